@@ -1,0 +1,78 @@
+# make tune     Measures what this GPU's results lack, then renders. With no GPU it only renders.
+# make test     Runs the tests. Those that need a GPU skip where there is none.
+# make check    Runs ruff and mypy, and checks that generated/ is up to date.
+#
+# CONFIG=FILE...   the configs to tune
+# OUT=FOLDER       where results and generated files go
+# CUBLAS=PATH      the cuBLAS that your application links: a library, a folder, or `torch`
+# FLAGS=...        more options for `gemm-tuner tune`, such as `--effort quick`
+# REQUIRE_GPU=1    fails where there is no GPU
+# PYTHON=PATH      uses that environment as it is, and installs nothing
+
+# These names are common in build environments, so only the command line sets them.
+CONFIG = configs/bert_base.yaml
+OUT = generated
+CUBLAS =
+FLAGS =
+
+VENV = .venv
+python = $(or $(PYTHON),$(VENV)/bin/python)
+tuner = $(python) -m tuner
+# Prints the extra that fits the driver, or nothing with no GPU. Fails on a broken driver.
+probe = $(or $(PYTHON),python3) -I tuner/backends/cuda/driver.py
+
+# Real headers and libraries, for the tests that compile generated code.
+cuda12_wheels = nvidia-cublas-cu12 nvidia-cuda-runtime-cu12 nvidia-cuda-nvcc-cu12 \
+                nvidia-cuda-cccl-cu12
+cuda13_wheels = 'nvidia-cublas==13.1.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*' \
+                'nvidia-cuda-cccl==13.0.*' 'nvidia-cuda-nvrtc==13.0.*'
+
+ifdef PYTHON
+install = true
+else
+install = $(MAKE) --no-print-directory -s $(1)
+endif
+
+.PHONY: tune test check
+
+tune:
+	@set -e; extra=$$($(probe)); \
+	if [ -n "$$extra" ]; then \
+	  $(call install,$(VENV)/has-$$extra); \
+	  $(tuner) tune $(CONFIG) --out "$(OUT)" $(if $(CUBLAS),--cublas "$(CUBLAS)") $(FLAGS); \
+	elif [ -n "$(filter-out 0,$(REQUIRE_GPU))" ]; then \
+	  echo "error: there is no GPU, and REQUIRE_GPU is set" >&2; exit 3; \
+	else \
+	  $(call install,$(VENV)/has-base); \
+	  echo "No GPU here, so nothing is measured. Rendering from the stored results." >&2; \
+	  $(tuner) render $(CONFIG) --out "$(OUT)"; \
+	fi
+
+test:
+	@set -e; extra=$$($(probe)); \
+	$(call install,$(VENV)/has-dev $${extra:+$(VENV)/has-$$extra} build/cuda12/ready build/cuda13/ready)
+	$(python) -m pytest
+
+check:
+	@$(call install,$(VENV)/has-dev)
+	$(python) -m ruff check .
+	$(python) -m ruff format --check .
+	$(python) -m mypy
+	$(tuner) render configs/*.yaml --check
+
+$(VENV)/has-base: pyproject.toml
+	@echo "Setting up $(VENV)" >&2
+	python3 -m venv $(VENV)
+	$(python) -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-base
+	@echo "Installing the $* extra" >&2
+	$(python) -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+build/%/ready: | $(VENV)/has-base
+	@echo "Fetching the $* headers and libraries" >&2
+	$(python) -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
+	  --target $(@D) $($*_wheels)
+	touch $@

@@ -1,0 +1,135 @@
+// Every generated header carries these types, so that each stands alone.
+#ifndef GEMM_TUNED_TYPES
+#define GEMM_TUNED_TYPES 1
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace gemm_tuned {
+inline namespace v1 {
+
+enum class Type { fp16, bf16, fp32, tf32, fp64 };
+enum class Pass { forward, backward_weights, backward_activations };
+enum class WeightLayout { out_in, in_out };
+
+// Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times.
+struct Problem {
+  Type dtype, out_dtype;
+  char transa, transb;  // 'N' or 'T'
+  std::int64_t m, n, k;
+  std::int64_t lda, ldb, ldc;
+  std::int64_t batch = 1, stride_a = 0, stride_b = 0, stride_c = 0;  // no batch, no strides
+  bool accumulate = false;                                           // beta is not zero
+};
+
+constexpr bool operator==(const Problem& x, const Problem& y) {
+  return x.m == y.m && x.n == y.n && x.k == y.k && x.dtype == y.dtype &&
+         x.out_dtype == y.out_dtype && x.transa == y.transa && x.transb == y.transb &&
+         x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
+         x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
+         x.accumulate == y.accumulate;
+}
+constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
+
+enum class Kind {
+  library_default,  // cublasGemmEx with CUBLAS_GEMM_DEFAULT
+  classic,          // cublasGemmEx with `algo`
+  lt,               // cublasLtMatmul, with the algorithm that has these nine attributes
+};
+
+struct Plan {
+  Kind kind = Kind::library_default;
+  int algo = -1, tile = 0, split_k = 1, reduction = 0, swizzle = 0, option = 0, stages = 0;
+  int inner_shape = 0, cluster = 0;
+};
+
+struct Row {
+  const char* layer;
+  Pass pass;
+  std::int64_t tokens;  // 0 where the layer has no token count
+  Problem problem;
+  Plan plan;
+  bool default_is_wrong = false;
+};
+
+struct Target {
+  const char* device;
+  const char* architecture;
+  int sm_count;
+  const char* library;
+  const char* version;
+};
+
+template <class T>
+struct Span {
+  const T* first = nullptr;
+  std::size_t count = 0;
+
+  constexpr const T* begin() const { return first; }
+  constexpr const T* end() const { return first + count; }
+  constexpr std::size_t size() const { return count; }
+  constexpr const T& operator[](std::size_t i) const { return first[i]; }
+};
+
+// A config's results for one target.
+struct Table {
+  Target target;
+  Span<Row> rows;
+};
+
+struct Tables : Span<Table> {
+  std::size_t workspace_bytes = 0;
+};
+
+struct Layer {
+  const char* name;
+};
+
+// Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y.
+struct Linear : Layer {
+  Type dtype, out_dtype;
+  std::int64_t in_features, out_features;
+  WeightLayout weight_layout;
+  std::int64_t ldx, ldy;
+  double alpha = 1, beta = 0;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const bool out_in = weight_layout == WeightLayout::out_in;
+    Problem p{dtype, out_dtype, out_in ? 'T' : 'N', 'N', out_features, tokens, in_features,
+              out_in ? in_features : out_features, ldx, ldy};
+    p.accumulate = beta != 0;
+    return p;
+  }
+};
+
+// The row for a problem, or null.
+constexpr const Row* find(const Table& table, const Problem& problem) {
+  for (const Row& row : table.rows) {
+    if (row.problem == problem) return &row;
+  }
+  return nullptr;
+}
+
+// A layer's row, or null if there is none or more than one. 0 tokens stands for any count.
+constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t tokens = 0,
+                          Pass pass = Pass::forward) {
+  const Row* found = nullptr;
+  int matches = 0;
+  for (const Row& row : table.rows) {
+    if (row.pass == pass && (tokens == 0 || row.tokens == tokens) &&
+        std::string_view(row.layer) == layer.name) {
+      found = &row;
+      ++matches;
+    }
+  }
+  return matches == 1 ? found : nullptr;
+}
+
+}  // namespace v1
+}  // namespace gemm_tuned
+
+#elif GEMM_TUNED_TYPES != 1
+#error "These headers come from different versions of gemm-tuner. Render every config again."
+#endif  // GEMM_TUNED_TYPES

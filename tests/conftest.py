@@ -1,0 +1,78 @@
+import sys
+from importlib.util import module_from_spec, spec_from_file_location
+from textwrap import dedent
+from types import SimpleNamespace
+
+import pytest
+
+from tests import cpp
+from tests.standins.gpu import make_backend
+from tests.standins.library import H100
+from tuner import backends, cli
+from tuner.backends.cuda import driver
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (found := driver.probe()).cards:
+        pytest.skip(found.trouble)
+
+
+@pytest.fixture
+def use_backend(monkeypatch):
+    """Puts a stand-in where the GPU would be, with an H100's limits, and returns it."""
+
+    def use(*arguments, **keywords):
+        backend = make_backend(*arguments, **keywords)
+        monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
+        monkeypatch.setattr("tuner.sweep.measure_card", lambda *_: H100)
+        return backend
+
+    return use
+
+
+@pytest.fixture
+def write_config(tmp_path):
+    def write(text, name="model.yaml"):
+        path = tmp_path / name
+        path.write_text(dedent(text).lstrip("\n"))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs the command line in `tmp_path`."""
+
+    def run(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["gemm-tuner", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def import_file():
+    def load(path):
+        spec = spec_from_file_location(path.stem, path)
+        module = module_from_spec(spec)
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        return module
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def standin_cuda(tmp_path_factory):
+    """A folder in which the stand-in goes by the names of the driver and of each library."""
+    folder = tmp_path_factory.mktemp("standin")
+    library = folder / "libcublas.so.13"
+    source = cpp.ROOT / "tests/standins/cuda.cpp"
+    cpp.gxx("-shared", "-fPIC", *cpp.toolkit(13).compile_flags, source, "-o", library)
+    for name in ("libcublasLt.so.13", "libcudart.so.13", "libcuda.so.1"):
+        (folder / name).write_bytes(library.read_bytes())
+    return folder

@@ -1,0 +1,69 @@
+"""Compiles C++ against each CUDA that is at hand: those that `make test` fetches, or a toolkit."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def need(thing, what):
+    if not thing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return thing
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    major: int
+    includes: list[Path]
+    libraries: list[Path]
+
+    @property
+    def compile_flags(self):
+        return [flag for folder in self.includes for flag in ("-isystem", folder)]
+
+    @property
+    def link_flags(self):
+        folders = [f"{flag}{x}" for x in self.libraries for flag in ("-L", "-Wl,-rpath,")]
+        names = ("cublas", "cublasLt", "cudart")
+        return [*folders, *(f"-l:lib{name}.so.{self.major}" for name in names)]
+
+
+def toolkit(major):
+    wheels = ROOT / f"build/cuda{major}/nvidia"
+    if includes := sorted(wheels.glob("*/include")):
+        return Toolkit(major, includes, sorted(wheels.glob("*/lib")))
+    home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    installed = (home / f"lib64/libcublas.so.{major}").exists()
+    need(installed, f"cuBLAS {major}'s headers, which `make test` fetches")
+    return Toolkit(major, [home / "include"], [home / "lib64"])
+
+
+def run(*command, **environment):
+    environment = os.environ | {name: str(value) for name, value in environment.items()}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def gxx(*arguments):
+    run(need(shutil.which("g++"), "g++"), *STRICT, *arguments)
+
+
+def outcomes(output):
+    """Reads what drive.cpp printed: (layer, status, right or wrong, explanation, what ran)."""
+    rows, ran = [], None
+    for line in output.splitlines():
+        if line.startswith("ran "):
+            ran = line.removeprefix("ran ")
+        else:
+            rows.append((*line.split(" | "), ran))
+            ran = None
+    return rows

@@ -1,0 +1,31 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from tests.cpp import ROOT
+from tuner.backends import open_backend
+
+
+def gemm_tuner(*arguments):
+    command = [sys.executable, "-m", "tuner", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+
+@pytest.fixture(scope="session")
+def backend():
+    return open_backend()
+
+
+@pytest.fixture(scope="session")
+def tuned(tmp_path_factory, backend):
+    """The awkward config, tuned on this card by the real command."""
+    config, out = ROOT / "tests/awkward.yaml", tmp_path_factory.mktemp("generated")
+
+    def run(name, *flags):
+        return gemm_tuner(name, config, "--out", out, "--cublas", backend.blas.path, *flags)
+
+    first = run("tune", "--effort", "quick")
+    assert first.returncode == 0, first.stderr
+    return SimpleNamespace(config=config, out=out, run=run, first=first)

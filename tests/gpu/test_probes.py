@@ -1,0 +1,66 @@
+"""The reference kernels, against NumPy."""
+
+import numpy as np
+import pytest
+
+from tests.standins.gpu import TYPES, apply, strided
+from tuner.backends.interface import Arguments, Expectation, Span, Values
+from tuner.dtypes import DType
+from tuner.problem import Problem
+
+pytestmark = pytest.mark.gpu
+
+
+class Buffer:
+    def __init__(self, backend, count, dtype, values):
+        import cupy
+
+        self.type, self.backend = TYPES[dtype], backend
+        self.bytes = cupy.empty(-(-count * dtype.size // 256) * 256, np.uint8)
+        self.span = Span(self.bytes.data.ptr, self.bytes.size)
+        backend.probes.fill(self.span, dtype, values)
+
+    def get(self):
+        self.backend.device.synchronize()
+        return self.bytes.get().view(self.type)
+
+    def set(self, host):
+        self.bytes.set(host.view(np.uint8))
+        self.backend.device.synchronize()
+
+
+@pytest.mark.parametrize("dtype", [DType.FP16, DType.BF16, DType.FP32, DType.FP64])
+def test_fill(backend, dtype):
+    def filled(values, dtype=dtype):
+        return Buffer(backend, 1 << 16, dtype, values).get().astype(np.float64)
+
+    assert np.isnan(filled(None)).all()
+    assert set(filled(Values(1, 8))) == set(range(-8, 9)) - {0}
+    uniform, wide = filled(Values(1)), filled(Values(1), DType.FP64)
+    assert abs(uniform.mean()) < 0.02 and abs(uniform.std() - 3**-0.5) < 0.02
+    # ml_dtypes rounds to fp32 first, which moves a rare tie.
+    assert (uniform != wide.astype(TYPES[dtype]).astype(np.float64)).sum() <= 3 * (dtype == "bf16")
+
+
+@pytest.mark.parametrize("dtype", [DType.FP16, DType.BF16, DType.FP32, DType.FP64])
+@pytest.mark.parametrize("ops", ["NN", "NT", "TN", "TT"])
+def test_compare_finds_exactly_the_wrong_elements(backend, dtype, ops):
+    p = Problem.of(70, 67, 403, *ops, dtype=dtype, batch=2, lda=410, ldc=72, accumulate=True)
+    before = Values(3, 8)
+    a, b = (Buffer(backend, x.extent, dtype, Values(i, 8)) for i, x in enumerate((p.a, p.b)))
+    c = Buffer(backend, p.c.extent, dtype, before)
+    untouched, host = backend.probes.checksum(c.span), c.get()
+    product = apply(p.transa, strided(a.get(), p.a)) @ apply(p.transb, strided(b.get(), p.b))
+    output = strided(host, p.c)
+    output[:] = (2 * product - output.astype(np.float64)).astype(host.dtype)
+    call = Arguments(a.span.address, b.span.address, c.span.address, 2, -1, 0, 0)
+
+    c.set(host)
+    assert backend.probes.checksum(c.span) != untouched
+    assert backend.probes.compare(p, call, Expectation(c.span, before)) is None
+    assert backend.probes.checksum(c.span) == untouched
+
+    right = float(output[1, 69, 66])
+    output[1, 69, 66] = 30208
+    c.set(host)
+    assert backend.probes.compare(p, call, Expectation(c.span, before)) == (1, 30208, right)

@@ -1,0 +1,84 @@
+"""What a stand-in BLAS knows: which plans exist, how long each takes, and how some go wrong."""
+
+import csv
+import gzip
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from tuner.dtypes import DType
+from tuner.plan import DEFAULT, Classic, Lt
+from tuner.problem import Problem
+from tuner.space import Card, Family
+
+RECORDED = sorted((Path(__file__).parent.parent / "recorded").glob("*.csv.gz"))
+H100 = Card(sm_count=132, l2_bytes=50 << 20, flop_per_us=800e6, bytes_per_us=3e6)
+
+FIRST, FAST, SPLIT = (
+    Lt(algo=66, tile=15, cluster=2),
+    Lt(algo=66, tile=18, cluster=3, option=1),
+    Lt(algo=66, tile=15, cluster=2, split_k=2, reduction=2),
+)
+
+
+def _few_plans():
+    return {
+        DEFAULT: 10.0,
+        FIRST: 10.0,
+        SPLIT: 11.0,
+        Lt(algo=66, tile=18, cluster=2): 9.0,
+        FAST: 8.0,
+    }
+
+
+@dataclass
+class Library:
+    times: dict = field(default_factory=_few_plans)
+    suggestions: list = field(default_factory=lambda: [FIRST, SPLIT])
+    faults: dict = field(default_factory=dict)
+    tiles: dict = field(default_factory=lambda: {15: (64, 64), 18: (128, 64)})
+    clusters: dict = field(default_factory=lambda: {2: (1, 1), 3: (2, 1)})
+
+    def resolve(self, plan):
+        """A classic id with no time of its own runs the default's kernel, as from sm_80 on."""
+        return DEFAULT if isinstance(plan, Classic) and plan not in self.times else plan
+
+    def accepts(self, plan):
+        return plan in self.times
+
+    def families(self):
+        plans = [plan for plan in self.times if isinstance(plan, Lt)]
+        return [
+            self._family(algo, [plan for plan in plans if plan.algo == algo])
+            for algo in sorted({plan.algo for plan in plans})
+        ]
+
+    def _family(self, algo, plans):
+        return Family(
+            algo=algo,
+            tiles={plan.tile: self.tiles.get(plan.tile) for plan in plans},
+            stages=tuple(sorted({plan.stages for plan in plans})),
+            options=max(plan.option for plan in plans) + 1,
+            inner_shapes=(0,),
+            clusters=self.clusters,
+            splits_k=any(plan.split_k > 1 for plan in plans),
+            swizzles=False,
+        )
+
+
+def recorded(path):
+    """A problem, and a library that replays what an H100 measured on it."""
+    m, n, k = map(int, path.name.split(".")[0].split("x"))
+    library = Library(times={}, suggestions=[], tiles={}, clusters={})
+    names = [item.name for item in fields(Lt) if item.name != "kind"]
+    with gzip.open(path, "rt") as file:
+        for row in csv.DictReader(file):
+            plan = Lt(**{name: int(row[name]) for name in names})
+            library.times.setdefault(plan, float(row["microseconds"]))
+            if row["heuristic"] == "1":
+                library.suggestions.append(plan)
+            if plan.tile:
+                library.tiles[plan.tile] = int(row["tile_m"]), int(row["tile_n"])
+            if plan.cluster:
+                library.clusters[plan.cluster] = int(row["cluster_m"]), int(row["cluster_n"])
+    library.times[DEFAULT] = library.times[library.suggestions[0]]
+    return Problem.of(m, n, k, "T", dtype=DType.BF16), library

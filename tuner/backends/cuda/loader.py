@@ -1,0 +1,117 @@
+"""Chooses and loads the cuBLAS to tune. A result holds only for the version that measured it."""
+
+import ctypes
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+from tuner.errors import InputError, NoGpuError
+
+_MAJORS = (13, 12)
+# Where a toolkit, a conda environment or a wheel keeps its libraries.
+_LIBRARY_FOLDERS = (".", "lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
+
+
+def load_cublas(choice: str | Path | None, newest_major: int) -> Path:
+    """Loads cuBLAS and cuBLASLt for the whole process, and returns the path of the former.
+
+    `choice` is a library, its folder, a toolkit, or `torch`. With none, the order is: the one
+    that this process has loaded, an installed toolkit's, then a downloaded one.
+    """
+    if str(choice) == "torch":
+        choice = _torch_library()
+    wanted = _chosen(Path(choice)) if choice else None
+    loaded = _loaded()
+    if wanted and loaded and wanted.parent != loaded.parent:
+        raise InputError(
+            f"cannot load {wanted}: this process already uses {loaded}. "
+            "Choose the library before importing PyTorch or CuPy"
+        )
+    path = wanted or loaded or find_default(newest_major)
+    if not path:
+        raise NoGpuError("cuBLAS was not found; install a CUDA toolkit, or name one with --cublas")
+    try:
+        # cuBLAS needs cuBLASLt, and would take the first on the search path.
+        for library in (_lt_beside(path), path):
+            ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        raise InputError(f"cannot load cuBLAS from {path.parent}: {error}") from error
+    return path
+
+
+def find_default(newest_major: int) -> Path | None:
+    majors = [major for major in _MAJORS if major <= newest_major]
+    return next((path for root in _roots() if (path := _inside(root, majors))), None)
+
+
+def is_downloaded(path: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(path.parts))
+
+
+def version_of(path: Path) -> str:
+    """Needs no GPU. cuBLAS reports 13.1.0 as 130100."""
+    get_version = ctypes.CDLL(str(_lt_beside(path))).cublasLtGetVersion
+    get_version.restype = ctypes.c_size_t
+    number = get_version()
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+
+def _roots() -> Iterator[Path]:
+    """Where an application's cuBLAS is likeliest to be, then where pip puts one."""
+    for variable in ("CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH"):
+        yield from (Path(part) for part in os.environ.get(variable, "").split(":") if part)
+    if nvcc := shutil.which("nvcc"):
+        yield Path(nvcc).resolve().parent.parent
+    yield from (Path("/usr/local/cuda"), Path("/opt/cuda"), Path("/usr"), Path(sys.prefix))
+    for package in ("cu13", "cublas"):
+        yield from (Path(folder, "nvidia", package) for folder in sys.path)
+
+
+def _inside(root: Path, majors: list[int]) -> Path | None:
+    for major in majors:
+        for folder in _LIBRARY_FOLDERS:
+            for path in sorted(root.glob(f"{folder}/libcublas.so.{major}")):
+                return path.resolve()
+    return None
+
+
+def _chosen(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"cannot load cuBLAS: {path} does not exist")
+    found = _inside(path, list(_MAJORS)) if path.is_dir() else _cublas_beside(path.resolve())
+    if not found:
+        raise InputError(f"{path} is not cuBLAS 12 or 13; name libcublas.so or its folder")
+    return found
+
+
+def _cublas_beside(library: Path) -> Path | None:
+    """libcublas, given itself or libcublasLt. PyPI and toolkits both put the major in the name."""
+    match = re.fullmatch(r"libcublas(?:Lt)?(\.so\.(\d+).*)", library.name)
+    if not match or int(match[2]) not in _MAJORS:
+        return None
+    return library.with_name(f"libcublas{match[1]}")
+
+
+def _lt_beside(cublas: Path) -> Path:
+    return cublas.with_name(cublas.name.replace("libcublas", "libcublasLt"))
+
+
+def _loaded() -> Path | None:
+    mappings = Path("/proc/self/maps").read_text().splitlines()
+    paths = (Path(line.split(maxsplit=5)[-1]) for line in mappings if "libcublas" in line)
+    return next((cublas for path in paths if (cublas := _cublas_beside(path))), None)
+
+
+def _torch_library() -> Path:
+    try:
+        import_module("torch")
+    except ImportError as error:
+        reason = f"cannot use PyTorch's cuBLAS: {error}"
+        raise InputError(f"{reason}; run in the environment that has PyTorch") from error
+    if not (path := _loaded()):
+        raise InputError("this build of PyTorch does not load cuBLAS 12 or 13")
+    return path

@@ -1,0 +1,142 @@
+"""What a backend provides. Addresses and streams are plain integers."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tuner.dtypes import DType
+from tuner.plan import Plan
+from tuner.problem import Problem
+from tuner.result import Kernel
+from tuner.space import Space
+from tuner.target import Target
+
+
+class Span(NamedTuple):
+    """Device memory."""
+
+    address: int
+    size: int
+
+
+class Arguments(NamedTuple):
+    a: int
+    b: int
+    c: int
+    alpha: float
+    beta: float
+    workspace: int
+    stream: int
+
+
+class Recording(Protocol):
+    """Launches that were captured once, to be replayed with no work on the host."""
+
+    def replay(self) -> None: ...
+
+    def kernels(self) -> tuple[Kernel, ...]: ...
+
+
+class Device(Protocol):
+    index: int
+    l2_bytes: int
+    stream: int
+
+    def current(self) -> AbstractContextManager[object]:
+        """Makes this the calling thread's device for a while."""
+
+    def free_bytes(self) -> int: ...
+
+    def allocate(self, size: int) -> Span:
+        """Aligned to 256 bytes, and allowed during a capture. Raises `MemoryError`."""
+
+    def free(self, span: Span) -> None: ...
+
+    def synchronize(self) -> None: ...
+
+    def record(self, launch: Callable[[], object]) -> Recording: ...
+
+    def time(
+        self, recordings: Sequence[Recording], lead_in: Callable[[Recording], object]
+    ) -> list[float]:
+        """Microseconds for one replay of each, in order. `lead_in` runs untimed before each."""
+
+
+class Values(NamedTuple):
+    """Seeded contents for a buffer: whole numbers up to ±`limit`, or else uniform in [-1, 1]."""
+
+    seed: int
+    limit: int = 0
+
+    def other(self, operand: int) -> "Values":
+        """The same kind of numbers, for another operand."""
+        return Values(self.seed + 1000 * operand, self.limit)
+
+
+class Expectation(NamedTuple):
+    """What a finished product must equal. With no tolerance it is the true result, rounded once."""
+
+    output: Span  # holds C, at `Arguments.c`
+    before: Values | None  # what `output` was filled with
+    absolute: float = 0
+    relative: float = 0
+
+
+class Mismatch(NamedTuple):
+    elements: int
+    got: float  # in one of them
+    expected: float
+
+
+class Probes(Protocol):
+    """The tuner's own kernels. They owe nothing to the library under test."""
+
+    def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
+        """With no values, fills with NaN."""
+
+    def read(self, span: Span) -> None:
+        """Reads every byte, and so evicts whatever was in the cache."""
+
+    def checksum(self, span: Span) -> int: ...
+
+    def compare(self, problem: Problem, call: Arguments, expect: Expectation) -> Mismatch | None:
+        """Checks C, and puts back what each element held before, leaving only stray writes."""
+
+
+class Gemm(Space, Protocol):
+    """One problem, described to the library."""
+
+    def launch(self, plan: Plan, call: Arguments) -> None:
+        """Raises `PlanError` if the library refuses."""
+
+    def heuristics(self, count: int) -> list[Plan]:
+        """The library's own suggestions, best first, that sum in the accumulator's type."""
+
+    def unsplit(self, alignment: int) -> Plan | None:
+        """The library's first suggestion that does not split K, for pointers so aligned."""
+
+    def alignment(self, plan: Plan) -> int:
+        """The bytes to which a plan's pointers must be aligned."""
+
+    def describe(self, plan: Plan) -> str: ...
+
+    def close(self) -> None: ...
+
+
+class Blas(Protocol):
+    path: Path
+    classic_ids: Sequence[int]  # the first leaves the choice to the library
+    default_id: int
+    autotune_id: int | None
+
+    def bind(self, problem: Problem, workspace_bytes: int) -> Gemm: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Backend:
+    target: Target
+    device: Device
+    probes: Probes
+    blas: Blas

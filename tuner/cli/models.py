@@ -1,0 +1,58 @@
+"""What the commands share: loading configs, choosing layers, and opening the GPU."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tuner import backends
+from tuner.backends.cuda.loader import is_downloaded
+from tuner.backends.interface import Backend
+from tuner.cli.console import say
+from tuner.config import load_config
+from tuner.errors import InputError
+from tuner.model import Call, Model
+from tuner.problem import Problem
+from tuner.target import Conditions
+
+Key = tuple[Problem, Conditions]
+
+
+def load_models(paths: Sequence[Path]) -> list[Model]:
+    # Some file systems ignore case.
+    models: dict[str, tuple[Path, Model]] = {}
+    for path in paths:
+        model = load_config(path)
+        other, same = models.setdefault(model.name.lower(), (path, model))
+        if same != model:
+            reason = f"both would be rendered as {model.name}; give one another `name`"
+            raise InputError(f"{other} and {path}: {reason}")
+    return [model for _, model in models.values()]
+
+
+def select(models: Sequence[Model], only: Sequence[str]) -> dict[Key, list[Call]]:
+    """The calls that share each distinct problem, among the named layers or blocks, or all."""
+    layers = [(model, layer) for model in models for layer in model.layers]
+    known = {name for _, layer in layers for name in (layer.name, layer.block) if name}
+    for name in only:
+        if name not in known:
+            raise InputError(f"--only: no layer is named {name!r}; try {', '.join(sorted(known))}")
+    chosen: dict[Key, list[Call]] = {}
+    for model, layer in layers:
+        if not only or layer.name in only or layer.block in only:
+            for call in layer.calls:
+                chosen.setdefault((call.problem, model.conditions), []).append(call)
+    return chosen
+
+
+def label(calls: Sequence[Call]) -> str:
+    return f"{calls[0]}{f' (+{len(calls) - 1})' if len(calls) > 1 else ''}"
+
+
+def open_gpu(device: int, cublas: str | None) -> Backend:
+    backend = backends.open_backend(device, cublas)
+    say(f"{backend.target}, loaded from {backend.blas.path}")
+    if not cublas and is_downloaded(backend.blas.path):
+        say(
+            "warning: that cuBLAS was downloaded by pip. Results hold for its version alone, so if "
+            "your application links another, name it with --cublas (CUBLAS= for make)"
+        )
+    return backend

@@ -1,0 +1,40 @@
+"""`gemm-tuner render`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tuner.cli.console import plural, say
+from tuner.errors import TunerError
+from tuner.files import holds, write_if_changed
+from tuner.model import Model
+from tuner.render import render
+from tuner.render.tables import Table, build_tables
+from tuner.store import Store
+
+
+def run(models: Sequence[Model], out: Path, *, allow_untuned: bool, check: bool = False) -> None:
+    stored = Store(out).load_all()
+    texts: dict[Path, str] = {}
+    for model in models:
+        tables = build_tables(model, stored, allow_untuned)
+        _mention_gaps(model, tables)
+        texts |= {out / name: text for name, text in render(model, tables).items()}
+
+    if check:
+        if stale := [str(path) for path, text in texts.items() if not holds(path, text)]:
+            raise TunerError(f"out of date: {', '.join(stale)}; run `gemm-tuner render`")
+        written = []
+    else:
+        written = [path for path, text in texts.items() if write_if_changed(path, text)]
+    for path in written:
+        say(f"wrote {path}")
+    if not written:
+        say(f"{plural(len(texts), 'file')} in {out} are up to date")
+
+
+def _mention_gaps(model: Model, tables: list[Table]) -> None:
+    total = len(model.calls)
+    rows = {table.target.name: len(table.rows) for table in tables}
+    for name in model.targets or rows or ["any target"]:
+        if missing := total - rows.get(name, 0):
+            say(f"note: {model.name}: {missing} of {total} problems take the default on {name}")

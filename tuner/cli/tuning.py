@@ -1,0 +1,115 @@
+"""`gemm-tuner tune`."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from tuner.backends.interface import Backend
+from tuner.cli import rendering
+from tuner.cli.console import plural, print_table, progress, say
+from tuner.cli.models import Key, label, load_models, open_gpu, select
+from tuner.errors import DeviceError, InputError, TunerError
+from tuner.model import Call
+from tuner.result import Effort, Result, Results
+from tuner.store import Store
+from tuner.sweep import sweep
+
+
+@dataclass(frozen=True)
+class Request:
+    effort: Effort | None
+    budget: float | None
+    retune: bool
+    only: list[str]
+
+    def wants(self, stored: Result | None) -> bool:
+        return not stored or self.retune or bool(self.effort and self.effort.exceeds(stored.effort))
+
+
+def run(paths: list[Path], out: Path, request: Request, device: int, cublas: str | None) -> None:
+    if request.budget is not None and not request.budget > 0:
+        raise InputError("--budget must be a positive number of seconds")
+    models = load_models(paths)
+    chosen = select(models, request.only)
+    store = Store(out)
+    store.load_all()  # a damaged file should stop the run now, not after the measuring
+    backend = open_gpu(device, cublas)
+    for model in models:
+        if model.targets is not None and backend.target.name not in model.targets:
+            say(f"warning: {backend.target.name} is not among {model.file_name}'s `targets`")
+
+    before = store.load(backend.target)
+    wanted = {key: calls for key, calls in chosen.items() if request.wants(before.get(key))}
+    failed = _sweep_all(wanted, before, request, backend, store)
+    after = store.load(backend.target)
+    _report({key: calls for key, calls in chosen.items() if key in after}, before, after)
+    measured = plural(len(wanted) - failed, "problem")
+    say(f"measured {measured}; {len(chosen) - len(wanted)} already had results")
+
+    # What is tuned is rendered, whatever else is missing.
+    rendering.run(models, out, allow_untuned=True)
+    if failed:
+        raise TunerError(f"{plural(failed, 'problem')} could not be tuned")
+
+
+def _sweep_all(
+    wanted: dict[Key, list[Call]], before: Results, request: Request, backend: Backend, store: Store
+) -> int:
+    """Saves each result as it comes, so that a stopped run resumes. Returns how many failed."""
+    failed = 0
+    labels = [f"{label(calls)}: {problem}" for (problem, _), calls in wanted.items()]
+    with closing(progress(list(zip(wanted, labels, strict=True)), labels)) as steps:
+        for (problem, conditions), name in steps:
+            stored = before.get((problem, conditions))
+            try:
+                result = sweep(
+                    problem,
+                    backend,
+                    conditions,
+                    effort=request.effort or Effort.NORMAL,
+                    budget=request.budget,
+                    stored=stored.winner.plan if stored else None,
+                )
+            except DeviceError as error:
+                raise DeviceError(f"{name}: {error}. Earlier results are saved") from error
+            except TunerError as error:
+                say(f"error: {name} could not be tuned: {error}")
+                failed += 1
+            else:
+                store.save(backend.target, result)
+    return failed
+
+
+def _report(chosen: dict[Key, list[Call]], before: Results, after: Results) -> None:
+    if not chosen:
+        return
+    headers = "layer", "problem", "default us", "winner us", "speed-up", "TFLOP/s", "ceiling"
+    rows = (_row(calls, before.get(key), after[key]) for key, calls in chosen.items())
+    print_table(("layer", "problem", "winner", "change"), (*headers, "change", "winner"), rows)
+    mean = geometric_mean(after[key].speedup for key in chosen)
+    print(f"geometric mean: {mean:.3f}x over the default on {plural(len(chosen), 'problem')}")
+    for key, calls in chosen.items():
+        for warning in after[key].warnings:
+            say(f"warning: {label(calls)}: {warning}")
+
+
+def _row(calls: Sequence[Call], old: Result | None, new: Result) -> tuple[str, ...]:
+    if old is None:
+        change = "new"
+    elif old.winner.plan != new.winner.plan:
+        change = "replaced"
+    else:
+        change = "" if old == new else "kept"
+    return (
+        label(calls),
+        str(new.problem),
+        f"{new.default.microseconds:.2f}",
+        f"{new.winner.microseconds:.2f}",
+        f"{new.speedup:.3f}x",
+        f"{new.rates.tflop_per_s:.1f}",
+        f"{new.rates.share_of_ceiling:.0%}",
+        change,
+        new.winner.summary,
+    )

@@ -1,0 +1,62 @@
+"""Reads a YAML config into a model: document (syntax), schema (values), entries (meaning)."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tuner.config.document import Document, Location, read_document
+from tuner.config.entries import MAX_CALLS, Entry
+from tuner.config.schema import EntrySettings, TopSettings, validate
+from tuner.errors import FieldError
+from tuner.model import Layer, Model
+from tuner.names import identifier, module_name
+from tuner.target import Conditions
+
+
+def load_config(path: Path) -> Model:
+    """Raises `InputError`, with the file, line and key, at the first thing that is wrong."""
+    document = read_document(path)
+    content = document.content
+    if not isinstance(content, dict | list):
+        raise document.error((), "a config is a mapping with `layers`, or just the list of layers")
+    bare = isinstance(content, list)
+    top = validate(TopSettings, {"layers": content} if bare else content, document, ())
+    if not top.layers:
+        example = "- {name: qkv, in_features: 768, out_features: 2304, tokens: 16}"
+        raise document.error(("layers",), f"list at least one layer, such as `{example}`")
+
+    return Model(
+        name=module_name(top.name or path.stem),
+        file_name=path.name,
+        conditions=Conditions(workspace_bytes=top.workspace, cache=top.cache),
+        targets=top.targets,
+        layers=tuple(_layers(top, document, () if bare else ("layers",))),
+    )
+
+
+def _layers(top: TopSettings, document: Document, prefix: Location) -> Iterator[Layer]:
+    taken: dict[str, tuple[str, Location]] = {}
+    calls = 0
+    for index, content in enumerate(top.layers):
+        where = (*prefix, index)
+        own = validate(EntrySettings, content, document, where)
+        try:
+            layers = Entry.of(own, top).layers(taken)
+        except FieldError as error:
+            inherited = error.field in top.model_fields_set - own.model_fields_set - {"name"}
+            if inherited:
+                reason = f"for the layer on line {document.line(where)}, {error.reason}"
+                raise document.error((error.field,), reason) from error
+            raise document.error((*where, error.field), error.reason) from error
+
+        for layer in layers:
+            word = identifier(layer.name)
+            if word in taken:
+                other, there = taken[word]
+                clash = "is taken by" if other == layer.name else f"is `{word}` in C++, as is"
+                reason = f"{layer.name!r} {clash} the layer on line {document.line(there)}"
+                raise document.error((*where, "name"), f"{reason}; rename one")
+            taken[word] = layer.name, where
+            calls += len(layer.calls)
+            if calls > MAX_CALLS:
+                raise document.error(where, f"over {MAX_CALLS} problems; split the config")
+            yield layer

@@ -1,0 +1,115 @@
+"""YAML as plain mappings, lists and strings, with the line that each came from.
+
+Scalars stay as they were typed and the schema reads them. So YAML's guesses never apply: `no` is
+not false, `0512` is not octal, and `1:16` is not base 60.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from tuner.errors import InputError
+
+Location = tuple[str | int, ...]
+
+MAX_BYTES = 16 << 20
+MAX_VALUES = 2_000_000  # after aliases are expanded
+MAX_DEPTH = 20
+
+
+@dataclass
+class Document:
+    path: Path
+    content: object = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def line(self, where: Location) -> int:
+        """The line of a value or, where that is missing, of the nearest thing around it."""
+        while where and where not in self.lines:
+            where = where[:-1]
+        return self.lines.get(where, 1)
+
+    def error(self, where: Location, reason: str) -> InputError:
+        keys = [part for part in where if isinstance(part, str) and part]
+        key = f"{keys[-1]}: " if keys else ""
+        return InputError(f"{self.path}:{self.line(where)}: {key}{reason}")
+
+
+def read_document(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a config")
+
+    try:
+        root = yaml.compose(data, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        context = ""
+        if error.context and error.context_mark:
+            context = f" ({error.context} from line {error.context_mark.line + 1})"
+        hint = "; indent with spaces" if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"{path}:{line}: not YAML: {error.problem}{context}{hint}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not text; save it as UTF-8") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply for a config") from error
+
+    document = Document(path)
+    if root is not None:
+        document.content = _Converter(document).convert(root, (), 0)
+    return document
+
+
+@dataclass
+class _Converter:
+    document: Document
+    values: int = 0
+
+    def convert(self, node: yaml.Node, where: Location, depth: int) -> object:
+        self._count(where, depth)
+        self.document.lines.setdefault(where, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.convert(item, (*where, i), depth + 1) for i, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            mapping = {}
+            for key, (line, value) in self._pairs(node, where, depth).items():
+                self.document.lines[(*where, key)] = line
+                mapping[key] = self.convert(value, (*where, key), depth + 1)
+            return mapping
+        return "" if node.tag.endswith(":null") else node.value
+
+    def _pairs(
+        self, node: yaml.Node, where: Location, depth: int
+    ) -> dict[str, tuple[int, yaml.Node]]:
+        """A mapping's own keys, then those that it merges with `<<`."""
+        self._count(where, depth)
+        if not isinstance(node, yaml.MappingNode):
+            raise self.document.error(where, "`<<` merges mappings only")
+        own: dict[str, tuple[int, yaml.Node]] = {}
+        merged: dict[str, tuple[int, yaml.Node]] = {}
+        for key_node, value in node.value:
+            line = key_node.start_mark.line + 1
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise InputError(f"{self.document.path}:{line}: a key must be a plain word")
+            key = key_node.value.lower()
+            if key_node.tag.endswith(":merge"):
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._pairs(source, where, depth + 1) | merged
+            elif key in own:
+                reason = f"already set on line {own[key][0]}; keep one"
+                raise InputError(f"{self.document.path}:{line}: {key}: {reason}")
+            else:
+                own[key] = line, value
+        return merged | own
+
+    def _count(self, where: Location, depth: int) -> None:
+        self.values += 1
+        if depth > MAX_DEPTH:
+            raise self.document.error(where, "nested too deeply, or an alias refers to itself")
+        if self.values > MAX_VALUES:
+            raise self.document.error(where, f"over {MAX_VALUES} values; split the config")

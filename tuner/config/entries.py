@@ -1,0 +1,221 @@
+"""Turns each kind of entry into layers and their column-major problems."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count, product
+from typing import Any, ClassVar
+
+from tuner.config.schema import EntrySettings
+from tuner.errors import FieldError
+from tuner.model import Call, Layer, Linear
+from tuner.names import identifier
+from tuner.problem import Problem
+
+MAX_CALLS = 100_000
+
+_COMMON = ("name", "dtype", "out_dtype", "passes", "count", "epilogue")
+_STRIDES = ("stride_a", "stride_b", "stride_c")
+
+
+@dataclass(frozen=True)
+class Entry(ABC):
+    """An entry, with the top level's defaults filled in. Errors name the key at fault."""
+
+    title: ClassVar[str]
+    required: ClassVar[tuple[str, ...]]
+    optional: ClassVar[tuple[str, ...]]
+
+    settings: EntrySettings
+
+    @staticmethod
+    def of(own: EntrySettings, top: EntrySettings) -> "Entry":
+        given, defaults = own.model_fields_set, top.model_fields_set - {"name"}
+
+        def fit(kind: type[Entry]) -> tuple[int, int, int]:
+            required = set(kind.required)
+            return len(given & required), len(given & kind.keys()), -len(required - defaults)
+
+        kinds: tuple[type[Entry], ...] = LinearEntry, GemmEntry, BlockEntry
+        kind = max(kinds, key=fit)
+        if not (given | defaults) & set(kind.required) - {"tokens"}:
+            shapes = "in_features and out_features; m, n and k; or hidden_size and heads"
+            raise FieldError("", f"this layer has no shape; give {shapes}")
+        for key in sorted(given - kind.keys()):
+            keys = ", ".join((*kind.required, *kind.optional))
+            raise FieldError(key, f"does not apply to {kind.title}, which takes {keys}")
+        for key in kind.required:
+            if key not in given | defaults:
+                raise FieldError(key, f"missing; {kind.title} needs {', '.join(kind.required)}")
+        if "batch" not in given | defaults:
+            for key in sorted(given & set(_STRIDES)):
+                raise FieldError(key, "is the step between batches; give `batch` too")
+
+        inherited = (defaults & kind.keys()) - given
+        return kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
+
+    @classmethod
+    def keys(cls) -> set[str]:
+        return {*_COMMON, *cls.required, *cls.optional}
+
+    @abstractmethod
+    def layers(self, taken: Container[str]) -> list[Layer]:
+        """`taken` has the identifiers in use, which a name made from the shape avoids."""
+
+    def _layer(
+        self,
+        name: str,
+        forwards: Iterable[tuple[int | None, Problem]],
+        linear: Linear | None = None,
+    ) -> Layer:
+        calls = (
+            Call(name, which, tokens, forward, forward.for_pass(which))
+            for tokens, forward in dict.fromkeys(forwards)
+            for which in self.settings.passes
+        )
+        return Layer(name, self.settings.count, tuple(calls), linear)
+
+    def _linear_layer(self, name: str, in_: int, out: int, tokens: Iterable[int]) -> Layer:
+        s = self.settings
+        linear = Linear(
+            dtype=s.dtype,
+            out_dtype=s.dtype.output(s.out_dtype),
+            in_features=in_,
+            out_features=out,
+            weight_layout=s.weight_layout,
+            ldx=s.ldx or in_,
+            ldy=s.ldy or out,
+            alpha=s.alpha,
+            beta=s.beta,
+        )
+        return self._layer(name, ((n, linear.problem(n)) for n in tokens), linear)
+
+
+class LinearEntry(Entry):
+    title = "a linear layer"
+    required = ("in_features", "out_features", "tokens")
+    optional = ("weight_layout", "residual", "ldx", "ldy", "alpha", "beta")
+
+    def layers(self, taken: Container[str]) -> list[Layer]:
+        s = self.settings
+        name = s.name or _free_name(f"linear_{s.out_features}x{s.in_features}", taken)
+        with _as_written({"ldb": "ldx", "ldc": "ldy"}):
+            return [self._linear_layer(name, s.in_features, s.out_features, s.tokens)]
+
+
+class GemmEntry(Entry):
+    title = "a BLAS call"
+    required = ("m", "n", "k")
+    optional = (
+        "batch",
+        "transa",
+        "transb",
+        "layout",
+        "lda",
+        "ldb",
+        "ldc",
+        *_STRIDES,
+        "alpha",
+        "beta",
+    )
+
+    # A row-major C = A · B is the column-major Cᵀ = Bᵀ · Aᵀ, in the same memory.
+    _PAIRS = (("m", "n"), ("transa", "transb"), ("lda", "ldb"), ("stride_a", "stride_b"))
+
+    def layers(self, taken: Container[str]) -> list[Layer]:
+        s = self.settings
+        shapes = _combinations({"batch": s.batch or (1,), "m": s.m, "n": s.n, "k": s.k})
+        swaps = {}
+        if s.layout == "row_major":
+            swaps = {a: b for pair in self._PAIRS for a, b in (pair, pair[::-1])}
+        with _as_written(swaps):
+            if s.name:
+                return [self._layer(s.name, ((None, self._problem(x, swaps)) for x in shapes))]
+            return [
+                self._layer(_free_name(self._name(*x), taken), [(None, self._problem(x, swaps))])
+                for x in shapes
+            ]
+
+    def _name(self, batch: int, m: int, n: int, k: int) -> str:
+        return f"strided_{batch}x{m}x{n}x{k}" if self.settings.batch else f"gemm_{m}x{n}x{k}"
+
+    def _problem(self, shape: tuple[int, ...], swaps: Mapping[str, str]) -> Problem:
+        s, (batch, m, n, k) = self.settings, shape
+        keys = ("transa", "transb", "lda", "ldb", "ldc", *_STRIDES, "dtype", "out_dtype")
+        written: dict[str, Any] = {key: getattr(s, key) for key in keys} | {"m": m, "n": n, "k": k}
+        arguments = {swaps.get(key, key): value for key, value in written.items()}
+        return Problem.of(**arguments, batch=batch, accumulate=s.beta != 0)
+
+
+class BlockEntry(Entry):
+    title = "a transformer block"
+    required = ("hidden_size", "heads", "batch_size", "seq_len")
+    optional = ("intermediate_size", "kv_heads", "head_dim", "gated", "weight_layout")
+
+    def layers(self, taken: Container[str]) -> list[Layer]:
+        s = self.settings
+        hidden, heads, kv_heads = s.hidden_size, s.heads, s.kv_heads or s.heads
+        if s.head_dim is None and hidden % heads:
+            raise FieldError("heads", f"{heads} does not divide {hidden}; give `head_dim`")
+        if heads % kv_heads:
+            raise FieldError("kv_heads", f"{kv_heads} must divide the {heads} heads")
+        head_dim = s.head_dim or hidden // heads
+        inner = s.intermediate_size or 4 * hidden
+        name = s.name or _free_name(f"block_{hidden}x{heads}", taken, suffix="_qkv")
+        sizes = _combinations({"batch_size": s.batch_size, "seq_len": s.seq_len})
+
+        def linear(part: str, in_: int, out: int) -> Layer:
+            return self._linear_layer(f"{name}_{part}", in_, out, (b * seq for b, seq in sizes))
+
+        def attention(part: str) -> Layer:
+            problems = ((b * seq, self._attention(part, b, seq, head_dim)) for b, seq in sizes)
+            return self._layer(f"{name}_{part}", problems)
+
+        causes = {"m": "hidden_size", "k": "hidden_size", "n": "seq_len", "batch": "batch_size"}
+        with _as_written(causes):
+            layers = [
+                linear("qkv", hidden, (heads + 2 * kv_heads) * head_dim),
+                attention("scores"),
+                attention("context"),
+                linear("attn_out", heads * head_dim, hidden),
+                linear("mlp_up", hidden, 2 * inner if s.gated else inner),
+                linear("mlp_down", inner, hidden),
+            ]
+        return [replace(layer, block=name) for layer in layers]
+
+    def _attention(self, part: str, batch_size: int, seq: int, head_dim: int) -> Problem:
+        s = self.settings
+        m, k = (seq, head_dim) if part == "scores" else (head_dim, seq)
+        return Problem.of(
+            m,
+            seq,
+            k,
+            "T" if part == "scores" else "N",
+            dtype=s.dtype,
+            out_dtype=s.out_dtype,
+            batch=batch_size * s.heads,
+        )
+
+
+def _combinations(lists: Mapping[str, tuple[int, ...]]) -> list[tuple[int, ...]]:
+    total = math.prod(map(len, lists.values()))
+    if total > MAX_CALLS:
+        longest = max(lists, key=lambda key: len(lists[key]))
+        raise FieldError(longest, f"the lists give {total} shapes; the limit is {MAX_CALLS}")
+    return list(product(*lists.values()))
+
+
+def _free_name(name: str, taken: Container[str], suffix: str = "") -> str:
+    names = (name if i == 1 else f"{name}_{i}" for i in count(1))
+    return next(name for name in names if identifier(name + suffix) not in taken)
+
+
+@contextmanager
+def _as_written(keys: Mapping[str, str]) -> Iterator[None]:
+    """Reports an error in a problem's field under the key that the user wrote."""
+    try:
+        yield
+    except FieldError as error:
+        raise FieldError(keys.get(error.field, error.field), error.reason) from error

@@ -1,0 +1,125 @@
+"""Readers for the values of a config. Each raises a `ValueError` that says what to write."""
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import TypeVar
+
+from tuner.problem import MAX_SIZE, MAX_STRIDE, Pass
+
+T = TypeVar("T")
+Reader = Callable[[object], T]
+
+MAX_WORKSPACE = 64 << 30
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"takes one value, not a {'list' if type(value) is list else 'mapping'}")
+    if not value.strip():
+        raise ValueError("has no value; give one or remove the key")
+    return value.strip()
+
+
+def _whole(value: object, least: int, most: int) -> int:
+    word = text(value)
+    if re.fullmatch(r"0[0-9]+", word):
+        raise ValueError(
+            f"{word!r} starts with a zero; remove it, or in a list remove the comma from a "
+            "number such as 1,024"
+        )
+    digits = word.replace("_", "")
+    if re.fullmatch(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?", digits):
+        number = Decimal(digits)
+        if least <= number <= most and number == int(number):
+            return int(number)
+    raise ValueError(f"{word!r} is not a whole number from {least} to {most}")
+
+
+def size(value: object) -> int:
+    return _whole(value, 1, MAX_SIZE)
+
+
+def stride(value: object) -> int:
+    return _whole(value, 0, MAX_STRIDE)
+
+
+def token_count(value: object) -> int:
+    if ".." in text(value):
+        raise ValueError("ranges are not supported yet; list exact counts, such as [1, 16, 256]")
+    return size(value)
+
+
+def scalar(value: object) -> float:
+    word = text(value)
+    try:
+        number = float(word)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{word!r} is not a number such as 1 or 0.125")
+    return number
+
+
+def flag(value: object) -> bool:
+    word = text(value).lower()
+    if word not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError(f"{value!r} is neither true nor false")
+    return word in ("true", "yes", "on")
+
+
+def name(value: object) -> str:
+    word = text(value)
+    if not re.fullmatch(r"(?=.*[A-Za-z0-9])[A-Za-z0-9_.\- ]{1,100}", word):
+        allowed = "up to 100 ASCII letters, digits, spaces, `_`, `-` and `.`"
+        raise ValueError(f"{word!r} cannot name generated code; use {allowed}")
+    return word
+
+
+def byte_count(value: object) -> int:
+    word = text(value)
+    match = re.fullmatch(r"([0-9_]+(?:\.[0-9]+)?) ?(?:([kmg])(i?)b|b)?", word.lower())
+    if not match or not word[0].isdigit():
+        raise ValueError(f"{word!r} is not a size such as 32MiB, 512KiB or 0")
+    number, prefix, binary = match.groups()
+    unit: int = (1024 if binary else 1000) ** " kmg".index(prefix or " ")
+    count = Decimal(number) * unit
+    if count > MAX_WORKSPACE or count != int(count):
+        raise ValueError(f"{word!r} is not a whole number of bytes up to {MAX_WORKSPACE >> 30}GiB")
+    return int(count)
+
+
+def choice(*words: str, later: tuple[str, ...] = ()) -> Reader[str]:
+    """One of `words`. Those in `later` are known, but their feature is not built."""
+
+    def read(value: object) -> str:
+        word = text(value).lower().replace("-", "_")
+        if word in words:
+            return word
+        trouble = "is not supported yet" if word in later else "is not a choice"
+        raise ValueError(f"{value!r} {trouble}; use {' or '.join(words)}")
+
+    return read
+
+
+def no_residual(value: object) -> bool:
+    if flag(value):
+        raise ValueError("is not supported yet; remove it, or use `beta: 1` to add to y in place")
+    return False
+
+
+def listed(value: object) -> list[object]:
+    items = value if isinstance(value, list) else [value]
+    if not items:
+        raise ValueError("the list is empty; give at least one value")
+    return items
+
+
+def one_or_more(read: Reader[T]) -> Reader[tuple[T, ...]]:
+    return lambda value: tuple(dict.fromkeys(map(read, listed(value))))
+
+
+def passes(value: object) -> tuple[Pass, ...]:
+    words = one_or_more(choice(*Pass, "all"))(value)
+    return tuple(which for which in Pass if which in words or "all" in words)

@@ -1,0 +1,1 @@
+"""Times and checks plans, on any backend."""

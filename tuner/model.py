@@ -1,0 +1,76 @@
+"""A config once it is read: named layers, and the problems that each gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tuner.dtypes import DType
+from tuner.problem import Pass, Problem
+from tuner.target import Conditions
+
+WeightLayout = Literal["out_in", "in_out"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear:
+    """y[tokens, out] = alpha · x[tokens, in] · Wᵀ + beta · y, all row-major."""
+
+    dtype: DType
+    out_dtype: DType
+    in_features: int
+    out_features: int
+    weight_layout: WeightLayout
+    ldx: int
+    ldy: int
+    alpha: float
+    beta: float
+
+    def problem(self, tokens: int) -> Problem:
+        return Problem.of(
+            self.out_features,
+            tokens,
+            self.in_features,
+            "T" if self.weight_layout == "out_in" else "N",
+            dtype=self.dtype,
+            out_dtype=self.out_dtype,
+            ldb=self.ldx,
+            ldc=self.ldy,
+            accumulate=self.beta != 0,
+        )
+
+
+@dataclass(frozen=True)
+class Call:
+    """One GEMM that a layer makes."""
+
+    layer: str
+    pass_: Pass
+    tokens: int | None
+    forward: Problem
+    problem: Problem
+
+    def __str__(self) -> str:
+        which = "" if self.pass_ is Pass.FORWARD else f" {self.pass_}"
+        tokens = "" if self.tokens is None else f" @{self.tokens}"
+        return f"{self.layer}{which}{tokens}"
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    count: int
+    calls: tuple[Call, ...]
+    linear: Linear | None = None
+    block: str | None = None  # the transformer block that it is part of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+    file_name: str
+    conditions: Conditions
+    targets: tuple[str, ...] | None
+    layers: tuple[Layer, ...]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for layer in self.layers for call in layer.calls]

@@ -1,0 +1,224 @@
+"""One column-major GEMM, fully specified, and the two that give its gradients."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from tuner.dtypes import DType
+from tuner.errors import FieldError, InputError
+
+Op = Literal["N", "T"]
+
+# cublasGemmEx takes sizes and leading dimensions as 32-bit integers, and strides as 64-bit ones.
+MAX_SIZE = 2**31 - 1
+MAX_STRIDE = 2**63 - 1
+
+
+class Pass(StrEnum):
+    FORWARD = "forward"
+    BACKWARD_WEIGHTS = "backward_weights"
+    BACKWARD_ACTIVATIONS = "backward_activations"
+
+
+def parse_op(value: object) -> Op:
+    """Reads a transpose. Types are real, so the conjugate transpose is the transpose."""
+    word = "".join(filter(str.isalpha, str(value).lower()))
+    for prefix in ("cublasop", "hipblasop", "rocblasoperation", "cblas"):
+        word = word.removeprefix(prefix)
+    if word in ("n", "no", "none", "normal", "notrans", "notranspose", "nontranspose", "false"):
+        return "N"
+    if word in ("t", "trans", "transpose", "transposed", "true", "yes"):
+        return "T"
+    if word in ("c", "conjtrans", "conjugatetranspose", "hermitian"):
+        return "T"
+    raise InputError(f"{value!r} is not a transpose; use N, T or C")
+
+
+def flip(op: Op) -> Op:
+    return "T" if op == "N" else "N"
+
+
+class Matrix(NamedTuple):
+    """An operand as it lies in memory: column-major, in elements."""
+
+    rows: int
+    cols: int
+    ld: int
+    stride: int
+    batch: int
+
+    @property
+    def extent(self) -> int:
+        """From the first element to the last, padding included."""
+        return (self.batch - 1) * self.stride + (self.cols - 1) * self.ld + self.rows
+
+    @property
+    def elements(self) -> int:
+        return min(self.rows * self.cols * self.batch, self.extent)
+
+    @property
+    def overlaps_itself(self) -> bool:
+        one_after_another = self.stride >= (self.cols - 1) * self.ld + self.rows
+        side_by_side = (
+            self.stride >= self.rows and (self.batch - 1) * self.stride + self.rows <= self.ld
+        )
+        return self.batch > 1 and not (one_after_another or side_by_side)
+
+
+@dataclass(frozen=True, order=True, kw_only=True)
+class Problem:
+    """C[m, n] = alpha · op(A) · op(B) + beta · C, `batch` times. A is the weights."""
+
+    dtype: DType
+    out_dtype: DType
+    transa: Op
+    transb: Op
+    m: int
+    k: int
+    n: int
+    lda: int
+    ldb: int
+    ldc: int
+    batch: int = 1
+    stride_a: int = 0
+    stride_b: int = 0
+    stride_c: int = 0
+    accumulate: bool = False  # beta is not zero
+
+    def __post_init__(self) -> None:
+        for field in ("m", "n", "k", "batch", "lda", "ldb", "ldc"):
+            size = getattr(self, field)
+            if not isinstance(size, int) or not 1 <= size <= MAX_SIZE:
+                raise FieldError(field, f"{size!r} is not a whole number from 1 to {MAX_SIZE}")
+        if self.out_dtype not in self.dtype.outputs:
+            choices = " or ".join(self.dtype.outputs)
+            reason = f"{self.dtype} cannot give {self.out_dtype}; use {choices}"
+            raise FieldError("out_dtype", reason)
+        for letter, matrix in zip("abc", (self.a, self.b, self.c), strict=True):
+            if matrix.ld < matrix.rows:
+                reason = f"{matrix.ld} is too small; use {matrix.rows} or more"
+                raise FieldError(f"ld{letter}", reason)
+            if not 0 <= matrix.stride <= MAX_STRIDE:
+                raise FieldError(f"stride_{letter}", f"must be from 0 to {MAX_STRIDE}")
+        if self.c.overlaps_itself:
+            reason = f"{self.stride_c} makes the outputs overlap; use {self.ldc * self.n} or more"
+            raise FieldError("stride_c", reason)
+
+    @classmethod
+    def of(
+        cls,
+        m: int,
+        n: int,
+        k: int,
+        transa: Op = "N",
+        transb: Op = "N",
+        *,
+        dtype: DType = DType.FP16,
+        out_dtype: DType | None = None,
+        batch: int = 1,
+        lda: int | None = None,
+        ldb: int | None = None,
+        ldc: int | None = None,
+        stride_a: int | None = None,
+        stride_b: int | None = None,
+        stride_c: int | None = None,
+        accumulate: bool = False,
+    ) -> "Problem":
+        """Packs whatever is left out, and spells equal problems alike."""
+        a_rows, a_cols = (m, k) if transa == "N" else (k, m)
+        b_rows, b_cols = (k, n) if transb == "N" else (n, k)
+        lda = a_rows if lda is None else lda
+        ldb = b_rows if ldb is None else ldb
+        ldc = m if ldc is None else ldc
+
+        def stride(given: int | None, packed: int) -> int:
+            return 0 if batch == 1 else packed if given is None else given
+
+        return cls(
+            dtype=dtype,
+            out_dtype=dtype.output(out_dtype),
+            transa=transa,
+            transb=transb,
+            m=m,
+            n=n,
+            k=k,
+            lda=lda,
+            ldb=ldb,
+            ldc=ldc,
+            batch=batch,
+            stride_a=stride(stride_a, lda * a_cols),
+            stride_b=stride(stride_b, ldb * b_cols),
+            stride_c=stride(stride_c, ldc * n),
+            accumulate=accumulate,
+        )
+
+    @property
+    def a(self) -> Matrix:
+        rows, cols = (self.m, self.k) if self.transa == "N" else (self.k, self.m)
+        return Matrix(rows, cols, self.lda, self.stride_a, self.batch)
+
+    @property
+    def b(self) -> Matrix:
+        rows, cols = (self.k, self.n) if self.transb == "N" else (self.n, self.k)
+        return Matrix(rows, cols, self.ldb, self.stride_b, self.batch)
+
+    @property
+    def c(self) -> Matrix:
+        return Matrix(self.m, self.n, self.ldc, self.stride_c, self.batch)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k * self.batch
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        return self.a.elements * self.dtype.size
+
+    @property
+    def activation_bytes(self) -> int:
+        """Reading B once and writing C once, after reading it if beta is not zero."""
+        output = self.c.elements * self.out_dtype.size
+        return self.b.elements * self.dtype.size + output * (1 + self.accumulate)
+
+    def for_pass(self, which: Pass) -> "Problem":
+        """The GEMM of one pass. dC lies as C does, and a gradient as its operand does."""
+        a, b, dc = self.a, self.b, self.c
+        if which is Pass.FORWARD:
+            return self
+        if which is Pass.BACKWARD_WEIGHTS:
+            if self.transa == "N":
+                return self._product(dc, "N", b, flip(self.transb), a, "stride_a")
+            return self._product(b, self.transb, dc, "T", a, "stride_a")
+        if self.transb == "N":
+            return self._product(a, flip(self.transa), dc, "N", b, "stride_b")
+        return self._product(dc, "T", a, self.transa, b, "stride_b")
+
+    def _product(
+        self, left: Matrix, transa: Op, right: Matrix, transb: Op, out: Matrix, out_stride: str
+    ) -> "Problem":
+        if out.overlaps_itself:
+            reason = "the batches share this operand, so its gradient is not one batched GEMM"
+            raise FieldError(out_stride, f"{reason}; leave that pass out")
+        return Problem(
+            dtype=self.dtype,
+            out_dtype=self.out_dtype,
+            transa=transa,
+            transb=transb,
+            m=out.rows,
+            n=out.cols,
+            k=left.cols if transa == "N" else left.rows,
+            lda=left.ld,
+            ldb=right.ld,
+            ldc=out.ld,
+            batch=self.batch,
+            stride_a=left.stride,
+            stride_b=right.stride,
+            stride_c=out.stride,
+            accumulate=self.accumulate,
+        )
+
+    def __str__(self) -> str:
+        types = self.dtype if self.out_dtype == self.dtype else f"{self.dtype}>{self.out_dtype}"
+        batch = f" batch {self.batch}" if self.batch > 1 else ""
+        return f"{types} {self.transa}{self.transb} {self.m}x{self.n}x{self.k}{batch}"

@@ -1,0 +1,40 @@
+"""How values are written in each language. Text from a user or a file stays text."""
+
+import re
+from collections.abc import Callable
+
+from tuner.names import identifier
+
+
+def comment(value: object) -> str:
+    """One line that cannot end, continue or open a comment, nor declare a Python encoding."""
+    return re.sub(r"[^A-Za-z0-9 _.,()+-]", "_", str(value))
+
+
+def cpp_string(text: str) -> str:
+    def escape(byte: int) -> str:
+        plain = 32 <= byte < 127 and chr(byte) not in '"\\?'
+        return chr(byte) if plain else f"\\{byte:03o}"
+
+    return '"' + "".join(map(escape, text.encode(errors="replace"))) + '"'
+
+
+def cpp_fields(value: object, *names: str) -> str:
+    """C++17 has no designated initialisers, so comments name the fields."""
+    return ", ".join(f"/*{name}=*/{str(getattr(value, name)).lower()}" for name in names)
+
+
+def py(value: object) -> str:
+    if not isinstance(value, str):
+        return repr(value)
+    return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
+
+
+def py_fields(value: object, *names: str) -> str:
+    """Keyword arguments, by default for every field."""
+    return ", ".join(f"{name}={py(getattr(value, name))}" for name in names or vars(value))
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    f.__name__: f for f in (comment, cpp_fields, cpp_string, identifier, py, py_fields)
+}

@@ -1,0 +1,167 @@
+"""Runs a generated Python table on CuPy arrays or PyTorch tensors."""
+
+import threading
+import weakref
+from contextlib import ExitStack
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from tuner import backends
+from tuner.backends.interface import Arguments
+from tuner.dtypes import DType
+from tuner.errors import InputError
+from tuner.problem import Op, parse_op
+from tuner.runtime import arrays
+from tuner.runtime.arrays import Layout
+from tuner.runtime.dispatch import MODES, Dispatcher, Explanation, Match, Route, check_module
+from tuner.runtime.layouts import as_rows, check_extents, readings
+
+
+class Runtime:
+    """The tuned plans of one generated module, on one GPU.
+
+    `mode` sets what a call with no tuned plan does: `prefer` runs the default, `require` raises
+    `NotTunedError`, and `off` runs the default for every call.
+    """
+
+    def __init__(
+        self,
+        module: ModuleType,
+        *,
+        mode: str = "prefer",
+        device: int | None = None,
+        cublas: str | Path | None = None,
+    ) -> None:
+        if mode not in MODES:
+            raise InputError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+        check_module(module)
+        backend = backends.open_backend(device, cublas)
+        self._layers = module.linear_layers
+        self._device = backend.device
+        self._dispatcher = Dispatcher(module, backend, mode)
+        self._routes: dict[tuple[object, ...], Route] = {}
+        self._workspaces: dict[int, int] = {}
+        self._latest = Explanation(None, "nothing has run")
+        self._lock = threading.Lock()
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self._dispatcher.close)
+        self._finalizer = weakref.finalize(self, self._cleanup.close)
+
+    def match(self) -> Match:
+        """Which table fits this device and the loaded library, or why none does."""
+        return self._dispatcher.match
+
+    def explain(self) -> Explanation:
+        """What the latest call ran, and why."""
+        return self._latest
+
+    def linear(self, name: str, x: Any, weight: Any, *, out: Any = None, stream: Any = None) -> Any:
+        """y[..., out] = x[..., in] · Wᵀ for the named layer. Autograd does not see it."""
+        if name not in self._layers:
+            raise InputError(f"no linear layer is named {name!r}; there are {list(self._layers)}")
+        layer = self._layers[name]
+        dtype, out_dtype = DType(layer.dtype), DType(layer.out_dtype)
+        out_in = layer.weight_layout == "out_in"
+        features = layer.out_features, layer.in_features
+        x_layout = self._operand(name, "x", x, dtype, (*getattr(x, "shape", ())[:-1], features[1]))
+        w_layout = self._operand(name, "weight", weight, dtype, features[:: 1 if out_in else -1])
+        rows = x_layout.shape[:-1]
+        if out is None:
+            if layer.beta:
+                raise InputError(f"{name} has a beta, so it adds to `out`; pass one")
+            out = arrays.empty_like(x, (*rows, layer.ldy), out_dtype, stream)
+            out = out if layer.ldy == features[0] else out[..., : features[0]]
+        y_layout = self._operand(name, "out", out, out_dtype, (*rows, features[0]))
+
+        layouts = as_rows("x", x_layout), w_layout, as_rows("out", y_layout)
+        ops: tuple[Op, Op] = "N", "T" if out_in else "N"
+        scalars = layer.alpha, layer.beta
+        self._run(ops, layouts, (x, weight, out), scalars, stream, dtype is DType.TF32, name)
+        return out
+
+    def gemm(
+        self,
+        transa: str,
+        transb: str,
+        alpha: float,
+        a: Any,
+        b: Any,
+        beta: float,
+        c: Any,
+        stream: Any = None,
+        *,
+        tf32: bool = False,
+    ) -> None:
+        """C = beta · C + alpha · op(A) · op(B), in any order of memory. 3-D arrays are batches."""
+        index = self._device.index
+        a_layout, b_layout = arrays.layout_of("a", a, index), arrays.layout_of("b", b, index)
+        layouts = a_layout, b_layout, arrays.layout_of("c", c, index)
+        ops = _by_first_letter(transa), _by_first_letter(transb)
+        self._run(ops, layouts, (a, b, c), (float(alpha), float(beta)), stream, tf32, None)
+
+    def close(self) -> None:
+        """Frees the workspaces. Graphs that captured this runtime's calls must not run again."""
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _operand(
+        self, layer: str, name: str, array: Any, dtype: DType, shape: tuple[int, ...]
+    ) -> Layout:
+        layout = arrays.layout_of(name, array, self._device.index)
+        if layout.dtype is not dtype.storage or layout.shape != shape:
+            got = f"{layout.dtype} {layout.shape}"
+            raise InputError(f"{layer} needs {name} to be {dtype.storage} {shape}, not {got}")
+        return layout
+
+    def _run(
+        self,
+        ops: tuple[Op, Op],
+        layouts: tuple[Layout, Layout, Layout],
+        operands: tuple[Any, Any, Any],
+        scalars: tuple[float, float],
+        stream: Any,
+        tf32: bool,
+        layer: str | None,
+    ) -> None:
+        if not self._finalizer.alive:
+            raise InputError("this runtime is closed; make a new one")
+        accumulate = scalars[1] != 0
+        key = ops, layouts, accumulate, tf32, layer
+        with self._lock, self._device.current():
+            if key not in self._routes:
+                check_extents(*ops, *layouts)
+                if 0 in layouts[2].shape:
+                    return
+                found = list(readings(*ops, *layouts, accumulate=accumulate, tf32=tf32))
+                self._routes[key] = self._dispatcher.route(found, layer)
+            route, handle = self._routes[key], arrays.stream_of(stream, operands[2])
+            a, b, c = map(arrays.address_of, operands)
+            if c in (a, b):
+                raise InputError("the output is also an input; give it memory of its own")
+            a, b = (b, a) if route.swapped else (a, b)
+            call = Arguments(a, b, c, *scalars, self._workspace(handle), handle)
+            self._latest = self._dispatcher.run(route, call)
+
+    def _workspace(self, stream: int) -> int:
+        """Calls on two streams may overlap, so each stream has its own."""
+        if stream not in self._workspaces:
+            span = self._device.allocate(self._dispatcher.workspace_bytes)
+            self._cleanup.callback(self._device.free, span)
+            self._workspaces[stream] = span.address
+        return self._workspaces[stream]
+
+
+def _by_first_letter(mode: str) -> Op:
+    """As KokkosBlas reads it, after the library names that a first letter would misread."""
+    try:
+        return parse_op(mode)
+    except InputError:
+        if str(mode)[:1].upper() not in ("N", "T", "C"):
+            raise
+        return parse_op(mode[0])

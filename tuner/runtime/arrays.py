@@ -1,0 +1,64 @@
+"""The little that the runtime needs of CuPy arrays and PyTorch tensors."""
+
+from contextlib import nullcontext
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from tuner.dtypes import DType, parse_dtype
+from tuner.errors import InputError
+
+_TYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+
+
+class Layout(NamedTuple):
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+
+def is_tensor(array: Any) -> bool:
+    return hasattr(array, "data_ptr")
+
+
+def address_of(array: Any) -> int:
+    return int(array.data_ptr() if is_tensor(array) else array.data.ptr)
+
+
+def layout_of(name: str, array: Any, device: int) -> Layout:
+    if is_tensor(array):
+        index = array.device.index if array.is_cuda else None
+    else:
+        index = getattr(getattr(array, "device", None), "id", None)
+    if index != device:
+        raise InputError(f"{name} must be a CuPy array or a PyTorch tensor on GPU {device}")
+    dtype = parse_dtype(array.dtype)
+    if is_tensor(array):
+        return Layout(dtype, tuple(array.shape), array.stride())
+    if any(stride % dtype.size for stride in array.strides):
+        raise InputError(f"{name} has strides that are not whole elements; copy it first")
+    return Layout(dtype, array.shape, tuple(stride // dtype.size for stride in array.strides))
+
+
+def stream_of(stream: Any, array: Any) -> int:
+    """A stream's handle. By default, that of the current stream in the array's own library."""
+    if stream is None:
+        if is_tensor(array):
+            stream = import_module("torch").cuda.current_stream(array.device)
+        else:
+            stream = import_module("cupy").cuda.get_current_stream()
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int):
+        raise InputError(f"stream must be a CuPy or PyTorch stream, or a handle, not {stream!r}")
+    return handle
+
+
+def empty_like(array: Any, shape: tuple[int, ...], dtype: DType, stream: Any) -> Any:
+    """Both libraries pool memory by stream, so the array is made on the one that will write it."""
+    name = _TYPE_NAMES[dtype.storage]
+    if is_tensor(array):
+        torch = import_module("torch")
+        with torch.cuda.stream(stream if hasattr(stream, "cuda_stream") else None):
+            return array.new_empty(shape, dtype=getattr(torch, name))
+    with stream if hasattr(stream, "ptr") else nullcontext():
+        # A 16-bit output has the input's type, which NumPy may not know by name.
+        return import_module("cupy").empty(shape, array.dtype if dtype.size == 2 else name)

@@ -1,0 +1,102 @@
+"""Reads a product of strided arrays as a column-major problem."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from tuner.dtypes import DType
+from tuner.errors import InputError
+from tuner.problem import Op, Problem, flip
+from tuner.runtime.arrays import Layout
+
+
+class Reading(NamedTuple):
+    problem: Problem
+    swapped: bool  # the problem's A is the caller's b
+
+
+class _Order(NamedTuple):
+    row_major: bool
+    ld: int
+
+
+def as_rows(name: str, layout: Layout) -> Layout:
+    """Folds every dimension but the last into one, as a linear layer sees its input."""
+    *outer, last = zip(layout.shape, layout.strides, strict=True)
+    outer = [(size, stride) for size, stride in outer if size != 1]
+    rows = math.prod(size for size, _ in outer)
+    for (_, stride), (size, inner_stride) in pairwise(outer):
+        if rows and stride != size * inner_stride:
+            raise InputError(f"the rows of {name} are not evenly spaced; make it contiguous")
+    return Layout(layout.dtype, (rows, last[0]), (outer[-1][1] if outer else last[0], last[1]))
+
+
+def check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> tuple[int, int, int]:
+    """Returns m, n and k."""
+    shapes = f"a is {a.shape}, b is {b.shape} and c is {c.shape}"
+    if {len(a.shape), len(b.shape), len(c.shape)} not in ({2}, {3}):
+        raise InputError(f"the arrays must all have 2 dimensions, or all 3: {shapes}")
+    m, k = a.shape[-2:][:: 1 if transa == "N" else -1]
+    k_of_b, n = b.shape[-2:][:: 1 if transb == "N" else -1]
+    if k != k_of_b or c.shape[-2:] != (m, n) or not a.shape[:-2] == b.shape[:-2] == c.shape[:-2]:
+        wanted = f"op(a) is {m} x {k} and op(b) is {k_of_b} x {n}"
+        raise InputError(f"the extents do not match: {shapes}, so with {transa}, {transb} {wanted}")
+    if a.dtype != b.dtype:
+        raise InputError(f"a is {a.dtype} but b is {b.dtype}")
+    return m, n, k
+
+
+def readings(
+    transa: Op, transb: Op, a: Layout, b: Layout, c: Layout, *, accumulate: bool, tf32: bool
+) -> Iterator[Reading]:
+    """An array with one row or column is in both orders, so there may be several readings."""
+    m, n, k = check_extents(transa, transb, a, b, c)
+    dtype = DType.TF32 if tf32 and a.dtype is DType.FP32 else a.dtype
+    batch = c.shape[0] if len(c.shape) == 3 else 1
+    for c_order, a_order, b_order in product(_orders("c", c), _orders("a", a), _orders("b", b)):
+        # A row-major C is computed as its transpose, from the operands swapped.
+        first = transa if a_order.row_major == c_order.row_major else flip(transa), a_order, a, m
+        second = transb if b_order.row_major == c_order.row_major else flip(transb), b_order, b, n
+        if c_order.row_major:
+            first, second = second, first
+        (op_a, order_a, left, rows), (op_b, order_b, right, cols) = first, second
+        problem = Problem.of(
+            *(rows, cols, k, op_a, op_b),
+            dtype=dtype,
+            out_dtype=c.dtype,
+            batch=batch,
+            lda=order_a.ld,
+            ldb=order_b.ld,
+            ldc=c_order.ld,
+            stride_a=left.strides[0],
+            stride_b=right.strides[0],
+            stride_c=c.strides[0],
+            accumulate=accumulate,
+        )
+        yield Reading(problem, c_order.row_major)
+
+
+def without_idle_strides(p: Problem) -> Problem:
+    """A single column's leading dimension is never used, and an array does not tell it."""
+    a, b, c = (matrix.rows if matrix.cols == 1 else matrix.ld for matrix in (p.a, p.b, p.c))
+    return replace(p, lda=a, ldb=b, ldc=c) if p.batch == 1 else p
+
+
+def _orders(name: str, layout: Layout) -> list[_Order]:
+    (rows, cols), (down, across) = layout.shape[-2:], layout.strides[-2:]
+    orders = [
+        _Order(row_major, inner if outer == 1 else step)
+        for row_major, inner, unit, outer, step in (
+            (True, cols, across, rows, down),
+            (False, rows, down, cols, across),
+        )
+        if (inner == 1 or unit == 1) and (outer == 1 or step >= inner)
+    ]
+    if not orders:
+        raise InputError(
+            f"{name} is neither row- nor column-major: its shape is {layout.shape} and its strides "
+            f"are {layout.strides} elements; make it contiguous"
+        )
+    return orders

@@ -1,0 +1,1 @@
+"""What to try, and who won. Pure: it is fed times, and never touches a GPU."""

@@ -1,0 +1,43 @@
+"""Reads interleaved rounds: who is ahead, and whether that is more than noise."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median, quantiles
+
+from tuner.plan import DEFAULT, Plan, tie_break
+
+# Microseconds a call, for each plan in each round. Times at one index were taken together.
+Rounds = Mapping[Plan, Sequence[float]]
+
+MIN_GAIN = 1.01
+MAX_LOSS = 1.03
+
+
+def standings(rounds: Rounds) -> list[Plan]:
+    return sorted(rounds, key=lambda plan: (median(rounds[plan]), tie_break(plan)))
+
+
+def speedup(rounds: Rounds, plan: Plan, over: Plan) -> float:
+    return median(rounds[over]) / median(rounds[plan])
+
+
+def beats(rounds: Rounds, challenger: Plan, holder: Plan) -> bool:
+    """Beyond noise: 1% ahead at the median, and ahead in at least three rounds of four.
+
+    Rounds are compared in pairs, because a card's clock drifts with its power draw.
+    """
+    ratios = [old / new for old, new in zip(rounds[holder], rounds[challenger], strict=True)]
+    gain = min(median(ratios), speedup(rounds, challenger, holder))
+    return gain >= MIN_GAIN and quantiles(ratios, n=4)[0] > 1
+
+
+def loses(rounds: Rounds, plan: Plan, to: Plan) -> bool:
+    return speedup(rounds, to, plan) > MAX_LOSS
+
+
+def settle(rounds: Rounds, challenger: Plan, stored: Plan | None, default_is_right: bool) -> Plan:
+    """The challenger must beat the default, and then whatever is stored, beyond noise."""
+    if default_is_right and not beats(rounds, challenger, DEFAULT):
+        challenger = DEFAULT
+    if stored is not None and not beats(rounds, challenger, stored):
+        challenger = stored
+    return challenger

@@ -1,0 +1,122 @@
+"""The results files: one a target, shared by every config that renders to the same folder."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tuner.errors import InputError
+from tuner.files import write_if_changed
+from tuner.result import Result, Results
+from tuner.target import Target
+
+FORMAT = 1
+METHOD = (
+    "Median microseconds a call over interleaved rounds, by device events around a replayed graph. "
+    "Operands are uniform in [-1, 1]. With a cold cache, no call finds its weights in L2."
+)
+
+
+class _File(BaseModel):
+    # A field that this version does not know would be lost at the next save.
+    model_config = ConfigDict(extra="forbid")
+
+    format: int
+    target: Target
+    method: str
+    results: list[Result]
+
+
+@dataclass(frozen=True)
+class Store:
+    """The `results` folder inside an output folder."""
+
+    out: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.out / "results"
+
+    def path(self, target: Target) -> Path:
+        return self.folder / f"{target.name}.json"
+
+    def load_all(self) -> dict[Target, Results]:
+        return dict(_read(path) for path in sorted(self.folder.glob("*.json")))
+
+    def load(self, target: Target) -> Results:
+        path = self.path(target)
+        if not path.exists():
+            return {}
+        stored, results = _read(path)
+        if stored != target:
+            raise InputError(f"{path} holds results for {stored}, not for {target}")
+        return results
+
+    def save(self, target: Target, result: Result) -> None:
+        """Adds or replaces one result, and keeps what other processes have saved meanwhile."""
+        with self.locked():
+            results = self.load(target) | {result.key: result}
+            write_if_changed(self.path(target), _dump(target, results))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.folder / ".lock")
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except OSError as error:
+            raise InputError(f"cannot write to {self.folder}: {error.strerror}") from error
+        try:
+            write_if_changed(self.folder / ".gitignore", ".lock\n")
+            yield
+        finally:
+            lock.release()
+
+
+def _read(path: Path) -> tuple[Target, Results]:
+    advice = "It is untouched: restore it from version control, or delete it and tune again"
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}. {advice}") from error
+
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{path} has format {version}, which needs a newer gemm-tuner")
+    if version != FORMAT:
+        raise InputError(f'{path} is not a results file: it lacks "format": {FORMAT}')
+    try:
+        file = _File.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is damaged at {where}: {first['msg']}. {advice}") from error
+    if path.stem != file.target.name:
+        raise InputError(f"{path} must be named for its target: {file.target.name}.json")
+    return file.target, {result.key: result for result in file.results}
+
+
+def _dump(target: Target, results: Results) -> str:
+    """JSON with a line for each fact, so that a diff shows which facts changed."""
+
+    def field(name: str, value: object) -> str:
+        if isinstance(value, tuple) and value:
+            items = ",\n".join(f"        {json.dumps(item)}" for item in value)
+            return f'      "{name}": [\n{items}\n      ]'
+        return f'      "{name}": {json.dumps(value)}'
+
+    def record(result: Result) -> str:
+        fields = ",\n".join(field(name, value) for name, value in asdict(result).items())
+        return f"    {{\n{fields}\n    }}"
+
+    records = ",\n".join(record(results[key]) for key in sorted(results))
+    return (
+        f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
+        f'  "method": {json.dumps(METHOD)},\n  "results": [\n{records}\n  ]\n}}\n'
+    )
