@@ -4,7 +4,7 @@
 #
 # CONFIG=FILE...   the configs to tune
 # OUT=FOLDER       where results and generated files go
-# CUBLAS=PATH      the cuBLAS that your application links: a library, a folder, or `torch`
+# CUBLAS=PATH      the cuBLAS that your application links: a library, a folder, `torch` or `cupy`
 # FLAGS=...        more options for `gemm-tuner tune`, such as `--effort quick`
 # REQUIRE_GPU=1    fails where there is no GPU
 # PYTHON=PATH      uses that environment as it is, and installs nothing
@@ -25,7 +25,7 @@ probe = $(or $(PYTHON),python3) -I tuner/backends/cuda/driver.py
 cuda12_wheels = nvidia-cublas-cu12 nvidia-cuda-runtime-cu12 nvidia-cuda-nvcc-cu12 \
                 nvidia-cuda-cccl-cu12
 cuda13_wheels = 'nvidia-cublas==13.1.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*' \
-                'nvidia-cuda-cccl==13.0.*' 'nvidia-cuda-nvrtc==13.0.*'
+                'nvidia-cuda-cccl==13.0.*'
 
 ifdef PYTHON
 install = true

@@ -57,7 +57,8 @@ struct Matrix : Buffer<__nv_bfloat16> {
 struct Weights : Matrix {
   int copies;
 
-  Weights(std::size_t out, std::size_t in) : Matrix(out, in, count(out * in)), copies(count(out * in)) {}
+  Weights(std::size_t out, std::size_t in)
+      : Matrix(out, in, count(out * in)), copies(count(out * in)) {}
   const __nv_bfloat16* copy(int i) const { return data + i % copies * rows * cols; }
 
   static int count(std::size_t elements) {

@@ -11,6 +11,7 @@ int main() {
               row.plan.tile);
 
   // For code that calls cublasGemmEx itself, as DeepSpeed's kernels do.
-  const auto [forward, bw1, bw2] = bert_base::targets::h100_80gb_hbm3_132sm_cublas_13_1_0::classic::proj;
+  const auto [forward, bw1, bw2] =
+      bert_base::targets::h100_80gb_hbm3_132sm_cublas_13_1_0::classic::proj;
   std::printf("proj: classic ids %d, %d, %d\n", forward, bw1, bw2);
 }

@@ -58,5 +58,6 @@ int main() {
       log_sum += std::log(plain_us / tuned_us), ++count;
     }
   }
-  std::printf("geometric mean: %.3fx on %d problems, all right\n", std::exp(log_sum / count), count);
+  std::printf("geometric mean: %.3fx on %d problems, all right\n", std::exp(log_sum / count),
+              count);
 }

@@ -76,7 +76,8 @@ inline const char* flaw(const Call& call) {
 }
 
 // Spells equal problems alike, as the tables do.
-inline Request request(Problem p, double alpha, const void* a, const void* b, double beta, void* c) {
+inline Request request(Problem p, double alpha, const void* a, const void* b, double beta,
+                       void* c) {
   p.transa = canonical_op(p.transa);
   p.transb = canonical_op(p.transb);
   p.accumulate = beta != 0;
@@ -102,22 +103,24 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
 template <class In, class Out>
 Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
                 double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-                double beta, Out* c, std::int64_t ldc, GemmOptions options) {
+                double beta, Out* c, std::int64_t ldc, const GemmOptions& options) {
   static_assert(type_of<In>() && type_of<Out>(),
                 "use __half, __nv_bfloat16, float or double, or call gemm with a Problem");
   static_assert(std::is_same_v<In, Out> || (sizeof(In) == 2 && std::is_same_v<Out, float>),
                 "the output has the inputs' type, or is float for 16-bit inputs");
   if (options.row_major) {  // the transposed product, in the same memory
     std::swap(transa, transb), std::swap(m, n), std::swap(a, b), std::swap(lda, ldb);
-    std::swap(options.stride_a, options.stride_b);
   }
   const Type in = options.tf32 && std::is_same_v<In, float> ? Type::tf32 : *type_of<In>();
-  Request made = request({in, *type_of<Out>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch},
-                         alpha, a, b, beta, c);
+  Request made =
+      request({in, *type_of<Out>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch}, alpha,
+              a, b, beta, c);
   Problem& p = made.call.problem;
   if (!made.error && p.batch > 1) {
-    p.stride_a = options.stride_a.value_or(lda * (p.transa == 'N' ? k : m));
-    p.stride_b = options.stride_b.value_or(ldb * (p.transb == 'N' ? n : k));
+    const auto& stride_a = options.row_major ? options.stride_b : options.stride_a;
+    const auto& stride_b = options.row_major ? options.stride_a : options.stride_b;
+    p.stride_a = stride_a.value_or(lda * (p.transa == 'N' ? k : m));
+    p.stride_b = stride_b.value_or(ldb * (p.transb == 'N' ? n : k));
     p.stride_c = options.stride_c.value_or(ldc * n);
   }
   return made;

@@ -66,7 +66,8 @@ class Context {
     if (!status_) return status_;
     if (!borrowed_ && tables.workspace_bytes > workspace_.bytes) {
       void* data = nullptr;
-      if (const cudaError_t error = cudaMalloc(&data, tables.workspace_bytes)) return failure(error);
+      if (const cudaError_t error = cudaMalloc(&data, tables.workspace_bytes))
+        return failure(error);
       allocations_.emplace_back(data);  // older ones stay, since a graph may point at them
       workspace_ = {data, tables.workspace_bytes};
     }
@@ -120,7 +121,8 @@ class Context {
   Status gemm(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
               double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
               double beta, Out* c, std::int64_t ldc, const GemmOptions& options = {}) {
-    return run(detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
+    return run(
+        detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
   }
 
   // The same, for a row's problem or for pointers that have no type.
@@ -139,7 +141,8 @@ class Context {
   template <class In, class Out>
   Explanation explain(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
                       double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-                      double beta, Out* c, std::int64_t ldc, const GemmOptions& options = {}) const {
+                      double beta, Out* c, std::int64_t ldc,
+                      const GemmOptions& options = {}) const {
     return account(
         detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
   }
@@ -163,7 +166,9 @@ class Context {
     const char* miss;  // why there is no entry
   };
 
-  static Status failure(cudaError_t error) { return {Code::library_error, cudaGetErrorString(error)}; }
+  static Status failure(cudaError_t error) {
+    return {Code::library_error, cudaGetErrorString(error)};
+  }
 
   static Status checked(cublasStatus_t status) {
     return status ? Status{Code::library_error, cublasGetStatusString(status)} : Status{};
@@ -222,10 +227,12 @@ class Context {
     return {&entry, nullptr};
   }
 
-  // The default goes wrong in how it splits K, so the fault follows K to other sizes and targets.
+  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
+  // stride or target.
   bool default_is_suspect(const Problem& p) const {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Problem& wrong) {
-      return wrong.k == p.k && wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
+      return wrong.m == p.m && wrong.k == p.k && wrong.dtype == p.dtype &&
+             wrong.out_dtype == p.out_dtype;
     });
   }
 
@@ -238,9 +245,9 @@ class Context {
     const Choice choice = choose(call);
     if (choice.entry) {
       const Plan& plan = choice.entry->row->plan;
-      const Status status = checked(plan.kind == Kind::lt
-                                        ? choice.entry->matmul.run(lt_.get(), call, workspace_, stream_)
-                                        : detail::gemm_ex(blas_.get(), call, plan.algo));
+      const Status status = checked(
+          plan.kind == Kind::lt ? choice.entry->matmul.run(lt_.get(), call, workspace_, stream_)
+                                : detail::gemm_ex(blas_.get(), call, plan.algo));
       if (status || mode_ == Mode::require) return status;
     } else if (mode_ == Mode::require) {
       return {Code::not_tuned, choice.miss};
@@ -251,7 +258,8 @@ class Context {
     }
     detail::Matmul unsplit;
     if (!unsplit.pick_unsplit(lt_.get(), call, workspace_)) {
-      return {Code::no_safe_plan, "the default was found wrong at this K, and every plan splits K"};
+      return {Code::no_safe_plan,
+              "the default was found wrong for these weights, and every plan splits K"};
     }
     return checked(unsplit.run(lt_.get(), call, workspace_, stream_));
   }
@@ -264,8 +272,8 @@ class Context {
     if (choice.entry) {
       const Row* row = choice.entry->row;
       const bool pinned = row->plan.kind != Kind::library_default;
-      return {row, std::string(row->layer) +
-                       (pinned ? ": the tuned plan runs" : ": the default runs, as nothing beat it")};
+      return {row, std::string(row->layer) + (pinned ? ": the tuned plan runs"
+                                                     : ": the default runs, as nothing beat it")};
     }
 
     std::string reason = choice.miss;
@@ -281,7 +289,7 @@ class Context {
     }
     if (mode_ == Mode::require) return {nullptr, reason + "; nothing runs"};
     if (!default_is_suspect(p)) return {nullptr, reason + "; the default runs"};
-    return {nullptr, reason + "; the default was found wrong at this K, so K is not split"};
+    return {nullptr, reason + "; the default was found wrong for these weights, so K is not split"};
   }
 
   cudaStream_t stream_;

@@ -70,7 +70,9 @@ class Scalar {
 
 // The largest power of two, up to 256, that divides all three addresses.
 inline std::uint32_t alignment_of(const Call& call) {
-  const auto address = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  const auto address = [](const void* pointer) {
+    return reinterpret_cast<std::uintptr_t>(pointer);
+  };
   const std::uintptr_t bits = address(call.a) | address(call.b) | address(call.c) | 256;
   return static_cast<std::uint32_t>(bits & (~bits + 1));
 }
@@ -93,11 +95,11 @@ inline cublasStatus_t gemm_ex(cublasHandle_t handle, const Call& call, int algo_
                         i32(p.k), alpha.as(p.dtype), call.a, in, i32(p.lda), call.b, in, i32(p.ldb),
                         beta.as(p.dtype), call.c, out, i32(p.ldc), compute_type(p.dtype), algo);
   }
-  return cublasGemmStridedBatchedEx(
-      handle, operation(p.transa), operation(p.transb), i32(p.m), i32(p.n), i32(p.k),
-      alpha.as(p.dtype), call.a, in, i32(p.lda), p.stride_a, call.b, in, i32(p.ldb), p.stride_b,
-      beta.as(p.dtype), call.c, out, i32(p.ldc), p.stride_c, i32(p.batch), compute_type(p.dtype),
-      algo);
+  return cublasGemmStridedBatchedEx(handle, operation(p.transa), operation(p.transb), i32(p.m),
+                                    i32(p.n), i32(p.k), alpha.as(p.dtype), call.a, in, i32(p.lda),
+                                    p.stride_a, call.b, in, i32(p.ldb), p.stride_b,
+                                    beta.as(p.dtype), call.c, out, i32(p.ldc), p.stride_c,
+                                    i32(p.batch), compute_type(p.dtype), algo);
 }
 
 // One problem described to cuBLASLt, and an algorithm for it. Functions say if they succeeded.

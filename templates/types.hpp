@@ -97,8 +97,9 @@ struct Linear : Layer {
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
-    Problem p{dtype, out_dtype, out_in ? 'T' : 'N', 'N', out_features, tokens, in_features,
-              out_in ? in_features : out_features, ldx, ldy};
+    Problem p{dtype,        out_dtype, out_in ? 'T' : 'N', 'N',
+              out_features, tokens,    in_features,        out_in ? in_features : out_features,
+              ldx,          ldy};
     p.accumulate = beta != 0;
     return p;
   }

@@ -35,7 +35,8 @@ struct Buffer {
   bool equals_device() const {
     std::vector<T> got(host.size());
     cudaMemcpy(got.data(), device, got.size() * sizeof(T), cudaMemcpyDeviceToHost);
-    return std::equal(got.begin(), got.end(), host.begin(), [](T x, T y) { return float(x) == float(y); });
+    return std::equal(got.begin(), got.end(), host.begin(),
+                      [](T x, T y) { return float(x) == float(y); });
   }
 };
 
@@ -61,7 +62,8 @@ template <class In, class Out>
 void drive(Context& ctx, const Row& row) {
   const Problem& p = row.problem;
   const bool ta = p.transa == 'T', tb = p.transb == 'T';
-  Buffer<In> a(ta ? p.m : p.k, p.lda, p.batch, p.stride_a), b(tb ? p.k : p.n, p.ldb, p.batch, p.stride_b);
+  Buffer<In> a(ta ? p.m : p.k, p.lda, p.batch, p.stride_a),
+      b(tb ? p.k : p.n, p.ldb, p.batch, p.stride_b);
   Buffer<Out> c(p.n, p.ldc, p.batch, p.stride_c);
 
   const Linear* layer = nullptr;
@@ -73,7 +75,9 @@ void drive(Context& ctx, const Row& row) {
   options.batch = p.batch, options.tf32 = p.dtype == Type::tf32;
   options.stride_a = p.stride_a, options.stride_b = p.stride_b, options.stride_c = p.stride_c;
 #define LINEAR *layer, row.tokens, b.device, a.device, c.device
-#define GEMM p.transa, p.transb, p.m, p.n, p.k, alpha, a.device, p.lda, b.device, p.ldb, beta, c.device, p.ldc, options
+#define GEMM                                                                                  \
+  p.transa, p.transb, p.m, p.n, p.k, alpha, a.device, p.lda, b.device, p.ldb, beta, c.device, \
+      p.ldc, options
   const Status status = launch([&] { return layer ? ctx.linear(LINEAR) : ctx.gemm(GEMM); });
   const Explanation why = layer ? ctx.explain(LINEAR) : ctx.explain(GEMM);
   cudaDeviceSynchronize();
@@ -89,7 +93,8 @@ void drive(Context& ctx, const Row& row) {
         Out& out = c.host[item * p.stride_c + j * p.ldc + i];
         out = Out(float(alpha * sum + beta * float(out)));
       }
-  std::printf("%s | %s | %s | %s\n", row.layer, status.message, c.equals_device() ? "right" : "wrong", why.reason.c_str());
+  std::printf("%s | %s | %s | %s\n", row.layer, status.message,
+              c.equals_device() ? "right" : "wrong", why.reason.c_str());
 }
 
 }  // namespace
@@ -111,8 +116,13 @@ int main(int argc, char** argv) {
   for (const Row& row : model::tables[0].rows) {
     const bool wide = row.problem.out_dtype == Type::fp32;
     switch (row.problem.dtype) {
-      case Type::fp16: wide ? drive<__half, float>(ctx, row) : drive<__half, __half>(ctx, row); break;
-      case Type::bf16: wide ? drive<__nv_bfloat16, float>(ctx, row) : drive<__nv_bfloat16, __nv_bfloat16>(ctx, row); break;
+      case Type::fp16:
+        wide ? drive<__half, float>(ctx, row) : drive<__half, __half>(ctx, row);
+        break;
+      case Type::bf16:
+        wide ? drive<__nv_bfloat16, float>(ctx, row)
+             : drive<__nv_bfloat16, __nv_bfloat16>(ctx, row);
+        break;
       case Type::fp64: drive<double, double>(ctx, row); break;
       default: drive<float, float>(ctx, row);
     }

@@ -72,6 +72,13 @@ def test_an_output_of_over_two_billion_elements(backend):
         assert bench.check.exact(DEFAULT) is None
 
 
+@pytest.mark.parametrize("dtype", [DType.FP16, DType.BF16])
+def test_adding_to_c_after_rounding_the_product_is_right(backend, dtype):
+    problem = Problem.of(2048, 512, 4096, "T", dtype=dtype, accumulate=True)
+    with open_bench(backend, problem, Conditions()) as bench:
+        assert bench.check.full(bench.gemm.unsplit(256)) is None
+
+
 def test_no_workspace_and_a_warm_cache(backend):
     conditions = Conditions(workspace_bytes=0, cache="warm")
     result = sweep(Problem.of(256, 16, 4096, "T"), backend, conditions, effort=Effort.QUICK)

@@ -22,11 +22,26 @@ const char* setting(const char* name, const char* otherwise) {
   return value ? value : otherwise;
 }
 
-struct Layout { cudaDataType type; int64_t rows, cols, ld; int32_t batch; int64_t stride; };
-struct Desc { cudaDataType scale; int32_t transa, transb; };
-struct Algo { int32_t attribute[9]; };
-struct Preference { uint32_t reductions = ~0u; };
-template <class T, class Handle> T& as(Handle handle) { return *(T*)(void*)handle; }
+struct Layout {
+  cudaDataType type;
+  int64_t rows, cols, ld;
+  int32_t batch;
+  int64_t stride;
+};
+struct Desc {
+  cudaDataType scale;
+  int32_t transa, transb;
+};
+struct Algo {
+  int32_t attribute[9];
+};
+struct Preference {
+  uint32_t reductions = ~0u;
+};
+template <class T, class Handle>
+T& as(Handle handle) {
+  return *(T*)(void*)handle;
+}
 
 double load(const void* data, const Layout& l, int64_t item, int64_t row, int64_t col) {
   const int64_t i = item * l.stride + col * l.ld + row;
@@ -48,7 +63,8 @@ cublasStatus_t multiply(Desc d, const void* alpha, const void* a, Layout la, con
   std::fflush(stdout);
   const int64_t k = d.transa ? la.rows : la.cols;
   if ((d.transa ? la.cols : la.rows) != lc.rows || (d.transb ? lb.rows : lb.cols) != lc.cols ||
-      (d.transb ? lb.cols : lb.rows) != k) return invalid;
+      (d.transb ? lb.cols : lb.rows) != k)
+    return invalid;
   const Layout scalar{d.scale, 1, 1, 1, 1, 0};
   const double scale = load(alpha, scalar, 0, 0, 0), keep = load(beta, scalar, 0, 0, 0);
   for (int64_t item = 0; item < lc.batch; ++item)
@@ -63,7 +79,8 @@ cublasStatus_t multiply(Desc d, const void* alpha, const void* a, Layout la, con
   return ok;
 }
 
-template <class T> cublasStatus_t take(T& field, const void* value, size_t size) {
+template <class T>
+cublasStatus_t take(T& field, const void* value, size_t size) {
   if (size != sizeof field) return invalid;
   std::memcpy(&field, value, size);
   return ok;
@@ -77,11 +94,17 @@ size_t workspace_needed(const Algo& algo) { return algo.attribute[2] > 1 ? 4096 
 extern "C" {
 
 CUresult cuInit(unsigned) { return CUresult(std::atoi(setting("STANDIN_INIT", "0"))); }
-CUresult cuGetErrorString(CUresult, const char** text) { return *text = "version mismatch", CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* version) { return *version = std::atoi(setting("STANDIN_DRIVER", "13000")), CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) {
+  return *text = "version mismatch", CUDA_SUCCESS;
+}
+CUresult cuDriverGetVersion(int* version) {
+  return *version = std::atoi(setting("STANDIN_DRIVER", "13000")), CUDA_SUCCESS;
+}
 CUresult cuDeviceGetCount(int* count) { return *count = 1, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int index) { return *device = index, CUDA_SUCCESS; }
-CUresult cuDeviceGetName(char* name, int, CUdevice) { return std::strcpy(name, "Stand-in GPU"), CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char* name, int, CUdevice) {
+  return std::strcpy(name, "Stand-in GPU"), CUDA_SUCCESS;
+}
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
   const int capability = std::atoi(setting("STANDIN_CAPABILITY", "90"));
   if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *value = 132;
@@ -101,107 +124,173 @@ cudaError_t cudaMalloc(void** data, size_t size) {
   return *data ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 cudaError_t cudaFree(void* data) { return std::free(data), cudaSuccess; }
-cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) { return std::memcpy(to, from, size), cudaSuccess; }
+cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) {
+  return std::memcpy(to, from, size), cudaSuccess;
+}
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t) { return "a runtime error"; }
 
 // A handle holds the size of its workspace.
-cublasStatus_t cublasCreate(cublasHandle_t* handle) { return *handle = (cublasHandle_t) new size_t(0), ok; }
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  return *handle = (cublasHandle_t) new size_t(0), ok;
+}
 cublasStatus_t cublasDestroy(cublasHandle_t handle) { return delete &as<size_t>(handle), ok; }
-cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t) { return as<size_t>(handle) = 0, ok; }
-cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void*, size_t size) { return as<size_t>(handle) = size, ok; }
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t) {
+  return as<size_t>(handle) = 0, ok;
+}
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void*, size_t size) {
+  return as<size_t>(handle) = size, ok;
+}
 const char* cublasGetStatusString(cublasStatus_t) { return "a library error"; }
 
-cublasStatus_t cublasGemmStridedBatchedEx(
-    cublasHandle_t handle, cublasOperation_t ta, cublasOperation_t tb, int m, int n, int k,
-    const void* alpha, const void* a, cudaDataType a_type, int lda, long long stride_a,
-    const void* b, cudaDataType b_type, int ldb, long long stride_b, const void* beta, void* c,
-    cudaDataType c_type, int ldc, long long stride_c, int batch, cublasComputeType_t compute,
-    cublasGemmAlgo_t algo) {
-  std::printf("ran gemm_ex %d compute %d workspace %zu\n", int(algo), int(compute), as<size_t>(handle));
-  return multiply({compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F, ta, tb}, alpha,
-                  a, {a_type, ta ? k : m, ta ? m : k, lda, batch, stride_a},
-                  b, {b_type, tb ? n : k, tb ? k : n, ldb, batch, stride_b}, beta,
-                  c, {c_type, m, n, ldc, batch, stride_c});
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t ta,
+                                          cublasOperation_t tb, int m, int n, int k,
+                                          const void* alpha, const void* a, cudaDataType a_type,
+                                          int lda, long long stride_a, const void* b,
+                                          cudaDataType b_type, int ldb, long long stride_b,
+                                          const void* beta, void* c, cudaDataType c_type, int ldc,
+                                          long long stride_c, int batch,
+                                          cublasComputeType_t compute, cublasGemmAlgo_t algo) {
+  std::printf("ran gemm_ex %d compute %d workspace %zu\n", int(algo), int(compute),
+              as<size_t>(handle));
+  return multiply({compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F, ta, tb}, alpha, a,
+                  {a_type, ta ? k : m, ta ? m : k, lda, batch, stride_a}, b,
+                  {b_type, tb ? n : k, tb ? k : n, ldb, batch, stride_b}, beta, c,
+                  {c_type, m, n, ldc, batch, stride_c});
 }
-cublasStatus_t cublasGemmEx(
-    cublasHandle_t handle, cublasOperation_t ta, cublasOperation_t tb, int m, int n, int k,
-    const void* alpha, const void* a, cudaDataType a_type, int lda, const void* b,
-    cudaDataType b_type, int ldb, const void* beta, void* c, cudaDataType c_type, int ldc,
-    cublasComputeType_t compute, cublasGemmAlgo_t algo) {
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t ta, cublasOperation_t tb,
+                            int m, int n, int k, const void* alpha, const void* a,
+                            cudaDataType a_type, int lda, const void* b, cudaDataType b_type,
+                            int ldb, const void* beta, void* c, cudaDataType c_type, int ldc,
+                            cublasComputeType_t compute, cublasGemmAlgo_t algo) {
   return cublasGemmStridedBatchedEx(handle, ta, tb, m, n, k, alpha, a, a_type, lda, 0, b, b_type,
                                     ldb, 0, beta, c, c_type, ldc, 0, 1, compute, algo);
 }
 
 size_t cublasLtGetVersion() { return std::atoi(setting("STANDIN_VERSION", "130100")); }
 const char* cublasLtGetStatusString(cublasStatus_t) { return "a library error"; }
-cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { return *handle = (cublasLtHandle_t) new int, ok; }
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  return *handle = (cublasLtHandle_t) new int, ok;
+}
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) { return delete &as<int>(handle), ok; }
 
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* desc, cublasComputeType_t, cudaDataType scale) {
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* desc, cublasComputeType_t,
+                                        cudaDataType scale) {
   return *desc = (cublasLtMatmulDesc_t) new Desc{scale, 0, 0}, ok;
 }
-cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t desc) { return delete &as<Desc>(desc), ok; }
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t desc, cublasLtMatmulDescAttributes_t what, const void* value, size_t size) {
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t desc) {
+  return delete &as<Desc>(desc), ok;
+}
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t desc,
+                                              cublasLtMatmulDescAttributes_t what,
+                                              const void* value, size_t size) {
   if (what == CUBLASLT_MATMUL_DESC_TRANSA) return take(as<Desc>(desc).transa, value, size);
   return what == CUBLASLT_MATMUL_DESC_TRANSB ? take(as<Desc>(desc).transb, value, size) : invalid;
 }
 
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows, uint64_t cols, int64_t ld) {
-  return *layout = (cublasLtMatrixLayout_t) new Layout{type, int64_t(rows), int64_t(cols), ld, 1, 0}, ok;
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
+                                          uint64_t rows, uint64_t cols, int64_t ld) {
+  return *layout =
+             (cublasLtMatrixLayout_t) new Layout{type, int64_t(rows), int64_t(cols), ld, 1, 0},
+         ok;
 }
-cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return delete &as<Layout>(layout), ok; }
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t what, const void* value, size_t size) {
-  if (what == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return take(as<Layout>(layout).batch, value, size);
-  return what == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET ? take(as<Layout>(layout).stride, value, size) : invalid;
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
+  return delete &as<Layout>(layout), ok;
+}
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t what,
+                                                const void* value, size_t size) {
+  if (what == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)
+    return take(as<Layout>(layout).batch, value, size);
+  return what == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET
+             ? take(as<Layout>(layout).stride, value, size)
+             : invalid;
 }
 
-cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* wish) { return *wish = (cublasLtMatmulPreference_t) new Preference, ok; }
-cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t wish) { return delete &as<Preference>(wish), ok; }
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wish, cublasLtMatmulPreferenceAttributes_t what, const void* value, size_t size) {
-  if (what == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) return take(as<Preference>(wish).reductions, value, size);
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* wish) {
+  return *wish = (cublasLtMatmulPreference_t) new Preference, ok;
+}
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t wish) {
+  return delete &as<Preference>(wish), ok;
+}
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wish,
+                                                    cublasLtMatmulPreferenceAttributes_t what,
+                                                    const void* value, size_t size) {
+  if (what == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
+    return take(as<Preference>(wish).reductions, value, size);
   return size == (what == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4) ? ok : invalid;
 }
 
-cublasStatus_t cublasLtMatmulAlgoGetIds(cublasLtHandle_t, cublasComputeType_t, cudaDataType, cudaDataType, cudaDataType, cudaDataType, cudaDataType, int, int* ids, int* count) {
+cublasStatus_t cublasLtMatmulAlgoGetIds(cublasLtHandle_t, cublasComputeType_t, cudaDataType,
+                                        cudaDataType, cudaDataType, cudaDataType, cudaDataType, int,
+                                        int* ids, int* count) {
   return ids[0] = 66, *count = 1, ok;
 }
-cublasStatus_t cublasLtMatmulAlgoInit(cublasLtHandle_t, cublasComputeType_t, cudaDataType, cudaDataType, cudaDataType, cudaDataType, cudaDataType, int id, cublasLtMatmulAlgo_t* algo) {
+cublasStatus_t cublasLtMatmulAlgoInit(cublasLtHandle_t, cublasComputeType_t, cudaDataType,
+                                      cudaDataType, cudaDataType, cudaDataType, cudaDataType,
+                                      int id, cublasLtMatmulAlgo_t* algo) {
   return as<Algo>(algo) = {{id, 0, 1}}, ok;
 }
-cublasStatus_t cublasLtMatmulAlgoConfigSetAttribute(cublasLtMatmulAlgo_t* algo, cublasLtMatmulAlgoConfigAttributes_t what, const void* value, size_t size) {
-  return size == width(what) ? std::memcpy(&as<Algo>(algo).attribute[what], value, size), ok : invalid;
+cublasStatus_t cublasLtMatmulAlgoConfigSetAttribute(cublasLtMatmulAlgo_t* algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t what,
+                                                    const void* value, size_t size) {
+  return size == width(what) ? std::memcpy(&as<Algo>(algo).attribute[what], value, size),
+         ok                  : invalid;
 }
-cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algo, cublasLtMatmulAlgoConfigAttributes_t what, void* value, size_t size, size_t*) {
-  return size == width(what) ? std::memcpy(value, &as<Algo>(algo).attribute[what], size), ok : invalid;
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t what,
+                                                    void* value, size_t size, size_t*) {
+  return size == width(what) ? std::memcpy(value, &as<Algo>(algo).attribute[what], size),
+         ok                  : invalid;
 }
-cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t*, cublasLtMatmulAlgoCapAttributes_t what, void* value, size_t size, size_t* written) {
+cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t*,
+                                                 cublasLtMatmulAlgoCapAttributes_t what,
+                                                 void* value, size_t size, size_t* written) {
   const auto give = [&](std::initializer_list<uint32_t> words) {
     *written = 4 * words.size();
     if (size) std::copy(words.begin(), words.end(), (uint32_t*)value);
     return size == 0 || size == *written ? ok : invalid;
   };
-  if (what == CUBLASLT_ALGO_CAP_TILE_IDS) return give({CUBLASLT_MATMUL_TILE_64x64, CUBLASLT_MATMUL_TILE_128x64});
+  if (what == CUBLASLT_ALGO_CAP_TILE_IDS)
+    return give({CUBLASLT_MATMUL_TILE_64x64, CUBLASLT_MATMUL_TILE_128x64});
   if (what == CUBLASLT_ALGO_CAP_STAGES_IDS) return give({});
-  if (what == CUBLASLT_ALGO_CAP_REDUCTION_SCHEME_MASK) return give({CUBLASLT_REDUCTION_SCHEME_MASK});
+  if (what == CUBLASLT_ALGO_CAP_REDUCTION_SCHEME_MASK)
+    return give({CUBLASLT_REDUCTION_SCHEME_MASK});
   return give({what >= CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES ? 16u : 1u});
 }
-cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, const cublasLtMatmulAlgo_t* algo, cublasLtMatmulHeuristicResult_t* result) {
+cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t,
+                                       cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                       cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                       const cublasLtMatmulAlgo_t* algo,
+                                       cublasLtMatmulHeuristicResult_t* result) {
   result->state = ok, result->workspaceSize = workspace_needed(as<Algo>(algo));
   return as<Algo>(algo).attribute[0] == refused_algo ? CUBLAS_STATUS_NOT_SUPPORTED : ok;
 }
 // The first suggestion always splits K, so callers cannot lean on the mask alone.
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t wish, int, cublasLtMatmulHeuristicResult_t* results, int* count) {
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatmulPreference_t wish, int,
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* count) {
   as<Algo>(&results[0].algo) = {{66, 15, 4, int32_t(as<Preference>(wish).reductions)}};
   as<Algo>(&results[1].algo) = {{21, 5, 1}};
   return *count = 2, ok;
 }
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc, const void* alpha, const void* a, cublasLtMatrixLayout_t la, const void* b, cublasLtMatrixLayout_t lb, const void* beta, const void* c, cublasLtMatrixLayout_t, void* d, cublasLtMatrixLayout_t ld, const cublasLtMatmulAlgo_t* algo, void*, size_t workspace, cudaStream_t) {
-  if (c != d || as<Algo>(algo).attribute[0] == failing_algo || workspace < workspace_needed(as<Algo>(algo))) return invalid;
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc, const void* alpha,
+                              const void* a, cublasLtMatrixLayout_t la, const void* b,
+                              cublasLtMatrixLayout_t lb, const void* beta, const void* c,
+                              cublasLtMatrixLayout_t, void* d, cublasLtMatrixLayout_t ld,
+                              const cublasLtMatmulAlgo_t* algo, void*, size_t workspace,
+                              cudaStream_t) {
+  if (c != d || as<Algo>(algo).attribute[0] == failing_algo ||
+      workspace < workspace_needed(as<Algo>(algo)))
+    return invalid;
   std::printf("ran lt");
   for (const int value : as<Algo>(algo).attribute) std::printf(" %d", value);
   std::printf("\n");
-  return multiply(as<Desc>(desc), alpha, a, as<Layout>(la), b, as<Layout>(lb), beta, d, as<Layout>(ld));
+  return multiply(as<Desc>(desc), alpha, a, as<Layout>(la), b, as<Layout>(lb), beta, d,
+                  as<Layout>(ld));
 }
 
 }  // extern "C"

@@ -145,15 +145,18 @@ class Probes:
     def compare(self, p, call, expect):
         whole = contents(expect.output.size // p.out_dtype.size, p.out_dtype, expect.before)
         before = strided(whole[(call.c - expect.output.address) // p.out_dtype.size :], p.c)
-        truth = call.alpha * np.matmul(*factors(p, call))
-        if call.beta:
-            truth += call.beta * before.astype(np.float64)
         c = view(call.c, p.c, p.out_dtype)
-        got, rounded = c.astype(np.float64), truth.astype(c.dtype).astype(np.float64)
-        close = abs(got - truth) < expect.absolute + expect.relative * abs(truth)
-        wrong = ~(close | (got == rounded))
+        product = call.alpha * np.matmul(*factors(p, call))
+        old = call.beta * before.astype(np.float64) if call.beta else 0
+        got, truth = c.astype(np.float64), product + old
+
+        def rounded(x):
+            return x.astype(c.dtype).astype(np.float64)
+
+        close = abs(got - truth) < expect.absolute + expect.relative * (abs(product) + abs(old))
+        wrong = ~(close | (got == rounded(truth)) | (got == rounded(rounded(product) + old)))
         c[:] = before
-        return Mismatch(int(wrong.sum()), got[wrong][0], rounded[wrong][0]) if wrong.any() else None
+        return Mismatch(int(wrong.sum()), got[wrong][0], truth[wrong][0]) if wrong.any() else None
 
 
 class Blas:

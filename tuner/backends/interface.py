@@ -76,7 +76,11 @@ class Values(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    """What a finished product must equal. With no tolerance it is the true result, rounded once."""
+    """What a finished product must equal.
+
+    With no tolerance it is the true result, rounded once. Where beta is not zero, the product may
+    also be rounded before it is added.
+    """
 
     output: Span  # holds C, at `Arguments.c`
     before: Values | None  # what `output` was filled with

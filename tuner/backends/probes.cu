@@ -112,8 +112,8 @@ struct Sum {
   }
 };
 
-constexpr int SIDE = 16;          // a block is SIDE x SIDE threads
-constexpr int EACH = 4;           // a thread owns EACH x EACH outputs
+constexpr int SIDE = 16;  // a block is SIDE x SIDE threads
+constexpr int EACH = 4;   // a thread owns EACH x EACH outputs
 constexpr int TILE = SIDE * EACH;
 constexpr int DEPTH = 16;
 
@@ -129,6 +129,8 @@ __device__ void load(double (&tile)[DEPTH][TILE + 1], const IN::Stored* data, i6
   }
 }
 
+__device__ double rounded(double value) { return OUT::decode(OUT::encode(value)); }
+
 struct Report {
   u64 mismatches;
   double got, expected;
@@ -136,11 +138,11 @@ struct Report {
 
 // Computes the product again and compares as it goes, so the reference needs no memory.
 // C starts `first_c` elements into `output`, which was filled from `seed` and `limit`.
-extern "C" __global__ void compare(
-    const IN::Stored* a, const IN::Stored* b, OUT::Stored* output, i64 first_c, i64 m, i64 n, i64 k,
-    i64 batch, i64 transa, i64 transb, i64 lda, i64 ldb, i64 ldc, i64 stride_a, i64 stride_b,
-    i64 stride_c, i64 seed, i64 limit, double alpha, double beta, double absolute, double relative,
-    Report* report) {
+extern "C" __global__ void compare(const IN::Stored* a, const IN::Stored* b, OUT::Stored* output,
+                                   i64 first_c, i64 m, i64 n, i64 k, i64 batch, i64 transa,
+                                   i64 transb, i64 lda, i64 ldb, i64 ldc, i64 stride_a,
+                                   i64 stride_b, i64 stride_c, i64 seed, i64 limit, double alpha,
+                                   double beta, double absolute, double relative, Report* report) {
   __shared__ double a_tile[DEPTH][TILE + 1], b_tile[DEPTH][TILE + 1];
   const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE;
   const i64 tiles_m = (m + TILE - 1) / TILE, tiles_n = (n + TILE - 1) / TILE;
@@ -172,11 +174,13 @@ extern "C" __global__ void compare(
       if (row >= m || col >= n) continue;
       const i64 index = first_c + item * stride_c + col * ldc + row;
       const OUT::Stored before = OUT::encode(value_at(index, seed, limit));
-      double truth = alpha * (sums[i][j].high + sums[i][j].low);
-      if (beta != 0) truth += beta * OUT::decode(before);
-      const double rounded = OUT::decode(OUT::encode(truth)), value = OUT::decode(output[index]);
-      if (!(value == rounded || fabs(value - truth) < absolute + relative * fabs(truth))) {
-        ++mismatches, got = value, expected = rounded;
+      const double product = alpha * (sums[i][j].high + sums[i][j].low);
+      const double old = beta != 0 ? beta * OUT::decode(before) : 0, truth = product + old;
+      const double value = OUT::decode(output[index]);
+      // Hopper's kernels round the product and then add it to C, as a separate addition would.
+      const bool exact = value == rounded(truth) || value == rounded(rounded(product) + old);
+      if (!(exact || fabs(value - truth) < absolute + relative * (fabs(product) + fabs(old)))) {
+        ++mismatches, got = value, expected = rounded(truth);
       }
       output[index] = before;
     }

@@ -55,8 +55,8 @@ class CupyProbes:
 
     def _launch(self, kernel: Any, *arguments: float) -> None:
         # CuPy passes a Python int as 64 bits, and a float as a double.
-        with device_faults():
-            kernel(self._grid, (_THREADS,), arguments, stream=self._stream)
+        with device_faults(), self._stream:
+            kernel(self._grid, (_THREADS,), arguments)
 
     def _kernel(self, name: str, dtype: DType = DType.FP32, out: DType = DType.FP32) -> Any:
         key = name, dtype.storage, out.storage

@@ -26,7 +26,7 @@ Cublas = Annotated[
     str | None,
     typer.Option(
         metavar="PATH",
-        help="The cuBLAS that your application links: the library, its folder, or 'torch'.",
+        help="The cuBLAS that your application links: the library, its folder, torch or cupy.",
     ),
 ]
 GENERATED = Path("generated")

@@ -21,8 +21,6 @@ ROUND_US = 1500
 MAX_SCREEN_LAUNCHES = 16
 # A plan whose first replay is this far behind the best gets no second.
 HOPELESS = 1.7
-# Below 1, so that thousands of launches do not overflow the output.
-TIMING_BETA = 0.5
 
 
 @contextmanager
@@ -118,7 +116,7 @@ class Bench:
     def _record(self, plan: Plan, launches: int) -> Recording:
         def launch() -> None:
             for i in range(launches):
-                self.gemm.launch(plan, self._operands.arguments(1, TIMING_BETA, i))
+                self.gemm.launch(plan, self._operands.arguments(alpha=1, beta=1, launch=i))
 
         return self._backend.device.record(launch)
 

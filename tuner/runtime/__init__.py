@@ -1,6 +1,7 @@
 """Runs a generated Python table on CuPy arrays or PyTorch tensors."""
 
 import threading
+import warnings
 import weakref
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,6 +41,8 @@ class Runtime:
         self._layers = module.linear_layers
         self._device = backend.device
         self._dispatcher = Dispatcher(module, backend, mode)
+        if mode == "prefer" and not self.match():
+            warnings.warn(f"every call takes the default: {self.match().reason}", stacklevel=2)
         self._routes: dict[tuple[object, ...], Route] = {}
         self._workspaces: dict[int, int] = {}
         self._latest = Explanation(None, "nothing has run")

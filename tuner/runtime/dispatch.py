@@ -61,7 +61,7 @@ class Dispatcher:
         self._rows: dict[Problem, list[Any]] = {}
         for row in self.match.table.rows if self.match else ():
             self._rows.setdefault(without_idle_strides(_problem(row)), []).append(row)
-        # The default goes wrong in how it splits K, so the fault follows K to other problems.
+        # The default goes wrong in how it splits K, so the same weights are at risk elsewhere.
         rows = (row for table in module.tables for row in table.rows)
         self._suspects = {_fault_key(_problem(row)) for row in rows if row.default_is_wrong}
 
@@ -95,7 +95,7 @@ class Dispatcher:
         if _fault_key(route.problem) not in self._suspects:
             route.gemm.launch(DEFAULT, call)
             return Explanation(None, f"{reason}; the default ran")
-        trouble = "the default was found wrong at this K"
+        trouble = "the default was found wrong for these weights"
         if not (plan := route.gemm.unsplit(alignment)):
             raise TunerError(f"{route.problem}: {reason}; {trouble}, and every plan splits K")
         route.gemm.launch(plan, call)
@@ -146,5 +146,5 @@ def _plan(row: Any) -> Plan:
     return DEFAULT
 
 
-def _fault_key(problem: Problem) -> tuple[DType, DType, int]:
-    return problem.dtype, problem.out_dtype, problem.k
+def _fault_key(problem: Problem) -> tuple[DType, DType, int, int]:
+    return problem.dtype, problem.out_dtype, problem.m, problem.k

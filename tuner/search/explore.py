@@ -110,7 +110,9 @@ class Explorer:
             if predict_us(self.problem, self.card, tile, plan.split_k, size) <= limit
         ]
         options = range(family.options) if family.options <= FEW_OPTIONS else [plan.option]
-        for cluster, option in product(clusters if plan.cluster else [0], options):
+        # A family that accepts every shape, even 1 x 15, ignores the attribute.
+        ignored = all(self.space.accepts(replace(plan, cluster=x)) for x in (0, *family.clusters))
+        for cluster, option in product([plan.cluster] if ignored else clusters, options):
             yield replace(plan, cluster=cluster, option=option)
 
     def _splits(self, plan: Lt, family: Family) -> Iterator[Lt]:

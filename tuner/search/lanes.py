@@ -58,7 +58,7 @@ def _walk(
         ranked += sorted(costs)[:SPLITS_PER_TILE]
 
     # No capability says whether a family wants a cluster shape, so both are tried until one fits.
-    clusters = [id_ for id_, size in family.clusters.items() if size == (1, 1)] + [0]
+    clusters = [0] + [id_ for id_, size in family.clusters.items() if size == (1, 1)]
     options = range(min(family.options, MAX_OPTIONS))
     refusals = 0
     for (predicted, tile, split_k), stages in product(sorted(ranked), family.stages):

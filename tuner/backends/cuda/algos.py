@@ -31,13 +31,14 @@ TILES = _sizes(lt.MatmulTile)
 CLUSTERS = _sizes(lt.ClusterShape)
 
 
-def configure(algo: Any, plan: Lt) -> None:
-    """Sets everything but the id, which `cublasLtMatmulAlgoInit` has set."""
+def configure(algo: Any, plan: Lt, now: Lt | None = None) -> None:
+    """Sets all but the id, which `cublasLtMatmulAlgoInit` has set, and what holds `now`."""
     for attribute, (name, ctype) in enumerate(_ATTRIBUTES[1:], start=1):
-        value = ctype(getattr(plan, name))
-        lt.matmul_algo_config_set_attribute(
-            algo, attribute, ctypes.addressof(value), ctypes.sizeof(value)
-        )
+        if now is None or getattr(now, name) != getattr(plan, name):
+            value = ctype(getattr(plan, name))
+            lt.matmul_algo_config_set_attribute(
+                algo, attribute, ctypes.addressof(value), ctypes.sizeof(value)
+            )
 
 
 def plan_of(algo: Any) -> Lt:

@@ -66,6 +66,8 @@ class CublasGemm:
         self._scalar = ctypes.c_double if p.dtype is DType.FP64 else ctypes.c_float
         self._types = self._compute, self._scale, self._in, self._in, self._out, self._out
         self._algos: dict[Lt, Any] = {}
+        self._drafts: dict[int, tuple[Any, Lt]] = {}
+        self._check_result = lt.MatmulHeuristicResult()
 
         self._cleanup = ExitStack()
         self._desc = lt.matmul_desc_create(self._compute, self._scale)
@@ -101,9 +103,13 @@ class CublasGemm:
         return families
 
     def accepts(self, plan: Lt) -> bool:
-        result = lt.MatmulHeuristicResult()
+        # A search asks thousands of times about plans that differ little, so one draft is edited.
+        result = self._check_result
         try:
-            lt.matmul_algo_check(*self._description, self._build(plan), result)
+            draft, now = self._drafts.pop(plan.algo, None) or (self._blank(plan.algo), None)
+            algos.configure(draft, plan, now)
+            self._drafts[plan.algo] = draft, plan
+            lt.matmul_algo_check(*self._description, draft, result)
         except lt.cuBLASLtError:
             return False
         return bool(result.state == 0 and result.workspace_size <= self._workspace_bytes)
@@ -181,13 +187,10 @@ class CublasGemm:
 
     def _algo(self, plan: Lt) -> Any:
         if plan not in self._algos:
-            self._algos[plan] = self._build(plan)
+            algo = self._blank(plan.algo)
+            algos.configure(algo, plan)
+            self._algos[plan] = algo
         return self._algos[plan]
-
-    def _build(self, plan: Lt) -> Any:
-        algo = self._blank(plan.algo)
-        algos.configure(algo, plan)
-        return algo
 
     def _blank(self, algo_id: int) -> Any:
         algo = lt.MatmulAlgo()

@@ -19,11 +19,11 @@ _LIBRARY_FOLDERS = (".", "lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
 def load_cublas(choice: str | Path | None, newest_major: int) -> Path:
     """Loads cuBLAS and cuBLASLt for the whole process, and returns the path of the former.
 
-    `choice` is a library, its folder, a toolkit, or `torch`. With none, the order is: the one
-    that this process has loaded, an installed toolkit's, then a downloaded one.
+    `choice` is a library, its folder, a toolkit, `torch` or `cupy`. With none, the order is: the
+    one that this process has loaded, an installed toolkit's, then a downloaded one.
     """
-    if str(choice) == "torch":
-        choice = _torch_library()
+    if choice in ("torch", "cupy"):
+        choice = _loaded_by(str(choice))
     wanted = _chosen(Path(choice)) if choice else None
     loaded = _loaded()
     if wanted and loaded and wanted.parent != loaded.parent:
@@ -106,12 +106,13 @@ def _loaded() -> Path | None:
     return next((cublas for path in paths if (cublas := _cublas_beside(path))), None)
 
 
-def _torch_library() -> Path:
+def _loaded_by(package: str) -> Path:
+    """PyTorch and CuPy each load a cuBLAS when they are imported."""
     try:
-        import_module("torch")
+        import_module(package)
     except ImportError as error:
-        reason = f"cannot use PyTorch's cuBLAS: {error}"
-        raise InputError(f"{reason}; run in the environment that has PyTorch") from error
+        reason = f"cannot use the cuBLAS of {package}: {error}"
+        raise InputError(f"{reason}; run in the environment that has it") from error
     if not (path := _loaded()):
-        raise InputError("this build of PyTorch does not load cuBLAS 12 or 13")
+        raise InputError(f"this build of {package} does not load cuBLAS 12 or 13")
     return path

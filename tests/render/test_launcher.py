@@ -1,0 +1,117 @@
+"""gemm_tuned.hpp, compiled against real headers and run on a stand-in cuBLAS."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests import cpp
+from tests.standins.library import FAST, SPLIT
+from tests.standins.results import generate, make_result
+from tuner.plan import DEFAULT, Classic, Lt
+
+EVERY_ATTRIBUTE = Lt(
+    algo=66,
+    tile=312,
+    split_k=3,
+    reduction=2,
+    swizzle=1,
+    option=5,
+    stages=35,
+    inner_shape=4,
+    cluster=7,
+)
+PLANS = {
+    "plain": EVERY_ATTRIBUTE,
+    "odd": DEFAULT,
+    "tensor": Classic(algo=104),
+    "heads": Lt(algo=7),  # the stand-in's check refuses this one,
+    "shared": Lt(algo=8),  # and this one fails when it is launched
+    "tail": SPLIT,
+}
+PLAIN = "gemm_ex -1 compute 68 workspace 33554432"
+UNSPLIT = "lt 21 5 1 0 0 0 0 0 0"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    def result_of(call):
+        plan = PLANS.get(call.layer, FAST)
+        return make_result(call.problem, plan, default_is_wrong=call.layer == "tail")
+
+    folder = tmp_path_factory.mktemp("launcher")
+    generate(cpp.ROOT / "tests/awkward.yaml", folder, result_of)
+    other = folder / "other.yaml"
+    other.write_text("- {name: small, in_features: 2, out_features: 3, tokens: 1, dtype: fp32}")
+    generate(other, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def build(folder, standin_cuda):
+    def build(name):
+        cuda = replace(cpp.toolkit(13), libraries=[standin_cuda])
+        flags = "-fsanitize=address,undefined", "-fno-sanitize-recover", "-I", folder
+        source = cpp.HERE / f"{name}.cpp"
+        cpp.gxx(*flags, *cuda.compile_flags, source, "-o", folder / name, *cuda.link_flags)
+        return folder / name
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def drive(build):
+    program = build("drive")
+
+    def drive(*flags, **environment):
+        rows = cpp.outcomes(cpp.run(program, *flags, **environment))
+        assert len(rows) == 15 and {row[2] for row in rows} == {"right"}
+        return {layer: (status, why, ran) for layer, status, _, why, ran in rows}
+
+    return drive
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_it_compiles_and_links_against_real_cublas(folder, tmp_path, major):
+    cuda = cpp.toolkit(major)
+    (tmp_path / "twice.cpp").write_text('#include "gemm_tuned.hpp"\n' * 2)
+    sources = cpp.HERE / "drive.cpp", tmp_path / "twice.cpp"
+    flags = "-O2", "-DREAL_GPU", "-I", folder, *cuda.compile_flags
+    cpp.gxx(*flags, *sources, "-o", tmp_path / "drive", *cuda.link_flags)
+
+
+def test_each_kind_of_plan_reaches_the_library(drive):
+    ran = {layer: outcome[2] for layer, outcome in drive().items()}
+    assert ran["plain"] == "lt 66 312 3 2 1 5 35 4 7"
+    assert ran["tensor"] == "gemm_ex 104 compute 77 workspace 33554432"
+    assert ran["odd"] == ran["heads"] == ran["shared"] == PLAIN
+    assert ran["tail"] == "lt 66 15 2 2 0 0 0 0 2"
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "reason"),
+    [
+        ([], {"STANDIN_VERSION": 130200}, "cuBLAS 13.2.0; tuned for Stand-in GPU"),
+        ([], {"STANDIN_DEVICE": "NVIDIA H200"}, "no table for NVIDIA H200 (sm_90, 132 SMs)"),
+        (["offset=1"], {}, "a pointer is misaligned"),
+        (["off"], {}, "the mode is off"),
+    ],
+)
+def test_a_miss_takes_the_default_and_says_why(drive, flags, environment, reason):
+    outcomes = drive(*flags, **environment)
+    status, why, ran = outcomes["plain"]
+    assert (status, ran) == ("ok", PLAIN) and reason in why
+    assert outcomes["tail"][2] == UNSPLIT and "K is not split" in outcomes["tail"][1]
+    assert drive(*flags, "require", **environment)["plain"][2] == (
+        PLAIN if "off" in flags else None
+    )
+
+
+def test_a_borrowed_workspace_serves_the_plans_that_fit(drive):
+    outcomes = drive("workspace=1024")
+    assert outcomes["sliced"][2].startswith("lt 66 18")
+    assert "too small" in outcomes["plain"][1]
+    assert outcomes["plain"][2] == "gemm_ex -1 compute 68 workspace 1024"
+
+
+def test_the_rest_of_the_interface(build):
+    assert cpp.run(build("calls")).count("ran lt") == 3

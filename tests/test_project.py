@@ -1,0 +1,72 @@
+"""The Makefile, the wheel and the examples, used as the README says."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests import cpp
+
+GENERATED = cpp.ROOT / "generated"
+
+
+def make(*arguments, **environment):
+    command = ["make", "-s", "-C", cpp.ROOT, f"PYTHON={sys.executable}", *arguments]
+    environment = os.environ | {"MAKEFLAGS": ""} | {k: str(v) for k, v in environment.items()}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_make_tune_with_no_gpu_renders_the_stored_results(standin_cuda, tmp_path):
+    shutil.copytree(GENERATED / "results", tmp_path / "results")
+    done = make("tune", f"OUT={tmp_path}", LD_LIBRARY_PATH=standin_cuda, STANDIN_INIT=100)
+    assert done.returncode == 0 and "nothing is measured" in done.stderr
+    assert (tmp_path / "bert_base.hpp").read_bytes() == (GENERATED / "bert_base.hpp").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("status", "flags", "reason"),
+    [(100, ["REQUIRE_GPU=1"], "there is no GPU"), (803, [], "driver is broken")],
+)
+def test_make_tune_fails(standin_cuda, tmp_path, status, flags, reason):
+    done = make(
+        "tune", f"OUT={tmp_path}", *flags, LD_LIBRARY_PATH=standin_cuda, STANDIN_INIT=status
+    )
+    assert done.returncode != 0 and reason in done.stderr and not [*tmp_path.iterdir()]
+
+
+def test_the_wheel_renders_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for name in ("tuner", "templates"):
+        shutil.copytree(cpp.ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(cpp.ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('.')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    with zipfile.ZipFile(next(source.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    packaged = {path.relative_to(site) for path in site.glob("tuner/**/*.*")}
+    assert {path.relative_to(source) for path in source.glob("tuner/**/*.[pc][yu]")} <= packaged
+
+    render = f"import sys; sys.path.insert(0, {str(site)!r}); from tuner.cli import main; main()"
+    arguments = "render", cpp.ROOT / "configs/gpt2.yaml", "--out", GENERATED, "--check"
+    cpp.run(sys.executable, "-c", render, *arguments)
+
+
+def test_only_the_sweep_and_the_runtime_need_gpu_packages():
+    imports = "import sys, tuner, tuner.cli.tuning, tuner.cli.verifying; print(*sys.modules)"
+    loaded = cpp.run(sys.executable, "-c", imports, PYTHONPATH=os.pathsep.join(sys.path)).split()
+    assert "tuner.sweep" in loaded and not {"cupy", "nvmath", "torch", "numpy"} & set(loaded)
+
+
+def test_the_table_example_needs_no_cuda(tmp_path):
+    cpp.gxx("-I", GENERATED, cpp.ROOT / "examples/read_table.cpp", "-o", tmp_path / "example")
+    assert "bert_qkv on NVIDIA H100" in cpp.run(tmp_path / "example")
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_the_layer_example_builds(tmp_path, major):
+    cuda, source = cpp.toolkit(major), cpp.ROOT / "examples/transformer_layer.cpp"
+    cpp.gxx("-I", GENERATED, *cuda.compile_flags, source, "-o", tmp_path / "x", *cuda.link_flags)
