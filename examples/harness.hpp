@@ -35,7 +35,7 @@ struct Buffer {
 // Row-major, and uniform in [-1, 1]. A prime number of values repeats, which is quick to make.
 struct Matrix : Buffer<__nv_bfloat16> {
   std::size_t rows, cols;
-  std::vector<__nv_bfloat16> values{1000003};
+  std::vector<__nv_bfloat16> values = std::vector<__nv_bfloat16>(1000003);
 
   Matrix(std::size_t rows, std::size_t cols, std::size_t copies = 1)
       : Buffer(rows * cols * copies), rows(rows), cols(cols) {
