@@ -39,17 +39,15 @@ constexpr std::optional<Type> type_of() {
 
 constexpr Type storage(Type type) { return type == Type::tf32 ? Type::fp32 : type; }
 
-constexpr std::size_t size_of(Type type) {
-  return type == Type::fp64 ? 8 : storage(type) == Type::fp32 ? 4 : 2;
-}
+constexpr bool is_16_bit(Type type) { return type == Type::fp16 || type == Type::bf16; }
 
-// Another library's number types can only be checked by size, and void not at all.
+// Another library's 16-bit types can only be checked by size, and void not at all.
 template <class T>
 constexpr bool holds(Type type) {
   if constexpr (std::is_void_v<T>) {
     return true;
   } else {
-    return type_of<T>() ? type_of<T>() == storage(type) : sizeof(T) == size_of(type);
+    return type_of<T>() ? type_of<T>() == storage(type) : sizeof(T) == 2 && is_16_bit(type);
   }
 }
 
@@ -59,6 +57,11 @@ constexpr char canonical_op(char op) {
 }
 
 constexpr bool is_empty(const Problem& p) { return p.m == 0 || p.n == 0 || p.batch == 0; }
+
+constexpr bool outputs_overlap(const Problem& p) {
+  const bool one_after_another = p.stride_c >= (p.n - 1) * p.ldc + p.m;
+  return !one_after_another && !(p.stride_c >= p.m && p.stride_c <= (p.ldc - p.m) / (p.batch - 1));
+}
 
 inline const char* flaw(const Call& call) {
   const Problem& p = call.problem;
@@ -72,6 +75,8 @@ inline const char* flaw(const Call& call) {
     return "a leading dimension is smaller than its matrix";
   }
   if (!call.c || (p.k > 0 && (!call.a || !call.b))) return "a pointer is null";
+  if (call.c == call.a || call.c == call.b) return "the output is also an input";
+  if (p.batch > 1 && outputs_overlap(p)) return "stride_c makes the outputs overlap";
   return nullptr;
 }
 
@@ -112,18 +117,15 @@ Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::i
     std::swap(transa, transb), std::swap(m, n), std::swap(a, b), std::swap(lda, ldb);
   }
   const Type in = options.tf32 && std::is_same_v<In, float> ? Type::tf32 : *type_of<In>();
-  Request made =
-      request({in, *type_of<Out>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch}, alpha,
-              a, b, beta, c);
-  Problem& p = made.call.problem;
-  if (!made.error && p.batch > 1) {
-    const auto& stride_a = options.row_major ? options.stride_b : options.stride_a;
-    const auto& stride_b = options.row_major ? options.stride_a : options.stride_b;
-    p.stride_a = stride_a.value_or(lda * (p.transa == 'N' ? k : m));
-    p.stride_b = stride_b.value_or(ldb * (p.transb == 'N' ? n : k));
-    p.stride_c = options.stride_c.value_or(ldc * n);
-  }
-  return made;
+  // Unsigned, so that sizes too large to be valid wrap round, and are refused with the rest.
+  const auto packed = [](std::uint64_t ld, std::uint64_t cols) { return std::int64_t(ld * cols); };
+  const auto& stride_a = options.row_major ? options.stride_b : options.stride_a;
+  const auto& stride_b = options.row_major ? options.stride_a : options.stride_b;
+  Problem p{in, *type_of<Out>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch};
+  p.stride_a = stride_a.value_or(packed(lda, canonical_op(transa) == 'N' ? k : m));
+  p.stride_b = stride_b.value_or(packed(ldb, canonical_op(transb) == 'N' ? n : k));
+  p.stride_c = options.stride_c.value_or(packed(ldc, n));
+  return request(p, alpha, a, b, beta, c);
 }
 
 struct ProblemHash {

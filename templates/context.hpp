@@ -11,7 +11,7 @@ inline namespace v1 {
 enum class Mode {
   prefer,   // runs the default
   require,  // runs nothing, and returns Code::not_tuned
-  off,      // every call runs the default
+  off,      // every call is a miss, and runs the default
 };
 
 enum class Code { ok, bad_argument, not_tuned, no_safe_plan, library_error };
@@ -52,7 +52,7 @@ class Context {
       : stream_(stream),
         mode_(options.mode),
         borrowed_(options.workspace != nullptr),
-        workspace_{options.workspace, borrowed_ ? options.workspace_bytes : 0},
+        workspace_{options.workspace, options.workspace_bytes},
         first_(tables) {
     status_ = open();
     if (status_) status_ = add(tables);
@@ -180,6 +180,9 @@ class Context {
   }
 
   Status open() {
+    if (!borrowed_ && workspace_.bytes != 0) {
+      return {Code::bad_argument, "workspace_bytes is the size of `workspace`, which is null"};
+    }
     if (reinterpret_cast<std::uintptr_t>(workspace_.data) % 256 != 0) {
       return {Code::bad_argument, "the workspace is not aligned to 256 bytes"};
     }

@@ -73,10 +73,17 @@ struct Span {
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
 };
 
+// The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
+struct ClassicIds {
+  const char* layer;
+  std::array<int, 3> ids;
+};
+
 // A config's results for one target.
 struct Table {
   Target target;
   Span<Row> rows;
+  Span<ClassicIds> classic = {};
 };
 
 struct Tables : Span<Table> {

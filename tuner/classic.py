@@ -3,8 +3,9 @@
 import operator
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self, SupportsIndex
+from typing import Self, SupportsIndex
 
 from tuner import backends
 from tuner.dtypes import parse_dtype
@@ -19,7 +20,8 @@ from tuner.target import Conditions
 WARM_UPS = 5
 
 
-class Tuned(NamedTuple):
+@dataclass(frozen=True)
+class Tuned:
     """The outcome of the full search for one pass."""
 
     plan: str
@@ -88,7 +90,7 @@ class StridedGemmTest:
         self._require_open()
         if effort not in list(Effort):
             raise InputError(f"effort must be one of {', '.join(Effort)}, not {effort!r}")
-        if budget is not None and not budget > 0:
+        if budget is not None and not (isinstance(budget, int | float) and budget > 0):
             raise InputError(f"budget must be a positive number of seconds, not {budget!r}")
         return tuple(
             _tuned(

@@ -1,6 +1,6 @@
 """A config once it is read: named layers, and the problems that each gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tuner.dtypes import DType
@@ -70,6 +70,7 @@ class Model:
     conditions: Conditions
     targets: tuple[str, ...] | None
     layers: tuple[Layer, ...]
+    warnings: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def calls(self) -> list[Call]:

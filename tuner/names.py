@@ -21,7 +21,12 @@ _MACROS = """
 _OURS = "find gemm_tuned kernels linear_layers std tables targets workspace_bytes"
 _RESERVED = frozenset(f"{_CPP_KEYWORDS} {_MACROS} {_OURS}".split())
 # A namespace cannot share its name with a global function or type of C or CUDA.
-_GLOBALS = "abs div exp half index log main rand read remove round signal system time y0 y1"
+_GLOBALS = """
+    abs access alarm clock dim3 div erf exp float2 float4 free gamma half half2 index int2 int4
+    link log log2 main max min pipe pow rand random read remove rename round select signal sleep
+    sync system tan tanh time trunc wait write y0 y1
+"""
+_FILES = ("gemm_tuned", "results", "tuner")
 
 
 def identifier(name: str) -> str:
@@ -35,5 +40,5 @@ def identifier(name: str) -> str:
 def module_name(name: str) -> str:
     """An identifier that can also name a global namespace and a Python module."""
     word = identifier(name)
-    taken = keyword.iskeyword(word) or word in _GLOBALS.split() or word in ("results", "tuner")
+    taken = keyword.iskeyword(word) or word in _GLOBALS.split() or word.lower() in _FILES
     return f"{word}_" if taken else word

@@ -59,6 +59,7 @@ class Result:
     problem: Problem
     conditions: Conditions
     effort: Effort
+    cut_short: bool = False  # a budget ended the search early
     plans_tried: int
     winner: Timing
     default: Timing

@@ -67,6 +67,7 @@ def sweep(
         )
         # The seeds follow the ranking, in case time ran out before any right plan was screened.
         ranking = list(dict.fromkeys([*explorer.explore(seeds, effort), *seeds]))
+        cut_short = explorer.out_of_time()
 
         winner, fresh = contest.race(ranking, stored)
         others = [plan for plan in standings(fresh) if plan not in (winner, DEFAULT)]
@@ -75,6 +76,7 @@ def sweep(
             problem=problem,
             conditions=conditions,
             effort=effort,
+            cut_short=cut_short,
             plans_tried=len(explorer.times),
             winner=timing,
             default=contest.timing(DEFAULT, fresh, with_kernels=True),

@@ -186,3 +186,25 @@ def test_verify(command, config, use_backend, library, code, status):
     assert done.code == code and {problem["status"] for problem in report["problems"]} == {status}
     assert (report["speedup"].get("default") == 1.25) == (status == "ok")
     assert status in command("verify", config).out
+
+
+def test_a_search_that_a_budget_cut_short_is_redone_without_one(command, config, use_backend):
+    use_backend()
+    assert "measured 3" in command("tune", config, "--budget", "1e-9").err
+    assert "measured 0" in command("tune", config, "--budget", "1e-9").err
+    assert command("tune", config).out.count("replaced") == 3
+    command("tune", config, "--retune", "--effort", "quick", "--budget", "1e-9")
+    assert "measured 0" in command("tune", config, "--effort", "normal").err
+
+
+def test_a_file_of_the_users_is_never_replaced(command, config, tmp_path):
+    (tmp_path / "model.py").write_text("mine")
+    done = command("render", config, "--out", ".", "--allow-untuned")
+    assert done.code == 2 and (tmp_path / "model.py").read_text() == "mine"
+    assert not (tmp_path / "model.hpp").exists()
+
+
+def test_a_default_that_applies_to_nothing_is_warned_of(command, write_config):
+    path = write_config("dtype: bf16\ntokens: 4\nstride_a: 0\nlayers: [{m: 1, n: 1, k: 1}]")
+    warnings = [line for line in command("shapes", path).err.splitlines() if "warning" in line]
+    assert [line.split(": ")[2] for line in warnings] == ["stride_a", "tokens"]

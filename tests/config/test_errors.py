@@ -74,6 +74,9 @@ def test_a_bad_entry_is_named_by_line_key_and_fix(write_config, entry, expected)
         (f"workspace: lots\nlayers: [{{{GEMM}}}]", ":1: workspace: 'lots' is not a size"),
         (f"tokens: 1..9\nlayers: [{{{GEMM}}}]", ":1: tokens: ranges"),
         (f"lda: 2\nlayers:\n- {{{GEMM}}}", ":1: lda: for the layer on line 3, 2 is too small"),
+        (f"workspace: 32\nlayers: [{{{GEMM}}}]", ":1: workspace: '32' needs a unit"),
+        (r'- {m: "\U99999999"}', " is not YAML"),
+        (r'- {"\ud800": 1}', ":1: a key must be a plain word"),
         ("&a [*a]", ":1: nested too deeply, or an alias refers to itself"),
     ],
 )

@@ -46,7 +46,15 @@ int main() {
   assert(refused(ctx.gemm('X', 'N', 1, 1, 1, 1, a, 1, b, 1, 0, c, 1)));
   assert(refused(ctx.gemm('N', 'N', 2, 1, 1, 1, a, 1, b, 1, 0, c, 2)));
 
+  assert(refused(ctx.linear(other::small, 1, x, w, x)));
+  assert(refused(ctx.linear(other::small, 1, reinterpret_cast<const int*>(x), w, y)));
+  Problem batched = other::small.problem(1);
+  batched.batch = 2;
+  assert(refused(ctx.gemm(batched, 1, w, x, 0, y)));
+
   ContextOptions borrowed;
+  borrowed.workspace_bytes = 4;
+  assert(refused(Context(nullptr, model::tables, borrowed).status()));
   borrowed.workspace = a + 1, borrowed.workspace_bytes = 4;
   Context broken(nullptr, model::tables, borrowed);
   assert(refused(broken.status()) && refused(broken.linear(other::small, 1, x, w, y)));

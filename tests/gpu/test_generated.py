@@ -79,7 +79,7 @@ def test_runtime_gemm_on_every_row(tuned, import_file, offset):
             rt.gemm(p.transa, p.transb, 2, gpu_a, gpu_b, beta, gpu_c, tf32=p.dtype == "tf32")
             expected = 2 * apply(p.transa, a) @ apply(p.transb, b) + beta * c.astype(np.float64)
             assert np.array_equal(gpu_c.get(), expected.astype(c.dtype)), call
-            assert bool(rt.explain()) == (offset == 0), (call, rt.explain())
+            assert bool(rt.last_call()) == (offset == 0), (call, rt.last_call())
 
 
 def test_runtime_linear_on_cupy(tuned, import_file):
@@ -102,4 +102,4 @@ def test_runtime_first_call_inside_a_torch_graph(tuned, import_file, tokens):
             y = rt.linear("plain", x, w)
         graph.replay()
         assert torch.equal(y.cpu(), (x.cpu().float() @ w.cpu().float().T).bfloat16())
-        assert bool(rt.explain()) == (tokens == 24)
+        assert bool(rt.last_call()) == (tokens == 24)

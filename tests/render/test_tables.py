@@ -1,7 +1,7 @@
 """NAME.hpp and NAME.py, compiled and imported."""
 
 import sys
-from dataclasses import replace
+from dataclasses import asdict, astuple, replace
 
 import pytest
 
@@ -37,7 +37,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
     for index, table in enumerate(module.tables):
         for call in model.calls:
             p, result = call.problem, varied(call)
-            problem = module.Problem(**{name: getattr(p, name) for name in module.Problem._fields})
+            problem = module.Problem(**asdict(p))
             row = module.find(table, problem)
             assert row is module.find(table, call.layer, call.tokens or 0, call.pass_)
             assert row.plan == module.Plan(**vars(result.winner.plan))
@@ -45,10 +45,10 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
 
             for ask in (
                 problem,
-                problem._replace(ldc=p.ldc + 1),
-                problem._replace(accumulate=True),
+                replace(problem, ldc=p.ldc + 1),
+                replace(problem, accumulate=True),
             ):
-                sizes = ", ".join(str(value).lower() for value in ask[4:])
+                sizes = ", ".join(str(value).lower() for value in astuple(ask)[4:])
                 head = f"Type::{p.dtype}, Type::{p.out_dtype}, '{p.transa}', '{p.transb}'"
                 lines.append(
                     f"show(model::find(model::tables[{index}], Problem{{{head}, {sizes}}}));"
@@ -59,7 +59,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
                 lines.append(f"show(model::find(model::tables[{index}], {ask}));")
                 expected.append(module.find(table, call.layer, tokens, call.pass_))
 
-    fields = " << ' ' << ".join(f"r->plan.{name}" for name in module.Plan._fields[1:])
+    fields = " << ' ' << ".join(f"r->plan.{name}" for name in [*asdict(module.Plan("lt"))][1:])
     printed = run_cpp(
         tmp_path,
         f"""#include "model.hpp"
@@ -75,7 +75,13 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
 
     def show(row):
         kind = ("default", "classic", "lt").index(row.plan.kind)
-        words = row.layer, PASSES.index(row.pass_), int(row.default_is_wrong), kind, *row.plan[1:]
+        words = (
+            row.layer,
+            PASSES.index(row.pass_),
+            int(row.default_is_wrong),
+            kind,
+            *astuple(row.plan)[1:],
+        )
         return " ".join(map(str, words))
 
     assert None in expected
@@ -98,6 +104,7 @@ def test_headers_stand_alone_twice_together_and_in_two_units(tmp_path, write_con
         static_assert(here::classic::p[0] == 102 && here::classic::p[2] == 105);
         static_assert(b::targets::stand_in_gpu_132sm_cublas_13_1_0::classic::p_3x4x6[0] == 102);
         static_assert(a::find(a::tables[0], a::p)->problem.m == 20);
+        static_assert(a::tables[0].classic[0].ids[2] == 105);
         static_assert(c::tables.size() == 0 && c::linear_3x2.problem(5).n == 5);
         const void* rows();
         int main() { return rows() != here::rows; }"""
@@ -108,7 +115,7 @@ def test_headers_stand_alone_twice_together_and_in_two_units(tmp_path, write_con
     cpp.run(sys.executable, "-I", "-S", tmp_path / "c.py")
 
 
-@pytest.mark.parametrize("stem", ["class", "std", "3d", "main", "é*\\"])
+@pytest.mark.parametrize("stem", ["class", "std", "3d", "main", "clock", "é*\\"])
 def test_awkward_names_and_strings_stay_text(tmp_path, write_config, import_file, stem):
     names = ["int", "tables", "EOF", "linux", "0.mlp-up", "__x__", "a b", "Type", "rows", "all"]
     layers = [

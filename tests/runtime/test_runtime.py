@@ -56,13 +56,13 @@ def last_plan(backend):
 def test_linear(module, backend, rows, plan):
     rt, x, w = Runtime(module), numbers(*rows, 8), numbers(12, 8)
     assert np.array_equal(linear(rt, "up", x, w, numbers(*rows, 12)), x @ w.T)
-    assert last_plan(backend) == plan and bool(rt.explain()) == (plan == FAST)
+    assert last_plan(backend) == plan and bool(rt.last_call()) == (plan == FAST)
 
 
 def test_linear_with_weights_stored_in_out(module, backend):
     rt, x, w = Runtime(module, mode="require"), numbers(6, 8), numbers(8, 12)
     assert np.array_equal(linear(rt, "gpt", x, w, numbers(6, 12)), x @ w)
-    assert rt.explain().row.layer == "gpt"
+    assert rt.last_call().row.layer == "gpt"
 
 
 @pytest.mark.parametrize("tokens", [1, 6])
@@ -111,7 +111,7 @@ def test_a_miss_takes_the_default_or_raises(module, use_backend, setting, offset
     backend, rt = use_backend(**setting), Runtime(module)
     x, w = numbers(6, 8, offset=offset), numbers(12, 8)
     assert np.array_equal(linear(rt, "up", x, w, numbers(6, 12)), x @ w.T)
-    assert last_plan(backend) == DEFAULT and reason in rt.explain().reason
+    assert last_plan(backend) == DEFAULT and reason in rt.last_call().reason
     with pytest.raises(NotTunedError, match=reason):
         linear(Runtime(module, mode="require"), "up", x, w, numbers(6, 12))
 
@@ -121,7 +121,7 @@ def test_a_table_that_does_not_fit_is_warned_of(module, use_backend):
     with pytest.warns(UserWarning, match=r"no table for .* 12\.8\.4"):
         assert not Runtime(module).match()
     use_backend()
-    assert Runtime(module).match().table.target == astuple(TARGET)
+    assert astuple(Runtime(module).match().table.target) == astuple(TARGET)
 
 
 def test_weights_on_which_the_default_was_wrong_never_get_it(module, backend):

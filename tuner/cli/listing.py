@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tuner.cli.console import plural, print_table, say
-from tuner.config import load_config
+from tuner.cli.models import load_model
 from tuner.model import Call
 
 _COLUMNS = (
@@ -20,7 +20,7 @@ def describe(call: Call) -> dict[str, object]:
 
 
 def run(path: Path, as_json: bool) -> None:
-    model = load_config(path)
+    model = load_model(path)
     rows = [describe(call) | {"count": x.count} for x in model.layers for call in x.calls]
     if as_json:
         print(json.dumps(rows, indent=2))

@@ -16,11 +16,18 @@ from tuner.target import Conditions
 Key = tuple[Problem, Conditions]
 
 
+def load_model(path: Path) -> Model:
+    model = load_config(path)
+    for warning in model.warnings:
+        say(f"warning: {warning}")
+    return model
+
+
 def load_models(paths: Sequence[Path]) -> list[Model]:
     # Some file systems ignore case.
     models: dict[str, tuple[Path, Model]] = {}
     for path in paths:
-        model = load_config(path)
+        model = load_model(path)
         other, same = models.setdefault(model.name.lower(), (path, model))
         if same != model:
             reason = f"both would be rendered as {model.name}; give one another `name`"

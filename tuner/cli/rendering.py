@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.cli.console import plural, say
-from tuner.errors import TunerError
+from tuner.errors import InputError, TunerError
 from tuner.files import holds, write_if_changed
 from tuner.model import Model
-from tuner.render import render
+from tuner.render import is_generated, render
 from tuner.render.tables import Table, build_tables
 from tuner.store import Store
 
@@ -19,6 +19,10 @@ def run(models: Sequence[Model], out: Path, *, allow_untuned: bool, check: bool 
         tables = build_tables(model, stored, allow_untuned)
         _mention_gaps(model, tables)
         texts |= {out / name: text for name, text in render(model, tables).items()}
+
+    for path in texts:
+        if not check and path.is_file() and not is_generated(path):
+            raise InputError(f"{path} was not written by gemm-tuner; move it, or use another --out")
 
     if check:
         if stale := [str(path) for path, text in texts.items() if not holds(path, text)]:

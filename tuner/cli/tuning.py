@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -25,7 +25,9 @@ class Request:
     only: list[str]
 
     def wants(self, stored: Result | None) -> bool:
-        return not stored or self.retune or bool(self.effort and self.effort.exceeds(stored.effort))
+        if not stored or self.retune or (stored.cut_short and self.budget is None):
+            return True
+        return bool(self.effort and self.effort.exceeds(stored.effort))
 
 
 def run(paths: list[Path], out: Path, request: Request, device: int, cublas: str | None) -> None:
@@ -78,6 +80,9 @@ def _sweep_all(
                 say(f"error: {name} could not be tuned: {error}")
                 failed += 1
             else:
+                # The stored winner took part, so a lesser search loses none of the earlier one.
+                if stored and not stored.cut_short and not result.effort.exceeds(stored.effort):
+                    result = replace(result, effort=stored.effort, cut_short=False)
                 store.save(backend.target, result)
     return failed
 

@@ -8,8 +8,7 @@ from statistics import geometric_mean
 
 from tuner.cli.console import plural, print_table, progress, say
 from tuner.cli.listing import describe
-from tuner.cli.models import Key, label, open_gpu, select
-from tuner.config import load_config
+from tuner.cli.models import Key, label, load_model, open_gpu, select
 from tuner.errors import DeviceError, NotTunedError, TunerError
 from tuner.model import Call
 from tuner.store import Store
@@ -26,7 +25,7 @@ _BASELINES = {
 def run(
     path: Path, out: Path, as_json: bool, only: list[str], device: int, cublas: str | None
 ) -> None:
-    chosen = select([load_config(path)], only)
+    chosen = select([load_model(path)], only)
     backend = open_gpu(device, cublas)
     results = Store(out).load(backend.target)
     if not chosen.keys() & results.keys():

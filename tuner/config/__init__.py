@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tuner.config.document import Document, Location, read_document
-from tuner.config.entries import MAX_CALLS, Entry
+from tuner.config.entries import MAX_CALLS, STRIDES, Entry
 from tuner.config.schema import EntrySettings, TopSettings, validate
 from tuner.errors import FieldError
 from tuner.model import Layer, Model
@@ -24,23 +24,32 @@ def load_config(path: Path) -> Model:
         example = "- {name: qkv, in_features: 768, out_features: 2304, tokens: 16}"
         raise document.error(("layers",), f"list at least one layer, such as `{example}`")
 
+    unused = top.model_fields_set & EntrySettings.model_fields.keys() - {"name"}
+    layers = tuple(_layers(top, document, () if bare else ("layers",), unused))
+    reason = "applies to none of the layers, so it has no effect"
     return Model(
         name=module_name(top.name or path.stem),
         file_name=path.name,
         conditions=Conditions(workspace_bytes=top.workspace, cache=top.cache),
         targets=top.targets,
-        layers=tuple(_layers(top, document, () if bare else ("layers",))),
+        layers=layers,
+        warnings=tuple(str(document.error((key,), reason)) for key in sorted(unused)),
     )
 
 
-def _layers(top: TopSettings, document: Document, prefix: Location) -> Iterator[Layer]:
+def _layers(
+    top: TopSettings, document: Document, prefix: Location, unused: set[str]
+) -> Iterator[Layer]:
+    """Takes the keys that apply to each entry out of `unused`."""
     taken: dict[str, tuple[str, Location]] = {}
     calls = 0
     for index, content in enumerate(top.layers):
         where = (*prefix, index)
         own = validate(EntrySettings, content, document, where)
         try:
-            layers = Entry.of(own, top).layers(taken)
+            entry = Entry.of(own, top)
+            layers = entry.layers(taken)
+            unused -= entry.keys() - (set() if entry.settings.batch else set(STRIDES))
         except FieldError as error:
             inherited = error.field in top.model_fields_set - own.model_fields_set - {"name"}
             if inherited:

@@ -56,6 +56,8 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{path}:{line}: not YAML: {error.problem}{context}{hint}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not text; save it as UTF-8") from error
+    except (OverflowError, ValueError) as error:
+        raise InputError(f"{path} is not YAML: an escape is not a character") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply for a config") from error
 
@@ -94,7 +96,7 @@ class _Converter:
         merged: dict[str, tuple[int, yaml.Node]] = {}
         for key_node, value in node.value:
             line = key_node.start_mark.line + 1
-            if not isinstance(key_node, yaml.ScalarNode):
+            if not isinstance(key_node, yaml.ScalarNode) or not key_node.value.isprintable():
                 raise InputError(f"{self.document.path}:{line}: a key must be a plain word")
             key = key_node.value.lower()
             if key_node.tag.endswith(":merge"):

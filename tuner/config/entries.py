@@ -17,7 +17,7 @@ from tuner.problem import Problem
 MAX_CALLS = 100_000
 
 _COMMON = ("name", "dtype", "out_dtype", "passes", "count", "epilogue")
-_STRIDES = ("stride_a", "stride_b", "stride_c")
+STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Entry(ABC):
             if key not in given | defaults:
                 raise FieldError(key, f"missing; {kind.title} needs {', '.join(kind.required)}")
         if "batch" not in given | defaults:
-            for key in sorted(given & set(_STRIDES)):
+            for key in sorted(given & set(STRIDES)):
                 raise FieldError(key, "is the step between batches; give `batch` too")
 
         inherited = (defaults & kind.keys()) - given
@@ -116,7 +116,7 @@ class GemmEntry(Entry):
         "lda",
         "ldb",
         "ldc",
-        *_STRIDES,
+        *STRIDES,
         "alpha",
         "beta",
     )
@@ -143,7 +143,7 @@ class GemmEntry(Entry):
 
     def _problem(self, shape: tuple[int, ...], swaps: Mapping[str, str]) -> Problem:
         s, (batch, m, n, k) = self.settings, shape
-        keys = ("transa", "transb", "lda", "ldb", "ldc", *_STRIDES, "dtype", "out_dtype")
+        keys = ("transa", "transb", "lda", "ldb", "ldc", *STRIDES, "dtype", "out_dtype")
         written: dict[str, Any] = {key: getattr(s, key) for key in keys} | {"m": m, "n": n, "k": k}
         arguments = {swaps.get(key, key): value for key, value in written.items()}
         return Problem.of(**arguments, batch=batch, accumulate=s.beta != 0)

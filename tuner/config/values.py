@@ -83,6 +83,8 @@ def byte_count(value: object) -> int:
     if not match or not word[0].isdigit():
         raise ValueError(f"{word!r} is not a size such as 32MiB, 512KiB or 0")
     number, prefix, binary = match.groups()
+    if word.isdigit() and 0 < int(word) < 1024:
+        raise ValueError(f"{word!r} needs a unit, as in {word}MiB")
     unit: int = (1024 if binary else 1000) ** " kmg".index(prefix or " ")
     count = Decimal(number) * unit
     if count > MAX_WORKSPACE or count != int(count):

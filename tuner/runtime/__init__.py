@@ -11,19 +11,22 @@ from typing import Any, Self
 from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.dtypes import DType
-from tuner.errors import InputError
+from tuner.errors import InputError, TunerError
 from tuner.problem import Op, parse_op
 from tuner.runtime import arrays
 from tuner.runtime.arrays import Layout
 from tuner.runtime.dispatch import MODES, Dispatcher, Explanation, Match, Route, check_module
 from tuner.runtime.layouts import as_rows, check_extents, readings
 
+# A server sees shapes without end, and each holds descriptors.
+MAX_ROUTES = 16384
+
 
 class Runtime:
     """The tuned plans of one generated module, on one GPU.
 
     `mode` sets what a call with no tuned plan does: `prefer` runs the default, `require` raises
-    `NotTunedError`, and `off` runs the default for every call.
+    `NotTunedError`, and `off` treats every call as a miss and runs the default.
     """
 
     def __init__(
@@ -42,7 +45,12 @@ class Runtime:
         self._device = backend.device
         self._dispatcher = Dispatcher(module, backend, mode)
         if mode == "prefer" and not self.match():
-            warnings.warn(f"every call takes the default: {self.match().reason}", stacklevel=2)
+            advice = (
+                f"To tune what this process loaded: gemm-tuner tune --cublas {backend.blas.path}"
+            )
+            warnings.warn(
+                f"every call takes the default: {self.match().reason}. {advice}", stacklevel=2
+            )
         self._routes: dict[tuple[object, ...], Route] = {}
         self._workspaces: dict[int, int] = {}
         self._latest = Explanation(None, "nothing has run")
@@ -55,8 +63,8 @@ class Runtime:
         """Which table fits this device and the loaded library, or why none does."""
         return self._dispatcher.match
 
-    def explain(self) -> Explanation:
-        """What the latest call ran, and why."""
+    def last_call(self) -> Explanation:
+        """What the latest call, from any thread, ran and why."""
         return self._latest
 
     def linear(self, name: str, x: Any, weight: Any, *, out: Any = None, stream: Any = None) -> Any:
@@ -141,6 +149,9 @@ class Runtime:
                 check_extents(*ops, *layouts)
                 if 0 in layouts[2].shape:
                     return
+                if len(self._routes) >= MAX_ROUTES:
+                    self._routes.clear()
+                    self._dispatcher.close()
                 found = list(readings(*ops, *layouts, accumulate=accumulate, tf32=tf32))
                 self._routes[key] = self._dispatcher.route(found, layer)
             route, handle = self._routes[key], arrays.stream_of(stream, operands[2])
@@ -154,7 +165,10 @@ class Runtime:
     def _workspace(self, stream: int) -> int:
         """Calls on two streams may overlap, so each stream has its own."""
         if stream not in self._workspaces:
-            span = self._device.allocate(self._dispatcher.workspace_bytes)
+            try:
+                span = self._device.allocate(self._dispatcher.workspace_bytes)
+            except MemoryError as error:
+                raise TunerError(f"no workspace for this stream: {error}") from error
             self._cleanup.callback(self._device.free, span)
             self._workspaces[stream] = span.address
         return self._workspaces[stream]

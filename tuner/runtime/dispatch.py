@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from tuner.backends.interface import Arguments, Backend, Gemm
 from tuner.dtypes import DType
@@ -16,7 +16,8 @@ MODES = ("prefer", "require", "off")
 _FORMAT = 1
 
 
-class Match(NamedTuple):
+@dataclass(frozen=True)
+class Match:
     table: Any  # the generated `Table` that fits, or None
     reason: str
 
@@ -24,7 +25,8 @@ class Match(NamedTuple):
         return self.table is not None
 
 
-class Explanation(NamedTuple):
+@dataclass(frozen=True)
+class Explanation:
     row: Any  # the generated `Row` whose plan ran, or None on a miss
     reason: str
 
@@ -127,7 +129,7 @@ class Dispatcher:
 
 
 def _match(module: ModuleType, here: Target) -> Match:
-    tables = {Target(**table.target._asdict()): table for table in module.tables}
+    tables = {Target(**vars(table.target)): table for table in module.tables}
     if here in tables:
         return Match(tables[here], f"tuned for {here}")
     others = f"; tuned for {' and '.join(map(str, tables))}" if tables else ""
@@ -136,7 +138,7 @@ def _match(module: ModuleType, here: Target) -> Match:
 
 def _problem(row: Any) -> Problem:
     types = {"dtype": DType(row.problem.dtype), "out_dtype": DType(row.problem.out_dtype)}
-    return Problem(**row.problem._asdict() | types)
+    return Problem(**vars(row.problem) | types)
 
 
 def _plan(row: Any) -> Plan:

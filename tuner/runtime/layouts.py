@@ -53,6 +53,8 @@ def readings(
 ) -> Iterator[Reading]:
     """An array with one row or column is in both orders, so there may be several readings."""
     m, n, k = check_extents(transa, transb, a, b, c)
+    if k == 0:
+        raise InputError(f"there is nothing to sum over: a is {a.shape} and b is {b.shape}")
     dtype = DType.TF32 if tf32 and a.dtype is DType.FP32 else a.dtype
     batch = c.shape[0] if len(c.shape) == 3 else 1
     for c_order, a_order, b_order in product(_orders("c", c), _orders("a", a), _orders("b", b)):

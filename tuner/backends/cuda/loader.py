@@ -112,7 +112,9 @@ def _loaded_by(package: str) -> Path:
         import_module(package)
     except ImportError as error:
         reason = f"cannot use the cuBLAS of {package}: {error}"
-        raise InputError(f"{reason}; run in the environment that has it") from error
+        raise InputError(
+            f"{reason}; install gemm-tuner in its environment, and run there"
+        ) from error
     if not (path := _loaded()):
         raise InputError(f"this build of {package} does not load cuBLAS 12 or 13")
     return path
