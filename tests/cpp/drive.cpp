@@ -21,10 +21,10 @@ struct Buffer {
   std::vector<T> host;
   T *base = nullptr, *device = nullptr;
 
-  Buffer(std::int64_t cols, std::int64_t ld, std::int64_t batch, std::int64_t stride)
+  Buffer(std::int64_t cols, std::int64_t ld, std::int64_t batch, std::int64_t stride, int limit)
       : host((batch - 1) * stride + cols * ld) {
     static std::mt19937 random;
-    for (T& value : host) value = T(float(int(random() % 9) - 4));
+    for (T& value : host) value = T(float(int(random() % (2 * limit + 1)) - limit));
     cudaMalloc(reinterpret_cast<void**>(&base), (host.size() + flags["offset"]) * sizeof(T));
     device = base + flags["offset"];
     cudaMemcpy(device, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice);
@@ -62,9 +62,10 @@ template <class In, class Out>
 void drive(Context& ctx, const Row& row) {
   const Problem& p = row.problem;
   const bool ta = p.transa == 'T', tb = p.transb == 'T';
-  Buffer<In> a(ta ? p.m : p.k, p.lda, p.batch, p.stride_a),
-      b(tb ? p.k : p.n, p.ldb, p.batch, p.stride_b);
-  Buffer<Out> c(p.n, p.ldc, p.batch, p.stride_c);
+  const int limit = p.accumulate ? 1 : 4;  // a product that is added may be rounded first
+  Buffer<In> a(ta ? p.m : p.k, p.lda, p.batch, p.stride_a, limit),
+      b(tb ? p.k : p.n, p.ldb, p.batch, p.stride_b, limit);
+  Buffer<Out> c(p.n, p.ldc, p.batch, p.stride_c, limit);
 
   const Linear* layer = nullptr;
   for (const Linear& linear : model::linear_layers) {
