@@ -25,7 +25,7 @@ probe = $(or $(PYTHON),python3) -I tuner/backends/cuda/driver.py
 cuda12_wheels = nvidia-cublas-cu12 nvidia-cuda-runtime-cu12 nvidia-cuda-nvcc-cu12 \
                 nvidia-cuda-cccl-cu12
 cuda13_wheels = 'nvidia-cublas==13.1.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*' \
-                'nvidia-cuda-cccl==13.0.*'
+                'nvidia-cuda-cccl==13.0.*' 'nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*'
 
 ifdef PYTHON
 install = true
@@ -71,7 +71,7 @@ $(VENV)/has-%: $(VENV)/has-base
 	$(python) -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	touch $@
 
-build/%/ready: | $(VENV)/has-base
+build/%/ready: Makefile | $(VENV)/has-base
 	@echo "Fetching the $* headers and libraries" >&2
 	$(python) -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
 	  --target $(@D) $($*_wheels)

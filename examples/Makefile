@@ -1,20 +1,37 @@
-# make -C examples [MODEL=llama3_8b] [CUDA_HOME=/usr/local/cuda]
+# make -C examples [MODEL=llama3_8b] [CUDA_HOME=/usr/local/cuda] [LIBRARY_ONLY=1]
 # MODEL is any generated config of packed bf16 linear layers in the `out_in` layout.
+# LIBRARY_ONLY leaves the generated kernels out, and so needs no nvcc.
 MODEL = llama3_8b
 CUDA_HOME ?= /usr/local/cuda
 BUILD = ../build/examples
-CXXFLAGS = -std=c++17 -O2 -Wall -Wextra -I../generated
+GENERATED = ../generated
+CXXFLAGS = -std=c++17 -O2 -Wall -Wextra -I$(GENERATED)
 
-.PHONY: run
-run: $(BUILD)/read_table $(BUILD)/$(MODEL)
+ifdef LIBRARY_ONLY
+program = $(BUILD)/$(MODEL)_library_only
+CXXFLAGS += -DLIBRARY_ONLY
+else
+program = $(BUILD)/$(MODEL)
+kernels = $(BUILD)/$(MODEL)_kernels.o
+endif
+
+.PHONY: run build
+run: build
 	$(BUILD)/read_table
-	$(BUILD)/$(MODEL)
+	$(program)
 
-$(BUILD)/read_table: read_table.cpp ../generated/bert_base.hpp
-	mkdir -p $(BUILD)
+build: $(BUILD)/read_table $(program)
+
+$(BUILD)/read_table: read_table.cpp $(GENERATED)/bert_base.hpp | $(BUILD)
 	$(CXX) $(CXXFLAGS) $< -o $@
 
-$(BUILD)/$(MODEL): transformer_layer.cpp harness.hpp ../generated/$(MODEL).hpp ../generated/gemm_tuned.hpp
-	mkdir -p $(BUILD)
-	$(CXX) $(CXXFLAGS) -DMODEL=$(MODEL) -isystem $(CUDA_HOME)/include $< -o $@ \
+$(BUILD)/%_kernels.o: $(GENERATED)/%_kernels.cu | $(BUILD)
+	$(CUDA_HOME)/bin/nvcc -std=c++17 -arch=native -c $< -o $@
+
+$(program): transformer_layer.cpp harness.hpp $(GENERATED)/$(MODEL).hpp $(GENERATED)/gemm_tuned.hpp \
+            $(kernels) | $(BUILD)
+	$(CXX) $(CXXFLAGS) -DMODEL=$(MODEL) -isystem $(CUDA_HOME)/include $< $(kernels) -o $@ \
 	  -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcublas -lcublasLt -lcudart
+
+$(BUILD):
+	mkdir -p $@

@@ -14,7 +14,11 @@ int main() {
   cudaStream_t stream;
   check(cudaStreamCreate(&stream));
 
+#ifdef LIBRARY_ONLY
   gemm_tuned::Context ctx(stream, MODEL::tables);
+#else
+  gemm_tuned::Context ctx(stream, MODEL::tables, MODEL::kernels);
+#endif
   const gemm_tuned::Match match = ctx.match();
   std::printf("%s\n", match.reason.c_str());
   if (!match) return 1;  // calls would still be right, but there would be no gain to show

@@ -2,7 +2,7 @@
 # The fastest verified plan for each of its GEMMs. `tuner.Runtime` runs the plans.
 # Remake it with: gemm-tuner render PATH/TO/bert_base.yaml --out THIS_FOLDER
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,39 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """A generated kernel, which takes the pointers a, b and c, then alpha and beta."""
+
+    name: str
+    summary: str
+    architecture: int  # the oldest that it can be compiled for: 80 for sm_80
+    blocks: int
+    threads: int
+    template: str = field(repr=False)
+    instance: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of an output that is not aligned. With `copy`, they go through the workspace."""
+
+    problem: Problem
+    first_row: int
+    plan: Plan
+    copy: Kernel | None
+
+
+@dataclass(frozen=True)
 class Row:
     layer: str
     pass_: str
     tokens: int  # 0 where the layer has no token count
     problem: Problem
-    plan: Plan
+    plan: Plan  # the best that the library has
     default_is_wrong: bool = False
+    # What beat that plan, if anything did: a generated kernel, or else pieces.
+    kernel: Kernel | None = None
+    pieces: tuple[Piece, ...] = ()
 
 
 @dataclass(frozen=True)

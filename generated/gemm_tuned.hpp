@@ -52,21 +52,19 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-struct Row {
-  const char* layer;
-  Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;
-  bool default_is_wrong = false;
+// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+struct Launch {
+  const char* name = nullptr;  // null where there is none
+  int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
+  unsigned blocks = 0, threads = 0;
 };
 
-struct Target {
-  const char* device;
-  const char* architecture;
-  int sm_count;
-  const char* library;
-  const char* version;
+// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
+struct Piece {
+  Problem problem;
+  std::int64_t first_row;
+  Plan plan;
+  Launch copy = {};
 };
 
 template <class T>
@@ -78,6 +76,26 @@ struct Span {
   constexpr const T* end() const { return first + count; }
   constexpr std::size_t size() const { return count; }
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
+};
+
+struct Row {
+  const char* layer;
+  Pass pass;
+  std::int64_t tokens;  // 0 where the layer has no token count
+  Problem problem;
+  Plan plan;  // the best that the library has
+  bool default_is_wrong = false;
+  // What beat that plan, if anything did: a generated kernel, or else pieces.
+  Launch kernel = {};
+  Span<Piece> pieces = {};
+};
+
+struct Target {
+  const char* device;
+  const char* architecture;
+  int sm_count;
+  const char* library;
+  const char* version;
 };
 
 // The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
@@ -95,6 +113,15 @@ struct Table {
 
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
+};
+
+// The compiled kernels of a config's NAME_kernels.cu.
+struct Kernel {
+  const char* name;
+  const void* function;
+};
+struct Kernels : Span<Kernel> {
+  constexpr Kernels(const Kernel* kernels, std::size_t size) : Span<Kernel>{kernels, size} {}
 };
 
 struct Layer {
@@ -531,6 +558,105 @@ struct ProblemHash {
 }  // namespace v1
 }  // namespace gemm_tuned
 
+// Runs a row's generated kernel, or its pieces, in place of the library's best single plan.
+
+#include <cstring>
+#include <vector>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+// The function behind a launch, or null if it is absent or was not compiled for this GPU.
+inline const void* resolve(const Launch& launch, const Kernels& kernels) {
+  for (const Kernel& kernel : kernels) {
+    if (std::strcmp(kernel.name, launch.name) != 0) continue;
+    // This also loads the kernel, so that its first launch need not.
+    cudaFuncAttributes attributes{};
+    if (cudaFuncGetAttributes(&attributes, kernel.function) != cudaSuccess) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    // Code built for an older GPU runs here too, but lacks the instructions that the kernel needs.
+    return attributes.ptxVersion >= launch.architecture ? kernel.function : nullptr;
+  }
+  return nullptr;
+}
+
+inline bool start(const Launch& launch, const void* function, Call call, cudaStream_t stream) {
+  float alpha = static_cast<float>(call.alpha), beta = static_cast<float>(call.beta);
+  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta};
+  return cudaLaunchKernel(function, dim3(launch.blocks), dim3(launch.threads), arguments, 0,
+                          stream) == cudaSuccess;
+}
+
+class Faster {
+ public:
+  // Pieces are cuBLASLt plans, so they need the library that they were tuned with.
+  static std::optional<Faster> prepare(cublasLtHandle_t lt, const Row& row, const Kernels& kernels,
+                                       bool same_library) {
+    Faster made;
+    made.row_ = &row;
+    if (row.kernel.name) {
+      made.function_ = resolve(row.kernel, kernels);
+      if (!made.function_) return std::nullopt;
+      return made;
+    }
+    if (!same_library || row.pieces.size() == 0) return std::nullopt;
+    for (const Piece& piece : row.pieces) {
+      Step& step = made.steps_.emplace_back();
+      if (!step.matmul.pin(lt, piece.problem, piece.plan)) return std::nullopt;
+      if (piece.copy.name) {
+        step.copy = resolve(piece.copy, kernels);
+        if (!step.copy) return std::nullopt;
+        step.staged =
+            static_cast<std::size_t>(piece.problem.m * piece.problem.n * 2 + 255) / 256 * 256;
+      }
+      const std::size_t needed = step.staged + step.matmul.workspace_bytes();
+      made.workspace_bytes_ = std::max(made.workspace_bytes_, needed);
+    }
+    return made;
+  }
+
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+  bool run(cublasLtHandle_t lt, const Call& call, Workspace workspace, cudaStream_t stream) const {
+    if (function_) return start(row_->kernel, function_, call, stream);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      const Piece& piece = row_->pieces[i];
+      const Problem& p = piece.problem;
+      // Pieces are of 16-bit problems only.
+      const auto* a = static_cast<const std::uint16_t*>(call.a) +
+                      piece.first_row * (p.transa == 'T' ? p.lda : 1);
+      void* c = static_cast<std::uint16_t*>(call.c) + piece.first_row;
+      const Step& step = steps_[i];
+      const Call product{p, call.alpha, call.beta, a, call.b, step.copy ? workspace.data : c};
+      const Workspace rest{static_cast<char*>(workspace.data) + step.staged,
+                           workspace.bytes - step.staged};
+      if (step.matmul.run(lt, product, rest, stream)) return false;
+      const Call copy{p, 1, 0, workspace.data, nullptr, c};
+      if (step.copy && !start(piece.copy, step.copy, copy, stream)) return false;
+    }
+    return true;
+  }
+
+ private:
+  struct Step {
+    Matmul matmul;
+    const void* copy = nullptr;
+    std::size_t staged = 0;  // bytes of the workspace that its output takes
+  };
+
+  const Row* row_ = nullptr;
+  const void* function_ = nullptr;
+  std::vector<Step> steps_;
+  std::size_t workspace_bytes_ = 0;
+};
+
+}  // namespace detail
+}  // namespace v1
+}  // namespace gemm_tuned
+
 // The context: finds the table for this GPU and library, and runs each call's plan.
 
 #include <string>
@@ -581,21 +707,26 @@ struct ContextOptions {
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
 class Context {
  public:
+  // With no kernels, a problem that needs one runs its best library plan.
   Context(cudaStream_t stream, const Tables& tables, const ContextOptions& options = {})
+      : Context(stream, tables, Kernels{nullptr, 0}, options) {}
+
+  Context(cudaStream_t stream, const Tables& tables, const Kernels& kernels,
+          const ContextOptions& options = {})
       : stream_(stream),
         mode_(options.mode),
         borrowed_(options.workspace != nullptr),
         workspace_{options.workspace, options.workspace_bytes},
         first_(tables) {
     status_ = open();
-    if (status_) status_ = add(tables);
+    if (status_) status_ = add(tables, kernels);
   }
 
   // Whether the constructor succeeded. If it did not, every call returns this.
   Status status() const { return status_; }
 
   // Takes another config's tables, which must outlive the context.
-  Status add(const Tables& tables) {
+  Status add(const Tables& tables, const Kernels& kernels = {nullptr, 0}) {
     if (!status_) return status_;
     if (!borrowed_ && tables.workspace_bytes > workspace_.bytes) {
       void* data = nullptr;
@@ -610,9 +741,14 @@ class Context {
       }
     }
     if (const Match found = match(tables)) {
-      for (const Row& row : found.table->rows) prepare(row);
+      for (const Row& row : found.table->rows) prepare(row, kernels, /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
+      // Generated kernels owe nothing to the library, so those of this card outlive an upgrade.
+      for (const Table& table : tables) {
+        if (describe_card(table.target) != card_) continue;
+        for (const Row& row : table.rows) prepare(row, kernels, /*same_library=*/false);
+      }
     }
     return set_stream(stream_);
   }
@@ -689,14 +825,16 @@ class Context {
   // A row of a matching table, ready to run.
   struct Entry {
     const Row* row = nullptr;
+    std::optional<detail::Faster> faster;
     detail::Matmul matmul;
-    bool accepted = true;
+    bool accepted = true;          // the library's plan may run
     std::uint32_t alignment = 16;  // wide loads need this much, and plans are timed with it
   };
 
   struct Choice {
     const Entry* entry;
     const char* miss;  // why there is no entry
+    bool faster = false;
   };
 
   static Status failure(cudaError_t error) {
@@ -707,9 +845,13 @@ class Context {
     return status ? Status{Code::library_error, cublasGetStatusString(status)} : Status{};
   }
 
-  static std::string describe(const Target& target) {
+  static std::string describe_card(const Target& target) {
     return std::string(target.device) + " (" + target.architecture + ", " +
-           std::to_string(target.sm_count) + " SMs) with " + target.library + " " + target.version;
+           std::to_string(target.sm_count) + " SMs)";
+  }
+
+  static std::string describe(const Target& target) {
+    return describe_card(target) + " with " + target.library + " " + target.version;
   }
 
   Status open() {
@@ -725,8 +867,10 @@ class Context {
     if (const cudaError_t error = cudaGetDeviceProperties(&card, device)) return failure(error);
     const std::string architecture = "sm_" + std::to_string(10 * card.major + card.minor);
     const std::string version = detail::loaded_version();
-    here_ = describe(
-        {card.name, architecture.c_str(), card.multiProcessorCount, "cuBLAS", version.c_str()});
+    const Target here{card.name, architecture.c_str(), card.multiProcessorCount, "cuBLAS",
+                      version.c_str()};
+    card_ = describe_card(here);
+    here_ = describe(here);
 
     cublasHandle_t blas = nullptr;
     if (const cublasStatus_t error = cublasCreate(&blas)) return checked(error);
@@ -737,11 +881,17 @@ class Context {
     return {};
   }
 
-  void prepare(const Row& row) {
+  void prepare(const Row& row, const Kernels& kernels, bool same_library) {
+    auto faster = detail::Faster::prepare(lt_.get(), row, kernels, same_library);
+    if (!faster && !same_library) return;
     Entry& entry = entries_[row.problem];
-    if (entry.row) return;
+    // Of two configs that share a problem, the first keeps it unless only the second has a kernel.
+    if (entry.row && (entry.faster || !faster)) return;
+    entry = Entry{};
     entry.row = &row;
-    if (row.plan.kind == Kind::lt) {
+    entry.faster = std::move(faster);
+    entry.accepted = same_library;
+    if (same_library && row.plan.kind == Kind::lt) {
       entry.accepted = entry.matmul.pin(lt_.get(), row.problem, row.plan);
       if (entry.accepted) entry.alignment = std::max(entry.alignment, entry.matmul.alignment());
     }
@@ -755,11 +905,14 @@ class Context {
                                         : "no row has this problem"};
     }
     const Entry& entry = found->second;
+    if (detail::alignment_of(call) < entry.alignment) return {nullptr, "a pointer is misaligned"};
+    if (entry.faster && entry.faster->workspace_bytes() <= workspace_.bytes) {
+      return {&entry, nullptr, /*faster=*/true};
+    }
     if (!entry.accepted) return {nullptr, "the library refuses the stored plan"};
     if (entry.matmul.workspace_bytes() > workspace_.bytes) {
       return {nullptr, "the workspace is too small for the stored plan"};
     }
-    if (detail::alignment_of(call) < entry.alignment) return {nullptr, "a pointer is misaligned"};
     return {&entry, nullptr};
   }
 
@@ -779,6 +932,11 @@ class Context {
     if (detail::is_empty(call.problem)) return {};
 
     const Choice choice = choose(call);
+    if (choice.faster) {
+      // There is no falling back, since some pieces may already have been added to the output.
+      if (choice.entry->faster->run(lt_.get(), call, workspace_, stream_)) return {};
+      return {Code::library_error, "a generated kernel or a piece failed to launch"};
+    }
     if (choice.entry) {
       const Plan& plan = choice.entry->row->plan;
       const Status status = checked(
@@ -807,9 +965,17 @@ class Context {
     const Choice choice = choose(request.call);
     if (choice.entry) {
       const Row* row = choice.entry->row;
-      const bool pinned = row->plan.kind != Kind::library_default;
-      return {row, std::string(row->layer) + (pinned ? ": the tuned plan runs"
-                                                     : ": the default runs, as nothing beat it")};
+      const char* what = "the tuned plan runs";
+      if (choice.faster) {
+        what = row->kernel.name ? "the generated kernel runs" : "the product runs in pieces";
+      } else if (row->kernel.name || row->pieces.size() != 0) {
+        what =
+            "the best library plan runs; the winner needs the config's kernels, compiled for this "
+            "GPU, and its whole workspace";
+      } else if (row->plan.kind == Kind::library_default) {
+        what = "the default runs, as nothing beat it";
+      }
+      return {row, std::string(row->layer) + ": " + what};
     }
 
     std::string reason = choice.miss;
@@ -834,7 +1000,7 @@ class Context {
   detail::Workspace workspace_;
   Tables first_;
   Status status_;
-  std::string here_, unmatched_;
+  std::string card_, here_, unmatched_;
   std::vector<detail::Owned<void*, cudaFree>> allocations_;
   detail::Owned<cublasHandle_t, cublasDestroy> blas_;
   detail::Owned<cublasLtHandle_t, cublasLtDestroy> lt_;

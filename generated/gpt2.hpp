@@ -52,21 +52,19 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-struct Row {
-  const char* layer;
-  Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;
-  bool default_is_wrong = false;
+// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+struct Launch {
+  const char* name = nullptr;  // null where there is none
+  int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
+  unsigned blocks = 0, threads = 0;
 };
 
-struct Target {
-  const char* device;
-  const char* architecture;
-  int sm_count;
-  const char* library;
-  const char* version;
+// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
+struct Piece {
+  Problem problem;
+  std::int64_t first_row;
+  Plan plan;
+  Launch copy = {};
 };
 
 template <class T>
@@ -78,6 +76,26 @@ struct Span {
   constexpr const T* end() const { return first + count; }
   constexpr std::size_t size() const { return count; }
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
+};
+
+struct Row {
+  const char* layer;
+  Pass pass;
+  std::int64_t tokens;  // 0 where the layer has no token count
+  Problem problem;
+  Plan plan;  // the best that the library has
+  bool default_is_wrong = false;
+  // What beat that plan, if anything did: a generated kernel, or else pieces.
+  Launch kernel = {};
+  Span<Piece> pieces = {};
+};
+
+struct Target {
+  const char* device;
+  const char* architecture;
+  int sm_count;
+  const char* library;
+  const char* version;
 };
 
 // The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
@@ -95,6 +113,15 @@ struct Table {
 
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
+};
+
+// The compiled kernels of a config's NAME_kernels.cu.
+struct Kernel {
+  const char* name;
+  const void* function;
+};
+struct Kernels : Span<Kernel> {
+  constexpr Kernels(const Kernel* kernels, std::size_t size) : Span<Kernel>{kernels, size} {}
 };
 
 struct Layer {
@@ -155,6 +182,8 @@ using gemm_tuned::find;
 
 inline constexpr std::size_t workspace_bytes = 33554432;
 
+extern const gemm_tuned::Kernels kernels;  // defined in gpt2_kernels.cu
+
 inline constexpr gemm_tuned::Linear qkv{
     {"qkv"}, gemm_tuned::Type::fp16, gemm_tuned::Type::fp16,
     /*in_features=*/768, /*out_features=*/2304, gemm_tuned::WeightLayout::in_out,
@@ -193,14 +222,53 @@ namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 
 using gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
+inline constexpr gemm_tuned::Piece pieces19[] = {  // head _128
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_aeaa12f77361", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/25121,
+     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_aeaa12f77361", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces20[] = {  // head _1024
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
+     /*first_row=*/12568,
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
+     /*first_row=*/25136,
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
+     /*first_row=*/37689,
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+};
+
 inline constexpr gemm_tuned::Row rows[] = {
-    {"qkv", Pass::forward, /*tokens=*/1,  // default
+    {"qkv", Pass::forward, /*tokens=*/1,  // kernel, block 32x1, warps 1x24
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/1, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
-     {Kind::library_default}},
-    {"qkv", Pass::forward, /*tokens=*/16,  // algo 66, tile 32x64, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_881d2422ccbf", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}},
+    {"qkv", Pass::forward, /*tokens=*/16,  // kernel, block 32x16, warps 1x8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_d4cd25b64018", /*architecture=*/80, /*blocks=*/72, /*threads=*/256}},
     {"qkv", Pass::forward, /*tokens=*/128,  // algo 66, tile 48x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/128, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -209,14 +277,16 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/1024, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/407, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/1,  // algo 13, option 80
+    {"attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 16x1, warps 1x8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/80, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}},
-    {"attn_out", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, option 1
+      /*option=*/80, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_d018918ffeb8", /*architecture=*/80, /*blocks=*/48, /*threads=*/256}},
+    {"attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x12
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_37fa7ccc149c", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}},
     {"attn_out", Pass::forward, /*tokens=*/128,  // algo 66, tile 16x64, option 2
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -225,14 +295,16 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
-    {"mlp_up", Pass::forward, /*tokens=*/1,  // algo 66, tile 96x64, cluster 4x1, option 6
+    {"mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 32x1, warps 1x8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/1, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_up", Pass::forward, /*tokens=*/16,  // algo 66, tile 96x64, cluster 4x1, option 6
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_3bf63fdcea7a", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}},
+    {"mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 32x16, warps 1x8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_c5c4191fb8fb", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}},
     {"mlp_up", Pass::forward, /*tokens=*/128,  // algo 66, tile 48x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/128, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -241,14 +313,16 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/1024, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x8, cluster 2x2, split-K 8, option 7
+    {"mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 32x1, warps 1x12, cluster 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"mlp_down", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x8, cluster 2x1, split-K 8, option 7
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_f5a20fe80960", /*architecture=*/90, /*blocks=*/96, /*threads=*/384}},
+    {"mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 32x16, warps 1x8, cluster 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_df4cbdd771bb", /*architecture=*/90, /*blocks=*/96, /*threads=*/256}},
     {"mlp_down", Pass::forward, /*tokens=*/128,  // algo 66, tile 64x64, split-K 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/128, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
@@ -257,21 +331,25 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1024, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/398, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
-    {"head", Pass::forward, /*tokens=*/1,  // default
+    {"head", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 2x1
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
-     {Kind::library_default}},
-    {"head", Pass::forward, /*tokens=*/16,  // algo 24, tile 32x32
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_b0849428e0df", /*architecture=*/80, /*blocks=*/25129, /*threads=*/64}},
+    {"head", Pass::forward, /*tokens=*/16,  // kernel, block 12x16, warps 1x6
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/11, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/13, /*inner_shape=*/4, /*cluster=*/0}},
-    {"head", Pass::forward, /*tokens=*/128,  // algo 24, tile 256x128
+      /*option=*/0, /*stages=*/13, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_cdd13322ac93", /*architecture=*/80, /*blocks=*/4189, /*threads=*/192}},
+    {"head", Pass::forward, /*tokens=*/128,  // 2 staged pieces of algo 66, tile 192x64
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true},
-    {"head", Pass::forward, /*tokens=*/1024,  // algo 24, tile 128x256
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true,
+     /*kernel=*/{}, {pieces19, 2}},
+    {"head", Pass::forward, /*tokens=*/1024,  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}},
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces20, 4}},
 };
 
 inline constexpr gemm_tuned::Table table{

@@ -52,21 +52,19 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-struct Row {
-  const char* layer;
-  Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;
-  bool default_is_wrong = false;
+// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+struct Launch {
+  const char* name = nullptr;  // null where there is none
+  int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
+  unsigned blocks = 0, threads = 0;
 };
 
-struct Target {
-  const char* device;
-  const char* architecture;
-  int sm_count;
-  const char* library;
-  const char* version;
+// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
+struct Piece {
+  Problem problem;
+  std::int64_t first_row;
+  Plan plan;
+  Launch copy = {};
 };
 
 template <class T>
@@ -78,6 +76,26 @@ struct Span {
   constexpr const T* end() const { return first + count; }
   constexpr std::size_t size() const { return count; }
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
+};
+
+struct Row {
+  const char* layer;
+  Pass pass;
+  std::int64_t tokens;  // 0 where the layer has no token count
+  Problem problem;
+  Plan plan;  // the best that the library has
+  bool default_is_wrong = false;
+  // What beat that plan, if anything did: a generated kernel, or else pieces.
+  Launch kernel = {};
+  Span<Piece> pieces = {};
+};
+
+struct Target {
+  const char* device;
+  const char* architecture;
+  int sm_count;
+  const char* library;
+  const char* version;
 };
 
 // The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
@@ -95,6 +113,15 @@ struct Table {
 
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
+};
+
+// The compiled kernels of a config's NAME_kernels.cu.
+struct Kernel {
+  const char* name;
+  const void* function;
+};
+struct Kernels : Span<Kernel> {
+  constexpr Kernels(const Kernel* kernels, std::size_t size) : Span<Kernel>{kernels, size} {}
 };
 
 struct Layer {
@@ -155,6 +182,8 @@ using gemm_tuned::find;
 
 inline constexpr std::size_t workspace_bytes = 33554432;
 
+extern const gemm_tuned::Kernels kernels;  // defined in llama3_8b_kernels.cu
+
 inline constexpr gemm_tuned::Linear qkv{
     {"qkv"}, gemm_tuned::Type::bf16, gemm_tuned::Type::bf16,
     /*in_features=*/4096, /*out_features=*/6144, gemm_tuned::WeightLayout::out_in,
@@ -194,14 +223,16 @@ namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 using gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Row rows[] = {
-    {"qkv", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x8, cluster 4x2, option 5
+    {"qkv", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
-    {"qkv", Pass::forward, /*tokens=*/16,  // algo 66, tile 80x64, cluster 4x1
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+    {"qkv", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
-     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}},
     {"qkv", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -213,14 +244,16 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x8, cluster 2x2, option 7
+    {"attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"attn_out", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x8, cluster 2x2, option 5
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}},
+    {"attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
     {"attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, cluster 4x1, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -229,38 +262,43 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/1024,  // default
+    {"attn_out", Pass::forward, /*tokens=*/1024,  // algo 66, tile 128x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::library_default}},
-    {"mlp_up", Pass::forward, /*tokens=*/1,  // default
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}},
-    {"mlp_up", Pass::forward, /*tokens=*/16,  // default
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}},
+    {"mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}},
     {"mlp_up", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {"mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 112x128, cluster 1x2, option 2
+    {"mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 112x128, cluster 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/1024,  // algo 66, tile 176x128, cluster 1x2
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/1024,  // algo 66, tile 176x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/1,  // algo 66, tile 64x8, cluster 4x1, option 1
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_down", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, cluster 2x1, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}},
+    {"mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x32, cluster 1x2, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
+    {"mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"mlp_down", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -268,18 +306,20 @@ inline constexpr gemm_tuned::Row rows[] = {
     {"mlp_down", Pass::forward, /*tokens=*/1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"head", Pass::forward, /*tokens=*/1,  // algo 66, tile 64x8, cluster 1x2, option 3
+    {"head", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"head", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x24, cluster 4x2, option 7
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e4e0acebd857", /*architecture=*/80, /*blocks=*/32064, /*threads=*/256}},
+    {"head", Pass::forward, /*tokens=*/16,  // kernel, block 12x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/395, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
-    {"head", Pass::forward, /*tokens=*/64,  // algo 66, tile 160x64, option 6
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_6bd135d19cb8", /*architecture=*/80, /*blocks=*/10688, /*threads=*/256}},
+    {"head", Pass::forward, /*tokens=*/64,  // algo 66, tile 48x64, cluster 4x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/193, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
 };
 
 inline constexpr gemm_tuned::Table table{

@@ -52,21 +52,19 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-struct Row {
-  const char* layer;
-  Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;
-  bool default_is_wrong = false;
+// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+struct Launch {
+  const char* name = nullptr;  // null where there is none
+  int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
+  unsigned blocks = 0, threads = 0;
 };
 
-struct Target {
-  const char* device;
-  const char* architecture;
-  int sm_count;
-  const char* library;
-  const char* version;
+// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
+struct Piece {
+  Problem problem;
+  std::int64_t first_row;
+  Plan plan;
+  Launch copy = {};
 };
 
 template <class T>
@@ -78,6 +76,26 @@ struct Span {
   constexpr const T* end() const { return first + count; }
   constexpr std::size_t size() const { return count; }
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
+};
+
+struct Row {
+  const char* layer;
+  Pass pass;
+  std::int64_t tokens;  // 0 where the layer has no token count
+  Problem problem;
+  Plan plan;  // the best that the library has
+  bool default_is_wrong = false;
+  // What beat that plan, if anything did: a generated kernel, or else pieces.
+  Launch kernel = {};
+  Span<Piece> pieces = {};
+};
+
+struct Target {
+  const char* device;
+  const char* architecture;
+  int sm_count;
+  const char* library;
+  const char* version;
 };
 
 // The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
@@ -95,6 +113,15 @@ struct Table {
 
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
+};
+
+// The compiled kernels of a config's NAME_kernels.cu.
+struct Kernel {
+  const char* name;
+  const void* function;
+};
+struct Kernels : Span<Kernel> {
+  constexpr Kernels(const Kernel* kernels, std::size_t size) : Span<Kernel>{kernels, size} {}
 };
 
 struct Layer {
@@ -154,6 +181,8 @@ namespace reference_suite {
 using gemm_tuned::find;
 
 inline constexpr std::size_t workspace_bytes = 33554432;
+
+extern const gemm_tuned::Kernels kernels;  // defined in reference_suite_kernels.cu
 
 inline constexpr gemm_tuned::Linear llama8b_qkv{
     {"llama8b_qkv"}, gemm_tuned::Type::bf16, gemm_tuned::Type::bf16,
@@ -295,15 +324,30 @@ namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 
 using gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
+inline constexpr gemm_tuned::Piece pieces51[] = {  // gpt2_head _512
+    {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_200a5b83c497", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/25121,
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_200a5b83c497", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+};
+
 inline constexpr gemm_tuned::Row rows[] = {
-    {"llama8b_qkv", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x8, cluster 4x2, option 5
+    {"llama8b_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/16,  // algo 66, tile 80x64, cluster 4x1
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+    {"llama8b_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
-     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}},
     {"llama8b_qkv", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -315,14 +359,16 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x8, cluster 2x2, option 7
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x8, cluster 2x2, option 5
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}},
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, cluster 4x1, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -331,38 +377,43 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/1024,  // default
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/1024,  // algo 66, tile 128x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::library_default}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1,  // default
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/16,  // default
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 112x128, cluster 1x2, option 2
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 112x128, cluster 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1024,  // algo 66, tile 176x128, cluster 1x2
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1024,  // algo 66, tile 176x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1,  // algo 66, tile 64x8, cluster 4x1, option 1
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, cluster 2x1, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}},
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x32, cluster 1x2, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -370,13 +421,14 @@ inline constexpr gemm_tuned::Row rows[] = {
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/1,  // default
+    {"llama1b_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
-     {Kind::library_default}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, cluster 2x1, option 1
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_0477afccbe68", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}},
+    {"llama1b_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_6699c8dfb223", /*architecture=*/90, /*blocks=*/384, /*threads=*/128}},
     {"llama1b_qkv", Pass::forward, /*tokens=*/64,  // algo 66, tile 48x64, cluster 4x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -385,129 +437,149 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/1,  // algo 66, tile 64x8, cluster 2x2, option 1
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 2x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x16, cluster 2x1, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/256,  // algo 66, tile 64x64
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/1,  // default
+     {Kind::library_default}},
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 1x1, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
-     {Kind::library_default}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/16,  // default
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_4b677df79f2b", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}},
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
-     {Kind::library_default}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_db8e5e043792", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x128, cluster 1x2, option 2
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/1,  // default
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::library_default}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, option 1
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}},
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x16, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 16x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/1,  // algo 66, tile 48x64, option 2
+    {"gpt2_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 8x1, warps 2x3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, option 3
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_8c280b2112be", /*architecture=*/80, /*blocks=*/288, /*threads=*/192}},
+    {"gpt2_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_da1a7b49f23e", /*architecture=*/80, /*blocks=*/288, /*threads=*/384}},
     {"gpt2_qkv", Pass::forward, /*tokens=*/512,  // algo 66, tile 144x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/1,  // algo 13, option 74
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/74, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, option 1
+      /*option=*/74, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_f356816b9dd2", /*architecture=*/80, /*blocks=*/192, /*threads=*/192}},
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/512,  // default
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_ab0157cbe5d8", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}},
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/512,  // algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
-     {Kind::library_default}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/1,  // algo 66, tile 56x64, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 16x1, warps 4x3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/104, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/16,  // algo 66, tile 64x8, cluster 2x1, option 3
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_4772d0bec928", /*architecture=*/80, /*blocks=*/192, /*threads=*/384}},
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/512,  // algo 66, tile 96x128, cluster 1x2, option 6
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_2bd34e1e26a5", /*architecture=*/80, /*blocks=*/384, /*threads=*/384}},
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/512,  // algo 66, tile 96x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/1,  // algo 13, option 75
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x8, split-K 8, option 7
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e6a951e5cfff", /*architecture=*/80, /*blocks=*/384, /*threads=*/224}},
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/512,  // algo 66, tile 64x64, cluster 2x4, option 2
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_988075db9b8c", /*architecture=*/80, /*blocks=*/96, /*threads=*/512}},
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/512,  // algo 66, tile 64x64, cluster 4x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
-    {"gpt2_head", Pass::forward, /*tokens=*/1,  // default
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"gpt2_head", Pass::forward, /*tokens=*/1,  // kernel, block 16x1, warps 8x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
-     {Kind::library_default}},
-    {"gpt2_head", Pass::forward, /*tokens=*/16,  // algo 24, tile 128x64
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_bdd3d7ca16f0", /*architecture=*/80, /*blocks=*/3142, /*threads=*/256}},
+    {"gpt2_head", Pass::forward, /*tokens=*/16,  // kernel, block 20x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/true},
-    {"gpt2_head", Pass::forward, /*tokens=*/512,  // algo 24, tile 128x256
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
+     /*kernel=*/{"small_batch_94717b05119e", /*architecture=*/80, /*blocks=*/2513, /*threads=*/128}},
+    {"gpt2_head", Pass::forward, /*tokens=*/512,  // 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x8, cluster 2x2, split-K 4, option 7
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces51, 2}},
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x8, cluster 2x2, split-K 4, option 5
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_4288c4775137", /*architecture=*/80, /*blocks=*/640, /*threads=*/384}},
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 12x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64,  // algo 66, tile 40x64, split-K 4, option 2
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_5d8b526777de", /*architecture=*/80, /*blocks=*/107, /*threads=*/512}},
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64,  // algo 66, tile 40x64, split-K 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/80, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256,  // algo 66, tile 48x64
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1,  // default
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256,  // algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
+     {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 8x1, warps 4x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
-     {Kind::library_default}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16,  // default
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_9c7c981c0092", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}},
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
-     {Kind::library_default}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_fb882953b8c4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -516,32 +588,36 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1,  // algo 66, tile 128x16, cluster 4x1, option 5
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x8, cluster 4x2, option 5
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_488544485d9f", /*architecture=*/80, /*blocks=*/3584, /*threads=*/256}},
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x16, cluster 4x1, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1,  // default
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
-     {Kind::library_default}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16,  // default
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_15ec7d0d12c5", /*architecture=*/80, /*blocks=*/2731, /*threads=*/224}},
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
-     {Kind::library_default}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_33ed4d7cb504", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256,  // default
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
-     {Kind::library_default}},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"ragged_qkv", Pass::forward, /*tokens=*/200,  // algo 66, tile 128x104, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/200, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -567,18 +643,18 @@ inline constexpr gemm_tuned::Row rows[] = {
     {"ragged_attn_out", Pass::forward, /*tokens=*/600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/600, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/1100,  // algo 66, tile 128x280, cluster 1x2, option 7
+    {"ragged_attn_out", Pass::forward, /*tokens=*/1100,  // algo 66, tile 128x280, cluster 2x1, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1100, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/420, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/200,  // algo 66, tile 64x104, cluster 1x2, option 1
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/200,  // algo 66, tile 64x104, cluster 1x2, option 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/200, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/333,  // algo 66, tile 64x168, option 1
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/333,  // algo 66, tile 64x168, cluster 1x2, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/333, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/327, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"ragged_mlp_down", Pass::forward, /*tokens=*/600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/600, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
@@ -586,26 +662,30 @@ inline constexpr gemm_tuned::Row rows[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1100, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/420, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"router_128", Pass::forward, /*tokens=*/1,  // algo 13, option 75
+    {"router_128", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 2x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}},
-    {"router_128", Pass::forward, /*tokens=*/16,  // algo 66, tile 16x64, cluster 4x1, split-K 8, option 2
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e42d1a08ebc6", /*architecture=*/80, /*blocks=*/32, /*threads=*/256}},
+    {"router_128", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x4, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_5a3f3b82def7", /*architecture=*/90, /*blocks=*/64, /*threads=*/256}},
     {"router_128", Pass::forward, /*tokens=*/256,  // algo 66, tile 16x128, split-K 8, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/48, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"router_256", Pass::forward, /*tokens=*/1,  // algo 66, tile 64x8, split-K 16, option 1
+    {"router_256", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"router_256", Pass::forward, /*tokens=*/16,  // algo 66, tile 32x64, split-K 16
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_c15e5ec69603", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}},
+    {"router_256", Pass::forward, /*tokens=*/16,  // kernel, block 24x16, warps 1x7, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
-     {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_678f7d31e4b2", /*architecture=*/90, /*blocks=*/88, /*threads=*/224}},
     {"router_256", Pass::forward, /*tokens=*/256,  // algo 66, tile 64x64, split-K 8, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,

@@ -48,21 +48,26 @@ struct ContextOptions {
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
 class Context {
  public:
+  // With no kernels, a problem that needs one runs its best library plan.
   Context(cudaStream_t stream, const Tables& tables, const ContextOptions& options = {})
+      : Context(stream, tables, Kernels{nullptr, 0}, options) {}
+
+  Context(cudaStream_t stream, const Tables& tables, const Kernels& kernels,
+          const ContextOptions& options = {})
       : stream_(stream),
         mode_(options.mode),
         borrowed_(options.workspace != nullptr),
         workspace_{options.workspace, options.workspace_bytes},
         first_(tables) {
     status_ = open();
-    if (status_) status_ = add(tables);
+    if (status_) status_ = add(tables, kernels);
   }
 
   // Whether the constructor succeeded. If it did not, every call returns this.
   Status status() const { return status_; }
 
   // Takes another config's tables, which must outlive the context.
-  Status add(const Tables& tables) {
+  Status add(const Tables& tables, const Kernels& kernels = {nullptr, 0}) {
     if (!status_) return status_;
     if (!borrowed_ && tables.workspace_bytes > workspace_.bytes) {
       void* data = nullptr;
@@ -77,9 +82,14 @@ class Context {
       }
     }
     if (const Match found = match(tables)) {
-      for (const Row& row : found.table->rows) prepare(row);
+      for (const Row& row : found.table->rows) prepare(row, kernels, /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
+      // Generated kernels owe nothing to the library, so those of this card outlive an upgrade.
+      for (const Table& table : tables) {
+        if (describe_card(table.target) != card_) continue;
+        for (const Row& row : table.rows) prepare(row, kernels, /*same_library=*/false);
+      }
     }
     return set_stream(stream_);
   }
@@ -156,14 +166,16 @@ class Context {
   // A row of a matching table, ready to run.
   struct Entry {
     const Row* row = nullptr;
+    std::optional<detail::Faster> faster;
     detail::Matmul matmul;
-    bool accepted = true;
+    bool accepted = true;          // the library's plan may run
     std::uint32_t alignment = 16;  // wide loads need this much, and plans are timed with it
   };
 
   struct Choice {
     const Entry* entry;
     const char* miss;  // why there is no entry
+    bool faster = false;
   };
 
   static Status failure(cudaError_t error) {
@@ -174,9 +186,13 @@ class Context {
     return status ? Status{Code::library_error, cublasGetStatusString(status)} : Status{};
   }
 
-  static std::string describe(const Target& target) {
+  static std::string describe_card(const Target& target) {
     return std::string(target.device) + " (" + target.architecture + ", " +
-           std::to_string(target.sm_count) + " SMs) with " + target.library + " " + target.version;
+           std::to_string(target.sm_count) + " SMs)";
+  }
+
+  static std::string describe(const Target& target) {
+    return describe_card(target) + " with " + target.library + " " + target.version;
   }
 
   Status open() {
@@ -192,8 +208,10 @@ class Context {
     if (const cudaError_t error = cudaGetDeviceProperties(&card, device)) return failure(error);
     const std::string architecture = "sm_" + std::to_string(10 * card.major + card.minor);
     const std::string version = detail::loaded_version();
-    here_ = describe(
-        {card.name, architecture.c_str(), card.multiProcessorCount, "cuBLAS", version.c_str()});
+    const Target here{card.name, architecture.c_str(), card.multiProcessorCount, "cuBLAS",
+                      version.c_str()};
+    card_ = describe_card(here);
+    here_ = describe(here);
 
     cublasHandle_t blas = nullptr;
     if (const cublasStatus_t error = cublasCreate(&blas)) return checked(error);
@@ -204,11 +222,17 @@ class Context {
     return {};
   }
 
-  void prepare(const Row& row) {
+  void prepare(const Row& row, const Kernels& kernels, bool same_library) {
+    auto faster = detail::Faster::prepare(lt_.get(), row, kernels, same_library);
+    if (!faster && !same_library) return;
     Entry& entry = entries_[row.problem];
-    if (entry.row) return;
+    // Of two configs that share a problem, the first keeps it unless only the second has a kernel.
+    if (entry.row && (entry.faster || !faster)) return;
+    entry = Entry{};
     entry.row = &row;
-    if (row.plan.kind == Kind::lt) {
+    entry.faster = std::move(faster);
+    entry.accepted = same_library;
+    if (same_library && row.plan.kind == Kind::lt) {
       entry.accepted = entry.matmul.pin(lt_.get(), row.problem, row.plan);
       if (entry.accepted) entry.alignment = std::max(entry.alignment, entry.matmul.alignment());
     }
@@ -222,11 +246,14 @@ class Context {
                                         : "no row has this problem"};
     }
     const Entry& entry = found->second;
+    if (detail::alignment_of(call) < entry.alignment) return {nullptr, "a pointer is misaligned"};
+    if (entry.faster && entry.faster->workspace_bytes() <= workspace_.bytes) {
+      return {&entry, nullptr, /*faster=*/true};
+    }
     if (!entry.accepted) return {nullptr, "the library refuses the stored plan"};
     if (entry.matmul.workspace_bytes() > workspace_.bytes) {
       return {nullptr, "the workspace is too small for the stored plan"};
     }
-    if (detail::alignment_of(call) < entry.alignment) return {nullptr, "a pointer is misaligned"};
     return {&entry, nullptr};
   }
 
@@ -246,6 +273,11 @@ class Context {
     if (detail::is_empty(call.problem)) return {};
 
     const Choice choice = choose(call);
+    if (choice.faster) {
+      // There is no falling back, since some pieces may already have been added to the output.
+      if (choice.entry->faster->run(lt_.get(), call, workspace_, stream_)) return {};
+      return {Code::library_error, "a generated kernel or a piece failed to launch"};
+    }
     if (choice.entry) {
       const Plan& plan = choice.entry->row->plan;
       const Status status = checked(
@@ -274,9 +306,17 @@ class Context {
     const Choice choice = choose(request.call);
     if (choice.entry) {
       const Row* row = choice.entry->row;
-      const bool pinned = row->plan.kind != Kind::library_default;
-      return {row, std::string(row->layer) + (pinned ? ": the tuned plan runs"
-                                                     : ": the default runs, as nothing beat it")};
+      const char* what = "the tuned plan runs";
+      if (choice.faster) {
+        what = row->kernel.name ? "the generated kernel runs" : "the product runs in pieces";
+      } else if (row->kernel.name || row->pieces.size() != 0) {
+        what =
+            "the best library plan runs; the winner needs the config's kernels, compiled for this "
+            "GPU, and its whole workspace";
+      } else if (row->plan.kind == Kind::library_default) {
+        what = "the default runs, as nothing beat it";
+      }
+      return {row, std::string(row->layer) + ": " + what};
     }
 
     std::string reason = choice.miss;
@@ -301,7 +341,7 @@ class Context {
   detail::Workspace workspace_;
   Tables first_;
   Status status_;
-  std::string here_, unmatched_;
+  std::string card_, here_, unmatched_;
   std::vector<detail::Owned<void*, cudaFree>> allocations_;
   detail::Owned<cublasHandle_t, cublasDestroy> blas_;
   detail::Owned<cublasLtHandle_t, cublasLtDestroy> lt_;

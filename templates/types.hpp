@@ -45,21 +45,19 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-struct Row {
-  const char* layer;
-  Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;
-  bool default_is_wrong = false;
+// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+struct Launch {
+  const char* name = nullptr;  // null where there is none
+  int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
+  unsigned blocks = 0, threads = 0;
 };
 
-struct Target {
-  const char* device;
-  const char* architecture;
-  int sm_count;
-  const char* library;
-  const char* version;
+// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
+struct Piece {
+  Problem problem;
+  std::int64_t first_row;
+  Plan plan;
+  Launch copy = {};
 };
 
 template <class T>
@@ -71,6 +69,26 @@ struct Span {
   constexpr const T* end() const { return first + count; }
   constexpr std::size_t size() const { return count; }
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
+};
+
+struct Row {
+  const char* layer;
+  Pass pass;
+  std::int64_t tokens;  // 0 where the layer has no token count
+  Problem problem;
+  Plan plan;  // the best that the library has
+  bool default_is_wrong = false;
+  // What beat that plan, if anything did: a generated kernel, or else pieces.
+  Launch kernel = {};
+  Span<Piece> pieces = {};
+};
+
+struct Target {
+  const char* device;
+  const char* architecture;
+  int sm_count;
+  const char* library;
+  const char* version;
 };
 
 // The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
@@ -88,6 +106,15 @@ struct Table {
 
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
+};
+
+// The compiled kernels of a config's NAME_kernels.cu.
+struct Kernel {
+  const char* name;
+  const void* function;
+};
+struct Kernels : Span<Kernel> {
+  constexpr Kernels(const Kernel* kernels, std::size_t size) : Span<Kernel>{kernels, size} {}
 };
 
 struct Layer {

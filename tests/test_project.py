@@ -69,4 +69,13 @@ def test_the_table_example_needs_no_cuda(tmp_path):
 @pytest.mark.parametrize("major", [12, 13])
 def test_the_layer_example_builds(tmp_path, major):
     cuda, source = cpp.toolkit(major), cpp.ROOT / "examples/transformer_layer.cpp"
-    cpp.gxx("-I", GENERATED, *cuda.compile_flags, source, "-o", tmp_path / "x", *cuda.link_flags)
+    cpp.gxx(
+        "-DLIBRARY_ONLY",
+        "-I",
+        GENERATED,
+        *cuda.compile_flags,
+        source,
+        "-o",
+        tmp_path / "x",
+        *cuda.link_flags,
+    )

@@ -3,6 +3,7 @@ from itertools import count
 import pytest
 
 from tests.standins.library import FAST, FIRST, RECORDED, SPLIT, Library, recorded
+from tests.standins.results import make_result
 from tuner.dtypes import DType
 from tuner.errors import TunerError
 from tuner.plan import DEFAULT, Classic, Lt
@@ -70,9 +71,14 @@ def test_no_right_plan_is_an_error(run):
 
 
 def test_a_stored_winner_stays_unless_it_is_beaten_or_wrong(run):
-    assert run(with_times({SECOND: 8.05}), stored=SECOND).winner.plan == SECOND
-    assert run(with_times({SECOND: 8.2}), stored=SECOND).winner.plan == FAST
-    assert run(Library(faults={FAST: "does nothing"}), stored=FAST).winner.plan == SECOND
+    assert (
+        run(with_times({SECOND: 8.05}), stored=make_result(PROBLEM, SECOND)).winner.plan == SECOND
+    )
+    assert run(with_times({SECOND: 8.2}), stored=make_result(PROBLEM, SECOND)).winner.plan == FAST
+    assert (
+        run(Library(faults={FAST: "does nothing"}), stored=make_result(PROBLEM, FAST)).winner.plan
+        == SECOND
+    )
 
 
 def test_classic_ids_compete_where_they_launch_different_kernels(run):
@@ -85,7 +91,7 @@ def test_a_budget_cuts_the_search_short_but_not_the_check(run, monkeypatch):
     problem, library = recorded(RECORDED[-1])
     library.faults[library.suggestions[0]] = "does nothing"
     ticks = count(step=0.1)
-    monkeypatch.setattr("tuner.sweep.time.monotonic", lambda: next(ticks))
+    monkeypatch.setattr("time.monotonic", lambda: next(ticks))
     result = run(library, problem, budget=2)
     assert result.plans_tried <= 12 and result.rejects[0].plan == library.suggestions[0]
 
@@ -107,4 +113,5 @@ def test_verify_on_a_library_that_has_changed(run, use_backend, library, status)
 def test_verify_times_each_peer_at_its_best(run, use_backend):
     library = with_times({SPLIT: 9.5, Classic(algo=101): 9.0, Classic(algo=999): 9.8})
     times = {"winner": 8, "default": 10, "classic": 9, "autotune": 9.8, "heuristics": 9.5}
+    times |= {"library": 8, "reading": 2}
     assert verify(run(Library()), use_backend(library)).microseconds == times

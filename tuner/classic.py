@@ -85,7 +85,9 @@ class StridedGemmTest:
             times = self._time_ids(mean_us)
         return _announce(min(times, key=times.__getitem__), times)
 
-    def tune(self, effort: str = "normal", budget: float | None = None) -> tuple[Tuned, ...]:
+    def tune(
+        self, effort: str = "normal", budget: float | None = None, *, library_only: bool = False
+    ) -> tuple[Tuned, ...]:
         """The search that `gemm-tuner tune` runs, for forward, bw1 and bw2. Stores nothing."""
         self._require_open()
         if effort not in list(Effort):
@@ -94,7 +96,14 @@ class StridedGemmTest:
             raise InputError(f"budget must be a positive number of seconds, not {budget!r}")
         return tuple(
             _tuned(
-                sweep(problem, self._backend, Conditions(), effort=Effort(effort), budget=budget)
+                sweep(
+                    problem,
+                    self._backend,
+                    Conditions(),
+                    effort=Effort(effort),
+                    budget=budget,
+                    library_only=library_only,
+                )
             )
             for problem in self._problems.values()
         )

@@ -36,5 +36,9 @@ class PlanError(TunerError):
     """The library refused to run a plan. The device is still usable."""
 
 
+class OutOfMemoryError(TunerError):
+    """A problem does not fit in the device's free memory."""
+
+
 class DeviceError(TunerError):
     """The device faulted. Nothing more can run in this process."""

@@ -1,5 +1,6 @@
-"""Writes files so that a reader sees the old text or the new, never a part."""
+"""Reads the templates, and writes files so that a reader sees the old text or the new."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
@@ -32,3 +33,14 @@ def write_if_changed(path: Path, text: str) -> bool:
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     return True
+
+
+def digest(text: str, length: int = 12) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
+
+
+def template_text(name: str) -> str:
+    package = Path(__file__).parent
+    # A wheel has the templates inside the package, and a checkout has them beside it.
+    folder = package if (package / "templates").is_dir() else package.parent
+    return (folder / "templates" / name).read_text(encoding="utf-8")

@@ -1,7 +1,10 @@
 """The ways to run a problem."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Literal
+
+from tuner.problem import Problem
 
 # Values of cublasLtReductionScheme_t. The other schemes add partial sums in the output's type.
 NO_REDUCTION = 0
@@ -23,7 +26,7 @@ class Classic:
     algo: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, order=True, kw_only=True)
 class Lt:
     """A cuBLASLt algorithm, as the nine attributes that rebuild it, in the library's order."""
 
@@ -39,10 +42,58 @@ class Lt:
     cluster: int = 0
 
 
-Plan = Default | Classic | Lt
+@dataclass(frozen=True, order=True, kw_only=True)
+class Generated:
+    """A kernel of our own, with its source. It takes the pointers a, b and c, alpha and beta."""
+
+    kind: Literal["generated"] = "generated"
+    name: str  # ends in a digest of the source, and so stands for it
+    summary: str
+    architecture: int  # the oldest that has its instructions: 80 for sm_80
+    blocks: int
+    threads: int
+    template: str = field(compare=False, repr=False)  # shared with other kernels
+    instance: str = field(compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name):
+            raise ValueError(f"{self.name!r} is not a kernel's name")
+
+
+@dataclass(frozen=True, order=True)
+class Piece:
+    """Some rows of the output. With `copy`, they go through the workspace."""
+
+    problem: Problem
+    first_row: int
+    plan: Lt
+    copy: Generated | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pieces:
+    """Aligned products, one after another, in place of one that is not aligned."""
+
+    kind: Literal["pieces"] = "pieces"
+    pieces: tuple[Piece, ...]
+
+
+LibraryPlan = Default | Classic | Lt
+Plan = LibraryPlan | Generated | Pieces
 DEFAULT = Default()
 
 
 def tie_break(plan: Plan) -> tuple[object, ...]:
     """A sort key that orders equally fast plans the same way each time."""
     return (plan != DEFAULT, *vars(plan).values())
+
+
+def kernels_of(plan: Plan) -> list[Generated]:
+    if isinstance(plan, Pieces):
+        return list(dict.fromkeys(piece.copy for piece in plan.pieces if piece.copy))
+    return [plan] if isinstance(plan, Generated) else []
+
+
+def staged_bytes(piece: Problem, copy: Generated | None) -> int:
+    """How much of the workspace a piece's output takes. The library has the rest."""
+    return -(-piece.m * piece.n * piece.out_dtype.size // 256) * 256 if copy else 0

@@ -1,7 +1,7 @@
 """A problem's winning plan and its evidence, on one target."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
 
 from tuner.plan import DEFAULT, Plan
@@ -61,7 +61,9 @@ class Result:
     effort: Effort
     cut_short: bool = False  # a budget ended the search early
     plans_tried: int
+    templates: str | None = None  # their digest, if plans of our own making took part
     winner: Timing
+    library: Timing | None = None  # the best library plan, where that is not the winner
     default: Timing
     rates: Rates
     classic_id: int  # the `cublasGemmAlgo_t` to use where only `cublasGemmEx` will do
@@ -74,6 +76,10 @@ class Result:
         return self.problem, self.conditions
 
     @property
+    def best_library(self) -> Timing:
+        return self.library or self.winner
+
+    @property
     def speedup(self) -> float:
         return self.default.microseconds / self.winner.microseconds
 
@@ -83,3 +89,16 @@ class Result:
 
 
 Results = dict[tuple[Problem, Conditions], Result]
+
+
+def library_results(results: Results) -> Results:
+    """As if only the library had taken part."""
+
+    def without_ours(result: Result) -> Result:
+        if not result.library:
+            return result
+        slowdown = result.winner.microseconds / result.library.microseconds
+        rates = Rates(*(rate * slowdown for rate in astuple(result.rates)))
+        return replace(result, winner=result.library, library=None, rates=rates)
+
+    return {key: without_ours(result) for key, result in results.items()}

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tuner.errors import InputError
-from tuner.files import write_if_changed
+from tuner.files import digest, write_if_changed
 from tuner.result import Result, Results
 from tuner.target import Target
 
@@ -29,6 +30,7 @@ class _File(BaseModel):
     target: Target
     method: str
     results: list[Result]
+    templates: dict[str, list[str]] = {}
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def _read(path: Path) -> tuple[Target, Results]:
     if version != FORMAT:
         raise InputError(f'{path} is not a results file: it lacks "format": {FORMAT}')
     try:
-        file = _File.model_validate(content)
+        file = _File.model_validate(_with_templates(content, content.get("templates")))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: a kernel's template is missing. {advice}") from error
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -102,8 +106,28 @@ def _read(path: Path) -> tuple[Target, Results]:
     return file.target, {result.key: result for result in file.results}
 
 
+def _with_templates(value: object, templates: Any) -> object:
+    """Many kernels share a template, so the file has it once, and they have its digest."""
+    if isinstance(value, list):
+        return [_with_templates(item, templates) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("kind") == "generated":
+        return value | {"template": "\n".join(templates[value["template"]])}
+    return {key: _with_templates(item, templates) for key, item in value.items()}
+
+
 def _dump(target: Target, results: Results) -> str:
     """JSON with a line for each fact, so that a diff shows which facts changed."""
+
+    templates: dict[str, list[str]] = {}
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields = dict(pairs)
+        if fields.get("kind") == "generated":
+            text, fields["template"] = fields["template"], digest(fields["template"])
+            templates[fields["template"]] = text.split("\n")
+        return fields
 
     def field(name: str, value: object) -> str:
         if isinstance(value, tuple) and value:
@@ -112,11 +136,14 @@ def _dump(target: Target, results: Results) -> str:
         return f'      "{name}": {json.dumps(value)}'
 
     def record(result: Result) -> str:
-        fields = ",\n".join(field(name, value) for name, value in asdict(result).items())
+        facts = asdict(result, dict_factory=mapping)
+        fields = ",\n".join(field(name, value) for name, value in facts.items())
         return f"    {{\n{fields}\n    }}"
 
     records = ",\n".join(record(results[key]) for key in sorted(results))
+    sources = json.dumps(templates, indent=2, sort_keys=True).replace("\n", "\n  ")
     return (
         f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
-        f'  "method": {json.dumps(METHOD)},\n  "results": [\n{records}\n  ]\n}}\n'
+        f'  "method": {json.dumps(METHOD)},\n  "results": [\n{records}\n  ],\n'
+        f'  "templates": {sources}\n}}\n'
     )

@@ -1,42 +1,24 @@
-"""Finds one problem's winner: explore, race, check, then time afresh."""
+"""Finds one problem's winner: the library's best plan first, then whether ours can beat it."""
 
 import math
 import time
-from dataclasses import dataclass, field
-from itertools import islice
-from statistics import median
 
 from tuner.backends.interface import Backend
-from tuner.errors import PlanError, TunerError
-from tuner.measure.bench import ROUND_US, Bench, open_bench
+from tuner.challengers import Challengers, can_challenge
+from tuner.contest import HEATS, RUNNERS_UP, Contest
+from tuner.kernels.source import templates_digest
+from tuner.measure.bench import open_bench
 from tuner.measure.ceiling import measure_card, rates
-from tuner.plan import DEFAULT, Classic, Plan
+from tuner.plan import DEFAULT, Plan
 from tuner.problem import Problem
-from tuner.result import Effort, Reject, Result, Timing
-from tuner.search.explore import Explorer
-from tuner.search.race import Rounds, beats, settle, standings
+from tuner.result import Effort, Result
+from tuner.search.explore import HEURISTICS, Explorer
+from tuner.search.race import standings
 from tuner.target import Conditions
 
-HEURISTICS = 8
-RUNNERS_UP = 3
-STORED_REJECTS = 8
-MIN_ROUNDS = 3
-# Of a budget. The rest is for the race and the checks.
-EXPLORING_SHARE = 0.6
-
-
-@dataclass(frozen=True)
-class Heats:
-    entrants: int
-    finalists: int
-    final_rounds: int
-
-
-HEATS = {
-    Effort.QUICK: Heats(entrants=8, finalists=3, final_rounds=11),
-    Effort.NORMAL: Heats(entrants=24, finalists=6, final_rounds=21),
-    Effort.EXHAUSTIVE: Heats(entrants=64, finalists=12, final_rounds=41),
-}
+# The shares of a budget by which exploring the library, and then screening our own plans, must
+# end. The rest is for the races and the checks.
+EXPLORING_SHARE, CHALLENGING_SHARE = 0.5, 0.85
 
 
 def sweep(
@@ -46,39 +28,65 @@ def sweep(
     *,
     effort: Effort = Effort.NORMAL,
     budget: float | None = None,
-    stored: Plan | None = None,
+    stored: Result | None = None,
+    library_only: bool = False,
 ) -> Result:
-    """`budget` is in seconds. A `stored` winner stays unless it is wrong or is beaten."""
+    """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten."""
     card = measure_card(backend, problem.dtype)
     start, seconds = time.monotonic(), budget or math.inf
+
+    def past(share: float) -> bool:
+        return time.monotonic() > start + share * seconds
+
+    # Their kernels compile while the library is explored.
+    challengers = None
+    if not library_only and can_challenge(problem, backend):
+        challengers = Challengers(problem, backend, conditions, card, effort)
+
     with open_bench(backend, problem, conditions) as bench:
-        contest = _Contest(bench, HEATS[effort], deadline=start + seconds)
+        contest = Contest(bench, HEATS[effort], deadline=start + seconds)
         heuristics, classics = bench.gemm.heuristics(HEURISTICS), bench.classic_plans()
         warnings = contest.audit(heuristics[:1])
 
-        default_kernels = bench.kernels(DEFAULT)
-        seeds = [
-            *heuristics,
-            *(plan for plan in classics if bench.kernels(plan) != default_kernels),
-        ]
-        stop = start + EXPLORING_SHARE * seconds
+        usual = bench.kernels(DEFAULT)
+        seeds = [*heuristics, *(plan for plan in classics if bench.kernels(plan) != usual)]
         explorer = Explorer(
-            problem, card, bench.gemm, contest.screen, lambda: time.monotonic() > stop
+            problem, card, bench.gemm, contest.screen, lambda: past(EXPLORING_SHARE)
         )
-        # The seeds follow the ranking, in case time ran out before any right plan was screened.
-        ranking = list(dict.fromkeys([*explorer.explore(seeds, effort), *seeds]))
-        cut_short = explorer.out_of_time()
+        ranking = explorer.explore(seeds, effort)
+        tried, cut_short = len(explorer.times), explorer.out_of_time()
+        library, fresh = contest.race(
+            ranking, DEFAULT, stored.best_library.plan if stored else None
+        )
 
-        winner, fresh = contest.race(ranking, stored)
-        others = [plan for plan in standings(fresh) if plan not in (winner, DEFAULT)]
+        ours: list[Plan] = []
+        templates = stored.templates if stored else None
+        if challengers:
+            ours = challengers.screen(contest.screen, library, lambda: past(CHALLENGING_SHARE))
+            tried, cut_short = tried + len(challengers.times), cut_short or past(CHALLENGING_SHARE)
+            templates = templates_digest()
+            if challengers.times and min(challengers.times.values()) == math.inf:
+                # Most likely the compiler is broken, so the next run should try again.
+                reason = contest.faults[next(iter(challengers.times))]
+                warnings, templates = (*warnings, f"no plan of ours could run: {reason}"), None
+
+        winner, holder = library, stored.winner.plan if stored and stored.library else None
+        if ours or holder:
+            winner, fresh = contest.race(ours, library, holder)
+
+        others = [plan for plan in standings(fresh) if plan not in (winner, library, DEFAULT)]
         timing = contest.timing(winner, fresh, with_kernels=True)
         return Result(
             problem=problem,
             conditions=conditions,
             effort=effort,
             cut_short=cut_short,
-            plans_tried=len(explorer.times),
+            plans_tried=tried,
+            templates=templates,
             winner=timing,
+            library=None
+            if winner == library
+            else contest.timing(library, fresh, with_kernels=True),
             default=contest.timing(DEFAULT, fresh, with_kernels=True),
             rates=rates(problem, conditions, card, timing.microseconds),
             classic_id=contest.best_classic(classics, backend.blas.default_id),
@@ -86,99 +94,3 @@ def sweep(
             rejects=contest.rejects(),
             warnings=warnings,
         )
-
-
-@dataclass
-class _Contest:
-    bench: Bench
-    heats: Heats
-    deadline: float
-    faults: dict[Plan, str] = field(default_factory=dict)
-    _right: set[Plan] = field(default_factory=set)
-
-    def audit(self, first_choice: list[Plan]) -> tuple[str, ...]:
-        """Checks what a program would run if it were not tuned."""
-        _ = self.bench.rough_us  # fails early, and clearly, if the default cannot run at all
-        warnings = []
-        if not self._is_right(DEFAULT):
-            reason = self.faults[DEFAULT]
-            warnings.append(f"the default is wrong, so a right plan is pinned: {reason}")
-        for plan in first_choice:
-            if not self._is_right(plan):
-                warnings.append(f"the library's first heuristic is wrong: {self.faults[plan]}")
-        return tuple(warnings)
-
-    def screen(self, plan: Plan) -> float:
-        try:
-            return math.inf if plan in self.faults else self.bench.screen(plan)
-        except PlanError as error:
-            self.faults[plan] = str(error)
-            return math.inf
-
-    def race(self, ranking: list[Plan], stored: Plan | None) -> tuple[Plan, Rounds]:
-        """Returns the winner, and a round that played no part in finding it."""
-        default_is_right = DEFAULT not in self.faults
-        if stored is not None and not self._is_right(stored):
-            stored = None
-        holders = [DEFAULT] if stored is None else [DEFAULT, stored]
-
-        # A plan that skips work looks fast, so each passes the exact probe before it takes a place.
-        waiting = filter(self._passes_exact, ranking)
-        finalists: list[Plan] = []
-        while not finalists and (entrants := list(islice(waiting, self._entrants()))):
-            heat = self._rounds(entrants, 5, ROUND_US / 4)
-            finalists = list(islice(filter(self._is_right, standings(heat)), self.heats.finalists))
-
-        final = self._rounds([*holders, *finalists], self.heats.final_rounds)
-        right = [plan for plan in standings(final) if plan not in self.faults]
-        if not right:
-            raise TunerError(f"no plan is right; the default's fault is: {self.faults[DEFAULT]}")
-        chosen = settle(final, right[0], stored, default_is_right)
-
-        fresh = self._rounds([chosen, *holders, *right[: RUNNERS_UP + 1]], self.heats.final_rounds)
-        return settle(fresh, chosen, stored, default_is_right), fresh
-
-    def best_classic(self, plans: list[Classic], default_id: int) -> int:
-        """The first id, unless another beats it. On fp32 the ids may allow fewer bits, and fail."""
-        right = [plan for plan in plans if self._is_right(plan)]
-        if len(right) < 2:
-            return right[0].algo if right else default_id
-        rounds = self._rounds([*right], self.heats.final_rounds)
-        best = min(right, key=standings(rounds).index)
-        return (best if beats(rounds, best, right[0]) else right[0]).algo
-
-    def timing(self, plan: Plan, rounds: Rounds, with_kernels: bool = False) -> Timing:
-        kernels = self.bench.kernels(plan) if with_kernels else ()
-        return Timing(plan, self.bench.gemm.describe(plan), round(median(rounds[plan]), 3), kernels)
-
-    def rejects(self) -> tuple[Reject, ...]:
-        """The first few. The default is checked first, so it is among them if it is wrong."""
-        faults = islice(self.faults.items(), STORED_REJECTS)
-        return tuple(Reject(plan, self.bench.gemm.describe(plan), why) for plan, why in faults)
-
-    def _passes_exact(self, plan: Plan) -> bool:
-        if plan not in self.faults and (fault := self.bench.check.exact(plan)):
-            self.faults[plan] = fault
-        return plan not in self.faults
-
-    def _is_right(self, plan: Plan) -> bool:
-        if plan not in self.faults and plan not in self._right:
-            if fault := self.bench.check.full(plan):
-                self.faults[plan] = fault
-            else:
-                self._right.add(plan)
-        return plan in self._right
-
-    def _entrants(self) -> int:
-        # Checking and timing an entrant takes about as long as 100 calls.
-        return max(1, min(self.heats.entrants, self._affordable(100 * self.bench.rough_us)))
-
-    def _rounds(self, plans: list[Plan], count: int, round_us: float = ROUND_US) -> Rounds:
-        one_round = len(set(plans)) * max(round_us, self.bench.rough_us)
-        count = max(MIN_ROUNDS, min(count, self._affordable(one_round)))
-        return self.bench.rounds(plans, count, round_us)
-
-    def _affordable(self, microseconds: float) -> int:
-        """How many such steps fit in half of the time that is left."""
-        left_us = 1e6 * (self.deadline - time.monotonic())
-        return int(min(left_us / 2 / microseconds, 1e6))

@@ -8,8 +8,8 @@ from tuner.backends.interface import Backend
 from tuner.measure.bench import Bench, open_bench
 from tuner.plan import DEFAULT, Classic, Plan
 from tuner.result import Result
+from tuner.search.explore import HEURISTICS
 from tuner.search.race import loses, standings
-from tuner.sweep import HEURISTICS
 
 ROUNDS = 21
 # A winner is slower only if it loses this many timings in a row.
@@ -19,7 +19,7 @@ TIMINGS = 3
 @dataclass(frozen=True)
 class Verdict:
     status: Literal["ok", "wrong", "slower", "untuned", "failed"]
-    # By method: winner, default and the peers. A peer that is wrong or absent has no time.
+    # By method, and for only reading the weights. A peer that is wrong or absent has no time.
     microseconds: dict[str, float] = field(default_factory=dict)
     reason: str | None = None
 
@@ -29,14 +29,16 @@ class Verdict:
 
 
 def verify(result: Result, backend: Backend) -> Verdict:
-    winner = result.winner.plan
+    winner, library = result.winner.plan, result.best_library.plan
     with open_bench(backend, result.problem, result.conditions) as bench:
-        if fault := bench.check.full(winner):
-            return Verdict("wrong", reason=f"the winner is wrong: {fault}")
+        for plan, role in {library: "best library plan", winner: "winner"}.items():
+            if fault := bench.check.full(plan):
+                return Verdict("wrong", reason=f"the {role} is wrong: {fault}")
         default_fault = bench.check.full(DEFAULT)
         autotune = backend.blas.autotune_id
         methods = {
             "winner": winner,
+            "library": library,
             "default": DEFAULT,
             "classic": _best(bench, [*bench.classic_plans()]),
             "autotune": _best(bench, [] if autotune is None else [Classic(algo=autotune)]),
@@ -47,11 +49,14 @@ def verify(result: Result, backend: Backend) -> Verdict:
         # The first timing is the one reported, so that a second try cannot flatter it.
         rounds = bench.rounds(plans.values(), ROUNDS)
         times = {method: round(median(rounds[plan]), 3) for method, plan in plans.items()}
+        times["reading"] = round(bench.reading_us(), 3)
         if default_fault:
             return Verdict("ok", times, f"the default is wrong: {default_fault}")
-        again = (bench.rounds([winner, DEFAULT], ROUNDS) for _ in range(TIMINGS - 1))
-        if loses(rounds, winner, DEFAULT) and all(loses(r, winner, DEFAULT) for r in again):
-            return Verdict("slower", times, "the winner is slower than the default; use --retune")
+        for plan in dict.fromkeys((winner, library)):
+            again = (bench.rounds([plan, DEFAULT], ROUNDS) for _ in range(TIMINGS - 1))
+            if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
+                reason = f"{bench.runner.describe(plan)} is slower than the default; use --retune"
+                return Verdict("slower", times, reason)
         return Verdict("ok", times)
 
 

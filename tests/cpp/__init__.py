@@ -57,6 +57,14 @@ def gxx(*arguments):
     run(need(shutil.which("g++"), "g++"), *STRICT, *arguments)
 
 
+def nvcc(*arguments):
+    fetched = [*ROOT.glob("build/cuda13/nvidia/*/bin/nvcc")]
+    compiler = need(
+        fetched[0] if fetched else shutil.which("nvcc"), "nvcc, which `make test` fetches"
+    )
+    run(compiler, "-std=c++17", "--Werror=all-warnings", *arguments)
+
+
 def outcomes(output):
     """Reads what drive.cpp printed: (layer, status, right or wrong, explanation, what ran)."""
     rows, ran = [], None

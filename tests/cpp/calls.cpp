@@ -12,7 +12,7 @@ static bool says(const Explanation& why, const char* words) {
 }
 
 int main() {
-  Context made(nullptr, model::tables);
+  Context made(nullptr, model::tables, {});
   Context ctx = std::move(made);
   assert(ctx.status() && ctx.match().table == &model::tables[0]);
 

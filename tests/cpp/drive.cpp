@@ -21,8 +21,9 @@ struct Buffer {
   std::vector<T> host;
   T *base = nullptr, *device = nullptr;
 
-  Buffer(std::int64_t cols, std::int64_t ld, std::int64_t batch, std::int64_t stride, int limit)
-      : host((batch - 1) * stride + cols * ld) {
+  Buffer(std::int64_t rows, std::int64_t cols, std::int64_t ld, std::int64_t batch,
+         std::int64_t stride, int limit)
+      : host((batch - 1) * stride + (cols - 1) * ld + rows) {
     static std::mt19937 random;
     for (T& value : host) value = T(float(int(random() % (2 * limit + 1)) - limit));
     cudaMalloc(reinterpret_cast<void**>(&base), (host.size() + flags["offset"]) * sizeof(T));
@@ -63,9 +64,9 @@ void drive(Context& ctx, const Row& row) {
   const Problem& p = row.problem;
   const bool ta = p.transa == 'T', tb = p.transb == 'T';
   const int limit = p.accumulate ? 1 : 4;  // a product that is added may be rounded first
-  Buffer<In> a(ta ? p.m : p.k, p.lda, p.batch, p.stride_a, limit),
-      b(tb ? p.k : p.n, p.ldb, p.batch, p.stride_b, limit);
-  Buffer<Out> c(p.n, p.ldc, p.batch, p.stride_c, limit);
+  Buffer<In> a(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.batch, p.stride_a, limit),
+      b(tb ? p.n : p.k, tb ? p.k : p.n, p.ldb, p.batch, p.stride_b, limit);
+  Buffer<Out> c(p.m, p.n, p.ldc, p.batch, p.stride_c, limit);
 
   const Linear* layer = nullptr;
   for (const Linear& linear : model::linear_layers) {
@@ -113,7 +114,11 @@ int main(int argc, char** argv) {
   options.workspace_bytes = flags["workspace"];
   if (options.workspace_bytes) cudaMalloc(&options.workspace, options.workspace_bytes);
 
+#ifdef KERNELS
+  Context ctx(stream, model::tables, model::kernels, options);
+#else
   Context ctx(stream, model::tables, options);
+#endif
   for (const Row& row : model::tables[0].rows) {
     const bool wide = row.problem.out_dtype == Type::fp32;
     switch (row.problem.dtype) {

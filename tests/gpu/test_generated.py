@@ -1,6 +1,7 @@
 """What was tuned on this card, run through the C++ launcher and the Python runtime."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -80,6 +81,7 @@ def test_runtime_gemm_on_every_row(tuned, import_file, offset):
             expected = 2 * apply(p.transa, a) @ apply(p.transb, b) + beta * c.astype(np.float64)
             assert np.array_equal(gpu_c.get(), expected.astype(c.dtype)), call
             assert bool(rt.last_call()) == (offset == 0), (call, rt.last_call())
+            assert "library plan" not in rt.last_call().reason
 
 
 def test_runtime_linear_on_cupy(tuned, import_file):
@@ -103,3 +105,14 @@ def test_runtime_first_call_inside_a_torch_graph(tuned, import_file, tokens):
         graph.replay()
         assert torch.equal(y.cpu(), (x.cpu().float() @ w.cpu().float().T).bfloat16())
         assert bool(rt.last_call()) == (tokens == 24)
+
+
+def test_runtime_on_a_new_thread(tuned, import_file):
+    import cupy
+
+    x, w, y = (cupy.ones(shape, "float16") for shape in ((1, 64), (48, 64), (1, 48)))
+    with Runtime(import_file(tuned.out / "model.py"), mode="require") as rt:
+        rt.linear("sliced", x, w)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(rt.linear, "sliced", x, w, out=y).result()
+        assert (y.get() == 64).all()

@@ -50,7 +50,7 @@ def test_the_check_catches_a_different_product(backend, sabotage, reason):
     problem = Problem.of(256, 64, 512, dtype=DType.FP32, lda=260, ldc=260)
     with open_bench(backend, problem, Conditions()) as bench:
         assert bench.check.full(DEFAULT) is None
-        bench.check.gemm = backend.blas.bind(sabotage(problem), 32 << 20)
+        bench.runner.library = backend.blas.bind(sabotage(problem), 32 << 20)
         assert reason in bench.check.full(DEFAULT)
 
 

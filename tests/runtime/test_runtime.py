@@ -97,7 +97,7 @@ def test_gemm_finds_a_row_major_entry(module, backend):
     assert np.array_equal(c, a @ b.mT) and last_plan(backend) == FAST
 
 
-@pytest.mark.filterwarnings("ignore:every call takes the default")
+@pytest.mark.filterwarnings("ignore:no library plan is tuned")
 @pytest.mark.parametrize(
     ("setting", "offset", "reason"),
     [

@@ -74,3 +74,8 @@ def test_nothing_is_timed_after_the_deadline():
 
     explorer = Explorer(problem, H100, library, screen, lambda: len(timed) >= 20)
     assert len(explorer.explore(library.suggestions, Effort.EXHAUSTIVE)) == len(timed) == 20
+
+
+def test_a_suggestion_that_the_library_then_refuses_is_no_candidate():
+    library = Library(suggestions=[refused := Lt(algo=99)])
+    assert refused not in explore(PROBLEM, library)

@@ -37,4 +37,4 @@ def test_ties_break_alike_in_any_order():
 )
 def test_who_keeps_the_title(new, old, stored, default_is_right, winner):
     rounds = {NEW: [new] * 5, OLD: [old] * 5, DEFAULT: [10] * 5}
-    assert settle(rounds, NEW, stored, default_is_right) == winner
+    assert settle(rounds, NEW, DEFAULT if default_is_right else None, stored) == winner

@@ -120,14 +120,21 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* card, int) {
   return cudaSuccess;
 }
 cudaError_t cudaMalloc(void** data, size_t size) {
-  *data = std::aligned_alloc(256, (size + 255) / 256 * 256);
-  return *data ? cudaSuccess : cudaErrorMemoryAllocation;
+  return posix_memalign(data, 256, size) ? cudaErrorMemoryAllocation : cudaSuccess;
 }
 cudaError_t cudaFree(void* data) { return std::free(data), cudaSuccess; }
 cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) {
   return std::memcpy(to, from, size), cudaSuccess;
 }
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
+  return attributes->ptxVersion = std::atoi(setting("STANDIN_PTX", "90")), cudaSuccess;
+}
+// primitives.hpp has one that runs kernels.
+cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, size_t, cudaStream_t) {
+  return cudaErrorNotSupported;
+}
 const char* cudaGetErrorString(cudaError_t) { return "a runtime error"; }
 
 // A handle holds the size of its workspace.

@@ -2,6 +2,7 @@
 
 import ctypes
 import random
+import re
 import zlib
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -12,8 +13,10 @@ import ml_dtypes
 import numpy as np
 
 from tuner.backends.interface import Backend, Mismatch, Span
+from tuner.dtypes import DType
 from tuner.errors import DeviceError, PlanError
 from tuner.plan import DEFAULT, Lt
+from tuner.problem import Matrix, Problem
 from tuner.result import Kernel
 from tuner.target import Target
 
@@ -33,7 +36,8 @@ TARGET = Target(
 
 def make_backend(library=None, noise=0.0, free_bytes=1 << 30, **target):
     device = Device(noise, free_bytes)
-    return Backend(replace(TARGET, **target), device, Probes(), Blas(device, library or Library()))
+    blas = Blas(device, library or Library())
+    return Backend(replace(TARGET, **target), device, Probes(device), blas, Compiler(blas))
 
 
 def flat(address, count, dtype):
@@ -136,8 +140,12 @@ class Probes:
         count = span.size // dtype.size
         flat(span.address, count, dtype)[:] = contents(count, dtype, values)
 
+    def __init__(self, device):
+        self.device = device
+
     def read(self, span):
-        pass
+        if self.device.capture is not None:
+            self.device.capture.append(("read", 2.0, span))
 
     def checksum(self, span):
         return zlib.crc32(ctypes.string_at(span.address, span.size))
@@ -181,8 +189,10 @@ class Gemm:
             raise PlanError("not supported")
         if fault == "crashes":
             raise DeviceError("illegal address")
+        aligned = self.problem.m % 8 == self.problem.ldc % 8 == 0
+        slowdown = 1 if aligned or self.problem.m < 256 else 5
         if self.blas.device.capture is not None:
-            self.blas.device.capture.append((plan, self.library.times[plan], call))
+            self.blas.device.capture.append((plan, self.library.times[plan] * slowdown, call))
         else:
             self.blas.launched.append((plan, call))
             multiply(self.problem, call, fault, len(self.blas.launched))
@@ -201,6 +211,48 @@ class Gemm:
 
     def close(self):
         pass
+
+
+class Compiler:
+    """Reads a kernel's constants from its source, and does with NumPy what it would."""
+
+    def __init__(self, blas):
+        self.blas, self.architecture = blas, 90 if blas.library.kernel_us else 0
+
+    def start(self, kernels):
+        list(kernels)
+
+    def load(self, kernel):
+        library, launched = self.blas.library, self.blas.launched
+        if library.faults.get("kernels") == "does not compile":
+            raise PlanError("the kernel does not compile")
+        words = dict(re.findall(r"(\w+) = (\w+)", kernel.instance))
+        x = SimpleNamespace(**{key: int(word) for key, word in words.items() if word.isdigit()})
+        dtype, out_dtype = DType(words["In"].lower()), DType(words["Out"].lower())
+        copies = kernel.name.startswith("copy")
+
+        def launch(call):
+            if self.blas.device.capture is not None:
+                self.blas.device.capture.append(
+                    (kernel, 0 if copies else library.kernel_us(x), call)
+                )
+                return
+            launched.append((kernel, call))
+            if copies:
+                source = view(call.a, Matrix(x.m, x.n, x.m, 0, 1), dtype)
+                view(call.c, Matrix(x.m, x.n, x.ldc, 0, 1), dtype)[:] = source
+                return
+            keywords = {
+                "lda": x.lda,
+                "ldb": x.ldb,
+                "ldc": x.ldc,
+                "dtype": dtype,
+                "out_dtype": out_dtype,
+            }
+            p = Problem.of(x.m, x.n, x.k, "T" if words["out_in"] == "true" else "N", **keywords)
+            multiply(p, call, library.faults.get("kernels"), len(launched))
+
+        return SimpleNamespace(launch=launch, close=lambda: None)
 
 
 def tile(plan):

@@ -1,13 +1,13 @@
 """What a backend provides. Addresses and streams are plain integers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tuner.dtypes import DType
-from tuner.plan import Plan
+from tuner.plan import Generated, LibraryPlan, Lt, Plan
 from tuner.problem import Problem
 from tuner.result import Kernel
 from tuner.space import Space
@@ -112,19 +112,19 @@ class Probes(Protocol):
 class Gemm(Space, Protocol):
     """One problem, described to the library."""
 
-    def launch(self, plan: Plan, call: Arguments) -> None:
+    def launch(self, plan: LibraryPlan, call: Arguments) -> None:
         """Raises `PlanError` if the library refuses."""
 
     def heuristics(self, count: int) -> list[Plan]:
         """The library's own suggestions, best first, that sum in the accumulator's type."""
 
-    def unsplit(self, alignment: int) -> Plan | None:
+    def unsplit(self, alignment: int) -> Lt | None:
         """The library's first suggestion that does not split K, for pointers so aligned."""
 
-    def alignment(self, plan: Plan) -> int:
+    def alignment(self, plan: Lt) -> int:
         """The bytes to which a plan's pointers must be aligned."""
 
-    def describe(self, plan: Plan) -> str: ...
+    def describe(self, plan: LibraryPlan) -> str: ...
 
     def close(self) -> None: ...
 
@@ -138,9 +138,26 @@ class Blas(Protocol):
     def bind(self, problem: Problem, workspace_bytes: int) -> Gemm: ...
 
 
+class LoadedKernel(Protocol):
+    def launch(self, call: Arguments) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Compiler(Protocol):
+    architecture: int  # 90 for sm_90
+
+    def start(self, kernels: Iterable[Generated]) -> None:
+        """Compiles these in the background, and drops any that were started before."""
+
+    def load(self, kernel: Generated) -> LoadedKernel:
+        """Raises `PlanError` if the kernel does not compile."""
+
+
 @dataclass(frozen=True, eq=False)
 class Backend:
     target: Target
     device: Device
     probes: Probes
     blas: Blas
+    compiler: Compiler

@@ -29,6 +29,9 @@ Cublas = Annotated[
         help="The cuBLAS that your application links: the library, its folder, torch or cupy.",
     ),
 ]
+LibraryOnly = Annotated[
+    bool, typer.Option("--library-only", help="Use no generated kernels, and no plans in pieces.")
+]
 GENERATED = Path("generated")
 
 
@@ -62,13 +65,14 @@ def tune(
         bool, typer.Option("--retune", help="Measure again. A stored winner stays unless beaten.")
     ] = False,
     only: Only = None,
+    library_only: LibraryOnly = False,
     device: Device = 0,
     cublas: Cublas = None,
 ) -> None:
     """Measure what this GPU's results lack, then render."""
     from tuner.cli.tuning import Request, run
 
-    run(configs, out, Request(effort, budget, retune, only or []), device, cublas)
+    run(configs, out, Request(effort, budget, retune, only or [], library_only), device, cublas)
 
 
 @app.command()
@@ -81,12 +85,19 @@ def render(
     allow_untuned: Annotated[
         bool, typer.Option("--allow-untuned", help="Give the default to problems with no result.")
     ] = False,
+    library_only: LibraryOnly = False,
 ) -> None:
     """Write headers and tables from stored results. Needs no GPU."""
     from tuner.cli.models import load_models
     from tuner.cli.rendering import run
 
-    run(load_models(configs), out, check=check, allow_untuned=allow_untuned)
+    run(
+        load_models(configs),
+        out,
+        check=check,
+        allow_untuned=allow_untuned,
+        library_only=library_only,
+    )
 
 
 @app.command()

@@ -9,16 +9,27 @@ from tuner.files import holds, write_if_changed
 from tuner.model import Model
 from tuner.render import is_generated, render
 from tuner.render.tables import Table, build_tables
+from tuner.result import library_results
 from tuner.store import Store
 
 
-def run(models: Sequence[Model], out: Path, *, allow_untuned: bool, check: bool = False) -> None:
+def run(
+    models: Sequence[Model],
+    out: Path,
+    *,
+    allow_untuned: bool,
+    library_only: bool,
+    check: bool = False,
+) -> None:
     stored = Store(out).load_all()
+    if library_only:
+        stored = {target: library_results(results) for target, results in stored.items()}
     texts: dict[Path, str] = {}
     for model in models:
         tables = build_tables(model, stored, allow_untuned)
         _mention_gaps(model, tables)
-        texts |= {out / name: text for name, text in render(model, tables).items()}
+        files = render(model, tables, " --library-only" if library_only else "")
+        texts |= {out / name: text for name, text in files.items()}
 
     for path in texts:
         if not check and path.is_file() and not is_generated(path):

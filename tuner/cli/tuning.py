@@ -7,12 +7,14 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from tuner.backends.interface import Backend
+from tuner.challengers import can_challenge
 from tuner.cli import rendering
 from tuner.cli.console import plural, print_table, progress, say
 from tuner.cli.models import Key, label, load_models, open_gpu, select
 from tuner.errors import DeviceError, InputError, TunerError
+from tuner.kernels.source import templates_digest
 from tuner.model import Call
-from tuner.result import Effort, Result, Results
+from tuner.result import Effort, Result, Results, library_results
 from tuner.store import Store
 from tuner.sweep import sweep
 
@@ -23,9 +25,12 @@ class Request:
     budget: float | None
     retune: bool
     only: list[str]
+    library_only: bool
 
-    def wants(self, stored: Result | None) -> bool:
+    def wants(self, stored: Result | None, backend: Backend) -> bool:
         if not stored or self.retune or (stored.cut_short and self.budget is None):
+            return True
+        if not (self.library_only or stored.templates) and can_challenge(stored.problem, backend):
             return True
         return bool(self.effort and self.effort.exceeds(stored.effort))
 
@@ -43,15 +48,25 @@ def run(paths: list[Path], out: Path, request: Request, device: int, cublas: str
             say(f"warning: {backend.target.name} is not among {model.file_name}'s `targets`")
 
     before = store.load(backend.target)
-    wanted = {key: calls for key, calls in chosen.items() if request.wants(before.get(key))}
+    wanted = {
+        key: calls for key, calls in chosen.items() if request.wants(before.get(key), backend)
+    }
     failed = _sweep_all(wanted, before, request, backend, store)
     after = store.load(backend.target)
+    if request.library_only:
+        before, after = library_results(before), library_results(after)
+    else:
+        digests = [after[key].templates for key in chosen if key in after]
+        if older := sum(digest not in (None, templates_digest()) for digest in digests):
+            say(
+                f"note: newer templates might do better on {plural(older, 'problem')}; use --retune"
+            )
     _report({key: calls for key, calls in chosen.items() if key in after}, before, after)
     measured = plural(len(wanted) - failed, "problem")
     say(f"measured {measured}; {len(chosen) - len(wanted)} already had results")
 
     # What is tuned is rendered, whatever else is missing.
-    rendering.run(models, out, allow_untuned=True)
+    rendering.run(models, out, allow_untuned=True, library_only=request.library_only)
     if failed:
         raise TunerError(f"{plural(failed, 'problem')} could not be tuned")
 
@@ -72,7 +87,8 @@ def _sweep_all(
                     conditions,
                     effort=request.effort or Effort.NORMAL,
                     budget=request.budget,
-                    stored=stored.winner.plan if stored else None,
+                    stored=stored,
+                    library_only=request.library_only,
                 )
             except DeviceError as error:
                 raise DeviceError(f"{name}: {error}. Earlier results are saved") from error
@@ -81,7 +97,8 @@ def _sweep_all(
                 failed += 1
             else:
                 # The stored winner took part, so a lesser search loses none of the earlier one.
-                if stored and not stored.cut_short and not result.effort.exceeds(stored.effort):
+                complete = stored and not stored.cut_short and stored.templates == result.templates
+                if stored and complete and not result.effort.exceeds(stored.effort):
                     result = replace(result, effort=stored.effort, cut_short=False)
                 store.save(backend.target, result)
     return failed

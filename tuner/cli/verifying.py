@@ -16,6 +16,7 @@ from tuner.verify import Verdict, verify
 
 _BASELINES = {
     "default": "the default",
+    "library": "the best library plan",
     "classic": "the best classic id",
     "autotune": "CUBLAS_GEMM_AUTOTUNE",
     "heuristics": "the best of 8 heuristics",
@@ -68,7 +69,7 @@ def _mean(verdicts: dict[Key, Verdict], over: str) -> float | None:
 def _print(
     chosen: dict[Key, list[Call]], verdicts: dict[Key, Verdict], means: dict[str, float]
 ) -> None:
-    methods = "winner", *_BASELINES
+    methods = "winner", *_BASELINES, "reading"
 
     def row(key: Key, verdict: Verdict) -> list[str]:
         times = (verdict.microseconds.get(method) for method in methods)

@@ -5,12 +5,14 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
+from statistics import median
 
-from tuner.backends.interface import Backend, Gemm, Recording
+from tuner.backends.interface import Backend, Recording
+from tuner.backends.runner import Runner
 from tuner.errors import PlanError, TunerError
 from tuner.measure.check import Checker
 from tuner.measure.operands import UNIFORM, Operands
-from tuner.plan import DEFAULT, Classic, Plan
+from tuner.plan import DEFAULT, Classic, Plan, kernels_of
 from tuner.problem import Problem
 from tuner.result import Kernel
 from tuner.target import Conditions
@@ -28,9 +30,9 @@ def open_bench(backend: Backend, problem: Problem, conditions: Conditions) -> It
     with (
         backend.device.current(),
         closing(Operands(backend, problem, conditions)) as operands,
-        closing(backend.blas.bind(problem, conditions.workspace_bytes)) as gemm,
+        closing(Runner(backend, problem, conditions.workspace_bytes)) as runner,
     ):
-        yield Bench(backend, problem, conditions, operands, gemm)
+        yield Bench(backend, problem, conditions, operands, runner)
 
 
 class Bench:
@@ -42,10 +44,10 @@ class Bench:
         problem: Problem,
         conditions: Conditions,
         operands: Operands,
-        gemm: Gemm,
+        runner: Runner,
     ) -> None:
-        self.gemm = gemm
-        self.check = Checker(backend, problem, gemm, operands)
+        self.runner, self.gemm = runner, runner.library
+        self.check = Checker(backend, problem, runner, operands)
         self._backend, self._operands = backend, operands
         self._cold = conditions.cache == "cold"
         self._accumulates = problem.accumulate
@@ -96,6 +98,13 @@ class Bench:
             recordings.append(self._record(plan, rest))
         return sum(self._time(recordings)[1:]) / loops
 
+    def reading_us(self) -> float:
+        """The time of a kernel that only reads the weights, which few tokens cannot much beat."""
+        launches = self._launches(ROUND_US, self.rough_us)
+        spans = [self._operands.weights(i) for i in range(launches)]
+        recording = self._backend.device.record(lambda: [*map(self._backend.probes.read, spans)])
+        return median(self._time([recording] * 7)) / launches
+
     def kernels(self, plan: Plan) -> tuple[Kernel, ...]:
         return self._record(plan, 1).kernels()
 
@@ -116,8 +125,10 @@ class Bench:
     def _record(self, plan: Plan, launches: int) -> Recording:
         def launch() -> None:
             for i in range(launches):
-                self.gemm.launch(plan, self._operands.arguments(alpha=1, beta=1, launch=i))
+                self.runner.launch(plan, self._operands.arguments(alpha=1, beta=1, launch=i))
 
+        if kernels_of(plan):
+            self.runner.prepare(plan)  # waits for the compiler outside the capture
         return self._backend.device.record(launch)
 
     def _time(self, recordings: Sequence[Recording]) -> list[float]:

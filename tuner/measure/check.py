@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from tuner.backends.interface import Backend, Expectation, Gemm, Values
+from tuner.backends.interface import Backend, Expectation, Values
+from tuner.backends.runner import Runner
 from tuner.dtypes import DType
 from tuner.errors import PlanError
 from tuner.measure.operands import UNIFORM, Operands
@@ -57,7 +58,7 @@ class Checker:
 
     backend: Backend
     problem: Problem
-    gemm: Gemm
+    runner: Runner
     operands: Operands
     # Checksums of outputs that the reference has passed. Right plans give equal bits in the exact
     # probe, so most need no reference of their own.
@@ -82,7 +83,7 @@ class Checker:
             operands.reset_output(before)
             untouched = probes.checksum(operands.output)
             try:
-                self.gemm.launch(plan, call)
+                self.runner.launch(plan, call)
             except PlanError as error:
                 return str(error)
             outputs.add(checksum := probes.checksum(operands.output))

@@ -4,7 +4,7 @@ import math
 from contextlib import ExitStack
 
 from tuner.backends.interface import Arguments, Backend, Span, Values
-from tuner.errors import TunerError
+from tuner.errors import OutOfMemoryError
 from tuner.problem import Problem
 from tuner.target import Conditions
 
@@ -46,7 +46,7 @@ class Operands:
         except MemoryError as error:
             self.close()
             sizes_text = f"{needed / 2**30:.1f} GiB of GPU memory, and {free / 2**30:.1f} GiB"
-            raise TunerError(f"it needs {sizes_text} is free") from error
+            raise OutOfMemoryError(f"it needs {sizes_text} is free") from error
         self._a, self._b, self.output, self._workspace, self.scratch = spans
 
         backend.probes.fill(self._a, p.dtype, UNIFORM)
@@ -59,16 +59,19 @@ class Operands:
         """Fills the first copy of A, and B."""
         if values != self._loaded:
             fill, dtype = self._backend.probes.fill, self._problem.dtype
-            fill(Span(self._a.address, self._a_bytes), dtype, values)
+            fill(self.weights(0), dtype, values)
             fill(self._b, dtype, values.other(1))
             self._loaded = values
 
     def reset_output(self, values: Values | None) -> None:
         self._backend.probes.fill(self.output, self._problem.out_dtype, values)
 
+    def weights(self, launch: int) -> Span:
+        return Span(self._a.address + launch % self.copies * self._a_bytes, self._a_bytes)
+
     def arguments(self, alpha: float, beta: float, launch: int = 0) -> Arguments:
         return Arguments(
-            a=self._a.address + launch % self.copies * self._a_bytes,
+            a=self.weights(launch).address,
             b=self._b.address,
             c=self.output.address + GUARD_BYTES,
             alpha=alpha,

@@ -30,11 +30,16 @@ def py(value: object) -> str:
     return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
+def py_text(text: str) -> str:
+    """Many lines, as a literal that reads as they do."""
+    return '"""\\\n' + "\n".join(py(line)[1:-1] for line in text.split("\n")) + '"""'
+
+
 def py_fields(value: object, *names: str) -> str:
     """Keyword arguments, by default for every field."""
     return ", ".join(f"{name}={py(getattr(value, name))}" for name in names or vars(value))
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    f.__name__: f for f in (comment, cpp_fields, cpp_string, identifier, py, py_fields)
+    f.__name__: f for f in (comment, cpp_fields, cpp_string, identifier, py, py_fields, py_text)
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tuner.errors import InputError, NotTunedError
 from tuner.model import Call, Layer, Model
 from tuner.names import identifier
+from tuner.plan import Generated, kernels_of
 from tuner.problem import Pass, Problem
 from tuner.result import Result, Results
 from tuner.target import Target
@@ -43,6 +44,16 @@ def build_tables(
                 raise NotTunedError(f"{model.file_name}: targets: no results for {name}; {there}")
             _require(model, [table for table in tables if table.target.name == name], f"on {name}")
     return tables
+
+
+def kernels_by_template(tables: list[Table]) -> dict[str, list[Generated]]:
+    """Every kernel that a winner needs, once, in the order of the rows."""
+    groups: dict[str, dict[Generated, None]] = {}
+    for table in tables:
+        for row in table.rows:
+            for kernel in kernels_of(row.result.winner.plan):
+                groups.setdefault(kernel.template, {})[kernel] = None
+    return {template: list(kernels) for template, kernels in groups.items()}
 
 
 def untuned_calls(model: Model, tables: list[Table]) -> list[Call]:

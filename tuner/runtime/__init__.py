@@ -49,7 +49,7 @@ class Runtime:
                 f"To tune what this process loaded: gemm-tuner tune --cublas {backend.blas.path}"
             )
             warnings.warn(
-                f"every call takes the default: {self.match().reason}. {advice}", stacklevel=2
+                f"no library plan is tuned: {self.match().reason}. {advice}", stacklevel=2
             )
         self._routes: dict[tuple[object, ...], Route] = {}
         self._workspaces: dict[int, int] = {}
@@ -151,7 +151,7 @@ class Runtime:
                     return
                 if len(self._routes) >= MAX_ROUTES:
                     self._routes.clear()
-                    self._dispatcher.close()
+                    self._dispatcher.forget_untuned()
                 found = list(readings(*ops, *layouts, accumulate=accumulate, tf32=tf32))
                 self._routes[key] = self._dispatcher.route(found, layer)
             route, handle = self._routes[key], arrays.stream_of(stream, operands[2])

@@ -1,19 +1,29 @@
 """Chooses a plan for each call, by the rules of `Context` in `templates/context.hpp`."""
 
-from dataclasses import dataclass, fields
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
-from tuner.backends.interface import Arguments, Backend, Gemm
+from tuner.backends.interface import Arguments, Backend
+from tuner.backends.runner import Runner
 from tuner.dtypes import DType
 from tuner.errors import InputError, NotTunedError, PlanError, TunerError
-from tuner.plan import DEFAULT, Classic, Lt, Plan
+from tuner.plan import DEFAULT, Pieces, Plan, kernels_of
 from tuner.problem import Problem
 from tuner.runtime.layouts import Reading, without_idle_strides
+from tuner.runtime.rows import problem_of, usable_rows
 from tuner.target import Target
 
 MODES = ("prefer", "require", "off")
 _FORMAT = 1
+_RAN = {
+    "default": "the default ran, as nothing beat it",
+    "classic": "the tuned plan ran",
+    "lt": "the tuned plan ran",
+    "generated": "the generated kernel ran",
+    "pieces": "the product ran in pieces",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Route:
 
     problem: Problem
     swapped: bool
-    gemm: Gemm
+    runner: Runner
     explanation: Explanation
     plan: Plan = DEFAULT
     alignment: int = 1
@@ -59,24 +69,40 @@ class Dispatcher:
         self.workspace_bytes: int = module.workspace_bytes
         self.match = _match(module, backend.target)
         self._backend, self._mode = backend, mode
-        self._gemms: dict[Problem, Gemm] = {}
-        self._rows: dict[Problem, list[Any]] = {}
-        for row in self.match.table.rows if self.match else ():
-            self._rows.setdefault(without_idle_strides(_problem(row)), []).append(row)
+        self._untuned: dict[Problem, Runner] = {}
+        self._tuned: dict[Problem, list[Route]] = {}
+        self._cleanup = ExitStack()
+        rows = usable_rows(module, backend.target) if mode != "off" else []
+        # Compiling now keeps it out of the calls, the first of which may be inside a capture.
+        backend.compiler.start(kernel for _, plans in rows for kernel in kernels_of(plans[0]))
+        with backend.device.current():
+            for row, plans in rows:
+                route = self._prepare(row, plans)
+                self._tuned.setdefault(without_idle_strides(route.problem), []).append(route)
         # The default goes wrong in how it splits K, so the same weights are at risk elsewhere.
-        rows = (row for table in module.tables for row in table.rows)
-        self._suspects = {_fault_key(_problem(row)) for row in rows if row.default_is_wrong}
+        every_row = (row for table in module.tables for row in table.rows)
+        self._suspects = {_fault_key(problem_of(row)) for row in every_row if row.default_is_wrong}
 
     def close(self) -> None:
-        while self._gemms:
-            self._gemms.popitem()[1].close()
+        self.forget_untuned()
+        with self._backend.device.current():
+            self._cleanup.close()
+
+    def forget_untuned(self) -> None:
+        while self._untuned:
+            self._untuned.popitem()[1].close()
 
     def route(self, readings: list[Reading], layer: str | None) -> Route:
-        for problem, swapped in readings if self._mode != "off" else ():
-            if rows := self._rows.get(without_idle_strides(problem)):
-                return self._tuned(next((r for r in rows if r.layer == layer), rows[0]), swapped)
+        for problem, swapped in readings:
+            if routes := self._tuned.get(without_idle_strides(problem)):
+                own = (r for r in routes if r.explanation and r.explanation.row.layer == layer)
+                return replace(next(own, routes[0]), swapped=swapped)
         problem, swapped = readings[0]
-        return Route(problem, swapped, self._gemm(problem), Explanation(None, self._miss(problem)))
+        if problem not in self._untuned:
+            self._untuned[problem] = Runner(self._backend, problem, self.workspace_bytes)
+        return Route(
+            problem, swapped, self._untuned[problem], Explanation(None, self._miss(problem))
+        )
 
     def run(self, route: Route, call: Arguments) -> Explanation:
         bits = call.a | call.b | call.c | 256
@@ -86,8 +112,10 @@ class Dispatcher:
             reason = "a pointer is misaligned"
         elif route.explanation:
             try:
-                route.gemm.launch(route.plan, call)
+                route.runner.launch(route.plan, call)
             except PlanError as error:
+                if isinstance(route.plan, Pieces):
+                    raise  # some pieces may already have been added to the output
                 reason = f"the library refuses the stored plan: {error}"
             else:
                 return route.explanation
@@ -95,37 +123,39 @@ class Dispatcher:
         if self._mode == "require":
             raise NotTunedError(f"{route.problem} has no tuned plan: {reason}")
         if _fault_key(route.problem) not in self._suspects:
-            route.gemm.launch(DEFAULT, call)
+            route.runner.launch(DEFAULT, call)
             return Explanation(None, f"{reason}; the default ran")
         trouble = "the default was found wrong for these weights"
-        if not (plan := route.gemm.unsplit(alignment)):
+        if not (plan := route.runner.library.unsplit(alignment)):
             raise TunerError(f"{route.problem}: {reason}; {trouble}, and every plan splits K")
-        route.gemm.launch(plan, call)
+        route.runner.launch(plan, call)
         return Explanation(None, f"{reason}; {trouble}, so K was not split")
 
-    def _tuned(self, row: Any, swapped: bool) -> Route:
-        problem, plan = _problem(row), _plan(row)
-        gemm = self._gemm(problem)
-        if isinstance(plan, Lt) and not gemm.accepts(plan):
-            refused = Explanation(None, "the library refuses the stored plan")
-            return Route(problem, swapped, gemm, refused)
-        what = "the default ran, as nothing beat it" if plan == DEFAULT else "the tuned plan ran"
-        explanation = Explanation(row, f"{row.layer}: {what}")
-        return Route(problem, swapped, gemm, explanation, plan, gemm.alignment(plan))
+    def _prepare(self, row: Any, plans: list[Plan]) -> Route:
+        """A route for the first of the plans that can run here."""
+        problem = problem_of(row)
+        runner = Runner(self._backend, problem, self.workspace_bytes)
+        self._cleanup.callback(runner.close)
+        trouble = ""
+        for plan in plans:
+            try:
+                runner.prepare(plan)
+            except PlanError as error:
+                trouble = str(error)
+                continue
+            what = f"the best library plan ran, since {trouble}" if trouble else _RAN[plan.kind]
+            explanation = Explanation(row, f"{row.layer}: {what}")
+            return Route(problem, False, runner, explanation, plan, runner.alignment(plan))
+        return Route(problem, False, runner, Explanation(None, trouble))
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":
             return "the mode is off"
         if not self.match:
             return self.match.reason
-        if any((q.m, q.n, q.k) == (p.m, p.n, p.k) for q in self._rows):
+        if any((q.m, q.n, q.k) == (p.m, p.n, p.k) for q in self._tuned):
             return "this shape is tuned with other types, transposes, strides or beta"
         return "no row has this problem"
-
-    def _gemm(self, problem: Problem) -> Gemm:
-        if problem not in self._gemms:
-            self._gemms[problem] = self._backend.blas.bind(problem, self.workspace_bytes)
-        return self._gemms[problem]
 
 
 def _match(module: ModuleType, here: Target) -> Match:
@@ -134,18 +164,6 @@ def _match(module: ModuleType, here: Target) -> Match:
         return Match(tables[here], f"tuned for {here}")
     others = f"; tuned for {' and '.join(map(str, tables))}" if tables else ""
     return Match(None, f"no table for {here}{others}")
-
-
-def _problem(row: Any) -> Problem:
-    types = {"dtype": DType(row.problem.dtype), "out_dtype": DType(row.problem.out_dtype)}
-    return Problem(**vars(row.problem) | types)
-
-
-def _plan(row: Any) -> Plan:
-    kinds: dict[str, type[Classic | Lt]] = {"classic": Classic, "lt": Lt}
-    if kind := kinds.get(row.plan.kind):
-        return kind(**{field.name: getattr(row.plan, field.name) for field in fields(kind)})
-    return DEFAULT
 
 
 def _fault_key(problem: Problem) -> tuple[DType, DType, int, int]:

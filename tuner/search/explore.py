@@ -26,6 +26,7 @@ BREADTH = {
     Effort.NORMAL: Breadth(samples=3, tilings=64, leaders=10),
     Effort.EXHAUSTIVE: Breadth(samples=16, tilings=2000, leaders=100),
 }
+HEURISTICS = 8
 # Refining has not been seen to make up more than this.
 LEADER_MARGIN = 1.3
 # A cluster rounds the grid up to a multiple of its shape, which may add a wave.
@@ -55,9 +56,12 @@ class Explorer:
     times: dict[Plan, float] = field(default_factory=dict)
 
     def explore(self, seeds: Iterable[Plan], effort: Effort) -> list[Plan]:
-        """Returns every plan that ran, fastest first."""
+        """Returns every plan that ran, fastest first, then any seeds that had no turn."""
         breadth = BREADTH[effort]
         families = {family.algo: family for family in self.space.families()}
+        # With little workspace the library suggests plans that its own check then refuses, and
+        # generated code would not run those.
+        seeds = [seed for seed in seeds if not isinstance(seed, Lt) or self.space.accepts(seed)]
         for seed in seeds:
             self._time(seed)
         self._survey(families.values(), breadth)
@@ -66,7 +70,7 @@ class Explorer:
             refined.add(_tiling_of(leader))
             if leader.algo in families:
                 self._refine(leader, families[leader.algo])
-        return self._ranking()
+        return [*self._ranking(), *(seed for seed in seeds if seed not in self.times)]
 
     def _survey(self, families: Iterable[Family], breadth: Breadth) -> None:
         # The families with most tiles hold most winners, so they go first in case time runs out.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import median, quantiles
 
-from tuner.plan import DEFAULT, Plan, tie_break
+from tuner.plan import Plan, tie_break
 
 # Microseconds a call, for each plan in each round. Times at one index were taken together.
 Rounds = Mapping[Plan, Sequence[float]]
@@ -34,10 +34,9 @@ def loses(rounds: Rounds, plan: Plan, to: Plan) -> bool:
     return speedup(rounds, to, plan) > MAX_LOSS
 
 
-def settle(rounds: Rounds, challenger: Plan, stored: Plan | None, default_is_right: bool) -> Plan:
-    """The challenger must beat the default, and then whatever is stored, beyond noise."""
-    if default_is_right and not beats(rounds, challenger, DEFAULT):
-        challenger = DEFAULT
-    if stored is not None and not beats(rounds, challenger, stored):
-        challenger = stored
+def settle(rounds: Rounds, challenger: Plan, baseline: Plan | None, stored: Plan | None) -> Plan:
+    """The challenger must beat the baseline, and then whatever is stored, beyond noise."""
+    for holder in (baseline, stored):
+        if holder is not None and not beats(rounds, challenger, holder):
+            challenger = holder
     return challenger

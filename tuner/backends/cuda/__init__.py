@@ -36,6 +36,7 @@ def open_cuda(device: int | None, library: str | Path | None) -> Backend:
 @cache
 def _open(index: int, library: Path) -> Backend:
     from tuner.backends.cuda.blas import Cublas
+    from tuner.backends.cuda.compiler import Nvrtc
     from tuner.backends.cuda.device import CudaDevice
     from tuner.backends.probes import CupyProbes
 
@@ -49,4 +50,7 @@ def _open(index: int, library: Path) -> Backend:
         library="cuBLAS",
         version=blas.version,
     )
-    return Backend(target, device, CupyProbes(device.cupy_stream, device.sm_count), blas)
+    probes = CupyProbes(device.cupy_stream, device.sm_count)
+    return Backend(
+        target, device, probes, blas, Nvrtc(int(device.architecture.removeprefix("sm_")))
+    )

@@ -15,7 +15,7 @@ from tuner.backends.cuda.loader import version_of
 from tuner.backends.interface import Arguments
 from tuner.dtypes import DType
 from tuner.errors import PlanError
-from tuner.plan import NO_REDUCTION, REDUCE_IN_ACCUMULATOR, Classic, Lt, Plan
+from tuner.plan import NO_REDUCTION, REDUCE_IN_ACCUMULATOR, Classic, LibraryPlan, Lt, Plan
 from tuner.problem import Matrix, Problem
 from tuner.space import Family
 
@@ -27,8 +27,6 @@ _COMPUTE_TYPES = {
 }
 _OPS = {"N": cublas.Operation.N, "T": cublas.Operation.T}
 _MAX_ALGO_IDS = 256
-# Wide loads need this much, and plans are timed on pointers that have it.
-_MIN_ALIGNMENT = 16
 
 
 class Cublas:
@@ -82,7 +80,7 @@ class CublasGemm:
     def close(self) -> None:
         self._cleanup.close()
 
-    def launch(self, plan: Plan, call: Arguments) -> None:
+    def launch(self, plan: LibraryPlan, call: Arguments) -> None:
         scalars = self._scalar(call.alpha), self._scalar(call.beta)
         alpha, beta = map(ctypes.addressof, scalars)
         try:
@@ -117,15 +115,14 @@ class CublasGemm:
     def heuristics(self, count: int) -> list[Plan]:
         return [*self._suggest(count, REDUCE_IN_ACCUMULATOR, alignment=256)]
 
-    def unsplit(self, alignment: int) -> Plan | None:
+    def unsplit(self, alignment: int) -> Lt | None:
         plans = self._suggest(8, NO_REDUCTION, alignment)
         return next((plan for plan in plans if plan.split_k in (0, 1)), None)
 
-    def alignment(self, plan: Plan) -> int:
-        needed = algos.alignment_of(self._algo(plan)) if isinstance(plan, Lt) else 0
-        return max(needed, _MIN_ALIGNMENT)
+    def alignment(self, plan: Lt) -> int:
+        return algos.alignment_of(self._algo(plan))
 
-    def describe(self, plan: Plan) -> str:
+    def describe(self, plan: LibraryPlan) -> str:
         if isinstance(plan, Lt):
             return algos.describe(plan)
         return f"classic id {plan.algo}" if isinstance(plan, Classic) else "default"

@@ -1,7 +1,7 @@
 """Memory, graphs and events on an NVIDIA GPU."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,9 +30,12 @@ class CudaDevice:
         self.stream: int = self.cupy_stream.ptr
         self._events: list[Any] = []
 
-    def current(self) -> AbstractContextManager[object]:
-        device: AbstractContextManager[object] = cupy.cuda.Device(self.index)
-        return device
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.index):
+            # CuPy skips this when the index matches, which leaves a new thread with no context.
+            runtime.setDevice(self.index)
+            yield
 
     def free_bytes(self) -> int:
         with device_faults():

@@ -1,0 +1,42 @@
+import pytest
+
+from tests.standins.library import H100
+from tuner.kernels import small_batch
+from tuner.problem import Problem
+
+PROBLEM = Problem.of(64, 1, 256, "T")
+
+
+@pytest.fixture
+def compiled(monkeypatch, tmp_path):
+    """Compiles a kernel through the cache, and returns how often NVRTC has been asked."""
+    compiler = pytest.importorskip("tuner.backends.cuda.compiler")
+    kernel, sources = (
+        small_batch.kernel(PROBLEM, small_batch.ranked_shapes(PROBLEM, H100, 90)[0]),
+        [],
+    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(compiler.nvrtc, "nvrtcVersion", lambda: (0, 13, 0))
+    monkeypatch.setattr(compiler, "_compile", lambda source, _: sources.append(source) or b"image")
+
+    def compile_for(architecture):
+        assert compiler.cubin(kernel, architecture) == b"image"
+        return len(sources)
+
+    return compile_for
+
+
+def test_a_kernel_is_compiled_once_for_each_architecture(compiled):
+    assert [compiled(90), compiled(90), compiled(80), compiled(90)] == [1, 1, 2, 2]
+
+
+def test_a_damaged_file_is_compiled_again(compiled, tmp_path):
+    compiled(90)
+    (file,) = (tmp_path / "gemm-tuner").iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+    assert [compiled(90), compiled(90)] == [2, 2]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(compiled, tmp_path):
+    (tmp_path / "gemm-tuner").touch()
+    assert [compiled(90), compiled(90)] == [1, 2]

@@ -1,0 +1,94 @@
+"""Generated kernels and pieces of awkward sizes, through NVRTC and through nvcc."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+
+from tests import cpp
+from tests.kernels import KERNELS, generate_awkward
+from tuner.challengers import Challengers
+from tuner.measure.bench import open_bench
+from tuner.measure.ceiling import measure_card
+from tuner.plan import DEFAULT, kernels_of
+from tuner.problem import Problem
+from tuner.result import Effort
+from tuner.target import Conditions
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def awkward(backend, tmp_path_factory):
+    if backend.compiler.architecture < 80:
+        pytest.skip("generated kernels need sm_80")
+
+    def plan_part(problem):
+        # One of the library's simplest kernels. The sweep's own choice is tested below.
+        with closing(backend.blas.bind(problem, 0)) as gemm:
+            return gemm.unsplit(2)
+
+    folder = tmp_path_factory.mktemp("kernels")
+    return folder, generate_awkward(folder, backend.target, plan_part)
+
+
+@pytest.fixture(scope="module")
+def drive(awkward, backend):
+    folder, cuda = awkward[0], cpp.toolkit(int(backend.target.version.split(".")[0]))
+    cpp.nvcc("-arch=native", "-lineinfo", "-c", folder / "model_kernels.cu", "-o", folder / "k.o")
+    flags = "-DREAL_GPU", "-DKERNELS", "-I", folder, *cuda.compile_flags
+    cpp.gxx(
+        *flags, cpp.HERE / "drive.cpp", folder / "k.o", "-o", folder / "drive", *cuda.link_flags
+    )
+
+    def drive(wrapper, *flags):
+        printed = cpp.run(
+            *wrapper, folder / "drive", "require", *flags, LD_LIBRARY_PATH=backend.blas.path.parent
+        )
+        rows = cpp.outcomes("\n".join(line for line in printed.splitlines() if " | " in line))
+        assert [row[1:3] for row in rows] == [("ok", "right")] * (KERNELS + 2)
+        assert sum("generated kernel" in row[3] or "in pieces" in row[3] for row in rows) == len(
+            rows
+        )
+
+    return drive
+
+
+def test_each_passes_the_full_check(awkward, backend):
+    plans = awkward[1]
+    backend.compiler.start(kernel for plan in plans.values() for kernel in kernels_of(plan))
+    for problem, plan in plans.items():
+        with open_bench(backend, problem, Conditions()) as bench:
+            assert bench.check.full(plan) is None, (problem, plan)
+
+
+@pytest.mark.parametrize("flags", [[], ["graph"], ["offset=8"]])
+def test_cpp_runs_them(drive, flags):
+    drive([], *flags)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_the_sanitizer_finds_nothing(drive, tool):
+    sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
+    ours = [
+        word
+        for family in ("small_batch", "copy_rows")
+        for word in ("--kernel-name", f"kns={family}")
+    ]
+    drive([sanitizer, "--tool", tool, "--error-exitcode", "1", *ours])
+
+
+@pytest.mark.parametrize(("ldc", "workspace"), [(8195, 4 << 20), (8200, 32 << 20)])
+def test_the_sweep_builds_pieces_that_run_and_are_right(backend, ldc, workspace):
+    problem, conditions = (
+        Problem.of(8195, 512, 256, "T", ldc=ldc),
+        Conditions(workspace_bytes=workspace),
+    )
+    card = measure_card(backend, problem.dtype)
+    challengers = Challengers(problem, backend, conditions, card, Effort.QUICK)
+    plans = challengers.screen(lambda plan: 1.0, DEFAULT, lambda: False)
+    assert plans
+    with open_bench(backend, problem, conditions) as bench:
+        for plan in plans:
+            bench.runner.prepare(plan)
+            assert bench.check.full(plan) is None

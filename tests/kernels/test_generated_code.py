@@ -1,0 +1,75 @@
+"""NAME_kernels.cu: compiled by nvcc, and run through the launcher on an emulated GPU."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from tests import cpp
+from tests.kernels import KERNELS, generate_awkward
+from tuner.files import template_text
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    generate_awkward(folder := tmp_path_factory.mktemp("kernels"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def drive(folder, standin_cuda):
+    source = (folder / "model_kernels.cu").read_text()
+    source = source.replace(template_text("primitives.cuh"), "").replace(" __global__", "")
+    cluster = r"GEMM_TUNED_CLUSTER\((\d+)\)\n(.*\{)"
+    source, clusters = re.subn(cluster, r"\2 fibers::cluster_size = \1;", source)
+    assert clusters >= 5
+    (folder / "emulated.cpp").write_text(f'#include "primitives.hpp"\n{source}')
+
+    cuda = replace(cpp.toolkit(13), libraries=[standin_cuda])
+    flags = "-O1", "-fsanitize=alignment,bounds", "-fno-sanitize-recover", "-w", "-DKERNELS"
+    includes = "-I", folder, "-I", cpp.ROOT / "tests/standins", *cuda.compile_flags
+    sources = cpp.HERE / "drive.cpp", folder / "emulated.cpp"
+    cpp.gxx(*flags, *includes, *sources, "-o", folder / "drive", *cuda.link_flags)
+
+    def drive(*flags, **environment):
+        rows = cpp.outcomes(cpp.run(folder / "drive", *flags, **environment))
+        assert [row[1:3] for row in rows] == [("ok", "right")] * (KERNELS + 2)
+        return {row[0]: row[3] for row in rows}
+
+    return drive
+
+
+def count(explanations, words):
+    return sum(words in why for why in explanations.values())
+
+
+def test_every_kernel_and_piece_is_exact(drive):
+    ran = drive("require")
+    assert (count(ran, "the generated kernel runs"), count(ran, "in pieces")) == (KERNELS, 2)
+
+
+def test_kernels_outlive_a_library_upgrade_but_pieces_do_not(drive):
+    ran = drive(STANDIN_VERSION=130200)
+    assert (count(ran, "the generated kernel runs"), count(ran, "default runs")) == (KERNELS, 2)
+
+
+def test_kernels_stay_off_other_cards_and_misaligned_pointers(drive):
+    assert count(drive(STANDIN_DEVICE="NVIDIA H200"), "the default runs") == KERNELS + 2
+    assert count(drive("offset=1"), "misaligned") == KERNELS + 2
+
+
+def test_the_library_runs_where_a_kernel_was_built_too_old_or_lacks_workspace(drive, folder):
+    clusters = len(re.findall(r"GEMM_TUNED_CLUSTER\(\d", (folder / "model_kernels.cu").read_text()))
+    ran = drive("workspace=256", STANDIN_PTX=80)
+    assert count(ran, "the best library plan runs") == clusters + 1
+    assert "library" in ran["staged"] and "in pieces" in ran["padded"]
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_nvcc_compiles_them(folder, architecture):
+    cpp.nvcc(f"-arch={architecture}", "-c", folder / "model_kernels.cu", "-o", folder / "kernels.o")
+
+
+def test_nvcc_compiles_the_shipped_kernels(tmp_path):
+    source = cpp.ROOT / "generated/gpt2_kernels.cu"
+    cpp.nvcc("-arch=sm_90", "-c", source, "-o", tmp_path / "kernels.o")

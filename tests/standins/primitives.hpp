@@ -1,0 +1,169 @@
+// Stands in for templates/primitives.cuh and for CUDA itself, so that the generated kernels run on
+// the CPU. Each GPU thread is a fiber. Blocks run one at a time, and those of a cluster run twice:
+// first to send their numbers, and then to receive them.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime_api.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <vector>
+
+#undef __shared__
+#undef __launch_bounds__
+#define __shared__ static
+#define __launch_bounds__(...)
+
+using std::max, std::min;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using i64 = long long;
+
+inline struct {
+  unsigned x;
+} threadIdx, blockIdx;
+
+namespace fibers {
+
+inline std::vector<ucontext_t> threads;
+inline ucontext_t scheduler;
+inline std::function<void()> body;
+inline unsigned running;
+inline bool receiving;
+inline std::map<std::pair<unsigned, float*>, float> mail;  // by receiving rank and slot
+
+// Every thread of a block meets the same barriers and warp instructions, so one lap is a barrier.
+inline void yield() { swapcontext(&threads[threadIdx.x], &scheduler); }
+
+inline void run_block(unsigned block, unsigned size) {
+  static std::vector<char> stacks(1024 << 16);
+  threads.resize(size);
+  for (unsigned i = 0; i < size; ++i) {
+    getcontext(&threads[i]);
+    threads[i].uc_stack = {&stacks[i << 16], 0, 1 << 16};
+    makecontext(
+        &threads[i],
+        [] {
+          for (body(), --running;;) yield();
+        },
+        0);
+  }
+  blockIdx.x = block;
+  for (running = size; running;) {
+    for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x)
+      swapcontext(&scheduler, &threads[threadIdx.x]);
+  }
+}
+
+// A kernel with a cluster sets this as it starts.
+inline unsigned cluster_size;
+
+inline void launch(unsigned blocks, unsigned size, std::function<void()> kernel) {
+  body = kernel, cluster_size = 1;
+  for (unsigned block = 0; block < blocks; ++block) {
+    run_block(block, size);
+    if (cluster_size == 1 || (block + 1) % cluster_size) continue;
+    receiving = true;
+    for (unsigned peer = block + 1 - cluster_size; peer <= block; ++peer) run_block(peer, size);
+    receiving = false, mail.clear();
+  }
+}
+
+}  // namespace fibers
+
+extern "C" cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** args,
+                                        size_t, cudaStream_t) {
+  const auto kernel = (void (*)(void*, void*, void*, float, float))function;
+  std::printf("ran kernel\n");
+  fibers::launch(grid.x, block.x, [&] {
+    kernel(*(void**)args[0], *(void**)args[1], *(void**)args[2], *(float*)args[3],
+           *(float*)args[4]);
+  });
+  return cudaSuccess;
+}
+
+inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) {
+  return (std::uint64_t(high) << 32 | low) >> shift;
+}
+
+inline void __syncthreads() { fibers::yield(); }
+
+inline float __shfl_xor_sync(unsigned, float value, int mask) {
+  static float lanes[1024];
+  lanes[threadIdx.x] = value, fibers::yield();
+  value = lanes[threadIdx.x ^ mask], fibers::yield();
+  return value;
+}
+
+struct alignas(16) Pack {
+  u32 pair[4];
+};
+
+inline Pack load_once(const u16* at) {
+  if (reinterpret_cast<std::uintptr_t>(at) % 16) std::abort();
+  Pack pack;
+  return std::memcpy(&pack, at, 16), pack;
+}
+inline Pack load_cached(const u16* at) { return load_once(at); }
+
+template <class T>
+struct Narrow {
+  using Stored = u16;
+  static float widen(u16 bits) {
+    T value;
+    return std::memcpy((void*)&value, &bits, 2), float(value);
+  }
+  static u16 narrow(float value) {
+    T rounded(value);
+    u16 bits;
+    return std::memcpy(&bits, &rounded, 2), bits;
+  }
+
+  // The fragments of mma.m16n8k16, as the PTX manual lays them out.
+  static void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+    static float a[32][16][16], b[32][16][8];
+    const unsigned warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4,
+                   pair = threadIdx.x % 4 * 2;
+    for (int i : {0, 1}) {
+      const auto half = [i](u32 bits) { return widen(bits >> 16 * i); };
+      a[warp][group][pair + i] = half(a0), a[warp][group + 8][pair + i] = half(a1);
+      a[warp][group][pair + i + 8] = half(a2), a[warp][group + 8][pair + i + 8] = half(a3);
+      b[warp][pair + i][group] = half(b0), b[warp][pair + i + 8][group] = half(b1);
+    }
+    fibers::yield();
+    for (int i = 0; i < 4; ++i)
+      for (int k = 0; k < 16; ++k) c[i] += a[warp][group + i / 2 * 8][k] * b[warp][k][pair + i % 2];
+    fibers::yield();
+  }
+};
+using Fp16 = Narrow<__half>;
+using Bf16 = Narrow<__nv_bfloat16>;
+
+struct Fp32 {
+  using Stored = float;
+  static float widen(float value) { return value; }
+  static float narrow(float value) { return value; }
+};
+
+struct Inbox {
+  int expected;
+
+  void open() {}
+  void expect(int bytes) { expected = bytes; }
+  void send(int rank, float* slot, float value) { fibers::mail[{rank, slot}] = value; }
+  void await_bytes() {
+    if (!fibers::receiving)
+      for (--fibers::running;;) fibers::yield();
+    int bytes = 0;
+    for (const auto& [to, value] : fibers::mail) {
+      if (to.first == blockIdx.x % fibers::cluster_size) *to.second = value, bytes += sizeof value;
+    }
+    if (bytes != expected) std::abort();
+  }
+};

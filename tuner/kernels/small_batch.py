@@ -1,0 +1,165 @@
+"""The shapes that `templates/small_batch.cuh` can take for a problem, most promising first.
+
+The model's constants are fitted to 2,400 kernels timed on 32 problems on an H100.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from tuner.kernels.source import specialise
+from tuner.plan import Generated
+from tuner.problem import Problem
+from tuner.space import Card
+
+MAX_TOKENS = 64
+MAX_SIZE = 1 << 24  # keeps the kernel's indices well inside 32 bits
+FIRST_ARCHITECTURE, CLUSTER_ARCHITECTURE = 80, 90
+
+SM_REGISTERS, SM_WARPS, STATIC_SHARED_BYTES = 65536, 64, 48 << 10
+
+SM_LOAD_BURST = 5.7  # one SM's load rate, over its share of DRAM's
+LAUNCH_US, ROUND_TRIP_US, LOAD_US, PARTIAL_SUM_US = 1.4, 0.25, 0.022, 6.5e-5
+# A cluster costs its exchange, and its blocks cannot be spread as freely over the SMs.
+CLUSTER_US, CLUSTER_LOSS = 0.08, 0.05
+# DRAM loses this share of its rate when a warp reads runs of 64 bytes, and less on longer ones.
+SHORT_RUN_LOSS = 0.17
+# Each shape ranks this much lower for every relative ahead of it, so that a shortlist is varied.
+RELATIVE_PENALTY = 0.02
+
+
+class Shape(NamedTuple):
+    """The template's choices, which it describes."""
+
+    fold: int
+    tiles: int
+    warps_m: int
+    warps_k: int
+    blocks_k: int
+    depth: int
+
+    @property
+    def warps(self) -> int:
+        return self.warps_m * self.warps_k
+
+    @property
+    def rows(self) -> int:
+        """Of W, in a block."""
+        return self.warps_m * self.tiles * 8 // self.fold
+
+    @property
+    def stride(self) -> int:
+        """How far one step takes a cluster along k."""
+        return 32 * self.fold * self.warps_k * self.blocks_k
+
+    def steps(self, p: Problem) -> int:
+        return math.ceil(p.k / self.stride)
+
+    def blocks(self, p: Problem) -> int:
+        return math.ceil(p.m / self.rows) * self.blocks_k
+
+    def loads(self, p: Problem) -> int:
+        """Of 16 bytes, by a thread in one step."""
+        return self.tiles + math.ceil(p.n * self.fold / 8)
+
+    def registers(self, p: Problem) -> int:
+        """An estimate for a thread: the ring of operands, the sums, and addresses."""
+        ring = 4 * self.depth * self.loads(p)
+        return ring + 4 * self.tiles * math.ceil(p.n * self.fold / 16) + 24
+
+    def shared_bytes(self, p: Problem) -> int:
+        return 4 * p.n * (self.rows | 1) * (self.warps_k + (self.blocks_k > 1)) + 64
+
+    def distance(self, other: "Shape") -> int:
+        return sum(mine != theirs for mine, theirs in zip(self, other, strict=True))
+
+
+def applies(p: Problem, architecture: int) -> bool:
+    return (
+        architecture >= FIRST_ARCHITECTURE
+        and p.dtype.size == 2
+        and p.transb == "N"
+        and p.batch == 1
+        and p.n <= MAX_TOKENS
+        and max(p.m, p.k) <= MAX_SIZE
+    )
+
+
+def ranked_shapes(p: Problem, card: Card, architecture: int) -> list[Shape]:
+    # A cluster is a way to fill the SMs, and has no use where they are filled twice over.
+    shapes = valid_shapes(p, architecture)
+    useful = (s for s in shapes if s.blocks_k == 1 or p.m <= 2 * card.sm_count * s.rows)
+    costs = sorted((predict_us(p, card, s), s) for s in useful)
+    relatives: Counter[tuple[int, int, int]] = Counter()
+    varied = []
+    for cost, shape in costs:
+        family = shape.fold, shape.tiles, shape.blocks_k
+        varied.append((cost * (1 + RELATIVE_PENALTY * relatives[family]), shape))
+        relatives[family] += 1
+    return [shape for _, shape in sorted(varied)]
+
+
+def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
+    out_in = p.transa == "T"
+    # Folding multiplies the MMAs, and where W is [in, out] it shortens the runs that a warp reads.
+    folds = [fold for fold in (1, 2, 4, 8) if fold == 1 or p.n * fold <= 32]
+    folds = folds[-2:] if out_in else folds[:2]
+    tiles = range(1, 9) if out_in else (1, 2, 4, 8)
+    clusters = (1, 2, 4, 8) if architecture >= CLUSTER_ARCHITECTURE else (1,)
+    for choice in product(
+        folds, tiles, (1, 2, 4, 8), (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 24), clusters
+    ):
+        shape = Shape(*choice, depth=1)
+        steps = shape.steps(p)
+        idle_k = steps * shape.stride > 1.15 * p.k + 32 * folds[0]
+        if shape.warps > 32 or idle_k or shape.shared_bytes(p) > STATIC_SHARED_BYTES:
+            continue
+        # Registers are handed out to warps in fours.
+        budget = min(240, SM_REGISTERS // (128 * math.ceil(shape.warps / 4)))
+        deeper = (Shape(*choice, depth) for depth in (1, 2, 3, 4, 8) if depth <= steps)
+        yield from (shape for shape in deeper if shape.registers(p) <= budget)
+
+
+def predict_us(p: Problem, card: Card, s: Shape) -> float:
+    """Three limits that overlap only partly, and then the reduction."""
+    steps = s.steps(p)
+    per_sm = math.ceil(s.blocks(p) / card.sm_count)
+    resident = min(32, SM_WARPS // s.warps, SM_REGISTERS // (s.registers(p) * 32 * s.warps))
+    waves = max(1, per_sm / max(1, resident))
+
+    run_bytes = 64 * s.fold if p.transa == "T" else 16 * s.tiles // s.fold
+    memory = p.weight_bytes / card.bytes_per_us * (1 + SHORT_RUN_LOSS * 64 / max(run_bytes, 16))
+    # Blocks that share an SM share their activations too, unless they take other parts of k.
+    x_rows = p.n * (per_sm if s.blocks_k > 1 else 1)
+    sm_bytes = (per_sm * s.rows + x_rows) * 2 * steps * s.stride / s.blocks_k
+    busiest_sm = sm_bytes * card.sm_count / (SM_LOAD_BURST * card.bytes_per_us)
+    one_warp = math.ceil(steps / s.depth) * ROUND_TRIP_US + steps * s.loads(p) * LOAD_US
+
+    reduction = PARTIAL_SUM_US * p.n * s.rows * s.warps_k
+    if s.blocks_k > 1:
+        reduction += CLUSTER_US * (1 + math.log2(s.blocks_k))
+        memory *= 1 + CLUSTER_LOSS
+    return LAUNCH_US + math.hypot(memory, busiest_sm, waves * one_warp) + waves * reduction
+
+
+def kernel(p: Problem, shape: Shape) -> Generated:
+    summary = f"kernel, block {shape.rows}x{p.n}, warps {shape.warps_m}x{shape.warps_k}"
+    if shape.blocks_k > 1:
+        summary += f", cluster {shape.blocks_k}"
+    constants = (
+        ("int", {"m": p.m, "n": p.n, "k": p.k}),
+        ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
+        ("bool", {"out_in": p.transa == "T", "accumulate": p.accumulate}),
+        ("int", shape._asdict()),
+    )
+    return specialise(
+        "small_batch",
+        p,
+        summary,
+        constants,
+        blocks=shape.blocks(p),
+        threads=32 * shape.warps,
+        cluster=shape.blocks_k,
+    )
