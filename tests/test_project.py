@@ -49,6 +49,9 @@ def test_the_wheel_renders_outside_the_checkout(tmp_path):
         wheel.extractall(site)
     packaged = {path.relative_to(site) for path in site.glob("tuner/**/*.*")}
     assert {path.relative_to(source) for path in source.glob("tuner/**/*.[pc][yu]")} <= packaged
+    assert {x.name for x in source.glob("templates/*")} == {
+        x.name for x in site.glob("*/templates/*")
+    }
 
     render = f"import sys; sys.path.insert(0, {str(site)!r}); from tuner.cli import main; main()"
     arguments = "render", cpp.ROOT / "configs/gpt2.yaml", "--out", GENERATED, "--check"
