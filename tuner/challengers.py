@@ -10,10 +10,11 @@ from tuner.contest import HEATS, Contest
 from tuner.errors import OutOfMemoryError
 from tuner.kernels import pieces, small_batch
 from tuner.measure.bench import open_bench
-from tuner.plan import Lt, Piece, Pieces, Plan, staged_bytes, tie_break
+from tuner.plan import Lt, Piece, Pieces, Plan, staged_bytes
 from tuner.problem import Problem
 from tuner.result import Effort
 from tuner.search.explore import HEURISTICS, Explorer
+from tuner.search.race import fastest_first
 from tuner.space import Card
 from tuner.target import Conditions
 
@@ -66,7 +67,7 @@ class Challengers:
             times.update((plan, screen(plan)) for plan in plans if not out_of_time())
 
         time_each([*self._shortlist])
-        near = [plan for plan in self._ranking() if times[plan] < NEIGHBOUR_MARGIN * to_beat]
+        near = [plan for plan in fastest_first(times) if times[plan] < NEIGHBOUR_MARGIN * to_beat]
         if not out_of_time():
             time_each(
                 [*self._start(self._neighbours([self._shortlist[x] for x in near[:LEADERS]]))]
@@ -74,10 +75,7 @@ class Challengers:
         for design in self._designs:
             if not out_of_time() and (plan := self._plan_pieces(design, out_of_time)):
                 time_each([plan])
-        return [plan for plan in self._ranking() if times[plan] < RACE_MARGIN * to_beat]
-
-    def _ranking(self) -> list[Plan]:
-        return sorted(self.times, key=lambda plan: (self.times[plan], tie_break(plan)))
+        return [plan for plan in fastest_first(times) if times[plan] < RACE_MARGIN * to_beat]
 
     def _start(self, shapes: list[small_batch.Shape]) -> dict[Plan, small_batch.Shape]:
         kernels = [small_batch.kernel(self._problem, shape) for shape in shapes]

@@ -22,10 +22,11 @@ OUTPUTS = (
 
 def render(model: Model, tables: list[Table], flags: str = "") -> dict[str, str]:
     """The text of each file, by its name. `flags` end the command that the banners give."""
+    kernels = kernels_by_template(tables)
     return {
         file.format(name=model.name): _environment()
         .get_template(template)
-        .render(model=model, flags=flags, tables=tables, kernels=kernels_by_template(tables))
+        .render(model=model, flags=flags, tables=tables, kernels=kernels)
         for file, template in OUTPUTS
     }
 

@@ -12,7 +12,7 @@ from tuner.errors import InputError, NotTunedError, PlanError, TunerError
 from tuner.plan import DEFAULT, Pieces, Plan, kernels_of
 from tuner.problem import Problem
 from tuner.runtime.layouts import Reading, without_idle_strides
-from tuner.runtime.rows import problem_of, usable_rows
+from tuner.runtime.rows import problem_of, tables_by_target, usable_rows
 from tuner.target import Target
 
 MODES = ("prefer", "require", "off")
@@ -67,12 +67,13 @@ def check_module(module: ModuleType) -> None:
 class Dispatcher:
     def __init__(self, module: ModuleType, backend: Backend, mode: str) -> None:
         self.workspace_bytes: int = module.workspace_bytes
-        self.match = _match(module, backend.target)
+        tables = tables_by_target(module)
+        self.match = _match(tables, backend.target)
         self._backend, self._mode = backend, mode
         self._untuned: dict[Problem, Runner] = {}
         self._tuned: dict[Problem, list[Route]] = {}
         self._cleanup = ExitStack()
-        rows = usable_rows(module, backend.target) if mode != "off" else []
+        rows = usable_rows(tables, backend.target) if mode != "off" else []
         # Compiling now keeps it out of the calls, the first of which may be inside a capture.
         backend.compiler.start(kernel for _, plans in rows for kernel in kernels_of(plans[0]))
         with backend.device.current():
@@ -158,8 +159,7 @@ class Dispatcher:
         return "no row has this problem"
 
 
-def _match(module: ModuleType, here: Target) -> Match:
-    tables = {Target(**vars(table.target)): table for table in module.tables}
+def _match(tables: dict[Target, Any], here: Target) -> Match:
     if here in tables:
         return Match(tables[here], f"tuned for {here}")
     others = f"; tuned for {' and '.join(map(str, tables))}" if tables else ""

@@ -10,9 +10,12 @@ from tuner.problem import Problem
 from tuner.target import Target
 
 
-def usable_rows(module: ModuleType, here: Target) -> list[tuple[Any, list[Plan]]]:
+def tables_by_target(module: ModuleType) -> dict[Target, Any]:
+    return {Target(**vars(table.target)): table for table in module.tables}
+
+
+def usable_rows(tables: dict[Target, Any], here: Target) -> list[tuple[Any, list[Plan]]]:
     """Each row that holds here, with its plans from the fastest down."""
-    tables = {Target(**vars(table.target)): table for table in module.tables}
     if here in tables:
         return [(row, _plans(row)) for row in tables[here].rows]
     # Generated kernels owe nothing to the library, so those of this card outlive an upgrade.

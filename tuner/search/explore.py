@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from tuner.plan import Lt, Plan, tie_break
+from tuner.plan import Lt, Plan
 from tuner.problem import Problem
 from tuner.result import Effort
 from tuner.search.cost import predict_us
 from tuner.search.lanes import UNKNOWN_TILE, Tiling, lanes, splits, with_split
+from tuner.search.race import fastest_first
 from tuner.space import Card, Family, Space
 
 
@@ -70,7 +71,7 @@ class Explorer:
             refined.add(_tiling_of(leader))
             if leader.algo in families:
                 self._refine(leader, families[leader.algo])
-        return [*self._ranking(), *(seed for seed in seeds if seed not in self.times)]
+        return [*fastest_first(self.times), *(seed for seed in seeds if seed not in self.times)]
 
     def _survey(self, families: Iterable[Family], breadth: Breadth) -> None:
         # The families with most tiles hold most winners, so they go first in case time runs out.
@@ -96,7 +97,11 @@ class Explorer:
 
     def _leader(self, refined: set[tuple[int, int, int]]) -> Lt | None:
         limit = LEADER_MARGIN * min(self.times.values(), default=0)
-        fresh = (p for p in self._ranking() if isinstance(p, Lt) and _tiling_of(p) not in refined)
+        fresh = (
+            p
+            for p in fastest_first(self.times)
+            if isinstance(p, Lt) and _tiling_of(p) not in refined
+        )
         leader = next(fresh, None)
         return leader if leader and self.times[leader] <= limit and not self.out_of_time() else None
 
@@ -136,10 +141,6 @@ class Explorer:
         if plan not in self.times and not self.out_of_time():
             self.times[plan] = self.screen(plan)
         return self.times.get(plan, math.inf)
-
-    def _ranking(self) -> list[Plan]:
-        ran = (plan for plan, time in self.times.items() if time < math.inf)
-        return sorted(ran, key=lambda plan: (self.times[plan], tie_break(plan)))
 
 
 def _tiling_of(plan: Lt) -> tuple[int, int, int]:

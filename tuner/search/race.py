@@ -1,5 +1,6 @@
 """Reads interleaved rounds: who is ahead, and whether that is more than noise."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import median, quantiles
 
@@ -12,8 +13,14 @@ MIN_GAIN = 1.01
 MAX_LOSS = 1.03
 
 
+def fastest_first(times: Mapping[Plan, float]) -> list[Plan]:
+    """Leaves out the plans that could not run, whose time is infinite."""
+    ran = (plan for plan, time in times.items() if time < math.inf)
+    return sorted(ran, key=lambda plan: (times[plan], tie_break(plan)))
+
+
 def standings(rounds: Rounds) -> list[Plan]:
-    return sorted(rounds, key=lambda plan: (median(rounds[plan]), tie_break(plan)))
+    return fastest_first({plan: median(times) for plan, times in rounds.items()})
 
 
 def speedup(rounds: Rounds, plan: Plan, over: Plan) -> float:
