@@ -1,4 +1,4 @@
-"""Compiles generated kernels with NVRTC, on every core and only once, and launches them."""
+"""Compiles generated kernels with NVRTC, in parallel and only once, and launches them."""
 
 import ctypes
 import os
