@@ -1,5 +1,6 @@
 # make -C examples [MODEL=llama3_8b] [CUDA_HOME=/usr/local/cuda] [LIBRARY_ONLY=1]
-# MODEL is any generated config of packed bf16 linear layers in the `out_in` layout.
+# make -C examples dispatch
+# MODEL is any generated config of packed bf16 linear layers in the `out_in` layout, with no epilogue.
 # LIBRARY_ONLY leaves the generated kernels out, and so needs no nvcc.
 MODEL = llama3_8b
 CUDA_HOME ?= /usr/local/cuda
@@ -15,7 +16,10 @@ program = $(BUILD)/$(MODEL)
 kernels = $(BUILD)/$(MODEL)_kernels.o
 endif
 
-.PHONY: run build
+compile = $(CXX) $(CXXFLAGS) -isystem $(CUDA_HOME)/include $(filter %.cpp %.o,$^) -o $@ \
+          -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcublas -lcublasLt -lcudart
+
+.PHONY: run build dispatch
 run: build
 	$(BUILD)/read_table
 	$(program)
@@ -30,8 +34,14 @@ $(BUILD)/%_kernels.o: $(GENERATED)/%_kernels.cu | $(BUILD)
 
 $(program): transformer_layer.cpp harness.hpp $(GENERATED)/$(MODEL).hpp $(GENERATED)/gemm_tuned.hpp \
             $(kernels) | $(BUILD)
-	$(CXX) $(CXXFLAGS) -DMODEL=$(MODEL) -isystem $(CUDA_HOME)/include $< $(kernels) -o $@ \
-	  -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcublas -lcublasLt -lcudart
+	$(compile) -DMODEL=$(MODEL)
+
+dispatch: $(BUILD)/dispatch_cost
+	$<
+
+$(BUILD)/dispatch_cost: dispatch_cost.cpp harness.hpp $(GENERATED)/llama3_8b.hpp \
+                        $(GENERATED)/gemm_tuned.hpp $(BUILD)/llama3_8b_kernels.o | $(BUILD)
+	$(compile)
 
 $(BUILD):
 	mkdir -p $@

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -69,7 +70,7 @@ struct Weights : Matrix {
 };
 
 // Compares 500 outputs, the last among them, with sums on the host.
-inline bool is_product(const Matrix& y, const Matrix& x, const Matrix& weight) {
+inline bool is_product(const Matrix& y, const Matrix& x, const Matrix& weight, double beta) {
   std::vector<__nv_bfloat16> got(y.rows * y.cols);
   check(cudaDeviceSynchronize());
   check(cudaMemcpy(got.data(), y.data, got.size() * sizeof *y.data, cudaMemcpyDeviceToHost));
@@ -77,7 +78,8 @@ inline bool is_product(const Matrix& y, const Matrix& x, const Matrix& weight) {
     const std::size_t i = got.size() - 1 - sample * 1000003 % got.size();
     double sum = 0;
     for (std::size_t l = 0; l < x.cols; ++l) sum += x.at(i / y.cols, l) * weight.at(i % y.cols, l);
-    if (!(std::abs(float(got[i]) - sum) <= std::abs(sum) / 128 + 0.02)) return false;
+    const double wanted = sum + beta * y.at(i / y.cols, i % y.cols);
+    if (!(std::abs(float(got[i]) - wanted) <= std::abs(sum) / 128 + 0.02)) return false;
   }
   return true;
 }
@@ -95,7 +97,12 @@ std::pair<double, double> time_both(cudaStream_t stream, const Weights& weights,
     check(cudaStreamEndCapture(stream, &graph));
     check(cudaGraphInstantiate(&graphs[which], graph, 0));
     check(cudaGraphDestroy(graph));
-    check(cudaGraphLaunch(graphs[which], stream));  // warms up
+  }
+  // The card lowers its clock after some 60 ms at its power limit, which must not split the rounds.
+  const auto warm = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+  while (std::chrono::steady_clock::now() < warm) {
+    for (auto graph : graphs) check(cudaGraphLaunch(graph, stream));
+    check(cudaStreamSynchronize(stream));
   }
 
   cudaEvent_t marks[2 * rounds + 1];

@@ -1,11 +1,12 @@
 """Runs Llama-3-8B's linear layers from the generated table, checks them, and times them beside
-plain cublasGemmEx, both inside CUDA graphs. From the top folder:
+the default, both inside CUDA graphs. From the top folder:
 
     .venv/bin/python -m examples.transformer_layer
 """
 
 import math
 import sys
+import time
 from statistics import geometric_mean, median
 
 import ml_dtypes
@@ -20,6 +21,7 @@ tuned, plain = Runtime(llama3_8b), Runtime(llama3_8b, mode="off")
 import cupy  # noqa: E402
 
 ROUNDS = 21
+TOKENS = 1, 3, 7, 13, 27, 55, 110, 219, 437, 875, 1750
 stream = cupy.cuda.Stream(non_blocking=True)
 pool = np.random.default_rng(0).uniform(-1, 1, 1_000_003).astype(ml_dtypes.bfloat16)
 
@@ -29,14 +31,21 @@ def random_matrix(rows, cols):
 
 
 def capture(runtime, name, x, weights, y):
+    residual = y if llama3_8b.linear_layers[name].residual else None
     stream.begin_capture()
     for weight in weights:
-        runtime.linear(name, x, weight, out=y)
+        runtime.linear(name, x, weight, out=y, residual=residual)
     return stream.end_capture()
 
 
 def time_graphs(graphs):
     """Median microseconds for each, from replays that take turns."""
+    # After 60 ms or so of hard work the card lowers its clock, which must not split the rounds.
+    warm = time.monotonic() + 0.1
+    while time.monotonic() < warm:
+        for graph in graphs:
+            graph.launch(stream)
+        stream.synchronize()
     marks = [stream.record()]
     for graph in graphs * ROUNDS:
         graph.launch(stream)
@@ -54,9 +63,13 @@ def run_layer(name, layer, counts):
     for tokens in counts:
         host_x = random_matrix(tokens, layer.in_features)
         x = cupy.asarray(host_x)
-        y = tuned.linear(name, x, weights[0])
-
         expected = host_x.astype(np.float64) @ host_weight[-64:].astype(np.float64).T
+        if layer.residual:
+            residual = random_matrix(tokens, layer.out_features)
+            y = tuned.linear(name, x, weights[0], residual=cupy.asarray(residual))
+            expected += residual[:, -64:].astype(np.float64)
+        else:
+            y = tuned.linear(name, x, weights[0])
         got = y.get()[:, -64:].astype(np.float64)
         np.testing.assert_allclose(got, expected, rtol=2**-7, atol=0.02)
 
@@ -72,5 +85,6 @@ print(f"{match.reason}\nlayer      tokens   plain us   tuned us  speed-up")
 speedups = []
 with stream:
     for name, layer in llama3_8b.linear_layers.items():
-        speedups += run_layer(name, layer, [r.tokens for r in match.table.rows if r.layer == name])
+        counts = [n for n in TOKENS if llama3_8b.find(match.table, name, n)]
+        speedups += run_layer(name, layer, counts)
 print(f"geometric mean: {geometric_mean(speedups):.3f}x on {len(speedups)} problems, all right")

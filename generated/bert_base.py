@@ -2,12 +2,12 @@
 # The fastest verified plan for each of its GEMMs. `tuner.Runtime` runs the plans.
 # Remake it with: gemm-tuner render PATH/TO/bert_base.yaml --out THIS_FOLDER
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times."""
+    """Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times."""
 
     dtype: str
     out_dtype: str
@@ -24,11 +24,15 @@ class Problem:
     stride_b: int = 0
     stride_c: int = 0
     accumulate: bool = False  # beta is not zero
+    epilogue: str = "none"  # the bias is added first, and then the activation applies
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: str | None = None  # A's, where that is not `dtype`
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`default` and `classic` run `cublasGemmEx` with `algo`; `lt` is a cuBLASLt algorithm."""
+    """`default` and `classic` run `cublasGemmEx` with `algo`. `lt` is a cuBLASLt algorithm, and
+    `heuristic` the default as cuBLASLt's first heuristic."""
 
     kind: str
     algo: int = -1
@@ -44,13 +48,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A generated kernel, which takes the pointers a, b and c, then alpha and beta."""
+    """A generated kernel."""
 
     name: str
     summary: str
     architecture: int  # the oldest that it can be compiled for: 80 for sm_80
     blocks: int
     threads: int
+    tokens: int  # the most that it serves
     template: str = field(repr=False)
     instance: str = field(repr=False)
 
@@ -67,15 +72,31 @@ class Piece:
 
 @dataclass(frozen=True)
 class Row:
+    """One problem, or the same one at each token count of an interval."""
+
     layer: str
     pass_: str
-    tokens: int  # 0 where the layer has no token count
-    problem: Problem
+    first_tokens: int
+    tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
     kernel: Kernel | None = None
     pieces: tuple[Piece, ...] = ()
+
+    @property
+    def axis(self) -> str:
+        """Which size an interval runs along. A weight's gradient sums over the tokens."""
+        return "k" if self.pass_ == "backward_weights" else "n"
+
+    def problem_at(self, count: int) -> Problem:
+        interval = self.first_tokens < self.tokens
+        return replace(self.problem, **{self.axis: count}) if interval else self.problem
+
+    def covers(self, problem: Problem) -> bool:
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        return self.problem_at(count) == problem
 
 
 @dataclass(frozen=True)
@@ -97,7 +118,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Linear:
-    """Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y."""
+    """Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+    residual takes the place of the second y."""
 
     dtype: str
     out_dtype: str
@@ -108,14 +130,30 @@ class Linear:
     ldy: int
     alpha: float
     beta: float
+    epilogue: str = "none"
+    residual: bool = False
+    weight_dtype: str | None = None
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = self.out_features, self.in_features
+        transa, lda = ("T", k) if self.weight_layout == "out_in" else ("N", m)
+        return Problem(
+            self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
+            accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+        )
 
 
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
-    """The row for a problem, or a layer's row if it has just one. 0 tokens stands for any count."""
-    if not isinstance(what, str):
-        return next((row for row in table.rows if row.problem == what), None)
-    rows = [r for r in table.rows if (r.layer, r.pass_) == (what, pass_) and tokens in (0, r.tokens)]
-    return rows[0] if len(rows) == 1 else None
+    """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
+    count. Of several rows, the narrowest."""
+    if isinstance(what, str):
+        rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
+            return None
+    else:
+        rows = [row for row in table.rows if row.covers(what)]
+    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -146,122 +184,122 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # algo 66, tile 144x64
-                "bert_qkv", "forward", tokens=512,
+                "bert_qkv", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x64, cluster 1x4, option 2
-                "bert_qkv", "backward_weights", tokens=512,
+                "bert_qkv", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=2304, k=512, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
-                "bert_qkv", "backward_activations", tokens=512,
+                "bert_qkv", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=2304, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_scores", "forward", tokens=512,
+                "bert_scores", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 6
-                "bert_scores", "backward_weights", tokens=512,
+                "bert_scores", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 32x128, option 6
-                "bert_scores", "backward_activations", tokens=512,
+                "bert_scores", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 32x128, option 6
-                "bert_context", "forward", tokens=512,
+                "bert_context", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 6
-                "bert_context", "backward_weights", tokens=512,
+                "bert_context", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_context", "backward_activations", tokens=512,
+                "bert_context", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64, option 2
-                "bert_attn_out", "forward", tokens=512,
+                "bert_attn_out", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x64, cluster 4x4
-                "bert_attn_out", "backward_weights", tokens=512,
+                "bert_attn_out", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=768, k=512, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=10),
             ),
             Row(  # algo 66, tile 64x64
-                "bert_attn_out", "backward_activations", tokens=512,
+                "bert_attn_out", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "bert_mlp_up", "forward", tokens=512,
+                "bert_mlp_up", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 128x80, cluster 1x4, option 3
-                "bert_mlp_up", "backward_weights", tokens=512,
+                "bert_mlp_up", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=3072, k=512, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
-                "bert_mlp_up", "backward_activations", tokens=512,
+                "bert_mlp_up", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
-                "bert_mlp_down", "forward", tokens=512,
+                "bert_mlp_down", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 192x96, option 1
-                "bert_mlp_down", "backward_weights", tokens=512,
+                "bert_mlp_down", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=3072, n=768, k=512, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=458, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, option 4
-                "bert_mlp_down", "backward_activations", tokens=512,
+                "bert_mlp_down", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=512, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "proj", "forward", tokens=0,
+                "proj", "forward", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=768, k=512, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 64x64
-                "proj", "backward_weights", tokens=0,
+                "proj", "backward_weights", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=512, k=768, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "proj", "backward_activations", tokens=0,
+                "proj", "backward_activations", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=768, k=768, lda=768, ldb=768, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x256, option 6
-                "scores", "forward", tokens=0,
+                "scores", "forward", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=512, k=64, lda=64, ldb=64, ldc=512, batch=12, stride_a=32768, stride_b=32768, stride_c=262144),
                 plan=Plan(kind="lt", algo=66, tile=95, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, cluster 1x4
-                "scores", "backward_weights", tokens=0,
+                "scores", "backward_weights", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # algo 66, tile 64x64, cluster 1x4, option 2
-                "scores", "backward_activations", tokens=0,
+                "scores", "backward_activations", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=8),
             ),
@@ -281,122 +319,122 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H200", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # algo 66, tile 80x128, option 4
-                "bert_qkv", "forward", tokens=512,
+                "bert_qkv", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=135, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "bert_qkv", "backward_weights", tokens=512,
+                "bert_qkv", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=2304, k=512, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 64x64, cluster 1x2, option 2
-                "bert_qkv", "backward_activations", tokens=512,
+                "bert_qkv", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=2304, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_scores", "forward", tokens=512,
+                "bert_scores", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_scores", "backward_weights", tokens=512,
+                "bert_scores", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_scores", "backward_activations", tokens=512,
+                "bert_scores", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_context", "forward", tokens=512,
+                "bert_context", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_context", "backward_weights", tokens=512,
+                "bert_context", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_context", "backward_activations", tokens=512,
+                "bert_context", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_attn_out", "forward", tokens=512,
+                "bert_attn_out", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x80, option 1
-                "bert_attn_out", "backward_weights", tokens=512,
+                "bert_attn_out", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=768, k=512, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64, option 2
-                "bert_attn_out", "backward_activations", tokens=512,
+                "bert_attn_out", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, option 6
-                "bert_mlp_up", "forward", tokens=512,
+                "bert_mlp_up", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x144, option 7
-                "bert_mlp_up", "backward_weights", tokens=512,
+                "bert_mlp_up", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=3072, k=512, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=406, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
-                "bert_mlp_up", "backward_activations", tokens=512,
+                "bert_mlp_up", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
-                "bert_mlp_down", "forward", tokens=512,
+                "bert_mlp_down", "forward", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x192, option 2
-                "bert_mlp_down", "backward_weights", tokens=512,
+                "bert_mlp_down", "backward_weights", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=3072, n=768, k=512, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=151, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x104, option 1
-                "bert_mlp_down", "backward_activations", tokens=512,
+                "bert_mlp_down", "backward_activations", first_tokens=512, tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=512, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x72, option 1
-                "proj", "forward", tokens=0,
+                "proj", "forward", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=768, k=512, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=317, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "proj", "backward_weights", tokens=0,
+                "proj", "backward_weights", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=512, k=768, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64
-                "proj", "backward_activations", tokens=0,
+                "proj", "backward_activations", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=768, k=768, lda=768, ldb=768, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 112x128, option 2
-                "scores", "forward", tokens=0,
+                "scores", "forward", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=512, k=64, lda=64, ldb=64, ldc=512, batch=12, stride_a=32768, stride_b=32768, stride_c=262144),
                 plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "scores", "backward_weights", tokens=0,
+                "scores", "backward_weights", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
-                "scores", "backward_activations", tokens=0,
+                "scores", "backward_activations", first_tokens=0, tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),

@@ -12,23 +12,35 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace gemm_tuned {
 inline namespace v1 {
 
-enum class Type { fp16, bf16, fp32, tf32, fp64 };
+// clang-format off
+enum class Type {
+  fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128
+};
+// clang-format on
+// The bias is added first, and then the activation applies. GELU is the tanh form.
+enum class Epilogue { none, bias, relu, gelu, bias_relu, bias_gelu };
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
-// Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times.
+// Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
   Type dtype, out_dtype;
-  char transa, transb;  // 'N' or 'T'
+  char transa, transb;  // 'N', 'T', or for complex types 'C'
   std::int64_t m, n, k;
   std::int64_t lda, ldb, ldc;
   std::int64_t batch = 1, stride_a = 0, stride_b = 0, stride_c = 0;  // no batch, no strides
   bool accumulate = false;                                           // beta is not zero
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;  // beta scales another matrix, which lies as C does and may be C
+  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+
+  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -36,7 +48,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.out_dtype == y.out_dtype && x.transa == y.transa && x.transb == y.transb &&
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
-         x.accumulate == y.accumulate;
+         x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
+         x.a_dtype() == y.a_dtype();
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -44,6 +57,7 @@ enum class Kind {
   library_default,  // cublasGemmEx with CUBLAS_GEMM_DEFAULT
   classic,          // cublasGemmEx with `algo`
   lt,               // cublasLtMatmul, with the algorithm that has these nine attributes
+  heuristic,        // the default, as cublasLtMatmul with its first heuristic
 };
 
 struct Plan {
@@ -52,7 +66,7 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+// How to start a generated kernel.
 struct Launch {
   const char* name = nullptr;  // null where there is none
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
@@ -78,16 +92,36 @@ struct Span {
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
 };
 
+// One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
   Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;  // the best that the library has
+  std::int64_t first_tokens, tokens;  // both included; 0 where the layer has no token count
+  Problem problem;                    // at `tokens`
+  Plan plan;                          // the best that the library has
   bool default_is_wrong = false;
   // What beat that plan, if anything did: a generated kernel, or else pieces.
   Launch kernel = {};
   Span<Piece> pieces = {};
+
+  // Which size an interval runs along. A weight's gradient sums over the tokens.
+  constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
+
+  constexpr Problem problem_at(std::int64_t count) const {
+    Problem p = problem;
+    if (first_tokens < tokens) p.*axis() = count;
+    return p;
+  }
+
+  constexpr bool covers(const Problem& p) const {
+    const std::int64_t count = p.*axis();
+    return (first_tokens == tokens || (first_tokens <= count && count <= tokens)) &&
+           problem_at(count) == p;
+  }
+
+  constexpr bool is_narrower_than(const Row& other) const {
+    return tokens - first_tokens < other.tokens - other.first_tokens;
+  }
 };
 
 struct Target {
@@ -128,45 +162,51 @@ struct Layer {
   const char* name;
 };
 
-// Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y.
+// Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+// residual takes the place of the second y.
 struct Linear : Layer {
   Type dtype, out_dtype;
   std::int64_t in_features, out_features;
   WeightLayout weight_layout;
   std::int64_t ldx, ldy;
   double alpha = 1, beta = 0;
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;
+  std::optional<Type> weight_dtype = {};
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
-    Problem p{dtype,        out_dtype, out_in ? 'T' : 'N', 'N',
-              out_features, tokens,    in_features,        out_in ? in_features : out_features,
-              ldx,          ldy};
-    p.accumulate = beta != 0;
-    return p;
+    const char transa = out_in ? 'T' : 'N';
+    const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
+    // clang-format off
+    return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+    // clang-format on
   }
 };
 
-// The row for a problem, or null.
+// The row for a problem, or null. Of several, the narrowest.
 constexpr const Row* find(const Table& table, const Problem& problem) {
+  const Row* found = nullptr;
+  int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.problem == problem) return &row;
+    if (row.covers(problem) && (matches++ == 0 || row.is_narrower_than(*found))) found = &row;
   }
-  return nullptr;
+  return found;
 }
 
-// A layer's row, or null if there is none or more than one. 0 tokens stands for any count.
+// A layer's row, or null if it has none, or has several problems. 0 tokens stands for any count.
 constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t tokens = 0,
                           Pass pass = Pass::forward) {
   const Row* found = nullptr;
   int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.pass == pass && (tokens == 0 || row.tokens == tokens) &&
-        std::string_view(row.layer) == layer.name) {
-      found = &row;
-      ++matches;
-    }
+    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.tokens);
+    if (!covers || row.pass != pass || std::string_view(row.layer) != layer.name) continue;
+    if (matches > 0 && (tokens == 0 || !row.covers(found->problem_at(tokens)))) return nullptr;
+    if (matches++ == 0 || row.is_narrower_than(*found)) found = &row;
   }
-  return matches == 1 ? found : nullptr;
+  return found;
 }
 
 }  // namespace v1
@@ -176,21 +216,31 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
 #error "These headers come from different versions of gemm-tuner. Render every config again."
 #endif  // GEMM_TUNED_TYPES
 
-// How plans reach cuBLAS and cuBLASLt. Nothing in `detail` is public.
+// How calls are spelt to cuBLAS. Nothing in `detail` is public.
 
 #include <cublasLt.h>
 #include <cublas_v2.h>
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 #include <cuda_runtime_api.h>
 
-#include <algorithm>
+#include <complex>
 #include <memory>
 #include <string>
 #include <type_traits>
 
 namespace gemm_tuned {
 inline namespace v1 {
+
+// alpha or beta: any real number, or for complex types any complex one.
+struct Scalar {
+  double real, imag;
+
+  constexpr Scalar(double re, double im = 0) : real(re), imag(im) {}
+  template <class T>
+  constexpr Scalar(std::complex<T> z) : Scalar(z.real(), z.imag()) {}
+  constexpr Scalar(cuFloatComplex z) : Scalar(z.x, z.y) {}
+  constexpr Scalar(cuDoubleComplex z) : Scalar(z.x, z.y) {}
+};
+
 namespace detail {
 
 template <auto destroy>
@@ -203,11 +253,20 @@ struct Deleter {
 template <class Handle, auto destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Deleter<destroy>>;
 
+constexpr bool is_fp8(Type type) { return type == Type::fp8_e4m3 || type == Type::fp8_e5m2; }
+
 struct Call {
   Problem problem;
-  double alpha, beta;
+  Scalar alpha, beta;
   const void *a, *b;
   void* c;
+  const void *bias = nullptr, *residual = nullptr;
+  const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
+
+  // What beta scales. The library refuses to be given an FP8 output as that, even where beta is 0.
+  const void* addend() const {
+    return residual ? residual : is_fp8(problem.out_dtype) ? nullptr : c;
+  }
 };
 
 struct Workspace {
@@ -215,43 +274,91 @@ struct Workspace {
   std::size_t bytes = 0;
 };
 
+constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
+
+constexpr bool has_bias(Epilogue e) {
+  return e == Epilogue::bias || e == Epilogue::bias_relu || e == Epilogue::bias_gelu;
+}
+
+// Whether cublasGemmEx can express it.
+constexpr bool is_classic(const Problem& p) {
+  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.dtype);
+}
+
+// The output's type, but FP8 products take only a 16-bit bias.
+constexpr Type bias_type(const Problem& p) {
+  return is_fp8(p.dtype) && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype;
+}
+
 inline cudaDataType_t data_type(Type type) {
   switch (type) {
     case Type::fp16: return CUDA_R_16F;
     case Type::bf16: return CUDA_R_16BF;
     case Type::fp64: return CUDA_R_64F;
+    case Type::fp8_e4m3: return CUDA_R_8F_E4M3;
+    case Type::fp8_e5m2: return CUDA_R_8F_E5M2;
+    case Type::int8: return CUDA_R_8I;
+    case Type::int32: return CUDA_R_32I;
+    case Type::complex64: return CUDA_C_32F;
+    case Type::complex128: return CUDA_C_64F;
     default: return CUDA_R_32F;
   }
 }
 
-inline cudaDataType_t scale_type(Type type) { return type == Type::fp64 ? CUDA_R_64F : CUDA_R_32F; }
-
-inline cublasComputeType_t compute_type(Type type) {
-  if (type == Type::fp64) return CUBLAS_COMPUTE_64F;
-  return type == Type::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+inline cudaDataType_t addend_type(const Problem& p) {
+  return is_fp8(p.out_dtype) ? CUDA_R_16BF : data_type(p.out_dtype);
 }
 
-inline cublasOperation_t operation(char op) { return op == 'N' ? CUBLAS_OP_N : CUBLAS_OP_T; }
+inline cudaDataType_t scale_type(const Problem& p) {
+  const Type out = p.out_dtype;
+  return out == Type::fp64 || out == Type::int32 || is_complex(out) ? data_type(out) : CUDA_R_32F;
+}
 
-// alpha or beta, in the type in which the library reads it.
-class Scalar {
- public:
-  explicit Scalar(double value) : wide_(value), narrow_(static_cast<float>(value)) {}
-  const void* as(Type type) const {
-    return type == Type::fp64 ? static_cast<const void*>(&wide_) : &narrow_;
+inline cublasComputeType_t compute_type(const Problem& p) {
+  if (p.dtype == Type::fp64 || p.dtype == Type::complex128) return CUBLAS_COMPUTE_64F;
+  if (p.out_dtype == Type::int32) return CUBLAS_COMPUTE_32I;
+  return p.dtype == Type::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+inline cublasOperation_t operation(char op) {
+  return op == 'N' ? CUBLAS_OP_N : op == 'T' ? CUBLAS_OP_T : CUBLAS_OP_C;
+}
+
+inline cublasLtEpilogue_t epilogue(Epilogue e) {
+  switch (e) {
+    case Epilogue::bias: return CUBLASLT_EPILOGUE_BIAS;
+    case Epilogue::relu: return CUBLASLT_EPILOGUE_RELU;
+    case Epilogue::gelu: return CUBLASLT_EPILOGUE_GELU;
+    case Epilogue::bias_relu: return CUBLASLT_EPILOGUE_RELU_BIAS;
+    case Epilogue::bias_gelu: return CUBLASLT_EPILOGUE_GELU_BIAS;
+    default: return CUBLASLT_EPILOGUE_DEFAULT;
   }
+}
 
- private:
-  double wide_;
-  float narrow_;
+// A scalar in the type in which the library reads it. A real type ignores the second number.
+union Stored {
+  cuDoubleComplex wide;
+  cuFloatComplex narrow;
+  std::int32_t whole;
+
+  Stored(Scalar value, const Problem& p) {
+    if (compute_type(p) == CUBLAS_COMPUTE_64F) {
+      wide = {value.real, value.imag};
+    } else if (compute_type(p) == CUBLAS_COMPUTE_32I) {
+      whole = static_cast<std::int32_t>(value.real);
+    } else {
+      narrow = {static_cast<float>(value.real), static_cast<float>(value.imag)};
+    }
+  }
 };
 
-// The largest power of two, up to 256, that divides all three addresses.
+// The largest power of two, up to 256, that divides every matrix's and vector's address.
 inline std::uint32_t alignment_of(const Call& call) {
-  const auto address = [](const void* pointer) {
-    return reinterpret_cast<std::uintptr_t>(pointer);
-  };
-  const std::uintptr_t bits = address(call.a) | address(call.b) | address(call.c) | 256;
+  std::uintptr_t bits = 256;
+  for (const void* pointer :
+       {call.a, call.b, static_cast<const void*>(call.c), call.bias, call.residual}) {
+    bits |= reinterpret_cast<std::uintptr_t>(pointer);
+  }
   return static_cast<std::uint32_t>(bits & (~bits + 1));
 }
 
@@ -264,32 +371,79 @@ inline std::string loaded_version() {
 
 inline cublasStatus_t gemm_ex(cublasHandle_t handle, const Call& call, int algo_id) {
   const Problem& p = call.problem;
-  const Scalar alpha(call.alpha), beta(call.beta);
+  const Stored alpha(call.alpha, p), beta(call.beta, p);
   const auto in = data_type(p.dtype), out = data_type(p.out_dtype);
   const auto algo = static_cast<cublasGemmAlgo_t>(algo_id);
   const auto i32 = [](std::int64_t size) { return static_cast<int>(size); };
   if (p.batch == 1) {
     return cublasGemmEx(handle, operation(p.transa), operation(p.transb), i32(p.m), i32(p.n),
-                        i32(p.k), alpha.as(p.dtype), call.a, in, i32(p.lda), call.b, in, i32(p.ldb),
-                        beta.as(p.dtype), call.c, out, i32(p.ldc), compute_type(p.dtype), algo);
+                        i32(p.k), &alpha, call.a, in, i32(p.lda), call.b, in, i32(p.ldb), &beta,
+                        call.c, out, i32(p.ldc), compute_type(p), algo);
   }
   return cublasGemmStridedBatchedEx(handle, operation(p.transa), operation(p.transb), i32(p.m),
-                                    i32(p.n), i32(p.k), alpha.as(p.dtype), call.a, in, i32(p.lda),
-                                    p.stride_a, call.b, in, i32(p.ldb), p.stride_b,
-                                    beta.as(p.dtype), call.c, out, i32(p.ldc), p.stride_c,
-                                    i32(p.batch), compute_type(p.dtype), algo);
+                                    i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda), p.stride_a,
+                                    call.b, in, i32(p.ldb), p.stride_b, &beta, call.c, out,
+                                    i32(p.ldc), p.stride_c, i32(p.batch), compute_type(p), algo);
 }
 
-// One problem described to cuBLASLt, and an algorithm for it. Functions say if they succeeded.
+}  // namespace detail
+}  // namespace v1
+}  // namespace gemm_tuned
+
+// How plans reach cuBLASLt. Functions that return a bool say whether they succeeded.
+
+#include <algorithm>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+class Layout {
+ public:
+  bool create(cudaDataType_t type, std::int64_t ld, std::int64_t batch, std::int64_t stride) {
+    cublasLtMatrixLayout_t raw = nullptr;
+    if (cublasLtMatrixLayoutCreate(&raw, type, 1, 1, ld)) return false;
+    handle_.reset(raw);
+    rows_ = cols_ = 1;
+    return set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch)) &&
+           set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
+  }
+
+  // `op` of the matrix is to have this shape. It takes nanoseconds, so one layout serves an
+  // interval.
+  bool reshape(char op, std::int64_t rows, std::int64_t cols) {
+    if (op != 'N') std::swap(rows, cols);
+    return update(CUBLASLT_MATRIX_LAYOUT_ROWS, rows_, rows) &&
+           update(CUBLASLT_MATRIX_LAYOUT_COLS, cols_, cols);
+  }
+
+  cublasLtMatrixLayout_t get() const { return handle_.get(); }
+
+ private:
+  template <class T>
+  bool set(cublasLtMatrixLayoutAttribute_t what, T value) {
+    return !cublasLtMatrixLayoutSetAttribute(get(), what, &value, sizeof value);
+  }
+
+  bool update(cublasLtMatrixLayoutAttribute_t what, std::int64_t& now, std::int64_t wanted) {
+    if (now != wanted && set(what, wanted)) now = wanted;
+    return now == wanted;
+  }
+
+  Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> handle_;
+  std::int64_t rows_ = 0, cols_ = 0;
+};
+
+// A problem described to cuBLASLt, and an algorithm for it. Calls may differ in their token count.
 class Matmul {
  public:
   // Rebuilds a stored algorithm, and asks the library whether it still runs the problem.
   bool pin(cublasLtHandle_t lt, const Problem& p, const Plan& plan) {
-    const auto in = data_type(p.dtype), out = data_type(p.out_dtype);
     cublasLtMatmulHeuristicResult_t check{};
     const bool pinned =
-        describe(p) &&
-        !cublasLtMatmulAlgoInit(lt, compute_type(p.dtype), scale_type(p.dtype), in, in, out, out,
+        describe(p, 256) &&
+        !cublasLtMatmulAlgoInit(lt, compute_type(p), scale_type(p), data_type(p.a_dtype()),
+                                data_type(p.dtype), addend_type(p), data_type(p.out_dtype),
                                 plan.algo, &algo_) &&
         configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_TILE_ID, plan.tile) &&
         configure<std::int32_t>(CUBLASLT_ALGO_CONFIG_SPLITK_NUM, plan.split_k) &&
@@ -299,41 +453,41 @@ class Matmul {
         configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_STAGES_ID, plan.stages) &&
         configure<std::uint16_t>(CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, plan.inner_shape) &&
         configure<std::uint16_t>(CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, plan.cluster) &&
-        !cublasLtMatmulAlgoCheck(lt, desc_.get(), a_.get(), b_.get(), c_.get(), c_.get(), &algo_,
+        !cublasLtMatmulAlgoCheck(lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), &algo_,
                                  &check) &&
         !check.state;
     workspace_bytes_ = check.workspaceSize;
     return pinned;
   }
 
-  // Takes the library's first suggestion that does not split K.
-  bool pick_unsplit(cublasLtHandle_t lt, const Call& call, Workspace workspace) {
+  // Takes the library's first suggestion that sums in the accumulator's type, or that does not
+  // split K at all.
+  bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment, Workspace workspace,
+            bool unsplit) {
     cublasLtMatmulPreference_t raw = nullptr;
-    if (!describe(call.problem) || cublasLtMatmulPreferenceCreate(&raw)) return false;
+    if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
     const auto prefer = [raw](cublasLtMatmulPreferenceAttributes_t what, auto value) {
       return !cublasLtMatmulPreferenceSetAttribute(raw, what, &value, sizeof value);
     };
-    const std::uint32_t alignment = alignment_of(call);
+    const std::uint32_t reductions =
+        unsplit ? CUBLASLT_REDUCTION_SCHEME_NONE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     std::array<cublasLtMatmulHeuristicResult_t, 8> results{};
     int count = 0;
     if (!prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace.bytes}) ||
-        !prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{0}) ||
+        !prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment) ||
-        cublasLtMatmulAlgoGetHeuristic(lt, desc_.get(), a_.get(), b_.get(), c_.get(), c_.get(), raw,
-                                       static_cast<int>(results.size()), results.data(), &count)) {
+        cublasLtMatmulAlgoGetHeuristic(lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
+                                       unsplit ? static_cast<int>(results.size()) : 1,
+                                       results.data(), &count)) {
       return false;
     }
-    return std::any_of(results.begin(), results.begin() + count, [this](const auto& result) {
+    return std::any_of(results.begin(), results.begin() + count, [&](const auto& result) {
       algo_ = result.algo;
-      std::int32_t split_k = 0;
-      std::size_t written = 0;
-      return !cublasLtMatmulAlgoConfigGetAttribute(&algo_, CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
-                                                   &split_k, sizeof split_k, &written) &&
-             (split_k == 0 || split_k == 1);
+      return !unsplit || !splits_k();
     });
   }
 
@@ -355,47 +509,51 @@ class Matmul {
   }
 
   cublasStatus_t run(cublasLtHandle_t lt, const Call& call, Workspace workspace,
-                     cudaStream_t stream) const {
-    const Scalar alpha(call.alpha), beta(call.beta);
-    const Type type = call.problem.dtype;
-    return cublasLtMatmul(lt, desc_.get(), alpha.as(type), call.a, a_.get(), call.b, b_.get(),
-                          beta.as(type), call.c, c_.get(), call.c, c_.get(), &algo_, workspace.data,
+                     cudaStream_t stream) {
+    if (!reshape(call.problem) || !point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, call.bias) ||
+        !point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_a_, call.scale_a) ||
+        !point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_b_, call.scale_b) ||
+        !point(CUBLASLT_MATMUL_DESC_D_SCALE_POINTER, scale_c_, call.scale_c)) {
+      return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    const Stored alpha(call.alpha, call.problem), beta(call.beta, call.problem);
+    return cublasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(), &beta,
+                          call.addend(), c_.get(), call.c, d_.get(), &algo_, workspace.data,
                           workspace.bytes, stream);
   }
 
  private:
-  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-
-  bool describe(const Problem& p) {
+  bool describe(const Problem& p, std::uintptr_t alignment) {
     cublasLtMatmulDesc_t raw = nullptr;
-    if (cublasLtMatmulDescCreate(&raw, compute_type(p.dtype), scale_type(p.dtype))) return false;
+    if (cublasLtMatmulDescCreate(&raw, compute_type(p), scale_type(p))) return false;
     desc_.reset(raw);
-    const std::int32_t transa = operation(p.transa), transb = operation(p.transb);
-    const bool na = p.transa == 'N', nb = p.transb == 'N';
-    a_ = layout(p.dtype, na ? p.m : p.k, na ? p.k : p.m, p.lda, p.batch, p.stride_a);
-    b_ = layout(p.dtype, nb ? p.k : p.n, nb ? p.n : p.k, p.ldb, p.batch, p.stride_b);
-    c_ = layout(p.out_dtype, p.m, p.n, p.ldc, p.batch, p.stride_c);
-    return a_ && b_ && c_ &&
-           !cublasLtMatmulDescSetAttribute(raw, CUBLASLT_MATMUL_DESC_TRANSA, &transa, 4) &&
-           !cublasLtMatmulDescSetAttribute(raw, CUBLASLT_MATMUL_DESC_TRANSB, &transb, 4);
+    // Checks and heuristics read the bias's alignment from its address, and nothing else.
+    const auto* like_bias = reinterpret_cast<const void*>(alignment);
+    return set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, operation(p.transa)) &&
+           set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, operation(p.transb)) &&
+           set<std::uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue(p.epilogue)) &&
+           (!has_bias(p.epilogue) ||
+            (set<std::int32_t>(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, data_type(bias_type(p))) &&
+             point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, like_bias))) &&
+           a_.create(data_type(p.a_dtype()), p.lda, p.batch, p.stride_a) &&
+           b_.create(data_type(p.dtype), p.ldb, p.batch, p.stride_b) &&
+           c_.create(addend_type(p), p.ldc, p.batch, p.stride_c) &&
+           d_.create(data_type(p.out_dtype), p.ldc, p.batch, p.stride_c) && reshape(p);
   }
 
-  static Layout layout(Type type, std::int64_t rows, std::int64_t cols, std::int64_t ld,
-                       std::int64_t batch, std::int64_t stride) {
-    cublasLtMatrixLayout_t raw = nullptr;
-    if (cublasLtMatrixLayoutCreate(&raw, data_type(type), static_cast<std::uint64_t>(rows),
-                                   static_cast<std::uint64_t>(cols), ld)) {
-      return nullptr;
-    }
-    Layout owned(raw);
-    const auto set = [raw](cublasLtMatrixLayoutAttribute_t what, auto value) {
-      return !cublasLtMatrixLayoutSetAttribute(raw, what, &value, sizeof value);
-    };
-    if (!set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch)) ||
-        !set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride)) {
-      owned.reset();
-    }
-    return owned;
+  bool reshape(const Problem& p) {
+    return a_.reshape(p.transa, p.m, p.k) && b_.reshape(p.transb, p.k, p.n) &&
+           c_.reshape('N', p.m, p.n) && d_.reshape('N', p.m, p.n);
+  }
+
+  template <class T>
+  bool set(cublasLtMatmulDescAttributes_t what, T value) {
+    return !cublasLtMatmulDescSetAttribute(desc_.get(), what, &value, sizeof value);
+  }
+
+  bool point(cublasLtMatmulDescAttributes_t what, const void*& now, const void* wanted) {
+    if (now != wanted && set(what, wanted)) now = wanted;
+    return now == wanted;
   }
 
   template <class Width>
@@ -404,13 +562,99 @@ class Matmul {
     return !cublasLtMatmulAlgoConfigSetAttribute(&algo_, what, &value, sizeof value);
   }
 
+  bool splits_k() const {
+    std::int32_t parts = 0;
+    std::size_t written = 0;
+    return cublasLtMatmulAlgoConfigGetAttribute(&algo_, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
+                                                sizeof parts, &written) ||
+           (parts != 0 && parts != 1);
+  }
+
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> desc_;
-  Layout a_, b_, c_;
+  Layout a_, b_, c_, d_;
+  const void *bias_ = nullptr, *scale_a_ = nullptr, *scale_b_ = nullptr, *scale_c_ = nullptr;
   cublasLtMatmulAlgo_t algo_{};
   std::size_t workspace_bytes_ = 0;
 };
 
 }  // namespace detail
+}  // namespace v1
+}  // namespace gemm_tuned
+
+// Which C++ types hold which element types.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <complex>
+#include <type_traits>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+template <class T, class... Choices>
+constexpr bool is_any_of = (std::is_same_v<T, Choices> || ...);
+
+template <class T>
+constexpr std::optional<Type> type_of() {
+  if (is_any_of<T, __half>) return Type::fp16;
+  if (is_any_of<T, __nv_bfloat16>) return Type::bf16;
+  if (is_any_of<T, float>) return Type::fp32;
+  if (is_any_of<T, double>) return Type::fp64;
+  if (is_any_of<T, __nv_fp8_e4m3>) return Type::fp8_e4m3;
+  if (is_any_of<T, __nv_fp8_e5m2>) return Type::fp8_e5m2;
+  if (is_any_of<T, std::int8_t>) return Type::int8;
+  if (is_any_of<T, std::int32_t>) return Type::int32;
+  if (is_any_of<T, cuFloatComplex, std::complex<float>>) return Type::complex64;
+  if (is_any_of<T, cuDoubleComplex, std::complex<double>>) return Type::complex128;
+  return std::nullopt;
+}
+
+// Another library's FP8, 16-bit and complex types can only be checked by size, and void not at all.
+template <class T>
+constexpr bool holds(Type type) {
+  if constexpr (std::is_void_v<T>) {
+    return true;
+  } else if constexpr (type_of<T>().has_value()) {
+    return type_of<T>() == (type == Type::tf32 ? Type::fp32 : type);
+  } else if (is_complex(type)) {
+    return std::is_class_v<T> && sizeof(T) == (type == Type::complex64 ? 8 : 16);
+  } else {
+    return is_fp8(type) ? sizeof(T) == 1
+                        : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
+  }
+}
+
+// Whether a product of `a` and `b` can be written as `out`.
+constexpr bool gives(Type a, Type b, Type out) {
+  const bool sixteen_bit = b == Type::fp16 || b == Type::bf16;
+  if (is_fp8(a) && is_fp8(b)) {
+    return is_fp8(out) || out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
+  }
+  if (a != b || b == Type::int32) return false;
+  if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
+  return out == b || (sixteen_bit && out == Type::fp32);
+}
+
+}  // namespace detail
+
+// Any pointer to device memory converts to this, which keeps its type for a call to check.
+class Pointer {
+ public:
+  constexpr Pointer(std::nullptr_t = nullptr) {}
+  template <class T>
+  constexpr Pointer(const T* data) : data_(data), holds_(detail::holds<T>) {}
+
+  const void* get() const { return data_; }
+  bool holds(Type type) const { return !data_ || holds_(type); }
+
+ private:
+  const void* data_ = nullptr;
+  bool (*holds_)(Type) = nullptr;
+};
+
 }  // namespace v1
 }  // namespace gemm_tuned
 
@@ -426,10 +670,22 @@ inline namespace v1 {
 
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
-  std::optional<std::int64_t> ldx, ldy;  // default: the layer's
+  Pointer bias, residual;  // required if the layer has them, and refused if not
+  // For FP8, one number each in device memory, aligned to 16 bytes; default 1.
+  // `scale_y` is for an FP8 output.
+  const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
+  std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
 };
 
-struct GemmOptions {
+// What a product may read besides A, B and C.
+struct Extras {
+  Pointer bias;      // a number for each row of a column-major C, or column of a row-major one
+  Pointer residual;  // what beta scales in place of C. It lies as C does.
+  const float *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
+};
+
+struct GemmOptions : Extras {
+  Epilogue epilogue = Epilogue::none;
   std::int64_t batch = 1;
   std::optional<std::int64_t> stride_a, stride_b, stride_c;  // default: packed
   bool tf32 = false;                                         // multiply floats as tf32
@@ -444,32 +700,10 @@ struct Request {
   const char* error = nullptr;
 };
 
-template <class T>
-constexpr std::optional<Type> type_of() {
-  if (std::is_same_v<T, __half>) return Type::fp16;
-  if (std::is_same_v<T, __nv_bfloat16>) return Type::bf16;
-  if (std::is_same_v<T, float>) return Type::fp32;
-  if (std::is_same_v<T, double>) return Type::fp64;
-  return std::nullopt;
-}
-
-constexpr Type storage(Type type) { return type == Type::tf32 ? Type::fp32 : type; }
-
-constexpr bool is_16_bit(Type type) { return type == Type::fp16 || type == Type::bf16; }
-
-// Another library's 16-bit types can only be checked by size, and void not at all.
-template <class T>
-constexpr bool holds(Type type) {
-  if constexpr (std::is_void_v<T>) {
-    return true;
-  } else {
-    return type_of<T>() ? type_of<T>() == storage(type) : sizeof(T) == 2 && is_16_bit(type);
-  }
-}
-
-constexpr char canonical_op(char op) {
+constexpr char canonical_op(char op, Type type) {
   if (op == 'N' || op == 'n') return 'N';
-  return op == 'T' || op == 't' || op == 'C' || op == 'c' ? 'T' : '?';
+  if (op == 'C' || op == 'c') return is_complex(type) ? 'C' : 'T';
+  return op == 'T' || op == 't' ? 'T' : '?';
 }
 
 constexpr bool is_empty(const Problem& p) { return p.m == 0 || p.n == 0 || p.batch == 0; }
@@ -496,16 +730,64 @@ inline const char* flaw(const Call& call) {
   return nullptr;
 }
 
+inline const char* flaw_in_types(const Call& call, const Extras& extras) {
+  const Problem& p = call.problem;
+  if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
+  if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
+    return "alpha or beta is complex, but the matrices are real";
+  }
+  if (p.out_dtype == Type::int32 &&
+      (call.alpha.real != 1 || (p.accumulate && call.beta.real != 1))) {
+    return "an int32 output takes alpha 1 and beta 0 or 1";
+  }
+  if (is_fp8(p.out_dtype) && p.accumulate) return "an FP8 output cannot take a beta";
+  if (!is_fp8(p.dtype) && (call.scale_a || call.scale_b)) return "only FP8 inputs take a scale";
+  if (!is_fp8(p.out_dtype) && call.scale_c) return "only an FP8 output takes a scale";
+  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
+    if (reinterpret_cast<std::uintptr_t>(scale) % 16) return "a scale is not aligned to 16 bytes";
+  }
+  if (!extras.bias.holds(bias_type(p))) {
+    return is_fp8(p.dtype) ? "an FP8 product's bias is bf16, or fp16 with an fp16 output"
+                           : "the bias's type is not the output's";
+  }
+  return extras.residual.holds(p.out_dtype) ? nullptr : "the residual's type is not the output's";
+}
+
+inline const char* flaw_in_epilogue(const Call& call) {
+  const Problem& p = call.problem;
+  if (has_bias(p.epilogue) != (call.bias != nullptr)) {
+    return call.bias ? "a bias is given, but the epilogue has none" : "the epilogue needs a bias";
+  }
+  if (p.residual != (call.residual != nullptr)) {
+    return call.residual ? "a residual is given, but the layer has none"
+                         : "the layer needs a residual";
+  }
+  return p.residual && !p.accumulate ? "beta scales the residual, so it cannot be 0" : nullptr;
+}
+
 // Spells equal problems alike, as the tables do.
-inline Request request(Problem p, double alpha, const void* a, const void* b, double beta,
-                       void* c) {
-  p.transa = canonical_op(p.transa);
-  p.transb = canonical_op(p.transb);
-  p.accumulate = beta != 0;
+inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Scalar beta, void* c,
+                       const Extras& extras) {
+  p.transa = canonical_op(p.transa, p.dtype);
+  p.transb = canonical_op(p.transb, p.dtype);
+  p.accumulate = beta.real != 0 || beta.imag != 0;
   if (p.dtype == Type::tf32 && p.out_dtype == Type::fp32) p.out_dtype = Type::tf32;
   if (p.batch == 1) p.stride_a = p.stride_b = p.stride_c = 0;
-  const Call call{p, alpha, beta, a, b, c};
-  return {call, flaw(call)};
+  const Call call{p,
+                  alpha,
+                  beta,
+                  a,
+                  b,
+                  c,
+                  extras.bias.get(),
+                  extras.residual.get(),
+                  extras.scale_a,
+                  extras.scale_b,
+                  extras.scale_c};
+  const char* error = flaw(call);
+  if (!error) error = flaw_in_types(call, extras);
+  if (!error && !is_empty(p)) error = flaw_in_epilogue(call);
+  return {call, error};
 }
 
 template <class X, class W, class Y>
@@ -514,45 +796,40 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   Problem p = layer.problem(tokens);
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
-  Request made = request(p, layer.alpha, weight, x, layer.beta, y);
-  if (!holds<X>(p.dtype) || !holds<W>(p.dtype) || !holds<Y>(p.out_dtype)) {
+  const Extras extras{options.bias, options.residual, options.scale_weight, options.scale_x,
+                      options.scale_y};
+  Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
+  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
   }
   return made;
 }
 
-template <class In, class Out>
+template <class A, class B, class C>
 Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
-                double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-                double beta, Out* c, std::int64_t ldc, const GemmOptions& options) {
-  static_assert(type_of<In>() && type_of<Out>(),
-                "use __half, __nv_bfloat16, float or double, or call gemm with a Problem");
-  static_assert(std::is_same_v<In, Out> || (sizeof(In) == 2 && std::is_same_v<Out, float>),
-                "the output has the inputs' type, or is float for 16-bit inputs");
+                Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb,
+                Scalar beta, C* c, std::int64_t ldc, GemmOptions options) {
+  static_assert(type_of<A>() && type_of<B>() && type_of<C>(),
+                "use CUDA's or C++'s own element types, or call gemm with a Problem");
+  static_assert(gives(*type_of<A>(), *type_of<B>(), *type_of<C>()),
+                "these inputs cannot give this output");
   if (options.row_major) {  // the transposed product, in the same memory
-    std::swap(transa, transb), std::swap(m, n), std::swap(a, b), std::swap(lda, ldb);
+    options.row_major = false;
+    std::swap(options.stride_a, options.stride_b), std::swap(options.scale_a, options.scale_b);
+    return request(transb, transa, n, m, k, alpha, b, ldb, a, lda, beta, c, ldc, options);
   }
-  const Type in = options.tf32 && std::is_same_v<In, float> ? Type::tf32 : *type_of<In>();
+  const Type in = options.tf32 && std::is_same_v<B, float> ? Type::tf32 : *type_of<B>();
   // Unsigned, so that sizes too large to be valid wrap round, and are refused with the rest.
   const auto packed = [](std::uint64_t ld, std::uint64_t cols) { return std::int64_t(ld * cols); };
-  const auto& stride_a = options.row_major ? options.stride_b : options.stride_a;
-  const auto& stride_b = options.row_major ? options.stride_a : options.stride_b;
-  Problem p{in, *type_of<Out>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch};
-  p.stride_a = stride_a.value_or(packed(lda, canonical_op(transa) == 'N' ? k : m));
-  p.stride_b = stride_b.value_or(packed(ldb, canonical_op(transb) == 'N' ? n : k));
+  Problem p{in, *type_of<C>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch};
+  p.stride_a = options.stride_a.value_or(packed(lda, canonical_op(transa, in) == 'N' ? k : m));
+  p.stride_b = options.stride_b.value_or(packed(ldb, canonical_op(transb, in) == 'N' ? n : k));
   p.stride_c = options.stride_c.value_or(packed(ldc, n));
-  return request(p, alpha, a, b, beta, c);
+  p.epilogue = options.epilogue;
+  p.residual = options.residual.get() != nullptr;
+  if (type_of<A>() != type_of<B>()) p.weight_dtype = type_of<A>();
+  return request(p, alpha, a, b, beta, c, options);
 }
-
-struct ProblemHash {
-  std::size_t operator()(const Problem& p) const {
-    std::size_t hash = 0;
-    for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
-      hash = hash * 1000003 + static_cast<std::size_t>(size);
-    }
-    return hash;
-  }
-};
 
 }  // namespace detail
 }  // namespace v1
@@ -584,8 +861,10 @@ inline const void* resolve(const Launch& launch, const Kernels& kernels) {
 }
 
 inline bool start(const Launch& launch, const void* function, Call call, cudaStream_t stream) {
-  float alpha = static_cast<float>(call.alpha), beta = static_cast<float>(call.beta);
-  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta};
+  float alpha = static_cast<float>(call.alpha.real), beta = static_cast<float>(call.beta.real);
+  const void* addend = call.addend();
+  int tokens = static_cast<int>(call.problem.n);
+  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta, &addend, &call.bias, &tokens};
   return cudaLaunchKernel(function, dim3(launch.blocks), dim3(launch.threads), arguments, 0,
                           stream) == cudaSuccess;
 }
@@ -620,21 +899,24 @@ class Faster {
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  bool run(cublasLtHandle_t lt, const Call& call, Workspace workspace, cudaStream_t stream) const {
+  bool run(cublasLtHandle_t lt, const Call& call, Workspace workspace, cudaStream_t stream) {
     if (function_) return start(row_->kernel, function_, call, stream);
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       const Piece& piece = row_->pieces[i];
-      const Problem& p = piece.problem;
-      // Pieces are of 16-bit problems only.
-      const auto* a = static_cast<const std::uint16_t*>(call.a) +
-                      piece.first_row * (p.transa == 'T' ? p.lda : 1);
-      void* c = static_cast<std::uint16_t*>(call.c) + piece.first_row;
-      const Step& step = steps_[i];
-      const Call product{p, call.alpha, call.beta, a, call.b, step.copy ? workspace.data : c};
+      Step& step = steps_[i];
+      Call product = call;
+      product.problem = piece.problem;
+      product.problem.n = call.problem.n;
+      product.a =
+          skip(call.a, piece.first_row * (piece.problem.transa == 'T' ? piece.problem.lda : 1));
+      product.bias = skip(call.bias, piece.first_row);
+      product.residual = skip(call.residual, piece.first_row);
+      void* rows = static_cast<std::uint16_t*>(call.c) + piece.first_row;
+      product.c = step.copy ? workspace.data : rows;
       const Workspace rest{static_cast<char*>(workspace.data) + step.staged,
                            workspace.bytes - step.staged};
       if (step.matmul.run(lt, product, rest, stream)) return false;
-      const Call copy{p, 1, 0, workspace.data, nullptr, c};
+      const Call copy{product.problem, 1, 0, workspace.data, nullptr, rows};
       if (step.copy && !start(piece.copy, step.copy, copy, stream)) return false;
     }
     return true;
@@ -647,6 +929,11 @@ class Faster {
     std::size_t staged = 0;  // bytes of the workspace that its output takes
   };
 
+  // Pieces are of 16-bit problems only.
+  static const void* skip(const void* data, std::int64_t elements) {
+    return data ? static_cast<const std::uint16_t*>(data) + elements : nullptr;
+  }
+
   const Row* row_ = nullptr;
   const void* function_ = nullptr;
   std::vector<Step> steps_;
@@ -657,10 +944,132 @@ class Faster {
 }  // namespace v1
 }  // namespace gemm_tuned
 
+// Finds the row for a call: a hash of its problem, and then a binary search of its token count.
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+struct ProblemHash {
+  std::size_t operator()(const Problem& p) const {
+    std::size_t hash = 0;
+    for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
+      hash = hash * 1000003 + static_cast<std::size_t>(size);
+    }
+    return hash;
+  }
+};
+
+template <class Entry>
+class Index {
+ public:
+  // Gives the entry those of its row's problems that no earlier one has.
+  void add(const Row& row, Entry* entry) {
+    const bool interval = row.first_tokens < row.tokens;
+    const Axis axis = interval ? row.axis() : &Problem::n;
+    Runs& runs = shapes_[without(row.problem, axis)];
+    const std::int64_t last = row.problem.*axis;
+    for (std::int64_t first = interval ? row.first_tokens : last; first <= last;) {
+      const auto next = runs.lower_bound(first);
+      const std::int64_t free_to =
+          next == runs.end() ? last : std::min(last, next->second.first - 1);
+      if (first <= free_to) runs.emplace(free_to, Run{first, entry});
+      first = next == runs.end() ? last + 1 : next->first + 1;
+    }
+  }
+
+  Entry* find(const Problem& p) const {
+    for (const Axis axis : {&Problem::n, &Problem::k}) {
+      const auto shape = shapes_.find(without(p, axis));
+      if (shape == shapes_.end()) continue;
+      const auto run = shape->second.lower_bound(p.*axis);
+      if (run != shape->second.end() && run->second.first <= p.*axis) return run->second.entry;
+    }
+    return nullptr;
+  }
+
+ private:
+  using Axis = std::int64_t Problem::*;
+  struct Run {
+    std::int64_t first;
+    Entry* entry;
+  };
+  using Runs = std::map<std::int64_t, Run>;  // by their last count; none overlaps another
+
+  static Problem without(Problem p, Axis axis) { return p.*axis = -1, p; }
+
+  std::unordered_map<Problem, Runs, ProblemHash> shapes_;
+};
+
+}  // namespace detail
+}  // namespace v1
+}  // namespace gemm_tuned
+
+// What runs where nothing beat the default, and on a miss.
+
+#include <unordered_map>
+#include <vector>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+class Defaults {
+ public:
+  void suspect(const Problem& wrong) { suspects_.push_back(wrong); }
+
+  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
+  // stride or target.
+  bool is_suspect(const Problem& p) const {
+    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Problem& wrong) {
+      return wrong.m == p.m && wrong.k == p.k && wrong.dtype == p.dtype &&
+             wrong.out_dtype == p.out_dtype;
+    });
+  }
+
+  // cuBLASLt's suggestion for a call, or null. Asking takes tens of microseconds, so it is kept.
+  Matmul* suggestion(cublasLtHandle_t lt, const Call& call, Workspace workspace, bool unsplit) {
+    const Key key{call.problem, alignment_of(call), unsplit};
+    if (const auto known = suggestions_.find(key); known != suggestions_.end())
+      return &known->second;
+    Matmul matmul;
+    if (!matmul.pick(lt, key.problem, key.alignment, workspace, unsplit)) return nullptr;
+    if (suggestions_.size() >= max_suggestions) suggestions_.clear();
+    return &suggestions_.emplace(key, std::move(matmul)).first->second;
+  }
+
+ private:
+  static constexpr std::size_t max_suggestions = 16384;  // a server sees shapes without end
+
+  struct Key {
+    Problem problem;
+    std::uint32_t alignment;
+    bool unsplit;
+
+    bool operator==(const Key& x) const {
+      return problem == x.problem && alignment == x.alignment && unsplit == x.unsplit;
+    }
+  };
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const { return ProblemHash{}(key.problem); }
+  };
+
+  std::vector<Problem> suspects_;
+  std::unordered_map<Key, Matmul, KeyHash> suggestions_;
+};
+
+}  // namespace detail
+}  // namespace v1
+}  // namespace gemm_tuned
+
 // The context: finds the table for this GPU and library, and runs each call's plan.
 
+#include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 namespace gemm_tuned {
@@ -737,7 +1146,7 @@ class Context {
     }
     for (const Table& table : tables) {
       for (const Row& row : table.rows) {
-        if (row.default_is_wrong) suspects_.push_back(row.problem);
+        if (row.default_is_wrong) defaults_.suspect(row.problem);
       }
     }
     if (const Match found = match(tables)) {
@@ -750,6 +1159,7 @@ class Context {
         for (const Row& row : table.rows) prepare(row, kernels, /*same_library=*/false);
       }
     }
+    reindex();
     return set_stream(stream_);
   }
 
@@ -778,7 +1188,7 @@ class Context {
     return {nullptr, "no table for " + here_ + others};
   }
 
-  // Row-major y[tokens, out] = x[tokens, in] * transpose(weight).
+  // Row-major y[tokens, out] = x[tokens, in] * transpose(weight), with the layer's epilogue.
   template <class X, class W, class Y>
   Status linear(const Linear& layer, std::int64_t tokens, const X* x, const W* weight, Y* y,
                 const LinearOptions& options = {}) {
@@ -786,18 +1196,18 @@ class Context {
   }
 
   // Column-major C[m, n] = alpha * op(A) * op(B) + beta * C.
-  template <class In, class Out>
+  template <class A, class B, class C>
   Status gemm(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
-              double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-              double beta, Out* c, std::int64_t ldc, const GemmOptions& options = {}) {
+              Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb, Scalar beta,
+              C* c, std::int64_t ldc, const GemmOptions& options = {}) {
     return run(
         detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
   }
 
   // The same, for a row's problem or for pointers that have no type.
-  Status gemm(const Problem& problem, double alpha, const void* a, const void* b, double beta,
-              void* c) {
-    return run(detail::request(problem, alpha, a, b, beta, c));
+  Status gemm(const Problem& problem, Scalar alpha, const void* a, const void* b, Scalar beta,
+              void* c, const Extras& extras = {}) {
+    return run(detail::request(problem, alpha, a, b, beta, c, extras));
   }
 
   // Each takes the arguments of a call above, runs nothing, and says what would run and why.
@@ -807,18 +1217,17 @@ class Context {
     return account(detail::request(layer, tokens, x, weight, y, options));
   }
 
-  template <class In, class Out>
+  template <class A, class B, class C>
   Explanation explain(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
-                      double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-                      double beta, Out* c, std::int64_t ldc,
-                      const GemmOptions& options = {}) const {
+                      Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb,
+                      Scalar beta, C* c, std::int64_t ldc, const GemmOptions& options = {}) const {
     return account(
         detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
   }
 
-  Explanation explain(const Problem& problem, double alpha, const void* a, const void* b,
-                      double beta, void* c) const {
-    return account(detail::request(problem, alpha, a, b, beta, c));
+  Explanation explain(const Problem& problem, Scalar alpha, const void* a, const void* b,
+                      Scalar beta, void* c, const Extras& extras = {}) const {
+    return account(detail::request(problem, alpha, a, b, beta, c, extras));
   }
 
  private:
@@ -832,7 +1241,7 @@ class Context {
   };
 
   struct Choice {
-    const Entry* entry;
+    Entry* entry;
     const char* miss;  // why there is no entry
     bool faster = false;
   };
@@ -884,10 +1293,7 @@ class Context {
   void prepare(const Row& row, const Kernels& kernels, bool same_library) {
     auto faster = detail::Faster::prepare(lt_.get(), row, kernels, same_library);
     if (!faster && !same_library) return;
-    Entry& entry = entries_[row.problem];
-    // Of two configs that share a problem, the first keeps it unless only the second has a kernel.
-    if (entry.row && (entry.faster || !faster)) return;
-    entry = Entry{};
+    Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
     entry.row = &row;
     entry.faster = std::move(faster);
     entry.accepted = same_library;
@@ -897,14 +1303,23 @@ class Context {
     }
   }
 
+  // Where rows overlap, one with a kernel or pieces comes first, then the narrower, then the older.
+  void reindex() {
+    std::stable_sort(entries_.begin(), entries_.end(), [](const auto& x, const auto& y) {
+      return !x->faster == !y->faster ? x->row->is_narrower_than(*y->row) : !y->faster;
+    });
+    index_ = {};
+    for (const auto& entry : entries_) index_.add(*entry->row, entry.get());
+  }
+
   Choice choose(const detail::Call& call) const {
     if (mode_ == Mode::off) return {nullptr, "the mode is off"};
-    const auto found = entries_.find(call.problem);
-    if (found == entries_.end()) {
+    Entry* found = index_.find(call.problem);
+    if (!found) {
       return {nullptr, entries_.empty() ? "no table fits this device and library"
                                         : "no row has this problem"};
     }
-    const Entry& entry = found->second;
+    Entry& entry = *found;
     if (detail::alignment_of(call) < entry.alignment) return {nullptr, "a pointer is misaligned"};
     if (entry.faster && entry.faster->workspace_bytes() <= workspace_.bytes) {
       return {&entry, nullptr, /*faster=*/true};
@@ -914,15 +1329,6 @@ class Context {
       return {nullptr, "the workspace is too small for the stored plan"};
     }
     return {&entry, nullptr};
-  }
-
-  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
-  // stride or target.
-  bool default_is_suspect(const Problem& p) const {
-    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Problem& wrong) {
-      return wrong.m == p.m && wrong.k == p.k && wrong.dtype == p.dtype &&
-             wrong.out_dtype == p.out_dtype;
-    });
   }
 
   Status run(const detail::Request& request) {
@@ -938,24 +1344,31 @@ class Context {
       return {Code::library_error, "a generated kernel or a piece failed to launch"};
     }
     if (choice.entry) {
-      const Plan& plan = choice.entry->row->plan;
-      const Status status = checked(
-          plan.kind == Kind::lt ? choice.entry->matmul.run(lt_.get(), call, workspace_, stream_)
-                                : detail::gemm_ex(blas_.get(), call, plan.algo));
+      const Status status = run_plan(*choice.entry, call);
       if (status || mode_ == Mode::require) return status;
     } else if (mode_ == Mode::require) {
       return {Code::not_tuned, choice.miss};
     }
+    const bool unsplit = defaults_.is_suspect(call.problem);
+    if (unsplit || !detail::is_classic(call.problem)) return run_suggestion(call, unsplit);
+    return checked(detail::gemm_ex(blas_.get(), call, CUBLAS_GEMM_DEFAULT));
+  }
 
-    if (!default_is_suspect(call.problem)) {
-      return checked(detail::gemm_ex(blas_.get(), call, CUBLAS_GEMM_DEFAULT));
+  Status run_plan(Entry& entry, const detail::Call& call) {
+    const Plan& plan = entry.row->plan;
+    if (plan.kind == Kind::heuristic) return run_suggestion(call, /*unsplit=*/false);
+    return checked(plan.kind == Kind::lt ? entry.matmul.run(lt_.get(), call, workspace_, stream_)
+                                         : detail::gemm_ex(blas_.get(), call, plan.algo));
+  }
+
+  Status run_suggestion(const detail::Call& call, bool unsplit) {
+    if (detail::Matmul* matmul = defaults_.suggestion(lt_.get(), call, workspace_, unsplit)) {
+      return checked(matmul->run(lt_.get(), call, workspace_, stream_));
     }
-    detail::Matmul unsplit;
-    if (!unsplit.pick_unsplit(lt_.get(), call, workspace_)) {
-      return {Code::no_safe_plan,
-              "the default was found wrong for these weights, and every plan splits K"};
-    }
-    return checked(unsplit.run(lt_.get(), call, workspace_, stream_));
+    if (!unsplit)
+      return {Code::library_error, "cuBLASLt has no plan for this problem and alignment"};
+    return {Code::no_safe_plan,
+            "the default was found wrong for these weights, and every plan splits K"};
   }
 
   Explanation account(const detail::Request& request) const {
@@ -972,25 +1385,27 @@ class Context {
         what =
             "the best library plan runs; the winner needs the config's kernels, compiled for this "
             "GPU, and its whole workspace";
-      } else if (row->plan.kind == Kind::library_default) {
+      } else if (row->plan.kind == Kind::library_default || row->plan.kind == Kind::heuristic) {
         what = "the default runs, as nothing beat it";
       }
       return {row, std::string(row->layer) + ": " + what};
     }
 
     std::string reason = choice.miss;
-    if (mode_ != Mode::off && entries_.count(p) == 0) {
-      const bool similar = std::any_of(entries_.begin(), entries_.end(), [&p](const auto& item) {
-        return item.first.m == p.m && item.first.n == p.n && item.first.k == p.k;
+    if (mode_ != Mode::off && !index_.find(p)) {
+      const bool similar = std::any_of(entries_.begin(), entries_.end(), [&p](const auto& entry) {
+        Problem other = entry->row->problem;
+        other.m = p.m, other.n = p.n, other.k = p.k;
+        return entry->row->covers(other);
       });
       if (similar) {
-        reason = "this shape is tuned with other types, transposes, strides or beta";
+        reason = "this shape is tuned with other types, transposes, strides, beta or epilogue";
       } else if (!unmatched_.empty()) {
         reason = entries_.empty() ? unmatched_ : reason + ", and one config has " + unmatched_;
       }
     }
     if (mode_ == Mode::require) return {nullptr, reason + "; nothing runs"};
-    if (!default_is_suspect(p)) return {nullptr, reason + "; the default runs"};
+    if (!defaults_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
     return {nullptr, reason + "; the default was found wrong for these weights, so K is not split"};
   }
 
@@ -1004,8 +1419,9 @@ class Context {
   std::vector<detail::Owned<void*, cudaFree>> allocations_;
   detail::Owned<cublasHandle_t, cublasDestroy> blas_;
   detail::Owned<cublasLtHandle_t, cublasLtDestroy> lt_;
-  std::unordered_map<Problem, Entry, detail::ProblemHash> entries_;
-  std::vector<Problem> suspects_;
+  std::vector<std::unique_ptr<Entry>> entries_;
+  detail::Index<Entry> index_;
+  detail::Defaults defaults_;
 };
 
 }  // namespace v1

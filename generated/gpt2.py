@@ -2,12 +2,12 @@
 # The fastest verified plan for each of its GEMMs. `tuner.Runtime` runs the plans.
 # Remake it with: gemm-tuner render PATH/TO/gpt2.yaml --out THIS_FOLDER
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times."""
+    """Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times."""
 
     dtype: str
     out_dtype: str
@@ -24,11 +24,15 @@ class Problem:
     stride_b: int = 0
     stride_c: int = 0
     accumulate: bool = False  # beta is not zero
+    epilogue: str = "none"  # the bias is added first, and then the activation applies
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: str | None = None  # A's, where that is not `dtype`
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`default` and `classic` run `cublasGemmEx` with `algo`; `lt` is a cuBLASLt algorithm."""
+    """`default` and `classic` run `cublasGemmEx` with `algo`. `lt` is a cuBLASLt algorithm, and
+    `heuristic` the default as cuBLASLt's first heuristic."""
 
     kind: str
     algo: int = -1
@@ -44,13 +48,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A generated kernel, which takes the pointers a, b and c, then alpha and beta."""
+    """A generated kernel."""
 
     name: str
     summary: str
     architecture: int  # the oldest that it can be compiled for: 80 for sm_80
     blocks: int
     threads: int
+    tokens: int  # the most that it serves
     template: str = field(repr=False)
     instance: str = field(repr=False)
 
@@ -67,15 +72,31 @@ class Piece:
 
 @dataclass(frozen=True)
 class Row:
+    """One problem, or the same one at each token count of an interval."""
+
     layer: str
     pass_: str
-    tokens: int  # 0 where the layer has no token count
-    problem: Problem
+    first_tokens: int
+    tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
     kernel: Kernel | None = None
     pieces: tuple[Piece, ...] = ()
+
+    @property
+    def axis(self) -> str:
+        """Which size an interval runs along. A weight's gradient sums over the tokens."""
+        return "k" if self.pass_ == "backward_weights" else "n"
+
+    def problem_at(self, count: int) -> Problem:
+        interval = self.first_tokens < self.tokens
+        return replace(self.problem, **{self.axis: count}) if interval else self.problem
+
+    def covers(self, problem: Problem) -> bool:
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        return self.problem_at(count) == problem
 
 
 @dataclass(frozen=True)
@@ -97,7 +118,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Linear:
-    """Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y."""
+    """Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+    residual takes the place of the second y."""
 
     dtype: str
     out_dtype: str
@@ -108,14 +130,30 @@ class Linear:
     ldy: int
     alpha: float
     beta: float
+    epilogue: str = "none"
+    residual: bool = False
+    weight_dtype: str | None = None
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = self.out_features, self.in_features
+        transa, lda = ("T", k) if self.weight_layout == "out_in" else ("N", m)
+        return Problem(
+            self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
+            accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+        )
 
 
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
-    """The row for a problem, or a layer's row if it has just one. 0 tokens stands for any count."""
-    if not isinstance(what, str):
-        return next((row for row in table.rows if row.problem == what), None)
-    rows = [r for r in table.rows if (r.layer, r.pass_) == (what, pass_) and tokens in (0, r.tokens)]
-    return rows[0] if len(rows) == 1 else None
+    """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
+    count. Of several rows, the narrowest."""
+    if isinstance(what, str):
+        rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
+            return None
+    else:
+        rows = [row for row in table.rows if row.covers(what)]
+    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -521,7 +559,7 @@ struct SmallBatch {
 
 _small_batch_881d2422ccbf = Kernel(
     name="small_batch_881d2422ccbf", summary="kernel, block 32x1, warps 1x24",
-    architecture=80, blocks=72, threads=768, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=72, threads=768, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 2304x1x768: kernel, block 32x1, warps 1x24
 struct small_batch_881d2422ccbf_constants {
   using In = Fp16;
@@ -539,7 +577,7 @@ small_batch_881d2422ccbf(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_d4cd25b64018 = Kernel(
     name="small_batch_d4cd25b64018", summary="kernel, block 32x16, warps 1x8",
-    architecture=80, blocks=72, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=72, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 2304x16x768: kernel, block 32x16, warps 1x8
 struct small_batch_d4cd25b64018_constants {
   using In = Fp16;
@@ -557,7 +595,7 @@ small_batch_d4cd25b64018(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_d018918ffeb8 = Kernel(
     name="small_batch_d018918ffeb8", summary="kernel, block 16x1, warps 1x8",
-    architecture=80, blocks=48, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=48, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 768x1x768: kernel, block 16x1, warps 1x8
 struct small_batch_d018918ffeb8_constants {
   using In = Fp16;
@@ -575,7 +613,7 @@ small_batch_d018918ffeb8(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_37fa7ccc149c = Kernel(
     name="small_batch_37fa7ccc149c", summary="kernel, block 16x16, warps 1x12",
-    architecture=80, blocks=48, threads=384, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=48, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 768x16x768: kernel, block 16x16, warps 1x12
 struct small_batch_37fa7ccc149c_constants {
   using In = Fp16;
@@ -593,7 +631,7 @@ small_batch_37fa7ccc149c(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_3bf63fdcea7a = Kernel(
     name="small_batch_3bf63fdcea7a", summary="kernel, block 32x1, warps 1x8",
-    architecture=80, blocks=96, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=96, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 3072x1x768: kernel, block 32x1, warps 1x8
 struct small_batch_3bf63fdcea7a_constants {
   using In = Fp16;
@@ -611,7 +649,7 @@ small_batch_3bf63fdcea7a(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_c5c4191fb8fb = Kernel(
     name="small_batch_c5c4191fb8fb", summary="kernel, block 32x16, warps 1x8",
-    architecture=80, blocks=96, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=96, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 3072x16x768: kernel, block 32x16, warps 1x8
 struct small_batch_c5c4191fb8fb_constants {
   using In = Fp16;
@@ -629,7 +667,7 @@ small_batch_c5c4191fb8fb(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_f5a20fe80960 = Kernel(
     name="small_batch_f5a20fe80960", summary="kernel, block 32x1, warps 1x12, cluster 4",
-    architecture=90, blocks=96, threads=384, template=_TEMPLATE_1, instance="""\
+    architecture=90, blocks=96, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 768x1x3072: kernel, block 32x1, warps 1x12, cluster 4
 struct small_batch_f5a20fe80960_constants {
   using In = Fp16;
@@ -647,7 +685,7 @@ small_batch_f5a20fe80960(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_df4cbdd771bb = Kernel(
     name="small_batch_df4cbdd771bb", summary="kernel, block 32x16, warps 1x8, cluster 4",
-    architecture=90, blocks=96, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=90, blocks=96, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 NN 768x16x3072: kernel, block 32x16, warps 1x8, cluster 4
 struct small_batch_df4cbdd771bb_constants {
   using In = Fp16;
@@ -665,7 +703,7 @@ small_batch_df4cbdd771bb(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_b0849428e0df = Kernel(
     name="small_batch_b0849428e0df", summary="kernel, block 2x1, warps 2x1",
-    architecture=80, blocks=25129, threads=64, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=25129, threads=64, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 TN 50257x1x768: kernel, block 2x1, warps 2x1
 struct small_batch_b0849428e0df_constants {
   using In = Fp16;
@@ -683,7 +721,7 @@ small_batch_b0849428e0df(const u16* a, const u16* b, Fp16::Stored* c, float alph
 
 _small_batch_cdd13322ac93 = Kernel(
     name="small_batch_cdd13322ac93", summary="kernel, block 12x16, warps 1x6",
-    architecture=80, blocks=4189, threads=192, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=4189, threads=192, tokens=0, template=_TEMPLATE_1, instance="""\
 // fp16 TN 50257x16x768: kernel, block 12x16, warps 1x6
 struct small_batch_cdd13322ac93_constants {
   using In = Fp16;
@@ -894,7 +932,7 @@ struct CopyRows {
 
 _copy_rows_aeaa12f77361 = Kernel(
     name="copy_rows_aeaa12f77361", summary="copy out of the workspace",
-    architecture=80, blocks=512, threads=256, template=_TEMPLATE_2, instance="""\
+    architecture=80, blocks=512, threads=256, tokens=0, template=_TEMPLATE_2, instance="""\
 // fp16 TN 25136x128x768: copy out of the workspace
 struct copy_rows_aeaa12f77361_constants {
   using In = Fp16;
@@ -910,7 +948,7 @@ copy_rows_aeaa12f77361(const u16* a, const u16* b, Fp16::Stored* c, float alpha,
 
 _copy_rows_477406f46add = Kernel(
     name="copy_rows_477406f46add", summary="copy out of the workspace",
-    architecture=80, blocks=2048, threads=256, template=_TEMPLATE_2, instance="""\
+    architecture=80, blocks=2048, threads=256, tokens=0, template=_TEMPLATE_2, instance="""\
 // fp16 TN 12568x1024x768: copy out of the workspace
 struct copy_rows_477406f46add_constants {
   using In = Fp16;
@@ -929,107 +967,107 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 32x1, warps 1x24
-                "qkv", "forward", tokens=1,
+                "qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_881d2422ccbf,
             ),
             Row(  # kernel, block 32x16, warps 1x8
-                "qkv", "forward", tokens=16,
+                "qkv", "forward", first_tokens=16, tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=16, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_d4cd25b64018,
             ),
             Row(  # algo 66, tile 48x64
-                "qkv", "forward", tokens=128,
+                "qkv", "forward", first_tokens=128, tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=128, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x152, option 5
-                "qkv", "forward", tokens=1024,
+                "qkv", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1024, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=407, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 16x1, warps 1x8
-                "attn_out", "forward", tokens=1,
+                "attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=80, stages=0, inner_shape=1, cluster=0),
                 kernel=_small_batch_d018918ffeb8,
             ),
             Row(  # kernel, block 16x16, warps 1x12
-                "attn_out", "forward", tokens=16,
+                "attn_out", "forward", first_tokens=16, tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_37fa7ccc149c,
             ),
             Row(  # algo 66, tile 16x64, option 2
-                "attn_out", "forward", tokens=128,
+                "attn_out", "forward", first_tokens=128, tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=128, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x128, cluster 1x4, option 4
-                "attn_out", "forward", tokens=1024,
+                "attn_out", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1024, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # kernel, block 32x1, warps 1x8
-                "mlp_up", "forward", tokens=1,
+                "mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_3bf63fdcea7a,
             ),
             Row(  # kernel, block 32x16, warps 1x8
-                "mlp_up", "forward", tokens=16,
+                "mlp_up", "forward", first_tokens=16, tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=16, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_c5c4191fb8fb,
             ),
             Row(  # algo 66, tile 48x64
-                "mlp_up", "forward", tokens=128,
+                "mlp_up", "forward", first_tokens=128, tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=128, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 192x64
-                "mlp_up", "forward", tokens=1024,
+                "mlp_up", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1024, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 32x1, warps 1x12, cluster 4
-                "mlp_down", "forward", tokens=1,
+                "mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_f5a20fe80960,
             ),
             Row(  # kernel, block 32x16, warps 1x8, cluster 4
-                "mlp_down", "forward", tokens=16,
+                "mlp_down", "forward", first_tokens=16, tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_df4cbdd771bb,
             ),
             Row(  # algo 66, tile 64x64, split-K 4
-                "mlp_down", "forward", tokens=128,
+                "mlp_down", "forward", first_tokens=128, tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=128, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x56, cluster 2x4, option 1
-                "mlp_down", "forward", tokens=1024,
+                "mlp_down", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1024, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=398, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=9),
             ),
             Row(  # kernel, block 2x1, warps 2x1
-                "head", "forward", tokens=1,
+                "head", "forward", first_tokens=1, tokens=1,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_b0849428e0df,
             ),
             Row(  # kernel, block 12x16, warps 1x6
-                "head", "forward", tokens=16,
+                "head", "forward", first_tokens=16, tokens=16,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=11, split_k=1, reduction=0, swizzle=0, option=0, stages=13, inner_shape=4, cluster=0),
                 kernel=_small_batch_cdd13322ac93,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64
-                "head", "forward", tokens=128,
+                "head", "forward", first_tokens=128, tokens=128,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=128, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
                 pieces=(
@@ -1047,7 +1085,7 @@ tables: tuple[Table, ...] = (
                 default_is_wrong=True,
             ),
             Row(  # 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
-                "head", "forward", tokens=1024,
+                "head", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1024, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
                 pieces=(

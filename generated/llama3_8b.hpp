@@ -12,23 +12,35 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace gemm_tuned {
 inline namespace v1 {
 
-enum class Type { fp16, bf16, fp32, tf32, fp64 };
+// clang-format off
+enum class Type {
+  fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128
+};
+// clang-format on
+// The bias is added first, and then the activation applies. GELU is the tanh form.
+enum class Epilogue { none, bias, relu, gelu, bias_relu, bias_gelu };
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
-// Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times.
+// Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
   Type dtype, out_dtype;
-  char transa, transb;  // 'N' or 'T'
+  char transa, transb;  // 'N', 'T', or for complex types 'C'
   std::int64_t m, n, k;
   std::int64_t lda, ldb, ldc;
   std::int64_t batch = 1, stride_a = 0, stride_b = 0, stride_c = 0;  // no batch, no strides
   bool accumulate = false;                                           // beta is not zero
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;  // beta scales another matrix, which lies as C does and may be C
+  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+
+  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -36,7 +48,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.out_dtype == y.out_dtype && x.transa == y.transa && x.transb == y.transb &&
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
-         x.accumulate == y.accumulate;
+         x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
+         x.a_dtype() == y.a_dtype();
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -44,6 +57,7 @@ enum class Kind {
   library_default,  // cublasGemmEx with CUBLAS_GEMM_DEFAULT
   classic,          // cublasGemmEx with `algo`
   lt,               // cublasLtMatmul, with the algorithm that has these nine attributes
+  heuristic,        // the default, as cublasLtMatmul with its first heuristic
 };
 
 struct Plan {
@@ -52,7 +66,7 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+// How to start a generated kernel.
 struct Launch {
   const char* name = nullptr;  // null where there is none
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
@@ -78,16 +92,36 @@ struct Span {
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
 };
 
+// One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
   Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;  // the best that the library has
+  std::int64_t first_tokens, tokens;  // both included; 0 where the layer has no token count
+  Problem problem;                    // at `tokens`
+  Plan plan;                          // the best that the library has
   bool default_is_wrong = false;
   // What beat that plan, if anything did: a generated kernel, or else pieces.
   Launch kernel = {};
   Span<Piece> pieces = {};
+
+  // Which size an interval runs along. A weight's gradient sums over the tokens.
+  constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
+
+  constexpr Problem problem_at(std::int64_t count) const {
+    Problem p = problem;
+    if (first_tokens < tokens) p.*axis() = count;
+    return p;
+  }
+
+  constexpr bool covers(const Problem& p) const {
+    const std::int64_t count = p.*axis();
+    return (first_tokens == tokens || (first_tokens <= count && count <= tokens)) &&
+           problem_at(count) == p;
+  }
+
+  constexpr bool is_narrower_than(const Row& other) const {
+    return tokens - first_tokens < other.tokens - other.first_tokens;
+  }
 };
 
 struct Target {
@@ -128,45 +162,51 @@ struct Layer {
   const char* name;
 };
 
-// Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y.
+// Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+// residual takes the place of the second y.
 struct Linear : Layer {
   Type dtype, out_dtype;
   std::int64_t in_features, out_features;
   WeightLayout weight_layout;
   std::int64_t ldx, ldy;
   double alpha = 1, beta = 0;
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;
+  std::optional<Type> weight_dtype = {};
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
-    Problem p{dtype,        out_dtype, out_in ? 'T' : 'N', 'N',
-              out_features, tokens,    in_features,        out_in ? in_features : out_features,
-              ldx,          ldy};
-    p.accumulate = beta != 0;
-    return p;
+    const char transa = out_in ? 'T' : 'N';
+    const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
+    // clang-format off
+    return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+    // clang-format on
   }
 };
 
-// The row for a problem, or null.
+// The row for a problem, or null. Of several, the narrowest.
 constexpr const Row* find(const Table& table, const Problem& problem) {
+  const Row* found = nullptr;
+  int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.problem == problem) return &row;
+    if (row.covers(problem) && (matches++ == 0 || row.is_narrower_than(*found))) found = &row;
   }
-  return nullptr;
+  return found;
 }
 
-// A layer's row, or null if there is none or more than one. 0 tokens stands for any count.
+// A layer's row, or null if it has none, or has several problems. 0 tokens stands for any count.
 constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t tokens = 0,
                           Pass pass = Pass::forward) {
   const Row* found = nullptr;
   int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.pass == pass && (tokens == 0 || row.tokens == tokens) &&
-        std::string_view(row.layer) == layer.name) {
-      found = &row;
-      ++matches;
-    }
+    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.tokens);
+    if (!covers || row.pass != pass || std::string_view(row.layer) != layer.name) continue;
+    if (matches > 0 && (tokens == 0 || !row.covers(found->problem_at(tokens)))) return nullptr;
+    if (matches++ == 0 || row.is_narrower_than(*found)) found = &row;
   }
-  return matches == 1 ? found : nullptr;
+  return found;
 }
 
 }  // namespace v1
@@ -220,103 +260,103 @@ inline constexpr std::array<gemm_tuned::Linear, 5> linear_layers{
 // NVIDIA H100 80GB HBM3 (sm_90, 132 SMs) with cuBLAS 13.1.0
 namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 
-using gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
+using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Row rows[] = {
-    {"qkv", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
+    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
-    {"qkv", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
+    {"qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}},
-    {"qkv", Pass::forward, /*tokens=*/64,  // default
+    {"qkv", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {"qkv", Pass::forward, /*tokens=*/256,  // algo 66, tile 96x128, cluster 1x2, option 6
+    {"qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"qkv", Pass::forward, /*tokens=*/1024,  // algo 66, tile 192x128, cluster 1x2, option 4
+    {"qkv", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 192x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x8
+    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}},
-    {"attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
+    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, cluster 4x1, option 2
+    {"attn_out", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, cluster 4x1, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"attn_out", Pass::forward, /*tokens=*/256,  // algo 66, tile 64x128
+    {"attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/1024,  // algo 66, tile 128x128, cluster 1x2, option 2
+    {"attn_out", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
+    {"mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}},
-    {"mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x2
+    {"mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}},
-    {"mlp_up", Pass::forward, /*tokens=*/64,  // default
+    {"mlp_up", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {"mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 112x128, cluster 1x2
+    {"mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 112x128, cluster 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/1024,  // algo 66, tile 176x128, cluster 1x2, option 2
+    {"mlp_up", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 176x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x4
+    {"mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}},
-    {"mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
+    {"mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, option 2
+    {"mlp_down", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x64
+    {"mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/1024,  // default
+    {"mlp_down", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"head", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
+    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_e4e0acebd857", /*architecture=*/80, /*blocks=*/32064, /*threads=*/256}},
-    {"head", Pass::forward, /*tokens=*/16,  // kernel, block 12x16, warps 1x8
+    {"head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/395, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_6bd135d19cb8", /*architecture=*/80, /*blocks=*/10688, /*threads=*/256}},
-    {"head", Pass::forward, /*tokens=*/64,  // algo 66, tile 48x64, cluster 4x1
+    {"head", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 48x64, cluster 4x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},

@@ -2,12 +2,12 @@
 # The fastest verified plan for each of its GEMMs. `tuner.Runtime` runs the plans.
 # Remake it with: gemm-tuner render PATH/TO/llama3_8b.yaml --out THIS_FOLDER
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times."""
+    """Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times."""
 
     dtype: str
     out_dtype: str
@@ -24,11 +24,15 @@ class Problem:
     stride_b: int = 0
     stride_c: int = 0
     accumulate: bool = False  # beta is not zero
+    epilogue: str = "none"  # the bias is added first, and then the activation applies
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: str | None = None  # A's, where that is not `dtype`
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`default` and `classic` run `cublasGemmEx` with `algo`; `lt` is a cuBLASLt algorithm."""
+    """`default` and `classic` run `cublasGemmEx` with `algo`. `lt` is a cuBLASLt algorithm, and
+    `heuristic` the default as cuBLASLt's first heuristic."""
 
     kind: str
     algo: int = -1
@@ -44,13 +48,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A generated kernel, which takes the pointers a, b and c, then alpha and beta."""
+    """A generated kernel."""
 
     name: str
     summary: str
     architecture: int  # the oldest that it can be compiled for: 80 for sm_80
     blocks: int
     threads: int
+    tokens: int  # the most that it serves
     template: str = field(repr=False)
     instance: str = field(repr=False)
 
@@ -67,15 +72,31 @@ class Piece:
 
 @dataclass(frozen=True)
 class Row:
+    """One problem, or the same one at each token count of an interval."""
+
     layer: str
     pass_: str
-    tokens: int  # 0 where the layer has no token count
-    problem: Problem
+    first_tokens: int
+    tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
     kernel: Kernel | None = None
     pieces: tuple[Piece, ...] = ()
+
+    @property
+    def axis(self) -> str:
+        """Which size an interval runs along. A weight's gradient sums over the tokens."""
+        return "k" if self.pass_ == "backward_weights" else "n"
+
+    def problem_at(self, count: int) -> Problem:
+        interval = self.first_tokens < self.tokens
+        return replace(self.problem, **{self.axis: count}) if interval else self.problem
+
+    def covers(self, problem: Problem) -> bool:
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        return self.problem_at(count) == problem
 
 
 @dataclass(frozen=True)
@@ -97,7 +118,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Linear:
-    """Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y."""
+    """Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+    residual takes the place of the second y."""
 
     dtype: str
     out_dtype: str
@@ -108,14 +130,30 @@ class Linear:
     ldy: int
     alpha: float
     beta: float
+    epilogue: str = "none"
+    residual: bool = False
+    weight_dtype: str | None = None
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = self.out_features, self.in_features
+        transa, lda = ("T", k) if self.weight_layout == "out_in" else ("N", m)
+        return Problem(
+            self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
+            accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+        )
 
 
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
-    """The row for a problem, or a layer's row if it has just one. 0 tokens stands for any count."""
-    if not isinstance(what, str):
-        return next((row for row in table.rows if row.problem == what), None)
-    rows = [r for r in table.rows if (r.layer, r.pass_) == (what, pass_) and tokens in (0, r.tokens)]
-    return rows[0] if len(rows) == 1 else None
+    """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
+    count. Of several rows, the narrowest."""
+    if isinstance(what, str):
+        rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
+            return None
+    else:
+        rows = [row for row in table.rows if row.covers(what)]
+    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -521,7 +559,7 @@ struct SmallBatch {
 
 _small_batch_913d793ba5f5 = Kernel(
     name="small_batch_913d793ba5f5", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=1536, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1536, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x8
 struct small_batch_913d793ba5f5_constants {
   using In = Bf16;
@@ -539,7 +577,7 @@ small_batch_913d793ba5f5(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_db630f513043 = Kernel(
     name="small_batch_db630f513043", summary="kernel, block 16x16, warps 1x4",
-    architecture=80, blocks=384, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=384, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 6144x16x4096: kernel, block 16x16, warps 1x4
 struct small_batch_db630f513043_constants {
   using In = Bf16;
@@ -557,7 +595,7 @@ small_batch_db630f513043(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_47734f891451 = Kernel(
     name="small_batch_47734f891451", summary="kernel, block 3x1, warps 1x8",
-    architecture=80, blocks=1366, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1366, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x1x4096: kernel, block 3x1, warps 1x8
 struct small_batch_47734f891451_constants {
   using In = Bf16;
@@ -575,7 +613,7 @@ small_batch_47734f891451(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_17817c4b91e1 = Kernel(
     name="small_batch_17817c4b91e1", summary="kernel, block 16x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8
 struct small_batch_17817c4b91e1_constants {
   using In = Bf16;
@@ -593,7 +631,7 @@ small_batch_17817c4b91e1(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_a9534f96d893 = Kernel(
     name="small_batch_a9534f96d893", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=7168, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=7168, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x8
 struct small_batch_a9534f96d893_constants {
   using In = Bf16;
@@ -611,7 +649,7 @@ small_batch_a9534f96d893(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_c81f56832d33 = Kernel(
     name="small_batch_c81f56832d33", summary="kernel, block 8x16, warps 1x2",
-    architecture=80, blocks=3584, threads=64, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=3584, threads=64, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 28672x16x4096: kernel, block 8x16, warps 1x2
 struct small_batch_c81f56832d33_constants {
   using In = Bf16;
@@ -629,7 +667,7 @@ small_batch_c81f56832d33(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_1e30d6775a4d = Kernel(
     name="small_batch_1e30d6775a4d", summary="kernel, block 3x1, warps 1x4",
-    architecture=80, blocks=1366, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1366, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x1x14336: kernel, block 3x1, warps 1x4
 struct small_batch_1e30d6775a4d_constants {
   using In = Bf16;
@@ -647,7 +685,7 @@ small_batch_1e30d6775a4d(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_e705d4ffd8ca = Kernel(
     name="small_batch_e705d4ffd8ca", summary="kernel, block 16x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x16x14336: kernel, block 16x16, warps 1x8
 struct small_batch_e705d4ffd8ca_constants {
   using In = Bf16;
@@ -665,7 +703,7 @@ small_batch_e705d4ffd8ca(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_e4e0acebd857 = Kernel(
     name="small_batch_e4e0acebd857", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=32064, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=32064, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 128256x1x4096: kernel, block 4x1, warps 1x8
 struct small_batch_e4e0acebd857_constants {
   using In = Bf16;
@@ -683,7 +721,7 @@ small_batch_e4e0acebd857(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_6bd135d19cb8 = Kernel(
     name="small_batch_6bd135d19cb8", summary="kernel, block 12x16, warps 1x8",
-    architecture=80, blocks=10688, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=10688, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 128256x16x4096: kernel, block 12x16, warps 1x8
 struct small_batch_6bd135d19cb8_constants {
   using In = Bf16;
@@ -704,127 +742,127 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 4x1, warps 1x8
-                "qkv", "forward", tokens=1,
+                "qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_913d793ba5f5,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "qkv", "forward", tokens=16,
+                "qkv", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_db630f513043,
             ),
             Row(  # default
-                "qkv", "forward", tokens=64,
+                "qkv", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "qkv", "forward", tokens=256,
+                "qkv", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 192x128, cluster 1x2, option 4
-                "qkv", "forward", tokens=1024,
+                "qkv", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1024, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x8
-                "attn_out", "forward", tokens=1,
+                "attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_47734f891451,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "attn_out", "forward", tokens=16,
+                "attn_out", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_17817c4b91e1,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1, option 2
-                "attn_out", "forward", tokens=64,
+                "attn_out", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x128
-                "attn_out", "forward", tokens=256,
+                "attn_out", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x128, cluster 1x2, option 2
-                "attn_out", "forward", tokens=1024,
+                "attn_out", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "mlp_up", "forward", tokens=1,
+                "mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_a9534f96d893,
             ),
             Row(  # kernel, block 8x16, warps 1x2
-                "mlp_up", "forward", tokens=16,
+                "mlp_up", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_c81f56832d33,
             ),
             Row(  # default
-                "mlp_up", "forward", tokens=64,
+                "mlp_up", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 112x128, cluster 1x2
-                "mlp_up", "forward", tokens=256,
+                "mlp_up", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 176x128, cluster 1x2, option 2
-                "mlp_up", "forward", tokens=1024,
+                "mlp_up", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1024, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x4
-                "mlp_down", "forward", tokens=1,
+                "mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_1e30d6775a4d,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "mlp_down", "forward", tokens=16,
+                "mlp_down", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_e705d4ffd8ca,
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "mlp_down", "forward", tokens=64,
+                "mlp_down", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x64
-                "mlp_down", "forward", tokens=256,
+                "mlp_down", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "mlp_down", "forward", tokens=1024,
+                "mlp_down", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "head", "forward", tokens=1,
+                "head", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=1, k=4096, lda=4096, ldb=4096, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_e4e0acebd857,
             ),
             Row(  # kernel, block 12x16, warps 1x8
-                "head", "forward", tokens=16,
+                "head", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=16, k=4096, lda=4096, ldb=4096, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=395, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_6bd135d19cb8,
             ),
             Row(  # algo 66, tile 48x64, cluster 4x1
-                "head", "forward", tokens=64,
+                "head", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=64, k=4096, lda=4096, ldb=4096, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),

@@ -12,23 +12,35 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace gemm_tuned {
 inline namespace v1 {
 
-enum class Type { fp16, bf16, fp32, tf32, fp64 };
+// clang-format off
+enum class Type {
+  fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128
+};
+// clang-format on
+// The bias is added first, and then the activation applies. GELU is the tanh form.
+enum class Epilogue { none, bias, relu, gelu, bias_relu, bias_gelu };
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
-// Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times.
+// Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
   Type dtype, out_dtype;
-  char transa, transb;  // 'N' or 'T'
+  char transa, transb;  // 'N', 'T', or for complex types 'C'
   std::int64_t m, n, k;
   std::int64_t lda, ldb, ldc;
   std::int64_t batch = 1, stride_a = 0, stride_b = 0, stride_c = 0;  // no batch, no strides
   bool accumulate = false;                                           // beta is not zero
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;  // beta scales another matrix, which lies as C does and may be C
+  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+
+  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -36,7 +48,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.out_dtype == y.out_dtype && x.transa == y.transa && x.transb == y.transb &&
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
-         x.accumulate == y.accumulate;
+         x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
+         x.a_dtype() == y.a_dtype();
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -44,6 +57,7 @@ enum class Kind {
   library_default,  // cublasGemmEx with CUBLAS_GEMM_DEFAULT
   classic,          // cublasGemmEx with `algo`
   lt,               // cublasLtMatmul, with the algorithm that has these nine attributes
+  heuristic,        // the default, as cublasLtMatmul with its first heuristic
 };
 
 struct Plan {
@@ -52,7 +66,7 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+// How to start a generated kernel.
 struct Launch {
   const char* name = nullptr;  // null where there is none
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
@@ -78,16 +92,36 @@ struct Span {
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
 };
 
+// One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
   Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;  // the best that the library has
+  std::int64_t first_tokens, tokens;  // both included; 0 where the layer has no token count
+  Problem problem;                    // at `tokens`
+  Plan plan;                          // the best that the library has
   bool default_is_wrong = false;
   // What beat that plan, if anything did: a generated kernel, or else pieces.
   Launch kernel = {};
   Span<Piece> pieces = {};
+
+  // Which size an interval runs along. A weight's gradient sums over the tokens.
+  constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
+
+  constexpr Problem problem_at(std::int64_t count) const {
+    Problem p = problem;
+    if (first_tokens < tokens) p.*axis() = count;
+    return p;
+  }
+
+  constexpr bool covers(const Problem& p) const {
+    const std::int64_t count = p.*axis();
+    return (first_tokens == tokens || (first_tokens <= count && count <= tokens)) &&
+           problem_at(count) == p;
+  }
+
+  constexpr bool is_narrower_than(const Row& other) const {
+    return tokens - first_tokens < other.tokens - other.first_tokens;
+  }
 };
 
 struct Target {
@@ -128,45 +162,51 @@ struct Layer {
   const char* name;
 };
 
-// Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y.
+// Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+// residual takes the place of the second y.
 struct Linear : Layer {
   Type dtype, out_dtype;
   std::int64_t in_features, out_features;
   WeightLayout weight_layout;
   std::int64_t ldx, ldy;
   double alpha = 1, beta = 0;
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;
+  std::optional<Type> weight_dtype = {};
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
-    Problem p{dtype,        out_dtype, out_in ? 'T' : 'N', 'N',
-              out_features, tokens,    in_features,        out_in ? in_features : out_features,
-              ldx,          ldy};
-    p.accumulate = beta != 0;
-    return p;
+    const char transa = out_in ? 'T' : 'N';
+    const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
+    // clang-format off
+    return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+    // clang-format on
   }
 };
 
-// The row for a problem, or null.
+// The row for a problem, or null. Of several, the narrowest.
 constexpr const Row* find(const Table& table, const Problem& problem) {
+  const Row* found = nullptr;
+  int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.problem == problem) return &row;
+    if (row.covers(problem) && (matches++ == 0 || row.is_narrower_than(*found))) found = &row;
   }
-  return nullptr;
+  return found;
 }
 
-// A layer's row, or null if there is none or more than one. 0 tokens stands for any count.
+// A layer's row, or null if it has none, or has several problems. 0 tokens stands for any count.
 constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t tokens = 0,
                           Pass pass = Pass::forward) {
   const Row* found = nullptr;
   int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.pass == pass && (tokens == 0 || row.tokens == tokens) &&
-        std::string_view(row.layer) == layer.name) {
-      found = &row;
-      ++matches;
-    }
+    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.tokens);
+    if (!covers || row.pass != pass || std::string_view(row.layer) != layer.name) continue;
+    if (matches > 0 && (tokens == 0 || !row.covers(found->problem_at(tokens)))) return nullptr;
+    if (matches++ == 0 || row.is_narrower_than(*found)) found = &row;
   }
-  return matches == 1 ? found : nullptr;
+  return found;
 }
 
 }  // namespace v1
@@ -214,41 +254,41 @@ inline constexpr std::array<gemm_tuned::Linear, 4> linear_layers{
 // NVIDIA H100 80GB HBM3 (sm_90, 132 SMs) with cuBLAS 13.1.0
 namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 
-using gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
+using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Row rows[] = {
-    {"qkv", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x8
+    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4608, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/4608},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_6639603c3334", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
-    {"qkv", Pass::forward, /*tokens=*/8,  // kernel, block 4x8, warps 1x4
+    {"qkv", Pass::forward, /*tokens=*/8, 8,  // kernel, block 4x8, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4608, /*n=*/8, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/4608},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_6bdeb1dcaeea", /*architecture=*/80, /*blocks=*/1152, /*threads=*/128}},
-    {"attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x8
+    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/3584},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_a67123c62bc1", /*architecture=*/80, /*blocks=*/1792, /*threads=*/256}},
-    {"attn_out", Pass::forward, /*tokens=*/8,  // kernel, block 10x8, warps 1x4
+    {"attn_out", Pass::forward, /*tokens=*/8, 8,  // kernel, block 10x8, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/8, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/3584},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_2f1694356d54", /*architecture=*/80, /*blocks=*/359, /*threads=*/128}},
-    {"mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 5x1, warps 1x7
+    {"mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/37888, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/37888},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_148531692041", /*architecture=*/80, /*blocks=*/7578, /*threads=*/224}},
-    {"mlp_up", Pass::forward, /*tokens=*/8,  // kernel, block 10x8, warps 1x4
+    {"mlp_up", Pass::forward, /*tokens=*/8, 8,  // kernel, block 10x8, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/37888, /*n=*/8, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/37888},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_dd3ae4f172ed", /*architecture=*/80, /*blocks=*/3789, /*threads=*/128}},
-    {"mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 2x2
+    {"mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/1, /*k=*/18944, /*lda=*/18944, /*ldb=*/18944, /*ldc=*/3584},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_df0d971e3ce0", /*architecture=*/80, /*blocks=*/1792, /*threads=*/128}},
-    {"mlp_down", Pass::forward, /*tokens=*/8,  // kernel, block 4x8, warps 1x8
+    {"mlp_down", Pass::forward, /*tokens=*/8, 8,  // kernel, block 4x8, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/8, /*k=*/18944, /*lda=*/18944, /*ldb=*/18944, /*ldc=*/3584},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,

@@ -2,12 +2,12 @@
 # The fastest verified plan for each of its GEMMs. `tuner.Runtime` runs the plans.
 # Remake it with: gemm-tuner render PATH/TO/qwen25_7b.yaml --out THIS_FOLDER
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times."""
+    """Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times."""
 
     dtype: str
     out_dtype: str
@@ -24,11 +24,15 @@ class Problem:
     stride_b: int = 0
     stride_c: int = 0
     accumulate: bool = False  # beta is not zero
+    epilogue: str = "none"  # the bias is added first, and then the activation applies
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: str | None = None  # A's, where that is not `dtype`
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`default` and `classic` run `cublasGemmEx` with `algo`; `lt` is a cuBLASLt algorithm."""
+    """`default` and `classic` run `cublasGemmEx` with `algo`. `lt` is a cuBLASLt algorithm, and
+    `heuristic` the default as cuBLASLt's first heuristic."""
 
     kind: str
     algo: int = -1
@@ -44,13 +48,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A generated kernel, which takes the pointers a, b and c, then alpha and beta."""
+    """A generated kernel."""
 
     name: str
     summary: str
     architecture: int  # the oldest that it can be compiled for: 80 for sm_80
     blocks: int
     threads: int
+    tokens: int  # the most that it serves
     template: str = field(repr=False)
     instance: str = field(repr=False)
 
@@ -67,15 +72,31 @@ class Piece:
 
 @dataclass(frozen=True)
 class Row:
+    """One problem, or the same one at each token count of an interval."""
+
     layer: str
     pass_: str
-    tokens: int  # 0 where the layer has no token count
-    problem: Problem
+    first_tokens: int
+    tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
     kernel: Kernel | None = None
     pieces: tuple[Piece, ...] = ()
+
+    @property
+    def axis(self) -> str:
+        """Which size an interval runs along. A weight's gradient sums over the tokens."""
+        return "k" if self.pass_ == "backward_weights" else "n"
+
+    def problem_at(self, count: int) -> Problem:
+        interval = self.first_tokens < self.tokens
+        return replace(self.problem, **{self.axis: count}) if interval else self.problem
+
+    def covers(self, problem: Problem) -> bool:
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        return self.problem_at(count) == problem
 
 
 @dataclass(frozen=True)
@@ -97,7 +118,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Linear:
-    """Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y."""
+    """Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+    residual takes the place of the second y."""
 
     dtype: str
     out_dtype: str
@@ -108,14 +130,30 @@ class Linear:
     ldy: int
     alpha: float
     beta: float
+    epilogue: str = "none"
+    residual: bool = False
+    weight_dtype: str | None = None
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = self.out_features, self.in_features
+        transa, lda = ("T", k) if self.weight_layout == "out_in" else ("N", m)
+        return Problem(
+            self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
+            accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+        )
 
 
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
-    """The row for a problem, or a layer's row if it has just one. 0 tokens stands for any count."""
-    if not isinstance(what, str):
-        return next((row for row in table.rows if row.problem == what), None)
-    rows = [r for r in table.rows if (r.layer, r.pass_) == (what, pass_) and tokens in (0, r.tokens)]
-    return rows[0] if len(rows) == 1 else None
+    """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
+    count. Of several rows, the narrowest."""
+    if isinstance(what, str):
+        rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
+            return None
+    else:
+        rows = [row for row in table.rows if row.covers(what)]
+    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -517,7 +555,7 @@ struct SmallBatch {
 
 _small_batch_6639603c3334 = Kernel(
     name="small_batch_6639603c3334", summary="kernel, block 3x1, warps 1x8",
-    architecture=80, blocks=1536, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1536, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4608x1x3584: kernel, block 3x1, warps 1x8
 struct small_batch_6639603c3334_constants {
   using In = Bf16;
@@ -535,7 +573,7 @@ small_batch_6639603c3334(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_6bdeb1dcaeea = Kernel(
     name="small_batch_6bdeb1dcaeea", summary="kernel, block 4x8, warps 1x4",
-    architecture=80, blocks=1152, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1152, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4608x8x3584: kernel, block 4x8, warps 1x4
 struct small_batch_6bdeb1dcaeea_constants {
   using In = Bf16;
@@ -553,7 +591,7 @@ small_batch_6bdeb1dcaeea(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_a67123c62bc1 = Kernel(
     name="small_batch_a67123c62bc1", summary="kernel, block 2x1, warps 1x8",
-    architecture=80, blocks=1792, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1792, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3584x1x3584: kernel, block 2x1, warps 1x8
 struct small_batch_a67123c62bc1_constants {
   using In = Bf16;
@@ -571,7 +609,7 @@ small_batch_a67123c62bc1(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_2f1694356d54 = Kernel(
     name="small_batch_2f1694356d54", summary="kernel, block 10x8, warps 1x4",
-    architecture=80, blocks=359, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=359, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3584x8x3584: kernel, block 10x8, warps 1x4
 struct small_batch_2f1694356d54_constants {
   using In = Bf16;
@@ -589,7 +627,7 @@ small_batch_2f1694356d54(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_148531692041 = Kernel(
     name="small_batch_148531692041", summary="kernel, block 5x1, warps 1x7",
-    architecture=80, blocks=7578, threads=224, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=7578, threads=224, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 37888x1x3584: kernel, block 5x1, warps 1x7
 struct small_batch_148531692041_constants {
   using In = Bf16;
@@ -607,7 +645,7 @@ small_batch_148531692041(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_dd3ae4f172ed = Kernel(
     name="small_batch_dd3ae4f172ed", summary="kernel, block 10x8, warps 1x4",
-    architecture=80, blocks=3789, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=3789, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 37888x8x3584: kernel, block 10x8, warps 1x4
 struct small_batch_dd3ae4f172ed_constants {
   using In = Bf16;
@@ -625,7 +663,7 @@ small_batch_dd3ae4f172ed(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_df0d971e3ce0 = Kernel(
     name="small_batch_df0d971e3ce0", summary="kernel, block 2x1, warps 2x2",
-    architecture=80, blocks=1792, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1792, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3584x1x18944: kernel, block 2x1, warps 2x2
 struct small_batch_df0d971e3ce0_constants {
   using In = Bf16;
@@ -643,7 +681,7 @@ small_batch_df0d971e3ce0(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_ee324f595c88 = Kernel(
     name="small_batch_ee324f595c88", summary="kernel, block 4x8, warps 1x8",
-    architecture=80, blocks=896, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=896, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3584x8x18944: kernel, block 4x8, warps 1x8
 struct small_batch_ee324f595c88_constants {
   using In = Bf16;
@@ -664,49 +702,49 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 3x1, warps 1x8
-                "qkv", "forward", tokens=1,
+                "qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4608, n=1, k=3584, lda=3584, ldb=3584, ldc=4608),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_6639603c3334,
             ),
             Row(  # kernel, block 4x8, warps 1x4
-                "qkv", "forward", tokens=8,
+                "qkv", "forward", first_tokens=8, tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=4608, n=8, k=3584, lda=3584, ldb=3584, ldc=4608),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_6bdeb1dcaeea,
             ),
             Row(  # kernel, block 2x1, warps 1x8
-                "attn_out", "forward", tokens=1,
+                "attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=1, k=3584, lda=3584, ldb=3584, ldc=3584),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_a67123c62bc1,
             ),
             Row(  # kernel, block 10x8, warps 1x4
-                "attn_out", "forward", tokens=8,
+                "attn_out", "forward", first_tokens=8, tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=8, k=3584, lda=3584, ldb=3584, ldc=3584),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_2f1694356d54,
             ),
             Row(  # kernel, block 5x1, warps 1x7
-                "mlp_up", "forward", tokens=1,
+                "mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=37888, n=1, k=3584, lda=3584, ldb=3584, ldc=37888),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_148531692041,
             ),
             Row(  # kernel, block 10x8, warps 1x4
-                "mlp_up", "forward", tokens=8,
+                "mlp_up", "forward", first_tokens=8, tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=37888, n=8, k=3584, lda=3584, ldb=3584, ldc=37888),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_dd3ae4f172ed,
             ),
             Row(  # kernel, block 2x1, warps 2x2
-                "mlp_down", "forward", tokens=1,
+                "mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=1, k=18944, lda=18944, ldb=18944, ldc=3584),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_df0d971e3ce0,
             ),
             Row(  # kernel, block 4x8, warps 1x8
-                "mlp_down", "forward", tokens=8,
+                "mlp_down", "forward", first_tokens=8, tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=8, k=18944, lda=18944, ldb=18944, ldc=3584),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_ee324f595c88,

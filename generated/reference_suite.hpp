@@ -12,23 +12,35 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace gemm_tuned {
 inline namespace v1 {
 
-enum class Type { fp16, bf16, fp32, tf32, fp64 };
+// clang-format off
+enum class Type {
+  fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128
+};
+// clang-format on
+// The bias is added first, and then the activation applies. GELU is the tanh form.
+enum class Epilogue { none, bias, relu, gelu, bias_relu, bias_gelu };
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
-// Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times.
+// Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
   Type dtype, out_dtype;
-  char transa, transb;  // 'N' or 'T'
+  char transa, transb;  // 'N', 'T', or for complex types 'C'
   std::int64_t m, n, k;
   std::int64_t lda, ldb, ldc;
   std::int64_t batch = 1, stride_a = 0, stride_b = 0, stride_c = 0;  // no batch, no strides
   bool accumulate = false;                                           // beta is not zero
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;  // beta scales another matrix, which lies as C does and may be C
+  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+
+  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -36,7 +48,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.out_dtype == y.out_dtype && x.transa == y.transa && x.transb == y.transb &&
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
-         x.accumulate == y.accumulate;
+         x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
+         x.a_dtype() == y.a_dtype();
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -44,6 +57,7 @@ enum class Kind {
   library_default,  // cublasGemmEx with CUBLAS_GEMM_DEFAULT
   classic,          // cublasGemmEx with `algo`
   lt,               // cublasLtMatmul, with the algorithm that has these nine attributes
+  heuristic,        // the default, as cublasLtMatmul with its first heuristic
 };
 
 struct Plan {
@@ -52,7 +66,7 @@ struct Plan {
   int inner_shape = 0, cluster = 0;
 };
 
-// How to start a generated kernel, which takes the pointers a, b and c, then alpha and beta.
+// How to start a generated kernel.
 struct Launch {
   const char* name = nullptr;  // null where there is none
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
@@ -78,16 +92,36 @@ struct Span {
   constexpr const T& operator[](std::size_t i) const { return first[i]; }
 };
 
+// One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
   Pass pass;
-  std::int64_t tokens;  // 0 where the layer has no token count
-  Problem problem;
-  Plan plan;  // the best that the library has
+  std::int64_t first_tokens, tokens;  // both included; 0 where the layer has no token count
+  Problem problem;                    // at `tokens`
+  Plan plan;                          // the best that the library has
   bool default_is_wrong = false;
   // What beat that plan, if anything did: a generated kernel, or else pieces.
   Launch kernel = {};
   Span<Piece> pieces = {};
+
+  // Which size an interval runs along. A weight's gradient sums over the tokens.
+  constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
+
+  constexpr Problem problem_at(std::int64_t count) const {
+    Problem p = problem;
+    if (first_tokens < tokens) p.*axis() = count;
+    return p;
+  }
+
+  constexpr bool covers(const Problem& p) const {
+    const std::int64_t count = p.*axis();
+    return (first_tokens == tokens || (first_tokens <= count && count <= tokens)) &&
+           problem_at(count) == p;
+  }
+
+  constexpr bool is_narrower_than(const Row& other) const {
+    return tokens - first_tokens < other.tokens - other.first_tokens;
+  }
 };
 
 struct Target {
@@ -128,45 +162,51 @@ struct Layer {
   const char* name;
 };
 
-// Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y.
+// Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+// residual takes the place of the second y.
 struct Linear : Layer {
   Type dtype, out_dtype;
   std::int64_t in_features, out_features;
   WeightLayout weight_layout;
   std::int64_t ldx, ldy;
   double alpha = 1, beta = 0;
+  Epilogue epilogue = Epilogue::none;
+  bool residual = false;
+  std::optional<Type> weight_dtype = {};
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
-    Problem p{dtype,        out_dtype, out_in ? 'T' : 'N', 'N',
-              out_features, tokens,    in_features,        out_in ? in_features : out_features,
-              ldx,          ldy};
-    p.accumulate = beta != 0;
-    return p;
+    const char transa = out_in ? 'T' : 'N';
+    const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
+    // clang-format off
+    return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+    // clang-format on
   }
 };
 
-// The row for a problem, or null.
+// The row for a problem, or null. Of several, the narrowest.
 constexpr const Row* find(const Table& table, const Problem& problem) {
+  const Row* found = nullptr;
+  int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.problem == problem) return &row;
+    if (row.covers(problem) && (matches++ == 0 || row.is_narrower_than(*found))) found = &row;
   }
-  return nullptr;
+  return found;
 }
 
-// A layer's row, or null if there is none or more than one. 0 tokens stands for any count.
+// A layer's row, or null if it has none, or has several problems. 0 tokens stands for any count.
 constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t tokens = 0,
                           Pass pass = Pass::forward) {
   const Row* found = nullptr;
   int matches = 0;
   for (const Row& row : table.rows) {
-    if (row.pass == pass && (tokens == 0 || row.tokens == tokens) &&
-        std::string_view(row.layer) == layer.name) {
-      found = &row;
-      ++matches;
-    }
+    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.tokens);
+    if (!covers || row.pass != pass || std::string_view(row.layer) != layer.name) continue;
+    if (matches > 0 && (tokens == 0 || !row.covers(found->problem_at(tokens)))) return nullptr;
+    if (matches++ == 0 || row.is_narrower_than(*found)) found = &row;
   }
-  return matches == 1 ? found : nullptr;
+  return found;
 }
 
 }  // namespace v1
@@ -322,7 +362,7 @@ inline constexpr std::array<gemm_tuned::Linear, 22> linear_layers{
 // NVIDIA H100 80GB HBM3 (sm_90, 132 SMs) with cuBLAS 13.1.0
 namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 
-using gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
+using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Piece pieces51[] = {  // gpt2_head _512
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
@@ -338,355 +378,355 @@ inline constexpr gemm_tuned::Piece pieces51[] = {  // gpt2_head _512
 };
 
 inline constexpr gemm_tuned::Row rows[] = {
-    {"llama8b_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
+    {"llama8b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
+    {"llama8b_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/64,  // default
+    {"llama8b_qkv", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/256,  // algo 66, tile 96x128, cluster 1x2, option 6
+    {"llama8b_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/1024,  // algo 66, tile 192x128, cluster 1x2, option 4
+    {"llama8b_qkv", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 192x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x8
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, cluster 4x1, option 2
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, cluster 4x1, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/256,  // algo 66, tile 64x128
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/1024,  // algo 66, tile 128x128, cluster 1x2, option 2
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x2
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/64,  // default
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 112x128, cluster 1x2
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 112x128, cluster 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1024,  // algo 66, tile 176x128, cluster 1x2, option 2
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 176x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x4
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x8
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, option 2
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x64
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1024,  // default
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x8
+    {"llama1b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_0477afccbe68", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4, cluster 2
+    {"llama1b_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_6699c8dfb223", /*architecture=*/90, /*blocks=*/384, /*threads=*/128}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/64,  // algo 66, tile 48x64, cluster 4x1
+    {"llama1b_qkv", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 48x64, cluster 4x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/256,  // algo 66, tile 96x64, cluster 2x1
+    {"llama1b_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x64, cluster 2x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 2x4
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x4
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x16, cluster 2x1, option 1
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x16, cluster 2x1, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/256,  // default
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 1x1, warps 1x2
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_4b677df79f2b", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_db8e5e043792", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/64,  // default
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x128
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x8
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x8
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/64,  // algo 66, tile 16x64
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 16x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/256,  // default
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 8x1, warps 2x3
+    {"gpt2_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_8c280b2112be", /*architecture=*/80, /*blocks=*/288, /*threads=*/192}},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x6
+    {"gpt2_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_da1a7b49f23e", /*architecture=*/80, /*blocks=*/288, /*threads=*/384}},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/512,  // algo 66, tile 144x64
+    {"gpt2_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 144x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 1x6
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/74, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_f356816b9dd2", /*architecture=*/80, /*blocks=*/192, /*threads=*/192}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x12
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_ab0157cbe5d8", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/512,  // algo 66, tile 64x64
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 16x1, warps 4x3
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 4x3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/104, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_4772d0bec928", /*architecture=*/80, /*blocks=*/192, /*threads=*/384}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x6
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_2bd34e1e26a5", /*architecture=*/80, /*blocks=*/384, /*threads=*/384}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/512,  // algo 66, tile 96x128, cluster 1x2, option 4
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x7
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_e6a951e5cfff", /*architecture=*/80, /*blocks=*/384, /*threads=*/224}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x16
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_988075db9b8c", /*architecture=*/80, /*blocks=*/96, /*threads=*/512}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/512,  // algo 66, tile 64x64, cluster 4x4
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
-    {"gpt2_head", Pass::forward, /*tokens=*/1,  // kernel, block 16x1, warps 8x1
+    {"gpt2_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 8x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_bdd3d7ca16f0", /*architecture=*/80, /*blocks=*/3142, /*threads=*/256}},
-    {"gpt2_head", Pass::forward, /*tokens=*/16,  // kernel, block 20x16, warps 1x4
+    {"gpt2_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 20x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
      /*kernel=*/{"small_batch_94717b05119e", /*architecture=*/80, /*blocks=*/2513, /*threads=*/128}},
-    {"gpt2_head", Pass::forward, /*tokens=*/512,  // 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
+    {"gpt2_head", Pass::forward, /*tokens=*/512, 512,  // 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
      /*kernel=*/{}, {pieces51, 2}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x12
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_4288c4775137", /*architecture=*/80, /*blocks=*/640, /*threads=*/384}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16,  // kernel, block 12x16, warps 1x16
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_5d8b526777de", /*architecture=*/80, /*blocks=*/107, /*threads=*/512}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64,  // algo 66, tile 40x64, split-K 4
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 40x64, split-K 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/80, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256,  // algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1,  // kernel, block 8x1, warps 4x2
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 4x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_9c7c981c0092", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 1x4
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_fb882953b8c4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64,  // algo 66, tile 64x64, option 2
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x128, option 4
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x8
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_488544485d9f", /*architecture=*/80, /*blocks=*/3584, /*threads=*/256}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16,  // algo 66, tile 128x16, cluster 4x1, option 5
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16, 16,  // algo 66, tile 128x16, cluster 4x1, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64,  // default
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/256,  // default
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1,  // kernel, block 3x1, warps 1x7
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_15ec7d0d12c5", /*architecture=*/80, /*blocks=*/2731, /*threads=*/224}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16,  // kernel, block 16x16, warps 1x4
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_33ed4d7cb504", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64,  // default
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256,  // algo 66, tile 128x128, option 4
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"ragged_qkv", Pass::forward, /*tokens=*/200,  // algo 66, tile 128x104, option 5
+    {"ragged_qkv", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 128x104, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/200, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"ragged_qkv", Pass::forward, /*tokens=*/333,  // default
+    {"ragged_qkv", Pass::forward, /*tokens=*/333, 333,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/333, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {"ragged_qkv", Pass::forward, /*tokens=*/600,  // default
+    {"ragged_qkv", Pass::forward, /*tokens=*/600, 600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/600, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {"ragged_qkv", Pass::forward, /*tokens=*/1100,  // algo 66, tile 256x104, option 5
+    {"ragged_qkv", Pass::forward, /*tokens=*/1100, 1100,  // algo 66, tile 256x104, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1100, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/496, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/200,  // algo 66, tile 64x104, option 1
+    {"ragged_attn_out", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 64x104, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/200, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/333,  // algo 66, tile 64x168, option 1
+    {"ragged_attn_out", Pass::forward, /*tokens=*/333, 333,  // algo 66, tile 64x168, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/333, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/327, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/600,  // default
+    {"ragged_attn_out", Pass::forward, /*tokens=*/600, 600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/600, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/1100,  // algo 66, tile 128x280, cluster 2x1, option 5
+    {"ragged_attn_out", Pass::forward, /*tokens=*/1100, 1100,  // algo 66, tile 128x280, cluster 2x1, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1100, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/420, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/200,  // algo 66, tile 64x104, cluster 1x2, option 3
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 64x104, cluster 1x2, option 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/200, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/333,  // algo 66, tile 64x168, cluster 1x2, option 1
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/333, 333,  // algo 66, tile 64x168, cluster 1x2, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/333, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/327, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/600,  // default
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/600, 600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/600, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/1100,  // algo 66, tile 128x280, cluster 1x2, option 7
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/1100, 1100,  // algo 66, tile 128x280, cluster 1x2, option 7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1100, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/420, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"router_128", Pass::forward, /*tokens=*/1,  // kernel, block 4x1, warps 2x4
+    {"router_128", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_e42d1a08ebc6", /*architecture=*/80, /*blocks=*/32, /*threads=*/256}},
-    {"router_128", Pass::forward, /*tokens=*/16,  // kernel, block 8x16, warps 2x4, cluster 4
+    {"router_128", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x4, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_5a3f3b82def7", /*architecture=*/90, /*blocks=*/64, /*threads=*/256}},
-    {"router_128", Pass::forward, /*tokens=*/256,  // algo 66, tile 16x128, split-K 8, option 6
+    {"router_128", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x128, split-K 8, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/48, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"router_256", Pass::forward, /*tokens=*/1,  // kernel, block 2x1, warps 1x16
+    {"router_256", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_c15e5ec69603", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}},
-    {"router_256", Pass::forward, /*tokens=*/16,  // kernel, block 24x16, warps 1x7, cluster 8
+    {"router_256", Pass::forward, /*tokens=*/16, 16,  // kernel, block 24x16, warps 1x7, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
      /*kernel=*/{"small_batch_678f7d31e4b2", /*architecture=*/90, /*blocks=*/88, /*threads=*/224}},
-    {"router_256", Pass::forward, /*tokens=*/256,  // algo 66, tile 64x64, split-K 8, option 2
+    {"router_256", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x64, split-K 8, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},

@@ -2,12 +2,12 @@
 # The fastest verified plan for each of its GEMMs. `tuner.Runtime` runs the plans.
 # Remake it with: gemm-tuner render PATH/TO/reference_suite.yaml --out THIS_FOLDER
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Column-major C[m, n] = alpha * op(A) * op(B) + beta * C, `batch` times."""
+    """Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times."""
 
     dtype: str
     out_dtype: str
@@ -24,11 +24,15 @@ class Problem:
     stride_b: int = 0
     stride_c: int = 0
     accumulate: bool = False  # beta is not zero
+    epilogue: str = "none"  # the bias is added first, and then the activation applies
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: str | None = None  # A's, where that is not `dtype`
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`default` and `classic` run `cublasGemmEx` with `algo`; `lt` is a cuBLASLt algorithm."""
+    """`default` and `classic` run `cublasGemmEx` with `algo`. `lt` is a cuBLASLt algorithm, and
+    `heuristic` the default as cuBLASLt's first heuristic."""
 
     kind: str
     algo: int = -1
@@ -44,13 +48,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A generated kernel, which takes the pointers a, b and c, then alpha and beta."""
+    """A generated kernel."""
 
     name: str
     summary: str
     architecture: int  # the oldest that it can be compiled for: 80 for sm_80
     blocks: int
     threads: int
+    tokens: int  # the most that it serves
     template: str = field(repr=False)
     instance: str = field(repr=False)
 
@@ -67,15 +72,31 @@ class Piece:
 
 @dataclass(frozen=True)
 class Row:
+    """One problem, or the same one at each token count of an interval."""
+
     layer: str
     pass_: str
-    tokens: int  # 0 where the layer has no token count
-    problem: Problem
+    first_tokens: int
+    tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
     kernel: Kernel | None = None
     pieces: tuple[Piece, ...] = ()
+
+    @property
+    def axis(self) -> str:
+        """Which size an interval runs along. A weight's gradient sums over the tokens."""
+        return "k" if self.pass_ == "backward_weights" else "n"
+
+    def problem_at(self, count: int) -> Problem:
+        interval = self.first_tokens < self.tokens
+        return replace(self.problem, **{self.axis: count}) if interval else self.problem
+
+    def covers(self, problem: Problem) -> bool:
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        return self.problem_at(count) == problem
 
 
 @dataclass(frozen=True)
@@ -97,7 +118,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Linear:
-    """Row-major y[tokens, out] = alpha * x[tokens, in] * transpose(W) + beta * y."""
+    """Row-major y[tokens, out] = epilogue(alpha * x[tokens, in] * transpose(W) + beta * y), where a
+    residual takes the place of the second y."""
 
     dtype: str
     out_dtype: str
@@ -108,14 +130,30 @@ class Linear:
     ldy: int
     alpha: float
     beta: float
+    epilogue: str = "none"
+    residual: bool = False
+    weight_dtype: str | None = None
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = self.out_features, self.in_features
+        transa, lda = ("T", k) if self.weight_layout == "out_in" else ("N", m)
+        return Problem(
+            self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
+            accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+        )
 
 
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
-    """The row for a problem, or a layer's row if it has just one. 0 tokens stands for any count."""
-    if not isinstance(what, str):
-        return next((row for row in table.rows if row.problem == what), None)
-    rows = [r for r in table.rows if (r.layer, r.pass_) == (what, pass_) and tokens in (0, r.tokens)]
-    return rows[0] if len(rows) == 1 else None
+    """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
+    count. Of several rows, the narrowest."""
+    if isinstance(what, str):
+        rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
+            return None
+    else:
+        rows = [row for row in table.rows if row.covers(what)]
+    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -589,7 +627,7 @@ struct SmallBatch {
 
 _small_batch_913d793ba5f5 = Kernel(
     name="small_batch_913d793ba5f5", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=1536, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1536, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x8
 struct small_batch_913d793ba5f5_constants {
   using In = Bf16;
@@ -607,7 +645,7 @@ small_batch_913d793ba5f5(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_db630f513043 = Kernel(
     name="small_batch_db630f513043", summary="kernel, block 16x16, warps 1x4",
-    architecture=80, blocks=384, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=384, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 6144x16x4096: kernel, block 16x16, warps 1x4
 struct small_batch_db630f513043_constants {
   using In = Bf16;
@@ -625,7 +663,7 @@ small_batch_db630f513043(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_47734f891451 = Kernel(
     name="small_batch_47734f891451", summary="kernel, block 3x1, warps 1x8",
-    architecture=80, blocks=1366, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1366, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x1x4096: kernel, block 3x1, warps 1x8
 struct small_batch_47734f891451_constants {
   using In = Bf16;
@@ -643,7 +681,7 @@ small_batch_47734f891451(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_17817c4b91e1 = Kernel(
     name="small_batch_17817c4b91e1", summary="kernel, block 16x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8
 struct small_batch_17817c4b91e1_constants {
   using In = Bf16;
@@ -661,7 +699,7 @@ small_batch_17817c4b91e1(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_a9534f96d893 = Kernel(
     name="small_batch_a9534f96d893", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=7168, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=7168, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x8
 struct small_batch_a9534f96d893_constants {
   using In = Bf16;
@@ -679,7 +717,7 @@ small_batch_a9534f96d893(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_c81f56832d33 = Kernel(
     name="small_batch_c81f56832d33", summary="kernel, block 8x16, warps 1x2",
-    architecture=80, blocks=3584, threads=64, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=3584, threads=64, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 28672x16x4096: kernel, block 8x16, warps 1x2
 struct small_batch_c81f56832d33_constants {
   using In = Bf16;
@@ -697,7 +735,7 @@ small_batch_c81f56832d33(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_1e30d6775a4d = Kernel(
     name="small_batch_1e30d6775a4d", summary="kernel, block 3x1, warps 1x4",
-    architecture=80, blocks=1366, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1366, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x1x14336: kernel, block 3x1, warps 1x4
 struct small_batch_1e30d6775a4d_constants {
   using In = Bf16;
@@ -715,7 +753,7 @@ small_batch_1e30d6775a4d(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_e705d4ffd8ca = Kernel(
     name="small_batch_e705d4ffd8ca", summary="kernel, block 16x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 4096x16x14336: kernel, block 16x16, warps 1x8
 struct small_batch_e705d4ffd8ca_constants {
   using In = Bf16;
@@ -733,7 +771,7 @@ small_batch_e705d4ffd8ca(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_0477afccbe68 = Kernel(
     name="small_batch_0477afccbe68", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=768, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=768, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3072x1x2048: kernel, block 4x1, warps 1x8
 struct small_batch_0477afccbe68_constants {
   using In = Bf16;
@@ -751,7 +789,7 @@ small_batch_0477afccbe68(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_6699c8dfb223 = Kernel(
     name="small_batch_6699c8dfb223", summary="kernel, block 16x16, warps 1x4, cluster 2",
-    architecture=90, blocks=384, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=90, blocks=384, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3072x16x2048: kernel, block 16x16, warps 1x4, cluster 2
 struct small_batch_6699c8dfb223_constants {
   using In = Bf16;
@@ -769,7 +807,7 @@ small_batch_6699c8dfb223(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_d5feea1bba02 = Kernel(
     name="small_batch_d5feea1bba02", summary="kernel, block 4x1, warps 2x4",
-    architecture=80, blocks=512, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=512, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 2048x1x2048: kernel, block 4x1, warps 2x4
 struct small_batch_d5feea1bba02_constants {
   using In = Bf16;
@@ -787,7 +825,7 @@ small_batch_d5feea1bba02(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_4c6bebadb691 = Kernel(
     name="small_batch_4c6bebadb691", summary="kernel, block 8x16, warps 1x4",
-    architecture=80, blocks=256, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=256, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x4
 struct small_batch_4c6bebadb691_constants {
   using In = Bf16;
@@ -805,7 +843,7 @@ small_batch_4c6bebadb691(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_4b677df79f2b = Kernel(
     name="small_batch_4b677df79f2b", summary="kernel, block 1x1, warps 1x2",
-    architecture=80, blocks=16384, threads=64, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=16384, threads=64, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 16384x1x2048: kernel, block 1x1, warps 1x2
 struct small_batch_4b677df79f2b_constants {
   using In = Bf16;
@@ -823,7 +861,7 @@ small_batch_4b677df79f2b(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_db8e5e043792 = Kernel(
     name="small_batch_db8e5e043792", summary="kernel, block 16x16, warps 1x4",
-    architecture=80, blocks=1024, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1024, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 16384x16x2048: kernel, block 16x16, warps 1x4
 struct small_batch_db8e5e043792_constants {
   using In = Bf16;
@@ -841,7 +879,7 @@ small_batch_db8e5e043792(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_37530e805320 = Kernel(
     name="small_batch_37530e805320", summary="kernel, block 2x1, warps 1x8",
-    architecture=80, blocks=1024, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1024, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 2048x1x8192: kernel, block 2x1, warps 1x8
 struct small_batch_37530e805320_constants {
   using In = Bf16;
@@ -859,7 +897,7 @@ small_batch_37530e805320(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_f732f3dee3a3 = Kernel(
     name="small_batch_f732f3dee3a3", summary="kernel, block 8x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 2048x16x8192: kernel, block 8x16, warps 1x8
 struct small_batch_f732f3dee3a3_constants {
   using In = Bf16;
@@ -877,7 +915,7 @@ small_batch_f732f3dee3a3(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_8c280b2112be = Kernel(
     name="small_batch_8c280b2112be", summary="kernel, block 8x1, warps 2x3",
-    architecture=80, blocks=288, threads=192, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=288, threads=192, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 2304x1x768: kernel, block 8x1, warps 2x3
 struct small_batch_8c280b2112be_constants {
   using In = Bf16;
@@ -895,7 +933,7 @@ small_batch_8c280b2112be(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_da1a7b49f23e = Kernel(
     name="small_batch_da1a7b49f23e", summary="kernel, block 8x16, warps 2x6",
-    architecture=80, blocks=288, threads=384, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=288, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 2304x16x768: kernel, block 8x16, warps 2x6
 struct small_batch_da1a7b49f23e_constants {
   using In = Bf16;
@@ -913,7 +951,7 @@ small_batch_da1a7b49f23e(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_f356816b9dd2 = Kernel(
     name="small_batch_f356816b9dd2", summary="kernel, block 4x1, warps 1x6",
-    architecture=80, blocks=192, threads=192, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=192, threads=192, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 768x1x768: kernel, block 4x1, warps 1x6
 struct small_batch_f356816b9dd2_constants {
   using In = Bf16;
@@ -931,7 +969,7 @@ small_batch_f356816b9dd2(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_ab0157cbe5d8 = Kernel(
     name="small_batch_ab0157cbe5d8", summary="kernel, block 8x16, warps 2x12",
-    architecture=80, blocks=96, threads=768, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=96, threads=768, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 768x16x768: kernel, block 8x16, warps 2x12
 struct small_batch_ab0157cbe5d8_constants {
   using In = Bf16;
@@ -949,7 +987,7 @@ small_batch_ab0157cbe5d8(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_4772d0bec928 = Kernel(
     name="small_batch_4772d0bec928", summary="kernel, block 16x1, warps 4x3",
-    architecture=80, blocks=192, threads=384, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=192, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3072x1x768: kernel, block 16x1, warps 4x3
 struct small_batch_4772d0bec928_constants {
   using In = Bf16;
@@ -967,7 +1005,7 @@ small_batch_4772d0bec928(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_2bd34e1e26a5 = Kernel(
     name="small_batch_2bd34e1e26a5", summary="kernel, block 8x16, warps 2x6",
-    architecture=80, blocks=384, threads=384, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=384, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 3072x16x768: kernel, block 8x16, warps 2x6
 struct small_batch_2bd34e1e26a5_constants {
   using In = Bf16;
@@ -985,7 +1023,7 @@ small_batch_2bd34e1e26a5(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_e6a951e5cfff = Kernel(
     name="small_batch_e6a951e5cfff", summary="kernel, block 2x1, warps 1x7",
-    architecture=80, blocks=384, threads=224, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=384, threads=224, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 768x1x3072: kernel, block 2x1, warps 1x7
 struct small_batch_e6a951e5cfff_constants {
   using In = Bf16;
@@ -1003,7 +1041,7 @@ small_batch_e6a951e5cfff(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_988075db9b8c = Kernel(
     name="small_batch_988075db9b8c", summary="kernel, block 8x16, warps 1x16",
-    architecture=80, blocks=96, threads=512, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=96, threads=512, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 768x16x3072: kernel, block 8x16, warps 1x16
 struct small_batch_988075db9b8c_constants {
   using In = Bf16;
@@ -1021,7 +1059,7 @@ small_batch_988075db9b8c(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_bdd3d7ca16f0 = Kernel(
     name="small_batch_bdd3d7ca16f0", summary="kernel, block 16x1, warps 8x1",
-    architecture=80, blocks=3142, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=3142, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 50257x1x768: kernel, block 16x1, warps 8x1
 struct small_batch_bdd3d7ca16f0_constants {
   using In = Bf16;
@@ -1039,7 +1077,7 @@ small_batch_bdd3d7ca16f0(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_94717b05119e = Kernel(
     name="small_batch_94717b05119e", summary="kernel, block 20x16, warps 1x4",
-    architecture=80, blocks=2513, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=2513, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 50257x16x768: kernel, block 20x16, warps 1x4
 struct small_batch_94717b05119e_constants {
   using In = Bf16;
@@ -1057,7 +1095,7 @@ small_batch_94717b05119e(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_4288c4775137 = Kernel(
     name="small_batch_4288c4775137", summary="kernel, block 2x1, warps 1x12",
-    architecture=80, blocks=640, threads=384, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=640, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 1280x1x8192: kernel, block 2x1, warps 1x12
 struct small_batch_4288c4775137_constants {
   using In = Bf16;
@@ -1075,7 +1113,7 @@ small_batch_4288c4775137(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_5d8b526777de = Kernel(
     name="small_batch_5d8b526777de", summary="kernel, block 12x16, warps 1x16",
-    architecture=80, blocks=107, threads=512, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=107, threads=512, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 1280x16x8192: kernel, block 12x16, warps 1x16
 struct small_batch_5d8b526777de_constants {
   using In = Bf16;
@@ -1093,7 +1131,7 @@ small_batch_5d8b526777de(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_9c7c981c0092 = Kernel(
     name="small_batch_9c7c981c0092", summary="kernel, block 8x1, warps 4x2",
-    architecture=80, blocks=1024, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1024, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 8192x1x1024: kernel, block 8x1, warps 4x2
 struct small_batch_9c7c981c0092_constants {
   using In = Bf16;
@@ -1111,7 +1149,7 @@ small_batch_9c7c981c0092(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_fb882953b8c4 = Kernel(
     name="small_batch_fb882953b8c4", summary="kernel, block 8x16, warps 1x4",
-    architecture=80, blocks=1024, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=1024, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 8192x16x1024: kernel, block 8x16, warps 1x4
 struct small_batch_fb882953b8c4_constants {
   using In = Bf16;
@@ -1129,7 +1167,7 @@ small_batch_fb882953b8c4(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_488544485d9f = Kernel(
     name="small_batch_488544485d9f", summary="kernel, block 2x1, warps 1x8",
-    architecture=80, blocks=3584, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=3584, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 7168x1x8192: kernel, block 2x1, warps 1x8
 struct small_batch_488544485d9f_constants {
   using In = Bf16;
@@ -1147,7 +1185,7 @@ small_batch_488544485d9f(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_15ec7d0d12c5 = Kernel(
     name="small_batch_15ec7d0d12c5", summary="kernel, block 3x1, warps 1x7",
-    architecture=80, blocks=2731, threads=224, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=2731, threads=224, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 8192x1x3584: kernel, block 3x1, warps 1x7
 struct small_batch_15ec7d0d12c5_constants {
   using In = Bf16;
@@ -1165,7 +1203,7 @@ small_batch_15ec7d0d12c5(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_33ed4d7cb504 = Kernel(
     name="small_batch_33ed4d7cb504", summary="kernel, block 16x16, warps 1x4",
-    architecture=80, blocks=512, threads=128, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=512, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 8192x16x3584: kernel, block 16x16, warps 1x4
 struct small_batch_33ed4d7cb504_constants {
   using In = Bf16;
@@ -1183,7 +1221,7 @@ small_batch_33ed4d7cb504(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_e42d1a08ebc6 = Kernel(
     name="small_batch_e42d1a08ebc6", summary="kernel, block 4x1, warps 2x4",
-    architecture=80, blocks=32, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=32, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 128x1x2048: kernel, block 4x1, warps 2x4
 struct small_batch_e42d1a08ebc6_constants {
   using In = Bf16;
@@ -1201,7 +1239,7 @@ small_batch_e42d1a08ebc6(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_5a3f3b82def7 = Kernel(
     name="small_batch_5a3f3b82def7", summary="kernel, block 8x16, warps 2x4, cluster 4",
-    architecture=90, blocks=64, threads=256, template=_TEMPLATE_1, instance="""\
+    architecture=90, blocks=64, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 128x16x2048: kernel, block 8x16, warps 2x4, cluster 4
 struct small_batch_5a3f3b82def7_constants {
   using In = Bf16;
@@ -1219,7 +1257,7 @@ small_batch_5a3f3b82def7(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_c15e5ec69603 = Kernel(
     name="small_batch_c15e5ec69603", summary="kernel, block 2x1, warps 1x16",
-    architecture=80, blocks=128, threads=512, template=_TEMPLATE_1, instance="""\
+    architecture=80, blocks=128, threads=512, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 256x1x7168: kernel, block 2x1, warps 1x16
 struct small_batch_c15e5ec69603_constants {
   using In = Bf16;
@@ -1237,7 +1275,7 @@ small_batch_c15e5ec69603(const u16* a, const u16* b, Bf16::Stored* c, float alph
 
 _small_batch_678f7d31e4b2 = Kernel(
     name="small_batch_678f7d31e4b2", summary="kernel, block 24x16, warps 1x7, cluster 8",
-    architecture=90, blocks=88, threads=224, template=_TEMPLATE_1, instance="""\
+    architecture=90, blocks=88, threads=224, tokens=0, template=_TEMPLATE_1, instance="""\
 // bf16 TN 256x16x7168: kernel, block 24x16, warps 1x7, cluster 8
 struct small_batch_678f7d31e4b2_constants {
   using In = Bf16;
@@ -1448,7 +1486,7 @@ struct CopyRows {
 
 _copy_rows_200a5b83c497 = Kernel(
     name="copy_rows_200a5b83c497", summary="copy out of the workspace",
-    architecture=80, blocks=2048, threads=256, template=_TEMPLATE_2, instance="""\
+    architecture=80, blocks=2048, threads=256, tokens=0, template=_TEMPLATE_2, instance="""\
 // bf16 TN 25136x512x768: copy out of the workspace
 struct copy_rows_200a5b83c497_constants {
   using In = Bf16;
@@ -1467,284 +1505,284 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 4x1, warps 1x8
-                "llama8b_qkv", "forward", tokens=1,
+                "llama8b_qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_913d793ba5f5,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "llama8b_qkv", "forward", tokens=16,
+                "llama8b_qkv", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_db630f513043,
             ),
             Row(  # default
-                "llama8b_qkv", "forward", tokens=64,
+                "llama8b_qkv", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "llama8b_qkv", "forward", tokens=256,
+                "llama8b_qkv", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 192x128, cluster 1x2, option 4
-                "llama8b_qkv", "forward", tokens=1024,
+                "llama8b_qkv", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1024, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x8
-                "llama8b_attn_out", "forward", tokens=1,
+                "llama8b_attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_47734f891451,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "llama8b_attn_out", "forward", tokens=16,
+                "llama8b_attn_out", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_17817c4b91e1,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1, option 2
-                "llama8b_attn_out", "forward", tokens=64,
+                "llama8b_attn_out", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x128
-                "llama8b_attn_out", "forward", tokens=256,
+                "llama8b_attn_out", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x128, cluster 1x2, option 2
-                "llama8b_attn_out", "forward", tokens=1024,
+                "llama8b_attn_out", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "llama8b_mlp_up", "forward", tokens=1,
+                "llama8b_mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_a9534f96d893,
             ),
             Row(  # kernel, block 8x16, warps 1x2
-                "llama8b_mlp_up", "forward", tokens=16,
+                "llama8b_mlp_up", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_c81f56832d33,
             ),
             Row(  # default
-                "llama8b_mlp_up", "forward", tokens=64,
+                "llama8b_mlp_up", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 112x128, cluster 1x2
-                "llama8b_mlp_up", "forward", tokens=256,
+                "llama8b_mlp_up", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 176x128, cluster 1x2, option 2
-                "llama8b_mlp_up", "forward", tokens=1024,
+                "llama8b_mlp_up", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1024, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x4
-                "llama8b_mlp_down", "forward", tokens=1,
+                "llama8b_mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_1e30d6775a4d,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "llama8b_mlp_down", "forward", tokens=16,
+                "llama8b_mlp_down", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_e705d4ffd8ca,
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "llama8b_mlp_down", "forward", tokens=64,
+                "llama8b_mlp_down", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x64
-                "llama8b_mlp_down", "forward", tokens=256,
+                "llama8b_mlp_down", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "llama8b_mlp_down", "forward", tokens=1024,
+                "llama8b_mlp_down", "forward", first_tokens=1024, tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "llama1b_qkv", "forward", tokens=1,
+                "llama1b_qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_0477afccbe68,
             ),
             Row(  # kernel, block 16x16, warps 1x4, cluster 2
-                "llama1b_qkv", "forward", tokens=16,
+                "llama1b_qkv", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_6699c8dfb223,
             ),
             Row(  # algo 66, tile 48x64, cluster 4x1
-                "llama1b_qkv", "forward", tokens=64,
+                "llama1b_qkv", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=64, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 96x64, cluster 2x1
-                "llama1b_qkv", "forward", tokens=256,
+                "llama1b_qkv", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=256, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=3),
             ),
             Row(  # kernel, block 4x1, warps 2x4
-                "llama1b_attn_out", "forward", tokens=1,
+                "llama1b_attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_d5feea1bba02,
             ),
             Row(  # kernel, block 8x16, warps 1x4
-                "llama1b_attn_out", "forward", tokens=16,
+                "llama1b_attn_out", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_4c6bebadb691,
             ),
             Row(  # algo 66, tile 64x16, cluster 2x1, option 1
-                "llama1b_attn_out", "forward", tokens=64,
+                "llama1b_attn_out", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
             ),
             Row(  # default
-                "llama1b_attn_out", "forward", tokens=256,
+                "llama1b_attn_out", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 1x1, warps 1x2
-                "llama1b_mlp_up", "forward", tokens=1,
+                "llama1b_mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=1, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_4b677df79f2b,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "llama1b_mlp_up", "forward", tokens=16,
+                "llama1b_mlp_up", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=16, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_db8e5e043792,
             ),
             Row(  # default
-                "llama1b_mlp_up", "forward", tokens=64,
+                "llama1b_mlp_up", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=64, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x128
-                "llama1b_mlp_up", "forward", tokens=256,
+                "llama1b_mlp_up", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=256, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 2x1, warps 1x8
-                "llama1b_mlp_down", "forward", tokens=1,
+                "llama1b_mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_37530e805320,
             ),
             Row(  # kernel, block 8x16, warps 1x8
-                "llama1b_mlp_down", "forward", tokens=16,
+                "llama1b_mlp_down", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_f732f3dee3a3,
             ),
             Row(  # algo 66, tile 16x64
-                "llama1b_mlp_down", "forward", tokens=64,
+                "llama1b_mlp_down", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "llama1b_mlp_down", "forward", tokens=256,
+                "llama1b_mlp_down", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 8x1, warps 2x3
-                "gpt2_qkv", "forward", tokens=1,
+                "gpt2_qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=1, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_8c280b2112be,
             ),
             Row(  # kernel, block 8x16, warps 2x6
-                "gpt2_qkv", "forward", tokens=16,
+                "gpt2_qkv", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=16, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_da1a7b49f23e,
             ),
             Row(  # algo 66, tile 144x64
-                "gpt2_qkv", "forward", tokens=512,
+                "gpt2_qkv", "forward", first_tokens=512, tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 4x1, warps 1x6
-                "gpt2_attn_out", "forward", tokens=1,
+                "gpt2_attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=74, stages=0, inner_shape=4, cluster=0),
                 kernel=_small_batch_f356816b9dd2,
             ),
             Row(  # kernel, block 8x16, warps 2x12
-                "gpt2_attn_out", "forward", tokens=16,
+                "gpt2_attn_out", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_ab0157cbe5d8,
             ),
             Row(  # algo 66, tile 64x64
-                "gpt2_attn_out", "forward", tokens=512,
+                "gpt2_attn_out", "forward", first_tokens=512, tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 16x1, warps 4x3
-                "gpt2_mlp_up", "forward", tokens=1,
+                "gpt2_mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=104, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_4772d0bec928,
             ),
             Row(  # kernel, block 8x16, warps 2x6
-                "gpt2_mlp_up", "forward", tokens=16,
+                "gpt2_mlp_up", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_2bd34e1e26a5,
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 4
-                "gpt2_mlp_up", "forward", tokens=512,
+                "gpt2_mlp_up", "forward", first_tokens=512, tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 2x1, warps 1x7
-                "gpt2_mlp_down", "forward", tokens=1,
+                "gpt2_mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=1, cluster=0),
                 kernel=_small_batch_e6a951e5cfff,
             ),
             Row(  # kernel, block 8x16, warps 1x16
-                "gpt2_mlp_down", "forward", tokens=16,
+                "gpt2_mlp_down", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_988075db9b8c,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x4
-                "gpt2_mlp_down", "forward", tokens=512,
+                "gpt2_mlp_down", "forward", first_tokens=512, tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=10),
             ),
             Row(  # kernel, block 16x1, warps 8x1
-                "gpt2_head", "forward", tokens=1,
+                "gpt2_head", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_bdd3d7ca16f0,
             ),
             Row(  # kernel, block 20x16, warps 1x4
-                "gpt2_head", "forward", tokens=16,
+                "gpt2_head", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
                 kernel=_small_batch_94717b05119e,
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
-                "gpt2_head", "forward", tokens=512,
+                "gpt2_head", "forward", first_tokens=512, tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=512, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
                 pieces=(
@@ -1761,183 +1799,183 @@ tables: tuple[Table, ...] = (
                 ),
             ),
             Row(  # kernel, block 2x1, warps 1x12
-                "llama70b_tp8_qkv", "forward", tokens=1,
+                "llama70b_tp8_qkv", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=1, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_4288c4775137,
             ),
             Row(  # kernel, block 12x16, warps 1x16
-                "llama70b_tp8_qkv", "forward", tokens=16,
+                "llama70b_tp8_qkv", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=16, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_5d8b526777de,
             ),
             Row(  # algo 66, tile 40x64, split-K 4
-                "llama70b_tp8_qkv", "forward", tokens=64,
+                "llama70b_tp8_qkv", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=64, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
-                "llama70b_tp8_qkv", "forward", tokens=256,
+                "llama70b_tp8_qkv", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=256, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=135, split_k=4, reduction=2, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 8x1, warps 4x2
-                "llama70b_tp8_attn_out", "forward", tokens=1,
+                "llama70b_tp8_attn_out", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_9c7c981c0092,
             ),
             Row(  # kernel, block 8x16, warps 1x4
-                "llama70b_tp8_attn_out", "forward", tokens=16,
+                "llama70b_tp8_attn_out", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_fb882953b8c4,
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "llama70b_tp8_attn_out", "forward", tokens=64,
+                "llama70b_tp8_attn_out", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x128, option 4
-                "llama70b_tp8_attn_out", "forward", tokens=256,
+                "llama70b_tp8_attn_out", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 2x1, warps 1x8
-                "llama70b_tp8_mlp_up", "forward", tokens=1,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=1, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_488544485d9f,
             ),
             Row(  # algo 66, tile 128x16, cluster 4x1, option 5
-                "llama70b_tp8_mlp_up", "forward", tokens=16,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=16, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # default
-                "llama70b_tp8_mlp_up", "forward", tokens=64,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=64, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
             ),
             Row(  # default
-                "llama70b_tp8_mlp_up", "forward", tokens=256,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=256, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 3x1, warps 1x7
-                "llama70b_tp8_mlp_down", "forward", tokens=1,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_15ec7d0d12c5,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "llama70b_tp8_mlp_down", "forward", tokens=16,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_33ed4d7cb504,
             ),
             Row(  # default
-                "llama70b_tp8_mlp_down", "forward", tokens=64,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=64, tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x128, option 4
-                "llama70b_tp8_mlp_down", "forward", tokens=256,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x104, option 5
-                "ragged_qkv", "forward", tokens=200,
+                "ragged_qkv", "forward", first_tokens=200, tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=200, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=402, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "ragged_qkv", "forward", tokens=333,
+                "ragged_qkv", "forward", first_tokens=333, tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=333, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # default
-                "ragged_qkv", "forward", tokens=600,
+                "ragged_qkv", "forward", first_tokens=600, tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=600, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 256x104, option 5
-                "ragged_qkv", "forward", tokens=1100,
+                "ragged_qkv", "forward", first_tokens=1100, tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1100, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=496, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x104, option 1
-                "ragged_attn_out", "forward", tokens=200,
+                "ragged_attn_out", "forward", first_tokens=200, tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=200, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x168, option 1
-                "ragged_attn_out", "forward", tokens=333,
+                "ragged_attn_out", "forward", first_tokens=333, tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=333, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=327, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "ragged_attn_out", "forward", tokens=600,
+                "ragged_attn_out", "forward", first_tokens=600, tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=600, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x280, cluster 2x1, option 5
-                "ragged_attn_out", "forward", tokens=1100,
+                "ragged_attn_out", "forward", first_tokens=1100, tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1100, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
             ),
             Row(  # algo 66, tile 64x104, cluster 1x2, option 3
-                "ragged_mlp_down", "forward", tokens=200,
+                "ragged_mlp_down", "forward", first_tokens=200, tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=200, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 64x168, cluster 1x2, option 1
-                "ragged_mlp_down", "forward", tokens=333,
+                "ragged_mlp_down", "forward", first_tokens=333, tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=333, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=327, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # default
-                "ragged_mlp_down", "forward", tokens=600,
+                "ragged_mlp_down", "forward", first_tokens=600, tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=600, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x280, cluster 1x2, option 7
-                "ragged_mlp_down", "forward", tokens=1100,
+                "ragged_mlp_down", "forward", first_tokens=1100, tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1100, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 4x1, warps 2x4
-                "router_128", "forward", tokens=1,
+                "router_128", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=1, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=2, cluster=0),
                 kernel=_small_batch_e42d1a08ebc6,
             ),
             Row(  # kernel, block 8x16, warps 2x4, cluster 4
-                "router_128", "forward", tokens=16,
+                "router_128", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=16, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_5a3f3b82def7,
             ),
             Row(  # algo 66, tile 16x128, split-K 8, option 6
-                "router_128", "forward", tokens=256,
+                "router_128", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=256, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=66, tile=48, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 2x1, warps 1x16
-                "router_256", "forward", tokens=1,
+                "router_256", "forward", first_tokens=1, tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=1, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_c15e5ec69603,
             ),
             Row(  # kernel, block 24x16, warps 1x7, cluster 8
-                "router_256", "forward", tokens=16,
+                "router_256", "forward", first_tokens=16, tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=16, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_678f7d31e4b2,
             ),
             Row(  # algo 66, tile 64x64, split-K 8, option 2
-                "router_256", "forward", tokens=256,
+                "router_256", "forward", first_tokens=256, tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=256, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),

@@ -10,10 +10,22 @@ inline namespace v1 {
 
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
-  std::optional<std::int64_t> ldx, ldy;  // default: the layer's
+  Pointer bias, residual;  // required if the layer has them, and refused if not
+  // For FP8, one number each in device memory, aligned to 16 bytes; default 1.
+  // `scale_y` is for an FP8 output.
+  const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
+  std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
 };
 
-struct GemmOptions {
+// What a product may read besides A, B and C.
+struct Extras {
+  Pointer bias;      // a number for each row of a column-major C, or column of a row-major one
+  Pointer residual;  // what beta scales in place of C. It lies as C does.
+  const float *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
+};
+
+struct GemmOptions : Extras {
+  Epilogue epilogue = Epilogue::none;
   std::int64_t batch = 1;
   std::optional<std::int64_t> stride_a, stride_b, stride_c;  // default: packed
   bool tf32 = false;                                         // multiply floats as tf32
@@ -28,32 +40,10 @@ struct Request {
   const char* error = nullptr;
 };
 
-template <class T>
-constexpr std::optional<Type> type_of() {
-  if (std::is_same_v<T, __half>) return Type::fp16;
-  if (std::is_same_v<T, __nv_bfloat16>) return Type::bf16;
-  if (std::is_same_v<T, float>) return Type::fp32;
-  if (std::is_same_v<T, double>) return Type::fp64;
-  return std::nullopt;
-}
-
-constexpr Type storage(Type type) { return type == Type::tf32 ? Type::fp32 : type; }
-
-constexpr bool is_16_bit(Type type) { return type == Type::fp16 || type == Type::bf16; }
-
-// Another library's 16-bit types can only be checked by size, and void not at all.
-template <class T>
-constexpr bool holds(Type type) {
-  if constexpr (std::is_void_v<T>) {
-    return true;
-  } else {
-    return type_of<T>() ? type_of<T>() == storage(type) : sizeof(T) == 2 && is_16_bit(type);
-  }
-}
-
-constexpr char canonical_op(char op) {
+constexpr char canonical_op(char op, Type type) {
   if (op == 'N' || op == 'n') return 'N';
-  return op == 'T' || op == 't' || op == 'C' || op == 'c' ? 'T' : '?';
+  if (op == 'C' || op == 'c') return is_complex(type) ? 'C' : 'T';
+  return op == 'T' || op == 't' ? 'T' : '?';
 }
 
 constexpr bool is_empty(const Problem& p) { return p.m == 0 || p.n == 0 || p.batch == 0; }
@@ -80,16 +70,64 @@ inline const char* flaw(const Call& call) {
   return nullptr;
 }
 
+inline const char* flaw_in_types(const Call& call, const Extras& extras) {
+  const Problem& p = call.problem;
+  if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
+  if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
+    return "alpha or beta is complex, but the matrices are real";
+  }
+  if (p.out_dtype == Type::int32 &&
+      (call.alpha.real != 1 || (p.accumulate && call.beta.real != 1))) {
+    return "an int32 output takes alpha 1 and beta 0 or 1";
+  }
+  if (is_fp8(p.out_dtype) && p.accumulate) return "an FP8 output cannot take a beta";
+  if (!is_fp8(p.dtype) && (call.scale_a || call.scale_b)) return "only FP8 inputs take a scale";
+  if (!is_fp8(p.out_dtype) && call.scale_c) return "only an FP8 output takes a scale";
+  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
+    if (reinterpret_cast<std::uintptr_t>(scale) % 16) return "a scale is not aligned to 16 bytes";
+  }
+  if (!extras.bias.holds(bias_type(p))) {
+    return is_fp8(p.dtype) ? "an FP8 product's bias is bf16, or fp16 with an fp16 output"
+                           : "the bias's type is not the output's";
+  }
+  return extras.residual.holds(p.out_dtype) ? nullptr : "the residual's type is not the output's";
+}
+
+inline const char* flaw_in_epilogue(const Call& call) {
+  const Problem& p = call.problem;
+  if (has_bias(p.epilogue) != (call.bias != nullptr)) {
+    return call.bias ? "a bias is given, but the epilogue has none" : "the epilogue needs a bias";
+  }
+  if (p.residual != (call.residual != nullptr)) {
+    return call.residual ? "a residual is given, but the layer has none"
+                         : "the layer needs a residual";
+  }
+  return p.residual && !p.accumulate ? "beta scales the residual, so it cannot be 0" : nullptr;
+}
+
 // Spells equal problems alike, as the tables do.
-inline Request request(Problem p, double alpha, const void* a, const void* b, double beta,
-                       void* c) {
-  p.transa = canonical_op(p.transa);
-  p.transb = canonical_op(p.transb);
-  p.accumulate = beta != 0;
+inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Scalar beta, void* c,
+                       const Extras& extras) {
+  p.transa = canonical_op(p.transa, p.dtype);
+  p.transb = canonical_op(p.transb, p.dtype);
+  p.accumulate = beta.real != 0 || beta.imag != 0;
   if (p.dtype == Type::tf32 && p.out_dtype == Type::fp32) p.out_dtype = Type::tf32;
   if (p.batch == 1) p.stride_a = p.stride_b = p.stride_c = 0;
-  const Call call{p, alpha, beta, a, b, c};
-  return {call, flaw(call)};
+  const Call call{p,
+                  alpha,
+                  beta,
+                  a,
+                  b,
+                  c,
+                  extras.bias.get(),
+                  extras.residual.get(),
+                  extras.scale_a,
+                  extras.scale_b,
+                  extras.scale_c};
+  const char* error = flaw(call);
+  if (!error) error = flaw_in_types(call, extras);
+  if (!error && !is_empty(p)) error = flaw_in_epilogue(call);
+  return {call, error};
 }
 
 template <class X, class W, class Y>
@@ -98,45 +136,40 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   Problem p = layer.problem(tokens);
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
-  Request made = request(p, layer.alpha, weight, x, layer.beta, y);
-  if (!holds<X>(p.dtype) || !holds<W>(p.dtype) || !holds<Y>(p.out_dtype)) {
+  const Extras extras{options.bias, options.residual, options.scale_weight, options.scale_x,
+                      options.scale_y};
+  Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
+  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
   }
   return made;
 }
 
-template <class In, class Out>
+template <class A, class B, class C>
 Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
-                double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-                double beta, Out* c, std::int64_t ldc, const GemmOptions& options) {
-  static_assert(type_of<In>() && type_of<Out>(),
-                "use __half, __nv_bfloat16, float or double, or call gemm with a Problem");
-  static_assert(std::is_same_v<In, Out> || (sizeof(In) == 2 && std::is_same_v<Out, float>),
-                "the output has the inputs' type, or is float for 16-bit inputs");
+                Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb,
+                Scalar beta, C* c, std::int64_t ldc, GemmOptions options) {
+  static_assert(type_of<A>() && type_of<B>() && type_of<C>(),
+                "use CUDA's or C++'s own element types, or call gemm with a Problem");
+  static_assert(gives(*type_of<A>(), *type_of<B>(), *type_of<C>()),
+                "these inputs cannot give this output");
   if (options.row_major) {  // the transposed product, in the same memory
-    std::swap(transa, transb), std::swap(m, n), std::swap(a, b), std::swap(lda, ldb);
+    options.row_major = false;
+    std::swap(options.stride_a, options.stride_b), std::swap(options.scale_a, options.scale_b);
+    return request(transb, transa, n, m, k, alpha, b, ldb, a, lda, beta, c, ldc, options);
   }
-  const Type in = options.tf32 && std::is_same_v<In, float> ? Type::tf32 : *type_of<In>();
+  const Type in = options.tf32 && std::is_same_v<B, float> ? Type::tf32 : *type_of<B>();
   // Unsigned, so that sizes too large to be valid wrap round, and are refused with the rest.
   const auto packed = [](std::uint64_t ld, std::uint64_t cols) { return std::int64_t(ld * cols); };
-  const auto& stride_a = options.row_major ? options.stride_b : options.stride_a;
-  const auto& stride_b = options.row_major ? options.stride_a : options.stride_b;
-  Problem p{in, *type_of<Out>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch};
-  p.stride_a = stride_a.value_or(packed(lda, canonical_op(transa) == 'N' ? k : m));
-  p.stride_b = stride_b.value_or(packed(ldb, canonical_op(transb) == 'N' ? n : k));
+  Problem p{in, *type_of<C>(), transa, transb, m, n, k, lda, ldb, ldc, options.batch};
+  p.stride_a = options.stride_a.value_or(packed(lda, canonical_op(transa, in) == 'N' ? k : m));
+  p.stride_b = options.stride_b.value_or(packed(ldb, canonical_op(transb, in) == 'N' ? n : k));
   p.stride_c = options.stride_c.value_or(packed(ldc, n));
-  return request(p, alpha, a, b, beta, c);
+  p.epilogue = options.epilogue;
+  p.residual = options.residual.get() != nullptr;
+  if (type_of<A>() != type_of<B>()) p.weight_dtype = type_of<A>();
+  return request(p, alpha, a, b, beta, c, options);
 }
-
-struct ProblemHash {
-  std::size_t operator()(const Problem& p) const {
-    std::size_t hash = 0;
-    for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
-      hash = hash * 1000003 + static_cast<std::size_t>(size);
-    }
-    return hash;
-  }
-};
 
 }  // namespace detail
 }  // namespace v1

@@ -1,7 +1,7 @@
 // The context: finds the table for this GPU and library, and runs each call's plan.
 
+#include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 namespace gemm_tuned {
@@ -78,7 +78,7 @@ class Context {
     }
     for (const Table& table : tables) {
       for (const Row& row : table.rows) {
-        if (row.default_is_wrong) suspects_.push_back(row.problem);
+        if (row.default_is_wrong) defaults_.suspect(row.problem);
       }
     }
     if (const Match found = match(tables)) {
@@ -91,6 +91,7 @@ class Context {
         for (const Row& row : table.rows) prepare(row, kernels, /*same_library=*/false);
       }
     }
+    reindex();
     return set_stream(stream_);
   }
 
@@ -119,7 +120,7 @@ class Context {
     return {nullptr, "no table for " + here_ + others};
   }
 
-  // Row-major y[tokens, out] = x[tokens, in] * transpose(weight).
+  // Row-major y[tokens, out] = x[tokens, in] * transpose(weight), with the layer's epilogue.
   template <class X, class W, class Y>
   Status linear(const Linear& layer, std::int64_t tokens, const X* x, const W* weight, Y* y,
                 const LinearOptions& options = {}) {
@@ -127,18 +128,18 @@ class Context {
   }
 
   // Column-major C[m, n] = alpha * op(A) * op(B) + beta * C.
-  template <class In, class Out>
+  template <class A, class B, class C>
   Status gemm(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
-              double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-              double beta, Out* c, std::int64_t ldc, const GemmOptions& options = {}) {
+              Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb, Scalar beta,
+              C* c, std::int64_t ldc, const GemmOptions& options = {}) {
     return run(
         detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
   }
 
   // The same, for a row's problem or for pointers that have no type.
-  Status gemm(const Problem& problem, double alpha, const void* a, const void* b, double beta,
-              void* c) {
-    return run(detail::request(problem, alpha, a, b, beta, c));
+  Status gemm(const Problem& problem, Scalar alpha, const void* a, const void* b, Scalar beta,
+              void* c, const Extras& extras = {}) {
+    return run(detail::request(problem, alpha, a, b, beta, c, extras));
   }
 
   // Each takes the arguments of a call above, runs nothing, and says what would run and why.
@@ -148,18 +149,17 @@ class Context {
     return account(detail::request(layer, tokens, x, weight, y, options));
   }
 
-  template <class In, class Out>
+  template <class A, class B, class C>
   Explanation explain(char transa, char transb, std::int64_t m, std::int64_t n, std::int64_t k,
-                      double alpha, const In* a, std::int64_t lda, const In* b, std::int64_t ldb,
-                      double beta, Out* c, std::int64_t ldc,
-                      const GemmOptions& options = {}) const {
+                      Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb,
+                      Scalar beta, C* c, std::int64_t ldc, const GemmOptions& options = {}) const {
     return account(
         detail::request(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options));
   }
 
-  Explanation explain(const Problem& problem, double alpha, const void* a, const void* b,
-                      double beta, void* c) const {
-    return account(detail::request(problem, alpha, a, b, beta, c));
+  Explanation explain(const Problem& problem, Scalar alpha, const void* a, const void* b,
+                      Scalar beta, void* c, const Extras& extras = {}) const {
+    return account(detail::request(problem, alpha, a, b, beta, c, extras));
   }
 
  private:
@@ -173,7 +173,7 @@ class Context {
   };
 
   struct Choice {
-    const Entry* entry;
+    Entry* entry;
     const char* miss;  // why there is no entry
     bool faster = false;
   };
@@ -225,10 +225,7 @@ class Context {
   void prepare(const Row& row, const Kernels& kernels, bool same_library) {
     auto faster = detail::Faster::prepare(lt_.get(), row, kernels, same_library);
     if (!faster && !same_library) return;
-    Entry& entry = entries_[row.problem];
-    // Of two configs that share a problem, the first keeps it unless only the second has a kernel.
-    if (entry.row && (entry.faster || !faster)) return;
-    entry = Entry{};
+    Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
     entry.row = &row;
     entry.faster = std::move(faster);
     entry.accepted = same_library;
@@ -238,14 +235,23 @@ class Context {
     }
   }
 
+  // Where rows overlap, one with a kernel or pieces comes first, then the narrower, then the older.
+  void reindex() {
+    std::stable_sort(entries_.begin(), entries_.end(), [](const auto& x, const auto& y) {
+      return !x->faster == !y->faster ? x->row->is_narrower_than(*y->row) : !y->faster;
+    });
+    index_ = {};
+    for (const auto& entry : entries_) index_.add(*entry->row, entry.get());
+  }
+
   Choice choose(const detail::Call& call) const {
     if (mode_ == Mode::off) return {nullptr, "the mode is off"};
-    const auto found = entries_.find(call.problem);
-    if (found == entries_.end()) {
+    Entry* found = index_.find(call.problem);
+    if (!found) {
       return {nullptr, entries_.empty() ? "no table fits this device and library"
                                         : "no row has this problem"};
     }
-    const Entry& entry = found->second;
+    Entry& entry = *found;
     if (detail::alignment_of(call) < entry.alignment) return {nullptr, "a pointer is misaligned"};
     if (entry.faster && entry.faster->workspace_bytes() <= workspace_.bytes) {
       return {&entry, nullptr, /*faster=*/true};
@@ -255,15 +261,6 @@ class Context {
       return {nullptr, "the workspace is too small for the stored plan"};
     }
     return {&entry, nullptr};
-  }
-
-  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
-  // stride or target.
-  bool default_is_suspect(const Problem& p) const {
-    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Problem& wrong) {
-      return wrong.m == p.m && wrong.k == p.k && wrong.dtype == p.dtype &&
-             wrong.out_dtype == p.out_dtype;
-    });
   }
 
   Status run(const detail::Request& request) {
@@ -279,24 +276,31 @@ class Context {
       return {Code::library_error, "a generated kernel or a piece failed to launch"};
     }
     if (choice.entry) {
-      const Plan& plan = choice.entry->row->plan;
-      const Status status = checked(
-          plan.kind == Kind::lt ? choice.entry->matmul.run(lt_.get(), call, workspace_, stream_)
-                                : detail::gemm_ex(blas_.get(), call, plan.algo));
+      const Status status = run_plan(*choice.entry, call);
       if (status || mode_ == Mode::require) return status;
     } else if (mode_ == Mode::require) {
       return {Code::not_tuned, choice.miss};
     }
+    const bool unsplit = defaults_.is_suspect(call.problem);
+    if (unsplit || !detail::is_classic(call.problem)) return run_suggestion(call, unsplit);
+    return checked(detail::gemm_ex(blas_.get(), call, CUBLAS_GEMM_DEFAULT));
+  }
 
-    if (!default_is_suspect(call.problem)) {
-      return checked(detail::gemm_ex(blas_.get(), call, CUBLAS_GEMM_DEFAULT));
+  Status run_plan(Entry& entry, const detail::Call& call) {
+    const Plan& plan = entry.row->plan;
+    if (plan.kind == Kind::heuristic) return run_suggestion(call, /*unsplit=*/false);
+    return checked(plan.kind == Kind::lt ? entry.matmul.run(lt_.get(), call, workspace_, stream_)
+                                         : detail::gemm_ex(blas_.get(), call, plan.algo));
+  }
+
+  Status run_suggestion(const detail::Call& call, bool unsplit) {
+    if (detail::Matmul* matmul = defaults_.suggestion(lt_.get(), call, workspace_, unsplit)) {
+      return checked(matmul->run(lt_.get(), call, workspace_, stream_));
     }
-    detail::Matmul unsplit;
-    if (!unsplit.pick_unsplit(lt_.get(), call, workspace_)) {
-      return {Code::no_safe_plan,
-              "the default was found wrong for these weights, and every plan splits K"};
-    }
-    return checked(unsplit.run(lt_.get(), call, workspace_, stream_));
+    if (!unsplit)
+      return {Code::library_error, "cuBLASLt has no plan for this problem and alignment"};
+    return {Code::no_safe_plan,
+            "the default was found wrong for these weights, and every plan splits K"};
   }
 
   Explanation account(const detail::Request& request) const {
@@ -313,25 +317,27 @@ class Context {
         what =
             "the best library plan runs; the winner needs the config's kernels, compiled for this "
             "GPU, and its whole workspace";
-      } else if (row->plan.kind == Kind::library_default) {
+      } else if (row->plan.kind == Kind::library_default || row->plan.kind == Kind::heuristic) {
         what = "the default runs, as nothing beat it";
       }
       return {row, std::string(row->layer) + ": " + what};
     }
 
     std::string reason = choice.miss;
-    if (mode_ != Mode::off && entries_.count(p) == 0) {
-      const bool similar = std::any_of(entries_.begin(), entries_.end(), [&p](const auto& item) {
-        return item.first.m == p.m && item.first.n == p.n && item.first.k == p.k;
+    if (mode_ != Mode::off && !index_.find(p)) {
+      const bool similar = std::any_of(entries_.begin(), entries_.end(), [&p](const auto& entry) {
+        Problem other = entry->row->problem;
+        other.m = p.m, other.n = p.n, other.k = p.k;
+        return entry->row->covers(other);
       });
       if (similar) {
-        reason = "this shape is tuned with other types, transposes, strides or beta";
+        reason = "this shape is tuned with other types, transposes, strides, beta or epilogue";
       } else if (!unmatched_.empty()) {
         reason = entries_.empty() ? unmatched_ : reason + ", and one config has " + unmatched_;
       }
     }
     if (mode_ == Mode::require) return {nullptr, reason + "; nothing runs"};
-    if (!default_is_suspect(p)) return {nullptr, reason + "; the default runs"};
+    if (!defaults_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
     return {nullptr, reason + "; the default was found wrong for these weights, so K is not split"};
   }
 
@@ -345,8 +351,9 @@ class Context {
   std::vector<detail::Owned<void*, cudaFree>> allocations_;
   detail::Owned<cublasHandle_t, cublasDestroy> blas_;
   detail::Owned<cublasLtHandle_t, cublasLtDestroy> lt_;
-  std::unordered_map<Problem, Entry, detail::ProblemHash> entries_;
-  std::vector<Problem> suspects_;
+  std::vector<std::unique_ptr<Entry>> entries_;
+  detail::Index<Entry> index_;
+  detail::Defaults defaults_;
 };
 
 }  // namespace v1

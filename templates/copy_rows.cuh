@@ -1,13 +1,14 @@
-// Copies P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart, at
-// any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
+// Copies up to P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart,
+// at any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
 template <class P>
 struct CopyRows {
   static constexpr int threads = 256, each = 4;  // packs a thread
   static constexpr int blocks_a_row = (P::m / 8 + 1 + threads * each - 1) / (threads * each);
 
   static __device__ void run(const u16* __restrict__ from, const u16*, u16* __restrict__ to, float,
-                             float) {
+                             float, const u16*, const u16*, int rows) {
     const i64 row = blockIdx.x / blocks_a_row;
+    if (row >= rows) return;
     from += row * P::m, to += row * P::ldc;
     const int lead = reinterpret_cast<unsigned long long>(to) / 2 % 8;
     const int start = (blockIdx.x % blocks_a_row * each * threads + threadIdx.x) * 8 - lead;

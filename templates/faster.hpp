@@ -24,8 +24,10 @@ inline const void* resolve(const Launch& launch, const Kernels& kernels) {
 }
 
 inline bool start(const Launch& launch, const void* function, Call call, cudaStream_t stream) {
-  float alpha = static_cast<float>(call.alpha), beta = static_cast<float>(call.beta);
-  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta};
+  float alpha = static_cast<float>(call.alpha.real), beta = static_cast<float>(call.beta.real);
+  const void* addend = call.addend();
+  int tokens = static_cast<int>(call.problem.n);
+  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta, &addend, &call.bias, &tokens};
   return cudaLaunchKernel(function, dim3(launch.blocks), dim3(launch.threads), arguments, 0,
                           stream) == cudaSuccess;
 }
@@ -60,21 +62,24 @@ class Faster {
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  bool run(cublasLtHandle_t lt, const Call& call, Workspace workspace, cudaStream_t stream) const {
+  bool run(cublasLtHandle_t lt, const Call& call, Workspace workspace, cudaStream_t stream) {
     if (function_) return start(row_->kernel, function_, call, stream);
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       const Piece& piece = row_->pieces[i];
-      const Problem& p = piece.problem;
-      // Pieces are of 16-bit problems only.
-      const auto* a = static_cast<const std::uint16_t*>(call.a) +
-                      piece.first_row * (p.transa == 'T' ? p.lda : 1);
-      void* c = static_cast<std::uint16_t*>(call.c) + piece.first_row;
-      const Step& step = steps_[i];
-      const Call product{p, call.alpha, call.beta, a, call.b, step.copy ? workspace.data : c};
+      Step& step = steps_[i];
+      Call product = call;
+      product.problem = piece.problem;
+      product.problem.n = call.problem.n;
+      product.a =
+          skip(call.a, piece.first_row * (piece.problem.transa == 'T' ? piece.problem.lda : 1));
+      product.bias = skip(call.bias, piece.first_row);
+      product.residual = skip(call.residual, piece.first_row);
+      void* rows = static_cast<std::uint16_t*>(call.c) + piece.first_row;
+      product.c = step.copy ? workspace.data : rows;
       const Workspace rest{static_cast<char*>(workspace.data) + step.staged,
                            workspace.bytes - step.staged};
       if (step.matmul.run(lt, product, rest, stream)) return false;
-      const Call copy{p, 1, 0, workspace.data, nullptr, c};
+      const Call copy{product.problem, 1, 0, workspace.data, nullptr, rows};
       if (step.copy && !start(piece.copy, step.copy, copy, stream)) return false;
     }
     return true;
@@ -86,6 +91,11 @@ class Faster {
     const void* copy = nullptr;
     std::size_t staged = 0;  // bytes of the workspace that its output takes
   };
+
+  // Pieces are of 16-bit problems only.
+  static const void* skip(const void* data, std::int64_t elements) {
+    return data ? static_cast<const std::uint16_t*>(data) + elements : nullptr;
+  }
 
   const Row* row_ = nullptr;
   const void* function_ = nullptr;

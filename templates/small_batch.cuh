@@ -4,7 +4,8 @@
 // operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
 // shuffled. Every sum has a fixed order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and these choices:
+// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
+// The rest are choices:
 //   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
 //             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
 //   tiles     MMA tiles a warp stacks along m. They share its loads of x.
@@ -16,6 +17,7 @@ template <class P>
 struct SmallBatch {
   using In = typename P::In;
   using Out = typename P::Out;
+  using Stored = typename Out::Stored;
 
   static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
   static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
@@ -103,7 +105,8 @@ struct SmallBatch {
 #pragma unroll
     for (int half = 0; half < 2 * token_tiles; ++half) {
       const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
       step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
     }
   }
@@ -141,16 +144,22 @@ struct SmallBatch {
     }
   }
 
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   float beta) {
+    const float shift = P::bias ? Out::widen(bias[row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
+  static __device__ float activate(float x) {
+    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+    return P::relu && x < 0 ? 0 : x;
+  }
+
+  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens) {
+    if (!P::ragged) tokens = P::n;
     const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
     const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
     const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
@@ -158,7 +167,7 @@ struct SmallBatch {
     const int k =
         rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
     Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
+              P::m - row, tokens - token, P::k - k};
 
     Step ring[P::depth];
 #pragma unroll
@@ -170,6 +179,28 @@ struct SmallBatch {
     __shared__ Inbox inbox;
     __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps] = {};
+    const auto exists = [&](int i) {
+      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
+      }
+    }
+    const auto store = [&](int lap, int i, float sum) {
+      if (!exists(i)) return;
+      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
+      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
+    };
 
     // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
     Sums sums = {};
@@ -203,7 +234,7 @@ struct SmallBatch {
       if constexpr (P::blocks_k > 1) {
         inbox.send(i / each, &received[rank][i % each], sum);
       } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
     if constexpr (P::blocks_k > 1) {
@@ -215,7 +246,7 @@ struct SmallBatch {
         float sum = 0;
 #pragma unroll
         for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
   }

@@ -24,7 +24,8 @@ def use_backend(monkeypatch):
     def use(*arguments, **keywords):
         backend = make_backend(*arguments, **keywords)
         monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
-        monkeypatch.setattr("tuner.sweep.measure_card", lambda *_: H100)
+        for module in ("sweep", "ranges"):
+            monkeypatch.setattr(f"tuner.{module}.measure_card", lambda *_: H100)
         return backend
 
     return use
@@ -72,7 +73,7 @@ def standin_cuda(tmp_path_factory):
     folder = tmp_path_factory.mktemp("standin")
     library = folder / "libcublas.so.13"
     source = cpp.ROOT / "tests/standins/cuda.cpp"
-    cpp.gxx("-shared", "-fPIC", *cpp.toolkit(13).compile_flags, source, "-o", library)
+    cpp.gxx("-shared", "-fPIC", "-O1", *cpp.toolkit(13).compile_flags, source, "-o", library)
     for name in ("libcublasLt.so.13", "libcudart.so.13", "libcuda.so.1"):
         (folder / name).write_bytes(library.read_bytes())
     return folder

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.standins.gpu import apply, strided
+from tests.standins.arithmetic import apply, strided
 from tuner.dtypes import DType, parse_dtype
 from tuner.errors import FieldError, InputError
 from tuner.problem import Pass, Problem, parse_op
@@ -60,7 +60,9 @@ def test_outputs_of_a_batch_may_interleave_but_not_overlap(stride_c, allowed):
 
 @pytest.mark.parametrize("word", ["T", "t", "C", "transpose", "CUBLAS_OP_T", "CblasConjTrans"])
 def test_spellings_of_transpose(word):
-    assert parse_op(word) == "T"
+    assert Problem.of(2, 3, 4, parse_op(word)).transa == "T"
+    conjugates = word in ("C", "CblasConjTrans")
+    assert Problem.of(2, 3, 4, parse_op(word), dtype=DType.COMPLEX64).transa == "TC"[conjugates]
 
 
 @pytest.mark.parametrize("word", ["N", "n", "none", "CUBLAS_OP_N", "CblasNoTrans", "no_transpose"])

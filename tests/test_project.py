@@ -82,3 +82,8 @@ def test_the_layer_example_builds(tmp_path, major):
         tmp_path / "x",
         *cuda.link_flags,
     )
+
+
+def test_the_dispatch_benchmark_builds():
+    source = cpp.ROOT / "examples/dispatch_cost.cpp"
+    cpp.gxx("-fsyntax-only", "-I", GENERATED, *cpp.toolkit(13).compile_flags, source)

@@ -13,10 +13,12 @@ from tuner.measure.bench import open_bench
 from tuner.plan import Lt, Piece, Pieces, Plan, staged_bytes
 from tuner.problem import Problem
 from tuner.result import Effort
+from tuner.search.cells import anchors
 from tuner.search.explore import HEURISTICS, Explorer
 from tuner.search.race import fastest_first
 from tuner.space import Card
 from tuner.target import Conditions
+from tuner.tokens import Subject, TokenRange
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,26 @@ LEADERS = 3
 RACE_MARGIN, NEIGHBOUR_MARGIN = 1.03, 1.12
 
 
-def can_challenge(problem: Problem, backend: Backend) -> bool:
-    architecture = backend.compiler.architecture
+def can_challenge(subject: Subject, backend: Backend) -> bool:
+    if isinstance(subject, TokenRange):
+        # Our plans are cut along n, and a weight's gradient has its tokens along k.
+        first_anchor = anchors(subject.counts, Effort.QUICK)[0]
+        return subject.axis == "n" and can_challenge(subject.at(first_anchor), backend)
+    problem, architecture = subject, backend.compiler.architecture
     return small_batch.applies(problem, architecture) or pieces.applies(problem, architecture)
 
 
 class Challengers:
     def __init__(
-        self, problem: Problem, backend: Backend, conditions: Conditions, card: Card, effort: Effort
+        self,
+        problem: Problem,
+        backend: Backend,
+        conditions: Conditions,
+        card: Card,
+        effort: Effort,
+        fewer_tokens: bool = False,
     ) -> None:
+        self._fewer_tokens = fewer_tokens
         self._problem, self._backend, self._conditions = problem, backend, conditions
         self._card, self._breadth = card, BREADTH[effort]
         self.times: dict[Plan, float] = {}
@@ -78,7 +91,7 @@ class Challengers:
         return [plan for plan in fastest_first(times) if times[plan] < RACE_MARGIN * to_beat]
 
     def _start(self, shapes: list[small_batch.Shape]) -> dict[Plan, small_batch.Shape]:
-        kernels = [small_batch.kernel(self._problem, shape) for shape in shapes]
+        kernels = [small_batch.kernel(self._problem, shape, self._fewer_tokens) for shape in shapes]
         self._backend.compiler.start(kernels)
         return dict(zip(kernels, shapes, strict=True))
 

@@ -43,11 +43,11 @@ class Contest:
         """Checks what a program would run if it were not tuned."""
         _ = self.bench.rough_us  # fails early, and clearly, if the default cannot run at all
         warnings = []
-        if not self._is_right(DEFAULT):
+        if not self.is_right(DEFAULT):
             reason = self.faults[DEFAULT]
             warnings.append(f"the default is wrong, so a right plan is pinned: {reason}")
         for plan in first_choice:
-            if not self._is_right(plan):
+            if not self.is_right(plan):
                 warnings.append(f"the library's first heuristic is wrong: {self.faults[plan]}")
         return tuple(warnings)
 
@@ -65,15 +65,15 @@ class Contest:
 
         The baseline, and then the stored plan, hold their places unless they are beaten or wrong.
         """
-        baseline, stored = (x if x and self._is_right(x) else None for x in (baseline, stored))
+        baseline, stored = (x if x and self.is_right(x) else None for x in (baseline, stored))
         holders = [plan for plan in (DEFAULT, baseline, stored) if plan]
 
         # A plan that skips work looks fast, so each passes the exact probe before it takes a place.
-        waiting = filter(self._passes_exact, ranking)
+        waiting = filter(self.passes_exact, ranking)
         finalists: list[Plan] = []
         while not finalists and (entrants := list(islice(waiting, self._entrants()))):
             heat = self._rounds(entrants, 5, ROUND_US / 4)
-            finalists = list(islice(filter(self._is_right, standings(heat)), self.heats.finalists))
+            finalists = list(islice(filter(self.is_right, standings(heat)), self.heats.finalists))
 
         final = self._rounds([*holders, *finalists], self.heats.final_rounds)
         right = [plan for plan in standings(final) if plan in (*finalists, baseline, stored)]
@@ -86,7 +86,7 @@ class Contest:
 
     def best_classic(self, plans: list[Classic], default_id: int) -> int:
         """The first id, unless another beats it. On fp32 the ids may allow fewer bits, and fail."""
-        right = [plan for plan in plans if self._is_right(plan)]
+        right = [plan for plan in plans if self.is_right(plan)]
         if len(right) < 2:
             return right[0].algo if right else default_id
         rounds = self._rounds([*right], self.heats.final_rounds)
@@ -104,12 +104,12 @@ class Contest:
         faults = islice(self.faults.items(), STORED_REJECTS)
         return tuple(Reject(plan, self.bench.runner.describe(plan), why) for plan, why in faults)
 
-    def _passes_exact(self, plan: Plan) -> bool:
+    def passes_exact(self, plan: Plan) -> bool:
         if plan not in self.faults and (fault := self.bench.check.exact(plan)):
             self.faults[plan] = fault
         return plan not in self.faults
 
-    def _is_right(self, plan: Plan) -> bool:
+    def is_right(self, plan: Plan) -> bool:
         if plan not in self.faults and plan not in self._right:
             if fault := self.bench.check.full(plan):
                 self.faults[plan] = fault

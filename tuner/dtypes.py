@@ -11,11 +11,30 @@ class DType(StrEnum):
     FP32 = "fp32"
     TF32 = "tf32"  # stored as fp32, multiplied with 10 bits of mantissa
     FP64 = "fp64"
+    FP8_E4M3 = "fp8_e4m3"
+    FP8_E5M2 = "fp8_e5m2"
+    INT8 = "int8"
+    INT32 = "int32"  # only as an output
+    COMPLEX64 = "complex64"
+    COMPLEX128 = "complex128"
 
     @property
     def size(self) -> int:
         """Bytes an element."""
-        return {"fp16": 2, "bf16": 2, "fp32": 4, "tf32": 4, "fp64": 8}[self]
+        return _FACTS[self][0]
+
+    @property
+    def precision(self) -> int:
+        """Significant bits, the implicit one included."""
+        return _FACTS[self][1]
+
+    @property
+    def is_fp8(self) -> bool:
+        return self in (DType.FP8_E4M3, DType.FP8_E5M2)
+
+    @property
+    def is_complex(self) -> bool:
+        return self in (DType.COMPLEX64, DType.COMPLEX128)
 
     @property
     def storage(self) -> "DType":
@@ -23,42 +42,44 @@ class DType(StrEnum):
 
     @property
     def accumulator(self) -> "DType":
-        return DType.FP64 if self is DType.FP64 else DType.FP32
-
-    @property
-    def precision(self) -> int:
-        """Significant bits, the implicit one included."""
-        return {"fp16": 11, "bf16": 8, "fp32": 24, "tf32": 11, "fp64": 53}[self]
+        """The type of the sums, and of alpha and beta, in a product with this output."""
+        return self if self.size >= 8 or self is DType.INT32 else DType.FP32
 
     @property
     def outputs(self) -> tuple["DType", ...]:
-        """The types in which a product of this type can be written."""
+        """The types in which a product of this type can be written, the usual one first."""
+        if self.is_fp8:
+            return DType.BF16, DType.FP16, DType.FP32, DType.FP8_E4M3, DType.FP8_E5M2
+        if self is DType.INT8:
+            return DType.INT32, DType.FP32
         return (self, DType.FP32) if self.size == 2 else (self,)
 
     def output(self, asked: "DType | None") -> "DType":
         """The one spelling of an output type: the fp32 that a tf32 product gives is tf32."""
-        return self if asked is None or asked is self.storage else asked
+        return self.outputs[0] if asked is None else self if asked is self.storage else asked
 
 
-_SPELLINGS = {
-    spelling: dtype
-    for dtype, spellings in {
-        DType.FP16: "fp16 f16 float16 half __half cuda_r_16f",
-        DType.BF16: "bf16 bfloat16 __nv_bfloat16 cuda_r_16bf",
-        DType.FP32: "fp32 f32 float32 float single cuda_r_32f",
-        DType.TF32: "tf32 tfloat32 tensorfloat32",
-        DType.FP64: "fp64 f64 float64 double cuda_r_64f",
-    }.items()
-    for spelling in spellings.split()
+# Bytes, significant bits, and other spellings.
+_FACTS = {
+    DType.FP16: (2, 11, "f16 float16 half __half cuda_r_16f"),
+    DType.BF16: (2, 8, "bfloat16 __nv_bfloat16 cuda_r_16bf"),
+    DType.FP32: (4, 24, "f32 float32 float single cuda_r_32f"),
+    DType.TF32: (4, 11, "tfloat32 tensorfloat32"),
+    DType.FP64: (8, 53, "f64 float64 double cuda_r_64f"),
+    DType.FP8_E4M3: (1, 4, "e4m3 fp8_e4m3fn float8_e4m3fn __nv_fp8_e4m3 cuda_r_8f_e4m3"),
+    DType.FP8_E5M2: (1, 3, "e5m2 float8_e5m2 __nv_fp8_e5m2 cuda_r_8f_e5m2"),
+    DType.INT8: (1, 7, "i8 s8 int8_t cuda_r_8i"),
+    DType.INT32: (4, 31, "i32 s32 int32_t cuda_r_32i"),
+    DType.COMPLEX64: (8, 24, "c64 cfloat cucomplex cufloatcomplex cuda_c_32f"),
+    DType.COMPLEX128: (16, 53, "c128 cdouble cudoublecomplex cuda_c_64f"),
 }
-_UNSUPPORTED = ("fp8", "float8", "e4m3", "e5m2", "int8", "int32", "complex")
+_SPELLINGS = {word: dtype for dtype, facts in _FACTS.items() for word in (dtype, *facts[2].split())}
 
 
 def parse_dtype(value: object) -> DType:
     """Reads a name, or a NumPy, CuPy or PyTorch type."""
     text = str(getattr(value, "__name__", value))
-    word = text.strip().lower().rpartition(".")[2]
+    word = text.strip().lower().rpartition(".")[2].replace("-", "_")
     if word in _SPELLINGS:
         return _SPELLINGS[word]
-    trouble = "is not supported yet" if word.startswith(_UNSUPPORTED) else "is not a type"
-    raise InputError(f"{text!r} {trouble}; use one of {', '.join(DType)}")
+    raise InputError(f"{text!r} is not a type; use one of {', '.join(DType)}")

@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tuner.dtypes import DType
-from tuner.problem import Pass, Problem
+from tuner.problem import Epilogue, Pass, Problem
 from tuner.target import Conditions
+from tuner.tokens import Counts, Subject, TokenRange, axis_of
 
 WeightLayout = Literal["out_in", "in_out"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Linear:
-    """y[tokens, out] = alpha · x[tokens, in] · Wᵀ + beta · y, all row-major."""
+    """Row-major y[tokens, out] = epilogue(alpha · x[tokens, in] · Wᵀ + beta · (residual or y))."""
 
     dtype: DType
     out_dtype: DType
@@ -23,6 +24,9 @@ class Linear:
     ldy: int
     alpha: float
     beta: float
+    epilogue: Epilogue
+    residual: bool
+    weight_dtype: DType | None
 
     def problem(self, tokens: int) -> Problem:
         return Problem.of(
@@ -35,18 +39,27 @@ class Linear:
             ldb=self.ldx,
             ldc=self.ldy,
             accumulate=self.beta != 0,
+            epilogue=self.epilogue,
+            residual=self.residual,
+            weight_dtype=self.weight_dtype,
         )
 
 
 @dataclass(frozen=True)
 class Call:
-    """One GEMM that a layer makes."""
+    """One GEMM that a layer makes. Over a range of tokens, the problems are at its last count."""
 
     layer: str
     pass_: Pass
-    tokens: int | None
+    tokens: Counts | None
     forward: Problem
     problem: Problem
+
+    @property
+    def subject(self) -> Subject:
+        if self.tokens and self.tokens.first < self.tokens.last:
+            return TokenRange(self.problem, self.tokens.first, axis_of(self.pass_))
+        return self.problem
 
     def __str__(self) -> str:
         which = "" if self.pass_ is Pass.FORWARD else f" {self.pass_}"

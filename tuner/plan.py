@@ -1,5 +1,6 @@
 """The ways to run a problem."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +14,7 @@ REDUCE_IN_ACCUMULATOR = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Default:
-    """`cublasGemmEx`, or its strided twin, left to choose for itself."""
+    """`cublasGemmEx` left to choose for itself, or else cuBLASLt's first heuristic."""
 
     kind: Literal["default"] = "default"
 
@@ -44,7 +45,7 @@ class Lt:
 
 @dataclass(frozen=True, order=True, kw_only=True)
 class Generated:
-    """A kernel of our own, with its source. It takes the pointers a, b and c, alpha and beta."""
+    """A kernel of our own, with its source. `templates/kernel.cu.j2` has its parameters."""
 
     kind: Literal["generated"] = "generated"
     name: str  # ends in a digest of the source, and so stands for it
@@ -52,6 +53,7 @@ class Generated:
     architecture: int  # the oldest that has its instructions: 80 for sm_80
     blocks: int
     threads: int
+    tokens: int = 0  # the most that it serves
     template: str = field(compare=False, repr=False)  # shared with other kernels
     instance: str = field(compare=False, repr=False)
 
@@ -92,6 +94,13 @@ def kernels_of(plan: Plan) -> list[Generated]:
     if isinstance(plan, Pieces):
         return list(dict.fromkeys(piece.copy for piece in plan.pieces if piece.copy))
     return [plan] if isinstance(plan, Generated) else []
+
+
+def most_tokens(plan: Plan) -> float:
+    """Our own plans for a range are cut for a largest count."""
+    if isinstance(plan, Pieces):
+        return plan.pieces[0].problem.n
+    return plan.tokens if isinstance(plan, Generated) else math.inf
 
 
 def staged_bytes(piece: Problem, copy: Generated | None) -> int:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tuner.dtypes import DType
 from tuner.errors import FieldError, InputError
 
-Op = Literal["N", "T"]
+Op = Literal["N", "T", "C"]
 
 # cublasGemmEx takes sizes and leading dimensions as 32-bit integers, and strides as 64-bit ones.
 MAX_SIZE = 2**31 - 1
@@ -21,8 +21,26 @@ class Pass(StrEnum):
     BACKWARD_ACTIVATIONS = "backward_activations"
 
 
+class Epilogue(StrEnum):
+    """The bias is added first, and then the activation applies. GELU is the tanh form."""
+
+    NONE = "none"
+    BIAS = "bias"
+    RELU = "relu"
+    GELU = "gelu"
+    BIAS_RELU = "bias_relu"
+    BIAS_GELU = "bias_gelu"
+
+    @property
+    def has_bias(self) -> bool:
+        return self.startswith("bias")
+
+    @property
+    def activation(self) -> str | None:
+        return self[-4:] if self.endswith("elu") else None
+
+
 def parse_op(value: object) -> Op:
-    """Reads a transpose. Types are real, so the conjugate transpose is the transpose."""
     word = "".join(filter(str.isalpha, str(value).lower()))
     for prefix in ("cublasop", "hipblasop", "rocblasoperation", "cblas"):
         word = word.removeprefix(prefix)
@@ -31,7 +49,7 @@ def parse_op(value: object) -> Op:
     if word in ("t", "trans", "transpose", "transposed", "true", "yes"):
         return "T"
     if word in ("c", "conjtrans", "conjugatetranspose", "hermitian"):
-        return "T"
+        return "C"
     raise InputError(f"{value!r} is not a transpose; use N, T or C")
 
 
@@ -68,7 +86,7 @@ class Matrix(NamedTuple):
 
 @dataclass(frozen=True, order=True, kw_only=True)
 class Problem:
-    """C[m, n] = alpha · op(A) · op(B) + beta · C, `batch` times. A is the weights."""
+    """C[m, n] = epilogue(alpha · op(A) · op(B) + beta · C), `batch` times. A is the weights."""
 
     dtype: DType
     out_dtype: DType
@@ -85,16 +103,16 @@ class Problem:
     stride_b: int = 0
     stride_c: int = 0
     accumulate: bool = False  # beta is not zero
+    epilogue: Epilogue = Epilogue.NONE
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: DType | None = None  # A's, where that is not `dtype`
 
     def __post_init__(self) -> None:
         for field in ("m", "n", "k", "batch", "lda", "ldb", "ldc"):
             size = getattr(self, field)
             if not isinstance(size, int) or not 1 <= size <= MAX_SIZE:
                 raise FieldError(field, f"{size!r} is not a whole number from 1 to {MAX_SIZE}")
-        if self.out_dtype not in self.dtype.outputs:
-            choices = " or ".join(self.dtype.outputs)
-            reason = f"{self.dtype} cannot give {self.out_dtype}; use {choices}"
-            raise FieldError("out_dtype", reason)
+        self._check_types()
         for letter, matrix in zip("abc", (self.a, self.b, self.c), strict=True):
             if matrix.ld < matrix.rows:
                 reason = f"{matrix.ld} is too small; use {matrix.rows} or more"
@@ -104,6 +122,22 @@ class Problem:
         if self.c.overlaps_itself:
             reason = f"{self.stride_c} makes the outputs overlap; use {self.ldc * self.n} or more"
             raise FieldError("stride_c", reason)
+
+    def _check_types(self) -> None:
+        if self.dtype is DType.INT32:
+            raise FieldError("dtype", "int32 is only an output type, that of int8")
+        if self.out_dtype not in self.dtype.outputs:
+            choices = " or ".join(self.dtype.outputs)
+            reason = f"{self.dtype} cannot give {self.out_dtype}; use {choices}"
+            raise FieldError("out_dtype", reason)
+        if self.weight_dtype and not (self.weight_dtype.is_fp8 and self.dtype.is_fp8):
+            reason = f"{self.weight_dtype} cannot multiply {self.dtype}; only the FP8 types mix"
+            raise FieldError("weight_dtype", reason)
+        if self.dtype.is_complex and self.epilogue.activation:
+            raise FieldError("epilogue", f"{self.epilogue.activation} needs a real type")
+        if self.out_dtype.is_fp8 and self.accumulate:
+            reason = "an FP8 output cannot take a beta or a residual; use bf16, fp16 or fp32"
+            raise FieldError("out_dtype", reason)
 
     @classmethod
     def of(
@@ -124,6 +158,9 @@ class Problem:
         stride_b: int | None = None,
         stride_c: int | None = None,
         accumulate: bool = False,
+        epilogue: Epilogue = Epilogue.NONE,
+        residual: bool = False,
+        weight_dtype: DType | None = None,
     ) -> "Problem":
         """Packs whatever is left out, and spells equal problems alike."""
         a_rows, a_cols = (m, k) if transa == "N" else (k, m)
@@ -135,11 +172,14 @@ class Problem:
         def stride(given: int | None, packed: int) -> int:
             return 0 if batch == 1 else packed if given is None else given
 
+        def op(given: Op) -> Op:
+            return "T" if given == "C" and not dtype.is_complex else given
+
         return cls(
             dtype=dtype,
             out_dtype=dtype.output(out_dtype),
-            transa=transa,
-            transb=transb,
+            transa=op(transa),
+            transb=op(transb),
             m=m,
             n=n,
             k=k,
@@ -150,8 +190,31 @@ class Problem:
             stride_a=stride(stride_a, lda * a_cols),
             stride_b=stride(stride_b, ldb * b_cols),
             stride_c=stride(stride_c, ldc * n),
-            accumulate=accumulate,
+            accumulate=accumulate or residual,
+            epilogue=epilogue,
+            residual=residual,
+            weight_dtype=None if weight_dtype is dtype else weight_dtype,
         )
+
+    @property
+    def a_dtype(self) -> DType:
+        return self.weight_dtype or self.dtype
+
+    @property
+    def bias_dtype(self) -> DType:
+        """The output's type, but FP8 products take only a 16-bit bias."""
+        narrow = self.dtype.is_fp8 and self.out_dtype is not DType.FP16
+        return DType.BF16 if narrow else self.out_dtype.storage
+
+    @property
+    def addend_dtype(self) -> DType:
+        """The type of the matrix that beta scales, which is never FP8."""
+        return DType.BF16 if self.out_dtype.is_fp8 else self.out_dtype.storage
+
+    @property
+    def is_classic(self) -> bool:
+        """Whether `cublasGemmEx` can express it."""
+        return self.epilogue is Epilogue.NONE and not self.residual and not self.dtype.is_fp8
 
     @property
     def a(self) -> Matrix:
@@ -169,7 +232,7 @@ class Problem:
 
     @property
     def flops(self) -> int:
-        return 2 * self.m * self.n * self.k * self.batch
+        return (8 if self.dtype.is_complex else 2) * self.m * self.n * self.k * self.batch
 
     @cached_property
     def weight_bytes(self) -> int:
@@ -183,31 +246,37 @@ class Problem:
 
     def for_pass(self, which: Pass) -> "Problem":
         """The GEMM of one pass. dC lies as C does, and a gradient as its operand does."""
-        a, b, dc = self.a, self.b, self.c
         if which is Pass.FORWARD:
             return self
+        if self.dtype.is_complex:
+            raise FieldError("passes", f"the backward passes need a real type, not {self.dtype}")
+        a, b, dc = (self.a, self.a_dtype), (self.b, self.dtype), (self.c, self.dtype)
         if which is Pass.BACKWARD_WEIGHTS:
             if self.transa == "N":
-                return self._product(dc, "N", b, flip(self.transb), a, "stride_a")
-            return self._product(b, self.transb, dc, "T", a, "stride_a")
+                return self._product(dc, "N", b, flip(self.transb), self.a, "stride_a")
+            return self._product(b, self.transb, dc, "T", self.a, "stride_a")
         if self.transb == "N":
-            return self._product(a, flip(self.transa), dc, "N", b, "stride_b")
-        return self._product(dc, "T", a, self.transa, b, "stride_b")
+            return self._product(a, flip(self.transa), dc, "N", self.b, "stride_b")
+        return self._product(dc, "T", a, self.transa, self.b, "stride_b")
 
     def _product(
-        self, left: Matrix, transa: Op, right: Matrix, transb: Op, out: Matrix, out_stride: str
+        self,
+        first: tuple[Matrix, DType],
+        transa: Op,
+        second: tuple[Matrix, DType],
+        transb: Op,
+        out: Matrix,
+        out_stride: str,
     ) -> "Problem":
         if out.overlaps_itself:
             reason = "the batches share this operand, so its gradient is not one batched GEMM"
             raise FieldError(out_stride, f"{reason}; leave that pass out")
-        return Problem(
-            dtype=self.dtype,
+        (left, left_dtype), (right, right_dtype) = first, second
+        return Problem.of(
+            *(out.rows, out.cols, left.cols if transa == "N" else left.rows, transa, transb),
+            dtype=right_dtype,
+            weight_dtype=left_dtype,
             out_dtype=self.out_dtype,
-            transa=transa,
-            transb=transb,
-            m=out.rows,
-            n=out.cols,
-            k=left.cols if transa == "N" else left.rows,
             lda=left.ld,
             ldb=right.ld,
             ldc=out.ld,
@@ -215,10 +284,19 @@ class Problem:
             stride_a=left.stride,
             stride_b=right.stride,
             stride_c=out.stride,
-            accumulate=self.accumulate,
+            accumulate=self.accumulate and not self.residual,
         )
 
+    def describe(self, **sizes: object) -> str:
+        """In a few words, with `sizes` in place of m, n or k."""
+        types = f"{self.weight_dtype}*{self.dtype}" if self.weight_dtype else self.dtype
+        if self.out_dtype != self.dtype:
+            types += f">{self.out_dtype}"
+        shape = "x".join(str(sizes.get(size, getattr(self, size))) for size in "mnk")
+        words = [types, self.transa + self.transb, shape]
+        words += [f"batch {self.batch}"] * (self.batch > 1)
+        words += [self.epilogue] * (self.epilogue is not Epilogue.NONE)
+        return " ".join(words + ["residual"] * self.residual)
+
     def __str__(self) -> str:
-        types = self.dtype if self.out_dtype == self.dtype else f"{self.dtype}>{self.out_dtype}"
-        batch = f" batch {self.batch}" if self.batch > 1 else ""
-        return f"{types} {self.transa}{self.transb} {self.m}x{self.n}x{self.k}{batch}"
+        return self.describe()

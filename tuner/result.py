@@ -1,12 +1,15 @@
-"""A problem's winning plan and its evidence, on one target."""
+"""The winning plans of a problem or a range, and their evidence, on one target."""
 
 import math
 from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
+from statistics import fmean
+from typing import NamedTuple, Self
 
 from tuner.plan import DEFAULT, Plan
 from tuner.problem import Problem
 from tuner.target import Conditions
+from tuner.tokens import Subject, TokenRange
 
 
 class Effort(StrEnum):
@@ -55,25 +58,13 @@ class Rates:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
-    problem: Problem
-    conditions: Conditions
-    effort: Effort
-    cut_short: bool = False  # a budget ended the search early
-    plans_tried: int
-    templates: str | None = None  # their digest, if plans of our own making took part
+class Outcome:
+    """Who won at one size."""
+
     winner: Timing
     library: Timing | None = None  # the best library plan, where that is not the winner
     default: Timing
     rates: Rates
-    classic_id: int  # the `cublasGemmAlgo_t` to use where only `cublasGemmEx` will do
-    runners_up: tuple[Timing, ...] = ()
-    rejects: tuple[Reject, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def key(self) -> tuple[Problem, Conditions]:
-        return self.problem, self.conditions
 
     @property
     def best_library(self) -> Timing:
@@ -83,22 +74,114 @@ class Result:
     def speedup(self) -> float:
         return self.default.microseconds / self.winner.microseconds
 
+    def without_ours(self) -> Self:
+        """As if only the library had taken part."""
+        if not self.library:
+            return self
+        slowdown = self.winner.microseconds / self.library.microseconds
+        rates = Rates(*(rate * slowdown for rate in astuple(self.rates)))
+        return replace(self, winner=self.library, library=None, rates=rates)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Outcome):
+    problem: Problem
+    conditions: Conditions
+    effort: Effort
+    cut_short: bool = False  # a budget ended the search early
+    plans_tried: int
+    templates: str | None = None  # their digest, if plans of our own making took part
+    classic_id: int  # the `cublasGemmAlgo_t` to use where only `cublasGemmEx` will do
+    runners_up: tuple[Timing, ...] = ()
+    rejects: tuple[Reject, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> "Key":
+        return self.problem, self.conditions
+
     @property
     def default_is_wrong(self) -> bool:
         return any(reject.plan == DEFAULT for reject in self.rejects)
 
 
-Results = dict[tuple[Problem, Conditions], Result]
+class Evidence(NamedTuple):
+    """Speed-ups over the default at one token count."""
+
+    tokens: int
+    winner: float
+    library: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interval(Outcome):
+    """Token counts that share their plans. The times are those at the last count."""
+
+    first: int
+    last: int
+    default_is_wrong: bool = False
+    # The default launches just what cuBLASLt's first heuristic does, which costs the host less.
+    default_is_heuristic: bool = False
+    evidence: tuple[Evidence, ...] = ()  # none where the default stays
+
+    def without_ours(self) -> Self:
+        evidence = tuple(point._replace(winner=point.library) for point in self.evidence)
+        return replace(Outcome.without_ours(self), evidence=evidence)
+
+    def speedup_at(self, tokens: int) -> float:
+        """At the nearest count that was timed."""
+        nearest = min(self.evidence, key=lambda point: abs(point.tokens - tokens), default=None)
+        return nearest.winner if nearest else 1
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A count that had a search of its own, and the library's best plan there."""
+
+    tokens: int
+    plan: Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class RangeResult:
+    range: TokenRange
+    conditions: Conditions
+    effort: Effort
+    cut_short: bool = False
+    plans_tried: int
+    templates: str | None = None
+    intervals: tuple[Interval, ...]
+    powers_of_two: tuple[Anchor, ...] = ()  # and the last count; `verify` rounds up to these
+    rejects: tuple[Reject, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        starts = [self.range.first, *(interval.last + 1 for interval in self.intervals)]
+        ends = [*(interval.first for interval in self.intervals), self.range.last + 1]
+        if starts != ends or starts != sorted(set(starts)):
+            raise ValueError(f"the intervals do not cover {self.range.counts} once each")
+
+    @property
+    def key(self) -> "Key":
+        return self.range, self.conditions
+
+    @property
+    def speedup(self) -> float:
+        """The geometric mean, with every doubling of the count given the same weight."""
+        points = [(n, x.speedup_at(n)) for x in self.intervals for n in range(x.first, x.last + 1)]
+        weights = [math.log1p(1 / n) for n, _ in points]
+        return math.exp(fmean([math.log(speedup) for _, speedup in points], weights))
+
+    def interval_of(self, tokens: int) -> Interval:
+        return next(interval for interval in self.intervals if tokens <= interval.last)
+
+    def without_ours(self) -> Self:
+        return replace(self, intervals=tuple(x.without_ours() for x in self.intervals))
+
+
+Key = tuple[Subject, Conditions]
+Results = dict[Key, Result | RangeResult]
 
 
 def library_results(results: Results) -> Results:
-    """As if only the library had taken part."""
-
-    def without_ours(result: Result) -> Result:
-        if not result.library:
-            return result
-        slowdown = result.winner.microseconds / result.library.microseconds
-        rates = Rates(*(rate * slowdown for rate in astuple(result.rates)))
-        return replace(result, winner=result.library, library=None, rates=rates)
-
-    return {key: without_ours(result) for key, result in results.items()}
+    return {key: result.without_ours() for key, result in results.items()}

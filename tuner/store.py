@@ -1,9 +1,9 @@
 """The results files: one a target, shared by every config that renders to the same folder."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tuner.errors import InputError
 from tuner.files import digest, write_if_changed
-from tuner.result import Result, Results
+from tuner.problem import Problem
+from tuner.result import RangeResult, Result, Results
 from tuner.target import Target
 
 FORMAT = 1
@@ -20,6 +21,7 @@ METHOD = (
     "Median microseconds a call over interleaved rounds, by device events around a replayed graph. "
     "Operands are uniform in [-1, 1]. With a cold cache, no call finds its weights in L2."
 )
+_KEY_FIELDS = "problem", "range", "conditions", "first", "last"  # these head a record
 
 
 class _File(BaseModel):
@@ -30,6 +32,7 @@ class _File(BaseModel):
     target: Target
     method: str
     results: list[Result]
+    ranges: list[RangeResult] = []
     templates: dict[str, list[str]] = {}
 
 
@@ -58,7 +61,7 @@ class Store:
             raise InputError(f"{path} holds results for {stored}, not for {target}")
         return results
 
-    def save(self, target: Target, result: Result) -> None:
+    def save(self, target: Target, result: Result | RangeResult) -> None:
         """Adds or replaces one result, and keeps what other processes have saved meanwhile."""
         with self.locked():
             results = self.load(target) | {result.key: result}
@@ -103,7 +106,8 @@ def _read(path: Path) -> tuple[Target, Results]:
         raise InputError(f"{path} is damaged at {where}: {first['msg']}. {advice}") from error
     if path.stem != file.target.name:
         raise InputError(f"{path} must be named for its target: {file.target.name}.json")
-    return file.target, {result.key: result for result in file.results}
+    results: list[Result | RangeResult] = [*file.results, *file.ranges]
+    return file.target, {result.key: result for result in results}
 
 
 def _with_templates(value: object, templates: Any) -> object:
@@ -129,21 +133,39 @@ def _dump(target: Target, results: Results) -> str:
             templates[fields["template"]] = text.split("\n")
         return fields
 
-    def field(name: str, value: object) -> str:
-        if isinstance(value, tuple) and value:
-            items = ",\n".join(f"        {json.dumps(item)}" for item in value)
-            return f'      "{name}": [\n{items}\n      ]'
-        return f'      "{name}": {json.dumps(value)}'
+    def field(name: str, value: object, indent: str) -> str:
+        if name == "intervals" and isinstance(value, tuple):
+            return f'{indent}"{name}": {records(value, indent)}'
+        if isinstance(value, tuple) and value and name != "evidence":
+            items = ",\n".join(f"{indent}  {json.dumps(item)}" for item in value)
+            return f'{indent}"{name}": [\n{items}\n{indent}]'
+        return f'{indent}"{name}": {json.dumps(value)}'
 
-    def record(result: Result) -> str:
-        facts = asdict(result, dict_factory=mapping)
-        fields = ",\n".join(field(name, value) for name, value in facts.items())
-        return f"    {{\n{fields}\n    }}"
+    def record(facts: dict[str, Any], indent: str) -> str:
+        names = sorted(facts, key=lambda name: name not in _KEY_FIELDS)
+        fields = ",\n".join(field(name, facts[name], indent + "  ") for name in names)
+        return f"{indent}{{\n{fields}\n{indent}}}"
 
-    records = ",\n".join(record(results[key]) for key in sorted(results))
+    def records(many: Iterable[dict[str, Any]], indent: str) -> str:
+        lines = ",\n".join(record(facts, indent + "  ") for facts in many)
+        return f"[\n{lines}\n{indent}]" if lines else "[]"
+
+    def section(kind: type) -> str:
+        chosen = sorted((x for x in results.values() if isinstance(x, kind)), key=_order)
+        return records((asdict(result, dict_factory=mapping) for result in chosen), "  ")
+
+    problems, ranges = section(Result), section(RangeResult)
     sources = json.dumps(templates, indent=2, sort_keys=True).replace("\n", "\n  ")
     return (
         f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
-        f'  "method": {json.dumps(METHOD)},\n  "results": [\n{records}\n  ],\n'
+        f'  "method": {json.dumps(METHOD)},\n  "results": {problems},\n  "ranges": {ranges},\n'
         f'  "templates": {sources}\n}}\n'
     )
+
+
+def _order(result: Result | RangeResult) -> tuple[object, ...]:
+    subject, conditions = result.key
+    problem, rest = (
+        (subject, ()) if isinstance(subject, Problem) else (subject.problem, astuple(subject)[1:])
+    )
+    return *("" if value is None else value for value in astuple(problem)), rest, conditions

@@ -30,9 +30,13 @@ def sweep(
     budget: float | None = None,
     stored: Result | None = None,
     library_only: bool = False,
+    fewer_tokens: bool = False,
 ) -> Result:
-    """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten."""
-    card = measure_card(backend, problem.dtype)
+    """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten.
+
+    With `fewer_tokens`, generated kernels are built to serve any smaller n too.
+    """
+    card = measure_card(backend, problem)
     start, seconds = time.monotonic(), budget or math.inf
 
     def past(share: float) -> bool:
@@ -41,7 +45,7 @@ def sweep(
     # Their kernels compile while the library is explored.
     challengers = None
     if not library_only and can_challenge(problem, backend):
-        challengers = Challengers(problem, backend, conditions, card, effort)
+        challengers = Challengers(problem, backend, conditions, card, effort, fewer_tokens)
 
     with open_bench(backend, problem, conditions) as bench:
         contest = Contest(bench, HEATS[effort], deadline=start + seconds)

@@ -1,15 +1,20 @@
 """Checks a stored winner again, and times it beside the default and other tuners' methods."""
 
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
 from tuner.backends.interface import Backend
-from tuner.measure.bench import Bench, open_bench
+from tuner.measure.bench import WARM_UP_US, Bench, open_bench
 from tuner.plan import DEFAULT, Classic, Plan
-from tuner.result import Result
+from tuner.result import Outcome, RangeResult, Result
 from tuner.search.explore import HEURISTICS
 from tuner.search.race import loses, standings
+from tuner.tokens import Counts
 
 ROUNDS = 21
 # A winner is slower only if it loses this many timings in a row.
@@ -29,38 +34,61 @@ class Verdict:
 
 
 def verify(result: Result, backend: Backend) -> Verdict:
-    winner, library = result.winner.plan, result.best_library.plan
     with open_bench(backend, result.problem, result.conditions) as bench:
-        for plan, role in {library: "best library plan", winner: "winner"}.items():
-            if fault := bench.check.full(plan):
-                return Verdict("wrong", reason=f"the {role} is wrong: {fault}")
-        default_fault = bench.check.full(DEFAULT)
         autotune = backend.blas.autotune_id
-        methods = {
-            "winner": winner,
-            "library": library,
-            "default": DEFAULT,
-            "classic": _best(bench, [*bench.classic_plans()]),
-            "autotune": _best(bench, [] if autotune is None else [Classic(algo=autotune)]),
-            "heuristics": _best(bench, bench.gemm.heuristics(HEURISTICS)),
+        peers: dict[str, list[Plan]] = {
+            "classic": [*bench.classic_plans()],
+            "autotune": [] if autotune is None else [Classic(algo=autotune)],
+            "heuristics": bench.gemm.heuristics(HEURISTICS),
         }
-        plans = {method: plan for method, plan in methods.items() if plan}
+        return _verdict(bench, result, peers, with_reading=True)
 
-        # The first timing is the one reported, so that a second try cannot flatter it.
-        rounds = bench.rounds(plans.values(), ROUNDS)
-        times = {method: round(median(rounds[plan]), 3) for method, plan in plans.items()}
+
+def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
+    """At one count of a range. The peer is a tuner that rounds it up to a tuned power of two.
+
+    The memory is that count's own, so nothing is as it was when the range was tuned.
+    """
+    with open_bench(backend, result.range.at(tokens), result.conditions) as bench:
+        above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
+        peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
+        return _verdict(bench, result.interval_of(tokens), peers, with_reading=False)
+
+
+def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
+    """Log-uniform counts, in order, each with how often it was drawn."""
+    rng, low, high = random.Random(seed), math.log(counts.first), math.log(counts.last + 1)
+    drawn = (int(math.exp(rng.uniform(low, high))) for _ in range(samples))
+    return dict(sorted(Counter(min(max(n, counts.first), counts.last) for n in drawn).items()))
+
+
+def _verdict(
+    bench: Bench, stored: Outcome, peers: Mapping[str, Iterable[Plan]], with_reading: bool
+) -> Verdict:
+    winner, library = stored.winner.plan, stored.best_library.plan
+    for plan, role in {library: "best library plan", winner: "winner"}.items():
+        if fault := bench.check.full(plan):
+            return Verdict("wrong", reason=f"the {role} is wrong: {fault}")
+    default_fault = bench.check.full(DEFAULT)
+    plans = {"winner": winner, "library": library, "default": DEFAULT}
+    plans |= {method: best for method, each in peers.items() if (best := _best(bench, each))}
+
+    # The first timing is the one reported, so that a second try cannot flatter it.
+    rounds = bench.rounds(plans.values(), ROUNDS, warm_up_us=WARM_UP_US)
+    times = {method: round(median(rounds[plan]), 3) for method, plan in plans.items()}
+    if with_reading:
         times["reading"] = round(bench.reading_us(), 3)
-        if default_fault:
-            return Verdict("ok", times, f"the default is wrong: {default_fault}")
-        for plan in dict.fromkeys((winner, library)):
-            again = (bench.rounds([plan, DEFAULT], ROUNDS) for _ in range(TIMINGS - 1))
-            if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
-                reason = f"{bench.runner.describe(plan)} is slower than the default; use --retune"
-                return Verdict("slower", times, reason)
-        return Verdict("ok", times)
+    if default_fault:
+        return Verdict("ok", times, f"the default is wrong: {default_fault}")
+    for plan in dict.fromkeys((winner, library)):
+        again = (bench.rounds([plan, DEFAULT], ROUNDS) for _ in range(TIMINGS - 1))
+        if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
+            reason = f"{bench.runner.describe(plan)} is slower than the default; use --retune"
+            return Verdict("slower", times, reason)
+    return Verdict("ok", times)
 
 
-def _best(bench: Bench, plans: list[Plan]) -> Plan | None:
+def _best(bench: Bench, plans: Iterable[Plan]) -> Plan | None:
     """The fastest that is right. Checking runs a plan outside a capture, as autotuning needs."""
     right = [plan for plan in plans if not bench.check.full(plan)]
     if len(right) > 1:

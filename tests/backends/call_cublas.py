@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.standins.gpu import apply, strided
+from tests.standins.arithmetic import apply, strided
 from tuner.backends.cuda.loader import load_cublas
 from tuner.backends.interface import Arguments
 from tuner.dtypes import DType

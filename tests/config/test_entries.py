@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.standins.gpu import apply, strided
+from tests.standins.arithmetic import apply, strided
 from tuner.config import load_config
 from tuner.problem import Problem
 from tuner.target import Conditions
@@ -67,7 +67,7 @@ def test_a_block_has_six_layers(load):
 
 def test_lists_multiply_out_without_repeats(load):
     model = load("- {name: b, hidden_size: 64, heads: 2, batch_size: [1, 2], seq_len: [8, 16]}")
-    assert [call.tokens for call in model.layers[0].calls] == [8, 16, 32]
+    assert [call.tokens.last for call in model.layers[0].calls] == [8, 16, 32]
     assert len(model.layers[1].calls) == 4
     assert len(load("- {name: g, m: [1, 2], n: [3, 4, 4], k: [5, 6]}").calls) == 8
 
@@ -134,3 +134,29 @@ def test_merges_yield_to_an_entrys_own_keys(load):
         - {k: 9, <<: *base, name: b}
     """)
     assert shape(model.calls[1].problem) == ("NN", 1, 2, 9, 1)
+
+
+def test_ranges_run_along_each_pass_and_only_the_forward_one_is_fused(load):
+    keys = "tokens: [1..64, 100, 5 .. 5], epilogue: bias_relu, residual: true, passes: all"
+    calls = load(f"- {{name: a, in_features: 8, out_features: 16, {keys}}}").calls
+    assert [str(call.subject) for call in calls[::3]] == [
+        f"fp16 TN 16x{tokens}x8 bias_relu residual" for tokens in ("1..64", 100, 5)
+    ]
+    assert [str(x.subject) for x in calls[1:3]] == ["fp16 NT 8x16x1..64", "fp16 NN 8x1..64x16"]
+    assert [call.problem.accumulate for call in calls[:3]] == [True, False, False]
+    for ranged, exact in zip(calls[:3], calls[6:], strict=True):
+        assert ranged.subject.at(5) == exact.problem
+
+
+def test_a_block_has_its_bias_on_every_linear_layer_and_one_activation(load):
+    model = load("- {hidden_size: 64, heads: 2, batch_size: 1, seq_len: 8, epilogue: bias_gelu}")
+    epilogues = [call.problem.epilogue for call in model.calls]
+    assert epilogues == ["bias", "none", "none", "bias", "bias_gelu", "bias"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out"),
+    [("torch.float8_e4m3fn", "bf16"), ("E5M2", "bf16"), ("int8", "int32"), ("cfloat", "complex64")],
+)
+def test_the_usual_output_of_each_type(load, dtype, out):
+    assert load(f"- {{m: 1, n: 2, k: 3, dtype: {dtype}}}").calls[0].problem.out_dtype == out

@@ -52,6 +52,27 @@ int main() {
   batched.batch = 2;
   assert(refused(ctx.gemm(batched, 1, w, x, 0, y)));
 
+  // Where rows overlap the narrowest runs, and `find` agrees. Here they are 1..4, 5..8,
+  // 7, 6..9, 10..12.
+  alignas(256) float many[24] = {}, out[36] = {};
+  LinearOptions fused;
+  assert(refused(ctx.linear(other::fused, 1, many, w, out, fused)));
+  fused.bias = b;
+  assert(refused(ctx.linear(other::fused, 1, many, w, out, fused)));
+  fused.residual = out;
+  assert(refused(ctx.linear(other::small, 1, x, w, y, fused)));
+  const int lasts[] = {4, 4, 4, 4, 8, 8, 7, 8, 9, 12, 12, 12};
+  for (int tokens = 1; tokens <= 12; ++tokens) {
+    const Row* row = ctx.explain(other::fused, tokens, many, w, out, fused).row;
+    assert(row->tokens == lasts[tokens - 1] && row == find(other::tables[0], other::fused, tokens));
+  }
+  assert(ctx.linear(other::fused, 13, many, w, out, fused).code == Code::not_tuned);
+  fused.scale_x = a;
+  assert(refused(ctx.linear(other::fused, 1, many, w, out, fused)));
+  fused.scale_x = nullptr, fused.bias = reinterpret_cast<const __half*>(b);
+  assert(refused(ctx.linear(other::fused, 1, many, w, out, fused)));
+  assert(refused(ctx.gemm('N', 'N', 1, 1, 1, Scalar(1, 1), a, 1, b, 1, 0, c, 1)));
+
   ContextOptions borrowed;
   borrowed.workspace_bytes = 4;
   assert(refused(Context(nullptr, model::tables, borrowed).status()));

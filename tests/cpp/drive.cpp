@@ -1,50 +1,31 @@
 // Runs every row of `model.hpp`'s first table through the launcher, as a user would call it, and
-// checks each output exactly. Prints "LAYER | STATUS | right or wrong | EXPLANATION" for each.
-// Arguments: offset=ELEMENTS, workspace=BYTES, require, off, and with -DREAL_GPU, graph.
+// checks each output. An interval runs at its ends and its middle. Prints a line for each call:
+// "LAYER | STATUS | right or wrong | EXPLANATION".
+// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, require, off, in_place, row_major,
+// and with -DREAL_GPU, graph.
+#include <atomic>
 #include <cstdio>
 #include <cstring>
+#include <list>
 #include <map>
-#include <random>
+#include <set>
+#include <thread>
 
-#include "gemm_tuned.hpp"
 #include "model.hpp"
+#include "product.hpp"
 
 using namespace gemm_tuned;
 
 namespace {
 
 std::map<std::string, long> flags;
-cudaStream_t stream = nullptr;
 
-template <class T>
-struct Buffer {
-  std::vector<T> host;
-  T *base = nullptr, *device = nullptr;
-
-  Buffer(std::int64_t rows, std::int64_t cols, std::int64_t ld, std::int64_t batch,
-         std::int64_t stride, int limit)
-      : host((batch - 1) * stride + (cols - 1) * ld + rows) {
-    static std::mt19937 random;
-    for (T& value : host) value = T(float(int(random() % (2 * limit + 1)) - limit));
-    cudaMalloc(reinterpret_cast<void**>(&base), (host.size() + flags["offset"]) * sizeof(T));
-    device = base + flags["offset"];
-    cudaMemcpy(device, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice);
-    cudaDeviceSynchronize();
-  }
-  ~Buffer() { cudaFree(base); }
-
-  bool equals_device() const {
-    std::vector<T> got(host.size());
-    cudaMemcpy(got.data(), device, got.size() * sizeof(T), cudaMemcpyDeviceToHost);
-    return std::equal(got.begin(), got.end(), host.begin(),
-                      [](T x, T y) { return float(x) == float(y); });
-  }
-};
+long flag(const char* name) { return flags.count(name) ? flags.at(name) : 0; }
 
 template <class Call>
-Status launch(Call call) {
+Status captured_if_asked([[maybe_unused]] cudaStream_t stream, Call call) {
 #ifdef REAL_GPU
-  if (flags["graph"]) {
+  if (flag("graph")) {
     cudaGraph_t graph;
     cudaGraphExec_t replay;
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
@@ -59,44 +40,130 @@ Status launch(Call call) {
   return call();
 }
 
-template <class In, class Out>
-void drive(Context& ctx, const Row& row) {
-  const Problem& p = row.problem;
-  const bool ta = p.transa == 'T', tb = p.transb == 'T';
-  const int limit = p.accumulate ? 1 : 4;  // a product that is added may be rounded first
-  Buffer<In> a(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.batch, p.stride_a, limit),
-      b(tb ? p.n : p.k, tb ? p.k : p.n, p.ldb, p.batch, p.stride_b, limit);
-  Buffer<Out> c(p.m, p.n, p.ldc, p.batch, p.stride_c, limit);
-
+struct Case : Product {
+  const Row& row;
   const Linear* layer = nullptr;
-  for (const Linear& linear : model::linear_layers) {
-    if (row.pass == Pass::forward && !std::strcmp(linear.name, row.layer)) layer = &linear;
+  Number alpha, beta;
+  Status status{Code::bad_argument, "the test has no call with these types"};
+  Explanation why;
+
+  Case(const Row& source, std::int64_t tokens)
+      : Product(source.problem_at(tokens), flag("offset")), row(source) {
+    const bool whole = p.out_dtype == Type::int32;
+    const double turn = p.dtype == Type::complex64 || p.dtype == Type::complex128;
+    alpha = {whole ? 1.0 : 2.0, turn};
+    if (p.accumulate) beta = {whole ? 1.0 : -1.0, 2 * turn};
+    for (const Linear& linear : model::linear_layers) {
+      if (row.pass != Pass::forward || std::strcmp(linear.name, row.layer)) continue;
+      layer = &linear, alpha = linear.alpha, beta = linear.beta;
+    }
   }
-  const double alpha = layer ? layer->alpha : 2, beta = layer ? layer->beta : -1.0 * p.accumulate;
-  GemmOptions options;
-  options.batch = p.batch, options.tf32 = p.dtype == Type::tf32;
-  options.stride_a = p.stride_a, options.stride_b = p.stride_b, options.stride_c = p.stride_c;
-#define LINEAR *layer, row.tokens, b.device, a.device, c.device
-#define GEMM                                                                                  \
-  p.transa, p.transb, p.m, p.n, p.k, alpha, a.device, p.lda, b.device, p.ldb, beta, c.device, \
-      p.ldc, options
-  const Status status = launch([&] { return layer ? ctx.linear(LINEAR) : ctx.gemm(GEMM); });
-  const Explanation why = layer ? ctx.explain(LINEAR) : ctx.explain(GEMM);
+
+  const Buffer& addend() const { return p.residual && !flag("in_place") ? residual : c; }
+
+  template <class A, class B, class C>
+  void call(Context& ctx, cudaStream_t stream, const A* left, const B* right, C* out) {
+    const void* shift = biased ? bias.device : nullptr;
+    if (layer) {
+      LinearOptions options;
+      options.bias = shift, options.scale_weight = scale(0), options.scale_x = scale(1),
+      options.scale_y = scale(2);
+      if (p.residual) options.residual = reinterpret_cast<const C*>(addend().device);
+      status = captured_if_asked(
+          stream, [&] { return ctx.linear(*layer, p.n, right, left, out, options); });
+      why = ctx.explain(*layer, p.n, right, left, out, options);
+      return;
+    }
+    GemmOptions options;
+    options.epilogue = p.epilogue, options.bias = shift;
+    options.scale_a = scale(0), options.scale_b = scale(1), options.scale_c = scale(2);
+    options.batch = p.batch, options.tf32 = p.dtype == Type::tf32;
+    options.stride_a = p.stride_a, options.stride_b = p.stride_b, options.stride_c = p.stride_c;
+    const auto gemm = [&](auto... arguments) {
+      status = captured_if_asked(stream,
+                                 [&] { return ctx.gemm(arguments..., beta, out, p.ldc, options); });
+      why = ctx.explain(arguments..., beta, out, p.ldc, options);
+    };
+    if (!flag("row_major"))
+      return gemm(p.transa, p.transb, p.m, p.n, p.k, alpha, left, p.lda, right, p.ldb);
+    options.row_major = true;
+    std::swap(options.stride_a, options.stride_b), std::swap(options.scale_a, options.scale_b);
+    gemm(p.transb, p.transa, p.n, p.m, p.k, alpha, right, p.ldb, left, p.lda);
+  }
+
+  template <class T>
+  static bool holds(const Buffer& buffer) {
+    return buffer.type == cuda_type(*detail::type_of<T>());
+  }
+
+  template <class A, class B, class... Outputs>
+  void call_if_typed(Context& ctx, cudaStream_t stream) {
+    if (!holds<A>(a) || !holds<B>(b)) return;
+    ((holds<Outputs>(c)
+          ? call(ctx, stream, (const A*)a.device, (const B*)b.device, (Outputs*)c.device)
+          : void()),
+     ...);
+  }
+
+  void launch(Context& ctx, cudaStream_t stream) {
+    using bf16 = __nv_bfloat16;
+    using e4m3 = __nv_fp8_e4m3;
+    using e5m2 = __nv_fp8_e5m2;
+    call_if_typed<__half, __half, __half, float>(ctx, stream);
+    call_if_typed<bf16, bf16, bf16, float>(ctx, stream);
+    call_if_typed<float, float, float>(ctx, stream);
+    call_if_typed<double, double, double>(ctx, stream);
+    call_if_typed<e4m3, e4m3, __half, bf16, float, e4m3>(ctx, stream);
+    call_if_typed<e4m3, e5m2, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+    call_if_typed<e5m2, e4m3, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+    call_if_typed<std::int8_t, std::int8_t, std::int32_t, float>(ctx, stream);
+    call_if_typed<cuComplex, cuComplex, cuComplex>(ctx, stream);
+    call_if_typed<Number, Number, Number>(ctx, stream);
+  }
+
+  void report() const {
+    cudaDeviceSynchronize();
+    const bool right = status ? is_right(alpha, beta, addend()) : c.device_holds(c.host, 0);
+    std::printf("%s | %s | %s | %s\n", row.layer, status.message, right ? "right" : "wrong",
+                why.reason.c_str());
+  }
+};
+
+std::atomic<long> ready = 0;
+
+void drive() {
+  cudaStream_t stream;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  ContextOptions options;
+  options.mode = flag("off") ? Mode::off : flag("require") ? Mode::require : Mode::prefer;
+  options.workspace_bytes = flag("workspace");
+  if (options.workspace_bytes) cudaMalloc(&options.workspace, options.workspace_bytes);
+#ifdef KERNELS
+  Context ctx(stream, model::tables, model::kernels, options);
+#else
+  Context ctx(stream, model::tables, options);
+#endif
+
+  std::list<Case> cases;
+  for (const Row& row : model::tables[0].rows) {
+    for (const auto tokens :
+         std::set{row.first_tokens, (row.first_tokens + row.tokens) / 2, row.tokens}) {
+      cases.emplace_back(row, tokens);
+    }
+  }
   cudaDeviceSynchronize();
 
-  std::vector<float> x(a.host.begin(), a.host.end()), y(b.host.begin(), b.host.end());
-  for (std::int64_t item = 0; status && item < p.batch; ++item)
-    for (std::int64_t i = 0; i < p.m; ++i)
-      for (std::int64_t j = 0; j < p.n; ++j) {
-        double sum = 0;
-        for (std::int64_t l = 0; l < p.k; ++l)
-          sum += x[item * p.stride_a + (ta ? i * p.lda + l : l * p.lda + i)] *
-                 y[item * p.stride_b + (tb ? l * p.ldb + j : j * p.ldb + l)];
-        Out& out = c.host[item * p.stride_c + j * p.ldc + i];
-        out = Out(float(alpha * sum + beta * float(out)));
-      }
-  std::printf("%s | %s | %s | %s\n", row.layer, status.message,
-              c.equals_device() ? "right" : "wrong", why.reason.c_str());
+  if (flag("threads")) {
+    // All start together and never wait, so that their calls overlap on the host and the GPU.
+    for (++ready; ready < flag("threads");) std::this_thread::yield();
+    for (Case& each : cases) each.launch(ctx, stream);
+    for (++ready; ready < 2 * flag("threads");) std::this_thread::yield();
+  }
+  for (Case& each : cases) {
+    if (!flag("threads")) each.launch(ctx, stream);
+    each.report();
+  }
+  cudaFree(options.workspace);
 }
 
 }  // namespace
@@ -106,32 +173,8 @@ int main(int argc, char** argv) {
     const char* equals = std::strchr(argv[i], '=');
     flags[std::string(argv[i], std::strcspn(argv[i], "="))] = equals ? std::atol(equals + 1) : 1;
   }
-#ifdef REAL_GPU
-  cudaStreamCreate(&stream);
-#endif
-  ContextOptions options;
-  options.mode = flags["off"] ? Mode::off : flags["require"] ? Mode::require : Mode::prefer;
-  options.workspace_bytes = flags["workspace"];
-  if (options.workspace_bytes) cudaMalloc(&options.workspace, options.workspace_bytes);
-
-#ifdef KERNELS
-  Context ctx(stream, model::tables, model::kernels, options);
-#else
-  Context ctx(stream, model::tables, options);
-#endif
-  for (const Row& row : model::tables[0].rows) {
-    const bool wide = row.problem.out_dtype == Type::fp32;
-    switch (row.problem.dtype) {
-      case Type::fp16:
-        wide ? drive<__half, float>(ctx, row) : drive<__half, __half>(ctx, row);
-        break;
-      case Type::bf16:
-        wide ? drive<__nv_bfloat16, float>(ctx, row)
-             : drive<__nv_bfloat16, __nv_bfloat16>(ctx, row);
-        break;
-      case Type::fp64: drive<double, double>(ctx, row); break;
-      default: drive<float, float>(ctx, row);
-    }
-  }
-  cudaFree(options.workspace);
+  std::vector<std::thread> others;
+  for (long i = 1; i < flag("threads"); ++i) others.emplace_back(drive);
+  drive();
+  for (std::thread& other : others) other.join();
 }

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests import cpp
 from tests.cpp import ROOT
 from tuner.backends import open_backend
 
@@ -29,3 +30,18 @@ def tuned(tmp_path_factory, backend):
     first = run("tune", "--effort", "quick")
     assert first.returncode == 0, first.stderr
     return SimpleNamespace(config=config, out=out, run=run, first=first)
+
+
+@pytest.fixture(scope="session")
+def build(backend):
+    def compile_in(folder):
+        cuda = cpp.toolkit(int(backend.target.version.split(".")[0]))
+        source, program = cpp.HERE / "drive.cpp", folder / "drive"
+        flags = "-DREAL_GPU", "-I", folder, *cuda.compile_flags
+        cpp.gxx(*flags, source, "-o", program, *cuda.link_flags)
+        folders = backend.blas.path.parent
+        return lambda *arguments: cpp.outcomes(
+            cpp.run(program, *arguments, LD_LIBRARY_PATH=folders)
+        )
+
+    return compile_in

@@ -6,27 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests import cpp
-from tests.standins.gpu import TYPES, apply, strided
-from tuner import Runtime
-from tuner.config import load_config
+from tests import matrix
+from tests.gpu.arrays import Cupy
+from tests.standins.arithmetic import TYPES
+from tuner import Runtime, TunerError
 
 pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module")
-def build(backend):
-    def compile_in(folder):
-        cuda = cpp.toolkit(int(backend.target.version.split(".")[0]))
-        source, program = cpp.HERE / "drive.cpp", folder / "drive"
-        flags = "-O1", "-DREAL_GPU", "-I", folder, *cuda.compile_flags
-        cpp.gxx(*flags, source, "-o", program, *cuda.link_flags)
-        folders = backend.blas.path.parent
-        return lambda *arguments: cpp.outcomes(
-            cpp.run(program, *arguments, LD_LIBRARY_PATH=folders)
-        )
-
-    return compile_in
+NEED_ALIGNMENT = "fp8", "fp8_out", "whole"  # the library has no kernel without it
 
 
 @pytest.fixture(scope="module")
@@ -34,20 +20,23 @@ def drive(tuned, build):
     return build(tuned.out)
 
 
-def all_right(rows, explanation):
-    assert len(rows) == 15
+def all_right(rows, explanation, refused=()):
+    assert len({row[0] for row in rows}) == 20
     for layer, status, outcome, why, _ in rows:
-        assert (status, outcome) == ("ok", "right") and explanation in why, (layer, why)
+        assert (status == "ok") == (layer not in refused), (layer, status)
+        assert outcome == "right" and explanation in why, (layer, why)
 
 
-@pytest.mark.parametrize("flags", [[], ["graph"], ["offset=8"]])
+@pytest.mark.parametrize("flags", [[], ["graph"], ["offset=16", "in_place"], ["threads=4"]])
 def test_cpp_runs_the_tuned_plans(drive, flags):
     all_right(drive("require", *flags), " runs")
 
 
 @pytest.mark.parametrize("flags", [[], ["graph"]])
 def test_cpp_with_pointers_offset_by_one_element(drive, flags):
-    all_right(drive("offset=1", *flags), "misaligned")
+    rows = drive("offset=1", *flags)
+    all_right(rows, "", refused=NEED_ALIGNMENT)
+    assert {row[0] for row in rows if "misaligned" not in row[3]} == {"wide"}  # 16 bytes each
 
 
 def test_cpp_with_a_table_from_another_version(tuned, build, backend, tmp_path):
@@ -57,31 +46,28 @@ def test_cpp_with_a_table_from_another_version(tuned, build, backend, tmp_path):
     all_right(build(tmp_path)("graph"), "cuBLAS 12.0.1")
 
 
-def upload(matrix, dtype, offset, rng):
-    """The same [batch, row, column] matrices on the host and on the GPU."""
-    import cupy
-
-    host = rng.integers(-4, 5, matrix.extent + offset).astype(TYPES[dtype])
-    memory, view = cupy.asarray(host.view(np.uint8)), strided(host[offset:], matrix)
-    return view, cupy.ndarray(
-        view.shape, host.dtype, memory.data + offset * dtype.size, view.strides
-    )
-
-
 @pytest.mark.parametrize("offset", [0, 1])
-def test_runtime_gemm_on_every_row(tuned, import_file, offset):
-    rng = np.random.default_rng(0)
-    with Runtime(import_file(tuned.out / "model.py")) as rt:
-        for call in load_config(tuned.config).calls:
-            p = call.problem
-            (a, gpu_a), (b, gpu_b) = (upload(x, p.dtype, offset, rng) for x in (p.a, p.b))
-            c, gpu_c = upload(p.c, p.out_dtype, offset, rng)
-            beta = -1 * p.accumulate
-            rt.gemm(p.transa, p.transb, 2, gpu_a, gpu_b, beta, gpu_c, tf32=p.dtype == "tf32")
-            expected = 2 * apply(p.transa, a) @ apply(p.transb, b) + beta * c.astype(np.float64)
-            assert np.array_equal(gpu_c.get(), expected.astype(c.dtype)), call
-            assert bool(rt.last_call()) == (offset == 0), (call, rt.last_call())
+def test_runtime_on_every_row(tuned, import_file, offset):
+    module = import_file(tuned.out / "model.py")
+    with Runtime(module) as rt:
+        for row, p in matrix.rows_and_problems(module):
+            if offset and row.layer in NEED_ALIGNMENT:
+                with pytest.raises(TunerError, match="the default cannot run"):
+                    matrix.is_right(rt, module, row, p, Cupy.to_device, Cupy.to_host, offset)
+                continue
+            assert matrix.is_right(rt, module, row, p, Cupy.to_device, Cupy.to_host, offset), p
+            aligned = offset * p.dtype.size % 16 == 0
+            assert bool(rt.last_call()) == aligned, (p, rt.last_call())
             assert "library plan" not in rt.last_call().reason
+
+
+def test_runtime_makes_outputs_of_another_type(tuned, import_file):
+    x, w = (np.ones(shape, TYPES["fp8_e4m3"]) for shape in ((5, 160), (48, 160)))
+    bias, residual = (np.ones(shape, TYPES["bf16"]) for shape in (48, (5, 48)))
+    x, w, bias, residual = (Cupy.to_device(a.reshape(-1), 0, a) for a in (x, w, bias, residual))
+    with Runtime(import_file(tuned.out / "model.py"), mode="require") as rt:
+        y = Cupy.to_host(rt.linear("fp8", x, w, bias=bias, residual=residual))
+    assert y.dtype == TYPES["bf16"] and (y == 162).all()
 
 
 def test_runtime_linear_on_cupy(tuned, import_file):

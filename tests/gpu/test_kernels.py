@@ -5,8 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from tests import cpp
+from tests import cpp, matrix
+from tests.gpu.arrays import Cupy
 from tests.kernels import KERNELS, generate_awkward
+from tuner import Runtime
 from tuner.challengers import Challengers
 from tuner.measure.bench import open_bench
 from tuner.measure.ceiling import measure_card
@@ -46,7 +48,8 @@ def drive(awkward, backend):
             *wrapper, folder / "drive", "require", *flags, LD_LIBRARY_PATH=backend.blas.path.parent
         )
         rows = cpp.outcomes("\n".join(line for line in printed.splitlines() if " | " in line))
-        assert [row[1:3] for row in rows] == [("ok", "right")] * (KERNELS + 2)
+        assert len({row[0] for row in rows}) == KERNELS + 2
+        assert not [row for row in rows if row[1:3] != ("ok", "right")]
         assert sum("generated kernel" in row[3] or "in pieces" in row[3] for row in rows) == len(
             rows
         )
@@ -62,7 +65,15 @@ def test_each_passes_the_full_check(awkward, backend):
             assert bench.check.full(plan) is None, (problem, plan)
 
 
-@pytest.mark.parametrize("flags", [[], ["graph"], ["offset=8"]])
+def test_the_runtime_runs_them(awkward, import_file):
+    module = import_file(awkward[0] / "model.py")
+    with Runtime(module, mode="require") as rt:
+        for row, p in matrix.rows_and_problems(module):
+            assert matrix.is_right(rt, module, row, p, Cupy.to_device, Cupy.to_host), p
+            assert "generated kernel" in rt.last_call().reason or "pieces" in rt.last_call().reason
+
+
+@pytest.mark.parametrize("flags", [[], ["graph"], ["offset=8", "in_place"], ["threads=4"]])
 def test_cpp_runs_them(drive, flags):
     drive([], *flags)
 
@@ -84,7 +95,7 @@ def test_the_sweep_builds_pieces_that_run_and_are_right(backend, ldc, workspace)
         Problem.of(8195, 512, 256, "T", ldc=ldc),
         Conditions(workspace_bytes=workspace),
     )
-    card = measure_card(backend, problem.dtype)
+    card = measure_card(backend, problem)
     challengers = Challengers(problem, backend, conditions, card, Effort.QUICK)
     plans = challengers.screen(lambda plan: 1.0, DEFAULT, lambda: False)
     assert plans

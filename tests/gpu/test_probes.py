@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.standins.gpu import TYPES, apply, strided
+from tests.standins.arithmetic import TYPES, apply, strided
 from tuner.backends.interface import Arguments, Expectation, Span, Values
 from tuner.dtypes import DType
 from tuner.problem import Problem
@@ -29,7 +29,7 @@ class Buffer:
         self.backend.device.synchronize()
 
 
-@pytest.mark.parametrize("dtype", [DType.FP16, DType.BF16, DType.FP32, DType.FP64])
+@pytest.mark.parametrize("dtype", [x for x in DType if x.startswith(("fp", "bf"))])
 def test_fill(backend, dtype):
     def filled(values, dtype=dtype):
         return Buffer(backend, 1 << 16, dtype, values).get().astype(np.float64)
@@ -39,7 +39,9 @@ def test_fill(backend, dtype):
     uniform, wide = filled(Values(1)), filled(Values(1), DType.FP64)
     assert abs(uniform.mean()) < 0.02 and abs(uniform.std() - 3**-0.5) < 0.02
     # ml_dtypes rounds to fp32 first, which moves a rare tie.
-    assert (uniform != wide.astype(TYPES[dtype]).astype(np.float64)).sum() <= 3 * (dtype == "bf16")
+    assert (uniform != wide.astype(TYPES[dtype]).astype(np.float64)).sum() <= 3 * (
+        dtype.precision <= 8
+    )
 
 
 @pytest.mark.parametrize("dtype", [DType.FP16, DType.BF16, DType.FP32, DType.FP64])

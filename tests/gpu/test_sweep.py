@@ -8,7 +8,7 @@ from tuner import GemmTest, StridedGemmTest
 from tuner.dtypes import DType
 from tuner.measure.bench import open_bench
 from tuner.plan import DEFAULT, Lt
-from tuner.problem import Problem
+from tuner.problem import Epilogue, Problem
 from tuner.result import Effort
 from tuner.store import Store
 from tuner.sweep import sweep
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.gpu
 
 def test_a_second_run_measures_nothing_and_verify_passes(tuned):
     assert "measured 0 problems" in tuned.run("tune").stderr
-    verified = tuned.run("verify", "--json")
+    verified = tuned.run("verify", "--json", "--samples", 8)
     assert verified.returncode == 0, verified.stderr
     for problem in json.loads(verified.stdout)["problems"]:
         assert {"winner", "default"} <= problem["microseconds"].keys()
@@ -27,8 +27,9 @@ def test_a_second_run_measures_nothing_and_verify_passes(tuned):
 
 def test_results_name_their_kernels(tuned, backend):
     for result in Store(tuned.out).load(backend.target).values():
-        assert result.winner.kernels
-        assert all(kernel.name and min(kernel.grid) >= 1 for kernel in result.winner.kernels)
+        for outcome in getattr(result, "intervals", [result]):
+            assert outcome.winner.kernels
+            assert all(kernel.name and min(kernel.grid) >= 1 for kernel in outcome.winner.kernels)
 
 
 def test_a_dropped_tail_of_k_gets_a_right_plan_and_a_warning(tuned, backend):
@@ -52,6 +53,26 @@ def test_the_check_catches_a_different_product(backend, sabotage, reason):
         assert bench.check.full(DEFAULT) is None
         bench.runner.library = backend.blas.bind(sabotage(problem), 32 << 20)
         assert reason in bench.check.full(DEFAULT)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "change"),
+    [
+        ({"epilogue": Epilogue.BIAS_GELU}, {"epilogue": Epilogue.BIAS_RELU}),
+        ({"epilogue": Epilogue.BIAS_GELU}, {"k": 496}),
+        ({"epilogue": Epilogue.BIAS_RELU}, {"epilogue": Epilogue.BIAS}),
+        ({"dtype": DType.FP8_E4M3, "out_dtype": DType.FP8_E4M3}, {"k": 496}),
+        ({"dtype": DType.FP8_E4M3}, {"weight_dtype": DType.FP8_E5M2}),
+        ({"dtype": DType.INT8}, {"k": 496}),
+        ({"dtype": DType.COMPLEX64}, {"transa": "C"}),
+    ],
+)
+def test_the_check_tells_types_and_epilogues_apart(backend, keywords, change):
+    problem = Problem.of(256, 64, 512, "T", **keywords)
+    with open_bench(backend, problem, Conditions()) as bench:
+        assert bench.check.full(DEFAULT) is None
+        bench.runner.library = backend.blas.bind(replace(problem, **change), 32 << 20)
+        assert "wrong on the exact probe" in bench.check.full(DEFAULT)
 
 
 def test_partial_sums_in_16_bits_fail_the_exact_probe(backend):

@@ -9,12 +9,14 @@ from tests.standins.library import FAST, H100
 from tests.standins.results import generate, make_result
 from tuner.kernels import pieces, small_batch
 from tuner.plan import DEFAULT, Piece, Pieces
+from tuner.problem import Epilogue
 from tuner.result import Timing
 
 KERNELS = 28
+ODD = {"in_features": 40, "out_features": 301, "tokens": "66..72"}
 IN_PIECES = [
-    {"name": "staged", "in_features": 40, "out_features": 301, "tokens": 70},
-    {"name": "padded", "in_features": 40, "out_features": 301, "tokens": 70, "ldy": 304, "beta": 1},
+    ODD | {"name": "staged", "epilogue": "relu"},
+    ODD | {"name": "padded", "ldy": 304, "epilogue": "bias", "residual": True},
 ]
 
 
@@ -26,13 +28,14 @@ def awkward_layer(rng, index):
         "name": f"layer{index}",
         "in_features": k,
         "out_features": m,
-        "tokens": rng.choice([1, 1, 2, 3, 8, 9, 16, 23, 64]),
+        "tokens": rng.choice([1, 1, 2, 3, 8, 9, 16, 23, 64, "1..7", "3..20", "30..64"]),
         "weight_layout": rng.choice(["out_in", "in_out"]),
         "dtype": ("fp16", "bf16")[index // 2 % 2],
         "ldx": k + rng.choice([0, 0, 1, 8]),
         "ldy": m + rng.choice([0, 3]),
         "alpha": rng.choice([1, 2]),
-        "beta": rng.choice([0, 0, 1]),
+        "epilogue": list(Epilogue)[index % 6],
+        **rng.choice([{}, {}, {"beta": 1}, {"residual": True}]),
     } | ({"out_dtype": "fp32"} if index % 5 == 0 else {})
 
 
@@ -46,7 +49,8 @@ def generate_awkward(folder, target=TARGET, plan_part=lambda problem: FAST):
         p = call.problem
         if p.n <= small_batch.MAX_TOKENS:
             shapes = small_batch.valid_shapes(p, int(target.architecture[3:]))
-            plans[p] = small_batch.kernel(p, rng.choice([s for s in shapes if s.warps <= 8]))
+            shape = rng.choice([s for s in shapes if s.warps <= 8])
+            plans[p] = small_batch.kernel(p, shape, call.tokens.first < call.tokens.last)
         else:
             cuts = pieces.designs(p, H100, 16 << 10)[0]
             parts = (Piece(x.problem, x.first_row, plan_part(x.problem), x.copy) for x in cuts)

@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
 def drive(folder, standin_cuda):
     source = (folder / "model_kernels.cu").read_text()
     source = source.replace(template_text("primitives.cuh"), "").replace(" __global__", "")
-    cluster = r"GEMM_TUNED_CLUSTER\((\d+)\)\n(.*\{)"
+    cluster = r"GEMM_TUNED_CLUSTER\((\d+)\)\n([^{]*\{)"
     source, clusters = re.subn(cluster, r"\2 fibers::cluster_size = \1;", source)
     assert clusters >= 5
     (folder / "emulated.cpp").write_text(f'#include "primitives.hpp"\n{source}')
@@ -33,7 +33,7 @@ def drive(folder, standin_cuda):
 
     def drive(*flags, **environment):
         rows = cpp.outcomes(cpp.run(folder / "drive", *flags, **environment))
-        assert [row[1:3] for row in rows] == [("ok", "right")] * (KERNELS + 2)
+        assert not [row for row in rows if row[1:3] != ("ok", "right")]
         return {row[0]: row[3] for row in rows}
 
     return drive
@@ -43,8 +43,9 @@ def count(explanations, words):
     return sum(words in why for why in explanations.values())
 
 
-def test_every_kernel_and_piece_is_exact(drive):
-    ran = drive("require")
+@pytest.mark.parametrize("flags", [[], ["in_place"]])
+def test_every_kernel_and_piece_is_exact(drive, flags):
+    ran = drive("require", *flags)
     assert (count(ran, "the generated kernel runs"), count(ran, "in pieces")) == (KERNELS, 2)
 
 
@@ -58,8 +59,12 @@ def test_kernels_stay_off_other_cards_and_misaligned_pointers(drive):
     assert count(drive("offset=1"), "misaligned") == KERNELS + 2
 
 
-def test_the_library_runs_where_a_kernel_was_built_too_old_or_lacks_workspace(drive, folder):
-    clusters = len(re.findall(r"GEMM_TUNED_CLUSTER\(\d", (folder / "model_kernels.cu").read_text()))
+def test_the_library_runs_where_a_kernel_was_built_too_old_or_lacks_workspace(
+    drive, folder, import_file
+):
+    rows = import_file(folder / "model.py").tables[0].rows
+    last_rows = {row.layer: row for row in rows if row.kernel}.values()
+    clusters = sum(row.kernel.architecture == 90 for row in last_rows)
     ran = drive("workspace=256", STANDIN_PTX=80)
     assert count(ran, "the best library plan runs") == clusters + 1
     assert "library" in ran["staged"] and "in pieces" in ran["padded"]

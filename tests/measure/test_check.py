@@ -5,11 +5,13 @@ from tests.standins.library import FAST, FIRST, Library
 from tuner.dtypes import DType
 from tuner.measure.bench import open_bench
 from tuner.measure.check import exact_probes
-from tuner.problem import Problem
+from tuner.problem import Epilogue, Problem
 from tuner.target import Conditions
 
 BF16 = Problem.of(24, 5, 700, "T", dtype=DType.BF16, ldc=26)
 FP32 = Problem.of(24, 5, 700, "N", "T", dtype=DType.FP32, batch=2, accumulate=True)
+FUSED = Problem.of(24, 5, 700, "T", dtype=DType.BF16, epilogue=Epilogue.BIAS_GELU, residual=True)
+FP8 = Problem.of(32, 5, 704, "T", dtype=DType.FP8_E4M3, out_dtype=DType.FP8_E4M3)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +29,20 @@ FP32 = Problem.of(24, 5, 700, "N", "T", dtype=DType.FP32, batch=2, accumulate=Tr
         (FP32, "rounds its inputs", "wrong on random data"),
         (BF16, "ignores alpha", "wrong on random data"),
         (FP32, "ignores beta", "wrong on the exact probe"),
+        (FUSED, "ignores the bias", "wrong on the exact probe"),
+        (FUSED, "ignores the residual", "wrong on the exact probe"),
+        (FUSED, "clears the output first", "wrong on random data"),
+        (FUSED, "rectifies", "wrong on random data"),
+        (FUSED, "drops the tail of K", "wrong on the exact probe"),
+        (FUSED, "sums in 16 bits", "wrong on the exact probe"),
+        (FP8, "ignores the scales", "wrong on the exact probe"),
+        (FP8, "drops the tail of K", "wrong on the exact probe"),
+        (
+            Problem.of(24, 5, 700, "T", dtype=DType.INT8),
+            "skips the last row",
+            "such as -2.14748365e+09",
+        ),
+        (Problem.of(24, 5, 70, "C", dtype=DType.COMPLEX64), "does not conjugate", "exact probe"),
         (FP32, "varies between runs", "different bits"),
     ],
 )

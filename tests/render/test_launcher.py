@@ -28,6 +28,11 @@ PLANS = {
     "shared": Lt(algo=8),  # and this one fails when it is launched
     "tail": SPLIT,
 }
+OTHER = """
+    {in_features: 2, out_features: 3, dtype: fp32, layers: [
+      {name: small, tokens: 1},
+      {name: fused, tokens: [1..8, 7, 6..12], epilogue: bias, residual: true}]}
+"""
 PLAIN = "gemm_ex -1 compute 68 workspace 33554432"
 UNSPLIT = "lt 21 5 1 0 0 0 0 0 0"
 
@@ -41,19 +46,26 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("launcher")
     generate(cpp.ROOT / "tests/awkward.yaml", folder, result_of)
     other = folder / "other.yaml"
-    other.write_text("- {name: small, in_features: 2, out_features: 3, tokens: 1, dtype: fp32}")
+    other.write_text(OTHER)
     generate(other, folder)
     return folder
 
 
 @pytest.fixture(scope="module")
 def build(folder, standin_cuda):
-    def build(name):
+    def build(name, sanitizers="address,undefined"):
         cuda = replace(cpp.toolkit(13), libraries=[standin_cuda])
-        flags = "-fsanitize=address,undefined", "-fno-sanitize-recover", "-I", folder
+        flags = f"-fsanitize={sanitizers}", "-fno-sanitize-recover", "-I", folder
         source = cpp.HERE / f"{name}.cpp"
-        cpp.gxx(*flags, *cuda.compile_flags, source, "-o", folder / name, *cuda.link_flags)
-        return folder / name
+        cpp.gxx(
+            *flags,
+            *cuda.compile_flags,
+            source,
+            "-o",
+            folder / f"{name}-{sanitizers}",
+            *cuda.link_flags,
+        )
+        return folder / f"{name}-{sanitizers}"
 
     return build
 
@@ -64,7 +76,7 @@ def drive(build):
 
     def drive(*flags, **environment):
         rows = cpp.outcomes(cpp.run(program, *flags, **environment))
-        assert len(rows) == 15 and {row[2] for row in rows} == {"right"}
+        assert len(rows) == 40 and {row[2] for row in rows} == {"right"}
         return {layer: (status, why, ran) for layer, status, _, why, ran in rows}
 
     return drive
@@ -111,6 +123,23 @@ def test_a_borrowed_workspace_serves_the_plans_that_fit(drive):
     assert outcomes["sliced"][2].startswith("lt 66 18")
     assert "too small" in outcomes["plain"][1]
     assert outcomes["plain"][2] == "gemm_ex -1 compute 68 workspace 1024"
+
+
+@pytest.mark.parametrize("flags", [["in_place"], ["row_major"]])
+def test_residuals_in_place_and_row_major_calls_find_their_rows(drive, flags):
+    assert {status for status, _, _ in drive(*flags).values()} == {"ok"}
+    assert drive(*flags)["fp8_out"][2].startswith("lt 66 18")
+
+
+def test_where_gemm_ex_will_not_do_the_default_is_the_first_heuristic(drive):
+    outcomes = drive("off")
+    assert {outcomes[x][2] for x in ("ranged", "gelu", "fp8")} == {"lt 66 15 4 2 0 0 0 0 0"}
+    assert outcomes["whole"][2].startswith("gemm_ex -1 compute 72")
+
+
+def test_contexts_on_several_threads_share_nothing(build):
+    printed = cpp.run(build("drive", sanitizers="thread"), "threads=4")
+    assert printed.count("| ok | right |") == 4 * 40
 
 
 def test_the_rest_of_the_interface(build):

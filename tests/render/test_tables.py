@@ -37,24 +37,31 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
     for index, table in enumerate(module.tables):
         for call in model.calls:
             p, result = call.problem, varied(call)
+            first, last = call.tokens or (0, 0)
             problem = module.Problem(**asdict(p))
             row = module.find(table, problem)
-            assert row is module.find(table, call.layer, call.tokens or 0, call.pass_)
+            assert row is module.find(table, call.layer, last, call.pass_)
             assert row.plan == module.Plan(**vars(result.winner.plan))
             assert row.default_is_wrong == result.default_is_wrong
+            assert module.find(table, row.problem_at(first)).layer == call.layer
 
             for ask in (
                 problem,
+                *(row.problem_at(tokens) for tokens in (first - 1, first, last + 1)),
                 replace(problem, ldc=p.ldc + 1),
                 replace(problem, accumulate=True),
+                replace(problem, epilogue="relu"),
+                replace(problem, residual=False),
+                replace(problem, weight_dtype=None),
             ):
-                sizes = ", ".join(str(value).lower() for value in astuple(ask)[4:])
+                sizes = ", ".join(str(value).lower() for value in astuple(ask)[4:-3])
                 head = f"Type::{p.dtype}, Type::{p.out_dtype}, '{p.transa}', '{p.transb}'"
-                lines.append(
-                    f"show(model::find(model::tables[{index}], Problem{{{head}, {sizes}}}));"
-                )
+                weights = ask.weight_dtype or p.dtype
+                tail = f"Epilogue::{ask.epilogue}, {int(ask.residual)}, Type::{weights}"
+                lines.append(f"show(model::find(model::tables[{index}], Problem{{")
+                lines.append(f"{head}, {sizes}, {tail}}}));")
                 expected.append(module.find(table, ask))
-            for tokens in (0, call.tokens or 0, 1000):
+            for tokens in (0, first, last, 1000):
                 ask = f'Layer{{"{call.layer}"}}, {tokens}, Pass::{call.pass_}'
                 lines.append(f"show(model::find(model::tables[{index}], {ask}));")
                 expected.append(module.find(table, call.layer, tokens, call.pass_))
@@ -66,7 +73,8 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
         #include <iostream>
         using namespace gemm_tuned;
         void show(const Row* r) {{
-          if (r) std::cout << r->layer << ' ' << int(r->pass) << ' ' << r->default_is_wrong << ' '
+          if (r) std::cout << r->layer << ' ' << r->tokens << ' '
+                           << int(r->pass) << ' ' << r->default_is_wrong << ' '
                            << int(r->plan.kind) << ' ' << {fields};
           std::cout << '\\n';
         }}
@@ -74,9 +82,10 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
     )
 
     def show(row):
-        kind = ("default", "classic", "lt").index(row.plan.kind)
+        kind = ("default", "classic", "lt", "heuristic").index(row.plan.kind)
         words = (
             row.layer,
+            row.tokens,
             PASSES.index(row.pass_),
             int(row.default_is_wrong),
             kind,

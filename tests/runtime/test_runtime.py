@@ -4,10 +4,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.standins.gpu import TARGET, Array, apply
+from tests import cpp, matrix
+from tests.standins.arithmetic import apply
+from tests.standins.gpu import TARGET, Array
 from tests.standins.library import FAST, FIRST, Library
 from tests.standins.results import generate, make_result
 from tuner import InputError, NotTunedError, Runtime, TunerError
+from tuner.backends.cuda.limits import exceeded_limit
+from tuner.config import load_config
 from tuner.plan import DEFAULT
 
 CONFIG = """
@@ -22,7 +26,7 @@ CONFIG = """
 
 
 def numbers(*shape, offset=0, dtype=np.float32):
-    memory = np.random.default_rng(shape).integers(-4, 5, np.prod(shape) + 80).astype(dtype)
+    memory = np.random.default_rng(shape).integers(-4, 5, np.prod(shape) + 300).astype(dtype)
     start = -memory.ctypes.data % 256 // memory.itemsize + offset
     return memory[start : start + np.prod(shape)].reshape(shape)
 
@@ -75,7 +79,7 @@ def test_linear_on_a_slice_with_alpha_and_beta(module, backend, tokens):
 @pytest.mark.parametrize(("m", "n", "k"), [(3, 5, 7), (1, 5, 7), (3, 1, 7), (3, 5, 1), (1, 1, 1)])
 @pytest.mark.parametrize("batch", [(), (2,)])
 def test_gemm_in_every_order_and_transpose(module, backend, m, n, k, batch):
-    def matrix(rows, cols, order, op="N"):
+    def laid_out(rows, cols, order, op="N"):
         rows, cols = (rows, cols) if op == "N" else (cols, rows)
         if order == "rows":
             return numbers(*batch, rows, cols + 2)[..., :cols]
@@ -83,8 +87,8 @@ def test_gemm_in_every_order_and_transpose(module, backend, m, n, k, batch):
 
     rt = Runtime(module)
     for transa, transb, *orders in product("NT", "NT", *[("rows", "columns")] * 3):
-        a, b = matrix(m, k, orders[0], transa), matrix(k, n, orders[1], transb)
-        c = matrix(m, n, orders[2])
+        a, b = laid_out(m, k, orders[0], transa), laid_out(k, n, orders[1], transb)
+        c = laid_out(m, n, orders[2])
         expected = 2 * apply(transa, a) @ apply(transb, b) - c
         rt.gemm(transa, transb, 2, Array(a), Array(b), -1, Array(c), stream=0)
         assert np.array_equal(c, expected)
@@ -173,3 +177,66 @@ def test_linear_refuses(module, backend):
     with pytest.raises(InputError, match="not evenly spaced"):
         linear(rt, "up", numbers(2, 4, 8)[:, :3], w, numbers(2, 3, 12))
     assert not backend.blas.launched
+
+
+@pytest.mark.parametrize("mode", ["require", "off"])
+def test_every_type_epilogue_and_interval(backend, tmp_path, import_file, mode):
+    def result_of(call):
+        return (
+            None
+            if exceeded_limit(call.problem, 90)
+            else make_result(call.problem, conditions=conditions)
+        )
+
+    for config in (matrix.write_config(tmp_path, every=3), cpp.ROOT / "tests/awkward.yaml"):
+        conditions = load_config(config).conditions
+        generate(config, tmp_path, result_of)
+        module = import_file(tmp_path / "model.py")
+        rt, moves = Runtime(module, mode=mode), (lambda *x: Array(x[-1]), lambda x: x.host)
+        for row, p in matrix.rows_and_problems(module):
+            assert matrix.is_right(rt, module, row, p, *moves, stream=0), p
+
+
+def test_counts_find_their_interval_and_an_exact_count_comes_first(
+    backend, write_config, tmp_path, import_file
+):
+    config = write_config(
+        "- {name: up, in_features: 8, out_features: 12, ldx: 16, dtype: fp32, tokens: [1..8, 7]}"
+    )
+    generate(config, tmp_path)
+    rt, w, found = Runtime(import_file(tmp_path / "model.py")), numbers(12, 8), []
+    for tokens in range(1, 10):
+        linear(rt, "up", numbers(tokens, 16)[:, :8], w, numbers(tokens, 12))
+        row = rt.last_call().row
+        found.append(row and (row.first_tokens, row.tokens))
+    assert found == [*[(1, 4)] * 4, (5, 8), (5, 8), (7, 7), (5, 8), None]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "keywords", "reason"),
+    [
+        ("f4", {"epilogue": "bias"}, "needs a bias"),
+        ("f4", {"bias": numbers(5)}, "takes no bias"),
+        ("f4", {"epilogue": "swish"}, "epilogue must be one of"),
+        (
+            "f4",
+            {"epilogue": "bias", "bias": numbers(3)},
+            "bias must be 5 contiguous numbers of fp32",
+        ),
+        ("f4", {"epilogue": "bias", "bias": numbers(10)[::2]}, "contiguous"),
+        ("f4", {"epilogue": "bias", "bias": numbers(3, 1)}, "the output's contiguous axis"),
+        ("f4", {"scale_a": numbers(1)}, "only an FP8 matrix takes a scale"),
+        ("f4", {"alpha": 1j}, "the matrices are real"),
+        ("f4", {"alpha": None}, "alpha must be a number"),
+        ("i1", {"alpha": 2}, "takes alpha 1"),
+        ("c8", {"transa": "C", "a": numbers(3, 7, dtype="c8").T}, "the same order as c"),
+    ],
+)
+def test_gemm_refuses_extras_that_do_not_fit(module, backend, dtype, keywords, reason):
+    a, b = numbers(3, 7, dtype=dtype), numbers(7, 5, dtype=dtype)
+    c = numbers(3, 5, dtype="i4" if dtype == "i1" else dtype)
+    call = {"transa": "N", "transb": "N", "alpha": 1, "a": a, "b": b, "beta": 0, "c": c} | keywords
+    with pytest.raises(InputError, match=reason):
+        Runtime(module).gemm(
+            **{k: Array(x) if hasattr(x, "shape") else x for k, x in call.items()}, stream=0
+        )

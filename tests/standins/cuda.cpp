@@ -12,6 +12,8 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "elements.hpp"
+
 namespace {
 
 constexpr auto ok = CUBLAS_STATUS_SUCCESS, invalid = CUBLAS_STATUS_INVALID_VALUE;
@@ -31,50 +33,55 @@ struct Layout {
 struct Desc {
   cudaDataType scale;
   int32_t transa, transb;
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  cudaDataType bias_type = CUDA_R_32F;
+  const void *bias = nullptr, *scale_a = nullptr, *scale_b = nullptr, *scale_d = nullptr;
 };
 struct Algo {
   int32_t attribute[9];
 };
 struct Preference {
   uint32_t reductions = ~0u;
+  uint64_t workspace = 0;
 };
 template <class T, class Handle>
 T& as(Handle handle) {
   return *(T*)(void*)handle;
 }
 
-double load(const void* data, const Layout& l, int64_t item, int64_t row, int64_t col) {
-  const int64_t i = item * l.stride + col * l.ld + row;
-  if (l.type == CUDA_R_16F) return __half2float(((const __half*)data)[i]);
-  if (l.type == CUDA_R_16BF) return __bfloat162float(((const __nv_bfloat16*)data)[i]);
-  return l.type == CUDA_R_32F ? ((const float*)data)[i] : ((const double*)data)[i];
+Number load(const void* data, const Layout& l, int64_t item, int64_t row, int64_t col) {
+  return read_element(l.type, data, item * l.stride + col * l.ld + row);
 }
 
-void store(void* data, const Layout& l, int64_t item, int64_t row, int64_t col, double value) {
-  const int64_t i = item * l.stride + col * l.ld + row;
-  if (l.type == CUDA_R_16F) ((__half*)data)[i] = __float2half(float(value));
-  if (l.type == CUDA_R_16BF) ((__nv_bfloat16*)data)[i] = __float2bfloat16(float(value));
-  if (l.type == CUDA_R_32F) ((float*)data)[i] = float(value);
-  if (l.type == CUDA_R_64F) ((double*)data)[i] = value;
+Number operand(const void* data, const Layout& l, int op, int64_t item, int64_t row, int64_t col) {
+  const Number value = op ? load(data, l, item, col, row) : load(data, l, item, row, col);
+  return op == CUBLAS_OP_C ? std::conj(value) : value;
 }
+
+double scale_at(const void* scale) { return scale ? *(const float*)scale : 1; }
 
 cublasStatus_t multiply(Desc d, const void* alpha, const void* a, Layout la, const void* b,
-                        Layout lb, const void* beta, void* c, Layout lc) {
+                        Layout lb, const void* beta, const void* c, Layout lc, void* out,
+                        Layout lo) {
   std::fflush(stdout);
   const int64_t k = d.transa ? la.rows : la.cols;
   if ((d.transa ? la.cols : la.rows) != lc.rows || (d.transb ? lb.rows : lb.cols) != lc.cols ||
-      (d.transb ? lb.cols : lb.rows) != k)
+      (d.transb ? lb.cols : lb.rows) != k || lc.rows != lo.rows || lc.cols != lo.cols)
     return invalid;
-  const Layout scalar{d.scale, 1, 1, 1, 1, 0};
-  const double scale = load(alpha, scalar, 0, 0, 0), keep = load(beta, scalar, 0, 0, 0);
+  const Number scale = read_element(d.scale, alpha, 0) * scale_at(d.scale_a) * scale_at(d.scale_b);
+  const Number keep = read_element(d.scale, beta, 0);
   for (int64_t item = 0; item < lc.batch; ++item)
     for (int64_t i = 0; i < lc.rows; ++i)
       for (int64_t j = 0; j < lc.cols; ++j) {
-        double sum = 0;
+        Number sum = 0;
         for (int64_t l = 0; l < k; ++l)
-          sum += load(a, la, item, d.transa ? l : i, d.transa ? i : l) *
-                 load(b, lb, item, d.transb ? j : l, d.transb ? l : j);
-        store(c, lc, item, i, j, scale * sum + (keep ? keep * load(c, lc, item, i, j) : 0));
+          sum += times(operand(a, la, d.transa, item, i, l), operand(b, lb, d.transb, item, l, j));
+        sum *= scale;
+        if (keep != 0.0) sum += keep * load(c, lc, item, i, j);
+        if (d.epilogue & CUBLASLT_EPILOGUE_BIAS) sum += read_element(d.bias_type, d.bias, i);
+        if (d.epilogue & CUBLASLT_EPILOGUE_RELU) sum = std::max(sum.real(), 0.0);
+        if (d.epilogue & CUBLASLT_EPILOGUE_GELU) sum = gelu(sum.real());
+        write_element(lo.type, out, item * lo.stride + j * lo.ld + i, sum * scale_at(d.scale_d));
       }
   return ok;
 }
@@ -127,6 +134,9 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) 
   return std::memcpy(to, from, size), cudaSuccess;
 }
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
+  return *stream = nullptr, cudaSuccess;
+}
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   return attributes->ptxVersion = std::atoi(setting("STANDIN_PTX", "90")), cudaSuccess;
@@ -160,10 +170,11 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           cublasComputeType_t compute, cublasGemmAlgo_t algo) {
   std::printf("ran gemm_ex %d compute %d workspace %zu\n", int(algo), int(compute),
               as<size_t>(handle));
-  return multiply({compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F, ta, tb}, alpha, a,
+  const bool narrow = c_type == CUDA_R_16F || c_type == CUDA_R_16BF;
+  const Layout lc{c_type, m, n, ldc, batch, stride_c};
+  return multiply({narrow ? CUDA_R_32F : c_type, ta, tb}, alpha, a,
                   {a_type, ta ? k : m, ta ? m : k, lda, batch, stride_a}, b,
-                  {b_type, tb ? n : k, tb ? k : n, ldb, batch, stride_b}, beta, c,
-                  {c_type, m, n, ldc, batch, stride_c});
+                  {b_type, tb ? n : k, tb ? k : n, ldb, batch, stride_b}, beta, c, lc, c, lc);
 }
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t ta, cublasOperation_t tb,
                             int m, int n, int k, const void* alpha, const void* a,
@@ -191,8 +202,18 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t desc) {
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t desc,
                                               cublasLtMatmulDescAttributes_t what,
                                               const void* value, size_t size) {
-  if (what == CUBLASLT_MATMUL_DESC_TRANSA) return take(as<Desc>(desc).transa, value, size);
-  return what == CUBLASLT_MATMUL_DESC_TRANSB ? take(as<Desc>(desc).transb, value, size) : invalid;
+  Desc& d = as<Desc>(desc);
+  switch (what) {
+    case CUBLASLT_MATMUL_DESC_TRANSA: return take(d.transa, value, size);
+    case CUBLASLT_MATMUL_DESC_TRANSB: return take(d.transb, value, size);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE: return take(d.epilogue, value, size);
+    case CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE: return take(d.bias_type, value, size);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return take(d.bias, value, size);
+    case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER: return take(d.scale_a, value, size);
+    case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER: return take(d.scale_b, value, size);
+    case CUBLASLT_MATMUL_DESC_D_SCALE_POINTER: return take(d.scale_d, value, size);
+    default: return invalid;
+  }
 }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
@@ -207,11 +228,14 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
 cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
                                                 cublasLtMatrixLayoutAttribute_t what,
                                                 const void* value, size_t size) {
-  if (what == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)
-    return take(as<Layout>(layout).batch, value, size);
-  return what == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET
-             ? take(as<Layout>(layout).stride, value, size)
-             : invalid;
+  Layout& l = as<Layout>(layout);
+  switch (what) {
+    case CUBLASLT_MATRIX_LAYOUT_ROWS: return take(l.rows, value, size);
+    case CUBLASLT_MATRIX_LAYOUT_COLS: return take(l.cols, value, size);
+    case CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT: return take(l.batch, value, size);
+    case CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET: return take(l.stride, value, size);
+    default: return invalid;
+  }
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* wish) {
@@ -225,7 +249,9 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t w
                                                     const void* value, size_t size) {
   if (what == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
     return take(as<Preference>(wish).reductions, value, size);
-  return size == (what == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4) ? ok : invalid;
+  if (what == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
+    return take(as<Preference>(wish).workspace, value, size);
+  return size == 4 ? ok : invalid;
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetIds(cublasLtHandle_t, cublasComputeType_t, cudaDataType,
@@ -273,31 +299,32 @@ cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t,
   result->state = ok, result->workspaceSize = workspace_needed(as<Algo>(algo));
   return as<Algo>(algo).attribute[0] == refused_algo ? CUBLAS_STATUS_NOT_SUPPORTED : ok;
 }
-// The first suggestion always splits K, so callers cannot lean on the mask alone.
+// The first suggestion splits K if it has the workspace, so callers cannot lean on the mask alone.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t wish, int,
+                                              cublasLtMatmulPreference_t wish, int wanted,
                                               cublasLtMatmulHeuristicResult_t* results,
                                               int* count) {
-  as<Algo>(&results[0].algo) = {{66, 15, 4, int32_t(as<Preference>(wish).reductions)}};
-  as<Algo>(&results[1].algo) = {{21, 5, 1}};
-  return *count = 2, ok;
+  const int parts = as<Preference>(wish).workspace < 4096 ? 1 : 4;
+  as<Algo>(&results[0].algo) = {{66, 15, parts, int32_t(as<Preference>(wish).reductions)}};
+  if (wanted > 1) as<Algo>(&results[1].algo) = {{21, 5, 1}};
+  return *count = std::min(wanted, 2), ok;
 }
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc, const void* alpha,
                               const void* a, cublasLtMatrixLayout_t la, const void* b,
                               cublasLtMatrixLayout_t lb, const void* beta, const void* c,
-                              cublasLtMatrixLayout_t, void* d, cublasLtMatrixLayout_t ld,
+                              cublasLtMatrixLayout_t lc, void* d, cublasLtMatrixLayout_t ld,
                               const cublasLtMatmulAlgo_t* algo, void*, size_t workspace,
                               cudaStream_t) {
-  if (c != d || as<Algo>(algo).attribute[0] == failing_algo ||
-      workspace < workspace_needed(as<Algo>(algo)))
+  if (c == d && as<Layout>(lc).type != as<Layout>(ld).type) return invalid;
+  if (as<Algo>(algo).attribute[0] == failing_algo || workspace < workspace_needed(as<Algo>(algo)))
     return invalid;
   std::printf("ran lt");
   for (const int value : as<Algo>(algo).attribute) std::printf(" %d", value);
   std::printf("\n");
-  return multiply(as<Desc>(desc), alpha, a, as<Layout>(la), b, as<Layout>(lb), beta, d,
-                  as<Layout>(ld));
+  return multiply(as<Desc>(desc), alpha, a, as<Layout>(la), b, as<Layout>(lb), beta, c,
+                  as<Layout>(lc), d, as<Layout>(ld));
 }
 
 }  // extern "C"

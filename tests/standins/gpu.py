@@ -9,26 +9,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import ml_dtypes
 import numpy as np
 
+from tuner.backends.cuda.limits import exceeded_limit
 from tuner.backends.interface import Backend, Mismatch, Span
 from tuner.dtypes import DType
 from tuner.errors import DeviceError, PlanError
-from tuner.plan import DEFAULT, Lt
-from tuner.problem import Matrix, Problem
+from tuner.plan import DEFAULT, Classic, Lt
+from tuner.problem import Epilogue, Matrix, Problem
 from tuner.result import Kernel
 from tuner.target import Target
 
+from .arithmetic import allowed, contents, flat, multiply, strided, view, wide
 from .library import Library
 
-TYPES = {
-    "fp16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "fp32": np.float32,
-    "tf32": np.float32,
-    "fp64": np.float64,
-}
 TARGET = Target(
     device="Stand-in GPU", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"
 )
@@ -40,39 +34,6 @@ def make_backend(library=None, noise=0.0, free_bytes=1 << 30, **target):
     return Backend(replace(TARGET, **target), device, Probes(device), blas, Compiler(blas))
 
 
-def flat(address, count, dtype):
-    return np.frombuffer((ctypes.c_char * (count * dtype.size)).from_address(address), TYPES[dtype])
-
-
-def strided(elements, matrix):
-    """As [batch, row, column]."""
-    steps = [step * elements.itemsize for step in (matrix.stride, 1, matrix.ld)]
-    return np.ndarray((matrix.batch, matrix.rows, matrix.cols), elements.dtype, elements, 0, steps)
-
-
-def view(address, matrix, dtype):
-    return strided(flat(address, matrix.extent, dtype), matrix)
-
-
-def apply(op, matrices):
-    return matrices.astype(np.float64) if op == "N" else matrices.astype(np.float64).mT
-
-
-def factors(p, call):
-    return apply(p.transa, view(call.a, p.a, p.dtype)), apply(p.transb, view(call.b, p.b, p.dtype))
-
-
-def contents(count, dtype, values):
-    if values is None:
-        return np.full(count, np.nan, TYPES[dtype])
-    rng = np.random.default_rng(values.seed)
-    if values.limit:
-        numbers = rng.integers(1, values.limit + 1, count) * rng.choice([-1, 1], count)
-    else:
-        numbers = rng.uniform(-1, 1, count)
-    return numbers.astype(TYPES[dtype])
-
-
 class Array:
     """A NumPy array that looks like a CuPy one."""
 
@@ -81,6 +42,13 @@ class Array:
         self.host = host
         self.data = SimpleNamespace(ptr=host.ctypes.data)
         self.device = SimpleNamespace(id=0)
+
+    def __getitem__(self, index):
+        return Array(self.host[index])
+
+    @property
+    def T(self):
+        return Array(self.host.T)
 
 
 @dataclass
@@ -100,6 +68,7 @@ class Device:
     def __init__(self, noise, memory):
         self.buffers, self.timed, self.capture = {}, [], None
         self.noise, self.memory, self.random = noise, memory, random.Random(0)
+        self.throttled = {}  # how much slower a plan gets after 60 ms of work with no rest
 
     def current(self):
         return nullcontext()
@@ -116,6 +85,9 @@ class Device:
     def free(self, span):
         del self.buffers[span.address]
 
+    def upload(self, address, content):
+        ctypes.memmove(address, content, len(content))
+
     def synchronize(self):
         pass
 
@@ -131,8 +103,12 @@ class Device:
         self.timed += recordings
         for recording in recordings:
             lead_in(recording)
-        totals = (sum(time for _, time, _ in recording.launches) for recording in recordings)
-        return [total * (1 + self.random.gauss(0, self.noise)) for total in totals]
+        totals = []
+        for recording in recordings:
+            slowdown = self.throttled if sum(totals) > 60_000 else {}
+            total = sum(time * slowdown.get(plan, 1) for plan, time, _ in recording.launches)
+            totals.append(total * (1 + self.random.gauss(0, self.noise)))
+        return totals
 
 
 class Probes:
@@ -153,18 +129,12 @@ class Probes:
     def compare(self, p, call, expect):
         whole = contents(expect.output.size // p.out_dtype.size, p.out_dtype, expect.before)
         before = strided(whole[(call.c - expect.output.address) // p.out_dtype.size :], p.c)
-        c = view(call.c, p.c, p.out_dtype)
-        product = call.alpha * np.matmul(*factors(p, call))
-        old = call.beta * before.astype(np.float64) if call.beta else 0
-        got, truth = c.astype(np.float64), product + old
-
-        def rounded(x):
-            return x.astype(c.dtype).astype(np.float64)
-
-        close = abs(got - truth) < expect.absolute + expect.relative * (abs(product) + abs(old))
-        wrong = ~(close | (got == rounded(truth)) | (got == rounded(rounded(product) + old)))
+        c, (right, truth) = view(call.c, p.c, p.out_dtype), allowed(p, call, expect, before)
+        got, wrong = wide(c).real, ~right
         c[:] = before
-        return Mismatch(int(wrong.sum()), got[wrong][0], truth[wrong][0]) if wrong.any() else None
+        return (
+            Mismatch(int(wrong.sum()), got[wrong][0], truth.real[wrong][0]) if wrong.any() else None
+        )
 
 
 class Blas:
@@ -180,22 +150,30 @@ class Blas:
 class Gemm:
     def __init__(self, blas, problem):
         self.blas, self.problem, self.library = blas, problem, blas.library
-        self.accepts, self.families = blas.library.accepts, blas.library.families
+        self.families = blas.library.families
+
+    def accepts(self, plan):
+        return self.library.accepts(plan) and self.library.fault(plan, self.problem) != "invalid"
+
+    def limits(self, architecture):
+        return exceeded_limit(self.problem, 90)
 
     def launch(self, plan, call):
-        plan = self.library.resolve(plan)
-        fault = self.library.faults.get(plan)
-        if plan not in self.library.times or fault == "refuses":
+        p = self.problem
+        if self.limits(90) or (isinstance(plan, Classic) and not p.is_classic):
+            raise PlanError("not supported")
+        plan = self.library.resolve(plan, p)
+        fault = self.library.fault(plan, p)
+        if plan not in self.library.times or fault in ("refuses", "invalid"):
             raise PlanError("not supported")
         if fault == "crashes":
             raise DeviceError("illegal address")
-        aligned = self.problem.m % 8 == self.problem.ldc % 8 == 0
-        slowdown = 1 if aligned or self.problem.m < 256 else 5
+        slowdown = 1 if p.m % 8 == p.ldc % 8 == 0 or p.m < 256 else 5
         if self.blas.device.capture is not None:
-            self.blas.device.capture.append((plan, self.library.times[plan] * slowdown, call))
+            self.blas.device.capture.append((plan, self.library.time(plan, p) * slowdown, call))
         else:
             self.blas.launched.append((plan, call))
-            multiply(self.problem, call, fault, len(self.blas.launched))
+            multiply(p, call, fault, len(self.blas.launched))
 
     def heuristics(self, count):
         return self.library.suggestions[:count]
@@ -229,9 +207,11 @@ class Compiler:
         words = dict(re.findall(r"(\w+) = (\w+)", kernel.instance))
         x = SimpleNamespace(**{key: int(word) for key, word in words.items() if word.isdigit()})
         dtype, out_dtype = DType(words["In"].lower()), DType(words["Out"].lower())
+        fused = [part for part in ("bias", "relu", "gelu") if words.get(part) == "true"]
         copies = kernel.name.startswith("copy")
 
-        def launch(call):
+        def launch(call, tokens):
+            assert tokens == x.n or (tokens < x.n and words.get("ragged") != "false")
             if self.blas.device.capture is not None:
                 self.blas.device.capture.append(
                     (kernel, 0 if copies else library.kernel_us(x), call)
@@ -239,8 +219,8 @@ class Compiler:
                 return
             launched.append((kernel, call))
             if copies:
-                source = view(call.a, Matrix(x.m, x.n, x.m, 0, 1), dtype)
-                view(call.c, Matrix(x.m, x.n, x.ldc, 0, 1), dtype)[:] = source
+                source = view(call.a, Matrix(x.m, tokens, x.m, 0, 1), dtype)
+                view(call.c, Matrix(x.m, tokens, x.ldc, 0, 1), dtype)[:] = source
                 return
             keywords = {
                 "lda": x.lda,
@@ -248,8 +228,9 @@ class Compiler:
                 "ldc": x.ldc,
                 "dtype": dtype,
                 "out_dtype": out_dtype,
+                "epilogue": Epilogue("_".join(fused) or "none"),
             }
-            p = Problem.of(x.m, x.n, x.k, "T" if words["out_in"] == "true" else "N", **keywords)
+            p = Problem.of(x.m, tokens, x.k, "T" if words["out_in"] == "true" else "N", **keywords)
             multiply(p, call, library.faults.get("kernels"), len(launched))
 
         return SimpleNamespace(launch=launch, close=lambda: None)
@@ -257,29 +238,3 @@ class Compiler:
 
 def tile(plan):
     return f", tile {plan.tile}" if isinstance(plan, Lt) else ""
-
-
-def multiply(p, call, fault, run):
-    """The product, with one of the faults that real kernels have had."""
-    if fault == "does nothing":
-        return
-    (a, b), c = factors(p, call), view(call.c, p.c, p.out_dtype)
-    if fault == "rounds its inputs":
-        a, b = (x.astype(np.float16).astype(np.float64) for x in (a, b))
-    if fault == "drops the tail of K":
-        a, b = a[..., :-1], b[..., :-1, :]
-    product = a @ b
-    if fault == "sums in 16 bits":
-        parts = zip(np.array_split(a, 2, -1), np.array_split(b, 2, -2), strict=True)
-        product = sum((x @ y).astype(c.dtype).astype(np.float64) for x, y in parts)
-    if fault == "varies between runs" and not np.array_equal(product, product.round()):
-        product *= 1 + run % 2 * 2.0**-22
-    result = (1 if fault == "ignores alpha" else call.alpha) * product
-    if call.beta and fault != "ignores beta":
-        result += call.beta * c.astype(np.float64)
-    rows = slice(-1 if fault == "skips the last row" else None)
-    c[:, rows] = result[:, rows].astype(c.dtype)
-    if fault == "writes past the end":
-        flat(call.c, p.c.extent + 1, p.out_dtype)[-1] = 0
-    if fault == "writes in the padding":
-        flat(call.c, p.m + 1, p.out_dtype)[-1] = 0

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -39,9 +40,17 @@ class Library:
     tiles: dict = field(default_factory=lambda: {15: (64, 64), 18: (128, 64)})
     clusters: dict = field(default_factory=lambda: {2: (1, 1), 3: (2, 1)})
 
-    def resolve(self, plan):
+    def resolve(self, plan, problem):
         """A classic id with no time of its own runs the default's kernel, as from sm_80 on."""
         return DEFAULT if isinstance(plan, Classic) and plan not in self.times else plan
+
+    def time(self, plan, problem):
+        return self.times[plan]
+
+    def fault(self, plan, problem):
+        """A fault may be a function of the problem."""
+        fault = self.faults.get(plan)
+        return fault(problem) if callable(fault) else fault
 
     def accepts(self, plan):
         return plan in self.times
@@ -64,6 +73,30 @@ class Library:
             splits_k=any(plan.split_k > 1 for plan in plans),
             swizzles=False,
         )
+
+
+NARROW, MEDIUM, WIDE = (Lt(algo=66, tile=width, cluster=2) for width in (8, 24, 64))
+
+
+@dataclass
+class TiledLibrary(Library):
+    """Each column of tiles costs as much as a full one, so no plan is best at every token count.
+
+    The default takes the widest tile, but for a few counts at which it is hard to beat.
+    """
+
+    times: dict = field(default_factory=lambda: {NARROW: 10.0, MEDIUM: 13.0, WIDE: 20.0})
+    suggestions: list = field(default_factory=lambda: [WIDE])
+    tiles: dict = field(default_factory=lambda: {width: (64, width) for width in (8, 24, 64)})
+    lucky: tuple = (19, 20)
+
+    def resolve(self, plan, problem):
+        if isinstance(plan, Lt):
+            return plan
+        return MEDIUM if problem.n in self.lucky else WIDE
+
+    def time(self, plan, problem):
+        return self.times[plan] * math.ceil(problem.n / plan.tile)
 
 
 def recorded(path):

@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -79,11 +80,11 @@ inline void launch(unsigned blocks, unsigned size, std::function<void()> kernel)
 
 extern "C" cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** args,
                                         size_t, cudaStream_t) {
-  const auto kernel = (void (*)(void*, void*, void*, float, float))function;
+  const auto kernel = (void (*)(void*, void*, void*, float, float, void*, void*, int))function;
   std::printf("ran kernel\n");
   fibers::launch(grid.x, block.x, [&] {
-    kernel(*(void**)args[0], *(void**)args[1], *(void**)args[2], *(float*)args[3],
-           *(float*)args[4]);
+    kernel(*(void**)args[0], *(void**)args[1], *(void**)args[2], *(float*)args[3], *(float*)args[4],
+           *(void**)args[5], *(void**)args[6], *(int*)args[7]);
   });
   return cudaSuccess;
 }

@@ -1,11 +1,14 @@
 """Results made without a sweep, for the stages that only read them."""
 
+from dataclasses import replace
+
 from tuner.config import load_config
 from tuner.plan import DEFAULT
 from tuner.render import render
 from tuner.render.tables import build_tables
-from tuner.result import Effort, Kernel, Rates, Reject, Result, Timing
+from tuner.result import Effort, Interval, Kernel, RangeResult, Rates, Reject, Result, Timing
 from tuner.target import Conditions
+from tuner.tokens import Counts, TokenRange
 
 from .gpu import TARGET
 from .library import FAST
@@ -25,10 +28,32 @@ def make_result(problem, plan=FAST, conditions=None, default_is_wrong=False, sum
     )
 
 
+def make_range(call, result_of):
+    """Two intervals, each with the result that its last count would have."""
+    tokens = call.subject
+    middle = (tokens.first + tokens.last) // 2
+    intervals = []
+    for counts in (Counts(tokens.first, middle), Counts(middle + 1, tokens.last)):
+        result = result_of(replace(call, tokens=counts, problem=tokens.at(counts.last)))
+        kept = "winner", "library", "default", "rates", "default_is_wrong"
+        intervals.append(Interval(**counts._asdict(), **{x: getattr(result, x) for x in kept}))
+    return RangeResult(
+        range=tokens,
+        conditions=result.conditions,
+        effort=Effort.NORMAL,
+        plans_tried=3,
+        intervals=tuple(intervals),
+    )
+
+
 def generate(config, folder, result_of=lambda call: make_result(call.problem), targets=(TARGET,)):
-    """Renders a config into a folder as if each call had been tuned."""
+    """Renders a config into a folder as if each call had been tuned. None stands for no result."""
     model = load_config(config)
-    results = {result.key: result for result in map(result_of, model.calls)}
+    made = (
+        make_range(call, result_of) if isinstance(call.subject, TokenRange) else result_of(call)
+        for call in model.calls
+    )
+    results = {result.key: result for result in made if result}
     tables = build_tables(model, dict.fromkeys(targets, results), allow_untuned=True)
     for name, text in render(model, tables).items():
         (folder / name).write_text(text)

@@ -25,10 +25,27 @@ class Arguments(NamedTuple):
     a: int
     b: int
     c: int
-    alpha: float
-    beta: float
+    alpha: complex
+    beta: complex
     workspace: int
     stream: int
+    # Addresses, which are 0 where there is none. Each scale is one fp32 number.
+    bias: int = 0
+    residual: int = 0
+    scale_a: int = 0
+    scale_b: int = 0
+    scale_c: int = 0
+
+    @property
+    def addend(self) -> int:
+        """What beta scales."""
+        return self.residual or self.c
+
+    @property
+    def alignment(self) -> int:
+        """The largest power of two, up to 256, that divides every matrix's and vector's address."""
+        bits = self.a | self.b | self.c | self.bias | self.residual | 256
+        return bits & -bits
 
 
 class Recording(Protocol):
@@ -54,6 +71,8 @@ class Device(Protocol):
 
     def free(self, span: Span) -> None: ...
 
+    def upload(self, address: int, content: bytes) -> None: ...
+
     def synchronize(self) -> None: ...
 
     def record(self, launch: Callable[[], object]) -> Recording: ...
@@ -65,7 +84,10 @@ class Device(Protocol):
 
 
 class Values(NamedTuple):
-    """Seeded contents for a buffer: whole numbers up to ±`limit`, or else uniform in [-1, 1]."""
+    """Seeded contents for a buffer: whole numbers up to ±`limit`, or else uniform in [-1, 1].
+
+    For integer types, uniform means up to ±127.
+    """
 
     seed: int
     limit: int = 0
@@ -78,14 +100,16 @@ class Values(NamedTuple):
 class Expectation(NamedTuple):
     """What a finished product must equal.
 
-    With no tolerance it is the true result, rounded once. Where beta is not zero, the product may
-    also be rounded before it is added.
+    With no tolerance it is the true result, rounded once. The product may also be rounded before
+    C or the bias is added to it, as separate additions would round it.
     """
 
     output: Span  # holds C, at `Arguments.c`
     before: Values | None  # what `output` was filled with
     absolute: float = 0
-    relative: float = 0
+    relative: float = 0  # to the sizes of the product, C and the bias together
+    product_scale: float = 1  # what `scale_a` and `scale_b` hold, multiplied
+    output_scale: float = 1  # what `scale_c` holds
 
 
 class Mismatch(NamedTuple):
@@ -98,7 +122,7 @@ class Probes(Protocol):
     """The tuner's own kernels. They owe nothing to the library under test."""
 
     def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
-        """With no values, fills with NaN."""
+        """With no values, fills with NaN, or with the least integer."""
 
     def read(self, span: Span) -> None:
         """Reads every byte, and so evicts whatever was in the cache."""
@@ -126,6 +150,9 @@ class Gemm(Space, Protocol):
 
     def describe(self, plan: LibraryPlan) -> str: ...
 
+    def limits(self, architecture: int) -> str | None:
+        """The documented limit of the card or library that this problem exceeds, if any."""
+
     def close(self) -> None: ...
 
 
@@ -139,7 +166,7 @@ class Blas(Protocol):
 
 
 class LoadedKernel(Protocol):
-    def launch(self, call: Arguments) -> None: ...
+    def launch(self, call: Arguments, tokens: int) -> None: ...
 
     def close(self) -> None: ...
 

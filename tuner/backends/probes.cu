@@ -1,54 +1,68 @@
 // The kernels that fill operands and check products. They include no header and call no library,
 // so that they compile wherever CuPy does and share no fault with the library under test.
-// `IN` and `OUT` are defined on the command line, as two of the formats below.
+// A_TYPE, B_TYPE, OUT, ADDEND and BIAS are defined on the command line, as formats from below.
+// PARTS is 2 for complex numbers, and otherwise 1.
 
 using i64 = long long;
 using u64 = unsigned long long;
 
-// A 16-bit IEEE-style format with E bits of exponent and M of mantissa.
-template <int E, int M>
+// An IEEE-style format with E bits of exponent and M of mantissa. The 8-bit ones saturate, as the
+// tensor cores' conversions do, and e4m3 spends all but one of its last exponent's codes on
+// numbers.
+template <class Bits, int E, int M>
 struct Narrow {
-  using Stored = unsigned short;
-  static constexpr int bias = (1 << (E - 1)) - 1;
-  static constexpr int infinity = ((1 << E) - 1) << M;
+  using Stored = Bits;
+  static constexpr bool whole = false;
+  static constexpr int bias = (1 << (E - 1)) - 1, sign = 1 << (E + M), nan = sign - 1;
+  static constexpr int infinity = E == 4 ? nan : ((1 << E) - 1) << M;
 
   __device__ static double decode(Stored bits) {
-    const int magnitude = bits & 0x7fff;
+    const int magnitude = bits & nan;
     float value;
     if (magnitude >= infinity) {
-      value = __int_as_float(magnitude == infinity ? 0x7f800000 : 0x7fc00000);
+      value = __int_as_float(magnitude == infinity && E != 4 ? 0x7f800000 : 0x7fc00000);
     } else if (magnitude >> M == 0) {
       value = ldexpf(magnitude, 1 - bias - M);
     } else {
       value = __int_as_float((magnitude << (23 - M)) + ((127 - bias) << 23));
     }
-    return bits >> 15 ? -value : value;
+    return bits & sign ? -value : value;
   }
 
   // Rounds to nearest, ties to even. A carry out of the mantissa moves into the exponent.
   __device__ static Stored encode(double value) {
-    if (value != value) return 0x7fff;
+    if (value != value) return nan;
     if (value == 0) return 0;
     int exponent;
     frexp(value, &exponent);
     exponent = max(exponent - 1, 1 - bias);
     const int significand = rint(ldexp(fabs(value), M - exponent));
-    const int magnitude = min(((exponent + bias - 1) << M) + significand, infinity);
-    return (value < 0 ? 0x8000 : 0) | magnitude;
+    const int magnitude = ((exponent + bias - 1) << M) + significand;
+    return (value < 0 ? sign : 0) | min(magnitude, sizeof(Bits) == 1 ? infinity - 1 : infinity);
   }
 };
 
 template <class T>
 struct Native {
   using Stored = T;
+  static constexpr bool whole = T(0.5) == 0;
   __device__ static double decode(T value) { return value; }
-  __device__ static T encode(double value) { return value; }
+  __device__ static T encode(double value) {
+    if constexpr (whole) {
+      if (value != value) return T(1u << (8 * sizeof(T) - 1));
+    }
+    return value;
+  }
 };
 
-using fp16 = Narrow<5, 10>;
-using bf16 = Narrow<8, 7>;
-using fp32 = Native<float>;
-using fp64 = Native<double>;
+using fp8_e4m3_format = Narrow<unsigned char, 4, 3>;
+using fp8_e5m2_format = Narrow<unsigned char, 5, 2>;
+using fp16_format = Narrow<unsigned short, 5, 10>;
+using bf16_format = Narrow<unsigned short, 8, 7>;
+using fp32_format = Native<float>;
+using fp64_format = Native<double>;
+using int8_format = Native<signed char>;
+using int32_format = Native<int>;
 
 __device__ u64 scramble(u64 x) {
   x = (x ^ (x >> 31)) * 0x9e3779b97f4a7c15ull;
@@ -59,6 +73,7 @@ __device__ u64 scramble(u64 x) {
 // NaN if `limit` is negative, uniform in [-1, 1] if it is zero, else a whole number that is not 0.
 __device__ double value_at(i64 index, i64 seed, i64 limit) {
   if (limit < 0) return __int_as_float(0x7fc00000);
+  if (limit == 0 && OUT::whole) limit = 127;
   const u64 bits = scramble(scramble(seed + 1) + index);
   if (limit == 0) return (bits >> 11) * 0x1p-52 - 1;
   const double magnitude = 1 + unsigned(bits >> 32) % unsigned(limit);
@@ -67,6 +82,8 @@ __device__ double value_at(i64 index, i64 seed, i64 limit) {
 
 __device__ i64 first_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ i64 grid_step() { return i64(gridDim.x) * blockDim.x; }
+
+#if !COMPARE
 
 extern "C" __global__ void fill(OUT::Stored* data, i64 count, i64 seed, i64 limit) {
   for (i64 i = first_index(); i < count; i += grid_step()) {
@@ -95,13 +112,15 @@ extern "C" __global__ void checksum(const u64* data, i64 count, u64* total) {
   if (threadIdx.x == 0) atomicAdd(total, block_total);
 }
 
-// A sum of products that is more precise than any product of IN can be. For fp64 that takes a
-// second double, which collects the exact rounding error of each step.
+#else
+
+// A sum of products that is more precise than any product of the inputs can be. For fp64 that takes
+// a second double, which collects the exact rounding error of each step.
 struct Sum {
   double high = 0, low = 0;
 
   __device__ void add(double a, double b) {
-    if (sizeof(IN::Stored) < sizeof(double)) {
+    if (sizeof(B_TYPE::Stored) < sizeof(double)) {
       high = fma(a, b, high);
     } else {
       const double product = __dmul_rn(a, b), sum = __dadd_rn(high, product);
@@ -112,24 +131,69 @@ struct Sum {
   }
 };
 
-constexpr int SIDE = 16;  // a block is SIDE x SIDE threads
-constexpr int EACH = 4;   // a thread owns EACH x EACH outputs
+constexpr int SIDE = 16;         // a block is SIDE x SIDE threads
+constexpr int EACH = 4 / PARTS;  // a thread owns EACH x EACH outputs
 constexpr int TILE = SIDE * EACH;
 constexpr int DEPTH = 16;
+using Tile = double[PARTS][DEPTH][TILE + 1];
+
+enum Op { plain, transpose, conjugate };
+enum Activation { none, relu, gelu };
 
 // Loads TILE x DEPTH elements, with neighbouring threads on neighbouring addresses.
-__device__ void load(double (&tile)[DEPTH][TILE + 1], const IN::Stored* data, i64 ld,
-                     bool k_is_contiguous, i64 first, i64 size, i64 first_k, i64 k) {
+template <class Format>
+__device__ void load(Tile& tile, const typename Format::Stored* data, i64 ld, bool k_is_contiguous,
+                     bool conjugated, i64 first, i64 size, i64 first_k, i64 k) {
   for (int e = threadIdx.x; e < TILE * DEPTH; e += SIDE * SIDE) {
     const int across = k_is_contiguous ? e / DEPTH : e % TILE;
     const int deep = k_is_contiguous ? e % DEPTH : e / TILE;
     const i64 i = first + across, l = first_k + deep;
     const i64 index = k_is_contiguous ? i * ld + l : l * ld + i;
-    tile[deep][across] = i < size && l < k ? IN::decode(data[index]) : 0;
+    for (int part = 0; part < PARTS; ++part) {
+      const double value = i < size && l < k ? Format::decode(data[PARTS * index + part]) : 0;
+      tile[part][deep][across] = part && conjugated ? -value : value;
+    }
   }
 }
 
-__device__ double rounded(double value) { return OUT::decode(OUT::encode(value)); }
+template <class Format>
+__device__ double rounded(double value) {
+  return Format::decode(Format::encode(value));
+}
+
+// The real or the imaginary part of a product.
+__device__ double times(double real, double imaginary, const double (&x)[PARTS], int part) {
+  return real * x[part] + (PARTS == 1 ? 0 : (part ? imaginary : -imaginary) * x[PARTS - 1 - part]);
+}
+
+struct Judge {
+  i64 activation;
+  double scale, absolute, relative;
+
+  __device__ double finish(double sum) const {
+    if (activation == relu) sum = fmax(sum, 0.0);
+    if (activation == gelu) {
+      sum *= 0.5 + 0.5 * tanh(0.7978845608028654 * (sum + 0.044715 * sum * sum * sum));
+    }
+    return scale * sum;
+  }
+
+  // Hopper's kernels may round the product and then add C or the bias, as separate additions would.
+  // The bits of `way` say which is added first, and whether each addition starts with a rounding.
+  __device__ bool allows(double value, double product, double old, double bias) const {
+    const double slack = scale * (absolute + relative * (fabs(product) + fabs(old) + fabs(bias)));
+#pragma unroll 1
+    for (int way = 0; way < 8; ++way) {
+      const double first = way & 4 ? old : bias, second = way & 4 ? bias : old;
+      double sum = product;
+      if (first != 0) sum = (way & 1 ? rounded<ADDEND>(sum) : sum) + first;
+      if (second != 0) sum = (way & 2 ? rounded<ADDEND>(sum) : sum) + second;
+      const double truth = finish(sum);
+      if (rounded<OUT>(truth - slack) <= value && value <= rounded<OUT>(truth + slack)) return true;
+    }
+    return false;
+  }
+};
 
 struct Report {
   u64 mismatches;
@@ -137,55 +201,79 @@ struct Report {
 };
 
 // Computes the product again and compares as it goes, so the reference needs no memory.
-// C starts `first_c` elements into `output`, which was filled from `seed` and `limit`.
-extern "C" __global__ void compare(const IN::Stored* a, const IN::Stored* b, OUT::Stored* output,
-                                   i64 first_c, i64 m, i64 n, i64 k, i64 batch, i64 transa,
-                                   i64 transb, i64 lda, i64 ldb, i64 ldc, i64 stride_a,
-                                   i64 stride_b, i64 stride_c, i64 seed, i64 limit, double alpha,
-                                   double beta, double absolute, double relative, Report* report) {
-  __shared__ double a_tile[DEPTH][TILE + 1], b_tile[DEPTH][TILE + 1];
+// C starts `first_c` elements into `output`, which was filled from `seed` and `limit`. With no
+// `residual`, beta scales what the output held.
+extern "C" __global__ void compare(const A_TYPE::Stored* a, const B_TYPE::Stored* b,
+                                   OUT::Stored* output, const BIAS::Stored* bias,
+                                   const ADDEND::Stored* residual, i64 first_c, i64 m, i64 n, i64 k,
+                                   i64 batch, i64 transa, i64 transb, i64 lda, i64 ldb, i64 ldc,
+                                   i64 stride_a, i64 stride_b, i64 stride_c, i64 activation,
+                                   i64 seed, i64 limit, double alpha, double alpha_imaginary,
+                                   double beta, double beta_imaginary, double scale,
+                                   double absolute, double relative, Report* report) {
+  __shared__ Tile a_tile, b_tile;
+  const Judge judge{activation, scale, absolute, relative};
   const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE;
   const i64 tiles_m = (m + TILE - 1) / TILE, tiles_n = (n + TILE - 1) / TILE;
 
   for (i64 tile = blockIdx.x; tile < tiles_m * tiles_n * batch; tile += gridDim.x) {
     const i64 first_row = tile % tiles_m * TILE, first_col = tile / tiles_m % tiles_n * TILE;
     const i64 item = tile / (tiles_m * tiles_n);
-    Sum sums[EACH][EACH];
+    Sum sums[EACH * EACH][PARTS];
     for (i64 first_k = 0; first_k < k; first_k += DEPTH) {
-      load(a_tile, a + item * stride_a, lda, transa, first_row, m, first_k, k);
-      load(b_tile, b + item * stride_b, ldb, !transb, first_col, n, first_k, k);
+      load<A_TYPE>(a_tile, a + PARTS * item * stride_a, lda, transa != plain, transa == conjugate,
+                   first_row, m, first_k, k);
+      load<B_TYPE>(b_tile, b + PARTS * item * stride_b, ldb, transb == plain, transb == conjugate,
+                   first_col, n, first_k, k);
       __syncthreads();
+#pragma unroll 2
       for (int l = 0; l < DEPTH; ++l) {
 #pragma unroll
-        for (int e = 0; e < EACH * EACH; ++e) {
-          const int i = e % EACH, j = e / EACH;
-          sums[i][j].add(a_tile[l][x + i * SIDE], b_tile[l][y + j * SIDE]);
+        for (int e = 0; e < EACH * EACH * PARTS * PARTS; ++e) {
+          const int p = e % PARTS, q = e / PARTS % PARTS, own = e / (PARTS * PARTS);
+          const double left = a_tile[p][l][x + own % EACH * SIDE];
+          sums[own][p ^ q].add(p && q ? -left : left, b_tile[q][l][y + own / EACH * SIDE]);
         }
       }
       __syncthreads();
     }
 
+    // The sums leave their registers, so that the rest need not be unrolled, and compiles quickly.
+    double totals[EACH * EACH][PARTS];
+#pragma unroll
+    for (int e = 0; e < EACH * EACH * PARTS; ++e) {
+      totals[e / PARTS][e % PARTS] =
+          sums[e / PARTS][e % PARTS].high + sums[e / PARTS][e % PARTS].low;
+    }
     u64 mismatches = 0;
     double got = 0, expected = 0;
-#pragma unroll
-    for (int e = 0; e < EACH * EACH; ++e) {
-      const int i = e % EACH, j = e / EACH;
-      const i64 row = first_row + x + i * SIDE, col = first_col + y + j * SIDE;
+#pragma unroll 1
+    for (int own = 0; own < EACH * EACH; ++own) {
+      const i64 row = first_row + x + own % EACH * SIDE, col = first_col + y + own / EACH * SIDE;
       if (row >= m || col >= n) continue;
-      const i64 index = first_c + item * stride_c + col * ldc + row;
-      const OUT::Stored before = OUT::encode(value_at(index, seed, limit));
-      const double product = alpha * (sums[i][j].high + sums[i][j].low);
-      const double old = beta != 0 ? beta * OUT::decode(before) : 0, truth = product + old;
-      const double value = OUT::decode(output[index]);
-      // Hopper's kernels round the product and then add it to C, as a separate addition would.
-      const bool exact = value == rounded(truth) || value == rounded(rounded(product) + old);
-      if (!(exact || fabs(value - truth) < absolute + relative * (fabs(product) + fabs(old)))) {
-        ++mismatches, got = value, expected = rounded(truth);
+      const i64 index = PARTS * (item * stride_c + col * ldc + row), at = PARTS * first_c + index;
+      double added[PARTS], values[PARTS];
+      for (int part = 0; part < PARTS; ++part) {
+        const OUT::Stored before = OUT::encode(value_at(at + part, seed, limit));
+        added[part] = residual ? ADDEND::decode(residual[index + part]) : OUT::decode(before);
+        values[part] = OUT::decode(output[at + part]);
+        output[at + part] = before;
       }
-      output[index] = before;
+      bool wrong = false;
+      for (int part = 0; part < PARTS; ++part) {
+        const double product = times(alpha, alpha_imaginary, totals[own], part);
+        const double old = beta != 0 ? times(beta, beta_imaginary, added, part) : 0;
+        const double shift = bias ? BIAS::decode(bias[PARTS * row + part]) : 0;
+        if (judge.allows(values[part], product, old, shift)) continue;
+        wrong = true, got = values[part];
+        expected = rounded<OUT>(judge.finish(product + old + shift));
+      }
+      mismatches += wrong;
     }
     if (mismatches && atomicAdd(&report->mismatches, mismatches) == 0) {
       report->got = got, report->expected = expected;
     }
   }
 }
+
+#endif

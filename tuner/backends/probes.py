@@ -13,17 +13,19 @@ from tuner.problem import Problem
 
 _THREADS = 256
 _BLOCKS_PER_SM = 8
+_PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
 
 
 class CupyProbes:
     def __init__(self, stream: Any, sm_count: int) -> None:
         self._stream = stream
         self._grid = (sm_count * _BLOCKS_PER_SM,)
-        self._kernels: dict[tuple[str, DType, DType], Any] = {}
+        self._kernels: dict[tuple[str, tuple[str, ...]], Any] = {}
 
     def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
-        kernel = self._kernel("fill", dtype, dtype)
-        self._launch(kernel, span.address, span.size // dtype.size, *_seed_and_limit(values))
+        part = _PARTS.get(dtype, dtype.storage)
+        kernel = self._kernel("fill", _formats(part, part, part, part, part))
+        self._launch(kernel, span.address, span.size // part.size, *_seed_and_limit(values))
 
     def read(self, span: Span) -> None:
         # The sink is the span itself, whose contents matter to nobody.
@@ -34,14 +36,19 @@ class CupyProbes:
 
     def compare(self, problem: Problem, call: Arguments, expect: Expectation) -> Mismatch | None:
         p = problem
+        formats = _formats(p.a_dtype, p.dtype, p.out_dtype, p.addend_dtype, p.bias_dtype)
+        alpha, beta = complex(call.alpha) * expect.product_scale, complex(call.beta)
         report = self._report(
-            self._kernel("compare", p.dtype, p.out_dtype),
-            *(call.a, call.b, expect.output.address),
+            self._kernel("compare", formats),
+            *(call.a, call.b, expect.output.address, call.bias),
+            call.residual if call.residual != call.c else 0,
             (call.c - expect.output.address) // p.out_dtype.size,
-            *(p.m, p.n, p.k, p.batch, int(p.transa == "T"), int(p.transb == "T")),
+            *(p.m, p.n, p.k, p.batch, "NTC".index(p.transa), "NTC".index(p.transb)),
             *(p.lda, p.ldb, p.ldc, p.stride_a, p.stride_b, p.stride_c),
+            (None, "relu", "gelu").index(p.epilogue.activation),
             *_seed_and_limit(expect.before),
-            *map(float, (call.alpha, call.beta, expect.absolute, expect.relative)),
+            *(alpha.real, alpha.imag, beta.real, beta.imag),
+            *map(float, (expect.output_scale, expect.absolute, expect.relative)),
         )
         got, expected = report[1:].view(np.float64).tolist()
         return Mismatch(int(report[0]), got, expected) if report[0] else None
@@ -58,13 +65,19 @@ class CupyProbes:
         with device_faults(), self._stream:
             kernel(self._grid, (_THREADS,), arguments)
 
-    def _kernel(self, name: str, dtype: DType = DType.FP32, out: DType = DType.FP32) -> Any:
-        key = name, dtype.storage, out.storage
+    def _kernel(self, name: str, formats: tuple[str, ...] | None = None) -> Any:
+        key = name, formats or _formats(*[DType.FP32] * 5)
         if key not in self._kernels:
             source = files("tuner.backends").joinpath("probes.cu").read_text()
-            options = ("-std=c++17", f"-DIN={dtype.storage}", f"-DOUT={out.storage}")
+            options = "-std=c++17", f"-DCOMPARE={int(name == 'compare')}", *key[1]
             self._kernels[key] = cupy.RawKernel(source, name, options)
         return self._kernels[key]
+
+
+def _formats(*dtypes: DType) -> tuple[str, ...]:
+    macros = zip(("A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS"), dtypes, strict=True)
+    defines = (f"-D{macro}={_PARTS.get(dtype, dtype.storage)}_format" for macro, dtype in macros)
+    return *defines, f"-DPARTS={1 + dtypes[0].is_complex}"
 
 
 def _seed_and_limit(values: Values | None) -> tuple[int, int]:

@@ -59,7 +59,8 @@ def tune(
         typer.Option(help="How far to search; normal if not given. Redoes results of less effort."),
     ] = None,
     budget: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="A time limit for each problem.")
+        float | None,
+        typer.Option(metavar="SECONDS", help="A time limit for each problem or range."),
     ] = None,
     retune: Annotated[
         bool, typer.Option("--retune", help="Measure again. A stored winner stays unless beaten.")
@@ -114,13 +115,19 @@ def verify(
     out: Out = GENERATED,
     as_json: Json = False,
     only: Only = None,
+    samples: Annotated[
+        int, typer.Option(min=1, max=10**6, help="How many token counts to draw from each range.")
+    ] = 100,
+    seed: Annotated[
+        int | None, typer.Option(help="Repeats a draw. By default each run draws other counts.")
+    ] = None,
     device: Device = 0,
     cublas: Cublas = None,
 ) -> None:
     """Check stored winners again, and time them beside the default and other tuners' methods."""
-    from tuner.cli.verifying import run
+    from tuner.cli.verifying import Request, run
 
-    run(config, out, as_json, only or [], device, cublas)
+    run(config, out, Request(only or [], samples, seed, as_json), device, cublas)
 
 
 @app.command()

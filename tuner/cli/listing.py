@@ -7,25 +7,41 @@ from pathlib import Path
 from tuner.cli.console import plural, print_table, say
 from tuner.cli.models import load_model
 from tuner.model import Call
+from tuner.tokens import TokenRange
 
+_WORDS = "name", "pass", "dtype", "out_dtype", "transa", "transb", "epilogue"
 _COLUMNS = (
     *("name", "pass", "tokens", "dtype", "out_dtype", "transa", "transb"),
-    *("m", "n", "k", "batch", "lda", "ldb", "ldc", "count"),
+    *("m", "n", "k", "batch", "lda", "ldb", "ldc", "epilogue", "count"),
 )
 
 
 def describe(call: Call) -> dict[str, object]:
-    names = {"name": call.layer, "pass": call.pass_, "tokens": call.tokens}
-    return names | asdict(call.problem) | {"epilogue": "none"}
+    """A range is described at its last count."""
+    tokens: dict[str, object] = {"tokens": call.tokens.last if call.tokens else None}
+    if isinstance(call.subject, TokenRange):
+        tokens["first_tokens"] = call.subject.first
+    types = {"weight_dtype": call.problem.a_dtype}
+    return {"name": call.layer, "pass": call.pass_} | tokens | asdict(call.problem) | types
 
 
 def run(path: Path, as_json: bool) -> None:
     model = load_model(path)
-    rows = [describe(call) | {"count": x.count} for x in model.layers for call in x.calls]
+    calls = [(call, layer.count) for layer in model.layers for call in layer.calls]
     if as_json:
-        print(json.dumps(rows, indent=2))
+        print(json.dumps([describe(call) | {"count": count} for call, count in calls], indent=2))
         return
-    cells = ([str(row[column] or "") for column in _COLUMNS] for row in rows)
-    print_table(("name", "pass", "dtype", "out_dtype", "transa", "transb"), _COLUMNS, cells)
-    distinct = len({call.problem for call in model.calls})
-    say(f"{model.name}: {plural(len(rows), 'problem')}, {distinct} distinct")
+    print_table(_WORDS, _COLUMNS, (_cells(call, count) for call, count in calls))
+    distinct = len({call.subject for call in model.calls})
+    say(f"{model.name}: {plural(len(calls), 'problem')}, {distinct} distinct")
+
+
+def _cells(call: Call, count: int) -> list[str]:
+    p, row = call.problem, describe(call) | {"count": count, "tokens": call.tokens}
+    if isinstance(call.subject, TokenRange):
+        row[call.subject.axis] = call.tokens
+    if p.weight_dtype:
+        row["dtype"] = f"{p.weight_dtype}*{p.dtype}"
+    if p.residual:
+        row["epilogue"] = f"{p.epilogue}+residual".removeprefix("none+")
+    return [str(row[column] or "") for column in _COLUMNS]

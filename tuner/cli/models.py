@@ -10,10 +10,7 @@ from tuner.cli.console import say
 from tuner.config import load_config
 from tuner.errors import InputError
 from tuner.model import Call, Model
-from tuner.problem import Problem
-from tuner.target import Conditions
-
-Key = tuple[Problem, Conditions]
+from tuner.result import Key
 
 
 def load_model(path: Path) -> Model:
@@ -36,7 +33,7 @@ def load_models(paths: Sequence[Path]) -> list[Model]:
 
 
 def select(models: Sequence[Model], only: Sequence[str]) -> dict[Key, list[Call]]:
-    """The calls that share each distinct problem, among the named layers or blocks, or all."""
+    """The calls that share each problem or range, among the named layers or blocks, or all."""
     layers = [(model, layer) for model in models for layer in model.layers]
     known = {name for _, layer in layers for name in (layer.name, layer.block) if name}
     for name in only:
@@ -46,7 +43,7 @@ def select(models: Sequence[Model], only: Sequence[str]) -> dict[Key, list[Call]
     for model, layer in layers:
         if not only or layer.name in only or layer.block in only:
             for call in layer.calls:
-                chosen.setdefault((call.problem, model.conditions), []).append(call)
+                chosen.setdefault((call.subject, model.conditions), []).append(call)
     return chosen
 
 

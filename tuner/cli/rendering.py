@@ -49,7 +49,7 @@ def run(
 
 def _mention_gaps(model: Model, tables: list[Table]) -> None:
     total = len(model.calls)
-    rows = {table.target.name: len(table.rows) for table in tables}
+    rows = {table.target.name: len(table.calls) for table in tables}
     for name in model.targets or rows or ["any target"]:
         if missing := total - rows.get(name, 0):
             say(f"note: {model.name}: {missing} of {total} problems take the default on {name}")

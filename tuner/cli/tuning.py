@@ -1,22 +1,25 @@
 """`gemm-tuner tune`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import geometric_mean
 
 from tuner.backends.interface import Backend
 from tuner.challengers import can_challenge
 from tuner.cli import rendering
-from tuner.cli.console import plural, print_table, progress, say
-from tuner.cli.models import Key, label, load_models, open_gpu, select
+from tuner.cli.console import plural, progress, say
+from tuner.cli.models import label, load_models, open_gpu, select
+from tuner.cli.outcomes import report
 from tuner.errors import DeviceError, InputError, TunerError
 from tuner.kernels.source import templates_digest
 from tuner.model import Call
-from tuner.result import Effort, Result, Results, library_results
+from tuner.problem import Problem
+from tuner.ranges import sweep_range
+from tuner.result import Effort, Key, RangeResult, Result, Results, library_results
 from tuner.store import Store
 from tuner.sweep import sweep
+from tuner.tokens import TokenRange
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,28 @@ class Request:
     only: list[str]
     library_only: bool
 
-    def wants(self, stored: Result | None, backend: Backend) -> bool:
+    def wants(self, stored: Result | RangeResult | None, backend: Backend) -> bool:
         if not stored or self.retune or (stored.cut_short and self.budget is None):
             return True
-        if not (self.library_only or stored.templates) and can_challenge(stored.problem, backend):
+        if not (self.library_only or stored.templates) and can_challenge(stored.key[0], backend):
             return True
         return bool(self.effort and self.effort.exceeds(stored.effort))
+
+    def sweep(
+        self, key: Key, stored: Result | RangeResult | None, backend: Backend
+    ) -> Result | RangeResult:
+        subject, conditions = key
+        sweeps: dict[type, Callable[..., Result | RangeResult]]
+        sweeps = {Problem: sweep, TokenRange: sweep_range}
+        return sweeps[type(subject)](
+            subject,
+            backend,
+            conditions,
+            effort=self.effort or Effort.NORMAL,
+            budget=self.budget,
+            stored=stored,
+            library_only=self.library_only,
+        )
 
 
 def run(paths: list[Path], out: Path, request: Request, device: int, cublas: str | None) -> None:
@@ -61,7 +80,7 @@ def run(paths: list[Path], out: Path, request: Request, device: int, cublas: str
             say(
                 f"note: newer templates might do better on {plural(older, 'problem')}; use --retune"
             )
-    _report({key: calls for key, calls in chosen.items() if key in after}, before, after)
+    report({key: calls for key, calls in chosen.items() if key in after}, before, after)
     measured = plural(len(wanted) - failed, "problem")
     say(f"measured {measured}; {len(chosen) - len(wanted)} already had results")
 
@@ -78,18 +97,10 @@ def _sweep_all(
     failed = 0
     labels = [f"{label(calls)}: {problem}" for (problem, _), calls in wanted.items()]
     with closing(progress(list(zip(wanted, labels, strict=True)), labels)) as steps:
-        for (problem, conditions), name in steps:
-            stored = before.get((problem, conditions))
+        for key, name in steps:
+            stored = before.get(key)
             try:
-                result = sweep(
-                    problem,
-                    backend,
-                    conditions,
-                    effort=request.effort or Effort.NORMAL,
-                    budget=request.budget,
-                    stored=stored,
-                    library_only=request.library_only,
-                )
+                result = request.sweep(key, stored, backend)
             except DeviceError as error:
                 raise DeviceError(f"{name}: {error}. Earlier results are saved") from error
             except TunerError as error:
@@ -102,36 +113,3 @@ def _sweep_all(
                     result = replace(result, effort=stored.effort, cut_short=False)
                 store.save(backend.target, result)
     return failed
-
-
-def _report(chosen: dict[Key, list[Call]], before: Results, after: Results) -> None:
-    if not chosen:
-        return
-    headers = "layer", "problem", "default us", "winner us", "speed-up", "TFLOP/s", "ceiling"
-    rows = (_row(calls, before.get(key), after[key]) for key, calls in chosen.items())
-    print_table(("layer", "problem", "winner", "change"), (*headers, "change", "winner"), rows)
-    mean = geometric_mean(after[key].speedup for key in chosen)
-    print(f"geometric mean: {mean:.3f}x over the default on {plural(len(chosen), 'problem')}")
-    for key, calls in chosen.items():
-        for warning in after[key].warnings:
-            say(f"warning: {label(calls)}: {warning}")
-
-
-def _row(calls: Sequence[Call], old: Result | None, new: Result) -> tuple[str, ...]:
-    if old is None:
-        change = "new"
-    elif old.winner.plan != new.winner.plan:
-        change = "replaced"
-    else:
-        change = "" if old == new else "kept"
-    return (
-        label(calls),
-        str(new.problem),
-        f"{new.default.microseconds:.2f}",
-        f"{new.winner.microseconds:.2f}",
-        f"{new.speedup:.3f}x",
-        f"{new.rates.tflop_per_s:.1f}",
-        f"{new.rates.share_of_ceiling:.0%}",
-        change,
-        new.winner.summary,
-    )

@@ -1,18 +1,23 @@
 """`gemm-tuner verify`."""
 
 import json
+import math
+import random
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import fmean
 
+from tuner.backends.interface import Backend
 from tuner.cli.console import plural, print_table, progress, say
 from tuner.cli.listing import describe
-from tuner.cli.models import Key, label, load_model, open_gpu, select
+from tuner.cli.models import label, load_model, open_gpu, select
 from tuner.errors import DeviceError, NotTunedError, TunerError
 from tuner.model import Call
+from tuner.result import RangeResult, Result
 from tuner.store import Store
-from tuner.verify import Verdict, verify
+from tuner.tokens import Counts
+from tuner.verify import Verdict, draw, verify, verify_count
 
 _BASELINES = {
     "default": "the default",
@@ -20,67 +25,110 @@ _BASELINES = {
     "classic": "the best classic id",
     "autotune": "CUBLAS_GEMM_AUTOTUNE",
     "heuristics": "the best of 8 heuristics",
+    "rounded_up": "rounding up to a tuned power of two",
 }
+_UNTUNED = Verdict("untuned", reason="it has no result on this target")
 
 
-def run(
-    path: Path, out: Path, as_json: bool, only: list[str], device: int, cublas: str | None
-) -> None:
-    chosen = select([load_model(path)], only)
+@dataclass(frozen=True)
+class Request:
+    only: list[str]
+    samples: int
+    seed: int | None
+    as_json: bool
+
+
+@dataclass
+class _Case:
+    """A problem, or one count that was drawn from a range."""
+
+    calls: list[Call]
+    result: Result | RangeResult | None
+    draws: int = 1
+    verdict: Verdict = _UNTUNED
+
+    def judge(self, backend: Backend) -> None:
+        try:
+            if isinstance(self.result, RangeResult) and (tokens := self.calls[0].tokens):
+                self.verdict = verify_count(self.result, tokens.last, backend)
+            elif isinstance(self.result, Result):
+                self.verdict = verify(self.result, backend)
+        except DeviceError:
+            raise
+        except TunerError as error:
+            self.verdict = Verdict("failed", reason=str(error))
+
+
+def run(path: Path, out: Path, request: Request, device: int, cublas: str | None) -> None:
+    chosen = select([load_model(path)], request.only)
     backend = open_gpu(device, cublas)
     results = Store(out).load(backend.target)
     if not chosen.keys() & results.keys():
         raise NotTunedError(f"{out} has no results for {path} on {backend.target}; tune it first")
 
-    verdicts: dict[Key, Verdict] = {}
-    with closing(progress(list(chosen), [label(calls) for calls in chosen.values()])) as keys:
-        for key in keys:
-            try:
-                verdicts[key] = verify(results[key], backend) if key in results else _UNTUNED
-            except DeviceError:
-                raise
-            except TunerError as error:
-                verdicts[key] = Verdict("failed", reason=str(error))
+    seed = random.randrange(10**6) if request.seed is None else request.seed
+    cases = [
+        case
+        for key, calls in chosen.items()
+        for case in _cases(calls, results.get(key), request.samples, seed)
+    ]
+    if sampled := any(isinstance(case.result, RangeResult) for case in cases):
+        say(f"drawing {plural(request.samples, 'count')} from each range, with --seed {seed}")
+    with closing(progress(cases, [label(case.calls) for case in cases])) as steps:
+        for case in steps:
+            case.judge(backend)
 
-    means = {name: mean for name in _BASELINES if (mean := _mean(verdicts, name))}
-    if as_json:
-        problems = [describe(chosen[key][0]) | asdict(v) for key, v in verdicts.items()]
-        report = {"target": asdict(backend.target), "speedup": means, "problems": problems}
-        print(json.dumps(report, indent=2))
+    means = {name: mean for name in _BASELINES if (mean := _mean(cases, name))}
+    if request.as_json:
+        problems = [describe(x.calls[0]) | {"draws": x.draws} | asdict(x.verdict) for x in cases]
+        report = {"target": asdict(backend.target), "seed": seed if sampled else None}
+        print(json.dumps(report | {"speedup": means, "problems": problems}, indent=2))
     else:
-        _print(chosen, verdicts, means)
+        _print(cases, means)
 
-    for key, verdict in verdicts.items():
-        if verdict.reason:
-            kind = "warning" if verdict.status == "ok" else "error"
-            say(f"{kind}: {label(chosen[key])}: {verdict.reason}")
-    if bad := sum(verdict.status != "ok" for verdict in verdicts.values()):
-        raise TunerError(f"{bad} of {plural(len(verdicts), 'problem')} failed")
-
-
-_UNTUNED = Verdict("untuned", reason="it has no result on this target")
+    for case in cases:
+        if case.verdict.reason:
+            kind = "warning" if case.verdict.status == "ok" else "error"
+            say(f"{kind}: {label(case.calls)}: {case.verdict.reason}")
+    if bad := sum(case.verdict.status != "ok" for case in cases):
+        raise TunerError(f"{bad} of {plural(len(cases), 'problem')} failed")
 
 
-def _mean(verdicts: dict[Key, Verdict], over: str) -> float | None:
-    ratios = [ratio for verdict in verdicts.values() if (ratio := verdict.speedup(over))]
-    return round(geometric_mean(ratios), 4) if ratios else None
+def _cases(
+    calls: list[Call], result: Result | RangeResult | None, samples: int, seed: int
+) -> list[_Case]:
+    if not isinstance(result, RangeResult):
+        return [_Case(calls, result)]
+    return [
+        _Case(
+            [replace(x, tokens=Counts(n, n), problem=result.range.at(n)) for x in calls],
+            result,
+            draws,
+        )
+        for n, draws in draw(result.range.counts, samples, seed).items()
+    ]
 
 
-def _print(
-    chosen: dict[Key, list[Call]], verdicts: dict[Key, Verdict], means: dict[str, float]
-) -> None:
-    methods = "winner", *_BASELINES, "reading"
+def _mean(cases: list[_Case], over: str) -> float | None:
+    """A count weighs as often as it was drawn."""
+    pairs = [(math.log(ratio), x.draws) for x in cases if (ratio := x.verdict.speedup(over))]
+    return round(math.exp(fmean(*zip(*pairs, strict=True))), 4) if pairs else None
 
-    def row(key: Key, verdict: Verdict) -> list[str]:
-        times = (verdict.microseconds.get(method) for method in methods)
-        speedup = verdict.speedup("default")
+
+def _print(cases: list[_Case], means: dict[str, float]) -> None:
+    timed = {method for case in cases for method in case.verdict.microseconds}
+    methods = [method for method in ("winner", *_BASELINES, "reading") if method in timed]
+
+    def row(case: _Case) -> list[str]:
+        times = (case.verdict.microseconds.get(method) for method in methods)
+        speedup = case.verdict.speedup("default")
         return [
-            *(label(chosen[key]), str(key[0])),
+            *(label(case.calls), str(case.calls[0].subject)),
             *(f"{time:.2f}" if time else "-" for time in times),
-            *(f"{speedup:.3f}x" if speedup else "-", verdict.status),
+            *(f"{speedup:.3f}x" if speedup else "-", case.verdict.status),
         ]
 
     headers = "layer", "problem", *(f"{method} us" for method in methods), "speed-up", "status"
-    print_table(("layer", "problem", "status"), headers, map(row, verdicts, verdicts.values()))
+    print_table(("layer", "problem", "status"), headers, map(row, cases))
     for name, mean in means.items():
         print(f"geometric mean: {mean:.3f}x over {_BASELINES[name]}")

@@ -9,14 +9,16 @@ from itertools import count, product
 from typing import Any, ClassVar
 
 from tuner.config.schema import EntrySettings
+from tuner.dtypes import DType
 from tuner.errors import FieldError
 from tuner.model import Call, Layer, Linear
 from tuner.names import identifier
-from tuner.problem import Problem
+from tuner.problem import Epilogue, Problem
+from tuner.tokens import Counts
 
 MAX_CALLS = 100_000
 
-_COMMON = ("name", "dtype", "out_dtype", "passes", "count", "epilogue")
+_COMMON = ("name", "dtype", "out_dtype", "weight_dtype", "passes", "count", "epilogue")
 STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
@@ -67,7 +69,7 @@ class Entry(ABC):
     def _layer(
         self,
         name: str,
-        forwards: Iterable[tuple[int | None, Problem]],
+        forwards: Iterable[tuple[Counts | None, Problem]],
         linear: Linear | None = None,
     ) -> Layer:
         calls = (
@@ -77,7 +79,22 @@ class Entry(ABC):
         )
         return Layer(name, self.settings.count, tuple(calls), linear)
 
-    def _linear_layer(self, name: str, in_: int, out: int, tokens: Iterable[int]) -> Layer:
+    def _beta(self) -> float:
+        """A residual is scaled by beta, so that makes its default 1."""
+        s = self.settings
+        beta = 1.0 if s.residual and "beta" not in s.model_fields_set else s.beta
+        if s.residual and beta == 0:
+            raise FieldError("beta", "scales the residual, so it cannot be 0; remove one of them")
+        if s.dtype.output(s.out_dtype) is DType.INT32:
+            for key, right in (("alpha", s.alpha == 1), ("beta", beta in (0, 1))):
+                if not right:
+                    reason = "an int32 output takes alpha 1 and beta 0 or 1; fp32 takes any"
+                    raise FieldError(key, reason)
+        return beta
+
+    def _linear_layer(
+        self, name: str, in_: int, out: int, tokens: Iterable[Counts], epilogue: Epilogue
+    ) -> Layer:
         s = self.settings
         linear = Linear(
             dtype=s.dtype,
@@ -88,9 +105,12 @@ class Entry(ABC):
             ldx=s.ldx or in_,
             ldy=s.ldy or out,
             alpha=s.alpha,
-            beta=s.beta,
+            beta=self._beta(),
+            epilogue=epilogue,
+            residual=s.residual,
+            weight_dtype=None if s.weight_dtype is s.dtype else s.weight_dtype,
         )
-        return self._layer(name, ((n, linear.problem(n)) for n in tokens), linear)
+        return self._layer(name, ((n, linear.problem(n.last)) for n in tokens), linear)
 
 
 class LinearEntry(Entry):
@@ -102,7 +122,7 @@ class LinearEntry(Entry):
         s = self.settings
         name = s.name or _free_name(f"linear_{s.out_features}x{s.in_features}", taken)
         with _as_written({"ldb": "ldx", "ldc": "ldy"}):
-            return [self._linear_layer(name, s.in_features, s.out_features, s.tokens)]
+            return [self._linear_layer(name, s.in_features, s.out_features, s.tokens, s.epilogue)]
 
 
 class GemmEntry(Entry):
@@ -143,10 +163,11 @@ class GemmEntry(Entry):
 
     def _problem(self, shape: tuple[int, ...], swaps: Mapping[str, str]) -> Problem:
         s, (batch, m, n, k) = self.settings, shape
-        keys = ("transa", "transb", "lda", "ldb", "ldc", *STRIDES, "dtype", "out_dtype")
+        keys: tuple[str, ...] = ("transa", "transb", "lda", "ldb", "ldc", *STRIDES)
+        keys += ("dtype", "out_dtype", "weight_dtype", "epilogue")
         written: dict[str, Any] = {key: getattr(s, key) for key in keys} | {"m": m, "n": n, "k": k}
         arguments = {swaps.get(key, key): value for key, value in written.items()}
-        return Problem.of(**arguments, batch=batch, accumulate=s.beta != 0)
+        return Problem.of(**arguments, batch=batch, accumulate=self._beta() != 0)
 
 
 class BlockEntry(Entry):
@@ -161,17 +182,22 @@ class BlockEntry(Entry):
             raise FieldError("heads", f"{heads} does not divide {hidden}; give `head_dim`")
         if heads % kv_heads:
             raise FieldError("kv_heads", f"{kv_heads} must divide the {heads} heads")
+        if s.gated and s.epilogue.activation:
+            reason = "a gated block activates only half of mlp_up, which cannot be fused"
+            raise FieldError("epilogue", f"{reason}; use bias or none")
         head_dim = s.head_dim or hidden // heads
         inner = s.intermediate_size or 4 * hidden
         name = s.name or _free_name(f"block_{hidden}x{heads}", taken, suffix="_qkv")
         sizes = _combinations({"batch_size": s.batch_size, "seq_len": s.seq_len})
+        tokens = [Counts(b * seq, b * seq) for b, seq in sizes]
+        bias = Epilogue.BIAS if s.epilogue.has_bias else Epilogue.NONE
 
-        def linear(part: str, in_: int, out: int) -> Layer:
-            return self._linear_layer(f"{name}_{part}", in_, out, (b * seq for b, seq in sizes))
+        def linear(part: str, in_: int, out: int, epilogue: Epilogue = bias) -> Layer:
+            return self._linear_layer(f"{name}_{part}", in_, out, tokens, epilogue)
 
         def attention(part: str) -> Layer:
-            problems = ((b * seq, self._attention(part, b, seq, head_dim)) for b, seq in sizes)
-            return self._layer(f"{name}_{part}", problems)
+            problems = (self._attention(part, b, seq, head_dim) for b, seq in sizes)
+            return self._layer(f"{name}_{part}", zip(tokens, problems, strict=True))
 
         causes = {"m": "hidden_size", "k": "hidden_size", "n": "seq_len", "batch": "batch_size"}
         with _as_written(causes):
@@ -180,7 +206,7 @@ class BlockEntry(Entry):
                 attention("scores"),
                 attention("context"),
                 linear("attn_out", heads * head_dim, hidden),
-                linear("mlp_up", hidden, 2 * inner if s.gated else inner),
+                linear("mlp_up", hidden, 2 * inner if s.gated else inner, s.epilogue),
                 linear("mlp_down", inner, hidden),
             ]
         return [replace(layer, block=name) for layer in layers]

@@ -9,16 +9,15 @@ from tuner.config import values
 from tuner.config.document import Document, Location
 from tuner.dtypes import DType, parse_dtype
 from tuner.model import WeightLayout
-from tuner.problem import Op, Pass, parse_op
+from tuner.problem import Epilogue, Op, Pass, parse_op
 from tuner.target import Cache, Conditions
-
-_EPILOGUES = ("bias", "relu", "gelu", "bias_relu", "bias_gelu")
+from tuner.tokens import Counts
 
 _Name = Annotated[str | None, PlainValidator(values.name)]
 _Size = Annotated[int | None, PlainValidator(values.size)]
 _Count = Annotated[int, PlainValidator(values.size)]
 _Sizes = Annotated[tuple[int, ...], PlainValidator(values.one_or_more(values.size))]
-_Tokens = Annotated[tuple[int, ...], PlainValidator(values.one_or_more(values.token_count))]
+_Tokens = Annotated[tuple[Counts, ...], PlainValidator(values.one_or_more(values.token_counts))]
 _Stride = Annotated[int | None, PlainValidator(values.stride)]
 _Scalar = Annotated[float, PlainValidator(values.scalar)]
 _Type = Annotated[DType, PlainValidator(lambda value: parse_dtype(values.text(value)))]
@@ -38,9 +37,10 @@ class EntrySettings(BaseModel):
     name: _Name = None
     dtype: _Type = DType.FP16
     out_dtype: _Type | None = None
+    weight_dtype: _Type | None = None
     passes: Annotated[tuple[Pass, ...], PlainValidator(values.passes)] = (Pass.FORWARD,)
     count: _Count = 1
-    epilogue: Annotated[str, PlainValidator(values.choice("none", later=_EPILOGUES))] = "none"
+    epilogue: Annotated[Epilogue, PlainValidator(values.epilogue)] = Epilogue.NONE
     alpha: _Scalar = 1.0
     beta: _Scalar = 0.0
 
@@ -48,7 +48,7 @@ class EntrySettings(BaseModel):
     out_features: _Count = 0
     tokens: _Tokens = ()
     weight_layout: _Weights = "out_in"
-    residual: Annotated[bool, PlainValidator(values.no_residual)] = False
+    residual: Annotated[bool, PlainValidator(values.flag)] = False
     ldx: _Size = None
     ldy: _Size = None
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import TypeVar
 
-from tuner.problem import MAX_SIZE, MAX_STRIDE, Pass
+from tuner.problem import MAX_SIZE, MAX_STRIDE, Epilogue, Pass
+from tuner.tokens import MAX_RANGE, Counts
 
 T = TypeVar("T")
 Reader = Callable[[object], T]
@@ -45,10 +46,19 @@ def stride(value: object) -> int:
     return _whole(value, 0, MAX_STRIDE)
 
 
-def token_count(value: object) -> int:
-    if ".." in text(value):
-        raise ValueError("ranges are not supported yet; list exact counts, such as [1, 16, 256]")
-    return size(value)
+def token_counts(value: object) -> Counts:
+    word = text(value)
+    ends = re.fullmatch(r"([^. ]+) *\.\. *([^. ]+)", word)
+    if not ends:
+        if re.search(r"\.\.|[0-9] *(-|:|to) *[0-9]", word):
+            raise ValueError(f"{word!r} is not a count, or a range such as 1..256")
+        return Counts(size(word), size(word))
+    counts = Counts(size(ends[1]), size(ends[2]))
+    if counts.first > counts.last:
+        raise ValueError(f"{word!r} is empty; write the smaller count first")
+    if len(counts.each) > MAX_RANGE:
+        raise ValueError(f"{word!r} has over {MAX_RANGE} counts; list the larger ones singly")
+    return counts
 
 
 def scalar(value: object) -> float:
@@ -92,23 +102,18 @@ def byte_count(value: object) -> int:
     return int(count)
 
 
-def choice(*words: str, later: tuple[str, ...] = ()) -> Reader[str]:
-    """One of `words`. Those in `later` are known, but their feature is not built."""
-
+def choice(*words: str) -> Reader[str]:
     def read(value: object) -> str:
         word = text(value).lower().replace("-", "_")
         if word in words:
             return word
-        trouble = "is not supported yet" if word in later else "is not a choice"
-        raise ValueError(f"{value!r} {trouble}; use {' or '.join(words)}")
+        raise ValueError(f"{value!r} is not a choice; use {' or '.join(words)}")
 
     return read
 
 
-def no_residual(value: object) -> bool:
-    if flag(value):
-        raise ValueError("is not supported yet; remove it, or use `beta: 1` to add to y in place")
-    return False
+def epilogue(value: object) -> Epilogue:
+    return Epilogue(choice(*Epilogue)(value))
 
 
 def listed(value: object) -> list[object]:

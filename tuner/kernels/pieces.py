@@ -36,8 +36,9 @@ def applies(p: Problem, architecture: int) -> bool:
         return False
     if p.ldc % ALIGNED == 0:
         return p.m % ALIGNED != 0
-    # The last staged piece starts at an odd row, which only a transposed A keeps aligned.
-    return architecture >= FIRST_ARCHITECTURE and p.transa == "T" and not p.accumulate
+    # The last staged piece starts at an odd row. That keeps a transposed A aligned, but no bias.
+    plain = not p.accumulate and not p.epilogue.has_bias
+    return architecture >= FIRST_ARCHITECTURE and p.transa == "T" and plain
 
 
 def designs(p: Problem, card: Card, workspace_bytes: int) -> list[list[Cut]]:

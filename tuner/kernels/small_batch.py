@@ -144,14 +144,17 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
     return LAUNCH_US + math.hypot(memory, busiest_sm, waves * one_warp) + waves * reduction
 
 
-def kernel(p: Problem, shape: Shape) -> Generated:
+def kernel(p: Problem, shape: Shape, fewer_tokens: bool = False) -> Generated:
+    """With `fewer_tokens`, it serves every count up to the problem's."""
     summary = f"kernel, block {shape.rows}x{p.n}, warps {shape.warps_m}x{shape.warps_k}"
     if shape.blocks_k > 1:
         summary += f", cluster {shape.blocks_k}"
+    activations = {name: p.epilogue.activation == name for name in ("relu", "gelu")}
     constants = (
         ("int", {"m": p.m, "n": p.n, "k": p.k}),
         ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
-        ("bool", {"out_in": p.transa == "T", "accumulate": p.accumulate}),
+        ("bool", {"out_in": p.transa == "T", "ragged": fewer_tokens}),
+        ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias} | activations),
         ("int", shape._asdict()),
     )
     return specialise(

@@ -48,6 +48,7 @@ def specialise(
         architecture=90 if cluster > 1 else 80,
         blocks=blocks,
         threads=threads,
+        tokens=problem.n,
         template=_template(family),
         instance=instance(name),
     )

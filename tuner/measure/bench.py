@@ -2,16 +2,18 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
 from statistics import median
+from typing import NamedTuple
 
 from tuner.backends.interface import Backend, Recording
-from tuner.backends.runner import Runner
+from tuner.backends.runner import Kernels, Runner
 from tuner.errors import PlanError, TunerError
 from tuner.measure.check import Checker
-from tuner.measure.operands import UNIFORM, Operands
+from tuner.measure.memory import UNIFORM, Memory
+from tuner.measure.operands import Operands
 from tuner.plan import DEFAULT, Classic, Plan, kernels_of
 from tuner.problem import Problem
 from tuner.result import Kernel
@@ -23,16 +25,45 @@ ROUND_US = 1500
 MAX_SCREEN_LAUNCHES = 16
 # A plan whose first replay is this far behind the best gets no second.
 HOPELESS = 1.7
+# A card at rest runs at its top clock. After about 60 ms of hard work its power limit has lowered
+# that, and plans may then rank differently.
+WARM_UP_US = 80_000
+
+
+class LineUp(NamedTuple):
+    """Plans that are ready to be timed side by side."""
+
+    recordings: dict[Plan, Recording]
+    launches: int  # in each recording
+    replay_us: float  # roughly
+
+
+Benches = Callable[[Problem], AbstractContextManager["Bench"]]
 
 
 @contextmanager
 def open_bench(backend: Backend, problem: Problem, conditions: Conditions) -> Iterator["Bench"]:
+    with open_benches(backend, problem, conditions) as benches, benches(problem) as bench:
+        yield bench
+
+
+@contextmanager
+def open_benches(backend: Backend, largest: Problem, conditions: Conditions) -> Iterator[Benches]:
+    """Opens benches for a problem at fewer tokens, cheaply, since they share its memory."""
     with (
         backend.device.current(),
-        closing(Operands(backend, problem, conditions)) as operands,
-        closing(Runner(backend, problem, conditions.workspace_bytes)) as runner,
+        closing(Memory(backend, largest, conditions)) as memory,
+        closing(Kernels(backend)) as kernels,
     ):
-        yield Bench(backend, problem, conditions, operands, runner)
+
+        @contextmanager
+        def bench_for(problem: Problem) -> Iterator[Bench]:
+            with closing(Runner(backend, problem, conditions.workspace_bytes, kernels)) as runner:
+                yield Bench(
+                    backend, problem, conditions, Operands(backend, problem, memory), runner
+                )
+
+        yield bench_for
 
 
 class Bench:
@@ -50,7 +81,7 @@ class Bench:
         self.check = Checker(backend, problem, runner, operands)
         self._backend, self._operands = backend, operands
         self._cold = conditions.cache == "cold"
-        self._accumulates = problem.accumulate
+        self._accumulates = problem.accumulate and not problem.residual
         self._best_screen = math.inf
 
     @cached_property
@@ -61,7 +92,12 @@ class Bench:
             launches = min(self._launches(SCREEN_US, once), MAX_SCREEN_LAUNCHES)
             return min(self._time([self._record(DEFAULT, launches)] * 2)) / launches
         except PlanError as error:
-            raise TunerError(f"the default cannot run it: {error}") from error
+            raise self.refusal(error) from error
+
+    def refusal(self, error: PlanError, where: str = "") -> TunerError:
+        """Why a problem cannot be tuned, given that the default failed on it."""
+        reason = self.gemm.limits(self._backend.compiler.architecture) or error
+        return TunerError(f"{where}the default cannot run it: {reason}")
 
     def screen(self, plan: Plan) -> float:
         """A brief look, good to a few percent. Raises `PlanError`."""
@@ -74,20 +110,37 @@ class Bench:
         return time / launches
 
     def rounds(
-        self, plans: Iterable[Plan], count: int, round_us: float = ROUND_US
+        self, plans: Iterable[Plan], count: int, round_us: float = ROUND_US, warm_up_us: float = 0
     ) -> dict[Plan, list[float]]:
-        """Times every plan once a round, in a shuffled order, so that drift favours none."""
+        return self.run([self.line_up(plans, round_us)], count, warm_up_us)[0]
+
+    def line_up(self, plans: Iterable[Plan], round_us: float = ROUND_US) -> LineUp:
+        """It outlives this bench, and any other on the same memory can run it."""
         launches = self._launches(round_us, self.rough_us)
         recordings = {plan: self._record(plan, launches) for plan in dict.fromkeys(plans)}
+        return LineUp(recordings, launches, launches * self.rough_us)
+
+    def run(
+        self, line_ups: Sequence[LineUp], count: int, warm_up_us: float
+    ) -> list[dict[Plan, list[float]]]:
+        """Times each line-up's plans once a round, in a shuffled order, so that drift favours none.
+
+        The GPU gets no rest from the warm-up to the end of the last line-up.
+        """
         shuffle = random.Random(0)
-        # The first round uploads the graphs and warms the card up, and is thrown away.
-        order = [
-            p for _ in range(count + 1) for p in shuffle.sample([*recordings], len(recordings))
+        turns: list[tuple[int, Plan]] = []
+        for index, (recordings, _, replay_us) in enumerate(line_ups):
+            # At least one round is thrown away, since it uploads the graphs.
+            spare = 1 + int(warm_up_us / (replay_us * len(recordings))) * (index == 0)
+            for _ in range(spare + count):
+                turns += [(index, plan) for plan in shuffle.sample([*recordings], len(recordings))]
+        replays = self._time([line_ups[index].recordings[plan] for index, plan in turns])
+        times: list[dict[Plan, list[float]]] = [
+            {x: [] for x in each.recordings} for each in line_ups
         ]
-        times: dict[Plan, list[float]] = {plan: [] for plan in recordings}
-        for plan, time in zip(order, self._time([recordings[p] for p in order]), strict=True):
-            times[plan].append(time / launches)
-        return {plan: series[1:] for plan, series in times.items()}
+        for (index, plan), time in zip(turns, replays, strict=True):
+            times[index][plan].append(time / line_ups[index].launches)
+        return [{plan: series[-count:] for plan, series in each.items()} for each in times]
 
     def loop(self, plan: Plan, warm_ups: int, loops: int) -> float:
         """The mean of so many calls in a row, after some that are not timed."""
@@ -107,6 +160,13 @@ class Bench:
 
     def kernels(self, plan: Plan) -> tuple[Kernel, ...]:
         return self._record(plan, 1).kernels()
+
+    def runs(self, plan: Plan) -> bool:
+        """Whether it passes the library's check, and can then be launched."""
+        try:
+            return self.runner.accepts(plan) and bool(self._record(plan, 1))
+        except PlanError:
+            return False
 
     def classic_plans(self) -> list[Classic]:
         """One id for each distinct way that the ids run. From sm_80 on there is only one."""
@@ -132,11 +192,11 @@ class Bench:
         return self._backend.device.record(launch)
 
     def _time(self, recordings: Sequence[Recording]) -> list[float]:
-        self._operands.load(UNIFORM)
+        self._operands.memory.load(UNIFORM)
         if self._accumulates:
             self._operands.reset_output(UNIFORM)
         device, probes = self._backend.device, self._backend.probes
         # Either lead-in also keeps the GPU busy while the host queues what is timed.
         if self._cold:
-            return device.time(recordings, lambda _: probes.read(self._operands.scratch))
+            return device.time(recordings, lambda _: probes.read(self._operands.memory.scratch))
         return device.time(recordings, lambda recording: recording.replay())

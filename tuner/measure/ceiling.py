@@ -8,7 +8,7 @@ from tuner.backends.interface import Backend
 from tuner.dtypes import DType
 from tuner.errors import PlanError
 from tuner.measure.bench import open_bench
-from tuner.measure.operands import UNIFORM
+from tuner.measure.memory import UNIFORM
 from tuner.problem import Problem
 from tuner.result import Rates
 from tuner.space import Card
@@ -18,8 +18,9 @@ _READ_BYTES = 2 << 30
 _SECONDS = 0.5
 
 
-@cache
-def measure_card(backend: Backend, dtype: DType) -> Card:
+def measure_card(backend: Backend, problem: Problem) -> Card:
+    """Its limits for this problem's type. The FP8 types share theirs."""
+    dtype = DType.FP8_E4M3 if problem.dtype.is_fp8 else problem.dtype
     return Card(
         sm_count=backend.target.sm_count,
         l2_bytes=backend.device.l2_bytes,
@@ -41,6 +42,7 @@ def rates(problem: Problem, conditions: Conditions, card: Card, microseconds: fl
     )
 
 
+@cache
 def _flop_per_us(backend: Backend, dtype: DType) -> float:
     """The library's best on a large product whose usual tiles fill whole waves."""
     problem = Problem.of(64 * backend.target.sm_count, 4096, 4096, "T", dtype=dtype)

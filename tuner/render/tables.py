@@ -1,26 +1,48 @@
 """Picks a model's rows out of the stored results: one table for each target."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.errors import InputError, NotTunedError
 from tuner.model import Call, Layer, Model
 from tuner.names import identifier
-from tuner.plan import Generated, kernels_of
+from tuner.plan import DEFAULT, Generated, Plan, kernels_of
 from tuner.problem import Pass, Problem
-from tuner.result import Result, Results
+from tuner.result import Interval, RangeResult, Result, Results
 from tuner.target import Target
+from tuner.tokens import Counts
+
+
+@dataclass(frozen=True)
+class Heuristic:
+    """The default, where that launches what cuBLASLt's first heuristic does."""
+
+    kind: str = "heuristic"
 
 
 @dataclass(frozen=True)
 class Row:
-    call: Call
-    result: Result
+    call: Call  # in a range, at one interval of it
+    result: Result | Interval
+
+    @property
+    def is_interval(self) -> bool:
+        return isinstance(self.result, Interval)
+
+    @property
+    def plan(self) -> Plan | Heuristic:
+        """The library's best."""
+        plan = self.result.best_library.plan
+        same = isinstance(self.result, Interval) and self.result.default_is_heuristic
+        return (
+            Heuristic() if plan == DEFAULT and (same or not self.call.problem.is_classic) else plan
+        )
 
 
 @dataclass(frozen=True)
 class Table:
     target: Target
+    calls: list[Call]  # those that have results
     rows: list[Row]
     classic: dict[str, tuple[int, ...]]
 
@@ -57,7 +79,7 @@ def kernels_by_template(tables: list[Table]) -> dict[str, list[Generated]]:
 
 
 def untuned_calls(model: Model, tables: list[Table]) -> list[Call]:
-    tuned = {row.call for table in tables for row in table.rows}
+    tuned = {call for table in tables for call in table.calls}
     return [call for call in model.calls if call not in tuned]
 
 
@@ -73,19 +95,29 @@ def _require(model: Model, tables: list[Table], where: str) -> None:
 
 def _table(model: Model, target: Target, results: Results) -> Table:
     found = {
-        call.problem: results[call.problem, model.conditions]
+        call: results[call.subject, model.conditions]
         for call in model.calls
-        if (call.problem, model.conditions) in results
+        if (call.subject, model.conditions) in results
     }
+    single = {call.problem: x for call, x in found.items() if isinstance(x, Result)}
     classic: dict[str, tuple[int, ...]] = {}
     for layer in model.layers:
-        for name, ids in _classic_ids(layer, found):
+        for name, ids in _classic_ids(layer, single):
             if classic.setdefault(name, ids) is not ids:
                 raise InputError(
                     f"{model.file_name}: two layers give `classic::{name}`; rename one"
                 )
-    rows = [Row(call, found[call.problem]) for call in model.calls if call.problem in found]
-    return Table(target, rows, classic)
+    rows = [row for call, result in found.items() for row in _rows(call, result)]
+    return Table(target, [*found], rows, classic)
+
+
+def _rows(call: Call, result: Result | RangeResult) -> list[Row]:
+    if isinstance(result, Result):
+        return [Row(call, result)]
+    return [
+        Row(replace(call, tokens=Counts(x.first, x.last), problem=result.range.at(x.last)), x)
+        for x in result.intervals
+    ]
 
 
 def _classic_ids(
@@ -94,7 +126,8 @@ def _classic_ids(
     """For each shape that has all three passes. Where there are several, the name has the shape."""
     shapes: dict[Problem, dict[Pass, Problem]] = {}
     for call in layer.calls:
-        shapes.setdefault(call.forward, {})[call.pass_] = call.problem
+        if isinstance(call.subject, Problem) and call.forward.is_classic:
+            shapes.setdefault(call.forward, {})[call.pass_] = call.problem
     for p, passes in shapes.items():
         if len(passes) == len(Pass) and all(problem in results for problem in passes.values()):
             sizes = (p.batch, p.m, p.n, p.k) if p.batch > 1 else (p.m, p.n, p.k)

@@ -12,11 +12,18 @@ from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.dtypes import DType
 from tuner.errors import InputError, TunerError
-from tuner.problem import Op, parse_op
+from tuner.problem import Epilogue, Op, parse_op
 from tuner.runtime import arrays
 from tuner.runtime.arrays import Layout
 from tuner.runtime.dispatch import MODES, Dispatcher, Explanation, Match, Route, check_module
-from tuner.runtime.layouts import as_rows, check_extents, readings
+from tuner.runtime.extras import (
+    Extras,
+    check_extras,
+    parse_epilogue,
+    parse_scalar,
+    require_presence,
+)
+from tuner.runtime.layouts import Product, as_rows, check_extents, readings
 
 # A server sees shapes without end, and each holds descriptors.
 MAX_ROUTES = 16384
@@ -51,7 +58,7 @@ class Runtime:
             warnings.warn(
                 f"no library plan is tuned: {self.match().reason}. {advice}", stacklevel=2
             )
-        self._routes: dict[tuple[object, ...], Route] = {}
+        self._routes: dict[tuple[Product, str | None], Route] = {}
         self._workspaces: dict[int, int] = {}
         self._latest = Explanation(None, "nothing has run")
         self._lock = threading.Lock()
@@ -67,49 +74,98 @@ class Runtime:
         """What the latest call, from any thread, ran and why."""
         return self._latest
 
-    def linear(self, name: str, x: Any, weight: Any, *, out: Any = None, stream: Any = None) -> Any:
-        """y[..., out] = x[..., in] · Wᵀ for the named layer. Autograd does not see it."""
+    def linear(
+        self,
+        name: str,
+        x: Any,
+        weight: Any,
+        *,
+        out: Any = None,
+        bias: Any = None,
+        residual: Any = None,
+        scale_x: Any = None,
+        scale_weight: Any = None,
+        scale_y: Any = None,
+        stream: Any = None,
+    ) -> Any:
+        """y[..., out] = x[..., in] · Wᵀ with the layer's epilogue. Autograd does not see it."""
         if name not in self._layers:
             raise InputError(f"no linear layer is named {name!r}; there are {list(self._layers)}")
         layer = self._layers[name]
-        dtype, out_dtype = DType(layer.dtype), DType(layer.out_dtype)
+        dtype, out_dtype, epilogue = (
+            DType(layer.dtype),
+            DType(layer.out_dtype),
+            Epilogue(layer.epilogue),
+        )
+        require_presence(name, "bias", epilogue.has_bias, bias)
+        require_presence(name, "residual", layer.residual, residual)
         out_in = layer.weight_layout == "out_in"
         features = layer.out_features, layer.in_features
         x_layout = self._operand(name, "x", x, dtype, (*getattr(x, "shape", ())[:-1], features[1]))
-        w_layout = self._operand(name, "weight", weight, dtype, features[:: 1 if out_in else -1])
-        rows = x_layout.shape[:-1]
+        w_dtype, w_shape = DType(layer.weight_dtype or dtype), features[:: 1 if out_in else -1]
+        w_layout = self._operand(name, "weight", weight, w_dtype, w_shape)
+        y_shape = *x_layout.shape[:-1], features[0]
         if out is None:
-            if layer.beta:
+            if layer.beta and not layer.residual:
                 raise InputError(f"{name} has a beta, so it adds to `out`; pass one")
-            out = arrays.empty_like(x, (*rows, layer.ldy), out_dtype, stream)
+            out = arrays.empty_like(x, (*y_shape[:-1], layer.ldy), out_dtype, stream)
             out = out if layer.ldy == features[0] else out[..., : features[0]]
-        y_layout = self._operand(name, "out", out, out_dtype, (*rows, features[0]))
+        y_rows = as_rows("out", self._operand(name, "out", out, out_dtype, y_shape))
+        if layer.residual:
+            rows = as_rows(
+                "residual", self._operand(name, "residual", residual, out_dtype, y_shape)
+            )
+            if rows != y_rows and 0 not in y_shape:
+                strides = f"{y_rows.strides}, not {rows.strides}"
+                raise InputError(f"{name} needs residual to have the output's strides, {strides}")
 
-        layouts = as_rows("x", x_layout), w_layout, as_rows("out", y_layout)
-        ops: tuple[Op, Op] = "N", "T" if out_in else "N"
-        scalars = layer.alpha, layer.beta
-        self._run(ops, layouts, (x, weight, out), scalars, stream, dtype is DType.TF32, name)
+        product = Product(
+            ops=("N", "T" if out_in else "N"),
+            layouts=(as_rows("x", x_layout), w_layout, y_rows),
+            accumulate=layer.beta != 0,
+            tf32=dtype is DType.TF32,
+            epilogue=epilogue,
+            bias_per_column=epilogue.has_bias or None,
+            residual=layer.residual,
+        )
+        extras = Extras(bias, residual, (scale_x, scale_weight, scale_y))
+        self._run(product, (x, weight, out), (layer.alpha, layer.beta), extras, stream, name)
         return out
 
     def gemm(
         self,
         transa: str,
         transb: str,
-        alpha: float,
+        alpha: complex,
         a: Any,
         b: Any,
-        beta: float,
+        beta: complex,
         c: Any,
         stream: Any = None,
         *,
         tf32: bool = False,
+        epilogue: str = "none",
+        bias: Any = None,
+        scale_a: Any = None,
+        scale_b: Any = None,
+        scale_c: Any = None,
     ) -> None:
         """C = beta · C + alpha · op(A) · op(B), in any order of memory. 3-D arrays are batches."""
-        index = self._device.index
+        index, fused = self._device.index, parse_epilogue(epilogue)
+        require_presence(f"epilogue {fused}", "bias", fused.has_bias, bias)
+        scalars = parse_scalar("alpha", alpha), parse_scalar("beta", beta)
         a_layout, b_layout = arrays.layout_of("a", a, index), arrays.layout_of("b", b, index)
-        layouts = a_layout, b_layout, arrays.layout_of("c", c, index)
-        ops = _by_first_letter(transa), _by_first_letter(transb)
-        self._run(ops, layouts, (a, b, c), (float(alpha), float(beta)), stream, tf32, None)
+        product = Product(
+            ops=(_by_first_letter(transa), _by_first_letter(transb)),
+            layouts=(a_layout, b_layout, arrays.layout_of("c", c, index)),
+            accumulate=scalars[1] != 0,
+            tf32=tf32,
+            epilogue=fused,
+            bias_per_column=len(getattr(bias, "shape", (0,))) == 1 if fused.has_bias else None,
+            residual=False,
+        )
+        extras = Extras(bias, None, (scale_a, scale_b, scale_c))
+        self._run(product, (a, b, c), scalars, extras, stream, None)
 
     def close(self) -> None:
         """Frees the workspaces. Graphs that captured this runtime's calls must not run again."""
@@ -132,34 +188,41 @@ class Runtime:
 
     def _run(
         self,
-        ops: tuple[Op, Op],
-        layouts: tuple[Layout, Layout, Layout],
+        product: Product,
         operands: tuple[Any, Any, Any],
-        scalars: tuple[float, float],
+        scalars: tuple[complex, complex],
+        extras: Extras,
         stream: Any,
-        tf32: bool,
         layer: str | None,
     ) -> None:
         if not self._finalizer.alive:
             raise InputError("this runtime is closed; make a new one")
-        accumulate = scalars[1] != 0
-        key = ops, layouts, accumulate, tf32, layer
+        key = product, layer
         with self._lock, self._device.current():
             if key not in self._routes:
-                check_extents(*ops, *layouts)
-                if 0 in layouts[2].shape:
+                check_extents(*product.ops, *product.layouts)
+                if 0 in product.layouts[2].shape:
                     return
                 if len(self._routes) >= MAX_ROUTES:
                     self._routes.clear()
-                    self._dispatcher.forget_untuned()
-                found = list(readings(*ops, *layouts, accumulate=accumulate, tf32=tf32))
-                self._routes[key] = self._dispatcher.route(found, layer)
+                    self._dispatcher.forget_routes()
+                self._routes[key] = self._dispatcher.route(readings(product), layer)
             route, handle = self._routes[key], arrays.stream_of(stream, operands[2])
+            check_extras(route.problem, *scalars, extras, self._device.index)
             a, b, c = map(arrays.address_of, operands)
             if c in (a, b):
                 raise InputError("the output is also an input; give it memory of its own")
-            a, b = (b, a) if route.swapped else (a, b)
-            call = Arguments(a, b, c, *scalars, self._workspace(handle), handle)
+            scale_a, scale_b, scale_c = map(arrays.address_of, extras.scales)
+            if route.swapped:
+                a, b, scale_a, scale_b = b, a, scale_b, scale_a
+            call = Arguments(
+                *(a, b, c, *scalars, self._workspace(handle), handle),
+                bias=arrays.address_of(extras.bias),
+                residual=arrays.address_of(extras.residual),
+                scale_a=scale_a,
+                scale_b=scale_b,
+                scale_c=scale_c,
+            )
             self._latest = self._dispatcher.run(route, call)
 
     def _workspace(self, stream: int) -> int:

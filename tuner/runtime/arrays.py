@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 from tuner.dtypes import DType, parse_dtype
 from tuner.errors import InputError
 
-_TYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+# As PyTorch, and NumPy with ml_dtypes, name them, where that differs.
+_TYPE_NAMES = {
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "fp64": "float64",
+    "fp8_e4m3": "float8_e4m3fn",
+    "fp8_e5m2": "float8_e5m2",
+}
 
 
 class Layout(NamedTuple):
@@ -21,6 +29,8 @@ def is_tensor(array: Any) -> bool:
 
 
 def address_of(array: Any) -> int:
+    if array is None:
+        return 0
     return int(array.data_ptr() if is_tensor(array) else array.data.ptr)
 
 
@@ -33,6 +43,9 @@ def layout_of(name: str, array: Any, device: int) -> Layout:
         raise InputError(f"{name} must be a CuPy array or a PyTorch tensor on GPU {device}")
     dtype = parse_dtype(array.dtype)
     if is_tensor(array):
+        if array.is_conj() or array.is_neg():
+            advice = "call resolve_conj() and resolve_neg(), or pass its base with transpose C"
+            raise InputError(f"{name} is a lazily conjugated or negated view; {advice}")
         return Layout(dtype, tuple(array.shape), array.stride())
     if any(stride % dtype.size for stride in array.strides):
         raise InputError(f"{name} has strides that are not whole elements; copy it first")
@@ -54,11 +67,11 @@ def stream_of(stream: Any, array: Any) -> int:
 
 def empty_like(array: Any, shape: tuple[int, ...], dtype: DType, stream: Any) -> Any:
     """Both libraries pool memory by stream, so the array is made on the one that will write it."""
-    name = _TYPE_NAMES[dtype.storage]
+    name = _TYPE_NAMES.get(dtype.storage, str(dtype.storage))
     if is_tensor(array):
         torch = import_module("torch")
         with torch.cuda.stream(stream if hasattr(stream, "cuda_stream") else None):
             return array.new_empty(shape, dtype=getattr(torch, name))
     with stream if hasattr(stream, "ptr") else nullcontext():
-        # A 16-bit output has the input's type, which NumPy may not know by name.
-        return import_module("cupy").empty(shape, array.dtype if dtype.size == 2 else name)
+        numpy_type = getattr(import_module("ml_dtypes"), name, name)
+        return import_module("cupy").empty(shape, numpy_type)

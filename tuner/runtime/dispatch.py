@@ -1,18 +1,18 @@
 """Chooses a plan for each call, by the rules of `Context` in `templates/context.hpp`."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 from tuner.backends.interface import Arguments, Backend
-from tuner.backends.runner import Runner
+from tuner.backends.runner import Kernels, Runner
 from tuner.dtypes import DType
 from tuner.errors import InputError, NotTunedError, PlanError, TunerError
 from tuner.plan import DEFAULT, Pieces, Plan, kernels_of
 from tuner.problem import Problem
 from tuner.runtime.layouts import Reading, without_idle_strides
-from tuner.runtime.rows import problem_of, tables_by_target, usable_rows
+from tuner.runtime.rows import RowIndex, problem_of, tables_by_target
 from tuner.target import Target
 
 MODES = ("prefer", "require", "off")
@@ -70,44 +70,45 @@ class Dispatcher:
         tables = tables_by_target(module)
         self.match = _match(tables, backend.target)
         self._backend, self._mode = backend, mode
-        self._untuned: dict[Problem, Runner] = {}
-        self._tuned: dict[Problem, list[Route]] = {}
-        self._cleanup = ExitStack()
-        rows = usable_rows(tables, backend.target) if mode != "off" else []
+        self._index = RowIndex(tables if mode != "off" else {}, backend.target)
+        self._runners: dict[Problem, Runner] = {}
+        self._kernels = Kernels(backend)
         # Compiling now keeps it out of the calls, the first of which may be inside a capture.
-        backend.compiler.start(kernel for _, plans in rows for kernel in kernels_of(plans[0]))
+        kernels = [kernel for _, plans in self._index.rows for kernel in kernels_of(plans[0])]
+        backend.compiler.start(kernels)
         with backend.device.current():
-            for row, plans in rows:
-                route = self._prepare(row, plans)
-                self._tuned.setdefault(without_idle_strides(route.problem), []).append(route)
+            for kernel in kernels:
+                with suppress(PlanError):  # a call that needs it will say why it cannot have it
+                    self._kernels.load(kernel)
         # The default goes wrong in how it splits K, so the same weights are at risk elsewhere.
-        every_row = (row for table in module.tables for row in table.rows)
-        self._suspects = {_fault_key(problem_of(row)) for row in every_row if row.default_is_wrong}
+        wrong = (row for table in module.tables for row in table.rows if row.default_is_wrong)
+        self._suspects = {_fault_key(problem_of(row.problem)) for row in wrong}
 
     def close(self) -> None:
-        self.forget_untuned()
+        self.forget_routes()
         with self._backend.device.current():
-            self._cleanup.close()
+            self._kernels.close()
 
-    def forget_untuned(self) -> None:
-        while self._untuned:
-            self._untuned.popitem()[1].close()
+    def forget_routes(self) -> None:
+        while self._runners:
+            self._runners.popitem()[1].close()
 
     def route(self, readings: list[Reading], layer: str | None) -> Route:
         for problem, swapped in readings:
-            if routes := self._tuned.get(without_idle_strides(problem)):
-                own = (r for r in routes if r.explanation and r.explanation.row.layer == layer)
-                return replace(next(own, routes[0]), swapped=swapped)
+            wanted = without_idle_strides(problem)
+            rows = [
+                x for x in self._index.sized_like(problem) if without_idle_strides(x[2]) == wanted
+            ]
+            if rows:
+                own = (found for found in rows if found[0].layer == layer)
+                return self._tuned_route(*next(own, rows[0]), swapped)
         problem, swapped = readings[0]
-        if problem not in self._untuned:
-            self._untuned[problem] = Runner(self._backend, problem, self.workspace_bytes)
         return Route(
-            problem, swapped, self._untuned[problem], Explanation(None, self._miss(problem))
+            problem, swapped, self._runner(problem), Explanation(None, self._miss(problem))
         )
 
     def run(self, route: Route, call: Arguments) -> Explanation:
-        bits = call.a | call.b | call.c | 256
-        alignment = bits & -bits
+        alignment = call.alignment
         reason = route.explanation.reason
         if route.explanation and alignment < route.alignment:
             reason = "a pointer is misaligned"
@@ -124,7 +125,13 @@ class Dispatcher:
         if self._mode == "require":
             raise NotTunedError(f"{route.problem} has no tuned plan: {reason}")
         if _fault_key(route.problem) not in self._suspects:
-            route.runner.launch(DEFAULT, call)
+            try:
+                route.runner.launch(DEFAULT, call)
+            except PlanError as error:
+                limit = route.runner.library.limits(self._backend.compiler.architecture)
+                raise TunerError(
+                    f"the default cannot run {route.problem}: {limit or error}"
+                ) from error
             return Explanation(None, f"{reason}; the default ran")
         trouble = "the default was found wrong for these weights"
         if not (plan := route.runner.library.unsplit(alignment)):
@@ -132,12 +139,15 @@ class Dispatcher:
         route.runner.launch(plan, call)
         return Explanation(None, f"{reason}; {trouble}, so K was not split")
 
-    def _prepare(self, row: Any, plans: list[Plan]) -> Route:
-        """A route for the first of the plans that can run here."""
-        problem = problem_of(row)
-        runner = Runner(self._backend, problem, self.workspace_bytes)
-        self._cleanup.callback(runner.close)
-        trouble = ""
+    def _runner(self, problem: Problem) -> Runner:
+        if problem not in self._runners:
+            runner = Runner(self._backend, problem, self.workspace_bytes, self._kernels)
+            self._runners[problem] = runner
+        return self._runners[problem]
+
+    def _tuned_route(self, row: Any, plans: list[Plan], problem: Problem, swapped: bool) -> Route:
+        """For the first of the plans that can run here."""
+        runner, trouble = self._runner(problem), ""
         for plan in plans:
             try:
                 runner.prepare(plan)
@@ -146,16 +156,16 @@ class Dispatcher:
                 continue
             what = f"the best library plan ran, since {trouble}" if trouble else _RAN[plan.kind]
             explanation = Explanation(row, f"{row.layer}: {what}")
-            return Route(problem, False, runner, explanation, plan, runner.alignment(plan))
-        return Route(problem, False, runner, Explanation(None, trouble))
+            return Route(problem, swapped, runner, explanation, plan, runner.alignment(plan))
+        return Route(problem, swapped, runner, Explanation(None, trouble))
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":
             return "the mode is off"
         if not self.match:
             return self.match.reason
-        if any((q.m, q.n, q.k) == (p.m, p.n, p.k) for q in self._tuned):
-            return "this shape is tuned with other types, transposes, strides or beta"
+        if any(self._index.sized_like(p)):
+            return "this shape is tuned with other types, transposes, strides, beta or epilogue"
         return "no row has this problem"
 
 

@@ -1,15 +1,26 @@
 """Reads a product of strided arrays as a column-major problem."""
 
+import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise, product
 from typing import NamedTuple
 
 from tuner.dtypes import DType
 from tuner.errors import InputError
-from tuner.problem import Op, Problem, flip
+from tuner.problem import Epilogue, Op, Problem, flip
 from tuner.runtime.arrays import Layout
+
+
+class Product(NamedTuple):
+    """All of a call but its addresses and numbers."""
+
+    ops: tuple[Op, Op]
+    layouts: tuple[Layout, Layout, Layout]
+    accumulate: bool
+    tf32: bool
+    epilogue: Epilogue
+    bias_per_column: bool | None  # of c; None where there is no bias
+    residual: bool
 
 
 class Reading(NamedTuple):
@@ -27,7 +38,7 @@ def as_rows(name: str, layout: Layout) -> Layout:
     *outer, last = zip(layout.shape, layout.strides, strict=True)
     outer = [(size, stride) for size, stride in outer if size != 1]
     rows = math.prod(size for size, _ in outer)
-    for (_, stride), (size, inner_stride) in pairwise(outer):
+    for (_, stride), (size, inner_stride) in itertools.pairwise(outer):
         if rows and stride != size * inner_stride:
             raise InputError(f"the rows of {name} are not evenly spaced; make it contiguous")
     return Layout(layout.dtype, (rows, last[0]), (outer[-1][1] if outer else last[0], last[1]))
@@ -43,41 +54,67 @@ def check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> tu
     if k != k_of_b or c.shape[-2:] != (m, n) or not a.shape[:-2] == b.shape[:-2] == c.shape[:-2]:
         wanted = f"op(a) is {m} x {k} and op(b) is {k_of_b} x {n}"
         raise InputError(f"the extents do not match: {shapes}, so with {transa}, {transb} {wanted}")
-    if a.dtype != b.dtype:
+    if a.dtype != b.dtype and not (a.dtype.is_fp8 and b.dtype.is_fp8):
         raise InputError(f"a is {a.dtype} but b is {b.dtype}")
     return m, n, k
 
 
-def readings(
-    transa: Op, transb: Op, a: Layout, b: Layout, c: Layout, *, accumulate: bool, tf32: bool
-) -> Iterator[Reading]:
+def readings(product: Product) -> list[Reading]:
     """An array with one row or column is in both orders, so there may be several readings."""
-    m, n, k = check_extents(transa, transb, a, b, c)
-    if k == 0:
+    a, b, c = product.layouts
+    if check_extents(*product.ops, a, b, c)[2] == 0:
         raise InputError(f"there is nothing to sum over: a is {a.shape} and b is {b.shape}")
-    dtype = DType.TF32 if tf32 and a.dtype is DType.FP32 else a.dtype
-    batch = c.shape[0] if len(c.shape) == 3 else 1
-    for c_order, a_order, b_order in product(_orders("c", c), _orders("a", a), _orders("b", b)):
-        # A row-major C is computed as its transpose, from the operands swapped.
-        first = transa if a_order.row_major == c_order.row_major else flip(transa), a_order, a, m
-        second = transb if b_order.row_major == c_order.row_major else flip(transb), b_order, b, n
-        if c_order.row_major:
-            first, second = second, first
-        (op_a, order_a, left, rows), (op_b, order_b, right, cols) = first, second
-        problem = Problem.of(
-            *(rows, cols, k, op_a, op_b),
-            dtype=dtype,
-            out_dtype=c.dtype,
-            batch=batch,
-            lda=order_a.ld,
-            ldb=order_b.ld,
-            ldc=c_order.ld,
-            stride_a=left.strides[0],
-            stride_b=right.strides[0],
-            stride_c=c.strides[0],
-            accumulate=accumulate,
+    c_orders = [x for x in _orders("c", c) if product.bias_per_column in (None, x.row_major)]
+    if not c_orders:
+        raise InputError(
+            "a bias runs along the output's contiguous axis: its shape is (columns,) if that is "
+            "row-major, and (rows, 1) if it is column-major"
         )
-        yield Reading(problem, c_order.row_major)
+    # The library conjugates a matrix only as it transposes it.
+    choices = [
+        orders
+        for orders in itertools.product(c_orders, _orders("a", a), _orders("b", b))
+        if all(
+            op != "C" or not a.dtype.is_complex or order.row_major == orders[0].row_major
+            for op, order in zip(product.ops, orders[1:], strict=True)
+        )
+    ]
+    if not choices:
+        raise InputError("a complex matrix with transpose C must lie in the same order as c")
+    found = [_reading(product, *orders) for orders in choices]
+    # FP8 may run in no other way.
+    return sorted(
+        found, key=lambda x: a.dtype.is_fp8 and x.problem.transa + x.problem.transb != "TN"
+    )
+
+
+def _reading(product: Product, c_order: _Order, a_order: _Order, b_order: _Order) -> Reading:
+    (transa, transb), (a, b, c) = product.ops, product.layouts
+    m, n, k = check_extents(transa, transb, a, b, c)
+    # A row-major C is computed as its transpose, from the operands swapped.
+    first = transa if a_order.row_major == c_order.row_major else flip(transa), a_order, a, m
+    second = transb if b_order.row_major == c_order.row_major else flip(transb), b_order, b, n
+    if c_order.row_major:
+        first, second = second, first
+    (op_a, order_a, left, rows), (op_b, order_b, right, cols) = first, second
+    tf32 = product.tf32 and a.dtype is DType.FP32
+    problem = Problem.of(
+        *(rows, cols, k, op_a, op_b),
+        dtype=DType.TF32 if tf32 else right.dtype,
+        weight_dtype=None if tf32 else left.dtype,
+        out_dtype=c.dtype,
+        batch=c.shape[0] if len(c.shape) == 3 else 1,
+        lda=order_a.ld,
+        ldb=order_b.ld,
+        ldc=c_order.ld,
+        stride_a=left.strides[0],
+        stride_b=right.strides[0],
+        stride_c=c.strides[0],
+        accumulate=product.accumulate,
+        epilogue=product.epilogue,
+        residual=product.residual,
+    )
+    return Reading(problem, c_order.row_major)
 
 
 def without_idle_strides(p: Problem) -> Problem:

@@ -28,7 +28,7 @@ def predict_us(
     depth = rounds * p.k / split_k
 
     # Padding costs arithmetic, but what lies outside the matrices is not loaded.
-    arithmetic = 2 * tile_m * tile_n * depth / sm_flop_rate
+    arithmetic = (8 if p.dtype.is_complex else 2) * tile_m * tile_n * depth / sm_flop_rate
     loaded = (min(tile_m, p.m) + min(tile_n, p.n)) * depth * p.dtype.size
     loads = loaded / (SM_LOAD_BURST * sm_byte_rate)
     weights = p.weight_bytes / card.bytes_per_us
@@ -49,5 +49,7 @@ def waves(problem: Problem, card: Card, tile: Size, split_k: int, cluster: Size)
 def _reduction_us(problem: Problem, card: Card, split_k: int) -> float:
     if split_k == 1:
         return 0
-    partial_sums = split_k * problem.m * problem.n * problem.batch * problem.dtype.accumulator.size
+    partial_sums = (
+        split_k * problem.m * problem.n * problem.batch * problem.out_dtype.accumulator.size
+    )
     return LAUNCH_US + PARTIAL_SUM_TRIPS * partial_sums / card.bytes_per_us

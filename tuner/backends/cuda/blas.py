@@ -10,23 +10,17 @@ from typing import Any
 from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
-from tuner.backends.cuda import algos
+from tuner.backends.cuda import algos, types
+from tuner.backends.cuda.limits import exceeded_limit
 from tuner.backends.cuda.loader import version_of
 from tuner.backends.interface import Arguments
-from tuner.dtypes import DType
 from tuner.errors import PlanError
 from tuner.plan import NO_REDUCTION, REDUCE_IN_ACCUMULATOR, Classic, LibraryPlan, Lt, Plan
 from tuner.problem import Matrix, Problem
 from tuner.space import Family
 
-# Values of cudaDataType_t.
-_DATA_TYPES = {DType.FP32: 0, DType.FP64: 1, DType.FP16: 2, DType.BF16: 14}
-_COMPUTE_TYPES = {
-    DType.TF32: cublas.ComputeType.COMPUTE_32F_FAST_TF32,
-    DType.FP64: cublas.ComputeType.COMPUTE_64F,
-}
-_OPS = {"N": cublas.Operation.N, "T": cublas.Operation.T}
 _MAX_ALGO_IDS = 256
+_ALIGNED = 256
 
 
 class Cublas:
@@ -58,40 +52,52 @@ class CublasGemm:
         p = self._problem = problem
         self._blas = blas
         self._workspace_bytes = workspace_bytes
-        self._in, self._out = _DATA_TYPES[p.dtype.storage], _DATA_TYPES[p.out_dtype.storage]
-        self._compute = _COMPUTE_TYPES.get(p.dtype, cublas.ComputeType.COMPUTE_32F)
-        self._scale = _DATA_TYPES[p.dtype.accumulator]
-        self._scalar = ctypes.c_double if p.dtype is DType.FP64 else ctypes.c_float
-        self._types = self._compute, self._scale, self._in, self._in, self._out, self._out
+        self._a_type, self._b_type = types.data_type(p.a_dtype), types.data_type(p.dtype)
+        self._compute, scale = types.compute_type(p), types.data_type(p.out_dtype.accumulator)
+        addend, self._out = types.data_type(p.addend_dtype), types.data_type(p.out_dtype)
+        self._types = self._compute, scale, self._a_type, self._b_type, addend, self._out
         self._algos: dict[Lt, Any] = {}
         self._drafts: dict[int, tuple[Any, Lt]] = {}
+        self._defaults: dict[int, Lt] = {}
+        self._pointers: dict[str, int] = {}
         self._check_result = lt.MatmulHeuristicResult()
 
         self._cleanup = ExitStack()
-        self._desc = lt.matmul_desc_create(self._compute, self._scale)
+        self._desc = lt.matmul_desc_create(self._compute, scale)
         self._cleanup.callback(lt.matmul_desc_destroy, self._desc)
-        for which, op in (("TRANSA", p.transa), ("TRANSB", p.transb)):
-            value = ctypes.c_int32(_OPS[op])
-            _set(lt.matmul_desc_set_attribute, self._desc, lt.MatmulDescAttribute[which], value)
-        self._a, self._b = self._layout(p.a, self._in), self._layout(p.b, self._in)
-        self._c = self._layout(p.c, self._out)
-        self._description = blas.lt_handle, self._desc, self._a, self._b, self._c, self._c
+        self._describe("TRANSA", ctypes.c_int32(types.OPS[p.transa]))
+        self._describe("TRANSB", ctypes.c_int32(types.OPS[p.transb]))
+        self._describe("EPILOGUE", ctypes.c_uint32(types.EPILOGUES[p.epilogue]))
+        if p.epilogue.has_bias:
+            self._describe("BIAS_DATA_TYPE", ctypes.c_int32(types.data_type(p.bias_dtype)))
+        self._assume_bias(_ALIGNED)
+        self._a, self._b = self._layout(p.a, self._a_type), self._layout(p.b, self._b_type)
+        self._c, self._d = self._layout(p.c, addend), self._layout(p.c, self._out)
+        self._description = blas.lt_handle, self._desc, self._a, self._b, self._c, self._d
 
     def close(self) -> None:
         self._cleanup.close()
 
     def launch(self, plan: LibraryPlan, call: Arguments) -> None:
-        scalars = self._scalar(call.alpha), self._scalar(call.beta)
+        kind = self._problem.out_dtype.accumulator
+        scalars = types.scalar(call.alpha, kind), types.scalar(call.beta, kind)
         alpha, beta = map(ctypes.addressof, scalars)
         try:
             if isinstance(plan, Lt):
                 self._matmul(plan, call, alpha, beta)
-            else:
+            elif self._problem.is_classic:
                 algo = plan.algo if isinstance(plan, Classic) else self._blas.default_id
                 with self._blas.lock:
                     self._gemm_ex(algo, call, alpha, beta)
+            elif isinstance(plan, Classic):
+                raise PlanError("cublasGemmEx has no epilogues, residual or FP8")
+            else:
+                self._matmul(self._default(call.alignment), call, alpha, beta)
         except (lt.cuBLASLtError, cublas.cuBLASError) as error:
             raise PlanError(f"cuBLAS returned {error}") from error
+
+    def limits(self, architecture: int) -> str | None:
+        return exceeded_limit(self._problem, architecture)
 
     def families(self) -> list[Family]:
         families = []
@@ -113,7 +119,7 @@ class CublasGemm:
         return bool(result.state == 0 and result.workspace_size <= self._workspace_bytes)
 
     def heuristics(self, count: int) -> list[Plan]:
-        return [*self._suggest(count, REDUCE_IN_ACCUMULATOR, alignment=256)]
+        return [*self._suggest(count, REDUCE_IN_ACCUMULATOR, _ALIGNED)]
 
     def unsplit(self, alignment: int) -> Lt | None:
         plans = self._suggest(8, NO_REDUCTION, alignment)
@@ -127,10 +133,24 @@ class CublasGemm:
             return algos.describe(plan)
         return f"classic id {plan.algo}" if isinstance(plan, Classic) else "default"
 
+    def _default(self, alignment: int) -> Lt:
+        if alignment not in self._defaults:
+            if not (plans := self._suggest(1, REDUCE_IN_ACCUMULATOR, alignment)):
+                pointers = f" on pointers aligned to {alignment} bytes" * (alignment < 16)
+                raise PlanError(f"cuBLASLt has no plan for it{pointers}")
+            self._defaults[alignment] = plans[0]
+        return self._defaults[alignment]
+
     def _matmul(self, plan: Lt, call: Arguments, alpha: int, beta: int) -> None:
+        self._point("BIAS_POINTER", call.bias)
+        self._point("A_SCALE_POINTER", call.scale_a)
+        self._point("B_SCALE_POINTER", call.scale_b)
+        self._point("D_SCALE_POINTER", call.scale_c)
+        # The library refuses a C that is the output but has another type, even where beta is 0.
+        addend = 0 if self._problem.out_dtype.is_fp8 else call.addend
         lt.matmul(
             *(self._blas.lt_handle, self._desc, alpha, call.a, self._a, call.b, self._b, beta),
-            *(call.c, self._c, call.c, self._c, self._algo(plan)),
+            *(addend, self._c, call.c, self._d, self._algo(plan)),
             *(call.workspace, self._workspace_bytes, call.stream),
         )
 
@@ -138,8 +158,9 @@ class CublasGemm:
         p, handle = self._problem, self._blas.handle(algo)
         cublas.set_stream(handle, call.stream)  # resets the workspace, so it goes first
         cublas.set_workspace(handle, call.workspace, self._workspace_bytes)
-        head = handle, _OPS[p.transa], _OPS[p.transb], p.m, p.n, p.k, alpha
-        a, b, c = (call.a, self._in, p.lda), (call.b, self._in, p.ldb), (call.c, self._out, p.ldc)
+        head = handle, types.OPS[p.transa], types.OPS[p.transb], p.m, p.n, p.k, alpha
+        a, b = (call.a, self._a_type, p.lda), (call.b, self._b_type, p.ldb)
+        c = call.c, self._out, p.ldc
         if p.batch == 1:
             cublas.gemm_ex(*head, *a, *b, beta, *c, self._compute, algo)
         else:
@@ -147,6 +168,18 @@ class CublasGemm:
                 *(*head, *a, p.stride_a, *b, p.stride_b, beta, *c, p.stride_c),
                 *(p.batch, self._compute, algo),
             )
+
+    def _describe(self, attribute: str, value: Any) -> None:
+        _set(lt.matmul_desc_set_attribute, self._desc, lt.MatmulDescAttribute[attribute], value)
+
+    def _point(self, attribute: str, address: int) -> None:
+        if self._pointers.get(attribute, 0) != address:
+            self._describe(attribute, ctypes.c_void_p(address))
+            self._pointers[attribute] = address
+
+    def _assume_bias(self, alignment: int) -> None:
+        """Checks and heuristics read the bias's alignment from its address, and nothing else."""
+        self._point("BIAS_POINTER", alignment if self._problem.epilogue.has_bias else 0)
 
     def _layout(self, matrix: Matrix, data_type: int) -> int:
         layout: int = lt.matrix_layout_create(data_type, matrix.rows, matrix.cols, matrix.ld)
@@ -159,6 +192,7 @@ class CublasGemm:
         return layout
 
     def _suggest(self, count: int, reductions: int, alignment: int) -> list[Lt]:
+        self._assume_bias(alignment)
         wishes = {
             "MAX_WORKSPACE_BYTES": ctypes.c_uint64(self._workspace_bytes),
             "REDUCTION_SCHEME_MASK": ctypes.c_uint32(reductions),

@@ -18,7 +18,8 @@ from tuner.files import digest
 from tuner.plan import Generated
 
 _PREAMBLE = '#define GEMM_TUNED_KERNEL extern "C" __global__\n'
-_ARGUMENT_TYPES = (ctypes.c_void_p,) * 3 + (ctypes.c_float,) * 2
+_POINTER, _FLOAT = ctypes.c_void_p, ctypes.c_float
+_ARGUMENT_TYPES = *[_POINTER] * 3, _FLOAT, _FLOAT, _POINTER, _POINTER, ctypes.c_int
 # NVRTC serialises part of its work, so more threads than this only get in the host's way.
 _MAX_THREADS = 8
 
@@ -52,8 +53,9 @@ class _Loaded:
     module: Any
     function: Any
 
-    def launch(self, call: Arguments) -> None:
-        values = call.a, call.b, call.c, float(call.alpha), float(call.beta)
+    def launch(self, call: Arguments, tokens: int) -> None:
+        scalars = float(call.alpha.real), float(call.beta.real)
+        values = call.a, call.b, call.c, *scalars, call.addend, call.bias, tokens
         sizes = self.kernel.blocks, 1, 1, self.kernel.threads, 1, 1
         arguments = values, _ARGUMENT_TYPES
         _call(driver.cuLaunchKernel, self.function, *sizes, 0, call.stream, arguments, 0)

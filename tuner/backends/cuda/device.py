@@ -1,5 +1,6 @@
 """Memory, graphs and events on an NVIDIA GPU."""
 
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -57,6 +58,13 @@ class CudaDevice:
         # After a fault this fails too, and would hide the first error.
         with suppress(*CUPY_ERRORS):
             runtime.free(span.address)
+
+    def upload(self, address: int, content: bytes) -> None:
+        host = ctypes.create_string_buffer(content, len(content))
+        with device_faults():
+            direction = runtime.memcpyHostToDevice
+            runtime.memcpyAsync(address, ctypes.addressof(host), len(host), direction, self.stream)
+            self.cupy_stream.synchronize()
 
     def synchronize(self) -> None:
         with device_faults():

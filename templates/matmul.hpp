@@ -1,0 +1,190 @@
+// How plans reach cuBLASLt. Functions that return a bool say whether they succeeded.
+
+#include <algorithm>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+class Layout {
+ public:
+  bool create(cudaDataType_t type, std::int64_t ld, std::int64_t batch, std::int64_t stride) {
+    cublasLtMatrixLayout_t raw = nullptr;
+    if (cublasLtMatrixLayoutCreate(&raw, type, 1, 1, ld)) return false;
+    handle_.reset(raw);
+    rows_ = cols_ = 1;
+    return set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch)) &&
+           set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
+  }
+
+  // `op` of the matrix is to have this shape. It takes nanoseconds, so one layout serves an
+  // interval.
+  bool reshape(char op, std::int64_t rows, std::int64_t cols) {
+    if (op != 'N') std::swap(rows, cols);
+    return update(CUBLASLT_MATRIX_LAYOUT_ROWS, rows_, rows) &&
+           update(CUBLASLT_MATRIX_LAYOUT_COLS, cols_, cols);
+  }
+
+  cublasLtMatrixLayout_t get() const { return handle_.get(); }
+
+ private:
+  template <class T>
+  bool set(cublasLtMatrixLayoutAttribute_t what, T value) {
+    return !cublasLtMatrixLayoutSetAttribute(get(), what, &value, sizeof value);
+  }
+
+  bool update(cublasLtMatrixLayoutAttribute_t what, std::int64_t& now, std::int64_t wanted) {
+    if (now != wanted && set(what, wanted)) now = wanted;
+    return now == wanted;
+  }
+
+  Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> handle_;
+  std::int64_t rows_ = 0, cols_ = 0;
+};
+
+// A problem described to cuBLASLt, and an algorithm for it. Calls may differ in their token count.
+class Matmul {
+ public:
+  // Rebuilds a stored algorithm, and asks the library whether it still runs the problem.
+  bool pin(cublasLtHandle_t lt, const Problem& p, const Plan& plan) {
+    cublasLtMatmulHeuristicResult_t check{};
+    const bool pinned =
+        describe(p, 256) &&
+        !cublasLtMatmulAlgoInit(lt, compute_type(p), scale_type(p), data_type(p.a_dtype()),
+                                data_type(p.dtype), addend_type(p), data_type(p.out_dtype),
+                                plan.algo, &algo_) &&
+        configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_TILE_ID, plan.tile) &&
+        configure<std::int32_t>(CUBLASLT_ALGO_CONFIG_SPLITK_NUM, plan.split_k) &&
+        configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, plan.reduction) &&
+        configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, plan.swizzle) &&
+        configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, plan.option) &&
+        configure<std::uint32_t>(CUBLASLT_ALGO_CONFIG_STAGES_ID, plan.stages) &&
+        configure<std::uint16_t>(CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, plan.inner_shape) &&
+        configure<std::uint16_t>(CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, plan.cluster) &&
+        !cublasLtMatmulAlgoCheck(lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), &algo_,
+                                 &check) &&
+        !check.state;
+    workspace_bytes_ = check.workspaceSize;
+    return pinned;
+  }
+
+  // Takes the library's first suggestion that sums in the accumulator's type, or that does not
+  // split K at all.
+  bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment, Workspace workspace,
+            bool unsplit) {
+    cublasLtMatmulPreference_t raw = nullptr;
+    if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
+    const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
+    const auto prefer = [raw](cublasLtMatmulPreferenceAttributes_t what, auto value) {
+      return !cublasLtMatmulPreferenceSetAttribute(raw, what, &value, sizeof value);
+    };
+    const std::uint32_t reductions =
+        unsplit ? CUBLASLT_REDUCTION_SCHEME_NONE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    std::array<cublasLtMatmulHeuristicResult_t, 8> results{};
+    int count = 0;
+    if (!prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace.bytes}) ||
+        !prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions) ||
+        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment) ||
+        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
+        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment) ||
+        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment) ||
+        cublasLtMatmulAlgoGetHeuristic(lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
+                                       unsplit ? static_cast<int>(results.size()) : 1,
+                                       results.data(), &count)) {
+      return false;
+    }
+    return std::any_of(results.begin(), results.begin() + count, [&](const auto& result) {
+      algo_ = result.algo;
+      return !unsplit || !splits_k();
+    });
+  }
+
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+  std::uint32_t alignment() const {
+    std::uint32_t most = 1;
+    for (const auto matrix :
+         {CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES}) {
+      std::uint32_t bytes = 0;
+      std::size_t written = 0;
+      if (cublasLtMatmulAlgoCapGetAttribute(&algo_, matrix, &bytes, sizeof bytes, &written)) {
+        return 256;
+      }
+      most = std::max(most, bytes);
+    }
+    return most;
+  }
+
+  cublasStatus_t run(cublasLtHandle_t lt, const Call& call, Workspace workspace,
+                     cudaStream_t stream) {
+    if (!reshape(call.problem) || !point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, call.bias) ||
+        !point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_a_, call.scale_a) ||
+        !point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_b_, call.scale_b) ||
+        !point(CUBLASLT_MATMUL_DESC_D_SCALE_POINTER, scale_c_, call.scale_c)) {
+      return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    const Stored alpha(call.alpha, call.problem), beta(call.beta, call.problem);
+    return cublasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(), &beta,
+                          call.addend(), c_.get(), call.c, d_.get(), &algo_, workspace.data,
+                          workspace.bytes, stream);
+  }
+
+ private:
+  bool describe(const Problem& p, std::uintptr_t alignment) {
+    cublasLtMatmulDesc_t raw = nullptr;
+    if (cublasLtMatmulDescCreate(&raw, compute_type(p), scale_type(p))) return false;
+    desc_.reset(raw);
+    // Checks and heuristics read the bias's alignment from its address, and nothing else.
+    const auto* like_bias = reinterpret_cast<const void*>(alignment);
+    return set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, operation(p.transa)) &&
+           set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, operation(p.transb)) &&
+           set<std::uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue(p.epilogue)) &&
+           (!has_bias(p.epilogue) ||
+            (set<std::int32_t>(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, data_type(bias_type(p))) &&
+             point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, like_bias))) &&
+           a_.create(data_type(p.a_dtype()), p.lda, p.batch, p.stride_a) &&
+           b_.create(data_type(p.dtype), p.ldb, p.batch, p.stride_b) &&
+           c_.create(addend_type(p), p.ldc, p.batch, p.stride_c) &&
+           d_.create(data_type(p.out_dtype), p.ldc, p.batch, p.stride_c) && reshape(p);
+  }
+
+  bool reshape(const Problem& p) {
+    return a_.reshape(p.transa, p.m, p.k) && b_.reshape(p.transb, p.k, p.n) &&
+           c_.reshape('N', p.m, p.n) && d_.reshape('N', p.m, p.n);
+  }
+
+  template <class T>
+  bool set(cublasLtMatmulDescAttributes_t what, T value) {
+    return !cublasLtMatmulDescSetAttribute(desc_.get(), what, &value, sizeof value);
+  }
+
+  bool point(cublasLtMatmulDescAttributes_t what, const void*& now, const void* wanted) {
+    if (now != wanted && set(what, wanted)) now = wanted;
+    return now == wanted;
+  }
+
+  template <class Width>
+  bool configure(cublasLtMatmulAlgoConfigAttributes_t what, int setting) {
+    const auto value = static_cast<Width>(setting);
+    return !cublasLtMatmulAlgoConfigSetAttribute(&algo_, what, &value, sizeof value);
+  }
+
+  bool splits_k() const {
+    std::int32_t parts = 0;
+    std::size_t written = 0;
+    return cublasLtMatmulAlgoConfigGetAttribute(&algo_, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
+                                                sizeof parts, &written) ||
+           (parts != 0 && parts != 1);
+  }
+
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> desc_;
+  Layout a_, b_, c_, d_;
+  const void *bias_ = nullptr, *scale_a_ = nullptr, *scale_b_ = nullptr, *scale_c_ = nullptr;
+  cublasLtMatmulAlgo_t algo_{};
+  std::size_t workspace_bytes_ = 0;
+};
+
+}  // namespace detail
+}  // namespace v1
+}  // namespace gemm_tuned

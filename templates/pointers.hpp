@@ -1,0 +1,76 @@
+// Which C++ types hold which element types.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <complex>
+#include <type_traits>
+
+namespace gemm_tuned {
+inline namespace v1 {
+namespace detail {
+
+template <class T, class... Choices>
+constexpr bool is_any_of = (std::is_same_v<T, Choices> || ...);
+
+template <class T>
+constexpr std::optional<Type> type_of() {
+  if (is_any_of<T, __half>) return Type::fp16;
+  if (is_any_of<T, __nv_bfloat16>) return Type::bf16;
+  if (is_any_of<T, float>) return Type::fp32;
+  if (is_any_of<T, double>) return Type::fp64;
+  if (is_any_of<T, __nv_fp8_e4m3>) return Type::fp8_e4m3;
+  if (is_any_of<T, __nv_fp8_e5m2>) return Type::fp8_e5m2;
+  if (is_any_of<T, std::int8_t>) return Type::int8;
+  if (is_any_of<T, std::int32_t>) return Type::int32;
+  if (is_any_of<T, cuFloatComplex, std::complex<float>>) return Type::complex64;
+  if (is_any_of<T, cuDoubleComplex, std::complex<double>>) return Type::complex128;
+  return std::nullopt;
+}
+
+// Another library's FP8, 16-bit and complex types can only be checked by size, and void not at all.
+template <class T>
+constexpr bool holds(Type type) {
+  if constexpr (std::is_void_v<T>) {
+    return true;
+  } else if constexpr (type_of<T>().has_value()) {
+    return type_of<T>() == (type == Type::tf32 ? Type::fp32 : type);
+  } else if (is_complex(type)) {
+    return std::is_class_v<T> && sizeof(T) == (type == Type::complex64 ? 8 : 16);
+  } else {
+    return is_fp8(type) ? sizeof(T) == 1
+                        : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
+  }
+}
+
+// Whether a product of `a` and `b` can be written as `out`.
+constexpr bool gives(Type a, Type b, Type out) {
+  const bool sixteen_bit = b == Type::fp16 || b == Type::bf16;
+  if (is_fp8(a) && is_fp8(b)) {
+    return is_fp8(out) || out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
+  }
+  if (a != b || b == Type::int32) return false;
+  if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
+  return out == b || (sixteen_bit && out == Type::fp32);
+}
+
+}  // namespace detail
+
+// Any pointer to device memory converts to this, which keeps its type for a call to check.
+class Pointer {
+ public:
+  constexpr Pointer(std::nullptr_t = nullptr) {}
+  template <class T>
+  constexpr Pointer(const T* data) : data_(data), holds_(detail::holds<T>) {}
+
+  const void* get() const { return data_; }
+  bool holds(Type type) const { return !data_ || holds_(type); }
+
+ private:
+  const void* data_ = nullptr;
+  bool (*holds_)(Type) = nullptr;
+};
+
+}  // namespace v1
+}  // namespace gemm_tuned

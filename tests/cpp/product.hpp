@@ -1,0 +1,121 @@
+// One call's operands on the device, and what the host makes of them in double precision.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "../standins/elements.hpp"
+#include "gemm_tuned.hpp"
+
+inline cudaDataType cuda_type(gemm_tuned::Type type) {
+  const cudaDataType types[] = {CUDA_R_16F, CUDA_R_16BF,    CUDA_R_32F,     CUDA_R_32F,
+                                CUDA_R_64F, CUDA_R_8F_E4M3, CUDA_R_8F_E5M2, CUDA_R_8I,
+                                CUDA_R_32I, CUDA_C_32F,     CUDA_C_64F};
+  return types[int(type)];
+}
+
+// Small whole numbers, `offset` elements into their allocation.
+struct Buffer {
+  cudaDataType type;
+  std::size_t width;
+  std::vector<Number> host;
+  char *base = nullptr, *device = nullptr;
+
+  Buffer(gemm_tuned::Type element, std::int64_t count, int limit, long offset)
+      : type(cuda_type(element)),
+        width(with_type(type, [](auto x) { return sizeof x; })),
+        host(count) {
+    static thread_local std::mt19937 random;
+    const auto draw = [&] { return double(int(random() % (2 * limit + 1)) - limit); };
+    for (Number& value : host) value = rounded({draw(), draw()});
+    cudaMalloc(reinterpret_cast<void**>(&base), (count + offset) * width);
+    device = base + offset * width;
+    upload();
+  }
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { cudaFree(base); }
+
+  Number rounded(Number value) const {
+    Number room;
+    return write_element(type, &room, 0, value), read_element(type, &room, 0);
+  }
+
+  void upload() {
+    std::vector<Number> bytes(host.size());
+    for (std::size_t i = 0; i < host.size(); ++i) write_element(type, bytes.data(), i, host[i]);
+    cudaMemcpy(device, bytes.data(), host.size() * width, cudaMemcpyHostToDevice);
+  }
+
+  bool device_holds(const std::vector<Number>& wanted, double slack) const {
+    std::vector<Number> bytes(host.size());
+    cudaMemcpy(bytes.data(), device, host.size() * width, cudaMemcpyDeviceToHost);
+    for (std::size_t i = 0; i < host.size(); ++i) {
+      const Number got = read_element(type, bytes.data(), i);
+      const Number low = rounded(wanted[i] - slack), high = rounded(wanted[i] + slack);
+      if (!(low.real() <= got.real() && got.real() <= high.real() && got.imag() == low.imag()))
+        return false;
+    }
+    return true;
+  }
+};
+
+struct Product {
+  using Type = gemm_tuned::Type;
+  using Epilogue = gemm_tuned::Epilogue;
+
+  const gemm_tuned::Problem p;
+  const long offset;
+  const bool ta = p.transa != 'N', tb = p.transb != 'N';
+  const bool fp8 = p.dtype == Type::fp8_e4m3 || p.dtype == Type::fp8_e5m2;
+  const bool fp8_out = p.out_dtype == Type::fp8_e4m3 || p.out_dtype == Type::fp8_e5m2;
+  const bool relu = p.epilogue == Epilogue::relu || p.epilogue == Epilogue::bias_relu;
+  const bool smooth = p.epilogue == Epilogue::gelu || p.epilogue == Epilogue::bias_gelu;
+  const bool biased = p.epilogue == Epilogue::bias || p.epilogue == Epilogue::bias_relu ||
+                      p.epilogue == Epilogue::bias_gelu;
+  // A product that is added to may be rounded first, so it is kept small enough to be exact.
+  const int limit = p.accumulate || p.epilogue != Epilogue::none ? 1 : 4;
+
+  Buffer a{p.a_dtype(), extent(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.stride_a), limit, offset};
+  Buffer b{p.dtype, extent(tb ? p.n : p.k, tb ? p.k : p.n, p.ldb, p.stride_b), limit, offset};
+  Buffer c{p.out_dtype, extent(p.m, p.n, p.ldc, p.stride_c), limit, offset};
+  Buffer residual{p.out_dtype, std::int64_t(c.host.size()), 4, offset};
+  Buffer bias{fp8 && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype, p.m, 4, offset};
+  Buffer scales{Type::fp32, 9, 0, 0};  // 16 bytes apart
+
+  Product(const gemm_tuned::Problem& problem, long elements) : p(problem), offset(elements) {
+    if (!fp8) scales.host.assign(9, 1);
+    if (fp8) scales.host[0] = 0.25, scales.host[4] = 2, scales.host[8] = fp8_out ? 0.125 : 1;
+    scales.upload();
+  }
+
+  std::int64_t extent(std::int64_t rows, std::int64_t cols, std::int64_t ld,
+                      std::int64_t stride) const {
+    return (p.batch - 1) * stride + (cols - 1) * ld + rows;
+  }
+
+  const float* scale(int which) const {
+    return (which < 2 ? fp8 : fp8_out) ? reinterpret_cast<const float*>(scales.device) + 4 * which
+                                       : nullptr;
+  }
+
+  bool is_right(Number alpha, Number beta, const Buffer& addend) const {
+    const auto op = [](char which, Number x) { return which == 'C' ? std::conj(x) : x; };
+    std::vector<Number> wanted = c.host;
+    for (std::int64_t item = 0; item < p.batch; ++item)
+      for (std::int64_t i = 0; i < p.m; ++i)
+        for (std::int64_t j = 0; j < p.n; ++j) {
+          Number sum = 0;
+          for (std::int64_t l = 0; l < p.k; ++l)
+            sum += times(
+                op(p.transa, a.host[item * p.stride_a + (ta ? i * p.lda + l : l * p.lda + i)]),
+                op(p.transb, b.host[item * p.stride_b + (tb ? l * p.ldb + j : j * p.ldb + l)]));
+          const std::int64_t at = item * p.stride_c + j * p.ldc + i;
+          sum = alpha * scales.host[0] * scales.host[4] * sum + beta * addend.host[at];
+          if (biased) sum += bias.host[i];
+          if (relu) sum = std::max(sum.real(), 0.0);
+          if (smooth) sum = gelu(sum.real());
+          wanted[at] = sum * scales.host[8];
+        }
+    return c.device_holds(wanted, smooth ? 0x1p-8 : 0);
+  }
+};

@@ -1,0 +1,120 @@
+"""Every type with every transpose, layout, epilogue and pass, and a driver for the runtime."""
+
+import json
+from itertools import product
+
+import numpy as np
+
+from tests.standins.arithmetic import TYPES, activate, apply, narrow, strided, wide, within
+from tuner.dtypes import DType
+from tuner.problem import Epilogue, Matrix, Pass
+from tuner.runtime.rows import problem_of
+
+
+def type_keys():
+    inputs = [{"dtype": x} for x in DType if x is not DType.INT32]
+    inputs += [
+        {"dtype": x, "weight_dtype": y}
+        for x in DType
+        for y in DType
+        if x.is_fp8 and y.is_fp8 and x != y
+    ]
+    return [keys | {"out_dtype": out} for keys in inputs for out in keys["dtype"].outputs]
+
+
+def entries(keys):
+    real = not keys["dtype"].is_complex
+    epilogues = [x for x in Epilogue if real or not x.activation]
+    ops = "NT" if real else "NTC"
+    for transa, transb, layout in product(ops, ops, ("col_major", "row_major")):
+        call = {"m": 48, "n": 32, "k": 80, "transa": transa, "transb": transb, "layout": layout}
+        yield call | {"passes": "all" if real else "forward"}
+        if layout == "col_major":
+            yield from (call | {"epilogue": epilogue} for epilogue in epilogues[1:])
+            yield call | {"batch": 3, "beta": int(not keys["out_dtype"].is_fp8)}
+    residuals = (False,) if keys["out_dtype"].is_fp8 else (False, True)
+    for layout, epilogue, residual in product(("out_in", "in_out"), epilogues, residuals):
+        sizes = {"in_features": 80, "out_features": 48, "tokens": 13, "weight_layout": layout}
+        yield sizes | {"epilogue": epilogue, "residual": residual}
+
+
+def write_config(folder, every=1):
+    layers = [keys | entry for keys in type_keys() for entry in entries(keys)][::every]
+    named = [layer | {"name": f"layer{i}"} for i, layer in enumerate(layers)]
+    (folder / "model.yaml").write_text(json.dumps({"cache": "warm", "layers": named}))
+    return folder / "model.yaml"
+
+
+def rows_and_problems(module):
+    """Each row at its ends and its middle."""
+    for row in module.tables[0].rows:
+        for tokens in sorted({row.first_tokens, (row.first_tokens + row.tokens) // 2, row.tokens}):
+            yield row, problem_of(row.problem_at(tokens))
+
+
+def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, stream=None):
+    """Makes a row's call as a user would, and compares with NumPy in double precision."""
+    rng = np.random.default_rng(0)
+    # A product that is added to may be rounded first, so it is kept small enough to be exact.
+    limit = 1 if p.accumulate or p.epilogue != "none" else 4
+
+    def operand(matrix, dtype, limit=limit):
+        memory = np.zeros(matrix.extent + offset + 256, TYPES[dtype])
+        memory = memory[-memory.ctypes.data % 256 // dtype.size :]
+        numbers = rng.integers(-limit, limit + 1, (2, memory.size))
+        memory[:] = narrow(numbers[0] + 1j * numbers[1], dtype)
+        host = strided(memory[offset:], matrix)
+        host = host if p.batch > 1 else host[0]
+        return host.copy(), to_device(memory, offset, host)
+
+    (a, gpu_a), (b, gpu_b) = operand(p.a, p.a_dtype), operand(p.b, p.dtype)
+    old, gpu_c = operand(p.c, p.out_dtype)
+    gpu_old = gpu_c
+    if p.residual and not in_place:
+        old, gpu_old = operand(p.c, p.out_dtype, 4)
+    bias, gpu_bias = 0, None
+    if p.epilogue.has_bias:
+        bias, gpu_bias = operand(Matrix(p.m, 1, p.m, 0, 1), p.bias_dtype, 4)
+        bias, gpu_bias = wide(bias), gpu_bias[0] if p.batch > 1 else gpu_bias
+    used = p.dtype.is_fp8, p.dtype.is_fp8, p.out_dtype.is_fp8
+    scales = np.where(used, [0.25, 2, 0.125], 1).astype(np.float32)
+    alone = (np.full(4, scale) for scale in scales)
+    gpu_scales = [
+        to_device(x, 0, x[:1]) if use else None for x, use in zip(alone, used, strict=True)
+    ]
+
+    layer = module.linear_layers.get(row.layer) if row.pass_ == Pass.FORWARD else None
+    if layer:
+        alpha, beta = layer.alpha, layer.beta
+        rt.linear(
+            *(row.layer, gpu_b.T, gpu_a.T),
+            out=gpu_c.T,
+            bias=None if gpu_bias is None else gpu_bias[:, 0],
+            residual=gpu_old.T if p.residual else None,
+            stream=stream,
+            **dict(zip(("scale_weight", "scale_x", "scale_y"), gpu_scales, strict=True)),
+        )
+    else:
+        alpha, beta = (
+            (1, 1)
+            if p.out_dtype == "int32"
+            else (2 + 1j, 2j - 1)
+            if p.dtype.is_complex
+            else (2, -1)
+        )
+        beta *= p.accumulate
+        rt.gemm(
+            *(p.transa, p.transb, alpha, gpu_a, gpu_b, beta, gpu_c, stream),
+            tf32=p.dtype == "tf32",
+            epilogue=p.epilogue,
+            bias=gpu_bias,
+            **dict(zip(("scale_a", "scale_b", "scale_c"), gpu_scales, strict=True)),
+        )
+    total = (
+        alpha * scales[0] * scales[1] * apply(p.transa, a) @ apply(p.transb, b)
+        + beta * wide(old)
+        + bias
+    )
+    truth = scales[2] * activate(p.epilogue.activation, total)
+    slack = 2**-8 * (p.epilogue.activation == "gelu")
+    return within(to_host(gpu_c), truth, slack, p.out_dtype).all()

@@ -1,0 +1,157 @@
+"""Products in host memory, by NumPy in double precision, right or with a fault."""
+
+import ctypes
+from itertools import product as combinations
+
+import ml_dtypes
+import numpy as np
+
+from tuner.problem import Matrix
+
+TYPES = {
+    "fp16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "fp32": np.float32,
+    "tf32": np.float32,
+    "fp64": np.float64,
+    "fp8_e4m3": ml_dtypes.float8_e4m3fn,
+    "fp8_e5m2": ml_dtypes.float8_e5m2,
+    "int8": np.int8,
+    "int32": np.int32,
+    "complex64": np.complex64,
+    "complex128": np.complex128,
+}
+
+
+def flat(address, count, dtype):
+    return np.frombuffer((ctypes.c_char * (count * dtype.size)).from_address(address), TYPES[dtype])
+
+
+def strided(elements, matrix):
+    """As [batch, row, column]."""
+    steps = [step * elements.itemsize for step in (matrix.stride, 1, matrix.ld)]
+    return np.ndarray((matrix.batch, matrix.rows, matrix.cols), elements.dtype, elements, 0, steps)
+
+
+def view(address, matrix, dtype):
+    return strided(flat(address, matrix.extent, dtype), matrix)
+
+
+def wide(numbers):
+    return numbers.astype(np.complex128 if np.iscomplexobj(numbers) else np.float64)
+
+
+def narrow(numbers, dtype):
+    """FP8 saturates, as on the GPU."""
+    if dtype.is_fp8:
+        most = float(ml_dtypes.finfo(TYPES[dtype]).max)
+        numbers = np.clip(numbers, -most, most)
+    return (numbers if dtype.is_complex else numbers.real).astype(TYPES[dtype])
+
+
+def apply(op, matrices):
+    return (
+        wide(matrices)
+        if op == "N"
+        else wide(matrices).mT
+        if op == "T"
+        else wide(matrices).conj().mT
+    )
+
+
+def activate(name, x):
+    if name == "gelu":
+        return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+    return np.maximum(x, 0) if name == "relu" else x
+
+
+def within(got, truth, slack, dtype):
+    """Whether each is what some number within `slack` of the truth rounds to."""
+    reach = slack * (1 + 1j if dtype.is_complex else 1)
+    low, high = (wide(narrow(x, dtype)) for x in (truth - reach, truth + reach))
+    parts = (np.real, np.imag)
+    return np.all([(f(low) <= f(wide(got))) & (f(wide(got)) <= f(high)) for f in parts], axis=0)
+
+
+def contents(count, dtype, values):
+    if values is None:
+        return np.full(count, -(2**31) if dtype == "int32" else np.nan, TYPES[dtype])
+    rng, limit = np.random.default_rng(values.seed), values.limit or 127 * ("int" in dtype)
+    shape = 1 + dtype.is_complex, count
+    if limit:
+        numbers = rng.integers(1, limit + 1, shape) * rng.choice([-1, 1], shape)
+    else:
+        numbers = rng.uniform(-1, 1, shape)
+    return narrow(numbers[0] + 1j * numbers[-1] if dtype.is_complex else numbers[0], dtype)
+
+
+def factors(p, call):
+    a, b = view(call.a, p.a, p.a_dtype), view(call.b, p.b, p.dtype)
+    return apply(p.transa, a), apply(p.transb, b)
+
+
+def bias_of(p, call):
+    return wide(view(call.bias, Matrix(p.m, 1, p.m, 0, 1), p.bias_dtype)) if call.bias else 0
+
+
+def scalars(p, call):
+    return (call.alpha, call.beta) if p.dtype.is_complex else (call.alpha.real, call.beta.real)
+
+
+def allowed(p, call, expect, before):
+    """Which outputs meet an `Expectation`, and the truth."""
+    (alpha, beta), got = scalars(p, call), view(call.c, p.c, p.out_dtype)
+    product = alpha * expect.product_scale * np.matmul(*factors(p, call))
+    addend = before if call.addend == call.c else view(call.addend, p.c, p.addend_dtype)
+    old, bias = beta * wide(addend) if beta else 0, bias_of(p, call)
+    slack = expect.absolute + expect.relative * (abs(product) + abs(old) + abs(bias))
+
+    def finish(total):
+        return expect.output_scale * activate(p.epilogue.activation, total)
+
+    right = False
+    for terms, *roundings in combinations([(bias, old), (old, bias)], (0, 1), (0, 1)):
+        total = product
+        for term, rounds in zip(terms, roundings, strict=True):
+            if np.any(term):
+                total = (wide(narrow(total, p.addend_dtype)) if rounds else total) + term
+        right |= within(got, finish(total), expect.output_scale * slack, p.out_dtype)
+    return right, finish(product + old + bias)
+
+
+def multiply(p, call, fault, run):
+    """The product, with one of the faults that real kernels have had."""
+    if fault == "does nothing":
+        return
+    (a, b), c, (alpha, beta) = factors(p, call), view(call.c, p.c, p.out_dtype), scalars(p, call)
+    if fault == "rounds its inputs":
+        a, b = (x.astype(np.float16).astype(np.float64) for x in (a, b))
+    if fault == "drops the tail of K":
+        a, b = a[..., :-1], b[..., :-1, :]
+    if fault == "does not conjugate":
+        a = a.conj()
+    product = a @ b
+    if fault == "sums in 16 bits":
+        parts = zip(np.array_split(a, 2, -1), np.array_split(b, 2, -2), strict=True)
+        product = sum(wide((x @ y).astype(c.dtype)) for x, y in parts)
+    if fault == "varies between runs" and not np.array_equal(product, product.round()):
+        product *= 1 + run % 2 * 2.0**-22
+    scale_a, scale_b, scale_c = (
+        ctypes.c_float.from_address(x).value if x and fault != "ignores the scales" else 1
+        for x in (call.scale_a, call.scale_b, call.scale_c)
+    )
+    result = (1 if fault == "ignores alpha" else alpha) * scale_a * scale_b * product
+    if fault == "clears the output first":
+        c[:] = 0
+    if beta and fault != "ignores beta":
+        addend = call.c if fault == "ignores the residual" else call.addend
+        result += beta * wide(view(addend, p.c, p.addend_dtype))
+    if fault != "ignores the bias":
+        result += bias_of(p, call)
+    result = scale_c * activate("relu" if fault == "rectifies" else p.epilogue.activation, result)
+    rows = slice(-1 if fault == "skips the last row" else None)
+    c[:, rows] = narrow(result[:, rows], p.out_dtype)
+    if fault == "writes past the end":
+        flat(call.c, p.c.extent + 1, p.out_dtype)[-1] = 0
+    if fault == "writes in the padding":
+        flat(call.c, p.m + 1, p.out_dtype)[-1] = 0

@@ -1,0 +1,55 @@
+"""How cuBLAS spells a problem's types, transposes and epilogue."""
+
+import ctypes
+from typing import Any
+
+from nvmath.bindings import cublas
+from nvmath.bindings import cublasLt as lt
+
+from tuner.dtypes import DType
+from tuner.problem import Epilogue, Problem
+
+OPS = {"N": cublas.Operation.N, "T": cublas.Operation.T, "C": cublas.Operation.C}
+EPILOGUES = {
+    Epilogue.NONE: lt.Epilogue.DEFAULT,
+    Epilogue.BIAS: lt.Epilogue.BIAS,
+    Epilogue.RELU: lt.Epilogue.RELU,
+    Epilogue.GELU: lt.Epilogue.GELU,
+    Epilogue.BIAS_RELU: lt.Epilogue.RELU_BIAS,
+    Epilogue.BIAS_GELU: lt.Epilogue.GELU_BIAS,
+}
+# Values of cudaDataType_t.
+_DATA_TYPES = {
+    DType.FP32: 0,
+    DType.FP64: 1,
+    DType.FP16: 2,
+    DType.INT8: 3,
+    DType.COMPLEX64: 4,
+    DType.COMPLEX128: 5,
+    DType.INT32: 10,
+    DType.BF16: 14,
+    DType.FP8_E4M3: 28,
+    DType.FP8_E5M2: 29,
+}
+_COMPUTE_TYPES = {
+    DType.TF32: cublas.ComputeType.COMPUTE_32F_FAST_TF32,
+    DType.FP64: cublas.ComputeType.COMPUTE_64F,
+    DType.COMPLEX128: cublas.ComputeType.COMPUTE_64F,
+    DType.INT32: cublas.ComputeType.COMPUTE_32I,
+}
+
+
+def data_type(dtype: DType) -> int:
+    return _DATA_TYPES[dtype.storage]
+
+
+def compute_type(problem: Problem) -> Any:
+    return _COMPUTE_TYPES.get(problem.out_dtype, cublas.ComputeType.COMPUTE_32F)
+
+
+def scalar(value: complex, dtype: DType) -> Any:
+    """alpha or beta, as the library reads it. A real type ignores the second number."""
+    if dtype is DType.INT32:
+        return ctypes.c_int32(int(value.real))
+    part = ctypes.c_double if dtype.precision > DType.FP32.precision else ctypes.c_float
+    return (part * 2)(value.real, value.imag)

@@ -1,0 +1,63 @@
+"""The table that `gemm-tuner tune` ends with."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import geometric_mean
+
+from tuner.cli.console import plural, print_table, say
+from tuner.cli.models import label
+from tuner.model import Call
+from tuner.result import Key, Outcome, RangeResult, Result, Results
+from tuner.tokens import Counts, TokenRange
+
+_HEADERS = "layer", "problem", "default us", "winner us", "speed-up", "TFLOP/s", "ceiling"
+
+
+def report(chosen: dict[Key, list[Call]], before: Results, after: Results) -> None:
+    if not chosen:
+        return
+    rows = (row for key in chosen for row in _rows(chosen[key], before.get(key), after[key]))
+    print_table(("layer", "problem", "winner", "change"), (*_HEADERS, "change", "winner"), rows)
+    for key, calls in chosen.items():
+        if isinstance(result := after[key], RangeResult):
+            intervals = plural(len(result.intervals), "interval")
+            print(f"{label(calls)}: {result.speedup:.3f}x on log-uniform counts, in {intervals}")
+    mean = geometric_mean(after[key].speedup for key in chosen)
+    print(f"geometric mean: {mean:.3f}x over the default on {plural(len(chosen), 'problem')}")
+    for key, calls in chosen.items():
+        for warning in after[key].warnings:
+            say(f"warning: {label(calls)}: {warning}")
+
+
+def _rows(
+    calls: list[Call], old: Result | RangeResult | None, new: Result | RangeResult
+) -> Iterator[tuple[str, ...]]:
+    """A range has a row for each interval, with the times at its last count."""
+    if isinstance(new, Result):
+        yield _row(label(calls), new.problem, old if isinstance(old, Result) else None, new)
+        return
+    for interval in new.intervals:
+        counts = Counts(interval.first, interval.last)
+        part = TokenRange(new.range.at(counts.last), counts.first, new.range.axis)
+        earlier = old.interval_of(counts.last) if isinstance(old, RangeResult) else None
+        yield _row(label([replace(call, tokens=counts) for call in calls]), part, earlier, interval)
+
+
+def _row(name: str, subject: object, old: Outcome | None, new: Outcome) -> tuple[str, ...]:
+    if old is None:
+        change = "new"
+    elif old.winner.plan != new.winner.plan:
+        change = "replaced"
+    else:
+        change = "" if old == new else "kept"
+    return (
+        name,
+        str(subject),
+        f"{new.default.microseconds:.2f}",
+        f"{new.winner.microseconds:.2f}",
+        f"{new.speedup:.3f}x",
+        f"{new.rates.tflop_per_s:.1f}",
+        f"{new.rates.share_of_ceiling:.0%}",
+        change,
+        new.winner.summary,
+    )

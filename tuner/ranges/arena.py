@@ -1,0 +1,100 @@
+"""A range on one GPU: a contest at any of its counts, all on the same memory."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+
+from tuner.contest import HEATS, STORED_REJECTS, Contest
+from tuner.errors import PlanError
+from tuner.measure.bench import WARM_UP_US, Benches
+from tuner.plan import DEFAULT, Generated, Lt, Pieces, Plan
+from tuner.result import Effort, Kernel, Reject
+from tuner.search.cells import MIN_STRETCH
+from tuner.search.race import Rounds
+from tuner.space import Family
+from tuner.tokens import Counts, TokenRange
+
+ROUNDS = 7
+
+
+class Arena:
+    def __init__(self, tokens: TokenRange, benches: Benches) -> None:
+        self.tokens, self._benches = tokens, benches
+        self._rejects: dict[Plan, Reject] = {}
+
+    @contextmanager
+    def contest(self, count: int) -> Iterator[Contest]:
+        with self._benches(self.tokens.at(count)) as bench:
+            contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
+            yield contest
+            for reject in contest.rejects():
+                reason = f"at {count} tokens, {reject.reason}"
+                self._rejects.setdefault(reject.plan, replace(reject, reason=reason))
+
+    def under_load(self, plans: Mapping[int, Iterable[Plan]]) -> dict[int, Rounds]:
+        """Times the plans of many counts in one run, so that the card stays at its power limit.
+
+        The largest go first. The clock then lags on the low side, which is the harder test.
+        """
+        counts, line_ups = sorted(plans, reverse=True), []
+        for count in counts:
+            with self._benches(self.tokens.at(count)) as bench:
+                line_ups.append(bench.line_up(plans[count]))
+        with self._benches(self.tokens.problem) as bench:
+            return dict(zip(counts, bench.run(line_ups, ROUNDS, WARM_UP_US), strict=True))
+
+    def rejects(self) -> tuple[Reject, ...]:
+        return tuple(self._rejects.values())[:STORED_REJECTS]
+
+    def default_changes(self) -> list[int]:
+        """The counts after which the default launches something else."""
+
+        def gist(count: int) -> object:
+            # A later kernel only adds partial sums up, and its grid follows the count.
+            kernels = self._launches[count][0]
+            return [kernel.name for kernel in kernels], kernels[:1]
+
+        return [n for n in self.tokens.counts.each[:-1] if gist(n) != gist(n + 1)]
+
+    def default_is_heuristic(self, counts: Counts) -> bool:
+        return all(self._launches[n][0] == self._launches[n][1] for n in counts.each)
+
+    @cached_property
+    def _launches(self) -> dict[int, tuple[tuple[Kernel, ...], tuple[Kernel, ...]]]:
+        """What the default and the first heuristic launch. They may change at any count."""
+        launches = {}
+        for count in self.tokens.counts.each:
+            with self._benches(self.tokens.at(count)) as bench:
+                try:
+                    default = bench.kernels(DEFAULT)
+                except PlanError as error:
+                    raise bench.refusal(error, f"at {count} tokens, ") from error
+                heuristic: tuple[Kernel, ...] = ()
+                with suppress(PlanError):
+                    for plan in bench.gemm.heuristics(1):
+                        heuristic = bench.kernels(plan)
+                launches[count] = default, heuristic
+        return launches
+
+    def accepts(self, plan: Plan, count: int) -> bool:
+        with self._benches(self.tokens.at(count)) as bench:
+            return bench.runner.accepts(plan)
+
+    @cached_property
+    def families(self) -> dict[int, Family]:
+        with self._benches(self.tokens.problem) as bench:
+            return {family.algo: family for family in bench.gemm.families()}
+
+    def tile_width(self, plan: Plan) -> int:
+        """The plan's time steps up after each multiple of this many tokens."""
+        if isinstance(plan, Generated):
+            return 1  # it serves so few counts that each can be timed
+        if isinstance(plan, Pieces):
+            return self.tile_width(plan.pieces[0].plan)
+        if self.tokens.axis == "k":
+            return 8 * MIN_STRETCH  # a stage of the pipeline
+        family = self.families.get(plan.algo) if isinstance(plan, Lt) else None
+        size = family.tiles.get(plan.tile) if family and isinstance(plan, Lt) else None
+        return size[1] if size else MIN_STRETCH
