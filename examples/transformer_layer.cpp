@@ -15,9 +15,9 @@ std::vector<int> token_counts(const gemm_tuned::Table& table, const gemm_tuned::
   std::vector<int> counts;
   bool ranged = false;
   for (const gemm_tuned::Row& row : table.rows) {
-    if (&row != MODEL::find(table, layer, row.tokens)) continue;
-    counts.push_back(row.tokens);
-    ranged = ranged || row.first_tokens < row.tokens;
+    if (&row != MODEL::find(table, layer, row.last_tokens)) continue;
+    counts.push_back(row.last_tokens);
+    ranged = ranged || row.first_tokens < row.last_tokens;
   }
   if (!ranged) return counts;
   counts.clear();

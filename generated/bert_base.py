@@ -77,8 +77,8 @@ class Row:
     layer: str
     pass_: str
     first_tokens: int
-    tokens: int  # both are included; 0 where the layer has no token count
-    problem: Problem  # at `tokens`
+    last_tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `last_tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
@@ -91,11 +91,11 @@ class Row:
         return "k" if self.pass_ == "backward_weights" else "n"
 
     def problem_at(self, count: int) -> Problem:
-        interval = self.first_tokens < self.tokens
+        interval = self.first_tokens < self.last_tokens
         return replace(self.problem, **{self.axis: count}) if interval else self.problem
 
     def covers(self, problem: Problem) -> bool:
-        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.last_tokens)
         return self.problem_at(count) == problem
 
 
@@ -148,12 +148,12 @@ def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forwa
     count. Of several rows, the narrowest."""
     if isinstance(what, str):
         rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
-        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.last_tokens]
         if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
             return None
     else:
         rows = [row for row in table.rows if row.covers(what)]
-    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
+    return min(rows, key=lambda row: row.last_tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -184,122 +184,122 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # algo 66, tile 144x64
-                "bert_qkv", "forward", first_tokens=512, tokens=512,
+                "bert_qkv", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x64, cluster 1x4, option 2
-                "bert_qkv", "backward_weights", first_tokens=512, tokens=512,
+                "bert_qkv", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=2304, k=512, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
-                "bert_qkv", "backward_activations", first_tokens=512, tokens=512,
+                "bert_qkv", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=2304, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_scores", "forward", first_tokens=512, tokens=512,
+                "bert_scores", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 6
-                "bert_scores", "backward_weights", first_tokens=512, tokens=512,
+                "bert_scores", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 32x128, option 6
-                "bert_scores", "backward_activations", first_tokens=512, tokens=512,
+                "bert_scores", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 32x128, option 6
-                "bert_context", "forward", first_tokens=512, tokens=512,
+                "bert_context", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 6
-                "bert_context", "backward_weights", first_tokens=512, tokens=512,
+                "bert_context", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_context", "backward_activations", first_tokens=512, tokens=512,
+                "bert_context", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64, option 2
-                "bert_attn_out", "forward", first_tokens=512, tokens=512,
+                "bert_attn_out", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x64, cluster 4x4
-                "bert_attn_out", "backward_weights", first_tokens=512, tokens=512,
+                "bert_attn_out", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=768, k=512, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=10),
             ),
             Row(  # algo 66, tile 64x64
-                "bert_attn_out", "backward_activations", first_tokens=512, tokens=512,
+                "bert_attn_out", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "bert_mlp_up", "forward", first_tokens=512, tokens=512,
+                "bert_mlp_up", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 128x80, cluster 1x4, option 3
-                "bert_mlp_up", "backward_weights", first_tokens=512, tokens=512,
+                "bert_mlp_up", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=3072, k=512, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
-                "bert_mlp_up", "backward_activations", first_tokens=512, tokens=512,
+                "bert_mlp_up", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
-                "bert_mlp_down", "forward", first_tokens=512, tokens=512,
+                "bert_mlp_down", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 192x96, option 1
-                "bert_mlp_down", "backward_weights", first_tokens=512, tokens=512,
+                "bert_mlp_down", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=3072, n=768, k=512, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=458, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, option 4
-                "bert_mlp_down", "backward_activations", first_tokens=512, tokens=512,
+                "bert_mlp_down", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=512, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "proj", "forward", first_tokens=0, tokens=0,
+                "proj", "forward", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=768, k=512, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 64x64
-                "proj", "backward_weights", first_tokens=0, tokens=0,
+                "proj", "backward_weights", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=512, k=768, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "proj", "backward_activations", first_tokens=0, tokens=0,
+                "proj", "backward_activations", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=768, k=768, lda=768, ldb=768, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x256, option 6
-                "scores", "forward", first_tokens=0, tokens=0,
+                "scores", "forward", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=512, k=64, lda=64, ldb=64, ldc=512, batch=12, stride_a=32768, stride_b=32768, stride_c=262144),
                 plan=Plan(kind="lt", algo=66, tile=95, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, cluster 1x4
-                "scores", "backward_weights", first_tokens=0, tokens=0,
+                "scores", "backward_weights", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # algo 66, tile 64x64, cluster 1x4, option 2
-                "scores", "backward_activations", first_tokens=0, tokens=0,
+                "scores", "backward_activations", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=8),
             ),
@@ -319,122 +319,122 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H200", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # algo 66, tile 80x128, option 4
-                "bert_qkv", "forward", first_tokens=512, tokens=512,
+                "bert_qkv", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=135, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "bert_qkv", "backward_weights", first_tokens=512, tokens=512,
+                "bert_qkv", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=2304, k=512, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 64x64, cluster 1x2, option 2
-                "bert_qkv", "backward_activations", first_tokens=512, tokens=512,
+                "bert_qkv", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=2304, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_scores", "forward", first_tokens=512, tokens=512,
+                "bert_scores", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_scores", "backward_weights", first_tokens=512, tokens=512,
+                "bert_scores", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_scores", "backward_activations", first_tokens=512, tokens=512,
+                "bert_scores", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_context", "forward", first_tokens=512, tokens=512,
+                "bert_context", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 4
-                "bert_context", "backward_weights", first_tokens=512, tokens=512,
+                "bert_context", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_context", "backward_activations", first_tokens=512, tokens=512,
+                "bert_context", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "bert_attn_out", "forward", first_tokens=512, tokens=512,
+                "bert_attn_out", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x80, option 1
-                "bert_attn_out", "backward_weights", first_tokens=512, tokens=512,
+                "bert_attn_out", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=768, k=512, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64, option 2
-                "bert_attn_out", "backward_activations", first_tokens=512, tokens=512,
+                "bert_attn_out", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, option 6
-                "bert_mlp_up", "forward", first_tokens=512, tokens=512,
+                "bert_mlp_up", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x144, option 7
-                "bert_mlp_up", "backward_weights", first_tokens=512, tokens=512,
+                "bert_mlp_up", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=3072, k=512, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=406, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
-                "bert_mlp_up", "backward_activations", first_tokens=512, tokens=512,
+                "bert_mlp_up", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
-                "bert_mlp_down", "forward", first_tokens=512, tokens=512,
+                "bert_mlp_down", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x192, option 2
-                "bert_mlp_down", "backward_weights", first_tokens=512, tokens=512,
+                "bert_mlp_down", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=3072, n=768, k=512, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=151, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x104, option 1
-                "bert_mlp_down", "backward_activations", first_tokens=512, tokens=512,
+                "bert_mlp_down", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=512, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x72, option 1
-                "proj", "forward", first_tokens=0, tokens=0,
+                "proj", "forward", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=768, k=512, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=317, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "proj", "backward_weights", first_tokens=0, tokens=0,
+                "proj", "backward_weights", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=512, k=768, lda=768, ldb=512, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64
-                "proj", "backward_activations", first_tokens=0, tokens=0,
+                "proj", "backward_activations", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=768, k=768, lda=768, ldb=768, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 112x128, option 2
-                "scores", "forward", first_tokens=0, tokens=0,
+                "scores", "forward", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=512, k=64, lda=64, ldb=64, ldc=512, batch=12, stride_a=32768, stride_b=32768, stride_c=262144),
                 plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "scores", "backward_weights", first_tokens=0, tokens=0,
+                "scores", "backward_weights", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
-                "scores", "backward_activations", first_tokens=0, tokens=0,
+                "scores", "backward_activations", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),

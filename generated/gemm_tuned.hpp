@@ -96,9 +96,9 @@ struct Span {
 struct Row {
   const char* layer;
   Pass pass;
-  std::int64_t first_tokens, tokens;  // both included; 0 where the layer has no token count
-  Problem problem;                    // at `tokens`
-  Plan plan;                          // the best that the library has
+  std::int64_t first_tokens, last_tokens;  // both included; 0 where the layer has no token count
+  Problem problem;                         // at `last_tokens`
+  Plan plan;                               // the best that the library has
   bool default_is_wrong = false;
   // What beat that plan, if anything did: a generated kernel, or else pieces.
   Launch kernel = {};
@@ -109,18 +109,18 @@ struct Row {
 
   constexpr Problem problem_at(std::int64_t count) const {
     Problem p = problem;
-    if (first_tokens < tokens) p.*axis() = count;
+    if (first_tokens < last_tokens) p.*axis() = count;
     return p;
   }
 
   constexpr bool covers(const Problem& p) const {
     const std::int64_t count = p.*axis();
-    return (first_tokens == tokens || (first_tokens <= count && count <= tokens)) &&
+    return (first_tokens == last_tokens || (first_tokens <= count && count <= last_tokens)) &&
            problem_at(count) == p;
   }
 
   constexpr bool is_narrower_than(const Row& other) const {
-    return tokens - first_tokens < other.tokens - other.first_tokens;
+    return last_tokens - first_tokens < other.last_tokens - other.first_tokens;
   }
 };
 
@@ -201,7 +201,7 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
   const Row* found = nullptr;
   int matches = 0;
   for (const Row& row : table.rows) {
-    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.tokens);
+    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.last_tokens);
     if (!covers || row.pass != pass || std::string_view(row.layer) != layer.name) continue;
     if (matches > 0 && (tokens == 0 || !row.covers(found->problem_at(tokens)))) return nullptr;
     if (matches++ == 0 || row.is_narrower_than(*found)) found = &row;
@@ -457,6 +457,7 @@ class Matmul {
                                  &check) &&
         !check.state;
     workspace_bytes_ = check.workspaceSize;
+    if (pinned) alignment_ = ask_alignment();
     return pinned;
   }
 
@@ -487,26 +488,14 @@ class Matmul {
     }
     return std::any_of(results.begin(), results.begin() + count, [&](const auto& result) {
       algo_ = result.algo;
+      alignment_ = ask_alignment();
       return !unsplit || !splits_k();
     });
   }
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  std::uint32_t alignment() const {
-    std::uint32_t most = 1;
-    for (const auto matrix :
-         {CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES,
-          CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES}) {
-      std::uint32_t bytes = 0;
-      std::size_t written = 0;
-      if (cublasLtMatmulAlgoCapGetAttribute(&algo_, matrix, &bytes, sizeof bytes, &written)) {
-        return 256;
-      }
-      most = std::max(most, bytes);
-    }
-    return most;
-  }
+  std::uint32_t alignment() const { return alignment_; }
 
   cublasStatus_t run(cublasLtHandle_t lt, const Call& call, Workspace workspace,
                      cudaStream_t stream) {
@@ -562,6 +551,21 @@ class Matmul {
     return !cublasLtMatmulAlgoConfigSetAttribute(&algo_, what, &value, sizeof value);
   }
 
+  std::uint32_t ask_alignment() const {
+    std::uint32_t most = 1;
+    for (const auto matrix :
+         {CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES}) {
+      std::uint32_t bytes = 0;
+      std::size_t written = 0;
+      if (cublasLtMatmulAlgoCapGetAttribute(&algo_, matrix, &bytes, sizeof bytes, &written)) {
+        return 256;
+      }
+      most = std::max(most, bytes);
+    }
+    return most;
+  }
+
   bool splits_k() const {
     std::int32_t parts = 0;
     std::size_t written = 0;
@@ -575,6 +579,7 @@ class Matmul {
   const void *bias_ = nullptr, *scale_a_ = nullptr, *scale_b_ = nullptr, *scale_c_ = nullptr;
   cublasLtMatmulAlgo_t algo_{};
   std::size_t workspace_bytes_ = 0;
+  std::uint32_t alignment_ = 256;
 };
 
 }  // namespace detail
@@ -638,8 +643,6 @@ constexpr bool gives(Type a, Type b, Type out) {
   return out == b || (sixteen_bit && out == Type::fp32);
 }
 
-}  // namespace detail
-
 // Any pointer to device memory converts to this, which keeps its type for a call to check.
 class Pointer {
  public:
@@ -655,6 +658,7 @@ class Pointer {
   bool (*holds_)(Type) = nullptr;
 };
 
+}  // namespace detail
 }  // namespace v1
 }  // namespace gemm_tuned
 
@@ -670,7 +674,7 @@ inline namespace v1 {
 
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
-  Pointer bias, residual;  // required if the layer has them, and refused if not
+  detail::Pointer bias, residual;  // required if the layer has them, and refused if not
   // For FP8, one number each in device memory, aligned to 16 bytes; default 1.
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
@@ -678,13 +682,13 @@ struct LinearOptions {
 };
 
 // What a product may read besides A, B and C.
-struct Extras {
-  Pointer bias;      // a number for each row of a column-major C, or column of a row-major one
-  Pointer residual;  // what beta scales in place of C. It lies as C does.
+struct ExtraInputs {
+  detail::Pointer bias;  // a number for each row of a column-major C, or column of a row-major one
+  detail::Pointer residual;  // what beta scales in place of C. It lies as C does.
   const float *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
 };
 
-struct GemmOptions : Extras {
+struct GemmOptions : ExtraInputs {
   Epilogue epilogue = Epilogue::none;
   std::int64_t batch = 1;
   std::optional<std::int64_t> stride_a, stride_b, stride_c;  // default: packed
@@ -730,7 +734,7 @@ inline const char* flaw(const Call& call) {
   return nullptr;
 }
 
-inline const char* flaw_in_types(const Call& call, const Extras& extras) {
+inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
   const Problem& p = call.problem;
   if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
   if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
@@ -767,7 +771,7 @@ inline const char* flaw_in_epilogue(const Call& call) {
 
 // Spells equal problems alike, as the tables do.
 inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Scalar beta, void* c,
-                       const Extras& extras) {
+                       const ExtraInputs& extras) {
   p.transa = canonical_op(p.transa, p.dtype);
   p.transb = canonical_op(p.transb, p.dtype);
   p.accumulate = beta.real != 0 || beta.imag != 0;
@@ -796,8 +800,8 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   Problem p = layer.problem(tokens);
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
-  const Extras extras{options.bias, options.residual, options.scale_weight, options.scale_x,
-                      options.scale_y};
+  const ExtraInputs extras{options.bias, options.residual, options.scale_weight, options.scale_x,
+                           options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
   if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
@@ -969,7 +973,7 @@ class Index {
  public:
   // Gives the entry those of its row's problems that no earlier one has.
   void add(const Row& row, Entry* entry) {
-    const bool interval = row.first_tokens < row.tokens;
+    const bool interval = row.first_tokens < row.last_tokens;
     const Axis axis = interval ? row.axis() : &Problem::n;
     Runs& runs = shapes_[without(row.problem, axis)];
     const std::int64_t last = row.problem.*axis;
@@ -1031,15 +1035,15 @@ class Defaults {
     });
   }
 
-  // cuBLASLt's suggestion for a call, or null. Asking takes tens of microseconds, so it is kept.
+  // cuBLASLt's suggestion for a call, or null. Pointers that suit the one that tuning checked get
+  // it.
   Matmul* suggestion(cublasLtHandle_t lt, const Call& call, Workspace workspace, bool unsplit) {
-    const Key key{call.problem, alignment_of(call), unsplit};
-    if (const auto known = suggestions_.find(key); known != suggestions_.end())
-      return &known->second;
-    Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, unsplit)) return nullptr;
-    if (suggestions_.size() >= max_suggestions) suggestions_.clear();
-    return &suggestions_.emplace(key, std::move(matmul)).first->second;
+    const std::uint32_t alignment = alignment_of(call);
+    if (alignment >= 16 && alignment < 256) {
+      Matmul* usual = look_up(lt, {call.problem, 256, unsplit}, workspace);
+      if (usual && usual->alignment() <= alignment) return usual;
+    }
+    return look_up(lt, {call.problem, alignment, unsplit}, workspace);
   }
 
  private:
@@ -1057,6 +1061,16 @@ class Defaults {
   struct KeyHash {
     std::size_t operator()(const Key& key) const { return ProblemHash{}(key.problem); }
   };
+
+  // Asking takes tens of microseconds, so the answer is kept.
+  Matmul* look_up(cublasLtHandle_t lt, const Key& key, Workspace workspace) {
+    const auto known = suggestions_.find(key);
+    if (known != suggestions_.end()) return &known->second;
+    Matmul matmul;
+    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit)) return nullptr;
+    if (suggestions_.size() >= max_suggestions) suggestions_.clear();
+    return &suggestions_.emplace(key, std::move(matmul)).first->second;
+  }
 
   std::vector<Problem> suspects_;
   std::unordered_map<Key, Matmul, KeyHash> suggestions_;
@@ -1206,7 +1220,7 @@ class Context {
 
   // The same, for a row's problem or for pointers that have no type.
   Status gemm(const Problem& problem, Scalar alpha, const void* a, const void* b, Scalar beta,
-              void* c, const Extras& extras = {}) {
+              void* c, const ExtraInputs& extras = {}) {
     return run(detail::request(problem, alpha, a, b, beta, c, extras));
   }
 
@@ -1226,9 +1240,15 @@ class Context {
   }
 
   Explanation explain(const Problem& problem, Scalar alpha, const void* a, const void* b,
-                      Scalar beta, void* c, const Extras& extras = {}) const {
+                      Scalar beta, void* c, const ExtraInputs& extras = {}) const {
     return account(detail::request(problem, alpha, a, b, beta, c, extras));
   }
+
+  // A problem has its own epilogue, batch and layout, so those of the options would be dropped.
+  Status gemm(const Problem&, Scalar, const void*, const void*, Scalar, void*,
+              const GemmOptions&) = delete;
+  Explanation explain(const Problem&, Scalar, const void*, const void*, Scalar, void*,
+                      const GemmOptions&) const = delete;
 
  private:
   // A row of a matching table, ready to run.
@@ -1303,10 +1323,11 @@ class Context {
     }
   }
 
-  // Where rows overlap, one with a kernel or pieces comes first, then the narrower, then the older.
+  // Where rows overlap, the narrower comes first, then one with a kernel or pieces, then the older.
   void reindex() {
     std::stable_sort(entries_.begin(), entries_.end(), [](const auto& x, const auto& y) {
-      return !x->faster == !y->faster ? x->row->is_narrower_than(*y->row) : !y->faster;
+      if (y->row->is_narrower_than(*x->row)) return false;
+      return x->row->is_narrower_than(*y->row) || (x->faster && !y->faster);
     });
     index_ = {};
     for (const auto& entry : entries_) index_.add(*entry->row, entry.get());

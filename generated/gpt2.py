@@ -77,8 +77,8 @@ class Row:
     layer: str
     pass_: str
     first_tokens: int
-    tokens: int  # both are included; 0 where the layer has no token count
-    problem: Problem  # at `tokens`
+    last_tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `last_tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
@@ -91,11 +91,11 @@ class Row:
         return "k" if self.pass_ == "backward_weights" else "n"
 
     def problem_at(self, count: int) -> Problem:
-        interval = self.first_tokens < self.tokens
+        interval = self.first_tokens < self.last_tokens
         return replace(self.problem, **{self.axis: count}) if interval else self.problem
 
     def covers(self, problem: Problem) -> bool:
-        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.last_tokens)
         return self.problem_at(count) == problem
 
 
@@ -148,12 +148,12 @@ def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forwa
     count. Of several rows, the narrowest."""
     if isinstance(what, str):
         rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
-        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.last_tokens]
         if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
             return None
     else:
         rows = [row for row in table.rows if row.covers(what)]
-    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
+    return min(rows, key=lambda row: row.last_tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -967,107 +967,107 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 32x1, warps 1x24
-                "qkv", "forward", first_tokens=1, tokens=1,
+                "qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_881d2422ccbf,
             ),
             Row(  # kernel, block 32x16, warps 1x8
-                "qkv", "forward", first_tokens=16, tokens=16,
+                "qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=16, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_d4cd25b64018,
             ),
             Row(  # algo 66, tile 48x64
-                "qkv", "forward", first_tokens=128, tokens=128,
+                "qkv", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=128, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x152, option 5
-                "qkv", "forward", first_tokens=1024, tokens=1024,
+                "qkv", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1024, k=768, lda=2304, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=407, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 16x1, warps 1x8
-                "attn_out", "forward", first_tokens=1, tokens=1,
+                "attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=80, stages=0, inner_shape=1, cluster=0),
                 kernel=_small_batch_d018918ffeb8,
             ),
             Row(  # kernel, block 16x16, warps 1x12
-                "attn_out", "forward", first_tokens=16, tokens=16,
+                "attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_37fa7ccc149c,
             ),
             Row(  # algo 66, tile 16x64, option 2
-                "attn_out", "forward", first_tokens=128, tokens=128,
+                "attn_out", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=128, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x128, cluster 1x4, option 4
-                "attn_out", "forward", first_tokens=1024, tokens=1024,
+                "attn_out", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1024, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=8),
             ),
             Row(  # kernel, block 32x1, warps 1x8
-                "mlp_up", "forward", first_tokens=1, tokens=1,
+                "mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_3bf63fdcea7a,
             ),
             Row(  # kernel, block 32x16, warps 1x8
-                "mlp_up", "forward", first_tokens=16, tokens=16,
+                "mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=16, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_c5c4191fb8fb,
             ),
             Row(  # algo 66, tile 48x64
-                "mlp_up", "forward", first_tokens=128, tokens=128,
+                "mlp_up", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=128, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 192x64
-                "mlp_up", "forward", first_tokens=1024, tokens=1024,
+                "mlp_up", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1024, k=768, lda=3072, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 32x1, warps 1x12, cluster 4
-                "mlp_down", "forward", first_tokens=1, tokens=1,
+                "mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_f5a20fe80960,
             ),
             Row(  # kernel, block 32x16, warps 1x8, cluster 4
-                "mlp_down", "forward", first_tokens=16, tokens=16,
+                "mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_df4cbdd771bb,
             ),
             Row(  # algo 66, tile 64x64, split-K 4
-                "mlp_down", "forward", first_tokens=128, tokens=128,
+                "mlp_down", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=128, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x56, cluster 2x4, option 1
-                "mlp_down", "forward", first_tokens=1024, tokens=1024,
+                "mlp_down", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1024, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=398, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=9),
             ),
             Row(  # kernel, block 2x1, warps 2x1
-                "head", "forward", first_tokens=1, tokens=1,
+                "head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_b0849428e0df,
             ),
             Row(  # kernel, block 12x16, warps 1x6
-                "head", "forward", first_tokens=16, tokens=16,
+                "head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=11, split_k=1, reduction=0, swizzle=0, option=0, stages=13, inner_shape=4, cluster=0),
                 kernel=_small_batch_cdd13322ac93,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64
-                "head", "forward", first_tokens=128, tokens=128,
+                "head", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=128, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
                 pieces=(
@@ -1085,7 +1085,7 @@ tables: tuple[Table, ...] = (
                 default_is_wrong=True,
             ),
             Row(  # 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
-                "head", "forward", first_tokens=1024, tokens=1024,
+                "head", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1024, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
                 pieces=(

@@ -77,8 +77,8 @@ class Row:
     layer: str
     pass_: str
     first_tokens: int
-    tokens: int  # both are included; 0 where the layer has no token count
-    problem: Problem  # at `tokens`
+    last_tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `last_tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
@@ -91,11 +91,11 @@ class Row:
         return "k" if self.pass_ == "backward_weights" else "n"
 
     def problem_at(self, count: int) -> Problem:
-        interval = self.first_tokens < self.tokens
+        interval = self.first_tokens < self.last_tokens
         return replace(self.problem, **{self.axis: count}) if interval else self.problem
 
     def covers(self, problem: Problem) -> bool:
-        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.last_tokens)
         return self.problem_at(count) == problem
 
 
@@ -148,12 +148,12 @@ def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forwa
     count. Of several rows, the narrowest."""
     if isinstance(what, str):
         rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
-        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.last_tokens]
         if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
             return None
     else:
         rows = [row for row in table.rows if row.covers(what)]
-    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
+    return min(rows, key=lambda row: row.last_tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -742,127 +742,127 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 4x1, warps 1x8
-                "qkv", "forward", first_tokens=1, tokens=1,
+                "qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_913d793ba5f5,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "qkv", "forward", first_tokens=16, tokens=16,
+                "qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_db630f513043,
             ),
             Row(  # default
-                "qkv", "forward", first_tokens=64, tokens=64,
+                "qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "qkv", "forward", first_tokens=256, tokens=256,
+                "qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 192x128, cluster 1x2, option 4
-                "qkv", "forward", first_tokens=1024, tokens=1024,
+                "qkv", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1024, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x8
-                "attn_out", "forward", first_tokens=1, tokens=1,
+                "attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_47734f891451,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "attn_out", "forward", first_tokens=16, tokens=16,
+                "attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_17817c4b91e1,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1, option 2
-                "attn_out", "forward", first_tokens=64, tokens=64,
+                "attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x128
-                "attn_out", "forward", first_tokens=256, tokens=256,
+                "attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x128, cluster 1x2, option 2
-                "attn_out", "forward", first_tokens=1024, tokens=1024,
+                "attn_out", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "mlp_up", "forward", first_tokens=1, tokens=1,
+                "mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_a9534f96d893,
             ),
             Row(  # kernel, block 8x16, warps 1x2
-                "mlp_up", "forward", first_tokens=16, tokens=16,
+                "mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_c81f56832d33,
             ),
             Row(  # default
-                "mlp_up", "forward", first_tokens=64, tokens=64,
+                "mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 112x128, cluster 1x2
-                "mlp_up", "forward", first_tokens=256, tokens=256,
+                "mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 176x128, cluster 1x2, option 2
-                "mlp_up", "forward", first_tokens=1024, tokens=1024,
+                "mlp_up", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1024, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x4
-                "mlp_down", "forward", first_tokens=1, tokens=1,
+                "mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_1e30d6775a4d,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "mlp_down", "forward", first_tokens=16, tokens=16,
+                "mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_e705d4ffd8ca,
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "mlp_down", "forward", first_tokens=64, tokens=64,
+                "mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x64
-                "mlp_down", "forward", first_tokens=256, tokens=256,
+                "mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "mlp_down", "forward", first_tokens=1024, tokens=1024,
+                "mlp_down", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "head", "forward", first_tokens=1, tokens=1,
+                "head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=1, k=4096, lda=4096, ldb=4096, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_e4e0acebd857,
             ),
             Row(  # kernel, block 12x16, warps 1x8
-                "head", "forward", first_tokens=16, tokens=16,
+                "head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=16, k=4096, lda=4096, ldb=4096, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=395, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_6bd135d19cb8,
             ),
             Row(  # algo 66, tile 48x64, cluster 4x1
-                "head", "forward", first_tokens=64, tokens=64,
+                "head", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=64, k=4096, lda=4096, ldb=4096, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),

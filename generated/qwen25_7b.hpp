@@ -96,9 +96,9 @@ struct Span {
 struct Row {
   const char* layer;
   Pass pass;
-  std::int64_t first_tokens, tokens;  // both included; 0 where the layer has no token count
-  Problem problem;                    // at `tokens`
-  Plan plan;                          // the best that the library has
+  std::int64_t first_tokens, last_tokens;  // both included; 0 where the layer has no token count
+  Problem problem;                         // at `last_tokens`
+  Plan plan;                               // the best that the library has
   bool default_is_wrong = false;
   // What beat that plan, if anything did: a generated kernel, or else pieces.
   Launch kernel = {};
@@ -109,18 +109,18 @@ struct Row {
 
   constexpr Problem problem_at(std::int64_t count) const {
     Problem p = problem;
-    if (first_tokens < tokens) p.*axis() = count;
+    if (first_tokens < last_tokens) p.*axis() = count;
     return p;
   }
 
   constexpr bool covers(const Problem& p) const {
     const std::int64_t count = p.*axis();
-    return (first_tokens == tokens || (first_tokens <= count && count <= tokens)) &&
+    return (first_tokens == last_tokens || (first_tokens <= count && count <= last_tokens)) &&
            problem_at(count) == p;
   }
 
   constexpr bool is_narrower_than(const Row& other) const {
-    return tokens - first_tokens < other.tokens - other.first_tokens;
+    return last_tokens - first_tokens < other.last_tokens - other.first_tokens;
   }
 };
 
@@ -201,7 +201,7 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
   const Row* found = nullptr;
   int matches = 0;
   for (const Row& row : table.rows) {
-    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.tokens);
+    const bool covers = tokens == 0 || (row.first_tokens <= tokens && tokens <= row.last_tokens);
     if (!covers || row.pass != pass || std::string_view(row.layer) != layer.name) continue;
     if (matches > 0 && (tokens == 0 || !row.covers(found->problem_at(tokens)))) return nullptr;
     if (matches++ == 0 || row.is_narrower_than(*found)) found = &row;

@@ -77,8 +77,8 @@ class Row:
     layer: str
     pass_: str
     first_tokens: int
-    tokens: int  # both are included; 0 where the layer has no token count
-    problem: Problem  # at `tokens`
+    last_tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `last_tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
@@ -91,11 +91,11 @@ class Row:
         return "k" if self.pass_ == "backward_weights" else "n"
 
     def problem_at(self, count: int) -> Problem:
-        interval = self.first_tokens < self.tokens
+        interval = self.first_tokens < self.last_tokens
         return replace(self.problem, **{self.axis: count}) if interval else self.problem
 
     def covers(self, problem: Problem) -> bool:
-        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.last_tokens)
         return self.problem_at(count) == problem
 
 
@@ -148,12 +148,12 @@ def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forwa
     count. Of several rows, the narrowest."""
     if isinstance(what, str):
         rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
-        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.last_tokens]
         if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
             return None
     else:
         rows = [row for row in table.rows if row.covers(what)]
-    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
+    return min(rows, key=lambda row: row.last_tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -702,49 +702,49 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 3x1, warps 1x8
-                "qkv", "forward", first_tokens=1, tokens=1,
+                "qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4608, n=1, k=3584, lda=3584, ldb=3584, ldc=4608),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_6639603c3334,
             ),
             Row(  # kernel, block 4x8, warps 1x4
-                "qkv", "forward", first_tokens=8, tokens=8,
+                "qkv", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=4608, n=8, k=3584, lda=3584, ldb=3584, ldc=4608),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_6bdeb1dcaeea,
             ),
             Row(  # kernel, block 2x1, warps 1x8
-                "attn_out", "forward", first_tokens=1, tokens=1,
+                "attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=1, k=3584, lda=3584, ldb=3584, ldc=3584),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_a67123c62bc1,
             ),
             Row(  # kernel, block 10x8, warps 1x4
-                "attn_out", "forward", first_tokens=8, tokens=8,
+                "attn_out", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=8, k=3584, lda=3584, ldb=3584, ldc=3584),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_2f1694356d54,
             ),
             Row(  # kernel, block 5x1, warps 1x7
-                "mlp_up", "forward", first_tokens=1, tokens=1,
+                "mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=37888, n=1, k=3584, lda=3584, ldb=3584, ldc=37888),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_148531692041,
             ),
             Row(  # kernel, block 10x8, warps 1x4
-                "mlp_up", "forward", first_tokens=8, tokens=8,
+                "mlp_up", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=37888, n=8, k=3584, lda=3584, ldb=3584, ldc=37888),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_dd3ae4f172ed,
             ),
             Row(  # kernel, block 2x1, warps 2x2
-                "mlp_down", "forward", first_tokens=1, tokens=1,
+                "mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=1, k=18944, lda=18944, ldb=18944, ldc=3584),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_df0d971e3ce0,
             ),
             Row(  # kernel, block 4x8, warps 1x8
-                "mlp_down", "forward", first_tokens=8, tokens=8,
+                "mlp_down", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=8, k=18944, lda=18944, ldb=18944, ldc=3584),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
                 kernel=_small_batch_ee324f595c88,

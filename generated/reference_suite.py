@@ -77,8 +77,8 @@ class Row:
     layer: str
     pass_: str
     first_tokens: int
-    tokens: int  # both are included; 0 where the layer has no token count
-    problem: Problem  # at `tokens`
+    last_tokens: int  # both are included; 0 where the layer has no token count
+    problem: Problem  # at `last_tokens`
     plan: Plan  # the best that the library has
     default_is_wrong: bool = False
     # What beat that plan, if anything did: a generated kernel, or else pieces.
@@ -91,11 +91,11 @@ class Row:
         return "k" if self.pass_ == "backward_weights" else "n"
 
     def problem_at(self, count: int) -> Problem:
-        interval = self.first_tokens < self.tokens
+        interval = self.first_tokens < self.last_tokens
         return replace(self.problem, **{self.axis: count}) if interval else self.problem
 
     def covers(self, problem: Problem) -> bool:
-        count = min(max(getattr(problem, self.axis), self.first_tokens), self.tokens)
+        count = min(max(getattr(problem, self.axis), self.first_tokens), self.last_tokens)
         return self.problem_at(count) == problem
 
 
@@ -148,12 +148,12 @@ def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forwa
     count. Of several rows, the narrowest."""
     if isinstance(what, str):
         rows = [row for row in table.rows if (row.layer, row.pass_) == (what, pass_)]
-        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.tokens]
+        rows = [row for row in rows if tokens == 0 or row.first_tokens <= tokens <= row.last_tokens]
         if len({row.problem_at(tokens) for row in rows} if tokens else rows) > 1:
             return None
     else:
         rows = [row for row in table.rows if row.covers(what)]
-    return min(rows, key=lambda row: row.tokens - row.first_tokens, default=None)
+    return min(rows, key=lambda row: row.last_tokens - row.first_tokens, default=None)
 
 
 FORMAT = 1
@@ -1505,284 +1505,284 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 4x1, warps 1x8
-                "llama8b_qkv", "forward", first_tokens=1, tokens=1,
+                "llama8b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_913d793ba5f5,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "llama8b_qkv", "forward", first_tokens=16, tokens=16,
+                "llama8b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
                 kernel=_small_batch_db630f513043,
             ),
             Row(  # default
-                "llama8b_qkv", "forward", first_tokens=64, tokens=64,
+                "llama8b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "llama8b_qkv", "forward", first_tokens=256, tokens=256,
+                "llama8b_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 192x128, cluster 1x2, option 4
-                "llama8b_qkv", "forward", first_tokens=1024, tokens=1024,
+                "llama8b_qkv", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1024, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x8
-                "llama8b_attn_out", "forward", first_tokens=1, tokens=1,
+                "llama8b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_47734f891451,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "llama8b_attn_out", "forward", first_tokens=16, tokens=16,
+                "llama8b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_17817c4b91e1,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1, option 2
-                "llama8b_attn_out", "forward", first_tokens=64, tokens=64,
+                "llama8b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 64x128
-                "llama8b_attn_out", "forward", first_tokens=256, tokens=256,
+                "llama8b_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x128, cluster 1x2, option 2
-                "llama8b_attn_out", "forward", first_tokens=1024, tokens=1024,
+                "llama8b_attn_out", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "llama8b_mlp_up", "forward", first_tokens=1, tokens=1,
+                "llama8b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_a9534f96d893,
             ),
             Row(  # kernel, block 8x16, warps 1x2
-                "llama8b_mlp_up", "forward", first_tokens=16, tokens=16,
+                "llama8b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_c81f56832d33,
             ),
             Row(  # default
-                "llama8b_mlp_up", "forward", first_tokens=64, tokens=64,
+                "llama8b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 112x128, cluster 1x2
-                "llama8b_mlp_up", "forward", first_tokens=256, tokens=256,
+                "llama8b_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 176x128, cluster 1x2, option 2
-                "llama8b_mlp_up", "forward", first_tokens=1024, tokens=1024,
+                "llama8b_mlp_up", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1024, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x4
-                "llama8b_mlp_down", "forward", first_tokens=1, tokens=1,
+                "llama8b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_1e30d6775a4d,
             ),
             Row(  # kernel, block 16x16, warps 1x8
-                "llama8b_mlp_down", "forward", first_tokens=16, tokens=16,
+                "llama8b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_e705d4ffd8ca,
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "llama8b_mlp_down", "forward", first_tokens=64, tokens=64,
+                "llama8b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x64
-                "llama8b_mlp_down", "forward", first_tokens=256, tokens=256,
+                "llama8b_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "llama8b_mlp_down", "forward", first_tokens=1024, tokens=1024,
+                "llama8b_mlp_down", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 4x1, warps 1x8
-                "llama1b_qkv", "forward", first_tokens=1, tokens=1,
+                "llama1b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_0477afccbe68,
             ),
             Row(  # kernel, block 16x16, warps 1x4, cluster 2
-                "llama1b_qkv", "forward", first_tokens=16, tokens=16,
+                "llama1b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_6699c8dfb223,
             ),
             Row(  # algo 66, tile 48x64, cluster 4x1
-                "llama1b_qkv", "forward", first_tokens=64, tokens=64,
+                "llama1b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=64, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # algo 66, tile 96x64, cluster 2x1
-                "llama1b_qkv", "forward", first_tokens=256, tokens=256,
+                "llama1b_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=256, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=3),
             ),
             Row(  # kernel, block 4x1, warps 2x4
-                "llama1b_attn_out", "forward", first_tokens=1, tokens=1,
+                "llama1b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_d5feea1bba02,
             ),
             Row(  # kernel, block 8x16, warps 1x4
-                "llama1b_attn_out", "forward", first_tokens=16, tokens=16,
+                "llama1b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_4c6bebadb691,
             ),
             Row(  # algo 66, tile 64x16, cluster 2x1, option 1
-                "llama1b_attn_out", "forward", first_tokens=64, tokens=64,
+                "llama1b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
             ),
             Row(  # default
-                "llama1b_attn_out", "forward", first_tokens=256, tokens=256,
+                "llama1b_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 1x1, warps 1x2
-                "llama1b_mlp_up", "forward", first_tokens=1, tokens=1,
+                "llama1b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=1, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_4b677df79f2b,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "llama1b_mlp_up", "forward", first_tokens=16, tokens=16,
+                "llama1b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=16, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_db8e5e043792,
             ),
             Row(  # default
-                "llama1b_mlp_up", "forward", first_tokens=64, tokens=64,
+                "llama1b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=64, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x128
-                "llama1b_mlp_up", "forward", first_tokens=256, tokens=256,
+                "llama1b_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=256, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 2x1, warps 1x8
-                "llama1b_mlp_down", "forward", first_tokens=1, tokens=1,
+                "llama1b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_37530e805320,
             ),
             Row(  # kernel, block 8x16, warps 1x8
-                "llama1b_mlp_down", "forward", first_tokens=16, tokens=16,
+                "llama1b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_f732f3dee3a3,
             ),
             Row(  # algo 66, tile 16x64
-                "llama1b_mlp_down", "forward", first_tokens=64, tokens=64,
+                "llama1b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "llama1b_mlp_down", "forward", first_tokens=256, tokens=256,
+                "llama1b_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 8x1, warps 2x3
-                "gpt2_qkv", "forward", first_tokens=1, tokens=1,
+                "gpt2_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=1, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_8c280b2112be,
             ),
             Row(  # kernel, block 8x16, warps 2x6
-                "gpt2_qkv", "forward", first_tokens=16, tokens=16,
+                "gpt2_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=16, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_da1a7b49f23e,
             ),
             Row(  # algo 66, tile 144x64
-                "gpt2_qkv", "forward", first_tokens=512, tokens=512,
+                "gpt2_qkv", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 4x1, warps 1x6
-                "gpt2_attn_out", "forward", first_tokens=1, tokens=1,
+                "gpt2_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=74, stages=0, inner_shape=4, cluster=0),
                 kernel=_small_batch_f356816b9dd2,
             ),
             Row(  # kernel, block 8x16, warps 2x12
-                "gpt2_attn_out", "forward", first_tokens=16, tokens=16,
+                "gpt2_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_ab0157cbe5d8,
             ),
             Row(  # algo 66, tile 64x64
-                "gpt2_attn_out", "forward", first_tokens=512, tokens=512,
+                "gpt2_attn_out", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 16x1, warps 4x3
-                "gpt2_mlp_up", "forward", first_tokens=1, tokens=1,
+                "gpt2_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=104, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_4772d0bec928,
             ),
             Row(  # kernel, block 8x16, warps 2x6
-                "gpt2_mlp_up", "forward", first_tokens=16, tokens=16,
+                "gpt2_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
                 kernel=_small_batch_2bd34e1e26a5,
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 4
-                "gpt2_mlp_up", "forward", first_tokens=512, tokens=512,
+                "gpt2_mlp_up", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 2x1, warps 1x7
-                "gpt2_mlp_down", "forward", first_tokens=1, tokens=1,
+                "gpt2_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=1, cluster=0),
                 kernel=_small_batch_e6a951e5cfff,
             ),
             Row(  # kernel, block 8x16, warps 1x16
-                "gpt2_mlp_down", "forward", first_tokens=16, tokens=16,
+                "gpt2_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_988075db9b8c,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x4
-                "gpt2_mlp_down", "forward", first_tokens=512, tokens=512,
+                "gpt2_mlp_down", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=10),
             ),
             Row(  # kernel, block 16x1, warps 8x1
-                "gpt2_head", "forward", first_tokens=1, tokens=1,
+                "gpt2_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_bdd3d7ca16f0,
             ),
             Row(  # kernel, block 20x16, warps 1x4
-                "gpt2_head", "forward", first_tokens=16, tokens=16,
+                "gpt2_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
                 kernel=_small_batch_94717b05119e,
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
-                "gpt2_head", "forward", first_tokens=512, tokens=512,
+                "gpt2_head", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=512, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
                 pieces=(
@@ -1799,183 +1799,183 @@ tables: tuple[Table, ...] = (
                 ),
             ),
             Row(  # kernel, block 2x1, warps 1x12
-                "llama70b_tp8_qkv", "forward", first_tokens=1, tokens=1,
+                "llama70b_tp8_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=1, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_4288c4775137,
             ),
             Row(  # kernel, block 12x16, warps 1x16
-                "llama70b_tp8_qkv", "forward", first_tokens=16, tokens=16,
+                "llama70b_tp8_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=16, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=6),
                 kernel=_small_batch_5d8b526777de,
             ),
             Row(  # algo 66, tile 40x64, split-K 4
-                "llama70b_tp8_qkv", "forward", first_tokens=64, tokens=64,
+                "llama70b_tp8_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=64, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
-                "llama70b_tp8_qkv", "forward", first_tokens=256, tokens=256,
+                "llama70b_tp8_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=256, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=135, split_k=4, reduction=2, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 8x1, warps 4x2
-                "llama70b_tp8_attn_out", "forward", first_tokens=1, tokens=1,
+                "llama70b_tp8_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_9c7c981c0092,
             ),
             Row(  # kernel, block 8x16, warps 1x4
-                "llama70b_tp8_attn_out", "forward", first_tokens=16, tokens=16,
+                "llama70b_tp8_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_fb882953b8c4,
             ),
             Row(  # algo 66, tile 64x64, option 2
-                "llama70b_tp8_attn_out", "forward", first_tokens=64, tokens=64,
+                "llama70b_tp8_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x128, option 4
-                "llama70b_tp8_attn_out", "forward", first_tokens=256, tokens=256,
+                "llama70b_tp8_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 2x1, warps 1x8
-                "llama70b_tp8_mlp_up", "forward", first_tokens=1, tokens=1,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=1, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_488544485d9f,
             ),
             Row(  # algo 66, tile 128x16, cluster 4x1, option 5
-                "llama70b_tp8_mlp_up", "forward", first_tokens=16, tokens=16,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=16, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # default
-                "llama70b_tp8_mlp_up", "forward", first_tokens=64, tokens=64,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=64, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
             ),
             Row(  # default
-                "llama70b_tp8_mlp_up", "forward", first_tokens=256, tokens=256,
+                "llama70b_tp8_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=256, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 3x1, warps 1x7
-                "llama70b_tp8_mlp_down", "forward", first_tokens=1, tokens=1,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_15ec7d0d12c5,
             ),
             Row(  # kernel, block 16x16, warps 1x4
-                "llama70b_tp8_mlp_down", "forward", first_tokens=16, tokens=16,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
                 kernel=_small_batch_33ed4d7cb504,
             ),
             Row(  # default
-                "llama70b_tp8_mlp_down", "forward", first_tokens=64, tokens=64,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x128, option 4
-                "llama70b_tp8_mlp_down", "forward", first_tokens=256, tokens=256,
+                "llama70b_tp8_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 128x104, option 5
-                "ragged_qkv", "forward", first_tokens=200, tokens=200,
+                "ragged_qkv", "forward", first_tokens=200, last_tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=200, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=402, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "ragged_qkv", "forward", first_tokens=333, tokens=333,
+                "ragged_qkv", "forward", first_tokens=333, last_tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=333, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # default
-                "ragged_qkv", "forward", first_tokens=600, tokens=600,
+                "ragged_qkv", "forward", first_tokens=600, last_tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=600, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 256x104, option 5
-                "ragged_qkv", "forward", first_tokens=1100, tokens=1100,
+                "ragged_qkv", "forward", first_tokens=1100, last_tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1100, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=496, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x104, option 1
-                "ragged_attn_out", "forward", first_tokens=200, tokens=200,
+                "ragged_attn_out", "forward", first_tokens=200, last_tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=200, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x168, option 1
-                "ragged_attn_out", "forward", first_tokens=333, tokens=333,
+                "ragged_attn_out", "forward", first_tokens=333, last_tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=333, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=327, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
-                "ragged_attn_out", "forward", first_tokens=600, tokens=600,
+                "ragged_attn_out", "forward", first_tokens=600, last_tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=600, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x280, cluster 2x1, option 5
-                "ragged_attn_out", "forward", first_tokens=1100, tokens=1100,
+                "ragged_attn_out", "forward", first_tokens=1100, last_tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1100, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
             ),
             Row(  # algo 66, tile 64x104, cluster 1x2, option 3
-                "ragged_mlp_down", "forward", first_tokens=200, tokens=200,
+                "ragged_mlp_down", "forward", first_tokens=200, last_tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=200, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 64x168, cluster 1x2, option 1
-                "ragged_mlp_down", "forward", first_tokens=333, tokens=333,
+                "ragged_mlp_down", "forward", first_tokens=333, last_tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=333, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=327, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # default
-                "ragged_mlp_down", "forward", first_tokens=600, tokens=600,
+                "ragged_mlp_down", "forward", first_tokens=600, last_tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=600, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 128x280, cluster 1x2, option 7
-                "ragged_mlp_down", "forward", first_tokens=1100, tokens=1100,
+                "ragged_mlp_down", "forward", first_tokens=1100, last_tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1100, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 4x1, warps 2x4
-                "router_128", "forward", first_tokens=1, tokens=1,
+                "router_128", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=1, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=2, cluster=0),
                 kernel=_small_batch_e42d1a08ebc6,
             ),
             Row(  # kernel, block 8x16, warps 2x4, cluster 4
-                "router_128", "forward", first_tokens=16, tokens=16,
+                "router_128", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=16, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
                 kernel=_small_batch_5a3f3b82def7,
             ),
             Row(  # algo 66, tile 16x128, split-K 8, option 6
-                "router_128", "forward", first_tokens=256, tokens=256,
+                "router_128", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=256, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=66, tile=48, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 2x1, warps 1x16
-                "router_256", "forward", first_tokens=1, tokens=1,
+                "router_256", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=1, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_c15e5ec69603,
             ),
             Row(  # kernel, block 24x16, warps 1x7, cluster 8
-                "router_256", "forward", first_tokens=16, tokens=16,
+                "router_256", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=16, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
                 kernel=_small_batch_678f7d31e4b2,
             ),
             Row(  # algo 66, tile 64x64, split-K 8, option 2
-                "router_256", "forward", first_tokens=256, tokens=256,
+                "router_256", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=256, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),

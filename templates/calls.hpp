@@ -10,7 +10,7 @@ inline namespace v1 {
 
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
-  Pointer bias, residual;  // required if the layer has them, and refused if not
+  detail::Pointer bias, residual;  // required if the layer has them, and refused if not
   // For FP8, one number each in device memory, aligned to 16 bytes; default 1.
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
@@ -18,13 +18,13 @@ struct LinearOptions {
 };
 
 // What a product may read besides A, B and C.
-struct Extras {
-  Pointer bias;      // a number for each row of a column-major C, or column of a row-major one
-  Pointer residual;  // what beta scales in place of C. It lies as C does.
+struct ExtraInputs {
+  detail::Pointer bias;  // a number for each row of a column-major C, or column of a row-major one
+  detail::Pointer residual;  // what beta scales in place of C. It lies as C does.
   const float *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
 };
 
-struct GemmOptions : Extras {
+struct GemmOptions : ExtraInputs {
   Epilogue epilogue = Epilogue::none;
   std::int64_t batch = 1;
   std::optional<std::int64_t> stride_a, stride_b, stride_c;  // default: packed
@@ -70,7 +70,7 @@ inline const char* flaw(const Call& call) {
   return nullptr;
 }
 
-inline const char* flaw_in_types(const Call& call, const Extras& extras) {
+inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
   const Problem& p = call.problem;
   if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
   if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
@@ -107,7 +107,7 @@ inline const char* flaw_in_epilogue(const Call& call) {
 
 // Spells equal problems alike, as the tables do.
 inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Scalar beta, void* c,
-                       const Extras& extras) {
+                       const ExtraInputs& extras) {
   p.transa = canonical_op(p.transa, p.dtype);
   p.transb = canonical_op(p.transb, p.dtype);
   p.accumulate = beta.real != 0 || beta.imag != 0;
@@ -136,8 +136,8 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   Problem p = layer.problem(tokens);
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
-  const Extras extras{options.bias, options.residual, options.scale_weight, options.scale_x,
-                      options.scale_y};
+  const ExtraInputs extras{options.bias, options.residual, options.scale_weight, options.scale_x,
+                           options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
   if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";

@@ -138,7 +138,7 @@ class Context {
 
   // The same, for a row's problem or for pointers that have no type.
   Status gemm(const Problem& problem, Scalar alpha, const void* a, const void* b, Scalar beta,
-              void* c, const Extras& extras = {}) {
+              void* c, const ExtraInputs& extras = {}) {
     return run(detail::request(problem, alpha, a, b, beta, c, extras));
   }
 
@@ -158,9 +158,15 @@ class Context {
   }
 
   Explanation explain(const Problem& problem, Scalar alpha, const void* a, const void* b,
-                      Scalar beta, void* c, const Extras& extras = {}) const {
+                      Scalar beta, void* c, const ExtraInputs& extras = {}) const {
     return account(detail::request(problem, alpha, a, b, beta, c, extras));
   }
+
+  // A problem has its own epilogue, batch and layout, so those of the options would be dropped.
+  Status gemm(const Problem&, Scalar, const void*, const void*, Scalar, void*,
+              const GemmOptions&) = delete;
+  Explanation explain(const Problem&, Scalar, const void*, const void*, Scalar, void*,
+                      const GemmOptions&) const = delete;
 
  private:
   // A row of a matching table, ready to run.
@@ -235,10 +241,11 @@ class Context {
     }
   }
 
-  // Where rows overlap, one with a kernel or pieces comes first, then the narrower, then the older.
+  // Where rows overlap, the narrower comes first, then one with a kernel or pieces, then the older.
   void reindex() {
     std::stable_sort(entries_.begin(), entries_.end(), [](const auto& x, const auto& y) {
-      return !x->faster == !y->faster ? x->row->is_narrower_than(*y->row) : !y->faster;
+      if (y->row->is_narrower_than(*x->row)) return false;
+      return x->row->is_narrower_than(*y->row) || (x->faster && !y->faster);
     });
     index_ = {};
     for (const auto& entry : entries_) index_.add(*entry->row, entry.get());

@@ -20,15 +20,15 @@ class Defaults {
     });
   }
 
-  // cuBLASLt's suggestion for a call, or null. Asking takes tens of microseconds, so it is kept.
+  // cuBLASLt's suggestion for a call, or null. Pointers that suit the one that tuning checked get
+  // it.
   Matmul* suggestion(cublasLtHandle_t lt, const Call& call, Workspace workspace, bool unsplit) {
-    const Key key{call.problem, alignment_of(call), unsplit};
-    if (const auto known = suggestions_.find(key); known != suggestions_.end())
-      return &known->second;
-    Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, unsplit)) return nullptr;
-    if (suggestions_.size() >= max_suggestions) suggestions_.clear();
-    return &suggestions_.emplace(key, std::move(matmul)).first->second;
+    const std::uint32_t alignment = alignment_of(call);
+    if (alignment >= 16 && alignment < 256) {
+      Matmul* usual = look_up(lt, {call.problem, 256, unsplit}, workspace);
+      if (usual && usual->alignment() <= alignment) return usual;
+    }
+    return look_up(lt, {call.problem, alignment, unsplit}, workspace);
   }
 
  private:
@@ -46,6 +46,16 @@ class Defaults {
   struct KeyHash {
     std::size_t operator()(const Key& key) const { return ProblemHash{}(key.problem); }
   };
+
+  // Asking takes tens of microseconds, so the answer is kept.
+  Matmul* look_up(cublasLtHandle_t lt, const Key& key, Workspace workspace) {
+    const auto known = suggestions_.find(key);
+    if (known != suggestions_.end()) return &known->second;
+    Matmul matmul;
+    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit)) return nullptr;
+    if (suggestions_.size() >= max_suggestions) suggestions_.clear();
+    return &suggestions_.emplace(key, std::move(matmul)).first->second;
+  }
 
   std::vector<Problem> suspects_;
   std::unordered_map<Key, Matmul, KeyHash> suggestions_;

@@ -23,7 +23,7 @@ class Index {
  public:
   // Gives the entry those of its row's problems that no earlier one has.
   void add(const Row& row, Entry* entry) {
-    const bool interval = row.first_tokens < row.tokens;
+    const bool interval = row.first_tokens < row.last_tokens;
     const Axis axis = interval ? row.axis() : &Problem::n;
     Runs& runs = shapes_[without(row.problem, axis)];
     const std::int64_t last = row.problem.*axis;

@@ -65,6 +65,7 @@ class Matmul {
                                  &check) &&
         !check.state;
     workspace_bytes_ = check.workspaceSize;
+    if (pinned) alignment_ = ask_alignment();
     return pinned;
   }
 
@@ -95,26 +96,14 @@ class Matmul {
     }
     return std::any_of(results.begin(), results.begin() + count, [&](const auto& result) {
       algo_ = result.algo;
+      alignment_ = ask_alignment();
       return !unsplit || !splits_k();
     });
   }
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  std::uint32_t alignment() const {
-    std::uint32_t most = 1;
-    for (const auto matrix :
-         {CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES,
-          CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES}) {
-      std::uint32_t bytes = 0;
-      std::size_t written = 0;
-      if (cublasLtMatmulAlgoCapGetAttribute(&algo_, matrix, &bytes, sizeof bytes, &written)) {
-        return 256;
-      }
-      most = std::max(most, bytes);
-    }
-    return most;
-  }
+  std::uint32_t alignment() const { return alignment_; }
 
   cublasStatus_t run(cublasLtHandle_t lt, const Call& call, Workspace workspace,
                      cudaStream_t stream) {
@@ -170,6 +159,21 @@ class Matmul {
     return !cublasLtMatmulAlgoConfigSetAttribute(&algo_, what, &value, sizeof value);
   }
 
+  std::uint32_t ask_alignment() const {
+    std::uint32_t most = 1;
+    for (const auto matrix :
+         {CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES}) {
+      std::uint32_t bytes = 0;
+      std::size_t written = 0;
+      if (cublasLtMatmulAlgoCapGetAttribute(&algo_, matrix, &bytes, sizeof bytes, &written)) {
+        return 256;
+      }
+      most = std::max(most, bytes);
+    }
+    return most;
+  }
+
   bool splits_k() const {
     std::int32_t parts = 0;
     std::size_t written = 0;
@@ -183,6 +187,7 @@ class Matmul {
   const void *bias_ = nullptr, *scale_a_ = nullptr, *scale_b_ = nullptr, *scale_c_ = nullptr;
   cublasLtMatmulAlgo_t algo_{};
   std::size_t workspace_bytes_ = 0;
+  std::uint32_t alignment_ = 256;
 };
 
 }  // namespace detail

@@ -55,8 +55,6 @@ constexpr bool gives(Type a, Type b, Type out) {
   return out == b || (sixteen_bit && out == Type::fp32);
 }
 
-}  // namespace detail
-
 // Any pointer to device memory converts to this, which keeps its type for a call to check.
 class Pointer {
  public:
@@ -72,5 +70,6 @@ class Pointer {
   bool (*holds_)(Type) = nullptr;
 };
 
+}  // namespace detail
 }  // namespace v1
 }  // namespace gemm_tuned

@@ -48,7 +48,9 @@ def write_config(folder, every=1):
 def rows_and_problems(module):
     """Each row at its ends and its middle."""
     for row in module.tables[0].rows:
-        for tokens in sorted({row.first_tokens, (row.first_tokens + row.tokens) // 2, row.tokens}):
+        for tokens in sorted(
+            {row.first_tokens, (row.first_tokens + row.last_tokens) // 2, row.last_tokens}
+        ):
             yield row, problem_of(row.problem_at(tokens))
 
 

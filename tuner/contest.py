@@ -15,6 +15,7 @@ from tuner.search.race import Rounds, beats, settle, standings
 RUNNERS_UP = 3
 STORED_REJECTS = 8
 MIN_ROUNDS = 3
+DEFAULT_IS_WRONG = "the default is wrong, so a right plan is pinned"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Contest:
         warnings = []
         if not self.is_right(DEFAULT):
             reason = self.faults[DEFAULT]
-            warnings.append(f"the default is wrong, so a right plan is pinned: {reason}")
+            warnings.append(f"{DEFAULT_IS_WRONG}: {reason}")
         for plan in first_choice:
             if not self.is_right(plan):
                 warnings.append(f"the library's first heuristic is wrong: {self.faults[plan]}")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
+from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple, Self
 
@@ -176,7 +177,21 @@ class RangeResult:
         return next(interval for interval in self.intervals if tokens <= interval.last)
 
     def without_ours(self) -> Self:
-        return replace(self, intervals=tuple(x.without_ours() for x in self.intervals))
+        """Joins the intervals that only our plans had kept apart."""
+        intervals = []
+        for _, group in groupby(
+            (x.without_ours() for x in self.intervals), lambda x: x.winner.plan
+        ):
+            run = [*group]
+            joined = replace(
+                run[-1],
+                first=run[0].first,
+                default_is_wrong=any(x.default_is_wrong for x in run),
+                default_is_heuristic=all(x.default_is_heuristic for x in run),
+                evidence=tuple(point for x in run for point in x.evidence),
+            )
+            intervals.append(joined)
+        return replace(self, intervals=tuple(intervals))
 
 
 Key = tuple[Subject, Conditions]

@@ -11,7 +11,7 @@ from typing import Literal
 from tuner.backends.interface import Backend
 from tuner.measure.bench import WARM_UP_US, Bench, open_bench
 from tuner.plan import DEFAULT, Classic, Plan
-from tuner.result import Outcome, RangeResult, Result
+from tuner.result import Interval, Outcome, RangeResult, Result
 from tuner.search.explore import HEURISTICS
 from tuner.search.race import loses, standings
 from tuner.tokens import Counts
@@ -80,8 +80,12 @@ def _verdict(
         times["reading"] = round(bench.reading_us(), 3)
     if default_fault:
         return Verdict("ok", times, f"the default is wrong: {default_fault}")
+    if isinstance(stored, Interval) and stored.default_is_wrong:
+        return Verdict("ok", times, "the default is wrong at other counts of this interval")
     for plan in dict.fromkeys((winner, library)):
-        again = (bench.rounds([plan, DEFAULT], ROUNDS) for _ in range(TIMINGS - 1))
+        again = (
+            bench.rounds([plan, DEFAULT], ROUNDS, warm_up_us=WARM_UP_US) for _ in range(TIMINGS - 1)
+        )
         if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
             reason = f"{bench.runner.describe(plan)} is slower than the default; use --retune"
             return Verdict("slower", times, reason)

@@ -160,3 +160,8 @@ def test_a_block_has_its_bias_on_every_linear_layer_and_one_activation(load):
 )
 def test_the_usual_output_of_each_type(load, dtype, out):
     assert load(f"- {{m: 1, n: 2, k: 3, dtype: {dtype}}}").calls[0].problem.out_dtype == out
+
+
+def test_a_weight_dtype_at_the_top_is_for_the_fp8_layers(load):
+    model = load("{m: 1, n: 2, k: 3, weight_dtype: e4m3, layers: [{dtype: e5m2}, {dtype: bf16}]}")
+    assert [call.problem.a_dtype for call in model.calls] == ["fp8_e4m3", "bf16"]

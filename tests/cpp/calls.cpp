@@ -64,7 +64,8 @@ int main() {
   const int lasts[] = {4, 4, 4, 4, 8, 8, 7, 8, 9, 12, 12, 12};
   for (int tokens = 1; tokens <= 12; ++tokens) {
     const Row* row = ctx.explain(other::fused, tokens, many, w, out, fused).row;
-    assert(row->tokens == lasts[tokens - 1] && row == find(other::tables[0], other::fused, tokens));
+    assert(row->last_tokens == lasts[tokens - 1] &&
+           row == find(other::tables[0], other::fused, tokens));
   }
   assert(ctx.linear(other::fused, 13, many, w, out, fused).code == Code::not_tuned);
   fused.scale_x = a;

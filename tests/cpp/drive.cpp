@@ -147,7 +147,7 @@ void drive() {
   std::list<Case> cases;
   for (const Row& row : model::tables[0].rows) {
     for (const auto tokens :
-         std::set{row.first_tokens, (row.first_tokens + row.tokens) / 2, row.tokens}) {
+         std::set{row.first_tokens, (row.first_tokens + row.last_tokens) / 2, row.last_tokens}) {
       cases.emplace_back(row, tokens);
     }
   }

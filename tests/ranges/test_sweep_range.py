@@ -7,6 +7,7 @@ import pytest
 
 from tests.standins.gpu import TARGET
 from tests.standins.library import MEDIUM, NARROW, WIDE, TiledLibrary
+from tuner.dtypes import DType
 from tuner.errors import TunerError
 from tuner.plan import DEFAULT, Generated, Pieces
 from tuner.problem import Problem
@@ -15,6 +16,7 @@ from tuner.result import Effort
 from tuner.store import Store
 from tuner.target import Conditions
 from tuner.tokens import TokenRange
+from tuner.verify import verify_count
 
 RANGE = TokenRange(Problem.of(16, 80, 32, "T"), first=1)
 CONFIG = "{workspace: 4KiB, layers: [{name: up, in_features: 32, out_features: 16, tokens: 1..80}]}"
@@ -64,12 +66,14 @@ def test_under_noise_no_count_loses_and_every_step_has_evidence(run, effort):
             assert n in timed or n % plan.tile not in (0, 1)
 
 
-@pytest.mark.parametrize(("fault", "where"), [("skips the last row", 9), ("invalid", 11)])
+@pytest.mark.parametrize(
+    ("fault", "where"), [("skips the last row", 9), ("invalid", 11), ("refuses", 11)]
+)
 def test_a_plan_that_fails_at_one_count_loses_its_cell(run, fault, where):
     result = run(TiledLibrary(faults={MEDIUM: lambda p: fault if p.n == where else None}))
     assert result.interval_of(where).winner.plan == DEFAULT
     assert result.interval_of(17).winner.plan == MEDIUM
-    assert [x.reason[:12] for x in result.rejects] == ["at 9 tokens,"] * (fault != "invalid")
+    assert [x.reason[:12] for x in result.rejects] == ["at 9 tokens,"] * (where == 9)
 
 
 def test_a_plan_that_wins_only_until_the_clock_drops_is_not_kept(use_backend):
@@ -95,6 +99,32 @@ def test_where_the_default_is_wrong_a_right_plan_is_pinned_even_if_slower(run):
         run(TiledLibrary(faults=wrong))
 
 
+def test_a_default_that_only_random_data_shows_wrong_is_replaced_too(run):
+    tokens = TokenRange(Problem.of(16, 64, 32, "T", dtype=DType.FP32), first=33)
+    result = run(TiledLibrary(faults={WIDE: "rounds its inputs"}), tokens)
+    assert all(x.default_is_wrong and x.winner.plan != DEFAULT for x in result.intervals)
+    assert "33..64" in result.warnings[0] and "first heuristic is wrong" in result.warnings[1]
+
+
+def test_verify_spares_a_plan_that_is_pinned_for_other_counts(run, use_backend):
+    library = TiledLibrary(faults={WIDE: lambda p: "does nothing" if p.n == 40 else None})
+    verdict = verify_count(run(library), 39, use_backend(library))
+    assert verdict.status == "ok" and verdict.speedup("default") < 1
+
+
+def test_verify_finds_a_plan_that_loses_only_under_load(run, use_backend):
+    result, backend = run(TiledLibrary()), use_backend(TiledLibrary())
+    backend.device.throttled = {MEDIUM: 2}
+    assert verify_count(result, 12, backend).status == "slower"
+
+
+def test_retuning_on_a_budget_loses_no_stored_plan(run):
+    library = TiledLibrary(kernel_us=lambda x: 5 if x.n <= 16 else 50)
+    first = run(library, effort=Effort.QUICK)
+    again = run(library, effort=Effort.QUICK, stored=first, budget=1e-9)
+    assert winners(again) == winners(first) and again.powers_of_two == first.powers_of_two
+
+
 def test_one_kernel_serves_many_counts_and_the_library_stays_beneath_it(run):
     library = TiledLibrary(kernel_us=lambda x: 5 if x.n <= 16 else 50)
     result = run(library, effort=Effort.QUICK)
@@ -102,7 +132,7 @@ def test_one_kernel_serves_many_counts_and_the_library_stays_beneath_it(run):
     assert [(x.last, x.library.plan) for x in ours[-2:]] == [(8, NARROW), (16, MEDIUM)]
     assert [point.tokens for x in ours for point in x.evidence] == [*range(1, 17)]
     assert ours[-1].evidence[0] == (9, 4.0, 1.538)
-    assert (9, 16, MEDIUM) in winners(result.without_ours())
+    assert winners(result.without_ours())[:2] == [(1, 8, NARROW), (9, 18, MEDIUM)]
     assert not run(library, effort=Effort.QUICK, library_only=True).intervals[0].library
 
 

@@ -73,7 +73,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
         #include <iostream>
         using namespace gemm_tuned;
         void show(const Row* r) {{
-          if (r) std::cout << r->layer << ' ' << r->tokens << ' '
+          if (r) std::cout << r->layer << ' ' << r->last_tokens << ' '
                            << int(r->pass) << ' ' << r->default_is_wrong << ' '
                            << int(r->plan.kind) << ' ' << {fields};
           std::cout << '\\n';
@@ -85,7 +85,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
         kind = ("default", "classic", "lt", "heuristic").index(row.plan.kind)
         words = (
             row.layer,
-            row.tokens,
+            row.last_tokens,
             PASSES.index(row.pass_),
             int(row.default_is_wrong),
             kind,

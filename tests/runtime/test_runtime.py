@@ -208,7 +208,7 @@ def test_counts_find_their_interval_and_an_exact_count_comes_first(
     for tokens in range(1, 10):
         linear(rt, "up", numbers(tokens, 16)[:, :8], w, numbers(tokens, 12))
         row = rt.last_call().row
-        found.append(row and (row.first_tokens, row.tokens))
+        found.append(row and (row.first_tokens, row.last_tokens))
     assert found == [*[(1, 4)] * 4, (5, 8), (5, 8), (7, 7), (5, 8), None]
 
 
@@ -240,3 +240,11 @@ def test_gemm_refuses_extras_that_do_not_fit(module, backend, dtype, keywords, r
         Runtime(module).gemm(
             **{k: Array(x) if hasattr(x, "shape") else x for k, x in call.items()}, stream=0
         )
+
+
+def test_gemm_with_a_residual_and_a_bias(module, backend):
+    a, b, c, bias = numbers(3, 7), numbers(7, 5), numbers(3, 5), numbers(5)
+    extras = {"epilogue": "bias_relu", "bias": Array(bias), "residual": Array(2 * c)}
+    expected = np.maximum(a @ b - 2 * c + bias, 0)
+    Runtime(module).gemm("N", "N", 1, Array(a), Array(b), -1, Array(c), stream=0, **extras)
+    assert np.array_equal(c, expected)

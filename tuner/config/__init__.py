@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tuner.config.document import Document, Location, read_document
-from tuner.config.entries import MAX_CALLS, STRIDES, Entry
+from tuner.config.entries import MAX_CALLS, Entry
 from tuner.config.schema import EntrySettings, TopSettings, validate
 from tuner.errors import FieldError
 from tuner.model import Layer, Model
@@ -49,7 +49,7 @@ def _layers(
         try:
             entry = Entry.of(own, top)
             layers = entry.layers(taken)
-            unused -= entry.keys() - (set() if entry.settings.batch else set(STRIDES))
+            unused -= entry.keys_in_use()
         except FieldError as error:
             inherited = error.field in top.model_fields_set - own.model_fields_set - {"name"}
             if inherited:

@@ -56,11 +56,17 @@ class Entry(ABC):
                 raise FieldError(key, "is the step between batches; give `batch` too")
 
         inherited = (defaults & kind.keys()) - given
+        if not (top if "dtype" in inherited else own).dtype.is_fp8:
+            inherited.discard("weight_dtype")
         return kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
 
     @classmethod
     def keys(cls) -> set[str]:
         return {*_COMMON, *cls.required, *cls.optional}
+
+    def keys_in_use(self) -> set[str]:
+        idle = {*STRIDES} if not self.settings.batch else set()
+        return self.keys() - idle - (set() if self.settings.dtype.is_fp8 else {"weight_dtype"})
 
     @abstractmethod
     def layers(self, taken: Container[str]) -> list[Layer]:

@@ -30,6 +30,8 @@ def _whole(value: object, least: int, most: int) -> int:
             f"{word!r} starts with a zero; remove it, or in a list remove the comma from a "
             "number such as 1,024"
         )
+    if re.fullmatch(r"[0-9]+ *\.\. *[0-9]+", word):
+        raise ValueError(f"{word!r} is a range, which only a linear layer's `tokens` can be")
     digits = word.replace("_", "")
     if re.fullmatch(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?", digits):
         number = Decimal(digits)

@@ -10,22 +10,24 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from tuner.backends.interface import Backend
+from tuner.contest import DEFAULT_IS_WRONG
 from tuner.kernels.source import templates_digest
 from tuner.measure.bench import open_benches
 from tuner.measure.ceiling import measure_card, rates
-from tuner.plan import DEFAULT, Plan
+from tuner.plan import DEFAULT
 from tuner.ranges.anchors import search_anchors
 from tuner.ranges.arena import Arena
+from tuner.ranges.default import DefaultMap
 from tuner.ranges.survey import Survey, survey
-from tuner.ranges.trial import Trial
+from tuner.ranges.trial import Choice, Trial
 from tuner.result import Anchor, Effort, Interval, RangeResult, Result
 from tuner.search.cells import is_power_of_two, split, stretches
 from tuner.space import Card
 from tuner.target import Conditions
 from tuner.tokens import Counts, TokenRange
 
-# The shares of a budget by which the anchors, and then the survey, must end.
-ANCHOR_SHARE, SURVEY_SHARE = 0.5, 0.7
+# The shares of a budget by which each step must end. What a trial has begun, it finishes.
+ANCHOR_SHARE, SURVEY_SHARE, TRIAL_SHARE = 0.45, 0.65, 0.8
 
 
 def sweep_range(
@@ -44,6 +46,9 @@ def sweep_range(
     def past(share: float) -> Callable[[], bool]:
         return lambda: time.monotonic() > start + share * seconds
 
+    # This comes first, so that a range that is too large, or is refused, fails at once.
+    with open_benches(backend, tokens.problem, conditions) as benches:
+        default = DefaultMap(tokens, benches)
     anchors = search_anchors(
         tokens, backend, conditions, effort, start + ANCHOR_SHARE * seconds, library_only
     )
@@ -51,13 +56,14 @@ def sweep_range(
     with open_benches(backend, tokens.problem, conditions) as benches:
         arena = Arena(tokens, benches)
         kept = [interval.last for interval in stored.intervals] if stored else []
-        ends = [*arena.default_changes(), *kept]
+        ends = [*default.changes(), *kept]
         cells = [split(stretch, ends) for stretch in stretches(tokens.counts, effort)]
         surveys = survey(arena, cells, anchors, stored, past(SURVEY_SHARE))
         cut_short = past(SURVEY_SHARE)() or any(x.cut_short for x in anchors.values())
-        trial = Trial(arena, surveys, past(1))
-        library, winners = trial.settle()
-        intervals = tuple(_intervals(trial, surveys, library, winners, conditions, card))
+        trial = Trial(arena, past(TRIAL_SHARE))
+        choices = trial.settle(surveys)
+        cut_short = past(TRIAL_SHARE)() or cut_short
+        intervals = tuple(_intervals(trial, choices, default, conditions, card))
 
     tried = sum(x.plans_tried for x in anchors.values()) + sum(x.plans_tried for x in surveys)
     challenged = any(result.templates for result in anchors.values())
@@ -65,31 +71,22 @@ def sweep_range(
         range=tokens,
         conditions=conditions,
         effort=effort,
-        cut_short=cut_short or past(1)(),
+        cut_short=cut_short,
         plans_tried=tried,
         templates=templates_digest() if challenged else stored.templates if stored else None,
         intervals=intervals,
-        powers_of_two=tuple(
-            Anchor(count, result.best_library.plan)
-            for count, result in anchors.items()
-            if is_power_of_two(count) or count == tokens.last
-        ),
+        powers_of_two=_powers_of_two(anchors, tokens.last, stored),
         rejects=arena.rejects(),
         warnings=tuple(_warnings(surveys, anchors)),
     )
 
 
 def _intervals(
-    trial: Trial,
-    surveys: list[Survey],
-    library: list[Plan],
-    winners: list[Plan],
-    conditions: Conditions,
-    card: Card,
+    trial: Trial, choices: list[Choice], default: DefaultMap, conditions: Conditions, card: Card
 ) -> Iterator[Interval]:
     """Joins neighbouring cells that have the same plans, and times each interval afresh."""
-    rows = zip(surveys, winners, library, strict=True)
-    runs = [(plans, [row[0] for row in run]) for plans, run in groupby(rows, lambda row: row[1:])]
+    groups = groupby(choices, lambda choice: (choice.winner, choice.library))
+    runs = [(plans, [choice.survey for choice in run]) for plans, run in groups]
     fresh = trial.arena.under_load({run[-1].cell.last: (*plans, DEFAULT) for plans, run in runs})
     for (winner, best_library), members in runs:
         first, last = members[0].cell.first, members[-1].cell.last
@@ -104,9 +101,20 @@ def _intervals(
             default=timings[DEFAULT],
             rates=rates(problem, conditions, card, timings[winner].microseconds),
             default_is_wrong=any(member.default_fault for member in members),
-            default_is_heuristic=trial.arena.default_is_heuristic(Counts(first, last)),
+            default_is_heuristic=default.is_heuristic(Counts(first, last)),
             evidence=trial.evidence(winner, best_library, Counts(first, last)),
         )
+
+
+def _powers_of_two(
+    anchors: dict[int, Result], last: int, stored: RangeResult | None
+) -> tuple[Anchor, ...]:
+    """What a budget cut short, or left out, gives way to what is stored."""
+    plans = {anchor.tokens: anchor.plan for anchor in stored.powers_of_two} if stored else {}
+    for count, result in anchors.items():
+        if (is_power_of_two(count) or count == last) and not (result.cut_short and count in plans):
+            plans[count] = result.best_library.plan
+    return tuple(Anchor(count, plans[count]) for count in sorted(plans))
 
 
 def _warnings(surveys: list[Survey], anchors: dict[int, Result]) -> Iterator[str]:
@@ -115,5 +123,10 @@ def _warnings(surveys: list[Survey], anchors: dict[int, Result]) -> Iterator[str
         reason = next(x.default_fault for x in surveys if x.default_fault)
         where = ", ".join(map(str, spans))
         yield f"the default is wrong at {where} tokens, so right plans are pinned: {reason}"
-    others = (x for result in anchors.values() for x in result.warnings if "is wrong" not in x)
-    yield from dict.fromkeys(others)
+    # Of the anchors' warnings, the first of each kind. Each has its kind before a colon.
+    kinds = {DEFAULT_IS_WRONG}
+    for count, result in anchors.items():
+        for warning in result.warnings:
+            if (kind := warning.partition(":")[0]) not in kinds:
+                kinds.add(kind)
+                yield f"at {count} tokens, {warning}"

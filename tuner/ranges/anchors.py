@@ -13,6 +13,8 @@ from tuner.target import Conditions
 from tuner.tokens import TokenRange
 
 LESSER = {Effort.QUICK: Effort.QUICK, Effort.NORMAL: Effort.QUICK, Effort.EXHAUSTIVE: Effort.NORMAL}
+# Where every effort builds kernels, and a defeat says something about larger counts.
+TELLING = range(8, 33)
 
 
 def search_anchors(
@@ -33,7 +35,7 @@ def search_anchors(
         # From 2 to 8 tokens the library has the same tiles, so one thorough search serves them.
         thorough = (is_power_of_two(count) and count not in (2, 4)) or count == tokens.last
         # Kernels only fall further behind as the count grows, so two defeats end their run.
-        lost = [not x.library for x in results.values()][-2:] == [True, True]
+        lost = [not x.library for n, x in results.items() if n in TELLING][-2:] == [True, True]
         hopeless = lost and not pieces.applies(tokens.at(count), backend.compiler.architecture)
         try:
             results[count] = sweep(

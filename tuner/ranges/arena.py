@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 from tuner.contest import HEATS, STORED_REJECTS, Contest
-from tuner.errors import PlanError
 from tuner.measure.bench import WARM_UP_US, Benches
-from tuner.plan import DEFAULT, Generated, Lt, Pieces, Plan
-from tuner.result import Effort, Kernel, Reject
+from tuner.plan import Generated, Lt, Pieces, Plan
+from tuner.result import Effort, Reject
 from tuner.search.cells import MIN_STRETCH
 from tuner.search.race import Rounds
 from tuner.space import Family
-from tuner.tokens import Counts, TokenRange
+from tuner.tokens import TokenRange
 
 ROUNDS = 7
 
@@ -48,39 +47,9 @@ class Arena:
     def rejects(self) -> tuple[Reject, ...]:
         return tuple(self._rejects.values())[:STORED_REJECTS]
 
-    def default_changes(self) -> list[int]:
-        """The counts after which the default launches something else."""
-
-        def gist(count: int) -> object:
-            # A later kernel only adds partial sums up, and its grid follows the count.
-            kernels = self._launches[count][0]
-            return [kernel.name for kernel in kernels], kernels[:1]
-
-        return [n for n in self.tokens.counts.each[:-1] if gist(n) != gist(n + 1)]
-
-    def default_is_heuristic(self, counts: Counts) -> bool:
-        return all(self._launches[n][0] == self._launches[n][1] for n in counts.each)
-
-    @cached_property
-    def _launches(self) -> dict[int, tuple[tuple[Kernel, ...], tuple[Kernel, ...]]]:
-        """What the default and the first heuristic launch. They may change at any count."""
-        launches = {}
-        for count in self.tokens.counts.each:
-            with self._benches(self.tokens.at(count)) as bench:
-                try:
-                    default = bench.kernels(DEFAULT)
-                except PlanError as error:
-                    raise bench.refusal(error, f"at {count} tokens, ") from error
-                heuristic: tuple[Kernel, ...] = ()
-                with suppress(PlanError):
-                    for plan in bench.gemm.heuristics(1):
-                        heuristic = bench.kernels(plan)
-                launches[count] = default, heuristic
-        return launches
-
-    def accepts(self, plan: Plan, count: int) -> bool:
+    def runs(self, plan: Plan, count: int) -> bool:
         with self._benches(self.tokens.at(count)) as bench:
-            return bench.runner.accepts(plan)
+            return bench.runs(plan)
 
     @cached_property
     def families(self) -> dict[int, Family]:

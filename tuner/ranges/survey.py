@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from tuner.contest import Contest
 from tuner.measure.bench import ROUND_US
 from tuner.plan import DEFAULT, Lt, Plan
 from tuner.ranges.anchors import is_ours, leaders
@@ -43,56 +42,66 @@ def survey(
     """The cells of a stretch share one screening, at its last count."""
     surveys: list[Survey] = []
     for cells in stretches:
-        found = [_start(arena, cell, stored) for cell in cells]
-        wrong_default = any(x.default_fault for x in found)
-        if wrong_default or not out_of_time():
-            carried = _best(surveys[-1].times, CARRIED) if surveys else []
-            with arena.contest(cells[-1].last) as contest:
-                candidates = [*carried, *_candidates(arena, contest, cells[-1], anchors)]
-                screened = _screen(contest, candidates, wrong_default)
-            found[-1].plans_tried = len(screened)
-            for each in found:
-                _time(arena, each, [*_best(screened, ENTRANTS), *carried, *each.holders])
-        surveys += found
+        near = _neighbours(anchors, cells[-1].last)
+        carried = _best(surveys[-1].times, CARRIED) if surveys else []
+        shared = {} if out_of_time() else _screen(arena, cells[-1].last, near, carried)
+        for cell in cells:
+            found = _start(arena, cell, stored, any(x.default_is_wrong for x in near.values()))
+            screened = shared
+            if found.default_fault:
+                # Its relatives may share its fault, and must not crowd out the right plans.
+                screened = _screen(arena, cell.last, near, carried, only_right=True)
+            entrants = [*_best(screened, ENTRANTS), *carried] if screened else []
+            _time(arena, found, [x for x in (*entrants, *found.holders) if x != DEFAULT])
+            surveys.append(found)
+        surveys[-1].plans_tried = len(shared)
     return surveys
 
 
-def _start(arena: Arena, cell: Counts, stored: RangeResult | None) -> Survey:
+def _neighbours(anchors: dict[int, Result], count: int) -> dict[int, Result]:
+    below = [anchor for anchor in anchors if anchor < count][-NEIGHBOURS:]
+    above = [anchor for anchor in anchors if anchor >= count][:NEIGHBOURS]
+    return {anchor: anchors[anchor] for anchor in (*below, *above)}
+
+
+def _start(arena: Arena, cell: Counts, stored: RangeResult | None, suspect: bool) -> Survey:
     interval = stored.interval_of(cell.last) if stored else None
     holders = (interval.winner.plan, interval.best_library.plan) if interval else ()
     with arena.contest(cell.last) as contest:
-        contest.passes_exact(DEFAULT)
-    times = dict.fromkeys((DEFAULT, *holders), 1.0)
-    return Survey(cell, times, contest.faults.get(DEFAULT), holders=holders)
+        (contest.is_right if suspect else contest.passes_exact)(DEFAULT)
+    return Survey(cell, {DEFAULT: 1}, contest.faults.get(DEFAULT), holders=holders)
 
 
-def _screen(contest: Contest, candidates: list[Plan], wrong_default: bool) -> dict[Plan, float]:
-    usable = filter(contest.bench.runner.accepts, dict.fromkeys(candidates))
-    if wrong_default:
-        # Its relatives are likely to share its fault, and must not crowd out the right plans.
-        usable = filter(contest.passes_exact, usable)
-    return {plan: contest.screen(plan) for plan in usable if plan != DEFAULT}
+def _screen(
+    arena: Arena, count: int, near: dict[int, Result], carried: list[Plan], only_right: bool = False
+) -> dict[Plan, float]:
+    with arena.contest(count) as contest:
+        candidates = (
+            *carried,
+            *contest.bench.gemm.heuristics(HEURISTICS),
+            *_heirs(arena, near, count),
+        )
+        usable = filter(contest.bench.runner.accepts, dict.fromkeys(candidates))
+        right = filter(contest.passes_exact, usable) if only_right else usable
+        return {plan: contest.screen(plan) for plan in right if plan != DEFAULT}
 
 
-def _time(arena: Arena, found: Survey, entrants: list[Plan]) -> None:
-    with arena.contest(found.cell.last) as contest:
-        usable = filter(contest.bench.runs, dict.fromkeys(entrants))
-        rounds = contest.bench.rounds([DEFAULT, *usable], ROUNDS, ROUND_US / 3)
-    found.times = {plan: speedup(rounds, DEFAULT, plan) for plan in rounds}
-
-
-def _candidates(
-    arena: Arena, contest: Contest, cell: Counts, anchors: dict[int, Result]
-) -> Iterator[Plan]:
-    yield from contest.bench.gemm.heuristics(HEURISTICS)
-    below = [count for count in anchors if count < cell.last][-NEIGHBOURS:]
-    above = [count for count in anchors if count >= cell.last][:NEIGHBOURS]
-    for count in (*below, *above):
-        plans = [*dict.fromkeys(timing.plan for timing in leaders(anchors[count]))]
+def _heirs(arena: Arena, near: dict[int, Result], count: int) -> Iterator[Plan]:
+    """The anchors' leaders, and the library's best two at each with their tiles refitted."""
+    for anchor, result in near.items():
+        plans = [*dict.fromkeys(timing.plan for timing in leaders(result))]
         yield from plans
         if arena.tokens.axis == "n":
             for plan in [x for x in plans if isinstance(x, Lt) and x.algo in arena.families][:2]:
-                yield from retiled(plan, arena.families[plan.algo], count, cell.last)
+                yield from retiled(plan, arena.families[plan.algo], anchor, count)
+
+
+def _time(arena: Arena, found: Survey, entrants: list[Plan]) -> None:
+    if entrants:
+        with arena.contest(found.cell.last) as contest:
+            usable = filter(contest.bench.runs, dict.fromkeys(entrants))
+            rounds = contest.bench.rounds([DEFAULT, *usable], ROUNDS, ROUND_US / 3)
+        found.times = {plan: speedup(rounds, DEFAULT, plan) for plan in rounds}
 
 
 def _best(times: dict[Plan, float], count: int) -> list[Plan]:

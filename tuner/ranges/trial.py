@@ -5,10 +5,12 @@ It must win twice at each witness: in a short burst, and under a load that lower
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, groupby
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from tuner.errors import TunerError
+from tuner.kernels.small_batch import MAX_TOKENS
 from tuner.measure.bench import ROUND_US
 from tuner.plan import DEFAULT, Plan
 from tuner.ranges.anchors import is_ours
@@ -22,6 +24,12 @@ from tuner.tokens import Counts
 
 # After so many choices have been tried, only the plans that have passed are left in.
 ATTEMPTS = 3
+
+
+class Choice(NamedTuple):
+    survey: Survey
+    library: Plan  # its best
+    winner: Plan
 
 
 @dataclass(frozen=True)
@@ -46,35 +54,38 @@ class _Claim:
 @dataclass
 class Trial:
     arena: Arena
-    surveys: list[Survey]
     out_of_time: Callable[[], bool]
     _passed: dict[tuple[Plan, Counts], bool] = field(default_factory=dict)
     # By plan and count: the speed-ups over the default of that plan, and of the one it had to beat.
     _evidence: dict[tuple[Plan, int], Evidence] = field(default_factory=dict)
 
-    def settle(self) -> tuple[list[Plan], list[Plan]]:
-        """For each cell, the library's best plan and then the winner."""
-        library = self._settle([DEFAULT] * len(self.surveys), ours=False)
-        return library, self._settle(library, ours=True)
+    def settle(self, surveys: list[Survey]) -> list[Choice]:
+        """The counts that kernels serve gain most, so they go first in case time runs out."""
+        choices: list[Choice] = []
+        for _, group in groupby(surveys, lambda survey: survey.cell.last > MAX_TOKENS):
+            part = [*group]
+            library = self._settle(part, [DEFAULT] * len(part), ours=False)
+            choices += map(Choice, part, library, self._settle(part, library, ours=True))
+        return choices
 
     def evidence(self, winner: Plan, library: Plan, counts: Counts) -> tuple[Evidence, ...]:
         points = (self._evidence.get((winner, n)) for n in counts.each)
         found = (point for point in points if point)
         return tuple(x._replace(library=x.winner) if winner == library else x for x in found)
 
-    def _settle(self, holders: list[Plan], ours: bool) -> list[Plan]:
+    def _settle(self, surveys: list[Survey], holders: list[Plan], ours: bool) -> list[Plan]:
         """Chooses, puts the choices on trial, and chooses again without those that failed."""
-        cells = [survey.cell for survey in self.surveys]
+        cells = [survey.cell for survey in surveys]
         for attempt in count():
             closed = attempt >= ATTEMPTS or self.out_of_time()
             options = [
                 self._options(survey, holder, ours, closed)
-                for survey, holder in zip(self.surveys, holders, strict=True)
+                for survey, holder in zip(surveys, holders, strict=True)
             ]
             plans = cheapest(cells, options)
             pending = [
                 _Claim(survey, plan, holder, witnesses(survey.cell, self.arena.tile_width(plan)))
-                for survey, plan, holder in zip(self.surveys, plans, holders, strict=True)
+                for survey, plan, holder in zip(surveys, plans, holders, strict=True)
                 if plan != holder and (plan, survey.cell) not in self._passed
             ]
             if not pending:
@@ -83,6 +94,10 @@ class Trial:
         return plans
 
     def _options(self, survey: Survey, holder: Plan, ours: bool, closed: bool) -> dict[Plan, float]:
+        """The holder, the plans that have passed, and unless `closed` those that promise to.
+
+        A stored plan always gets its trial, and so does any that could replace a wrong default.
+        """
         must_change = holder == DEFAULT and bool(survey.default_fault)
 
         def allowed(plan: Plan) -> bool:
@@ -104,7 +119,8 @@ class Trial:
             needed = claim.survey.default_fault or claim.plan in claim.survey.holders
             if needed or not self.out_of_time():
                 self._passed[claim.plan, claim.survey.cell] = False
-                survivors += [claim] * self._is_right_and_wins_briefly(claim)
+                if self._is_right_and_wins_briefly(claim):
+                    survivors.append(claim)
 
         loaded = self.arena.under_load({n: x.plans for x in survivors for n in x.witnesses})
         for claim in survivors:
@@ -113,7 +129,7 @@ class Trial:
 
     def _is_right_and_wins_briefly(self, claim: _Claim) -> bool:
         cell = claim.survey.cell
-        if not all(self.arena.accepts(claim.plan, n) for n in cell.each):
+        if not all(self.arena.runs(claim.plan, n) for n in cell.each):
             return False
         for n in claim.witnesses:
             with self.arena.contest(n) as contest:

@@ -146,6 +146,7 @@ class Runtime:
         tf32: bool = False,
         epilogue: str = "none",
         bias: Any = None,
+        residual: Any = None,
         scale_a: Any = None,
         scale_b: Any = None,
         scale_c: Any = None,
@@ -155,16 +156,22 @@ class Runtime:
         require_presence(f"epilogue {fused}", "bias", fused.has_bias, bias)
         scalars = parse_scalar("alpha", alpha), parse_scalar("beta", beta)
         a_layout, b_layout = arrays.layout_of("a", a, index), arrays.layout_of("b", b, index)
+        c_layout = arrays.layout_of("c", c, index)
+        if residual is not None:
+            if arrays.layout_of("residual", residual, index) != c_layout:
+                raise InputError("residual must have the type, shape and strides of c")
+            if scalars[1] == 0:
+                raise InputError("beta scales the residual, so it cannot be 0")
         product = Product(
             ops=(_by_first_letter(transa), _by_first_letter(transb)),
-            layouts=(a_layout, b_layout, arrays.layout_of("c", c, index)),
+            layouts=(a_layout, b_layout, c_layout),
             accumulate=scalars[1] != 0,
             tf32=tf32,
             epilogue=fused,
             bias_per_column=len(getattr(bias, "shape", (0,))) == 1 if fused.has_bias else None,
-            residual=False,
+            residual=residual is not None,
         )
-        extras = Extras(bias, None, (scale_a, scale_b, scale_c))
+        extras = Extras(bias, residual, (scale_a, scale_b, scale_c))
         self._run(product, (a, b, c), scalars, extras, stream, None)
 
     def close(self) -> None:

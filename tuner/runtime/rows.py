@@ -26,7 +26,7 @@ class RowIndex:
             cards = (tables[x] for x in tables if replace(x, version=here.version) == here)
             self.rows = [(row, _plans(row)[:1]) for x in cards for row in x.rows if row.kernel]
         self._by_sizes: dict[tuple[int, int, int], list[tuple[Any, list[Plan]]]] = {}
-        for row, plans in sorted(self.rows, key=lambda x: x[0].tokens - x[0].first_tokens):
+        for row, plans in sorted(self.rows, key=lambda x: x[0].last_tokens - x[0].first_tokens):
             p = row.problem_at(0)
             self._by_sizes.setdefault((p.m, p.n, p.k), []).append((row, plans))
 
@@ -35,7 +35,7 @@ class RowIndex:
         for sizes in ((p.m, p.n, p.k), (p.m, 0, p.k), (p.m, p.n, 0)):
             for row, plans in self._by_sizes.get(sizes, ()):
                 count = getattr(p, row.axis)
-                if 0 not in sizes or row.first_tokens <= count <= row.tokens:
+                if 0 not in sizes or row.first_tokens <= count <= row.last_tokens:
                     yield row, plans, problem_of(row.problem_at(count))
 
 

@@ -134,6 +134,12 @@ class CublasGemm:
         return f"classic id {plan.algo}" if isinstance(plan, Classic) else "default"
 
     def _default(self, alignment: int) -> Lt:
+        """Pointers that suit the plan which tuning checked get that plan."""
+        if (
+            16 <= alignment < _ALIGNED
+            and self.alignment(usual := self._default(_ALIGNED)) <= alignment
+        ):
+            return usual
         if alignment not in self._defaults:
             if not (plans := self._suggest(1, REDUCE_IN_ACCUMULATOR, alignment)):
                 pointers = f" on pointers aligned to {alignment} bytes" * (alignment < 16)
