@@ -227,22 +227,26 @@ extern const gemm_tuned::Kernels kernels;  // defined in gpt2_kernels.cu
 inline constexpr gemm_tuned::Linear qkv{
     {"qkv"}, gemm_tuned::Type::fp16, gemm_tuned::Type::fp16,
     /*in_features=*/768, /*out_features=*/2304, gemm_tuned::WeightLayout::in_out,
-    /*ldx=*/768, /*ldy=*/2304, /*alpha=*/1.0, /*beta=*/0.0};
+    /*ldx=*/768, /*ldy=*/2304, /*alpha=*/1.0, /*beta=*/0.0,
+    gemm_tuned::Epilogue::bias, /*residual=*/false};
 
 inline constexpr gemm_tuned::Linear attn_out{
     {"attn_out"}, gemm_tuned::Type::fp16, gemm_tuned::Type::fp16,
     /*in_features=*/768, /*out_features=*/768, gemm_tuned::WeightLayout::in_out,
-    /*ldx=*/768, /*ldy=*/768, /*alpha=*/1.0, /*beta=*/0.0};
+    /*ldx=*/768, /*ldy=*/768, /*alpha=*/1.0, /*beta=*/1.0,
+    gemm_tuned::Epilogue::bias, /*residual=*/true};
 
 inline constexpr gemm_tuned::Linear mlp_up{
     {"mlp_up"}, gemm_tuned::Type::fp16, gemm_tuned::Type::fp16,
     /*in_features=*/768, /*out_features=*/3072, gemm_tuned::WeightLayout::in_out,
-    /*ldx=*/768, /*ldy=*/3072, /*alpha=*/1.0, /*beta=*/0.0};
+    /*ldx=*/768, /*ldy=*/3072, /*alpha=*/1.0, /*beta=*/0.0,
+    gemm_tuned::Epilogue::bias_gelu, /*residual=*/false};
 
 inline constexpr gemm_tuned::Linear mlp_down{
     {"mlp_down"}, gemm_tuned::Type::fp16, gemm_tuned::Type::fp16,
     /*in_features=*/3072, /*out_features=*/768, gemm_tuned::WeightLayout::in_out,
-    /*ldx=*/3072, /*ldy=*/768, /*alpha=*/1.0, /*beta=*/0.0};
+    /*ldx=*/3072, /*ldy=*/768, /*alpha=*/1.0, /*beta=*/1.0,
+    gemm_tuned::Epilogue::bias, /*residual=*/true};
 
 inline constexpr gemm_tuned::Linear head{
     {"head"}, gemm_tuned::Type::fp16, gemm_tuned::Type::fp16,
@@ -262,139 +266,710 @@ namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 
 using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
-inline constexpr gemm_tuned::Piece pieces19[] = {  // head _128
+inline constexpr gemm_tuned::Piece pieces158[] = {  // head _33..64
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/64, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_9a610acadc29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/64, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/25121,
+     {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_9a610acadc29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces159[] = {  // head _65..80
     {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      /*first_row=*/0,
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
-     {"copy_rows_aeaa12f77361", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
     {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      /*first_row=*/25121,
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
-     {"copy_rows_aeaa12f77361", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
 };
 
-inline constexpr gemm_tuned::Piece pieces20[] = {  // head _1024
+inline constexpr gemm_tuned::Piece pieces160[] = {  // head _81..96
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/25121,
+     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces161[] = {  // head _97..128
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/25121,
+     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces162[] = {  // head _129..256
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/256, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_91c18e6ff73a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/256, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
+     /*first_row=*/25121,
+     {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
+     {"copy_rows_91c18e6ff73a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces163[] = {  // head _257..384
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
+     /*first_row=*/16760,
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
+     /*first_row=*/33497,
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces164[] = {  // head _385..448
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
+     /*first_row=*/16760,
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
+     /*first_row=*/33497,
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces165[] = {  // head _449..512
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/10056,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/20112,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/30168,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/40201,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces166[] = {  // head _513..640
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/10056,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/20112,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/30168,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/40201,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces167[] = {  // head _641..768
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/10056,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/20112,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/30168,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/40201,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces168[] = {  // head _769..896
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/10056,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/20112,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/30168,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
+     /*first_row=*/40201,
+     {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2},
+     {"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+};
+
+inline constexpr gemm_tuned::Piece pieces169[] = {  // head _897..1024
     {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      /*first_row=*/0,
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
-     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+     {"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
     {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      /*first_row=*/12568,
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
-     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+     {"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
     {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      /*first_row=*/25136,
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
-     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+     {"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
     {{Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      /*first_row=*/37689,
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5},
-     {"copy_rows_477406f46add", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+     {"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
 };
 
 inline constexpr gemm_tuned::Row rows[] = {
-    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 32x1, warps 1x24
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/1, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
+    {"qkv", Pass::forward, /*tokens=*/1, 1, ::gpt2::qkv.problem(1),  // kernel, block 32x1, warps 1x24
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_827532065899", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}},
+    {"qkv", Pass::forward, /*tokens=*/2, 2, ::gpt2::qkv.problem(2),  // kernel, block 32x2, warps 1x24
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_eb35fa633fe6", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}},
+    {"qkv", Pass::forward, /*tokens=*/3, 8, ::gpt2::qkv.problem(8),  // kernel, block 32x8, warps 1x8
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_3d8be692bbd8", /*architecture=*/80, /*blocks=*/72, /*threads=*/256}},
+    {"qkv", Pass::forward, /*tokens=*/9, 16, ::gpt2::qkv.problem(16),  // kernel, block 32x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_881d2422ccbf", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}},
-    {"qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x8
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_a4915c75c5a0", /*architecture=*/80, /*blocks=*/72, /*threads=*/256}},
+    {"qkv", Pass::forward, /*tokens=*/17, 24, ::gpt2::qkv.problem(24),  // algo 66, tile 64x16, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/25, 40, ::gpt2::qkv.problem(40),  // algo 66, tile 64x24, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/41, 64, ::gpt2::qkv.problem(64),  // algo 66, tile 32x64
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_d4cd25b64018", /*architecture=*/80, /*blocks=*/72, /*threads=*/256}},
-    {"qkv", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 48x64
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/128, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/65, 96, ::gpt2::qkv.problem(96),  // algo 66, tile 64x32, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/97, 112, ::gpt2::qkv.problem(112),  // algo 66, tile 64x56, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/113, 128, ::gpt2::qkv.problem(128),  // algo 66, tile 48x64
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"qkv", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x152, option 5
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/1024, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304},
-     {Kind::lt, /*algo=*/66, /*tile=*/407, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+    {"qkv", Pass::forward, /*tokens=*/129, 160, ::gpt2::qkv.problem(160),  // algo 66, tile 64x56, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/161, 192, ::gpt2::qkv.problem(192),  // algo 66, tile 64x64, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/193, 240, ::gpt2::qkv.problem(240),  // algo 66, tile 64x80, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/241, 264, ::gpt2::qkv.problem(264),  // algo 66, tile 64x88, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/265, 287, ::gpt2::qkv.problem(287),  // algo 66, tile 128x48, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/397, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 1x8
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
+    {"qkv", Pass::forward, /*tokens=*/288, 288, ::gpt2::qkv.problem(288), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/289, 336, ::gpt2::qkv.problem(336),  // algo 66, tile 64x112, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/321, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/337, 343, ::gpt2::qkv.problem(343),  // algo 66, tile 128x64, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/344, 344, ::gpt2::qkv.problem(344), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/345, 359, ::gpt2::qkv.problem(359),  // algo 66, tile 64x128, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/360, 360, ::gpt2::qkv.problem(360), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/361, 384, ::gpt2::qkv.problem(384),  // algo 66, tile 64x128, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/385, 392, ::gpt2::qkv.problem(392),  // algo 66, tile 128x56, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/398, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/393, 407, ::gpt2::qkv.problem(407),  // algo 66, tile 128x64, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/408, 408, ::gpt2::qkv.problem(408), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/409, 448, ::gpt2::qkv.problem(448),  // algo 66, tile 128x64, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/449, 456, ::gpt2::qkv.problem(456),  // algo 66, tile 64x152, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/325, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/457, 480, ::gpt2::qkv.problem(480),  // algo 66, tile 128x80, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/481, 616, ::gpt2::qkv.problem(616),  // algo 66, tile 128x88, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/617, 672, ::gpt2::qkv.problem(672),  // algo 66, tile 128x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/673, 704, ::gpt2::qkv.problem(704),  // algo 66, tile 128x128, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/705, 728, ::gpt2::qkv.problem(728), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/729, 784, ::gpt2::qkv.problem(784),  // algo 66, tile 128x112, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/403, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/785, 800, ::gpt2::qkv.problem(800),  // algo 66, tile 128x128, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/801, 840, ::gpt2::qkv.problem(840), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/841, 896, ::gpt2::qkv.problem(896),  // algo 66, tile 128x128, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/897, 1024, ::gpt2::qkv.problem(1024), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/1, 1, ::gpt2::attn_out.problem(1),  // kernel, block 16x1, warps 1x24
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/80, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_d018918ffeb8", /*architecture=*/80, /*blocks=*/48, /*threads=*/256}},
-    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x12
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
+      /*option=*/80, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_fa5f3c5c0a65", /*architecture=*/80, /*blocks=*/48, /*threads=*/768}},
+    {"attn_out", Pass::forward, /*tokens=*/2, 2, ::gpt2::attn_out.problem(2),  // kernel, block 16x2, warps 1x12
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_65addc72ec31", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}},
+    {"attn_out", Pass::forward, /*tokens=*/3, 8, ::gpt2::attn_out.problem(8),  // kernel, block 16x8, warps 1x12
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_0121ef285b3a", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}},
+    {"attn_out", Pass::forward, /*tokens=*/9, 16, ::gpt2::attn_out.problem(16),  // kernel, block 16x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_37fa7ccc149c", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}},
-    {"attn_out", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 16x64, option 2
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
+     /*kernel=*/{"small_batch_eec24f3961b8", /*architecture=*/80, /*blocks=*/48, /*threads=*/256}},
+    {"attn_out", Pass::forward, /*tokens=*/17, 32, ::gpt2::attn_out.problem(32),  // kernel, block 16x32, warps 1x3, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e0d243602638", /*architecture=*/90, /*blocks=*/384, /*threads=*/96}},
+    {"attn_out", Pass::forward, /*tokens=*/33, 64, ::gpt2::attn_out.problem(64),  // algo 66, tile 64x8, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/65, 96, ::gpt2::attn_out.problem(96),  // algo 66, tile 64x16, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/97, 112, ::gpt2::attn_out.problem(112),  // algo 66, tile 64x24, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/113, 128, ::gpt2::attn_out.problem(128),  // algo 66, tile 16x64, option 2
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 64x128, cluster 1x4, option 4
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
-    {"mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 32x1, warps 1x8
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/1, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_3bf63fdcea7a", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}},
-    {"mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x8
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_c5c4191fb8fb", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}},
-    {"mlp_up", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 48x64
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/128, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
+    {"attn_out", Pass::forward, /*tokens=*/129, 160, ::gpt2::attn_out.problem(160),  // algo 66, tile 64x16, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/161, 191, ::gpt2::attn_out.problem(191), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/192, 264, ::gpt2::attn_out.problem(264),  // algo 66, tile 64x24, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/265, 320, ::gpt2::attn_out.problem(320),  // algo 66, tile 64x32, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"attn_out", Pass::forward, /*tokens=*/321, 352, ::gpt2::attn_out.problem(352),  // algo 66, tile 64x32, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/353, 392, ::gpt2::attn_out.problem(392),  // algo 66, tile 64x40, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"attn_out", Pass::forward, /*tokens=*/393, 400, ::gpt2::attn_out.problem(400), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/401, 432, ::gpt2::attn_out.problem(432),  // algo 66, tile 64x48, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/433, 512, ::gpt2::attn_out.problem(512),  // algo 66, tile 64x64, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"attn_out", Pass::forward, /*tokens=*/513, 528, ::gpt2::attn_out.problem(528), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/529, 544, ::gpt2::attn_out.problem(544),  // algo 66, tile 64x64, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"attn_out", Pass::forward, /*tokens=*/545, 560, ::gpt2::attn_out.problem(560), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/561, 576, ::gpt2::attn_out.problem(576),  // algo 66, tile 64x64, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/577, 600, ::gpt2::attn_out.problem(600), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/601, 623, ::gpt2::attn_out.problem(623),  // algo 66, tile 64x64, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"attn_out", Pass::forward, /*tokens=*/624, 768, ::gpt2::attn_out.problem(768), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/769, 783, ::gpt2::attn_out.problem(783),  // algo 66, tile 64x80, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"attn_out", Pass::forward, /*tokens=*/784, 800, ::gpt2::attn_out.problem(800), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/801, 880, ::gpt2::attn_out.problem(880),  // algo 66, tile 64x96, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"attn_out", Pass::forward, /*tokens=*/881, 960, ::gpt2::attn_out.problem(960), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/961, 1024, ::gpt2::attn_out.problem(1024),  // algo 66, tile 128x48, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/397, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::gpt2::mlp_up.problem(1),  // kernel, block 32x1, warps 1x24
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_ab37385a8dd2", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}},
+    {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::gpt2::mlp_up.problem(2),  // kernel, block 32x4, warps 1x12
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_739c18fdd5ab", /*architecture=*/80, /*blocks=*/96, /*threads=*/384}},
+    {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::gpt2::mlp_up.problem(8),  // kernel, block 32x8, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_52acc8bb8750", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}},
+    {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::gpt2::mlp_up.problem(16),  // kernel, block 32x16, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_bbfb5ed57090", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}},
+    {"mlp_up", Pass::forward, /*tokens=*/17, 24, ::gpt2::mlp_up.problem(24),  // algo 66, tile 64x16, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/25, 32, ::gpt2::mlp_up.problem(32),  // algo 66, tile 64x16, cluster 4x1, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/33, 39, ::gpt2::mlp_up.problem(39),  // algo 66, tile 64x24, cluster 2x1, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/40, 64, ::gpt2::mlp_up.problem(64),  // algo 66, tile 32x64, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/65, 80, ::gpt2::mlp_up.problem(80),  // algo 66, tile 64x40, cluster 4x1, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/81, 96, ::gpt2::mlp_up.problem(96),  // algo 66, tile 64x48, cluster 4x1, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/97, 112, ::gpt2::mlp_up.problem(112), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/113, 128, ::gpt2::mlp_up.problem(128),  // algo 66, tile 48x64
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_up", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 192x64
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/1024, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 32x1, warps 1x12, cluster 4
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
+    {"mlp_up", Pass::forward, /*tokens=*/129, 160, ::gpt2::mlp_up.problem(160),  // algo 66, tile 128x32, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/16, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/161, 200, ::gpt2::mlp_up.problem(200),  // algo 66, tile 128x40, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/396, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/201, 208, ::gpt2::mlp_up.problem(208), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/209, 224, ::gpt2::mlp_up.problem(224),  // algo 66, tile 128x48, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/397, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/225, 256, ::gpt2::mlp_up.problem(256),  // algo 66, tile 48x128, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/93, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/257, 320, ::gpt2::mlp_up.problem(320),  // algo 66, tile 128x64, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/321, 400, ::gpt2::mlp_up.problem(400),  // algo 66, tile 128x80, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/401, 448, ::gpt2::mlp_up.problem(448),  // algo 66, tile 128x96, cluster 4x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/449, 480, ::gpt2::mlp_up.problem(480),  // algo 66, tile 128x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/481, 520, ::gpt2::mlp_up.problem(520),  // algo 66, tile 128x104, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/521, 560, ::gpt2::mlp_up.problem(560),  // algo 66, tile 128x128, cluster 4x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/561, 640, ::gpt2::mlp_up.problem(640),  // algo 66, tile 128x128, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/641, 704, ::gpt2::mlp_up.problem(704),  // algo 66, tile 256x72, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/492, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/705, 720, ::gpt2::mlp_up.problem(720), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/721, 768, ::gpt2::mlp_up.problem(768),  // algo 66, tile 256x72, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/492, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/769, 920, ::gpt2::mlp_up.problem(920), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/921, 968, ::gpt2::mlp_up.problem(968),  // algo 66, tile 256x88, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/494, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/969, 1024, ::gpt2::mlp_up.problem(1024),  // algo 66, tile 256x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/495, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::gpt2::mlp_down.problem(1),  // kernel, block 32x1, warps 1x12, cluster 4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_f5a20fe80960", /*architecture=*/90, /*blocks=*/96, /*threads=*/384}},
-    {"mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x8, cluster 4
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_df4cbdd771bb", /*architecture=*/90, /*blocks=*/96, /*threads=*/256}},
-    {"mlp_down", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 64x64, split-K 4
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/128, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
+     /*kernel=*/{"small_batch_ce93dc67bd18", /*architecture=*/90, /*blocks=*/96, /*threads=*/384}},
+    {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::gpt2::mlp_down.problem(2),  // kernel, block 32x4, warps 1x8, cluster 4
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_d8f895bd2038", /*architecture=*/90, /*blocks=*/96, /*threads=*/256}},
+    {"mlp_down", Pass::forward, /*tokens=*/3, 8, ::gpt2::mlp_down.problem(8),  // kernel, block 32x8, warps 1x6, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_2776d97d3890", /*architecture=*/90, /*blocks=*/192, /*threads=*/192}},
+    {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::gpt2::mlp_down.problem(16),  // kernel, block 32x16, warps 1x8, cluster 4
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e31de6a003fe", /*architecture=*/90, /*blocks=*/96, /*threads=*/256}},
+    {"mlp_down", Pass::forward, /*tokens=*/17, 24, ::gpt2::mlp_down.problem(24),  // kernel, block 32x32, warps 1x6, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_2d2df1962684", /*architecture=*/90, /*blocks=*/192, /*threads=*/192}},
+    {"mlp_down", Pass::forward, /*tokens=*/25, 32, ::gpt2::mlp_down.problem(32),  // kernel, block 32x32, warps 1x6, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_2d2df1962684", /*architecture=*/90, /*blocks=*/192, /*threads=*/192}},
+    {"mlp_down", Pass::forward, /*tokens=*/33, 40, ::gpt2::mlp_down.problem(40),  // algo 66, tile 64x40, split-K 8, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/41, 64, ::gpt2::mlp_down.problem(64),  // algo 66, tile 32x64, split-K 4
+     {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x56, cluster 2x4, option 1
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/1024, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/398, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
-    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x1
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_b0849428e0df", /*architecture=*/80, /*blocks=*/25129, /*threads=*/64}},
-    {"head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x6
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
-     {Kind::lt, /*algo=*/24, /*tile=*/11, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/13, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_cdd13322ac93", /*architecture=*/80, /*blocks=*/4189, /*threads=*/192}},
-    {"head", Pass::forward, /*tokens=*/128, 128,  // 2 staged pieces of algo 66, tile 192x64
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
+    {"mlp_down", Pass::forward, /*tokens=*/65, 96, ::gpt2::mlp_down.problem(96),  // algo 66, tile 64x16, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/97, 128, ::gpt2::mlp_down.problem(128),  // algo 66, tile 64x16, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_down", Pass::forward, /*tokens=*/129, 160, ::gpt2::mlp_down.problem(160),  // algo 66, tile 64x16, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/161, 191, ::gpt2::mlp_down.problem(191), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/192, 200, ::gpt2::mlp_down.problem(200),  // algo 66, tile 64x32, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/201, 224, ::gpt2::mlp_down.problem(224), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/225, 239, ::gpt2::mlp_down.problem(239),  // algo 66, tile 64x32, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/240, 240, ::gpt2::mlp_down.problem(240), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/241, 256, ::gpt2::mlp_down.problem(256),  // algo 66, tile 64x32, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/257, 264, ::gpt2::mlp_down.problem(264),  // algo 66, tile 64x40, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/265, 271, ::gpt2::mlp_down.problem(271), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/272, 280, ::gpt2::mlp_down.problem(280),  // algo 66, tile 64x40, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/281, 287, ::gpt2::mlp_down.problem(287),  // algo 66, tile 64x40, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/288, 288, ::gpt2::mlp_down.problem(288), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/289, 320, ::gpt2::mlp_down.problem(320),  // algo 66, tile 64x32, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"mlp_down", Pass::forward, /*tokens=*/321, 336, ::gpt2::mlp_down.problem(336),  // algo 66, tile 64x48, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_down", Pass::forward, /*tokens=*/337, 352, ::gpt2::mlp_down.problem(352),  // algo 66, tile 64x32, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/353, 384, ::gpt2::mlp_down.problem(384),  // algo 66, tile 64x48, cluster 1x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+    {"mlp_down", Pass::forward, /*tokens=*/385, 392, ::gpt2::mlp_down.problem(392),  // algo 66, tile 64x56, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_down", Pass::forward, /*tokens=*/393, 400, ::gpt2::mlp_down.problem(400), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/401, 448, ::gpt2::mlp_down.problem(448),  // algo 66, tile 64x64, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_down", Pass::forward, /*tokens=*/449, 463, ::gpt2::mlp_down.problem(463),  // algo 66, tile 64x64, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/464, 480, ::gpt2::mlp_down.problem(480), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/481, 504, ::gpt2::mlp_down.problem(504),  // algo 66, tile 64x64, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/505, 512, ::gpt2::mlp_down.problem(512), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/513, 544, ::gpt2::mlp_down.problem(544),  // algo 66, tile 64x80, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/545, 600, ::gpt2::mlp_down.problem(600), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/601, 616, ::gpt2::mlp_down.problem(616),  // algo 66, tile 64x80, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/617, 640, ::gpt2::mlp_down.problem(640), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/641, 704, ::gpt2::mlp_down.problem(704),  // algo 66, tile 64x96, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/705, 720, ::gpt2::mlp_down.problem(720), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/721, 768, ::gpt2::mlp_down.problem(768),  // algo 66, tile 64x96, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/769, 783, ::gpt2::mlp_down.problem(783),  // algo 66, tile 64x112, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/321, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/784, 800, ::gpt2::mlp_down.problem(800), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/801, 840, ::gpt2::mlp_down.problem(840),  // algo 66, tile 64x112, cluster 4x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/321, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+    {"mlp_down", Pass::forward, /*tokens=*/841, 864, ::gpt2::mlp_down.problem(864), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/865, 871, ::gpt2::mlp_down.problem(871),  // algo 66, tile 64x96, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"mlp_down", Pass::forward, /*tokens=*/872, 872, ::gpt2::mlp_down.problem(872), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/873, 879, ::gpt2::mlp_down.problem(879),  // algo 66, tile 64x96, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"mlp_down", Pass::forward, /*tokens=*/880, 896, ::gpt2::mlp_down.problem(896), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/897, 911, ::gpt2::mlp_down.problem(911),  // algo 66, tile 64x96, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"mlp_down", Pass::forward, /*tokens=*/912, 912, ::gpt2::mlp_down.problem(912), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/913, 927, ::gpt2::mlp_down.problem(927),  // algo 66, tile 64x96, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"mlp_down", Pass::forward, /*tokens=*/928, 928, ::gpt2::mlp_down.problem(928), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/929, 936, ::gpt2::mlp_down.problem(936),  // algo 66, tile 64x96, cluster 4x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"mlp_down", Pass::forward, /*tokens=*/937, 960, ::gpt2::mlp_down.problem(960), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/961, 1024, ::gpt2::mlp_down.problem(1024),  // algo 66, tile 64x128, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"head", Pass::forward, /*tokens=*/1, 1, ::gpt2::head.problem(1),  // kernel, block 2x1, warps 2x1
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_8994087453aa", /*architecture=*/80, /*blocks=*/25129, /*threads=*/64}},
+    {"head", Pass::forward, /*tokens=*/2, 2, ::gpt2::head.problem(2),  // kernel, block 2x2, warps 1x1
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_a3a5bc5f03bc", /*architecture=*/80, /*blocks=*/25129, /*threads=*/32}},
+    {"head", Pass::forward, /*tokens=*/3, 8, ::gpt2::head.problem(8),  // kernel, block 4x8, warps 1x1
+     {Kind::lt, /*algo=*/24, /*tile=*/5, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/20, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_8c01bab7b7ba", /*architecture=*/80, /*blocks=*/12565, /*threads=*/32}},
+    {"head", Pass::forward, /*tokens=*/9, 16, ::gpt2::head.problem(16),  // kernel, block 8x16, warps 1x1
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_edc9a1d004c0", /*architecture=*/80, /*blocks=*/6283, /*threads=*/32}},
+    {"head", Pass::forward, /*tokens=*/17, 32, ::gpt2::head.problem(32),  // kernel, block 32x32, warps 1x2
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_ec5e06e631f2", /*architecture=*/80, /*blocks=*/1571, /*threads=*/64}},
+    {"head", Pass::forward, /*tokens=*/33, 64, ::gpt2::head.problem(64),  // 2 staged pieces of algo 66, tile 96x64
+     {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
+     /*kernel=*/{}, {pieces158, 2}},
+    {"head", Pass::forward, /*tokens=*/65, 80, ::gpt2::head.problem(80),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
+     {Kind::lt, /*algo=*/24, /*tile=*/20, /*split_k=*/2, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/true,
+     /*kernel=*/{}, {pieces159, 2}},
+    {"head", Pass::forward, /*tokens=*/81, 96, ::gpt2::head.problem(96),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
+     {Kind::lt, /*algo=*/24, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/true,
+     /*kernel=*/{}, {pieces160, 2}},
+    {"head", Pass::forward, /*tokens=*/97, 128, ::gpt2::head.problem(128),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, {pieces19, 2}},
-    {"head", Pass::forward, /*tokens=*/1024, 1024,  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
+     /*kernel=*/{}, {pieces161, 2}},
+    {"head", Pass::forward, /*tokens=*/129, 256, ::gpt2::head.problem(256),  // 2 staged pieces of algo 66, tile 192x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces162, 2}},
+    {"head", Pass::forward, /*tokens=*/257, 384, ::gpt2::head.problem(384),  // 3 staged pieces of algo 66, tile 256x128, option 4
+     {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, {pieces20, 4}},
+     /*kernel=*/{}, {pieces163, 3}},
+    {"head", Pass::forward, /*tokens=*/385, 448, ::gpt2::head.problem(448),  // 3 staged pieces of algo 66, tile 256x128, option 4
+     {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces164, 3}},
+    {"head", Pass::forward, /*tokens=*/449, 512, ::gpt2::head.problem(512),  // 5 staged pieces of algo 66, tile 160x128
+     {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces165, 5}},
+    {"head", Pass::forward, /*tokens=*/513, 640, ::gpt2::head.problem(640),  // 5 staged pieces of algo 66, tile 160x128
+     {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces166, 5}},
+    {"head", Pass::forward, /*tokens=*/641, 768, ::gpt2::head.problem(768),  // 5 staged pieces of algo 66, tile 160x128
+     {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces167, 5}},
+    {"head", Pass::forward, /*tokens=*/769, 896, ::gpt2::head.problem(896),  // 5 staged pieces of algo 66, tile 160x128
+     {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces168, 5}},
+    {"head", Pass::forward, /*tokens=*/897, 1024, ::gpt2::head.problem(1024),  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, {pieces169, 4}},
 };
 
 inline constexpr gemm_tuned::Table table{
     {"NVIDIA H100 80GB HBM3", "sm_90", /*sm_count=*/132, "cuBLAS", "13.1.0"},
-    {rows, 20}};
+    {rows, 169}};
 
 }  // namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0
 

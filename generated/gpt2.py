@@ -164,18 +164,22 @@ linear_layers: dict[str, Linear] = {
     "qkv": Linear(
         dtype="fp16", out_dtype="fp16", in_features=768, out_features=2304,
         weight_layout="in_out", ldx=768, ldy=2304, alpha=1.0, beta=0.0,
+        epilogue="bias", residual=False, weight_dtype=None,
     ),
     "attn_out": Linear(
         dtype="fp16", out_dtype="fp16", in_features=768, out_features=768,
-        weight_layout="in_out", ldx=768, ldy=768, alpha=1.0, beta=0.0,
+        weight_layout="in_out", ldx=768, ldy=768, alpha=1.0, beta=1.0,
+        epilogue="bias", residual=True, weight_dtype=None,
     ),
     "mlp_up": Linear(
         dtype="fp16", out_dtype="fp16", in_features=768, out_features=3072,
         weight_layout="in_out", ldx=768, ldy=3072, alpha=1.0, beta=0.0,
+        epilogue="bias_gelu", residual=False, weight_dtype=None,
     ),
     "mlp_down": Linear(
         dtype="fp16", out_dtype="fp16", in_features=3072, out_features=768,
-        weight_layout="in_out", ldx=3072, ldy=768, alpha=1.0, beta=0.0,
+        weight_layout="in_out", ldx=3072, ldy=768, alpha=1.0, beta=1.0,
+        epilogue="bias", residual=True, weight_dtype=None,
     ),
     "head": Linear(
         dtype="fp16", out_dtype="fp16", in_features=768, out_features=50257,
@@ -339,7 +343,8 @@ struct Inbox {
 // operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
 // shuffled. Every sum has a fixed order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and these choices:
+// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
+// The rest are choices:
 //   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
 //             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
 //   tiles     MMA tiles a warp stacks along m. They share its loads of x.
@@ -351,6 +356,7 @@ template <class P>
 struct SmallBatch {
   using In = typename P::In;
   using Out = typename P::Out;
+  using Stored = typename Out::Stored;
 
   static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
   static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
@@ -438,7 +444,8 @@ struct SmallBatch {
 #pragma unroll
     for (int half = 0; half < 2 * token_tiles; ++half) {
       const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
       step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
     }
   }
@@ -476,16 +483,22 @@ struct SmallBatch {
     }
   }
 
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   float beta) {
+    const float shift = P::bias ? Out::widen(bias[row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
+  static __device__ float activate(float x) {
+    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+    return P::relu && x < 0 ? 0 : x;
+  }
+
+  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens) {
+    if (!P::ragged) tokens = P::n;
     const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
     const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
     const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
@@ -493,7 +506,7 @@ struct SmallBatch {
     const int k =
         rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
     Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
+              P::m - row, tokens - token, P::k - k};
 
     Step ring[P::depth];
 #pragma unroll
@@ -505,6 +518,28 @@ struct SmallBatch {
     __shared__ Inbox inbox;
     __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps] = {};
+    const auto exists = [&](int i) {
+      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
+      }
+    }
+    const auto store = [&](int lap, int i, float sum) {
+      if (!exists(i)) return;
+      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
+      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
+    };
 
     // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
     Sums sums = {};
@@ -538,7 +573,7 @@ struct SmallBatch {
       if constexpr (P::blocks_k > 1) {
         inbox.send(i / each, &received[rank][i % each], sum);
       } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
     if constexpr (P::blocks_k > 1) {
@@ -550,190 +585,470 @@ struct SmallBatch {
         float sum = 0;
 #pragma unroll
         for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
   }
 };
 """
 
-_small_batch_881d2422ccbf = Kernel(
-    name="small_batch_881d2422ccbf", summary="kernel, block 32x1, warps 1x24",
-    architecture=80, blocks=72, threads=768, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 2304x1x768: kernel, block 32x1, warps 1x24
-struct small_batch_881d2422ccbf_constants {
+_small_batch_827532065899 = Kernel(
+    name="small_batch_827532065899", summary="kernel, block 32x1, warps 1x24",
+    architecture=80, blocks=72, threads=768, tokens=1, template=_TEMPLATE_1, instance="""\
+// fp16 NN 2304x1x768 bias: kernel, block 32x1, warps 1x24
+struct small_batch_827532065899_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 2304, n = 1, k = 768;
   static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
-  static constexpr bool out_in = false, accumulate = false;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
-small_batch_881d2422ccbf(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_881d2422ccbf_constants>::run(a, b, c, alpha, beta);
+small_batch_827532065899(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_827532065899_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_d4cd25b64018 = Kernel(
-    name="small_batch_d4cd25b64018", summary="kernel, block 32x16, warps 1x8",
-    architecture=80, blocks=72, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 2304x16x768: kernel, block 32x16, warps 1x8
-struct small_batch_d4cd25b64018_constants {
+_small_batch_eb35fa633fe6 = Kernel(
+    name="small_batch_eb35fa633fe6", summary="kernel, block 32x2, warps 1x24",
+    architecture=80, blocks=72, threads=768, tokens=2, template=_TEMPLATE_1, instance="""\
+// fp16 NN 2304x2x768 bias: kernel, block 32x2, warps 1x24
+struct small_batch_eb35fa633fe6_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 2304, n = 2, k = 768;
+  static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_eb35fa633fe6(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_eb35fa633fe6_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_3d8be692bbd8 = Kernel(
+    name="small_batch_3d8be692bbd8", summary="kernel, block 32x8, warps 1x8",
+    architecture=80, blocks=72, threads=256, tokens=8, template=_TEMPLATE_1, instance="""\
+// fp16 NN 2304x8x768 bias: kernel, block 32x8, warps 1x8
+struct small_batch_3d8be692bbd8_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 2304, n = 8, k = 768;
+  static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_3d8be692bbd8(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_3d8be692bbd8_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_a4915c75c5a0 = Kernel(
+    name="small_batch_a4915c75c5a0", summary="kernel, block 32x16, warps 1x8",
+    architecture=80, blocks=72, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// fp16 NN 2304x16x768 bias: kernel, block 32x16, warps 1x8
+struct small_batch_a4915c75c5a0_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 2304, n = 16, k = 768;
   static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
-  static constexpr bool out_in = false, accumulate = false;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_d4cd25b64018(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_d4cd25b64018_constants>::run(a, b, c, alpha, beta);
+small_batch_a4915c75c5a0(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a4915c75c5a0_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_d018918ffeb8 = Kernel(
-    name="small_batch_d018918ffeb8", summary="kernel, block 16x1, warps 1x8",
-    architecture=80, blocks=48, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 768x1x768: kernel, block 16x1, warps 1x8
-struct small_batch_d018918ffeb8_constants {
+_small_batch_fa5f3c5c0a65 = Kernel(
+    name="small_batch_fa5f3c5c0a65", summary="kernel, block 16x1, warps 1x24",
+    architecture=80, blocks=48, threads=768, tokens=1, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x1x768 bias residual: kernel, block 16x1, warps 1x24
+struct small_batch_fa5f3c5c0a65_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 1, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_d018918ffeb8(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_d018918ffeb8_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_fa5f3c5c0a65(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_fa5f3c5c0a65_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_37fa7ccc149c = Kernel(
-    name="small_batch_37fa7ccc149c", summary="kernel, block 16x16, warps 1x12",
-    architecture=80, blocks=48, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 768x16x768: kernel, block 16x16, warps 1x12
-struct small_batch_37fa7ccc149c_constants {
+_small_batch_65addc72ec31 = Kernel(
+    name="small_batch_65addc72ec31", summary="kernel, block 16x2, warps 1x12",
+    architecture=80, blocks=48, threads=384, tokens=2, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x2x768 bias residual: kernel, block 16x2, warps 1x12
+struct small_batch_65addc72ec31_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 2, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_65addc72ec31(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_65addc72ec31_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_0121ef285b3a = Kernel(
+    name="small_batch_0121ef285b3a", summary="kernel, block 16x8, warps 1x12",
+    architecture=80, blocks=48, threads=384, tokens=8, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x8x768 bias residual: kernel, block 16x8, warps 1x12
+struct small_batch_0121ef285b3a_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 8, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_0121ef285b3a(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_0121ef285b3a_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_eec24f3961b8 = Kernel(
+    name="small_batch_eec24f3961b8", summary="kernel, block 16x16, warps 1x8",
+    architecture=80, blocks=48, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x16x768 bias residual: kernel, block 16x16, warps 1x8
+struct small_batch_eec24f3961b8_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 16, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 1;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_37fa7ccc149c(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_37fa7ccc149c_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_eec24f3961b8(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_eec24f3961b8_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_3bf63fdcea7a = Kernel(
-    name="small_batch_3bf63fdcea7a", summary="kernel, block 32x1, warps 1x8",
-    architecture=80, blocks=96, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 3072x1x768: kernel, block 32x1, warps 1x8
-struct small_batch_3bf63fdcea7a_constants {
+_small_batch_e0d243602638 = Kernel(
+    name="small_batch_e0d243602638", summary="kernel, block 16x32, warps 1x3, cluster 8",
+    architecture=90, blocks=384, threads=96, tokens=32, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x32x768 bias residual: kernel, block 16x32, warps 1x3, cluster 8
+struct small_batch_e0d243602638_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 32, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 3, blocks_k = 8, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(96, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_e0d243602638(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e0d243602638_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_ab37385a8dd2 = Kernel(
+    name="small_batch_ab37385a8dd2", summary="kernel, block 32x1, warps 1x24",
+    architecture=80, blocks=96, threads=768, tokens=1, template=_TEMPLATE_1, instance="""\
+// fp16 NN 3072x1x768 bias_gelu: kernel, block 32x1, warps 1x24
+struct small_batch_ab37385a8dd2_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 3072, n = 1, k = 768;
   static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_3bf63fdcea7a(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_3bf63fdcea7a_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_ab37385a8dd2(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ab37385a8dd2_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_c5c4191fb8fb = Kernel(
-    name="small_batch_c5c4191fb8fb", summary="kernel, block 32x16, warps 1x8",
-    architecture=80, blocks=96, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 3072x16x768: kernel, block 32x16, warps 1x8
-struct small_batch_c5c4191fb8fb_constants {
+_small_batch_739c18fdd5ab = Kernel(
+    name="small_batch_739c18fdd5ab", summary="kernel, block 32x4, warps 1x12",
+    architecture=80, blocks=96, threads=384, tokens=4, template=_TEMPLATE_1, instance="""\
+// fp16 NN 3072x4x768 bias_gelu: kernel, block 32x4, warps 1x12
+struct small_batch_739c18fdd5ab_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 3072, n = 4, k = 768;
+  static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_739c18fdd5ab(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_739c18fdd5ab_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_52acc8bb8750 = Kernel(
+    name="small_batch_52acc8bb8750", summary="kernel, block 32x8, warps 1x8",
+    architecture=80, blocks=96, threads=256, tokens=8, template=_TEMPLATE_1, instance="""\
+// fp16 NN 3072x8x768 bias_gelu: kernel, block 32x8, warps 1x8
+struct small_batch_52acc8bb8750_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 3072, n = 8, k = 768;
+  static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_52acc8bb8750(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_52acc8bb8750_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_bbfb5ed57090 = Kernel(
+    name="small_batch_bbfb5ed57090", summary="kernel, block 32x16, warps 1x8",
+    architecture=80, blocks=96, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// fp16 NN 3072x16x768 bias_gelu: kernel, block 32x16, warps 1x8
+struct small_batch_bbfb5ed57090_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 3072, n = 16, k = 768;
   static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_c5c4191fb8fb(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_c5c4191fb8fb_constants>::run(a, b, c, alpha, beta);
+small_batch_bbfb5ed57090(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_bbfb5ed57090_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_f5a20fe80960 = Kernel(
-    name="small_batch_f5a20fe80960", summary="kernel, block 32x1, warps 1x12, cluster 4",
-    architecture=90, blocks=96, threads=384, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 768x1x3072: kernel, block 32x1, warps 1x12, cluster 4
-struct small_batch_f5a20fe80960_constants {
+_small_batch_ce93dc67bd18 = Kernel(
+    name="small_batch_ce93dc67bd18", summary="kernel, block 32x1, warps 1x12, cluster 4",
+    architecture=90, blocks=96, threads=384, tokens=1, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x1x3072 bias residual: kernel, block 32x1, warps 1x12, cluster 4
+struct small_batch_ce93dc67bd18_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 1, k = 3072;
   static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 4, depth = 1;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 4, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_f5a20fe80960(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_f5a20fe80960_constants>::run(a, b, c, alpha, beta);
+small_batch_ce93dc67bd18(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ce93dc67bd18_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_df4cbdd771bb = Kernel(
-    name="small_batch_df4cbdd771bb", summary="kernel, block 32x16, warps 1x8, cluster 4",
-    architecture=90, blocks=96, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 NN 768x16x3072: kernel, block 32x16, warps 1x8, cluster 4
-struct small_batch_df4cbdd771bb_constants {
+_small_batch_d8f895bd2038 = Kernel(
+    name="small_batch_d8f895bd2038", summary="kernel, block 32x4, warps 1x8, cluster 4",
+    architecture=90, blocks=96, threads=256, tokens=4, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x4x3072 bias residual: kernel, block 32x4, warps 1x8, cluster 4
+struct small_batch_d8f895bd2038_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 4, k = 3072;
+  static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+small_batch_d8f895bd2038(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_d8f895bd2038_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_2776d97d3890 = Kernel(
+    name="small_batch_2776d97d3890", summary="kernel, block 32x8, warps 1x6, cluster 8",
+    architecture=90, blocks=192, threads=192, tokens=8, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x8x3072 bias residual: kernel, block 32x8, warps 1x6, cluster 8
+struct small_batch_2776d97d3890_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 8, k = 3072;
+  static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 8, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_2776d97d3890(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_2776d97d3890_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_e31de6a003fe = Kernel(
+    name="small_batch_e31de6a003fe", summary="kernel, block 32x16, warps 1x8, cluster 4",
+    architecture=90, blocks=96, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x16x3072 bias residual: kernel, block 32x16, warps 1x8, cluster 4
+struct small_batch_e31de6a003fe_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 16, k = 3072;
   static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 2;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_df4cbdd771bb(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_df4cbdd771bb_constants>::run(a, b, c, alpha, beta);
+small_batch_e31de6a003fe(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e31de6a003fe_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_b0849428e0df = Kernel(
-    name="small_batch_b0849428e0df", summary="kernel, block 2x1, warps 2x1",
-    architecture=80, blocks=25129, threads=64, tokens=0, template=_TEMPLATE_1, instance="""\
+_small_batch_2d2df1962684 = Kernel(
+    name="small_batch_2d2df1962684", summary="kernel, block 32x32, warps 1x6, cluster 8",
+    architecture=90, blocks=192, threads=192, tokens=32, template=_TEMPLATE_1, instance="""\
+// fp16 NN 768x32x3072 bias residual: kernel, block 32x32, warps 1x6, cluster 8
+struct small_batch_2d2df1962684_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 32, k = 3072;
+  static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 8, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_2d2df1962684(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_2d2df1962684_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_8994087453aa = Kernel(
+    name="small_batch_8994087453aa", summary="kernel, block 2x1, warps 2x1",
+    architecture=80, blocks=25129, threads=64, tokens=1, template=_TEMPLATE_1, instance="""\
 // fp16 TN 50257x1x768: kernel, block 2x1, warps 2x1
-struct small_batch_b0849428e0df_constants {
+struct small_batch_8994087453aa_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 50257, n = 1, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_b0849428e0df(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_b0849428e0df_constants>::run(a, b, c, alpha, beta);
+small_batch_8994087453aa(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_8994087453aa_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_cdd13322ac93 = Kernel(
-    name="small_batch_cdd13322ac93", summary="kernel, block 12x16, warps 1x6",
-    architecture=80, blocks=4189, threads=192, tokens=0, template=_TEMPLATE_1, instance="""\
-// fp16 TN 50257x16x768: kernel, block 12x16, warps 1x6
-struct small_batch_cdd13322ac93_constants {
+_small_batch_a3a5bc5f03bc = Kernel(
+    name="small_batch_a3a5bc5f03bc", summary="kernel, block 2x2, warps 1x1",
+    architecture=80, blocks=25129, threads=32, tokens=2, template=_TEMPLATE_1, instance="""\
+// fp16 TN 50257x2x768: kernel, block 2x2, warps 1x1
+struct small_batch_a3a5bc5f03bc_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 50257, n = 2, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_a3a5bc5f03bc(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a3a5bc5f03bc_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_8c01bab7b7ba = Kernel(
+    name="small_batch_8c01bab7b7ba", summary="kernel, block 4x8, warps 1x1",
+    architecture=80, blocks=12565, threads=32, tokens=8, template=_TEMPLATE_1, instance="""\
+// fp16 TN 50257x8x768: kernel, block 4x8, warps 1x1
+struct small_batch_8c01bab7b7ba_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 50257, n = 8, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_8c01bab7b7ba(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_8c01bab7b7ba_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_edc9a1d004c0 = Kernel(
+    name="small_batch_edc9a1d004c0", summary="kernel, block 8x16, warps 1x1",
+    architecture=80, blocks=6283, threads=32, tokens=16, template=_TEMPLATE_1, instance="""\
+// fp16 TN 50257x16x768: kernel, block 8x16, warps 1x1
+struct small_batch_edc9a1d004c0_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 50257, n = 16, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
-small_batch_cdd13322ac93(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_cdd13322ac93_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_edc9a1d004c0(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_edc9a1d004c0_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_ec5e06e631f2 = Kernel(
+    name="small_batch_ec5e06e631f2", summary="kernel, block 32x32, warps 1x2",
+    architecture=80, blocks=1571, threads=64, tokens=32, template=_TEMPLATE_1, instance="""\
+// fp16 TN 50257x32x768: kernel, block 32x32, warps 1x2
+struct small_batch_ec5e06e631f2_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 50257, n = 32, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_ec5e06e631f2(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ec5e06e631f2_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
@@ -887,16 +1202,17 @@ struct Inbox {
 };
 #endif
 
-// Copies P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart, at
-// any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
+// Copies up to P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart,
+// at any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
 template <class P>
 struct CopyRows {
   static constexpr int threads = 256, each = 4;  // packs a thread
   static constexpr int blocks_a_row = (P::m / 8 + 1 + threads * each - 1) / (threads * each);
 
   static __device__ void run(const u16* __restrict__ from, const u16*, u16* __restrict__ to, float,
-                             float) {
+                             float, const u16*, const u16*, int rows) {
     const i64 row = blockIdx.x / blocks_a_row;
+    if (row >= rows) return;
     from += row * P::m, to += row * P::ldc;
     const int lead = reinterpret_cast<unsigned long long>(to) / 2 % 8;
     const int start = (blockIdx.x % blocks_a_row * each * threads + threadIdx.x) * 8 - lead;
@@ -930,35 +1246,105 @@ struct CopyRows {
 };
 """
 
-_copy_rows_aeaa12f77361 = Kernel(
-    name="copy_rows_aeaa12f77361", summary="copy out of the workspace",
-    architecture=80, blocks=512, threads=256, tokens=0, template=_TEMPLATE_2, instance="""\
+_copy_rows_9a610acadc29 = Kernel(
+    name="copy_rows_9a610acadc29", summary="copy out of the workspace",
+    architecture=80, blocks=256, threads=256, tokens=64, template=_TEMPLATE_2, instance="""\
+// fp16 TN 25136x64x768: copy out of the workspace
+struct copy_rows_9a610acadc29_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 25136, n = 64;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_9a610acadc29(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_9a610acadc29_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_copy_rows_6f755f4799fb = Kernel(
+    name="copy_rows_6f755f4799fb", summary="copy out of the workspace",
+    architecture=80, blocks=512, threads=256, tokens=128, template=_TEMPLATE_2, instance="""\
 // fp16 TN 25136x128x768: copy out of the workspace
-struct copy_rows_aeaa12f77361_constants {
+struct copy_rows_6f755f4799fb_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 25136, n = 128;
   static constexpr i64 ldc = 50257;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-copy_rows_aeaa12f77361(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  CopyRows<copy_rows_aeaa12f77361_constants>::run(a, b, c, alpha, beta);
+copy_rows_6f755f4799fb(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_6f755f4799fb_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_copy_rows_477406f46add = Kernel(
-    name="copy_rows_477406f46add", summary="copy out of the workspace",
-    architecture=80, blocks=2048, threads=256, tokens=0, template=_TEMPLATE_2, instance="""\
+_copy_rows_91c18e6ff73a = Kernel(
+    name="copy_rows_91c18e6ff73a", summary="copy out of the workspace",
+    architecture=80, blocks=1024, threads=256, tokens=256, template=_TEMPLATE_2, instance="""\
+// fp16 TN 25136x256x768: copy out of the workspace
+struct copy_rows_91c18e6ff73a_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 25136, n = 256;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_91c18e6ff73a(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_91c18e6ff73a_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_copy_rows_3fd094d82b19 = Kernel(
+    name="copy_rows_3fd094d82b19", summary="copy out of the workspace",
+    architecture=80, blocks=1536, threads=256, tokens=512, template=_TEMPLATE_2, instance="""\
+// fp16 TN 16760x512x768: copy out of the workspace
+struct copy_rows_3fd094d82b19_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 16760, n = 512;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_3fd094d82b19(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_3fd094d82b19_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_copy_rows_022adaaafe2f = Kernel(
+    name="copy_rows_022adaaafe2f", summary="copy out of the workspace",
+    architecture=80, blocks=2048, threads=256, tokens=1024, template=_TEMPLATE_2, instance="""\
+// fp16 TN 10056x1024x768: copy out of the workspace
+struct copy_rows_022adaaafe2f_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 10056, n = 1024;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_022adaaafe2f(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_022adaaafe2f_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_copy_rows_b40f893270c1 = Kernel(
+    name="copy_rows_b40f893270c1", summary="copy out of the workspace",
+    architecture=80, blocks=2048, threads=256, tokens=1024, template=_TEMPLATE_2, instance="""\
 // fp16 TN 12568x1024x768: copy out of the workspace
-struct copy_rows_477406f46add_constants {
+struct copy_rows_b40f893270c1_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 12568, n = 1024;
   static constexpr i64 ldc = 50257;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-copy_rows_477406f46add(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  CopyRows<copy_rows_477406f46add_constants>::run(a, b, c, alpha, beta);
+copy_rows_b40f893270c1(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_b40f893270c1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
@@ -967,147 +1353,930 @@ tables: tuple[Table, ...] = (
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(  # kernel, block 32x1, warps 1x24
-                "qkv", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1, k=768, lda=2304, ldb=768, ldc=2304),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                kernel=_small_batch_881d2422ccbf,
+                "qkv", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["qkv"].problem(1),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_827532065899,
+            ),
+            Row(  # kernel, block 32x2, warps 1x24
+                "qkv", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["qkv"].problem(2),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_eb35fa633fe6,
+            ),
+            Row(  # kernel, block 32x8, warps 1x8
+                "qkv", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["qkv"].problem(8),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_3d8be692bbd8,
             ),
             Row(  # kernel, block 32x16, warps 1x8
-                "qkv", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("fp16", "fp16", "N", "N", m=2304, n=16, k=768, lda=2304, ldb=768, ldc=2304),
-                plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                kernel=_small_batch_d4cd25b64018,
+                "qkv", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_a4915c75c5a0,
+            ),
+            Row(  # algo 66, tile 64x16, option 3
+                "qkv", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["qkv"].problem(24),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x24, option 3
+                "qkv", "forward", first_tokens=25, last_tokens=40, problem=linear_layers["qkv"].problem(40),
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 32x64
+                "qkv", "forward", first_tokens=41, last_tokens=64, problem=linear_layers["qkv"].problem(64),
+                plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x32, option 1
+                "qkv", "forward", first_tokens=65, last_tokens=96, problem=linear_layers["qkv"].problem(96),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x56, option 1
+                "qkv", "forward", first_tokens=97, last_tokens=112, problem=linear_layers["qkv"].problem(112),
+                plan=Plan(kind="lt", algo=66, tile=316, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64
-                "qkv", "forward", first_tokens=128, last_tokens=128,
-                problem=Problem("fp16", "fp16", "N", "N", m=2304, n=128, k=768, lda=2304, ldb=768, ldc=2304),
+                "qkv", "forward", first_tokens=113, last_tokens=128, problem=linear_layers["qkv"].problem(128),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 128x152, option 5
-                "qkv", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1024, k=768, lda=2304, ldb=768, ldc=2304),
-                plan=Plan(kind="lt", algo=66, tile=407, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            Row(  # algo 66, tile 64x56, option 1
+                "qkv", "forward", first_tokens=129, last_tokens=160, problem=linear_layers["qkv"].problem(160),
+                plan=Plan(kind="lt", algo=66, tile=316, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 16x1, warps 1x8
-                "attn_out", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=80, stages=0, inner_shape=1, cluster=0),
-                kernel=_small_batch_d018918ffeb8,
+            Row(  # algo 66, tile 64x64, option 1
+                "qkv", "forward", first_tokens=161, last_tokens=192, problem=linear_layers["qkv"].problem(192),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 16x16, warps 1x12
-                "attn_out", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
+            Row(  # algo 66, tile 64x80, option 1
+                "qkv", "forward", first_tokens=193, last_tokens=240, problem=linear_layers["qkv"].problem(240),
+                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x88, option 1
+                "qkv", "forward", first_tokens=241, last_tokens=264, problem=linear_layers["qkv"].problem(264),
+                plan=Plan(kind="lt", algo=66, tile=319, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x48, option 5
+                "qkv", "forward", first_tokens=265, last_tokens=287, problem=linear_layers["qkv"].problem(287),
+                plan=Plan(kind="lt", algo=66, tile=397, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=288, last_tokens=288, problem=linear_layers["qkv"].problem(288),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x112, option 1
+                "qkv", "forward", first_tokens=289, last_tokens=336, problem=linear_layers["qkv"].problem(336),
+                plan=Plan(kind="lt", algo=66, tile=321, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x64, option 5
+                "qkv", "forward", first_tokens=337, last_tokens=343, problem=linear_layers["qkv"].problem(343),
+                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=344, last_tokens=344, problem=linear_layers["qkv"].problem(344),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x128, option 1
+                "qkv", "forward", first_tokens=345, last_tokens=359, problem=linear_layers["qkv"].problem(359),
+                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=360, last_tokens=360, problem=linear_layers["qkv"].problem(360),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x128, option 1
+                "qkv", "forward", first_tokens=361, last_tokens=384, problem=linear_layers["qkv"].problem(384),
+                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x56, option 5
+                "qkv", "forward", first_tokens=385, last_tokens=392, problem=linear_layers["qkv"].problem(392),
+                plan=Plan(kind="lt", algo=66, tile=398, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x64, option 5
+                "qkv", "forward", first_tokens=393, last_tokens=407, problem=linear_layers["qkv"].problem(407),
+                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=408, last_tokens=408, problem=linear_layers["qkv"].problem(408),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x64, option 5
+                "qkv", "forward", first_tokens=409, last_tokens=448, problem=linear_layers["qkv"].problem(448),
+                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x152, option 1
+                "qkv", "forward", first_tokens=449, last_tokens=456, problem=linear_layers["qkv"].problem(456),
+                plan=Plan(kind="lt", algo=66, tile=325, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x80, option 5
+                "qkv", "forward", first_tokens=457, last_tokens=480, problem=linear_layers["qkv"].problem(480),
+                plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x88, option 5
+                "qkv", "forward", first_tokens=481, last_tokens=616, problem=linear_layers["qkv"].problem(616),
+                plan=Plan(kind="lt", algo=66, tile=401, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x96, option 5
+                "qkv", "forward", first_tokens=617, last_tokens=672, problem=linear_layers["qkv"].problem(672),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x128, option 5
+                "qkv", "forward", first_tokens=673, last_tokens=704, problem=linear_layers["qkv"].problem(704),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=705, last_tokens=728, problem=linear_layers["qkv"].problem(728),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x112, option 5
+                "qkv", "forward", first_tokens=729, last_tokens=784, problem=linear_layers["qkv"].problem(784),
+                plan=Plan(kind="lt", algo=66, tile=403, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x128, option 5
+                "qkv", "forward", first_tokens=785, last_tokens=800, problem=linear_layers["qkv"].problem(800),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=801, last_tokens=840, problem=linear_layers["qkv"].problem(840),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x128, option 5
+                "qkv", "forward", first_tokens=841, last_tokens=896, problem=linear_layers["qkv"].problem(896),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=897, last_tokens=1024, problem=linear_layers["qkv"].problem(1024),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # kernel, block 16x1, warps 1x24
+                "attn_out", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["attn_out"].problem(1),
+                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=80, stages=0, inner_shape=3, cluster=0),
+                kernel=_small_batch_fa5f3c5c0a65,
+            ),
+            Row(  # kernel, block 16x2, warps 1x12
+                "attn_out", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["attn_out"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_65addc72ec31,
+            ),
+            Row(  # kernel, block 16x8, warps 1x12
+                "attn_out", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["attn_out"].problem(8),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_0121ef285b3a,
+            ),
+            Row(  # kernel, block 16x16, warps 1x8
+                "attn_out", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["attn_out"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                kernel=_small_batch_37fa7ccc149c,
+                kernel=_small_batch_eec24f3961b8,
+            ),
+            Row(  # kernel, block 16x32, warps 1x3, cluster 8
+                "attn_out", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["attn_out"].problem(32),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_e0d243602638,
+            ),
+            Row(  # algo 66, tile 64x8, option 1
+                "attn_out", "forward", first_tokens=33, last_tokens=64, problem=linear_layers["attn_out"].problem(64),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x16, option 1
+                "attn_out", "forward", first_tokens=65, last_tokens=96, problem=linear_layers["attn_out"].problem(96),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x24, option 1
+                "attn_out", "forward", first_tokens=97, last_tokens=112, problem=linear_layers["attn_out"].problem(112),
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 16x64, option 2
-                "attn_out", "forward", first_tokens=128, last_tokens=128,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=128, k=768, lda=768, ldb=768, ldc=768),
+                "attn_out", "forward", first_tokens=113, last_tokens=128, problem=linear_layers["attn_out"].problem(128),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x128, cluster 1x4, option 4
-                "attn_out", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=1024, k=768, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=8),
+            Row(  # algo 66, tile 64x16, option 1
+                "attn_out", "forward", first_tokens=129, last_tokens=160, problem=linear_layers["attn_out"].problem(160),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 32x1, warps 1x8
-                "mlp_up", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1, k=768, lda=3072, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
-                kernel=_small_batch_3bf63fdcea7a,
+            Row(  # default
+                "attn_out", "forward", first_tokens=161, last_tokens=191, problem=linear_layers["attn_out"].problem(191),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x24, option 1
+                "attn_out", "forward", first_tokens=192, last_tokens=264, problem=linear_layers["attn_out"].problem(264),
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x32, cluster 4x2, option 3
+                "attn_out", "forward", first_tokens=265, last_tokens=320, problem=linear_layers["attn_out"].problem(320),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # algo 66, tile 64x32, option 1
+                "attn_out", "forward", first_tokens=321, last_tokens=352, problem=linear_layers["attn_out"].problem(352),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x40, cluster 4x2, option 3
+                "attn_out", "forward", first_tokens=353, last_tokens=392, problem=linear_layers["attn_out"].problem(392),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=393, last_tokens=400, problem=linear_layers["attn_out"].problem(400),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x48, option 1
+                "attn_out", "forward", first_tokens=401, last_tokens=432, problem=linear_layers["attn_out"].problem(432),
+                plan=Plan(kind="lt", algo=66, tile=315, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 4x1, option 1
+                "attn_out", "forward", first_tokens=433, last_tokens=512, problem=linear_layers["attn_out"].problem(512),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=513, last_tokens=528, problem=linear_layers["attn_out"].problem(528),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 4x2, option 3
+                "attn_out", "forward", first_tokens=529, last_tokens=544, problem=linear_layers["attn_out"].problem(544),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=545, last_tokens=560, problem=linear_layers["attn_out"].problem(560),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x64, option 1
+                "attn_out", "forward", first_tokens=561, last_tokens=576, problem=linear_layers["attn_out"].problem(576),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=577, last_tokens=600, problem=linear_layers["attn_out"].problem(600),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 4x1, option 1
+                "attn_out", "forward", first_tokens=601, last_tokens=623, problem=linear_layers["attn_out"].problem(623),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=624, last_tokens=768, problem=linear_layers["attn_out"].problem(768),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x80, cluster 4x2, option 3
+                "attn_out", "forward", first_tokens=769, last_tokens=783, problem=linear_layers["attn_out"].problem(783),
+                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=784, last_tokens=800, problem=linear_layers["attn_out"].problem(800),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x2, option 3
+                "attn_out", "forward", first_tokens=801, last_tokens=880, problem=linear_layers["attn_out"].problem(880),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=881, last_tokens=960, problem=linear_layers["attn_out"].problem(960),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x48, option 7
+                "attn_out", "forward", first_tokens=961, last_tokens=1024, problem=linear_layers["attn_out"].problem(1024),
+                plan=Plan(kind="lt", algo=66, tile=397, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # kernel, block 32x1, warps 1x24
+                "mlp_up", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_up"].problem(1),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_ab37385a8dd2,
+            ),
+            Row(  # kernel, block 32x4, warps 1x12
+                "mlp_up", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_up"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_739c18fdd5ab,
+            ),
+            Row(  # kernel, block 32x8, warps 1x8
+                "mlp_up", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_up"].problem(8),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_52acc8bb8750,
             ),
             Row(  # kernel, block 32x16, warps 1x8
-                "mlp_up", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("fp16", "fp16", "N", "N", m=3072, n=16, k=768, lda=3072, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
-                kernel=_small_batch_c5c4191fb8fb,
+                "mlp_up", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_up"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
+                kernel=_small_batch_bbfb5ed57090,
+            ),
+            Row(  # algo 66, tile 64x16, option 7
+                "mlp_up", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_up"].problem(24),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x16, cluster 4x1, option 3
+                "mlp_up", "forward", first_tokens=25, last_tokens=32, problem=linear_layers["mlp_up"].problem(32),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 64x24, cluster 2x1, option 3
+                "mlp_up", "forward", first_tokens=33, last_tokens=39, problem=linear_layers["mlp_up"].problem(39),
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 32x64, option 6
+                "mlp_up", "forward", first_tokens=40, last_tokens=64, problem=linear_layers["mlp_up"].problem(64),
+                plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x40, cluster 4x1, option 3
+                "mlp_up", "forward", first_tokens=65, last_tokens=80, problem=linear_layers["mlp_up"].problem(80),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 64x48, cluster 4x1, option 7
+                "mlp_up", "forward", first_tokens=81, last_tokens=96, problem=linear_layers["mlp_up"].problem(96),
+                plan=Plan(kind="lt", algo=66, tile=315, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=97, last_tokens=112, problem=linear_layers["mlp_up"].problem(112),
+                plan=Plan(kind="heuristic"),
             ),
             Row(  # algo 66, tile 48x64
-                "mlp_up", "forward", first_tokens=128, last_tokens=128,
-                problem=Problem("fp16", "fp16", "N", "N", m=3072, n=128, k=768, lda=3072, ldb=768, ldc=3072),
+                "mlp_up", "forward", first_tokens=113, last_tokens=128, problem=linear_layers["mlp_up"].problem(128),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 192x64
-                "mlp_up", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1024, k=768, lda=3072, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+            Row(  # algo 66, tile 128x32, option 5
+                "mlp_up", "forward", first_tokens=129, last_tokens=160, problem=linear_layers["mlp_up"].problem(160),
+                plan=Plan(kind="lt", algo=66, tile=16, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x40, option 5
+                "mlp_up", "forward", first_tokens=161, last_tokens=200, problem=linear_layers["mlp_up"].problem(200),
+                plan=Plan(kind="lt", algo=66, tile=396, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=201, last_tokens=208, problem=linear_layers["mlp_up"].problem(208),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x48, option 5
+                "mlp_up", "forward", first_tokens=209, last_tokens=224, problem=linear_layers["mlp_up"].problem(224),
+                plan=Plan(kind="lt", algo=66, tile=397, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 48x128, option 4
+                "mlp_up", "forward", first_tokens=225, last_tokens=256, problem=linear_layers["mlp_up"].problem(256),
+                plan=Plan(kind="lt", algo=66, tile=93, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x64, option 5
+                "mlp_up", "forward", first_tokens=257, last_tokens=320, problem=linear_layers["mlp_up"].problem(320),
+                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x80, option 5
+                "mlp_up", "forward", first_tokens=321, last_tokens=400, problem=linear_layers["mlp_up"].problem(400),
+                plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x96, cluster 4x1, option 5
+                "mlp_up", "forward", first_tokens=401, last_tokens=448, problem=linear_layers["mlp_up"].problem(448),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 128x96, option 5
+                "mlp_up", "forward", first_tokens=449, last_tokens=480, problem=linear_layers["mlp_up"].problem(480),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x104, option 5
+                "mlp_up", "forward", first_tokens=481, last_tokens=520, problem=linear_layers["mlp_up"].problem(520),
+                plan=Plan(kind="lt", algo=66, tile=402, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x128, cluster 4x1, option 5
+                "mlp_up", "forward", first_tokens=521, last_tokens=560, problem=linear_layers["mlp_up"].problem(560),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 128x128, option 5
+                "mlp_up", "forward", first_tokens=561, last_tokens=640, problem=linear_layers["mlp_up"].problem(640),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 256x72, option 5
+                "mlp_up", "forward", first_tokens=641, last_tokens=704, problem=linear_layers["mlp_up"].problem(704),
+                plan=Plan(kind="lt", algo=66, tile=492, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=705, last_tokens=720, problem=linear_layers["mlp_up"].problem(720),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 256x72, option 5
+                "mlp_up", "forward", first_tokens=721, last_tokens=768, problem=linear_layers["mlp_up"].problem(768),
+                plan=Plan(kind="lt", algo=66, tile=492, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=769, last_tokens=920, problem=linear_layers["mlp_up"].problem(920),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 256x88, option 5
+                "mlp_up", "forward", first_tokens=921, last_tokens=968, problem=linear_layers["mlp_up"].problem(968),
+                plan=Plan(kind="lt", algo=66, tile=494, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 256x96, option 5
+                "mlp_up", "forward", first_tokens=969, last_tokens=1024, problem=linear_layers["mlp_up"].problem(1024),
+                plan=Plan(kind="lt", algo=66, tile=495, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # kernel, block 32x1, warps 1x12, cluster 4
-                "mlp_down", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=3072, lda=768, ldb=3072, ldc=768),
+                "mlp_down", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_down"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                kernel=_small_batch_f5a20fe80960,
+                kernel=_small_batch_ce93dc67bd18,
+            ),
+            Row(  # kernel, block 32x4, warps 1x8, cluster 4
+                "mlp_down", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_down"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_d8f895bd2038,
+            ),
+            Row(  # kernel, block 32x8, warps 1x6, cluster 8
+                "mlp_down", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_down"].problem(8),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_2776d97d3890,
             ),
             Row(  # kernel, block 32x16, warps 1x8, cluster 4
-                "mlp_down", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=3072, lda=768, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=3),
-                kernel=_small_batch_df4cbdd771bb,
+                "mlp_down", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_down"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=8, reduction=2, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_e31de6a003fe,
             ),
-            Row(  # algo 66, tile 64x64, split-K 4
-                "mlp_down", "forward", first_tokens=128, last_tokens=128,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=128, k=3072, lda=768, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+            Row(  # kernel, block 32x32, warps 1x6, cluster 8
+                "mlp_down", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_down"].problem(24),
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_2d2df1962684,
             ),
-            Row(  # algo 66, tile 128x56, cluster 2x4, option 1
-                "mlp_down", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=1024, k=3072, lda=768, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=398, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=9),
+            Row(  # kernel, block 32x32, warps 1x6, cluster 8
+                "mlp_down", "forward", first_tokens=25, last_tokens=32, problem=linear_layers["mlp_down"].problem(32),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=8, reduction=2, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+                kernel=_small_batch_2d2df1962684,
+            ),
+            Row(  # algo 66, tile 64x40, split-K 8, option 1
+                "mlp_down", "forward", first_tokens=33, last_tokens=40, problem=linear_layers["mlp_down"].problem(40),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 32x64, split-K 4
+                "mlp_down", "forward", first_tokens=41, last_tokens=64, problem=linear_layers["mlp_down"].problem(64),
+                plan=Plan(kind="lt", algo=66, tile=12, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x16, option 1
+                "mlp_down", "forward", first_tokens=65, last_tokens=96, problem=linear_layers["mlp_down"].problem(96),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x16, cluster 2x1, option 1
+                "mlp_down", "forward", first_tokens=97, last_tokens=128, problem=linear_layers["mlp_down"].problem(128),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 64x16, option 1
+                "mlp_down", "forward", first_tokens=129, last_tokens=160, problem=linear_layers["mlp_down"].problem(160),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=161, last_tokens=191, problem=linear_layers["mlp_down"].problem(191),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x32, option 1
+                "mlp_down", "forward", first_tokens=192, last_tokens=200, problem=linear_layers["mlp_down"].problem(200),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=201, last_tokens=224, problem=linear_layers["mlp_down"].problem(224),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x32, option 1
+                "mlp_down", "forward", first_tokens=225, last_tokens=239, problem=linear_layers["mlp_down"].problem(239),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=240, last_tokens=240, problem=linear_layers["mlp_down"].problem(240),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x32, option 1
+                "mlp_down", "forward", first_tokens=241, last_tokens=256, problem=linear_layers["mlp_down"].problem(256),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x40, option 1
+                "mlp_down", "forward", first_tokens=257, last_tokens=264, problem=linear_layers["mlp_down"].problem(264),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=265, last_tokens=271, problem=linear_layers["mlp_down"].problem(271),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x40, option 1
+                "mlp_down", "forward", first_tokens=272, last_tokens=280, problem=linear_layers["mlp_down"].problem(280),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x40, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=281, last_tokens=287, problem=linear_layers["mlp_down"].problem(287),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=288, last_tokens=288, problem=linear_layers["mlp_down"].problem(288),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x32, cluster 4x2, option 3
+                "mlp_down", "forward", first_tokens=289, last_tokens=320, problem=linear_layers["mlp_down"].problem(320),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # algo 66, tile 64x48, cluster 4x1, option 1
+                "mlp_down", "forward", first_tokens=321, last_tokens=336, problem=linear_layers["mlp_down"].problem(336),
+                plan=Plan(kind="lt", algo=66, tile=315, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 64x32, option 1
+                "mlp_down", "forward", first_tokens=337, last_tokens=352, problem=linear_layers["mlp_down"].problem(352),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x48, cluster 1x4, option 3
+                "mlp_down", "forward", first_tokens=353, last_tokens=384, problem=linear_layers["mlp_down"].problem(384),
+                plan=Plan(kind="lt", algo=66, tile=315, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=8),
+            ),
+            Row(  # algo 66, tile 64x56, cluster 4x1, option 1
+                "mlp_down", "forward", first_tokens=385, last_tokens=392, problem=linear_layers["mlp_down"].problem(392),
+                plan=Plan(kind="lt", algo=66, tile=316, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=393, last_tokens=400, problem=linear_layers["mlp_down"].problem(400),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 4x1, option 1
+                "mlp_down", "forward", first_tokens=401, last_tokens=448, problem=linear_layers["mlp_down"].problem(448),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=449, last_tokens=463, problem=linear_layers["mlp_down"].problem(463),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=464, last_tokens=480, problem=linear_layers["mlp_down"].problem(480),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=481, last_tokens=504, problem=linear_layers["mlp_down"].problem(504),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=505, last_tokens=512, problem=linear_layers["mlp_down"].problem(512),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x80, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=513, last_tokens=544, problem=linear_layers["mlp_down"].problem(544),
+                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=545, last_tokens=600, problem=linear_layers["mlp_down"].problem(600),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x80, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=601, last_tokens=616, problem=linear_layers["mlp_down"].problem(616),
+                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=617, last_tokens=640, problem=linear_layers["mlp_down"].problem(640),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=641, last_tokens=704, problem=linear_layers["mlp_down"].problem(704),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=705, last_tokens=720, problem=linear_layers["mlp_down"].problem(720),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=721, last_tokens=768, problem=linear_layers["mlp_down"].problem(768),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # algo 66, tile 64x112, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=769, last_tokens=783, problem=linear_layers["mlp_down"].problem(783),
+                plan=Plan(kind="lt", algo=66, tile=321, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=784, last_tokens=800, problem=linear_layers["mlp_down"].problem(800),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x112, cluster 4x4, option 3
+                "mlp_down", "forward", first_tokens=801, last_tokens=840, problem=linear_layers["mlp_down"].problem(840),
+                plan=Plan(kind="lt", algo=66, tile=321, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=10),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=841, last_tokens=864, problem=linear_layers["mlp_down"].problem(864),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x2, option 3
+                "mlp_down", "forward", first_tokens=865, last_tokens=871, problem=linear_layers["mlp_down"].problem(871),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=872, last_tokens=872, problem=linear_layers["mlp_down"].problem(872),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x2, option 3
+                "mlp_down", "forward", first_tokens=873, last_tokens=879, problem=linear_layers["mlp_down"].problem(879),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=880, last_tokens=896, problem=linear_layers["mlp_down"].problem(896),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x2, option 3
+                "mlp_down", "forward", first_tokens=897, last_tokens=911, problem=linear_layers["mlp_down"].problem(911),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=912, last_tokens=912, problem=linear_layers["mlp_down"].problem(912),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x2, option 3
+                "mlp_down", "forward", first_tokens=913, last_tokens=927, problem=linear_layers["mlp_down"].problem(927),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=928, last_tokens=928, problem=linear_layers["mlp_down"].problem(928),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 4x2, option 3
+                "mlp_down", "forward", first_tokens=929, last_tokens=936, problem=linear_layers["mlp_down"].problem(936),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=937, last_tokens=960, problem=linear_layers["mlp_down"].problem(960),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x128, cluster 4x1, option 1
+                "mlp_down", "forward", first_tokens=961, last_tokens=1024, problem=linear_layers["mlp_down"].problem(1024),
+                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
             ),
             Row(  # kernel, block 2x1, warps 2x1
-                "head", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
-                plan=Plan(kind="default"),
-                kernel=_small_batch_b0849428e0df,
+                "head", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["head"].problem(1),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_8994087453aa,
             ),
-            Row(  # kernel, block 12x16, warps 1x6
-                "head", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("fp16", "fp16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
-                plan=Plan(kind="lt", algo=24, tile=11, split_k=1, reduction=0, swizzle=0, option=0, stages=13, inner_shape=4, cluster=0),
-                kernel=_small_batch_cdd13322ac93,
+            Row(  # kernel, block 2x2, warps 1x1
+                "head", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["head"].problem(2),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_a3a5bc5f03bc,
             ),
-            Row(  # 2 staged pieces of algo 66, tile 192x64
-                "head", "forward", first_tokens=128, last_tokens=128,
-                problem=Problem("fp16", "fp16", "T", "N", m=50257, n=128, k=768, lda=768, ldb=768, ldc=50257),
-                plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
+            Row(  # kernel, block 4x8, warps 1x1
+                "head", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["head"].problem(8),
+                plan=Plan(kind="lt", algo=24, tile=5, split_k=1, reduction=0, swizzle=0, option=0, stages=20, inner_shape=0, cluster=0),
+                kernel=_small_batch_8c01bab7b7ba,
+            ),
+            Row(  # kernel, block 8x16, warps 1x1
+                "head", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["head"].problem(16),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_edc9a1d004c0,
+            ),
+            Row(  # kernel, block 32x32, warps 1x2
+                "head", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["head"].problem(32),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_ec5e06e631f2,
+            ),
+            Row(  # 2 staged pieces of algo 66, tile 96x64
+                "head", "forward", first_tokens=33, last_tokens=64, problem=linear_layers["head"].problem(64),
+                plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
                 pieces=(
                     Piece(
-                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=0,
-                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                        copy=_copy_rows_aeaa12f77361,
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=64, k=768, lda=768, ldb=768, ldc=25136), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_9a610acadc29,
                     ),
                     Piece(
-                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=25121,
-                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                        copy=_copy_rows_aeaa12f77361,
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=64, k=768, lda=768, ldb=768, ldc=25136), first_row=25121,
+                        plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_9a610acadc29,
                     ),
                 ),
                 default_is_wrong=True,
             ),
+            Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
+                "head", "forward", first_tokens=65, last_tokens=80, problem=linear_layers["head"].problem(80),
+                plan=Plan(kind="lt", algo=24, tile=20, split_k=2, reduction=2, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_6f755f4799fb,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=25121,
+                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_6f755f4799fb,
+                    ),
+                ),
+                default_is_wrong=True,
+            ),
+            Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
+                "head", "forward", first_tokens=81, last_tokens=96, problem=linear_layers["head"].problem(96),
+                plan=Plan(kind="lt", algo=24, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_6f755f4799fb,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=25121,
+                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_6f755f4799fb,
+                    ),
+                ),
+                default_is_wrong=True,
+            ),
+            Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
+                "head", "forward", first_tokens=97, last_tokens=128, problem=linear_layers["head"].problem(128),
+                plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_6f755f4799fb,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136), first_row=25121,
+                        plan=Plan(kind="lt", algo=66, tile=208, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_6f755f4799fb,
+                    ),
+                ),
+                default_is_wrong=True,
+            ),
+            Row(  # 2 staged pieces of algo 66, tile 192x128, cluster 1x2, option 4
+                "head", "forward", first_tokens=129, last_tokens=256, problem=linear_layers["head"].problem(256),
+                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=256, k=768, lda=768, ldb=768, ldc=25136), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_91c18e6ff73a,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=25136, n=256, k=768, lda=768, ldb=768, ldc=25136), first_row=25121,
+                        plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+                        copy=_copy_rows_91c18e6ff73a,
+                    ),
+                ),
+            ),
+            Row(  # 3 staged pieces of algo 66, tile 256x128, option 4
+                "head", "forward", first_tokens=257, last_tokens=384, problem=linear_layers["head"].problem(384),
+                plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_3fd094d82b19,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760), first_row=16760,
+                        plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_3fd094d82b19,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760), first_row=33497,
+                        plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_3fd094d82b19,
+                    ),
+                ),
+            ),
+            Row(  # 3 staged pieces of algo 66, tile 256x128, option 4
+                "head", "forward", first_tokens=385, last_tokens=448, problem=linear_layers["head"].problem(448),
+                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_3fd094d82b19,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760), first_row=16760,
+                        plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_3fd094d82b19,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760), first_row=33497,
+                        plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_3fd094d82b19,
+                    ),
+                ),
+            ),
+            Row(  # 5 staged pieces of algo 66, tile 160x128
+                "head", "forward", first_tokens=449, last_tokens=512, problem=linear_layers["head"].problem(512),
+                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=10056,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=20112,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=30168,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=40201,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                ),
+            ),
+            Row(  # 5 staged pieces of algo 66, tile 160x128
+                "head", "forward", first_tokens=513, last_tokens=640, problem=linear_layers["head"].problem(640),
+                plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=10056,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=20112,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=30168,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=40201,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                ),
+            ),
+            Row(  # 5 staged pieces of algo 66, tile 160x128
+                "head", "forward", first_tokens=641, last_tokens=768, problem=linear_layers["head"].problem(768),
+                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=10056,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=20112,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=30168,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=40201,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                ),
+            ),
+            Row(  # 5 staged pieces of algo 66, tile 160x128
+                "head", "forward", first_tokens=769, last_tokens=896, problem=linear_layers["head"].problem(896),
+                plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
+                pieces=(
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=0,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=10056,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=20112,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=30168,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                    Piece(
+                        Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056), first_row=40201,
+                        plan=Plan(kind="lt", algo=66, tile=30, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                        copy=_copy_rows_022adaaafe2f,
+                    ),
+                ),
+            ),
             Row(  # 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
-                "head", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1024, k=768, lda=768, ldb=768, ldc=50257),
-                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
+                "head", "forward", first_tokens=897, last_tokens=1024, problem=linear_layers["head"].problem(1024),
+                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
                 pieces=(
                     Piece(
                         Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568), first_row=0,
                         plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                        copy=_copy_rows_477406f46add,
+                        copy=_copy_rows_b40f893270c1,
                     ),
                     Piece(
                         Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568), first_row=12568,
                         plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                        copy=_copy_rows_477406f46add,
+                        copy=_copy_rows_b40f893270c1,
                     ),
                     Piece(
                         Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568), first_row=25136,
                         plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                        copy=_copy_rows_477406f46add,
+                        copy=_copy_rows_b40f893270c1,
                     ),
                     Piece(
                         Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568), first_row=37689,
                         plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                        copy=_copy_rows_477406f46add,
+                        copy=_copy_rows_b40f893270c1,
                     ),
                 ),
             ),

@@ -165,7 +165,8 @@ struct Inbox {
 // operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
 // shuffled. Every sum has a fixed order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and these choices:
+// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
+// The rest are choices:
 //   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
 //             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
 //   tiles     MMA tiles a warp stacks along m. They share its loads of x.
@@ -177,6 +178,7 @@ template <class P>
 struct SmallBatch {
   using In = typename P::In;
   using Out = typename P::Out;
+  using Stored = typename Out::Stored;
 
   static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
   static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
@@ -264,7 +266,8 @@ struct SmallBatch {
 #pragma unroll
     for (int half = 0; half < 2 * token_tiles; ++half) {
       const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
       step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
     }
   }
@@ -302,16 +305,22 @@ struct SmallBatch {
     }
   }
 
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   float beta) {
+    const float shift = P::bias ? Out::widen(bias[row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
+  static __device__ float activate(float x) {
+    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+    return P::relu && x < 0 ? 0 : x;
+  }
+
+  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens) {
+    if (!P::ragged) tokens = P::n;
     const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
     const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
     const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
@@ -319,7 +328,7 @@ struct SmallBatch {
     const int k =
         rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
     Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
+              P::m - row, tokens - token, P::k - k};
 
     Step ring[P::depth];
 #pragma unroll
@@ -331,6 +340,28 @@ struct SmallBatch {
     __shared__ Inbox inbox;
     __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps] = {};
+    const auto exists = [&](int i) {
+      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
+      }
+    }
+    const auto store = [&](int lap, int i, float sum) {
+      if (!exists(i)) return;
+      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
+      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
+    };
 
     // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
     Sums sums = {};
@@ -364,7 +395,7 @@ struct SmallBatch {
       if constexpr (P::blocks_k > 1) {
         inbox.send(i / each, &received[rank][i % each], sum);
       } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
     if constexpr (P::blocks_k > 1) {
@@ -376,150 +407,378 @@ struct SmallBatch {
         float sum = 0;
 #pragma unroll
         for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
   }
 };
 
-// fp16 NN 2304x1x768: kernel, block 32x1, warps 1x24
-struct small_batch_881d2422ccbf_constants {
+// fp16 NN 2304x1x768 bias: kernel, block 32x1, warps 1x24
+struct small_batch_827532065899_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 2304, n = 1, k = 768;
   static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
-  static constexpr bool out_in = false, accumulate = false;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
-small_batch_881d2422ccbf(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_881d2422ccbf_constants>::run(a, b, c, alpha, beta);
+small_batch_827532065899(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_827532065899_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 2304x16x768: kernel, block 32x16, warps 1x8
-struct small_batch_d4cd25b64018_constants {
+// fp16 NN 2304x2x768 bias: kernel, block 32x2, warps 1x24
+struct small_batch_eb35fa633fe6_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 2304, n = 2, k = 768;
+  static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_eb35fa633fe6(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_eb35fa633fe6_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 2304x8x768 bias: kernel, block 32x8, warps 1x8
+struct small_batch_3d8be692bbd8_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 2304, n = 8, k = 768;
+  static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_3d8be692bbd8(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_3d8be692bbd8_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 2304x16x768 bias: kernel, block 32x16, warps 1x8
+struct small_batch_a4915c75c5a0_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 2304, n = 16, k = 768;
   static constexpr i64 lda = 2304, ldb = 768, ldc = 2304;
-  static constexpr bool out_in = false, accumulate = false;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = false;
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_d4cd25b64018(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_d4cd25b64018_constants>::run(a, b, c, alpha, beta);
+small_batch_a4915c75c5a0(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a4915c75c5a0_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 768x1x768: kernel, block 16x1, warps 1x8
-struct small_batch_d018918ffeb8_constants {
+// fp16 NN 768x1x768 bias residual: kernel, block 16x1, warps 1x24
+struct small_batch_fa5f3c5c0a65_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 1, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_d018918ffeb8(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_d018918ffeb8_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_fa5f3c5c0a65(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_fa5f3c5c0a65_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 768x16x768: kernel, block 16x16, warps 1x12
-struct small_batch_37fa7ccc149c_constants {
+// fp16 NN 768x2x768 bias residual: kernel, block 16x2, warps 1x12
+struct small_batch_65addc72ec31_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 2, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_65addc72ec31(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_65addc72ec31_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 768x8x768 bias residual: kernel, block 16x8, warps 1x12
+struct small_batch_0121ef285b3a_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 8, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_0121ef285b3a(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_0121ef285b3a_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 768x16x768 bias residual: kernel, block 16x16, warps 1x8
+struct small_batch_eec24f3961b8_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 16, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 1;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_37fa7ccc149c(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_37fa7ccc149c_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_eec24f3961b8(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_eec24f3961b8_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 3072x1x768: kernel, block 32x1, warps 1x8
-struct small_batch_3bf63fdcea7a_constants {
+// fp16 NN 768x32x768 bias residual: kernel, block 16x32, warps 1x3, cluster 8
+struct small_batch_e0d243602638_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 32, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 3, blocks_k = 8, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(96, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_e0d243602638(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e0d243602638_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 3072x1x768 bias_gelu: kernel, block 32x1, warps 1x24
+struct small_batch_ab37385a8dd2_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 3072, n = 1, k = 768;
   static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
-  static constexpr bool out_in = false, accumulate = false;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 24, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_ab37385a8dd2(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ab37385a8dd2_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 3072x4x768 bias_gelu: kernel, block 32x4, warps 1x12
+struct small_batch_739c18fdd5ab_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 3072, n = 4, k = 768;
+  static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_739c18fdd5ab(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_739c18fdd5ab_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 3072x8x768 bias_gelu: kernel, block 32x8, warps 1x8
+struct small_batch_52acc8bb8750_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 3072, n = 8, k = 768;
+  static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_3bf63fdcea7a(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_3bf63fdcea7a_constants>::run(a, b, c, alpha, beta);
+small_batch_52acc8bb8750(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_52acc8bb8750_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 3072x16x768: kernel, block 32x16, warps 1x8
-struct small_batch_c5c4191fb8fb_constants {
+// fp16 NN 3072x16x768 bias_gelu: kernel, block 32x16, warps 1x8
+struct small_batch_bbfb5ed57090_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 3072, n = 16, k = 768;
   static constexpr i64 lda = 3072, ldb = 768, ldc = 3072;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = false, bias = true, relu = false, gelu = true;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_c5c4191fb8fb(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_c5c4191fb8fb_constants>::run(a, b, c, alpha, beta);
+small_batch_bbfb5ed57090(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_bbfb5ed57090_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 768x1x3072: kernel, block 32x1, warps 1x12, cluster 4
-struct small_batch_f5a20fe80960_constants {
+// fp16 NN 768x1x3072 bias residual: kernel, block 32x1, warps 1x12, cluster 4
+struct small_batch_ce93dc67bd18_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 1, k = 3072;
   static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 4, depth = 1;
+  static constexpr bool out_in = false, ragged = false;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 4, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_f5a20fe80960(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_f5a20fe80960_constants>::run(a, b, c, alpha, beta);
+small_batch_ce93dc67bd18(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ce93dc67bd18_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 NN 768x16x3072: kernel, block 32x16, warps 1x8, cluster 4
-struct small_batch_df4cbdd771bb_constants {
+// fp16 NN 768x4x3072 bias residual: kernel, block 32x4, warps 1x8, cluster 4
+struct small_batch_d8f895bd2038_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 4, k = 3072;
+  static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+small_batch_d8f895bd2038(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_d8f895bd2038_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 768x8x3072 bias residual: kernel, block 32x8, warps 1x6, cluster 8
+struct small_batch_2776d97d3890_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 8, k = 3072;
+  static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 8, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_2776d97d3890(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_2776d97d3890_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 768x16x3072 bias residual: kernel, block 32x16, warps 1x8, cluster 4
+struct small_batch_e31de6a003fe_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 768, n = 16, k = 3072;
   static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
-  static constexpr bool out_in = false, accumulate = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 2;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_df4cbdd771bb(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_df4cbdd771bb_constants>::run(a, b, c, alpha, beta);
+small_batch_e31de6a003fe(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e31de6a003fe_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 NN 768x32x3072 bias residual: kernel, block 32x32, warps 1x6, cluster 8
+struct small_batch_2d2df1962684_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 768, n = 32, k = 3072;
+  static constexpr i64 lda = 768, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = false, ragged = true;
+  static constexpr bool accumulate = true, bias = true, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 8, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_2d2df1962684(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_2d2df1962684_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
 // fp16 TN 50257x1x768: kernel, block 2x1, warps 2x1
-struct small_batch_b0849428e0df_constants {
+struct small_batch_8994087453aa_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 50257, n = 1, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_b0849428e0df(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_b0849428e0df_constants>::run(a, b, c, alpha, beta);
+small_batch_8994087453aa(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_8994087453aa_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// fp16 TN 50257x16x768: kernel, block 12x16, warps 1x6
-struct small_batch_cdd13322ac93_constants {
+// fp16 TN 50257x2x768: kernel, block 2x2, warps 1x1
+struct small_batch_a3a5bc5f03bc_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 50257, n = 2, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_a3a5bc5f03bc(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a3a5bc5f03bc_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 TN 50257x8x768: kernel, block 4x8, warps 1x1
+struct small_batch_8c01bab7b7ba_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 50257, n = 8, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_8c01bab7b7ba(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_8c01bab7b7ba_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 TN 50257x16x768: kernel, block 8x16, warps 1x1
+struct small_batch_edc9a1d004c0_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 50257, n = 16, k = 768;
   static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
-small_batch_cdd13322ac93(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_cdd13322ac93_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_edc9a1d004c0(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_edc9a1d004c0_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 TN 50257x32x768: kernel, block 32x32, warps 1x2
+struct small_batch_ec5e06e631f2_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 50257, n = 32, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_ec5e06e631f2(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ec5e06e631f2_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
 #undef GEMM_TUNED_CLUSTER
@@ -677,16 +936,17 @@ struct Inbox {
 };
 #endif
 
-// Copies P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart, at
-// any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
+// Copies up to P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart,
+// at any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
 template <class P>
 struct CopyRows {
   static constexpr int threads = 256, each = 4;  // packs a thread
   static constexpr int blocks_a_row = (P::m / 8 + 1 + threads * each - 1) / (threads * each);
 
   static __device__ void run(const u16* __restrict__ from, const u16*, u16* __restrict__ to, float,
-                             float) {
+                             float, const u16*, const u16*, int rows) {
     const i64 row = blockIdx.x / blocks_a_row;
+    if (row >= rows) return;
     from += row * P::m, to += row * P::ldc;
     const int lead = reinterpret_cast<unsigned long long>(to) / 2 % 8;
     const int start = (blockIdx.x % blocks_a_row * each * threads + threadIdx.x) * 8 - lead;
@@ -719,28 +979,82 @@ struct CopyRows {
   }
 };
 
+// fp16 TN 25136x64x768: copy out of the workspace
+struct copy_rows_9a610acadc29_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 25136, n = 64;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_9a610acadc29(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_9a610acadc29_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
 // fp16 TN 25136x128x768: copy out of the workspace
-struct copy_rows_aeaa12f77361_constants {
+struct copy_rows_6f755f4799fb_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 25136, n = 128;
   static constexpr i64 ldc = 50257;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-copy_rows_aeaa12f77361(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  CopyRows<copy_rows_aeaa12f77361_constants>::run(a, b, c, alpha, beta);
+copy_rows_6f755f4799fb(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_6f755f4799fb_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 TN 25136x256x768: copy out of the workspace
+struct copy_rows_91c18e6ff73a_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 25136, n = 256;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_91c18e6ff73a(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_91c18e6ff73a_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 TN 16760x512x768: copy out of the workspace
+struct copy_rows_3fd094d82b19_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 16760, n = 512;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_3fd094d82b19(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_3fd094d82b19_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// fp16 TN 10056x1024x768: copy out of the workspace
+struct copy_rows_022adaaafe2f_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 10056, n = 1024;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_022adaaafe2f(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_022adaaafe2f_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
 // fp16 TN 12568x1024x768: copy out of the workspace
-struct copy_rows_477406f46add_constants {
+struct copy_rows_b40f893270c1_constants {
   using In = Fp16;
   using Out = Fp16;
   static constexpr int m = 12568, n = 1024;
   static constexpr i64 ldc = 50257;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-copy_rows_477406f46add(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta) {
-  CopyRows<copy_rows_477406f46add_constants>::run(a, b, c, alpha, beta);
+copy_rows_b40f893270c1(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_b40f893270c1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
 #undef GEMM_TUNED_CLUSTER
@@ -748,20 +1062,37 @@ copy_rows_477406f46add(const u16* a, const u16* b, Fp16::Stored* c, float alpha,
 }  // namespace group2
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_881d2422ccbf", reinterpret_cast<const void*>(group1::small_batch_881d2422ccbf)},
-    {"small_batch_d4cd25b64018", reinterpret_cast<const void*>(group1::small_batch_d4cd25b64018)},
-    {"small_batch_d018918ffeb8", reinterpret_cast<const void*>(group1::small_batch_d018918ffeb8)},
-    {"small_batch_37fa7ccc149c", reinterpret_cast<const void*>(group1::small_batch_37fa7ccc149c)},
-    {"small_batch_3bf63fdcea7a", reinterpret_cast<const void*>(group1::small_batch_3bf63fdcea7a)},
-    {"small_batch_c5c4191fb8fb", reinterpret_cast<const void*>(group1::small_batch_c5c4191fb8fb)},
-    {"small_batch_f5a20fe80960", reinterpret_cast<const void*>(group1::small_batch_f5a20fe80960)},
-    {"small_batch_df4cbdd771bb", reinterpret_cast<const void*>(group1::small_batch_df4cbdd771bb)},
-    {"small_batch_b0849428e0df", reinterpret_cast<const void*>(group1::small_batch_b0849428e0df)},
-    {"small_batch_cdd13322ac93", reinterpret_cast<const void*>(group1::small_batch_cdd13322ac93)},
-    {"copy_rows_aeaa12f77361", reinterpret_cast<const void*>(group2::copy_rows_aeaa12f77361)},
-    {"copy_rows_477406f46add", reinterpret_cast<const void*>(group2::copy_rows_477406f46add)},
+    {"small_batch_827532065899", reinterpret_cast<const void*>(group1::small_batch_827532065899)},
+    {"small_batch_eb35fa633fe6", reinterpret_cast<const void*>(group1::small_batch_eb35fa633fe6)},
+    {"small_batch_3d8be692bbd8", reinterpret_cast<const void*>(group1::small_batch_3d8be692bbd8)},
+    {"small_batch_a4915c75c5a0", reinterpret_cast<const void*>(group1::small_batch_a4915c75c5a0)},
+    {"small_batch_fa5f3c5c0a65", reinterpret_cast<const void*>(group1::small_batch_fa5f3c5c0a65)},
+    {"small_batch_65addc72ec31", reinterpret_cast<const void*>(group1::small_batch_65addc72ec31)},
+    {"small_batch_0121ef285b3a", reinterpret_cast<const void*>(group1::small_batch_0121ef285b3a)},
+    {"small_batch_eec24f3961b8", reinterpret_cast<const void*>(group1::small_batch_eec24f3961b8)},
+    {"small_batch_e0d243602638", reinterpret_cast<const void*>(group1::small_batch_e0d243602638)},
+    {"small_batch_ab37385a8dd2", reinterpret_cast<const void*>(group1::small_batch_ab37385a8dd2)},
+    {"small_batch_739c18fdd5ab", reinterpret_cast<const void*>(group1::small_batch_739c18fdd5ab)},
+    {"small_batch_52acc8bb8750", reinterpret_cast<const void*>(group1::small_batch_52acc8bb8750)},
+    {"small_batch_bbfb5ed57090", reinterpret_cast<const void*>(group1::small_batch_bbfb5ed57090)},
+    {"small_batch_ce93dc67bd18", reinterpret_cast<const void*>(group1::small_batch_ce93dc67bd18)},
+    {"small_batch_d8f895bd2038", reinterpret_cast<const void*>(group1::small_batch_d8f895bd2038)},
+    {"small_batch_2776d97d3890", reinterpret_cast<const void*>(group1::small_batch_2776d97d3890)},
+    {"small_batch_e31de6a003fe", reinterpret_cast<const void*>(group1::small_batch_e31de6a003fe)},
+    {"small_batch_2d2df1962684", reinterpret_cast<const void*>(group1::small_batch_2d2df1962684)},
+    {"small_batch_8994087453aa", reinterpret_cast<const void*>(group1::small_batch_8994087453aa)},
+    {"small_batch_a3a5bc5f03bc", reinterpret_cast<const void*>(group1::small_batch_a3a5bc5f03bc)},
+    {"small_batch_8c01bab7b7ba", reinterpret_cast<const void*>(group1::small_batch_8c01bab7b7ba)},
+    {"small_batch_edc9a1d004c0", reinterpret_cast<const void*>(group1::small_batch_edc9a1d004c0)},
+    {"small_batch_ec5e06e631f2", reinterpret_cast<const void*>(group1::small_batch_ec5e06e631f2)},
+    {"copy_rows_9a610acadc29", reinterpret_cast<const void*>(group2::copy_rows_9a610acadc29)},
+    {"copy_rows_6f755f4799fb", reinterpret_cast<const void*>(group2::copy_rows_6f755f4799fb)},
+    {"copy_rows_91c18e6ff73a", reinterpret_cast<const void*>(group2::copy_rows_91c18e6ff73a)},
+    {"copy_rows_3fd094d82b19", reinterpret_cast<const void*>(group2::copy_rows_3fd094d82b19)},
+    {"copy_rows_022adaaafe2f", reinterpret_cast<const void*>(group2::copy_rows_022adaaafe2f)},
+    {"copy_rows_b40f893270c1", reinterpret_cast<const void*>(group2::copy_rows_b40f893270c1)},
 };
 
 }  // namespace gemm_tuned_kernels_gpt2
 
-const gemm_tuned::Kernels gpt2::kernels{gemm_tuned_kernels_gpt2::all, 12};
+const gemm_tuned::Kernels gpt2::kernels{gemm_tuned_kernels_gpt2::all, 29};

@@ -232,7 +232,8 @@ inline constexpr gemm_tuned::Linear qkv{
 inline constexpr gemm_tuned::Linear attn_out{
     {"attn_out"}, gemm_tuned::Type::bf16, gemm_tuned::Type::bf16,
     /*in_features=*/4096, /*out_features=*/4096, gemm_tuned::WeightLayout::out_in,
-    /*ldx=*/4096, /*ldy=*/4096, /*alpha=*/1.0, /*beta=*/0.0};
+    /*ldx=*/4096, /*ldy=*/4096, /*alpha=*/1.0, /*beta=*/1.0,
+    gemm_tuned::Epilogue::none, /*residual=*/true};
 
 inline constexpr gemm_tuned::Linear mlp_up{
     {"mlp_up"}, gemm_tuned::Type::bf16, gemm_tuned::Type::bf16,
@@ -242,7 +243,8 @@ inline constexpr gemm_tuned::Linear mlp_up{
 inline constexpr gemm_tuned::Linear mlp_down{
     {"mlp_down"}, gemm_tuned::Type::bf16, gemm_tuned::Type::bf16,
     /*in_features=*/14336, /*out_features=*/4096, gemm_tuned::WeightLayout::out_in,
-    /*ldx=*/14336, /*ldy=*/4096, /*alpha=*/1.0, /*beta=*/0.0};
+    /*ldx=*/14336, /*ldy=*/4096, /*alpha=*/1.0, /*beta=*/1.0,
+    gemm_tuned::Epilogue::none, /*residual=*/true};
 
 inline constexpr gemm_tuned::Linear head{
     {"head"}, gemm_tuned::Type::bf16, gemm_tuned::Type::bf16,
@@ -263,108 +265,363 @@ namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {
 using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Row rows[] = {
-    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
+    {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 4x1, warps 1x6
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_40f43cce29ed", /*architecture=*/80, /*blocks=*/1536, /*threads=*/192}},
+    {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 1x2, warps 1x1
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_44d286a54378", /*architecture=*/80, /*blocks=*/6144, /*threads=*/32}},
+    {"qkv", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::qkv.problem(4),  // kernel, block 4x8, warps 1x4
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e79252bc1bd9", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}},
+    {"qkv", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 4x8, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}},
-    {"qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
+     /*kernel=*/{"small_batch_e79252bc1bd9", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}},
+    {"qkv", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::qkv.problem(16),  // kernel, block 12x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}},
-    {"qkv", Pass::forward, /*tokens=*/64, 64,  // default
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
-     {Kind::library_default}},
-    {"qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x128, cluster 1x2, option 6
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
+     /*kernel=*/{"small_batch_28ce6fce5db5", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+    {"qkv", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::qkv.problem(32),  // algo 66, tile 128x16, cluster 4x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"qkv", Pass::forward, /*tokens=*/33, 56, ::llama3_8b::qkv.problem(56),  // algo 66, tile 96x64, cluster 4x1, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"qkv", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::qkv.problem(64), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/65, 104, ::llama3_8b::qkv.problem(104),  // algo 66, tile 112x64, cluster 4x2, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"qkv", Pass::forward, /*tokens=*/105, 160, ::llama3_8b::qkv.problem(160), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::qkv.problem(176),  // algo 66, tile 144x64, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::qkv.problem(192), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::qkv.problem(208),  // algo 66, tile 128x104, cluster 1x2, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"qkv", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::qkv.problem(224),  // algo 66, tile 128x112, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/403, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/225, 240, ::llama3_8b::qkv.problem(240),  // algo 66, tile 96x128, cluster 1x2, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"qkv", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::qkv.problem(256),  // algo 66, tile 96x128, cluster 1x2, option 6
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"qkv", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 192x128, cluster 1x2, option 4
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
+    {"qkv", Pass::forward, /*tokens=*/257, 272, ::llama3_8b::qkv.problem(272),  // algo 66, tile 192x72, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/455, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/273, 448, ::llama3_8b::qkv.problem(448), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/449, 512, ::llama3_8b::qkv.problem(512),  // algo 66, tile 192x128, cluster 2x1, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}},
-    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"attn_out", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, cluster 4x1, option 2
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x128
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"qkv", Pass::forward, /*tokens=*/513, 832, ::llama3_8b::qkv.problem(832), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/833, 896, ::llama3_8b::qkv.problem(896),  // algo 66, tile 384x112, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/549, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"qkv", Pass::forward, /*tokens=*/897, 960, ::llama3_8b::qkv.problem(960), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::qkv.problem(1024),  // algo 66, tile 192x128, cluster 1x2, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"qkv", Pass::forward, /*tokens=*/1025, 2048, ::llama3_8b::qkv.problem(2048), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 2x1, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_60749a4796a3", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}},
+    {"attn_out", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::attn_out.problem(2),  // kernel, block 8x2, warps 1x4
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_3030a1be4cdc", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}},
+    {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 8x4, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_fc6cdafc52e1", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}},
+    {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 16x8, warps 1x14
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_7fb43cf1a426", /*architecture=*/80, /*blocks=*/256, /*threads=*/448}},
+    {"attn_out", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::attn_out.problem(16),  // kernel, block 32x16, warps 2x4, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_ec7290a3727b", /*architecture=*/90, /*blocks=*/256, /*threads=*/256}},
+    {"attn_out", Pass::forward, /*tokens=*/17, 144, ::llama3_8b::attn_out.problem(144), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/145, 152, ::llama3_8b::attn_out.problem(152),  // algo 66, tile 64x80, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/153, 160, ::llama3_8b::attn_out.problem(160), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::attn_out.problem(176),  // algo 66, tile 64x88, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::attn_out.problem(192),  // algo 66, tile 64x96, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::attn_out.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::attn_out.problem(224),  // algo 66, tile 64x112, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/321, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/225, 240, ::llama3_8b::attn_out.problem(240),  // algo 66, tile 64x120, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/322, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::attn_out.problem(256),  // algo 66, tile 128x64, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::attn_out.problem(288),  // algo 66, tile 128x72, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/289, 320, ::llama3_8b::attn_out.problem(320),  // algo 66, tile 128x80, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/321, 352, ::llama3_8b::attn_out.problem(352),  // algo 66, tile 128x88, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/353, 359, ::llama3_8b::attn_out.problem(359),  // algo 66, tile 128x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/360, 360, ::llama3_8b::attn_out.problem(360), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/361, 375, ::llama3_8b::attn_out.problem(375),  // algo 66, tile 128x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/376, 384, ::llama3_8b::attn_out.problem(384),  // algo 66, tile 128x96, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::attn_out.problem(416),  // algo 66, tile 128x104, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/417, 863, ::llama3_8b::attn_out.problem(863), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/864, 896, ::llama3_8b::attn_out.problem(896),  // algo 66, tile 256x112, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/497, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/897, 2048, ::llama3_8b::attn_out.problem(2048), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_up.problem(1),  // kernel, block 4x1, warps 1x6
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_56d60bc81a0a", /*architecture=*/80, /*blocks=*/7168, /*threads=*/192}},
+    {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_up.problem(2),  // kernel, block 1x2, warps 1x1
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_7dd35e252fc6", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}},
+    {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_up.problem(8),  // kernel, block 4x8, warps 1x4
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_e532c3d49e96", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}},
+    {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_up.problem(16),  // kernel, block 16x16, warps 1x8
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_1856aadbb695", /*architecture=*/80, /*blocks=*/1792, /*threads=*/256}},
+    {"mlp_up", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_up.problem(24),  // kernel, block 40x24, warps 1x4
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_b6dc9350182e", /*architecture=*/80, /*blocks=*/717, /*threads=*/128}},
+    {"mlp_up", Pass::forward, /*tokens=*/25, 56, ::llama3_8b::mlp_up.problem(56), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::mlp_up.problem(64),  // algo 66, tile 128x88, cluster 4x1, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/65, 128, ::llama3_8b::mlp_up.problem(128),  // algo 66, tile 224x64
+     {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x128, cluster 1x2, option 2
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}},
-    {"mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x2
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}},
-    {"mlp_up", Pass::forward, /*tokens=*/64, 64,  // default
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::library_default}},
-    {"mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 112x128, cluster 1x2
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
+    {"mlp_up", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_up.problem(144),  // algo 66, tile 256x72, cluster 2x2, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/492, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
+    {"mlp_up", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::mlp_up.problem(160),  // algo 66, tile 128x160, cluster 4x1, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::mlp_up.problem(176), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_up.problem(192),  // algo 66, tile 112x192, cluster 2x1, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/166, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/193, 224, ::llama3_8b::mlp_up.problem(224), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/225, 232, ::llama3_8b::mlp_up.problem(232),  // algo 66, tile 224x128, cluster 2x1, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/221, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/233, 256, ::llama3_8b::mlp_up.problem(256),  // algo 66, tile 112x128, cluster 1x2
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 176x128, cluster 1x2, option 2
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
+    {"mlp_up", Pass::forward, /*tokens=*/257, 272, ::llama3_8b::mlp_up.problem(272),  // algo 66, tile 256x136, cluster 2x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/499, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
+    {"mlp_up", Pass::forward, /*tokens=*/273, 320, ::llama3_8b::mlp_up.problem(320), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/321, 368, ::llama3_8b::mlp_up.problem(368),  // algo 66, tile 224x192, cluster 1x2, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/369, 384, ::llama3_8b::mlp_up.problem(384), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::mlp_up.problem(416),  // algo 66, tile 192x104, cluster 2x4, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/459, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
+    {"mlp_up", Pass::forward, /*tokens=*/417, 448, ::llama3_8b::mlp_up.problem(448),  // algo 66, tile 192x112, cluster 1x4, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/460, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+    {"mlp_up", Pass::forward, /*tokens=*/449, 456, ::llama3_8b::mlp_up.problem(456), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/457, 464, ::llama3_8b::mlp_up.problem(464),  // algo 66, tile 176x128, cluster 1x2, option 2
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
+    {"mlp_up", Pass::forward, /*tokens=*/465, 480, ::llama3_8b::mlp_up.problem(480),  // algo 66, tile 176x128, cluster 1x2
+     {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/481, 512, ::llama3_8b::mlp_up.problem(512), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/513, 544, ::llama3_8b::mlp_up.problem(544),  // algo 66, tile 128x136, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/405, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/545, 576, ::llama3_8b::mlp_up.problem(576),  // algo 66, tile 128x144, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/406, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/577, 608, ::llama3_8b::mlp_up.problem(608),  // algo 66, tile 128x152, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/407, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/609, 640, ::llama3_8b::mlp_up.problem(640),  // algo 66, tile 128x160, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/641, 672, ::llama3_8b::mlp_up.problem(672),  // algo 66, tile 128x168, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/408, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/673, 704, ::llama3_8b::mlp_up.problem(704),  // algo 66, tile 128x176, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/409, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/705, 720, ::llama3_8b::mlp_up.problem(720), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/721, 768, ::llama3_8b::mlp_up.problem(768),  // algo 66, tile 336x128, cluster 1x2, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/252, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/769, 800, ::llama3_8b::mlp_up.problem(800),  // algo 66, tile 128x160, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/801, 863, ::llama3_8b::mlp_up.problem(863), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/864, 896, ::llama3_8b::mlp_up.problem(896),  // algo 66, tile 256x128, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/897, 952, ::llama3_8b::mlp_up.problem(952),  // algo 66, tile 256x136, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/499, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_up", Pass::forward, /*tokens=*/953, 960, ::llama3_8b::mlp_up.problem(960), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::mlp_up.problem(1024),  // algo 66, tile 176x128, cluster 1x2
+     {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/1025, 1040, ::llama3_8b::mlp_up.problem(1040), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/1041, 1120, ::llama3_8b::mlp_up.problem(1120),  // algo 66, tile 128x160, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/1121, 1168, ::llama3_8b::mlp_up.problem(1168),  // algo 66, tile 128x168, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/408, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/1169, 1232, ::llama3_8b::mlp_up.problem(1232),  // algo 66, tile 128x176, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/409, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/1233, 2048, ::llama3_8b::mlp_up.problem(2048), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 2x1, warps 1x4
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_a76034edf66e", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}},
+    {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 5x2, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}},
-    {"mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
+     /*kernel=*/{"small_batch_9da3ca38c16d", /*architecture=*/80, /*blocks=*/820, /*threads=*/128}},
+    {"mlp_down", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x16
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
-    {"mlp_down", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 64x64, option 2
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_70d61df33163", /*architecture=*/80, /*blocks=*/512, /*threads=*/512}},
+    {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // kernel, block 16x16, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_9dfbbfdd9c29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}},
+    {"mlp_down", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::mlp_down.problem(32),  // algo 66, tile 64x32, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_down", Pass::forward, /*tokens=*/33, 40, ::llama3_8b::mlp_down.problem(40),  // algo 66, tile 64x40, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_down", Pass::forward, /*tokens=*/41, 64, ::llama3_8b::mlp_down.problem(64),  // algo 66, tile 64x32, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/65, 80, ::llama3_8b::mlp_down.problem(80),  // algo 66, tile 64x40, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/81, 96, ::llama3_8b::mlp_down.problem(96),  // algo 66, tile 64x48, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/97, 112, ::llama3_8b::mlp_down.problem(112),  // algo 66, tile 64x56, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/113, 128, ::llama3_8b::mlp_down.problem(128),  // algo 66, tile 64x64, cluster 1x2, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x64
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_down.problem(144),  // algo 66, tile 64x72, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::mlp_down.problem(160),  // algo 66, tile 64x80, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::mlp_down.problem(176),  // algo 66, tile 64x88, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_down.problem(192),  // algo 66, tile 64x96, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::mlp_down.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::mlp_down.problem(224),  // algo 66, tile 128x56, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/398, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/225, 240, ::llama3_8b::mlp_down.problem(240),  // algo 66, tile 64x120, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/322, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::mlp_down.problem(256),  // algo 66, tile 128x64, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/1024, 1024,  // default
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
-     {Kind::library_default}},
-    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/257, 272, ::llama3_8b::mlp_down.problem(272),  // algo 66, tile 128x72, cluster 2x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_down", Pass::forward, /*tokens=*/273, 288, ::llama3_8b::mlp_down.problem(288),  // algo 66, tile 128x72, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/289, 296, ::llama3_8b::mlp_down.problem(296),  // algo 66, tile 64x152, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/325, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/297, 320, ::llama3_8b::mlp_down.problem(320),  // algo 66, tile 128x80, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/321, 336, ::llama3_8b::mlp_down.problem(336),  // algo 66, tile 128x88, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/337, 352, ::llama3_8b::mlp_down.problem(352), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/353, 367, ::llama3_8b::mlp_down.problem(367),  // algo 66, tile 128x96, cluster 2x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_down", Pass::forward, /*tokens=*/368, 368, ::llama3_8b::mlp_down.problem(368), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/369, 375, ::llama3_8b::mlp_down.problem(375),  // algo 66, tile 128x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/376, 376, ::llama3_8b::mlp_down.problem(376), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/377, 384, ::llama3_8b::mlp_down.problem(384),  // algo 66, tile 128x96, cluster 2x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_down", Pass::forward, /*tokens=*/385, 2048, ::llama3_8b::mlp_down.problem(2048), {Kind::heuristic}},
+    {"head", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::head.problem(1),  // kernel, block 4x1, warps 1x6
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_6efe51231a1e", /*architecture=*/80, /*blocks=*/32064, /*threads=*/192}},
+    {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // kernel, block 1x2, warps 1x1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_e4e0acebd857", /*architecture=*/80, /*blocks=*/32064, /*threads=*/256}},
-    {"head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
+     /*kernel=*/{"small_batch_523eefb35d40", /*architecture=*/80, /*blocks=*/128256, /*threads=*/32}},
+    {"head", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::head.problem(8),  // kernel, block 4x8, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_42124cc90ade", /*architecture=*/80, /*blocks=*/32064, /*threads=*/256}},
+    {"head", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::head.problem(16),  // kernel, block 12x16, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     /*kernel=*/{"small_batch_afcc986afe08", /*architecture=*/80, /*blocks=*/10688, /*threads=*/256}},
+    {"head", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::head.problem(24),  // algo 66, tile 128x24, cluster 4x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/395, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     /*kernel=*/{"small_batch_6bd135d19cb8", /*architecture=*/80, /*blocks=*/10688, /*threads=*/256}},
-    {"head", Pass::forward, /*tokens=*/64, 64,  // algo 66, tile 48x64, cluster 4x1
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"head", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::head.problem(32),  // algo 66, tile 128x16, cluster 4x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
 };
 
 inline constexpr gemm_tuned::Table table{
     {"NVIDIA H100 80GB HBM3", "sm_90", /*sm_count=*/132, "cuBLAS", "13.1.0"},
-    {rows, 23}};
+    {rows, 130}};
 
 }  // namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0
 

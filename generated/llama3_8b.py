@@ -167,7 +167,8 @@ linear_layers: dict[str, Linear] = {
     ),
     "attn_out": Linear(
         dtype="bf16", out_dtype="bf16", in_features=4096, out_features=4096,
-        weight_layout="out_in", ldx=4096, ldy=4096, alpha=1.0, beta=0.0,
+        weight_layout="out_in", ldx=4096, ldy=4096, alpha=1.0, beta=1.0,
+        epilogue="none", residual=True, weight_dtype=None,
     ),
     "mlp_up": Linear(
         dtype="bf16", out_dtype="bf16", in_features=4096, out_features=28672,
@@ -175,7 +176,8 @@ linear_layers: dict[str, Linear] = {
     ),
     "mlp_down": Linear(
         dtype="bf16", out_dtype="bf16", in_features=14336, out_features=4096,
-        weight_layout="out_in", ldx=14336, ldy=4096, alpha=1.0, beta=0.0,
+        weight_layout="out_in", ldx=14336, ldy=4096, alpha=1.0, beta=1.0,
+        epilogue="none", residual=True, weight_dtype=None,
     ),
     "head": Linear(
         dtype="bf16", out_dtype="bf16", in_features=4096, out_features=128256,
@@ -339,7 +341,8 @@ struct Inbox {
 // operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
 // shuffled. Every sum has a fixed order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and these choices:
+// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
+// The rest are choices:
 //   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
 //             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
 //   tiles     MMA tiles a warp stacks along m. They share its loads of x.
@@ -351,6 +354,7 @@ template <class P>
 struct SmallBatch {
   using In = typename P::In;
   using Out = typename P::Out;
+  using Stored = typename Out::Stored;
 
   static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
   static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
@@ -438,7 +442,8 @@ struct SmallBatch {
 #pragma unroll
     for (int half = 0; half < 2 * token_tiles; ++half) {
       const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
       step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
     }
   }
@@ -476,16 +481,22 @@ struct SmallBatch {
     }
   }
 
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   float beta) {
+    const float shift = P::bias ? Out::widen(bias[row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
+  static __device__ float activate(float x) {
+    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+    return P::relu && x < 0 ? 0 : x;
+  }
+
+  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens) {
+    if (!P::ragged) tokens = P::n;
     const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
     const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
     const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
@@ -493,7 +504,7 @@ struct SmallBatch {
     const int k =
         rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
     Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
+              P::m - row, tokens - token, P::k - k};
 
     Step ring[P::depth];
 #pragma unroll
@@ -505,6 +516,28 @@ struct SmallBatch {
     __shared__ Inbox inbox;
     __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps] = {};
+    const auto exists = [&](int i) {
+      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
+      }
+    }
+    const auto store = [&](int lap, int i, float sum) {
+      if (!exists(i)) return;
+      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
+      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
+    };
 
     // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
     Sums sums = {};
@@ -538,7 +571,7 @@ struct SmallBatch {
       if constexpr (P::blocks_k > 1) {
         inbox.send(i / each, &received[rank][i % each], sum);
       } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
     if constexpr (P::blocks_k > 1) {
@@ -550,190 +583,450 @@ struct SmallBatch {
         float sum = 0;
 #pragma unroll
         for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
   }
 };
 """
 
-_small_batch_913d793ba5f5 = Kernel(
-    name="small_batch_913d793ba5f5", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=1536, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_913d793ba5f5_constants {
+_small_batch_40f43cce29ed = Kernel(
+    name="small_batch_40f43cce29ed", summary="kernel, block 4x1, warps 1x6",
+    architecture=80, blocks=1536, threads=192, tokens=1, template=_TEMPLATE_1, instance="""\
+// bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x6
+struct small_batch_40f43cce29ed_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 6144, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_913d793ba5f5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_913d793ba5f5_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_40f43cce29ed(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_40f43cce29ed_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_db630f513043 = Kernel(
-    name="small_batch_db630f513043", summary="kernel, block 16x16, warps 1x4",
-    architecture=80, blocks=384, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 6144x16x4096: kernel, block 16x16, warps 1x4
-struct small_batch_db630f513043_constants {
+_small_batch_44d286a54378 = Kernel(
+    name="small_batch_44d286a54378", summary="kernel, block 1x2, warps 1x1",
+    architecture=80, blocks=6144, threads=32, tokens=2, template=_TEMPLATE_1, instance="""\
+// bf16 TN 6144x2x4096: kernel, block 1x2, warps 1x1
+struct small_batch_44d286a54378_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 6144, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_44d286a54378(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_44d286a54378_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_e79252bc1bd9 = Kernel(
+    name="small_batch_e79252bc1bd9", summary="kernel, block 4x8, warps 1x4",
+    architecture=80, blocks=1536, threads=128, tokens=8, template=_TEMPLATE_1, instance="""\
+// bf16 TN 6144x8x4096: kernel, block 4x8, warps 1x4
+struct small_batch_e79252bc1bd9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 6144, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_e79252bc1bd9(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e79252bc1bd9_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_28ce6fce5db5 = Kernel(
+    name="small_batch_28ce6fce5db5", summary="kernel, block 12x16, warps 1x8",
+    architecture=80, blocks=512, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// bf16 TN 6144x16x4096: kernel, block 12x16, warps 1x8
+struct small_batch_28ce6fce5db5_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 6144, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_db630f513043(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_db630f513043_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_28ce6fce5db5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_28ce6fce5db5_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_47734f891451 = Kernel(
-    name="small_batch_47734f891451", summary="kernel, block 3x1, warps 1x8",
-    architecture=80, blocks=1366, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 4096x1x4096: kernel, block 3x1, warps 1x8
-struct small_batch_47734f891451_constants {
+_small_batch_60749a4796a3 = Kernel(
+    name="small_batch_60749a4796a3", summary="kernel, block 2x1, warps 1x8",
+    architecture=80, blocks=2048, threads=256, tokens=1, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x1x4096 residual: kernel, block 2x1, warps 1x8
+struct small_batch_60749a4796a3_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_47734f891451(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_47734f891451_constants>::run(a, b, c, alpha, beta);
+small_batch_60749a4796a3(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_60749a4796a3_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_17817c4b91e1 = Kernel(
-    name="small_batch_17817c4b91e1", summary="kernel, block 16x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8
-struct small_batch_17817c4b91e1_constants {
+_small_batch_3030a1be4cdc = Kernel(
+    name="small_batch_3030a1be4cdc", summary="kernel, block 8x2, warps 1x4",
+    architecture=80, blocks=512, threads=128, tokens=2, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x2x4096 residual: kernel, block 8x2, warps 1x4
+struct small_batch_3030a1be4cdc_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 8, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_3030a1be4cdc(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_3030a1be4cdc_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_fc6cdafc52e1 = Kernel(
+    name="small_batch_fc6cdafc52e1", summary="kernel, block 8x4, warps 1x8",
+    architecture=80, blocks=512, threads=256, tokens=4, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x4x4096 residual: kernel, block 8x4, warps 1x8
+struct small_batch_fc6cdafc52e1_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 4, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_fc6cdafc52e1(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_fc6cdafc52e1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_7fb43cf1a426 = Kernel(
+    name="small_batch_7fb43cf1a426", summary="kernel, block 16x8, warps 1x14",
+    architecture=80, blocks=256, threads=448, tokens=8, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x8x4096 residual: kernel, block 16x8, warps 1x14
+struct small_batch_7fb43cf1a426_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 14, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
+small_batch_7fb43cf1a426(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_7fb43cf1a426_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_ec7290a3727b = Kernel(
+    name="small_batch_ec7290a3727b", summary="kernel, block 32x16, warps 2x4, cluster 2",
+    architecture=90, blocks=256, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x16x4096 residual: kernel, block 32x16, warps 2x4, cluster 2
+struct small_batch_ec7290a3727b_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 4, warps_m = 2, warps_k = 4, blocks_k = 2, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_17817c4b91e1(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_17817c4b91e1_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+small_batch_ec7290a3727b(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ec7290a3727b_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_a9534f96d893 = Kernel(
-    name="small_batch_a9534f96d893", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=7168, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_a9534f96d893_constants {
+_small_batch_56d60bc81a0a = Kernel(
+    name="small_batch_56d60bc81a0a", summary="kernel, block 4x1, warps 1x6",
+    architecture=80, blocks=7168, threads=192, tokens=1, template=_TEMPLATE_1, instance="""\
+// bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x6
+struct small_batch_56d60bc81a0a_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 28672, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_a9534f96d893(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_a9534f96d893_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_56d60bc81a0a(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_56d60bc81a0a_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_c81f56832d33 = Kernel(
-    name="small_batch_c81f56832d33", summary="kernel, block 8x16, warps 1x2",
-    architecture=80, blocks=3584, threads=64, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 28672x16x4096: kernel, block 8x16, warps 1x2
-struct small_batch_c81f56832d33_constants {
+_small_batch_7dd35e252fc6 = Kernel(
+    name="small_batch_7dd35e252fc6", summary="kernel, block 1x2, warps 1x1",
+    architecture=80, blocks=28672, threads=32, tokens=2, template=_TEMPLATE_1, instance="""\
+// bf16 TN 28672x2x4096: kernel, block 1x2, warps 1x1
+struct small_batch_7dd35e252fc6_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 28672, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_7dd35e252fc6(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_7dd35e252fc6_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_e532c3d49e96 = Kernel(
+    name="small_batch_e532c3d49e96", summary="kernel, block 4x8, warps 1x4",
+    architecture=80, blocks=7168, threads=128, tokens=8, template=_TEMPLATE_1, instance="""\
+// bf16 TN 28672x8x4096: kernel, block 4x8, warps 1x4
+struct small_batch_e532c3d49e96_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 28672, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_e532c3d49e96(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e532c3d49e96_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_1856aadbb695 = Kernel(
+    name="small_batch_1856aadbb695", summary="kernel, block 16x16, warps 1x8",
+    architecture=80, blocks=1792, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// bf16 TN 28672x16x4096: kernel, block 16x16, warps 1x8
+struct small_batch_1856aadbb695_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 28672, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_c81f56832d33(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_c81f56832d33_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_1856aadbb695(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_1856aadbb695_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_1e30d6775a4d = Kernel(
-    name="small_batch_1e30d6775a4d", summary="kernel, block 3x1, warps 1x4",
-    architecture=80, blocks=1366, threads=128, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 4096x1x14336: kernel, block 3x1, warps 1x4
-struct small_batch_1e30d6775a4d_constants {
+_small_batch_b6dc9350182e = Kernel(
+    name="small_batch_b6dc9350182e", summary="kernel, block 40x24, warps 1x4",
+    architecture=80, blocks=717, threads=128, tokens=24, template=_TEMPLATE_1, instance="""\
+// bf16 TN 28672x24x4096: kernel, block 40x24, warps 1x4
+struct small_batch_b6dc9350182e_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 28672, n = 24, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_b6dc9350182e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_b6dc9350182e_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_a76034edf66e = Kernel(
+    name="small_batch_a76034edf66e", summary="kernel, block 2x1, warps 1x4",
+    architecture=80, blocks=2048, threads=128, tokens=1, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x1x14336 residual: kernel, block 2x1, warps 1x4
+struct small_batch_a76034edf66e_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 1, k = 14336;
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 8;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1e30d6775a4d(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_1e30d6775a4d_constants>::run(a, b, c, alpha, beta);
+small_batch_a76034edf66e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a76034edf66e_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_e705d4ffd8ca = Kernel(
-    name="small_batch_e705d4ffd8ca", summary="kernel, block 16x16, warps 1x8",
-    architecture=80, blocks=256, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 4096x16x14336: kernel, block 16x16, warps 1x8
-struct small_batch_e705d4ffd8ca_constants {
+_small_batch_9da3ca38c16d = Kernel(
+    name="small_batch_9da3ca38c16d", summary="kernel, block 5x2, warps 1x4",
+    architecture=80, blocks=820, threads=128, tokens=2, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x2x14336 residual: kernel, block 5x2, warps 1x4
+struct small_batch_9da3ca38c16d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 2, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_9da3ca38c16d(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_9da3ca38c16d_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_70d61df33163 = Kernel(
+    name="small_batch_70d61df33163", summary="kernel, block 8x8, warps 1x16",
+    architecture=80, blocks=512, threads=512, tokens=8, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x8x14336 residual: kernel, block 8x8, warps 1x16
+struct small_batch_70d61df33163_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 8, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_70d61df33163(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_70d61df33163_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_9dfbbfdd9c29 = Kernel(
+    name="small_batch_9dfbbfdd9c29", summary="kernel, block 16x16, warps 1x8",
+    architecture=80, blocks=256, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
+// bf16 TN 4096x16x14336 residual: kernel, block 16x16, warps 1x8
+struct small_batch_9dfbbfdd9c29_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 16, k = 14336;
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
   static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e705d4ffd8ca(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e705d4ffd8ca_constants>::run(a, b, c, alpha, beta);
+small_batch_9dfbbfdd9c29(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_9dfbbfdd9c29_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_e4e0acebd857 = Kernel(
-    name="small_batch_e4e0acebd857", summary="kernel, block 4x1, warps 1x8",
-    architecture=80, blocks=32064, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
-// bf16 TN 128256x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_e4e0acebd857_constants {
+_small_batch_6efe51231a1e = Kernel(
+    name="small_batch_6efe51231a1e", summary="kernel, block 4x1, warps 1x6",
+    architecture=80, blocks=32064, threads=192, tokens=1, template=_TEMPLATE_1, instance="""\
+// bf16 TN 128256x1x4096: kernel, block 4x1, warps 1x6
+struct small_batch_6efe51231a1e_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 128256, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e4e0acebd857(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e4e0acebd857_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_6efe51231a1e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_6efe51231a1e_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
-_small_batch_6bd135d19cb8 = Kernel(
-    name="small_batch_6bd135d19cb8", summary="kernel, block 12x16, warps 1x8",
-    architecture=80, blocks=10688, threads=256, tokens=0, template=_TEMPLATE_1, instance="""\
+_small_batch_523eefb35d40 = Kernel(
+    name="small_batch_523eefb35d40", summary="kernel, block 1x2, warps 1x1",
+    architecture=80, blocks=128256, threads=32, tokens=2, template=_TEMPLATE_1, instance="""\
+// bf16 TN 128256x2x4096: kernel, block 1x2, warps 1x1
+struct small_batch_523eefb35d40_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 128256, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_523eefb35d40(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_523eefb35d40_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_42124cc90ade = Kernel(
+    name="small_batch_42124cc90ade", summary="kernel, block 4x8, warps 1x8",
+    architecture=80, blocks=32064, threads=256, tokens=8, template=_TEMPLATE_1, instance="""\
+// bf16 TN 128256x8x4096: kernel, block 4x8, warps 1x8
+struct small_batch_42124cc90ade_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 128256, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_42124cc90ade(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_42124cc90ade_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}""",
+)
+
+_small_batch_afcc986afe08 = Kernel(
+    name="small_batch_afcc986afe08", summary="kernel, block 12x16, warps 1x8",
+    architecture=80, blocks=10688, threads=256, tokens=16, template=_TEMPLATE_1, instance="""\
 // bf16 TN 128256x16x4096: kernel, block 12x16, warps 1x8
-struct small_batch_6bd135d19cb8_constants {
+struct small_batch_afcc986afe08_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 128256, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
-  static constexpr bool out_in = true, accumulate = false;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
   static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_6bd135d19cb8(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_6bd135d19cb8_constants>::run(a, b, c, alpha, beta);
+small_batch_afcc986afe08(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_afcc986afe08_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }""",
 )
 
@@ -741,130 +1034,548 @@ tables: tuple[Table, ...] = (
     Table(
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(  # kernel, block 4x1, warps 1x8
-                "qkv", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
+            Row(  # kernel, block 4x1, warps 1x6
+                "qkv", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["qkv"].problem(1),
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                kernel=_small_batch_40f43cce29ed,
+            ),
+            Row(  # kernel, block 1x2, warps 1x1
+                "qkv", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["qkv"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                kernel=_small_batch_44d286a54378,
+            ),
+            Row(  # kernel, block 4x8, warps 1x4
+                "qkv", "forward", first_tokens=3, last_tokens=4, problem=linear_layers["qkv"].problem(4),
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                kernel=_small_batch_e79252bc1bd9,
+            ),
+            Row(  # kernel, block 4x8, warps 1x4
+                "qkv", "forward", first_tokens=5, last_tokens=8, problem=linear_layers["qkv"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                kernel=_small_batch_913d793ba5f5,
-            ),
-            Row(  # kernel, block 16x16, warps 1x4
-                "qkv", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
-                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                kernel=_small_batch_db630f513043,
-            ),
-            Row(  # default
-                "qkv", "forward", first_tokens=64, last_tokens=64,
-                problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
-                plan=Plan(kind="default"),
-            ),
-            Row(  # algo 66, tile 96x128, cluster 1x2, option 6
-                "qkv", "forward", first_tokens=256, last_tokens=256,
-                problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144),
-                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
-            ),
-            Row(  # algo 66, tile 192x128, cluster 1x2, option 4
-                "qkv", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1024, k=4096, lda=4096, ldb=4096, ldc=6144),
-                plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
-            ),
-            Row(  # kernel, block 3x1, warps 1x8
-                "attn_out", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                kernel=_small_batch_47734f891451,
-            ),
-            Row(  # kernel, block 16x16, warps 1x8
-                "attn_out", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                kernel=_small_batch_17817c4b91e1,
-            ),
-            Row(  # algo 66, tile 64x64, cluster 4x1, option 2
-                "attn_out", "forward", first_tokens=64, last_tokens=64,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-            ),
-            Row(  # algo 66, tile 64x128
-                "attn_out", "forward", first_tokens=256, last_tokens=256,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 128x128, cluster 1x2, option 2
-                "attn_out", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
-            ),
-            Row(  # kernel, block 4x1, warps 1x8
-                "mlp_up", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="default"),
-                kernel=_small_batch_a9534f96d893,
-            ),
-            Row(  # kernel, block 8x16, warps 1x2
-                "mlp_up", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="default"),
-                kernel=_small_batch_c81f56832d33,
-            ),
-            Row(  # default
-                "mlp_up", "forward", first_tokens=64, last_tokens=64,
-                problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="default"),
-            ),
-            Row(  # algo 66, tile 112x128, cluster 1x2
-                "mlp_up", "forward", first_tokens=256, last_tokens=256,
-                problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
-            ),
-            Row(  # algo 66, tile 176x128, cluster 1x2, option 2
-                "mlp_up", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1024, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
-            ),
-            Row(  # kernel, block 3x1, warps 1x4
-                "mlp_down", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                kernel=_small_batch_1e30d6775a4d,
-            ),
-            Row(  # kernel, block 16x16, warps 1x8
-                "mlp_down", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
-                kernel=_small_batch_e705d4ffd8ca,
-            ),
-            Row(  # algo 66, tile 64x64, option 2
-                "mlp_down", "forward", first_tokens=64, last_tokens=64,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 128x64
-                "mlp_down", "forward", first_tokens=256, last_tokens=256,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # default
-                "mlp_down", "forward", first_tokens=1024, last_tokens=1024,
-                problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="default"),
-            ),
-            Row(  # kernel, block 4x1, warps 1x8
-                "head", "forward", first_tokens=1, last_tokens=1,
-                problem=Problem("bf16", "bf16", "T", "N", m=128256, n=1, k=4096, lda=4096, ldb=4096, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                kernel=_small_batch_e4e0acebd857,
+                kernel=_small_batch_e79252bc1bd9,
             ),
             Row(  # kernel, block 12x16, warps 1x8
-                "head", "forward", first_tokens=16, last_tokens=16,
-                problem=Problem("bf16", "bf16", "T", "N", m=128256, n=16, k=4096, lda=4096, ldb=4096, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=395, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                kernel=_small_batch_6bd135d19cb8,
+                "qkv", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
+                kernel=_small_batch_28ce6fce5db5,
             ),
-            Row(  # algo 66, tile 48x64, cluster 4x1
-                "head", "forward", first_tokens=64, last_tokens=64,
-                problem=Problem("bf16", "bf16", "T", "N", m=128256, n=64, k=4096, lda=4096, ldb=4096, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
+            Row(  # algo 66, tile 128x16, cluster 4x2, option 7
+                "qkv", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["qkv"].problem(32),
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # algo 66, tile 96x64, cluster 4x1, option 2
+                "qkv", "forward", first_tokens=33, last_tokens=56, problem=linear_layers["qkv"].problem(56),
+                plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=57, last_tokens=64, problem=linear_layers["qkv"].problem(64),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 112x64, cluster 4x2, option 2
+                "qkv", "forward", first_tokens=65, last_tokens=104, problem=linear_layers["qkv"].problem(104),
+                plan=Plan(kind="lt", algo=66, tile=164, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=105, last_tokens=160, problem=linear_layers["qkv"].problem(160),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 144x64, option 4
+                "qkv", "forward", first_tokens=161, last_tokens=176, problem=linear_layers["qkv"].problem(176),
+                plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=177, last_tokens=192, problem=linear_layers["qkv"].problem(192),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x104, cluster 1x2, option 5
+                "qkv", "forward", first_tokens=193, last_tokens=208, problem=linear_layers["qkv"].problem(208),
+                plan=Plan(kind="lt", algo=66, tile=402, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x112, option 5
+                "qkv", "forward", first_tokens=209, last_tokens=224, problem=linear_layers["qkv"].problem(224),
+                plan=Plan(kind="lt", algo=66, tile=403, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 96x128, cluster 1x2, option 4
+                "qkv", "forward", first_tokens=225, last_tokens=240, problem=linear_layers["qkv"].problem(240),
+                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 96x128, cluster 1x2, option 6
+                "qkv", "forward", first_tokens=241, last_tokens=256, problem=linear_layers["qkv"].problem(256),
+                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 192x72, option 1
+                "qkv", "forward", first_tokens=257, last_tokens=272, problem=linear_layers["qkv"].problem(272),
+                plan=Plan(kind="lt", algo=66, tile=455, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=273, last_tokens=448, problem=linear_layers["qkv"].problem(448),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 192x128, cluster 2x1, option 4
+                "qkv", "forward", first_tokens=449, last_tokens=512, problem=linear_layers["qkv"].problem(512),
+                plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=513, last_tokens=832, problem=linear_layers["qkv"].problem(832),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 384x112, cluster 1x2, option 7
+                "qkv", "forward", first_tokens=833, last_tokens=896, problem=linear_layers["qkv"].problem(896),
+                plan=Plan(kind="lt", algo=66, tile=549, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=897, last_tokens=960, problem=linear_layers["qkv"].problem(960),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 192x128, cluster 1x2, option 6
+                "qkv", "forward", first_tokens=961, last_tokens=1024, problem=linear_layers["qkv"].problem(1024),
+                plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "qkv", "forward", first_tokens=1025, last_tokens=2048, problem=linear_layers["qkv"].problem(2048),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # kernel, block 2x1, warps 1x8
+                "attn_out", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["attn_out"].problem(1),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_60749a4796a3,
+            ),
+            Row(  # kernel, block 8x2, warps 1x4
+                "attn_out", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["attn_out"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_3030a1be4cdc,
+            ),
+            Row(  # kernel, block 8x4, warps 1x8
+                "attn_out", "forward", first_tokens=3, last_tokens=4, problem=linear_layers["attn_out"].problem(4),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_fc6cdafc52e1,
+            ),
+            Row(  # kernel, block 16x8, warps 1x14
+                "attn_out", "forward", first_tokens=5, last_tokens=8, problem=linear_layers["attn_out"].problem(8),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_7fb43cf1a426,
+            ),
+            Row(  # kernel, block 32x16, warps 2x4, cluster 2
+                "attn_out", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["attn_out"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_ec7290a3727b,
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=17, last_tokens=144, problem=linear_layers["attn_out"].problem(144),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x80, option 1
+                "attn_out", "forward", first_tokens=145, last_tokens=152, problem=linear_layers["attn_out"].problem(152),
+                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=153, last_tokens=160, problem=linear_layers["attn_out"].problem(160),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 64x88, cluster 1x2, option 1
+                "attn_out", "forward", first_tokens=161, last_tokens=176, problem=linear_layers["attn_out"].problem(176),
+                plan=Plan(kind="lt", algo=66, tile=319, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x96, option 1
+                "attn_out", "forward", first_tokens=177, last_tokens=192, problem=linear_layers["attn_out"].problem(192),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x104, cluster 1x2, option 1
+                "attn_out", "forward", first_tokens=193, last_tokens=208, problem=linear_layers["attn_out"].problem(208),
+                plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x112, option 5
+                "attn_out", "forward", first_tokens=209, last_tokens=224, problem=linear_layers["attn_out"].problem(224),
+                plan=Plan(kind="lt", algo=66, tile=321, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x120, option 1
+                "attn_out", "forward", first_tokens=225, last_tokens=240, problem=linear_layers["attn_out"].problem(240),
+                plan=Plan(kind="lt", algo=66, tile=322, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x64, option 4
+                "attn_out", "forward", first_tokens=241, last_tokens=256, problem=linear_layers["attn_out"].problem(256),
+                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x72, option 5
+                "attn_out", "forward", first_tokens=257, last_tokens=288, problem=linear_layers["attn_out"].problem(288),
+                plan=Plan(kind="lt", algo=66, tile=399, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x80, option 5
+                "attn_out", "forward", first_tokens=289, last_tokens=320, problem=linear_layers["attn_out"].problem(320),
+                plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x88, option 5
+                "attn_out", "forward", first_tokens=321, last_tokens=352, problem=linear_layers["attn_out"].problem(352),
+                plan=Plan(kind="lt", algo=66, tile=401, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x96, option 5
+                "attn_out", "forward", first_tokens=353, last_tokens=359, problem=linear_layers["attn_out"].problem(359),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=360, last_tokens=360, problem=linear_layers["attn_out"].problem(360),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x96, option 5
+                "attn_out", "forward", first_tokens=361, last_tokens=375, problem=linear_layers["attn_out"].problem(375),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x96, cluster 1x2, option 7
+                "attn_out", "forward", first_tokens=376, last_tokens=384, problem=linear_layers["attn_out"].problem(384),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x104, cluster 1x2, option 7
+                "attn_out", "forward", first_tokens=385, last_tokens=416, problem=linear_layers["attn_out"].problem(416),
+                plan=Plan(kind="lt", algo=66, tile=402, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=417, last_tokens=863, problem=linear_layers["attn_out"].problem(863),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 256x112, option 5
+                "attn_out", "forward", first_tokens=864, last_tokens=896, problem=linear_layers["attn_out"].problem(896),
+                plan=Plan(kind="lt", algo=66, tile=497, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "attn_out", "forward", first_tokens=897, last_tokens=2048, problem=linear_layers["attn_out"].problem(2048),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # kernel, block 4x1, warps 1x6
+                "mlp_up", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_up"].problem(1),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_56d60bc81a0a,
+            ),
+            Row(  # kernel, block 1x2, warps 1x1
+                "mlp_up", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_up"].problem(2),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_7dd35e252fc6,
+            ),
+            Row(  # kernel, block 4x8, warps 1x4
+                "mlp_up", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_up"].problem(8),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_e532c3d49e96,
+            ),
+            Row(  # kernel, block 16x16, warps 1x8
+                "mlp_up", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_up"].problem(16),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_1856aadbb695,
+            ),
+            Row(  # kernel, block 40x24, warps 1x4
+                "mlp_up", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_up"].problem(24),
+                plan=Plan(kind="heuristic"),
+                kernel=_small_batch_b6dc9350182e,
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=25, last_tokens=56, problem=linear_layers["mlp_up"].problem(56),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x88, cluster 4x1, option 3
+                "mlp_up", "forward", first_tokens=57, last_tokens=64, problem=linear_layers["mlp_up"].problem(64),
+                plan=Plan(kind="lt", algo=66, tile=401, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 224x64
+                "mlp_up", "forward", first_tokens=65, last_tokens=128, problem=linear_layers["mlp_up"].problem(128),
+                plan=Plan(kind="lt", algo=66, tile=220, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 256x72, cluster 2x2, option 5
+                "mlp_up", "forward", first_tokens=129, last_tokens=144, problem=linear_layers["mlp_up"].problem(144),
+                plan=Plan(kind="lt", algo=66, tile=492, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=6),
+            ),
+            Row(  # algo 66, tile 128x160, cluster 4x1, option 3
+                "mlp_up", "forward", first_tokens=145, last_tokens=160, problem=linear_layers["mlp_up"].problem(160),
+                plan=Plan(kind="lt", algo=66, tile=29, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=161, last_tokens=176, problem=linear_layers["mlp_up"].problem(176),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 112x192, cluster 2x1, option 2
+                "mlp_up", "forward", first_tokens=177, last_tokens=192, problem=linear_layers["mlp_up"].problem(192),
+                plan=Plan(kind="lt", algo=66, tile=166, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=193, last_tokens=224, problem=linear_layers["mlp_up"].problem(224),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 224x128, cluster 2x1, option 4
+                "mlp_up", "forward", first_tokens=225, last_tokens=232, problem=linear_layers["mlp_up"].problem(232),
+                plan=Plan(kind="lt", algo=66, tile=221, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 112x128, cluster 1x2
+                "mlp_up", "forward", first_tokens=233, last_tokens=256, problem=linear_layers["mlp_up"].problem(256),
+                plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 256x136, cluster 2x2, option 7
+                "mlp_up", "forward", first_tokens=257, last_tokens=272, problem=linear_layers["mlp_up"].problem(272),
+                plan=Plan(kind="lt", algo=66, tile=499, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=273, last_tokens=320, problem=linear_layers["mlp_up"].problem(320),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 224x192, cluster 1x2, option 6
+                "mlp_up", "forward", first_tokens=321, last_tokens=368, problem=linear_layers["mlp_up"].problem(368),
+                plan=Plan(kind="lt", algo=66, tile=222, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=369, last_tokens=384, problem=linear_layers["mlp_up"].problem(384),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 192x104, cluster 2x4, option 1
+                "mlp_up", "forward", first_tokens=385, last_tokens=416, problem=linear_layers["mlp_up"].problem(416),
+                plan=Plan(kind="lt", algo=66, tile=459, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=9),
+            ),
+            Row(  # algo 66, tile 192x112, cluster 1x4, option 3
+                "mlp_up", "forward", first_tokens=417, last_tokens=448, problem=linear_layers["mlp_up"].problem(448),
+                plan=Plan(kind="lt", algo=66, tile=460, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=8),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=449, last_tokens=456, problem=linear_layers["mlp_up"].problem(456),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 176x128, cluster 1x2, option 2
+                "mlp_up", "forward", first_tokens=457, last_tokens=464, problem=linear_layers["mlp_up"].problem(464),
+                plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 176x128, cluster 1x2
+                "mlp_up", "forward", first_tokens=465, last_tokens=480, problem=linear_layers["mlp_up"].problem(480),
+                plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=481, last_tokens=512, problem=linear_layers["mlp_up"].problem(512),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x136, cluster 1x2, option 1
+                "mlp_up", "forward", first_tokens=513, last_tokens=544, problem=linear_layers["mlp_up"].problem(544),
+                plan=Plan(kind="lt", algo=66, tile=405, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x144, cluster 1x2, option 1
+                "mlp_up", "forward", first_tokens=545, last_tokens=576, problem=linear_layers["mlp_up"].problem(576),
+                plan=Plan(kind="lt", algo=66, tile=406, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x152, cluster 1x2, option 1
+                "mlp_up", "forward", first_tokens=577, last_tokens=608, problem=linear_layers["mlp_up"].problem(608),
+                plan=Plan(kind="lt", algo=66, tile=407, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x160, cluster 1x2, option 1
+                "mlp_up", "forward", first_tokens=609, last_tokens=640, problem=linear_layers["mlp_up"].problem(640),
+                plan=Plan(kind="lt", algo=66, tile=29, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x168, cluster 2x1, option 1
+                "mlp_up", "forward", first_tokens=641, last_tokens=672, problem=linear_layers["mlp_up"].problem(672),
+                plan=Plan(kind="lt", algo=66, tile=408, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 128x176, cluster 1x2, option 1
+                "mlp_up", "forward", first_tokens=673, last_tokens=704, problem=linear_layers["mlp_up"].problem(704),
+                plan=Plan(kind="lt", algo=66, tile=409, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=705, last_tokens=720, problem=linear_layers["mlp_up"].problem(720),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 336x128, cluster 1x2, option 4
+                "mlp_up", "forward", first_tokens=721, last_tokens=768, problem=linear_layers["mlp_up"].problem(768),
+                plan=Plan(kind="lt", algo=66, tile=252, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x160, cluster 2x1, option 1
+                "mlp_up", "forward", first_tokens=769, last_tokens=800, problem=linear_layers["mlp_up"].problem(800),
+                plan=Plan(kind="lt", algo=66, tile=29, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=801, last_tokens=863, problem=linear_layers["mlp_up"].problem(863),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 256x128, option 5
+                "mlp_up", "forward", first_tokens=864, last_tokens=896, problem=linear_layers["mlp_up"].problem(896),
+                plan=Plan(kind="lt", algo=66, tile=24, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 256x136, option 5
+                "mlp_up", "forward", first_tokens=897, last_tokens=952, problem=linear_layers["mlp_up"].problem(952),
+                plan=Plan(kind="lt", algo=66, tile=499, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=953, last_tokens=960, problem=linear_layers["mlp_up"].problem(960),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 176x128, cluster 1x2
+                "mlp_up", "forward", first_tokens=961, last_tokens=1024, problem=linear_layers["mlp_up"].problem(1024),
+                plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=1025, last_tokens=1040, problem=linear_layers["mlp_up"].problem(1040),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x160, cluster 2x1, option 1
+                "mlp_up", "forward", first_tokens=1041, last_tokens=1120, problem=linear_layers["mlp_up"].problem(1120),
+                plan=Plan(kind="lt", algo=66, tile=29, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 128x168, cluster 2x1, option 1
+                "mlp_up", "forward", first_tokens=1121, last_tokens=1168, problem=linear_layers["mlp_up"].problem(1168),
+                plan=Plan(kind="lt", algo=66, tile=408, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 128x176, cluster 2x1, option 1
+                "mlp_up", "forward", first_tokens=1169, last_tokens=1232, problem=linear_layers["mlp_up"].problem(1232),
+                plan=Plan(kind="lt", algo=66, tile=409, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # default
+                "mlp_up", "forward", first_tokens=1233, last_tokens=2048, problem=linear_layers["mlp_up"].problem(2048),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # kernel, block 2x1, warps 1x4
+                "mlp_down", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_down"].problem(1),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_a76034edf66e,
+            ),
+            Row(  # kernel, block 5x2, warps 1x4
+                "mlp_down", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_down"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_9da3ca38c16d,
+            ),
+            Row(  # kernel, block 8x8, warps 1x16
+                "mlp_down", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_down"].problem(8),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_70d61df33163,
+            ),
+            Row(  # kernel, block 16x16, warps 1x8
+                "mlp_down", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_down"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+                kernel=_small_batch_9dfbbfdd9c29,
+            ),
+            Row(  # algo 66, tile 64x32, cluster 4x1, option 1
+                "mlp_down", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["mlp_down"].problem(32),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 64x40, cluster 4x1, option 1
+                "mlp_down", "forward", first_tokens=33, last_tokens=40, problem=linear_layers["mlp_down"].problem(40),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+            ),
+            Row(  # algo 66, tile 64x32, cluster 1x2, option 1
+                "mlp_down", "forward", first_tokens=41, last_tokens=64, problem=linear_layers["mlp_down"].problem(64),
+                plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x40, cluster 1x2, option 1
+                "mlp_down", "forward", first_tokens=65, last_tokens=80, problem=linear_layers["mlp_down"].problem(80),
+                plan=Plan(kind="lt", algo=66, tile=314, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x48, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=81, last_tokens=96, problem=linear_layers["mlp_down"].problem(96),
+                plan=Plan(kind="lt", algo=66, tile=315, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x56, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=97, last_tokens=112, problem=linear_layers["mlp_down"].problem(112),
+                plan=Plan(kind="lt", algo=66, tile=316, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x64, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=113, last_tokens=128, problem=linear_layers["mlp_down"].problem(128),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x72, cluster 1x2, option 1
+                "mlp_down", "forward", first_tokens=129, last_tokens=144, problem=linear_layers["mlp_down"].problem(144),
+                plan=Plan(kind="lt", algo=66, tile=317, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x80, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=145, last_tokens=160, problem=linear_layers["mlp_down"].problem(160),
+                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x88, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=161, last_tokens=176, problem=linear_layers["mlp_down"].problem(176),
+                plan=Plan(kind="lt", algo=66, tile=319, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x96, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=177, last_tokens=192, problem=linear_layers["mlp_down"].problem(192),
+                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 64x104, cluster 1x2, option 3
+                "mlp_down", "forward", first_tokens=193, last_tokens=208, problem=linear_layers["mlp_down"].problem(208),
+                plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x56, option 5
+                "mlp_down", "forward", first_tokens=209, last_tokens=224, problem=linear_layers["mlp_down"].problem(224),
+                plan=Plan(kind="lt", algo=66, tile=398, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x120, cluster 1x2, option 1
+                "mlp_down", "forward", first_tokens=225, last_tokens=240, problem=linear_layers["mlp_down"].problem(240),
+                plan=Plan(kind="lt", algo=66, tile=322, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x64, option 4
+                "mlp_down", "forward", first_tokens=241, last_tokens=256, problem=linear_layers["mlp_down"].problem(256),
+                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x72, cluster 2x1, option 5
+                "mlp_down", "forward", first_tokens=257, last_tokens=272, problem=linear_layers["mlp_down"].problem(272),
+                plan=Plan(kind="lt", algo=66, tile=399, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # algo 66, tile 128x72, option 5
+                "mlp_down", "forward", first_tokens=273, last_tokens=288, problem=linear_layers["mlp_down"].problem(288),
+                plan=Plan(kind="lt", algo=66, tile=399, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 64x152, cluster 1x2, option 1
+                "mlp_down", "forward", first_tokens=289, last_tokens=296, problem=linear_layers["mlp_down"].problem(296),
+                plan=Plan(kind="lt", algo=66, tile=325, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+            ),
+            Row(  # algo 66, tile 128x80, option 5
+                "mlp_down", "forward", first_tokens=297, last_tokens=320, problem=linear_layers["mlp_down"].problem(320),
+                plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # algo 66, tile 128x88, option 5
+                "mlp_down", "forward", first_tokens=321, last_tokens=336, problem=linear_layers["mlp_down"].problem(336),
+                plan=Plan(kind="lt", algo=66, tile=401, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=337, last_tokens=352, problem=linear_layers["mlp_down"].problem(352),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x96, cluster 2x1, option 5
+                "mlp_down", "forward", first_tokens=353, last_tokens=367, problem=linear_layers["mlp_down"].problem(367),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=368, last_tokens=368, problem=linear_layers["mlp_down"].problem(368),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x96, option 5
+                "mlp_down", "forward", first_tokens=369, last_tokens=375, problem=linear_layers["mlp_down"].problem(375),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=376, last_tokens=376, problem=linear_layers["mlp_down"].problem(376),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # algo 66, tile 128x96, cluster 2x1, option 5
+                "mlp_down", "forward", first_tokens=377, last_tokens=384, problem=linear_layers["mlp_down"].problem(384),
+                plan=Plan(kind="lt", algo=66, tile=33, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
+            ),
+            Row(  # default
+                "mlp_down", "forward", first_tokens=385, last_tokens=2048, problem=linear_layers["mlp_down"].problem(2048),
+                plan=Plan(kind="heuristic"),
+            ),
+            Row(  # kernel, block 4x1, warps 1x6
+                "head", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["head"].problem(1),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_6efe51231a1e,
+            ),
+            Row(  # kernel, block 1x2, warps 1x1
+                "head", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["head"].problem(2),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_523eefb35d40,
+            ),
+            Row(  # kernel, block 4x8, warps 1x8
+                "head", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["head"].problem(8),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_42124cc90ade,
+            ),
+            Row(  # kernel, block 12x16, warps 1x8
+                "head", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["head"].problem(16),
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+                kernel=_small_batch_afcc986afe08,
+            ),
+            Row(  # algo 66, tile 128x24, cluster 4x2, option 1
+                "head", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["head"].problem(24),
+                plan=Plan(kind="lt", algo=66, tile=395, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=7),
+            ),
+            Row(  # algo 66, tile 128x16, cluster 4x2, option 1
+                "head", "forward", first_tokens=25, last_tokens=32, problem=linear_layers["head"].problem(32),
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=7),
             ),
         ),
         classic={

@@ -165,7 +165,8 @@ struct Inbox {
 // operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
 // shuffled. Every sum has a fixed order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and these choices:
+// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
+// The rest are choices:
 //   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
 //             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
 //   tiles     MMA tiles a warp stacks along m. They share its loads of x.
@@ -177,6 +178,7 @@ template <class P>
 struct SmallBatch {
   using In = typename P::In;
   using Out = typename P::Out;
+  using Stored = typename Out::Stored;
 
   static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
   static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
@@ -264,7 +266,8 @@ struct SmallBatch {
 #pragma unroll
     for (int half = 0; half < 2 * token_tiles; ++half) {
       const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
       step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
     }
   }
@@ -302,16 +305,22 @@ struct SmallBatch {
     }
   }
 
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   float beta) {
+    const float shift = P::bias ? Out::widen(bias[row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
+  static __device__ float activate(float x) {
+    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+    return P::relu && x < 0 ? 0 : x;
+  }
+
+  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens) {
+    if (!P::ragged) tokens = P::n;
     const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
     const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
     const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
@@ -319,7 +328,7 @@ struct SmallBatch {
     const int k =
         rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
     Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
+              P::m - row, tokens - token, P::k - k};
 
     Step ring[P::depth];
 #pragma unroll
@@ -331,6 +340,28 @@ struct SmallBatch {
     __shared__ Inbox inbox;
     __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps] = {};
+    const auto exists = [&](int i) {
+      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
+      }
+    }
+    const auto store = [&](int lap, int i, float sum) {
+      if (!exists(i)) return;
+      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
+      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
+    };
 
     // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
     Sums sums = {};
@@ -364,7 +395,7 @@ struct SmallBatch {
       if constexpr (P::blocks_k > 1) {
         inbox.send(i / each, &received[rank][i % each], sum);
       } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
     if constexpr (P::blocks_k > 1) {
@@ -376,150 +407,362 @@ struct SmallBatch {
         float sum = 0;
 #pragma unroll
         for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
+        store(first / threads, i, sum);
       }
     }
   }
 };
 
-// bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_913d793ba5f5_constants {
+// bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x6
+struct small_batch_40f43cce29ed_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 6144, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_913d793ba5f5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_913d793ba5f5_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_40f43cce29ed(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_40f43cce29ed_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 6144x16x4096: kernel, block 16x16, warps 1x4
-struct small_batch_db630f513043_constants {
+// bf16 TN 6144x2x4096: kernel, block 1x2, warps 1x1
+struct small_batch_44d286a54378_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 6144, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_44d286a54378(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_44d286a54378_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 6144x8x4096: kernel, block 4x8, warps 1x4
+struct small_batch_e79252bc1bd9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 6144, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_e79252bc1bd9(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e79252bc1bd9_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 6144x16x4096: kernel, block 12x16, warps 1x8
+struct small_batch_28ce6fce5db5_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 6144, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_db630f513043(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_db630f513043_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_28ce6fce5db5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_28ce6fce5db5_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 4096x1x4096: kernel, block 3x1, warps 1x8
-struct small_batch_47734f891451_constants {
+// bf16 TN 4096x1x4096 residual: kernel, block 2x1, warps 1x8
+struct small_batch_60749a4796a3_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_47734f891451(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_47734f891451_constants>::run(a, b, c, alpha, beta);
+small_batch_60749a4796a3(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_60749a4796a3_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8
-struct small_batch_17817c4b91e1_constants {
+// bf16 TN 4096x2x4096 residual: kernel, block 8x2, warps 1x4
+struct small_batch_3030a1be4cdc_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 8, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_3030a1be4cdc(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_3030a1be4cdc_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 4096x4x4096 residual: kernel, block 8x4, warps 1x8
+struct small_batch_fc6cdafc52e1_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 4, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_fc6cdafc52e1(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_fc6cdafc52e1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 4096x8x4096 residual: kernel, block 16x8, warps 1x14
+struct small_batch_7fb43cf1a426_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 14, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
+small_batch_7fb43cf1a426(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_7fb43cf1a426_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 4096x16x4096 residual: kernel, block 32x16, warps 2x4, cluster 2
+struct small_batch_ec7290a3727b_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 4, warps_m = 2, warps_k = 4, blocks_k = 2, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_17817c4b91e1(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_17817c4b91e1_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+small_batch_ec7290a3727b(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ec7290a3727b_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_a9534f96d893_constants {
+// bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x6
+struct small_batch_56d60bc81a0a_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 28672, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_a9534f96d893(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_a9534f96d893_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_56d60bc81a0a(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_56d60bc81a0a_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 28672x16x4096: kernel, block 8x16, warps 1x2
-struct small_batch_c81f56832d33_constants {
+// bf16 TN 28672x2x4096: kernel, block 1x2, warps 1x1
+struct small_batch_7dd35e252fc6_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 28672, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_7dd35e252fc6(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_7dd35e252fc6_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 28672x8x4096: kernel, block 4x8, warps 1x4
+struct small_batch_e532c3d49e96_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 28672, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_e532c3d49e96(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e532c3d49e96_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 28672x16x4096: kernel, block 16x16, warps 1x8
+struct small_batch_1856aadbb695_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 28672, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_c81f56832d33(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_c81f56832d33_constants>::run(a, b, c, alpha, beta);
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_1856aadbb695(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_1856aadbb695_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 4096x1x14336: kernel, block 3x1, warps 1x4
-struct small_batch_1e30d6775a4d_constants {
+// bf16 TN 28672x24x4096: kernel, block 40x24, warps 1x4
+struct small_batch_b6dc9350182e_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 28672, n = 24, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 1, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_b6dc9350182e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_b6dc9350182e_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 4096x1x14336 residual: kernel, block 2x1, warps 1x4
+struct small_batch_a76034edf66e_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 1, k = 14336;
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 8;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1e30d6775a4d(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_1e30d6775a4d_constants>::run(a, b, c, alpha, beta);
+small_batch_a76034edf66e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a76034edf66e_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 4096x16x14336: kernel, block 16x16, warps 1x8
-struct small_batch_e705d4ffd8ca_constants {
+// bf16 TN 4096x2x14336 residual: kernel, block 5x2, warps 1x4
+struct small_batch_9da3ca38c16d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 2, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_9da3ca38c16d(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_9da3ca38c16d_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 4096x8x14336 residual: kernel, block 8x8, warps 1x16
+struct small_batch_70d61df33163_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 4096, n = 8, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_70d61df33163(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_70d61df33163_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 4096x16x14336 residual: kernel, block 16x16, warps 1x8
+struct small_batch_9dfbbfdd9c29_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 4096, n = 16, k = 14336;
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = true, bias = false, relu = false, gelu = false;
   static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e705d4ffd8ca(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e705d4ffd8ca_constants>::run(a, b, c, alpha, beta);
+small_batch_9dfbbfdd9c29(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_9dfbbfdd9c29_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
-// bf16 TN 128256x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_e4e0acebd857_constants {
+// bf16 TN 128256x1x4096: kernel, block 4x1, warps 1x6
+struct small_batch_6efe51231a1e_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 128256, n = 1, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr bool out_in = true, ragged = false;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_6efe51231a1e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_6efe51231a1e_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 128256x2x4096: kernel, block 1x2, warps 1x1
+struct small_batch_523eefb35d40_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 128256, n = 2, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_523eefb35d40(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_523eefb35d40_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
+
+// bf16 TN 128256x8x4096: kernel, block 4x8, warps 1x8
+struct small_batch_42124cc90ade_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int m = 128256, n = 8, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e4e0acebd857(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e4e0acebd857_constants>::run(a, b, c, alpha, beta);
+small_batch_42124cc90ade(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_42124cc90ade_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
 // bf16 TN 128256x16x4096: kernel, block 12x16, warps 1x8
-struct small_batch_6bd135d19cb8_constants {
+struct small_batch_afcc986afe08_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 128256, n = 16, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
-  static constexpr bool out_in = true, accumulate = false;
+  static constexpr bool out_in = true, ragged = true;
+  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
   static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_6bd135d19cb8(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_6bd135d19cb8_constants>::run(a, b, c, alpha, beta);
+small_batch_afcc986afe08(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_afcc986afe08_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }
 
 #undef GEMM_TUNED_CLUSTER
@@ -527,18 +770,30 @@ small_batch_6bd135d19cb8(const u16* a, const u16* b, Bf16::Stored* c, float alph
 }  // namespace group1
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_913d793ba5f5", reinterpret_cast<const void*>(group1::small_batch_913d793ba5f5)},
-    {"small_batch_db630f513043", reinterpret_cast<const void*>(group1::small_batch_db630f513043)},
-    {"small_batch_47734f891451", reinterpret_cast<const void*>(group1::small_batch_47734f891451)},
-    {"small_batch_17817c4b91e1", reinterpret_cast<const void*>(group1::small_batch_17817c4b91e1)},
-    {"small_batch_a9534f96d893", reinterpret_cast<const void*>(group1::small_batch_a9534f96d893)},
-    {"small_batch_c81f56832d33", reinterpret_cast<const void*>(group1::small_batch_c81f56832d33)},
-    {"small_batch_1e30d6775a4d", reinterpret_cast<const void*>(group1::small_batch_1e30d6775a4d)},
-    {"small_batch_e705d4ffd8ca", reinterpret_cast<const void*>(group1::small_batch_e705d4ffd8ca)},
-    {"small_batch_e4e0acebd857", reinterpret_cast<const void*>(group1::small_batch_e4e0acebd857)},
-    {"small_batch_6bd135d19cb8", reinterpret_cast<const void*>(group1::small_batch_6bd135d19cb8)},
+    {"small_batch_40f43cce29ed", reinterpret_cast<const void*>(group1::small_batch_40f43cce29ed)},
+    {"small_batch_44d286a54378", reinterpret_cast<const void*>(group1::small_batch_44d286a54378)},
+    {"small_batch_e79252bc1bd9", reinterpret_cast<const void*>(group1::small_batch_e79252bc1bd9)},
+    {"small_batch_28ce6fce5db5", reinterpret_cast<const void*>(group1::small_batch_28ce6fce5db5)},
+    {"small_batch_60749a4796a3", reinterpret_cast<const void*>(group1::small_batch_60749a4796a3)},
+    {"small_batch_3030a1be4cdc", reinterpret_cast<const void*>(group1::small_batch_3030a1be4cdc)},
+    {"small_batch_fc6cdafc52e1", reinterpret_cast<const void*>(group1::small_batch_fc6cdafc52e1)},
+    {"small_batch_7fb43cf1a426", reinterpret_cast<const void*>(group1::small_batch_7fb43cf1a426)},
+    {"small_batch_ec7290a3727b", reinterpret_cast<const void*>(group1::small_batch_ec7290a3727b)},
+    {"small_batch_56d60bc81a0a", reinterpret_cast<const void*>(group1::small_batch_56d60bc81a0a)},
+    {"small_batch_7dd35e252fc6", reinterpret_cast<const void*>(group1::small_batch_7dd35e252fc6)},
+    {"small_batch_e532c3d49e96", reinterpret_cast<const void*>(group1::small_batch_e532c3d49e96)},
+    {"small_batch_1856aadbb695", reinterpret_cast<const void*>(group1::small_batch_1856aadbb695)},
+    {"small_batch_b6dc9350182e", reinterpret_cast<const void*>(group1::small_batch_b6dc9350182e)},
+    {"small_batch_a76034edf66e", reinterpret_cast<const void*>(group1::small_batch_a76034edf66e)},
+    {"small_batch_9da3ca38c16d", reinterpret_cast<const void*>(group1::small_batch_9da3ca38c16d)},
+    {"small_batch_70d61df33163", reinterpret_cast<const void*>(group1::small_batch_70d61df33163)},
+    {"small_batch_9dfbbfdd9c29", reinterpret_cast<const void*>(group1::small_batch_9dfbbfdd9c29)},
+    {"small_batch_6efe51231a1e", reinterpret_cast<const void*>(group1::small_batch_6efe51231a1e)},
+    {"small_batch_523eefb35d40", reinterpret_cast<const void*>(group1::small_batch_523eefb35d40)},
+    {"small_batch_42124cc90ade", reinterpret_cast<const void*>(group1::small_batch_42124cc90ade)},
+    {"small_batch_afcc986afe08", reinterpret_cast<const void*>(group1::small_batch_afcc986afe08)},
 };
 
 }  // namespace gemm_tuned_kernels_llama3_8b
 
-const gemm_tuned::Kernels llama3_8b::kernels{gemm_tuned_kernels_llama3_8b::all, 10};
+const gemm_tuned::Kernels llama3_8b::kernels{gemm_tuned_kernels_llama3_8b::all, 22};

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -115,3 +116,10 @@ def test_verify_times_each_peer_at_its_best(run, use_backend):
     times = {"winner": 8, "default": 10, "classic": 9, "autotune": 9.8, "heuristics": 9.5}
     times |= {"library": 8, "reading": 2}
     assert verify(run(Library()), use_backend(library)).microseconds == times
+
+
+def test_a_residual_is_timed_in_place_too(run, use_backend):
+    problem, slow = replace(PROBLEM, residual=True, accumulate=True), {FAST: "is slow in place"}
+    assert run(Library(faults=slow), problem).winner.plan == SECOND
+    verdict = verify(run(Library(), problem), use_backend(Library(faults=slow)))
+    assert verdict.status == "slower" and verdict.microseconds["winner_in_place"] == 24

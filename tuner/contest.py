@@ -10,11 +10,12 @@ from tuner.errors import PlanError, TunerError
 from tuner.measure.bench import ROUND_US, Bench
 from tuner.plan import DEFAULT, Classic, Plan
 from tuner.result import Effort, Reject, Timing
-from tuner.search.race import Rounds, beats, settle, standings
+from tuner.search.race import Rounds, beats, keeps_up, settle, standings
 
 RUNNERS_UP = 3
 STORED_REJECTS = 8
 MIN_ROUNDS = 3
+IN_PLACE_ROUNDS = 7
 DEFAULT_IS_WRONG = "the default is wrong, so a right plan is pinned"
 
 
@@ -75,6 +76,10 @@ class Contest:
         while not finalists and (entrants := list(islice(waiting, self._entrants()))):
             heat = self._rounds(entrants, 5, ROUND_US / 4)
             finalists = list(islice(filter(self.is_right, standings(heat)), self.heats.finalists))
+
+        if True in self.bench.in_place_choices and self.is_right(DEFAULT):
+            same = self.bench.rounds([DEFAULT, *finalists], IN_PLACE_ROUNDS, in_place=True)
+            finalists = [plan for plan in finalists if keeps_up(same, plan, DEFAULT)]
 
         final = self._rounds([*holders, *finalists], self.heats.final_rounds)
         right = [plan for plan in standings(final) if plan in (*finalists, baseline, stored)]

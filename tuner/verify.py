@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from statistics import median
 from typing import Literal
 
@@ -13,7 +14,7 @@ from tuner.measure.bench import WARM_UP_US, Bench, open_bench
 from tuner.plan import DEFAULT, Classic, Plan
 from tuner.result import Interval, Outcome, RangeResult, Result
 from tuner.search.explore import HEURISTICS
-from tuner.search.race import loses, standings
+from tuner.search.race import Rounds, loses, standings
 from tuner.tokens import Counts
 
 ROUNDS = 21
@@ -73,22 +74,27 @@ def _verdict(
     plans = {"winner": winner, "library": library, "default": DEFAULT}
     plans |= {method: best for method, each in peers.items() if (best := _best(bench, each))}
 
+    def timed(each: Iterable[Plan], in_place: bool) -> Rounds:
+        return bench.rounds(each, ROUNDS, warm_up_us=WARM_UP_US, in_place=in_place)
+
     # The first timing is the one reported, so that a second try cannot flatter it.
-    rounds = bench.rounds(plans.values(), ROUNDS, warm_up_us=WARM_UP_US)
-    times = {method: round(median(rounds[plan]), 3) for method, plan in plans.items()}
+    first = {False: timed(plans.values(), False)}
+    times = {method: round(median(first[False][plan]), 3) for method, plan in plans.items()}
+    if True in bench.in_place_choices:
+        first[True] = timed([winner, library, DEFAULT], True)
+        for method in ("winner", "default"):
+            times[f"{method}_in_place"] = round(median(first[True][plans[method]]), 3)
     if with_reading:
         times["reading"] = round(bench.reading_us(), 3)
     if default_fault:
         return Verdict("ok", times, f"the default is wrong: {default_fault}")
     if isinstance(stored, Interval) and stored.default_is_wrong:
         return Verdict("ok", times, "the default is wrong at other counts of this interval")
-    for plan in dict.fromkeys((winner, library)):
-        again = (
-            bench.rounds([plan, DEFAULT], ROUNDS, warm_up_us=WARM_UP_US) for _ in range(TIMINGS - 1)
-        )
+    for plan, (in_place, rounds) in product(dict.fromkeys((winner, library)), first.items()):
+        again = (timed([plan, DEFAULT], in_place) for _ in range(TIMINGS - 1))
         if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
-            reason = f"{bench.runner.describe(plan)} is slower than the default; use --retune"
-            return Verdict("slower", times, reason)
+            slower = "is slower than the default" + " with the residual in place" * in_place
+            return Verdict("slower", times, f"{bench.runner.describe(plan)} {slower}; use --retune")
     return Verdict("ok", times)
 
 

@@ -83,6 +83,12 @@ def test_a_plan_that_wins_only_until_the_clock_drops_is_not_kept(use_backend):
     assert winners(result)[:2] == [(1, 8, NARROW), (9, 80, DEFAULT)]
 
 
+def test_a_plan_that_is_slow_with_the_residual_in_place_is_not_kept(run):
+    tokens = TokenRange(Problem.of(16, 24, 32, "T", residual=True), first=1)
+    result = run(TiledLibrary(faults={NARROW: "is slow in place"}), tokens)
+    assert winners(result)[0] == (1, 18, MEDIUM)
+
+
 def test_where_the_default_is_wrong_a_right_plan_is_pinned_even_if_slower(run):
     wrong = {WIDE: lambda p: "drops the tail of K" if 32 < p.n <= 48 else None}
     result = run(TiledLibrary(faults=wrong))

@@ -169,6 +169,8 @@ class Gemm:
         if fault == "crashes":
             raise DeviceError("illegal address")
         slowdown = 1 if p.m % 8 == p.ldc % 8 == 0 or p.m < 256 else 5
+        if fault == "is slow in place" and call.residual == call.c:
+            slowdown = 3
         if self.blas.device.capture is not None:
             self.blas.device.capture.append((plan, self.library.time(plan, p) * slowdown, call))
         else:

@@ -81,8 +81,10 @@ class Bench:
         self.check = Checker(backend, problem, runner, operands)
         self._backend, self._operands = backend, operands
         self._cold = conditions.cache == "cold"
-        self._accumulates = problem.accumulate and not problem.residual
+        self._accumulates = problem.accumulate
         self._best_screen = math.inf
+        # The library has other kernels for a residual that is the output itself.
+        self.in_place_choices = (False, True) if problem.residual else (False,)
 
     @cached_property
     def rough_us(self) -> float:
@@ -110,14 +112,22 @@ class Bench:
         return time / launches
 
     def rounds(
-        self, plans: Iterable[Plan], count: int, round_us: float = ROUND_US, warm_up_us: float = 0
+        self,
+        plans: Iterable[Plan],
+        count: int,
+        round_us: float = ROUND_US,
+        *,
+        warm_up_us: float = 0,
+        in_place: bool = False,
     ) -> dict[Plan, list[float]]:
-        return self.run([self.line_up(plans, round_us)], count, warm_up_us)[0]
+        return self.run([self.line_up(plans, round_us, in_place=in_place)], count, warm_up_us)[0]
 
-    def line_up(self, plans: Iterable[Plan], round_us: float = ROUND_US) -> LineUp:
+    def line_up(
+        self, plans: Iterable[Plan], round_us: float = ROUND_US, *, in_place: bool = False
+    ) -> LineUp:
         """It outlives this bench, and any other on the same memory can run it."""
         launches = self._launches(round_us, self.rough_us)
-        recordings = {plan: self._record(plan, launches) for plan in dict.fromkeys(plans)}
+        recordings = {plan: self._record(plan, launches, in_place) for plan in dict.fromkeys(plans)}
         return LineUp(recordings, launches, launches * self.rough_us)
 
     def run(
@@ -182,10 +192,12 @@ class Bench:
     def _launches(self, span_us: float, call_us: float) -> int:
         return max(1, min(round(span_us / call_us), self._operands.max_launches))
 
-    def _record(self, plan: Plan, launches: int) -> Recording:
+    def _record(self, plan: Plan, launches: int, in_place: bool = False) -> Recording:
         def launch() -> None:
             for i in range(launches):
-                self.runner.launch(plan, self._operands.arguments(alpha=1, beta=1, launch=i))
+                self.runner.launch(
+                    plan, self._operands.arguments(alpha=1, beta=1, launch=i, in_place=in_place)
+                )
 
         if kernels_of(plan):
             self.runner.prepare(plan)  # waits for the compiler outside the capture

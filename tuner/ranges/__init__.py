@@ -85,8 +85,8 @@ def _intervals(
     trial: Trial, choices: list[Choice], default: DefaultMap, conditions: Conditions, card: Card
 ) -> Iterator[Interval]:
     """Joins neighbouring cells that have the same plans, and times each interval afresh."""
-    groups = groupby(choices, lambda choice: (choice.winner, choice.library))
-    runs = [(plans, [choice.survey for choice in run]) for plans, run in groups]
+    groups = groupby(choices, lambda x: (x.winner, x.library, not x.survey.default_fault))
+    runs = [(key[:2], [choice.survey for choice in run]) for key, run in groups]
     fresh = trial.arena.under_load({run[-1].cell.last: (*plans, DEFAULT) for plans, run in runs})
     for (winner, best_library), members in runs:
         first, last = members[0].cell.first, members[-1].cell.last
@@ -100,7 +100,7 @@ def _intervals(
             library=None if winner == best_library else timings[best_library],
             default=timings[DEFAULT],
             rates=rates(problem, conditions, card, timings[winner].microseconds),
-            default_is_wrong=any(member.default_fault for member in members),
+            default_is_wrong=bool(members[0].default_fault),
             default_is_heuristic=default.is_heuristic(Counts(first, last)),
             evidence=trial.evidence(winner, best_library, Counts(first, last)),
         )

@@ -32,7 +32,9 @@ class Arena:
                 reason = f"at {count} tokens, {reject.reason}"
                 self._rejects.setdefault(reject.plan, replace(reject, reason=reason))
 
-    def under_load(self, plans: Mapping[int, Iterable[Plan]]) -> dict[int, Rounds]:
+    def under_load(
+        self, plans: Mapping[int, Iterable[Plan]], in_place: bool = False
+    ) -> dict[int, Rounds]:
         """Times the plans of many counts in one run, so that the card stays at its power limit.
 
         The largest go first. The clock then lags on the low side, which is the harder test.
@@ -40,7 +42,7 @@ class Arena:
         counts, line_ups = sorted(plans, reverse=True), []
         for count in counts:
             with self._benches(self.tokens.at(count)) as bench:
-                line_ups.append(bench.line_up(plans[count]))
+                line_ups.append(bench.line_up(plans[count], in_place=in_place))
         with self._benches(self.tokens.problem) as bench:
             return dict(zip(counts, bench.run(line_ups, ROUNDS, WARM_UP_US), strict=True))
 

@@ -19,7 +19,7 @@ from tuner.ranges.survey import Survey
 from tuner.result import Evidence
 from tuner.search.cells import witnesses
 from tuner.search.intervals import cheapest
-from tuner.search.race import MIN_GAIN, Rounds, beats, speedup
+from tuner.search.race import MIN_GAIN, Rounds, beats, keeps_up, speedup
 from tuner.tokens import Counts
 
 # After so many choices have been tried, only the plans that have passed are left in.
@@ -45,10 +45,10 @@ class _Claim:
     def plans(self) -> list[Plan]:
         return [self.plan, self.holder, DEFAULT]
 
-    def is_upheld_by(self, rounds: Rounds) -> bool:
-        """A default that is wrong need not be beaten."""
+    def is_upheld_by(self, rounds: Rounds, in_place: bool = False) -> bool:
+        """A default that is wrong need not be beaten. With the residual in place, a tie will do."""
         rivals = {self.holder, DEFAULT} - ({DEFAULT} if self.survey.default_fault else set())
-        return all(beats(rounds, self.plan, rival) for rival in rivals)
+        return all((keeps_up if in_place else beats)(rounds, self.plan, x) for x in rivals)
 
 
 @dataclass
@@ -122,10 +122,20 @@ class Trial:
                 if self._is_right_and_wins_briefly(claim):
                     survivors.append(claim)
 
-        loaded = self.arena.under_load({n: x.plans for x in survivors for n in x.witnesses})
+        if self.arena.tokens.problem.residual:
+            survivors, _ = self._under_load(survivors, in_place=True)
+        survivors, loaded = self._under_load(survivors, in_place=False)
         for claim in survivors:
-            if all(claim.is_upheld_by(loaded[n]) for n in claim.witnesses):
-                self._admit(claim, loaded)
+            self._admit(claim, loaded)
+
+    def _under_load(
+        self, claims: list[_Claim], in_place: bool
+    ) -> tuple[list[_Claim], dict[int, Rounds]]:
+        loaded = self.arena.under_load({n: x.plans for x in claims for n in x.witnesses}, in_place)
+        upheld = [
+            x for x in claims if all(x.is_upheld_by(loaded[n], in_place) for n in x.witnesses)
+        ]
+        return upheld, loaded
 
     def _is_right_and_wins_briefly(self, claim: _Claim) -> bool:
         cell = claim.survey.cell
@@ -135,8 +145,12 @@ class Trial:
             with self.arena.contest(n) as contest:
                 if not (contest.is_right if n == cell.last else contest.passes_exact)(claim.plan):
                     return False
-                if not claim.is_upheld_by(contest.bench.rounds(claim.plans, ROUNDS, ROUND_US / 3)):
-                    return False
+                for in_place in contest.bench.in_place_choices:
+                    burst = contest.bench.rounds(
+                        claim.plans, ROUNDS, ROUND_US / 3, in_place=in_place
+                    )
+                    if not claim.is_upheld_by(burst, in_place):
+                        return False
         return True
 
     def _admit(self, claim: _Claim, loaded: dict[int, Rounds]) -> None:

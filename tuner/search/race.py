@@ -37,6 +37,10 @@ def beats(rounds: Rounds, challenger: Plan, holder: Plan) -> bool:
     return gain >= MIN_GAIN and quantiles(ratios, n=4)[0] > 1
 
 
+def keeps_up(rounds: Rounds, plan: Plan, with_: Plan) -> bool:
+    return speedup(rounds, with_, plan) < MIN_GAIN
+
+
 def loses(rounds: Rounds, plan: Plan, to: Plan) -> bool:
     return speedup(rounds, to, plan) > MAX_LOSS
 
