@@ -83,7 +83,7 @@ class Bench:
         self._cold = conditions.cache == "cold"
         self._accumulates = problem.accumulate
         self._best_screen = math.inf
-        # The library has other kernels for a residual that is the output itself.
+        # Times differ when the residual is the output itself.
         self.in_place_choices = (False, True) if problem.residual else (False,)
 
     @cached_property
