@@ -77,7 +77,7 @@ class Contest:
             heat = self._rounds(entrants, 5, ROUND_US / 4)
             finalists = list(islice(filter(self.is_right, standings(heat)), self.heats.finalists))
 
-        if True in self.bench.in_place_choices and self.is_right(DEFAULT):
+        if self.bench.problem.residual and self.is_right(DEFAULT):
             same = self.bench.rounds([DEFAULT, *finalists], IN_PLACE_ROUNDS, in_place=True)
             finalists = [plan for plan in finalists if keeps_up(same, plan, DEFAULT)]
 

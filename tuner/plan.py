@@ -96,6 +96,10 @@ def kernels_of(plan: Plan) -> list[Generated]:
     return [plan] if isinstance(plan, Generated) else []
 
 
+def is_ours(plan: Plan) -> bool:
+    return isinstance(plan, Generated | Pieces)
+
+
 def most_tokens(plan: Plan) -> float:
     """Our own plans for a range are cut for a largest count."""
     if isinstance(plan, Pieces):

@@ -12,7 +12,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tuner.errors import InputError
 from tuner.files import digest, write_if_changed
-from tuner.problem import Problem
 from tuner.result import RangeResult, Result, Results
 from tuner.target import Target
 
@@ -164,8 +163,8 @@ def _dump(target: Target, results: Results) -> str:
 
 
 def _order(result: Result | RangeResult) -> tuple[object, ...]:
-    subject, conditions = result.key
-    problem, rest = (
-        (subject, ()) if isinstance(subject, Problem) else (subject.problem, astuple(subject)[1:])
-    )
-    return *("" if value is None else value for value in astuple(problem)), rest, conditions
+    if isinstance(result, Result):
+        problem, counts = result.problem, (0, "")
+    else:
+        problem, counts = result.range.problem, (result.range.first, result.range.axis)
+    return *("" if x is None else x for x in astuple(problem)), counts, result.conditions

@@ -80,7 +80,7 @@ def _verdict(
     # The first timing is the one reported, so that a second try cannot flatter it.
     first = {False: timed(plans.values(), False)}
     times = {method: round(median(first[False][plan]), 3) for method, plan in plans.items()}
-    if True in bench.in_place_choices:
+    if bench.problem.residual:
         first[True] = timed([winner, library, DEFAULT], True)
         for method in ("winner", "default"):
             times[f"{method}_in_place"] = round(median(first[True][plans[method]]), 3)

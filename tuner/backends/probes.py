@@ -1,5 +1,6 @@
 """Launches the kernels of `probes.cu` through CuPy."""
 
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -74,6 +75,7 @@ class CupyProbes:
         return self._kernels[key]
 
 
+@cache
 def _formats(*dtypes: DType) -> tuple[str, ...]:
     macros = zip(("A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS"), dtypes, strict=True)
     defines = (f"-D{macro}={_PARTS.get(dtype, dtype.storage)}_format" for macro, dtype in macros)

@@ -77,14 +77,11 @@ class Bench:
         operands: Operands,
         runner: Runner,
     ) -> None:
-        self.runner, self.gemm = runner, runner.library
+        self.problem, self.runner, self.gemm = problem, runner, runner.library
         self.check = Checker(backend, problem, runner, operands)
         self._backend, self._operands = backend, operands
         self._cold = conditions.cache == "cold"
-        self._accumulates = problem.accumulate
         self._best_screen = math.inf
-        # Times differ when the residual is the output itself.
-        self.in_place_choices = (False, True) if problem.residual else (False,)
 
     @cached_property
     def rough_us(self) -> float:
@@ -125,7 +122,10 @@ class Bench:
     def line_up(
         self, plans: Iterable[Plan], round_us: float = ROUND_US, *, in_place: bool = False
     ) -> LineUp:
-        """It outlives this bench, and any other on the same memory can run it."""
+        """It outlives this bench, and any other on the same memory can run it.
+
+        With `in_place` the residual is the output itself, which gives other times.
+        """
         launches = self._launches(round_us, self.rough_us)
         recordings = {plan: self._record(plan, launches, in_place) for plan in dict.fromkeys(plans)}
         return LineUp(recordings, launches, launches * self.rough_us)
@@ -205,7 +205,7 @@ class Bench:
 
     def _time(self, recordings: Sequence[Recording]) -> list[float]:
         self._operands.memory.load(UNIFORM)
-        if self._accumulates:
+        if self.problem.accumulate:
             self._operands.reset_output(UNIFORM)
         device, probes = self._backend.device, self._backend.probes
         # Either lead-in also keeps the GPU busy while the host queues what is timed.

@@ -5,8 +5,7 @@ import time
 from tuner.backends.interface import Backend
 from tuner.errors import TunerError
 from tuner.kernels import pieces
-from tuner.plan import Generated, Pieces
-from tuner.result import Effort, Result, Timing
+from tuner.result import Effort, Result
 from tuner.search.cells import anchors, is_power_of_two
 from tuner.sweep import sweep
 from tuner.target import Conditions
@@ -50,11 +49,3 @@ def search_anchors(
         except TunerError as error:
             raise type(error)(f"at {count} tokens, {error}") from error
     return results
-
-
-def leaders(result: Result) -> list[Timing]:
-    return [result.winner, result.best_library, *result.runners_up]
-
-
-def is_ours(plan: object) -> bool:
-    return isinstance(plan, Generated | Pieces)

@@ -16,6 +16,7 @@ from tuner.space import Family
 from tuner.tokens import TokenRange
 
 ROUNDS = 7
+STAGE_DEPTH = 64  # how far along k a stage of the pipeline goes
 
 
 class Arena:
@@ -65,7 +66,8 @@ class Arena:
         if isinstance(plan, Pieces):
             return self.tile_width(plan.pieces[0].plan)
         if self.tokens.axis == "k":
-            return 8 * MIN_STRETCH  # a stage of the pipeline
-        family = self.families.get(plan.algo) if isinstance(plan, Lt) else None
-        size = family.tiles.get(plan.tile) if family and isinstance(plan, Lt) else None
-        return size[1] if size else MIN_STRETCH
+            return STAGE_DEPTH
+        if isinstance(plan, Lt) and plan.algo in self.families:
+            size = self.families[plan.algo].tiles.get(plan.tile)
+            return size[1] if size else MIN_STRETCH
+        return MIN_STRETCH

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from tuner.measure.bench import ROUND_US
-from tuner.plan import DEFAULT, Lt, Plan
-from tuner.ranges.anchors import is_ours, leaders
+from tuner.plan import DEFAULT, Lt, Plan, is_ours
 from tuner.ranges.arena import Arena
 from tuner.result import RangeResult, Result
 from tuner.search.explore import HEURISTICS
@@ -89,7 +88,8 @@ def _screen(
 def _heirs(arena: Arena, near: dict[int, Result], count: int) -> Iterator[Plan]:
     """The anchors' leaders, and the library's best two at each with their tiles refitted."""
     for anchor, result in near.items():
-        plans = [*dict.fromkeys(timing.plan for timing in leaders(result))]
+        leaders = result.winner, result.best_library, *result.runners_up
+        plans = [*dict.fromkeys(timing.plan for timing in leaders)]
         yield from plans
         if arena.tokens.axis == "n":
             for plan in [x for x in plans if isinstance(x, Lt) and x.algo in arena.families][:2]:

@@ -12,8 +12,7 @@ from typing import NamedTuple
 from tuner.errors import TunerError
 from tuner.kernels.small_batch import MAX_TOKENS
 from tuner.measure.bench import ROUND_US
-from tuner.plan import DEFAULT, Plan
-from tuner.ranges.anchors import is_ours
+from tuner.plan import DEFAULT, Plan, is_ours
 from tuner.ranges.arena import ROUNDS, Arena
 from tuner.ranges.survey import Survey
 from tuner.result import Evidence
@@ -141,11 +140,12 @@ class Trial:
         cell = claim.survey.cell
         if not all(self.arena.runs(claim.plan, n) for n in cell.each):
             return False
+        placements = (False, True) if self.arena.tokens.problem.residual else (False,)
         for n in claim.witnesses:
             with self.arena.contest(n) as contest:
                 if not (contest.is_right if n == cell.last else contest.passes_exact)(claim.plan):
                     return False
-                for in_place in contest.bench.in_place_choices:
+                for in_place in placements:
                     burst = contest.bench.rounds(
                         claim.plans, ROUNDS, ROUND_US / 3, in_place=in_place
                     )

@@ -23,7 +23,7 @@ from tuner.runtime.extras import (
     parse_scalar,
     require_presence,
 )
-from tuner.runtime.layouts import Product, as_rows, check_extents, readings
+from tuner.runtime.layouts import Product, as_rows, readings
 
 # A server sees shapes without end, and each holds descriptors.
 MAX_ROUTES = 16384
@@ -207,13 +207,12 @@ class Runtime:
         key = product, layer
         with self._lock, self._device.current():
             if key not in self._routes:
-                check_extents(*product.ops, *product.layouts)
-                if 0 in product.layouts[2].shape:
+                if not (found := readings(product)):
                     return
                 if len(self._routes) >= MAX_ROUTES:
                     self._routes.clear()
                     self._dispatcher.forget_routes()
-                self._routes[key] = self._dispatcher.route(readings(product), layer)
+                self._routes[key] = self._dispatcher.route(found, layer)
             route, handle = self._routes[key], arrays.stream_of(stream, operands[2])
             check_extras(route.problem, *scalars, extras, self._device.index)
             a, b, c = map(arrays.address_of, operands)

@@ -44,7 +44,7 @@ def as_rows(name: str, layout: Layout) -> Layout:
     return Layout(layout.dtype, (rows, last[0]), (outer[-1][1] if outer else last[0], last[1]))
 
 
-def check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> tuple[int, int, int]:
+def _check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> tuple[int, int, int]:
     """Returns m, n and k."""
     shapes = f"a is {a.shape}, b is {b.shape} and c is {c.shape}"
     if {len(a.shape), len(b.shape), len(c.shape)} not in ({2}, {3}):
@@ -60,9 +60,15 @@ def check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> tu
 
 
 def readings(product: Product) -> list[Reading]:
-    """An array with one row or column is in both orders, so there may be several readings."""
+    """An array with one row or column is in both orders, so there may be several readings.
+
+    An empty output has none.
+    """
     a, b, c = product.layouts
-    if check_extents(*product.ops, a, b, c)[2] == 0:
+    sizes = _check_extents(*product.ops, a, b, c)
+    if 0 in c.shape:
+        return []
+    if sizes[2] == 0:
         raise InputError(f"there is nothing to sum over: a is {a.shape} and b is {b.shape}")
     c_orders = [x for x in _orders("c", c) if product.bias_per_column in (None, x.row_major)]
     if not c_orders:
@@ -81,16 +87,18 @@ def readings(product: Product) -> list[Reading]:
     ]
     if not choices:
         raise InputError("a complex matrix with transpose C must lie in the same order as c")
-    found = [_reading(product, *orders) for orders in choices]
+    found = [_reading(product, sizes, *orders) for orders in choices]
     # FP8 may run in no other way.
     return sorted(
         found, key=lambda x: a.dtype.is_fp8 and x.problem.transa + x.problem.transb != "TN"
     )
 
 
-def _reading(product: Product, c_order: _Order, a_order: _Order, b_order: _Order) -> Reading:
+def _reading(
+    product: Product, sizes: tuple[int, int, int], c_order: _Order, a_order: _Order, b_order: _Order
+) -> Reading:
     (transa, transb), (a, b, c) = product.ops, product.layouts
-    m, n, k = check_extents(transa, transb, a, b, c)
+    m, n, k = sizes
     # A row-major C is computed as its transpose, from the operands swapped.
     first = transa if a_order.row_major == c_order.row_major else flip(transa), a_order, a, m
     second = transb if b_order.row_major == c_order.row_major else flip(transb), b_order, b, n
