@@ -6,6 +6,7 @@
 # OUT=FOLDER       where results and generated files go
 # CUBLAS=PATH      the cuBLAS that your application links: a library, a folder, `torch` or `cupy`
 # FLAGS=...        more options for `gemm-tuner tune`, such as `--effort quick`
+# EXTRAS=NAME...   more extras to install; the tests of `torch` and `hf` skip without them
 # REQUIRE_GPU=1    fails where there is no GPU
 # PYTHON=PATH      uses that environment as it is, and installs nothing
 
@@ -14,10 +15,12 @@ CONFIG = configs/bert_base.yaml
 OUT = generated
 CUBLAS =
 FLAGS =
+EXTRAS =
 
 VENV = .venv
 python = $(or $(PYTHON),$(VENV)/bin/python)
 tuner = $(python) -m tuner
+extras = $(EXTRAS:%=$(VENV)/has-%)
 # Prints the extra that fits the driver, or nothing with no GPU. Fails on a broken driver.
 probe = $(or $(PYTHON),python3) -I tuner/backends/cuda/driver.py
 
@@ -38,19 +41,19 @@ endif
 tune:
 	@set -e; extra=$$($(probe)); \
 	if [ -n "$$extra" ]; then \
-	  $(call install,$(VENV)/has-$$extra); \
+	  $(call install,$(VENV)/has-$$extra $(extras)); \
 	  $(tuner) tune $(CONFIG) --out "$(OUT)" $(if $(CUBLAS),--cublas "$(CUBLAS)") $(FLAGS); \
 	elif [ -n "$(filter-out 0,$(REQUIRE_GPU))" ]; then \
 	  echo "error: there is no GPU, and REQUIRE_GPU is set" >&2; exit 3; \
 	else \
-	  $(call install,$(VENV)/has-base); \
+	  $(call install,$(VENV)/has-base $(extras)); \
 	  echo "No GPU here, so nothing is measured. Rendering from the stored results." >&2; \
 	  $(tuner) render $(CONFIG) --out "$(OUT)"; \
 	fi
 
 test:
 	@set -e; extra=$$($(probe)); \
-	$(call install,$(VENV)/has-dev $${extra:+$(VENV)/has-$$extra} build/cuda12/ready build/cuda13/ready)
+	$(call install,$(VENV)/has-dev $${extra:+$(VENV)/has-$$extra} $(extras) build/cuda12/ready build/cuda13/ready)
 	$(python) -m pytest
 
 check:

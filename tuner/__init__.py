@@ -5,6 +5,7 @@ The names listed here are the whole public interface. Every module below is inte
 
 from tuner.classic import GemmTest, StridedGemmTest
 from tuner.errors import InputError, NoGpuError, NotTunedError, TunerError
+from tuner.pytorch import restore_linears, switch_linears
 from tuner.runtime import Runtime
 
 __all__ = [
@@ -15,4 +16,6 @@ __all__ = [
     "Runtime",
     "StridedGemmTest",
     "TunerError",
+    "restore_linears",
+    "switch_linears",
 ]

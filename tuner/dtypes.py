@@ -73,13 +73,13 @@ _FACTS = {
     DType.COMPLEX64: (8, 24, "c64 cfloat cucomplex cufloatcomplex cuda_c_32f"),
     DType.COMPLEX128: (16, 53, "c128 cdouble cudoublecomplex cuda_c_64f"),
 }
-_SPELLINGS = {word: dtype for dtype, facts in _FACTS.items() for word in (dtype, *facts[2].split())}
+SPELLINGS = {word: dtype for dtype, facts in _FACTS.items() for word in (dtype, *facts[2].split())}
 
 
 def parse_dtype(value: object) -> DType:
     """Reads a name, or a NumPy, CuPy or PyTorch type."""
     text = str(getattr(value, "__name__", value))
     word = text.strip().lower().rpartition(".")[2].replace("-", "_")
-    if word in _SPELLINGS:
-        return _SPELLINGS[word]
+    if word in SPELLINGS:
+        return SPELLINGS[word]
     raise InputError(f"{text!r} is not a type; use one of {', '.join(DType)}")

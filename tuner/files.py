@@ -39,8 +39,12 @@ def digest(text: str, length: int = 12) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:length]
 
 
-def template_text(name: str) -> str:
+def template_path(name: str) -> Path:
     package = Path(__file__).parent
     # A wheel has the templates inside the package, and a checkout has them beside it.
     folder = package if (package / "templates").is_dir() else package.parent
-    return (folder / "templates" / name).read_text(encoding="utf-8")
+    return folder / "templates" / name
+
+
+def template_text(name: str) -> str:
+    return template_path(name).read_text(encoding="utf-8")

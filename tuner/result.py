@@ -1,11 +1,11 @@
 """The winning plans of a problem or a range, and their evidence, on one target."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import groupby
 from statistics import fmean
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from tuner.plan import DEFAULT, Plan
 from tuner.problem import Problem
@@ -56,6 +56,21 @@ class Rates:
     tflop_per_s: float
     gb_per_s: float
     share_of_ceiling: float
+    bound: Literal["memory", "arithmetic"]
+    ceiling_tflop_per_s: float
+    ceiling_gb_per_s: float
+
+    def __post_init__(self) -> None:
+        if not all(0 < x < math.inf for x in (self.ceiling_tflop_per_s, self.ceiling_gb_per_s)):
+            raise ValueError("a ceiling is not a rate")
+
+    def scaled(self, by: float) -> Self:
+        return replace(
+            self,
+            tflop_per_s=self.tflop_per_s * by,
+            gb_per_s=self.gb_per_s * by,
+            share_of_ceiling=self.share_of_ceiling * by,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +94,7 @@ class Outcome:
         """As if only the library had taken part."""
         if not self.library:
             return self
-        slowdown = self.winner.microseconds / self.library.microseconds
-        rates = Rates(*(rate * slowdown for rate in astuple(self.rates)))
+        rates = self.rates.scaled(self.winner.microseconds / self.library.microseconds)
         return replace(self, winner=self.library, library=None, rates=rates)
 
 

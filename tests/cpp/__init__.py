@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,13 @@ def need(thing, what):
     if not thing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return thing
+
+
+def need_extra(module):
+    """For the top of a test file."""
+    if not find_spec(module) and not os.environ.get("CI"):
+        pytest.skip(f"needs {module}: make test EXTRAS=hf", allow_module_level=True)
+    return import_module(module)
 
 
 @dataclass(frozen=True)

@@ -46,3 +46,5 @@ def test_rates_name_the_nearer_ceiling():
     assert (square.tflop_per_s, square.gb_per_s, square.share_of_ceiling) == (640, 480, 0.8)
     skinny = rates(Problem.of(3000, 1, 5000, dtype=DType.BF16), Conditions(), H100, 20)
     assert skinny.share_of_ceiling == 0.5
+    assert (square.bound, skinny.bound) == ("arithmetic", "memory")
+    assert (square.ceiling_tflop_per_s, square.ceiling_gb_per_s) == (800, 3000)

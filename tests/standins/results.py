@@ -22,7 +22,7 @@ def make_result(problem, plan=FAST, conditions=None, default_is_wrong=False, sum
         plans_tried=3,
         winner=Timing(plan, summary, 8.0, (Kernel("kernel", (4, 2, 1), (128, 1, 1)),)),
         default=Timing(DEFAULT, "default", 10.0),
-        rates=Rates(1.0, 2.0, 0.5),
+        rates=Rates(1.0, 2.0, 0.5, "memory", 800.0, 3000.0),
         classic_id=99 + problem.m % 17,
         rejects=(Reject(DEFAULT, "default", "wrong"),) * default_is_wrong,
     )

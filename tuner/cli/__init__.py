@@ -1,17 +1,22 @@
 """The command line. A command imports its stages when it runs, so that `--help` is quick."""
 
+import json
 import sys
+from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tuner.cli.completion import layer_names
 from tuner.cli.console import say
 from tuner.errors import TunerError
+from tuner.files import template_path
+from tuner.problem import Pass
 from tuner.result import Effort
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML list of layers.")]
 Configs = Annotated[list[Path], typer.Argument(metavar="CONFIG...", help="YAML lists of layers.")]
@@ -20,7 +25,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a tabl
 Device = Annotated[int, typer.Option(min=0, help="The GPU's index.")]
 Only = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="Just this layer or block. May be repeated."),
+    typer.Option(
+        metavar="NAME",
+        help="Just this layer or block. May be repeated.",
+        autocompletion=layer_names,
+    ),
 ]
 Cublas = Annotated[
     str | None,
@@ -32,7 +41,19 @@ Cublas = Annotated[
 LibraryOnly = Annotated[
     bool, typer.Option("--library-only", help="Use no generated kernels, and no plans in pieces.")
 ]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, stdout.")
+]
+TargetName = Annotated[
+    str | None,
+    typer.Option("--target", metavar="NAME", help="Just the targets with this in their names."),
+]
 GENERATED = Path("generated")
+
+
+class Format(StrEnum):
+    HTML = "html"
+    MARKDOWN = "markdown"
 
 
 def _print_version(asked: bool) -> None:
@@ -41,10 +62,22 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _print_cmake_module(asked: bool) -> None:
+    if asked:
+        print(template_path("GemmTuner.cmake").resolve())
+        raise typer.Exit
+
+
 @app.callback()
 def _options(
-    _: Annotated[
+    _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+    _cmake: Annotated[
+        bool,
+        typer.Option(
+            "--cmake-module", callback=_print_cmake_module, help="Print the CMake module's path."
+        ),
     ] = False,
 ) -> None:
     """Finds the fastest verified way to run each GEMM of a model, and writes it into code."""
@@ -87,18 +120,23 @@ def render(
         bool, typer.Option("--allow-untuned", help="Give the default to problems with no result.")
     ] = False,
     library_only: LibraryOnly = False,
+    list_files: Annotated[
+        bool, typer.Option("--list", help="Also print each generated file's path, for a build.")
+    ] = False,
 ) -> None:
     """Write headers and tables from stored results. Needs no GPU."""
     from tuner.cli.models import load_models
     from tuner.cli.rendering import run
 
-    run(
+    files = run(
         load_models(configs),
         out,
         check=check,
         allow_untuned=allow_untuned,
         library_only=library_only,
     )
+    if list_files:
+        print(*files, sep="\n")
 
 
 @app.command()
@@ -128,6 +166,89 @@ def verify(
     from tuner.cli.verifying import Request, run
 
     run(config, out, Request(only or [], samples, seed, as_json), device, cublas)
+
+
+@app.command()
+def explain(
+    config: Config,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A layer.", autocompletion=layer_names)
+    ],
+    out: Out = GENERATED,
+    tokens: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="The token count, or a BLAS call's n; else the first."
+        ),
+    ] = None,
+    pass_: Annotated[Pass | None, typer.Option("--pass", help="The pass; else the first.")] = None,
+    target: TargetName = None,
+) -> None:
+    """Say why a problem's winner won, and what limits it. Needs no GPU."""
+    from tuner.cli.explaining import run
+
+    run(config, name, out, target, tokens, pass_)
+
+
+@app.command()
+def report(
+    config: Config,
+    out: Out = GENERATED,
+    output: Output = None,
+    language: Annotated[
+        Format | None,
+        typer.Option("--format", help="By default html, or markdown for a FILE that ends in .md."),
+    ] = None,
+    target: TargetName = None,
+) -> None:
+    """Show what the model gains, as a page or for a pull request. Needs no GPU."""
+    from tuner.cli.reporting import run
+
+    implied = Format.MARKDOWN if output and output.suffix.lower() == ".md" else Format.HTML
+    run(config, out, target, language or implied, output)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A Hugging Face model name, folder or config.json; a TunableOp CSV; or a log from "
+            "CUBLASLT_LOG_LEVEL=2.",
+        ),
+    ],
+    output: Output = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    tokens: Annotated[
+        str | None,
+        typer.Option(metavar="COUNTS", help="For a model: counts and ranges, such as 1..64,512."),
+    ] = None,
+    dtype: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="For a model: by default, its own.")
+    ] = None,
+    fuse: Annotated[
+        bool, typer.Option("--fuse", help="For a model: join q/k/v, and gate/up.")
+    ] = False,
+    tensor_parallel: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For a model: shard it over N GPUs.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For a log: keep the N costliest GEMMs.")
+    ] = None,
+) -> None:
+    """Write a config from a model or a library's log. Needs no GPU."""
+    from tuner.cli.importing import Request, run
+
+    run(source, Request(tokens, dtype, fuse, tensor_parallel, top), output, force)
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from tuner.config.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
 
 
 @app.command()

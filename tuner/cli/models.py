@@ -8,9 +8,11 @@ from tuner.backends.cuda.loader import is_downloaded
 from tuner.backends.interface import Backend
 from tuner.cli.console import say
 from tuner.config import load_config
-from tuner.errors import InputError
+from tuner.errors import InputError, NotTunedError
 from tuner.model import Call, Model
-from tuner.result import Key
+from tuner.result import Key, Results
+from tuner.store import Store
+from tuner.target import Target
 
 
 def load_model(path: Path) -> Model:
@@ -30,6 +32,21 @@ def load_models(paths: Sequence[Path]) -> list[Model]:
             reason = f"both would be rendered as {model.name}; give one another `name`"
             raise InputError(f"{other} and {path}: {reason}")
     return [model for _, model in models.values()]
+
+
+def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, Results]:
+    """Of each target that has some for the model, and has `wanted` in its name."""
+    keys = {(call.subject, model.conditions) for call in model.calls}
+    stored = {x: results for x, results in Store(out).load_all().items() if keys & results.keys()}
+    if not wanted and model.targets is not None:
+        stored = {x: results for x, results in stored.items() if x.name in model.targets}
+    if not stored:
+        raise NotTunedError(f"{out} has no results for {model.file_name}; tune it first")
+    chosen = {x: results for x, results in stored.items() if (wanted or "").lower() in x.name}
+    if not chosen:
+        names = ", ".join(target.name for target in stored)
+        raise InputError(f"--target: none has {wanted!r} in its name; try {names}")
+    return chosen
 
 
 def select(models: Sequence[Model], only: Sequence[str]) -> dict[Key, list[Call]]:

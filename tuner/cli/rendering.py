@@ -20,7 +20,8 @@ def run(
     allow_untuned: bool,
     library_only: bool,
     check: bool = False,
-) -> None:
+) -> list[Path]:
+    """Returns the generated files, whether or not they changed."""
     stored = Store(out).load_all()
     if library_only:
         stored = {target: library_results(results) for target, results in stored.items()}
@@ -45,6 +46,7 @@ def run(
         say(f"wrote {path}")
     if not written:
         say(f"{plural(len(texts), 'file')} in {out} are up to date")
+    return [*texts]
 
 
 def _mention_gaps(model: Model, tables: list[Table]) -> None:

@@ -34,11 +34,14 @@ def rates(problem: Problem, conditions: Conditions, card: Card, microseconds: fl
     moved = problem.weight_bytes + problem.activation_bytes
     cacheable = moved if conditions.cache == "warm" else problem.activation_bytes
     from_memory = moved - min(cacheable, card.l2_bytes)
-    floor_us = max(problem.flops / card.flop_per_us, from_memory / card.bytes_per_us)
+    arithmetic_us, memory_us = problem.flops / card.flop_per_us, from_memory / card.bytes_per_us
     return Rates(
         tflop_per_s=round(problem.flops / microseconds / 1e6, 3),
         gb_per_s=round(moved / microseconds / 1e3, 1),
-        share_of_ceiling=round(floor_us / microseconds, 3),
+        share_of_ceiling=round(max(arithmetic_us, memory_us) / microseconds, 3),
+        bound="memory" if memory_us > arithmetic_us else "arithmetic",
+        ceiling_tflop_per_s=round(card.flop_per_us / 1e6, 3),
+        ceiling_gb_per_s=round(card.bytes_per_us / 1e3, 1),
     )
 
 

@@ -1,7 +1,6 @@
 """Runs a generated Python table on CuPy arrays or PyTorch tensors."""
 
 import threading
-import warnings
 import weakref
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,11 +10,19 @@ from typing import Any, Self
 from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.dtypes import DType
-from tuner.errors import InputError, TunerError
+from tuner.errors import InputError
 from tuner.problem import Epilogue, Op, parse_op
 from tuner.runtime import arrays
 from tuner.runtime.arrays import Layout
-from tuner.runtime.dispatch import MODES, Dispatcher, Explanation, Match, Route, check_module
+from tuner.runtime.dispatch import (
+    MAX_ROUTES,
+    MODES,
+    Dispatcher,
+    Explanation,
+    Match,
+    Route,
+    check_module,
+)
 from tuner.runtime.extras import (
     Extras,
     check_extras,
@@ -24,9 +31,7 @@ from tuner.runtime.extras import (
     require_presence,
 )
 from tuner.runtime.layouts import Product, as_rows, readings
-
-# A server sees shapes without end, and each holds descriptors.
-MAX_ROUTES = 16384
+from tuner.runtime.workspaces import Workspaces
 
 
 class Runtime:
@@ -51,19 +56,15 @@ class Runtime:
         self._layers = module.linear_layers
         self._device = backend.device
         self._dispatcher = Dispatcher(module, backend, mode)
-        if mode == "prefer" and not self.match():
-            advice = (
-                f"To tune what this process loaded: gemm-tuner tune --cublas {backend.blas.path}"
-            )
-            warnings.warn(
-                f"no library plan is tuned: {self.match().reason}. {advice}", stacklevel=2
-            )
+        if mode == "prefer":
+            self._dispatcher.warn_if_unmatched(str(backend.blas.path))
         self._routes: dict[tuple[Product, str | None], Route] = {}
-        self._workspaces: dict[int, int] = {}
+        self._workspaces = Workspaces(backend.device, module.workspace_bytes)
         self._latest = Explanation(None, "nothing has run")
         self._lock = threading.Lock()
         self._cleanup = ExitStack()
         self._cleanup.callback(self._dispatcher.close)
+        self._cleanup.callback(self._workspaces.close)
         self._finalizer = weakref.finalize(self, self._cleanup.close)
 
     def match(self) -> Match:
@@ -222,7 +223,7 @@ class Runtime:
             if route.swapped:
                 a, b, scale_a, scale_b = b, a, scale_b, scale_a
             call = Arguments(
-                *(a, b, c, *scalars, self._workspace(handle), handle),
+                *(a, b, c, *scalars, self._workspaces.address(handle), handle),
                 bias=arrays.address_of(extras.bias),
                 residual=arrays.address_of(extras.residual),
                 scale_a=scale_a,
@@ -230,17 +231,6 @@ class Runtime:
                 scale_c=scale_c,
             )
             self._latest = self._dispatcher.run(route, call)
-
-    def _workspace(self, stream: int) -> int:
-        """Calls on two streams may overlap, so each stream has its own."""
-        if stream not in self._workspaces:
-            try:
-                span = self._device.allocate(self._dispatcher.workspace_bytes)
-            except MemoryError as error:
-                raise TunerError(f"no workspace for this stream: {error}") from error
-            self._cleanup.callback(self._device.free, span)
-            self._workspaces[stream] = span.address
-        return self._workspaces[stream]
 
 
 def _by_first_letter(mode: str) -> Op:

@@ -1,5 +1,6 @@
 """Chooses a plan for each call, by the rules of `Context` in `templates/context.hpp`."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
@@ -16,6 +17,8 @@ from tuner.runtime.rows import RowIndex, problem_of, tables_by_target
 from tuner.target import Target
 
 MODES = ("prefer", "require", "off")
+# A server sees shapes without end, and each holds descriptors.
+MAX_ROUTES = 16384
 _FORMAT = 1
 _RAN = {
     "default": "the default ran, as nothing beat it",
@@ -66,15 +69,16 @@ def check_module(module: ModuleType) -> None:
 
 class Dispatcher:
     def __init__(self, module: ModuleType, backend: Backend, mode: str) -> None:
-        self.workspace_bytes: int = module.workspace_bytes
+        self._workspace_bytes: int = module.workspace_bytes
         tables = tables_by_target(module)
         self.match = _match(tables, backend.target)
         self._backend, self._mode = backend, mode
         self._index = RowIndex(tables if mode != "off" else {}, backend.target)
+        self.rows = self._index.rows
         self._runners: dict[Problem, Runner] = {}
         self._kernels = Kernels(backend)
         # Compiling now keeps it out of the calls, the first of which may be inside a capture.
-        kernels = [kernel for _, plans in self._index.rows for kernel in kernels_of(plans[0])]
+        kernels = [kernel for _, plans in self.rows for kernel in kernels_of(plans[0])]
         backend.compiler.start(kernels)
         with backend.device.current():
             for kernel in kernels:
@@ -83,6 +87,11 @@ class Dispatcher:
         # The default goes wrong in how it splits K, so the same weights are at risk elsewhere.
         wrong = (row for table in module.tables for row in table.rows if row.default_is_wrong)
         self._suspects = {_fault_key(problem_of(row.problem)) for row in wrong}
+
+    def warn_if_unmatched(self, cublas: str) -> None:
+        if not self.match:
+            advice = f"To tune what this process loaded: gemm-tuner tune --cublas {cublas}"
+            warnings.warn(f"no library plan is tuned: {self.match.reason}. {advice}", stacklevel=3)
 
     def close(self) -> None:
         self.forget_routes()
@@ -141,7 +150,7 @@ class Dispatcher:
 
     def _runner(self, problem: Problem) -> Runner:
         if problem not in self._runners:
-            runner = Runner(self._backend, problem, self.workspace_bytes, self._kernels)
+            runner = Runner(self._backend, problem, self._workspace_bytes, self._kernels)
             self._runners[problem] = runner
         return self._runners[problem]
 

@@ -1,0 +1,159 @@
+"""Times a decoding step of a Hugging Face model at batch 1: as it is, with TunableOp, and switched
+to its generated table. The weights are random. From the top folder, in PyTorch's environment:
+
+    python -m examples.pytorch_step gpt2
+    python -m examples.pytorch_step llama
+"""
+
+import copy
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from importlib import import_module
+from statistics import median
+
+import torch
+import transformers
+from torch.cuda import tunable
+
+from tuner import restore_linears, switch_linears
+
+LLAMA_3_2_1B = transformers.LlamaConfig(
+    vocab_size=128256,
+    hidden_size=2048,
+    intermediate_size=8192,
+    num_hidden_layers=16,
+    num_attention_heads=32,
+    num_key_value_heads=8,
+    tie_word_embeddings=True,
+)
+MODELS = {
+    "gpt2": (transformers.GPT2Config(), torch.float16, "generated.hf_gpt2"),
+    "llama": (LLAMA_3_2_1B, torch.bfloat16, "generated.hf_llama32_1b"),
+}
+CONTEXT, GRAPH_ROUNDS, EAGER_ROUNDS = 128, 101, 301
+
+
+def build(name):
+    config, dtype, table = MODELS[name]
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    for parameter_name, parameter in model.named_parameters():
+        if parameter_name.endswith("bias"):  # they start at zero, which would hide a lost one
+            torch.nn.init.normal_(parameter, std=0.02)
+    return model, import_module(table)
+
+
+def decoding_step(model, batch=1):
+    """A function that gives the next token's logits, always after the same prompt."""
+    tokens = torch.randint(model.config.vocab_size, (batch, CONTEXT + 1), device="cuda")
+    prompt, token = model(tokens[:, :-1]).past_key_values, tokens[:, -1:].contiguous()
+
+    def step():
+        cache = copy.copy(prompt)
+        cache.layers = [copy.copy(layer) for layer in prompt.layers]
+        return model(token, past_key_values=cache).logits
+
+    return step
+
+
+def linear_layers_alone(model, step):
+    """A function that makes just the calls to linear layers of a step, in order."""
+    calls = []
+    linears = [x for x in model.modules() if type(x).__name__ in ("Linear", "Conv1D")]
+    hooks = [x.register_forward_pre_hook(lambda *call: calls.append(call)) for x in linears]
+    step()
+    for hook in hooks:
+        hook.remove()
+    return lambda: [layer(*inputs) for layer, inputs in calls]
+
+
+def capture(work):
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        work()
+    with torch.cuda.graph(graph, stream=stream):
+        output = work()
+    return graph, output
+
+
+def graph_us(graphs):
+    """Medians of replays that take turns. The first rounds let the card's clock settle."""
+    marks = []
+    for graph in graphs * (2 * GRAPH_ROUNDS):
+        marks.append([torch.cuda.Event(enable_timing=True) for _ in range(2)])
+        marks[-1][0].record()
+        graph.replay()
+        marks[-1][1].record()
+    torch.cuda.synchronize()
+    times = [1e3 * start.elapsed_time(stop) for start, stop in marks[len(marks) // 2 :]]
+    return [median(times[i :: len(graphs)]) for i in range(len(graphs))]
+
+
+def eager_us(ways, step):
+    """Medians by the host's clock, of steps that take turns. Each follows an untimed one."""
+    times = [[] for _ in ways]
+    for _ in range(EAGER_ROUNDS):
+        for way, own in zip(ways, times, strict=True):
+            with way():
+                step()
+                torch.cuda.synchronize()
+                start = time.perf_counter()
+                step()
+                torch.cuda.synchronize()
+                own.append(1e6 * (time.perf_counter() - start))
+    return [median(own) for own in times]
+
+
+@torch.inference_mode()
+def main(name):
+    model, table = build(name)
+
+    @contextmanager
+    def plain():
+        yield
+
+    @contextmanager
+    def with_tunableop():  # it tunes each shape as it first meets it
+        tunable.enable(True)
+        yield
+        tunable.enable(False)
+
+    @contextmanager
+    def switched():
+        yield switch_linears(model, table)
+        restore_linears(model)
+
+    ways = plain, with_tunableop, switched
+    step = decoding_step(model)
+    linears, expected = linear_layers_alone(model, step), step().float()
+    with switched() as outcome:
+        print(outcome)
+
+    def graphs_of(work):
+        for way in ways:
+            with way():
+                yield capture(work)
+
+    def show(what, times):
+        cells = (f"{us:8.1f} us {times[0] / us:6.3f}x" for us in times)
+        print(f"{what:32}", *cells, sep="  ")
+
+    print(f"{'':32}", *(f"{x:>19}" for x in ("PyTorch", "TunableOp", "gemm-tuner")), sep="  ")
+    show("linear layers, in a graph", graph_us([graph for graph, _ in graphs_of(linears)]))
+    graphs, logits = zip(*graphs_of(step), strict=True)
+    show("whole step, in a graph", graph_us(graphs))
+    show("whole step, eager", eager_us(ways, step))
+    show("the same, at an untuned batch", eager_us(ways, decoding_step(model, batch=3)))
+    difference = (logits[-1] - expected).norm() / expected.norm()
+    print(f"the switched logits differ by {difference:.1e} of their norm")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or sys.argv[1] not in MODELS:
+        sys.exit(__doc__)
+    tunable.set_filename(f"{tempfile.mkdtemp()}/tunableop.csv")
+    main(sys.argv[1])

@@ -1,0 +1,87 @@
+# gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] [LIBRARY_ONLY] [TUNE_FLAGS <flag>...])
+#
+# Gives a target the configs' generated headers and kernels, and cuBLAS. Adds a `tune` target, which
+# measures what this GPU's results lack with the very cuBLAS that the target links.
+#
+#   OUT           the folder of generated files and results, to commit; default: generated
+#   LIBRARY_ONLY  does not compile the generated kernels, so the CUDA language is not needed
+#   TUNE_FLAGS    more options for `gemm-tuner tune`
+#
+# GEMM_TUNER_COMMAND names the command, where `gemm-tuner` is not on the PATH.
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.20...4.0)
+
+function(gemm_tuner_add target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LIBRARY_ONLY" "OUT" "CONFIGS;TUNE_FLAGS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_CONFIGS)
+    message(FATAL_ERROR "usage: gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] "
+                        "[LIBRARY_ONLY] [TUNE_FLAGS <flag>...])")
+  endif()
+  if(NOT arg_LIBRARY_ONLY AND NOT CMAKE_CUDA_COMPILER_LOADED)
+    message(FATAL_ERROR "gemm_tuner_add: the generated kernels need the CUDA language. "
+                        "Add CUDA to project(), or pass LIBRARY_ONLY.")
+  endif()
+  if(NOT GEMM_TUNER_COMMAND)
+    find_program(GEMM_TUNER_COMMAND gemm-tuner REQUIRED)
+  endif()
+  find_package(CUDAToolkit 12 REQUIRED)
+
+  if(NOT DEFINED arg_OUT)
+    set(arg_OUT generated)
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_OUT NORMALIZE OUTPUT_VARIABLE out)
+  set(configs "")
+  foreach(config IN LISTS arg_CONFIGS)
+    cmake_path(ABSOLUTE_PATH config NORMALIZE)
+    list(APPEND configs "${config}")
+  endforeach()
+  _gemm_tuner_render("${configs}" "${out}" files)
+
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${out}>")
+  target_compile_features(${target} PUBLIC cxx_std_17)
+  target_link_libraries(${target} PUBLIC CUDA::cublas CUDA::cublasLt)
+  if(arg_LIBRARY_ONLY)
+    target_link_libraries(${target} PUBLIC CUDA::cudart)
+  else()
+    # With these sources, CMake links the runtime that CMAKE_CUDA_RUNTIME_LIBRARY names.
+    list(FILTER files INCLUDE REGEX "\\.cu$")
+    target_sources(${target} PRIVATE ${files})
+    target_compile_features(${target} PRIVATE cuda_std_17)
+  endif()
+
+  # One command for each call, in turn: two that shared the GPU would spoil each other's times.
+  if(NOT TARGET tune)
+    add_custom_target(tune)
+  endif()
+  get_property(earlier GLOBAL PROPERTY _GEMM_TUNER_STEPS)
+  list(LENGTH earlier index)
+  add_custom_target(_gemm_tuner_${index}
+    COMMAND ${GEMM_TUNER_COMMAND} tune ${configs} --out "${out}"
+            --cublas "$<TARGET_FILE:CUDA::cublas>" ${arg_TUNE_FLAGS}
+    COMMENT "Tuning the GEMMs of ${target}"
+    USES_TERMINAL VERBATIM)
+  if(earlier)
+    add_dependencies(_gemm_tuner_${index} ${earlier})
+  endif()
+  add_dependencies(tune _gemm_tuner_${index})
+  set_property(GLOBAL APPEND PROPERTY _GEMM_TUNER_STEPS _gemm_tuner_${index})
+endfunction()
+
+# Renders while CMake configures, and has it configure again when an input changes. As outputs of
+# the build, the committed files would be deleted by `clean`, and a config could not rename them.
+function(_gemm_tuner_render configs out result)
+  # What is not tuned takes the default, or else the `tune` target could never be reached.
+  execute_process(
+    COMMAND ${GEMM_TUNER_COMMAND} render ${configs} --out "${out}" --allow-untuned --list
+    OUTPUT_VARIABLE files ERROR_VARIABLE said RESULT_VARIABLE status
+    OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_STRIP_TRAILING_WHITESPACE)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "gemm-tuner render failed (${status}): ${said}")
+  elseif(said MATCHES "(^|\n)(note|warning):")
+    message(NOTICE "gemm-tuner: ${said}")
+  endif()
+  string(REPLACE "\n" ";" files "${files}")
+  file(GLOB results CONFIGURE_DEPENDS "${out}/results/*.json")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs} ${results} ${files})
+  set(${result} "${files}" PARENT_SCOPE)
+endfunction()

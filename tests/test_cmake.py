@@ -1,0 +1,123 @@
+"""The CMake module in a project of the user's, and in the examples."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests import cpp
+
+PROJECT = """
+    cmake_minimum_required(VERSION 3.20)
+    project(app CXX)
+    execute_process(COMMAND ${GEMM_TUNER_COMMAND} --cmake-module
+                    OUTPUT_VARIABLE module OUTPUT_STRIP_TRAILING_WHITESPACE)
+    include("${module}")
+    add_executable(app app.cpp)
+    gemm_tuner_add(app CONFIGS model.yaml LIBRARY_ONLY TUNE_FLAGS --effort quick)
+"""
+PROGRAM = """
+    #include <cstdio>
+    #include "model.hpp"
+    int main() {
+      int tables = 0;
+      for ([[maybe_unused]] const auto& table : model::tables) ++tables;
+      std::printf("%d outputs, %d tables", static_cast<int>(model::up.out_features), tables);
+    }
+"""
+CONFIG = "[{name: up, in_features: 768, out_features: 3072, tokens: 512, dtype: fp16}]"
+
+
+@pytest.fixture(scope="module")
+def cuda_home(tmp_path_factory):
+    """The wheels that `make test` fetches, laid out as a toolkit is."""
+    wheels = cpp.toolkit(13).includes[0].parent
+    if (wheels / "lib64").exists():
+        return wheels
+    home = tmp_path_factory.mktemp("cuda")
+    shutil.copytree(wheels / "bin", home / "bin")
+    shutil.copytree(wheels / "lib", home / "lib64", copy_function=os.symlink)
+    for name in ("include", "nvvm"):
+        (home / name).symlink_to(wheels / name)
+    for library in [*home.glob("lib64/*.so.13")]:
+        library.with_suffix("").symlink_to(library)
+    return home
+
+
+@pytest.fixture
+def cmake(cuda_home, tmp_path):
+    """Its `gemm-tuner` is the real one, but for `tune`, which it only writes down."""
+    folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    program = cpp.need(shutil.which("cmake", path=folders), "cmake")
+    command, build = tmp_path / "gemm-tuner", tmp_path / "the build"
+    command.write_text(
+        f'#!/bin/sh\n[ "$1" = tune ] && printf "%s\\n" "$@" > "{tmp_path}/tuned" && exit\n'
+        f'PYTHONPATH="{cpp.ROOT}:$PYTHONPATH" exec "{sys.executable}" -m tuner "$@"\n'
+    )
+    command.chmod(0o755)
+
+    def run(*arguments, succeeds=True):
+        environment = os.environ | {"CUDACXX": str(cuda_home / "bin/nvcc"), "MAKEFLAGS": ""}
+        done = subprocess.run(
+            [program, *arguments], capture_output=True, text=True, env=environment
+        )
+        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+        return " ".join((done.stdout + done.stderr).split())
+
+    def configure(source, *flags, **keywords):
+        places = f"-DCUDAToolkit_ROOT={cuda_home}", f"-DGEMM_TUNER_COMMAND={command}"
+        return run("-S", source, "-B", build, *places, *flags, **keywords)
+
+    return SimpleNamespace(
+        configure=configure, build=lambda *x, **y: run("--build", build, *x, **y), folder=build
+    )
+
+
+@pytest.fixture
+def project(tmp_path):
+    source = tmp_path / "my project"
+    source.mkdir()
+    for name, text in {"CMakeLists.txt": PROJECT, "app.cpp": PROGRAM, "model.yaml": CONFIG}.items():
+        (source / name).write_text(text)
+    return source
+
+
+def test_a_project_follows_its_config_and_results(cmake, project, cuda_home, tmp_path):
+    def built():
+        cmake.build()
+        return cpp.run(cmake.folder / "app")
+
+    assert "1 of 1 problems take the default" in cmake.configure(project)
+    assert built() == "3072 outputs, 0 tables"
+    assert "Building" not in cmake.build()
+
+    cmake.build("--target", "tune")
+    assert (tmp_path / "tuned").read_text().splitlines() == [
+        *("tune", str(project / "model.yaml"), "--out", str(project / "generated")),
+        *("--cublas", str(cuda_home / "lib64/libcublas.so"), "--effort", "quick"),
+    ]
+    (project / "generated/results").mkdir()
+    shutil.copy(next(cpp.ROOT.glob("generated/results/h200*")), project / "generated/results")
+    assert built() == "3072 outputs, 1 tables"
+
+    (project / "model.yaml").write_text(CONFIG.replace("3072", "2304"))
+    assert built() == "2304 outputs, 1 tables"
+    cmake.build("--target", "clean")
+    assert (project / "generated/model.hpp").exists()
+    (project / "model.yaml").write_text(CONFIG.replace("tokens", "tokns"))
+    assert "did you mean `tokens`" in cmake.build(succeeds=False)
+
+
+def test_kernels_need_the_cuda_language(cmake, project):
+    (project / "CMakeLists.txt").write_text(PROJECT.replace(" LIBRARY_ONLY", ""))
+    assert "Add CUDA to project()" in cmake.configure(project, succeeds=False)
+
+
+def test_the_examples_build_with_their_kernels(cmake):
+    cmake.configure(cpp.ROOT / "examples", "-DMODEL=qwen25_7b", "-DCMAKE_CUDA_ARCHITECTURES=90")
+    assert "qwen25_7b_kernels.cu" in cmake.build("--parallel", "2")
+    assert "bert_qkv on NVIDIA H100" in cpp.run(cmake.folder / "read_table")

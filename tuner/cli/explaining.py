@@ -1,0 +1,170 @@
+"""`gemm-tuner explain`."""
+
+import textwrap
+from pathlib import Path
+
+from tuner.cli.console import plural, print_table, say
+from tuner.cli.models import load_model, stored_results
+from tuner.errors import InputError, NotTunedError
+from tuner.model import Call, Layer, Model
+from tuner.names import identifier
+from tuner.plan import DEFAULT
+from tuner.problem import Pass
+from tuner.result import Interval, RangeResult, Result, Results, Timing
+from tuner.review.advice import advise
+from tuner.review.launches import launches
+from tuner.review.points import LAUNCH_US, Point, measured_points, point_at
+from tuner.target import Target
+from tuner.tokens import Counts
+
+_WIDTH = 100
+
+
+def run(
+    path: Path, name: str, out: Path, target: str | None, tokens: int | None, pass_: Pass | None
+) -> None:
+    model = load_model(path)
+    layer = _layer(model, name)
+    calls = _calls(layer, tokens, pass_)
+    found = [
+        (call, here, results)
+        for here, results in stored_results(model, out, target).items()
+        for call in calls
+        if (call.subject, model.conditions) in results
+    ]
+    if not found:
+        raise NotTunedError(f"{out} has no result for {calls[0]}; tune it first")
+    for index, (call, here, results) in enumerate(found):
+        print("\n" * bool(index), end="")
+        _explain(call, tokens, here, results[call.subject, model.conditions], results, layer)
+    if tokens is None and (len(layer.calls) > len(calls) or call.subject != call.problem):
+        say(f"note: {layer.name} has {_choices(layer)}")
+
+
+def _layer(model: Model, name: str) -> Layer:
+    for layer in model.layers:
+        if name in (layer.name, identifier(layer.name)):
+            return layer
+    parts = [layer.name for layer in model.layers if layer.block == name]
+    names = textwrap.shorten(", ".join(parts or [x.name for x in model.layers]), 1000)
+    raise InputError(f"{model.file_name} has no layer named {name!r}; try {names}")
+
+
+def _calls(layer: Layer, tokens: int | None, pass_: Pass | None) -> list[Call]:
+    """The first that fits, and any that the options cannot tell from it."""
+    fitting = [
+        call
+        for call in layer.calls
+        if pass_ in (None, call.pass_) and (tokens is None or tokens in _counts(call).each)
+    ]
+    if not fitting:
+        raise InputError(f"{layer.name} has no such problem; it has {_choices(layer)}")
+    # Of two that cover a count, the narrower is the one that runs.
+    first = min(fitting, key=lambda call: len(_counts(call).each)) if tokens else fitting[0]
+    return [x for x in fitting if (x.pass_, _counts(x)) == (first.pass_, _counts(first))]
+
+
+def _counts(call: Call) -> Counts:
+    return call.tokens or Counts(call.forward.n, call.forward.n)
+
+
+def _choices(layer: Layer) -> str:
+    counts = dict.fromkeys(str(_counts(call)) for call in layer.calls)
+    passes = dict.fromkeys(call.pass_ for call in layer.calls)
+    return f"--tokens {', '.join(counts)}" + f" and --pass {', '.join(passes)}" * (len(passes) > 1)
+
+
+def _explain(
+    call: Call,
+    tokens: int | None,
+    target: Target,
+    result: Result | RangeResult,
+    results: Results,
+    layer: Layer,
+) -> None:
+    if isinstance(result, RangeResult):
+        tokens = result.interval_of(tokens or result.range.first).last
+    point = point_at(result, tokens or 0)
+    print(f"{call}: {point.problem}\non {target}")
+    search = f"{plural(result.plans_tried, 'plan')} tried at {result.effort} effort"
+    print(search + ", cut short by a budget" * result.cut_short)
+    if isinstance(point.outcome, Interval):
+        _interval(point.outcome)
+
+    _plans(point, result, target)
+    _section("Limit", [_limit(point)])
+    rejects = [f"{reject.summary}: {reject.reason}" for reject in result.rejects]
+    _section("Rejected", rejects or ["Nothing: every plan that was checked was right."])
+    _section("Warnings", [*result.warnings])
+    alike = (x for x in results.values() if x.conditions == result.conditions)
+    advice = advise(point, (p for x in alike for p in measured_points(x)), bool(layer.linear))
+    tips = [f"[{'measured' if tip.measured else 'estimated'}] {tip.text}" for tip in advice]
+    _section("Advice", tips or ["No change of shape is known to pay."])
+
+
+def _interval(interval: Interval) -> None:
+    if interval.first < interval.last:
+        counts = Counts(interval.first, interval.last)
+        print(f"Tokens {counts} share these plans, and the times are those at {interval.last}.")
+    if interval.evidence:
+        points = ", ".join(f"{x.winner:.2f}x at {x.tokens}" for x in interval.evidence)
+        print(textwrap.fill(f"The winner's speed-up under load: {points}", _WIDTH))
+
+
+def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
+    outcome = point.outcome
+    stays = outcome.winner.plan == DEFAULT
+    timings: list[tuple[str, Timing]] = [] if stays else [("winner", outcome.winner)]
+    if outcome.library and outcome.library.plan != DEFAULT:
+        timings.append(("best library plan", outcome.library))
+    if isinstance(result, Result):
+        timings += [("runner-up", timing) for timing in result.runners_up]
+    timings.insert(0 if stays else len(timings), ("default", outcome.default))
+
+    print()
+    print_table(
+        ("role", "plan"),
+        ("role", "us", "speed-up", "plan"),
+        (
+            (role, f"{x.microseconds:.2f}", f"{point.default_us / x.microseconds:.3f}x", x.summary)
+            for role, x in timings
+        ),
+    )
+    if stays:
+        print("The default stays, since nothing beat it beyond noise.")
+    print()
+    print_table(
+        ("role", "kernel"),
+        ("role", "grid", "block", "tile", "waves", "kernel"),
+        (
+            (role, *map(_sizes, (x.kernel.grid, x.kernel.block, x.tile)), f"{x.waves:.2f}", x.name)
+            for role, timing in timings
+            for x in launches(timing, point.problem, target.sm_count)
+        ),
+    )
+
+
+def _sizes(sizes: tuple[int, ...] | None) -> str:
+    return "x".join(map(str, sizes)) if sizes else "-"
+
+
+def _limit(point: Point) -> str:
+    rates = point.outcome.rates
+    if rates.bound == "memory":
+        limit = f"{rates.ceiling_gb_per_s:.0f} GB/s"
+    else:
+        limit = f"{rates.ceiling_tflop_per_s:.0f} TFLOP/s"
+    text = (
+        f"{rates.bound.capitalize()} bounds it: at the card's measured {limit} it would take "
+        f"{point.floor_us:.2f} us. The winner reaches {rates.share_of_ceiling:.0%} of that "
+        f"ceiling, with {rates.tflop_per_s:.1f} TFLOP/s and {rates.gb_per_s:.0f} GB/s."
+    )
+    launch = f" A launch takes about {LAUNCH_US:.0f} us, so no plan will come near."
+    return text + launch * (point.floor_us < 2 * LAUNCH_US)
+
+
+def _section(title: str, paragraphs: list[str]) -> None:
+    if paragraphs:
+        print(f"\n{title}")
+    for paragraph in paragraphs:
+        print(textwrap.fill(paragraph, _WIDTH, initial_indent="  ", subsequent_indent="  "))

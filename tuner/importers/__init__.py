@@ -1,0 +1,1 @@
+"""Reads a model, or a library's log, into the draft of a config."""

@@ -1,0 +1,108 @@
+"""Drafts a config from a library's log, which it reads a line at a time."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import TextIO
+
+from tuner.errors import InputError
+from tuner.importers import cublaslt, tunableop
+from tuner.importers.draft import Draft, Line
+from tuner.importers.sighting import Sighting
+from tuner.problem import MAX_SIZE, Problem
+
+FORMATS = cublaslt, tunableop
+# Half of what a config may hold. Memory holds twice this many, however long the log is.
+MAX_PROBLEMS = 50_000
+MAX_LINE = 1 << 16
+MAX_REASONS = 5
+# A present-day card, for ranking problems that come with no time.
+_LAUNCH_US, _BYTES_PER_US, _FLOP_PER_US_AT_ONE_BYTE = 2, 3e6, 1.4e9
+
+
+@dataclass
+class _Tally:
+    calls: Counter[Sighting] = field(default_factory=Counter)
+    unread: dict[str, list[int]] = field(default_factory=dict)  # by reason: lines, and the first
+    formats: set[str] = field(default_factory=set)
+    dropped_calls: int = 0
+
+    def read(self, lines: Iterator[str]) -> None:
+        for number, line in enumerate(lines, start=1):
+            for kind in FORMATS:
+                if kind.MARK not in line or not (found := kind.read(line)):
+                    continue
+                self.formats.add(kind.NAME)
+                if isinstance(found, str):
+                    full = found not in self.unread and len(self.unread) >= MAX_REASONS
+                    self.unread.setdefault("other causes" if full else found, [0, number])[0] += 1
+                else:
+                    self.calls[found] += 1
+                    if len(self.calls) > 2 * MAX_PROBLEMS:
+                        self._forget_cheapest()
+
+    def costliest(self, most: int) -> list[tuple[Problem, int, float]]:
+        """Each with its calls and their microseconds."""
+        totals: dict[Problem, tuple[int, float]] = {}
+        for seen, calls in self.calls.items():
+            before = totals.get(seen.problem, (0, 0))
+            totals[seen.problem] = before[0] + calls, before[1] + calls * _cost_us(seen)
+        return heapq.nlargest(most, ((p, *x) for p, x in totals.items()), key=lambda x: x[2])
+
+    def _forget_cheapest(self) -> None:
+        ranked = sorted(self.calls, key=lambda seen: self.calls[seen] * _cost_us(seen))
+        self.dropped_calls += sum(self.calls.pop(seen) for seen in ranked[:-MAX_PROBLEMS])
+
+
+def draft_log(name: str, log: TextIO, top: int | None) -> Draft:
+    tally = _Tally()
+    tally.read(iter(lambda: log.readline(MAX_LINE), ""))
+    notes = [
+        f"Not understood: {count} of the lines that look like GEMMs, from line {first}: {reason}."
+        for reason, (count, first) in tally.unread.items()
+    ]
+    if not tally.formats:
+        raise InputError(
+            f"{name} is not a Hugging Face config.json, a TunableOp CSV, or a log with GEMMs in "
+            "it from CUBLASLT_LOG_LEVEL=2"
+        )
+    if not tally.calls:
+        raise InputError(" ".join([f"{name} has no GEMM that can be tuned.", *notes]))
+
+    every = tally.costliest(len(tally.calls))
+    kept = every[: min(top or MAX_PROBLEMS, MAX_PROBLEMS)]
+    if len(kept) < len(every):
+        share = sum(x[2] for x in kept) / sum(x[2] for x in every)
+        notes.append(
+            f"Kept {len(kept)} of {len(every)} problems, with about {share:.0%} of the time."
+        )
+    if tally.dropped_calls:
+        notes.append(f"Too many shapes to count: {tally.dropped_calls} cheap calls are left out.")
+    notes += [kind.CAVEAT for kind in FORMATS if kind.NAME in tally.formats and kind.CAVEAT]
+    return Draft(
+        title=f"The GEMMs in {name}, costliest first. `count` is how often each appears.",
+        notes=notes,
+        lines=[Line(_entry(p) | {"count": min(calls, MAX_SIZE)}) for p, calls, _ in kept],
+    )
+
+
+def _cost_us(seen: Sighting) -> float:
+    p = seen.problem
+    arithmetic = p.flops * p.dtype.size / _FLOP_PER_US_AT_ONE_BYTE
+    memory = (p.weight_bytes + p.activation_bytes) / _BYTES_PER_US
+    return seen.microseconds or _LAUNCH_US + max(arithmetic, memory)
+
+
+def _entry(p: Problem) -> dict[str, object]:
+    """The BLAS call, without what a config takes for granted."""
+    entry: dict[str, object] = {"m": p.m, "n": p.n, "k": p.k, "transa": p.transa, "dtype": p.dtype}
+    sizes = p.m, p.n, p.k, p.transa, p.transb
+    packed = Problem.of(*sizes, dtype=p.dtype)
+    usual = Problem.of(*sizes[:3], dtype=p.dtype)
+    strided = Problem.of(*sizes, batch=p.batch, lda=p.lda, ldb=p.ldb, ldc=p.ldc)
+    for key in (x.name for x in fields(Problem) if x.name not in ("accumulate", "residual")):
+        implied = strided if "stride" in key else usual if "trans" in key else packed
+        if getattr(p, key) != getattr(implied, key):
+            entry[key] = getattr(p, key)
+    return entry | {"epilogue": p.epilogue} | ({"beta": 1} if p.accumulate else {})

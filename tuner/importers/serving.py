@@ -1,0 +1,135 @@
+"""Reshapes a model's matrices as serving engines do: sharded over GPUs, and fused.
+
+transformers states no plan for many models, so a matrix's part is told from its name.
+"""
+
+import math
+import re
+from dataclasses import replace
+from enum import Enum
+
+from tuner.errors import InputError
+from tuner.importers.weight import Weight, pattern
+
+# As vLLM pads a vocabulary.
+VOCABULARY_STEP = 64
+
+
+class Part(Enum):
+    """How each part's path ends."""
+
+    QUERY = "q_proj|query|q|q_lin|wq|q_attn|q_b_proj|kv_b_proj"
+    KEY = "k_proj|key|k|k_lin|wk"
+    VALUE = "v_proj|value|v|v_lin|wv"
+    QKV = "qkv_proj|query_key_value|qkv|c_attn|Wqkv|in_proj_weight"
+    UP = (
+        "gate_proj|up_proj|gate_up_proj|fc1|c_fc|fc_in|dense_h_to_4h|intermediate.dense|"
+        "w1|w3|wi|wi_0|wi_1|Wi|lin1|linear_fc1"
+    )
+    OUT = (
+        "o_proj|out_proj|down_proj|fc2|c_proj|fc_out|dense_4h_to_h|output.dense|"
+        "(self_)?att(n|ention).(dense|proj)|o|w2|wo|Wo|out_lin|lin2|linear_fc2"
+    )
+
+
+# Siblings that read the same input, and the name of their union.
+_FUSIONS = {
+    ("q_proj", "k_proj", "v_proj"): "qkv_proj",
+    ("query", "key", "value"): "qkv",
+    ("q", "k", "v"): "qkv",
+    ("q_lin", "k_lin", "v_lin"): "qkv_lin",
+    ("wq", "wk", "wv"): "wqkv",
+    ("q_a_proj", "kv_a_proj_with_mqa"): "qkv_a_proj",
+    ("gate_proj", "up_proj"): "gate_up_proj",
+    ("w1", "w3"): "w13",
+    ("wi_0", "wi_1"): "wi",
+}
+# There the queries come from another sequence than the keys and values.
+_CROSS_ATTENTION = re.compile(r"cross_?att|encoder_attn|encdecattention", re.IGNORECASE)
+
+
+def fuse(weights: list[Weight]) -> list[Weight]:
+    by_path = {weight.path: weight for weight in weights}
+    fused: dict[str, Weight | None] = {**by_path}
+    for weight in weights:
+        parent, _, name = weight.path.rpartition(".")
+        for names, union in _FUSIONS.items():
+            if len(names) == 3 and _CROSS_ATTENTION.search(parent):
+                names, union = names[1:], union.replace("q", "")
+            group = [by_path[path] for x in names if (path := f"{parent}.{x}") in by_path]
+            alike = len({(x.in_features, x.layout, x.experts) for x in group}) == 1
+            if name == names[0] and len(group) == len(names) and alike:
+                fused |= dict.fromkeys(x.path for x in group)
+                fused[weight.path] = replace(
+                    weight,
+                    path=f"{parent}.{union}",
+                    out_features=sum(x.out_features for x in group),
+                    bias=any(x.bias for x in group),
+                    remark=group[-1].remark,
+                )
+    return [weight for weight in fused.values() if weight]
+
+
+def shard(weights: list[Weight], gpus: int) -> list[Weight]:
+    """One GPU's share of each. A matrix whose part is not known stays whole, and says so."""
+    attentions: dict[str, dict[Part | None, Weight]] = {}
+    for weight in weights:
+        attentions.setdefault(_attention_of(weight), {})[_part(weight)] = weight
+    attentions[""] = {}
+    return [_share(weight, attentions[_attention_of(weight)], gpus) for weight in weights]
+
+
+def _share(w: Weight, attention: dict[Part | None, Weight], gpus: int) -> Weight:
+    def divided(total: int, what: str) -> int:
+        if total % gpus:
+            reason = f"{pattern(w.path)} has {total} {what}, which {gpus} GPUs cannot share evenly"
+            raise InputError(f"--tensor-parallel: {reason}")
+        return total // gpus
+
+    def remarked(remark: str, out: int) -> Weight:
+        return replace(w, out_features=out, remark=f"{w.remark} {remark}".strip())
+
+    if w.is_head and w.out_features % gpus:
+        step = math.lcm(VOCABULARY_STEP, gpus)
+        padded = math.ceil(w.out_features / step) * step
+        return remarked(f"Padded from {w.out_features} to {padded} rows.", padded // gpus)
+    part = Part.UP if w.is_head else _part(w)
+    if part and attention and w.heads:
+        divided(w.heads, "heads")
+    if part is Part.OUT:
+        return replace(w, in_features=divided(w.in_features, "inputs"))
+    if part in (Part.UP, Part.QUERY):
+        return replace(w, out_features=divided(w.out_features, "outputs"))
+    if not part or not (counts := _head_counts(attention)):
+        return remarked("Whole on every GPU.", w.out_features)
+
+    heads, kv_heads = counts
+    repeated = kv_heads < gpus and gpus % kv_heads == 0
+    own = 1 if repeated else divided(kv_heads, "KV heads")
+    if part is Part.QKV and Part.QUERY not in attention:
+        out = w.out_features // (heads + 2 * kv_heads) * (heads // gpus + 2 * own)
+    else:
+        out = w.out_features // kv_heads * own
+    return remarked(f"Each KV head is repeated on {gpus // kv_heads} GPUs." * repeated, out)
+
+
+def _head_counts(attention: dict[Part | None, Weight]) -> tuple[int, int] | None:
+    """Query and KV heads. Configs state the latter in many ways, so it is read from the shapes."""
+    output, values = attention.get(Part.OUT), attention.get(Part.VALUE) or attention.get(Part.QKV)
+    if not (output and values and output.heads) or output.in_features % output.heads:
+        return None
+    width, size = values.out_features, output.in_features // output.heads
+    if Part.VALUE not in attention:
+        width = (width - output.in_features * (Part.QUERY not in attention)) // 2
+    return (output.heads, width // size) if width > 0 and width % size == 0 else None
+
+
+def _part(weight: Weight) -> Part | None:
+    repeats = "*" in pattern(weight.path)
+    return next((x for x in Part if repeats and re.search(rf"\.({x.value})$", weight.path)), None)
+
+
+def _attention_of(weight: Weight) -> str:
+    """The path of the attention module around it, if there is one."""
+    match = re.match(r".*att(n|ention)[^.]*\.", weight.path, re.IGNORECASE)
+    return match[0] if match else ""

@@ -1,0 +1,23 @@
+"""A weight matrix of a model, as plain values."""
+
+from dataclasses import dataclass
+
+from tuner.model import WeightLayout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weight:
+    path: str  # of its module, or of a bare parameter: `model.layers.0.mlp.up_proj`
+    in_features: int
+    out_features: int
+    layout: WeightLayout
+    bias: bool
+    experts: int = 1  # how many are stacked in one tensor
+    heads: int | None = None  # the attention heads of the model that it is part of
+    is_head: bool = False  # it gives the logits
+    remark: str = ""
+
+
+def pattern(path: str) -> str:
+    """What the repeats of a layer have in common: `model.layers.*.mlp.up_proj`."""
+    return ".".join("*" if part.isdigit() else part for part in path.split("."))

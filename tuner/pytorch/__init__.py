@@ -1,0 +1,65 @@
+"""Switches a PyTorch model's linear layers to a generated table, and back."""
+
+import warnings
+from dataclasses import dataclass
+from types import MethodType, ModuleType
+from typing import Any
+
+from tuner.errors import InputError
+from tuner.runtime.dispatch import check_module
+
+
+@dataclass(frozen=True)
+class Switched:
+    """By each module's name in the model."""
+
+    layers: tuple[str, ...]
+    left: dict[str, str]  # the linear layers that stay with PyTorch, and why
+
+    def __str__(self) -> str:
+        lines = [
+            f"{len(self.layers)} of {len(self.layers) + len(self.left)} linear layers switched"
+        ]
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.left.items():
+            by_reason.setdefault(reason, []).append(name)
+        for reason, names in by_reason.items():
+            others = f" and {len(names) - 1} more" * (len(names) > 1)
+            lines.append(f"left {names[0] or 'the model'}{others}: {reason}")
+        return "\n".join(lines)
+
+
+def switch_linears(model: Any, module: ModuleType) -> Switched:
+    """Has the model's linear layers run the plans of a generated module, found by their shapes.
+
+    Move the model to its GPU and type first. Its parameters and state stay as they are.
+    """
+    check_module(module)
+    restore_linears(model)
+    from tuner.pytorch import layers
+
+    switched, left = [], {}
+    for name, layer in model.named_modules():
+        if layers.is_linear(layer):
+            found = layers.forward_for(layer, module)
+            if isinstance(found, str):
+                left[name] = found
+            else:
+                # A method, so that a deep copy of the layer gets one that reads its own weights.
+                layer.forward = MethodType(found, layer)
+                switched.append(name)
+    outcome = Switched(tuple(switched), left)
+    if not switched:
+        warnings.warn(str(outcome), stacklevel=2)
+    return outcome
+
+
+def restore_linears(model: Any) -> None:
+    """Undoes `switch_linears`. CUDA graphs that were captured meanwhile stay valid."""
+    if not hasattr(model, "named_modules"):
+        raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    from tuner.pytorch import layers
+
+    for layer in model.modules():
+        if layers.is_switched(layer):
+            del layer.forward

@@ -1,0 +1,138 @@
+"""Launches a table's plans on tensors, for less of the host's time than PyTorch's own call."""
+
+import threading
+from dataclasses import replace
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from tuner import backends
+from tuner.backends.interface import Arguments
+from tuner.dtypes import DType
+from tuner.errors import PlanError
+from tuner.model import Linear
+from tuner.plan import DEFAULT, Generated
+from tuner.problem import Problem
+from tuner.runtime.dispatch import MAX_ROUTES, Dispatcher, Route
+from tuner.runtime.layouts import Reading
+from tuner.runtime.rows import problem_of
+from tuner.runtime.workspaces import Workspaces
+from tuner.tokens import Counts
+
+# A compiled graph can hold only plain values, so it names its layers.
+by_handle: dict[str, "TunedLinear"] = {}
+
+
+def is_on_gpu(tensor: Any) -> bool:
+    return bool(tensor.is_cuda)
+
+
+def uses_tf32(dtype: Any) -> bool:
+    return dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+@cache
+def table_on(module: ModuleType, device: int) -> "Table":
+    """It lasts as long as the process, since a captured graph may still use its kernels."""
+    return Table(module, device)
+
+
+class Table:
+    """A generated module on one GPU."""
+
+    def __init__(self, module: ModuleType, index: int) -> None:
+        backend = backends.open_backend(index)
+        self.index, self.lock = index, threading.Lock()
+        self.workspaces = Workspaces(backend.device, module.workspace_bytes)
+        self._dispatcher = Dispatcher(module, backend, "prefer")
+        self._dispatcher.warn_if_unmatched("torch")
+        self._linears: dict[Linear, TunedLinear] = {}
+        self._routes = 0
+        # The token counts at which a plan beat the default, by the problem at one token.
+        self._gains: dict[Problem, list[Counts]] = {}
+        for row, plans in self._dispatcher.rows:
+            p, is_interval = problem_of(row.problem), row.first_tokens < row.last_tokens
+            if p.batch == 1 and not (is_interval and row.axis == "k"):
+                counts = Counts(row.first_tokens if is_interval else p.n, p.n)
+                self._gains.setdefault(replace(p, n=1), []).extend([counts] * (plans[0] != DEFAULT))
+
+    def tuned(self, linear: Linear, weight: Any) -> "TunedLinear | str":
+        """Or else why there is nothing to gain."""
+        problem = linear.problem(1)
+        if problem not in self._gains:
+            wanted = f"{linear.dtype} {linear.weight_layout}, {linear.in_features} to "
+            wanted += f"{linear.out_features}, with epilogue {linear.epilogue} and no residual"
+            match = self._dispatcher.match
+            return f"the table has no layer of {wanted}" if match else match.reason
+        if not self._gains[problem]:
+            return "nothing beat the default"
+        if linear not in self._linears:
+            self._linears[linear] = TunedLinear(self, linear, weight, self._gains[problem])
+        return self._linears[linear]
+
+    def route(self, problem: Problem) -> Route:
+        self._routes += 1
+        if self._routes % MAX_ROUTES == 0:
+            for tuned in self._linears.values():
+                tuned.routes.clear()
+            self._dispatcher.forget_routes()
+        return self._dispatcher.route([Reading(problem, swapped=False)], None)
+
+
+class TunedLinear:
+    """All the layers of one shape."""
+
+    def __init__(self, table: Table, linear: Linear, weight: Any, gains: list[Counts]) -> None:
+        in_, out = linear.in_features, linear.out_features
+        self.linear, self._table = linear, table
+        self.dtype, self.device = weight.dtype, weight.device
+        # In elements of x, which are quicker to ask for than its rows.
+        self.spans = tuple((first * in_, last * in_) for first, last in gains)
+        self.sizes = frozenset(n * in_ for counts in gains for n in counts.each)
+        self.routes: dict[int, Route] = {}
+        self._shape = (out, in_) if linear.weight_layout == "out_in" else (in_, out)
+        self._bias_shape = (out,) if linear.epilogue.has_bias else None
+        self._tf32 = linear.dtype is DType.TF32
+        self.handle = f"{linear.problem(1)} #{len(by_handle)}"
+        by_handle[self.handle] = self
+
+    def run(self, x: Any, weight: Any, bias: Any) -> Any:
+        """None, with nothing done, unless the plan fits. The layer may have changed meanwhile."""
+        table, dtype, shape = self._table, self.dtype, x.shape
+        index = table.index
+        for tensor in (x, weight) if bias is None else (x, weight, bias):
+            if not (
+                tensor.dtype is dtype and tensor.get_device() == index and tensor.is_contiguous()
+            ):
+                return None
+        if (
+            weight.shape != self._shape
+            or shape[-1:] != (self.linear.in_features,)
+            or (None if bias is None else bias.shape) != self._bias_shape
+            or uses_tf32(dtype) != self._tf32
+        ):
+            return None
+        if torch._C._cuda_getDevice() != index:
+            with torch.cuda.device(index):
+                return self.run(x, weight, bias)
+
+        a, b, added = weight.data_ptr(), x.data_ptr(), 0 if bias is None else bias.data_ptr()
+        tokens = x.numel() // shape[-1]
+        with table.lock:
+            if not (route := self.routes.get(tokens)):
+                route = self.routes[tokens] = table.route(self.linear.problem(tokens))
+            if route.plan is DEFAULT or (a | b | added) % route.alignment:
+                return None
+            y = x.new_empty((*shape[:-1], self.linear.out_features))
+            # The call that Triton and Inductor make. The public one takes microseconds.
+            stream = torch._C._cuda_getCurrentRawStream(index)
+            workspace = 0 if type(route.plan) is Generated else table.workspaces.address(stream)
+            try:
+                route.runner.launch(
+                    route.plan, Arguments(a, b, y.data_ptr(), 1.0, 0.0, workspace, stream, added)
+                )
+            except PlanError:  # as on a thread that has no context yet, which PyTorch will give it
+                return None
+        return y

@@ -1,0 +1,135 @@
+"""The `forward` of a switched layer, which sends each call to its tuned plan or to PyTorch."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling, is_exporting
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from tuner.dtypes import DType
+from tuner.model import Linear, WeightLayout
+from tuner.problem import Epilogue
+from tuner.pytorch import launch
+from tuner.pytorch.launch import TunedLinear
+
+# A subclass of these may hold no memory of its own, or mean something else by it.
+_PLAIN = torch.Tensor, torch.nn.Parameter
+_DTYPES = {
+    torch.float16: DType.FP16,
+    torch.bfloat16: DType.BF16,
+    torch.float32: DType.FP32,
+    torch.float64: DType.FP64,
+}
+
+
+def is_linear(layer: Any) -> bool:
+    return isinstance(layer, torch.nn.Linear) or _is_conv1d(layer)
+
+
+def is_switched(layer: Any) -> bool:
+    return getattr(vars(layer).get("forward"), "__module__", None) == __name__
+
+
+def forward_for(layer: Any, module: ModuleType) -> Callable[..., Any] | str:
+    """Or else why the layer stays with PyTorch."""
+    # A switched layer that was pickled comes back with its class's method as its own.
+    usual = type(layer).forward if _is_conv1d(layer) else torch.nn.Linear.forward
+    if getattr(layer.forward, "__func__", None) is not usual:
+        return "it has a forward of its own"
+    weight = layer._parameters.get("weight")
+    if type(weight) not in _PLAIN or weight.dtype not in _DTYPES or "bias" not in layer._parameters:
+        return "its weight or bias is quantised, sharded or computed"
+    if not launch.is_on_gpu(weight) or not weight.numel():
+        return "its weight is not on a GPU"
+    layout: WeightLayout = "in_out" if _is_conv1d(layer) else "out_in"
+    out, in_ = weight.shape[:: 1 if layout == "out_in" else -1]
+    dtype = DType.TF32 if launch.uses_tf32(weight.dtype) else _DTYPES[weight.dtype]
+    linear = Linear(
+        dtype=dtype,
+        out_dtype=dtype,
+        in_features=in_,
+        out_features=out,
+        weight_layout=layout,
+        ldx=in_,
+        ldy=out,
+        alpha=1,
+        beta=0,
+        epilogue=Epilogue.NONE if layer.bias is None else Epilogue.BIAS,
+        residual=False,
+        weight_dtype=None,
+    )
+    tuned = launch.table_on(module, weight.get_device()).tuned(linear, weight)
+    return tuned if isinstance(tuned, str) else _forward_with(tuned)
+
+
+def _is_conv1d(layer: Any) -> bool:
+    """GPT-2's linear layer."""
+    return type(layer).__name__ == "Conv1D" and type(layer).__module__.startswith("transformers.")
+
+
+def _forward_with(tuned: TunedLinear) -> Callable[..., Any]:
+    # An eager step waits on the host, so a call that is not ours must find that out at once.
+    def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) == 1 and type(x := arguments[0]) is torch.Tensor:
+            if is_compiling():
+                if _is_ours(x, self.weight, self.bias) and _may_be_tuned(tuned, x):
+                    return torch.ops.gemm_tuner.linear(x, self.weight, self.bias, tuned.handle)
+            elif x.numel() in tuned.sizes:
+                weight, bias = self._parameters.get("weight"), self._parameters.get("bias", False)
+                ours = _is_ours(x, weight, bias) and not _is_watched()
+                if ours and (y := tuned.run(x, weight, bias)) is not None:
+                    return y
+        return type(self).forward(self, *arguments, **keywords)
+
+    return forward
+
+
+def _is_ours(x: Any, weight: Any, bias: Any) -> bool:
+    """Whether PyTorch would just multiply: with no gradient, cast or other meaning."""
+    if type(weight) not in _PLAIN or not (bias is None or type(bias) in _PLAIN):
+        return False
+    if torch.is_grad_enabled() and (
+        x.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)
+    ):
+        return False
+    if torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda") != x.dtype:
+        return False
+    transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    return x.layout is torch.strided and not x.is_nested and not transformed
+
+
+def _is_watched() -> bool:
+    """A tracer would not see our launch, and so would record an empty output."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+
+
+def _may_be_tuned(tuned: TunedLinear, x: Any) -> bool:
+    """Adds no guard, so a dynamic token count never compiles again on our account."""
+    if is_exporting() or x.dtype != tuned.dtype or x.device != tuned.device:
+        return False
+    return not all(
+        statically_known_true(x.numel() < least) or statically_known_true(x.numel() > most)
+        for least, most in tuned.spans
+    )
+
+
+def _operator(x: Any, weight: Any, bias: Any, handle: str) -> Any:
+    tuned = launch.by_handle[handle]
+    if x.numel() in tuned.sizes and (y := tuned.run(x, weight, bias)) is not None:
+        return y
+    return _by_pytorch(x, weight, bias, handle)
+
+
+def _by_pytorch(x: Any, weight: Any, bias: Any, handle: str) -> Any:
+    out_in = launch.by_handle[handle].linear.weight_layout == "out_in"
+    return torch.nn.functional.linear(x, weight if out_in else weight.t(), bias).contiguous()
+
+
+# `torch.library.custom_op` would add a layer of Python, for autograd, to every call.
+_library = torch.library.Library("gemm_tuner", "DEF")
+_library.define("linear(Tensor x, Tensor weight, Tensor? bias, str handle) -> Tensor")
+_library.impl("linear", _operator, "CompositeExplicitAutograd")
+torch.library.register_fake("gemm_tuner::linear", _by_pytorch, lib=_library)

@@ -1,0 +1,51 @@
+"""Reads a kernel's tile, and the waves that it makes, from what was stored of its launch."""
+
+import math
+import re
+from typing import NamedTuple
+
+from tuner.plan import Pieces
+from tuner.problem import Problem
+from tuner.result import Kernel, Timing
+
+# As in `nvjet_sm90_tst_64x8_...`, `..._gemm_bf16_128x256_tn...` and `..._tilesize128x128x64_...`.
+_TILE_IN_NAME = re.compile(r"(?:_|tilesize)([1-9]\d{0,4})x([1-9]\d{0,4})")
+_TILE_IN_SUMMARY = re.compile(r"(?:tile|block) ([1-9]\d{0,4})x([1-9]\d{0,4})")
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    name: str
+    tile: tuple[int, int] | None
+    waves: float  # if each SM ran one tile, or one block, at a time
+
+
+def launches(timing: Timing, problem: Problem, sm_count: int) -> list[Launch]:
+    """Each distinct kernel once. The first is the product; any others sum or copy its parts."""
+    if isinstance(timing.plan, Pieces):
+        problem = timing.plan.pieces[0].problem
+    found: list[Launch] = []
+    for kernel in dict.fromkeys(timing.kernels):
+        name = readable(kernel.name)
+        named = _TILE_IN_NAME.search(name)
+        match = named if found else _TILE_IN_SUMMARY.search(timing.summary) or named
+        tile = (int(match[1]), int(match[2])) if match else None
+        # A persistent kernel has a block for each SM, and each block takes many tiles.
+        work = math.prod(kernel.grid)
+        if tile and not found:
+            tiles = math.ceil(problem.m / tile[0]) * math.ceil(problem.n / tile[1])
+            work = max(work, tiles * problem.batch)
+        found.append(Launch(kernel, name, tile, work / sm_count))
+    return found
+
+
+def readable(name: str) -> str:
+    """A mangled name without its arguments. CUTLASS's kernels are known by the first of those."""
+    if cutlass := re.search(r"\d(cutlass_\w+?)E", name):
+        return cutlass[1]
+    words, rest = [], re.sub(r"^_ZN?", "", name)
+    while rest != name and (length := re.match(r"\d{1,3}", rest)):
+        end = length.end() + int(length[0])
+        words.append(rest[length.end() : end])
+        rest = rest[end:]
+    return "::".join(words) or name

@@ -1,0 +1,57 @@
+"""Stored times at single sizes, and estimates between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tuner.problem import Problem
+from tuner.result import Outcome, RangeResult, Rates, Result
+
+LAUNCH_US = 2.0
+
+
+@dataclass(frozen=True)
+class Point:
+    problem: Problem
+    outcome: Outcome  # at this size, or else at the end of its interval
+    default_us: float
+    winner_us: float
+    measured: bool = True
+
+    @classmethod
+    def of(cls, problem: Problem, outcome: Outcome) -> "Point":
+        return cls(problem, outcome, outcome.default.microseconds, outcome.winner.microseconds)
+
+    @property
+    def speedup(self) -> float:
+        return self.default_us / self.winner_us
+
+    @property
+    def floor_us(self) -> float:
+        """At the card's measured limits."""
+        return self.outcome.rates.share_of_ceiling * self.outcome.winner.microseconds
+
+
+def measured_points(result: Result | RangeResult) -> Iterator[Point]:
+    if isinstance(result, Result):
+        yield Point.of(result.problem, result)
+    else:
+        yield from (Point.of(result.range.at(x.last), x) for x in result.intervals)
+
+
+def point_at(result: Result | RangeResult, tokens: int) -> Point:
+    """An interval keeps the times at its last count. Below that they are scaled by the roofline."""
+    if isinstance(result, Result):
+        return Point.of(result.problem, result)
+    interval, problem = result.interval_of(tokens), result.range.at(tokens)
+    if tokens == interval.last:
+        return Point.of(problem, interval)
+    here, there = (ideal_us(x, interval.rates) for x in (problem, result.range.at(interval.last)))
+    default_us = interval.default.microseconds * here / there
+    return Point(problem, interval, default_us, default_us / interval.speedup_at(tokens), False)
+
+
+def ideal_us(p: Problem, rates: Rates, share: float = 1) -> float:
+    """A launch, and then the work at that share of the card's limits."""
+    arithmetic = p.flops / rates.ceiling_tflop_per_s / 1e6
+    memory = (p.weight_bytes + p.activation_bytes) / rates.ceiling_gb_per_s / 1e3
+    return LAUNCH_US + max(arithmetic, memory) / share

@@ -1,0 +1,51 @@
+"""Writes summaries as one HTML page that needs nothing else, or as Markdown."""
+
+import math
+import re
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from tuner.files import template_text
+from tuner.model import Model
+from tuner.review.roofline import roofline
+from tuner.review.summary import Summary
+
+_TEMPLATES = {"html": "report.html.j2", "markdown": "report.md.j2"}
+
+
+def report(model: Model, summaries: list[Summary], language: str) -> str:
+    environment = Environment(
+        loader=FunctionLoader(template_text),
+        undefined=StrictUndefined,
+        autoescape=language == "html",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {f.__name__: f for f in (duration, markdown, roofline, shade, times)}
+    return environment.get_template(_TEMPLATES[language]).render(model=model, summaries=summaries)
+
+
+def duration(microseconds: float) -> str:
+    if abs(microseconds) >= 1000:
+        return f"{microseconds / 1000:,.2f} ms"
+    return f"{microseconds:.{0 if abs(microseconds) >= 100 else 1}f} µs"
+
+
+def times(speedup: float) -> str:
+    return f"{speedup:.2f}×"
+
+
+def shade(speedup: float) -> int:
+    """Percent of the full colour, which a doubling earns."""
+    return round(100 * math.sqrt(min(1, abs(math.log2(speedup)))))
+
+
+def markdown(value: object) -> str:
+    """Text that stays text in a table's cell, and mentions nobody."""
+    text = re.sub(
+        r"[\\`*\[\]<>|&~#@!$]|\b_+|_+\b",
+        lambda x: "".join(f"&#{ord(c)};" for c in x[0]),
+        str(value),
+    )
+    return " ".join(text.split())

@@ -1,0 +1,114 @@
+"""What a model gains on one target: by layer and token count, and in a whole step."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from tuner.model import Call, Layer, Model
+from tuner.problem import Pass
+from tuner.result import RangeResult, Result, Results
+from tuner.review.points import Point, measured_points, point_at
+from tuner.target import Target
+
+ANY = 0  # the column of calls that have no token count, which are part of every step
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    shape: str
+    count: int
+    cells: dict[int, Point]  # by token count
+
+
+@dataclass(frozen=True)
+class Step:
+    """Every row's time at one token count, weighted by `count`."""
+
+    tokens: int
+    default_us: float
+    winner_us: float
+    measured: bool
+    missing: list[str]  # the rows that have no result at this count
+
+    @property
+    def speedup(self) -> float:
+        return self.default_us / self.winner_us
+
+
+@dataclass(frozen=True)
+class Summary:
+    target: Target
+    speedup: float  # the geometric mean, with a range as one problem
+    tuned: int
+    untuned: list[Call]
+    columns: list[int]
+    rows: list[Row]
+    steps: list[Step]
+    points: list[tuple[str, Point]]  # all that were measured, by layer
+    warnings: list[str]
+
+
+def summarise(model: Model, target: Target, results: Results) -> Summary:
+    found = {
+        call: results[key]
+        for call in model.calls
+        if (key := (call.subject, model.conditions)) in results
+    }
+    distinct = {result.key: (call, result) for call, result in reversed(found.items())}.values()
+    columns = sorted({n for call in found for n in _counts_shown(call)})
+    rows = [row for layer in model.layers for row in _rows(layer, found, columns)]
+    return Summary(
+        target=target,
+        speedup=geometric_mean(result.speedup for _, result in distinct),
+        tuned=len(distinct),
+        untuned=[call for call in model.calls if call not in found],
+        columns=columns,
+        rows=rows,
+        steps=[_step(rows, n) for n in columns if n != ANY or len(columns) == 1],
+        points=[(call.layer, x) for call, result in distinct for x in measured_points(result)],
+        warnings=[f"{call}: {text}" for call, result in distinct for text in result.warnings],
+    )
+
+
+def _counts_shown(call: Call) -> list[int]:
+    """Of a range, its ends and the powers of two between."""
+    if not call.tokens:
+        return [ANY]
+    powers = (2**i for i in range(call.tokens.last.bit_length()))
+    return [*call.tokens, *(n for n in powers if n > call.tokens.first)]
+
+
+def _rows(
+    layer: Layer, found: dict[Call, Result | RangeResult], columns: list[int]
+) -> Iterator[Row]:
+    groups: dict[object, list[Call]] = {}
+    for call in layer.calls:
+        groups.setdefault((call.pass_, None if call.tokens else call.problem), []).append(call)
+    for calls in groups.values():
+        first = calls[0]
+        cells: dict[int, Point] = {}
+        # Where two cover a count, the narrower is the one that runs.
+        for call in sorted(calls, key=lambda x: -len(x.tokens.each) if x.tokens else 0):
+            covered = [n for n in columns if n in call.tokens.each] if call.tokens else [ANY]
+            cells |= {n: point_at(found[call], n) for n in covered if call in found}
+        label = layer.name + f" {first.pass_}" * (first.pass_ is not Pass.FORWARD)
+        yield Row(label, _shape(layer, calls), layer.count, cells)
+
+
+def _shape(layer: Layer, calls: list[Call]) -> str:
+    if layer.linear:
+        return f"{layer.linear.in_features} → {layer.linear.out_features}"
+    return str(calls[0].problem) + " and others" * (len(calls) > 1)
+
+
+def _step(rows: list[Row], tokens: int) -> Step:
+    points = [(row, row.cells.get(tokens) or row.cells.get(ANY)) for row in rows]
+    return Step(
+        tokens=tokens,
+        default_us=math.fsum(row.count * x.default_us for row, x in points if x),
+        winner_us=math.fsum(row.count * x.winner_us for row, x in points if x),
+        measured=all(x.measured for _, x in points if x),
+        missing=[row.label for row, x in points if not x],
+    )

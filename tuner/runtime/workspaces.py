@@ -1,0 +1,22 @@
+"""Calls on two streams may overlap, so each stream has a workspace of its own."""
+
+from tuner.backends.interface import Device, Span
+from tuner.errors import TunerError
+
+
+class Workspaces:
+    def __init__(self, device: Device, size: int) -> None:
+        self._device, self._size = device, size
+        self._spans: dict[int, Span] = {}
+
+    def address(self, stream: int) -> int:
+        if stream not in self._spans:
+            try:
+                self._spans[stream] = self._device.allocate(self._size)
+            except MemoryError as error:
+                raise TunerError(f"no workspace for this stream: {error}") from error
+        return self._spans[stream].address
+
+    def close(self) -> None:
+        while self._spans:
+            self._device.free(self._spans.popitem()[1])
