@@ -6,10 +6,10 @@ to its generated table. The weights are random. From the top folder, in PyTorch'
 """
 
 import copy
+import random
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
 from importlib import import_module
 from statistics import median
 
@@ -17,7 +17,7 @@ import torch
 import transformers
 from torch.cuda import tunable
 
-from tuner import restore_linears, switch_linears
+from tuner import switch_linears
 
 LLAMA_3_2_1B = transformers.LlamaConfig(
     vocab_size=128256,
@@ -32,7 +32,7 @@ MODELS = {
     "gpt2": (transformers.GPT2Config(), torch.float16, "generated.hf_gpt2"),
     "llama": (LLAMA_3_2_1B, torch.bfloat16, "generated.hf_llama32_1b"),
 }
-CONTEXT, GRAPH_ROUNDS, EAGER_ROUNDS = 128, 101, 301
+CONTEXT, GRAPH_ROUNDS, EAGER_ROUNDS = 128, 101, 201
 
 
 def build(name):
@@ -46,8 +46,14 @@ def build(name):
     return model, import_module(table)
 
 
+def twin(model):
+    """Other modules, on the same weights."""
+    return copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
+
+
 def decoding_step(model, batch=1):
     """A function that gives the next token's logits, always after the same prompt."""
+    torch.manual_seed(0)
     tokens = torch.randint(model.config.vocab_size, (batch, CONTEXT + 1), device="cuda")
     prompt, token = model(tokens[:, :-1]).past_key_values, tokens[:, -1:].contiguous()
 
@@ -59,8 +65,9 @@ def decoding_step(model, batch=1):
     return step
 
 
-def linear_layers_alone(model, step):
+def linear_layers_alone(model):
     """A function that makes just the calls to linear layers of a step, in order."""
+    step = decoding_step(model)
     calls = []
     linears = [x for x in model.modules() if type(x).__name__ in ("Linear", "Conv1D")]
     hooks = [x.register_forward_pre_hook(lambda *call: calls.append(call)) for x in linears]
@@ -68,6 +75,18 @@ def linear_layers_alone(model, step):
     for hook in hooks:
         hook.remove()
     return lambda: [layer(*inputs) for layer, inputs in calls]
+
+
+def with_tunableop(work):
+    """It tunes each shape as it first meets it."""
+
+    def run():
+        tunable.enable(True)
+        output = work()
+        tunable.enable(False)
+        return output
+
+    return run
 
 
 def capture(work):
@@ -93,63 +112,41 @@ def graph_us(graphs):
     return [median(times[i :: len(graphs)]) for i in range(len(graphs))]
 
 
-def eager_us(ways, step):
-    """Medians by the host's clock, of steps that take turns. Each follows an untimed one."""
-    times = [[] for _ in ways]
+def eager_us(steps):
+    """Medians by the host's clock, of steps that take turns in a shuffled order."""
+    times = {step: [] for step in steps}
     for _ in range(EAGER_ROUNDS):
-        for way, own in zip(ways, times, strict=True):
-            with way():
-                step()
-                torch.cuda.synchronize()
-                start = time.perf_counter()
-                step()
-                torch.cuda.synchronize()
-                own.append(1e6 * (time.perf_counter() - start))
-    return [median(own) for own in times]
+        for step in random.sample(steps, len(steps)):
+            start = time.perf_counter()
+            step()
+            torch.cuda.synchronize()
+            times[step].append(1e6 * (time.perf_counter() - start))
+    return [median(own) for own in times.values()]
 
 
 @torch.inference_mode()
 def main(name):
-    model, table = build(name)
+    plain, table = build(name)
+    tuned, peer = twin(plain), twin(plain)
+    print(switch_linears(tuned, table))
 
-    @contextmanager
-    def plain():
-        yield
-
-    @contextmanager
-    def with_tunableop():  # it tunes each shape as it first meets it
-        tunable.enable(True)
-        yield
-        tunable.enable(False)
-
-    @contextmanager
-    def switched():
-        yield switch_linears(model, table)
-        restore_linears(model)
-
-    ways = plain, with_tunableop, switched
-    step = decoding_step(model)
-    linears, expected = linear_layers_alone(model, step), step().float()
-    with switched() as outcome:
-        print(outcome)
-
-    def graphs_of(work):
-        for way in ways:
-            with way():
-                yield capture(work)
+    def each(make):
+        return [make(plain), with_tunableop(make(peer)), make(tuned)]
 
     def show(what, times):
         cells = (f"{us:8.1f} us {times[0] / us:6.3f}x" for us in times)
-        print(f"{what:32}", *cells, sep="  ")
+        print(f"{what:26}", *cells, sep="  ")
 
-    print(f"{'':32}", *(f"{x:>19}" for x in ("PyTorch", "TunableOp", "gemm-tuner")), sep="  ")
-    show("linear layers, in a graph", graph_us([graph for graph, _ in graphs_of(linears)]))
-    graphs, logits = zip(*graphs_of(step), strict=True)
+    print(f"{'':26}", *(f"{x:>19}" for x in ("PyTorch", "TunableOp", "gemm-tuner")), sep="  ")
+    linears, steps = each(linear_layers_alone), each(decoding_step)
+    show("linear layers, in a graph", graph_us([capture(work)[0] for work in linears]))
+    graphs, logits = zip(*map(capture, steps), strict=True)
     show("whole step, in a graph", graph_us(graphs))
-    show("whole step, eager", eager_us(ways, step))
-    show("the same, at an untuned batch", eager_us(ways, decoding_step(model, batch=3)))
-    difference = (logits[-1] - expected).norm() / expected.norm()
-    print(f"the switched logits differ by {difference:.1e} of their norm")
+    show("whole step, eager", eager_us(steps))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        show("the same, on a side stream", eager_us(steps))
+    difference = (logits[-1].float() - logits[0]).norm() / logits[0].float().norm()
+    print(f"in the graphs, the switched logits differ by {difference:.1e} of their norm")
 
 
 if __name__ == "__main__":

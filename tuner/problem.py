@@ -13,6 +13,8 @@ Op = Literal["N", "T", "C"]
 # cublasGemmEx takes sizes and leading dimensions as 32-bit integers, and strides as 64-bit ones.
 MAX_SIZE = 2**31 - 1
 MAX_STRIDE = 2**63 - 1
+# What even an empty kernel takes.
+LAUNCH_US = 2.0
 
 
 class Pass(StrEnum):
@@ -243,6 +245,12 @@ class Problem:
         """Reading B once and writing C once, after reading it if beta is not zero."""
         output = self.c.elements * self.out_dtype.size
         return self.b.elements * self.dtype.size + output * (1 + self.accumulate)
+
+    @property
+    def nominal_us(self) -> float:
+        """At about an H100's limits: a yardstick where nothing has been measured."""
+        arithmetic = self.flops * self.dtype.size / 1.4e9
+        return LAUNCH_US + max(arithmetic, (self.weight_bytes + self.activation_bytes) / 3e6)
 
     def for_pass(self, which: Pass) -> "Problem":
         """The GEMM of one pass. dC lies as C does, and a gradient as its operand does."""

@@ -8,12 +8,11 @@ from tuner import restore_linears, switch_linears
 pytestmark = pytest.mark.gpu
 torch = need_extra("torch")
 need_extra("transformers")
+from examples.pytorch_step import build, capture  # noqa: E402
 
 
 @pytest.fixture(scope="module", params=["gpt2", "llama"])
 def built(request, backend):
-    from examples.pytorch_step import build
-
     model, table = build(request.param)
     if not any(vars(x.target) == vars(backend.target) for x in table.tables):
         pytest.skip("no table for this card: gemm-tuner tune configs/hf_*.yaml --cublas torch")
@@ -32,6 +31,12 @@ def error(got, truth):
     return float((got.float() - truth).norm() / truth.norm())
 
 
+def replayed(work):
+    graph, output = capture(work)
+    graph.replay()
+    return output.clone()
+
+
 def kernels_of(work):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         work()
@@ -42,7 +47,7 @@ def kernels_of(work):
 @pytest.mark.parametrize("tokens", [1, 4, 16, 64, 128, 256, 1024])
 def test_logits_are_as_near_the_truth_as_pytorchs(built, model, tokens):
     ids = torch.randint(model.config.vocab_size, (1, tokens), device="cuda")
-    ours, dtype = model(ids).logits, model.dtype
+    ours, dtype = replayed(lambda: model(ids).logits), model.dtype
     restore_linears(model)
     plain = model(ids).logits
     # Every 16-bit number survives the trip through fp32. Buffers may be fp32 already.
@@ -57,21 +62,23 @@ def test_logits_are_as_near_the_truth_as_pytorchs(built, model, tokens):
 
 def test_a_graph_outlives_the_switch_and_reads_new_inputs(model):
     ids = torch.zeros((1, 1), dtype=torch.long, device="cuda")
-    model(ids.expand(1, 2))  # PyTorch's own first calls cannot be captured
+    model(ids)  # PyTorch's own first calls cannot be captured
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         logits = model(ids).logits
-    expected = model(ids.fill_(1234)).logits
+    ids.fill_(1234)
+    expected = replayed(lambda: model(ids).logits)
     restore_linears(model)
     assert any("small_batch" in name for name in kernels_of(graph.replay))
     assert torch.equal(logits, expected)
 
 
-@pytest.mark.parametrize("tokens", [1, 1024])
-def test_the_current_stream_is_used(model, tokens):
+def test_a_long_eager_call_runs_on_the_current_stream(model):
     head = model.get_output_embeddings()
-    x = torch.randn(tokens, head.in_features, device="cuda", dtype=model.dtype)
+    x = torch.randn(1024, head.in_features, device="cuda", dtype=model.dtype)
     expected, late = head(x), torch.zeros_like(x)
+    plain = kernels_of(lambda: torch.nn.functional.linear(x, head.weight))
+    assert {name for name in kernels_of(lambda: head(x)) if "nvjet" in name} - {*plain}
     with torch.cuda.stream(torch.cuda.Stream()):
         head(x)  # its workspace
         torch.cuda.synchronize()
@@ -85,7 +92,7 @@ def test_autocast_to_another_type_is_pytorchs(model):
     head = model.get_output_embeddings()
     other = torch.bfloat16 if model.dtype is torch.float16 else torch.float16
     with torch.autocast("cuda", other):
-        x = torch.ones(1, head.in_features, device="cuda", dtype=model.dtype)
+        x = torch.ones(1024, head.in_features, device="cuda", dtype=model.dtype)
         assert head(x).dtype is other
 
 
@@ -97,4 +104,5 @@ def test_a_compiled_block(model, mode):
     for _ in range(4):
         x = torch.randn(1, 1, model.config.hidden_size, device="cuda", dtype=model.dtype)
         assert error(compiled(x), mlp(x).float()) < 0.01
-    assert any("small_batch" in name for name in kernels_of(lambda: compiled(x)))
+    replay = capture(lambda: compiled(x))[0].replay if mode == "default" else lambda: compiled(x)
+    assert any("small_batch" in name for name in kernels_of(replay))

@@ -1,4 +1,7 @@
-"""Each test runs on the stand-in with tensors in host memory, and on the card if there is one."""
+"""Each test runs on the stand-in with tensors in host memory, and on the card if there is one.
+
+Unless a test says otherwise, every call counts as long, so that plans run outside a graph.
+"""
 
 import copy
 import io
@@ -14,6 +17,7 @@ from tests.standins.results import generate, make_result
 from tuner import InputError, backends, restore_linears, switch_linears
 from tuner.backends.runner import Runner
 from tuner.plan import DEFAULT
+from tuner.problem import Problem
 
 torch = need_extra("torch")
 transformers = need_extra("transformers")
@@ -34,9 +38,11 @@ CONFIG = """
 def device(request, use_backend, monkeypatch):
     if request.param == "cpu":
         use_backend()
+        monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda: False)
         monkeypatch.setattr("tuner.pytorch.launch.is_on_gpu", lambda tensor: tensor.is_cpu)
         monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: -1, raising=False)
-        monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: 7, raising=False)
+        monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: 0, raising=False)
+    monkeypatch.setattr("tuner.pytorch.launch.LONG_US", 0)
     torch.manual_seed(0)
     torch.compiler.reset()
     return request.param
@@ -48,7 +54,9 @@ def table(device, write_config, tmp_path, import_file):
 
     def result_of(call):
         plan = backend.blas.bind(call.problem, 0).unsplit(16) if device == "cuda" else FAST
-        return make_result(call.problem, DEFAULT if call.layer == "unbeaten" else plan)
+        wrong = call.layer == "c" and call.problem.n == 6
+        plan = DEFAULT if call.layer == "unbeaten" else plan
+        return make_result(call.problem, plan, default_is_wrong=wrong)
 
     generate(write_config(CONFIG), tmp_path, result_of, [backend.target])
     return import_file(tmp_path / "model.py")
@@ -90,6 +98,22 @@ def it(device, table, launched):
 )
 def test_tuned_counts_are_ours_and_the_rest_pytorchs(it, rows, ours):
     assert it.launches(it.model, it.input_of(*rows)) == ours
+
+
+def test_short_calls_are_ours_only_in_a_graph(it, monkeypatch, tmp_path, import_file):
+    between = [Problem.of(64, n, 48, "N").nominal_us for n in (6, 7)]
+    monkeypatch.setattr("tuner.pytorch.launch.LONG_US", sum(between) / 2)
+    switch_linears(it.model, import_file(tmp_path / "model.py"))
+    x = it.input_of(4)
+    assert torch.equal(it.model(x), it.plain(x)) and not it.launched
+    # At 6 tokens the last layer's default is wrong, and at 11 the second layer is long.
+    assert [it.launches(it.model, it.input_of(n)) for n in (6, 11)] == [1, 1]
+
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: 1)  # the legacy stream
+    switch_linears(it.model, import_file(tmp_path / "model.py"))
+    assert it.launches(it.model, x) == 0
+    monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda: True)
+    assert [it.launches(it.model, it.input_of(n)) for n in (4, 3)] == [3, 0]
 
 
 def test_restoring(it):

@@ -9,11 +9,11 @@ from tuner.errors import InputError, NotTunedError
 from tuner.model import Call, Layer, Model
 from tuner.names import identifier
 from tuner.plan import DEFAULT
-from tuner.problem import Pass
+from tuner.problem import LAUNCH_US, Pass
 from tuner.result import Interval, RangeResult, Result, Results, Timing
 from tuner.review.advice import advise
 from tuner.review.launches import launches
-from tuner.review.points import LAUNCH_US, Point, measured_points, point_at
+from tuner.review.points import Point, measured_points, point_at
 from tuner.target import Target
 from tuner.tokens import Counts
 

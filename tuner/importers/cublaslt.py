@@ -1,6 +1,7 @@
 """Reads a line of cuBLASLt's log. From level 2 on it traces every product, cuBLAS's own too."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from tuner.dtypes import DType, parse_dtype
@@ -16,7 +17,7 @@ _CALL = re.compile(r"\[Trace\]\[cublasLt[A-Z]*Matmul\]")
 _PARTS = re.compile(
     r" A=\w+ Adesc=\[([^]]*)\] B=\w+ Bdesc=\[([^]]*)\] C=\w+ Cdesc=\[[^]]*\]"
     r" D=\w+ Ddesc=\[([^]]*)\] computeDesc=\[(.*?)\] algo=\[[^]]*\]"
-    r" workSpace=\w+ \w+=\d+ beta=(\S+) outOfPlace=\d"
+    r" workSpace=\w+ \w+=\d+ beta=(\S+) outOfPlace=(\d)"
 )
 _ADDRESS = re.compile(r"=0[xX]\w+")
 _EPILOGUES = {
@@ -44,15 +45,20 @@ def read(line: str) -> Sighting | str | None:
     parts = _PARTS.match(line, call.end())
     if not parts or _CALL.search(line, call.end()):
         return "the line is cut short or has an unknown form"
-    a, b, d, compute, beta = parts.groups()
-    return _read(a, b, d, _ADDRESS.sub("=", compute), beta)
+    a, b, d, compute, beta, apart = parts.groups()
+    return _read(a, b, d, _ADDRESS.sub("=", compute), beta != "0", apart != "0")
 
 
 @lru_cache(maxsize=4096)
-def _read(a: str, b: str, d: str, compute: str, beta: str) -> Sighting | str:
+def _read(a: str, b: str, d: str, compute: str, adds: bool, apart: bool) -> Sighting | str:
     try:
         left, right, out = (_fields(text, _LAYOUT_KEYS) for text in (a, b, d))
-        return Sighting(_problem(left, right, out, _fields(compute, _COMPUTE_KEYS), beta))
+        p = _problem(left, right, out, _fields(compute, _COMPUTE_KEYS), adds)
+        if adds and apart:
+            is_linear = p.batch == 1 and p.transa != "C" and p.transb == "N" and p.lda == p.a.rows
+            _require(is_linear, "a C apart from the output, outside a linear layer,")
+            p = replace(p, residual=True)
+        return Sighting(p)
     except KeyError as error:
         return f"the line lacks {error}"
     except ValueError as error:
@@ -60,7 +66,7 @@ def _read(a: str, b: str, d: str, compute: str, beta: str) -> Sighting | str:
 
 
 def _problem(
-    a: dict[str, str], b: dict[str, str], d: dict[str, str], compute: dict[str, str], beta: str
+    a: dict[str, str], b: dict[str, str], d: dict[str, str], compute: dict[str, str], adds: bool
 ) -> Problem:
     _require(_COMPUTE.fullmatch(compute["computeType"]), compute["computeType"])
     epilogue = compute.get("epilogue", "EPILOGUE_DEFAULT")
@@ -95,7 +101,7 @@ def _problem(
         stride_a=left.stride,
         stride_b=right.stride,
         stride_c=out.stride,
-        accumulate=beta != "0",
+        accumulate=adds,
         epilogue=_EPILOGUES[epilogue],
     )
 

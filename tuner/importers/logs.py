@@ -17,8 +17,6 @@ FORMATS = cublaslt, tunableop
 MAX_PROBLEMS = 50_000
 MAX_LINE = 1 << 16
 MAX_REASONS = 5
-# A present-day card, for ranking problems that come with no time.
-_LAUNCH_US, _BYTES_PER_US, _FLOP_PER_US_AT_ONE_BYTE = 2, 3e6, 1.4e9
 
 
 @dataclass
@@ -47,11 +45,11 @@ class _Tally:
         totals: dict[Problem, tuple[int, float]] = {}
         for seen, calls in self.calls.items():
             before = totals.get(seen.problem, (0, 0))
-            totals[seen.problem] = before[0] + calls, before[1] + calls * _cost_us(seen)
+            totals[seen.problem] = before[0] + calls, before[1] + calls * seen.cost_us
         return heapq.nlargest(most, ((p, *x) for p, x in totals.items()), key=lambda x: x[2])
 
     def _forget_cheapest(self) -> None:
-        ranked = sorted(self.calls, key=lambda seen: self.calls[seen] * _cost_us(seen))
+        ranked = sorted(self.calls, key=lambda seen: self.calls[seen] * seen.cost_us)
         self.dropped_calls += sum(self.calls.pop(seen) for seen in ranked[:-MAX_PROBLEMS])
 
 
@@ -87,15 +85,10 @@ def draft_log(name: str, log: TextIO, top: int | None) -> Draft:
     )
 
 
-def _cost_us(seen: Sighting) -> float:
-    p = seen.problem
-    arithmetic = p.flops * p.dtype.size / _FLOP_PER_US_AT_ONE_BYTE
-    memory = (p.weight_bytes + p.activation_bytes) / _BYTES_PER_US
-    return seen.microseconds or _LAUNCH_US + max(arithmetic, memory)
-
-
 def _entry(p: Problem) -> dict[str, object]:
     """The BLAS call, without what a config takes for granted."""
+    if p.residual:
+        return _linear_entry(p)
     entry: dict[str, object] = {"m": p.m, "n": p.n, "k": p.k, "transa": p.transa, "dtype": p.dtype}
     sizes = p.m, p.n, p.k, p.transa, p.transb
     packed = Problem.of(*sizes, dtype=p.dtype)
@@ -106,3 +99,17 @@ def _entry(p: Problem) -> dict[str, object]:
         if getattr(p, key) != getattr(implied, key):
             entry[key] = getattr(p, key)
     return entry | {"epilogue": p.epilogue} | ({"beta": 1} if p.accumulate else {})
+
+
+def _linear_entry(p: Problem) -> dict[str, object]:
+    """Only a linear layer can have a residual."""
+    entry: dict[str, object] = {"in_features": p.k, "out_features": p.m, "tokens": p.n}
+    entry |= {"dtype": p.dtype, "epilogue": p.epilogue, "residual": "true"}
+    entry |= {"weight_layout": "out_in" if p.transa == "T" else "in_out"}
+    unusual = {
+        "ldx": p.ldb != p.k and p.ldb,
+        "ldy": p.ldc != p.m and p.ldc,
+        "out_dtype": p.out_dtype != p.dtype.output(None) and p.out_dtype,
+        "weight_dtype": p.weight_dtype,
+    }
+    return entry | {key: value for key, value in unusual.items() if value}

@@ -9,6 +9,10 @@ class Sighting(NamedTuple):
     problem: Problem
     microseconds: float = 0  # if the log has a time
 
+    @property
+    def cost_us(self) -> float:
+        return self.microseconds or self.problem.nominal_us
+
 
 def logged(m: int, n: int, k: int, transa: Op, transb: Op, **rest: Any) -> Problem:
     """A single column's leading dimension is never used, so programs pass anything for it."""

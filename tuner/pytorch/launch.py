@@ -1,10 +1,11 @@
-"""Launches a table's plans on tensors, for less of the host's time than PyTorch's own call."""
+"""Launches a table's plans on tensors, where that is worth the host's time."""
 
 import threading
+from bisect import bisect
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,7 +14,7 @@ from tuner.backends.interface import Arguments
 from tuner.dtypes import DType
 from tuner.errors import PlanError
 from tuner.model import Linear
-from tuner.plan import DEFAULT, Generated
+from tuner.plan import DEFAULT, Generated, Pieces, Plan
 from tuner.problem import Problem
 from tuner.runtime.dispatch import MAX_ROUTES, Dispatcher, Route
 from tuner.runtime.layouts import Reading
@@ -21,12 +22,29 @@ from tuner.runtime.rows import problem_of
 from tuner.runtime.workspaces import Workspaces
 from tuner.tokens import Counts
 
+# Our launch costs the host up to 15 us more than PyTorch's. Outside a graph that is sure to be
+# hidden only behind a kernel that outlasts the host's work on a whole layer.
+LONG_US = 300
+# Pieces win where the library's kernels for unaligned outputs are about this much slower.
+UNALIGNED_SLOWDOWN = 4
 # A compiled graph can hold only plain values, so it names its layers.
 by_handle: dict[str, "TunedLinear"] = {}
 
 
+class Gain(NamedTuple):
+    """Token counts at which a plan replaces the default."""
+
+    counts: Counts
+    plan: Plan
+    default_is_wrong: bool
+
+
 def is_on_gpu(tensor: Any) -> bool:
     return bool(tensor.is_cuda)
+
+
+def is_capturing() -> bool:
+    return bool(torch._C._cuda_isCurrentStreamCapturing())
 
 
 def uses_tf32(dtype: Any) -> bool:
@@ -50,13 +68,13 @@ class Table:
         self._dispatcher.warn_if_unmatched("torch")
         self._linears: dict[Linear, TunedLinear] = {}
         self._routes = 0
-        # The token counts at which a plan beat the default, by the problem at one token.
-        self._gains: dict[Problem, list[Counts]] = {}
+        self._gains: dict[Problem, list[Gain]] = {}  # by the problem at one token
         for row, plans in self._dispatcher.rows:
             p, is_interval = problem_of(row.problem), row.first_tokens < row.last_tokens
             if p.batch == 1 and not (is_interval and row.axis == "k"):
                 counts = Counts(row.first_tokens if is_interval else p.n, p.n)
-                self._gains.setdefault(replace(p, n=1), []).extend([counts] * (plans[0] != DEFAULT))
+                gains = self._gains.setdefault(replace(p, n=1), [])
+                gains += [Gain(counts, plans[0], row.default_is_wrong)] * (plans[0] != DEFAULT)
 
     def tuned(self, linear: Linear, weight: Any) -> "TunedLinear | str":
         """Or else why there is nothing to gain."""
@@ -84,13 +102,14 @@ class Table:
 class TunedLinear:
     """All the layers of one shape."""
 
-    def __init__(self, table: Table, linear: Linear, weight: Any, gains: list[Counts]) -> None:
+    def __init__(self, table: Table, linear: Linear, weight: Any, gains: list[Gain]) -> None:
         in_, out = linear.in_features, linear.out_features
         self.linear, self._table = linear, table
-        self.dtype, self.device = weight.dtype, weight.device
+        self.dtype, self.device, self.index = weight.dtype, weight.device, table.index
         # In elements of x, which are quicker to ask for than its rows.
-        self.spans = tuple((first * in_, last * in_) for first, last in gains)
-        self.sizes = frozenset(n * in_ for counts in gains for n in counts.each)
+        self.spans = tuple((x.counts.first * in_, x.counts.last * in_) for x in gains)
+        self.long_sizes = frozenset(n * in_ for x in gains for n in _long_counts(linear, x))
+        self._sizes = frozenset(n * in_ for x in gains for n in x.counts.each)
         self.routes: dict[int, Route] = {}
         self._shape = (out, in_) if linear.weight_layout == "out_in" else (in_, out)
         self._bias_shape = (out,) if linear.epilogue.has_bias else None
@@ -98,10 +117,14 @@ class TunedLinear:
         self.handle = f"{linear.problem(1)} #{len(by_handle)}"
         by_handle[self.handle] = self
 
+    def pays(self, x: Any) -> bool:
+        """A graph replays with no work on the host, so there every plan does."""
+        size = x.numel()
+        return size in self.long_sizes or (size in self._sizes and is_capturing())
+
     def run(self, x: Any, weight: Any, bias: Any) -> Any:
         """None, with nothing done, unless the plan fits. The layer may have changed meanwhile."""
-        table, dtype, shape = self._table, self.dtype, x.shape
-        index = table.index
+        table, dtype, index, shape = self._table, self.dtype, self.index, x.shape
         for tensor in (x, weight) if bias is None else (x, weight, bias):
             if not (
                 tensor.dtype is dtype and tensor.get_device() == index and tensor.is_contiguous()
@@ -136,3 +159,12 @@ class TunedLinear:
             except PlanError:  # as on a thread that has no context yet, which PyTorch will give it
                 return None
         return y
+
+
+def _long_counts(linear: Linear, gain: Gain) -> range:
+    """Those at which the plan runs even outside a graph. A right result is worth any wait."""
+    counts = gain.counts.each
+    if gain.default_is_wrong:
+        return counts
+    least_us = LONG_US / (UNALIGNED_SLOWDOWN if isinstance(gain.plan, Pieces) else 1)
+    return counts[bisect(counts, least_us, key=lambda n: linear.problem(n).nominal_us) :]

@@ -1,13 +1,14 @@
 """The `forward` of a switched layer, which sends each call to its tuned plan or to PyTorch."""
 
 from collections.abc import Callable
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.nn import functional
 
 from tuner.dtypes import DType
 from tuner.model import Linear, WeightLayout
@@ -30,7 +31,8 @@ def is_linear(layer: Any) -> bool:
 
 
 def is_switched(layer: Any) -> bool:
-    return getattr(vars(layer).get("forward"), "__module__", None) == __name__
+    forward = vars(layer).get("forward")
+    return isinstance(forward, MethodType) and forward.__module__ == __name__
 
 
 def forward_for(layer: Any, module: ModuleType) -> Callable[..., Any] | str:
@@ -71,18 +73,32 @@ def _is_conv1d(layer: Any) -> bool:
 
 
 def _forward_with(tuned: TunedLinear) -> Callable[..., Any]:
-    # An eager step waits on the host, so a call that is not ours must find that out at once.
-    def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) == 1 and type(x := arguments[0]) is torch.Tensor:
-            if is_compiling():
-                if _is_ours(x, self.weight, self.bias) and _may_be_tuned(tuned, x):
-                    return torch.ops.gemm_tuner.linear(x, self.weight, self.bias, tuned.handle)
-            elif x.numel() in tuned.sizes:
-                weight, bias = self._parameters.get("weight"), self._parameters.get("bias", False)
-                ours = _is_ours(x, weight, bias) and not _is_watched()
-                if ours and (y := tuned.run(x, weight, bias)) is not None:
-                    return y
-        return type(self).forward(self, *arguments, **keywords)
+    """An eager step waits on the host, so most calls must reach PyTorch as soon as they would have.
+
+    The time for deciding is won back from `Module.__getattr__`, by which `self.weight` is found.
+    """
+    index, long_sizes, tensor = tuned.index, tuned.long_sizes, torch.Tensor
+    stream_of, out_in = torch._C._cuda_getCurrentRawStream, tuned.linear.weight_layout == "out_in"
+
+    def forward(self: Any, x: Any = None, /, **named: Any) -> Any:
+        try:
+            weight, bias = self._parameters["weight"], self._parameters["bias"]
+        except KeyError:  # it has since been pruned, sharded or parametrized
+            x, named = None, named or {"input" if out_in else "x": x}
+        if type(x) is not tensor or named:
+            return type(self).forward(self, *([] if x is None else [x]), **named)
+
+        if is_dynamo_compiling():
+            if _is_ours(x, weight, bias) and _may_be_tuned(tuned, x):
+                return torch.ops.gemm_tuner.linear(x, weight, bias, tuned.handle)
+        # The default stream, 0, cannot be captured.
+        elif (stream_of(index) or x.numel() in long_sizes) and tuned.pays(x):
+            ours = _is_ours(x, weight, bias) and not _is_watched()
+            if ours and (y := tuned.run(x, weight, bias)) is not None:
+                return y
+        if out_in:
+            return functional.linear(x, weight, bias)
+        return torch.addmm(bias, x.view(-1, x.size(-1)), weight).view(*x.shape[:-1], self.nf)
 
     return forward
 
@@ -118,14 +134,14 @@ def _may_be_tuned(tuned: TunedLinear, x: Any) -> bool:
 
 def _operator(x: Any, weight: Any, bias: Any, handle: str) -> Any:
     tuned = launch.by_handle[handle]
-    if x.numel() in tuned.sizes and (y := tuned.run(x, weight, bias)) is not None:
+    if tuned.pays(x) and (y := tuned.run(x, weight, bias)) is not None:
         return y
     return _by_pytorch(x, weight, bias, handle)
 
 
 def _by_pytorch(x: Any, weight: Any, bias: Any, handle: str) -> Any:
     out_in = launch.by_handle[handle].linear.weight_layout == "out_in"
-    return torch.nn.functional.linear(x, weight if out_in else weight.t(), bias).contiguous()
+    return functional.linear(x, weight if out_in else weight.t(), bias).contiguous()
 
 
 # `torch.library.custom_op` would add a layer of Python, for autograd, to every call.

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-from tuner.problem import Problem
-from tuner.review.points import LAUNCH_US, Point, ideal_us
+from tuner.problem import LAUNCH_US, Problem
+from tuner.review.points import Point, ideal_us
 
 ALIGNED_BYTES = 16
 # What the library's kernels reach of the ceiling on a large, aligned product.

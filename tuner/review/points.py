@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tuner.problem import Problem
+from tuner.problem import LAUNCH_US, Problem
 from tuner.result import Outcome, RangeResult, Rates, Result
-
-LAUNCH_US = 2.0
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,13 @@ rate that is measured on the card in use.
 
 import math
 
-from tuner.problem import Problem
+from tuner.problem import LAUNCH_US, Problem
 from tuner.space import Card, Size
 
 # With most SMs idle, or with operands in L2, one SM loads this many times its share of DRAM's rate.
 SM_LOAD_BURST = 5.0
 # Arithmetic, tile loads and DRAM reads overlap, but not fully: a p-norm is a softened maximum.
 OVERLAP = 5.0
-LAUNCH_US = 2.0
 # Partial sums are written, then read by a second kernel.
 PARTIAL_SUM_TRIPS = 2.5
 
