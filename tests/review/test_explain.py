@@ -1,0 +1,102 @@
+import pytest
+
+from tests import cpp
+from tests.standins.library import FIRST, SPLIT
+from tuner.plan import DEFAULT
+from tuner.problem import Problem
+from tuner.result import Kernel, Reject, Timing
+from tuner.review.launches import launches, readable
+
+HEAD = "- {name: head, in_features: 768, out_features: 50257, tokens: [16, 2048]}\n"
+PADDED = "- {name: padded, in_features: 768, out_features: 50304, tokens: 16}\n"
+
+
+@pytest.fixture
+def explain(command):
+    def run(*arguments):
+        done = command("explain", *arguments)
+        assert done.code == 0, done.err
+        return " ".join(f"{done.out} {done.err}".split())
+
+    return run
+
+
+def test_plans_limits_and_rejects(stored, explain):
+    others = {
+        "runners_up": (Timing(FIRST, "second", 55.0),),
+        "rejects": (Reject(SPLIT, "split", "drops K"),),
+    }
+    config = stored(HEAD, lambda call: (100, 50) if call.problem.n == 16 else (900, 400), **others)
+    text = explain(config, "head")
+    assert "winner 50.00 2.000x a plan runner-up 55.00 1.818x second default 100.00 1.000x" in text
+    assert "winner 4x2x1 128x1x1 - 0.06 kernel" in text and "split: drops K" in text
+    assert "Memory bounds it: at the card's measured 3000 GB/s" in text and "reaches 52%" in text
+    assert "head has --tokens 16, 2048" in text
+    text = explain(config, "head", "--tokens", 2048)
+    assert "Arithmetic bounds it: at the card's measured 800 TFLOP/s" in text and "49%" in text
+
+
+def test_padding_is_estimated_until_it_is_measured(stored, explain):
+    def times(call):
+        return (100, 60) if call.layer == "head" else (30, 30)
+
+    estimate = "[estimated] Pad out_features from 50257 to 50264: that should take about 32.9 us"
+    assert estimate in explain(stored(HEAD, times), "head")
+    text = explain(stored(HEAD + PADDED, times), "head")
+    assert "[measured] Pad out_features from 50257 to 50304: that takes 30.0 us" in text
+    assert "It gains 2.00x over the winner" in text and "[estimated]" not in text
+    assert "No change of shape" in explain(stored(HEAD + PADDED, times), "padded")
+    assert "Pad" not in explain(stored(HEAD + PADDED, lambda _: (100, 30)), "head")
+
+
+def test_batching_and_fusing(stored, explain):
+    config = stored(
+        "- {name: a, in_features: 512, out_features: 512, tokens: [1, 16, 64]}",
+        lambda call: (9, {1: 3, 16: 3.3, 64: 5}[call.problem.n]),
+    )
+    text = explain(config, "a")
+    assert "[measured] Batch more: with tokens at 16, the call takes 3.3 us, or 1.10x" in text
+    assert "[estimated] If another layer reads the same input" in text
+
+
+def test_an_interval_of_the_shipped_results(explain):
+    text = explain(
+        cpp.ROOT / "configs/gpt2.yaml", "head", "--tokens", 100, "--out", cpp.ROOT / "generated"
+    )
+    assert "Tokens 97..128 share these plans" in text and "the default is wrong at 63..128" in text
+    assert "2x66x1 384x1x1 192x64 1.98 nvjet" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "reason"),
+    [
+        (["hed"], 2, "no layer named 'hed'; try head, padded"),
+        (["head", "--tokens", 3], 2, "it has --tokens 16, 2048"),
+        (["head", "--pass", "backward_weights"], 2, "has no such problem"),
+        (["padded"], 1, "no result for padded @16; tune it first"),
+    ],
+)
+def test_errors(stored, command, arguments, code, reason):
+    config = stored(HEAD + PADDED, lambda call: call.layer == "head" and (2, 1))
+    done = command("explain", config, *arguments)
+    assert done.code == code and reason in done.err
+
+
+def test_a_persistent_kernels_waves_count_its_tiles():
+    kernel = Kernel("nvjet_sm90_tst_128x256_64x4_2x1_v_bz_TNT", (2, 66, 1), (384, 1, 1))
+    timing = Timing(DEFAULT, "default", 1.0, (kernel, kernel))
+    (launch,) = launches(timing, Problem.of(4224, 3072, 64), 132)
+    assert (launch.tile, launch.waves) == ((128, 256), 3)
+
+
+@pytest.mark.parametrize(
+    ("mangled", "name"),
+    [
+        ("_ZN8cublasLt19splitKreduce_kernelILi32ELi16EifEEv", "cublasLt::splitKreduce_kernel"),
+        ("_ZN7cutlass7Kernel2I21cutlass_75_gemm_64x64EEvNT_6ParamsE", "cutlass_75_gemm_64x64"),
+        ("_Z17gemv2T_kernel_valIii6__half", "gemv2T_kernel_val"),
+        ("3d_kernel", "3d_kernel"),
+    ],
+)
+def test_kernel_names(mangled, name):
+    assert readable(mangled) == name
