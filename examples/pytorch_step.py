@@ -2,12 +2,12 @@
 to its generated table. The weights are random. From the top folder, in PyTorch's environment:
 
     python -m examples.pytorch_step gpt2
-    python -m examples.pytorch_step llama
+    python -m examples.pytorch_step llama --compile
 """
 
+import argparse
 import copy
 import random
-import sys
 import tempfile
 import time
 from importlib import import_module
@@ -51,16 +51,18 @@ def twin(model):
     return copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
 
 
-def decoding_step(model, batch=1):
+def decoding_step(model, wrap=lambda model: model):
     """A function that gives the next token's logits, always after the same prompt."""
     torch.manual_seed(0)
-    tokens = torch.randint(model.config.vocab_size, (batch, CONTEXT + 1), device="cuda")
+    tokens = torch.randint(model.config.vocab_size, (1, CONTEXT + 1), device="cuda")
     prompt, token = model(tokens[:, :-1]).past_key_values, tokens[:, -1:].contiguous()
+
+    forward = wrap(model)
 
     def step():
         cache = copy.copy(prompt)
         cache.layers = [copy.copy(layer) for layer in prompt.layers]
-        return model(token, past_key_values=cache).logits
+        return forward(token, past_key_values=cache).logits
 
     return step
 
@@ -125,7 +127,7 @@ def eager_us(steps):
 
 
 @torch.inference_mode()
-def main(name):
+def main(name, also_compiled):
     plain, table = build(name)
     tuned, peer = twin(plain), twin(plain)
     print(switch_linears(tuned, table))
@@ -148,9 +150,16 @@ def main(name):
     difference = (logits[-1].float() - logits[0]).norm() / logits[0].float().norm()
     print(f"in the graphs, the switched logits differ by {difference:.1e} of their norm")
 
+    if also_compiled:
+        steps = each(lambda model: decoding_step(model, torch.compile))
+        show("compiled, in a graph", graph_us([capture(step)[0] for step in steps]))
+        show("compiled, with no graph", eager_us(steps))
+
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in MODELS:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser()
+    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("--compile", action="store_true", help="also under torch.compile")
+    arguments = parser.parse_args()
     tunable.set_filename(f"{tempfile.mkdtemp()}/tunableop.csv")
-    main(sys.argv[1])
+    main(arguments.model, arguments.compile)
