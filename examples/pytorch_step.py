@@ -128,8 +128,8 @@ def eager_us(steps):
 
 @torch.inference_mode()
 def main(name, also_compiled):
-    plain, table = build(name)
-    tuned, peer = twin(plain), twin(plain)
+    model, table = build(name)
+    plain, peer, tuned = (twin(model) for _ in range(3))
     print(switch_linears(tuned, table))
 
     def each(make):

@@ -1,10 +1,10 @@
-# gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] [LIBRARY_ONLY] [TUNE_FLAGS <flag>...])
+# gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] [NO_KERNELS] [TUNE_FLAGS <flag>...])
 #
 # Gives a target the configs' generated headers and kernels, and cuBLAS. Adds a `tune` target, which
 # measures what this GPU's results lack with the very cuBLAS that the target links.
 #
 #   OUT           the folder of generated files and results, to commit; default: generated
-#   LIBRARY_ONLY  does not compile the generated kernels, so the CUDA language is not needed
+#   NO_KERNELS    does not compile the generated kernels, so the CUDA language is not needed
 #   TUNE_FLAGS    more options for `gemm-tuner tune`
 #
 # GEMM_TUNER_COMMAND names the command, where `gemm-tuner` is not on the PATH.
@@ -12,14 +12,14 @@ include_guard(GLOBAL)
 cmake_policy(VERSION 3.20...4.0)
 
 function(gemm_tuner_add target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "LIBRARY_ONLY" "OUT" "CONFIGS;TUNE_FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_KERNELS" "OUT" "CONFIGS;TUNE_FLAGS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_CONFIGS)
     message(FATAL_ERROR "usage: gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] "
-                        "[LIBRARY_ONLY] [TUNE_FLAGS <flag>...])")
+                        "[NO_KERNELS] [TUNE_FLAGS <flag>...])")
   endif()
-  if(NOT arg_LIBRARY_ONLY AND NOT CMAKE_CUDA_COMPILER_LOADED)
+  if(NOT arg_NO_KERNELS AND NOT CMAKE_CUDA_COMPILER_LOADED)
     message(FATAL_ERROR "gemm_tuner_add: the generated kernels need the CUDA language. "
-                        "Add CUDA to project(), or pass LIBRARY_ONLY.")
+                        "Add CUDA to project(), or pass NO_KERNELS.")
   endif()
   if(NOT GEMM_TUNER_COMMAND)
     find_program(GEMM_TUNER_COMMAND gemm-tuner REQUIRED)
@@ -39,19 +39,24 @@ function(gemm_tuner_add target)
 
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${out}>")
   target_compile_features(${target} PUBLIC cxx_std_17)
-  target_link_libraries(${target} PUBLIC CUDA::cublas CUDA::cublasLt)
-  if(arg_LIBRARY_ONLY)
-    target_link_libraries(${target} PUBLIC CUDA::cudart)
+  set(libraries CUDA::cublas CUDA::cublasLt)
+  if(arg_NO_KERNELS)
+    list(APPEND libraries CUDA::cudart)
   else()
     # With these sources, CMake links the runtime that CMAKE_CUDA_RUNTIME_LIBRARY names.
     list(FILTER files INCLUDE REGEX "\\.cu$")
     target_sources(${target} PRIVATE ${files})
     target_compile_features(${target} PRIVATE cuda_std_17)
   endif()
+  # target_link_libraries would clash with a call of the project's that has no keyword.
+  foreach(property LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)
+    set_property(TARGET ${target} APPEND PROPERTY ${property} ${libraries})
+  endforeach()
 
   # One command for each call, in turn: two that shared the GPU would spoil each other's times.
-  if(NOT TARGET tune)
-    add_custom_target(tune)
+  if(NOT TARGET gemm_tuner_tune)
+    add_custom_target(gemm_tuner_tune)
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _gemm_tuner_add_tune)
   endif()
   get_property(earlier GLOBAL PROPERTY _GEMM_TUNER_STEPS)
   list(LENGTH earlier index)
@@ -63,8 +68,16 @@ function(gemm_tuner_add target)
   if(earlier)
     add_dependencies(_gemm_tuner_${index} ${earlier})
   endif()
-  add_dependencies(tune _gemm_tuner_${index})
+  add_dependencies(gemm_tuner_tune _gemm_tuner_${index})
   set_property(GLOBAL APPEND PROPERTY _GEMM_TUNER_STEPS _gemm_tuner_${index})
+endfunction()
+
+# The short name is ours only if the project has not taken it by its end.
+function(_gemm_tuner_add_tune)
+  if(NOT TARGET tune)
+    add_custom_target(tune)
+    add_dependencies(tune gemm_tuner_tune)
+  endif()
 endfunction()
 
 # Renders while CMake configures, and has it configure again when an input changes. As outputs of

@@ -18,7 +18,8 @@ PROJECT = """
                     OUTPUT_VARIABLE module OUTPUT_STRIP_TRAILING_WHITESPACE)
     include("${module}")
     add_executable(app app.cpp)
-    gemm_tuner_add(app CONFIGS model.yaml LIBRARY_ONLY TUNE_FLAGS --effort quick)
+    target_link_libraries(app m)
+    gemm_tuner_add(app CONFIGS model.yaml NO_KERNELS TUNE_FLAGS --effort quick)
 """
 PROGRAM = """
     #include <cstdio>
@@ -112,8 +113,16 @@ def test_a_project_follows_its_config_and_results(cmake, project, cuda_home, tmp
     assert "did you mean `tokens`" in cmake.build(succeeds=False)
 
 
+def test_a_project_may_have_a_tune_of_its_own(cmake, project, tmp_path):
+    (project / "CMakeLists.txt").write_text(f"{PROJECT}add_custom_target(tune)")
+    cmake.configure(project)
+    for target, tunes in (("tune", False), ("gemm_tuner_tune", True)):
+        cmake.build("--target", target)
+        assert (tmp_path / "tuned").exists() == tunes
+
+
 def test_kernels_need_the_cuda_language(cmake, project):
-    (project / "CMakeLists.txt").write_text(PROJECT.replace(" LIBRARY_ONLY", ""))
+    (project / "CMakeLists.txt").write_text(PROJECT.replace(" NO_KERNELS", ""))
     assert "Add CUDA to project()" in cmake.configure(project, succeeds=False)
 
 

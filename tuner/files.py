@@ -10,7 +10,7 @@ from tuner.errors import InputError
 
 def holds(path: Path, text: str) -> bool:
     try:
-        return path.read_bytes() == text.encode()
+        return path.is_file() and path.read_bytes() == text.encode()
     except OSError:
         return False
 
@@ -19,8 +19,11 @@ def write_if_changed(path: Path, text: str) -> bool:
     """Leaves an equal file untouched, so that builds do not see a change. Says if it wrote."""
     if holds(path, text):
         return False
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is not a regular file")
+        path = path.resolve() if path.is_symlink() else path
+        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:

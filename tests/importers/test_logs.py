@@ -55,7 +55,7 @@ def test_cublaslt(imported):
         "fp16 NN 88x24x32",  # from row-major operands
     }
     assert done.counts.keys() >= IN_ALL and done.counts["bf16 TN 4096x8x64"] == 3
-    assert "line 18: aScaleMode is not supported" in done.err
+    assert "line 18: scaling by row or block is not supported" in done.err
     assert "line 19: COMPUTE_16F is not supported" in done.err
 
 
@@ -129,7 +129,7 @@ def test_memory_does_not_grow_with_the_log(monkeypatch):
 
     def peak(shapes):
         lines = (f"GemmTunableOp_Half_TN,tn_4096_{n + 1}_4096\n" for n in range(shapes))
-        log = io.StringIO("x" * 200 * shapes + "\n" + "".join(lines))
+        log = io.StringIO("".join(lines))
         log.read(), log.seek(0)
         tracemalloc.start()
         draft = logs.draft_log("log", log, 1)

@@ -169,7 +169,27 @@ def test_quantised_weights_are_left_out_unless_a_type_is_given(saved, imported):
     done = imported(source)
     assert [*done.sizes] == ["self_attn_o_proj", "mlp_gate", "lm_head"]
     assert "as quantised (awq): model.layers.*.self_attn.q_proj (2)" in done.err
-    assert len(imported(source, "--dtype", "bf16").sizes) == 8
+    layers = imported(source, "--dtype", "fp8_e4m3").model.layers
+    assert len(layers) == 8 and [x.name for x in layers if x.linear.dtype == "fp16"] == [
+        *done.sizes
+    ]
+    settings["ignore"] = ["q_proj", "k_proj", "v_proj"]
+    assert (
+        "self_attn_qkv_proj"
+        in imported(saved("MixtralForCausalLM", quantization_config=settings), "--fuse").sizes
+    )
+
+
+def test_what_cannot_run_or_was_guessed_is_said(saved, imported):
+    done = imported(saved("GPT2LMHeadModel", architectures=None), "--dtype", "fp8_e4m3")
+    assert "An H100 cannot run transformer.h.*.attn.c_attn" in done.err
+    assert "GPT2LMHeadModel is a guess" in done.err
+
+
+def test_a_block_of_unknown_parts_is_not_half_sharded(imported, tmp_path):
+    transformers.MambaConfig(hidden_size=16, num_hidden_layers=1).save_pretrained(tmp_path)
+    done = imported(tmp_path, "--tensor-parallel", 2)
+    assert done.sizes["mixer_out_proj"] == (32, 16) and "Not sharded: backbone" in done.err
 
 
 def test_code_beside_the_config_never_runs(saved, imported, command, tmp_path):

@@ -38,7 +38,7 @@ CONFIG = """
 def device(request, use_backend, monkeypatch):
     if request.param == "cpu":
         use_backend()
-        monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda: False)
+        monkeypatch.setattr(torch._C, "_cuda_isCurrentStreamCapturing", lambda: False)
         monkeypatch.setattr("tuner.pytorch.launch.is_on_gpu", lambda tensor: tensor.is_cpu)
         monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: -1, raising=False)
         monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: 0, raising=False)
@@ -112,7 +112,8 @@ def test_short_calls_are_ours_only_in_a_graph(it, monkeypatch, tmp_path, import_
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: 1)  # the legacy stream
     switch_linears(it.model, import_file(tmp_path / "model.py"))
     assert it.launches(it.model, x) == 0
-    monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda: True)
+    monkeypatch.setattr(torch._C, "_cuda_isCurrentStreamCapturing", lambda: True)
+    switch_linears(it.model, import_file(tmp_path / "model.py"))
     assert [it.launches(it.model, it.input_of(n)) for n in (4, 3)] == [3, 0]
 
 
@@ -122,7 +123,7 @@ def test_restoring(it):
     assert switch_linears(it.model, it.table) == it.outcome
     restore_linears(it.model)
     assert it.launches(it.model, it.input_of(4)) == 0
-    assert not any("forward" in vars(layer) for layer in it.model)
+    assert [*map(type, it.model)] == [*map(type, it.plain)]
 
 
 @pytest.mark.parametrize("learns", ["0.weight", "0.bias", "x"])
@@ -155,16 +156,17 @@ def test_transforms_and_tracers_see_pytorchs_call(it):
         assert torch.equal(torch.autograd.forward_ad.unpack_dual(dual).tangent, tangents[0])
     assert it.launches(make_fx(it.model)(x), other) == 0
     assert it.launches(torch.jit.trace(it.model, x, check_trace=False), other) == 0
-    assert it.launches(torch.export.export(it.model, (x,)).module(), other) == 0
+    for strict in (False, True):
+        assert it.launches(torch.export.export(it.model, (x,), strict=strict).module(), other) == 0
 
 
 def test_inputs_that_no_plan_was_tuned_for(it):
     layer, plain = it.model[0], it.plain[0]
     strided = it.input_of(4, 2)[:, 0]
     misaligned = it.input_of(5).flatten()[1 : 1 + 4 * 32].view(4, 32)
-    for x in (strided, misaligned, it.input_of(0)):
+    for x in (strided, misaligned, torch._neg_view(it.input_of(4)), it.input_of(0)):
         assert it.launches(layer, x, plain) == 0
-    assert it.launches(lambda x: layer(input=x), it.input_of(4), plain) == 0
+    assert it.launches(lambda x: layer(input=x), it.input_of(4), plain) == 1
     for wrong in (it.input_of(4).view(8, 16), it.input_of(4).float()):
         with pytest.raises(RuntimeError):
             layer(wrong)
@@ -194,14 +196,41 @@ def test_a_layer_may_change_after_the_switch(it, change, ours):
     assert it.launches(layer, it.input_of(4).to(layer.weight.dtype), plain) == ours
 
 
-def test_copies_read_their_own_weights(it):
-    twin, file = copy.deepcopy(it.model), io.BytesIO()
+def test_copies_are_plain(it):
+    file = io.BytesIO()
     torch.save(it.model, file)
+    copies = copy.deepcopy(it.model), torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     it.model[0].weight.zero_()
-    assert it.launches(twin, it.input_of(4)) == 3
-    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-    assert it.launches(loaded, it.input_of(4)) == 0
-    assert switch_linears(loaded, it.table).layers == it.outcome.layers
+    for model in copies:
+        assert it.launches(model, it.input_of(4)) == 0
+        switch_linears(model, it.table)
+        assert it.launches(model, it.input_of(4)) == 3
+
+
+def test_a_data_parallel_replica_reads_its_own_weights(it):
+    replica = it.model[0]._replicate_for_data_parallel()
+    replica.weight, replica.bias = -it.plain[0].weight, -it.plain[0].bias
+    assert it.launches(replica, it.input_of(4), lambda x: -it.plain[0](x)) == 0
+
+
+def test_a_layer_that_was_wrapped_meanwhile_is_restored(it):
+    layer, inner = it.model[0], it.model[0].forward
+    layer.forward = lambda x: inner(x)
+    assert it.launches(it.model, it.input_of(4)) == 3
+    restore_linears(it.model)
+    assert it.launches(it.model, it.input_of(4)) == 0
+
+
+def test_a_function_mode_sees_its_calls(it):
+    class Zeros(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            y = function(*arguments, **keywords or {})
+            return 0 * y if function is torch.nn.functional.linear else y
+
+    with Zeros():
+        assert not it.model(it.input_of(4)).any()
+    with torch.device(it.device):
+        assert it.launches(it.model, it.input_of(4)) == 3
 
 
 def test_another_thread(it):

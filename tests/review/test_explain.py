@@ -51,12 +51,15 @@ def test_padding_is_estimated_until_it_is_measured(stored, explain):
 
 def test_batching_and_fusing(stored, explain):
     config = stored(
-        "- {name: a, in_features: 512, out_features: 512, tokens: [1, 16, 64]}",
+        "- {name: a, in_features: 512, out_features: 512, tokens: [1, 16, 64]}\n"
+        "- {name: b, in_features: 512, out_features: 256, tokens: 1}\n"
+        "- {name: c, in_features: 512, out_features: 512, tokens: 1, residual: true}",
         lambda call: (9, {1: 3, 16: 3.3, 64: 5}[call.problem.n]),
     )
     text = explain(config, "a")
     assert "[measured] Batch more: with tokens at 16, the call takes 3.3 us, or 1.10x" in text
-    assert "[estimated] If another layer reads the same input" in text
+    assert "[estimated] If b reads the same input" in text
+    assert "same input" not in explain(config, "c")
 
 
 def test_an_interval_of_the_shipped_results(explain):

@@ -41,8 +41,8 @@ class Page(HTMLParser):
 
 def test_a_step_is_weighted_by_count(stored, command):
     lines = command("report", stored(CONFIG, times), "--format", "markdown").out.splitlines()
-    assert "| 1 (3 of 4 rows) | 120 µs | 70.0 µs | 50.0 µs | 1.71× |" in lines
-    assert "| 64 (2 of 4 rows) | 90.0 µs | 50.0 µs | 40.0 µs | 1.80× |" in lines
+    assert "| 1, without new | 120 µs | 70.0 µs | 50.0 µs | 1.71× |" in lines
+    assert "| 64, without head, new | 90.0 µs | 50.0 µs | 40.0 µs | 1.80× |" in lines
     assert "| up | 512 → 2048 | 10 | | 2.00× | 2.00× |" in lines
     assert "| raw | fp16 NN 64x64x64 | 2 | 1.00× | | |" in lines
     assert any(line.startswith("**1.57×**") for line in lines)  # the fourth root of 2 · 2 · 1.5
@@ -79,6 +79,8 @@ def test_targets_and_errors(stored, command, tmp_path, write_config):
     assert command("report", config, "--target", "OTHER").out.count("<section>") == 1
     assert "try other-132sm" in command("report", config, "--target", "h100").err
     assert "not written by gemm-tuner" in command("report", config, "-o", config).err
+    assert "not a regular file" in command("report", config, "-o", ".").err
+    assert "--out is the folder" in command("report", config, "--out", "r.html").err
 
 
 @pytest.mark.parametrize("config", sorted(cpp.ROOT.glob("configs/*.yaml")), ids=lambda x: x.stem)

@@ -1,8 +1,12 @@
 """Results go to stdout, and progress and messages to stderr. No text is ever read as markup."""
 
 import sys
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from pathlib import Path
 from typing import TypeVar
+
+from tuner.errors import InputError
+from tuner.files import write_if_changed
 
 T = TypeVar("T")
 
@@ -11,6 +15,19 @@ _WIDE_ENOUGH = 10_000
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def deliver(
+    text: str, path: Path | None, may_replace: Callable[[Path], bool], refusal: str
+) -> None:
+    """To stdout, or to the file that `-o` names."""
+    if path is None or path == Path("-"):
+        sys.stdout.buffer.write(text.encode())
+    elif path.is_file() and not may_replace(path):
+        raise InputError(f"{path} {refusal}")
+    else:
+        write_if_changed(path, text)
+        say(f"wrote {path}")
 
 
 def plural(count: int, noun: str) -> str:

@@ -36,7 +36,7 @@ def run(
         raise NotTunedError(f"{out} has no result for {calls[0]}; tune it first")
     for index, (call, here, results) in enumerate(found):
         print("\n" * bool(index), end="")
-        _explain(call, tokens, here, results[call.subject, model.conditions], results, layer)
+        _explain(call, tokens, here, results, layer, model)
     if tokens is None and (len(layer.calls) > len(calls) or call.subject != call.problem):
         say(f"note: {layer.name} has {_choices(layer)}")
 
@@ -78,10 +78,11 @@ def _explain(
     call: Call,
     tokens: int | None,
     target: Target,
-    result: Result | RangeResult,
     results: Results,
     layer: Layer,
+    model: Model,
 ) -> None:
+    result = results[call.subject, model.conditions]
     if isinstance(result, RangeResult):
         tokens = result.interval_of(tokens or result.range.first).last
     point = point_at(result, tokens or 0)
@@ -97,7 +98,7 @@ def _explain(
     _section("Rejected", rejects or ["Nothing: every plan that was checked was right."])
     _section("Warnings", [*result.warnings])
     alike = (x for x in results.values() if x.conditions == result.conditions)
-    advice = advise(point, (p for x in alike for p in measured_points(x)), bool(layer.linear))
+    advice = advise(point, (p for x in alike for p in measured_points(x)), layer, model)
     tips = [f"[{'measured' if tip.measured else 'estimated'}] {tip.text}" for tip in advice]
     _section("Advice", tips or ["No change of shape is known to pay."])
 
@@ -119,7 +120,9 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
         timings.append(("best library plan", outcome.library))
     if isinstance(result, Result):
         timings += [("runner-up", timing) for timing in result.runners_up]
-    timings.insert(0 if stays else len(timings), ("default", outcome.default))
+    wrong = isinstance(outcome, Result | Interval) and outcome.default_is_wrong
+    role = "default, which is wrong" if wrong else "default"
+    timings.insert(0 if stays else len(timings), (role, outcome.default))
 
     print()
     print_table(

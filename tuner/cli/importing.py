@@ -4,25 +4,26 @@ import gzip
 import io
 import json
 import re
-import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from tuner.cli.console import plural, say
+from tuner.cli.console import deliver, say
 from tuner.config import values
 from tuner.dtypes import DType, parse_dtype
 from tuner.errors import InputError
-from tuner.files import holds, write_if_changed
+from tuner.files import holds
 from tuner.importers.draft import Draft
 from tuner.importers.logs import draft_log
 from tuner.importers.models import TOKENS, Options, draft_model
 
 T = TypeVar("T")
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(?<!\.json)(?<!\.csv)(?<!\.log)(?<!\.txt)(?<!\.gz)")
+_HUB_NAME = re.compile(
+    r"(\w[\w.-]*/)?\w[\w.-]*(?<!\.json)(?<!\.csv)(?<!\.log)(?<!\.txt)(?<!\.out)(?<!\.gz)"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Request:
     def for_model(self) -> Options:
         if self.top:
             raise InputError("--top applies to a log, and this is a model")
-        words = (TOKENS if self.tokens is None else self.tokens).strip("[] ").split(",")
+        words = (TOKENS if self.tokens is None else self.tokens).strip("[], ").split(",")
         tokens = _option("--tokens", values.one_or_more(values.token_counts), words)
         dtype = None if self.dtype is None else _option("--dtype", parse_dtype, self.dtype)
         if dtype is DType.INT32:
@@ -58,13 +59,8 @@ def run(source: str, request: Request, output: Path | None, force: bool) -> None
     for note in draft.notes:
         say(f"note: {note}")
     text = draft.text()
-    if output is None:
-        sys.stdout.write(text)
-        return
-    if output.exists() and not force and not holds(output, text):
-        raise InputError(f"{output} exists and differs; choose another name, or add --force")
-    write_if_changed(output, text)
-    say(f"wrote {output}, with {plural(len(draft.lines), 'layer')}")
+    refusal = "exists and differs; choose another name, or add --force"
+    deliver(text, output, lambda path: force or holds(path, text), refusal)
 
 
 def _draft(source: str, request: Request) -> Draft:

@@ -3,10 +3,8 @@
 import sys
 from pathlib import Path
 
-from tuner.cli.console import say
+from tuner.cli.console import deliver
 from tuner.cli.models import load_model, stored_results
-from tuner.errors import InputError
-from tuner.files import write_if_changed
 from tuner.render import is_generated
 from tuner.review.report import report
 from tuner.review.summary import summarise
@@ -18,10 +16,4 @@ def run(path: Path, out: Path, target: str | None, language: str, output: Path |
     text = report(model, [summarise(model, *pair) for pair in stored.items()], language)
     if output is None and language == "html" and sys.stdout.isatty():
         output = Path(f"{model.name}.html")
-    if output is None:
-        sys.stdout.buffer.write(text.encode())
-        return
-    if output.is_file() and not is_generated(output):
-        raise InputError(f"{output} was not written by gemm-tuner; move it, or use another -o")
-    write_if_changed(output, text)
-    say(f"wrote {output}")
+    deliver(text, output, is_generated, "was not written by gemm-tuner; move it, or use another -o")

@@ -16,7 +16,7 @@ CAVEAT = ""
 _CALL = re.compile(r"\[Trace\]\[cublasLt[A-Z]*Matmul\]")
 _PARTS = re.compile(
     r" A=\w+ Adesc=\[([^]]*)\] B=\w+ Bdesc=\[([^]]*)\] C=\w+ Cdesc=\[[^]]*\]"
-    r" D=\w+ Ddesc=\[([^]]*)\] computeDesc=\[(.*?)\] algo=\[[^]]*\]"
+    r" D=\w+ Ddesc=\[([^]]*)\] computeDesc=\[([^]]*)\] algo=\[[^]]*\]"
     r" workSpace=\w+ \w+=\d+ beta=(\S+) outOfPlace=(\d)"
 )
 _ADDRESS = re.compile(r"=0[xX]\w+")
@@ -43,7 +43,7 @@ def read(line: str) -> Sighting | str | None:
     if not (call := _CALL.search(line)):
         return None
     parts = _PARTS.match(line, call.end())
-    if not parts or _CALL.search(line, call.end()):
+    if not parts or MARK in line[call.end() :]:
         return "the line is cut short or has an unknown form"
     a, b, d, compute, beta, apart = parts.groups()
     return _read(a, b, d, _ADDRESS.sub("=", compute), beta != "0", apart != "0")
@@ -109,7 +109,7 @@ def _problem(
 def _fields(text: str, known: set[str]) -> dict[str, str]:
     fields = dict(re.findall(r"(\w+)=(\S*)", text))
     for key in fields:
-        _require(key in known, key)
+        _require(key in known, "scaling by row or block" if key.endswith("ScaleMode") else key)
     return fields
 
 

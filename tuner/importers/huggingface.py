@@ -12,6 +12,12 @@ from tuner.importers.usage import layout_in_use
 from tuner.importers.weight import Weight
 from tuner.model import WeightLayout
 
+# For a config that names no architecture: from the most complete model down.
+_TASKS = (
+    *("_FOR_IMAGE_TEXT_TO_TEXT", "_FOR_SPEECH_SEQ_2_SEQ", "_FOR_SEQ_TO_SEQ_CAUSAL_LM"),
+    *("_FOR_MASKED_LM", "_FOR_CAUSAL_LM", ""),
+)
+
 
 @dataclass
 class Built:
@@ -51,9 +57,9 @@ def build(source: str) -> Built:
 
     quantisation = getattr(config, "quantization_config", None)
     built = Built(kind.__name__, dtype and str(dtype), dict(quantisation or {}))
-    if config.architectures and kind.__name__ not in config.architectures:
-        asked = config.architectures[0]
-        built.notes.append(f"transformers has no {asked}, so this is its {kind.__name__}.")
+    if kind.__name__ not in (config.architectures or ()):
+        guess = f"{kind.__name__} is a guess: `architectures` names no class that transformers has."
+        built.notes.append(guess)
     _collect(torch.nn, model, built)
     return built
 
@@ -76,8 +82,7 @@ def _model_class(transformers: Any, config: Any, source: str) -> Any:
         kind = getattr(transformers, str(name), None)
         if isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel):
             return kind
-    # With no architecture named, an encoder or a decoder is told by what transformers offers.
-    for task in ("_FOR_SEQ_TO_SEQ_CAUSAL_LM", "_FOR_MASKED_LM", "_FOR_CAUSAL_LM", ""):
+    for task in _TASKS:
         if kind := getattr(transformers, f"MODEL{task}_MAPPING").get(type(config), None):
             return kind[0] if isinstance(kind, tuple) else kind
     raise InputError(f"{source}: it names no architecture that transformers has")
@@ -94,7 +99,8 @@ def _collect(nn: Any, model: Any, built: Built) -> None:
             continue
         own = dict(module.named_parameters(recurse=False))
         for name, tensor in own.items():
-            if sum(size > 1 for size in tensor.shape) < 2 and not isinstance(module, nn.Linear):
+            is_vector = sum(size > 1 for size in tensor.shape) < 2
+            if not tensor.numel() or (is_vector and not isinstance(module, nn.Linear)):
                 continue
             where = path if name == "weight" else f"{path}.{name}".lstrip(".")
             if tensor.ndim in (2, 3) and (layout := _layout(nn, module, name)):

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import TextIO
 
 from tuner.errors import InputError
@@ -13,9 +14,9 @@ from tuner.importers.sighting import Sighting
 from tuner.problem import MAX_SIZE, Problem
 
 FORMATS = cublaslt, tunableop
-# Half of what a config may hold. Memory holds twice this many, however long the log is.
-MAX_PROBLEMS = 50_000
-MAX_LINE = 1 << 16
+# So many always fit in a config. Memory holds about twice as many, however long the log is.
+MAX_PROBLEMS = 20_000
+MAX_LINE, BATCH = 1 << 16, 512
 MAX_REASONS = 5
 
 
@@ -27,18 +28,25 @@ class _Tally:
     dropped_calls: int = 0
 
     def read(self, lines: Iterator[str]) -> None:
-        for number, line in enumerate(lines, start=1):
-            for kind in FORMATS:
-                if kind.MARK not in line or not (found := kind.read(line)):
-                    continue
-                self.formats.add(kind.NAME)
-                if isinstance(found, str):
-                    full = found not in self.unread and len(self.unread) >= MAX_REASONS
-                    self.unread.setdefault("other causes" if full else found, [0, number])[0] += 1
-                else:
-                    self.calls[found] += 1
-                    if len(self.calls) > 2 * MAX_PROBLEMS:
-                        self._forget_cheapest()
+        """In batches, so that a line that repeats is read once."""
+        start = 1
+        while batch := [*islice(lines, BATCH)]:
+            for line, repeats in Counter(batch).items():
+                for kind in FORMATS:
+                    if kind.MARK in line and (found := kind.read(line)):
+                        self.formats.add(kind.NAME)
+                        if isinstance(found, str):
+                            self._not_understood(found, repeats, start + batch.index(line))
+                        else:
+                            self.calls[found] += repeats
+            if len(self.calls) > 2 * MAX_PROBLEMS:
+                self._forget_cheapest()
+            start += len(batch)
+
+    def _not_understood(self, reason: str, lines: int, first: int) -> None:
+        if reason not in self.unread and len(self.unread) >= MAX_REASONS:
+            reason = "other causes"
+        self.unread.setdefault(reason, [0, first])[0] += lines
 
     def costliest(self, most: int) -> list[tuple[Problem, int, float]]:
         """Each with its calls and their microseconds."""

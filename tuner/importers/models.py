@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from tuner.backends.cuda.limits import exceeded_limit
 from tuner.dtypes import DType, parse_dtype
 from tuner.errors import InputError
 from tuner.importers import serving
@@ -16,9 +17,11 @@ from tuner.importers.draft import Draft, Line
 from tuner.importers.huggingface import Built, build
 from tuner.importers.weight import Weight, pattern
 from tuner.names import identifier
+from tuner.problem import Epilogue, Problem
 from tuner.tokens import Counts
 
 TOKENS = "1,16,128,1024"
+_HOPPER = 90
 # Where quantisers list the modules that they leave alone.
 _SPARED = "modules_to_not_convert", "llm_int8_skip_modules", "ignored_layers", "ignore"
 
@@ -33,31 +36,41 @@ class Options:
 
 def draft_model(source: str, options: Options) -> Draft:
     built = build(source)
-    weights, notes = built.weights, [*built.notes]
+    notes = [*built.notes]
+    weights = [replace(x, quantised=_is_quantised(x, built.quantisation)) for x in built.weights]
     if options.gpus > 1:
         weights = serving.shard(weights, options.gpus)
         notes.append(f"The sizes are those on one of {options.gpus} tensor-parallel GPUs.")
+        if whole := [x.path for x in weights if serving.WHOLE in x.remark]:
+            notes.append(f"Not sharded: {_listed(whole)}.")
     if options.fuse:
         weights = serving.fuse(weights)
     if built.quantisation:
-        weights = _unquantised(weights, built.quantisation, options.dtype, notes)
-    for what, paths in (
-        ("convolutions", built.convolutions),
-        ("tensors that no known product uses as weights", built.unexplained),
-    ):
-        notes += [f"Left out, as {what}: {_listed(paths)}."] * bool(paths)
-    dtype = options.dtype or _stated_dtype(built, notes)
+        notes.append(_about_quantisation(weights, built.quantisation, options.dtype))
+        weights = [x for x in weights if options.dtype or not x.quantised]
+    if built.convolutions:
+        notes.append(f"Left out, as convolutions: {_listed(built.convolutions)}.")
+    if built.unexplained:
+        notes.append(f"Left out, as no known product uses them: {_listed(built.unexplained)}.")
     if not weights:
         raise InputError(" ".join([f"{source} leaves no matrix to tune.", *notes]))
+    if any(x.experts > 1 or "expert" in x.path for x in weights):
+        notes.append("Every expert is counted. For a report, lower `count` to those a step runs.")
+
+    # In a quantised model, --dtype is for the quantised matrices alone.
+    plain = (None if built.quantisation else options.dtype) or _stated_dtype(built, notes)
+    dtypes = {False: plain, True: options.dtype or plain}
+    notes += _beyond_the_library(weights, dtypes)
 
     counts = ", ".join(map(str, options.tokens))
     tokens = counts if len(options.tokens) == 1 else f"[{counts}]"
-    where = Path(source).resolve().name if Path(source).exists() else source
+    path = Path(source).resolve()
+    where = (path.parent if path.name == "config.json" else path).name if path.exists() else source
     return Draft(
         title=f"{built.architecture}, from {where}. `count` is how many such matrices it has.",
         notes=notes,
         top=[Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")],
-        lines=_lines(weights, dtype),
+        lines=_lines(weights, dtypes),
     )
 
 
@@ -68,24 +81,34 @@ def _stated_dtype(built: Built, notes: list[str]) -> DType:
     return DType.FP16
 
 
-def _unquantised(
-    weights: list[Weight], settings: dict[str, Any], dtype: DType | None, notes: list[str]
-) -> list[Weight]:
+def _is_quantised(weight: Weight, settings: dict[str, Any]) -> bool:
+    if not settings or (weight.is_head and not settings.get("lm_head")):
+        return False
+    spared = (str(name) for key in _SPARED for name in settings.get(key) or ())
+    return not any(_names(name, weight.path) for name in spared)
+
+
+def _about_quantisation(
+    weights: list[Weight], settings: dict[str, Any], dtype: DType | None
+) -> str:
     method = settings.get("quant_method", "an unknown method")
     if dtype:
-        notes.append(f"The model is quantised ({method}), but its matrices are listed as {dtype}.")
-        return weights
-    names = [str(name) for key in _SPARED for name in settings.get(key) or ()]
+        scales = ", with one scale for each and not by row or block" if dtype.is_fp8 else ""
+        return f"The quantised matrices ({method}) are listed as plain {dtype}{scales}."
+    packed = _listed([weight.path for weight in weights if weight.quantised]) or "none"
+    return f"Left out, as quantised ({method}): {packed}. --dtype lists them as plain matrices."
 
-    def is_spared(weight: Weight) -> bool:
-        if weight.is_head and not settings.get("lm_head"):
-            return True
-        return any(_names(name, weight.path) for name in names)
 
-    packed = [weight.path for weight in weights if not is_spared(weight)]
-    advice = "--dtype lists them as plain matrices of a type"
-    notes += [f"Left out, as quantised ({method}): {_listed(packed)}. {advice}."] * bool(packed)
-    return [*filter(is_spared, weights)]
+def _beyond_the_library(weights: list[Weight], dtypes: dict[bool, DType]) -> list[str]:
+    paths: dict[str | None, list[str]] = {}
+    for x in weights:
+        problem = Problem.of(
+            *(x.out_features, 16, x.in_features, "T" if x.layout == "out_in" else "N"),
+            dtype=dtypes[x.quantised],
+            epilogue=Epilogue.BIAS if x.bias else Epilogue.NONE,
+        )
+        paths.setdefault(exceeded_limit(problem, _HOPPER), []).append(x.path)
+    return [f"An H100 cannot run {_listed(each)}: {why}." for why, each in paths.items() if why]
 
 
 def _names(name: str, path: str) -> bool:
@@ -98,7 +121,7 @@ def _names(name: str, path: str) -> bool:
         raise InputError(f"quantization_config: {name!r} is not a pattern: {error}") from error
 
 
-def _lines(weights: list[Weight], dtype: DType) -> list[Line]:
+def _lines(weights: list[Weight], dtypes: dict[bool, DType]) -> list[Line]:
     kinds = Counter(replace(weight, path=pattern(weight.path)) for weight in weights)
     lines = []
     for (weight, repeats), name in zip(kinds.items(), _short_names(kinds), strict=True):
@@ -106,13 +129,13 @@ def _lines(weights: list[Weight], dtype: DType) -> list[Line]:
             "name": name,
             "in_features": weight.in_features,
             "out_features": weight.out_features,
-            "dtype": dtype,
+            "dtype": dtypes[weight.quantised],
             "weight_layout": weight.layout,
             "epilogue": "bias" if weight.bias else "none",
             "count": repeats * weight.experts,
         }
         experts = f"{repeats} x {weight.experts} experts, each of which sees only its own tokens. "
-        lines.append(Line(entry, experts * (weight.experts > 1) + weight.remark))
+        lines.append(Line(entry, (experts if weight.experts > 1 else "") + weight.remark))
     return lines
 
 

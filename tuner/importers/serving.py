@@ -24,12 +24,17 @@ class Part(Enum):
     QKV = "qkv_proj|query_key_value|qkv|c_attn|Wqkv|in_proj_weight"
     UP = (
         "gate_proj|up_proj|gate_up_proj|fc1|c_fc|fc_in|dense_h_to_4h|intermediate.dense|"
-        "w1|w3|wi|wi_0|wi_1|Wi|lin1|linear_fc1"
+        "ffn|w1|w3|wi|wi_0|wi_1|Wi|lin1|linear_fc1"
     )
-    OUT = (
-        "o_proj|out_proj|down_proj|fc2|c_proj|fc_out|dense_4h_to_h|output.dense|"
-        "(self_)?att(n|ention).(dense|proj)|o|w2|wo|Wo|out_lin|lin2|linear_fc2"
+    OUT = "o_proj|out_proj|o|wo|Wo|out_lin|c_proj|dense|proj"
+    DOWN = (
+        "down_proj|fc2|c_proj|fc_out|dense_4h_to_h|output.dense|ffn_output|w2|wo|Wo|lin2|linear_fc2"
     )
+
+
+_IN_ATTENTION = Part.QUERY, Part.KEY, Part.VALUE, Part.QKV, Part.OUT
+_IN_MLP = Part.UP, Part.DOWN
+WHOLE = "Whole on every GPU."
 
 
 # Siblings that read the same input, and the name of their union.
@@ -65,6 +70,7 @@ def fuse(weights: list[Weight]) -> list[Weight]:
                     path=f"{parent}.{union}",
                     out_features=sum(x.out_features for x in group),
                     bias=any(x.bias for x in group),
+                    quantised=any(x.quantised for x in group),
                     remark=group[-1].remark,
                 )
     return [weight for weight in fused.values() if weight]
@@ -72,14 +78,13 @@ def fuse(weights: list[Weight]) -> list[Weight]:
 
 def shard(weights: list[Weight], gpus: int) -> list[Weight]:
     """One GPU's share of each. A matrix whose part is not known stays whole, and says so."""
-    attentions: dict[str, dict[Part | None, Weight]] = {}
+    units: dict[str, dict[Part | None, Weight]] = {}
     for weight in weights:
-        attentions.setdefault(_attention_of(weight), {})[_part(weight)] = weight
-    attentions[""] = {}
-    return [_share(weight, attentions[_attention_of(weight)], gpus) for weight in weights]
+        units.setdefault(_unit_of(weight), {})[_part(weight)] = weight
+    return [_share(weight, units[_unit_of(weight)], gpus) for weight in weights]
 
 
-def _share(w: Weight, attention: dict[Part | None, Weight], gpus: int) -> Weight:
+def _share(w: Weight, unit: dict[Part | None, Weight], gpus: int) -> Weight:
     def divided(total: int, what: str) -> int:
         if total % gpus:
             reason = f"{pattern(w.path)} has {total} {what}, which {gpus} GPUs cannot share evenly"
@@ -93,20 +98,22 @@ def _share(w: Weight, attention: dict[Part | None, Weight], gpus: int) -> Weight
         step = math.lcm(VOCABULARY_STEP, gpus)
         padded = math.ceil(w.out_features / step) * step
         return remarked(f"Padded from {w.out_features} to {padded} rows.", padded // gpus)
-    part = Part.UP if w.is_head else _part(w)
-    if part and attention and w.heads:
+    # The first matrices of a unit are cut by outputs only if its last is cut by inputs.
+    starts, ends = {Part.QUERY, Part.QKV, Part.UP} & {*unit}, {Part.OUT, Part.DOWN} & {*unit}
+    part = Part.UP if w.is_head else _part(w) if starts and ends else None
+    if part in _IN_ATTENTION and w.heads:
         divided(w.heads, "heads")
-    if part is Part.OUT:
+    if part in (Part.OUT, Part.DOWN):
         return replace(w, in_features=divided(w.in_features, "inputs"))
     if part in (Part.UP, Part.QUERY):
         return replace(w, out_features=divided(w.out_features, "outputs"))
-    if not part or not (counts := _head_counts(attention)):
-        return remarked("Whole on every GPU.", w.out_features)
+    if not part or not (counts := _head_counts(unit)):
+        return remarked(WHOLE, w.out_features)
 
     heads, kv_heads = counts
     repeated = kv_heads < gpus and gpus % kv_heads == 0
     own = 1 if repeated else divided(kv_heads, "KV heads")
-    if part is Part.QKV and Part.QUERY not in attention:
+    if part is Part.QKV and Part.QUERY not in unit:
         out = w.out_features // (heads + 2 * kv_heads) * (heads // gpus + 2 * own)
     else:
         out = w.out_features // kv_heads * own
@@ -125,11 +132,20 @@ def _head_counts(attention: dict[Part | None, Weight]) -> tuple[int, int] | None
 
 
 def _part(weight: Weight) -> Part | None:
-    repeats = "*" in pattern(weight.path)
-    return next((x for x in Part if repeats and re.search(rf"\.({x.value})$", weight.path)), None)
+    parts = _IN_ATTENTION if _attention_of(weight) else _IN_MLP if _block_of(weight) else ()
+    return next((x for x in parts if re.search(rf"\.({x.value})$", weight.path)), None)
+
+
+def _unit_of(weight: Weight) -> str:
+    return _attention_of(weight) or _block_of(weight)
 
 
 def _attention_of(weight: Weight) -> str:
-    """The path of the attention module around it, if there is one."""
-    match = re.match(r".*att(n|ention)[^.]*\.", weight.path, re.IGNORECASE)
+    """The path of the attention module around it, inside a block."""
+    match = re.match(r".*\.\d+\..*att(n|ention)[^.]*\.", weight.path, re.IGNORECASE)
+    return match[0] if match else ""
+
+
+def _block_of(weight: Weight) -> str:
+    match = re.match(r".*[._]\d+\.", weight.path)
     return match[0] if match else ""

@@ -1,5 +1,6 @@
 """A weight matrix of a model, as plain values."""
 
+import re
 from dataclasses import dataclass
 
 from tuner.model import WeightLayout
@@ -15,9 +16,10 @@ class Weight:
     experts: int = 1  # how many are stacked in one tensor
     heads: int | None = None  # the attention heads of the model that it is part of
     is_head: bool = False  # it gives the logits
+    quantised: bool = False
     remark: str = ""
 
 
 def pattern(path: str) -> str:
     """What the repeats of a layer have in common: `model.layers.*.mlp.up_proj`."""
-    return ".".join("*" if part.isdigit() else part for part in path.split("."))
+    return re.sub(r"(?:^|(?<=\.)|(?<=expert_))\d+(?=\.)", "*", path)

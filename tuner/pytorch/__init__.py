@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from tuner.errors import InputError
@@ -41,12 +41,11 @@ def switch_linears(model: Any, module: ModuleType) -> Switched:
     switched, left = [], {}
     for name, layer in model.named_modules():
         if layers.is_linear(layer):
-            found = layers.forward_for(layer, module)
+            found = layers.switched_class(layer, module)
             if isinstance(found, str):
                 left[name] = found
             else:
-                # A method, so that a deep copy of the layer gets one that reads its own weights.
-                layer.forward = MethodType(found, layer)
+                _become(layer, found)
                 switched.append(name)
     outcome = Switched(tuple(switched), left)
     if not switched:
@@ -61,5 +60,12 @@ def restore_linears(model: Any) -> None:
     from tuner.pytorch import layers
 
     for layer in model.modules():
-        if layers.is_switched(layer):
-            del layer.forward
+        if (plain := layers.plain_class(type(layer))) is not type(layer):
+            _become(layer, plain)
+
+
+def _become(layer: Any, kind: type) -> None:
+    layer.__class__ = kind
+    # A compiled graph may check the class again only if the layer's dictionary has been written.
+    vars(layer)["_changed"] = True
+    del vars(layer)["_changed"]

@@ -43,10 +43,6 @@ def is_on_gpu(tensor: Any) -> bool:
     return bool(tensor.is_cuda)
 
 
-def is_capturing() -> bool:
-    return bool(torch._C._cuda_isCurrentStreamCapturing())
-
-
 def uses_tf32(dtype: Any) -> bool:
     return dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
 
@@ -117,18 +113,14 @@ class TunedLinear:
         self.handle = f"{linear.problem(1)} #{len(by_handle)}"
         by_handle[self.handle] = self
 
-    def pays(self, x: Any) -> bool:
-        """A graph replays with no work on the host, so there every plan does."""
-        size = x.numel()
-        return size in self.long_sizes or (size in self._sizes and is_capturing())
-
     def run(self, x: Any, weight: Any, bias: Any) -> Any:
         """None, with nothing done, unless the plan fits. The layer may have changed meanwhile."""
         table, dtype, index, shape = self._table, self.dtype, self.index, x.shape
+        if x.numel() not in self._sizes:
+            return None
         for tensor in (x, weight) if bias is None else (x, weight, bias):
-            if not (
-                tensor.dtype is dtype and tensor.get_device() == index and tensor.is_contiguous()
-            ):
+            same = tensor.dtype is dtype and tensor.get_device() == index
+            if not same or not tensor.is_contiguous() or tensor.is_neg():
                 return None
         if (
             weight.shape != self._shape

@@ -1,14 +1,17 @@
-"""The `forward` of a switched layer, which sends each call to its tuned plan or to PyTorch."""
+"""The class of a switched layer, which sends each call to its tuned plan or to PyTorch."""
 
-from collections.abc import Callable
-from types import MethodType, ModuleType
+import copyreg
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 from tuner.dtypes import DType
 from tuner.model import Linear, WeightLayout
@@ -30,14 +33,12 @@ def is_linear(layer: Any) -> bool:
     return isinstance(layer, torch.nn.Linear) or _is_conv1d(layer)
 
 
-def is_switched(layer: Any) -> bool:
-    forward = vars(layer).get("forward")
-    return isinstance(forward, MethodType) and forward.__module__ == __name__
+def plain_class(kind: type) -> type:
+    return kind.__bases__[0] if kind.__module__ == __name__ and "forward" in vars(kind) else kind
 
 
-def forward_for(layer: Any, module: ModuleType) -> Callable[..., Any] | str:
+def switched_class(layer: Any, module: ModuleType) -> type | str:
     """Or else why the layer stays with PyTorch."""
-    # A switched layer that was pickled comes back with its class's method as its own.
     usual = type(layer).forward if _is_conv1d(layer) else torch.nn.Linear.forward
     if getattr(layer.forward, "__func__", None) is not usual:
         return "it has a forward of its own"
@@ -64,7 +65,7 @@ def forward_for(layer: Any, module: ModuleType) -> Callable[..., Any] | str:
         weight_dtype=None,
     )
     tuned = launch.table_on(module, weight.get_device()).tuned(linear, weight)
-    return tuned if isinstance(tuned, str) else _forward_with(tuned)
+    return tuned if isinstance(tuned, str) else _subclass(layer.__class__, tuned)
 
 
 def _is_conv1d(layer: Any) -> bool:
@@ -72,35 +73,46 @@ def _is_conv1d(layer: Any) -> bool:
     return type(layer).__name__ == "Conv1D" and type(layer).__module__.startswith("transformers.")
 
 
-def _forward_with(tuned: TunedLinear) -> Callable[..., Any]:
+@cache
+def _subclass(plain: Any, tuned: TunedLinear) -> type:
     """An eager step waits on the host, so most calls must reach PyTorch as soon as they would have.
 
     The time for deciding is won back from `Module.__getattr__`, by which `self.weight` is found.
     """
     index, long_sizes, tensor = tuned.index, tuned.long_sizes, torch.Tensor
-    stream_of, out_in = torch._C._cuda_getCurrentRawStream, tuned.linear.weight_layout == "out_in"
+    stream_of = torch._C._cuda_getCurrentRawStream
+    is_capturing = torch._C._cuda_isCurrentStreamCapturing
+    out_in = tuned.linear.weight_layout == "out_in"
 
-    def forward(self: Any, x: Any = None, /, **named: Any) -> Any:
+    def forward(self: Any, input: Any = None, x: Any = None) -> Any:
+        if x is None:  # nn.Linear calls it `input`, and Conv1D `x`
+            x = input
         try:
             weight, bias = self._parameters["weight"], self._parameters["bias"]
         except KeyError:  # it has since been pruned, sharded or parametrized
-            x, named = None, named or {"input" if out_in else "x": x}
-        if type(x) is not tensor or named:
-            return type(self).forward(self, *([] if x is None else [x]), **named)
+            return plain.forward(self, x)
+        if type(x) is not tensor:
+            return plain.forward(self, x)
 
         if is_dynamo_compiling():
-            if _is_ours(x, weight, bias) and _may_be_tuned(tuned, x):
+            if type(self) is not plain and _is_ours(x, weight, bias) and _may_be_tuned(tuned, x):
                 return torch.ops.gemm_tuner.linear(x, weight, bias, tuned.handle)
-        # The default stream, 0, cannot be captured.
-        elif (stream_of(index) or x.numel() in long_sizes) and tuned.pays(x):
-            ours = _is_ours(x, weight, bias) and not _is_watched()
+        # A graph replays with no work on the host. The default stream, 0, cannot be captured.
+        elif (stream_of(index) and is_capturing()) or (long_sizes and x.numel() in long_sizes):
+            # A wrapper may still hold this method after the layer is restored.
+            ours = type(self) is not plain and _is_ours(x, weight, bias) and not _is_watched()
             if ours and (y := tuned.run(x, weight, bias)) is not None:
                 return y
         if out_in:
             return functional.linear(x, weight, bias)
         return torch.addmm(bias, x.view(-1, x.size(-1)), weight).view(*x.shape[:-1], self.nf)
 
-    return forward
+    def reduce(self: Any, _protocol: int) -> Any:
+        """This class lives in one process, so a pickle or a copy gets the plain one."""
+        return vars(copyreg)["_reconstructor"], (plain, object, None), self.__getstate__()
+
+    members = {"forward": forward, "__reduce_ex__": reduce, "__module__": __name__}
+    return type(plain.__name__, (plain,), members)
 
 
 def _is_ours(x: Any, weight: Any, bias: Any) -> bool:
@@ -118,13 +130,15 @@ def _is_ours(x: Any, weight: Any, bias: Any) -> bool:
 
 
 def _is_watched() -> bool:
-    """A tracer would not see our launch, and so would record an empty output."""
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+    """A tracer or a mode would not see our launch. One that only sets the device need not."""
+    modes = (type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or any(modes))
 
 
 def _may_be_tuned(tuned: TunedLinear, x: Any) -> bool:
     """Adds no guard, so a dynamic token count never compiles again on our account."""
-    if is_exporting() or x.dtype != tuned.dtype or x.device != tuned.device:
+    # Up to PyTorch 2.11, `is_exporting()` is true under `torch.compile` too.
+    if torch.compiler._is_exporting_flag or x.dtype != tuned.dtype or x.device != tuned.device:
         return False
     return not all(
         statically_known_true(x.numel() < least) or statically_known_true(x.numel() > most)
@@ -134,7 +148,8 @@ def _may_be_tuned(tuned: TunedLinear, x: Any) -> bool:
 
 def _operator(x: Any, weight: Any, bias: Any, handle: str) -> Any:
     tuned = launch.by_handle[handle]
-    if tuned.pays(x) and (y := tuned.run(x, weight, bias)) is not None:
+    pays = x.numel() in tuned.long_sizes or torch._C._cuda_isCurrentStreamCapturing()
+    if pays and (y := tuned.run(x, weight, bias)) is not None:
         return y
     return _by_pytorch(x, weight, bias, handle)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from typing import NamedTuple
 
+from tuner.model import Layer, Model
 from tuner.problem import LAUNCH_US, Problem
 from tuner.review.points import Point, ideal_us
 
@@ -20,11 +21,11 @@ class Advice(NamedTuple):
     text: str
 
 
-def advise(point: Point, others: Iterable[Point], is_linear: bool) -> list[Advice]:
+def advise(point: Point, others: Iterable[Point], layer: Layer, model: Model) -> list[Advice]:
     """`others` were measured on the same target, under the same conditions."""
     larger = [other for other in others if _holds(other.problem, point.problem)]
-    names = {"m": "out_features", "n": "tokens", "k": "in_features"} if is_linear else {}
-    fusing = _fusing(point) if is_linear else ()
+    names = {"m": "out_features", "n": "tokens", "k": "in_features"} if layer.linear else {}
+    fusing = _fusing(point, layer, model)
     return [*_padding(point, larger, names), *_batching(point, larger, names), *fusing]
 
 
@@ -69,17 +70,22 @@ def _batching(point: Point, larger: list[Point], names: dict[str, str]) -> Itera
     ]
     if best := max(cheap, key=lambda x: x.problem.n, default=None):
         ratio = best.winner_us / point.winner_us
-        takes = f"the call takes {best.winner_us:.1f} us, or {ratio:.2f}x as long"
+        takes = f"the call takes {best.winner_us:.1f} us, or {ratio:.2f}x as long as at {p.n}"
         yield Advice(True, f"Batch more: with {names.get('n', 'n')} at {best.problem.n}, {takes}.")
 
 
-def _fusing(point: Point) -> Iterator[Advice]:
-    if point.floor_us < LAUNCH_US and point.winner_us < 4 * LAUNCH_US:
+def _fusing(point: Point, layer: Layer, model: Model) -> Iterator[Advice]:
+    def input_of(other: Layer) -> object:
+        x = other.linear
+        return x and not x.residual and (x.dtype, x.in_features, x.weight_layout, x.epilogue)
+
+    alike = [x.name for x in model.layers if x is not layer and input_of(x) == input_of(layer)]
+    if input_of(layer) and alike and point.floor_us < LAUNCH_US:
         saving = min(LAUNCH_US, point.winner_us - point.floor_us)
         yield Advice(
             False,
-            "If another layer reads the same input, join the two, as `import --fuse` does: one "
-            f"launch fewer saves about {saving:.1f} us.",
+            f"If {' or '.join(alike[:3])} reads the same input, join the two, as `import --fuse` "
+            f"does: one launch fewer saves about {saving:.1f} us.",
         )
 
 
