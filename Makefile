@@ -6,7 +6,7 @@
 # OUT=FOLDER       where results and generated files go
 # CUBLAS=PATH      the cuBLAS that your application links: a library, a folder, `torch` or `cupy`
 # FLAGS=...        more options for `gemm-tuner tune`, such as `--effort quick`
-# EXTRAS=NAME...   more extras to install; the tests of `torch` and `hf` skip without them
+# EXTRAS=NAME...   more extras to install; the tests of `torch`, `hf` and `ray` skip without them
 # REQUIRE_GPU=1    fails where there is no GPU
 # PYTHON=PATH      uses that environment as it is, and installs nothing
 

@@ -8,6 +8,7 @@ import pytest
 from tests import cpp
 from tests.standins.gpu import make_backend
 from tests.standins.library import H100
+from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
 from tuner.backends.cuda import driver
 
@@ -24,6 +25,7 @@ def use_backend(monkeypatch):
     def use(*arguments, **keywords):
         backend = make_backend(*arguments, **keywords)
         monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
+        monkeypatch.setattr("tuner.cli.gpus.ProcessWorker", ThreadWorker)
         for module in ("sweep", "ranges"):
             monkeypatch.setattr(f"tuner.{module}.measure_card", lambda *_: H100)
         return backend

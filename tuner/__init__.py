@@ -3,10 +3,33 @@
 The names listed here are the whole public interface. Every module below is internal.
 """
 
-from tuner.classic import GemmTest, StridedGemmTest
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tuner.errors import InputError, NoGpuError, NotTunedError, TunerError
-from tuner.pytorch import restore_linears, switch_linears
-from tuner.runtime import Runtime
+
+if TYPE_CHECKING:
+    from tuner.classic import GemmTest, StridedGemmTest
+    from tuner.pytorch import restore_linears, switch_linears
+    from tuner.runtime import Runtime
+else:
+    # They are imported on first use, so that the command line starts quickly.
+    _HOMES = {
+        "GemmTest": "classic",
+        "StridedGemmTest": "classic",
+        "Runtime": "runtime",
+        "restore_linears": "pytorch",
+        "switch_linears": "pytorch",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tuner' has no attribute {name!r}")
+        return getattr(import_module(f"tuner.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "GemmTest",

@@ -38,13 +38,12 @@ LEADERS = 3
 RACE_MARGIN, NEIGHBOUR_MARGIN = 1.03, 1.12
 
 
-def can_challenge(subject: Subject, backend: Backend) -> bool:
+def can_challenge(subject: Subject, architecture: int) -> bool:
     if isinstance(subject, TokenRange):
         # Our plans are cut along n, and a weight's gradient has its tokens along k.
         first_anchor = anchors(subject.counts, Effort.QUICK)[0]
-        return subject.axis == "n" and can_challenge(subject.at(first_anchor), backend)
-    problem, architecture = subject, backend.compiler.architecture
-    return small_batch.applies(problem, architecture) or pieces.applies(problem, architecture)
+        return subject.axis == "n" and can_challenge(subject.at(first_anchor), architecture)
+    return small_batch.applies(subject, architecture) or pieces.applies(subject, architecture)
 
 
 class Challengers:

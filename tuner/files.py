@@ -7,6 +7,21 @@ from pathlib import Path
 
 from tuner.errors import InputError
 
+DRAFTS = ".gemm-tuner-*.tmp"
+
+
+def read_bytes(path: Path, limit: int, what: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe has no size, and may have no end.
+            data = b"" if size > limit else file.read((size or limit) + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if max(size, len(data)) > limit:
+        raise InputError(f"{path} is over {limit >> 20} MiB, too large for {what}")
+    return data
+
 
 def holds(path: Path, text: str) -> bool:
     try:
@@ -23,7 +38,7 @@ def write_if_changed(path: Path, text: str) -> bool:
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it is not a regular file")
         path = path.resolve() if path.is_symlink() else path
-        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+        draft = path.with_name(DRAFTS.replace("*", uuid.uuid4().hex))
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:

@@ -13,20 +13,30 @@ _CPP_KEYWORDS = """
     throw true try typedef typeid typename typeof union unsigned using virtual void volatile
     wchar_t while xor xor_eq
 """
+# The C library's macros in lower case, and its best known. A header undefines any other name with a
+# capital while it declares it.
 _MACROS = """
-    BUFSIZ DEBUG EOF I INFINITY NAN NDEBUG NULL assert errno i386 linux offsetof stderr stdin
-    stdout unix
+    BUFSIZ DEBUG EOF I INFINITY NAN NDEBUG NULL assert errno i386 linux math_errhandling offsetof
+    sa_handler sa_sigaction sched_priority si_addr si_addr_lsb si_arch si_band si_call_addr si_fd
+    si_int si_lower si_overrun si_pid si_pkey si_ptr si_status si_stime si_syscall si_timerid si_uid
+    si_upper si_utime si_value sigev_notify_attributes sigev_notify_function st_atime st_ctime
+    st_mtime stderr stdin stdout unix
 """
 # What generated code declares, or refers to, in a config's namespace.
 _OURS = "find gemm_tuned kernels linear_layers std tables targets workspace_bytes"
 _RESERVED = frozenset(f"{_CPP_KEYWORDS} {_MACROS} {_OURS}".split())
 # A namespace cannot share its name with a global function or type of C or CUDA.
 _GLOBALS = """
-    abs access alarm clock dim3 div erf exp float2 float4 free gamma half half2 index int2 int4
-    link log log2 main max min pipe pow rand random read remove rename round select signal sleep
-    sync system tan tanh time trunc wait write y0 y1
+    FILE abort abs access acct acos alarm alloca asin atan atexit atof atoi basename brk bsearch
+    calloc cbrt ceil chmod chown clock clone close cos cosh crypt ctime daemon dim3 div dup erf erfc
+    exit exp exp2 fabs floor fma fmax fmin fmod fopen fork float2 float4 free gamma getc getenv half
+    half2 hypot index int2 int4 isinf isnan j0 j1 kill labs link log log10 log2 main malloc max
+    memcpy memset min nan nice norm open pause pipe pow printf putc puts qsort raise rand random
+    read realloc remainder remove rename revoke rewind rint round rsqrt scanf select signal sin sinh
+    sleep sqrt stat strlen sync syscall system tan tanh time timespec timezone tm trunc truncate
+    uint ulong unlink ushort wait write y0 y1 yn
 """
-_FILES = ("gemm_tuned", "results", "tuner")
+_FILES = ("dataclasses", "gemm_tuned", "results", "tuner")
 
 
 def identifier(name: str) -> str:

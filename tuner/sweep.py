@@ -13,7 +13,7 @@ from tuner.plan import DEFAULT, Plan
 from tuner.problem import Problem
 from tuner.result import Effort, Result
 from tuner.search.explore import HEURISTICS, Explorer
-from tuner.search.race import standings
+from tuner.search.race import MAX_NOISE, noise, standings
 from tuner.target import Conditions
 
 # The shares of a budget by which exploring the library, and then screening our own plans, must
@@ -44,7 +44,7 @@ def sweep(
 
     # Their kernels compile while the library is explored.
     challengers = None
-    if not library_only and can_challenge(problem, backend):
+    if not library_only and can_challenge(problem, backend.compiler.architecture):
         challengers = Challengers(problem, backend, conditions, card, effort, fewer_tokens)
 
     with open_bench(backend, problem, conditions) as bench:
@@ -77,6 +77,10 @@ def sweep(
         winner, holder = library, stored.winner.plan if stored and stored.library else None
         if ours or holder:
             winner, fresh = contest.race(ours, library, holder)
+
+        if (spread := noise(fresh[DEFAULT])) > MAX_NOISE:
+            reason = f"the default differs from itself by {spread:.0%}; use --retune on an idle GPU"
+            warnings = *warnings, f"the times are too noisy to trust: {reason}"
 
         others = [plan for plan in standings(fresh) if plan not in (winner, library, DEFAULT)]
         timing = contest.timing(winner, fresh, with_kernels=True)

@@ -78,7 +78,7 @@ def test_an_interrupted_run_resumes(command, config, use_backend, monkeypatch):
 
     use_backend()
     with monkeypatch.context() as patch:
-        patch.setattr("tuner.cli.tuning.sweep", stop_at_the_third)
+        patch.setattr("tuner.workers.job.sweep", stop_at_the_third)
         assert command("tune", config).code == 130
     assert "measured 1 problem; 2 already" in command("tune", config).err
 
@@ -208,3 +208,35 @@ def test_a_default_that_applies_to_nothing_is_warned_of(command, write_config):
     path = write_config("dtype: bf16\ntokens: 4\nstride_a: 0\nlayers: [{m: 1, n: 1, k: 1}]")
     warnings = [line for line in command("shapes", path).err.splitlines() if "warning" in line]
     assert [line.split(": ")[2] for line in warnings] == ["stride_a", "tokens"]
+
+
+def test_a_shared_or_noisy_gpu_is_warned_of(command, config, use_backend):
+    use_backend(noise=0.01)
+    assert "warning" not in command("tune", config).err
+    use_backend(noise=0.15).device.shared = True
+    said = command("tune", config, "--retune").err
+    assert said.count("another process is using the GPU of device 0") == 1
+    assert "too noisy to trust: the default differs from itself" in said
+
+
+def test_a_bias_and_a_layout_each_make_another_problem(command, write_config, use_backend):
+    use_backend()
+    layers = "[{}, {epilogue: bias}, {weight_layout: in_out}]"
+    config = write_config(f"{{in_features: 8, out_features: 8, tokens: 8, layers: {layers}}}")
+    assert "measured 3 problems" in command("tune", config).err
+
+
+def test_a_save_that_fails_stops_the_run(command, config, use_backend, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    use_backend()
+    monkeypatch.setattr("os.fsync", full)
+    done = command("tune", config)
+    assert done.code == 2 and "No space left on device" in done.err
+
+
+def test_text_in_a_results_file_cannot_drive_the_terminal(command, config, use_backend):
+    use_backend(device="\x1b[2J\nerror: card")
+    done = command("tune", config), command("explain", config, "raw")
+    assert all("\x1b" not in x.out + x.err and "\nerror" not in x.out + x.err for x in done)

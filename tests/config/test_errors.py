@@ -39,7 +39,13 @@ def message(path):
         ("m: 8, n: 4, k: 2147483648", "k: '2147483648' is not a whole number"),
         ("m: 8, n: 4, k: 1.5", "k: '1.5' is not a whole number"),
         ("m: 8, n: 4, k: 0512", "k: '0512' starts with a zero"),
-        ("m: 8, n: 4, k: [1,024]", "k: '024' starts with a zero"),
+        ("m: 8, n: 4, k: [1,024]", "1,024 may be one number or two; write 1024, or [1, 24]"),
+        ("m: 8, n: 4, k: [16, 8,192]", "8,192 may be one number or two; write 8192, or [8, 192]"),
+        ("m: 4,096, n: 4, k: 8", "4,096 may be one number or two"),
+        ("m: '4,096', n: 4, k: 8", "m: '4,096' is not one number"),
+        ("m: 4 096, n: 4, k: 8", "m: '4 096' is not one number"),
+        ("m: 8.000, n: 4, k: 8", "m: '8.000' looks like thousands"),
+        (f"{LINEAR}, tokens: 1:16", "tokens: '1:16' is not a count, or a range"),
         ("m: 8, n: 4, k: []", "k: the list is empty"),
         ("m: 8, n: 4, k: ", "k: has no value"),
         ("name: x", "layers: this layer has no shape"),
@@ -79,12 +85,12 @@ def test_a_bad_entry_is_named_by_line_key_and_fix(write_config, entry, expected)
         ("- 5", ":1: a layer is a mapping"),
         ("- m: 1\n  n: 2\n  k: x", ":3: k: 'x' is not"),
         ("- {m: 1\n- {m: 2}", ":2: not YAML"),
-        ("layers:\n\t- {m: 1}", ":2: not YAML"),
+        ("layers:\n\t- {m: 1}", ":2: not YAML: found character that cannot start any token"),
         (f"workspace: lots\nlayers: [{{{GEMM}}}]", ":1: workspace: 'lots' is not a size"),
         (f"lda: 2\nlayers:\n- {{{GEMM}}}", ":1: lda: for the layer on line 3, 2 is too small"),
         (f"workspace: 32\nlayers: [{{{GEMM}}}]", ":1: workspace: '32' needs a unit"),
-        (r'- {m: "\U99999999"}', " is not YAML"),
-        (r'- {"\ud800": 1}', ":1: a key must be a plain word"),
+        (r'- {m: "\U99999999"}', ":1: not YAML"),
+        (r'- {"a\nb": 1}', ":1: a key must be a plain word"),
         ("&a [*a]", ":1: nested too deeply, or an alias refers to itself"),
     ],
 )
@@ -94,5 +100,5 @@ def test_a_bad_file(write_config, text, expected):
 
 def test_a_file_that_is_missing_or_not_text(tmp_path):
     assert "No such file" in message(tmp_path / "absent.yaml")
-    (tmp_path / "binary.yaml").write_bytes(b"\x80\x00\x01")
-    assert "is not text" in message(tmp_path / "binary.yaml")
+    (tmp_path / "binary.yaml").write_bytes(b"\x80\x81\x01")
+    assert "this is not text" in message(tmp_path / "binary.yaml")

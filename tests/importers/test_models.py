@@ -206,11 +206,12 @@ def test_code_beside_the_config_never_runs(saved, imported, command, tmp_path):
     [
         ({}, "--tensor-parallel 3", "has 8 heads, which 3 GPUs cannot share evenly"),
         ({"intermediate_size": 81}, "--tensor-parallel 2", "has 81 outputs"),
-        ({}, "--tokens 1,024", "--tokens: '024' starts with a zero"),
+        ({}, "--tokens 1,024", "--tokens: 1,024 may be one number or two"),
         ({}, "--dtype fp4", "--dtype: 'fp4' is not a type"),
         ({}, "--top 3", "--top applies to a log"),
         ({"model_type": "unheard_of"}, "", "unheard_of"),
         ({"hidden_size": "wide"}, "", "hidden_size"),
+        ({"num_hidden_layers": 10**9}, "", "the limit is 4096"),
         ({"vocab_size": -1}, "", "cannot build"),
     ],
 )

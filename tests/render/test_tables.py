@@ -124,9 +124,13 @@ def test_headers_stand_alone_twice_together_and_in_two_units(tmp_path, write_con
     cpp.run(sys.executable, "-I", "-S", tmp_path / "c.py")
 
 
-@pytest.mark.parametrize("stem", ["class", "std", "3d", "main", "clock", "é*\\"])
+@pytest.mark.parametrize(
+    "stem",
+    ["class", "std", "3d", "main", "clock", "é*\\", "M_PI", "exit", "dataclasses", "<script>\n"],
+)
 def test_awkward_names_and_strings_stay_text(tmp_path, write_config, import_file, stem):
     names = ["int", "tables", "EOF", "linux", "0.mlp-up", "__x__", "a b", "Type", "rows", "all"]
+    names += ["INT_MAX", "SEEK_SET", "st_mtime", "lambda", "None", "no", "classic", "a.."]
     layers = [
         f"- {{name: {x}, in_features: 2, out_features: 3, tokens: 1, passes: all}}" for x in names
     ]
@@ -137,8 +141,14 @@ def test_awkward_names_and_strings_stay_text(tmp_path, write_config, import_file
         lambda call: make_result(call.problem, summary=text),
         [replace(TARGET, device=text)],
     )
-    source = f"""#include <cstdio>
+    source = f"""#include <sys/stat.h>
+        #include <climits>
+        #include <cmath>
+        #include <cstdio>
+        #include <cstdlib>
         #include "{model.name}.hpp"
+        static_assert(INT_MAX > 0 && M_PI > 3, "the program's macros are as they were");
+        #undef M_PI
         int main() {{
           std::printf("%s", {model.name}::tables[0].target.device);
           for (const auto& layer : {model.name}::linear_layers) std::printf("|%s", layer.name);

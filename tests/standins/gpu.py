@@ -63,7 +63,7 @@ class Recording:
 
 
 class Device:
-    index, stream, l2_bytes = 0, 0, 1 << 16
+    index, stream, l2_bytes, shared = 0, 0, 1 << 16, False
 
     def __init__(self, noise, memory):
         self.buffers, self.timed, self.capture = {}, [], None
@@ -72,6 +72,9 @@ class Device:
 
     def current(self):
         return nullcontext()
+
+    def is_shared(self):
+        return self.shared
 
     def free_bytes(self):
         return self.memory - sum(buffer.size for buffer in self.buffers.values())

@@ -10,3 +10,10 @@ def open_backend(device: int | None = None, library: str | Path | None = None) -
     from tuner.backends.cuda import open_cuda
 
     return open_cuda(device, library)
+
+
+def device_count() -> int:
+    """Opens none of them. Raises `NoGpuError` if there is none."""
+    from tuner.backends.cuda import working_driver
+
+    return len(working_driver().cards)

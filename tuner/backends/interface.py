@@ -1,8 +1,8 @@
 """What a backend provides. Addresses and streams are plain integers."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -63,6 +63,9 @@ class Device(Protocol):
 
     def current(self) -> AbstractContextManager[object]:
         """Makes this the calling thread's device for a while."""
+
+    def is_shared(self) -> bool:
+        """Whether another process is known to be on this GPU."""
 
     def free_bytes(self) -> int: ...
 
@@ -181,6 +184,16 @@ class Compiler(Protocol):
         """Raises `PlanError` if the kernel does not compile."""
 
 
+class Guard(Protocol):
+    def running(self, plans: Sequence[Plan], nominal_us: float) -> AbstractContextManager[object]:
+        """Spans launches and the wait for them. Raises `PlanError` if one of them must not run."""
+
+
+class NoGuard:
+    def running(self, plans: Sequence[Plan], nominal_us: float) -> AbstractContextManager[object]:
+        return nullcontext()
+
+
 @dataclass(frozen=True, eq=False)
 class Backend:
     target: Target
@@ -188,3 +201,4 @@ class Backend:
     probes: Probes
     blas: Blas
     compiler: Compiler
+    guard: Guard = field(default_factory=NoGuard)

@@ -1,9 +1,9 @@
 """The command line. A command imports its stages when it runs, so that `--help` is quick."""
 
+import gc
 import json
 import sys
 from enum import StrEnum
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +16,8 @@ from tuner.files import template_path
 from tuner.problem import Pass
 from tuner.result import Effort
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+# Importing Rich would double the time of `--help`.
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML list of layers.")]
 Configs = Annotated[list[Path], typer.Argument(metavar="CONFIG...", help="YAML lists of layers.")]
@@ -58,6 +59,8 @@ class Format(StrEnum):
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"gemm-tuner {version('gemm-tuner')}")
         raise typer.Exit
 
@@ -100,13 +103,25 @@ def tune(
     ] = False,
     only: Only = None,
     library_only: LibraryOnly = False,
-    device: Device = 0,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Drop the results that none of these configs uses.")
+    ] = False,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="INDEX", help="A GPU's index, a list such as 0,2, or all; default 0."),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Use a Ray cluster's GPUs: HOST:PORT, auto or local."),
+    ] = None,
     cublas: Cublas = None,
 ) -> None:
-    """Measure what this GPU's results lack, then render."""
+    """Measure what the GPUs' results lack, then render."""
+    from tuner.cli.gpus import Gpus
     from tuner.cli.tuning import Request, run
 
-    run(configs, out, Request(effort, budget, retune, only or [], library_only), device, cublas)
+    request = Request(effort, budget, retune, only or [], library_only, prune)
+    run(configs, out, request, Gpus(device, ray, cublas))
 
 
 @app.command()
@@ -127,10 +142,11 @@ def render(
     """Write headers and tables from stored results. Needs no GPU."""
     from tuner.cli.models import load_models
     from tuner.cli.rendering import run
+    from tuner.store import Store
 
     files = run(
         load_models(configs),
-        out,
+        Store(out),
         check=check,
         allow_untuned=allow_untuned,
         library_only=library_only,
@@ -222,7 +238,7 @@ def import_(
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     tokens: Annotated[
         str | None,
-        typer.Option(metavar="COUNTS", help="For a model: counts and ranges, such as 1..64,512."),
+        typer.Option(metavar="COUNTS", help="For a model: counts and ranges, such as 1..64,1024."),
     ] = None,
     dtype: Annotated[
         str | None, typer.Option(metavar="TYPE", help="For a model: by default, its own.")
@@ -244,6 +260,20 @@ def import_(
 
 
 @app.command()
+def merge(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="SOURCE...", help="Results files, or folders that hold them."),
+    ],
+    out: Out = GENERATED,
+) -> None:
+    """Join results from other machines to these. Needs no GPU."""
+    from tuner.cli.upkeep import merge
+
+    merge(sources, out)
+
+
+@app.command()
 def schema() -> None:
     """Print the config's JSON Schema, for editors."""
     from tuner.config.json_schema import json_schema
@@ -260,6 +290,8 @@ def devices(cublas: Cublas = None) -> None:
 
 
 def main() -> None:
+    # A large config is millions of objects with no cycles, which the collector would visit often.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="gemm-tuner")
     except TunerError as error:

@@ -1,20 +1,23 @@
 """Results go to stdout, and progress and messages to stderr. No text is ever read as markup."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
 
 from tuner.errors import InputError
 from tuner.files import write_if_changed
 
-T = TypeVar("T")
-
 _WIDE_ENOUGH = 10_000
 
 
+def printable(text: str) -> str:
+    """Text from a file cannot move a terminal's cursor, or start a line that looks like ours."""
+    return "".join(x if x.isprintable() else ascii(x)[1:-1] for x in text)
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def deliver(
@@ -44,31 +47,43 @@ def print_table(left: Sequence[str], headers: Sequence[str], rows: Iterable[Sequ
     for header in headers:
         table.add_column(header, justify="left" if header in left else "right", no_wrap=True)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     Console(markup=False, highlight=False, emoji=False, width=_WIDE_ENOUGH).print(table)
 
 
-def progress(items: Sequence[T], labels: Sequence[str]) -> Generator[T, None, None]:
-    """A bar on a terminal, and a line for each item in a log."""
-    if not sys.stderr.isatty():
-        for i, (item, label) in enumerate(zip(items, labels, strict=True), start=1):
-            say(f"[{i}/{len(items)}] {label}")
-            yield item
-        return
+class Progress:
+    """A bar on a terminal, and a line for each item in a log. Items may overlap."""
 
-    from rich import progress as bars
-    from rich.console import Console
+    def __init__(self, total: int = 0) -> None:
+        from rich import progress as bars
+        from rich.console import Console
 
-    with bars.Progress(
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=2,
-    ) as bar:
-        task = bar.add_task("", total=len(items))
-        for done, (item, label) in enumerate(zip(items, labels, strict=True)):
-            bar.update(task, description=label, completed=done)
-            yield item
+        self.total, self._begun = total, 0
+        self._bar = bars.Progress(
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeRemainingColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            refresh_per_second=2,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task("", total=total)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def begin(self, label: str) -> None:
+        self._begun = min(self._begun + 1, self.total)
+        if self._bar.disable:
+            say(f"[{self._begun}/{self.total}] {label}")
+        self._bar.update(self._task, description=label, total=self.total)
+
+    def end(self) -> None:
+        self._bar.advance(self._task)

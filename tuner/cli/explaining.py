@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from tuner.cli.console import plural, print_table, say
+from tuner.cli.console import plural, print_table, printable, say
 from tuner.cli.models import load_model, stored_results
 from tuner.errors import InputError, NotTunedError
 from tuner.model import Call, Layer, Model
@@ -86,7 +86,7 @@ def _explain(
     if isinstance(result, RangeResult):
         tokens = result.interval_of(tokens or result.range.first).last
     point = point_at(result, tokens or 0)
-    print(f"{call}: {point.problem}\non {target}")
+    print(f"{call}: {point.problem}\non {printable(str(target))}")
     search = f"{plural(result.plans_tried, 'plan')} tried at {result.effort} effort"
     print(search + ", cut short by a budget" * result.cut_short)
     if isinstance(point.outcome, Interval):
@@ -170,4 +170,6 @@ def _section(title: str, paragraphs: list[str]) -> None:
     if paragraphs:
         print(f"\n{title}")
     for paragraph in paragraphs:
-        print(textwrap.fill(paragraph, _WIDTH, initial_indent="  ", subsequent_indent="  "))
+        print(
+            textwrap.fill(printable(paragraph), _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        )

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from tuner.cli.console import deliver, say
 from tuner.config import values
+from tuner.config.syntax import THOUSANDS, one_or_two
 from tuner.dtypes import DType, parse_dtype
 from tuner.errors import InputError
 from tuner.files import holds
@@ -39,6 +40,8 @@ class Request:
     def for_model(self) -> Options:
         if self.top:
             raise InputError("--top applies to a log, and this is a model")
+        if ambiguous := THOUSANDS.search(self.tokens or ""):
+            raise InputError(f"--tokens: {one_or_two(ambiguous[0])}")
         words = (TOKENS if self.tokens is None else self.tokens).strip("[], ").split(",")
         tokens = _option("--tokens", values.one_or_more(values.token_counts), words)
         dtype = None if self.dtype is None else _option("--dtype", parse_dtype, self.dtype)

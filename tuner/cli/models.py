@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tuner import backends
 from tuner.backends.cuda.loader import is_downloaded
-from tuner.backends.interface import Backend
 from tuner.cli.console import say
 from tuner.config import load_config
 from tuner.errors import InputError, NotTunedError
@@ -70,12 +68,10 @@ def label(calls: Sequence[Call]) -> str:
     return f"{calls[0]}{f' (+{len(calls) - 1})' if len(calls) > 1 else ''}"
 
 
-def open_gpu(device: int, cublas: str | None) -> Backend:
-    backend = backends.open_backend(device, cublas)
-    say(f"{backend.target}, loaded from {backend.blas.path}")
-    if not cublas and is_downloaded(backend.blas.path):
+def announce(target: Target, library: Path, cublas: str | None) -> None:
+    say(f"{target}, loaded from {library}")
+    if not cublas and is_downloaded(library):
         say(
             "warning: that cuBLAS was downloaded by pip. Results hold for its version alone, so if "
             "your application links another, name it with --cublas (CUBLAS= for make)"
         )
-    return backend

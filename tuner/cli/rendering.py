@@ -15,14 +15,14 @@ from tuner.store import Store
 
 def run(
     models: Sequence[Model],
-    out: Path,
+    store: Store,
     *,
     allow_untuned: bool,
     library_only: bool,
     check: bool = False,
 ) -> list[Path]:
     """Returns the generated files, whether or not they changed."""
-    stored = Store(out).load_all()
+    out, stored = store.out, store.load_all()
     if library_only:
         stored = {target: library_results(results) for target, results in stored.items()}
     texts: dict[Path, str] = {}

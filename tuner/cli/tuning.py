@@ -1,25 +1,26 @@
 """`gemm-tuner tune`."""
 
-from collections.abc import Callable
+import signal
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tuner.backends.interface import Backend
 from tuner.challengers import can_challenge
 from tuner.cli import rendering
-from tuner.cli.console import plural, progress, say
-from tuner.cli.models import label, load_models, open_gpu, select
+from tuner.cli.console import Progress, plural, say
+from tuner.cli.gpus import Gpus
+from tuner.cli.models import announce, label, load_models, select
 from tuner.cli.outcomes import report
-from tuner.errors import DeviceError, InputError, TunerError
+from tuner.cli.saving import Saver
+from tuner.cli.upkeep import prune
+from tuner.errors import InputError, TunerError
 from tuner.kernels.source import templates_digest
-from tuner.model import Call
-from tuner.problem import Problem
-from tuner.ranges import sweep_range
+from tuner.model import Call, Model
 from tuner.result import Effort, Key, RangeResult, Result, Results, library_results
 from tuner.store import Store
-from tuner.sweep import sweep
-from tuner.tokens import TokenRange
+from tuner.target import Target
+from tuner.workers.job import Answer, Identity, Job
+from tuner.workers.schedule import run_jobs
 
 
 @dataclass(frozen=True)
@@ -29,87 +30,136 @@ class Request:
     retune: bool
     only: list[str]
     library_only: bool
+    prune: bool
 
-    def wants(self, stored: Result | RangeResult | None, backend: Backend) -> bool:
+    def wants(self, stored: Result | RangeResult | None, architecture: int) -> bool:
         if not stored or self.retune or (stored.cut_short and self.budget is None):
             return True
-        if not (self.library_only or stored.templates) and can_challenge(stored.key[0], backend):
+        unchallenged = not (self.library_only or stored.templates)
+        if unchallenged and can_challenge(stored.key[0], architecture):
             return True
         return bool(self.effort and self.effort.exceeds(stored.effort))
 
-    def sweep(
-        self, key: Key, stored: Result | RangeResult | None, backend: Backend
-    ) -> Result | RangeResult:
-        subject, conditions = key
-        sweeps: dict[type, Callable[..., Result | RangeResult]]
-        sweeps = {Problem: sweep, TokenRange: sweep_range}
-        return sweeps[type(subject)](
-            subject,
-            backend,
-            conditions,
-            effort=self.effort or Effort.NORMAL,
-            budget=self.budget,
-            stored=stored,
-            library_only=self.library_only,
-        )
+
+@dataclass
+class _Tally:
+    """One target's part in a run."""
+
+    before: Results
+    wanted: int
+    failed: int = 0
 
 
-def run(paths: list[Path], out: Path, request: Request, device: int, cublas: str | None) -> None:
+@dataclass
+class _Run:
+    """The scheduler's client. It saves each result as it comes, so that a stopped run resumes."""
+
+    models: list[Model]
+    chosen: dict[Key, list[Call]]
+    request: Request
+    cublas: str | None
+    store: Store
+    saver: Saver
+    progress: Progress
+    tallies: dict[Target, _Tally] = field(default_factory=dict)
+    _shared: set[str] = field(default_factory=set)
+
+    def jobs_for(self, identity: Identity) -> list[Job]:
+        target, asked = identity.target, self.request
+        announce(target, identity.library, self.cublas)
+        for model in self.models:
+            if model.targets is not None and target.name not in model.targets:
+                say(f"warning: {target.name} is not among {model.file_name}'s `targets`")
+        before = self.store.load(target)
+        jobs = [
+            Job(
+                key=key,
+                label=f"{label(calls)}: {key[0]}",
+                effort=asked.effort or Effort.NORMAL,
+                budget=asked.budget,
+                stored=before.get(key),
+                library_only=asked.library_only,
+            )
+            for key, calls in self.chosen.items()
+            if asked.wants(before.get(key), identity.architecture)
+        ]
+        self.tallies[target] = _Tally(before, len(jobs))
+        self.progress.total += len(jobs)
+        return jobs
+
+    def started(self, worker: str, job: Job) -> None:
+        self.progress.begin(f"{job.label}, on {worker}")
+
+    def finished(self, worker: str, target: Target, job: Job, answer: Answer) -> None:
+        result, stored = answer.result, job.stored
+        # The stored winner took part, so a lesser search loses none of the earlier one.
+        complete = stored and not stored.cut_short and stored.templates == result.templates
+        if stored and complete and not result.effort.exceeds(stored.effort):
+            result = replace(result, effort=stored.effort, cut_short=False)
+        self.saver.add(target, result)
+        self.progress.end()
+        if answer.shared and worker not in self._shared:
+            self._shared.add(worker)
+            say(f"warning: another process is using the GPU of {worker}, which may skew its times")
+
+    def failed(self, target: Target, job: Job, reason: str) -> None:
+        say(f"error: {job.label} could not be tuned on {target.name}: {reason}")
+        self.tallies[target].failed += 1
+        self.progress.end()
+
+    def lost(self, worker: str, reason: str) -> None:
+        say(f"warning: {worker} was lost: {reason}")
+
+
+def run(paths: list[Path], out: Path, request: Request, gpus: Gpus) -> None:
     if request.budget is not None and not request.budget > 0:
         raise InputError("--budget must be a positive number of seconds")
     models = load_models(paths)
     chosen = select(models, request.only)
     store = Store(out)
     store.load_all()  # a damaged file should stop the run now, not after the measuring
-    backend = open_gpu(device, cublas)
-    for model in models:
-        if model.targets is not None and backend.target.name not in model.targets:
-            say(f"warning: {backend.target.name} is not among {model.file_name}'s `targets`")
 
-    before = store.load(backend.target)
-    wanted = {
-        key: calls for key, calls in chosen.items() if request.wants(before.get(key), backend)
-    }
-    failed = _sweep_all(wanted, before, request, backend, store)
-    after = store.load(backend.target)
-    if request.library_only:
+    try:
+        with gpus.workers() as workers, closing(Saver(store)) as saver, Progress() as progress:
+            # A build system's way to cancel is as good as Ctrl-C.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            client = _Run(models, chosen, request, gpus.cublas, store, saver, progress)
+            unstarted = run_jobs(workers, client)
+    except KeyboardInterrupt:
+        say("stopped; what was finished is saved, and the same command goes on from there")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    for target, tally in sorted(client.tallies.items()):
+        if len(client.tallies) > 1:
+            print(f"\n{target}")
+        _summarise(chosen, tally, store.load(target), request.library_only)
+    if request.prune:
+        prune(store, models, keep=client.tallies.keys())
+    # What is tuned is rendered, whatever else is missing. The lock keeps a slower run from
+    # replacing the files with what it read earlier.
+    with store.locked():
+        rendering.run(models, store, allow_untuned=True, library_only=request.library_only)
+
+    troubles = [f"{name} did not start: {error}" for name, error in unstarted.items()]
+    if failed := sum(tally.failed for tally in client.tallies.values()):
+        troubles.append(f"{plural(failed, 'problem')} could not be tuned")
+    if troubles:
+        raise TunerError("; ".join(troubles))
+
+
+def _summarise(
+    chosen: dict[Key, list[Call]], tally: _Tally, after: Results, library_only: bool
+) -> None:
+    before = tally.before
+    if library_only:
         before, after = library_results(before), library_results(after)
     else:
         digests = [after[key].templates for key in chosen if key in after]
         if older := sum(digest not in (None, templates_digest()) for digest in digests):
-            say(
-                f"note: newer templates might do better on {plural(older, 'problem')}; use --retune"
-            )
+            problems = plural(older, "problem")
+            say(f"note: newer templates might do better on {problems}; use --retune")
     report({key: calls for key, calls in chosen.items() if key in after}, before, after)
-    measured = plural(len(wanted) - failed, "problem")
-    say(f"measured {measured}; {len(chosen) - len(wanted)} already had results")
-
-    # What is tuned is rendered, whatever else is missing.
-    rendering.run(models, out, allow_untuned=True, library_only=request.library_only)
-    if failed:
-        raise TunerError(f"{plural(failed, 'problem')} could not be tuned")
-
-
-def _sweep_all(
-    wanted: dict[Key, list[Call]], before: Results, request: Request, backend: Backend, store: Store
-) -> int:
-    """Saves each result as it comes, so that a stopped run resumes. Returns how many failed."""
-    failed = 0
-    labels = [f"{label(calls)}: {problem}" for (problem, _), calls in wanted.items()]
-    with closing(progress(list(zip(wanted, labels, strict=True)), labels)) as steps:
-        for key, name in steps:
-            stored = before.get(key)
-            try:
-                result = request.sweep(key, stored, backend)
-            except DeviceError as error:
-                raise DeviceError(f"{name}: {error}. Earlier results are saved") from error
-            except TunerError as error:
-                say(f"error: {name} could not be tuned: {error}")
-                failed += 1
-            else:
-                # The stored winner took part, so a lesser search loses none of the earlier one.
-                complete = stored and not stored.cut_short and stored.templates == result.templates
-                if stored and complete and not result.effort.exceeds(stored.effort):
-                    result = replace(result, effort=stored.effort, cut_short=False)
-                store.save(backend.target, result)
-    return failed
+    measured = plural(tally.wanted - tally.failed, "problem")
+    say(f"measured {measured}; {len(chosen) - tally.wanted} already had results")

@@ -3,15 +3,15 @@
 import json
 import math
 import random
-from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+from tuner import backends
 from tuner.backends.interface import Backend
-from tuner.cli.console import plural, print_table, progress, say
+from tuner.cli.console import Progress, plural, print_table, say
 from tuner.cli.listing import describe
-from tuner.cli.models import label, load_model, open_gpu, select
+from tuner.cli.models import announce, label, load_model, select
 from tuner.errors import DeviceError, NotTunedError, TunerError
 from tuner.model import Call
 from tuner.result import RangeResult, Result
@@ -61,7 +61,8 @@ class _Case:
 
 def run(path: Path, out: Path, request: Request, device: int, cublas: str | None) -> None:
     chosen = select([load_model(path)], request.only)
-    backend = open_gpu(device, cublas)
+    backend = backends.open_backend(device, cublas)
+    announce(backend.target, backend.blas.path, cublas)
     results = Store(out).load(backend.target)
     if not chosen.keys() & results.keys():
         raise NotTunedError(f"{out} has no results for {path} on {backend.target}; tune it first")
@@ -74,9 +75,11 @@ def run(path: Path, out: Path, request: Request, device: int, cublas: str | None
     ]
     if sampled := any(isinstance(case.result, RangeResult) for case in cases):
         say(f"drawing {plural(request.samples, 'count')} from each range, with --seed {seed}")
-    with closing(progress(cases, [label(case.calls) for case in cases])) as steps:
-        for case in steps:
+    with Progress(len(cases)) as progress:
+        for case in cases:
+            progress.begin(label(case.calls))
             case.judge(backend)
+            progress.end()
 
     means = {name: mean for name in _BASELINES if (mean := _mean(cases, name))}
     if request.as_json:

@@ -1,15 +1,18 @@
 """Reads a YAML config into a model: document (syntax), schema (values), entries (meaning)."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tuner.config.document import Document, Location, read_document
-from tuner.config.entries import MAX_CALLS, Entry
+from tuner.config.entries import Entry
 from tuner.config.schema import EntrySettings, TopSettings, validate
 from tuner.errors import FieldError
 from tuner.model import Layer, Model
 from tuner.names import identifier, module_name
 from tuner.target import Conditions
+
+MAX_ENTRIES, MAX_CALLS = 25_000, 100_000
 
 
 def load_config(path: Path) -> Model:
@@ -23,6 +26,9 @@ def load_config(path: Path) -> Model:
     if not top.layers:
         example = "- {name: qkv, in_features: 768, out_features: 2304, tokens: 16}"
         raise document.error(("layers",), f"list at least one layer, such as `{example}`")
+
+    if len(top.layers) > MAX_ENTRIES:
+        raise document.error(("layers",), f"over {MAX_ENTRIES} entries; split the config")
 
     unused = top.model_fields_set & EntrySettings.model_fields.keys() - {"name"}
     layers = tuple(_layers(top, document, () if bare else ("layers",), unused))
@@ -41,22 +47,34 @@ def _layers(
     top: TopSettings, document: Document, prefix: Location, unused: set[str]
 ) -> Iterator[Layer]:
     """Takes the keys that apply to each entry out of `unused`."""
-    taken: dict[str, tuple[str, Location]] = {}
-    calls = 0
-    for index, content in enumerate(top.layers):
-        where = (*prefix, index)
-        own = validate(EntrySettings, content, document, where)
+
+    @contextmanager
+    def blaming(where: Location, own: EntrySettings) -> Iterator[None]:
         try:
-            entry = Entry.of(own, top)
-            layers = entry.layers(taken)
-            unused -= entry.keys_in_use()
+            yield
         except FieldError as error:
-            inherited = error.field in top.model_fields_set - own.model_fields_set - {"name"}
-            if inherited:
+            if error.field in top.model_fields_set - own.model_fields_set - {"name"}:
                 reason = f"for the layer on line {document.line(where)}, {error.reason}"
                 raise document.error((error.field,), reason) from error
             raise document.error((*where, error.field), error.reason) from error
 
+    # Lists multiply out, so the problems are counted before any is made.
+    entries, calls = [], 0
+    for index, content in enumerate(top.layers):
+        where = (*prefix, index)
+        own = validate(EntrySettings, content, document, where)
+        with blaming(where, own):
+            entry = Entry.of(own, top)
+        entries.append((where, own, entry))
+        unused -= entry.keys_in_use()
+        calls += entry.size()
+        if calls > MAX_CALLS:
+            raise document.error(where, f"this makes over {MAX_CALLS} problems; split the config")
+
+    taken: dict[str, tuple[str, Location]] = {}
+    for where, own, entry in entries:
+        with blaming(where, own):
+            layers = entry.layers(taken)
         for layer in layers:
             word = identifier(layer.name)
             if word in taken:
@@ -65,7 +83,4 @@ def _layers(
                 reason = f"{layer.name!r} {clash} the layer on line {document.line(there)}"
                 raise document.error((*where, "name"), f"{reason}; rename one")
             taken[word] = layer.name, where
-            calls += len(layer.calls)
-            if calls > MAX_CALLS:
-                raise document.error(where, f"over {MAX_CALLS} problems; split the config")
             yield layer

@@ -9,13 +9,10 @@ from pathlib import Path
 
 import yaml
 
+from tuner.config.syntax import MAX_DEPTH, MAX_VALUES, parse
 from tuner.errors import InputError
 
 Location = tuple[str | int, ...]
-
-MAX_BYTES = 16 << 20
-MAX_VALUES = 2_000_000  # after aliases are expanded
-MAX_DEPTH = 20
 
 
 @dataclass
@@ -37,30 +34,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a config")
-
-    try:
-        root = yaml.compose(data, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        context = ""
-        if error.context and error.context_mark:
-            context = f" ({error.context} from line {error.context_mark.line + 1})"
-        hint = "; indent with spaces" if "'\\t'" in str(error.problem) else ""
-        raise InputError(f"{path}:{line}: not YAML: {error.problem}{context}{hint}") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not text; save it as UTF-8") from error
-    except (OverflowError, ValueError) as error:
-        raise InputError(f"{path} is not YAML: an escape is not a character") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply for a config") from error
-
+    root = parse(path)
     document = Document(path)
     if root is not None:
         document.content = _Converter(document).convert(root, (), 0)
@@ -111,7 +85,5 @@ class _Converter:
 
     def _count(self, where: Location, depth: int) -> None:
         self.values += 1
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH or self.values > MAX_VALUES:
             raise self.document.error(where, "nested too deeply, or an alias refers to itself")
-        if self.values > MAX_VALUES:
-            raise self.document.error(where, f"over {MAX_VALUES} values; split the config")

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,8 +17,6 @@ from tuner.names import identifier
 from tuner.problem import Epilogue, Problem
 from tuner.tokens import Counts
 
-MAX_CALLS = 100_000
-
 _COMMON = ("name", "dtype", "out_dtype", "weight_dtype", "passes", "count", "epilogue")
 STRIDES = ("stride_a", "stride_b", "stride_c")
 
@@ -29,6 +28,7 @@ class Entry(ABC):
     title: ClassVar[str]
     required: ClassVar[tuple[str, ...]]
     optional: ClassVar[tuple[str, ...]]
+    layers_each: ClassVar[int] = 1
 
     settings: EntrySettings
 
@@ -67,6 +67,12 @@ class Entry(ABC):
     def keys_in_use(self) -> set[str]:
         idle = {*STRIDES} if not self.settings.batch else set()
         return self.keys() - idle - (set() if self.settings.dtype.is_fp8 else {"weight_dtype"})
+
+    def size(self) -> int:
+        """How many problems it gives, at most."""
+        s = self.settings
+        lists = s.tokens, s.m, s.n, s.k, s.batch, s.batch_size, s.seq_len, s.passes
+        return self.layers_each * math.prod(len(values) or 1 for values in lists)
 
     @abstractmethod
     def layers(self, taken: Container[str]) -> list[Layer]:
@@ -152,7 +158,7 @@ class GemmEntry(Entry):
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
-        shapes = _combinations({"batch": s.batch or (1,), "m": s.m, "n": s.n, "k": s.k})
+        shapes = product(s.batch or (1,), s.m, s.n, s.k)
         swaps = {}
         if s.layout == "row_major":
             swaps = {a: b for pair in self._PAIRS for a, b in (pair, pair[::-1])}
@@ -180,6 +186,7 @@ class BlockEntry(Entry):
     title = "a transformer block"
     required = ("hidden_size", "heads", "batch_size", "seq_len")
     optional = ("intermediate_size", "kv_heads", "head_dim", "gated", "weight_layout")
+    layers_each = 6
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
@@ -194,7 +201,7 @@ class BlockEntry(Entry):
         head_dim = s.head_dim or hidden // heads
         inner = s.intermediate_size or 4 * hidden
         name = s.name or _free_name(f"block_{hidden}x{heads}", taken, suffix="_qkv")
-        sizes = _combinations({"batch_size": s.batch_size, "seq_len": s.seq_len})
+        sizes = [*product(s.batch_size, s.seq_len)]
         tokens = [Counts(b * seq, b * seq) for b, seq in sizes]
         bias = Epilogue.BIAS if s.epilogue.has_bias else Epilogue.NONE
 
@@ -231,17 +238,19 @@ class BlockEntry(Entry):
         )
 
 
-def _combinations(lists: Mapping[str, tuple[int, ...]]) -> list[tuple[int, ...]]:
-    total = math.prod(map(len, lists.values()))
-    if total > MAX_CALLS:
-        longest = max(lists, key=lambda key: len(lists[key]))
-        raise FieldError(longest, f"the lists give {total} shapes; the limit is {MAX_CALLS}")
-    return list(product(*lists.values()))
-
-
 def _free_name(name: str, taken: Container[str], suffix: str = "") -> str:
-    names = (name if i == 1 else f"{name}_{i}" for i in count(1))
-    return next(name for name in names if identifier(name + suffix) not in taken)
+    """The numbers in use run from 1 with few gaps, so a free one is found by doubling."""
+
+    def numbered(i: int) -> str:
+        return name if i == 1 else f"{name}_{i}"
+
+    def is_free(i: int) -> bool:
+        return identifier(numbered(i) + suffix) not in taken
+
+    high = next(2**power for power in count() if is_free(2**power))
+    return numbered(
+        bisect_left(range(high), True, lo=high // 2 + 1, key=is_free) if high > 1 else 1
+    )
 
 
 @contextmanager

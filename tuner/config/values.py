@@ -26,10 +26,11 @@ def text(value: object) -> str:
 def _whole(value: object, least: int, most: int) -> int:
     word = text(value)
     if re.fullmatch(r"0[0-9]+", word):
-        raise ValueError(
-            f"{word!r} starts with a zero; remove it, or in a list remove the comma from a "
-            "number such as 1,024"
-        )
+        raise ValueError(f"{word!r} starts with a zero, which YAML takes for octal; remove it")
+    if re.fullmatch(r"[0-9]+([,' \u2009\u202f\xa0][0-9]+)+", word):
+        raise ValueError(f"{word!r} is not one number; write only digits, or a list in [brackets]")
+    if re.fullmatch(r"[0-9]{1,3}\.[0-9]{3}", word):
+        raise ValueError(f"{word!r} looks like thousands; write it with no point")
     if re.fullmatch(r"[0-9]+ *\.\. *[0-9]+", word):
         raise ValueError(f"{word!r} is a range, which only a linear layer's `tokens` can be")
     digits = word.replace("_", "")

@@ -1,6 +1,7 @@
 """Has transformers build a model with no weights, and lists its weight matrices."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from tuner.importers.usage import layout_in_use
 from tuner.importers.weight import Weight
 from tuner.model import WeightLayout
 
+MAX_REPEATS = 4096
+_REPEATS = re.compile(r"(^|_)(layers?|depth|experts)$")
 # For a config that names no architecture: from the most complete model down.
 _TASKS = (
     *("_FOR_IMAGE_TEXT_TO_TEXT", "_FOR_SPEECH_SEQ_2_SEQ", "_FOR_SEQ_TO_SEQ_CAUSAL_LM"),
@@ -66,6 +69,7 @@ def build(source: str) -> Built:
 
 def _read_config(transformers: Any, source: str) -> Any:
     try:
+        _check_sizes(transformers.PreTrainedConfig.get_config_dict(source)[0])
         return transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
     except Exception as error:
         if "custom code" in str(error):
@@ -75,6 +79,14 @@ def _read_config(transformers: Any, source: str) -> Any:
         else:
             reason = f"no such file or folder, and the hub gave no such model: {_gist(error)}"
         raise InputError(f"{source}: {reason}") from error
+
+
+def _check_sizes(settings: object) -> None:
+    """Even on the meta device, each layer and each expert takes time to build."""
+    for key, value in settings.items() if isinstance(settings, dict) else ():
+        _check_sizes(value)
+        if _REPEATS.search(key) and isinstance(value, int) and value > MAX_REPEATS:
+            raise ValueError(f"{key} is {value}, and the limit is {MAX_REPEATS}")
 
 
 def _model_class(transformers: Any, config: Any, source: str) -> Any:

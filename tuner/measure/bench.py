@@ -30,10 +30,16 @@ HOPELESS = 1.7
 WARM_UP_US = 80_000
 
 
+class _Recorded(NamedTuple):
+    plan: Plan | None  # None for a kernel of the bench's own
+    recording: Recording
+    nominal_us: float
+
+
 class LineUp(NamedTuple):
     """Plans that are ready to be timed side by side."""
 
-    recordings: dict[Plan, Recording]
+    recordings: dict[Plan, _Recorded]
     launches: int  # in each recording
     replay_us: float  # roughly
 
@@ -81,7 +87,7 @@ class Bench:
         self.check = Checker(backend, problem, runner, operands)
         self._backend, self._operands = backend, operands
         self._cold = conditions.cache == "cold"
-        self._best_screen = math.inf
+        self._best_screen, self._nominal_us = math.inf, problem.nominal_us
 
     @cached_property
     def rough_us(self) -> float:
@@ -166,10 +172,10 @@ class Bench:
         launches = self._launches(ROUND_US, self.rough_us)
         spans = [self._operands.weights(i) for i in range(launches)]
         recording = self._backend.device.record(lambda: [*map(self._backend.probes.read, spans)])
-        return median(self._time([recording] * 7)) / launches
+        return median(self._time([_Recorded(None, recording, 0)] * 7)) / launches
 
     def kernels(self, plan: Plan) -> tuple[Kernel, ...]:
-        return self._record(plan, 1).kernels()
+        return self._record(plan, 1).recording.kernels()
 
     def runs(self, plan: Plan) -> bool:
         """Whether it passes the library's check, and can then be launched."""
@@ -192,7 +198,7 @@ class Bench:
     def _launches(self, span_us: float, call_us: float) -> int:
         return max(1, min(round(span_us / call_us), self._operands.max_launches))
 
-    def _record(self, plan: Plan, launches: int, in_place: bool = False) -> Recording:
+    def _record(self, plan: Plan, launches: int, in_place: bool = False) -> _Recorded:
         def launch() -> None:
             for i in range(launches):
                 self.runner.launch(
@@ -201,14 +207,18 @@ class Bench:
 
         if kernels_of(plan):
             self.runner.prepare(plan)  # waits for the compiler outside the capture
-        return self._backend.device.record(launch)
+        with self._backend.guard.running([plan], 0):
+            recording = self._backend.device.record(launch)
+        return _Recorded(plan, recording, launches * self._nominal_us)
 
-    def _time(self, recordings: Sequence[Recording]) -> list[float]:
+    def _time(self, turns: Sequence[_Recorded]) -> list[float]:
         self._operands.memory.load(UNIFORM)
         if self.problem.accumulate:
             self._operands.reset_output(UNIFORM)
         device, probes = self._backend.device, self._backend.probes
-        # Either lead-in also keeps the GPU busy while the host queues what is timed.
-        if self._cold:
-            return device.time(recordings, lambda _: probes.read(self._operands.memory.scratch))
-        return device.time(recordings, lambda recording: recording.replay())
+        recordings, plans = [x.recording for x in turns], [x.plan for x in turns if x.plan]
+        with self._backend.guard.running(plans, sum(x.nominal_us for x in turns)):
+            # Either lead-in also keeps the GPU busy while the host queues what is timed.
+            if self._cold:
+                return device.time(recordings, lambda _: probes.read(self._operands.memory.scratch))
+            return device.time(recordings, lambda recording: recording.replay())

@@ -9,7 +9,7 @@ from tuner.dtypes import DType
 from tuner.errors import PlanError
 from tuner.measure.memory import UNIFORM
 from tuner.measure.operands import Operands
-from tuner.plan import Plan
+from tuner.plan import Plan, kernels_of
 from tuner.problem import Problem
 
 LARGEST_INTEGER = 8
@@ -108,10 +108,13 @@ class Checker:
             operands.reset_output(before)
             untouched = probes.checksum(operands.output)
             try:
-                self.runner.launch(plan, call)
+                for kernel in kernels_of(plan):  # the wait for a compiler is not the plan's
+                    self.runner.prepare(kernel)
+                with self.backend.guard.running([plan], self.problem.nominal_us):
+                    self.runner.launch(plan, call)
+                    outputs.add(checksum := probes.checksum(operands.output))
             except PlanError as error:
                 return str(error)
-            outputs.add(checksum := probes.checksum(operands.output))
         if len(outputs) > 1:
             return "two runs on the same data gave different bits"
         if (probe, checksum) in self._passed:

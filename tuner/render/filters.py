@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from tuner.model import Model
 from tuner.names import identifier
 
 
@@ -40,6 +41,13 @@ def py_fields(value: object, *names: str) -> str:
     return ", ".join(f"{name}={py(getattr(value, name))}" for name in names or vars(value))
 
 
-FILTERS: dict[str, Callable[..., str]] = {
-    f.__name__: f for f in (comment, cpp_fields, cpp_string, identifier, py, py_fields, py_text)
+def macro_like(model: Model) -> list[str]:
+    """Macros with capitals are too many to list, as `names.py` lists those with none."""
+    words = model.name, *(identifier(layer.name) for layer in model.layers)
+    return [word for word in dict.fromkeys(words) if not word.islower()]
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    f.__name__: f
+    for f in (comment, cpp_fields, cpp_string, identifier, macro_like, py, py_fields, py_text)
 }

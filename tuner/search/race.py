@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from statistics import median, quantiles
 
 from tuner.plan import Plan, tie_break
@@ -11,6 +12,7 @@ Rounds = Mapping[Plan, Sequence[float]]
 
 MIN_GAIN = 1.01
 MAX_LOSS = 1.03
+MAX_NOISE = 0.05
 
 
 def fastest_first(times: Mapping[Plan, float]) -> list[Plan]:
@@ -43,6 +45,11 @@ def keeps_up(rounds: Rounds, plan: Plan, with_: Plan) -> bool:
 
 def loses(rounds: Rounds, plan: Plan, to: Plan) -> bool:
     return speedup(rounds, to, plan) > MAX_LOSS
+
+
+def noise(times: Sequence[float]) -> float:
+    """How far a plan is from itself a round later. A slow drift, which races cancel, is not."""
+    return median(max(pair) / min(pair) - 1 for pair in pairwise(times))
 
 
 def settle(rounds: Rounds, challenger: Plan, baseline: Plan | None, stored: Plan | None) -> Plan:

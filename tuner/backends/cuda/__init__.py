@@ -11,10 +11,15 @@ from tuner.errors import InputError, NoGpuError
 from tuner.target import Target
 
 
-def open_cuda(device: int | None, library: str | Path | None) -> Backend:
+def working_driver() -> driver.Driver:
     found = driver.probe()
     if not found.cards:
         raise NoGpuError(found.trouble)
+    return found
+
+
+def open_cuda(device: int | None, library: str | Path | None) -> Backend:
+    found = working_driver()
     if device is not None and not 0 <= device < len(found.cards):
         raise InputError(f"there is no device {device}; use 0 to {len(found.cards) - 1}")
     for module in ("cupy", "nvmath"):

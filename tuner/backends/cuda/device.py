@@ -10,6 +10,7 @@ import cupy
 from cuda.bindings import driver
 from cupy.cuda import runtime
 
+from tuner.backends.cuda.tenants import process_count
 from tuner.backends.faults import CUPY_ERRORS, device_faults
 from tuner.backends.interface import Recording, Span
 from tuner.errors import DeviceError, PlanError
@@ -37,6 +38,9 @@ class CudaDevice:
             # CuPy skips this when the index matches, which leaves a new thread with no context.
             runtime.setDevice(self.index)
             yield
+
+    def is_shared(self) -> bool:
+        return process_count(runtime.deviceGetPCIBusId(self.index)) > 1
 
     def free_bytes(self) -> int:
         with device_faults():

@@ -1,0 +1,81 @@
+from dataclasses import replace
+from itertools import permutations
+
+import pytest
+
+from tests.standins.gpu import TARGET
+from tests.standins.library import FIRST, SPLIT
+from tests.standins.results import make_result
+from tuner.problem import Problem
+from tuner.result import Effort
+from tuner.store import Store
+
+OTHER = replace(TARGET, device="Other")
+A, B, C, D = (make_result(Problem.of(m, 2, 2)) for m in (1, 2, 3, 4))
+THOROUGH = replace(make_result(A.problem, FIRST), effort=Effort.EXHAUSTIVE)
+SAFE = replace(make_result(B.problem, SPLIT, default_is_wrong=True), effort=Effort.QUICK)
+MACHINES = {
+    "one": {TARGET: [A, B, C]},
+    "two": {TARGET: [THOROUGH, make_result(C.problem, FIRST)], OTHER: [A]},
+    "three": {TARGET: [replace(THOROUGH, cut_short=True), SAFE, D]},
+}
+
+
+@pytest.fixture
+def machines(tmp_path):
+    for name, targets in MACHINES.items():
+        for target, results in targets.items():
+            Store(tmp_path / name).save(target, *results)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("results/*.json")}
+
+
+def test_any_order_and_grouping_gives_the_same_files(machines, command, tmp_path):
+    assert command("merge", *MACHINES, "--out", "all").code == 0
+    merged = Store(tmp_path / "all").load_all()
+    assert len(merged[TARGET]) == 4 and [*merged[OTHER].values()] == [A]
+    assert (merged[TARGET][A.key], merged[TARGET][B.key]) == (THOROUGH, SAFE)
+    for order in permutations(MACHINES):
+        for source in (*order, order[0]):
+            command("merge", f"{source}/results", "--out", "".join(order))
+        assert contents(tmp_path / "".join(order)) == contents(tmp_path / "all")
+
+
+def test_a_file_may_have_any_name(machines, command, tmp_path):
+    Store(tmp_path / "three").path(TARGET).rename(tmp_path / "theirs.txt")
+    done = command("merge", "theirs.txt", "--out", "one")
+    assert done.out == f"{TARGET.name}: 1 new, 1 replaced, 2 kept\n"
+
+
+@pytest.mark.parametrize(
+    ("bad", "reason"),
+    [("bad.json", "is damaged"), ("empty", "has no results"), ("gone", "cannot read")],
+)
+def test_one_bad_source_changes_nothing(machines, command, tmp_path, bad, reason):
+    (tmp_path / "bad.json").write_text("{")
+    (tmp_path / "empty").mkdir()
+    before = contents(tmp_path / "one")
+    done = command("merge", "two", bad, "--out", "one")
+    assert done.code == 2 and reason in done.err and contents(tmp_path / "one") == before
+
+
+def test_prune(command, write_config, use_backend, tmp_path):
+    def stored():
+        targets = Store(tmp_path / "generated").load_all()
+        return {x.device: sorted(key[0].m for key in results) for x, results in targets.items()}
+
+    first = write_config("[{name: a, m: 1, n: 2, k: 2}, {m: 2, n: 2, k: 2}]", "first.yaml")
+    second = write_config("[{m: 3, n: 2, k: 2}]", "second.yaml")
+    Store(tmp_path / "generated").save(OTHER, B, D)
+    Store(tmp_path / "generated").save(replace(TARGET, device="Retired"), D)
+    use_backend()
+    command("tune", first, second)
+    assert len(stored()) == 3
+
+    done = command("tune", first, second, "--prune", "--only", "a")
+    assert stored() == {"Other": [2], TARGET.device: [1, 2, 3]} and "and so its file" in done.err
+    first.write_text(f"targets: {TARGET.name}\nlayers: {first.read_text()}")
+    command("tune", first, "--prune")
+    assert stored() == {TARGET.device: [1, 2]}

@@ -1,0 +1,65 @@
+"""The whole command, on several worker processes."""
+
+import os
+import signal
+
+import pytest
+
+from tests.standins.gpu import TARGET
+from tests.standins.workers import replaying
+from tuner.store import Store
+
+QUICK = "--effort", "quick"
+CARD = TARGET.device
+
+
+def test_four_workers_give_the_files_of_one(start, config, alone):
+    done = start(
+        replaying(cards=(CARD,) * 4, seconds=0.002), config, *QUICK, "--device", "all"
+    ).finish()
+    assert done.code == 0 and done.files() == alone and len(done.workers()) > 1
+    assert "measured 9 problems" in done.said
+
+
+def test_each_kind_of_card_is_tuned_in_full_and_a_broken_one_is_named(start, config):
+    done = start(
+        replaying(cards=(CARD, "Other", None, CARD)), config, *QUICK, "--device", "all"
+    ).finish()
+    assert [len(x) for x in Store(done.out).load_all().values()] == [9, 9]
+    assert done.code == 1 and "device 2 did not start: it has fallen off the bus" in done.said
+    assert '"Other"' in (done.out / "model.hpp").read_text()
+
+
+def test_a_worker_that_is_killed_costs_nothing(start, config, alone):
+    run = start(replaying(seconds=0.002), config, *QUICK)
+    run.wait_until(lambda: Store(run.out).load(TARGET))
+    os.kill(run.workers()[0], signal.SIGKILL)
+    assert run.finish().code == 0 and run.files() == alone and len(run.workers()) == 2
+
+
+@pytest.mark.parametrize(
+    ("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+)
+def test_a_stopped_run_leaves_no_process_and_resumes(start, config, alone, sent, code):
+    run = start(replaying(cards=(CARD,) * 2, seconds=0.01), config, *QUICK, "--device", "0, 1")
+    run.wait_until(lambda: Store(run.out).load(TARGET))
+    run.process.send_signal(sent)
+    assert run.finish().code == code and 0 < (saved := len(Store(run.out).load(TARGET))) < 9
+    again = start(replaying(), config, *QUICK, folder=run.folder).finish()
+    assert f"; {saved} already had results" in again.said and again.files() == alone
+
+
+def test_ctrl_c_does_not_wait_for_a_plan(start, config):
+    run = start(replaying(seconds=3600), config)
+    run.wait_until(run.workers)
+    run.process.send_signal(signal.SIGINT)
+    assert run.finish().code == 130 and "stopped" in run.said
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [("--device first", "is not an index"), ("--device 0 --ray auto", "leave out --device")],
+)
+def test_bad_options(command, write_config, config, flags, reason):
+    done = command("tune", write_config(config), *flags.split())
+    assert done.code == 2 and reason in done.err

@@ -1,0 +1,63 @@
+"""A real Ray cluster on this machine, with stand-in GPUs."""
+
+import os
+import signal
+
+import pytest
+
+from tests import cpp
+from tests.standins.gpu import TARGET
+from tests.standins.workers import replaying
+from tuner.store import Store
+
+ray = cpp.need_extra("ray")
+QUICK = "--effort", "quick"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two nodes: a head with one GPU, and another with two."""
+    from ray.cluster_utils import Cluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("PYTHONPATH", str(cpp.ROOT), prepend=os.pathsep)
+        nodes = Cluster()
+        try:
+            for gpus in (1, 2):
+                nodes.add_node(num_cpus=1, num_gpus=gpus, include_dashboard=False)
+            yield nodes
+        finally:
+            nodes.shutdown()
+
+
+def test_the_files_are_those_of_one_worker_though_an_actor_is_killed(start, config, alone, cluster):
+    run = start(replaying(seconds=0.02), config, *QUICK, "--ray", cluster.address)
+    run.wait_until(lambda: len(run.workers()) == 3)
+    actor = (run.folder / f"{run.workers()[0]}.pid").read_text()
+    os.kill(int(actor), signal.SIGKILL)
+    assert run.finish().code == 0 and run.files() == alone
+    assert run.said.count("was lost") == 1
+
+
+def test_errors_come_back_as_they_were(start, config, cluster):
+    huge = "[{name: huge, m: 65536, n: 1, k: 65536}, {m: 2, n: 3, k: 4}]"
+    done = start(replaying(), huge, *QUICK, "--ray", cluster.address).finish()
+    assert done.code == 1 and "GiB of GPU memory" in done.said and "was lost" not in done.said
+    assert len(Store(done.out).load(TARGET)) == 1
+    done = start(replaying(cards=(None,)), config, "--ray", cluster.address).finish()
+    assert done.code == 3 and "fallen off the bus" in done.said
+
+
+def test_ctrl_c_leaves_no_worker_on_the_cluster(start, config, cluster):
+    run = start(replaying(seconds=3600), config, "--ray", cluster.address)
+    run.wait_until(run.workers)
+    run.process.send_signal(signal.SIGINT)
+    assert run.finish().code == 130
+
+
+def test_a_node_is_lost(start, config, alone, cluster):
+    run = start(replaying(seconds=0.02), config, *QUICK, "--ray", cluster.address)
+    run.wait_until(lambda: len(run.workers()) == 3)
+    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    assert run.finish().code == 0 and run.files() == alone and "was lost" in run.said

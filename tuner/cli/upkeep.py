@@ -1,0 +1,80 @@
+"""`gemm-tuner merge`, and `tune --prune`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from tuner.cli.console import plural, say
+from tuner.errors import InputError
+from tuner.model import Model
+from tuner.result import Effort, Key, RangeResult, Result, Results
+from tuner.results_file import read_results
+from tuner.store import Store
+from tuner.target import Target
+
+
+def merge(sources: Sequence[Path], out: Path) -> None:
+    """Reads everything before it writes anything."""
+    incoming = [read_results(path) for source in sources for path in _files_in(source)]
+    store = Store(out)
+    with store.locked():
+        before = store.load_all()
+        after = {target: dict(results) for target, results in before.items()}
+        for target, results in incoming:
+            merged = after.setdefault(target, {})
+            for key, result in results.items():
+                if merged.setdefault(key, result) != result:
+                    merged[key] = max(merged[key], result, key=_merit)
+        if len({target.name for target in after}) < len(after):
+            raise InputError(
+                f"two of these targets would share a file: {', '.join(map(str, after))}"
+            )
+        for target, results in sorted(after.items()):
+            old = before.get(target, {})
+            new = len(results) - len(old)
+            replaced = sum(old[key] != results[key] for key in old)
+            store.replace(target, results)
+            print(f"{target.name}: {new} new, {replaced} replaced, {len(old) - replaced} kept")
+    say("run `gemm-tuner render` to bring the generated files up to date")
+
+
+def _files_in(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    files = sorted(source.glob("results/*.json")) or sorted(source.glob("*.json"))
+    if not files:
+        raise InputError(f"{source} has no results files, in itself or in a `results` folder")
+    return files
+
+
+def _merit(result: Result | RangeResult) -> tuple[object, ...]:
+    """A total order, so the best of many results is the same in whatever order they come.
+
+    Safety goes first, and then the wider search. Times on two machines do not compare, but their
+    speed-ups do.
+    """
+    outcomes = [result] if isinstance(result, Result) else result.intervals
+    return (
+        any(outcome.default_is_wrong for outcome in outcomes),
+        not result.cut_short,
+        result.templates is not None,
+        [*Effort].index(result.effort),
+        result.speedup,
+        repr(result),
+    )
+
+
+def prune(store: Store, models: Sequence[Model], keep: Collection[Target]) -> None:
+    """Drops what none of the models would render. The targets in `keep` count as listed."""
+    with store.locked():
+        for target, results in store.load_all().items():
+            used: set[Key] = {
+                (call.subject, model.conditions)
+                for model in models
+                if model.targets is None or target.name in model.targets or target in keep
+                for call in model.calls
+            }
+            kept: Results = {key: result for key, result in results.items() if key in used}
+            if len(kept) < len(results):
+                store.replace(target, kept)
+                dropped = plural(len(results) - len(kept), "result")
+                say(f"pruned {dropped} of {target.name}" + ("" if kept else ", and so its file"))

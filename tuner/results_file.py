@@ -1,0 +1,153 @@
+"""The format of a results file: one target's results, as JSON that diffs well."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, astuple
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tuner.errors import InputError
+from tuner.files import digest, read_bytes
+from tuner.result import RangeResult, Result, Results
+from tuner.target import Target
+
+FORMAT = 1
+MAX_BYTES = 1 << 30
+METHOD = (
+    "Median microseconds a call over interleaved rounds, by device events around a replayed graph. "
+    "Operands are uniform in [-1, 1]. With a cold cache, no call finds its weights in L2."
+)
+_KEY_FIELDS = "problem", "range", "conditions", "first", "last"  # these head a record
+
+
+class _File(BaseModel):
+    # A field that this version does not know would be lost at the next save.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: int
+    target: Target
+    method: str
+    results: list[Result]
+    ranges: list[RangeResult] = []
+    templates: dict[str, list[str]] = {}
+
+
+def read_results(path: Path) -> tuple[Target, Results]:
+    return parse_results(read_bytes(path, MAX_BYTES, "a results file"), path)
+
+
+def parse_results(data: bytes, path: Path) -> tuple[Target, Results]:
+    """Refuses whatever a later save would not keep whole."""
+
+    def damaged(how: str) -> InputError:
+        advice = "restore it from version control, or delete it and tune again"
+        return InputError(f"{path} is damaged{how}. It is untouched: {advice}")
+
+    try:
+        content = json.loads(data, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        if marker := re.search(rb"^<{7} ", data, re.MULTILINE):
+            line = data.count(b"\n", 0, marker.start()) + 1
+            advice = "take one side, and join the other to it with `gemm-tuner merge`"
+            raise InputError(
+                f"{path}:{line}: it has a merge conflict, and is untouched; {advice}"
+            ) from error
+        raise damaged(f": {error}") from error
+
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{path} has format {version}, which needs a newer gemm-tuner")
+    if version != FORMAT:
+        raise InputError(f'{path} is not a results file: it lacks "format": {FORMAT}')
+    try:
+        _fill_templates(content, content.get("templates"))
+        file = _File.model_validate(content)
+    except (KeyError, TypeError) as error:
+        raise damaged(": a kernel's template is missing") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(f" at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+
+    results: Results = {}
+    records: list[Result | RangeResult] = [*file.results, *file.ranges]
+    for result in records:
+        if results.setdefault(result.key, result) != result:
+            raise damaged(f": it has two results for {result.key[0]}")
+    return file.target, results
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {repeated!r} is repeated")
+    return mapping
+
+
+def _fill_templates(content: dict[str, Any], templates: Any) -> None:
+    """Many kernels share a template, so the file has it once, and they have its digest."""
+    text_of = cache(lambda name: "\n".join(templates[name]))
+    pending: list[Any] = [content]
+    while pending:
+        value = pending.pop()
+        if type(value) is list:
+            pending += value
+        elif type(value) is dict:
+            if value.get("kind") == "generated":
+                value["template"] = text_of(value["template"])
+            pending += value.values()
+
+
+def dump_results(target: Target, results: Results) -> str:
+    """JSON with a line for each fact, so that a diff shows which facts changed."""
+
+    templates: dict[str, list[str]] = {}
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields = dict(pairs)
+        if fields.get("kind") == "generated":
+            text, fields["template"] = fields["template"], digest(fields["template"])
+            templates[fields["template"]] = text.split("\n")
+        return fields
+
+    def field(name: str, value: object, indent: str) -> str:
+        if name == "intervals" and isinstance(value, tuple):
+            return f'{indent}"{name}": {records(value, indent)}'
+        if isinstance(value, tuple) and value and name != "evidence":
+            items = ",\n".join(f"{indent}  {json.dumps(item)}" for item in value)
+            return f'{indent}"{name}": [\n{items}\n{indent}]'
+        return f'{indent}"{name}": {json.dumps(value)}'
+
+    def record(facts: dict[str, Any], indent: str) -> str:
+        names = sorted(facts, key=lambda name: name not in _KEY_FIELDS)
+        fields = ",\n".join(field(name, facts[name], indent + "  ") for name in names)
+        return f"{indent}{{\n{fields}\n{indent}}}"
+
+    def records(many: Iterable[dict[str, Any]], indent: str) -> str:
+        lines = ",\n".join(record(facts, indent + "  ") for facts in many)
+        return f"[\n{lines}\n{indent}]" if lines else "[]"
+
+    def section(kind: type) -> str:
+        chosen = sorted((x for x in results.values() if isinstance(x, kind)), key=_order)
+        return records((asdict(result, dict_factory=mapping) for result in chosen), "  ")
+
+    problems, ranges = section(Result), section(RangeResult)
+    sources = json.dumps(templates, indent=2, sort_keys=True).replace("\n", "\n  ")
+    return (
+        f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
+        f'  "method": {json.dumps(METHOD)},\n  "results": {problems},\n  "ranges": {ranges},\n'
+        f'  "templates": {sources}\n}}\n'
+    )
+
+
+def _order(result: Result | RangeResult) -> tuple[object, ...]:
+    if isinstance(result, Result):
+        problem, counts = result.problem, (0, "")
+    else:
+        problem, counts = result.range.problem, (result.range.first, result.range.axis)
+    return *("" if x is None else x for x in astuple(problem)), counts, result.conditions

@@ -1,0 +1,52 @@
+"""The process that owns a GPU. `process.py` starts it, with a connection and a journal."""
+
+import os
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from tuner.backends.interface import Backend
+from tuner.errors import DeviceError, InputError, NoGpuError, TunerError
+from tuner.workers.job import Answer, Identity, Job
+from tuner.workers.journal import Journal
+
+
+def main(connection: Connection, journal: Journal) -> None:
+    """Replies to each message with a value or an error. A `DeviceError` is the last reply."""
+    open_backend, journal.patience_s = connection.recv()
+    try:
+        backend = replace(open_backend(), guard=journal)
+    except TunerError as error:
+        kind = InputError if isinstance(error, InputError) else NoGpuError
+        connection.send(kind(str(error)))
+        return
+    connection.send(Identity.of(backend))
+    while True:
+        job, journal.banned = connection.recv()
+        connection.send(_answer(job, backend))
+
+
+def _answer(job: Job, backend: Backend) -> Answer | TunerError:
+    try:
+        shared = backend.device.is_shared()
+        return Answer(job.run(backend), shared or backend.device.is_shared())
+    except TunerError as error:
+        return (DeviceError if isinstance(error, DeviceError) else TunerError)(str(error))
+    except Exception as error:  # after a fault, any call of any library may raise anything
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return DeviceError(f"{error!r} in {place.name}, line {place.lineno}")
+
+
+def _die_with_the_parent() -> None:
+    """Nothing is ever written to stdin, so reading ends when the parent does, however it ends."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_die_with_the_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        main(Connection(int(sys.argv[1])), Journal(int(sys.argv[2])))

@@ -1,0 +1,93 @@
+"""What passes between the scheduler and a worker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tuner.backends.interface import Backend
+from tuner.errors import TunerError
+from tuner.kernels.source import templates_digest
+from tuner.problem import Problem
+from tuner.ranges import sweep_range
+from tuner.result import Effort, Key, RangeResult, Result
+from tuner.sweep import sweep
+from tuner.target import Target
+from tuner.tokens import TokenRange
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a worker tunes, and with what."""
+
+    target: Target
+    library: Path
+    architecture: int  # for which its kernels are compiled
+    release: str
+
+    @classmethod
+    def of(cls, backend: Backend) -> "Identity":
+        return cls(backend.target, backend.blas.path, backend.compiler.architecture, release())
+
+
+def release() -> str:
+    try:
+        number = version("gemm-tuner")
+    except PackageNotFoundError:
+        number = "not installed"
+    return f"{number} with templates {templates_digest()}"
+
+
+@dataclass(frozen=True)
+class Job:
+    key: Key
+    label: str
+    effort: Effort
+    budget: float | None = None
+    stored: Result | RangeResult | None = None
+    library_only: bool = False
+
+    def run(self, backend: Backend) -> Result | RangeResult:
+        subject, conditions = self.key
+        sweeps: dict[type, Callable[..., Result | RangeResult]]
+        sweeps = {Problem: sweep, TokenRange: sweep_range}
+        return sweeps[type(subject)](
+            subject,
+            backend,
+            conditions,
+            effort=self.effort,
+            budget=self.budget,
+            stored=self.stored,
+            library_only=self.library_only,
+        )
+
+    @property
+    def weight(self) -> float:
+        """Roughly orders jobs by how long they take."""
+        subject = self.key[0]
+        if isinstance(subject, TokenRange):
+            return 1e6 * subject.problem.nominal_us
+        return subject.nominal_us
+
+
+class Answer(NamedTuple):
+    result: Result | RangeResult
+    shared: bool  # another process was on the GPU
+
+
+class WorkerLostError(TunerError):
+    """The worker is gone, through no known fault of its job."""
+
+
+class Worker(Protocol):
+    name: str
+
+    def start(self) -> Identity:
+        """Also replaces a worker that was lost."""
+
+    def run(self, job: Job) -> Answer:
+        """Raises `WorkerLostError`, or another `TunerError` if the job cannot be done."""
+
+    def close(self) -> None:
+        """From any thread. Ends the call that is under way."""
