@@ -123,3 +123,9 @@ def test_full_search_from_python_frees_its_buffers(backend):
         passes = test.tune(effort="quick")
     assert len(passes) == 3 and all(tuned.speedup >= 1 for tuned in passes)
     assert backend.device.free_bytes() >= free - (64 << 20)
+
+
+def test_buffers_are_sized_by_the_leading_dimension(backend):
+    problem = Problem.of(768, 16, 768, "T", ldb=2304)
+    result = sweep(problem, backend, Conditions(), effort=Effort.QUICK)
+    assert result.plans_tried > 8 and not result.rejects
