@@ -36,7 +36,11 @@ _GLOBALS = """
     sleep sqrt stat strlen sync syscall system tan tanh time timespec timezone tm trunc truncate
     uint ulong unlink ushort wait write y0 y1 yn
 """
-_FILES = ("dataclasses", "gemm_tuned", "results", "tuner")
+# Ours, and modules that a program imports even with the generated folder first on its path.
+_FILES = """
+    abc ast collections copy cupy dataclasses dis enum functools gemm_tuned inspect io itertools
+    json keyword math numpy operator os re results sys tokenize torch tuner types typing warnings
+"""
 
 
 def identifier(name: str) -> str:
@@ -50,5 +54,5 @@ def identifier(name: str) -> str:
 def module_name(name: str) -> str:
     """An identifier that can also name a global namespace and a Python module."""
     word = identifier(name)
-    taken = keyword.iskeyword(word) or word in _GLOBALS.split() or word.lower() in _FILES
-    return f"{word}_" if taken else word
+    taken = keyword.iskeyword(word) or word in _GLOBALS.split() or word.lower() in _FILES.split()
+    return f"{word}_" if taken or word.endswith("_t") else word

@@ -47,6 +47,7 @@ class Reject:
     plan: Plan
     summary: str
     reason: str
+    crashed: bool = False  # it took its worker down
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,10 @@ class Result(Outcome):
         return self.problem, self.conditions
 
     @property
+    def outcomes(self) -> tuple["Result"]:
+        return (self,)
+
+    @property
     def default_is_wrong(self) -> bool:
         return any(reject.plan == DEFAULT for reject in self.rejects)
 
@@ -179,6 +184,10 @@ class RangeResult:
     @property
     def key(self) -> "Key":
         return self.range, self.conditions
+
+    @property
+    def outcomes(self) -> tuple[Interval, ...]:
+        return self.intervals
 
     @property
     def speedup(self) -> float:

@@ -70,7 +70,9 @@ def parse_results(data: bytes, path: Path) -> tuple[Target, Results]:
     except (KeyError, TypeError) as error:
         raise damaged(": a kernel's template is missing") from error
     except ValidationError as error:
-        first = error.errors()[0]
+        # A plan is tried as each kind, and only its own kind's complaint is the cause.
+        misfits = {x["loc"][:-1] for x in error.errors() if x["loc"][-1:] == ("kind",)}
+        first = min(error.errors(), key=lambda x: x["loc"][:-1] in misfits)
         raise damaged(f" at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
 
     results: Results = {}

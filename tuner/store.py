@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from tuner.errors import InputError
 from tuner.files import DRAFTS, read_bytes, write_if_changed
-from tuner.result import RangeResult, Result, Results
+from tuner.result import Key, RangeResult, Result, Results
 from tuner.results_file import MAX_BYTES, dump_results, parse_results
 from tuner.target import Target
 
@@ -41,6 +41,10 @@ class Store:
         """Adds or replaces results, and keeps what other processes have saved meanwhile."""
         with self.locked():
             self.replace(target, self.load(target) | {result.key: result for result in results})
+
+    def drop(self, target: Target, key: Key) -> None:
+        with self.locked():
+            self.replace(target, {x: y for x, y in self.load(target).items() if x != key})
 
     def replace(self, target: Target, results: Results) -> None:
         """For a caller that has held the lock since it read. With no results, there is no file."""

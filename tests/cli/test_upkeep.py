@@ -7,7 +7,7 @@ from tests.standins.gpu import TARGET
 from tests.standins.library import FIRST, SPLIT
 from tests.standins.results import make_result
 from tuner.problem import Problem
-from tuner.result import Effort
+from tuner.result import Effort, Reject
 from tuner.store import Store
 
 OTHER = replace(TARGET, device="Other")
@@ -43,6 +43,13 @@ def test_any_order_and_grouping_gives_the_same_files(machines, command, tmp_path
         assert contents(tmp_path / "".join(order)) == contents(tmp_path / "all")
 
 
+def test_a_plan_that_crashed_does_not_come_back(machines, command, tmp_path):
+    crash = Reject(THOROUGH.winner.plan, "", "it hung", crashed=True)
+    Store(tmp_path / "one").save(TARGET, wary := replace(A, rejects=(crash,)))
+    command("merge", "two", "--out", "one")
+    assert Store(tmp_path / "one").load(TARGET)[A.key] == wary
+
+
 def test_a_file_may_have_any_name(machines, command, tmp_path):
     Store(tmp_path / "three").path(TARGET).rename(tmp_path / "theirs.txt")
     done = command("merge", "theirs.txt", "--out", "one")
@@ -76,6 +83,8 @@ def test_prune(command, write_config, use_backend, tmp_path):
 
     done = command("tune", first, second, "--prune", "--only", "a")
     assert stored() == {"Other": [2], TARGET.device: [1, 2, 3]} and "and so its file" in done.err
-    first.write_text(f"targets: {TARGET.name}\nlayers: {first.read_text()}")
+    first.write_text(f"targets: stand-in\nlayers: {first.read_text()}")
+    assert "nothing was pruned" in command("tune", first, "--prune").err and len(stored()) == 2
+    first.write_text(first.read_text().replace("stand-in", TARGET.name))
     command("tune", first, "--prune")
     assert stored() == {TARGET.device: [1, 2]}

@@ -71,6 +71,8 @@ def test_tunableop(imported, name):
     ("line", "problem"),
     [
         ("GemmTunableOp_Half_TN,tn_64_2_32,Default,0.1", "fp16 TN 64x2x32"),
+        ('"GemmTunableOp_Half_TN";"tn_64_2_32";"Default";"1,5E-02";', "fp16 TN 64x2x32"),
+        ("GemmTunableOp_Half_TN\ttn_64_2_32\tDefault\t#N/A", "fp16 TN 64x2x32"),
         ("GemmTunableOp_float_TN,tn_32_1_1_ld_1_1_1", "fp32 TN 32x1x1"),
         (
             "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,"

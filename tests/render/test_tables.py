@@ -126,7 +126,19 @@ def test_headers_stand_alone_twice_together_and_in_two_units(tmp_path, write_con
 
 @pytest.mark.parametrize(
     "stem",
-    ["class", "std", "3d", "main", "clock", "é*\\", "M_PI", "exit", "dataclasses", "<script>\n"],
+    [
+        "class",
+        "std",
+        "3d",
+        "main",
+        "clock",
+        "é*\\",
+        "M_PI",
+        "exit",
+        "size_t",
+        "typing",
+        "<script>\n",
+    ],
 )
 def test_awkward_names_and_strings_stay_text(tmp_path, write_config, import_file, stem):
     names = ["int", "tables", "EOF", "linux", "0.mlp-up", "__x__", "a b", "Type", "rows", "all"]

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from tuner import backends, cli, ranges, sweep
 from tuner.errors import DeviceError, NoGpuError
-from tuner.workers import journal
 from tuner.workers.job import Answer, Identity
 
 from .gpu import make_backend
@@ -59,7 +58,8 @@ class Fleet:
     mishaps: dict = field(default_factory=dict)  # by plan; they happen as it is timed
     only_in_races: bool = False
     seconds: float = 0  # that each timing takes
-    folder: Path | None = None  # gets a file for each process that times, named by its id
+    folder: Path | None = None  # gets a file for each process that takes a job, named by its id
+    gated: bool = False  # jobs wait until the folder has a file named `go`
 
     def __call__(self, index, _cublas=None):
         if not self.cards[index]:
@@ -69,8 +69,6 @@ class Fleet:
         usual = backend.device.time
 
         def timed(recordings, lead_in):
-            if self.folder:
-                (self.folder / f"{os.getpid()}.pid").write_text(str(os.getppid()))
             time.sleep(self.seconds)
             plans = {plan for x in recordings for plan, _, _ in x.launches}
             for plan in plans & self.mishaps.keys():
@@ -78,7 +76,15 @@ class Fleet:
                     MISHAPS[self.mishaps[plan]]()
             return usual(recordings, lead_in)
 
-        backend.device.time = timed
+        def begin_job():
+            if self.folder and not (mark := self.folder / f"{os.getpid()}.pid").exists():
+                mark.with_suffix("").write_text(str(os.getppid()))
+                mark.with_suffix("").rename(mark)
+            while self.gated and not (self.folder / "go").exists():
+                time.sleep(0.02)
+            return False
+
+        backend.device.time, backend.device.is_shared = timed, begin_job
         return backend
 
 
@@ -97,6 +103,4 @@ def is_alive(pid):
 if __name__ == "__main__":
     fleet = backends.open_backend = pickle.loads(Path(sys.argv.pop(1)).read_bytes())
     backends.device_count = lambda: len(fleet.cards)
-    if "hangs" in fleet.mishaps.values():
-        journal.PATIENCE_S = 2
     cli.main()

@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from tests.standins.gpu import TARGET
-from tests.standins.workers import replaying
+from tests.standins.library import FAST, Library
+from tests.standins.workers import Fleet, replaying
 from tuner.store import Store
 
 QUICK = "--effort", "quick"
@@ -14,11 +15,11 @@ CARD = TARGET.device
 
 
 def test_four_workers_give_the_files_of_one(start, config, alone):
-    done = start(
-        replaying(cards=(CARD,) * 4, seconds=0.002), config, *QUICK, "--device", "all"
-    ).finish()
-    assert done.code == 0 and done.files() == alone and len(done.workers()) > 1
-    assert "measured 9 problems" in done.said
+    run = start(replaying(cards=(CARD,) * 4, gated=True), config, *QUICK, "--device", "all")
+    run.wait_until(lambda: len(run.workers()) == 4)
+    (run.folder / "go").touch()
+    assert run.finish().code == 0 and run.files() == alone
+    assert "measured 9 problems" in run.said
 
 
 def test_each_kind_of_card_is_tuned_in_full_and_a_broken_one_is_named(start, config):
@@ -47,6 +48,33 @@ def test_a_stopped_run_leaves_no_process_and_resumes(start, config, alone, sent,
     assert run.finish().code == code and 0 < (saved := len(Store(run.out).load(TARGET))) < 9
     again = start(replaying(), config, *QUICK, folder=run.folder).finish()
     assert f"; {saved} already had results" in again.said and again.files() == alone
+
+
+ONE = "{workspace: 4KiB, layers: [{m: 24, n: 5, k: 16}]}"
+
+
+def test_a_crash_is_remembered_until_a_retuning(start):
+    def winner(fleet, *flags):
+        done = start(fleet, ONE, *flags, folder=first.folder).finish()
+        return next(iter(Store(done.out).load(TARGET).values())).winner.plan
+
+    first = start(Fleet(mishaps={FAST: "faults"}), ONE, *QUICK).finish()
+    assert winner(Fleet(), "--effort", "normal") != FAST
+    assert winner(Fleet(), "--retune") == FAST
+
+
+def test_a_stored_winner_that_crashes_is_dropped_even_if_nothing_replaces_it(start):
+    first = start(Fleet(), ONE).finish()
+    broken = Fleet(
+        library=Library(
+            faults=dict.fromkeys(Library().times, "skips the last row") | {FAST: "crashes"}
+        )
+    )
+    done = start(
+        broken, ONE, "--retune", "--prune", "--device", "0,0", folder=first.folder
+    ).finish()
+    assert done.code == 1 and "stored winner crashed too" in done.said
+    assert "nothing was pruned" in done.said and not Store(done.out).load_all()
 
 
 def test_ctrl_c_does_not_wait_for_a_plan(start, config):

@@ -59,6 +59,7 @@ def test_a_plan_that_faults_in_its_check(run):
 def test_a_plan_that_faults_only_beside_others_does_not_win(run):
     result = run(mishaps={FAST: "faults"}, only_in_races=True)
     assert result.winner.plan == DEFAULT and "that ran together" in result.rejects[0].reason
+    assert len(result.warnings) == 1
 
 
 def test_a_range_goes_on_too(run):

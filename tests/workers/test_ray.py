@@ -32,10 +32,11 @@ def cluster():
 
 
 def test_the_files_are_those_of_one_worker_though_an_actor_is_killed(start, config, alone, cluster):
-    run = start(replaying(seconds=0.02), config, *QUICK, "--ray", cluster.address)
+    run = start(replaying(gated=True), config, *QUICK, "--ray", cluster.address)
     run.wait_until(lambda: len(run.workers()) == 3)
     actor = (run.folder / f"{run.workers()[0]}.pid").read_text()
     os.kill(int(actor), signal.SIGKILL)
+    (run.folder / "go").touch()
     assert run.finish().code == 0 and run.files() == alone
     assert run.said.count("was lost") == 1
 
@@ -57,7 +58,8 @@ def test_ctrl_c_leaves_no_worker_on_the_cluster(start, config, cluster):
 
 
 def test_a_node_is_lost(start, config, alone, cluster):
-    run = start(replaying(seconds=0.02), config, *QUICK, "--ray", cluster.address)
+    run = start(replaying(gated=True), config, *QUICK, "--ray", cluster.address)
     run.wait_until(lambda: len(run.workers()) == 3)
     cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    (run.folder / "go").touch()
     assert run.finish().code == 0 and run.files() == alone and "was lost" in run.said

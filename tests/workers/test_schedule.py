@@ -58,8 +58,8 @@ class Client:
     def finished(self, worker, target, job, answer):
         self.done.append((target.device, job.label))
 
-    def failed(self, target, job, reason):
-        self.failures[job.label] = reason
+    def failed(self, target, job, error):
+        self.failures[job.label] = str(error)
 
     def lost(self, worker, reason):
         self.losses.append(worker)

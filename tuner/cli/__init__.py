@@ -108,7 +108,7 @@ def tune(
     ] = False,
     device: Annotated[
         str | None,
-        typer.Option(metavar="INDEX", help="A GPU's index, a list such as 0,2, or all; default 0."),
+        typer.Option(metavar="GPUS", help="An index, a list such as 0,2, or all; default 0."),
     ] = None,
     ray: Annotated[
         str | None,

@@ -41,7 +41,7 @@ class Request:
         if self.top:
             raise InputError("--top applies to a log, and this is a model")
         if ambiguous := THOUSANDS.search(self.tokens or ""):
-            raise InputError(f"--tokens: {one_or_two(ambiguous[0])}")
+            raise InputError(f"--tokens: {one_or_two(ambiguous)}")
         words = (TOKENS if self.tokens is None else self.tokens).strip("[], ").split(",")
         tokens = _option("--tokens", values.one_or_more(values.token_counts), words)
         dtype = None if self.dtype is None else _option("--dtype", parse_dtype, self.dtype)

@@ -13,6 +13,7 @@ class Saver:
         self._store, self._thread = store, ThreadPoolExecutor(1)
         self._unsaved: queue.SimpleQueue[tuple[Target, Result | RangeResult]] = queue.SimpleQueue()
         self._saves: list[Future[None]] = []
+        self.is_done = False
 
     def add(self, target: Target, result: Result | RangeResult) -> None:
         """Raises the error of an earlier save, since measuring on would be wasted."""
@@ -25,6 +26,7 @@ class Saver:
         self._thread.shutdown()
         for save in self._saves:
             save.result()
+        self.is_done = True
 
     def _save(self) -> None:
         """A save rewrites the file, so it takes all that has come in since the last."""

@@ -19,7 +19,7 @@ from tuner.model import Call, Model
 from tuner.result import Effort, Key, RangeResult, Result, Results, library_results
 from tuner.store import Store
 from tuner.target import Target
-from tuner.workers.job import Answer, Identity, Job
+from tuner.workers.job import Answer, Identity, Job, UnsafeResultError
 from tuner.workers.schedule import run_jobs
 
 
@@ -79,6 +79,7 @@ class _Run:
                 budget=asked.budget,
                 stored=before.get(key),
                 library_only=asked.library_only,
+                retune=asked.retune,
             )
             for key, calls in self.chosen.items()
             if asked.wants(before.get(key), identity.architecture)
@@ -102,8 +103,10 @@ class _Run:
             self._shared.add(worker)
             say(f"warning: another process is using the GPU of {worker}, which may skew its times")
 
-    def failed(self, target: Target, job: Job, reason: str) -> None:
-        say(f"error: {job.label} could not be tuned on {target.name}: {reason}")
+    def failed(self, target: Target, job: Job, error: TunerError) -> None:
+        say(f"error: {job.label} could not be tuned on {target.name}: {error}")
+        if isinstance(error, UnsafeResultError):
+            self.store.drop(target, job.key)
         self.tallies[target].failed += 1
         self.progress.end()
 
@@ -119,14 +122,16 @@ def run(paths: list[Path], out: Path, request: Request, gpus: Gpus) -> None:
     store = Store(out)
     store.load_all()  # a damaged file should stop the run now, not after the measuring
 
+    saver = Saver(store)
     try:
-        with gpus.workers() as workers, closing(Saver(store)) as saver, Progress() as progress:
+        with gpus.workers() as workers, closing(saver), Progress() as progress:
             # A build system's way to cancel is as good as Ctrl-C.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             client = _Run(models, chosen, request, gpus.cublas, store, saver, progress)
             unstarted = run_jobs(workers, client)
     except KeyboardInterrupt:
-        say("stopped; what was finished is saved, and the same command goes on from there")
+        what = "what was finished is saved" if saver.is_done else "the last results may be unsaved"
+        say(f"stopped; {what}, and the same command goes on from there")
         raise
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -135,16 +140,17 @@ def run(paths: list[Path], out: Path, request: Request, gpus: Gpus) -> None:
         if len(client.tallies) > 1:
             print(f"\n{target}")
         _summarise(chosen, tally, store.load(target), request.library_only)
-    if request.prune:
+    troubles = [f"{name} did not start: {error}" for name, error in unstarted.items()]
+    if failed := sum(tally.failed for tally in client.tallies.values()):
+        troubles.append(f"{plural(failed, 'problem')} could not be tuned")
+    if request.prune and troubles:
+        troubles.append("so nothing was pruned")
+    elif request.prune:
         prune(store, models, keep=client.tallies.keys())
     # What is tuned is rendered, whatever else is missing. The lock keeps a slower run from
     # replacing the files with what it read earlier.
     with store.locked():
         rendering.run(models, store, allow_untuned=True, library_only=request.library_only)
-
-    troubles = [f"{name} did not start: {error}" for name, error in unstarted.items()]
-    if failed := sum(tally.failed for tally in client.tallies.values()):
-        troubles.append(f"{plural(failed, 'problem')} could not be tuned")
     if troubles:
         raise TunerError("; ".join(troubles))
 

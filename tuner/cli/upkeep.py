@@ -15,6 +15,8 @@ from tuner.target import Target
 def merge(sources: Sequence[Path], out: Path) -> None:
     """Reads everything before it writes anything."""
     incoming = [read_results(path) for source in sources for path in _files_in(source)]
+    if out.name == "results" and any(out.glob("*.json")):
+        raise InputError(f"--out is the folder that holds `results`; use {out.parent}")
     store = Store(out)
     with store.locked():
         before = store.load_all()
@@ -52,9 +54,9 @@ def _merit(result: Result | RangeResult) -> tuple[object, ...]:
     Safety goes first, and then the wider search. Times on two machines do not compare, but their
     speed-ups do.
     """
-    outcomes = [result] if isinstance(result, Result) else result.intervals
     return (
-        any(outcome.default_is_wrong for outcome in outcomes),
+        any(outcome.default_is_wrong for outcome in result.outcomes),
+        any(reject.crashed for reject in result.rejects),
         not result.cut_short,
         result.templates is not None,
         [*Effort].index(result.effort),
@@ -66,7 +68,15 @@ def _merit(result: Result | RangeResult) -> tuple[object, ...]:
 def prune(store: Store, models: Sequence[Model], keep: Collection[Target]) -> None:
     """Drops what none of the models would render. The targets in `keep` count as listed."""
     with store.locked():
-        for target, results in store.load_all().items():
+        stored = store.load_all()
+        known = sorted(target.name for target in stored)
+        for model in models:
+            for name in sorted({*(model.targets or ())} - {*known}):
+                reason = (
+                    f"no results for {name}, so nothing was pruned; there are {', '.join(known)}"
+                )
+                raise InputError(f"{model.file_name}: targets: {reason}")
+        for target, results in stored.items():
             used: set[Key] = {
                 (call.subject, model.conditions)
                 for model in models

@@ -12,7 +12,7 @@ from tuner.model import Layer, Model
 from tuner.names import identifier, module_name
 from tuner.target import Conditions
 
-MAX_ENTRIES, MAX_CALLS = 25_000, 100_000
+MAX_CALLS = 100_000
 
 
 def load_config(path: Path) -> Model:
@@ -22,13 +22,13 @@ def load_config(path: Path) -> Model:
     if not isinstance(content, dict | list):
         raise document.error((), "a config is a mapping with `layers`, or just the list of layers")
     bare = isinstance(content, list)
-    top = validate(TopSettings, {"layers": content} if bare else content, document, ())
+    pairs = content.items() if isinstance(content, dict) else [("layers", content)]
+    # Such keys only hold anchors.
+    settings = {key: value for key, value in pairs if not key.startswith(("_", "x-"))}
+    top = validate(TopSettings, settings, document, ())
     if not top.layers:
         example = "- {name: qkv, in_features: 768, out_features: 2304, tokens: 16}"
         raise document.error(("layers",), f"list at least one layer, such as `{example}`")
-
-    if len(top.layers) > MAX_ENTRIES:
-        raise document.error(("layers",), f"over {MAX_ENTRIES} entries; split the config")
 
     unused = top.model_fields_set & EntrySettings.model_fields.keys() - {"name"}
     layers = tuple(_layers(top, document, () if bare else ("layers",), unused))

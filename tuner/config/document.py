@@ -30,7 +30,9 @@ class Document:
     def error(self, where: Location, reason: str) -> InputError:
         keys = [part for part in where if isinstance(part, str) and part]
         key = f"{keys[-1]}: " if keys else ""
-        return InputError(f"{self.path}:{self.line(where)}: {key}{reason}")
+        text = key + reason
+        short = text if len(text) < 800 else f"{text[:100]} ... {text[-200:]}"
+        return InputError(f"{self.path}:{self.line(where)}: {short}")
 
 
 def read_document(path: Path) -> Document:
@@ -74,6 +76,10 @@ class _Converter:
                 raise InputError(f"{self.document.path}:{line}: a key must be a plain word")
             key = key_node.value.lower()
             if key_node.tag.endswith(":merge"):
+                if merged:
+                    raise InputError(
+                        f"{self.document.path}:{line}: `<<` is repeated; write <<: [*a, *b]"
+                    )
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._pairs(source, where, depth + 1) | merged
             elif key in own:

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count, product
 from typing import Any, ClassVar
 
@@ -61,10 +62,11 @@ class Entry(ABC):
         return kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
 
     @classmethod
-    def keys(cls) -> set[str]:
-        return {*_COMMON, *cls.required, *cls.optional}
+    @cache
+    def keys(cls) -> frozenset[str]:
+        return frozenset((*_COMMON, *cls.required, *cls.optional))
 
-    def keys_in_use(self) -> set[str]:
+    def keys_in_use(self) -> frozenset[str]:
         idle = {*STRIDES} if not self.settings.batch else set()
         return self.keys() - idle - (set() if self.settings.dtype.is_fp8 else {"weight_dtype"})
 

@@ -108,7 +108,10 @@ def json_schema() -> Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "gemm-tuner config",
-        "anyOf": [_mapping(TopSettings) | {"required": ["layers"]}, _reference("layers")],
+        "anyOf": [
+            _mapping(TopSettings) | {"required": ["layers"], "patternProperties": {"^(_|x-)": {}}},
+            _reference("layers"),
+        ],
         "definitions": _VALUES | {"layers": layers},
     }
 

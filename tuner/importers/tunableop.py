@@ -22,10 +22,12 @@ _TYPE = r"(?:Float8_\w+?|c10::complex<\w+>|[A-Za-z0-9]+)"
 _LINE = re.compile(
     rf"""(?P<op>Gemm|GemmAndBias|GemmStridedBatched|ScaledGemm)TunableOp_
     (?:(?P<weight_dtype>{_TYPE})_(?P<in>{_TYPE})_)?(?P<out>{_TYPE})_[NT]{{2}}
-    (?P<comma>"?\s*[,;\t]\s*"?)
+    "?\s*(?P<comma>[,;\t|])\s*"?
     (?P<transa>[ntc])(?P<transb>[ntc])_(?P<m>\d+)_(?P<n>\d+)_(?P<k>\d+)(?:_B_(?P<batch>\d+))?
     (?:_ld_(?P<lda>\d+)_(?P<ldb>\d+)_(?P<ldc>\d+))?(?:_rw_(?P<rowwise>\d)_bias_(?P<bias>\w+))?
-    (?:(?P=comma)[^,;\t]+[,;\t]\s*"?(?P<ms>\d+(?:\.\d+)?(?:e[-+]\d+)?))?["\s,;]*$""",
+    "?\s*(?:$|(?P=comma))
+    # The time only ranks problems, so one that cannot be read is done without.
+    (?:[^,;\t|]*(?P=comma)\s*"?(?P<ms>\d{{1,9}}(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?))?""",
     re.VERBOSE | re.ASCII,
 )
 _COMPLEX = {"c10::complex<float>": "complex64", "c10::complex<double>": "complex128"}
@@ -52,7 +54,7 @@ def read(line: str) -> Sighting | str:
         )
     except ValueError as error:
         return str(error)
-    return Sighting(problem, 1000 * float(match["ms"] or 0))
+    return Sighting(problem, 1000 * float((match["ms"] or "0").replace(",", ".")))
 
 
 def _dtype(name: str) -> DType:

@@ -76,7 +76,9 @@ class RayWorker:
             return self._ray.get(reference, timeout=seconds)
         except errors.GetTimeoutError:
             self.close()
-            raise NoGpuError(f"Ray gave it no GPU in {seconds} s") from None
+            raise NoGpuError(
+                f"it got no GPU from Ray, or did not open it, in {seconds} s"
+            ) from None
         except errors.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), TunerError):
                 raise cause from None

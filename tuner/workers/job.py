@@ -47,6 +47,7 @@ class Job:
     budget: float | None = None
     stored: Result | RangeResult | None = None
     library_only: bool = False
+    retune: bool = False  # plans that crashed before get another chance
 
     def run(self, backend: Backend) -> Result | RangeResult:
         subject, conditions = self.key
@@ -78,6 +79,10 @@ class Answer(NamedTuple):
 
 class WorkerLostError(TunerError):
     """The worker is gone, through no known fault of its job."""
+
+
+class UnsafeResultError(TunerError):
+    """The job failed, and a plan of its stored result was among those that crashed."""
 
 
 class Worker(Protocol):

@@ -18,7 +18,8 @@ from tuner.errors import DeviceError, NoGpuError, TunerError
 from tuner.plan import DEFAULT, Plan
 from tuner.result import Reject
 from tuner.workers import journal
-from tuner.workers.job import Answer, Identity, Job, WorkerLostError
+from tuner.workers.job import Answer, Identity, Job, UnsafeResultError, WorkerLostError
+from tuner.workers.journal import family
 
 MAX_CRASHES = 16  # on one job
 MAX_IN_FAMILY = 4
@@ -102,7 +103,7 @@ class _Blame:
         together = f", among {len(blamed)} plans that ran together" if len(blamed) > 1 else ""
         self.banned |= dict.fromkeys(blamed, f"{crash}{together}")
         if len(blamed) == 1:
-            self.in_family[kin := journal.family(blamed[0])] += 1
+            self.in_family[kin := family(blamed[0])] += 1
             if self.in_family[kin] == MAX_IN_FAMILY:
                 self.banned[kin] = f"{MAX_IN_FAMILY} other plans of its kind crashed"
 
@@ -110,8 +111,8 @@ class _Blame:
         """A result lists only the first plans that its sweep rejected, and these must be there."""
         result, known = answer.result, {x.plan: x for x in answer.result.rejects}
         crashed = {
-            plan: known.get(plan) or Reject(plan, journal.family(plan), reason)
-            for plan, reason in self.banned.items()
+            plan: Reject(plan, known[plan].summary if plan in known else family(plan), why, True)
+            for plan, why in self.banned.items()
             if not isinstance(plan, str)
         }
         if not crashed:
@@ -119,8 +120,12 @@ class _Blame:
         first = next(iter(crashed.values()))
         others = f" (and {len(crashed) - 1} more)" if len(crashed) > 1 else ""
         warning = f"a plan was rejected after a crash{others}: {first.summary}: {first.reason}"
+        # The sweep takes a banned plan for a wrong one.
+        warnings = (x for x in result.warnings if not x.endswith((*self.banned.values(),)))
         changed = replace(
-            result, rejects=(*(crashed | known).values(),), warnings=(*result.warnings, warning)
+            result,
+            rejects=(*crashed.values(), *(x for x in result.rejects if x.plan not in crashed)),
+            warnings=(*warnings, f"{warning}; --retune tries again"),
         )
         return answer._replace(result=changed)
 
@@ -136,12 +141,24 @@ class ProcessWorker:
     def start(self) -> Identity:
         try:
             self._identity = identity = self._start()
-        except _CrashError as crash:
-            raise NoGpuError(f"the GPU could not be opened: {crash}") from None
+        except (_CrashError, OSError) as error:
+            raise NoGpuError(f"no worker could open the GPU: {error}") from None
         return identity
 
     def run(self, job: Job) -> Answer:
-        blame, began = _Blame(), time.monotonic()
+        earlier = job.stored.rejects if job.stored and not job.retune else ()
+        blame = _Blame({reject.plan: reject.reason for reject in earlier if reject.crashed})
+        try:
+            return self._run(job, blame)
+        except TunerError as error:
+            outcomes = job.stored.outcomes if job.stored else ()
+            pinned = {y.plan for x in outcomes for y in (x.winner, x.best_library)} - {DEFAULT}
+            if pinned & blame.banned.keys():
+                raise UnsafeResultError(f"{error}; its stored winner crashed too") from None
+            raise
+
+    def _run(self, job: Job, blame: _Blame) -> Answer:
+        began = time.monotonic()
         for _ in range(MAX_CRASHES):
             child = self._child or self._restart()
             try:
@@ -176,7 +193,7 @@ class ProcessWorker:
     def _restart(self) -> _Child:
         try:
             same = self._start() == self._identity
-        except (_CrashError, TunerError) as error:
+        except (_CrashError, OSError, TunerError) as error:
             raise WorkerLostError(f"it could not start again: {error}") from None
         if not (same and self._child):
             raise WorkerLostError("it came back with another card or library")

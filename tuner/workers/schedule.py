@@ -24,7 +24,7 @@ class Client(Protocol):
 
     def finished(self, worker: str, target: Target, job: Job, answer: Answer) -> None: ...
 
-    def failed(self, target: Target, job: Job, reason: str) -> None: ...
+    def failed(self, target: Target, job: Job, error: TunerError) -> None: ...
 
     def lost(self, worker: str, reason: str) -> None: ...
 
@@ -65,7 +65,7 @@ class _Schedule:
             raise next(iter(self._unstarted.values()))
         for target, jobs in self._waiting.items():
             for job in jobs:
-                self._client.failed(target, job, "no worker is left for this target")
+                self._client.failed(target, job, TunerError("no worker is left for this target"))
         return self._unstarted
 
     def _has_work(self) -> bool:
@@ -105,12 +105,14 @@ class _Schedule:
             if self._may_retry((target, job.key)):
                 self._waiting[target].append(job)
             else:
-                self._client.failed(target, job, f"{MAX_LOSSES} workers were lost on it")
+                self._client.failed(
+                    target, job, TunerError(f"{MAX_LOSSES} workers were lost on it")
+                )
             if self._may_retry(worker):
                 self._start(worker)
             return
         except TunerError as error:
-            self._client.failed(target, job, str(error))
+            self._client.failed(target, job, error)
         else:
             self._client.finished(worker.name, target, job, answer)
         self._losses[worker] = 0
