@@ -13,7 +13,7 @@ from tests.standins.results import make_result
 from tuner.errors import InputError
 from tuner.plan import DEFAULT, Classic, Lt
 from tuner.problem import Problem
-from tuner.results_file import dump_results, read_results
+from tuner.results_file import Writer, read_results
 from tuner.store import Store
 from tuner.target import Conditions
 
@@ -96,7 +96,7 @@ def test_format_1_opens_whole_and_renders(tmp_path, command):
     """That folder must never change: it stands for every file that a release has written."""
     folder = cpp.ROOT / "tests/formats/1"
     for path in folder.glob("results/*.json"):
-        assert json.loads(dump_results(*read_results(path))) == json.loads(path.read_text())
+        assert json.loads(Writer().dump(*read_results(path))) == json.loads(path.read_text())
     shutil.copytree(folder / "results", tmp_path / "generated/results")
     assert command("render", folder / "model.yaml").code == 0
     header = (tmp_path / "generated/model.hpp").read_text()

@@ -1,6 +1,7 @@
 """A config once it is read: named layers, and the problems that each gives."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from tuner.dtypes import DType
@@ -27,6 +28,10 @@ class Linear:
     epilogue: Epilogue
     residual: bool
     weight_dtype: DType | None
+
+    @cached_property
+    def is_classic(self) -> bool:
+        return self.problem(1).is_classic
 
     def problem(self, tokens: int) -> Problem:
         return Problem.of(

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from functools import lru_cache
 
 _CPP_KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -43,6 +44,7 @@ _FILES = """
 """
 
 
+@lru_cache(maxsize=1 << 16)
 def identifier(name: str) -> str:
     """`mlp.up` gives `mlp_up`, `class` gives `class_`, and `0.attn` gives `n0_attn`."""
     word = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")

@@ -3,11 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import asdict, astuple
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -48,8 +47,9 @@ def parse_results(data: bytes, path: Path) -> tuple[Target, Results]:
         advice = "restore it from version control, or delete it and tune again"
         return InputError(f"{path} is damaged{how}. It is untouched: {advice}")
 
+    kernels: list[dict[str, Any]] = []
     try:
-        content = json.loads(data, object_pairs_hook=_without_repeats)
+        content = json.loads(data, object_pairs_hook=partial(_mapping, kernels))
     except (ValueError, RecursionError) as error:
         if marker := re.search(rb"^<{7} ", data, re.MULTILINE):
             line = data.count(b"\n", 0, marker.start()) + 1
@@ -65,7 +65,10 @@ def parse_results(data: bytes, path: Path) -> tuple[Target, Results]:
     if version != FORMAT:
         raise InputError(f'{path} is not a results file: it lacks "format": {FORMAT}')
     try:
-        _fill_templates(content, content.get("templates"))
+        # Many kernels share a template, so the file has it once, and they have its digest.
+        text_of = cache(lambda name: "\n".join(content["templates"][name]))
+        for kernel in kernels:
+            kernel["template"] = text_of(kernel["template"])
         file = _File.model_validate(content)
     except (KeyError, TypeError) as error:
         raise damaged(": a kernel's template is missing") from error
@@ -83,68 +86,81 @@ def parse_results(data: bytes, path: Path) -> tuple[Target, Results]:
     return file.target, results
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _mapping(kernels: list[dict[str, Any]], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Adds each generated kernel that it meets to `kernels`."""
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise ValueError(f"the key {repeated!r} is repeated")
+    if mapping.get("kind") == "generated":
+        kernels.append(mapping)
     return mapping
 
 
-def _fill_templates(content: dict[str, Any], templates: Any) -> None:
-    """Many kernels share a template, so the file has it once, and they have its digest."""
-    text_of = cache(lambda name: "\n".join(templates[name]))
-    pending: list[Any] = [content]
-    while pending:
-        value = pending.pop()
-        if type(value) is list:
-            pending += value
-        elif type(value) is dict:
-            if value.get("kind") == "generated":
-                value["template"] = text_of(value["template"])
-            pending += value.values()
+class _Record(NamedTuple):
+    result: Result | RangeResult
+    order: tuple[object, ...]
+    text: str
+    templates: dict[str, str]  # by digest
 
 
-def dump_results(target: Target, results: Results) -> str:
-    """JSON with a line for each fact, so that a diff shows which facts changed."""
+class Writer:
+    """JSON with a line for each fact, so that a diff shows which facts changed.
 
-    templates: dict[str, list[str]] = {}
+    A run saves after every result, so the text of the others is kept.
+    """
+
+    def __init__(self) -> None:
+        self._records: dict[int, _Record] = {}
+
+    def dump(self, target: Target, results: Results) -> str:
+        self._records = {id(x): self._records.get(id(x)) or _record(x) for x in results.values()}
+        records = sorted(self._records.values(), key=lambda record: record.order)
+        problems, ranges = (
+            _list([x.text for x in records if isinstance(x.result, kind)], "  ")
+            for kind in (Result, RangeResult)
+        )
+        templates = {name: text for x in records for name, text in x.templates.items()}
+        lines = {name: text.split("\n") for name, text in templates.items()}
+        sources = json.dumps(lines, indent=2, sort_keys=True).replace("\n", "\n  ")
+        return (
+            f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
+            f'  "method": {json.dumps(METHOD)},\n  "results": {problems},\n  "ranges": {ranges},\n'
+            f'  "templates": {sources}\n}}\n'
+        )
+
+
+def _record(result: Result | RangeResult) -> _Record:
+    templates: dict[str, str] = {}
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields = dict(pairs)
         if fields.get("kind") == "generated":
             text, fields["template"] = fields["template"], digest(fields["template"])
-            templates[fields["template"]] = text.split("\n")
+            templates[fields["template"]] = text
         return fields
 
-    def field(name: str, value: object, indent: str) -> str:
-        if name == "intervals" and isinstance(value, tuple):
-            return f'{indent}"{name}": {records(value, indent)}'
-        if isinstance(value, tuple) and value and name != "evidence":
-            items = ",\n".join(f"{indent}  {json.dumps(item)}" for item in value)
-            return f'{indent}"{name}": [\n{items}\n{indent}]'
-        return f'{indent}"{name}": {json.dumps(value)}'
+    text = _facts(asdict(result, dict_factory=mapping), "    ")
+    return _Record(result, _order(result), text, templates)
 
-    def record(facts: dict[str, Any], indent: str) -> str:
-        names = sorted(facts, key=lambda name: name not in _KEY_FIELDS)
-        fields = ",\n".join(field(name, facts[name], indent + "  ") for name in names)
-        return f"{indent}{{\n{fields}\n{indent}}}"
 
-    def records(many: Iterable[dict[str, Any]], indent: str) -> str:
-        lines = ",\n".join(record(facts, indent + "  ") for facts in many)
-        return f"[\n{lines}\n{indent}]" if lines else "[]"
+def _facts(facts: dict[str, Any], indent: str) -> str:
+    inner = indent + "  "
 
-    def section(kind: type) -> str:
-        chosen = sorted((x for x in results.values() if isinstance(x, kind)), key=_order)
-        return records((asdict(result, dict_factory=mapping) for result in chosen), "  ")
+    def value_of(name: str, value: Any) -> str:
+        if name == "intervals":
+            return _list([_facts(interval, inner + "  ") for interval in value], inner)
+        if isinstance(value, tuple) and name != "evidence":
+            return _list([f"{inner}  {json.dumps(item)}" for item in value], inner)
+        return json.dumps(value)
 
-    problems, ranges = section(Result), section(RangeResult)
-    sources = json.dumps(templates, indent=2, sort_keys=True).replace("\n", "\n  ")
-    return (
-        f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
-        f'  "method": {json.dumps(METHOD)},\n  "results": {problems},\n  "ranges": {ranges},\n'
-        f'  "templates": {sources}\n}}\n'
-    )
+    names = sorted(facts, key=lambda name: name not in _KEY_FIELDS)
+    fields = ",\n".join(f'{inner}"{name}": {value_of(name, facts[name])}' for name in names)
+    return f"{indent}{{\n{fields}\n{indent}}}"
+
+
+def _list(items: list[str], indent: str) -> str:
+    return "[\n" + ",\n".join(items) + f"\n{indent}]" if items else "[]"
 
 
 def _order(result: Result | RangeResult) -> tuple[object, ...]:

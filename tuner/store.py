@@ -9,7 +9,7 @@ from filelock import FileLock
 from tuner.errors import InputError
 from tuner.files import DRAFTS, read_bytes, write_if_changed
 from tuner.result import Key, RangeResult, Result, Results
-from tuner.results_file import MAX_BYTES, dump_results, parse_results
+from tuner.results_file import MAX_BYTES, Writer, parse_results
 from tuner.target import Target
 
 
@@ -20,6 +20,7 @@ class Store:
         self.out, self.folder = out, out / "results"
         # The system frees it when its holder dies.
         self._lock = FileLock(self.folder / ".lock")
+        self._writers: dict[Path, Writer] = {}
         self._known: dict[Path, tuple[bytes, Target, Results]] = {}
 
     def path(self, target: Target) -> Path:
@@ -52,7 +53,7 @@ class Store:
         if not results:
             path.unlink(missing_ok=True)
             return
-        text = dump_results(target, results)
+        text = self._writers.setdefault(path, Writer()).dump(target, results)
         write_if_changed(path, text)
         self._known[path] = text.encode(), target, dict(results)
 

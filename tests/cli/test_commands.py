@@ -213,7 +213,7 @@ def test_a_default_that_applies_to_nothing_is_warned_of(command, write_config):
 def test_a_shared_or_noisy_gpu_is_warned_of(command, config, use_backend):
     use_backend(noise=0.01)
     assert "warning" not in command("tune", config).err
-    use_backend(noise=0.15).device.shared = True
+    use_backend(noise=0.2).device.shared = True
     said = command("tune", config, "--retune").err
     assert said.count("another process is using the GPU of device 0") == 1
     assert "too noisy to trust: the default differs from itself" in said

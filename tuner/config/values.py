@@ -13,6 +13,7 @@ T = TypeVar("T")
 Reader = Callable[[object], T]
 
 MAX_WORKSPACE = 64 << 30
+_PLAIN = re.compile(r"[1-9][0-9]{0,18}")
 
 
 def text(value: object) -> str:
@@ -25,6 +26,8 @@ def text(value: object) -> str:
 
 def _whole(value: object, least: int, most: int) -> int:
     word = text(value)
+    if _PLAIN.fullmatch(word) and least <= int(word) <= most:
+        return int(word)
     if re.fullmatch(r"0[0-9]+", word):
         raise ValueError(f"{word!r} starts with a zero, which YAML takes for octal; remove it")
     if re.fullmatch(r"[0-9]+([,' \u2009\u202f\xa0][0-9]+)+", word):
@@ -51,6 +54,8 @@ def stride(value: object) -> int:
 
 def token_counts(value: object) -> Counts:
     word = text(value)
+    if word.isdigit():
+        return Counts(count := size(word), count)
     ends = re.fullmatch(r"([^. ]+) *\.\. *([^. ]+)", word)
     if not ends:
         if re.search(r"\.\.|[0-9] *(-|:|to) *[0-9]", word):

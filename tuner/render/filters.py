@@ -13,6 +13,9 @@ def comment(value: object) -> str:
 
 
 def cpp_string(text: str) -> str:
+    if text.isascii() and text.isidentifier():
+        return f'"{text}"'
+
     def escape(byte: int) -> str:
         plain = 32 <= byte < 127 and chr(byte) not in '"\\?'
         return chr(byte) if plain else f"\\{byte:03o}"
@@ -28,6 +31,8 @@ def cpp_fields(value: object, *names: str) -> str:
 def py(value: object) -> str:
     if not isinstance(value, str):
         return repr(value)
+    if value.isascii() and value.isidentifier():
+        return f'"{value}"'
     return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 

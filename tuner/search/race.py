@@ -12,7 +12,8 @@ Rounds = Mapping[Plan, Sequence[float]]
 
 MIN_GAIN = 1.01
 MAX_LOSS = 1.03
-MAX_NOISE = 0.05
+# An idle H100 reaches 5% now and then.
+MAX_NOISE = 0.1
 
 
 def fastest_first(times: Mapping[Plan, float]) -> list[Plan]:

@@ -1,5 +1,6 @@
 """The process that owns a GPU. `process.py` starts it, with a connection and a journal."""
 
+import gc
 import os
 import sys
 import threading
@@ -32,7 +33,7 @@ def main(connection: Connection, journal: Journal) -> None:
 def _answer(job: Job, backend: Backend) -> Answer | TunerError:
     try:
         shared = backend.device.is_shared()
-        return Answer(job.run(backend), shared or backend.device.is_shared())
+        return Answer(job.run(backend), shared)
     except TunerError as error:
         return (DeviceError if isinstance(error, DeviceError) else TunerError)(str(error))
     except Exception as error:  # after a fault, any call of any library may raise anything
@@ -47,6 +48,7 @@ def _die_with_the_parent() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # a sweep makes millions of objects, and few cycles
     threading.Thread(target=_die_with_the_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         main(Connection(int(sys.argv[1])), Journal(int(sys.argv[2])))

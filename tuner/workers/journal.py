@@ -7,8 +7,8 @@ import mmap
 import pickle
 import struct
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 from tuner.errors import PlanError
 from tuner.plan import Lt, Plan
@@ -33,22 +33,28 @@ class Journal:
         self._memory = mmap.mmap(descriptor, SIZE)
         self.banned: Mapping[Plan | str, str] = {}  # plans and families, with the reason
         self.patience_s = PATIENCE_S
+        self._plans: Sequence[Plan] = ()
+        self._length = 0
 
-    @contextmanager
-    def running(self, plans: Sequence[Plan], nominal_us: float) -> Iterator[None]:
-        """Refuses a banned plan. After any other error the entry stays, for the parent to read."""
+    def running(self, plans: Sequence[Plan], nominal_us: float) -> Self:
+        """Refuses a banned plan."""
         for plan in plans if self.banned else ():
             if reason := self.banned.get(plan) or self.banned.get(family(plan)):
                 raise PlanError(reason)
-        entry = pickle.dumps(plans)
-        self._memory[_HEAD.size : _HEAD.size + len(entry)] = entry
-        self._mark(self.patience_s + SLOWEST * nominal_us / 1e6, len(entry))
-        try:
-            yield
-        except PlanError:
+        if plans != self._plans:  # most entries name what the last did
+            entry = pickle.dumps(plans)
+            self._memory[_HEAD.size : _HEAD.size + len(entry)] = entry
+            self._plans, self._length = plans, len(entry)
+        self._mark(self.patience_s + SLOWEST * nominal_us / 1e6, self._length)
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """After any error but a refusal the entry stays, for the parent to read."""
+        if kind in (None, PlanError):
             self.clear()
-            raise
-        self.clear()
 
     def clear(self) -> None:
         self._mark(IDLE_PATIENCE_S, 0)
