@@ -2,7 +2,10 @@
 
 import keyword
 import re
+from bisect import bisect_left
+from collections.abc import Container
 from functools import lru_cache
+from itertools import count
 
 _CPP_KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -51,6 +54,22 @@ def identifier(name: str) -> str:
     if not word[:1].isalpha():
         word = f"n{word}"
     return f"{word}_" if word in _RESERVED else word
+
+
+def free_name(name: str, taken: Container[str], suffix: str = "") -> str:
+    """`name`, or `name_2` and so on, such that with `suffix` it is none of the identifiers taken.
+
+    The numbers in use run from 1 with few gaps, so a free one is found by doubling.
+    """
+
+    def numbered(i: int) -> str:
+        return name if i == 1 else f"{name}_{i}"
+
+    def is_free(i: int) -> bool:
+        return identifier(numbered(i) + suffix) not in taken
+
+    high = next(2**power for power in count() if is_free(2**power))
+    return numbered(bisect_left(range(high), True, lo=high // 2 + 1, key=is_free))
 
 
 def module_name(name: str) -> str:

@@ -246,11 +246,15 @@ class Problem:
         output = self.c.elements * self.out_dtype.size
         return self.b.elements * self.dtype.size + output * (1 + self.accumulate)
 
+    def roofline_us(self, flop_per_us: float, bytes_per_us: float) -> float:
+        """A launch, and then the longer of the arithmetic and of moving every matrix once."""
+        moved = self.weight_bytes + self.activation_bytes
+        return LAUNCH_US + max(self.flops / flop_per_us, moved / bytes_per_us)
+
     @property
     def nominal_us(self) -> float:
         """At about an H100's limits: a yardstick where nothing has been measured."""
-        arithmetic = self.flops * self.dtype.size / 1.4e9
-        return LAUNCH_US + max(arithmetic, (self.weight_bytes + self.activation_bytes) / 3e6)
+        return self.roofline_us(1.4e9 / self.dtype.size, 3e6)
 
     def for_pass(self, which: Pass) -> "Problem":
         """The GEMM of one pass. dC lies as C does, and a gradient as its operand does."""

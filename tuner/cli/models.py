@@ -36,7 +36,7 @@ def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, 
     """Of each target that has some for the model, and has `wanted` in its name."""
     if out.suffix and not out.is_dir():
         raise InputError(f"--out is the folder that holds the results, which {out} is not")
-    keys = {(call.subject, model.conditions) for call in model.calls}
+    keys = select([model], only=()).keys()
     stored = {x: results for x, results in Store(out).load_all().items() if keys & results.keys()}
     if not wanted and model.targets is not None:
         stored = {x: results for x, results in stored.items() if x.name in model.targets}

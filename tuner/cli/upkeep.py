@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tuner.cli.console import plural, say
+from tuner.cli.models import select
 from tuner.errors import InputError
 from tuner.model import Model
-from tuner.result import Effort, Key, RangeResult, Result, Results
+from tuner.result import Effort, RangeResult, Result, Results
 from tuner.results_file import read_results
 from tuner.store import Store
 from tuner.target import Target
@@ -77,12 +78,8 @@ def prune(store: Store, models: Sequence[Model], keep: Collection[Target]) -> No
                 )
                 raise InputError(f"{model.file_name}: targets: {reason}")
         for target, results in stored.items():
-            used: set[Key] = {
-                (call.subject, model.conditions)
-                for model in models
-                if model.targets is None or target.name in model.targets or target in keep
-                for call in model.calls
-            }
+            users = [x for x in models if x.targets is None or target.name in x.targets]
+            used = select(models if target in keep else users, only=())
             kept: Results = {key: result for key, result in results.items() if key in used}
             if len(kept) < len(results):
                 store.replace(target, kept)

@@ -2,19 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import count, product
+from itertools import product
 from typing import Any, ClassVar
 
 from tuner.config.schema import EntrySettings
 from tuner.dtypes import DType
 from tuner.errors import FieldError
 from tuner.model import Call, Layer, Linear
-from tuner.names import identifier
+from tuner.names import free_name
 from tuner.problem import Epilogue, Problem
 from tuner.tokens import Counts
 
@@ -134,7 +133,7 @@ class LinearEntry(Entry):
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
-        name = s.name or _free_name(f"linear_{s.out_features}x{s.in_features}", taken)
+        name = s.name or free_name(f"linear_{s.out_features}x{s.in_features}", taken)
         with _as_written({"ldb": "ldx", "ldc": "ldy"}):
             return [self._linear_layer(name, s.in_features, s.out_features, s.tokens, s.epilogue)]
 
@@ -168,7 +167,7 @@ class GemmEntry(Entry):
             if s.name:
                 return [self._layer(s.name, ((None, self._problem(x, swaps)) for x in shapes))]
             return [
-                self._layer(_free_name(self._name(*x), taken), [(None, self._problem(x, swaps))])
+                self._layer(free_name(self._name(*x), taken), [(None, self._problem(x, swaps))])
                 for x in shapes
             ]
 
@@ -202,7 +201,7 @@ class BlockEntry(Entry):
             raise FieldError("epilogue", f"{reason}; use bias or none")
         head_dim = s.head_dim or hidden // heads
         inner = s.intermediate_size or 4 * hidden
-        name = s.name or _free_name(f"block_{hidden}x{heads}", taken, suffix="_qkv")
+        name = s.name or free_name(f"block_{hidden}x{heads}", taken, suffix="_qkv")
         sizes = [*product(s.batch_size, s.seq_len)]
         tokens = [Counts(b * seq, b * seq) for b, seq in sizes]
         bias = Epilogue.BIAS if s.epilogue.has_bias else Epilogue.NONE
@@ -238,21 +237,6 @@ class BlockEntry(Entry):
             out_dtype=s.out_dtype,
             batch=batch_size * s.heads,
         )
-
-
-def _free_name(name: str, taken: Container[str], suffix: str = "") -> str:
-    """The numbers in use run from 1 with few gaps, so a free one is found by doubling."""
-
-    def numbered(i: int) -> str:
-        return name if i == 1 else f"{name}_{i}"
-
-    def is_free(i: int) -> bool:
-        return identifier(numbered(i) + suffix) not in taken
-
-    high = next(2**power for power in count() if is_free(2**power))
-    return numbered(
-        bisect_left(range(high), True, lo=high // 2 + 1, key=is_free) if high > 1 else 1
-    )
 
 
 @contextmanager

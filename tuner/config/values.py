@@ -54,13 +54,12 @@ def stride(value: object) -> int:
 
 def token_counts(value: object) -> Counts:
     word = text(value)
-    if word.isdigit():
-        return Counts(count := size(word), count)
     ends = re.fullmatch(r"([^. ]+) *\.\. *([^. ]+)", word)
     if not ends:
         if re.search(r"\.\.|[0-9] *(-|:|to) *[0-9]", word):
             raise ValueError(f"{word!r} is not a count, or a range such as 1..256")
-        return Counts(size(word), size(word))
+        count = size(word)
+        return Counts(count, count)
     counts = Counts(size(ends[1]), size(ends[2]))
     if counts.first > counts.last:
         raise ValueError(f"{word!r} is empty; write the smaller count first")

@@ -1,6 +1,5 @@
 """Drafts a config from a library's log, which it reads a line at a time."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -48,13 +47,13 @@ class _Tally:
             reason = "other causes"
         self.unread.setdefault(reason, [0, first])[0] += lines
 
-    def costliest(self, most: int) -> list[tuple[Problem, int, float]]:
+    def costliest_first(self) -> list[tuple[Problem, int, float]]:
         """Each with its calls and their microseconds."""
         totals: dict[Problem, tuple[int, float]] = {}
         for seen, calls in self.calls.items():
             before = totals.get(seen.problem, (0, 0))
             totals[seen.problem] = before[0] + calls, before[1] + calls * seen.cost_us
-        return heapq.nlargest(most, ((p, *x) for p, x in totals.items()), key=lambda x: x[2])
+        return sorted(((p, *x) for p, x in totals.items()), key=lambda x: -x[2])
 
     def _forget_cheapest(self) -> None:
         ranked = sorted(self.calls, key=lambda seen: self.calls[seen] * seen.cost_us)
@@ -76,7 +75,7 @@ def draft_log(name: str, log: TextIO, top: int | None) -> Draft:
     if not tally.calls:
         raise InputError(" ".join([f"{name} has no GEMM that can be tuned.", *notes]))
 
-    every = tally.costliest(len(tally.calls))
+    every = tally.costliest_first()
     kept = every[: min(top or MAX_PROBLEMS, MAX_PROBLEMS)]
     if len(kept) < len(every):
         share = sum(x[2] for x in kept) / sum(x[2] for x in every)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from tuner.importers import serving
 from tuner.importers.draft import Draft, Line
 from tuner.importers.huggingface import Built, build
 from tuner.importers.weight import Weight, pattern
-from tuner.names import identifier
+from tuner.names import free_name, identifier
 from tuner.problem import Epilogue, Problem
 from tuner.tokens import Counts
 
@@ -147,9 +146,7 @@ def _short_names(weights: Iterable[Weight]) -> list[str]:
     for path, stack in zip(paths, stacks, strict=True):
         telling = [part for part in stack if any(x and part not in x for x in stacks)]
         words = [*telling[:1], *path[len(stack) :]] if stack else path[-2:]
-        stem = identifier("_".join(words)[-90:])
-        numbered = (stem if i == 1 else f"{stem}_{i}" for i in count(1))
-        names[next(name for name in numbered if name not in names)] = None
+        names[identifier(free_name(identifier("_".join(words)[-90:]), names))] = None
     return [*names]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tuner.problem import LAUNCH_US, Problem
+from tuner.problem import Problem
 from tuner.result import Outcome, RangeResult, Rates, Result
 
 
@@ -50,6 +50,6 @@ def point_at(result: Result | RangeResult, tokens: int) -> Point:
 
 def ideal_us(p: Problem, rates: Rates, share: float = 1) -> float:
     """A launch, and then the work at that share of the card's limits."""
-    arithmetic = p.flops / rates.ceiling_tflop_per_s / 1e6
-    memory = (p.weight_bytes + p.activation_bytes) / rates.ceiling_gb_per_s / 1e3
-    return LAUNCH_US + max(arithmetic, memory) / share
+    return p.roofline_us(
+        share * rates.ceiling_tflop_per_s * 1e6, share * rates.ceiling_gb_per_s * 1e3
+    )
