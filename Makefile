@@ -1,10 +1,13 @@
-# make tune     Measures what this GPU's results lack, then renders. With no GPU it only renders.
-# make test     Runs the tests. Those that need a GPU skip where there is none.
-# make check    Runs ruff and mypy, and checks that generated/ is up to date.
+# make tune           Measures what this GPU's results lack, and renders. With no GPU, only renders.
+# make test           Runs the tests. Those that need a GPU skip where there is none.
+# make test-rocm      Tests the ROCm backend on an AMD GPU.
+# make rocm-headers   Fetches AMD's headers with apt, for the tests that need them but no GPU.
+# make check          Runs ruff and mypy, and checks that generated/ is up to date.
 #
 # CONFIG=FILE...   the configs to tune
 # OUT=FOLDER       where results and generated files go
 # CUBLAS=PATH      the cuBLAS that your application links: a library, a folder, `torch` or `cupy`
+# ROCBLAS=PATH     the same on ROCm
 # FLAGS=...        more options for `gemm-tuner tune`, such as `--effort quick`
 # EXTRAS=NAME...   more extras to install; the tests of `torch`, `hf` and `ray` skip without them
 # REQUIRE_GPU=1    fails where there is no GPU
@@ -14,6 +17,7 @@
 CONFIG = configs/bert_base.yaml
 OUT = generated
 CUBLAS =
+ROCBLAS =
 FLAGS =
 EXTRAS =
 
@@ -21,8 +25,10 @@ VENV = .venv
 python = $(or $(PYTHON),$(VENV)/bin/python)
 tuner = $(python) -m tuner
 extras = $(EXTRAS:%=$(VENV)/has-%)
-# Prints the extra that fits the driver, or nothing with no GPU. Fails on a broken driver.
-probe = $(or $(PYTHON),python3) -I tuner/backends/cuda/driver.py
+blas = $(or $(CUBLAS),$(ROCBLAS))
+# Prints the extra that fits a vendor's driver, or nothing with no GPU. Fails on a broken driver.
+probe = $(or $(PYTHON),python3) -I tuner/backends/$(1)/driver.py
+find_extra = extra=$$($(call probe,cuda)); [ -n "$$extra" ] || extra=$$($(call probe,rocm))
 
 # Real headers and libraries, for the tests that compile generated code.
 cuda12_wheels = nvidia-cublas-cu12 nvidia-cuda-runtime-cu12 nvidia-cuda-nvcc-cu12 \
@@ -36,13 +42,13 @@ else
 install = $(MAKE) --no-print-directory -s $(1)
 endif
 
-.PHONY: tune test check
+.PHONY: tune test test-rocm rocm-headers check
 
 tune:
-	@set -e; extra=$$($(probe)); \
+	@set -e; $(find_extra); \
 	if [ -n "$$extra" ]; then \
 	  $(call install,$(VENV)/has-$$extra $(extras)); \
-	  $(tuner) tune $(CONFIG) --out "$(OUT)" $(if $(CUBLAS),--cublas "$(CUBLAS)") $(FLAGS); \
+	  $(tuner) tune $(CONFIG) --out "$(OUT)" $(if $(blas),--cublas "$(blas)") $(FLAGS); \
 	elif [ -n "$(filter-out 0,$(REQUIRE_GPU))" ]; then \
 	  echo "error: there is no GPU, and REQUIRE_GPU is set" >&2; exit 3; \
 	else \
@@ -52,9 +58,18 @@ tune:
 	fi
 
 test:
-	@set -e; extra=$$($(probe)); \
+	@set -e; $(find_extra); \
 	$(call install,$(VENV)/has-dev $${extra:+$(VENV)/has-$$extra} $(extras) build/cuda12/ready build/cuda13/ready)
 	$(python) -m pytest
+
+test-rocm:
+	@set -e; extra=$$($(call probe,rocm)); \
+	[ -n "$$extra" ] || { echo "error: ROCm sees no AMD GPU here" >&2; exit 3; }; \
+	$(call install,$(VENV)/has-rocm $(VENV)/has-pytest)
+	$(python) -m pytest -m amd_gpu tests/rocm tests/gpu/test_probes.py
+
+rocm-headers:
+	tests/cpp/fetch_rocm_headers.sh build/rocm
 
 check:
 	@$(call install,$(VENV)/has-dev)
@@ -67,6 +82,11 @@ $(VENV)/has-base: pyproject.toml
 	@echo "Setting up $(VENV)" >&2
 	python3 -m venv $(VENV)
 	$(python) -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+# The `dev` extra would bring NVIDIA's bindings too.
+$(VENV)/has-pytest: $(VENV)/has-base
+	$(python) -m pip install --quiet --disable-pip-version-check pytest
 	touch $@
 
 $(VENV)/has-%: $(VENV)/has-base

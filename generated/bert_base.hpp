@@ -9,6 +9,10 @@
 #ifndef GEMM_TUNED_TYPES
 #define GEMM_TUNED_TYPES 1
 
+#if defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)
+#define GEMM_TUNED_HIP 1
+#endif
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -20,7 +24,8 @@ inline namespace v1 {
 
 // clang-format off
 enum class Type {
-  fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128
+  fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
+  fp8_e4m3_fnuz, fp8_e5m2_fnuz
 };
 // clang-format on
 // The bias is added first, and then the activation applies. GELU is the tanh form.
@@ -54,10 +59,11 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
 enum class Kind {
-  library_default,  // cublasGemmEx with CUBLAS_GEMM_DEFAULT
-  classic,          // cublasGemmEx with `algo`
+  library_default,  // cublasGemmEx or rocblas_gemm_ex, left to choose
+  classic,          // the same, with `algo` as its id or solution index
   lt,               // cublasLtMatmul, with the algorithm that has these nine attributes
-  heuristic,        // the default, as cublasLtMatmul with its first heuristic
+  heuristic,        // the default, as cuBLASLt's or hipBLASLt's first heuristic
+  solution,         // hipblasLtMatmul, with the solution whose index is `algo`
 };
 
 struct Plan {
@@ -127,12 +133,12 @@ struct Row {
 struct Target {
   const char* device;
   const char* architecture;
-  int sm_count;
+  int sm_count;  // or compute units
   const char* library;
   const char* version;
 };
 
-// The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
+// The cublasGemmAlgo_t, or rocBLAS's index, for forward, backward_weights and backward_activations.
 struct ClassicIds {
   const char* layer;
   std::array<int, 3> ids;

@@ -4,6 +4,12 @@
 
 #include "bert_base.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels bert_base::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_bert_base {
@@ -11,3 +17,5 @@ namespace gemm_tuned_kernels_bert_base {
 }  // namespace gemm_tuned_kernels_bert_base
 
 const gemm_tuned::Kernels bert_base::kernels{nullptr, 0};
+
+#endif  // GEMM_TUNED_HIP

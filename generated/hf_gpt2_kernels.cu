@@ -4,6 +4,12 @@
 
 #include "hf_gpt2.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels hf_gpt2::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_hf_gpt2 {
@@ -819,3 +825,5 @@ static const gemm_tuned::Kernel all[] = {
 }  // namespace gemm_tuned_kernels_hf_gpt2
 
 const gemm_tuned::Kernels hf_gpt2::kernels{gemm_tuned_kernels_hf_gpt2::all, 12};
+
+#endif  // GEMM_TUNED_HIP

@@ -4,6 +4,12 @@
 
 #include "hf_llama32_1b.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels hf_llama32_1b::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_hf_llama32_1b {
@@ -1065,3 +1071,5 @@ static const gemm_tuned::Kernel all[] = {
 }  // namespace gemm_tuned_kernels_hf_llama32_1b
 
 const gemm_tuned::Kernels hf_llama32_1b::kernels{gemm_tuned_kernels_hf_llama32_1b::all, 16};
+
+#endif  // GEMM_TUNED_HIP

@@ -4,6 +4,12 @@
 
 #include "llama3_8b_fp8.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels llama3_8b_fp8::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_llama3_8b_fp8 {
@@ -11,3 +17,5 @@ namespace gemm_tuned_kernels_llama3_8b_fp8 {
 }  // namespace gemm_tuned_kernels_llama3_8b_fp8
 
 const gemm_tuned::Kernels llama3_8b_fp8::kernels{nullptr, 0};
+
+#endif  // GEMM_TUNED_HIP

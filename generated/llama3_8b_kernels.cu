@@ -4,6 +4,12 @@
 
 #include "llama3_8b.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels llama3_8b::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_llama3_8b {
@@ -797,3 +803,5 @@ static const gemm_tuned::Kernel all[] = {
 }  // namespace gemm_tuned_kernels_llama3_8b
 
 const gemm_tuned::Kernels llama3_8b::kernels{gemm_tuned_kernels_llama3_8b::all, 22};
+
+#endif  // GEMM_TUNED_HIP

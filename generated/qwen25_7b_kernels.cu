@@ -4,6 +4,12 @@
 
 #include "qwen25_7b.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels qwen25_7b::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_qwen25_7b {
@@ -512,3 +518,5 @@ static const gemm_tuned::Kernel all[] = {
 }  // namespace gemm_tuned_kernels_qwen25_7b
 
 const gemm_tuned::Kernels qwen25_7b::kernels{gemm_tuned_kernels_qwen25_7b::all, 8};
+
+#endif  // GEMM_TUNED_HIP

@@ -31,8 +31,9 @@ class Problem:
 
 @dataclass(frozen=True)
 class Plan:
-    """`default` and `classic` run `cublasGemmEx` with `algo`. `lt` is a cuBLASLt algorithm, and
-    `heuristic` the default as cuBLASLt's first heuristic."""
+    """`default` and `classic` run `cublasGemmEx` or `rocblas_gemm_ex`, the latter kind with `algo`.
+    `lt` is a cuBLASLt algorithm, `solution` the hipBLASLt solution whose index is `algo`, and
+    `heuristic` the default as either library's first heuristic."""
 
     kind: str
     algo: int = -1
@@ -112,7 +113,7 @@ class Target:
 class Table:
     target: Target
     rows: tuple[Row, ...]
-    # The cublasGemmAlgo_t for forward, backward_weights and backward_activations.
+    # The cublasGemmAlgo_t, or rocBLAS's index, for forward, backward_weights and backward_activations.
     classic: dict[str, tuple[int, int, int]]
 
 

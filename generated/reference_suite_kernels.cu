@@ -4,6 +4,12 @@
 
 #include "reference_suite.hpp"
 
+#ifdef GEMM_TUNED_HIP  // the kernels are CUDA
+
+const gemm_tuned::Kernels reference_suite::kernels{nullptr, 0};
+
+#else
+
 #define GEMM_TUNED_KERNEL static __global__
 
 namespace gemm_tuned_kernels_reference_suite {
@@ -1157,3 +1163,5 @@ static const gemm_tuned::Kernel all[] = {
 }  // namespace gemm_tuned_kernels_reference_suite
 
 const gemm_tuned::Kernels reference_suite::kernels{gemm_tuned_kernels_reference_suite::all, 38};
+
+#endif  // GEMM_TUNED_HIP

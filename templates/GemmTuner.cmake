@@ -1,10 +1,12 @@
-# gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] [NO_KERNELS] [TUNE_FLAGS <flag>...])
+# gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] [NO_KERNELS] [ROCM]
+#                [TUNE_FLAGS <flag>...])
 #
 # Gives a target the configs' generated headers and kernels, and cuBLAS. Adds a `tune` target, which
 # measures what this GPU's results lack with the very cuBLAS that the target links.
 #
 #   OUT           the folder of generated files and results, to commit; default: generated
 #   NO_KERNELS    does not compile the generated kernels, so the CUDA language is not needed
+#   ROCM          builds for AMD GPUs, with rocBLAS and hipBLASLt in the place of cuBLAS
 #   TUNE_FLAGS    more options for `gemm-tuner tune`
 #
 # GEMM_TUNER_COMMAND names the command, where `gemm-tuner` is not on the PATH.
@@ -12,19 +14,28 @@ include_guard(GLOBAL)
 cmake_policy(VERSION 3.20...4.0)
 
 function(gemm_tuner_add target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_KERNELS" "OUT" "CONFIGS;TUNE_FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_KERNELS;ROCM" "OUT" "CONFIGS;TUNE_FLAGS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_CONFIGS)
     message(FATAL_ERROR "usage: gemm_tuner_add(<target> CONFIGS <file>... [OUT <folder>] "
-                        "[NO_KERNELS] [TUNE_FLAGS <flag>...])")
+                        "[NO_KERNELS] [ROCM] [TUNE_FLAGS <flag>...])")
   endif()
-  if(NOT arg_NO_KERNELS AND NOT CMAKE_CUDA_COMPILER_LOADED)
+  if(NOT arg_NO_KERNELS AND NOT arg_ROCM AND NOT CMAKE_CUDA_COMPILER_LOADED)
     message(FATAL_ERROR "gemm_tuner_add: the generated kernels need the CUDA language. "
                         "Add CUDA to project(), or pass NO_KERNELS.")
   endif()
   if(NOT GEMM_TUNER_COMMAND)
     find_program(GEMM_TUNER_COMMAND gemm-tuner REQUIRED)
   endif()
-  find_package(CUDAToolkit 12 REQUIRED)
+  if(arg_ROCM)
+    foreach(package hip rocblas hipblaslt)
+      find_package(${package} CONFIG REQUIRED HINTS "$ENV{ROCM_PATH}" PATHS /opt/rocm)
+    endforeach()
+    set(libraries roc::rocblas roc::hipblaslt hip::host)
+  else()
+    find_package(CUDAToolkit 12 REQUIRED)
+    set(libraries CUDA::cublas CUDA::cublasLt)
+  endif()
+  list(GET libraries 0 blas)
 
   if(NOT DEFINED arg_OUT)
     set(arg_OUT generated)
@@ -39,12 +50,18 @@ function(gemm_tuner_add target)
 
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${out}>")
   target_compile_features(${target} PUBLIC cxx_std_17)
-  set(libraries CUDA::cublas CUDA::cublasLt)
-  if(arg_NO_KERNELS)
+  list(FILTER files INCLUDE REGEX "\\.cu$")
+  if(arg_ROCM)
+    # Under HIP these only define NAME::kernels as empty, so that the same program links.
+    list(JOIN files "\"\n#include \"" includes)
+    string(MD5 stem "${files}")
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/gemm_tuner_${stem}.cpp")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "#include \"@includes@\"\n" @ONLY)
+    target_sources(${target} PRIVATE "${source}")
+  elseif(arg_NO_KERNELS)
     list(APPEND libraries CUDA::cudart)
   else()
     # With these sources, CMake links the runtime that CMAKE_CUDA_RUNTIME_LIBRARY names.
-    list(FILTER files INCLUDE REGEX "\\.cu$")
     target_sources(${target} PRIVATE ${files})
     target_compile_features(${target} PRIVATE cuda_std_17)
   endif()
@@ -62,7 +79,7 @@ function(gemm_tuner_add target)
   list(LENGTH earlier index)
   add_custom_target(_gemm_tuner_${index}
     COMMAND ${GEMM_TUNER_COMMAND} tune ${configs} --out "${out}"
-            --cublas "$<TARGET_FILE:CUDA::cublas>" ${arg_TUNE_FLAGS}
+            --cublas "$<TARGET_FILE:${blas}>" ${arg_TUNE_FLAGS}
     COMMENT "Tuning the GEMMs of ${target}"
     USES_TERMINAL VERBATIM)
   if(earlier)

@@ -6,7 +6,7 @@
 #include <utility>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
@@ -73,6 +73,7 @@ inline const char* flaw(const Call& call) {
 inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
   const Problem& p = call.problem;
   if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
+  if (const char* reason = unsupported(p)) return reason;
   if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
     return "alpha or beta is complex, but the matrices are real";
   }
@@ -150,7 +151,7 @@ Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::i
                 Scalar alpha, const A* a, std::int64_t lda, const B* b, std::int64_t ldb,
                 Scalar beta, C* c, std::int64_t ldc, GemmOptions options) {
   static_assert(type_of<A>() && type_of<B>() && type_of<C>(),
-                "use CUDA's or C++'s own element types, or call gemm with a Problem");
+                "use CUDA's, HIP's or C++'s own element types, or call gemm with a Problem");
   static_assert(gives(*type_of<A>(), *type_of<B>(), *type_of<C>()),
                 "these inputs cannot give this output");
   if (options.row_major) {  // the transposed product, in the same memory
@@ -172,5 +173,5 @@ Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::i
 }
 
 }  // namespace detail
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

@@ -5,23 +5,13 @@
 #include <vector>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 
 // What a call does when no tuned plan fits it.
 enum class Mode {
   prefer,   // runs the default
   require,  // runs nothing, and returns Code::not_tuned
   off,      // every call is a miss, and runs the default
-};
-
-enum class Code { ok, bad_argument, not_tuned, no_safe_plan, library_error };
-
-struct Status {
-  Code code = Code::ok;
-  const char* message = "ok";  // a literal, which outlives the context
-
-  bool ok() const { return code == Code::ok; }
-  explicit operator bool() const { return ok(); }
 };
 
 struct Match {
@@ -48,11 +38,12 @@ struct ContextOptions {
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
 class Context {
  public:
-  // With no kernels, a problem that needs one runs its best library plan.
-  Context(cudaStream_t stream, const Tables& tables, const ContextOptions& options = {})
+  // The stream is a cudaStream_t, or under HIP a hipStream_t. With no kernels, a problem that needs
+  // one runs its best library plan.
+  Context(detail::Stream stream, const Tables& tables, const ContextOptions& options = {})
       : Context(stream, tables, Kernels{nullptr, 0}, options) {}
 
-  Context(cudaStream_t stream, const Tables& tables, const Kernels& kernels,
+  Context(detail::Stream stream, const Tables& tables, const Kernels& kernels,
           const ContextOptions& options = {})
       : stream_(stream),
         mode_(options.mode),
@@ -71,12 +62,14 @@ class Context {
     if (!status_) return status_;
     if (!borrowed_ && tables.workspace_bytes > workspace_.bytes) {
       void* data = nullptr;
-      if (const cudaError_t error = cudaMalloc(&data, tables.workspace_bytes))
-        return failure(error);
+      if (const Status status = detail::allocate(&data, tables.workspace_bytes); !status) {
+        return status;
+      }
       allocations_.emplace_back(data);  // older ones stay, since a graph may point at them
       workspace_ = {data, tables.workspace_bytes};
     }
     for (const Table& table : tables) {
+      if (std::string_view(table.target.library) != detail::Libraries::name) continue;
       for (const Row& row : table.rows) {
         if (row.default_is_wrong) defaults_.suspect(row.problem);
       }
@@ -96,12 +89,10 @@ class Context {
   }
 
   // The old stream's calls must have finished, or be ordered first: they share the workspace.
-  Status set_stream(cudaStream_t stream) {
+  Status set_stream(detail::Stream stream) {
     if (!status_) return status_;
     stream_ = stream;
-    // Setting the stream resets the workspace.
-    if (const cublasStatus_t error = cublasSetStream(blas_.get(), stream)) return checked(error);
-    return checked(cublasSetWorkspace(blas_.get(), workspace_.data, workspace_.bytes));
+    return libraries_.use(stream, workspace_);
   }
 
   void set_mode(Mode mode) { mode_ = mode; }
@@ -174,8 +165,8 @@ class Context {
     const Row* row = nullptr;
     std::optional<detail::Faster> faster;
     detail::Matmul matmul;
-    bool accepted = true;          // the library's plan may run
-    std::uint32_t alignment = 16;  // wide loads need this much, and plans are timed with it
+    bool accepted = true;  // the library's plan may run
+    std::uint32_t alignment = detail::Libraries::min_alignment;
   };
 
   struct Choice {
@@ -184,17 +175,14 @@ class Context {
     bool faster = false;
   };
 
-  static Status failure(cudaError_t error) {
-    return {Code::library_error, cudaGetErrorString(error)};
-  }
-
-  static Status checked(cublasStatus_t status) {
-    return status ? Status{Code::library_error, cublasGetStatusString(status)} : Status{};
+  static bool is_pinned(const Plan& plan) {
+    return plan.kind == Kind::lt || plan.kind == Kind::solution;
   }
 
   static std::string describe_card(const Target& target) {
+    const bool amd = std::string_view(target.architecture).substr(0, 3) == "gfx";
     return std::string(target.device) + " (" + target.architecture + ", " +
-           std::to_string(target.sm_count) + " SMs)";
+           std::to_string(target.sm_count) + (amd ? " CUs)" : " SMs)");
   }
 
   static std::string describe(const Target& target) {
@@ -208,35 +196,24 @@ class Context {
     if (reinterpret_cast<std::uintptr_t>(workspace_.data) % 256 != 0) {
       return {Code::bad_argument, "the workspace is not aligned to 256 bytes"};
     }
-    int device = 0;
-    cudaDeviceProp card{};
-    if (const cudaError_t error = cudaGetDevice(&device)) return failure(error);
-    if (const cudaError_t error = cudaGetDeviceProperties(&card, device)) return failure(error);
-    const std::string architecture = "sm_" + std::to_string(10 * card.major + card.minor);
-    const std::string version = detail::loaded_version();
-    const Target here{card.name, architecture.c_str(), card.multiProcessorCount, "cuBLAS",
-                      version.c_str()};
+    detail::Identity id;
+    if (const Status status = libraries_.open(id); !status) return status;
+    const Target here{id.device.c_str(), id.architecture.c_str(), id.sm_count,
+                      detail::Libraries::name, id.version.c_str()};
     card_ = describe_card(here);
     here_ = describe(here);
-
-    cublasHandle_t blas = nullptr;
-    if (const cublasStatus_t error = cublasCreate(&blas)) return checked(error);
-    blas_.reset(blas);
-    cublasLtHandle_t lt = nullptr;
-    if (const cublasStatus_t error = cublasLtCreate(&lt)) return checked(error);
-    lt_.reset(lt);
     return {};
   }
 
   void prepare(const Row& row, const Kernels& kernels, bool same_library) {
-    auto faster = detail::Faster::prepare(lt_.get(), row, kernels, same_library);
+    auto faster = detail::Faster::prepare(libraries_.lt(), row, kernels, same_library);
     if (!faster && !same_library) return;
     Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
     entry.row = &row;
     entry.faster = std::move(faster);
     entry.accepted = same_library;
-    if (same_library && row.plan.kind == Kind::lt) {
-      entry.accepted = entry.matmul.pin(lt_.get(), row.problem, row.plan);
+    if (same_library && is_pinned(row.plan)) {
+      entry.accepted = entry.matmul.pin(libraries_.lt(), row.problem, row.plan);
       if (entry.accepted) entry.alignment = std::max(entry.alignment, entry.matmul.alignment());
     }
   }
@@ -279,7 +256,7 @@ class Context {
     const Choice choice = choose(call);
     if (choice.faster) {
       // There is no falling back, since some pieces may already have been added to the output.
-      if (choice.entry->faster->run(lt_.get(), call, workspace_, stream_)) return {};
+      if (choice.entry->faster->run(libraries_.lt(), call, workspace_, stream_)) return {};
       return {Code::library_error, "a generated kernel or a piece failed to launch"};
     }
     if (choice.entry) {
@@ -290,24 +267,25 @@ class Context {
     }
     const bool unsplit = defaults_.is_suspect(call.problem);
     if (unsplit || !detail::is_classic(call.problem)) return run_suggestion(call, unsplit);
-    return checked(detail::gemm_ex(blas_.get(), call, CUBLAS_GEMM_DEFAULT));
+    return libraries_.gemm_ex(call, detail::Libraries::default_algo);
   }
 
   Status run_plan(Entry& entry, const detail::Call& call) {
     const Plan& plan = entry.row->plan;
     if (plan.kind == Kind::heuristic) return run_suggestion(call, /*unsplit=*/false);
-    return checked(plan.kind == Kind::lt ? entry.matmul.run(lt_.get(), call, workspace_, stream_)
-                                         : detail::gemm_ex(blas_.get(), call, plan.algo));
+    if (is_pinned(plan)) return entry.matmul.run(libraries_.lt(), call, workspace_, stream_);
+    return libraries_.gemm_ex(
+        call, plan.kind == Kind::classic ? plan.algo : detail::Libraries::default_algo);
   }
 
   Status run_suggestion(const detail::Call& call, bool unsplit) {
-    if (detail::Matmul* matmul = defaults_.suggestion(lt_.get(), call, workspace_, unsplit)) {
-      return checked(matmul->run(lt_.get(), call, workspace_, stream_));
+    if (detail::Matmul* matmul = defaults_.suggestion(libraries_.lt(), call, workspace_, unsplit)) {
+      return matmul->run(libraries_.lt(), call, workspace_, stream_);
     }
     if (!unsplit)
-      return {Code::library_error, "cuBLASLt has no plan for this problem and alignment"};
+      return {Code::library_error, "the library has no plan for this problem and alignment"};
     return {Code::no_safe_plan,
-            "the default was found wrong for these weights, and every plan splits K"};
+            "the default was found wrong for these weights, and no plan is known to be safe"};
   }
 
   Explanation account(const detail::Request& request) const {
@@ -345,23 +323,24 @@ class Context {
     }
     if (mode_ == Mode::require) return {nullptr, reason + "; nothing runs"};
     if (!defaults_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
-    return {nullptr, reason + "; the default was found wrong for these weights, so K is not split"};
+    reason += "; the default was found wrong for these weights, so ";
+    return {nullptr,
+            reason + (detail::Libraries::can_keep_k_whole ? "K is not split" : "nothing runs")};
   }
 
-  cudaStream_t stream_;
+  detail::Stream stream_;
   Mode mode_;
   bool borrowed_;
   detail::Workspace workspace_;
   Tables first_;
   Status status_;
   std::string card_, here_, unmatched_;
-  std::vector<detail::Owned<void*, cudaFree>> allocations_;
-  detail::Owned<cublasHandle_t, cublasDestroy> blas_;
-  detail::Owned<cublasLtHandle_t, cublasLtDestroy> lt_;
+  std::vector<detail::Allocation> allocations_;
+  detail::Libraries libraries_;
   std::vector<std::unique_ptr<Entry>> entries_;
   detail::Index<Entry> index_;
   detail::Defaults defaults_;
 };
 
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

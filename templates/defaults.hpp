@@ -1,10 +1,11 @@
 // What runs where nothing beat the default, and on a miss.
 
+#include <algorithm>
 #include <unordered_map>
 #include <vector>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 class Defaults {
@@ -12,7 +13,7 @@ class Defaults {
   void suspect(const Problem& wrong) { suspects_.push_back(wrong); }
 
   // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
-  // stride or target.
+  // stride or card.
   bool is_suspect(const Problem& p) const {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Problem& wrong) {
       return wrong.m == p.m && wrong.k == p.k && wrong.dtype == p.dtype &&
@@ -20,9 +21,9 @@ class Defaults {
     });
   }
 
-  // cuBLASLt's suggestion for a call, or null. Pointers that suit the one that tuning checked get
-  // it.
-  Matmul* suggestion(cublasLtHandle_t lt, const Call& call, Workspace workspace, bool unsplit) {
+  // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
+  // get it.
+  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit) {
     const std::uint32_t alignment = alignment_of(call);
     if (alignment >= 16 && alignment < 256) {
       Matmul* usual = look_up(lt, {call.problem, 256, unsplit}, workspace);
@@ -48,7 +49,7 @@ class Defaults {
   };
 
   // Asking takes tens of microseconds, so the answer is kept.
-  Matmul* look_up(cublasLtHandle_t lt, const Key& key, Workspace workspace) {
+  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace) {
     const auto known = suggestions_.find(key);
     if (known != suggestions_.end()) return &known->second;
     Matmul matmul;
@@ -62,5 +63,5 @@ class Defaults {
 };
 
 }  // namespace detail
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

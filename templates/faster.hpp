@@ -4,7 +4,7 @@
 #include <vector>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 // The function behind a launch, or null if it is absent or was not compiled for this GPU.
@@ -25,9 +25,9 @@ inline const void* resolve(const Launch& launch, const Kernels& kernels) {
 
 inline bool start(const Launch& launch, const void* function, Call call, cudaStream_t stream) {
   float alpha = static_cast<float>(call.alpha.real), beta = static_cast<float>(call.beta.real);
-  const void* addend = call.addend();
+  const void* added = addend(call);
   int tokens = static_cast<int>(call.problem.n);
-  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta, &addend, &call.bias, &tokens};
+  void* arguments[] = {&call.a, &call.b, &call.c, &alpha, &beta, &added, &call.bias, &tokens};
   return cudaLaunchKernel(function, dim3(launch.blocks), dim3(launch.threads), arguments, 0,
                           stream) == cudaSuccess;
 }
@@ -78,7 +78,7 @@ class Faster {
       product.c = step.copy ? workspace.data : rows;
       const Workspace rest{static_cast<char*>(workspace.data) + step.staged,
                            workspace.bytes - step.staged};
-      if (step.matmul.run(lt, product, rest, stream)) return false;
+      if (!step.matmul.run(lt, product, rest, stream)) return false;
       const Call copy{product.problem, 1, 0, workspace.data, nullptr, rows};
       if (step.copy && !start(piece.copy, step.copy, copy, stream)) return false;
     }
@@ -104,5 +104,5 @@ class Faster {
 };
 
 }  // namespace detail
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

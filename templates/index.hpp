@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 struct ProblemHash {
@@ -60,5 +60,5 @@ class Index {
 };
 
 }  // namespace detail
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

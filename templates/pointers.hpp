@@ -1,14 +1,10 @@
 // Which C++ types hold which element types.
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_fp8.h>
-
 #include <complex>
 #include <type_traits>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 template <class T, class... Choices>
@@ -16,17 +12,13 @@ constexpr bool is_any_of = (std::is_same_v<T, Choices> || ...);
 
 template <class T>
 constexpr std::optional<Type> type_of() {
-  if (is_any_of<T, __half>) return Type::fp16;
-  if (is_any_of<T, __nv_bfloat16>) return Type::bf16;
   if (is_any_of<T, float>) return Type::fp32;
   if (is_any_of<T, double>) return Type::fp64;
-  if (is_any_of<T, __nv_fp8_e4m3>) return Type::fp8_e4m3;
-  if (is_any_of<T, __nv_fp8_e5m2>) return Type::fp8_e5m2;
   if (is_any_of<T, std::int8_t>) return Type::int8;
   if (is_any_of<T, std::int32_t>) return Type::int32;
-  if (is_any_of<T, cuFloatComplex, std::complex<float>>) return Type::complex64;
-  if (is_any_of<T, cuDoubleComplex, std::complex<double>>) return Type::complex128;
-  return std::nullopt;
+  if (is_any_of<T, FloatComplex, std::complex<float>>) return Type::complex64;
+  if (is_any_of<T, DoubleComplex, std::complex<double>>) return Type::complex128;
+  return vendor_type_of<T>();
 }
 
 // Another library's FP8, 16-bit and complex types can only be checked by size, and void not at all.
@@ -47,8 +39,9 @@ constexpr bool holds(Type type) {
 // Whether a product of `a` and `b` can be written as `out`.
 constexpr bool gives(Type a, Type b, Type out) {
   const bool sixteen_bit = b == Type::fp16 || b == Type::bf16;
-  if (is_fp8(a) && is_fp8(b)) {
-    return is_fp8(out) || out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
+  if (is_fp8(a) && is_fp8(b) && is_fnuz(a) == is_fnuz(b)) {
+    if (is_fp8(out)) return is_fnuz(out) == is_fnuz(b);
+    return out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
   }
   if (a != b || b == Type::int32) return false;
   if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
@@ -71,5 +64,5 @@ class Pointer {
 };
 
 }  // namespace detail
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

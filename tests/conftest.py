@@ -11,11 +11,13 @@ from tests.standins.library import H100
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
 from tuner.backends.cuda import driver
+from tuner.backends.rocm import driver as amd
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not (found := driver.probe()).cards:
-        pytest.skip(found.trouble)
+    for marker, probe in (("gpu", driver.probe), ("amd_gpu", amd.probe)):
+        if item.get_closest_marker(marker) and not (found := probe()).cards:
+            pytest.skip(found.trouble)
 
 
 @pytest.fixture
@@ -78,4 +80,16 @@ def standin_cuda(tmp_path_factory):
     cpp.gxx("-shared", "-fPIC", "-O1", *cpp.toolkit(13).compile_flags, source, "-o", library)
     for name in ("libcublasLt.so.13", "libcudart.so.13", "libcuda.so.1"):
         (folder / name).write_bytes(library.read_bytes())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def standin_rocm(tmp_path_factory):
+    """The `lib` folder of a ROCm whose libraries are stand-ins."""
+    folder = tmp_path_factory.mktemp("rocm") / "lib"
+    folder.mkdir()
+    for stem, name in zip(("hip", "hipblaslt", "rocblas"), amd.LIBRARIES, strict=True):
+        needs = [] if name == amd.HIP else [folder / amd.HIP]
+        flags = "-shared", "-fPIC", "-O1", f"-Wl,-soname,{name}", *cpp.hip_flags()
+        cpp.gxx(*flags, cpp.ROOT / f"tests/standins/rocm/{stem}.cpp", *needs, "-o", folder / name)
     return folder

@@ -11,14 +11,11 @@ from tuner.problem import Epilogue, Matrix, Pass
 from tuner.runtime.rows import problem_of
 
 
-def type_keys():
-    inputs = [{"dtype": x} for x in DType if x is not DType.INT32]
-    inputs += [
-        {"dtype": x, "weight_dtype": y}
-        for x in DType
-        for y in DType
-        if x.is_fp8 and y.is_fp8 and x != y
-    ]
+def type_keys(fnuz):
+    """With one kind of FP8, since no card has both."""
+    types = [x for x in DType if x is not DType.INT32 and (not x.is_fp8 or x.is_fnuz == fnuz)]
+    inputs = [{"dtype": x} for x in types]
+    inputs += [{"dtype": x, "weight_dtype": y} for x in types for y in x.fp8_kin if x != y]
     return [keys | {"out_dtype": out} for keys in inputs for out in keys["dtype"].outputs]
 
 
@@ -38,8 +35,8 @@ def entries(keys):
         yield sizes | {"epilogue": epilogue, "residual": residual}
 
 
-def write_config(folder, every=1):
-    layers = [keys | entry for keys in type_keys() for entry in entries(keys)][::every]
+def write_config(folder, every=1, fnuz=False):
+    layers = [keys | entry for keys in type_keys(fnuz) for entry in entries(keys)][::every]
     named = [layer | {"name": f"layer{i}"} for i, layer in enumerate(layers)]
     (folder / "model.yaml").write_text(json.dumps({"cache": "warm", "layers": named}))
     return folder / "model.yaml"

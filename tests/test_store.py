@@ -100,10 +100,8 @@ def test_format_1_opens_whole_and_renders(tmp_path, command):
     shutil.copytree(folder / "results", tmp_path / "generated/results")
     assert command("render", folder / "model.yaml").code == 0
     header = (tmp_path / "generated/model.hpp").read_text()
-    assert all(
-        x in header
-        for x in ("Kind::lt", "Kind::classic", "Kind::heuristic", "pieces", "small_batch")
-    )
+    kinds = "Kind::lt", "Kind::classic", "Kind::heuristic", "Kind::solution", "pieces"
+    assert all(x in header for x in (*kinds, "small_batch", "fp8_e4m3_fnuz"))
 
 
 def test_cards_of_one_architecture_have_their_own_files(tmp_path):

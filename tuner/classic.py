@@ -2,7 +2,8 @@
 
 import operator
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, SupportsIndex
@@ -61,13 +62,16 @@ class StridedGemmTest:
         self._closed = False
 
     def test_algo(self, loops: int = 100) -> tuple[int, int, int]:
-        """The classic sweep. Returns the best `cublasGemmAlgo_t` for forward, bw1 and bw2."""
+        """The classic sweep. Returns the best id for forward, bw1 and bw2.
+
+        An id is a `cublasGemmAlgo_t`, or on ROCm the index of a rocBLAS solution.
+        """
         loops = _whole("loops", loops)
         forward, weights, activations = (self._test_pass(which, loops) for which in Pass)
         return forward, weights, activations
 
     def run(self, loops: int, f: Callable[[int], object]) -> int:
-        """Times `f(id)` for each classic id by the host's clock, and returns the fastest id."""
+        """Times `f(id)` by the host's clock for each id of the forward pass. Returns the best."""
         self._require_open()
         loops, device = _whole("loops", loops), self._backend.device
 
@@ -81,8 +85,9 @@ class StridedGemmTest:
             device.synchronize()
             return 1e6 * (time.perf_counter() - start) / loops
 
-        with device.current():
-            times = self._time_ids(mean_us)
+        forward, workspace = self._problems[Pass.FORWARD], Conditions().workspace_bytes
+        with device.current(), closing(self._backend.blas.bind(forward, workspace)) as gemm:
+            times = _time_ids(gemm.classic_ids(), mean_us)
         return _announce(min(times, key=times.__getitem__), times)
 
     def tune(
@@ -123,9 +128,12 @@ class StridedGemmTest:
         problem, blas = self._problems[which], self._backend.blas
         print(f"{which}: {problem}")
         with open_bench(self._backend, problem, Conditions()) as bench:
-            times = self._time_ids(lambda algo: bench.loop(Classic(algo=algo), WARM_UPS, loops))
+            times = _time_ids(
+                bench.gemm.classic_ids(),
+                lambda algo: bench.loop(Classic(algo=algo), WARM_UPS, loops),
+            )
             distinct = bench.classic_plans()
-            if len(distinct) == 1:
+            if len(distinct) == 1 < len(times):
                 print("all ids launch the same kernel, so their times differ by noise; try tune()")
             faults = {plan.algo: bench.check.full(plan) for plan in distinct}
         for algo, fault in faults.items():
@@ -136,19 +144,6 @@ class StridedGemmTest:
             print(f"no id is right, so use {blas.default_id}, the library's default, or tune()")
             return blas.default_id
         return _announce(min(right, key=times.__getitem__), times)
-
-    def _time_ids(self, mean_us: Callable[[int], float]) -> dict[int, float]:
-        times = {}
-        for algo in self._backend.blas.classic_ids:
-            try:
-                times[algo] = mean_us(algo)
-            except PlanError as error:
-                print(f"algo-{algo}: {error}")
-            else:
-                print(f"algo-{algo}: {times[algo] / 1000:.3f}ms")
-        if not times:
-            raise TunerError("the library refused every classic id")
-        return times
 
     def _require_open(self) -> None:
         if self._closed:
@@ -179,6 +174,20 @@ def _whole(name: str, value: object) -> int:
     if not isinstance(value, SupportsIndex) or operator.index(value) < 1:
         raise InputError(f"{name} must be a positive whole number, not {value!r}")
     return operator.index(value)
+
+
+def _time_ids(ids: Iterable[int], mean_us: Callable[[int], float]) -> dict[int, float]:
+    times = {}
+    for algo in ids:
+        try:
+            times[algo] = mean_us(algo)
+        except PlanError as error:
+            print(f"algo-{algo}: {error}")
+        else:
+            print(f"algo-{algo}: {times[algo] / 1000:.3f}ms")
+    if not times:
+        raise TunerError("the library refused every classic id")
+    return times
 
 
 def _announce(algo: int, times: dict[int, float]) -> int:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from statistics import median
@@ -90,9 +91,12 @@ class Contest:
         fresh = self._rounds([chosen, *holders, *right[: RUNNERS_UP + 1]], self.heats.final_rounds)
         return settle(fresh, chosen, baseline, stored), fresh
 
-    def best_classic(self, plans: list[Classic], default_id: int) -> int:
+    def best_classic(
+        self, plans: list[Classic], screened: Mapping[Plan, float], default_id: int
+    ) -> int:
         """The first id, unless another beats it. On fp32 the ids may allow fewer bits, and fail."""
-        right = [plan for plan in plans if self.is_right(plan)]
+        others = sorted(plans[1:], key=lambda plan: screened.get(plan, math.inf))
+        right = [*islice(filter(self.is_right, [*plans[:1], *others]), 1 + self._entrants())]
         if len(right) < 2:
             return right[0].algo if right else default_id
         rounds = self._rounds([*right], self.heats.final_rounds)

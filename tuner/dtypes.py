@@ -13,6 +13,8 @@ class DType(StrEnum):
     FP64 = "fp64"
     FP8_E4M3 = "fp8_e4m3"
     FP8_E5M2 = "fp8_e5m2"
+    FP8_E4M3_FNUZ = "fp8_e4m3_fnuz"  # these two are MI300's, and their bits mean other numbers
+    FP8_E5M2_FNUZ = "fp8_e5m2_fnuz"
     INT8 = "int8"
     INT32 = "int32"  # only as an output
     COMPLEX64 = "complex64"
@@ -30,7 +32,16 @@ class DType(StrEnum):
 
     @property
     def is_fp8(self) -> bool:
-        return self in (DType.FP8_E4M3, DType.FP8_E5M2)
+        return self.startswith("fp8")
+
+    @property
+    def is_fnuz(self) -> bool:
+        return self.endswith("fnuz")
+
+    @property
+    def fp8_kin(self) -> tuple["DType", ...]:
+        """The FP8 types that mix with this one, e4m3 first."""
+        return tuple(x for x in DType if x.is_fp8 and self.is_fp8 and x.is_fnuz == self.is_fnuz)
 
     @property
     def is_complex(self) -> bool:
@@ -49,7 +60,7 @@ class DType(StrEnum):
     def outputs(self) -> tuple["DType", ...]:
         """The types in which a product of this type can be written, the usual one first."""
         if self.is_fp8:
-            return DType.BF16, DType.FP16, DType.FP32, DType.FP8_E4M3, DType.FP8_E5M2
+            return DType.BF16, DType.FP16, DType.FP32, *self.fp8_kin
         if self is DType.INT8:
             return DType.INT32, DType.FP32
         return (self, DType.FP32) if self.size == 2 else (self,)
@@ -68,6 +79,8 @@ _FACTS = {
     DType.FP64: (8, 53, "f64 float64 double cuda_r_64f"),
     DType.FP8_E4M3: (1, 4, "e4m3 fp8_e4m3fn float8_e4m3fn __nv_fp8_e4m3 cuda_r_8f_e4m3"),
     DType.FP8_E5M2: (1, 3, "e5m2 float8_e5m2 __nv_fp8_e5m2 cuda_r_8f_e5m2"),
+    DType.FP8_E4M3_FNUZ: (1, 4, "e4m3fnuz fp8_e4m3fnuz float8_e4m3fnuz hip_r_8f_e4m3_fnuz"),
+    DType.FP8_E5M2_FNUZ: (1, 3, "e5m2fnuz fp8_e5m2fnuz float8_e5m2fnuz hip_r_8f_e5m2_fnuz"),
     DType.INT8: (1, 7, "i8 s8 int8_t cuda_r_8i"),
     DType.INT32: (4, 31, "i32 s32 int32_t cuda_r_32i"),
     DType.COMPLEX64: (8, 24, "c64 cfloat cucomplex cufloatcomplex cuda_c_32f"),

@@ -14,14 +14,14 @@ REDUCE_IN_ACCUMULATOR = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Default:
-    """`cublasGemmEx` left to choose for itself, or else cuBLASLt's first heuristic."""
+    """`cublasGemmEx` or `rocblas_gemm_ex` left to choose, or else the Lt library's first choice."""
 
     kind: Literal["default"] = "default"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classic:
-    """`cublasGemmEx`, or its strided twin, with a `cublasGemmAlgo_t` value."""
+    """`cublasGemmEx`, or its strided twin, with a `cublasGemmAlgo_t`; on ROCm, a rocBLAS index."""
 
     kind: Literal["classic"] = "classic"
     algo: int
@@ -41,6 +41,14 @@ class Lt:
     stages: int = 0
     inner_shape: int = 0
     cluster: int = 0
+
+
+@dataclass(frozen=True, order=True, kw_only=True)
+class Solution:
+    """A hipBLASLt solution, by its index."""
+
+    kind: Literal["solution"] = "solution"
+    algo: int
 
 
 @dataclass(frozen=True, order=True, kw_only=True)
@@ -80,7 +88,8 @@ class Pieces:
     pieces: tuple[Piece, ...]
 
 
-LibraryPlan = Default | Classic | Lt
+Pinned = Lt | Solution  # a library can be asked whether it accepts these
+LibraryPlan = Default | Classic | Pinned
 Plan = LibraryPlan | Generated | Pieces
 DEFAULT = Default()
 

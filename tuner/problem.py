@@ -132,8 +132,8 @@ class Problem:
             choices = " or ".join(self.dtype.outputs)
             reason = f"{self.dtype} cannot give {self.out_dtype}; use {choices}"
             raise FieldError("out_dtype", reason)
-        if self.weight_dtype and not (self.weight_dtype.is_fp8 and self.dtype.is_fp8):
-            reason = f"{self.weight_dtype} cannot multiply {self.dtype}; only the FP8 types mix"
+        if self.weight_dtype and self.weight_dtype not in self.dtype.fp8_kin:
+            reason = f"{self.weight_dtype} cannot multiply {self.dtype}; only like FP8 types mix"
             raise FieldError("weight_dtype", reason)
         if self.dtype.is_complex and self.epilogue.activation:
             raise FieldError("epilogue", f"{self.epilogue.activation} needs a real type")
@@ -215,7 +215,7 @@ class Problem:
 
     @property
     def is_classic(self) -> bool:
-        """Whether `cublasGemmEx` can express it."""
+        """Whether it is for `cublasGemmEx` or `rocblas_gemm_ex`, and not only for an Lt library."""
         return self.epilogue is Epilogue.NONE and not self.residual and not self.dtype.is_fp8
 
     @property

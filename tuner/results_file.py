@@ -18,7 +18,7 @@ from tuner.target import Target
 FORMAT = 1
 MAX_BYTES = 1 << 30
 METHOD = (
-    "Median microseconds a call over interleaved rounds, by device events around a replayed graph. "
+    "Median microseconds a call over interleaved rounds, by device events around {}. "
     "Operands are uniform in [-1, 1]. With a cold cache, no call finds its weights in L2."
 )
 _KEY_FIELDS = "problem", "range", "conditions", "first", "last"  # these head a record
@@ -123,9 +123,10 @@ class Writer:
         templates = {name: text for x in records for name, text in x.templates.items()}
         lines = {name: text.split("\n") for name, text in templates.items()}
         sources = json.dumps(lines, indent=2, sort_keys=True).replace("\n", "\n  ")
+        method = METHOD.format("queued launches" if target.is_amd else "a replayed graph")
         return (
             f'{{\n  "format": {FORMAT},\n  "target": {json.dumps(asdict(target))},\n'
-            f'  "method": {json.dumps(METHOD)},\n  "results": {problems},\n  "ranges": {ranges},\n'
+            f'  "method": {json.dumps(method)},\n  "results": {problems},\n  "ranges": {ranges},\n'
             f'  "templates": {sources}\n}}\n'
         )
 

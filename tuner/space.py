@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from tuner.plan import Lt
+from tuner.plan import Pinned, Plan
 
 Size = tuple[int, int]  # along m, along n
 
@@ -26,7 +26,10 @@ class Family:
 class Space(Protocol):
     def families(self) -> list[Family]: ...
 
-    def accepts(self, plan: Lt) -> bool:
+    def solutions(self, count: int) -> list[Plan]:
+        """The plans of a library that lists them whole, not by family. Most promising first."""
+
+    def accepts(self, plan: Pinned) -> bool:
         """Whether the library can run the plan on this problem, within the workspace."""
 
 

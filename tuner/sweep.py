@@ -9,7 +9,7 @@ from tuner.contest import HEATS, RUNNERS_UP, Contest
 from tuner.kernels.source import templates_digest
 from tuner.measure.bench import open_bench
 from tuner.measure.ceiling import measure_card, rates
-from tuner.plan import DEFAULT, Plan
+from tuner.plan import DEFAULT, Classic, Plan
 from tuner.problem import Problem
 from tuner.result import Effort, Result
 from tuner.search.explore import HEURISTICS, Explorer
@@ -53,7 +53,11 @@ def sweep(
         warnings = contest.audit(heuristics[:1])
 
         usual = bench.kernels(DEFAULT)
-        seeds = [*heuristics, *(plan for plan in classics if bench.kernels(plan) != usual)]
+
+        def is_default(plan: Classic) -> bool:
+            return bench.kernels(plan) == usual if usual else plan.algo == backend.blas.default_id
+
+        seeds = [*heuristics, *(plan for plan in classics if not is_default(plan))]
         explorer = Explorer(
             problem, card, bench.gemm, contest.screen, lambda: past(EXPLORING_SHARE)
         )
@@ -97,7 +101,7 @@ def sweep(
             else contest.timing(library, fresh, with_kernels=True),
             default=contest.timing(DEFAULT, fresh, with_kernels=True),
             rates=rates(problem, conditions, card, timing.microseconds),
-            classic_id=contest.best_classic(classics, backend.blas.default_id),
+            classic_id=contest.best_classic(classics, explorer.times, backend.blas.default_id),
             runners_up=tuple(contest.timing(plan, fresh) for plan in others[:RUNNERS_UP]),
             rejects=contest.rejects(),
             warnings=warnings,

@@ -18,14 +18,25 @@ class Target:
     version: str
 
     @property
+    def is_amd(self) -> bool:
+        return self.architecture.startswith("gfx")
+
+    @property
+    def unit(self) -> str:
+        """What `sm_count` counts."""
+        return "CU" if self.is_amd else "SM"
+
+    @property
     def name(self) -> str:
         """The stem of its results file, such as `h100-80gb-hbm3-132sm-cublas-13.1.0`."""
         device = self.device.lower().removeprefix("nvidia ")
-        words = f"{device} {self.sm_count}sm {self.library.lower()} {self.version}"
+        if self.is_amd:  # ROCm gives many cards the same name
+            device = f"{device.removeprefix('amd ')} {self.architecture}"
+        words = f"{device} {self.sm_count}{self.unit} {self.library} {self.version}".lower()
         return re.sub(r"[^a-z0-9.]+", "-", words).strip("-.")
 
     def __str__(self) -> str:
-        card = f"{self.device} ({self.architecture}, {self.sm_count} SMs)"
+        card = f"{self.device} ({self.architecture}, {self.sm_count} {self.unit}s)"
         return f"{card} with {self.library} {self.version}"
 
 

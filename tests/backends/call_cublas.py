@@ -5,11 +5,13 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from tests.standins.arithmetic import apply, strided
 from tuner.backends.cuda.loader import load_cublas
 from tuner.backends.interface import Arguments
 from tuner.dtypes import DType
+from tuner.errors import TunerError
 from tuner.plan import DEFAULT, Classic, Lt
 from tuner.problem import Problem
 
@@ -32,7 +34,7 @@ p = Problem.of(5, 3, 7, "T", out_dtype=DType.FP32, batch=2, lda=9, ldc=6, stride
 rng = np.random.default_rng(0)
 a, b = (rng.integers(-4, 5, x.extent).astype(np.float16) for x in (p.a, p.b))
 
-with closing(Cublas(path).bind(p, 4096)) as gemm:
+with closing(Cublas(path, 90).bind(p, 4096)) as gemm:
     for each in (DEFAULT, Classic(algo=104), plan):
         c = np.ones(p.c.extent, np.float32)
         gemm.launch(each, Arguments(a.ctypes.data, b.ctypes.data, c.ctypes.data, 2, -1, 256, 0))
@@ -47,5 +49,8 @@ with closing(Cublas(path).bind(p, 4096)) as gemm:
     assert gemm.describe(plan) == "algo 66, tile 128x64, cluster 4x2, split-K 3, option 5"
     assert gemm.accepts(plan) and not gemm.accepts(Lt(algo=7))
 
-with closing(Cublas(path).bind(p, 0)) as gemm:
+with closing(Cublas(path, 90).bind(p, 0)) as gemm:
     assert [*map(gemm.accepts, (plan, replace(plan, split_k=1), plan))] == [False, True, False]
+
+with pytest.raises(TunerError, match="FNUZ types are AMD's"):
+    Cublas(path, 90).bind(Problem.of(16, 16, 16, "T", dtype=DType.FP8_E4M3_FNUZ), 0)

@@ -56,6 +56,8 @@ def message(path):
         (f"{BLOCK}, heads: 8, kv_heads: 3", "kv_heads: 3 must divide the 8 heads"),
         (f"{GEMM}, dtype: int32", "dtype: int32 is only an output type"),
         (f"{GEMM}, dtype: int8, alpha: 2", "alpha: an int32 output takes alpha 1"),
+        (f"{GEMM}, dtype: e4m3, weight_dtype: e5m2fnuz", "weight_dtype: fp8_e5m2_fnuz cannot"),
+        (f"{GEMM}, dtype: e4m3fnuz, out_dtype: e4m3", "out_dtype: fp8_e4m3_fnuz cannot give"),
         (f"{GEMM}, weight_dtype: e4m3", "weight_dtype: fp8_e4m3 cannot multiply fp16"),
         (f"{GEMM}, dtype: e4m3, out_dtype: e4m3, beta: 1", "out_dtype: an FP8 output cannot"),
         (f"{GEMM}, dtype: complex64, passes: all", "passes: the backward passes need a real"),

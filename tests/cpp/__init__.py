@@ -1,4 +1,4 @@
-"""Compiles C++ against each CUDA that is at hand: those that `make test` fetches, or a toolkit."""
+"""Compiles C++ against each CUDA and ROCm that is at hand: fetched by `make`, or installed."""
 
 import os
 import shutil
@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from tuner.backends.rocm.driver import LIBRARIES
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -53,6 +55,18 @@ def toolkit(major):
     installed = (home / f"lib64/libcublas.so.{major}").exists()
     need(installed, f"cuBLAS {major}'s headers, which `make test` fetches")
     return Toolkit(major, [home / "include"], [home / "lib64"])
+
+
+def hip_flags():
+    """For g++. An installed ROCm goes first, since its libraries are the ones that would run."""
+    roots = os.environ.get("ROCM_PATH", "/opt/rocm"), ROOT / "build/rocm/usr", "/usr"
+    found = [x for root in roots if (x := Path(root, "include", "hipblaslt")).is_dir()]
+    include = need(found, "ROCm's headers: install ROCm 7, or run `make rocm-headers`")[0].parent
+    return ["-D__HIP_PLATFORM_AMD__", *["-isystem", include] * (include != Path("/usr/include"))]
+
+
+def hip_link_flags(folder):
+    return ["-L", folder, f"-Wl,-rpath,{folder}", *(f"-l:{name}" for name in LIBRARIES)]
 
 
 def run(*command, **environment):

@@ -74,6 +74,10 @@ int main() {
   assert(refused(ctx.linear(other::fused, 1, many, w, out, fused)));
   assert(refused(ctx.gemm('N', 'N', 1, 1, 1, Scalar(1, 1), a, 1, b, 1, 0, c, 1)));
 
+  Problem amd = other::small.problem(1);
+  amd.dtype = Type::fp8_e4m3_fnuz;
+  assert(says(ctx.explain(amd, 1, w, x, 0, y), "AMD's") && refused(ctx.gemm(amd, 1, w, x, 0, y)));
+
   ContextOptions borrowed;
   borrowed.workspace_bytes = 4;
   assert(refused(Context(nullptr, model::tables, borrowed).status()));

@@ -93,7 +93,7 @@ struct Case : Product {
 
   template <class T>
   static bool holds(const Buffer& buffer) {
-    return buffer.type == cuda_type(*detail::type_of<T>());
+    return buffer.type == data_types[int(*detail::type_of<T>())];
   }
 
   template <class A, class B, class... Outputs>
@@ -106,16 +106,18 @@ struct Case : Product {
   }
 
   void launch(Context& ctx, cudaStream_t stream) {
-    using bf16 = __nv_bfloat16;
-    using e4m3 = __nv_fp8_e4m3;
-    using e5m2 = __nv_fp8_e5m2;
     call_if_typed<__half, __half, __half, float>(ctx, stream);
     call_if_typed<bf16, bf16, bf16, float>(ctx, stream);
     call_if_typed<float, float, float>(ctx, stream);
     call_if_typed<double, double, double>(ctx, stream);
-    call_if_typed<e4m3, e4m3, __half, bf16, float, e4m3>(ctx, stream);
-    call_if_typed<e4m3, e5m2, __half, bf16, float, e4m3, e5m2>(ctx, stream);
-    call_if_typed<e5m2, e4m3, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+    with_fp8([&](auto first, auto second) {
+      using e4m3 = decltype(first);
+      using e5m2 = decltype(second);
+      call_if_typed<e4m3, e4m3, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+      call_if_typed<e4m3, e5m2, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+      call_if_typed<e5m2, e4m3, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+      call_if_typed<e5m2, e5m2, __half, bf16, float, e4m3, e5m2>(ctx, stream);
+    });
     call_if_typed<std::int8_t, std::int8_t, std::int32_t, float>(ctx, stream);
     call_if_typed<cuComplex, cuComplex, cuComplex>(ctx, stream);
     call_if_typed<Number, Number, Number>(ctx, stream);

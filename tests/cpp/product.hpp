@@ -4,25 +4,17 @@
 #include <random>
 #include <vector>
 
-#include "../standins/elements.hpp"
-#include "gemm_tuned.hpp"
-
-inline cudaDataType cuda_type(gemm_tuned::Type type) {
-  const cudaDataType types[] = {CUDA_R_16F, CUDA_R_16BF,    CUDA_R_32F,     CUDA_R_32F,
-                                CUDA_R_64F, CUDA_R_8F_E4M3, CUDA_R_8F_E5M2, CUDA_R_8I,
-                                CUDA_R_32I, CUDA_C_32F,     CUDA_C_64F};
-  return types[int(type)];
-}
+#include "vendor.hpp"
 
 // Small whole numbers, `offset` elements into their allocation.
 struct Buffer {
-  cudaDataType type;
+  DataType type;
   std::size_t width;
   std::vector<Number> host;
   char *base = nullptr, *device = nullptr;
 
   Buffer(gemm_tuned::Type element, std::int64_t count, int limit, long offset)
-      : type(cuda_type(element)),
+      : type(data_types[int(element)]),
         width(with_type(type, [](auto x) { return sizeof x; })),
         host(count) {
     static thread_local std::mt19937 random;
@@ -66,8 +58,8 @@ struct Product {
   const gemm_tuned::Problem p;
   const long offset;
   const bool ta = p.transa != 'N', tb = p.transb != 'N';
-  const bool fp8 = p.dtype == Type::fp8_e4m3 || p.dtype == Type::fp8_e5m2;
-  const bool fp8_out = p.out_dtype == Type::fp8_e4m3 || p.out_dtype == Type::fp8_e5m2;
+  const bool fp8 = gemm_tuned::detail::is_fp8(p.dtype);
+  const bool fp8_out = gemm_tuned::detail::is_fp8(p.out_dtype);
   const bool relu = p.epilogue == Epilogue::relu || p.epilogue == Epilogue::bias_relu;
   const bool smooth = p.epilogue == Epilogue::gelu || p.epilogue == Epilogue::bias_gelu;
   const bool biased = p.epilogue == Epilogue::bias || p.epilogue == Epilogue::bias_relu ||

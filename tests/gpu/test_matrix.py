@@ -25,7 +25,7 @@ def table(backend, tmp_path_factory):
     @cache
     def result_for(problem):
         with open_bench(backend, problem, WARM) as bench:
-            limit = bench.gemm.limits(backend.compiler.architecture)
+            limit = bench.gemm.limits()
             try:
                 bench.kernels(DEFAULT)
             except PlanError as error:

@@ -4,11 +4,19 @@ import numpy as np
 import pytest
 
 from tests.standins.arithmetic import TYPES, apply, strided
+from tuner.backends import open_backend
 from tuner.backends.interface import Arguments, Expectation, Span, Values
 from tuner.dtypes import DType
 from tuner.problem import Problem
 
-pytestmark = pytest.mark.gpu
+
+@pytest.fixture(params=[pytest.param(x, marks=getattr(pytest.mark, x)) for x in ("gpu", "amd_gpu")])
+def backend(request):
+    """The kernels are the same under either vendor."""
+    backend = open_backend()
+    if backend.target.is_amd != (request.param == "amd_gpu"):
+        pytest.skip("CuPy is built for the other vendor")
+    return backend
 
 
 class Buffer:
@@ -66,3 +74,16 @@ def test_compare_finds_exactly_the_wrong_elements(backend, dtype, ops):
     output[1, 69, 66] = 30208
     c.set(host)
     assert backend.probes.compare(p, call, Expectation(c.span, before)) == (1, 30208, right)
+
+
+@pytest.mark.parametrize("dtype", [x for x in DType if x.is_fp8])
+def test_compare_reads_every_fp8_code(backend, dtype):
+    p = Problem.of(256, 1, 1, dtype=dtype, out_dtype=DType.FP32)
+    a, b = Buffer(backend, 256, dtype, None), Buffer(backend, 256, dtype, None)
+    c, codes = Buffer(backend, 256, DType.FP32, None), np.arange(256, dtype=np.uint8).view(a.type)
+    a.set(codes)
+    b.set(np.ones(256, b.type))
+    c.set(codes.astype(np.float32))
+    call = Arguments(a.span.address, b.span.address, c.span.address, 1, 0, 0, 0)
+    wrong = backend.probes.compare(p, call, Expectation(c.span, None))
+    assert wrong.elements == (~np.isfinite(codes.astype(np.float32))).sum()

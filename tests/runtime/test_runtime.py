@@ -133,7 +133,7 @@ def test_weights_on_which_the_default_was_wrong_never_get_it(module, backend):
     linear(*arguments)
     assert last_plan(backend) == FIRST
     backend.blas.library.suggestions.remove(FIRST)
-    with pytest.raises(TunerError, match="every plan splits K"):
+    with pytest.raises(TunerError, match="no plan is known to be safe"):
         linear(*arguments)
 
 

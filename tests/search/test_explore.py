@@ -42,6 +42,9 @@ def test_a_family_with_millions_of_invalid_plans_is_given_up():
     asked = []
 
     class Barren:
+        def solutions(self, count):
+            return []
+
         def families(self):
             tiles = {tile: (8 * tile, 64) for tile in range(1, 635)}
             traits = {"inner_shapes": (0,), "splits_k": True, "swizzles": True}

@@ -16,6 +16,8 @@ TYPES = {
     "fp64": np.float64,
     "fp8_e4m3": ml_dtypes.float8_e4m3fn,
     "fp8_e5m2": ml_dtypes.float8_e5m2,
+    "fp8_e4m3_fnuz": ml_dtypes.float8_e4m3fnuz,
+    "fp8_e5m2_fnuz": ml_dtypes.float8_e5m2fnuz,
     "int8": np.int8,
     "int32": np.int32,
     "complex64": np.complex64,

@@ -141,7 +141,7 @@ class Probes:
 
 
 class Blas:
-    path, classic_ids, default_id, autotune_id = Path("libcublas.so.13"), range(99, 116), -1, 999
+    path, default_id, autotune_id = Path("libcublas.so.13"), -1, 999
 
     def __init__(self, device, library):
         self.device, self.library, self.launched = device, library, []
@@ -153,17 +153,20 @@ class Blas:
 class Gemm:
     def __init__(self, blas, problem):
         self.blas, self.problem, self.library = blas, problem, blas.library
-        self.families = blas.library.families
+        self.families, self.solutions = blas.library.families, blas.library.solutions
 
     def accepts(self, plan):
         return self.library.accepts(plan) and self.library.fault(plan, self.problem) != "invalid"
 
-    def limits(self, architecture):
+    def classic_ids(self):
+        return range(99, 116)
+
+    def limits(self):
         return exceeded_limit(self.problem, 90)
 
     def launch(self, plan, call):
         p = self.problem
-        if self.limits(90) or (isinstance(plan, Classic) and not p.is_classic):
+        if self.limits() or (isinstance(plan, Classic) and not p.is_classic):
             raise PlanError("not supported")
         plan = self.library.resolve(plan, p)
         fault = self.library.fault(plan, p)

@@ -55,6 +55,9 @@ class Library:
     def accepts(self, plan):
         return plan in self.times
 
+    def solutions(self, count):
+        return []
+
     def families(self):
         plans = [plan for plan in self.times if isinstance(plan, Lt)]
         return [

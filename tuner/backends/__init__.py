@@ -1,19 +1,66 @@
 """Devices and their BLAS libraries. `interface` says what the rest of the tuner needs of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tuner.backends.interface import Backend
+from tuner.errors import NoGpuError
+
+# Each is a package with `open_backend`, `working_driver` and `driver.probe`.
+_VENDORS = {"cuda": "NVIDIA", "rocm": "AMD"}
 
 
 def open_backend(device: int | None = None, library: str | Path | None = None) -> Backend:
     """Opens a GPU, by default the current one. Raises `NoGpuError` with the reason if it cannot."""
-    from tuner.backends.cuda import open_cuda
-
-    return open_cuda(device, library)
+    with _own_package() as package:
+        backend: Backend = package.open_backend(device, library)
+    return backend
 
 
 def device_count() -> int:
     """Opens none of them. Raises `NoGpuError` if there is none."""
-    from tuner.backends.cuda import working_driver
+    with _own_package() as package:
+        return len(package.working_driver().cards)
 
-    return len(working_driver().cards)
+
+def platform() -> str:
+    """That of the CuPy build. With no CuPy, that of the GPU, so that advice fits the machine."""
+    present = (name for name in _VENDORS if (found := _probe(name)).cards or found.broken)
+    return _cupy_platform() or next(present, "cuda")
+
+
+def refuse_wrong_build() -> None:
+    """Raises `NoGpuError` if the only GPUs are those of a vendor that CuPy was not built for."""
+    own = platform()
+    for name, vendor in _VENDORS.items():
+        if name != own and (found := _probe(name)).cards and not _probe(own).cards:
+            advice = f"uninstall it, and install gemm-tuner with its `{found.extra}` extra"
+            raise NoGpuError(f"this build of CuPy cannot use an {vendor} GPU; {advice}")
+
+
+@contextmanager
+def _own_package() -> Iterator[Any]:
+    try:
+        yield import_module(f"{__name__}.{platform()}")
+    except NoGpuError:
+        refuse_wrong_build()
+        raise
+
+
+def _probe(name: str) -> Any:
+    return import_module(f"{__name__}.{name}.driver").probe()
+
+
+@cache
+def _cupy_platform() -> str | None:
+    """By what its runtime module links. Importing CuPy would load a BLAS before one is chosen."""
+    spec = find_spec("cupy_backends")
+    for folder in (spec and spec.submodule_search_locations) or ():
+        for module in Path(folder).glob("cuda/api/runtime.*so"):
+            return "rocm" if b"libamdhip64.so" in module.read_bytes() else "cuda"
+    return None

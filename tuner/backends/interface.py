@@ -49,16 +49,17 @@ class Arguments(NamedTuple):
 
 
 class Recording(Protocol):
-    """Launches that were captured once, to be replayed with no work on the host."""
+    """Launches that can be replayed, and timed without the host's work."""
 
     def replay(self) -> None: ...
 
-    def kernels(self) -> tuple[Kernel, ...]: ...
+    def kernels(self) -> tuple[Kernel, ...]:
+        """Empty where the device cannot tell."""
 
 
 class Device(Protocol):
     index: int
-    l2_bytes: int
+    l2_bytes: int  # or those of a larger cache behind it
     stream: int
 
     def current(self) -> AbstractContextManager[object]:
@@ -70,7 +71,7 @@ class Device(Protocol):
     def free_bytes(self) -> int: ...
 
     def allocate(self, size: int) -> Span:
-        """Aligned to 256 bytes, and allowed during a capture. Raises `MemoryError`."""
+        """Aligned to 256 bytes, and on CUDA allowed during a capture. Raises `MemoryError`."""
 
     def free(self, span: Span) -> None: ...
 
@@ -142,18 +143,21 @@ class Gemm(Space, Protocol):
     def launch(self, plan: LibraryPlan, call: Arguments) -> None:
         """Raises `PlanError` if the library refuses."""
 
+    def classic_ids(self) -> Sequence[int]:
+        """The first leaves the choice to the library."""
+
     def heuristics(self, count: int) -> list[Plan]:
         """The library's own suggestions, best first, that sum in the accumulator's type."""
 
     def unsplit(self, alignment: int) -> Lt | None:
         """The library's first suggestion that does not split K, for pointers so aligned."""
 
-    def alignment(self, plan: Lt) -> int:
+    def alignment(self, plan: LibraryPlan) -> int:
         """The bytes to which a plan's pointers must be aligned."""
 
     def describe(self, plan: LibraryPlan) -> str: ...
 
-    def limits(self, architecture: int) -> str | None:
+    def limits(self) -> str | None:
         """The documented limit of the card or library that this problem exceeds, if any."""
 
     def close(self) -> None: ...
@@ -161,7 +165,6 @@ class Gemm(Space, Protocol):
 
 class Blas(Protocol):
     path: Path
-    classic_ids: Sequence[int]  # the first leaves the choice to the library
     default_id: int
     autotune_id: int | None
 

@@ -8,19 +8,19 @@ using u64 = unsigned long long;
 
 // An IEEE-style format with E bits of exponent and M of mantissa. The 8-bit ones saturate, as the
 // tensor cores' conversions do, and e4m3 spends all but one of its last exponent's codes on
-// numbers.
-template <class Bits, int E, int M>
+// numbers. The FNUZ ones have half the scale and no infinity, and their -0 is the only NaN.
+template <class Bits, int E, int M, bool FNUZ = false>
 struct Narrow {
   using Stored = Bits;
   static constexpr bool whole = false;
-  static constexpr int bias = (1 << (E - 1)) - 1, sign = 1 << (E + M), nan = sign - 1;
-  static constexpr int infinity = E == 4 ? nan : ((1 << E) - 1) << M;
+  static constexpr int bias = (1 << (E - 1)) - !FNUZ, sign = 1 << (E + M), nan = sign - !FNUZ;
+  static constexpr int infinity = E == 4 || FNUZ ? nan : ((1 << E) - 1) << M;
 
   __device__ static double decode(Stored bits) {
-    const int magnitude = bits & nan;
+    const int magnitude = FNUZ && bits == nan ? nan : bits & (sign - 1);
     float value;
     if (magnitude >= infinity) {
-      value = __int_as_float(magnitude == infinity && E != 4 ? 0x7f800000 : 0x7fc00000);
+      value = __int_as_float(magnitude == infinity && infinity != nan ? 0x7f800000 : 0x7fc00000);
     } else if (magnitude >> M == 0) {
       value = ldexpf(magnitude, 1 - bias - M);
     } else {
@@ -38,6 +38,7 @@ struct Narrow {
     exponent = max(exponent - 1, 1 - bias);
     const int significand = rint(ldexp(fabs(value), M - exponent));
     const int magnitude = ((exponent + bias - 1) << M) + significand;
+    if (FNUZ && magnitude == 0) return 0;
     return (value < 0 ? sign : 0) | min(magnitude, sizeof(Bits) == 1 ? infinity - 1 : infinity);
   }
 };
@@ -57,6 +58,8 @@ struct Native {
 
 using fp8_e4m3_format = Narrow<unsigned char, 4, 3>;
 using fp8_e5m2_format = Narrow<unsigned char, 5, 2>;
+using fp8_e4m3_fnuz_format = Narrow<unsigned char, 4, 3, true>;
+using fp8_e5m2_fnuz_format = Narrow<unsigned char, 5, 2, true>;
 using fp16_format = Narrow<unsigned short, 5, 10>;
 using bf16_format = Narrow<unsigned short, 8, 7>;
 using fp32_format = Native<float>;

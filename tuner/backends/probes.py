@@ -18,8 +18,8 @@ _PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
 
 
 class CupyProbes:
-    def __init__(self, stream: Any, sm_count: int) -> None:
-        self._stream = stream
+    def __init__(self, stream: Any, sm_count: int, options: tuple[str, ...] = ()) -> None:
+        self._stream, self._options = stream, options
         self._grid = (sm_count * _BLOCKS_PER_SM,)
         self._kernels: dict[tuple[str, tuple[str, ...]], Any] = {}
 
@@ -71,7 +71,7 @@ class CupyProbes:
         if key not in self._kernels:
             source = files("tuner.backends").joinpath("probes.cu").read_text()
             options = "-std=c++17", f"-DCOMPARE={int(name == 'compare')}", *key[1]
-            self._kernels[key] = cupy.RawKernel(source, name, options)
+            self._kernels[key] = cupy.RawKernel(source, name, (*options, *self._options))
         return self._kernels[key]
 
 

@@ -5,7 +5,17 @@ from dataclasses import replace
 
 from tuner.backends.interface import Arguments, Backend, Gemm, LoadedKernel
 from tuner.errors import PlanError
-from tuner.plan import Generated, Lt, Piece, Pieces, Plan, kernels_of, most_tokens, staged_bytes
+from tuner.plan import (
+    Generated,
+    LibraryPlan,
+    Piece,
+    Pieces,
+    Pinned,
+    Plan,
+    kernels_of,
+    most_tokens,
+    staged_bytes,
+)
 from tuner.problem import Problem
 
 # Wide loads need this much, and plans are timed on pointers that have it.
@@ -48,7 +58,7 @@ class Runner:
         """Does all that a first launch would, and raises `PlanError` if the plan cannot run."""
         for kernel in kernels_of(plan):
             self._kernels.load(kernel)
-        parts = [(self.library, plan)] if isinstance(plan, Lt) else []
+        parts = [(self.library, plan)] if isinstance(plan, Pinned) else []
         if isinstance(plan, Pieces):
             parts = [(self._part(piece), piece.plan) for piece in plan.pieces]
         if not all(gemm.accepts(algorithm) for gemm, algorithm in parts):
@@ -74,7 +84,8 @@ class Runner:
             self.library.launch(plan, call)
 
     def alignment(self, plan: Plan) -> int:
-        return max(MIN_ALIGNMENT, self.library.alignment(plan) if isinstance(plan, Lt) else 0)
+        own = self.library.alignment(plan) if isinstance(plan, LibraryPlan) else 1
+        return max(MIN_ALIGNMENT, own)
 
     def describe(self, plan: Plan) -> str:
         if isinstance(plan, Generated):

@@ -35,8 +35,10 @@ Only = Annotated[
 Cublas = Annotated[
     str | None,
     typer.Option(
+        "--cublas",
+        "--rocblas",
         metavar="PATH",
-        help="The cuBLAS that your application links: the library, its folder, torch or cupy.",
+        help="The BLAS that your application links: the library, its folder, torch or cupy.",
     ),
 ]
 LibraryOnly = Annotated[

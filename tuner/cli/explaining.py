@@ -135,6 +135,8 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
     )
     if stays:
         print("The default stays, since nothing beat it beyond noise.")
+    if not any(timing.kernels for _, timing in timings):  # ROCm does not name them
+        return
     print()
     print_table(
         ("role", "kernel"),

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tuner.backends.cuda.loader import is_downloaded
 from tuner.cli.console import say
 from tuner.config import load_config
 from tuner.errors import InputError, NotTunedError
@@ -70,8 +69,10 @@ def label(calls: Sequence[Call]) -> str:
 
 def announce(target: Target, library: Path, cublas: str | None) -> None:
     say(f"{target}, loaded from {library}")
-    if not cublas and is_downloaded(library):
+    if not cublas and {"site-packages", "dist-packages"} & set(library.parts):
+        name = target.library
         say(
-            "warning: that cuBLAS was downloaded by pip. Results hold for its version alone, so if "
-            "your application links another, name it with --cublas (CUBLAS= for make)"
+            f"warning: that {name} was downloaded by pip. Results hold for its version alone, so "
+            f"if your application links another, name it with --{name.lower()} ({name.upper()}= "
+            "for make)"
         )

@@ -101,7 +101,7 @@ class Bench:
 
     def refusal(self, error: PlanError, where: str = "") -> TunerError:
         """Why a problem cannot be tuned, given that the default failed on it."""
-        reason = self.gemm.limits(self._backend.compiler.architecture) or error
+        reason = self.gemm.limits() or error
         return TunerError(f"{where}the default cannot run it: {reason}")
 
     def screen(self, plan: Plan) -> float:
@@ -185,12 +185,12 @@ class Bench:
             return False
 
     def classic_plans(self) -> list[Classic]:
-        """One id for each distinct way that the ids run. From sm_80 on there is only one."""
-        distinct: dict[tuple[Kernel, ...], Classic] = {}
-        for algo in self._backend.blas.classic_ids:
+        """One id for each way in which the ids are known to run. From sm_80 on there is one."""
+        distinct: dict[object, Classic] = {}
+        for algo in self.gemm.classic_ids():
             plan = Classic(algo=algo)
             try:
-                distinct.setdefault(self.kernels(plan), plan)
+                distinct.setdefault(self.kernels(plan) or algo, plan)
             except PlanError:
                 continue
         return list(distinct.values())

@@ -20,7 +20,7 @@ _SECONDS = 0.5
 
 def measure_card(backend: Backend, problem: Problem) -> Card:
     """Its limits for this problem's type. The FP8 types share theirs."""
-    dtype = DType.FP8_E4M3 if problem.dtype.is_fp8 else problem.dtype
+    dtype = problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
     return Card(
         sm_count=backend.target.sm_count,
         l2_bytes=backend.device.l2_bytes,

@@ -5,29 +5,32 @@ from contextlib import suppress
 from tuner.errors import PlanError
 from tuner.measure.bench import Benches
 from tuner.plan import DEFAULT
-from tuner.result import Kernel
 from tuner.tokens import Counts, TokenRange
 
 
 class DefaultMap:
     def __init__(self, tokens: TokenRange, benches: Benches) -> None:
-        self._kernels: dict[int, tuple[Kernel, ...]] = {}
+        self._gists: dict[int, object] = {}
         self._like_heuristic: set[int] = set()
         for count in tokens.counts.each:
             with benches(tokens.at(count)) as bench:
                 try:
-                    self._kernels[count] = bench.kernels(DEFAULT)
+                    kernels = bench.kernels(DEFAULT)
                 except PlanError as error:
                     raise bench.refusal(error, f"at a token count of {count}, ") from error
+                first = bench.gemm.heuristics(1)
+                if not kernels:  # the device cannot tell, and the heuristic is the nearest sign
+                    self._gists[count] = first
+                    continue
+                # A later kernel only adds partial sums up, and its grid follows the count.
+                self._gists[count] = [kernel.name for kernel in kernels], kernels[0]
                 with suppress(PlanError):
-                    if [*map(bench.kernels, bench.gemm.heuristics(1))] == [self._kernels[count]]:
+                    if [*map(bench.kernels, first)] == [kernels]:
                         self._like_heuristic.add(count)
 
     def changes(self) -> list[int]:
         """The counts after which it launches something else."""
-        # A later kernel only adds partial sums up, and its grid follows the count.
-        gists = {n: ([x.name for x in each], each[:1]) for n, each in self._kernels.items()}
-        return [n for n, gist in gists.items() if gist != gists.get(n + 1, gist)]
+        return [n for n, gist in self._gists.items() if gist != self._gists.get(n + 1, gist)]
 
     def is_heuristic(self, counts: Counts) -> bool:
         """Whether cuBLASLt's first heuristic launches just the same."""

@@ -15,6 +15,8 @@ _TYPE_NAMES = {
     "fp64": "float64",
     "fp8_e4m3": "float8_e4m3fn",
     "fp8_e5m2": "float8_e5m2",
+    "fp8_e4m3_fnuz": "float8_e4m3fnuz",
+    "fp8_e5m2_fnuz": "float8_e5m2fnuz",
 }
 
 

@@ -24,6 +24,7 @@ _RAN = {
     "default": "the default ran, as nothing beat it",
     "classic": "the tuned plan ran",
     "lt": "the tuned plan ran",
+    "solution": "the tuned plan ran",
     "generated": "the generated kernel ran",
     "pieces": "the product ran in pieces",
 }
@@ -85,12 +86,14 @@ class Dispatcher:
                 with suppress(PlanError):  # a call that needs it will say why it cannot have it
                     self._kernels.load(kernel)
         # The default goes wrong in how it splits K, so the same weights are at risk elsewhere.
-        wrong = (row for table in module.tables for row in table.rows if row.default_is_wrong)
+        kin = (table for x, table in tables.items() if x.library == backend.target.library)
+        wrong = (row for table in kin for row in table.rows if row.default_is_wrong)
         self._suspects = {_fault_key(problem_of(row.problem)) for row in wrong}
 
-    def warn_if_unmatched(self, cublas: str) -> None:
+    def warn_if_unmatched(self, library: str) -> None:
         if not self.match:
-            advice = f"To tune what this process loaded: gemm-tuner tune --cublas {cublas}"
+            flag = "--rocblas" if self._backend.target.is_amd else "--cublas"
+            advice = f"To tune what this process loaded: gemm-tuner tune {flag} {library}"
             warnings.warn(f"no library plan is tuned: {self.match.reason}. {advice}", stacklevel=3)
 
     def close(self) -> None:
@@ -137,14 +140,16 @@ class Dispatcher:
             try:
                 route.runner.launch(DEFAULT, call)
             except PlanError as error:
-                limit = route.runner.library.limits(self._backend.compiler.architecture)
+                limit = route.runner.library.limits()
                 raise TunerError(
                     f"the default cannot run {route.problem}: {limit or error}"
                 ) from error
             return Explanation(None, f"{reason}; the default ran")
         trouble = "the default was found wrong for these weights"
         if not (plan := route.runner.library.unsplit(alignment)):
-            raise TunerError(f"{route.problem}: {reason}; {trouble}, and every plan splits K")
+            raise TunerError(
+                f"{route.problem}: {reason}; {trouble}, and no plan is known to be safe"
+            )
         route.runner.launch(plan, call)
         return Explanation(None, f"{reason}; {trouble}, so K was not split")
 

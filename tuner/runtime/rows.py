@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from tuner.dtypes import DType
-from tuner.plan import DEFAULT, Classic, Generated, Lt, Piece, Pieces, Plan
+from tuner.plan import DEFAULT, Classic, Generated, Lt, Piece, Pieces, Plan, Solution
 from tuner.problem import Epilogue, Problem
 from tuner.target import Target
 
@@ -53,6 +53,8 @@ def _plans(row: Any) -> list[Plan]:
         plans.append(Pieces(pieces=tuple(map(_piece, row.pieces))))
     if row.plan.kind == "lt":
         return [*plans, _lt(row.plan)]
+    if row.plan.kind == "solution":
+        return [*plans, Solution(algo=row.plan.algo)]
     return [*plans, Classic(algo=row.plan.algo) if row.plan.kind == "classic" else DEFAULT]
 
 

@@ -1,4 +1,4 @@
-"""Chooses which of cuBLASLt's thousands of plans to time: survey tilings, then refine leaders."""
+"""Chooses which of a library's thousands of plans to time: survey tilings, then refine leaders."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -19,13 +19,14 @@ class Breadth:
     samples: int  # tilings timed from every lane, to learn how it compares with the model
     tilings: int  # further tilings, from whichever lane promises most
     leaders: int  # tilings that are refined
+    solutions: int  # from a library that lists its plans whole, and says nothing of their tiles
 
 
 # Counts, not seconds, so that a slow host searches as far as a fast one.
 BREADTH = {
-    Effort.QUICK: Breadth(samples=1, tilings=12, leaders=3),
-    Effort.NORMAL: Breadth(samples=3, tilings=64, leaders=10),
-    Effort.EXHAUSTIVE: Breadth(samples=16, tilings=2000, leaders=100),
+    Effort.QUICK: Breadth(samples=1, tilings=12, leaders=3, solutions=128),
+    Effort.NORMAL: Breadth(samples=3, tilings=64, leaders=10, solutions=2048),
+    Effort.EXHAUSTIVE: Breadth(samples=16, tilings=2000, leaders=100, solutions=65536),
 }
 HEURISTICS = 8
 # Refining has not been seen to make up more than this.
@@ -65,6 +66,8 @@ class Explorer:
         seeds = [seed for seed in seeds if not isinstance(seed, Lt) or self.space.accepts(seed)]
         for seed in seeds:
             self._time(seed)
+        for plan in self.space.solutions(breadth.solutions):
+            self._time(plan)
         self._survey(families.values(), breadth)
         refined: set[tuple[int, int, int]] = set()
         while len(refined) < breadth.leaders and (leader := self._leader(refined)):

@@ -18,7 +18,7 @@ def working_driver() -> driver.Driver:
     return found
 
 
-def open_cuda(device: int | None, library: str | Path | None) -> Backend:
+def open_backend(device: int | None, library: str | Path | None) -> Backend:
     found = working_driver()
     if device is not None and not 0 <= device < len(found.cards):
         raise InputError(f"there is no device {device}; use 0 to {len(found.cards) - 1}")
@@ -47,15 +47,13 @@ def _open(index: int, library: Path) -> Backend:
 
     device = CudaDevice(index)
     with device.current():
-        blas = Cublas(library)
+        blas = Cublas(library, device.capability)
     target = Target(
         device=device.name,
-        architecture=device.architecture,
+        architecture=f"sm_{device.capability}",
         sm_count=device.sm_count,
         library="cuBLAS",
         version=blas.version,
     )
     probes = CupyProbes(device.cupy_stream, device.sm_count)
-    return Backend(
-        target, device, probes, blas, Nvrtc(int(device.architecture.removeprefix("sm_")))
-    )
+    return Backend(target, device, probes, blas, Nvrtc(device.capability))

@@ -14,8 +14,18 @@ from tuner.backends.cuda import algos, types
 from tuner.backends.cuda.limits import exceeded_limit
 from tuner.backends.cuda.loader import version_of
 from tuner.backends.interface import Arguments
-from tuner.errors import PlanError
-from tuner.plan import NO_REDUCTION, REDUCE_IN_ACCUMULATOR, Classic, LibraryPlan, Lt, Plan
+from tuner.backends.scalars import scalar
+from tuner.errors import PlanError, TunerError
+from tuner.plan import (
+    NO_REDUCTION,
+    REDUCE_IN_ACCUMULATOR,
+    Classic,
+    LibraryPlan,
+    Lt,
+    Pinned,
+    Plan,
+    Solution,
+)
 from tuner.problem import Matrix, Problem
 from tuner.space import Family
 
@@ -24,11 +34,10 @@ _ALIGNED = 256
 
 
 class Cublas:
-    classic_ids: Sequence[int] = range(99, 116)
     default_id = -1
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, architecture: int) -> None:
+        self.path, self.architecture = path, architecture
         self.version = version_of(path)
         self.autotune_id = 999 if int(self.version.split(".")[0]) >= 13 else None
         self.lt_handle = lt.create()
@@ -37,6 +46,8 @@ class Cublas:
         self._handles = {False: cublas.create()}
 
     def bind(self, problem: Problem, workspace_bytes: int) -> "CublasGemm":
+        if problem.dtype.is_fnuz:  # cuBLAS has no name for these types
+            raise TunerError(exceeded_limit(problem, self.architecture))
         return CublasGemm(self, problem, workspace_bytes)
 
     def handle(self, algo: int) -> Any:
@@ -80,11 +91,13 @@ class CublasGemm:
 
     def launch(self, plan: LibraryPlan, call: Arguments) -> None:
         kind = self._problem.out_dtype.accumulator
-        scalars = types.scalar(call.alpha, kind), types.scalar(call.beta, kind)
+        scalars = scalar(call.alpha, kind), scalar(call.beta, kind)
         alpha, beta = map(ctypes.addressof, scalars)
         try:
             if isinstance(plan, Lt):
                 self._matmul(plan, call, alpha, beta)
+            elif isinstance(plan, Solution):
+                raise PlanError("it is a plan for ROCm")
             elif self._problem.is_classic:
                 algo = plan.algo if isinstance(plan, Classic) else self._blas.default_id
                 with self._blas.lock:
@@ -96,8 +109,14 @@ class CublasGemm:
         except (lt.cuBLASLtError, cublas.cuBLASError) as error:
             raise PlanError(f"cuBLAS returned {error}") from error
 
-    def limits(self, architecture: int) -> str | None:
-        return exceeded_limit(self._problem, architecture)
+    def limits(self) -> str | None:
+        return exceeded_limit(self._problem, self._blas.architecture)
+
+    def classic_ids(self) -> Sequence[int]:
+        return range(99, 116)
+
+    def solutions(self, count: int) -> list[Plan]:
+        return []
 
     def families(self) -> list[Family]:
         families = []
@@ -106,7 +125,9 @@ class CublasGemm:
                 families.append(algos.family_of(self._blank(algo_id), int(algo_id)))
         return families
 
-    def accepts(self, plan: Lt) -> bool:
+    def accepts(self, plan: Pinned) -> bool:
+        if not isinstance(plan, Lt):
+            return False
         # A search asks thousands of times about plans that differ little, so one draft is edited.
         result = self._check_result
         try:
@@ -125,8 +146,8 @@ class CublasGemm:
         plans = self._suggest(8, NO_REDUCTION, alignment)
         return next((plan for plan in plans if plan.split_k in (0, 1)), None)
 
-    def alignment(self, plan: Lt) -> int:
-        return algos.alignment_of(self._algo(plan))
+    def alignment(self, plan: LibraryPlan) -> int:
+        return algos.alignment_of(self._algo(plan)) if isinstance(plan, Lt) else 1
 
     def describe(self, plan: LibraryPlan) -> str:
         if isinstance(plan, Lt):

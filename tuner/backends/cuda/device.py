@@ -1,8 +1,7 @@
-"""Memory, graphs and events on an NVIDIA GPU."""
+"""Graphs and events on an NVIDIA GPU."""
 
-import ctypes
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,68 +10,34 @@ from cuda.bindings import driver
 from cupy.cuda import runtime
 
 from tuner.backends.cuda.tenants import process_count
+from tuner.backends.device import CupyDevice
 from tuner.backends.faults import CUPY_ERRORS, device_faults
 from tuner.backends.interface import Recording, Span
 from tuner.errors import DeviceError, PlanError
 from tuner.result import Kernel
 
-_OUT_OF_MEMORY = 2
 
-
-class CudaDevice:
+class CudaDevice(CupyDevice):
     def __init__(self, index: int) -> None:
+        super().__init__(index)
         properties = runtime.getDeviceProperties(index)
-        self.index = index
         self.name: str = properties["name"].decode()
-        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.capability: int = 10 * properties["major"] + properties["minor"]
         self.sm_count: int = properties["multiProcessorCount"]
         self.l2_bytes: int = properties["l2CacheSize"]
-        with self.current():
-            self.cupy_stream = cupy.cuda.Stream(non_blocking=True)
-        self.stream: int = self.cupy_stream.ptr
         self._events: list[Any] = []
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        with cupy.cuda.Device(self.index):
-            # CuPy skips this when the index matches, which leaves a new thread with no context.
-            runtime.setDevice(self.index)
-            yield
 
     def is_shared(self) -> bool:
         return process_count(runtime.deviceGetPCIBusId(self.index)) > 1
-
-    def free_bytes(self) -> int:
-        with device_faults():
-            return int(runtime.memGetInfo()[0])
 
     def allocate(self, size: int) -> Span:
         # Unless the thread is in relaxed mode, cudaMalloc would abort a capture in progress.
         relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         mode = _call(driver.cuThreadExchangeStreamCaptureMode, relaxed)
         try:
-            return Span(runtime.malloc(size) if size else 0, size)
-        except runtime.CUDARuntimeError as error:
-            kind = MemoryError if error.status == _OUT_OF_MEMORY else DeviceError
-            raise kind(f"cannot allocate {size} bytes on the GPU: {error}") from error
+            return super().allocate(size)
         finally:
             _call(driver.cuThreadExchangeStreamCaptureMode, mode)
-
-    def free(self, span: Span) -> None:
-        # After a fault this fails too, and would hide the first error.
-        with suppress(*CUPY_ERRORS):
-            runtime.free(span.address)
-
-    def upload(self, address: int, content: bytes) -> None:
-        host = ctypes.create_string_buffer(content, len(content))
-        with device_faults():
-            direction = runtime.memcpyHostToDevice
-            runtime.memcpyAsync(address, ctypes.addressof(host), len(host), direction, self.stream)
-            self.cupy_stream.synchronize()
-
-    def synchronize(self) -> None:
-        with device_faults():
-            runtime.deviceSynchronize()
 
     def record(self, launch: Callable[[], object]) -> Recording:
         with device_faults():

@@ -20,6 +20,8 @@ def exceeded_limit(p: Problem, architecture: int) -> str | None:
 
 
 def _fp8_limit(p: Problem, architecture: int) -> str | None:
+    if p.dtype.is_fnuz:
+        return "the FNUZ types are AMD's; use fp8_e4m3 or fp8_e5m2"
     if architecture < 89:
         return "FP8 needs sm_89 or later"
     if p.a_dtype is p.dtype is DType.FP8_E5M2:

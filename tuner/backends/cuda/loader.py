@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
+from tuner.backends.mapped import mapped_libraries
 from tuner.errors import InputError, NoGpuError
 
 _MAJORS = (13, 12)
@@ -46,10 +47,6 @@ def load_cublas(choice: str | Path | None, newest_major: int) -> Path:
 def find_default(newest_major: int) -> Path | None:
     majors = [major for major in _MAJORS if major <= newest_major]
     return next((path for root in _roots() if (path := _inside(root, majors))), None)
-
-
-def is_downloaded(path: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(path.parts))
 
 
 def version_of(path: Path) -> str:
@@ -101,8 +98,7 @@ def _lt_beside(cublas: Path) -> Path:
 
 
 def _loaded() -> Path | None:
-    mappings = Path("/proc/self/maps").read_text().splitlines()
-    paths = (Path(line.split(maxsplit=5)[-1]) for line in mappings if "libcublas" in line)
+    paths = mapped_libraries("libcublas")
     return next((cublas for path in paths if (cublas := _cublas_beside(path))), None)
 
 

@@ -1,6 +1,5 @@
 """How cuBLAS spells a problem's types, transposes and epilogue."""
 
-import ctypes
 from typing import Any
 
 from nvmath.bindings import cublas
@@ -45,11 +44,3 @@ def data_type(dtype: DType) -> int:
 
 def compute_type(problem: Problem) -> Any:
     return _COMPUTE_TYPES.get(problem.out_dtype, cublas.ComputeType.COMPUTE_32F)
-
-
-def scalar(value: complex, dtype: DType) -> Any:
-    """alpha or beta, as the library reads it. A real type ignores the second number."""
-    if dtype is DType.INT32:
-        return ctypes.c_int32(int(value.real))
-    part = ctypes.c_double if dtype.precision > DType.FP32.precision else ctypes.c_float
-    return (part * 2)(value.real, value.imag)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 namespace gemm_tuned {
-inline namespace v1 {
+inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 class Layout {
@@ -105,18 +105,17 @@ class Matmul {
 
   std::uint32_t alignment() const { return alignment_; }
 
-  cublasStatus_t run(cublasLtHandle_t lt, const Call& call, Workspace workspace,
-                     cudaStream_t stream) {
+  Status run(cublasLtHandle_t lt, const Call& call, Workspace workspace, cudaStream_t stream) {
     if (!reshape(call.problem) || !point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, call.bias) ||
         !point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_a_, call.scale_a) ||
         !point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_b_, call.scale_b) ||
         !point(CUBLASLT_MATMUL_DESC_D_SCALE_POINTER, scale_c_, call.scale_c)) {
-      return CUBLAS_STATUS_INVALID_VALUE;
+      return checked(CUBLAS_STATUS_INVALID_VALUE);
     }
     const Stored alpha(call.alpha, call.problem), beta(call.beta, call.problem);
-    return cublasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(), &beta,
-                          call.addend(), c_.get(), call.c, d_.get(), &algo_, workspace.data,
-                          workspace.bytes, stream);
+    return checked(cublasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(),
+                                  &beta, addend(call), c_.get(), call.c, d_.get(), &algo_,
+                                  workspace.data, workspace.bytes, stream));
   }
 
  private:
@@ -191,5 +190,5 @@ class Matmul {
 };
 
 }  // namespace detail
-}  // namespace v1
+}  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned

@@ -1,0 +1,125 @@
+// What the launcher needs under either vendor. Nothing in `detail` is public.
+
+#include <complex>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+namespace gemm_tuned {
+inline namespace GEMM_TUNED_LAUNCHER {
+
+enum class Code { ok, bad_argument, not_tuned, no_safe_plan, library_error };
+
+struct Status {
+  Code code = Code::ok;
+  const char* message = "ok";  // a literal, which outlives the context
+
+  bool ok() const { return code == Code::ok; }
+  explicit operator bool() const { return ok(); }
+};
+
+// alpha or beta: any real number, or for complex types any complex one.
+struct Scalar {
+  double real, imag;
+
+  constexpr Scalar(double re, double im = 0) : real(re), imag(im) {}
+  template <class T>
+  constexpr Scalar(std::complex<T> z) : Scalar(z.real(), z.imag()) {}
+  constexpr Scalar(detail::FloatComplex z) : Scalar(z.x, z.y) {}
+  constexpr Scalar(detail::DoubleComplex z) : Scalar(z.x, z.y) {}
+};
+
+namespace detail {
+
+template <auto destroy>
+struct Deleter {
+  template <class T>
+  void operator()(T* handle) const {
+    static_cast<void>(destroy(handle));
+  }
+};
+template <class Handle, auto destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Deleter<destroy>>;
+
+constexpr bool is_fnuz(Type type) {
+  return type == Type::fp8_e4m3_fnuz || type == Type::fp8_e5m2_fnuz;
+}
+
+constexpr bool is_fp8(Type type) {
+  return type == Type::fp8_e4m3 || type == Type::fp8_e5m2 || is_fnuz(type);
+}
+
+struct Call {
+  Problem problem;
+  Scalar alpha, beta;
+  const void *a, *b;
+  void* c;
+  const void *bias = nullptr, *residual = nullptr;
+  const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
+};
+
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
+
+constexpr bool has_bias(Epilogue e) {
+  return e == Epilogue::bias || e == Epilogue::bias_relu || e == Epilogue::bias_gelu;
+}
+
+// Whether it is for cublasGemmEx or rocblas_gemm_ex, and not only for an Lt library.
+constexpr bool is_classic(const Problem& p) {
+  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.dtype);
+}
+
+// The output's type, but FP8 products take only a 16-bit bias.
+constexpr Type bias_type(const Problem& p) {
+  return is_fp8(p.dtype) && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype;
+}
+
+// The type of the sums, and of alpha and beta.
+constexpr Type accumulator(const Problem& p) {
+  const Type out = p.out_dtype;
+  return out == Type::fp64 || out == Type::int32 || is_complex(out) ? out : Type::fp32;
+}
+
+// A scalar in the type in which the library reads it. A real type ignores the second number.
+union alignas(16) Stored {
+  double wide[2];
+  float narrow[2];
+  std::int32_t whole;
+
+  Stored(Scalar value, const Problem& p) {
+    const Type type = accumulator(p);
+    if (type == Type::fp64 || type == Type::complex128) {
+      wide[0] = value.real, wide[1] = value.imag;
+    } else if (type == Type::int32) {
+      whole = static_cast<std::int32_t>(value.real);
+    } else {
+      narrow[0] = static_cast<float>(value.real), narrow[1] = static_cast<float>(value.imag);
+    }
+  }
+};
+
+// The largest power of two, up to 256, that divides every matrix's and vector's address.
+inline std::uint32_t alignment_of(const Call& call) {
+  std::uintptr_t bits = 256;
+  for (const void* pointer :
+       {call.a, call.b, static_cast<const void*>(call.c), call.bias, call.residual}) {
+    bits |= reinterpret_cast<std::uintptr_t>(pointer);
+  }
+  return static_cast<std::uint32_t>(bits & (~bits + 1));
+}
+
+// The device and library that this process has, as a table would name them.
+struct Identity {
+  std::string device, architecture;
+  int sm_count = 0;
+  std::string version;
+};
+
+}  // namespace detail
+}  // namespace GEMM_TUNED_LAUNCHER
+}  // namespace gemm_tuned

@@ -1,0 +1,54 @@
+"""What the tests run in a process of its own: python -m tests.rocm.programs FUNCTION ARGUMENT..."""
+
+import json
+import sys
+from importlib import import_module
+
+from tests import matrix
+from tests.gpu.arrays import Cupy
+from tests.standins.gpu import Array
+from tuner import GemmTest, Runtime, StridedGemmTest, TunerError
+from tuner.backends import open_backend
+from tuner.measure.bench import open_bench
+from tuner.plan import DEFAULT
+from tuner.problem import Problem
+from tuner.target import Conditions
+
+
+def every_row(folder, mode="require"):
+    """Prints, for each call: its layer, whether it was right or else the error, and what ran."""
+    sys.path.insert(0, folder)
+    module, outcomes = import_module("model"), []
+    with Runtime(module, mode=mode) as rt:
+        cupy = import_module("cupy")
+        moves = Cupy.to_device, Cupy.to_host
+        if not hasattr(cupy, "ndarray"):
+            moves = lambda _, __, view: Array(view), lambda array: array.host
+        # The streams block, so that the copies on the default one are ordered with them.
+        streams = [cupy.cuda.Stream(non_blocking=False) for _ in range(2)]
+        for i, (row, p) in enumerate(matrix.rows_and_problems(module)):
+            try:
+                right = bool(matrix.is_right(rt, module, row, p, *moves, stream=streams[i % 2]))
+            except TunerError as error:
+                right = str(error)
+            outcomes.append((row.layer, right, rt.last_call().reason))
+    print(json.dumps(outcomes))
+
+
+def classic():
+    with GemmTest(24, 9, 40, "T", "N") as plain, StridedGemmTest(3, 8, 7, 16) as strided:
+        ids, called = [plain.test_algo(loops=3), strided.test_algo(loops=3)], set()
+        plain.run(2, called.add)
+        plans = [tuned.plan for tuned in plain.tune("quick")]
+    print(json.dumps({"ids": ids, "called": sorted(called), "plans": plans}))
+
+
+def timings_with_stalls(*stalls):
+    with open_bench(open_backend(), Problem.of(8, 8, 8), Conditions()) as bench:
+        steady = bench.screen(DEFAULT)
+        import_module("cupy").stalls += map(int, stalls)
+        print(steady, *bench.rounds([DEFAULT], 1, round_us=1)[DEFAULT])
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,82 @@
+"""AMD GPUs, through CuPy, rocBLAS and hipBLASLt. `docs/rocm.md` lists what this assumes of them."""
+
+import shutil
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NoReturn
+
+from tuner.backends.interface import Backend
+from tuner.backends.rocm import driver
+from tuner.backends.rocm.loader import load_choice, loaded_rocblas
+from tuner.errors import InputError, NoGpuError, PlanError
+from tuner.plan import Generated
+from tuner.target import Target
+
+# HIP reports only L2. Behind it lies the Infinity Cache, which is at most this large.
+_LAST_CACHE_BYTES = {"gfx94": 256 << 20, "gfx95": 256 << 20, "gfx1": 128 << 20}
+
+
+class NoCompiler:
+    """Generated kernels are CUDA, and none is for so low an architecture."""
+
+    architecture = 0
+
+    def start(self, kernels: Iterable[Generated]) -> None:
+        pass
+
+    def load(self, kernel: Generated) -> NoReturn:
+        raise PlanError("generated kernels do not run on ROCm")
+
+
+def working_driver() -> driver.Driver:
+    found = driver.probe()
+    if not found.cards:
+        raise NoGpuError(found.trouble)
+    return found
+
+
+def open_backend(device: int | None, library: str | Path | None) -> Backend:
+    load_choice(library)
+    cards = working_driver().cards
+    if device is not None and not 0 <= device < len(cards):
+        raise InputError(f"there is no device {device}; use 0 to {len(cards) - 1}")
+    if not find_spec("cupy"):
+        raise NoGpuError("cupy is not installed; install gemm-tuner with its `rocm` extra")
+    if not shutil.which("hipcc"):
+        raise NoGpuError("CuPy needs hipcc to compile kernels; put ROCm's `bin` folder on the PATH")
+    try:
+        import cupy
+
+        index = cupy.cuda.runtime.getDevice() if device is None else device
+        return _open(index, cards[index])
+    except (ImportError, RuntimeError) as error:
+        advice = "it needs the whole of ROCm 7, with its `lib` folder on LD_LIBRARY_PATH"
+        raise NoGpuError(f"CuPy cannot use the GPU: {error}\n{advice}") from error
+
+
+@cache
+def _open(index: int, card: driver.Gpu) -> Backend:
+    from tuner.backends.probes import CupyProbes
+    from tuner.backends.rocm.blas import RocmBlas
+    from tuner.backends.rocm.device import RocmDevice
+
+    caches = (size for x, size in _LAST_CACHE_BYTES.items() if card.architecture.startswith(x))
+    device = RocmDevice(index, max([card.l2_bytes, *caches]))
+    try:
+        with device.current():
+            path = loaded_rocblas() or Path(driver.ROCBLAS)
+            blas = RocmBlas(path, card.architecture, device.stream)
+    except (AttributeError, PlanError) as error:
+        raise NoGpuError(f"ROCm's libraries cannot be used: {error}") from error
+    target = Target(
+        device=card.name,
+        architecture=card.architecture,
+        sm_count=card.compute_units,
+        library="rocBLAS",
+        version=blas.version,
+    )
+    # The fp64 reference counts on each step being rounded, which HIP's intrinsics do not ensure.
+    probes = CupyProbes(device.cupy_stream, card.compute_units, ("-ffp-contract=off",))
+    return Backend(target, device, probes, blas, NoCompiler())

@@ -1,0 +1,14 @@
+"""alpha and beta, as every library reads them."""
+
+import ctypes
+from typing import Any
+
+from tuner.dtypes import DType
+
+
+def scalar(value: complex, accumulator: DType) -> Any:
+    """A real type ignores the second number."""
+    if accumulator is DType.INT32:
+        return (ctypes.c_int32 * 1)(int(value.real))
+    part = ctypes.c_double if accumulator.precision > DType.FP32.precision else ctypes.c_float
+    return (part * 2)(value.real, value.imag)
