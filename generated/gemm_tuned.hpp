@@ -483,6 +483,21 @@ constexpr const char* unsupported(const Problem& p) {
              : nullptr;
 }
 
+// What hipBLASLt must not be asked on this card, or null. How it would refuse is not documented.
+constexpr const char* beyond_lt(const Problem& p, std::string_view architecture) {
+  const auto is = [architecture](std::string_view start) {
+    return architecture.substr(0, start.size()) == start;
+  };
+  if (is_classic(p)) return nullptr;
+  if (is("gfx8") || is("gfx10") || (is("gfx90") && !is("gfx908") && !is("gfx90a"))) {
+    return "epilogues, residuals and FP8 need hipBLASLt, which does not run on this card";
+  }
+  if (!is_fp8(p.dtype)) return nullptr;
+  if (is("gfx90") || is("gfx11")) return "this card has no FP8";
+  return is_fnuz(p.dtype) != is("gfx942") ? "this card has another kind of FP8, with other bits"
+                                          : nullptr;
+}
+
 inline rocblas_datatype rocblas_type(Type type) {
   switch (type) {
     case Type::fp16: return rocblas_datatype_f16_r;
@@ -851,6 +866,9 @@ using Allocation = Owned<void*, cudaFree>;
 constexpr const char* unsupported(const Problem& p) {
   return is_fnuz(p.dtype) ? "the FNUZ types are AMD's" : nullptr;
 }
+
+// cuBLASLt can be asked about any problem, and refuses those that it cannot run.
+constexpr const char* beyond_lt(const Problem&, std::string_view) { return nullptr; }
 
 class Libraries {
  public:
@@ -1672,7 +1690,7 @@ class Context {
       workspace_ = {data, tables.workspace_bytes};
     }
     for (const Table& table : tables) {
-      if (std::string_view(table.target.library) != detail::Libraries::name) continue;
+      if (!shares_faults(table.target)) continue;
       for (const Row& row : table.rows) {
         if (row.default_is_wrong) defaults_.suspect(row.problem);
       }
@@ -1792,6 +1810,12 @@ class Context {
     return describe_card(target) + " with " + target.library + " " + target.version;
   }
 
+  // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
+  bool shares_faults(const Target& tuned) const {
+    return std::string_view(tuned.library) == detail::Libraries::name &&
+           (detail::Libraries::can_keep_k_whole || tuned.architecture == architecture_);
+  }
+
   Status open() {
     if (!borrowed_ && workspace_.bytes != 0) {
       return {Code::bad_argument, "workspace_bytes is the size of `workspace`, which is null"};
@@ -1803,6 +1827,7 @@ class Context {
     if (const Status status = libraries_.open(id); !status) return status;
     const Target here{id.device.c_str(), id.architecture.c_str(), id.sm_count,
                       detail::Libraries::name, id.version.c_str()};
+    architecture_ = id.architecture;
     card_ = describe_card(here);
     here_ = describe(here);
     return {};
@@ -1882,6 +1907,9 @@ class Context {
   }
 
   Status run_suggestion(const detail::Call& call, bool unsplit) {
+    if (const char* lack = detail::beyond_lt(call.problem, architecture_)) {
+      return {Code::library_error, lack};
+    }
     if (detail::Matmul* matmul = defaults_.suggestion(libraries_.lt(), call, workspace_, unsplit)) {
       return matmul->run(libraries_.lt(), call, workspace_, stream_);
     }
@@ -1937,7 +1965,7 @@ class Context {
   detail::Workspace workspace_;
   Tables first_;
   Status status_;
-  std::string card_, here_, unmatched_;
+  std::string architecture_, card_, here_, unmatched_;
   std::vector<detail::Allocation> allocations_;
   detail::Libraries libraries_;
   std::vector<std::unique_ptr<Entry>> entries_;

@@ -69,7 +69,7 @@ class Context {
       workspace_ = {data, tables.workspace_bytes};
     }
     for (const Table& table : tables) {
-      if (std::string_view(table.target.library) != detail::Libraries::name) continue;
+      if (!shares_faults(table.target)) continue;
       for (const Row& row : table.rows) {
         if (row.default_is_wrong) defaults_.suspect(row.problem);
       }
@@ -189,6 +189,12 @@ class Context {
     return describe_card(target) + " with " + target.library + " " + target.version;
   }
 
+  // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
+  bool shares_faults(const Target& tuned) const {
+    return std::string_view(tuned.library) == detail::Libraries::name &&
+           (detail::Libraries::can_keep_k_whole || tuned.architecture == architecture_);
+  }
+
   Status open() {
     if (!borrowed_ && workspace_.bytes != 0) {
       return {Code::bad_argument, "workspace_bytes is the size of `workspace`, which is null"};
@@ -200,6 +206,7 @@ class Context {
     if (const Status status = libraries_.open(id); !status) return status;
     const Target here{id.device.c_str(), id.architecture.c_str(), id.sm_count,
                       detail::Libraries::name, id.version.c_str()};
+    architecture_ = id.architecture;
     card_ = describe_card(here);
     here_ = describe(here);
     return {};
@@ -279,6 +286,9 @@ class Context {
   }
 
   Status run_suggestion(const detail::Call& call, bool unsplit) {
+    if (const char* lack = detail::beyond_lt(call.problem, architecture_)) {
+      return {Code::library_error, lack};
+    }
     if (detail::Matmul* matmul = defaults_.suggestion(libraries_.lt(), call, workspace_, unsplit)) {
       return matmul->run(libraries_.lt(), call, workspace_, stream_);
     }
@@ -334,7 +344,7 @@ class Context {
   detail::Workspace workspace_;
   Tables first_;
   Status status_;
-  std::string card_, here_, unmatched_;
+  std::string architecture_, card_, here_, unmatched_;
   std::vector<detail::Allocation> allocations_;
   detail::Libraries libraries_;
   std::vector<std::unique_ptr<Entry>> entries_;

@@ -67,6 +67,9 @@ constexpr const char* unsupported(const Problem& p) {
   return is_fnuz(p.dtype) ? "the FNUZ types are AMD's" : nullptr;
 }
 
+// cuBLASLt can be asked about any problem, and refuses those that it cannot run.
+constexpr const char* beyond_lt(const Problem&, std::string_view) { return nullptr; }
+
 class Libraries {
  public:
   static constexpr const char* name = "cuBLAS";

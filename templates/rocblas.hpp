@@ -34,6 +34,21 @@ constexpr const char* unsupported(const Problem& p) {
              : nullptr;
 }
 
+// What hipBLASLt must not be asked on this card, or null. How it would refuse is not documented.
+constexpr const char* beyond_lt(const Problem& p, std::string_view architecture) {
+  const auto is = [architecture](std::string_view start) {
+    return architecture.substr(0, start.size()) == start;
+  };
+  if (is_classic(p)) return nullptr;
+  if (is("gfx8") || is("gfx10") || (is("gfx90") && !is("gfx908") && !is("gfx90a"))) {
+    return "epilogues, residuals and FP8 need hipBLASLt, which does not run on this card";
+  }
+  if (!is_fp8(p.dtype)) return nullptr;
+  if (is("gfx90") || is("gfx11")) return "this card has no FP8";
+  return is_fnuz(p.dtype) != is("gfx942") ? "this card has another kind of FP8, with other bits"
+                                          : nullptr;
+}
+
 inline rocblas_datatype rocblas_type(Type type) {
   switch (type) {
     case Type::fp16: return rocblas_datatype_f16_r;

@@ -132,7 +132,7 @@ class StridedGemmTest:
                 bench.gemm.classic_ids(),
                 lambda algo: bench.loop(Classic(algo=algo), WARM_UPS, loops),
             )
-            distinct = bench.classic_plans()
+            distinct = [plan for plan in bench.classic_plans() if plan.algo in times]
             if len(distinct) == 1 < len(times):
                 print("all ids launch the same kernel, so their times differ by noise; try tune()")
             faults = {plan.algo: bench.check.full(plan) for plan in distinct}

@@ -21,6 +21,8 @@ ROUNDS = 21
 # A winner is slower only if it loses this many timings in a row.
 TIMINGS = 3
 
+Peers = Mapping[str, Iterable[Plan]]  # by method
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -37,12 +39,14 @@ class Verdict:
 def verify(result: Result, backend: Backend) -> Verdict:
     with open_bench(backend, result.problem, result.conditions) as bench:
         autotune = backend.blas.autotune_id
-        peers: dict[str, list[Plan]] = {
-            "classic": [*bench.classic_plans()],
+        # With no worker to take a fault, rocBLAS's hundreds of solutions are not run again.
+        stored = [Classic(algo=result.classic_id)]
+        peers: Peers = {
+            "classic": stored if backend.target.is_amd else bench.classic_plans(),
             "autotune": [] if autotune is None else [Classic(algo=autotune)],
             "heuristics": bench.gemm.heuristics(HEURISTICS),
         }
-        return _verdict(bench, result, peers, with_reading=True)
+        return _verdict(bench, result, _without_crashed(peers, result), with_reading=True)
 
 
 def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
@@ -53,7 +57,8 @@ def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
     with open_bench(backend, result.range.at(tokens), result.conditions) as bench:
         above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
         peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
-        return _verdict(bench, result.interval_of(tokens), peers, with_reading=False)
+        interval = result.interval_of(tokens)
+        return _verdict(bench, interval, _without_crashed(peers, result), with_reading=False)
 
 
 def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
@@ -63,9 +68,12 @@ def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
     return dict(sorted(Counter(min(max(n, counts.first), counts.last) for n in drawn).items()))
 
 
-def _verdict(
-    bench: Bench, stored: Outcome, peers: Mapping[str, Iterable[Plan]], with_reading: bool
-) -> Verdict:
+def _without_crashed(peers: Peers, result: Result | RangeResult) -> Peers:
+    crashed = {reject.plan for reject in result.rejects if reject.crashed}
+    return {method: [x for x in plans if x not in crashed] for method, plans in peers.items()}
+
+
+def _verdict(bench: Bench, stored: Outcome, peers: Peers, with_reading: bool) -> Verdict:
     winner, library = stored.winner.plan, stored.best_library.plan
     for plan, role in {library: "best library plan", winner: "winner"}.items():
         if fault := bench.check.full(plan):

@@ -1,12 +1,14 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from tests.standins.gpu import TARGET
-from tests.standins.library import FAST, Library
+from tests.standins.library import FAST, FIRST, Library
 from tuner import sweep
 from tuner.plan import DEFAULT
+from tuner.result import Reject
 from tuner.store import Store
 
 CONFIG = """
@@ -186,6 +188,16 @@ def test_verify(command, config, use_backend, library, code, status):
     assert done.code == code and {problem["status"] for problem in report["problems"]} == {status}
     assert (report["speedup"].get("default") == 1.25) == (status == "ok")
     assert status in command("verify", config).out
+
+
+def test_verify_leaves_out_a_plan_that_crashed(command, config, use_backend, tmp_path):
+    backend, store = use_backend(), Store(tmp_path / "generated")
+    command("tune", config)
+    crash = Reject(FIRST, "a plan", "it hung", crashed=True)
+    results = store.load(backend.target).values()
+    store.save(backend.target, *(replace(result, rejects=(crash,)) for result in results))
+    use_backend(Library(faults={FIRST: "crashes"}))
+    assert command("verify", config).code == 0
 
 
 def test_a_search_that_a_budget_cut_short_is_redone_without_one(command, config, use_backend):

@@ -1,5 +1,6 @@
 """What the tests run in a process of its own: python -m tests.rocm.programs FUNCTION ARGUMENT..."""
 
+import ctypes
 import json
 import sys
 from importlib import import_module
@@ -14,6 +15,8 @@ from tuner.plan import DEFAULT
 from tuner.problem import Problem
 from tuner.target import Conditions
 
+HOST_MOVES = lambda _, __, view: Array(view), lambda array: array.host
+
 
 def every_row(folder, mode="require"):
     """Prints, for each call: its layer, whether it was right or else the error, and what ran."""
@@ -23,7 +26,7 @@ def every_row(folder, mode="require"):
         cupy = import_module("cupy")
         moves = Cupy.to_device, Cupy.to_host
         if not hasattr(cupy, "ndarray"):
-            moves = lambda _, __, view: Array(view), lambda array: array.host
+            moves = HOST_MOVES
         # The streams block, so that the copies on the default one are ordered with them.
         streams = [cupy.cuda.Stream(non_blocking=False) for _ in range(2)]
         for i, (row, p) in enumerate(matrix.rows_and_problems(module)):
@@ -33,6 +36,23 @@ def every_row(folder, mode="require"):
                 right = str(error)
             outcomes.append((row.layer, right, rt.last_call().reason))
     print(json.dumps(outcomes))
+
+
+def in_a_capture(folder):
+    """Prints what becomes of a stream's first call, and of one that is the first to hipBLASLt."""
+    sys.path.insert(0, folder)
+    module = import_module("model")
+    rows = {row.layer: (row, p) for row, p in matrix.rows_and_problems(module)}
+    with Runtime(module) as rt:
+        cupy = import_module("cupy")
+        used, new = (cupy.cuda.Stream(non_blocking=False) for _ in range(2))
+        matrix.is_right(rt, module, *rows["plain"], *HOST_MOVES, stream=used)
+        for stream in (new, used):
+            cupy.hip.hipStreamBeginCapture(ctypes.c_void_p(stream.ptr), 0)
+            try:
+                print(matrix.is_right(rt, module, *rows["fused"], *HOST_MOVES, stream=stream))
+            except TunerError as error:
+                print(error)
 
 
 def classic():

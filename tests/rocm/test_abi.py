@@ -57,7 +57,8 @@ def assumptions():
         for field in (field for field, _ in struct._fields_ if not field.startswith("_")):
             yield f"offsetof({name}, {field})", getattr(struct, field).offset
             yield f"sizeof({name}::{field})", getattr(struct, field).size
-    for name, parameters in (abi.ROCBLAS_FUNCTIONS | abi.HIPBLASLT_FUNCTIONS).items():
+    functions = abi.HIP_FUNCTIONS | abi.ROCBLAS_FUNCTIONS | abi.HIPBLASLT_FUNCTIONS
+    for name, parameters in functions.items():
         returns = "p" if name in abi.RETURN_TEXT else "4"
         yield f"signature({name})", returns + "".join(map(kind, parameters))
     places = {"begin": 0, "end": 8, "capacity": 20}
@@ -67,6 +68,7 @@ def assumptions():
     yield "signature(hipGetDevicePropertiesR0600)", "4p4"
     yield "std::is_same_v<hipDeviceProp_t, hipDeviceProp_tR0600>", 1
     yield "signature(hipGetErrorString)", "p4"
+    yield "sizeof(hipStreamCaptureStatus)", 4
     yield "int(hipErrorOutOfMemory)", 2
 
 

@@ -46,6 +46,7 @@ def test_make_tune_installs_nothing_of_nvidias(standin, tmp_path):
         ({}, 0, "device 0: Stand-in GPU (gfx942, 4 CUs)"),
         ({"STANDIN_COUNT_STATUS": 100}, 0, "no GPU: ROCm sees no device"),
         ({"STANDIN_COUNT_STATUS": 35}, 3, "ROCm is broken: the stand-in failed (35)"),
+        ({"STANDIN_ARCHITECTURE": "gfx803"}, 3, "the default cannot run it: its worker died"),
         ({"PATH": ""}, 3, "CuPy needs hipcc"),
         ({"STANDIN_NO_ROCFFT": 1}, 3, "CuPy cannot use the GPU: librocfft.so.0"),
     ],
@@ -53,6 +54,14 @@ def test_make_tune_installs_nothing_of_nvidias(standin, tmp_path):
 def test_devices(standin, settings, code, words):
     done = standin.having(**settings).tuner("devices", code=code)
     assert words in done.stdout + done.stderr
+
+
+def test_hipcc_need_not_be_on_the_path(standin, copy):
+    (copy.parent / "bin").mkdir()
+    (copy.parent / "bin/hipcc").touch(0o755)
+    script = "import shutil, tuner; tuner.GemmTest(8, 8, 8); print(shutil.which('hipcc'))"
+    done = standin.having(PATH="", ROCM_PATH=copy.parent).run(sys.executable, "-c", script)
+    assert done.stdout == f"{copy.parent}/bin/hipcc\n"
 
 
 def test_a_missing_library_is_named(standin, copy):

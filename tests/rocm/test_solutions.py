@@ -65,6 +65,7 @@ def test_faulty_solutions_are_rejected_with_the_reason(tuned):
     result = next(x for (p, _), x in tuned[1].items() if p.batch == 3)
     reasons = {reject.summary: reject.reason for reject in result.rejects}
     assert "returned status 6" in reasons.pop("hipBLASLt solution 201")
+    assert "a stand-in's refusal" in reasons.pop("rocBLAS solution -14")
     wrong = {"rocBLAS solution -13", "rocBLAS solution -15", "hipBLASLt solution 200"}
     assert reasons.keys() == wrong and all("exact probe" in why for why in reasons.values())
 
@@ -147,6 +148,50 @@ def test_a_wrong_default_never_runs(standin, tmp_path):
     ((_, status, _, why, ran),) = drive("offset=1")
     assert "no plan is known to be safe" in status and "nothing runs" in why and not ran
     assert "no plan is known to be safe" in spoilt.program("every_row", tmp_path, "off")
+
+
+@pytest.mark.parametrize(("architecture", "refused"), [("gfx942", True), ("gfx950", False)])
+def test_a_wrong_default_is_suspected_on_its_architecture_alone(
+    standin, tmp_path, architecture, refused
+):
+    (config := tmp_path / "model.yaml").write_text(ONE % "")
+    generate(config, tmp_path, lambda x: make_result(x.problem, ROCBLAS_BEST, None, True), [TARGET])
+    other = standin.having(STANDIN_UNITS=5, STANDIN_ARCHITECTURE=architecture)
+    for said in (other.build_drive(tmp_path)()[0][1], other.program("every_row", tmp_path, "off")):
+        assert ("no plan is known to be safe" in said) == refused
+
+
+@pytest.mark.parametrize(("architecture", "passes"), [("gfx90a", True), ("gfx942", False)])
+def test_only_mi200_may_read_subnormals_as_zero(standin, tmp_path, architecture, passes):
+    card = standin.having(STANDIN_FLUSHES=1, STANDIN_ARCHITECTURE=architecture)
+    config = "[{m: 8192, n: 3, k: 8, out_dtype: fp32}]"
+    said, _ = card.tune(tmp_path, config, "--effort", "quick", code=0 if passes else 1)
+    assert ("wrong on random data" not in said) == passes
+
+
+def test_a_capture_needs_one_earlier_call_on_its_stream(standin, tuned):
+    first, later = standin.program("in_a_capture", tuned[0]).splitlines()
+    assert "first call must come before any capture" in first and later == "True"
+
+
+def test_verify_runs_no_rocblas_solution_but_the_stored_one(standin, tuned):
+    arguments = "verify", tuned[0] / "model.yaml", "--out", tuned[0], "--only", "strided"
+    lines = standin.having(STANDIN_TRACE=1).tuner(*arguments).stdout.splitlines()
+    assert {x for x in lines if x.startswith("ran rocblas")} == {"ran rocblas 0", "ran rocblas -12"}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "layer", "reason"),
+    [
+        ("gfx1030", "fused", "does not run on this card"),
+        ("gfx906", "fused", "does not run on this card"),
+        ("gfx90a", "fp8", "this card has no FP8"),
+        ("gfx950", "fp8", "another kind of FP8"),
+    ],
+)
+def test_the_header_names_what_a_card_cannot_run(drive, architecture, layer, reason):
+    outcomes = drive(STANDIN_ARCHITECTURE=architecture)
+    assert reason in outcomes[layer][0] and outcomes["plain"][0] == "ok"
 
 
 def test_a_range_keeps_a_solution_only_at_counts_that_it_runs(standin, tmp_path):

@@ -149,6 +149,9 @@ class Blas:
     def bind(self, problem, workspace_bytes):
         return Gemm(self, problem)
 
+    def open_stream(self, stream):
+        pass
+
 
 class Gemm:
     def __init__(self, blas, problem):

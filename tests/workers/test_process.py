@@ -7,7 +7,7 @@ import pytest
 from tests.standins.library import FAST, FIRST, Library
 from tests.standins.workers import Fleet
 from tuner.errors import NoGpuError, TunerError
-from tuner.plan import DEFAULT, Lt
+from tuner.plan import DEFAULT, Lt, Solution
 from tuner.problem import Problem
 from tuner.result import Effort
 from tuner.target import Conditions
@@ -72,6 +72,14 @@ def test_a_family_that_keeps_crashing_is_given_up(run):
     library = Library(Library().times | bad, [FIRST, *bad])
     result = run(library=library, mishaps=dict.fromkeys(bad, "faults"))
     assert result.winner.plan == FAST and "other plans of its kind" in result.rejects[-1].reason
+
+
+@pytest.mark.parametrize(("count", "survives"), [(6, True), (40, False)])
+def test_a_whole_library_is_given_up_later_than_a_family(run, count, survives):
+    bad, good = [Solution(algo=i) for i in range(count)], Solution(algo=99)
+    library = Library(Library().times | dict.fromkeys([*bad, good], 1.0), [*bad, good])
+    result = run(library=library, mishaps=dict.fromkeys(bad, "faults"))
+    assert result.winner.plan == (good if survives else FAST)
 
 
 def test_a_default_that_faults_is_an_error(run):

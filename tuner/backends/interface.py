@@ -170,6 +170,9 @@ class Blas(Protocol):
 
     def bind(self, problem: Problem, workspace_bytes: int) -> Gemm: ...
 
+    def open_stream(self, stream: int) -> None:
+        """Comes before a caller's stream is first used. Raises `TunerError` if it is too late."""
+
 
 class LoadedKernel(Protocol):
     def launch(self, call: Arguments, tokens: int) -> None: ...

@@ -1,6 +1,7 @@
 """`gemm-tuner devices`."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 
 from tuner import backends
@@ -8,10 +9,16 @@ from tuner.backends.cuda import driver as nvidia
 from tuner.backends.cuda import loader
 from tuner.backends.rocm import driver as amd
 from tuner.backends.rocm.loader import load_choice, loaded_rocblas
-from tuner.errors import NoGpuError
+from tuner.errors import NoGpuError, TunerError
+from tuner.problem import Problem
+from tuner.result import Effort
+from tuner.target import Conditions
+from tuner.workers.job import Job
+from tuner.workers.process import ProcessWorker
 
 _CUPY_BUILDS = "cupy", "cupy-cuda12x", "cupy-cuda13x", "cupy-rocm-7-0", "cupy-rocm-7-1"
 _PACKAGES = "gemm-tuner", *_CUPY_BUILDS, "nvmath-python", "cuda-bindings", "torch"
+_TRIAL_S = 1.0
 
 
 def run(library: str | None) -> None:
@@ -19,12 +26,29 @@ def run(library: str | None) -> None:
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
             print(f"package: {package} {version(package)}")
-    cards = _rocm(library) if backends.platform() == "rocm" else _cuda(library)
+    is_rocm = backends.platform() == "rocm"
+    cards = _rocm(library) if is_rocm else _cuda(library)
     if not cards:
         backends.refuse_wrong_build()
     for index, card in enumerate(cards):
         print(f"device {index}: {card}")
-        print(f"  target: {backends.open_backend(index, library).target.name}")
+        if is_rocm:
+            _try_out(index, library)
+        else:
+            print(f"  target: {backends.open_backend(index, library).target.name}")
+
+
+def _try_out(index: int, library: str | None) -> None:
+    """rocBLAS loads on any card, and aborts at the first product if it lacks the kernels."""
+    key = Problem.of(64, 16, 64), Conditions(cache="warm")
+    opener = partial(backends.open_backend, index, library)
+    with closing(ProcessWorker(f"device {index}", opener)) as worker:
+        print(f"  target: {worker.start().target.name}", flush=True)
+        try:
+            worker.run(Job(key, "trial", Effort.QUICK, budget=_TRIAL_S))
+        except TunerError as error:
+            raise NoGpuError(f"a small product failed on device {index}: {error}") from error
+    print("  trial:  a small product was tuned and checked")
 
 
 def _cuda(library: str | None) -> list[str]:

@@ -186,13 +186,16 @@ class Bench:
 
     def classic_plans(self) -> list[Classic]:
         """One id for each way in which the ids are known to run. From sm_80 on there is one."""
-        distinct: dict[object, Classic] = {}
-        for algo in self.gemm.classic_ids():
-            plan = Classic(algo=algo)
+        plans = [Classic(algo=algo) for algo in self.gemm.classic_ids()]
+        distinct: dict[tuple[Kernel, ...], Classic] = {}
+        for plan in plans:
             try:
-                distinct.setdefault(self.kernels(plan) or algo, plan)
+                kernels = self.kernels(plan)
             except PlanError:
                 continue
+            if not kernels:  # launching the rest, which may be hundreds, would tell nothing
+                return plans
+            distinct.setdefault(kernels, plan)
         return list(distinct.values())
 
     def _launches(self, span_us: float, call_us: float) -> int:

@@ -19,6 +19,8 @@ MIN_OUTPUTS, MAX_PROBES = 64, 8
 GELU_TOLERANCE = 2.0**-8
 # Hopper's FP8 tensor cores keep about 14 bits of a partial sum. This is for each √k.
 FP8_TOLERANCE = 2.0**-8
+# MI200's matrix cores read fp16 numbers below 2^-14 as 0. A short sum seldom holds two of them.
+FLUSHING_ARCHITECTURE, FLUSH_TOLERANCE = "gfx90a", 2.0**-13
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def exact_probes(problem: Problem) -> list[Probe]:
     return [Probe("the exact probe", Values(2 + i, limit), 1, 1, tolerance) for i in range(count)]
 
 
-def random_probe(problem: Problem) -> Probe:
+def random_probe(problem: Problem, architecture: str) -> Probe:
     """Full mantissas, to catch inputs that are rounded, and an alpha and a beta that are not 1.
 
     A residual is added in place here, and from a matrix of its own in the exact probe.
@@ -62,6 +64,8 @@ def random_probe(problem: Problem) -> Probe:
         absolute += 6 * math.sqrt(k) * 2.0**-dtype.precision
     if dtype is DType.INT8:
         absolute *= 127**2
+    if dtype is DType.FP16 and architecture == FLUSHING_ARCHITECTURE:
+        absolute += FLUSH_TOLERANCE
     if dtype.is_fp8:
         absolute += math.sqrt(k) * FP8_TOLERANCE
     relative = 2.0**-problem.addend_dtype.precision
@@ -94,7 +98,8 @@ class Checker:
         return next(filter(None, faults), None)
 
     def full(self, plan: Plan) -> str | None:
-        return self.exact(plan) or self._fault(plan, random_probe(self.problem), twice=True)
+        probe = random_probe(self.problem, self.backend.target.architecture)
+        return self.exact(plan) or self._fault(plan, probe, twice=True)
 
     def _fault(self, plan: Plan, probe: Probe, twice: bool = False) -> str | None:
         operands, probes = self.operands, self.backend.probes

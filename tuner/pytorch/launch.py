@@ -59,7 +59,7 @@ class Table:
     def __init__(self, module: ModuleType, index: int) -> None:
         backend = backends.open_backend(index)
         self.index, self.lock = index, threading.Lock()
-        self.workspaces = Workspaces(backend.device, module.workspace_bytes)
+        self.workspaces = Workspaces(backend, module.workspace_bytes)
         self._dispatcher = Dispatcher(module, backend, "prefer")
         self._dispatcher.warn_if_unmatched("torch")
         self._linears: dict[Linear, TunedLinear] = {}

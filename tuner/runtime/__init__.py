@@ -59,7 +59,7 @@ class Runtime:
         if mode == "prefer":
             self._dispatcher.warn_if_unmatched(str(backend.blas.path))
         self._routes: dict[tuple[Product, str | None], Route] = {}
-        self._workspaces = Workspaces(backend.device, module.workspace_bytes)
+        self._workspaces = Workspaces(backend, module.workspace_bytes)
         self._latest = Explanation(None, "nothing has run")
         self._lock = threading.Lock()
         self._cleanup = ExitStack()

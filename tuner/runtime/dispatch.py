@@ -86,7 +86,7 @@ class Dispatcher:
                 with suppress(PlanError):  # a call that needs it will say why it cannot have it
                     self._kernels.load(kernel)
         # The default goes wrong in how it splits K, so the same weights are at risk elsewhere.
-        kin = (table for x, table in tables.items() if x.library == backend.target.library)
+        kin = (table for x, table in tables.items() if _shares_faults(x, backend.target))
         wrong = (row for table in kin for row in table.rows if row.default_is_wrong)
         self._suspects = {_fault_key(problem_of(row.problem)) for row in wrong}
 
@@ -188,6 +188,12 @@ def _match(tables: dict[Target, Any], here: Target) -> Match:
         return Match(tables[here], f"tuned for {here}")
     others = f"; tuned for {' and '.join(map(str, tables))}" if tables else ""
     return Match(None, f"no table for {here}{others}")
+
+
+def _shares_faults(tuned: Target, here: Target) -> bool:
+    """On ROCm a suspect is refused, so suspicion stops at the architecture, as kernels do."""
+    same_kernels = tuned.architecture == here.architecture
+    return tuned.library == here.library and (same_kernels or not here.is_amd)
 
 
 def _fault_key(problem: Problem) -> tuple[DType, DType, int, int]:

@@ -1,16 +1,17 @@
 """Calls on two streams may overlap, so each stream has a workspace of its own."""
 
-from tuner.backends.interface import Device, Span
+from tuner.backends.interface import Backend, Span
 from tuner.errors import TunerError
 
 
 class Workspaces:
-    def __init__(self, device: Device, size: int) -> None:
-        self._device, self._size = device, size
+    def __init__(self, backend: Backend, size: int) -> None:
+        self._device, self._blas, self._size = backend.device, backend.blas, size
         self._spans: dict[int, Span] = {}
 
     def address(self, stream: int) -> int:
         if stream not in self._spans:
+            self._blas.open_stream(stream)
             try:
                 self._spans[stream] = self._device.allocate(self._size)
             except MemoryError as error:

@@ -15,7 +15,7 @@ from typing import Any
 
 from tuner.backends.interface import Backend
 from tuner.errors import DeviceError, NoGpuError, TunerError
-from tuner.plan import DEFAULT, Plan
+from tuner.plan import DEFAULT, Classic, Plan, Solution
 from tuner.result import Reject
 from tuner.workers import journal
 from tuner.workers.job import Answer, Identity, Job, UnsafeResultError, WorkerLostError
@@ -23,6 +23,8 @@ from tuner.workers.journal import family
 
 MAX_CRASHES = 16  # on one job
 MAX_IN_FAMILY = 4
+# An index tells nothing of its kin, so its family is a whole library. Two of those fit in one job.
+MAX_IN_LIBRARY = MAX_CRASHES // 2 - 1
 POLL_S, EXIT_S = 0.25, 5.0
 # No plan sends these. A person does, or a system that is short of memory.
 _FROM_OUTSIDE = signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
@@ -104,14 +106,15 @@ class _Blame:
         self.banned |= dict.fromkeys(blamed, f"{crash}{together}")
         if len(blamed) == 1:
             self.in_family[kin := family(blamed[0])] += 1
-            if self.in_family[kin] == MAX_IN_FAMILY:
-                self.banned[kin] = f"{MAX_IN_FAMILY} other plans of its kind crashed"
+            most = MAX_IN_LIBRARY if isinstance(blamed[0], Classic | Solution) else MAX_IN_FAMILY
+            if self.in_family[kin] == most:
+                self.banned[kin] = f"{most} other plans of its kind crashed"
 
     def recorded_in(self, answer: Answer) -> Answer:
         """A result lists only the first plans that its sweep rejected, and these must be there."""
         result, known = answer.result, {x.plan: x for x in answer.result.rejects}
         crashed = {
-            plan: Reject(plan, known[plan].summary if plan in known else family(plan), why, True)
+            plan: Reject(plan, known[plan].summary if plan in known else _words(plan), why, True)
             for plan, why in self.banned.items()
             if not isinstance(plan, str)
         }
@@ -128,6 +131,10 @@ class _Blame:
             warnings=(*warnings, f"{warning}; --retune tries again"),
         )
         return answer._replace(result=changed)
+
+
+def _words(plan: Plan) -> str:
+    return f"{plan.kind} {plan.algo}" if isinstance(plan, Classic | Solution) else family(plan)
 
 
 class ProcessWorker:

@@ -7,7 +7,8 @@
 
 namespace {
 std::atomic<long> now_us = 0, streams = 0;
-}
+hipStream_t captured = nullptr;
+}  // namespace
 
 extern "C" {
 
@@ -34,6 +35,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* card, int) {
 const char* hipGetErrorString(hipError_t) { return "the stand-in failed"; }
 
 hipError_t hipMalloc(void** data, size_t bytes) {
+  if (captured) return hipErrorStreamCaptureUnsupported;
   *data = std::aligned_alloc(256, (bytes + 255) / 256 * 256);
   return *data ? hipSuccess : hipErrorOutOfMemory;
 }
@@ -48,5 +50,16 @@ hipError_t hipDeviceSynchronize() { return hipSuccess; }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
   return *stream = reinterpret_cast<hipStream_t>(streams += 8), hipSuccess;
+}
+
+// Launches still run at once, but nothing may allocate.
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode) {
+  return captured = stream, hipSuccess;
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
+  *status =
+      stream && stream == captured ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+  return hipSuccess;
 }
 }

@@ -102,7 +102,7 @@ const Solution* find(int index) {
 
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t* handle) {
   int count = 0;
-  if (hipGetDeviceCount(&count)) std::exit(1);  // as the real one does
+  if (hipGetDeviceCount(&count) || !can_allocate()) std::exit(1);  // as the real one does
   return *handle = new Handle, success;
 }
 

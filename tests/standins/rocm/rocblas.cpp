@@ -51,6 +51,7 @@ rocblas_status list(rocblas_int* array, rocblas_int* size) {
 }  // namespace
 
 rocblas_status rocblas_create_handle(rocblas_handle* handle) {
+  if (!can_allocate()) return rocblas_status_memory_error;
   return *handle = new _rocblas_handle, rocblas_status_success;
 }
 
@@ -86,6 +87,7 @@ rocblas_status rocblas_gemm_strided_batched_ex(
     const void* c, rocblas_datatype c_type, int ldc, rocblas_stride stride_c, void* d,
     rocblas_datatype d_type, int ldd, rocblas_stride stride_d, int batch, rocblas_datatype compute,
     rocblas_gemm_algo algo, int32_t index, uint32_t) {
+  insist(architecture() != "gfx803", "rocBLAS has no kernels for this card");
   insist(handle->has_workspace, "with no workspace, rocBLAS allocates in the call");
   insist(handle->math == rocblas_default_math || a_type == rocblas_datatype_f32_r,
          "a math mode was left over from another call");

@@ -24,6 +24,11 @@ inline void insist(bool condition, const char* rule) {
   if (!condition) std::fprintf(stderr, "the stand-in was misused: %s\n", rule), std::abort();
 }
 
+inline bool can_allocate() {
+  void* data = nullptr;
+  return !hipMalloc(&data, 1) && !hipFree(data);
+}
+
 enum class Fault { none, fails, drops_tail_of_k, does_nothing };
 
 struct Solution {
@@ -43,6 +48,13 @@ struct Operand {
         read_element(type, data, item * stride + (op == 111 ? col * ld + row : row * ld + col));
     return op == 113 ? std::conj(value) : value;
   }
+
+  // As the matrix cores read it.
+  Number factor(std::int64_t item, std::int64_t row, std::int64_t col) const {
+    static const bool flushes = !setting("STANDIN_FLUSHES").empty();
+    const Number value = at(item, row, col);
+    return flushes && type == HIP_R_16F && std::abs(value) < 0x1p-14 ? 0 : value;
+  }
 };
 
 struct Multiplication {
@@ -61,9 +73,9 @@ struct Multiplication {
     const std::int64_t depth = k - (solution.fault == Fault::drops_tail_of_k);
     std::vector<Number> rows(m * depth), col(depth);
     for (std::int64_t item = 0; item < batch; ++item) {
-      for (std::int64_t e = 0; e < m * depth; ++e) rows[e] = a.at(item, e / depth, e % depth);
+      for (std::int64_t e = 0; e < m * depth; ++e) rows[e] = a.factor(item, e / depth, e % depth);
       for (std::int64_t j = 0; j < n; ++j) {
-        for (std::int64_t l = 0; l < depth; ++l) col[l] = b.at(item, l, j);
+        for (std::int64_t l = 0; l < depth; ++l) col[l] = b.factor(item, l, j);
         for (std::int64_t i = 0; i < m; ++i) {
           Number sum = 0;
           for (std::int64_t l = 0; l < depth; ++l) sum += times(rows[i * depth + l], col[l]);

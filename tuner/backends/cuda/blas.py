@@ -50,6 +50,9 @@ class Cublas:
             raise TunerError(exceeded_limit(problem, self.architecture))
         return CublasGemm(self, problem, workspace_bytes)
 
+    def open_stream(self, stream: int) -> None:
+        """The handles serve every stream."""
+
     def handle(self, algo: int) -> Any:
         """Autotuning remembers its findings in the handle, so it gets one of its own."""
         autotunes = algo == self.autotune_id

@@ -1,5 +1,6 @@
 """AMD GPUs, through CuPy, rocBLAS and hipBLASLt. `docs/rocm.md` lists what this assumes of them."""
 
+import os
 import shutil
 from collections.abc import Iterable
 from functools import cache
@@ -44,8 +45,7 @@ def open_backend(device: int | None, library: str | Path | None) -> Backend:
         raise InputError(f"there is no device {device}; use 0 to {len(cards) - 1}")
     if not find_spec("cupy"):
         raise NoGpuError("cupy is not installed; install gemm-tuner with its `rocm` extra")
-    if not shutil.which("hipcc"):
-        raise NoGpuError("CuPy needs hipcc to compile kernels; put ROCm's `bin` folder on the PATH")
+    _find_hipcc()
     try:
         import cupy
 
@@ -54,6 +54,16 @@ def open_backend(device: int | None, library: str | Path | None) -> Backend:
     except (ImportError, RuntimeError) as error:
         advice = "it needs the whole of ROCm 7, with its `lib` folder on LD_LIBRARY_PATH"
         raise NoGpuError(f"CuPy cannot use the GPU: {error}\n{advice}") from error
+
+
+def _find_hipcc() -> None:
+    """CuPy runs it by name, to learn where the headers are. An install may not be on the PATH."""
+    if shutil.which("hipcc"):
+        return
+    folders = (root / "bin" for root in driver.roots())
+    if not (folder := next((x for x in folders if shutil.which("hipcc", path=x)), None)):
+        raise NoGpuError("CuPy needs hipcc to compile kernels; put ROCm's `bin` folder on the PATH")
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(folder)])
 
 
 @cache

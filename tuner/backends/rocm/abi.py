@@ -1,4 +1,4 @@
-"""All that ctypes assumes of rocBLAS and hipBLASLt, under the names in AMD's headers.
+"""All that ctypes assumes of HIP, rocBLAS and hipBLASLt, under the names in AMD's headers.
 
 `tests/rocm/test_abi.py` compiles each constant, structure and signature here against those.
 """
@@ -9,6 +9,8 @@ from ctypes import c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 from tuner.backends.rocm import driver
+
+hipStreamCaptureStatusNone = 0
 
 rocblas_operation_none = HIPBLAS_OP_N = 111
 rocblas_operation_transpose = HIPBLAS_OP_T = 112
@@ -91,6 +93,7 @@ _STRIDED = (*_HEAD, *_BATCHES * 2, _P, *_BATCHES * 2, c_int, c_int, c_int)
 _SETTER = _P, c_int, _P, c_size_t
 
 # The parameters of each function. All return an int, but for those in `RETURN_TEXT`.
+HIP_FUNCTIONS: Mapping[str, Sequence[Any]] = {"hipStreamIsCapturing": (_P, _P)}
 ROCBLAS_FUNCTIONS: Mapping[str, Sequence[Any]] = {
     "rocblas_create_handle": (_P,),
     "rocblas_set_stream": (_P, _P),

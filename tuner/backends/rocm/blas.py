@@ -1,5 +1,6 @@
 """Runs each plan through rocBLAS or hipBLASLt, whichever it belongs to."""
 
+import ctypes
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,11 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from tuner.backends.interface import Arguments
-from tuner.backends.rocm import limits
-from tuner.backends.rocm.abi import hipblasLtMatmulAlgo_t
+from tuner.backends.rocm import abi, driver, limits
 from tuner.backends.rocm.hipblaslt import HipblasLt, Matmul
 from tuner.backends.rocm.rocblas import DEFAULT_INDEX, Rocblas
-from tuner.errors import PlanError
+from tuner.errors import PlanError, TunerError
 from tuner.plan import DEFAULT, Classic, LibraryPlan, Lt, Pinned, Plan, Solution
 from tuner.problem import Problem
 from tuner.space import Family
@@ -27,6 +27,7 @@ class RocmBlas:
 
     def __init__(self, path: Path, architecture: str, stream: int) -> None:
         self.path, self.architecture, self.stream = path, architecture, stream
+        self._hip = abi.functions(driver.HIP, abi.HIP_FUNCTIONS)
         self.rocblas, self.lt = Rocblas(), HipblasLt(stream)
         parts = [self.rocblas.version, f"hipBLASLt {self.lt.version}"]
         if _SWITCH in os.environ:
@@ -35,6 +36,15 @@ class RocmBlas:
 
     def bind(self, problem: Problem, workspace_bytes: int) -> "RocmGemm":
         return RocmGemm(self, problem, workspace_bytes)
+
+    def open_stream(self, stream: int) -> None:
+        """Makes both handles now: they allocate, which in a capture would end the process."""
+        state = ctypes.c_int()
+        status = self._hip["hipStreamIsCapturing"](stream, ctypes.byref(state))
+        if status or state.value != abi.hipStreamCaptureStatusNone:
+            raise TunerError("on ROCm a stream's first call must come before any capture begins")
+        self.rocblas.handle_for(stream)
+        self.lt.handle_for(stream)
 
 
 class RocmGemm:
@@ -109,7 +119,7 @@ class RocmGemm:
         return Matmul(self._blas.lt, self._problem, self._workspace_bytes)
 
     @cached_property
-    def _default(self) -> hipblasLtMatmulAlgo_t:
+    def _default(self) -> abi.hipblasLtMatmulAlgo_t:
         if not (algos := self._matmul.suggestions(1)):
             raise PlanError("hipBLASLt has no solution for it")
         return algos[0]

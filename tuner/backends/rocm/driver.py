@@ -43,6 +43,12 @@ class Driver(NamedTuple):
     extra: str = "rocm"
 
 
+def roots() -> list[Path]:
+    """Where ROCm may be installed."""
+    named = (os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME"))
+    return [Path(root) for root in (*named, "/opt/rocm") if root]
+
+
 def library(name: str) -> ctypes.CDLL:
     """The one that is loaded, or else the loader's choice, or else an installed ROCm's."""
     try:
@@ -99,8 +105,7 @@ def _without_runtime(error: OSError) -> Driver:
 
 
 def _folders() -> list[Path]:
-    roots = *(os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME")), "/opt/rocm"
-    return [Path(root, "lib") for root in roots if root]
+    return [root / "lib" for root in roots()]
 
 
 def _broken(reason: str) -> Driver:

@@ -39,6 +39,17 @@ class Rocblas:
         self._call("rocblas_get_version_string", text, len(text))
         self.version = text.value.decode().rstrip(".")  # it ends in the commit, if that is known
 
+    def handle_for(self, stream: int) -> ctypes.c_void_p:
+        """It may hold a hipBLASLt handle, which streams cannot share."""
+        with self._lock:
+            if stream not in self._handles:
+                handle = ctypes.c_void_p()
+                self._call("rocblas_create_handle", ctypes.byref(handle))
+                self._call("rocblas_set_stream", handle, stream)
+                self._call("rocblas_set_atomics_mode", handle, abi.rocblas_atomics_not_allowed)
+                self._handles[stream] = handle
+            return self._handles[stream]
+
     def indices(self, p: Problem, workspace_bytes: int, stream: int) -> list[int]:
         """The default's, then those of every solution. Raises `PlanError`."""
         call = Arguments(NOWHERE, NOWHERE, NOWHERE, 1, int(p.accumulate), NOWHERE, stream)
@@ -79,8 +90,8 @@ class Rocblas:
         math = abi.rocblas_xf32_xdl_math_op if p.dtype is DType.TF32 else abi.rocblas_default_math
         # Given no workspace it would allocate one, so it is given a byte, in which nothing fits.
         workspace = (call.workspace, workspace_bytes) if workspace_bytes else (NOWHERE, 1)
+        handle = self.handle_for(call.stream)
         with self._lock:
-            handle = self._handle(call.stream)
             self._call("rocblas_set_workspace", handle, *workspace)
             self._call("rocblas_set_math_mode", handle, math)
             self._call(
@@ -88,16 +99,6 @@ class Rocblas:
                 *(handle, _OPS[p.transa], _OPS[p.transb], p.m, p.n, p.k, alpha, *a, *b, beta),
                 *(*c, *c, *[p.batch] * strided, _TYPES[accumulator], *tail),
             )
-
-    def _handle(self, stream: int) -> ctypes.c_void_p:
-        """It may hold a hipBLASLt handle, which streams cannot share."""
-        if stream not in self._handles:
-            handle = ctypes.c_void_p()
-            self._call("rocblas_create_handle", ctypes.byref(handle))
-            self._call("rocblas_set_stream", handle, stream)
-            self._call("rocblas_set_atomics_mode", handle, abi.rocblas_atomics_not_allowed)
-            self._handles[stream] = handle
-        return self._handles[stream]
 
     def _call(self, name: str, *arguments: object) -> None:
         if status := self._functions[name](*arguments):
