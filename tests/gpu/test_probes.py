@@ -1,4 +1,6 @@
-"""The reference kernels, against NumPy."""
+"""The tuner's own kernels: the reference ones, against NumPy, and that which holds a stream."""
+
+import time
 
 import numpy as np
 import pytest
@@ -33,6 +35,7 @@ class Buffer:
         return self.bytes.get().view(self.type)
 
     def set(self, host):
+        self.backend.device.synchronize()  # the fill is on another stream
         self.bytes.set(host.view(np.uint8))
         self.backend.device.synchronize()
 
@@ -87,3 +90,11 @@ def test_compare_reads_every_fp8_code(backend, dtype):
     call = Arguments(a.span.address, b.span.address, c.span.address, 1, 0, 0, 0)
     wrong = backend.probes.compare(p, call, Expectation(c.span, None))
     assert wrong.elements == (~np.isfinite(codes.astype(np.float32))).sum()
+
+
+def test_the_hold_hides_the_hosts_work(backend):
+    from tuner.backends.rocm.device import RocmDevice
+
+    device, host_us = RocmDevice(backend.device.index, 0), 10_000
+    recording = device.record(lambda: time.sleep(host_us / 1e6))
+    assert min(device.time([recording] * 3, lambda _: None)) < host_us / 10

@@ -1,6 +1,6 @@
 """Timing on an AMD GPU, with plain events, since CuPy's graphs are untested there.
 
-Python takes longer over a launch than a small kernel runs. So a kernel that does nothing holds the
+Python takes longer over a launch than a small kernel runs. So a kernel that only spins holds the
 stream while the host queues a recording, which then runs back to back, as a graph would.
 """
 
@@ -16,14 +16,16 @@ from tuner.backends.faults import device_faults
 from tuner.backends.interface import Recording
 from tuner.result import Kernel
 
-# It counts, since not every architecture gives a kernel a clock that is safe to wait on.
+# It counts, since not every architecture gives a kernel a clock that is safe to wait on. It
+# stores what it computes, since a compiler may drop an idle loop, even one over a volatile.
 _HOLD = """
-extern "C" __global__ void hold(long long steps) {
-  volatile long long left = steps;
-  while (left > 0) left = left - 1;
+extern "C" __global__ void hold(long long steps, unsigned* sink) {
+  unsigned x = 1;
+  for (long long i = 0; i < steps; ++i) x = (x ^ (x >> 7)) * 0x9e3779b9u;
+  *sink = x;
 }
 """
-_CALIBRATION_STEPS = 1 << 14
+_CALIBRATION_STEPS = 1 << 17
 _MARGIN_US, _MAX_HOLD_US = 50, 100_000
 _ATTEMPTS = 4
 
@@ -47,6 +49,7 @@ class RocmDevice(CupyDevice):
         self.l2_bytes = l2_bytes
         with self.current():
             self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
+            self._sink = self.allocate(4)
         self._hold_kernel = cupy.RawKernel(_HOLD, "hold")
 
     def is_shared(self) -> bool:
@@ -91,7 +94,7 @@ class RocmDevice(CupyDevice):
 
     def _hold(self, steps: int) -> None:
         with self.cupy_stream:
-            self._hold_kernel((1,), (1,), (steps,))
+            self._hold_kernel((1,), (1,), (steps, self._sink.address))
 
     @cached_property
     def _steps_per_us(self) -> float:
