@@ -1,3 +1,4 @@
+import signal
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 from textwrap import dedent
@@ -12,6 +13,12 @@ from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
 from tuner.backends.cuda import driver
 from tuner.backends.rocm import driver as amd
+
+
+def pytest_sessionstart():
+    # A script's background job ignores Ctrl-C, and the commands that tests interrupt would too.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
