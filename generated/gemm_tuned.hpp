@@ -38,6 +38,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -49,9 +52,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -60,7 +68,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -104,9 +113,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -121,12 +145,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -149,6 +183,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -199,10 +234,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -231,6 +275,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -238,7 +284,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -489,12 +536,26 @@ constexpr std::int64_t outputs(const Problem& p) { return is_gated(p.epilogue) ?
 
 // Whether it is for cublasGemmEx or rocblas_gemm_ex, and not only for an Lt library.
 constexpr bool is_classic(const Problem& p) {
-  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.dtype);
+  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.a_dtype());
 }
 
-// The output's type, but FP8 products take only a 16-bit bias.
+// The output's type, but the library's FP8 products take only a 16-bit bias.
 constexpr Type bias_type(const Problem& p) {
-  return is_fp8(p.dtype) && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype;
+  return is_fp8(p.dtype) && !p.is_quantised() && p.out_dtype != Type::fp16 ? Type::bf16
+                                                                           : p.out_dtype;
+}
+
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+// How many scales a quantised problem has for a token in FP8, and for its weights.
+constexpr std::int64_t token_scales(const Problem& p) {
+  return p.quantization == Quantization::fp8_block ? round_up(p.k, 128) / 128 : 1;
+}
+constexpr std::int64_t weight_scales(const Problem& p) {
+  return p.quantization == Quantization::fp8_block ? round_up(p.m, 128) / 128 * token_scales(p)
+                                                   : p.m;
 }
 
 // The type of the sums, and of alpha and beta.
@@ -583,6 +644,7 @@ inline void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{256}); }
 
 // Why the libraries must not be given this problem, or null.
 constexpr const char* unsupported(const Problem& p) {
+  if (p.is_quantised()) return "quantised weights need generated kernels, which are CUDA";
   if (p.dtype == Type::int8 && p.out_dtype != Type::int32) {
     return "ROCm multiplies int8 only into int32";
   }
@@ -1184,10 +1246,24 @@ class Matmul {
            (!has_bias(p.epilogue) ||
             (set<std::int32_t>(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, data_type(bias_type(p))) &&
              point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, like_bias))) &&
+           (!p.is_quantised() || describe_scales(p)) &&
            a_.create(data_type(p.a_dtype()), p.lda, p.batch, p.stride_a) &&
            b_.create(data_type(p.dtype), p.ldb, p.batch, p.stride_b) &&
            c_.create(addend_type(p), p.ldc, p.batch, p.stride_c) &&
            d_.create(data_type(p.out_dtype), p.ldc, p.batch, p.stride_c) && reshape(p);
+  }
+
+  // By number, so that headers from before 12.9 will do. A library that old refuses them.
+  bool describe_scales(const Problem& p) {
+    constexpr int a_scale_mode = 31, b_scale_mode = 32, outer_vec = 3, vec128 = 4, blk128x128 = 5;
+    const bool by_block = p.quantization == Quantization::fp8_block;
+    const auto* like_scales = reinterpret_cast<const void*>(std::uintptr_t{256});
+    return set<std::int32_t>(cublasLtMatmulDescAttributes_t(a_scale_mode),
+                             by_block ? blk128x128 : outer_vec) &&
+           set<std::int32_t>(cublasLtMatmulDescAttributes_t(b_scale_mode),
+                             by_block ? vec128 : outer_vec) &&
+           point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_a_, like_scales) &&
+           point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_b_, like_scales);
   }
 
   bool reshape(const Problem& p) {
@@ -1400,6 +1476,10 @@ struct LinearOptions {
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
+  // A quantised layer takes these instead, also aligned to 16 bytes. The weights' are [out], or by
+  // block [ceil(out / 128), ceil(in / 128)]. Only an x in FP8 has any: [tokens], or by block
+  // [tokens, ceil(in / 128)].
+  const float *weight_scales = nullptr, *x_scales = nullptr;
 };
 
 // What a product may read besides A, B and C.
@@ -1455,9 +1535,26 @@ inline const char* flaw(const Call& call) {
   return nullptr;
 }
 
+inline const char* flaw_in_scales(const Call& call) {
+  const Problem& p = call.problem;
+  if (!p.is_quantised()) {
+    if (!is_fp8(p.dtype) && (call.scale_a || call.scale_b)) return "only FP8 inputs take a scale";
+  } else if (!call.scale_a) {
+    return "a quantised layer needs weight_scales";
+  } else if (!is_empty(p) && is_fp8(p.dtype) != (call.scale_b != nullptr)) {
+    return call.scale_b ? "only an x in FP8 takes x_scales" : "an x in FP8 needs x_scales";
+  }
+  if (!is_fp8(p.out_dtype) && call.scale_c) return "only an FP8 output takes a scale";
+  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
+    if (reinterpret_cast<std::uintptr_t>(scale) % 16) return "a scale is not aligned to 16 bytes";
+  }
+  return nullptr;
+}
+
 inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
   const Problem& p = call.problem;
-  if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
+  if (!gives(p.is_quantised() ? p.dtype : p.a_dtype(), p.dtype, p.out_dtype))
+    return "these types do not make a product";
   if (const char* reason = unsupported(p)) return reason;
   if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
     return "alpha or beta is complex, but the matrices are real";
@@ -1467,14 +1564,11 @@ inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
     return "an int32 output takes alpha 1 and beta 0 or 1";
   }
   if (is_fp8(p.out_dtype) && p.accumulate) return "an FP8 output cannot take a beta";
-  if (!is_fp8(p.dtype) && (call.scale_a || call.scale_b)) return "only FP8 inputs take a scale";
-  if (!is_fp8(p.out_dtype) && call.scale_c) return "only an FP8 output takes a scale";
-  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
-    if (reinterpret_cast<std::uintptr_t>(scale) % 16) return "a scale is not aligned to 16 bytes";
-  }
+  if (const char* reason = flaw_in_scales(call)) return reason;
   if (!extras.bias.holds(bias_type(p))) {
-    return is_fp8(p.dtype) ? "an FP8 product's bias is bf16, or fp16 with an fp16 output"
-                           : "the bias's type is not the output's";
+    return is_fp8(p.dtype) && !p.is_quantised()
+               ? "an FP8 product's bias is bf16, or fp16 with an fp16 output"
+               : "the bias's type is not the output's";
   }
   return extras.residual.holds(p.out_dtype) ? nullptr : "the residual's type is not the output's";
 }
@@ -1525,10 +1619,17 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   Problem p = layer.problem(tokens);
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
-  const ExtraInputs extras{options.bias, options.residual, options.scale_weight, options.scale_x,
-                           options.scale_y};
+  const bool quantised = p.is_quantised();
+  const ExtraInputs extras{options.bias, options.residual,
+                           quantised ? options.weight_scales : options.scale_weight,
+                           quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
   made.layer = layer.name;
+  if (quantised && (options.scale_weight || options.scale_x)) {
+    made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
+  } else if (!quantised && (options.weight_scales || options.x_scales)) {
+    made.error = "only a quantised layer takes weight_scales or x_scales";
+  }
   if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
   }
@@ -1652,9 +1753,13 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
   if (call.residual && call.residual != call.c) {
     check(like_c(call.residual), "the output overlaps the residual, without being it");
   }
-  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
-    if (scale) check({scale, Type::fp32, 1}, "the output overlaps a scale");
-  }
+  const auto check_scales = [&](const void* scales, std::int64_t if_quantised) {
+    if (scales)
+      check({scales, Type::fp32, p.is_quantised() ? if_quantised : 1},
+            "the output overlaps a scale");
+  };
+  check_scales(call.scale_a, weight_scales(p)), check_scales(call.scale_b, p.n * token_scales(p));
+  check_scales(call.scale_c, 1);
   return reason;
 }
 
@@ -1662,9 +1767,80 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
 }  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned
 
-// Runs a row's steps, in place of the library's best single plan.
+// What runs where nothing beat the default, and on a miss.
 
 #include <algorithm>
+#include <unordered_map>
+#include <vector>
+
+namespace gemm_tuned {
+inline namespace GEMM_TUNED_LAUNCHER {
+namespace detail {
+
+class Defaults {
+ public:
+  void suspect(const Row& wrong) { suspects_.push_back(&wrong); }
+
+  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
+  // stride or card. A weight's gradient has its tokens along k, and the weights' shape in m and n.
+  bool is_suspect(const Problem& p) const {
+    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Row* row) {
+      const Problem& wrong = row->problem;
+      const bool same = wrong.k == p.k || (row->axis() == &Problem::k && wrong.n == p.n);
+      return same && !p.is_quantised() && wrong.m == p.m && wrong.dtype == p.dtype &&
+             wrong.out_dtype == p.out_dtype;
+    });
+  }
+
+  // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
+  // get it.
+  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit) {
+    const std::uint32_t alignment = alignment_of(call);
+    if (alignment >= 16 && alignment < 256) {
+      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace);
+      if (usual && usual->alignment() <= alignment) return usual;
+    }
+    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace);
+  }
+
+ private:
+  struct Key {
+    Problem problem;
+    std::uint32_t alignment;
+    bool unsplit;
+    std::size_t workspace_bytes;
+
+    bool operator==(const Key& x) const {
+      return problem == x.problem && alignment == x.alignment && unsplit == x.unsplit &&
+             workspace_bytes == x.workspace_bytes;
+    }
+  };
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const { return hash_of(key.problem); }
+  };
+
+  // Asking takes tens of microseconds, so the answer is kept.
+  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace) {
+    const auto known = suggestions_.find(key);
+    if (known != suggestions_.end()) return &known->second;
+    Matmul matmul;
+    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit)) return nullptr;
+    if (suggestions_.size() >= max_remembered) suggestions_.clear();
+    return &suggestions_.emplace(key, std::move(matmul)).first->second;
+  }
+
+  std::vector<const Row*> suspects_;
+  std::unordered_map<Key, Matmul, KeyHash> suggestions_;
+};
+
+}  // namespace detail
+}  // namespace GEMM_TUNED_LAUNCHER
+}  // namespace gemm_tuned
+
+// Runs steps: a row's, in place of the library's best single plan, or a default's.
+
+#include <algorithm>
+#include <numeric>
 #include <vector>
 
 namespace gemm_tuned {
@@ -1675,8 +1851,8 @@ class Steps {
  public:
   // Returns why they cannot run, or null. A library's plan needs the version that it was tuned on.
   const char* open(LtHandle lt, Span<Step> steps, std::size_t scratch_bytes, const Kernels& kernels,
-                   bool same_library) {
-    steps_ = steps;
+                   bool same_library, Sharing sharing = {}) {
+    steps_ = steps, sharing_ = sharing;
     workspace_bytes_ = scratch_bytes_ = scratch_bytes;
     for (const Step& step : steps) {
       Ready& ready = ready_.emplace_back();
@@ -1685,6 +1861,7 @@ class Steps {
         values_.resize(std::max(values_.size(), step.arguments.size()));
         continue;
       }
+      if (step.plan.kind == Kind::library_default) continue;
       if (!same_library || !ready.matmul.pin(lt, step.problem, step.plan)) {
         return "the library refuses the stored plan";
       }
@@ -1702,14 +1879,26 @@ class Steps {
 
   // `done` counts the steps that were launched.
   Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream, std::size_t& done) {
-    for (done = 0; done < ready_.size(); ++done) {
-      const Step& step = steps_[done];
-      const Status status = step.launch.name
-                                ? start(step, ready_[done], call, workspace, stream)
-                                : multiply(lt, step, ready_[done], call, workspace, stream);
-      if (!status) return status;
+    const auto run_steps = [&](std::size_t first, std::size_t end, const Call& share) {
+      Status status;
+      for (std::size_t i = first; i < end && status; ++i, done += status.ok()) {
+        status = steps_[i].launch.name
+                     ? start(steps_[i], ready_[i], share, workspace, stream)
+                     : multiply(lt, steps_[i], ready_[i], share, workspace, stream);
+      }
+      return status;
+    };
+    done = 0;
+    if (!sharing_.tokens) return run_steps(0, steps_.size(), call);
+
+    const std::int64_t tokens = call.problem.n, body = body_of(tokens), each = share_of(body);
+    const std::size_t tail = steps_.size() - sharing_.tail_steps;
+    Status status;
+    for (std::int64_t first = 0; first < body && status; first += each) {
+      status = run_steps(0, tail, part_of(call, first, std::min(each, body - first)));
     }
-    return {};
+    if (!status || body == tokens) return status;
+    return run_steps(tail, steps_.size(), part_of(call, body, tokens - body));
   }
 
  private:
@@ -1724,6 +1913,34 @@ class Steps {
     int count;
   };
 
+  static constexpr std::int64_t tile = 128;  // tokens
+
+  // The tokens that come before any tail.
+  std::int64_t body_of(std::int64_t tokens) const {
+    if (!sharing_.tail_steps || tokens % sharing_.multiple == 0) return tokens;
+    const std::int64_t least = std::max<std::int64_t>(0, tokens - sharing_.tail_tokens);
+    return round_up(least, std::gcd(sharing_.tail_tokens, tile));
+  }
+
+  std::int64_t share_of(std::int64_t body) const {
+    const std::int64_t count =
+        std::max<std::int64_t>(1, (body + sharing_.tokens - 1) / sharing_.tokens);
+    return std::min(sharing_.tokens, round_up((body + count - 1) / count, tile));
+  }
+
+  static Call part_of(Call call, std::int64_t first, std::int64_t tokens) {
+    const Problem& p = call.problem;
+    const auto skip = [first](const void* rows, std::int64_t row_bytes) {
+      return rows ? static_cast<char*>(const_cast<void*>(rows)) + first * row_bytes : nullptr;
+    };
+    call.b = skip(call.b, p.ldb * size_of(p.dtype));
+    call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
+    call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
+    call.scale_b = skip(call.scale_b, token_scales(p) * size_of(Type::fp32));
+    call.problem.n = tokens;
+    return call;
+  }
+
   static Value value_of(Argument argument, const Call& call, Workspace workspace) {
     Value value{};
     const void* start = nullptr;
@@ -1735,9 +1952,12 @@ class Steps {
       case Source::residual: start = call.residual; break;
       case Source::addend: start = call.residual ? call.residual : call.c; break;
       case Source::workspace: start = workspace.data; break;
+      case Source::scale_a: start = call.scale_a; break;
+      case Source::scale_b: start = call.scale_b; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;
+      case Source::ldb: return value.count = static_cast<int>(call.problem.ldb), value;
       case Source::ldc: return value.count = static_cast<int>(call.problem.ldc), value;
     }
     if (start) value.address = static_cast<char*>(const_cast<void*>(start)) + argument.offset;
@@ -1753,21 +1973,29 @@ class Steps {
   }
 
   Status multiply(LtHandle lt, const Step& step, Ready& ready, const Call& call,
-                  Workspace workspace, Stream stream) const {
-    const auto address = [&](int i) {
-      return value_of(step.arguments[i], call, workspace).address;
+                  Workspace workspace, Stream stream) {
+    const auto address = [&](std::size_t i, bool used = true) {
+      return used ? value_of(step.arguments[i], call, workspace).address : nullptr;
     };
-    Call product = call;
-    product.problem = step.problem;
-    product.problem.n = call.problem.n;
-    product.a = address(0), product.b = address(1), product.c = address(2);
-    product.bias = address(3), product.residual = address(4);
+    Problem p = step.problem;
+    p.n = round_up(call.problem.n, sharing_.multiple);
+    if (step.arguments[1].source == Source::b) p.ldb = call.problem.ldb;
+    if (step.arguments[2].source == Source::c) p.ldc = call.problem.ldc;
+    Call product{p, call.alpha, p.accumulate ? call.beta : 0, address(0), address(1), address(2)};
+    product.bias = address(3, has_bias(p.epilogue)), product.residual = address(4, p.residual);
+    product.scale_a = address(5, p.is_quantised()), product.scale_b = address(6, p.is_quantised());
     const Workspace rest{static_cast<char*>(workspace.data) + scratch_bytes_,
                          workspace.bytes - scratch_bytes_};
-    return ready.matmul.run(lt, product, rest, stream);
+    const bool suggested = step.plan.kind == Kind::library_default;
+    Matmul* matmul =
+        suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false) : &ready.matmul;
+    if (matmul) return matmul->run(lt, product, rest, stream);
+    return {Code::library_error, "the library has no plan for this problem and alignment"};
   }
 
   Span<Step> steps_;
+  Sharing sharing_;
+  Defaults defaults_;
   std::vector<Ready> ready_;
   std::vector<Value> values_;  // a kernel's arguments, and where each lies
   std::vector<void*> pointers_;
@@ -1878,6 +2106,67 @@ class Gates {
 }  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned
 
+// The defaults of quantised layers, which are steps that the tables carry for any card.
+
+#include <memory>
+#include <vector>
+
+namespace gemm_tuned {
+inline namespace GEMM_TUNED_LAUNCHER {
+namespace detail {
+
+class Portables {
+ public:
+  void add(const Tables& tables, const Kernels& kernels) {
+    for (const Portable& portable : tables.portables) {
+      auto& ready = *ready_.emplace_back(std::make_unique<Ready>());
+      ready.problem = portable.problem;
+      ready.trouble = ready.steps.open(nullptr, portable.steps, portable.scratch_bytes, kernels,
+                                       /*same_library=*/false, portable.sharing);
+    }
+  }
+
+  // Why a quantised problem has no default that can run, or null.
+  const char* against(const Problem& p, Workspace workspace) const {
+    if (const char* reason = unsupported(p)) return reason;
+    const Ready* ready = find(p, workspace);
+    return ready ? ready->against(workspace) : "no config of this context has this quantised layer";
+  }
+
+  Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream) {
+    std::size_t done = 0;
+    return find(call.problem, workspace)->steps.run(lt, call, workspace, stream, done);
+  }
+
+ private:
+  struct Ready {
+    Problem problem;
+    const char* trouble;
+    Steps steps;
+
+    const char* against(Workspace workspace) const {
+      if (trouble || steps.workspace_bytes() <= workspace.bytes) return trouble;
+      return "the workspace is too small to widen these weights in";
+    }
+  };
+
+  // One that can run, if there is one.
+  Ready* find(Problem p, Workspace workspace) const {
+    p.n = 1, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
+    Ready* found = nullptr;
+    for (const auto& ready : ready_) {
+      if (ready->problem == p && (!found || found->against(workspace))) found = ready.get();
+    }
+    return found;
+  }
+
+  std::vector<std::unique_ptr<Ready>> ready_;
+};
+
+}  // namespace detail
+}  // namespace GEMM_TUNED_LAUNCHER
+}  // namespace gemm_tuned
+
 // The rows that hold on this GPU, each ready to run, and which of them a call takes.
 
 #include <algorithm>
@@ -1910,9 +2199,9 @@ struct Route {
         row(&source),
         has_kernels(kernels.size() != 0),
         tuned_bytes(workspace_bytes) {
-    no_steps = row->steps.size()
-                   ? steps.open(lt, row->steps, row->scratch_bytes, kernels, same_library)
-                   : "it has none";
+    no_steps = row->steps.size() ? steps.open(lt, row->steps, row->scratch_bytes, kernels,
+                                              same_library, row->sharing)
+                                 : "it has none";
     const Problem product = library_problem(row->problem, tuned_bytes);
     if (!same_library || (is_pinned(row->plan) && !matmul.pin(lt, product, row->plan))) {
       no_plan = "the library refuses the stored plan";
@@ -1995,80 +2284,9 @@ class Routes {
 }  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned
 
-// What runs where nothing beat the default, and on a miss.
+// What a context is told, and what it answers.
 
-#include <algorithm>
-#include <unordered_map>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-namespace detail {
-
-class Defaults {
- public:
-  void suspect(const Row& wrong) { suspects_.push_back(&wrong); }
-
-  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
-  // stride or card. A weight's gradient has its tokens along k, and the weights' shape in m and n.
-  bool is_suspect(const Problem& p) const {
-    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Row* row) {
-      const Problem& wrong = row->problem;
-      const bool same = wrong.k == p.k || (row->axis() == &Problem::k && wrong.n == p.n);
-      return same && wrong.m == p.m && wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
-    });
-  }
-
-  // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
-  // get it.
-  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit) {
-    const std::uint32_t alignment = alignment_of(call);
-    if (alignment >= 16 && alignment < 256) {
-      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace);
-      if (usual && usual->alignment() <= alignment) return usual;
-    }
-    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace);
-  }
-
- private:
-  struct Key {
-    Problem problem;
-    std::uint32_t alignment;
-    bool unsplit;
-    std::size_t workspace_bytes;
-
-    bool operator==(const Key& x) const {
-      return problem == x.problem && alignment == x.alignment && unsplit == x.unsplit &&
-             workspace_bytes == x.workspace_bytes;
-    }
-  };
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const { return hash_of(key.problem); }
-  };
-
-  // Asking takes tens of microseconds, so the answer is kept.
-  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace) {
-    const auto known = suggestions_.find(key);
-    if (known != suggestions_.end()) return &known->second;
-    Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit)) return nullptr;
-    if (suggestions_.size() >= max_remembered) suggestions_.clear();
-    return &suggestions_.emplace(key, std::move(matmul)).first->second;
-  }
-
-  std::vector<const Row*> suspects_;
-  std::unordered_map<Key, Matmul, KeyHash> suggestions_;
-};
-
-}  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
-
-// The context: finds the table for this GPU and library, and runs each call's plan.
-
-#include <memory>
 #include <string>
-#include <vector>
 
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
@@ -2101,6 +2319,18 @@ struct ContextOptions {
   void* workspace = nullptr;  // borrowed, and aligned to 256 bytes; default: the context's own
   std::size_t workspace_bytes = 0;
 };
+
+}  // namespace GEMM_TUNED_LAUNCHER
+}  // namespace gemm_tuned
+
+// The context: finds the table for this GPU and library, and runs each call's plan.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace gemm_tuned {
+inline namespace GEMM_TUNED_LAUNCHER {
 
 // Serves one stream at a time, on the device that was current when it was made. Only the
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
@@ -2146,6 +2376,7 @@ class Context {
     }
     added_.push_back(tables);
     gates_.add(tables, kernels);
+    portables_.add(tables, kernels);
     if (const Match found = fit(tables)) {
       routes_.add(libraries_.lt(), *found.table, kernels, tables.workspace_bytes,
                   /*same_library=*/true);
@@ -2190,6 +2421,10 @@ class Context {
     for (const Gate& gate : tables.gates) {
       const char* trouble = gates_.against(gate, workspace_);
       if (trouble) lack = std::string("a gated layer cannot run: ") + trouble;
+    }
+    for (const Portable& portable : tables.portables) {
+      const char* trouble = portables_.against(portable.problem, workspace_);
+      if (trouble) lack = std::string("a quantised layer cannot run: ") + trouble;
     }
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
@@ -2315,6 +2550,11 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
+  // Why the kernels that the library needs around it cannot run, or null.
+  const char* against_default(const Problem& p) const {
+    return p.is_quantised() ? portables_.against(p, workspace_) : gates_.against(p, workspace_);
+  }
+
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
@@ -2338,9 +2578,7 @@ class Context {
       if (!status) route->failure = status.message;
       if (status || done > 0 || is_strict()) return status;
     }
-    if (const char* no_gate = gates_.against(call.problem, workspace_)) {
-      return {Code::library_error, no_gate};
-    }
+    if (const char* lack = against_default(call.problem)) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
       const Status status = by_library(call, route);
@@ -2354,6 +2592,8 @@ class Context {
 
   // Runs a route's plan, or with none the default, and then any gate.
   Status by_library(const detail::Call& call, detail::Route* route) {
+    if (call.problem.is_quantised())
+      return portables_.run(libraries_.lt(), call, workspace_, stream_);
     if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
     const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
     const Status status = gates_.run(call, all, stream_, [&](auto& product, auto rest) {
@@ -2396,10 +2636,9 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
-    const char* no_gate = gates_.against(p, workspace_);
-    if (no_gate &&
-        (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
-      return {nullptr, std::string(no_gate) + "; nothing runs"};
+    const char* lack = against_default(p);
+    if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
+      return {nullptr, std::string(lack) + "; nothing runs"};
     }
     if (!route) return account_of_miss(p, mode_ == Mode::off ? miss() : why_no_row(p));
 
@@ -2413,7 +2652,8 @@ class Context {
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
-      what = std::string("the best library plan runs, since ") + no_steps;
+      what = (p.is_quantised() ? "the default" : "the best library plan") +
+             (" runs, since " + std::string(no_steps));
     } else if (row.plan.kind == Kind::library_default || row.plan.kind == Kind::heuristic) {
       what = "the default runs, as nothing beat it";
     }
@@ -2452,6 +2692,7 @@ class Context {
   detail::Libraries libraries_;
   detail::Routes routes_;
   detail::Gates gates_;
+  detail::Portables portables_;
   detail::Defaults defaults_;
 };
 

@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_gpt2 = std::integer_sequence<unsigned
     // qkv
-    , 0x52083937
+    , 0x57de7087
     // attn_out
-    , 0x12daaf5e
+    , 0x7e7c0135
     // mlp_up
-    , 0x2c20cfea
+    , 0x6890f950
     // mlp_down
-    , 0x1b5de46f
+    , 0xff0e832c
     // head
-    , 0xba71ec8a
+    , 0x67edc28b
     >;
 
 #ifndef GEMM_TUNED_TABLES_gpt2
@@ -54,6 +54,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -65,9 +68,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -76,7 +84,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -120,9 +129,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -137,12 +161,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -165,6 +199,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -215,10 +250,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -247,6 +291,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -254,7 +300,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -417,99 +464,99 @@ inline constexpr gemm_tuned::Argument arguments_25ba71f9[] = {
     {Source::workspace}, {Source::b}, {Source::c, 75378}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_78dd83df290a[] = {  // kernel, block 32x1, warps 1x24
+inline constexpr gemm_tuned::Step small_batch_c971aab15710[] = {  // kernel, block 32x1, warps 1x24
     {{"small_batch_827532065899", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5587c8a481b6[] = {  // kernel, block 32x2, warps 1x24
+inline constexpr gemm_tuned::Step small_batch_5017d53c6a12[] = {  // kernel, block 32x2, warps 1x24
     {{"small_batch_eb35fa633fe6", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5fd1166693d6[] = {  // kernel, block 32x8, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_7581547b0ad2[] = {  // kernel, block 32x8, warps 1x8
     {{"small_batch_3d8be692bbd8", /*architecture=*/80, /*blocks=*/72, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_cdbd69337086[] = {  // kernel, block 32x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_510efa443e11[] = {  // kernel, block 32x16, warps 1x8
     {{"small_batch_a4915c75c5a0", /*architecture=*/80, /*blocks=*/72, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_baff6f33e71a[] = {  // kernel, block 16x1, warps 1x24
+inline constexpr gemm_tuned::Step small_batch_8cab4b47c9ee[] = {  // kernel, block 16x1, warps 1x24
     {{"small_batch_fa5f3c5c0a65", /*architecture=*/80, /*blocks=*/48, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_90752427933b[] = {  // kernel, block 16x2, warps 1x12
+inline constexpr gemm_tuned::Step small_batch_a675fdd64d56[] = {  // kernel, block 16x2, warps 1x12
     {{"small_batch_65addc72ec31", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c2ccb3210976[] = {  // kernel, block 16x8, warps 1x12
+inline constexpr gemm_tuned::Step small_batch_bbbff9638b4a[] = {  // kernel, block 16x8, warps 1x12
     {{"small_batch_0121ef285b3a", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_8541750379a3[] = {  // kernel, block 16x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_cbec04d17c33[] = {  // kernel, block 16x16, warps 1x8
     {{"small_batch_eec24f3961b8", /*architecture=*/80, /*blocks=*/48, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_2a278f409bae[] = {  // kernel, block 16x32, warps 1x3, cluster 8
+inline constexpr gemm_tuned::Step small_batch_f4a1a3602a8d[] = {  // kernel, block 16x32, warps 1x3, cluster 8
     {{"small_batch_e0d243602638", /*architecture=*/90, /*blocks=*/384, /*threads=*/96, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_cd7680e5a1d6[] = {  // kernel, block 32x1, warps 1x24
+inline constexpr gemm_tuned::Step small_batch_44134ec7abfc[] = {  // kernel, block 32x1, warps 1x24
     {{"small_batch_ab37385a8dd2", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_fd43e4bd802c[] = {  // kernel, block 32x4, warps 1x12
+inline constexpr gemm_tuned::Step small_batch_05b1cd0a37fe[] = {  // kernel, block 32x4, warps 1x12
     {{"small_batch_739c18fdd5ab", /*architecture=*/80, /*blocks=*/96, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_47a0c381e8e5[] = {  // kernel, block 32x8, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_07305c710b5c[] = {  // kernel, block 32x8, warps 1x8
     {{"small_batch_52acc8bb8750", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_91039ff3790b[] = {  // kernel, block 32x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_59c4e2d9304d[] = {  // kernel, block 32x16, warps 1x8
     {{"small_batch_bbfb5ed57090", /*architecture=*/80, /*blocks=*/96, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_9b598f9c107f[] = {  // kernel, block 32x1, warps 1x12, cluster 4
+inline constexpr gemm_tuned::Step small_batch_7bc6a41aabc1[] = {  // kernel, block 32x1, warps 1x12, cluster 4
     {{"small_batch_ce93dc67bd18", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_eff5fef57c4a[] = {  // kernel, block 32x4, warps 1x8, cluster 4
+inline constexpr gemm_tuned::Step small_batch_443b8a011ff0[] = {  // kernel, block 32x4, warps 1x8, cluster 4
     {{"small_batch_d8f895bd2038", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6df27d1fcf0d[] = {  // kernel, block 32x8, warps 1x6, cluster 8
+inline constexpr gemm_tuned::Step small_batch_8e0afad31eb3[] = {  // kernel, block 32x8, warps 1x6, cluster 8
     {{"small_batch_2776d97d3890", /*architecture=*/90, /*blocks=*/192, /*threads=*/192, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d295727aa83e[] = {  // kernel, block 32x16, warps 1x8, cluster 4
+inline constexpr gemm_tuned::Step small_batch_960e2f5e6e44[] = {  // kernel, block 32x16, warps 1x8, cluster 4
     {{"small_batch_e31de6a003fe", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a8c22e39e636[] = {  // kernel, block 32x32, warps 1x6, cluster 8
+inline constexpr gemm_tuned::Step small_batch_2e83100ad552[] = {  // kernel, block 32x32, warps 1x6, cluster 8
     {{"small_batch_2d2df1962684", /*architecture=*/90, /*blocks=*/192, /*threads=*/192, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5dde77392f9a[] = {  // kernel, block 2x1, warps 2x1
+inline constexpr gemm_tuned::Step small_batch_146b18dadab6[] = {  // kernel, block 2x1, warps 2x1
     {{"small_batch_8994087453aa", /*architecture=*/80, /*blocks=*/25129, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_be96e1421baf[] = {  // kernel, block 2x2, warps 1x1
+inline constexpr gemm_tuned::Step small_batch_f9cd2187a773[] = {  // kernel, block 2x2, warps 1x1
     {{"small_batch_a3a5bc5f03bc", /*architecture=*/80, /*blocks=*/25129, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6618028085a2[] = {  // kernel, block 4x8, warps 1x1
+inline constexpr gemm_tuned::Step small_batch_8fbc3ecd90bb[] = {  // kernel, block 4x8, warps 1x1
     {{"small_batch_8c01bab7b7ba", /*architecture=*/80, /*blocks=*/12565, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0e97cd8f417e[] = {  // kernel, block 8x16, warps 1x1
+inline constexpr gemm_tuned::Step small_batch_140977504c45[] = {  // kernel, block 8x16, warps 1x1
     {{"small_batch_edc9a1d004c0", /*architecture=*/80, /*blocks=*/6283, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3438ee3c143f[] = {  // kernel, block 32x32, warps 1x2
+inline constexpr gemm_tuned::Step small_batch_1c2236e8b3e1[] = {  // kernel, block 32x32, warps 1x2
     {{"small_batch_ec5e06e631f2", /*architecture=*/80, /*blocks=*/1571, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pieces_a18da21c5ad3[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_e4c4deb654d0[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/64, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -521,12 +568,12 @@ inline constexpr gemm_tuned::Step pieces_a18da21c5ad3[] = {  // 2 staged pieces
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_9a610acadc29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_a18da21c5ad3_pieces[] = {
-    {pieces_a18da21c5ad3[0].problem, /*first_row=*/0, pieces_a18da21c5ad3[0].plan, pieces_a18da21c5ad3[1].launch},
-    {pieces_a18da21c5ad3[2].problem, /*first_row=*/25121, pieces_a18da21c5ad3[2].plan, pieces_a18da21c5ad3[3].launch},
+inline constexpr gemm_tuned::Piece pieces_e4c4deb654d0_pieces[] = {
+    {pieces_e4c4deb654d0[0].problem, /*first_row=*/0, pieces_e4c4deb654d0[0].plan, pieces_e4c4deb654d0[1].launch},
+    {pieces_e4c4deb654d0[2].problem, /*first_row=*/25121, pieces_e4c4deb654d0[2].plan, pieces_e4c4deb654d0[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_8487a9290fc0[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_c43bddfb41a9[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -538,12 +585,12 @@ inline constexpr gemm_tuned::Step pieces_8487a9290fc0[] = {  // 2 staged pieces
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_8487a9290fc0_pieces[] = {
-    {pieces_8487a9290fc0[0].problem, /*first_row=*/0, pieces_8487a9290fc0[0].plan, pieces_8487a9290fc0[1].launch},
-    {pieces_8487a9290fc0[2].problem, /*first_row=*/25121, pieces_8487a9290fc0[2].plan, pieces_8487a9290fc0[3].launch},
+inline constexpr gemm_tuned::Piece pieces_c43bddfb41a9_pieces[] = {
+    {pieces_c43bddfb41a9[0].problem, /*first_row=*/0, pieces_c43bddfb41a9[0].plan, pieces_c43bddfb41a9[1].launch},
+    {pieces_c43bddfb41a9[2].problem, /*first_row=*/25121, pieces_c43bddfb41a9[2].plan, pieces_c43bddfb41a9[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_830fa49175b9[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_8ba2f959496f[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/256, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -555,12 +602,12 @@ inline constexpr gemm_tuned::Step pieces_830fa49175b9[] = {  // 2 staged pieces
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_91c18e6ff73a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_830fa49175b9_pieces[] = {
-    {pieces_830fa49175b9[0].problem, /*first_row=*/0, pieces_830fa49175b9[0].plan, pieces_830fa49175b9[1].launch},
-    {pieces_830fa49175b9[2].problem, /*first_row=*/25121, pieces_830fa49175b9[2].plan, pieces_830fa49175b9[3].launch},
+inline constexpr gemm_tuned::Piece pieces_8ba2f959496f_pieces[] = {
+    {pieces_8ba2f959496f[0].problem, /*first_row=*/0, pieces_8ba2f959496f[0].plan, pieces_8ba2f959496f[1].launch},
+    {pieces_8ba2f959496f[2].problem, /*first_row=*/25121, pieces_8ba2f959496f[2].plan, pieces_8ba2f959496f[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_15713fdf4820[] = {  // 3 staged pieces
+inline constexpr gemm_tuned::Step pieces_39313e10b85c[] = {  // 3 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
      {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -577,13 +624,13 @@ inline constexpr gemm_tuned::Step pieces_15713fdf4820[] = {  // 3 staged pieces
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}, arguments_3fdbed6f},
 };
-inline constexpr gemm_tuned::Piece pieces_15713fdf4820_pieces[] = {
-    {pieces_15713fdf4820[0].problem, /*first_row=*/0, pieces_15713fdf4820[0].plan, pieces_15713fdf4820[1].launch},
-    {pieces_15713fdf4820[2].problem, /*first_row=*/16760, pieces_15713fdf4820[2].plan, pieces_15713fdf4820[3].launch},
-    {pieces_15713fdf4820[4].problem, /*first_row=*/33497, pieces_15713fdf4820[4].plan, pieces_15713fdf4820[5].launch},
+inline constexpr gemm_tuned::Piece pieces_39313e10b85c_pieces[] = {
+    {pieces_39313e10b85c[0].problem, /*first_row=*/0, pieces_39313e10b85c[0].plan, pieces_39313e10b85c[1].launch},
+    {pieces_39313e10b85c[2].problem, /*first_row=*/16760, pieces_39313e10b85c[2].plan, pieces_39313e10b85c[3].launch},
+    {pieces_39313e10b85c[4].problem, /*first_row=*/33497, pieces_39313e10b85c[4].plan, pieces_39313e10b85c[5].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_ef6d2787ee2b[] = {  // 5 staged pieces
+inline constexpr gemm_tuned::Step pieces_486705140a57[] = {  // 5 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
      {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -610,15 +657,15 @@ inline constexpr gemm_tuned::Step pieces_ef6d2787ee2b[] = {  // 5 staged pieces
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_2fc70215},
 };
-inline constexpr gemm_tuned::Piece pieces_ef6d2787ee2b_pieces[] = {
-    {pieces_ef6d2787ee2b[0].problem, /*first_row=*/0, pieces_ef6d2787ee2b[0].plan, pieces_ef6d2787ee2b[1].launch},
-    {pieces_ef6d2787ee2b[2].problem, /*first_row=*/10056, pieces_ef6d2787ee2b[2].plan, pieces_ef6d2787ee2b[3].launch},
-    {pieces_ef6d2787ee2b[4].problem, /*first_row=*/20112, pieces_ef6d2787ee2b[4].plan, pieces_ef6d2787ee2b[5].launch},
-    {pieces_ef6d2787ee2b[6].problem, /*first_row=*/30168, pieces_ef6d2787ee2b[6].plan, pieces_ef6d2787ee2b[7].launch},
-    {pieces_ef6d2787ee2b[8].problem, /*first_row=*/40201, pieces_ef6d2787ee2b[8].plan, pieces_ef6d2787ee2b[9].launch},
+inline constexpr gemm_tuned::Piece pieces_486705140a57_pieces[] = {
+    {pieces_486705140a57[0].problem, /*first_row=*/0, pieces_486705140a57[0].plan, pieces_486705140a57[1].launch},
+    {pieces_486705140a57[2].problem, /*first_row=*/10056, pieces_486705140a57[2].plan, pieces_486705140a57[3].launch},
+    {pieces_486705140a57[4].problem, /*first_row=*/20112, pieces_486705140a57[4].plan, pieces_486705140a57[5].launch},
+    {pieces_486705140a57[6].problem, /*first_row=*/30168, pieces_486705140a57[6].plan, pieces_486705140a57[7].launch},
+    {pieces_486705140a57[8].problem, /*first_row=*/40201, pieces_486705140a57[8].plan, pieces_486705140a57[9].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_76acb5bed96a[] = {  // 4 staged pieces
+inline constexpr gemm_tuned::Step pieces_2db79826d2a3[] = {  // 4 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -640,11 +687,11 @@ inline constexpr gemm_tuned::Step pieces_76acb5bed96a[] = {  // 4 staged pieces
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_25ba71f9},
 };
-inline constexpr gemm_tuned::Piece pieces_76acb5bed96a_pieces[] = {
-    {pieces_76acb5bed96a[0].problem, /*first_row=*/0, pieces_76acb5bed96a[0].plan, pieces_76acb5bed96a[1].launch},
-    {pieces_76acb5bed96a[2].problem, /*first_row=*/12568, pieces_76acb5bed96a[2].plan, pieces_76acb5bed96a[3].launch},
-    {pieces_76acb5bed96a[4].problem, /*first_row=*/25136, pieces_76acb5bed96a[4].plan, pieces_76acb5bed96a[5].launch},
-    {pieces_76acb5bed96a[6].problem, /*first_row=*/37689, pieces_76acb5bed96a[6].plan, pieces_76acb5bed96a[7].launch},
+inline constexpr gemm_tuned::Piece pieces_2db79826d2a3_pieces[] = {
+    {pieces_2db79826d2a3[0].problem, /*first_row=*/0, pieces_2db79826d2a3[0].plan, pieces_2db79826d2a3[1].launch},
+    {pieces_2db79826d2a3[2].problem, /*first_row=*/12568, pieces_2db79826d2a3[2].plan, pieces_2db79826d2a3[3].launch},
+    {pieces_2db79826d2a3[4].problem, /*first_row=*/25136, pieces_2db79826d2a3[4].plan, pieces_2db79826d2a3[5].launch},
+    {pieces_2db79826d2a3[6].problem, /*first_row=*/37689, pieces_2db79826d2a3[6].plan, pieces_2db79826d2a3[7].launch},
 };
 
 }  // namespace targets::steps
@@ -658,17 +705,17 @@ template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 1, ::gpt2::qkv.problem(1),  // kernel, block 32x1, warps 1x24
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_78dd83df290a[0].launch, /*pieces=*/{}, steps::small_batch_78dd83df290a},
+     steps::small_batch_c971aab15710[0].launch, /*pieces=*/{}, steps::small_batch_c971aab15710},
     {"qkv", Pass::forward, /*tokens=*/2, 2, ::gpt2::qkv.problem(2),  // kernel, block 32x2, warps 1x24
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5587c8a481b6[0].launch, /*pieces=*/{}, steps::small_batch_5587c8a481b6},
+     steps::small_batch_5017d53c6a12[0].launch, /*pieces=*/{}, steps::small_batch_5017d53c6a12},
     {"qkv", Pass::forward, /*tokens=*/3, 8, ::gpt2::qkv.problem(8),  // kernel, block 32x8, warps 1x8
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5fd1166693d6[0].launch, /*pieces=*/{}, steps::small_batch_5fd1166693d6},
+     steps::small_batch_7581547b0ad2[0].launch, /*pieces=*/{}, steps::small_batch_7581547b0ad2},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::gpt2::qkv.problem(16),  // kernel, block 32x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_cdbd69337086[0].launch, /*pieces=*/{}, steps::small_batch_cdbd69337086},
+     steps::small_batch_510efa443e11[0].launch, /*pieces=*/{}, steps::small_batch_510efa443e11},
     {"qkv", Pass::forward, /*tokens=*/17, 24, ::gpt2::qkv.problem(24),  // algo 66, tile 64x16, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -757,23 +804,23 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/1, 1, ::gpt2::attn_out.problem(1),  // kernel, block 16x1, warps 1x24
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/80, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_baff6f33e71a[0].launch, /*pieces=*/{}, steps::small_batch_baff6f33e71a},
+     steps::small_batch_8cab4b47c9ee[0].launch, /*pieces=*/{}, steps::small_batch_8cab4b47c9ee},
     {"attn_out", Pass::forward, /*tokens=*/2, 2, ::gpt2::attn_out.problem(2),  // kernel, block 16x2, warps 1x12
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_90752427933b[0].launch, /*pieces=*/{}, steps::small_batch_90752427933b},
+     steps::small_batch_a675fdd64d56[0].launch, /*pieces=*/{}, steps::small_batch_a675fdd64d56},
     {"attn_out", Pass::forward, /*tokens=*/3, 8, ::gpt2::attn_out.problem(8),  // kernel, block 16x8, warps 1x12
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_c2ccb3210976[0].launch, /*pieces=*/{}, steps::small_batch_c2ccb3210976},
+     steps::small_batch_bbbff9638b4a[0].launch, /*pieces=*/{}, steps::small_batch_bbbff9638b4a},
     {"attn_out", Pass::forward, /*tokens=*/9, 16, ::gpt2::attn_out.problem(16),  // kernel, block 16x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_8541750379a3[0].launch, /*pieces=*/{}, steps::small_batch_8541750379a3},
+     steps::small_batch_cbec04d17c33[0].launch, /*pieces=*/{}, steps::small_batch_cbec04d17c33},
     {"attn_out", Pass::forward, /*tokens=*/17, 32, ::gpt2::attn_out.problem(32),  // kernel, block 16x32, warps 1x3, cluster 8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_2a278f409bae[0].launch, /*pieces=*/{}, steps::small_batch_2a278f409bae},
+     steps::small_batch_f4a1a3602a8d[0].launch, /*pieces=*/{}, steps::small_batch_f4a1a3602a8d},
     {"attn_out", Pass::forward, /*tokens=*/33, 64, ::gpt2::attn_out.problem(64),  // algo 66, tile 64x8, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -836,19 +883,19 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::gpt2::mlp_up.problem(1),  // kernel, block 32x1, warps 1x24
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_cd7680e5a1d6[0].launch, /*pieces=*/{}, steps::small_batch_cd7680e5a1d6},
+     steps::small_batch_44134ec7abfc[0].launch, /*pieces=*/{}, steps::small_batch_44134ec7abfc},
     {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::gpt2::mlp_up.problem(2),  // kernel, block 32x4, warps 1x12
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_fd43e4bd802c[0].launch, /*pieces=*/{}, steps::small_batch_fd43e4bd802c},
+     steps::small_batch_05b1cd0a37fe[0].launch, /*pieces=*/{}, steps::small_batch_05b1cd0a37fe},
     {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::gpt2::mlp_up.problem(8),  // kernel, block 32x8, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_47a0c381e8e5[0].launch, /*pieces=*/{}, steps::small_batch_47a0c381e8e5},
+     steps::small_batch_07305c710b5c[0].launch, /*pieces=*/{}, steps::small_batch_07305c710b5c},
     {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::gpt2::mlp_up.problem(16),  // kernel, block 32x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_91039ff3790b[0].launch, /*pieces=*/{}, steps::small_batch_91039ff3790b},
+     steps::small_batch_59c4e2d9304d[0].launch, /*pieces=*/{}, steps::small_batch_59c4e2d9304d},
     {"mlp_up", Pass::forward, /*tokens=*/17, 24, ::gpt2::mlp_up.problem(24),  // algo 66, tile 64x16, option 7
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -922,27 +969,27 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::gpt2::mlp_down.problem(1),  // kernel, block 32x1, warps 1x12, cluster 4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_9b598f9c107f[0].launch, /*pieces=*/{}, steps::small_batch_9b598f9c107f},
+     steps::small_batch_7bc6a41aabc1[0].launch, /*pieces=*/{}, steps::small_batch_7bc6a41aabc1},
     {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::gpt2::mlp_down.problem(2),  // kernel, block 32x4, warps 1x8, cluster 4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_eff5fef57c4a[0].launch, /*pieces=*/{}, steps::small_batch_eff5fef57c4a},
+     steps::small_batch_443b8a011ff0[0].launch, /*pieces=*/{}, steps::small_batch_443b8a011ff0},
     {"mlp_down", Pass::forward, /*tokens=*/3, 8, ::gpt2::mlp_down.problem(8),  // kernel, block 32x8, warps 1x6, cluster 8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_6df27d1fcf0d[0].launch, /*pieces=*/{}, steps::small_batch_6df27d1fcf0d},
+     steps::small_batch_8e0afad31eb3[0].launch, /*pieces=*/{}, steps::small_batch_8e0afad31eb3},
     {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::gpt2::mlp_down.problem(16),  // kernel, block 32x16, warps 1x8, cluster 4
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_d295727aa83e[0].launch, /*pieces=*/{}, steps::small_batch_d295727aa83e},
+     steps::small_batch_960e2f5e6e44[0].launch, /*pieces=*/{}, steps::small_batch_960e2f5e6e44},
     {"mlp_down", Pass::forward, /*tokens=*/17, 24, ::gpt2::mlp_down.problem(24),  // kernel, block 32x32, warps 1x6, cluster 8
      {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_a8c22e39e636[0].launch, /*pieces=*/{}, steps::small_batch_a8c22e39e636},
+     steps::small_batch_2e83100ad552[0].launch, /*pieces=*/{}, steps::small_batch_2e83100ad552},
     {"mlp_down", Pass::forward, /*tokens=*/25, 32, ::gpt2::mlp_down.problem(32),  // kernel, block 32x32, warps 1x6, cluster 8
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_a8c22e39e636[0].launch, /*pieces=*/{}, steps::small_batch_a8c22e39e636},
+     steps::small_batch_2e83100ad552[0].launch, /*pieces=*/{}, steps::small_batch_2e83100ad552},
     {"mlp_down", Pass::forward, /*tokens=*/33, 40, ::gpt2::mlp_down.problem(40),  // algo 66, tile 64x40, split-K 8, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -1056,68 +1103,68 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
     {"head", Pass::forward, /*tokens=*/1, 1, ::gpt2::head.problem(1),  // kernel, block 2x1, warps 2x1
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5dde77392f9a[0].launch, /*pieces=*/{}, steps::small_batch_5dde77392f9a},
+     steps::small_batch_146b18dadab6[0].launch, /*pieces=*/{}, steps::small_batch_146b18dadab6},
     {"head", Pass::forward, /*tokens=*/2, 2, ::gpt2::head.problem(2),  // kernel, block 2x2, warps 1x1
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_be96e1421baf[0].launch, /*pieces=*/{}, steps::small_batch_be96e1421baf},
+     steps::small_batch_f9cd2187a773[0].launch, /*pieces=*/{}, steps::small_batch_f9cd2187a773},
     {"head", Pass::forward, /*tokens=*/3, 8, ::gpt2::head.problem(8),  // kernel, block 4x8, warps 1x1
      {Kind::lt, /*algo=*/24, /*tile=*/5, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/20, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_6618028085a2[0].launch, /*pieces=*/{}, steps::small_batch_6618028085a2},
+     steps::small_batch_8fbc3ecd90bb[0].launch, /*pieces=*/{}, steps::small_batch_8fbc3ecd90bb},
     {"head", Pass::forward, /*tokens=*/9, 16, ::gpt2::head.problem(16),  // kernel, block 8x16, warps 1x1
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_0e97cd8f417e[0].launch, /*pieces=*/{}, steps::small_batch_0e97cd8f417e},
+     steps::small_batch_140977504c45[0].launch, /*pieces=*/{}, steps::small_batch_140977504c45},
     {"head", Pass::forward, /*tokens=*/17, 32, ::gpt2::head.problem(32),  // kernel, block 32x32, warps 1x2
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_3438ee3c143f[0].launch, /*pieces=*/{}, steps::small_batch_3438ee3c143f},
+     steps::small_batch_1c2236e8b3e1[0].launch, /*pieces=*/{}, steps::small_batch_1c2236e8b3e1},
     {"head", Pass::forward, /*tokens=*/33, 64, ::gpt2::head.problem(64),  // 2 staged pieces of algo 66, tile 96x64
      {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_a18da21c5ad3_pieces, steps::pieces_a18da21c5ad3, /*scratch_bytes=*/3217408},
+     /*kernel=*/{}, steps::pieces_e4c4deb654d0_pieces, steps::pieces_e4c4deb654d0, /*scratch_bytes=*/3217408},
     {"head", Pass::forward, /*tokens=*/65, 80, ::gpt2::head.problem(80),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/20, /*split_k=*/2, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_8487a9290fc0_pieces, steps::pieces_8487a9290fc0, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_c43bddfb41a9_pieces, steps::pieces_c43bddfb41a9, /*scratch_bytes=*/6434816},
     {"head", Pass::forward, /*tokens=*/81, 96, ::gpt2::head.problem(96),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_8487a9290fc0_pieces, steps::pieces_8487a9290fc0, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_c43bddfb41a9_pieces, steps::pieces_c43bddfb41a9, /*scratch_bytes=*/6434816},
     {"head", Pass::forward, /*tokens=*/97, 128, ::gpt2::head.problem(128),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_8487a9290fc0_pieces, steps::pieces_8487a9290fc0, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_c43bddfb41a9_pieces, steps::pieces_c43bddfb41a9, /*scratch_bytes=*/6434816},
     {"head", Pass::forward, /*tokens=*/129, 256, ::gpt2::head.problem(256),  // 2 staged pieces of algo 66, tile 192x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_830fa49175b9_pieces, steps::pieces_830fa49175b9, /*scratch_bytes=*/12869632},
+     /*kernel=*/{}, steps::pieces_8ba2f959496f_pieces, steps::pieces_8ba2f959496f, /*scratch_bytes=*/12869632},
     {"head", Pass::forward, /*tokens=*/257, 384, ::gpt2::head.problem(384),  // 3 staged pieces of algo 66, tile 256x128, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_15713fdf4820_pieces, steps::pieces_15713fdf4820, /*scratch_bytes=*/17162240},
+     /*kernel=*/{}, steps::pieces_39313e10b85c_pieces, steps::pieces_39313e10b85c, /*scratch_bytes=*/17162240},
     {"head", Pass::forward, /*tokens=*/385, 448, ::gpt2::head.problem(448),  // 3 staged pieces of algo 66, tile 256x128, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_15713fdf4820_pieces, steps::pieces_15713fdf4820, /*scratch_bytes=*/17162240},
+     /*kernel=*/{}, steps::pieces_39313e10b85c_pieces, steps::pieces_39313e10b85c, /*scratch_bytes=*/17162240},
     {"head", Pass::forward, /*tokens=*/449, 512, ::gpt2::head.problem(512),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_ef6d2787ee2b_pieces, steps::pieces_ef6d2787ee2b, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/513, 640, ::gpt2::head.problem(640),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_ef6d2787ee2b_pieces, steps::pieces_ef6d2787ee2b, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/641, 768, ::gpt2::head.problem(768),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_ef6d2787ee2b_pieces, steps::pieces_ef6d2787ee2b, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/769, 896, ::gpt2::head.problem(896),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_ef6d2787ee2b_pieces, steps::pieces_ef6d2787ee2b, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/897, 1024, ::gpt2::head.problem(1024),  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_76acb5bed96a_pieces, steps::pieces_76acb5bed96a, /*scratch_bytes=*/25739264},
+     /*kernel=*/{}, steps::pieces_2db79826d2a3_pieces, steps::pieces_2db79826d2a3, /*scratch_bytes=*/25739264},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_gpt2>;
 

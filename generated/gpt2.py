@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -1297,7 +1306,7 @@ copy_rows_b40f893270c1(const u16* a, const u16* b, Fp16::Stored* c, float alpha,
   CopyRows<copy_rows_b40f893270c1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }"""
 
-_small_batch_78dd83df290a = (
+_small_batch_c971aab15710 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1308,7 +1317,7 @@ _small_batch_78dd83df290a = (
     ),
 )
 
-_small_batch_5587c8a481b6 = (
+_small_batch_5017d53c6a12 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1319,7 +1328,7 @@ _small_batch_5587c8a481b6 = (
     ),
 )
 
-_small_batch_5fd1166693d6 = (
+_small_batch_7581547b0ad2 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1330,7 +1339,7 @@ _small_batch_5fd1166693d6 = (
     ),
 )
 
-_small_batch_cdbd69337086 = (
+_small_batch_510efa443e11 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1341,7 +1350,7 @@ _small_batch_cdbd69337086 = (
     ),
 )
 
-_small_batch_baff6f33e71a = (
+_small_batch_8cab4b47c9ee = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1352,7 +1361,7 @@ _small_batch_baff6f33e71a = (
     ),
 )
 
-_small_batch_90752427933b = (
+_small_batch_a675fdd64d56 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1363,7 +1372,7 @@ _small_batch_90752427933b = (
     ),
 )
 
-_small_batch_c2ccb3210976 = (
+_small_batch_bbbff9638b4a = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1374,7 +1383,7 @@ _small_batch_c2ccb3210976 = (
     ),
 )
 
-_small_batch_8541750379a3 = (
+_small_batch_cbec04d17c33 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1385,7 +1394,7 @@ _small_batch_8541750379a3 = (
     ),
 )
 
-_small_batch_2a278f409bae = (
+_small_batch_f4a1a3602a8d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1396,7 +1405,7 @@ _small_batch_2a278f409bae = (
     ),
 )
 
-_small_batch_cd7680e5a1d6 = (
+_small_batch_44134ec7abfc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1407,7 +1416,7 @@ _small_batch_cd7680e5a1d6 = (
     ),
 )
 
-_small_batch_fd43e4bd802c = (
+_small_batch_05b1cd0a37fe = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1418,7 +1427,7 @@ _small_batch_fd43e4bd802c = (
     ),
 )
 
-_small_batch_47a0c381e8e5 = (
+_small_batch_07305c710b5c = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1429,7 +1438,7 @@ _small_batch_47a0c381e8e5 = (
     ),
 )
 
-_small_batch_91039ff3790b = (
+_small_batch_59c4e2d9304d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1440,7 +1449,7 @@ _small_batch_91039ff3790b = (
     ),
 )
 
-_small_batch_9b598f9c107f = (
+_small_batch_7bc6a41aabc1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1451,7 +1460,7 @@ _small_batch_9b598f9c107f = (
     ),
 )
 
-_small_batch_eff5fef57c4a = (
+_small_batch_443b8a011ff0 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1462,7 +1471,7 @@ _small_batch_eff5fef57c4a = (
     ),
 )
 
-_small_batch_6df27d1fcf0d = (
+_small_batch_8e0afad31eb3 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1473,7 +1482,7 @@ _small_batch_6df27d1fcf0d = (
     ),
 )
 
-_small_batch_d295727aa83e = (
+_small_batch_960e2f5e6e44 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1484,7 +1493,7 @@ _small_batch_d295727aa83e = (
     ),
 )
 
-_small_batch_a8c22e39e636 = (
+_small_batch_2e83100ad552 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1495,7 +1504,7 @@ _small_batch_a8c22e39e636 = (
     ),
 )
 
-_small_batch_5dde77392f9a = (
+_small_batch_146b18dadab6 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1506,7 +1515,7 @@ _small_batch_5dde77392f9a = (
     ),
 )
 
-_small_batch_be96e1421baf = (
+_small_batch_f9cd2187a773 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1517,7 +1526,7 @@ _small_batch_be96e1421baf = (
     ),
 )
 
-_small_batch_6618028085a2 = (
+_small_batch_8fbc3ecd90bb = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1528,7 +1537,7 @@ _small_batch_6618028085a2 = (
     ),
 )
 
-_small_batch_0e97cd8f417e = (
+_small_batch_140977504c45 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1539,7 +1548,7 @@ _small_batch_0e97cd8f417e = (
     ),
 )
 
-_small_batch_3438ee3c143f = (
+_small_batch_1c2236e8b3e1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1550,7 +1559,7 @@ _small_batch_3438ee3c143f = (
     ),
 )
 
-_pieces_a18da21c5ad3 = (
+_pieces_e4c4deb654d0 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=64, k=768, lda=768, ldb=768, ldc=25136),
@@ -1579,7 +1588,7 @@ _pieces_a18da21c5ad3 = (
     ),
 )
 
-_pieces_8487a9290fc0 = (
+_pieces_c43bddfb41a9 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136),
@@ -1608,7 +1617,7 @@ _pieces_8487a9290fc0 = (
     ),
 )
 
-_pieces_830fa49175b9 = (
+_pieces_8ba2f959496f = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=256, k=768, lda=768, ldb=768, ldc=25136),
@@ -1637,7 +1646,7 @@ _pieces_830fa49175b9 = (
     ),
 )
 
-_pieces_15713fdf4820 = (
+_pieces_39313e10b85c = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760),
@@ -1679,7 +1688,7 @@ _pieces_15713fdf4820 = (
     ),
 )
 
-_pieces_ef6d2787ee2b = (
+_pieces_486705140a57 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056),
@@ -1747,7 +1756,7 @@ _pieces_ef6d2787ee2b = (
     ),
 )
 
-_pieces_76acb5bed96a = (
+_pieces_2db79826d2a3 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568),
@@ -1809,22 +1818,22 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 32x1, warps 1x24
                 "qkv", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["qkv"].problem(1),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_78dd83df290a, kernel=_small_batch_78dd83df290a[0].kernel,
+                steps=_small_batch_c971aab15710, kernel=_small_batch_c971aab15710[0].kernel,
             ),
             Row(  # kernel, block 32x2, warps 1x24
                 "qkv", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["qkv"].problem(2),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_5587c8a481b6, kernel=_small_batch_5587c8a481b6[0].kernel,
+                steps=_small_batch_5017d53c6a12, kernel=_small_batch_5017d53c6a12[0].kernel,
             ),
             Row(  # kernel, block 32x8, warps 1x8
                 "qkv", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["qkv"].problem(8),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_5fd1166693d6, kernel=_small_batch_5fd1166693d6[0].kernel,
+                steps=_small_batch_7581547b0ad2, kernel=_small_batch_7581547b0ad2[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x8
                 "qkv", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_cdbd69337086, kernel=_small_batch_cdbd69337086[0].kernel,
+                steps=_small_batch_510efa443e11, kernel=_small_batch_510efa443e11[0].kernel,
             ),
             Row(  # algo 66, tile 64x16, option 3
                 "qkv", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["qkv"].problem(24),
@@ -1961,27 +1970,27 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 16x1, warps 1x24
                 "attn_out", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["attn_out"].problem(1),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=80, stages=0, inner_shape=3, cluster=0),
-                steps=_small_batch_baff6f33e71a, kernel=_small_batch_baff6f33e71a[0].kernel,
+                steps=_small_batch_8cab4b47c9ee, kernel=_small_batch_8cab4b47c9ee[0].kernel,
             ),
             Row(  # kernel, block 16x2, warps 1x12
                 "attn_out", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["attn_out"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_90752427933b, kernel=_small_batch_90752427933b[0].kernel,
+                steps=_small_batch_a675fdd64d56, kernel=_small_batch_a675fdd64d56[0].kernel,
             ),
             Row(  # kernel, block 16x8, warps 1x12
                 "attn_out", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["attn_out"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_c2ccb3210976, kernel=_small_batch_c2ccb3210976[0].kernel,
+                steps=_small_batch_bbbff9638b4a, kernel=_small_batch_bbbff9638b4a[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8
                 "attn_out", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["attn_out"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_8541750379a3, kernel=_small_batch_8541750379a3[0].kernel,
+                steps=_small_batch_cbec04d17c33, kernel=_small_batch_cbec04d17c33[0].kernel,
             ),
             Row(  # kernel, block 16x32, warps 1x3, cluster 8
                 "attn_out", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["attn_out"].problem(32),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_2a278f409bae, kernel=_small_batch_2a278f409bae[0].kernel,
+                steps=_small_batch_f4a1a3602a8d, kernel=_small_batch_f4a1a3602a8d[0].kernel,
             ),
             Row(  # algo 66, tile 64x8, option 1
                 "attn_out", "forward", first_tokens=33, last_tokens=64, problem=linear_layers["attn_out"].problem(64),
@@ -2086,22 +2095,22 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 32x1, warps 1x24
                 "mlp_up", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_up"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_cd7680e5a1d6, kernel=_small_batch_cd7680e5a1d6[0].kernel,
+                steps=_small_batch_44134ec7abfc, kernel=_small_batch_44134ec7abfc[0].kernel,
             ),
             Row(  # kernel, block 32x4, warps 1x12
                 "mlp_up", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_up"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_fd43e4bd802c, kernel=_small_batch_fd43e4bd802c[0].kernel,
+                steps=_small_batch_05b1cd0a37fe, kernel=_small_batch_05b1cd0a37fe[0].kernel,
             ),
             Row(  # kernel, block 32x8, warps 1x8
                 "mlp_up", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_up"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_47a0c381e8e5, kernel=_small_batch_47a0c381e8e5[0].kernel,
+                steps=_small_batch_07305c710b5c, kernel=_small_batch_07305c710b5c[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x8
                 "mlp_up", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_up"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_91039ff3790b, kernel=_small_batch_91039ff3790b[0].kernel,
+                steps=_small_batch_59c4e2d9304d, kernel=_small_batch_59c4e2d9304d[0].kernel,
             ),
             Row(  # algo 66, tile 64x16, option 7
                 "mlp_up", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_up"].problem(24),
@@ -2210,32 +2219,32 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 32x1, warps 1x12, cluster 4
                 "mlp_down", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_down"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_9b598f9c107f, kernel=_small_batch_9b598f9c107f[0].kernel,
+                steps=_small_batch_7bc6a41aabc1, kernel=_small_batch_7bc6a41aabc1[0].kernel,
             ),
             Row(  # kernel, block 32x4, warps 1x8, cluster 4
                 "mlp_down", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_down"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_eff5fef57c4a, kernel=_small_batch_eff5fef57c4a[0].kernel,
+                steps=_small_batch_443b8a011ff0, kernel=_small_batch_443b8a011ff0[0].kernel,
             ),
             Row(  # kernel, block 32x8, warps 1x6, cluster 8
                 "mlp_down", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_down"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_6df27d1fcf0d, kernel=_small_batch_6df27d1fcf0d[0].kernel,
+                steps=_small_batch_8e0afad31eb3, kernel=_small_batch_8e0afad31eb3[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x8, cluster 4
                 "mlp_down", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_down"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=8, reduction=2, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_d295727aa83e, kernel=_small_batch_d295727aa83e[0].kernel,
+                steps=_small_batch_960e2f5e6e44, kernel=_small_batch_960e2f5e6e44[0].kernel,
             ),
             Row(  # kernel, block 32x32, warps 1x6, cluster 8
                 "mlp_down", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_down"].problem(24),
                 plan=Plan(kind="lt", algo=66, tile=313, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_a8c22e39e636, kernel=_small_batch_a8c22e39e636[0].kernel,
+                steps=_small_batch_2e83100ad552, kernel=_small_batch_2e83100ad552[0].kernel,
             ),
             Row(  # kernel, block 32x32, warps 1x6, cluster 8
                 "mlp_down", "forward", first_tokens=25, last_tokens=32, problem=linear_layers["mlp_down"].problem(32),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=8, reduction=2, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_a8c22e39e636, kernel=_small_batch_a8c22e39e636[0].kernel,
+                steps=_small_batch_2e83100ad552, kernel=_small_batch_2e83100ad552[0].kernel,
             ),
             Row(  # algo 66, tile 64x40, split-K 8, option 1
                 "mlp_down", "forward", first_tokens=33, last_tokens=40, problem=linear_layers["mlp_down"].problem(40),
@@ -2436,154 +2445,154 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 2x1, warps 2x1
                 "head", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["head"].problem(1),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_5dde77392f9a, kernel=_small_batch_5dde77392f9a[0].kernel,
+                steps=_small_batch_146b18dadab6, kernel=_small_batch_146b18dadab6[0].kernel,
             ),
             Row(  # kernel, block 2x2, warps 1x1
                 "head", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["head"].problem(2),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_be96e1421baf, kernel=_small_batch_be96e1421baf[0].kernel,
+                steps=_small_batch_f9cd2187a773, kernel=_small_batch_f9cd2187a773[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x1
                 "head", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["head"].problem(8),
                 plan=Plan(kind="lt", algo=24, tile=5, split_k=1, reduction=0, swizzle=0, option=0, stages=20, inner_shape=0, cluster=0),
-                steps=_small_batch_6618028085a2, kernel=_small_batch_6618028085a2[0].kernel,
+                steps=_small_batch_8fbc3ecd90bb, kernel=_small_batch_8fbc3ecd90bb[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x1
                 "head", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["head"].problem(16),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_0e97cd8f417e, kernel=_small_batch_0e97cd8f417e[0].kernel,
+                steps=_small_batch_140977504c45, kernel=_small_batch_140977504c45[0].kernel,
             ),
             Row(  # kernel, block 32x32, warps 1x2
                 "head", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["head"].problem(32),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_3438ee3c143f, kernel=_small_batch_3438ee3c143f[0].kernel,
+                steps=_small_batch_1c2236e8b3e1, kernel=_small_batch_1c2236e8b3e1[0].kernel,
             ),
             Row(  # 2 staged pieces of algo 66, tile 96x64
                 "head", "forward", first_tokens=33, last_tokens=64, problem=linear_layers["head"].problem(64),
                 plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
-                steps=_pieces_a18da21c5ad3, scratch_bytes=3217408,
+                steps=_pieces_e4c4deb654d0, scratch_bytes=3217408,
                 pieces=(
-                    Piece(_pieces_a18da21c5ad3[0].problem, 0, _pieces_a18da21c5ad3[0].plan, _pieces_a18da21c5ad3[1].kernel),
-                    Piece(_pieces_a18da21c5ad3[2].problem, 25121, _pieces_a18da21c5ad3[2].plan, _pieces_a18da21c5ad3[3].kernel),
+                    Piece(_pieces_e4c4deb654d0[0].problem, 0, _pieces_e4c4deb654d0[0].plan, _pieces_e4c4deb654d0[1].kernel),
+                    Piece(_pieces_e4c4deb654d0[2].problem, 25121, _pieces_e4c4deb654d0[2].plan, _pieces_e4c4deb654d0[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
                 "head", "forward", first_tokens=65, last_tokens=80, problem=linear_layers["head"].problem(80),
                 plan=Plan(kind="lt", algo=24, tile=20, split_k=2, reduction=2, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_8487a9290fc0, scratch_bytes=6434816,
+                steps=_pieces_c43bddfb41a9, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_8487a9290fc0[0].problem, 0, _pieces_8487a9290fc0[0].plan, _pieces_8487a9290fc0[1].kernel),
-                    Piece(_pieces_8487a9290fc0[2].problem, 25121, _pieces_8487a9290fc0[2].plan, _pieces_8487a9290fc0[3].kernel),
+                    Piece(_pieces_c43bddfb41a9[0].problem, 0, _pieces_c43bddfb41a9[0].plan, _pieces_c43bddfb41a9[1].kernel),
+                    Piece(_pieces_c43bddfb41a9[2].problem, 25121, _pieces_c43bddfb41a9[2].plan, _pieces_c43bddfb41a9[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
                 "head", "forward", first_tokens=81, last_tokens=96, problem=linear_layers["head"].problem(96),
                 plan=Plan(kind="lt", algo=24, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_8487a9290fc0, scratch_bytes=6434816,
+                steps=_pieces_c43bddfb41a9, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_8487a9290fc0[0].problem, 0, _pieces_8487a9290fc0[0].plan, _pieces_8487a9290fc0[1].kernel),
-                    Piece(_pieces_8487a9290fc0[2].problem, 25121, _pieces_8487a9290fc0[2].plan, _pieces_8487a9290fc0[3].kernel),
+                    Piece(_pieces_c43bddfb41a9[0].problem, 0, _pieces_c43bddfb41a9[0].plan, _pieces_c43bddfb41a9[1].kernel),
+                    Piece(_pieces_c43bddfb41a9[2].problem, 25121, _pieces_c43bddfb41a9[2].plan, _pieces_c43bddfb41a9[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
                 "head", "forward", first_tokens=97, last_tokens=128, problem=linear_layers["head"].problem(128),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
-                steps=_pieces_8487a9290fc0, scratch_bytes=6434816,
+                steps=_pieces_c43bddfb41a9, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_8487a9290fc0[0].problem, 0, _pieces_8487a9290fc0[0].plan, _pieces_8487a9290fc0[1].kernel),
-                    Piece(_pieces_8487a9290fc0[2].problem, 25121, _pieces_8487a9290fc0[2].plan, _pieces_8487a9290fc0[3].kernel),
+                    Piece(_pieces_c43bddfb41a9[0].problem, 0, _pieces_c43bddfb41a9[0].plan, _pieces_c43bddfb41a9[1].kernel),
+                    Piece(_pieces_c43bddfb41a9[2].problem, 25121, _pieces_c43bddfb41a9[2].plan, _pieces_c43bddfb41a9[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x128, cluster 1x2, option 4
                 "head", "forward", first_tokens=129, last_tokens=256, problem=linear_layers["head"].problem(256),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_830fa49175b9, scratch_bytes=12869632,
+                steps=_pieces_8ba2f959496f, scratch_bytes=12869632,
                 pieces=(
-                    Piece(_pieces_830fa49175b9[0].problem, 0, _pieces_830fa49175b9[0].plan, _pieces_830fa49175b9[1].kernel),
-                    Piece(_pieces_830fa49175b9[2].problem, 25121, _pieces_830fa49175b9[2].plan, _pieces_830fa49175b9[3].kernel),
+                    Piece(_pieces_8ba2f959496f[0].problem, 0, _pieces_8ba2f959496f[0].plan, _pieces_8ba2f959496f[1].kernel),
+                    Piece(_pieces_8ba2f959496f[2].problem, 25121, _pieces_8ba2f959496f[2].plan, _pieces_8ba2f959496f[3].kernel),
                 ),
             ),
             Row(  # 3 staged pieces of algo 66, tile 256x128, option 4
                 "head", "forward", first_tokens=257, last_tokens=384, problem=linear_layers["head"].problem(384),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
-                steps=_pieces_15713fdf4820, scratch_bytes=17162240,
+                steps=_pieces_39313e10b85c, scratch_bytes=17162240,
                 pieces=(
-                    Piece(_pieces_15713fdf4820[0].problem, 0, _pieces_15713fdf4820[0].plan, _pieces_15713fdf4820[1].kernel),
-                    Piece(_pieces_15713fdf4820[2].problem, 16760, _pieces_15713fdf4820[2].plan, _pieces_15713fdf4820[3].kernel),
-                    Piece(_pieces_15713fdf4820[4].problem, 33497, _pieces_15713fdf4820[4].plan, _pieces_15713fdf4820[5].kernel),
+                    Piece(_pieces_39313e10b85c[0].problem, 0, _pieces_39313e10b85c[0].plan, _pieces_39313e10b85c[1].kernel),
+                    Piece(_pieces_39313e10b85c[2].problem, 16760, _pieces_39313e10b85c[2].plan, _pieces_39313e10b85c[3].kernel),
+                    Piece(_pieces_39313e10b85c[4].problem, 33497, _pieces_39313e10b85c[4].plan, _pieces_39313e10b85c[5].kernel),
                 ),
             ),
             Row(  # 3 staged pieces of algo 66, tile 256x128, option 4
                 "head", "forward", first_tokens=385, last_tokens=448, problem=linear_layers["head"].problem(448),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_15713fdf4820, scratch_bytes=17162240,
+                steps=_pieces_39313e10b85c, scratch_bytes=17162240,
                 pieces=(
-                    Piece(_pieces_15713fdf4820[0].problem, 0, _pieces_15713fdf4820[0].plan, _pieces_15713fdf4820[1].kernel),
-                    Piece(_pieces_15713fdf4820[2].problem, 16760, _pieces_15713fdf4820[2].plan, _pieces_15713fdf4820[3].kernel),
-                    Piece(_pieces_15713fdf4820[4].problem, 33497, _pieces_15713fdf4820[4].plan, _pieces_15713fdf4820[5].kernel),
+                    Piece(_pieces_39313e10b85c[0].problem, 0, _pieces_39313e10b85c[0].plan, _pieces_39313e10b85c[1].kernel),
+                    Piece(_pieces_39313e10b85c[2].problem, 16760, _pieces_39313e10b85c[2].plan, _pieces_39313e10b85c[3].kernel),
+                    Piece(_pieces_39313e10b85c[4].problem, 33497, _pieces_39313e10b85c[4].plan, _pieces_39313e10b85c[5].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=449, last_tokens=512, problem=linear_layers["head"].problem(512),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_ef6d2787ee2b, scratch_bytes=20594688,
+                steps=_pieces_486705140a57, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_ef6d2787ee2b[0].problem, 0, _pieces_ef6d2787ee2b[0].plan, _pieces_ef6d2787ee2b[1].kernel),
-                    Piece(_pieces_ef6d2787ee2b[2].problem, 10056, _pieces_ef6d2787ee2b[2].plan, _pieces_ef6d2787ee2b[3].kernel),
-                    Piece(_pieces_ef6d2787ee2b[4].problem, 20112, _pieces_ef6d2787ee2b[4].plan, _pieces_ef6d2787ee2b[5].kernel),
-                    Piece(_pieces_ef6d2787ee2b[6].problem, 30168, _pieces_ef6d2787ee2b[6].plan, _pieces_ef6d2787ee2b[7].kernel),
-                    Piece(_pieces_ef6d2787ee2b[8].problem, 40201, _pieces_ef6d2787ee2b[8].plan, _pieces_ef6d2787ee2b[9].kernel),
+                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
+                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
+                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
+                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
+                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=513, last_tokens=640, problem=linear_layers["head"].problem(640),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_ef6d2787ee2b, scratch_bytes=20594688,
+                steps=_pieces_486705140a57, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_ef6d2787ee2b[0].problem, 0, _pieces_ef6d2787ee2b[0].plan, _pieces_ef6d2787ee2b[1].kernel),
-                    Piece(_pieces_ef6d2787ee2b[2].problem, 10056, _pieces_ef6d2787ee2b[2].plan, _pieces_ef6d2787ee2b[3].kernel),
-                    Piece(_pieces_ef6d2787ee2b[4].problem, 20112, _pieces_ef6d2787ee2b[4].plan, _pieces_ef6d2787ee2b[5].kernel),
-                    Piece(_pieces_ef6d2787ee2b[6].problem, 30168, _pieces_ef6d2787ee2b[6].plan, _pieces_ef6d2787ee2b[7].kernel),
-                    Piece(_pieces_ef6d2787ee2b[8].problem, 40201, _pieces_ef6d2787ee2b[8].plan, _pieces_ef6d2787ee2b[9].kernel),
+                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
+                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
+                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
+                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
+                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=641, last_tokens=768, problem=linear_layers["head"].problem(768),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_ef6d2787ee2b, scratch_bytes=20594688,
+                steps=_pieces_486705140a57, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_ef6d2787ee2b[0].problem, 0, _pieces_ef6d2787ee2b[0].plan, _pieces_ef6d2787ee2b[1].kernel),
-                    Piece(_pieces_ef6d2787ee2b[2].problem, 10056, _pieces_ef6d2787ee2b[2].plan, _pieces_ef6d2787ee2b[3].kernel),
-                    Piece(_pieces_ef6d2787ee2b[4].problem, 20112, _pieces_ef6d2787ee2b[4].plan, _pieces_ef6d2787ee2b[5].kernel),
-                    Piece(_pieces_ef6d2787ee2b[6].problem, 30168, _pieces_ef6d2787ee2b[6].plan, _pieces_ef6d2787ee2b[7].kernel),
-                    Piece(_pieces_ef6d2787ee2b[8].problem, 40201, _pieces_ef6d2787ee2b[8].plan, _pieces_ef6d2787ee2b[9].kernel),
+                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
+                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
+                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
+                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
+                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=769, last_tokens=896, problem=linear_layers["head"].problem(896),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_ef6d2787ee2b, scratch_bytes=20594688,
+                steps=_pieces_486705140a57, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_ef6d2787ee2b[0].problem, 0, _pieces_ef6d2787ee2b[0].plan, _pieces_ef6d2787ee2b[1].kernel),
-                    Piece(_pieces_ef6d2787ee2b[2].problem, 10056, _pieces_ef6d2787ee2b[2].plan, _pieces_ef6d2787ee2b[3].kernel),
-                    Piece(_pieces_ef6d2787ee2b[4].problem, 20112, _pieces_ef6d2787ee2b[4].plan, _pieces_ef6d2787ee2b[5].kernel),
-                    Piece(_pieces_ef6d2787ee2b[6].problem, 30168, _pieces_ef6d2787ee2b[6].plan, _pieces_ef6d2787ee2b[7].kernel),
-                    Piece(_pieces_ef6d2787ee2b[8].problem, 40201, _pieces_ef6d2787ee2b[8].plan, _pieces_ef6d2787ee2b[9].kernel),
+                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
+                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
+                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
+                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
+                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
                 ),
             ),
             Row(  # 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
                 "head", "forward", first_tokens=897, last_tokens=1024, problem=linear_layers["head"].problem(1024),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_76acb5bed96a, scratch_bytes=25739264,
+                steps=_pieces_2db79826d2a3, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_76acb5bed96a[0].problem, 0, _pieces_76acb5bed96a[0].plan, _pieces_76acb5bed96a[1].kernel),
-                    Piece(_pieces_76acb5bed96a[2].problem, 12568, _pieces_76acb5bed96a[2].plan, _pieces_76acb5bed96a[3].kernel),
-                    Piece(_pieces_76acb5bed96a[4].problem, 25136, _pieces_76acb5bed96a[4].plan, _pieces_76acb5bed96a[5].kernel),
-                    Piece(_pieces_76acb5bed96a[6].problem, 37689, _pieces_76acb5bed96a[6].plan, _pieces_76acb5bed96a[7].kernel),
+                    Piece(_pieces_2db79826d2a3[0].problem, 0, _pieces_2db79826d2a3[0].plan, _pieces_2db79826d2a3[1].kernel),
+                    Piece(_pieces_2db79826d2a3[2].problem, 12568, _pieces_2db79826d2a3[2].plan, _pieces_2db79826d2a3[3].kernel),
+                    Piece(_pieces_2db79826d2a3[4].problem, 25136, _pieces_2db79826d2a3[4].plan, _pieces_2db79826d2a3[5].kernel),
+                    Piece(_pieces_2db79826d2a3[6].problem, 37689, _pieces_2db79826d2a3[6].plan, _pieces_2db79826d2a3[7].kernel),
                 ),
             ),
         ),

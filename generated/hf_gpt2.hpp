@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_gpt2 = std::integer_sequence<unsigned
     // attn_c_attn
-    , 0xf93b225e
+    , 0x6eb54687
     // attn_c_proj
-    , 0x64e09056
+    , 0x359c74c5
     // mlp_c_fc
-    , 0x293ff4c2
+    , 0xba4b934a
     // mlp_c_proj
-    , 0x5502e2d5
+    , 0x84250778
     // lm_head
-    , 0x0163b95c
+    , 0xb117bd5b
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_gpt2
@@ -54,6 +54,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -65,9 +68,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -76,7 +84,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -120,9 +129,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -137,12 +161,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -165,6 +199,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -215,10 +250,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -247,6 +291,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -254,7 +300,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -387,47 +434,47 @@ inline constexpr gemm_tuned::Argument arguments_25ba71f9[] = {
     {Source::workspace}, {Source::b}, {Source::c, 75378}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_78dd83df290a[] = {  // kernel, block 32x1, warps 1x24
+inline constexpr gemm_tuned::Step small_batch_c971aab15710[] = {  // kernel, block 32x1, warps 1x24
     {{"small_batch_827532065899", /*architecture=*/80, /*blocks=*/72, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bbc5fee46ccf[] = {  // kernel, block 32x16, warps 1x3, cluster 8
+inline constexpr gemm_tuned::Step small_batch_9f7b1434b52d[] = {  // kernel, block 32x16, warps 1x3, cluster 8
     {{"small_batch_cab0b6205c95", /*architecture=*/90, /*blocks=*/576, /*threads=*/96, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_8a0ae114d1be[] = {  // kernel, block 16x1, warps 1x12
+inline constexpr gemm_tuned::Step small_batch_c5b03d5c6f88[] = {  // kernel, block 16x1, warps 1x12
     {{"small_batch_9fae34a5c56b", /*architecture=*/80, /*blocks=*/48, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e0c57f8b37cc[] = {  // kernel, block 16x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_c582bd5155a7[] = {  // kernel, block 16x16, warps 1x8
     {{"small_batch_5c535c73d36c", /*architecture=*/80, /*blocks=*/48, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_11d022de6257[] = {  // kernel, block 32x1, warps 1x24
+inline constexpr gemm_tuned::Step small_batch_442fb4cfa1b4[] = {  // kernel, block 32x1, warps 1x24
     {{"small_batch_71bb223c25f8", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_42e452d10808[] = {  // kernel, block 32x16, warps 1x7
+inline constexpr gemm_tuned::Step small_batch_05c4296b6603[] = {  // kernel, block 32x16, warps 1x7
     {{"small_batch_af446ed84bd9", /*architecture=*/80, /*blocks=*/96, /*threads=*/224}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_7a0eb1480bfd[] = {  // kernel, block 32x1, warps 1x12, cluster 4
+inline constexpr gemm_tuned::Step small_batch_849fe623c60b[] = {  // kernel, block 32x1, warps 1x12, cluster 4
     {{"small_batch_bdfaf76acb6c", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_06dabdf9e0ac[] = {  // kernel, block 32x16, warps 1x6, cluster 8
+inline constexpr gemm_tuned::Step small_batch_13fda6532bdc[] = {  // kernel, block 32x16, warps 1x6, cluster 8
     {{"small_batch_d8ea2a11b5f8", /*architecture=*/90, /*blocks=*/192, /*threads=*/192, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b2e7eaed444c[] = {  // kernel, block 2x1, warps 2x1
+inline constexpr gemm_tuned::Step small_batch_48ad5d042d54[] = {  // kernel, block 2x1, warps 2x1
     {{"small_batch_8075b1c00bbc", /*architecture=*/80, /*blocks=*/25129, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ae5474d0e20d[] = {  // kernel, block 12x16, warps 1x6
+inline constexpr gemm_tuned::Step small_batch_32088ee2ac5b[] = {  // kernel, block 12x16, warps 1x6
     {{"small_batch_89e023f77f7c", /*architecture=*/80, /*blocks=*/4189, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pieces_5ccf636ffa72[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_d3ca8bc0fd3c[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -439,12 +486,12 @@ inline constexpr gemm_tuned::Step pieces_5ccf636ffa72[] = {  // 2 staged pieces
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_5ccf636ffa72_pieces[] = {
-    {pieces_5ccf636ffa72[0].problem, /*first_row=*/0, pieces_5ccf636ffa72[0].plan, pieces_5ccf636ffa72[1].launch},
-    {pieces_5ccf636ffa72[2].problem, /*first_row=*/25121, pieces_5ccf636ffa72[2].plan, pieces_5ccf636ffa72[3].launch},
+inline constexpr gemm_tuned::Piece pieces_d3ca8bc0fd3c_pieces[] = {
+    {pieces_d3ca8bc0fd3c[0].problem, /*first_row=*/0, pieces_d3ca8bc0fd3c[0].plan, pieces_d3ca8bc0fd3c[1].launch},
+    {pieces_d3ca8bc0fd3c[2].problem, /*first_row=*/25121, pieces_d3ca8bc0fd3c[2].plan, pieces_d3ca8bc0fd3c[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_76acb5bed96a[] = {  // 4 staged pieces
+inline constexpr gemm_tuned::Step pieces_2db79826d2a3[] = {  // 4 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -466,11 +513,11 @@ inline constexpr gemm_tuned::Step pieces_76acb5bed96a[] = {  // 4 staged pieces
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_25ba71f9},
 };
-inline constexpr gemm_tuned::Piece pieces_76acb5bed96a_pieces[] = {
-    {pieces_76acb5bed96a[0].problem, /*first_row=*/0, pieces_76acb5bed96a[0].plan, pieces_76acb5bed96a[1].launch},
-    {pieces_76acb5bed96a[2].problem, /*first_row=*/12568, pieces_76acb5bed96a[2].plan, pieces_76acb5bed96a[3].launch},
-    {pieces_76acb5bed96a[4].problem, /*first_row=*/25136, pieces_76acb5bed96a[4].plan, pieces_76acb5bed96a[5].launch},
-    {pieces_76acb5bed96a[6].problem, /*first_row=*/37689, pieces_76acb5bed96a[6].plan, pieces_76acb5bed96a[7].launch},
+inline constexpr gemm_tuned::Piece pieces_2db79826d2a3_pieces[] = {
+    {pieces_2db79826d2a3[0].problem, /*first_row=*/0, pieces_2db79826d2a3[0].plan, pieces_2db79826d2a3[1].launch},
+    {pieces_2db79826d2a3[2].problem, /*first_row=*/12568, pieces_2db79826d2a3[2].plan, pieces_2db79826d2a3[3].launch},
+    {pieces_2db79826d2a3[4].problem, /*first_row=*/25136, pieces_2db79826d2a3[4].plan, pieces_2db79826d2a3[5].launch},
+    {pieces_2db79826d2a3[6].problem, /*first_row=*/37689, pieces_2db79826d2a3[6].plan, pieces_2db79826d2a3[7].launch},
 };
 
 }  // namespace targets::steps
@@ -487,14 +534,14 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::bias, /*residual=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_78dd83df290a[0].launch, /*pieces=*/{}, steps::small_batch_78dd83df290a},
+     steps::small_batch_c971aab15710[0].launch, /*pieces=*/{}, steps::small_batch_c971aab15710},
     {"attn_c_attn", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x3, cluster 8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_bbc5fee46ccf[0].launch, /*pieces=*/{}, steps::small_batch_bbc5fee46ccf},
+     steps::small_batch_9f7b1434b52d[0].launch, /*pieces=*/{}, steps::small_batch_9f7b1434b52d},
     {"attn_c_attn", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 48x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/2304, /*n=*/128, /*k=*/768, /*lda=*/2304, /*ldb=*/768, /*ldc=*/2304,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -513,14 +560,14 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/80, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_8a0ae114d1be[0].launch, /*pieces=*/{}, steps::small_batch_8a0ae114d1be},
+     steps::small_batch_c5b03d5c6f88[0].launch, /*pieces=*/{}, steps::small_batch_c5b03d5c6f88},
     {"attn_c_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_e0c57f8b37cc[0].launch, /*pieces=*/{}, steps::small_batch_e0c57f8b37cc},
+     steps::small_batch_c582bd5155a7[0].launch, /*pieces=*/{}, steps::small_batch_c582bd5155a7},
     {"attn_c_proj", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 16x64, option 2
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -539,14 +586,14 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_11d022de6257[0].launch, /*pieces=*/{}, steps::small_batch_11d022de6257},
+     steps::small_batch_442fb4cfa1b4[0].launch, /*pieces=*/{}, steps::small_batch_442fb4cfa1b4},
     {"mlp_c_fc", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x7
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_42e452d10808[0].launch, /*pieces=*/{}, steps::small_batch_42e452d10808},
+     steps::small_batch_05c4296b6603[0].launch, /*pieces=*/{}, steps::small_batch_05c4296b6603},
     {"mlp_c_fc", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 48x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/128, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -565,14 +612,14 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_7a0eb1480bfd[0].launch, /*pieces=*/{}, steps::small_batch_7a0eb1480bfd},
+     steps::small_batch_849fe623c60b[0].launch, /*pieces=*/{}, steps::small_batch_849fe623c60b},
     {"mlp_c_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x6, cluster 8
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::bias, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_06dabdf9e0ac[0].launch, /*pieces=*/{}, steps::small_batch_06dabdf9e0ac},
+     steps::small_batch_13fda6532bdc[0].launch, /*pieces=*/{}, steps::small_batch_13fda6532bdc},
     {"mlp_c_proj", Pass::forward, /*tokens=*/128, 128,  // algo 66, tile 64x16, cluster 2x1, option 1
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/128, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -588,21 +635,21 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x1
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_b2e7eaed444c[0].launch, /*pieces=*/{}, steps::small_batch_b2e7eaed444c},
+     steps::small_batch_48ad5d042d54[0].launch, /*pieces=*/{}, steps::small_batch_48ad5d042d54},
     {"lm_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x6
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_ae5474d0e20d[0].launch, /*pieces=*/{}, steps::small_batch_ae5474d0e20d},
+     steps::small_batch_32088ee2ac5b[0].launch, /*pieces=*/{}, steps::small_batch_32088ee2ac5b},
     {"lm_head", Pass::forward, /*tokens=*/128, 128,  // 2 staged pieces of algo 66, tile 192x64, option 4
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_5ccf636ffa72_pieces, steps::pieces_5ccf636ffa72, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_d3ca8bc0fd3c_pieces, steps::pieces_d3ca8bc0fd3c, /*scratch_bytes=*/6434816},
     {"lm_head", Pass::forward, /*tokens=*/1024, 1024,  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_76acb5bed96a_pieces, steps::pieces_76acb5bed96a, /*scratch_bytes=*/25739264},
+     /*kernel=*/{}, steps::pieces_2db79826d2a3_pieces, steps::pieces_2db79826d2a3, /*scratch_bytes=*/25739264},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_hf_gpt2>;
 

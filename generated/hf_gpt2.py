@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -1020,7 +1029,7 @@ copy_rows_b40f893270c1(const u16* a, const u16* b, Fp16::Stored* c, float alpha,
   CopyRows<copy_rows_b40f893270c1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }"""
 
-_small_batch_78dd83df290a = (
+_small_batch_c971aab15710 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1031,7 +1040,7 @@ _small_batch_78dd83df290a = (
     ),
 )
 
-_small_batch_bbc5fee46ccf = (
+_small_batch_9f7b1434b52d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1042,7 +1051,7 @@ _small_batch_bbc5fee46ccf = (
     ),
 )
 
-_small_batch_8a0ae114d1be = (
+_small_batch_c5b03d5c6f88 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1053,7 +1062,7 @@ _small_batch_8a0ae114d1be = (
     ),
 )
 
-_small_batch_e0c57f8b37cc = (
+_small_batch_c582bd5155a7 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1064,7 +1073,7 @@ _small_batch_e0c57f8b37cc = (
     ),
 )
 
-_small_batch_11d022de6257 = (
+_small_batch_442fb4cfa1b4 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1075,7 +1084,7 @@ _small_batch_11d022de6257 = (
     ),
 )
 
-_small_batch_42e452d10808 = (
+_small_batch_05c4296b6603 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1086,7 +1095,7 @@ _small_batch_42e452d10808 = (
     ),
 )
 
-_small_batch_7a0eb1480bfd = (
+_small_batch_849fe623c60b = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1097,7 +1106,7 @@ _small_batch_7a0eb1480bfd = (
     ),
 )
 
-_small_batch_06dabdf9e0ac = (
+_small_batch_13fda6532bdc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1108,7 +1117,7 @@ _small_batch_06dabdf9e0ac = (
     ),
 )
 
-_small_batch_b2e7eaed444c = (
+_small_batch_48ad5d042d54 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1119,7 +1128,7 @@ _small_batch_b2e7eaed444c = (
     ),
 )
 
-_small_batch_ae5474d0e20d = (
+_small_batch_32088ee2ac5b = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1130,7 +1139,7 @@ _small_batch_ae5474d0e20d = (
     ),
 )
 
-_pieces_5ccf636ffa72 = (
+_pieces_d3ca8bc0fd3c = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136),
@@ -1159,7 +1168,7 @@ _pieces_5ccf636ffa72 = (
     ),
 )
 
-_pieces_76acb5bed96a = (
+_pieces_2db79826d2a3 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568),
@@ -1222,13 +1231,13 @@ tables: tuple[Table, ...] = (
                 "attn_c_attn", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=1, k=768, lda=2304, ldb=768, ldc=2304, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_78dd83df290a, kernel=_small_batch_78dd83df290a[0].kernel,
+                steps=_small_batch_c971aab15710, kernel=_small_batch_c971aab15710[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x3, cluster 8
                 "attn_c_attn", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=2304, n=16, k=768, lda=2304, ldb=768, ldc=2304, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_bbc5fee46ccf, kernel=_small_batch_bbc5fee46ccf[0].kernel,
+                steps=_small_batch_9f7b1434b52d, kernel=_small_batch_9f7b1434b52d[0].kernel,
             ),
             Row(  # algo 66, tile 48x64
                 "attn_c_attn", "forward", first_tokens=128, last_tokens=128,
@@ -1244,13 +1253,13 @@ tables: tuple[Table, ...] = (
                 "attn_c_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=80, stages=0, inner_shape=3, cluster=0),
-                steps=_small_batch_8a0ae114d1be, kernel=_small_batch_8a0ae114d1be[0].kernel,
+                steps=_small_batch_c5b03d5c6f88, kernel=_small_batch_c5b03d5c6f88[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8
                 "attn_c_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_e0c57f8b37cc, kernel=_small_batch_e0c57f8b37cc[0].kernel,
+                steps=_small_batch_c582bd5155a7, kernel=_small_batch_c582bd5155a7[0].kernel,
             ),
             Row(  # algo 66, tile 16x64, option 2
                 "attn_c_proj", "forward", first_tokens=128, last_tokens=128,
@@ -1266,13 +1275,13 @@ tables: tuple[Table, ...] = (
                 "mlp_c_fc", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=1, k=768, lda=3072, ldb=768, ldc=3072, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_11d022de6257, kernel=_small_batch_11d022de6257[0].kernel,
+                steps=_small_batch_442fb4cfa1b4, kernel=_small_batch_442fb4cfa1b4[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x7
                 "mlp_c_fc", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=3072, n=16, k=768, lda=3072, ldb=768, ldc=3072, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_42e452d10808, kernel=_small_batch_42e452d10808[0].kernel,
+                steps=_small_batch_05c4296b6603, kernel=_small_batch_05c4296b6603[0].kernel,
             ),
             Row(  # algo 66, tile 48x64
                 "mlp_c_fc", "forward", first_tokens=128, last_tokens=128,
@@ -1288,13 +1297,13 @@ tables: tuple[Table, ...] = (
                 "mlp_c_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=1, k=3072, lda=768, ldb=3072, ldc=768, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_7a0eb1480bfd, kernel=_small_batch_7a0eb1480bfd[0].kernel,
+                steps=_small_batch_849fe623c60b, kernel=_small_batch_849fe623c60b[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x6, cluster 8
                 "mlp_c_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=16, k=3072, lda=768, ldb=3072, ldc=768, epilogue="bias", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_06dabdf9e0ac, kernel=_small_batch_06dabdf9e0ac[0].kernel,
+                steps=_small_batch_13fda6532bdc, kernel=_small_batch_13fda6532bdc[0].kernel,
             ),
             Row(  # algo 66, tile 64x16, cluster 2x1, option 1
                 "mlp_c_proj", "forward", first_tokens=128, last_tokens=128,
@@ -1310,22 +1319,22 @@ tables: tuple[Table, ...] = (
                 "lm_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
-                steps=_small_batch_b2e7eaed444c, kernel=_small_batch_b2e7eaed444c[0].kernel,
+                steps=_small_batch_48ad5d042d54, kernel=_small_batch_48ad5d042d54[0].kernel,
             ),
             Row(  # kernel, block 12x16, warps 1x6
                 "lm_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
-                steps=_small_batch_ae5474d0e20d, kernel=_small_batch_ae5474d0e20d[0].kernel,
+                steps=_small_batch_32088ee2ac5b, kernel=_small_batch_32088ee2ac5b[0].kernel,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, option 4
                 "lm_head", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=128, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
-                steps=_pieces_5ccf636ffa72, scratch_bytes=6434816,
+                steps=_pieces_d3ca8bc0fd3c, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_5ccf636ffa72[0].problem, 0, _pieces_5ccf636ffa72[0].plan, _pieces_5ccf636ffa72[1].kernel),
-                    Piece(_pieces_5ccf636ffa72[2].problem, 25121, _pieces_5ccf636ffa72[2].plan, _pieces_5ccf636ffa72[3].kernel),
+                    Piece(_pieces_d3ca8bc0fd3c[0].problem, 0, _pieces_d3ca8bc0fd3c[0].plan, _pieces_d3ca8bc0fd3c[1].kernel),
+                    Piece(_pieces_d3ca8bc0fd3c[2].problem, 25121, _pieces_d3ca8bc0fd3c[2].plan, _pieces_d3ca8bc0fd3c[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
@@ -1333,12 +1342,12 @@ tables: tuple[Table, ...] = (
                 "lm_head", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1024, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
-                steps=_pieces_76acb5bed96a, scratch_bytes=25739264,
+                steps=_pieces_2db79826d2a3, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_76acb5bed96a[0].problem, 0, _pieces_76acb5bed96a[0].plan, _pieces_76acb5bed96a[1].kernel),
-                    Piece(_pieces_76acb5bed96a[2].problem, 12568, _pieces_76acb5bed96a[2].plan, _pieces_76acb5bed96a[3].kernel),
-                    Piece(_pieces_76acb5bed96a[4].problem, 25136, _pieces_76acb5bed96a[4].plan, _pieces_76acb5bed96a[5].kernel),
-                    Piece(_pieces_76acb5bed96a[6].problem, 37689, _pieces_76acb5bed96a[6].plan, _pieces_76acb5bed96a[7].kernel),
+                    Piece(_pieces_2db79826d2a3[0].problem, 0, _pieces_2db79826d2a3[0].plan, _pieces_2db79826d2a3[1].kernel),
+                    Piece(_pieces_2db79826d2a3[2].problem, 12568, _pieces_2db79826d2a3[2].plan, _pieces_2db79826d2a3[3].kernel),
+                    Piece(_pieces_2db79826d2a3[4].problem, 25136, _pieces_2db79826d2a3[4].plan, _pieces_2db79826d2a3[5].kernel),
+                    Piece(_pieces_2db79826d2a3[6].problem, 37689, _pieces_2db79826d2a3[6].plan, _pieces_2db79826d2a3[7].kernel),
                 ),
             ),
         ),

@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_llama32_1b = std::integer_sequence<unsigned
     // self_attn_q_proj
-    , 0x22da1d21
+    , 0x751791b3
     // self_attn_k_proj
-    , 0xaef3ca79
+    , 0x13176765
     // self_attn_v_proj
-    , 0x6a52dc4d
+    , 0x649f34b4
     // self_attn_o_proj
-    , 0x6317dbf1
+    , 0x3b8faf16
     // mlp_gate_proj
-    , 0x6406301c
+    , 0x000d5789
     // mlp_up_proj
-    , 0xebd5ba82
+    , 0x5e27418d
     // mlp_down_proj
-    , 0x3fa8d6ec
+    , 0x5fe9a3d9
     // lm_head
-    , 0x10ef6b23
+    , 0xa8a9c83c
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b
@@ -60,6 +60,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -71,9 +74,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -82,7 +90,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -126,9 +135,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -143,12 +167,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -171,6 +205,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -221,10 +256,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -253,6 +297,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -260,7 +306,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -384,75 +431,75 @@ inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_d727e52e1860[] = {  // kernel, block 4x1, warps 2x4
+inline constexpr gemm_tuned::Step small_batch_cb3dbfc6f2e9[] = {  // kernel, block 4x1, warps 2x4
     {{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ea0ba7251d50[] = {  // kernel, block 8x4, warps 2x6
+inline constexpr gemm_tuned::Step small_batch_61305d8a2404[] = {  // kernel, block 8x4, warps 2x6
     {{"small_batch_d7e6fbf2a9eb", /*architecture=*/80, /*blocks=*/256, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_258f93cfbb87[] = {  // kernel, block 8x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_45fcfeb42767[] = {  // kernel, block 8x16, warps 1x4
     {{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d3887f0c2414[] = {  // pipeline, block 64x16, 11 stages of 128
+inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, block 64x16, 11 stages of 128
     {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4367bf36ba27[] = {  // kernel, block 6x1, warps 2x4
+inline constexpr gemm_tuned::Step small_batch_891c43064015[] = {  // kernel, block 6x1, warps 2x4
     {{"small_batch_a16a6c7eefbd", /*architecture=*/80, /*blocks=*/86, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bf1ee4f079ee[] = {  // kernel, block 6x4, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_a1ca2db1a8cf[] = {  // kernel, block 6x4, warps 1x8
     {{"small_batch_5862f1280995", /*architecture=*/80, /*blocks=*/86, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3688f6f7eea7[] = {  // kernel, block 4x16, warps 1x16
+inline constexpr gemm_tuned::Step small_batch_9a973c3f9edd[] = {  // kernel, block 4x16, warps 1x16
     {{"small_batch_8c8088b9d3e6", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_460a21ee77f3[] = {  // kernel, block 24x64, warps 1x4, cluster 8
+inline constexpr gemm_tuned::Step small_batch_4cb808f2fec6[] = {  // kernel, block 24x64, warps 1x4, cluster 8
     {{"small_batch_6d394efc7bd1", /*architecture=*/90, /*blocks=*/176, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_eac319243bbe[] = {  // kernel, block 3x1, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_e63fbb61ecaf[] = {  // kernel, block 3x1, warps 1x4
     {{"small_batch_09dc6529f333", /*architecture=*/80, /*blocks=*/2731, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_15d7fe944e81[] = {  // kernel, block 6x4, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_09feae443e8f[] = {  // kernel, block 6x4, warps 1x8
     {{"small_batch_bffc3b459875", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e29fdfc06939[] = {  // kernel, block 32x16, warps 2x4
+inline constexpr gemm_tuned::Step small_batch_3b79339ae7c1[] = {  // kernel, block 32x16, warps 2x4
     {{"small_batch_556f94f51bfe", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_8cee7e169fd1[] = {  // kernel, block 2x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_bc3ec30c4cf9[] = {  // kernel, block 2x1, warps 1x8
     {{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1b865c3553b1[] = {  // kernel, block 8x4, warps 2x8
+inline constexpr gemm_tuned::Step small_batch_11ec8caa50b4[] = {  // kernel, block 8x4, warps 2x8
     {{"small_batch_2787058caf55", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b5907298536d[] = {  // kernel, block 8x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_c43721767933[] = {  // kernel, block 8x16, warps 1x8
     {{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c09610e44141[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_1c0a08bc5be0[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
     {{"pipeline_9bd836bfef3d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c9efc45867f4[] = {  // kernel, block 2x1, warps 1x2
+inline constexpr gemm_tuned::Step small_batch_73557b3882ac[] = {  // kernel, block 2x1, warps 1x2
     {{"small_batch_4e3b806e56bf", /*architecture=*/80, /*blocks=*/64128, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_eb36bfeb1e42[] = {  // kernel, block 4x4, warps 1x2
+inline constexpr gemm_tuned::Step small_batch_f53151c70151[] = {  // kernel, block 4x4, warps 1x2
     {{"small_batch_7f81680f4fdc", /*architecture=*/80, /*blocks=*/32064, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bcf02a40c4fa[] = {  // kernel, block 16x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_b395ab345129[] = {  // kernel, block 16x16, warps 1x4
     {{"small_batch_0a7e72cef878", /*architecture=*/80, /*blocks=*/8016, /*threads=*/128}, arguments_80bb39f7},
 };
 
@@ -469,22 +516,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_d727e52e1860[0].launch, /*pieces=*/{}, steps::small_batch_d727e52e1860},
+     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_ea0ba7251d50[0].launch, /*pieces=*/{}, steps::small_batch_ea0ba7251d50},
+     steps::small_batch_61305d8a2404[0].launch, /*pieces=*/{}, steps::small_batch_61305d8a2404},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_258f93cfbb87[0].launch, /*pieces=*/{}, steps::small_batch_258f93cfbb87},
+     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d3887f0c2414[0].launch, /*pieces=*/{}, steps::pipeline_d3887f0c2414},
+     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
@@ -496,22 +543,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_4367bf36ba27[0].launch, /*pieces=*/{}, steps::small_batch_4367bf36ba27},
+     steps::small_batch_891c43064015[0].launch, /*pieces=*/{}, steps::small_batch_891c43064015},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_bf1ee4f079ee[0].launch, /*pieces=*/{}, steps::small_batch_bf1ee4f079ee},
+     steps::small_batch_a1ca2db1a8cf[0].launch, /*pieces=*/{}, steps::small_batch_a1ca2db1a8cf},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_3688f6f7eea7[0].launch, /*pieces=*/{}, steps::small_batch_3688f6f7eea7},
+     steps::small_batch_9a973c3f9edd[0].launch, /*pieces=*/{}, steps::small_batch_9a973c3f9edd},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/64, 64,  // kernel, block 24x64, warps 1x4, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/7, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_460a21ee77f3[0].launch, /*pieces=*/{}, steps::small_batch_460a21ee77f3},
+     steps::small_batch_4cb808f2fec6[0].launch, /*pieces=*/{}, steps::small_batch_4cb808f2fec6},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -524,22 +571,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_4367bf36ba27[0].launch, /*pieces=*/{}, steps::small_batch_4367bf36ba27},
+     steps::small_batch_891c43064015[0].launch, /*pieces=*/{}, steps::small_batch_891c43064015},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_bf1ee4f079ee[0].launch, /*pieces=*/{}, steps::small_batch_bf1ee4f079ee},
+     steps::small_batch_a1ca2db1a8cf[0].launch, /*pieces=*/{}, steps::small_batch_a1ca2db1a8cf},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_3688f6f7eea7[0].launch, /*pieces=*/{}, steps::small_batch_3688f6f7eea7},
+     steps::small_batch_9a973c3f9edd[0].launch, /*pieces=*/{}, steps::small_batch_9a973c3f9edd},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/64, 64,  // kernel, block 24x64, warps 1x4, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/7, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_460a21ee77f3[0].launch, /*pieces=*/{}, steps::small_batch_460a21ee77f3},
+     steps::small_batch_4cb808f2fec6[0].launch, /*pieces=*/{}, steps::small_batch_4cb808f2fec6},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -552,22 +599,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_d727e52e1860[0].launch, /*pieces=*/{}, steps::small_batch_d727e52e1860},
+     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_ea0ba7251d50[0].launch, /*pieces=*/{}, steps::small_batch_ea0ba7251d50},
+     steps::small_batch_61305d8a2404[0].launch, /*pieces=*/{}, steps::small_batch_61305d8a2404},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_258f93cfbb87[0].launch, /*pieces=*/{}, steps::small_batch_258f93cfbb87},
+     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d3887f0c2414[0].launch, /*pieces=*/{}, steps::pipeline_d3887f0c2414},
+     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
@@ -578,15 +625,15 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_gate_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_eac319243bbe[0].launch, /*pieces=*/{}, steps::small_batch_eac319243bbe},
+     steps::small_batch_e63fbb61ecaf[0].launch, /*pieces=*/{}, steps::small_batch_e63fbb61ecaf},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_15d7fe944e81[0].launch, /*pieces=*/{}, steps::small_batch_15d7fe944e81},
+     steps::small_batch_09feae443e8f[0].launch, /*pieces=*/{}, steps::small_batch_09feae443e8f},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 2x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e29fdfc06939[0].launch, /*pieces=*/{}, steps::small_batch_e29fdfc06939},
+     steps::small_batch_3b79339ae7c1[0].launch, /*pieces=*/{}, steps::small_batch_3b79339ae7c1},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
@@ -600,15 +647,15 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_up_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_eac319243bbe[0].launch, /*pieces=*/{}, steps::small_batch_eac319243bbe},
+     steps::small_batch_e63fbb61ecaf[0].launch, /*pieces=*/{}, steps::small_batch_e63fbb61ecaf},
     {"mlp_up_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_15d7fe944e81[0].launch, /*pieces=*/{}, steps::small_batch_15d7fe944e81},
+     steps::small_batch_09feae443e8f[0].launch, /*pieces=*/{}, steps::small_batch_09feae443e8f},
     {"mlp_up_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 2x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e29fdfc06939[0].launch, /*pieces=*/{}, steps::small_batch_e29fdfc06939},
+     steps::small_batch_3b79339ae7c1[0].launch, /*pieces=*/{}, steps::small_batch_3b79339ae7c1},
     {"mlp_up_proj", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
@@ -622,21 +669,21 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_8cee7e169fd1[0].launch, /*pieces=*/{}, steps::small_batch_8cee7e169fd1},
+     steps::small_batch_bc3ec30c4cf9[0].launch, /*pieces=*/{}, steps::small_batch_bc3ec30c4cf9},
     {"mlp_down_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/4, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_1b865c3553b1[0].launch, /*pieces=*/{}, steps::small_batch_1b865c3553b1},
+     steps::small_batch_11ec8caa50b4[0].launch, /*pieces=*/{}, steps::small_batch_11ec8caa50b4},
     {"mlp_down_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_b5907298536d[0].launch, /*pieces=*/{}, steps::small_batch_b5907298536d},
+     steps::small_batch_c43721767933[0].launch, /*pieces=*/{}, steps::small_batch_c43721767933},
     {"mlp_down_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_c09610e44141[0].launch, /*pieces=*/{}, steps::pipeline_c09610e44141},
+     steps::pipeline_1c0a08bc5be0[0].launch, /*pieces=*/{}, steps::pipeline_1c0a08bc5be0},
     {"mlp_down_proj", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
@@ -647,17 +694,17 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_c9efc45867f4[0].launch, /*pieces=*/{}, steps::small_batch_c9efc45867f4},
+     steps::small_batch_73557b3882ac[0].launch, /*pieces=*/{}, steps::small_batch_73557b3882ac},
     {"lm_head", Pass::forward, /*tokens=*/4, 4,  // kernel, block 4x4, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_eb36bfeb1e42[0].launch, /*pieces=*/{}, steps::small_batch_eb36bfeb1e42},
+     steps::small_batch_f53151c70151[0].launch, /*pieces=*/{}, steps::small_batch_f53151c70151},
     {"lm_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_bcf02a40c4fa[0].launch, /*pieces=*/{}, steps::small_batch_bcf02a40c4fa},
+     steps::small_batch_b395ab345129[0].launch, /*pieces=*/{}, steps::small_batch_b395ab345129},
     {"lm_head", Pass::forward, /*tokens=*/64, 64,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::library_default}},

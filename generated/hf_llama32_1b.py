@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -2047,7 +2056,7 @@ pipeline_9bd836bfef3d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, 
   Pipeline<pipeline_9bd836bfef3d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_small_batch_d727e52e1860 = (
+_small_batch_cb3dbfc6f2e9 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2058,7 +2067,7 @@ _small_batch_d727e52e1860 = (
     ),
 )
 
-_small_batch_ea0ba7251d50 = (
+_small_batch_61305d8a2404 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2069,7 +2078,7 @@ _small_batch_ea0ba7251d50 = (
     ),
 )
 
-_small_batch_258f93cfbb87 = (
+_small_batch_45fcfeb42767 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2080,7 +2089,7 @@ _small_batch_258f93cfbb87 = (
     ),
 )
 
-_pipeline_d3887f0c2414 = (
+_pipeline_eff4dc43f8e1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2091,7 +2100,7 @@ _pipeline_d3887f0c2414 = (
     ),
 )
 
-_small_batch_4367bf36ba27 = (
+_small_batch_891c43064015 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2102,7 +2111,7 @@ _small_batch_4367bf36ba27 = (
     ),
 )
 
-_small_batch_bf1ee4f079ee = (
+_small_batch_a1ca2db1a8cf = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2113,7 +2122,7 @@ _small_batch_bf1ee4f079ee = (
     ),
 )
 
-_small_batch_3688f6f7eea7 = (
+_small_batch_9a973c3f9edd = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2124,7 +2133,7 @@ _small_batch_3688f6f7eea7 = (
     ),
 )
 
-_small_batch_460a21ee77f3 = (
+_small_batch_4cb808f2fec6 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2135,7 +2144,7 @@ _small_batch_460a21ee77f3 = (
     ),
 )
 
-_small_batch_eac319243bbe = (
+_small_batch_e63fbb61ecaf = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2146,7 +2155,7 @@ _small_batch_eac319243bbe = (
     ),
 )
 
-_small_batch_15d7fe944e81 = (
+_small_batch_09feae443e8f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2157,7 +2166,7 @@ _small_batch_15d7fe944e81 = (
     ),
 )
 
-_small_batch_e29fdfc06939 = (
+_small_batch_3b79339ae7c1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2168,7 +2177,7 @@ _small_batch_e29fdfc06939 = (
     ),
 )
 
-_small_batch_8cee7e169fd1 = (
+_small_batch_bc3ec30c4cf9 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2179,7 +2188,7 @@ _small_batch_8cee7e169fd1 = (
     ),
 )
 
-_small_batch_1b865c3553b1 = (
+_small_batch_11ec8caa50b4 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2190,7 +2199,7 @@ _small_batch_1b865c3553b1 = (
     ),
 )
 
-_small_batch_b5907298536d = (
+_small_batch_c43721767933 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2201,7 +2210,7 @@ _small_batch_b5907298536d = (
     ),
 )
 
-_pipeline_c09610e44141 = (
+_pipeline_1c0a08bc5be0 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2212,7 +2221,7 @@ _pipeline_c09610e44141 = (
     ),
 )
 
-_small_batch_c9efc45867f4 = (
+_small_batch_73557b3882ac = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2223,7 +2232,7 @@ _small_batch_c9efc45867f4 = (
     ),
 )
 
-_small_batch_eb36bfeb1e42 = (
+_small_batch_f53151c70151 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2234,7 +2243,7 @@ _small_batch_eb36bfeb1e42 = (
     ),
 )
 
-_small_batch_bcf02a40c4fa = (
+_small_batch_b395ab345129 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2253,25 +2262,25 @@ tables: tuple[Table, ...] = (
                 "self_attn_q_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_d727e52e1860, kernel=_small_batch_d727e52e1860[0].kernel,
+                steps=_small_batch_cb3dbfc6f2e9, kernel=_small_batch_cb3dbfc6f2e9[0].kernel,
             ),
             Row(  # kernel, block 8x4, warps 2x6
                 "self_attn_q_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=4, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_ea0ba7251d50, kernel=_small_batch_ea0ba7251d50[0].kernel,
+                steps=_small_batch_61305d8a2404, kernel=_small_batch_61305d8a2404[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x4
                 "self_attn_q_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_258f93cfbb87, kernel=_small_batch_258f93cfbb87[0].kernel,
+                steps=_small_batch_45fcfeb42767, kernel=_small_batch_45fcfeb42767[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "self_attn_q_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d3887f0c2414, kernel=_pipeline_d3887f0c2414[0].kernel,
+                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
             ),
             Row(  # default
                 "self_attn_q_proj", "forward", first_tokens=256, last_tokens=256,
@@ -2287,25 +2296,25 @@ tables: tuple[Table, ...] = (
                 "self_attn_k_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=0, cluster=0),
-                steps=_small_batch_4367bf36ba27, kernel=_small_batch_4367bf36ba27[0].kernel,
+                steps=_small_batch_891c43064015, kernel=_small_batch_891c43064015[0].kernel,
             ),
             Row(  # kernel, block 6x4, warps 1x8
                 "self_attn_k_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=4, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_bf1ee4f079ee, kernel=_small_batch_bf1ee4f079ee[0].kernel,
+                steps=_small_batch_a1ca2db1a8cf, kernel=_small_batch_a1ca2db1a8cf[0].kernel,
             ),
             Row(  # kernel, block 4x16, warps 1x16
                 "self_attn_k_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=16, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_3688f6f7eea7, kernel=_small_batch_3688f6f7eea7[0].kernel,
+                steps=_small_batch_9a973c3f9edd, kernel=_small_batch_9a973c3f9edd[0].kernel,
             ),
             Row(  # kernel, block 24x64, warps 1x4, cluster 8
                 "self_attn_k_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=64, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=7, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_460a21ee77f3, kernel=_small_batch_460a21ee77f3[0].kernel,
+                steps=_small_batch_4cb808f2fec6, kernel=_small_batch_4cb808f2fec6[0].kernel,
             ),
             Row(  # algo 66, tile 16x64
                 "self_attn_k_proj", "forward", first_tokens=256, last_tokens=256,
@@ -2321,25 +2330,25 @@ tables: tuple[Table, ...] = (
                 "self_attn_v_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=0, cluster=0),
-                steps=_small_batch_4367bf36ba27, kernel=_small_batch_4367bf36ba27[0].kernel,
+                steps=_small_batch_891c43064015, kernel=_small_batch_891c43064015[0].kernel,
             ),
             Row(  # kernel, block 6x4, warps 1x8
                 "self_attn_v_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=4, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_bf1ee4f079ee, kernel=_small_batch_bf1ee4f079ee[0].kernel,
+                steps=_small_batch_a1ca2db1a8cf, kernel=_small_batch_a1ca2db1a8cf[0].kernel,
             ),
             Row(  # kernel, block 4x16, warps 1x16
                 "self_attn_v_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=16, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_3688f6f7eea7, kernel=_small_batch_3688f6f7eea7[0].kernel,
+                steps=_small_batch_9a973c3f9edd, kernel=_small_batch_9a973c3f9edd[0].kernel,
             ),
             Row(  # kernel, block 24x64, warps 1x4, cluster 8
                 "self_attn_v_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=64, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=7, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_460a21ee77f3, kernel=_small_batch_460a21ee77f3[0].kernel,
+                steps=_small_batch_4cb808f2fec6, kernel=_small_batch_4cb808f2fec6[0].kernel,
             ),
             Row(  # algo 66, tile 16x64
                 "self_attn_v_proj", "forward", first_tokens=256, last_tokens=256,
@@ -2355,25 +2364,25 @@ tables: tuple[Table, ...] = (
                 "self_attn_o_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_d727e52e1860, kernel=_small_batch_d727e52e1860[0].kernel,
+                steps=_small_batch_cb3dbfc6f2e9, kernel=_small_batch_cb3dbfc6f2e9[0].kernel,
             ),
             Row(  # kernel, block 8x4, warps 2x6
                 "self_attn_o_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=4, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_ea0ba7251d50, kernel=_small_batch_ea0ba7251d50[0].kernel,
+                steps=_small_batch_61305d8a2404, kernel=_small_batch_61305d8a2404[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x4
                 "self_attn_o_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_258f93cfbb87, kernel=_small_batch_258f93cfbb87[0].kernel,
+                steps=_small_batch_45fcfeb42767, kernel=_small_batch_45fcfeb42767[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "self_attn_o_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d3887f0c2414, kernel=_pipeline_d3887f0c2414[0].kernel,
+                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
             ),
             Row(  # default
                 "self_attn_o_proj", "forward", first_tokens=256, last_tokens=256,
@@ -2389,19 +2398,19 @@ tables: tuple[Table, ...] = (
                 "mlp_gate_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_eac319243bbe, kernel=_small_batch_eac319243bbe[0].kernel,
+                steps=_small_batch_e63fbb61ecaf, kernel=_small_batch_e63fbb61ecaf[0].kernel,
             ),
             Row(  # kernel, block 6x4, warps 1x8
                 "mlp_gate_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=4, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_15d7fe944e81, kernel=_small_batch_15d7fe944e81[0].kernel,
+                steps=_small_batch_09feae443e8f, kernel=_small_batch_09feae443e8f[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 2x4
                 "mlp_gate_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_e29fdfc06939, kernel=_small_batch_e29fdfc06939[0].kernel,
+                steps=_small_batch_3b79339ae7c1, kernel=_small_batch_3b79339ae7c1[0].kernel,
             ),
             Row(  # default
                 "mlp_gate_proj", "forward", first_tokens=64, last_tokens=64,
@@ -2422,19 +2431,19 @@ tables: tuple[Table, ...] = (
                 "mlp_up_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_eac319243bbe, kernel=_small_batch_eac319243bbe[0].kernel,
+                steps=_small_batch_e63fbb61ecaf, kernel=_small_batch_e63fbb61ecaf[0].kernel,
             ),
             Row(  # kernel, block 6x4, warps 1x8
                 "mlp_up_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=4, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_15d7fe944e81, kernel=_small_batch_15d7fe944e81[0].kernel,
+                steps=_small_batch_09feae443e8f, kernel=_small_batch_09feae443e8f[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 2x4
                 "mlp_up_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_e29fdfc06939, kernel=_small_batch_e29fdfc06939[0].kernel,
+                steps=_small_batch_3b79339ae7c1, kernel=_small_batch_3b79339ae7c1[0].kernel,
             ),
             Row(  # default
                 "mlp_up_proj", "forward", first_tokens=64, last_tokens=64,
@@ -2455,25 +2464,25 @@ tables: tuple[Table, ...] = (
                 "mlp_down_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
-                steps=_small_batch_8cee7e169fd1, kernel=_small_batch_8cee7e169fd1[0].kernel,
+                steps=_small_batch_bc3ec30c4cf9, kernel=_small_batch_bc3ec30c4cf9[0].kernel,
             ),
             Row(  # kernel, block 8x4, warps 2x8
                 "mlp_down_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=4, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
-                steps=_small_batch_1b865c3553b1, kernel=_small_batch_1b865c3553b1[0].kernel,
+                steps=_small_batch_11ec8caa50b4, kernel=_small_batch_11ec8caa50b4[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x8
                 "mlp_down_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_b5907298536d, kernel=_small_batch_b5907298536d[0].kernel,
+                steps=_small_batch_c43721767933, kernel=_small_batch_c43721767933[0].kernel,
             ),
             Row(  # pipeline, block 32x64, 9 stages of 128, cluster 2
                 "mlp_down_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_c09610e44141, kernel=_pipeline_c09610e44141[0].kernel,
+                steps=_pipeline_1c0a08bc5be0, kernel=_pipeline_1c0a08bc5be0[0].kernel,
             ),
             Row(  # default
                 "mlp_down_proj", "forward", first_tokens=256, last_tokens=256,
@@ -2489,19 +2498,19 @@ tables: tuple[Table, ...] = (
                 "lm_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=1, k=2048, lda=2048, ldb=2048, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_c9efc45867f4, kernel=_small_batch_c9efc45867f4[0].kernel,
+                steps=_small_batch_73557b3882ac, kernel=_small_batch_73557b3882ac[0].kernel,
             ),
             Row(  # kernel, block 4x4, warps 1x2
                 "lm_head", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=4, k=2048, lda=2048, ldb=2048, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_eb36bfeb1e42, kernel=_small_batch_eb36bfeb1e42[0].kernel,
+                steps=_small_batch_f53151c70151, kernel=_small_batch_f53151c70151[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x4
                 "lm_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=16, k=2048, lda=2048, ldb=2048, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_bcf02a40c4fa, kernel=_small_batch_bcf02a40c4fa[0].kernel,
+                steps=_small_batch_b395ab345129, kernel=_small_batch_b395ab345129[0].kernel,
             ),
             Row(  # default
                 "lm_head", "forward", first_tokens=64, last_tokens=64,

@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0x4d33a8d2
+    , 0x2f0e0a31
     // attn_out
-    , 0x594c0a73
+    , 0x4e2fb3f4
     // mlp_up
-    , 0x5acc83e8
+    , 0xe5fc6207
     // mlp_down
-    , 0x8af65743
+    , 0x890429ff
     // head
-    , 0x95b600b5
+    , 0x0051dc80
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b
@@ -54,6 +54,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -65,9 +68,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -76,7 +84,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -120,9 +129,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -137,12 +161,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -165,6 +199,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -215,10 +250,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -247,6 +291,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -254,7 +300,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -360,91 +407,91 @@ inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_6aad4e628aa8[] = {  // kernel, block 4x1, warps 1x6
+inline constexpr gemm_tuned::Step small_batch_97e808303a05[] = {  // kernel, block 4x1, warps 1x6
     {{"small_batch_40f43cce29ed", /*architecture=*/80, /*blocks=*/1536, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_46f738f596f2[] = {  // kernel, block 1x2, warps 1x1
+inline constexpr gemm_tuned::Step small_batch_d4b7180393a3[] = {  // kernel, block 1x2, warps 1x1
     {{"small_batch_44d286a54378", /*architecture=*/80, /*blocks=*/6144, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4e893da18788[] = {  // kernel, block 4x8, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_3b16667ed3f6[] = {  // kernel, block 4x8, warps 1x4
     {{"small_batch_e79252bc1bd9", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1d17bd1817d5[] = {  // kernel, block 12x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_02ee98868d03[] = {  // kernel, block 12x16, warps 1x8
     {{"small_batch_28ce6fce5db5", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_88f58a4610dd[] = {  // kernel, block 2x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_4983687502b0[] = {  // kernel, block 2x1, warps 1x8
     {{"small_batch_60749a4796a3", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c7bd13991f84[] = {  // kernel, block 8x2, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_99cbff07216c[] = {  // kernel, block 8x2, warps 1x4
     {{"small_batch_3030a1be4cdc", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3c057b16f024[] = {  // kernel, block 8x4, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_1c194fdd3609[] = {  // kernel, block 8x4, warps 1x8
     {{"small_batch_fc6cdafc52e1", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_68142434700e[] = {  // kernel, block 16x8, warps 1x14
+inline constexpr gemm_tuned::Step small_batch_6d898c502eea[] = {  // kernel, block 16x8, warps 1x14
     {{"small_batch_7fb43cf1a426", /*architecture=*/80, /*blocks=*/256, /*threads=*/448}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1967b621fe8d[] = {  // kernel, block 32x16, warps 2x4, cluster 2
+inline constexpr gemm_tuned::Step small_batch_183bd2867fdb[] = {  // kernel, block 32x16, warps 2x4, cluster 2
     {{"small_batch_ec7290a3727b", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_223470bf38bc[] = {  // kernel, block 4x1, warps 1x6
+inline constexpr gemm_tuned::Step small_batch_4e6b4415c32a[] = {  // kernel, block 4x1, warps 1x6
     {{"small_batch_56d60bc81a0a", /*architecture=*/80, /*blocks=*/7168, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_9740ac9aed1e[] = {  // kernel, block 1x2, warps 1x1
+inline constexpr gemm_tuned::Step small_batch_4e81cd527d01[] = {  // kernel, block 1x2, warps 1x1
     {{"small_batch_7dd35e252fc6", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_156fdd6531a4[] = {  // kernel, block 4x8, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_65b8068c2102[] = {  // kernel, block 4x8, warps 1x4
     {{"small_batch_e532c3d49e96", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_08d1465090db[] = {  // kernel, block 16x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_e836876990ba[] = {  // kernel, block 16x16, warps 1x8
     {{"small_batch_1856aadbb695", /*architecture=*/80, /*blocks=*/1792, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_9ec93b3baa3b[] = {  // kernel, block 40x24, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_fffcdaa8653f[] = {  // kernel, block 40x24, warps 1x4
     {{"small_batch_b6dc9350182e", /*architecture=*/80, /*blocks=*/717, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a1b3d6c8be36[] = {  // kernel, block 2x1, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_1423cfb46580[] = {  // kernel, block 2x1, warps 1x4
     {{"small_batch_a76034edf66e", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bcea2de036eb[] = {  // kernel, block 5x2, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_cf52035037be[] = {  // kernel, block 5x2, warps 1x4
     {{"small_batch_9da3ca38c16d", /*architecture=*/80, /*blocks=*/820, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_45fa6ad3d662[] = {  // kernel, block 8x8, warps 1x16
+inline constexpr gemm_tuned::Step small_batch_e294f748d274[] = {  // kernel, block 8x8, warps 1x16
     {{"small_batch_70d61df33163", /*architecture=*/80, /*blocks=*/512, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_87dfdb11f137[] = {  // kernel, block 16x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_c547cb50a1c9[] = {  // kernel, block 16x16, warps 1x8
     {{"small_batch_9dfbbfdd9c29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_17c1a0afe670[] = {  // kernel, block 4x1, warps 1x6
+inline constexpr gemm_tuned::Step small_batch_0982510162ec[] = {  // kernel, block 4x1, warps 1x6
     {{"small_batch_6efe51231a1e", /*architecture=*/80, /*blocks=*/32064, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0d18cd40f0d2[] = {  // kernel, block 1x2, warps 1x1
+inline constexpr gemm_tuned::Step small_batch_3f150254f8f9[] = {  // kernel, block 1x2, warps 1x1
     {{"small_batch_523eefb35d40", /*architecture=*/80, /*blocks=*/128256, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4402369fb0ea[] = {  // kernel, block 4x8, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_990d1d1a2de7[] = {  // kernel, block 4x8, warps 1x8
     {{"small_batch_42124cc90ade", /*architecture=*/80, /*blocks=*/32064, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e442e0d2febf[] = {  // kernel, block 12x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_c8ebf3dd46a8[] = {  // kernel, block 12x16, warps 1x8
     {{"small_batch_afcc986afe08", /*architecture=*/80, /*blocks=*/10688, /*threads=*/256}, arguments_80bb39f7},
 };
 
@@ -460,23 +507,23 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 4x1, warps 1x6
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_6aad4e628aa8[0].launch, /*pieces=*/{}, steps::small_batch_6aad4e628aa8},
+     steps::small_batch_97e808303a05[0].launch, /*pieces=*/{}, steps::small_batch_97e808303a05},
     {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 1x2, warps 1x1
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_46f738f596f2[0].launch, /*pieces=*/{}, steps::small_batch_46f738f596f2},
+     steps::small_batch_d4b7180393a3[0].launch, /*pieces=*/{}, steps::small_batch_d4b7180393a3},
     {"qkv", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::qkv.problem(4),  // kernel, block 4x8, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_4e893da18788[0].launch, /*pieces=*/{}, steps::small_batch_4e893da18788},
+     steps::small_batch_3b16667ed3f6[0].launch, /*pieces=*/{}, steps::small_batch_3b16667ed3f6},
     {"qkv", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 4x8, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_4e893da18788[0].launch, /*pieces=*/{}, steps::small_batch_4e893da18788},
+     steps::small_batch_3b16667ed3f6[0].launch, /*pieces=*/{}, steps::small_batch_3b16667ed3f6},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::qkv.problem(16),  // kernel, block 12x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_1d17bd1817d5[0].launch, /*pieces=*/{}, steps::small_batch_1d17bd1817d5},
+     steps::small_batch_02ee98868d03[0].launch, /*pieces=*/{}, steps::small_batch_02ee98868d03},
     {"qkv", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::qkv.problem(32),  // algo 66, tile 128x16, cluster 4x2, option 7
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
@@ -523,23 +570,23 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 2x1, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_88f58a4610dd[0].launch, /*pieces=*/{}, steps::small_batch_88f58a4610dd},
+     steps::small_batch_4983687502b0[0].launch, /*pieces=*/{}, steps::small_batch_4983687502b0},
     {"attn_out", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::attn_out.problem(2),  // kernel, block 8x2, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_c7bd13991f84[0].launch, /*pieces=*/{}, steps::small_batch_c7bd13991f84},
+     steps::small_batch_99cbff07216c[0].launch, /*pieces=*/{}, steps::small_batch_99cbff07216c},
     {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 8x4, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_3c057b16f024[0].launch, /*pieces=*/{}, steps::small_batch_3c057b16f024},
+     steps::small_batch_1c194fdd3609[0].launch, /*pieces=*/{}, steps::small_batch_1c194fdd3609},
     {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 16x8, warps 1x14
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_68142434700e[0].launch, /*pieces=*/{}, steps::small_batch_68142434700e},
+     steps::small_batch_6d898c502eea[0].launch, /*pieces=*/{}, steps::small_batch_6d898c502eea},
     {"attn_out", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::attn_out.problem(16),  // kernel, block 32x16, warps 2x4, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_1967b621fe8d[0].launch, /*pieces=*/{}, steps::small_batch_1967b621fe8d},
+     steps::small_batch_183bd2867fdb[0].launch, /*pieces=*/{}, steps::small_batch_183bd2867fdb},
     {"attn_out", Pass::forward, /*tokens=*/17, 144, ::llama3_8b::attn_out.problem(144), {Kind::heuristic}},
     {"attn_out", Pass::forward, /*tokens=*/145, 152, ::llama3_8b::attn_out.problem(152),  // algo 66, tile 64x80, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -592,19 +639,19 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/897, 2048, ::llama3_8b::attn_out.problem(2048), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_up.problem(1),  // kernel, block 4x1, warps 1x6
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_223470bf38bc[0].launch, /*pieces=*/{}, steps::small_batch_223470bf38bc},
+     steps::small_batch_4e6b4415c32a[0].launch, /*pieces=*/{}, steps::small_batch_4e6b4415c32a},
     {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_up.problem(2),  // kernel, block 1x2, warps 1x1
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_9740ac9aed1e[0].launch, /*pieces=*/{}, steps::small_batch_9740ac9aed1e},
+     steps::small_batch_4e81cd527d01[0].launch, /*pieces=*/{}, steps::small_batch_4e81cd527d01},
     {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_up.problem(8),  // kernel, block 4x8, warps 1x4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_156fdd6531a4[0].launch, /*pieces=*/{}, steps::small_batch_156fdd6531a4},
+     steps::small_batch_65b8068c2102[0].launch, /*pieces=*/{}, steps::small_batch_65b8068c2102},
     {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_up.problem(16),  // kernel, block 16x16, warps 1x8
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_08d1465090db[0].launch, /*pieces=*/{}, steps::small_batch_08d1465090db},
+     steps::small_batch_e836876990ba[0].launch, /*pieces=*/{}, steps::small_batch_e836876990ba},
     {"mlp_up", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_up.problem(24),  // kernel, block 40x24, warps 1x4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_9ec93b3baa3b[0].launch, /*pieces=*/{}, steps::small_batch_9ec93b3baa3b},
+     steps::small_batch_fffcdaa8653f[0].launch, /*pieces=*/{}, steps::small_batch_fffcdaa8653f},
     {"mlp_up", Pass::forward, /*tokens=*/25, 56, ::llama3_8b::mlp_up.problem(56), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::mlp_up.problem(64),  // algo 66, tile 128x88, cluster 4x1, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -701,19 +748,19 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 2x1, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_a1b3d6c8be36[0].launch, /*pieces=*/{}, steps::small_batch_a1b3d6c8be36},
+     steps::small_batch_1423cfb46580[0].launch, /*pieces=*/{}, steps::small_batch_1423cfb46580},
     {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 5x2, warps 1x4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_bcea2de036eb[0].launch, /*pieces=*/{}, steps::small_batch_bcea2de036eb},
+     steps::small_batch_cf52035037be[0].launch, /*pieces=*/{}, steps::small_batch_cf52035037be},
     {"mlp_down", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x16
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_45fa6ad3d662[0].launch, /*pieces=*/{}, steps::small_batch_45fa6ad3d662},
+     steps::small_batch_e294f748d274[0].launch, /*pieces=*/{}, steps::small_batch_e294f748d274},
     {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // kernel, block 16x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_87dfdb11f137[0].launch, /*pieces=*/{}, steps::small_batch_87dfdb11f137},
+     steps::small_batch_c547cb50a1c9[0].launch, /*pieces=*/{}, steps::small_batch_c547cb50a1c9},
     {"mlp_down", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::mlp_down.problem(32),  // algo 66, tile 64x32, cluster 4x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
@@ -790,19 +837,19 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"head", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::head.problem(1),  // kernel, block 4x1, warps 1x6
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_17c1a0afe670[0].launch, /*pieces=*/{}, steps::small_batch_17c1a0afe670},
+     steps::small_batch_0982510162ec[0].launch, /*pieces=*/{}, steps::small_batch_0982510162ec},
     {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // kernel, block 1x2, warps 1x1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_0d18cd40f0d2[0].launch, /*pieces=*/{}, steps::small_batch_0d18cd40f0d2},
+     steps::small_batch_3f150254f8f9[0].launch, /*pieces=*/{}, steps::small_batch_3f150254f8f9},
     {"head", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::head.problem(8),  // kernel, block 4x8, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_4402369fb0ea[0].launch, /*pieces=*/{}, steps::small_batch_4402369fb0ea},
+     steps::small_batch_990d1d1a2de7[0].launch, /*pieces=*/{}, steps::small_batch_990d1d1a2de7},
     {"head", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::head.problem(16),  // kernel, block 12x16, warps 1x8
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_e442e0d2febf[0].launch, /*pieces=*/{}, steps::small_batch_e442e0d2febf},
+     steps::small_batch_c8ebf3dd46a8[0].launch, /*pieces=*/{}, steps::small_batch_c8ebf3dd46a8},
     {"head", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::head.problem(24),  // algo 66, tile 128x24, cluster 4x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/395, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},

@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -1000,7 +1009,7 @@ small_batch_afcc986afe08(const u16* a, const u16* b, Bf16::Stored* c, float alph
   SmallBatch<small_batch_afcc986afe08_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
 }"""
 
-_small_batch_6aad4e628aa8 = (
+_small_batch_97e808303a05 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1011,7 +1020,7 @@ _small_batch_6aad4e628aa8 = (
     ),
 )
 
-_small_batch_46f738f596f2 = (
+_small_batch_d4b7180393a3 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1022,7 +1031,7 @@ _small_batch_46f738f596f2 = (
     ),
 )
 
-_small_batch_4e893da18788 = (
+_small_batch_3b16667ed3f6 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1033,7 +1042,7 @@ _small_batch_4e893da18788 = (
     ),
 )
 
-_small_batch_1d17bd1817d5 = (
+_small_batch_02ee98868d03 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1044,7 +1053,7 @@ _small_batch_1d17bd1817d5 = (
     ),
 )
 
-_small_batch_88f58a4610dd = (
+_small_batch_4983687502b0 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1055,7 +1064,7 @@ _small_batch_88f58a4610dd = (
     ),
 )
 
-_small_batch_c7bd13991f84 = (
+_small_batch_99cbff07216c = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1066,7 +1075,7 @@ _small_batch_c7bd13991f84 = (
     ),
 )
 
-_small_batch_3c057b16f024 = (
+_small_batch_1c194fdd3609 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1077,7 +1086,7 @@ _small_batch_3c057b16f024 = (
     ),
 )
 
-_small_batch_68142434700e = (
+_small_batch_6d898c502eea = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1088,7 +1097,7 @@ _small_batch_68142434700e = (
     ),
 )
 
-_small_batch_1967b621fe8d = (
+_small_batch_183bd2867fdb = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1099,7 +1108,7 @@ _small_batch_1967b621fe8d = (
     ),
 )
 
-_small_batch_223470bf38bc = (
+_small_batch_4e6b4415c32a = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1110,7 +1119,7 @@ _small_batch_223470bf38bc = (
     ),
 )
 
-_small_batch_9740ac9aed1e = (
+_small_batch_4e81cd527d01 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1121,7 +1130,7 @@ _small_batch_9740ac9aed1e = (
     ),
 )
 
-_small_batch_156fdd6531a4 = (
+_small_batch_65b8068c2102 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1132,7 +1141,7 @@ _small_batch_156fdd6531a4 = (
     ),
 )
 
-_small_batch_08d1465090db = (
+_small_batch_e836876990ba = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1143,7 +1152,7 @@ _small_batch_08d1465090db = (
     ),
 )
 
-_small_batch_9ec93b3baa3b = (
+_small_batch_fffcdaa8653f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1154,7 +1163,7 @@ _small_batch_9ec93b3baa3b = (
     ),
 )
 
-_small_batch_a1b3d6c8be36 = (
+_small_batch_1423cfb46580 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1165,7 +1174,7 @@ _small_batch_a1b3d6c8be36 = (
     ),
 )
 
-_small_batch_bcea2de036eb = (
+_small_batch_cf52035037be = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1176,7 +1185,7 @@ _small_batch_bcea2de036eb = (
     ),
 )
 
-_small_batch_45fa6ad3d662 = (
+_small_batch_e294f748d274 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1187,7 +1196,7 @@ _small_batch_45fa6ad3d662 = (
     ),
 )
 
-_small_batch_87dfdb11f137 = (
+_small_batch_c547cb50a1c9 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1198,7 +1207,7 @@ _small_batch_87dfdb11f137 = (
     ),
 )
 
-_small_batch_17c1a0afe670 = (
+_small_batch_0982510162ec = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1209,7 +1218,7 @@ _small_batch_17c1a0afe670 = (
     ),
 )
 
-_small_batch_0d18cd40f0d2 = (
+_small_batch_3f150254f8f9 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1220,7 +1229,7 @@ _small_batch_0d18cd40f0d2 = (
     ),
 )
 
-_small_batch_4402369fb0ea = (
+_small_batch_990d1d1a2de7 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1231,7 +1240,7 @@ _small_batch_4402369fb0ea = (
     ),
 )
 
-_small_batch_e442e0d2febf = (
+_small_batch_c8ebf3dd46a8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -1249,27 +1258,27 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 4x1, warps 1x6
                 "qkv", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["qkv"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_6aad4e628aa8, kernel=_small_batch_6aad4e628aa8[0].kernel,
+                steps=_small_batch_97e808303a05, kernel=_small_batch_97e808303a05[0].kernel,
             ),
             Row(  # kernel, block 1x2, warps 1x1
                 "qkv", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["qkv"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_46f738f596f2, kernel=_small_batch_46f738f596f2[0].kernel,
+                steps=_small_batch_d4b7180393a3, kernel=_small_batch_d4b7180393a3[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x4
                 "qkv", "forward", first_tokens=3, last_tokens=4, problem=linear_layers["qkv"].problem(4),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_4e893da18788, kernel=_small_batch_4e893da18788[0].kernel,
+                steps=_small_batch_3b16667ed3f6, kernel=_small_batch_3b16667ed3f6[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x4
                 "qkv", "forward", first_tokens=5, last_tokens=8, problem=linear_layers["qkv"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_4e893da18788, kernel=_small_batch_4e893da18788[0].kernel,
+                steps=_small_batch_3b16667ed3f6, kernel=_small_batch_3b16667ed3f6[0].kernel,
             ),
             Row(  # kernel, block 12x16, warps 1x8
                 "qkv", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_1d17bd1817d5, kernel=_small_batch_1d17bd1817d5[0].kernel,
+                steps=_small_batch_02ee98868d03, kernel=_small_batch_02ee98868d03[0].kernel,
             ),
             Row(  # algo 66, tile 128x16, cluster 4x2, option 7
                 "qkv", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["qkv"].problem(32),
@@ -1350,27 +1359,27 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 2x1, warps 1x8
                 "attn_out", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["attn_out"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_88f58a4610dd, kernel=_small_batch_88f58a4610dd[0].kernel,
+                steps=_small_batch_4983687502b0, kernel=_small_batch_4983687502b0[0].kernel,
             ),
             Row(  # kernel, block 8x2, warps 1x4
                 "attn_out", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["attn_out"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_c7bd13991f84, kernel=_small_batch_c7bd13991f84[0].kernel,
+                steps=_small_batch_99cbff07216c, kernel=_small_batch_99cbff07216c[0].kernel,
             ),
             Row(  # kernel, block 8x4, warps 1x8
                 "attn_out", "forward", first_tokens=3, last_tokens=4, problem=linear_layers["attn_out"].problem(4),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_3c057b16f024, kernel=_small_batch_3c057b16f024[0].kernel,
+                steps=_small_batch_1c194fdd3609, kernel=_small_batch_1c194fdd3609[0].kernel,
             ),
             Row(  # kernel, block 16x8, warps 1x14
                 "attn_out", "forward", first_tokens=5, last_tokens=8, problem=linear_layers["attn_out"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_68142434700e, kernel=_small_batch_68142434700e[0].kernel,
+                steps=_small_batch_6d898c502eea, kernel=_small_batch_6d898c502eea[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 2x4, cluster 2
                 "attn_out", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["attn_out"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_1967b621fe8d, kernel=_small_batch_1967b621fe8d[0].kernel,
+                steps=_small_batch_183bd2867fdb, kernel=_small_batch_183bd2867fdb[0].kernel,
             ),
             Row(  # default
                 "attn_out", "forward", first_tokens=17, last_tokens=144, problem=linear_layers["attn_out"].problem(144),
@@ -1455,27 +1464,27 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 4x1, warps 1x6
                 "mlp_up", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_up"].problem(1),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_223470bf38bc, kernel=_small_batch_223470bf38bc[0].kernel,
+                steps=_small_batch_4e6b4415c32a, kernel=_small_batch_4e6b4415c32a[0].kernel,
             ),
             Row(  # kernel, block 1x2, warps 1x1
                 "mlp_up", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_up"].problem(2),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_9740ac9aed1e, kernel=_small_batch_9740ac9aed1e[0].kernel,
+                steps=_small_batch_4e81cd527d01, kernel=_small_batch_4e81cd527d01[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x4
                 "mlp_up", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_up"].problem(8),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_156fdd6531a4, kernel=_small_batch_156fdd6531a4[0].kernel,
+                steps=_small_batch_65b8068c2102, kernel=_small_batch_65b8068c2102[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8
                 "mlp_up", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_up"].problem(16),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_08d1465090db, kernel=_small_batch_08d1465090db[0].kernel,
+                steps=_small_batch_e836876990ba, kernel=_small_batch_e836876990ba[0].kernel,
             ),
             Row(  # kernel, block 40x24, warps 1x4
                 "mlp_up", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_up"].problem(24),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_9ec93b3baa3b, kernel=_small_batch_9ec93b3baa3b[0].kernel,
+                steps=_small_batch_fffcdaa8653f, kernel=_small_batch_fffcdaa8653f[0].kernel,
             ),
             Row(  # default
                 "mlp_up", "forward", first_tokens=25, last_tokens=56, problem=linear_layers["mlp_up"].problem(56),
@@ -1636,22 +1645,22 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 2x1, warps 1x4
                 "mlp_down", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_down"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_a1b3d6c8be36, kernel=_small_batch_a1b3d6c8be36[0].kernel,
+                steps=_small_batch_1423cfb46580, kernel=_small_batch_1423cfb46580[0].kernel,
             ),
             Row(  # kernel, block 5x2, warps 1x4
                 "mlp_down", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_down"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_bcea2de036eb, kernel=_small_batch_bcea2de036eb[0].kernel,
+                steps=_small_batch_cf52035037be, kernel=_small_batch_cf52035037be[0].kernel,
             ),
             Row(  # kernel, block 8x8, warps 1x16
                 "mlp_down", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_down"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_45fa6ad3d662, kernel=_small_batch_45fa6ad3d662[0].kernel,
+                steps=_small_batch_e294f748d274, kernel=_small_batch_e294f748d274[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8
                 "mlp_down", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_down"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_87dfdb11f137, kernel=_small_batch_87dfdb11f137[0].kernel,
+                steps=_small_batch_c547cb50a1c9, kernel=_small_batch_c547cb50a1c9[0].kernel,
             ),
             Row(  # algo 66, tile 64x32, cluster 4x1, option 1
                 "mlp_down", "forward", first_tokens=17, last_tokens=32, problem=linear_layers["mlp_down"].problem(32),
@@ -1764,22 +1773,22 @@ tables: tuple[Table, ...] = (
             Row(  # kernel, block 4x1, warps 1x6
                 "head", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["head"].problem(1),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_17c1a0afe670, kernel=_small_batch_17c1a0afe670[0].kernel,
+                steps=_small_batch_0982510162ec, kernel=_small_batch_0982510162ec[0].kernel,
             ),
             Row(  # kernel, block 1x2, warps 1x1
                 "head", "forward", first_tokens=2, last_tokens=2, problem=linear_layers["head"].problem(2),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_0d18cd40f0d2, kernel=_small_batch_0d18cd40f0d2[0].kernel,
+                steps=_small_batch_3f150254f8f9, kernel=_small_batch_3f150254f8f9[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x8
                 "head", "forward", first_tokens=3, last_tokens=8, problem=linear_layers["head"].problem(8),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_4402369fb0ea, kernel=_small_batch_4402369fb0ea[0].kernel,
+                steps=_small_batch_990d1d1a2de7, kernel=_small_batch_990d1d1a2de7[0].kernel,
             ),
             Row(  # kernel, block 12x16, warps 1x8
                 "head", "forward", first_tokens=9, last_tokens=16, problem=linear_layers["head"].problem(16),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_e442e0d2febf, kernel=_small_batch_e442e0d2febf[0].kernel,
+                steps=_small_batch_c8ebf3dd46a8, kernel=_small_batch_c8ebf3dd46a8[0].kernel,
             ),
             Row(  # algo 66, tile 128x24, cluster 4x2, option 1
                 "head", "forward", first_tokens=17, last_tokens=24, problem=linear_layers["head"].problem(24),

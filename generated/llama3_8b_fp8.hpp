@@ -8,13 +8,13 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b_fp8 = std::integer_sequence<unsigned
     // qkv
-    , 0x9369e2f7
+    , 0xe4cab917
     // attn_out
-    , 0x7ed4fbe7
+    , 0x7655bbde
     // mlp_up
-    , 0x582ef8e7
+    , 0xc44421a7
     // mlp_down
-    , 0xd7612658
+    , 0xe260b60c
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b_fp8
@@ -52,6 +52,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -63,9 +66,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -74,7 +82,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -118,9 +127,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -135,12 +159,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -163,6 +197,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -213,10 +248,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -245,6 +289,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -252,7 +298,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };

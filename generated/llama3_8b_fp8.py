@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 

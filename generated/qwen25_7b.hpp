@@ -8,13 +8,13 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_qwen25_7b = std::integer_sequence<unsigned
     // qkv
-    , 0xe6e3adc2
+    , 0xe5a89ade
     // attn_out
-    , 0xd570029a
+    , 0x2bbd9651
     // mlp_up
-    , 0x09297cfa
+    , 0xdace7822
     // mlp_down
-    , 0x59930434
+    , 0xb9794887
     >;
 
 #ifndef GEMM_TUNED_TABLES_qwen25_7b
@@ -52,6 +52,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -63,9 +66,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -74,7 +82,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -118,9 +127,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -135,12 +159,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -163,6 +197,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -213,10 +248,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -245,6 +289,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -252,7 +298,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -349,35 +396,35 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Ty
 inline constexpr gemm_tuned::Argument arguments_2189235e[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta}};
 
-inline constexpr gemm_tuned::Step small_batch_82625e248e86[] = {  // kernel, block 3x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_c84807ce9dd4[] = {  // kernel, block 3x1, warps 1x8
     {{"small_batch_6639603c3334", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_702f2e1d4702[] = {  // kernel, block 4x8, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_8189d1f5660c[] = {  // kernel, block 4x8, warps 1x4
     {{"small_batch_6bdeb1dcaeea", /*architecture=*/80, /*blocks=*/1152, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a1b132ed74d1[] = {  // kernel, block 2x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_663821caa684[] = {  // kernel, block 2x1, warps 1x8
     {{"small_batch_a67123c62bc1", /*architecture=*/80, /*blocks=*/1792, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e1e513f1c981[] = {  // kernel, block 10x8, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_c7fdca9ecfd4[] = {  // kernel, block 10x8, warps 1x4
     {{"small_batch_2f1694356d54", /*architecture=*/80, /*blocks=*/359, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b97eab2ce492[] = {  // kernel, block 5x1, warps 1x7
+inline constexpr gemm_tuned::Step small_batch_94eb1608bcec[] = {  // kernel, block 5x1, warps 1x7
     {{"small_batch_148531692041", /*architecture=*/80, /*blocks=*/7578, /*threads=*/224}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0e99bdd01ddc[] = {  // kernel, block 10x8, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_5280e2a7c1ec[] = {  // kernel, block 10x8, warps 1x4
     {{"small_batch_dd3ae4f172ed", /*architecture=*/80, /*blocks=*/3789, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a35f38b8b896[] = {  // kernel, block 2x1, warps 2x2
+inline constexpr gemm_tuned::Step small_batch_4fef3afdd1a9[] = {  // kernel, block 2x1, warps 2x2
     {{"small_batch_df0d971e3ce0", /*architecture=*/80, /*blocks=*/1792, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e294a36c5252[] = {  // kernel, block 4x8, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_fa3f5a6fff52[] = {  // kernel, block 4x8, warps 1x8
     {{"small_batch_ee324f595c88", /*architecture=*/80, /*blocks=*/896, /*threads=*/256}, arguments_2189235e},
 };
 
@@ -393,39 +440,39 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4608, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/4608},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_82625e248e86[0].launch, /*pieces=*/{}, steps::small_batch_82625e248e86},
+     steps::small_batch_c84807ce9dd4[0].launch, /*pieces=*/{}, steps::small_batch_c84807ce9dd4},
     {"qkv", Pass::forward, /*tokens=*/8, 8,  // kernel, block 4x8, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4608, /*n=*/8, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/4608},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_702f2e1d4702[0].launch, /*pieces=*/{}, steps::small_batch_702f2e1d4702},
+     steps::small_batch_8189d1f5660c[0].launch, /*pieces=*/{}, steps::small_batch_8189d1f5660c},
     {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/3584},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_a1b132ed74d1[0].launch, /*pieces=*/{}, steps::small_batch_a1b132ed74d1},
+     steps::small_batch_663821caa684[0].launch, /*pieces=*/{}, steps::small_batch_663821caa684},
     {"attn_out", Pass::forward, /*tokens=*/8, 8,  // kernel, block 10x8, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/8, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/3584},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e1e513f1c981[0].launch, /*pieces=*/{}, steps::small_batch_e1e513f1c981},
+     steps::small_batch_c7fdca9ecfd4[0].launch, /*pieces=*/{}, steps::small_batch_c7fdca9ecfd4},
     {"mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/37888, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/37888},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_b97eab2ce492[0].launch, /*pieces=*/{}, steps::small_batch_b97eab2ce492},
+     steps::small_batch_94eb1608bcec[0].launch, /*pieces=*/{}, steps::small_batch_94eb1608bcec},
     {"mlp_up", Pass::forward, /*tokens=*/8, 8,  // kernel, block 10x8, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/37888, /*n=*/8, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/37888},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_0e99bdd01ddc[0].launch, /*pieces=*/{}, steps::small_batch_0e99bdd01ddc},
+     steps::small_batch_5280e2a7c1ec[0].launch, /*pieces=*/{}, steps::small_batch_5280e2a7c1ec},
     {"mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/1, /*k=*/18944, /*lda=*/18944, /*ldb=*/18944, /*ldc=*/3584},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_a35f38b8b896[0].launch, /*pieces=*/{}, steps::small_batch_a35f38b8b896},
+     steps::small_batch_4fef3afdd1a9[0].launch, /*pieces=*/{}, steps::small_batch_4fef3afdd1a9},
     {"mlp_down", Pass::forward, /*tokens=*/8, 8,  // kernel, block 4x8, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/8, /*k=*/18944, /*lda=*/18944, /*ldb=*/18944, /*ldc=*/3584},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_e294a36c5252[0].launch, /*pieces=*/{}, steps::small_batch_e294a36c5252},
+     steps::small_batch_fa3f5a6fff52[0].launch, /*pieces=*/{}, steps::small_batch_fa3f5a6fff52},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_qwen25_7b>;
 

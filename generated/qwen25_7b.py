@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -709,7 +718,7 @@ small_batch_ee324f595c88(const u16* a, const u16* b, Bf16::Stored* c, float alph
   SmallBatch<small_batch_ee324f595c88_constants>::run(a, b, c, alpha, beta);
 }"""
 
-_small_batch_82625e248e86 = (
+_small_batch_c84807ce9dd4 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -720,7 +729,7 @@ _small_batch_82625e248e86 = (
     ),
 )
 
-_small_batch_702f2e1d4702 = (
+_small_batch_8189d1f5660c = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -731,7 +740,7 @@ _small_batch_702f2e1d4702 = (
     ),
 )
 
-_small_batch_a1b132ed74d1 = (
+_small_batch_663821caa684 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -742,7 +751,7 @@ _small_batch_a1b132ed74d1 = (
     ),
 )
 
-_small_batch_e1e513f1c981 = (
+_small_batch_c7fdca9ecfd4 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -753,7 +762,7 @@ _small_batch_e1e513f1c981 = (
     ),
 )
 
-_small_batch_b97eab2ce492 = (
+_small_batch_94eb1608bcec = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -764,7 +773,7 @@ _small_batch_b97eab2ce492 = (
     ),
 )
 
-_small_batch_0e99bdd01ddc = (
+_small_batch_5280e2a7c1ec = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -775,7 +784,7 @@ _small_batch_0e99bdd01ddc = (
     ),
 )
 
-_small_batch_a35f38b8b896 = (
+_small_batch_4fef3afdd1a9 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -786,7 +795,7 @@ _small_batch_a35f38b8b896 = (
     ),
 )
 
-_small_batch_e294a36c5252 = (
+_small_batch_fa3f5a6fff52 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -805,49 +814,49 @@ tables: tuple[Table, ...] = (
                 "qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4608, n=1, k=3584, lda=3584, ldb=3584, ldc=4608),
                 plan=Plan(kind="default"),
-                steps=_small_batch_82625e248e86, kernel=_small_batch_82625e248e86[0].kernel,
+                steps=_small_batch_c84807ce9dd4, kernel=_small_batch_c84807ce9dd4[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x4
                 "qkv", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=4608, n=8, k=3584, lda=3584, ldb=3584, ldc=4608),
                 plan=Plan(kind="default"),
-                steps=_small_batch_702f2e1d4702, kernel=_small_batch_702f2e1d4702[0].kernel,
+                steps=_small_batch_8189d1f5660c, kernel=_small_batch_8189d1f5660c[0].kernel,
             ),
             Row(  # kernel, block 2x1, warps 1x8
                 "attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=1, k=3584, lda=3584, ldb=3584, ldc=3584),
                 plan=Plan(kind="default"),
-                steps=_small_batch_a1b132ed74d1, kernel=_small_batch_a1b132ed74d1[0].kernel,
+                steps=_small_batch_663821caa684, kernel=_small_batch_663821caa684[0].kernel,
             ),
             Row(  # kernel, block 10x8, warps 1x4
                 "attn_out", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=8, k=3584, lda=3584, ldb=3584, ldc=3584),
                 plan=Plan(kind="default"),
-                steps=_small_batch_e1e513f1c981, kernel=_small_batch_e1e513f1c981[0].kernel,
+                steps=_small_batch_c7fdca9ecfd4, kernel=_small_batch_c7fdca9ecfd4[0].kernel,
             ),
             Row(  # kernel, block 5x1, warps 1x7
                 "mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=37888, n=1, k=3584, lda=3584, ldb=3584, ldc=37888),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_b97eab2ce492, kernel=_small_batch_b97eab2ce492[0].kernel,
+                steps=_small_batch_94eb1608bcec, kernel=_small_batch_94eb1608bcec[0].kernel,
             ),
             Row(  # kernel, block 10x8, warps 1x4
                 "mlp_up", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=37888, n=8, k=3584, lda=3584, ldb=3584, ldc=37888),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_0e99bdd01ddc, kernel=_small_batch_0e99bdd01ddc[0].kernel,
+                steps=_small_batch_5280e2a7c1ec, kernel=_small_batch_5280e2a7c1ec[0].kernel,
             ),
             Row(  # kernel, block 2x1, warps 2x2
                 "mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=1, k=18944, lda=18944, ldb=18944, ldc=3584),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_a35f38b8b896, kernel=_small_batch_a35f38b8b896[0].kernel,
+                steps=_small_batch_4fef3afdd1a9, kernel=_small_batch_4fef3afdd1a9[0].kernel,
             ),
             Row(  # kernel, block 4x8, warps 1x8
                 "mlp_down", "forward", first_tokens=8, last_tokens=8,
                 problem=Problem("bf16", "bf16", "T", "N", m=3584, n=8, k=18944, lda=18944, ldb=18944, ldc=3584),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_e294a36c5252, kernel=_small_batch_e294a36c5252[0].kernel,
+                steps=_small_batch_fa3f5a6fff52, kernel=_small_batch_fa3f5a6fff52[0].kernel,
             ),
         ),
         classic={

@@ -8,49 +8,49 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_reference_suite = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0xa0bb64ac
+    , 0xab1e3061
     // llama8b_attn_out
-    , 0x632e4468
+    , 0xce8ec427
     // llama8b_mlp_up
-    , 0x5c919f0e
+    , 0xec6ba419
     // llama8b_mlp_down
-    , 0xa060f793
+    , 0x5e86822b
     // llama1b_qkv
-    , 0x39a5315f
+    , 0xfa4bf98b
     // llama1b_attn_out
-    , 0x3e5f1637
+    , 0x7b6fba9e
     // llama1b_mlp_up
-    , 0x951c99df
+    , 0x1e199f8a
     // llama1b_mlp_down
-    , 0x05c9caec
+    , 0xc91f1460
     // gpt2_qkv
-    , 0x9de28cb1
+    , 0x5c79e95c
     // gpt2_attn_out
-    , 0x8d544fd5
+    , 0x12750e2f
     // gpt2_mlp_up
-    , 0xcdd42217
+    , 0x842f8cf5
     // gpt2_mlp_down
-    , 0xf93f002a
+    , 0xe037473d
     // gpt2_head
-    , 0x7fcdec01
+    , 0x797b606e
     // llama70b_tp8_qkv
-    , 0x889f028a
+    , 0x59a734b8
     // llama70b_tp8_attn_out
-    , 0x5a69a0ad
+    , 0x6a2c99a3
     // llama70b_tp8_mlp_up
-    , 0x4a50f487
+    , 0x640f3287
     // llama70b_tp8_mlp_down
-    , 0x48463dc6
+    , 0x5e30a3f4
     // ragged_qkv
-    , 0xeb6eb78c
+    , 0xef259186
     // ragged_attn_out
-    , 0x52941e70
+    , 0x8f9a4fce
     // ragged_mlp_down
-    , 0xdfbe06c7
+    , 0xfffd6c30
     // router_128
-    , 0x61f40c16
+    , 0xcd32d448
     // router_256
-    , 0x72fd92a9
+    , 0x70d3fdd6
     >;
 
 #ifndef GEMM_TUNED_TABLES_reference_suite
@@ -88,6 +88,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -99,9 +102,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -110,7 +118,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -154,9 +163,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -171,12 +195,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -199,6 +233,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -249,10 +284,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -281,6 +325,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -288,7 +334,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -504,143 +551,143 @@ inline constexpr gemm_tuned::Argument arguments_2347afcf[] = {
 inline constexpr gemm_tuned::Argument arguments_efdbefad[] = {
     {Source::workspace}, {Source::b}, {Source::c, 50242}, {Source::alpha}, {Source::beta}};
 
-inline constexpr gemm_tuned::Step small_batch_51b17210e42f[] = {  // kernel, block 4x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_23df15ff9df6[] = {  // kernel, block 4x1, warps 1x8
     {{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3a2975e30a68[] = {  // kernel, block 16x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_fa56dd521d44[] = {  // kernel, block 16x16, warps 1x4
     {{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_55687c6fe1c4[] = {  // pipeline, block 48x64, 8 stages of 128
+inline constexpr gemm_tuned::Step pipeline_0e94921ecb98[] = {  // pipeline, block 48x64, 8 stages of 128
     {{"pipeline_3aced0a68b55", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ab5a7acde1fc[] = {  // kernel, block 3x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_7a7995d8aaa0[] = {  // kernel, block 3x1, warps 1x8
     {{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_47ff8f488deb[] = {  // kernel, block 16x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_4d69b79432ef[] = {  // kernel, block 16x16, warps 1x8
     {{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3bc42d4f2d36[] = {  // pipeline, block 64x32, 9 stages of 128
+inline constexpr gemm_tuned::Step pipeline_86839a952a1f[] = {  // pipeline, block 64x32, 9 stages of 128
     {{"pipeline_dcd5d4a7f8fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_76537e71df1d[] = {  // kernel, block 4x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_6f79a4898feb[] = {  // kernel, block 4x1, warps 1x8
     {{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f8496e3611e0[] = {  // kernel, block 8x16, warps 1x2
+inline constexpr gemm_tuned::Step small_batch_de4f9ce84517[] = {  // kernel, block 8x16, warps 1x2
     {{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_14489c74fc7f[] = {  // pipeline, block 112x64, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_93abbeadfe60[] = {  // pipeline, block 112x64, 5 stages of 128
     {{"pipeline_5157dedc5ec1", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c5047c7edf03[] = {  // kernel, block 3x1, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_54dfb20e161e[] = {  // kernel, block 3x1, warps 1x4
     {{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5da8e4d181d4[] = {  // kernel, block 16x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_4d24df0e4c48[] = {  // kernel, block 16x16, warps 1x8
     {{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7b02ff686531[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_11c5ce358aec[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
     {{"pipeline_71e6eee7d129", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f0d1a52d7684[] = {  // kernel, block 4x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_e890bb133897[] = {  // kernel, block 4x1, warps 1x8
     {{"small_batch_0477afccbe68", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3670688e3ecd[] = {  // kernel, block 16x16, warps 1x4, cluster 2
+inline constexpr gemm_tuned::Step small_batch_110b127fe024[] = {  // kernel, block 16x16, warps 1x4, cluster 2
     {{"small_batch_6699c8dfb223", /*architecture=*/90, /*blocks=*/384, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_43e09c5952a6[] = {  // pipeline, block 64x32, 9 stages of 128
+inline constexpr gemm_tuned::Step pipeline_d528f7da7ca1[] = {  // pipeline, block 64x32, 9 stages of 128
     {{"pipeline_918b8ef33ed8", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d727e52e1860[] = {  // kernel, block 4x1, warps 2x4
+inline constexpr gemm_tuned::Step small_batch_cb3dbfc6f2e9[] = {  // kernel, block 4x1, warps 2x4
     {{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_258f93cfbb87[] = {  // kernel, block 8x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_45fcfeb42767[] = {  // kernel, block 8x16, warps 1x4
     {{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d3887f0c2414[] = {  // pipeline, block 64x16, 11 stages of 128
+inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, block 64x16, 11 stages of 128
     {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3f2ea694e8f3[] = {  // kernel, block 1x1, warps 1x2
+inline constexpr gemm_tuned::Step small_batch_466aa870b3a2[] = {  // kernel, block 1x1, warps 1x2
     {{"small_batch_4b677df79f2b", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f744e29760a7[] = {  // kernel, block 16x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_0c8e9f3bad8a[] = {  // kernel, block 16x16, warps 1x4
     {{"small_batch_db8e5e043792", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_217d5d3dbe6c[] = {  // pipeline, block 64x64, 3 stages of 128
+inline constexpr gemm_tuned::Step pipeline_40982a90f212[] = {  // pipeline, block 64x64, 3 stages of 128
     {{"pipeline_9e5c00b1087e", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_8cee7e169fd1[] = {  // kernel, block 2x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_bc3ec30c4cf9[] = {  // kernel, block 2x1, warps 1x8
     {{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b5907298536d[] = {  // kernel, block 8x16, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_c43721767933[] = {  // kernel, block 8x16, warps 1x8
     {{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c09610e44141[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_1c0a08bc5be0[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
     {{"pipeline_9bd836bfef3d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b126a9800ac3[] = {  // kernel, block 8x1, warps 2x3
+inline constexpr gemm_tuned::Step small_batch_6aaaeef64532[] = {  // kernel, block 8x1, warps 2x3
     {{"small_batch_8c280b2112be", /*architecture=*/80, /*blocks=*/288, /*threads=*/192}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5741f676ec52[] = {  // kernel, block 8x16, warps 2x6
+inline constexpr gemm_tuned::Step small_batch_da775ce399f8[] = {  // kernel, block 8x16, warps 2x6
     {{"small_batch_da1a7b49f23e", /*architecture=*/80, /*blocks=*/288, /*threads=*/384}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_28ab73498407[] = {  // kernel, block 4x1, warps 1x6
+inline constexpr gemm_tuned::Step small_batch_967d56df9e40[] = {  // kernel, block 4x1, warps 1x6
     {{"small_batch_f356816b9dd2", /*architecture=*/80, /*blocks=*/192, /*threads=*/192}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_60ac956c61aa[] = {  // kernel, block 8x16, warps 2x12
+inline constexpr gemm_tuned::Step small_batch_ee1a143aed55[] = {  // kernel, block 8x16, warps 2x12
     {{"small_batch_ab0157cbe5d8", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_8020b470e748[] = {  // kernel, block 16x1, warps 4x3
+inline constexpr gemm_tuned::Step small_batch_28c26f2f4614[] = {  // kernel, block 16x1, warps 4x3
     {{"small_batch_4772d0bec928", /*architecture=*/80, /*blocks=*/192, /*threads=*/384}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_60067b5e0d5e[] = {  // kernel, block 8x16, warps 2x6
+inline constexpr gemm_tuned::Step small_batch_1e7889eb2376[] = {  // kernel, block 8x16, warps 2x6
     {{"small_batch_2bd34e1e26a5", /*architecture=*/80, /*blocks=*/384, /*threads=*/384}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5a5401cf7cf2[] = {  // kernel, block 2x1, warps 1x7
+inline constexpr gemm_tuned::Step small_batch_f431e3942e9a[] = {  // kernel, block 2x1, warps 1x7
     {{"small_batch_e6a951e5cfff", /*architecture=*/80, /*blocks=*/384, /*threads=*/224}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_699cc7a4796f[] = {  // kernel, block 8x16, warps 1x16
+inline constexpr gemm_tuned::Step small_batch_6a1b5ee5f12f[] = {  // kernel, block 8x16, warps 1x16
     {{"small_batch_988075db9b8c", /*architecture=*/80, /*blocks=*/96, /*threads=*/512}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0f72248bf4ba[] = {  // kernel, block 16x1, warps 8x1
+inline constexpr gemm_tuned::Step small_batch_ffe4535a484f[] = {  // kernel, block 16x1, warps 8x1
     {{"small_batch_bdd3d7ca16f0", /*architecture=*/80, /*blocks=*/3142, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_39aa1b9dace8[] = {  // kernel, block 20x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_3ba9d8fdf4b8[] = {  // kernel, block 20x16, warps 1x4
     {{"small_batch_94717b05119e", /*architecture=*/80, /*blocks=*/2513, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pieces_9f9ec25a5435[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_6acd40268575[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -652,68 +699,68 @@ inline constexpr gemm_tuned::Step pieces_9f9ec25a5435[] = {  // 2 staged pieces
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_200a5b83c497", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_efdbefad},
 };
-inline constexpr gemm_tuned::Piece pieces_9f9ec25a5435_pieces[] = {
-    {pieces_9f9ec25a5435[0].problem, /*first_row=*/0, pieces_9f9ec25a5435[0].plan, pieces_9f9ec25a5435[1].launch},
-    {pieces_9f9ec25a5435[2].problem, /*first_row=*/25121, pieces_9f9ec25a5435[2].plan, pieces_9f9ec25a5435[3].launch},
+inline constexpr gemm_tuned::Piece pieces_6acd40268575_pieces[] = {
+    {pieces_6acd40268575[0].problem, /*first_row=*/0, pieces_6acd40268575[0].plan, pieces_6acd40268575[1].launch},
+    {pieces_6acd40268575[2].problem, /*first_row=*/25121, pieces_6acd40268575[2].plan, pieces_6acd40268575[3].launch},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b1bcf20ff9de[] = {  // kernel, block 2x1, warps 1x12
+inline constexpr gemm_tuned::Step small_batch_5b81a75ccd3e[] = {  // kernel, block 2x1, warps 1x12
     {{"small_batch_4288c4775137", /*architecture=*/80, /*blocks=*/640, /*threads=*/384}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_db4c777b906a[] = {  // kernel, block 12x16, warps 1x16
+inline constexpr gemm_tuned::Step small_batch_45f7c8429ca4[] = {  // kernel, block 12x16, warps 1x16
     {{"small_batch_5d8b526777de", /*architecture=*/80, /*blocks=*/107, /*threads=*/512}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_92ddc7724c3f[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 4
+inline constexpr gemm_tuned::Step pipeline_89f9f2ad5366[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 4
     {{"pipeline_3b2ca3e90f41", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_42d0df937623[] = {  // kernel, block 8x1, warps 4x2
+inline constexpr gemm_tuned::Step small_batch_7007e7db4834[] = {  // kernel, block 8x1, warps 4x2
     {{"small_batch_9c7c981c0092", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_250ce40c4394[] = {  // kernel, block 8x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_916c0bac623f[] = {  // kernel, block 8x16, warps 1x4
     {{"small_batch_fb882953b8c4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_5f605bf64462[] = {  // pipeline, block 64x64, 7 stages of 64
+inline constexpr gemm_tuned::Step pipeline_d59c8e9e2afc[] = {  // pipeline, block 64x64, 7 stages of 64
     {{"pipeline_4a0d72226f4b", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_22758cbaf558[] = {  // kernel, block 2x1, warps 1x8
+inline constexpr gemm_tuned::Step small_batch_74ec278d297b[] = {  // kernel, block 2x1, warps 1x8
     {{"small_batch_488544485d9f", /*architecture=*/80, /*blocks=*/3584, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_81e7732e79ec[] = {  // pipeline, block 56x64, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_d37a79f9f049[] = {  // pipeline, block 56x64, 7 stages of 128
     {{"pipeline_7feda4e78643", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_20a5e6e8fa86[] = {  // kernel, block 3x1, warps 1x7
+inline constexpr gemm_tuned::Step small_batch_85f260b3bcbd[] = {  // kernel, block 3x1, warps 1x7
     {{"small_batch_15ec7d0d12c5", /*architecture=*/80, /*blocks=*/2731, /*threads=*/224}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ec420407b38b[] = {  // kernel, block 16x16, warps 1x4
+inline constexpr gemm_tuned::Step small_batch_0d5bee7f1b4a[] = {  // kernel, block 16x16, warps 1x4
     {{"small_batch_33ed4d7cb504", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pipeline_31abdea1c3e2[] = {  // pipeline, block 64x64, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_a362c6ec0545[] = {  // pipeline, block 64x64, 7 stages of 128
     {{"pipeline_f618372a8f84", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f26d172a52e3[] = {  // kernel, block 4x1, warps 2x4
+inline constexpr gemm_tuned::Step small_batch_71076bddcf64[] = {  // kernel, block 4x1, warps 2x4
     {{"small_batch_e42d1a08ebc6", /*architecture=*/80, /*blocks=*/32, /*threads=*/256}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_99ea1602bcc5[] = {  // kernel, block 8x16, warps 2x4, cluster 4
+inline constexpr gemm_tuned::Step small_batch_b2395a2bfaec[] = {  // kernel, block 8x16, warps 2x4, cluster 4
     {{"small_batch_5a3f3b82def7", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/0}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_54c18ed25312[] = {  // kernel, block 2x1, warps 1x16
+inline constexpr gemm_tuned::Step small_batch_74fe301698d0[] = {  // kernel, block 2x1, warps 1x16
     {{"small_batch_c15e5ec69603", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step small_batch_24c60c597fdb[] = {  // kernel, block 24x16, warps 1x7, cluster 8
+inline constexpr gemm_tuned::Step small_batch_58d8e4c5cbcd[] = {  // kernel, block 24x16, warps 1x7, cluster 8
     {{"small_batch_678f7d31e4b2", /*architecture=*/90, /*blocks=*/88, /*threads=*/224, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2189235e},
 };
 
@@ -730,16 +777,16 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_51b17210e42f[0].launch, /*pieces=*/{}, steps::small_batch_51b17210e42f},
+     steps::small_batch_23df15ff9df6[0].launch, /*pieces=*/{}, steps::small_batch_23df15ff9df6},
     {"llama8b_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_3a2975e30a68[0].launch, /*pieces=*/{}, steps::small_batch_3a2975e30a68},
+     steps::small_batch_fa56dd521d44[0].launch, /*pieces=*/{}, steps::small_batch_fa56dd521d44},
     {"llama8b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x64, 8 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_55687c6fe1c4[0].launch, /*pieces=*/{}, steps::pipeline_55687c6fe1c4},
+     steps::pipeline_0e94921ecb98[0].launch, /*pieces=*/{}, steps::pipeline_0e94921ecb98},
     {"llama8b_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -752,17 +799,17 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_ab5a7acde1fc[0].launch, /*pieces=*/{}, steps::small_batch_ab5a7acde1fc},
+     steps::small_batch_7a7995d8aaa0[0].launch, /*pieces=*/{}, steps::small_batch_7a7995d8aaa0},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_47ff8f488deb[0].launch, /*pieces=*/{}, steps::small_batch_47ff8f488deb},
+     steps::small_batch_4d69b79432ef[0].launch, /*pieces=*/{}, steps::small_batch_4d69b79432ef},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_3bc42d4f2d36[0].launch, /*pieces=*/{}, steps::pipeline_3bc42d4f2d36},
+     steps::pipeline_86839a952a1f[0].launch, /*pieces=*/{}, steps::pipeline_86839a952a1f},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -774,15 +821,15 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_76537e71df1d[0].launch, /*pieces=*/{}, steps::small_batch_76537e71df1d},
+     steps::small_batch_6f79a4898feb[0].launch, /*pieces=*/{}, steps::small_batch_6f79a4898feb},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_f8496e3611e0[0].launch, /*pieces=*/{}, steps::small_batch_f8496e3611e0},
+     steps::small_batch_de4f9ce84517[0].launch, /*pieces=*/{}, steps::small_batch_de4f9ce84517},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 112x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_14489c74fc7f[0].launch, /*pieces=*/{}, steps::pipeline_14489c74fc7f},
+     steps::pipeline_93abbeadfe60[0].launch, /*pieces=*/{}, steps::pipeline_93abbeadfe60},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 112x128, cluster 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -795,17 +842,17 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_c5047c7edf03[0].launch, /*pieces=*/{}, steps::small_batch_c5047c7edf03},
+     steps::small_batch_54dfb20e161e[0].launch, /*pieces=*/{}, steps::small_batch_54dfb20e161e},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_5da8e4d181d4[0].launch, /*pieces=*/{}, steps::small_batch_5da8e4d181d4},
+     steps::small_batch_4d24df0e4c48[0].launch, /*pieces=*/{}, steps::small_batch_4d24df0e4c48},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_7b02ff686531[0].launch, /*pieces=*/{}, steps::pipeline_7b02ff686531},
+     steps::pipeline_11c5ce358aec[0].launch, /*pieces=*/{}, steps::pipeline_11c5ce358aec},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -816,16 +863,16 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"llama1b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_f0d1a52d7684[0].launch, /*pieces=*/{}, steps::small_batch_f0d1a52d7684},
+     steps::small_batch_e890bb133897[0].launch, /*pieces=*/{}, steps::small_batch_e890bb133897},
     {"llama1b_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_3670688e3ecd[0].launch, /*pieces=*/{}, steps::small_batch_3670688e3ecd},
+     steps::small_batch_110b127fe024[0].launch, /*pieces=*/{}, steps::small_batch_110b127fe024},
     {"llama1b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_43e09c5952a6[0].launch, /*pieces=*/{}, steps::pipeline_43e09c5952a6},
+     steps::pipeline_d528f7da7ca1[0].launch, /*pieces=*/{}, steps::pipeline_d528f7da7ca1},
     {"llama1b_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x64, cluster 2x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -834,33 +881,33 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_d727e52e1860[0].launch, /*pieces=*/{}, steps::small_batch_d727e52e1860},
+     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_258f93cfbb87[0].launch, /*pieces=*/{}, steps::small_batch_258f93cfbb87},
+     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d3887f0c2414[0].launch, /*pieces=*/{}, steps::pipeline_d3887f0c2414},
+     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_3f2ea694e8f3[0].launch, /*pieces=*/{}, steps::small_batch_3f2ea694e8f3},
+     steps::small_batch_466aa870b3a2[0].launch, /*pieces=*/{}, steps::small_batch_466aa870b3a2},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_f744e29760a7[0].launch, /*pieces=*/{}, steps::small_batch_f744e29760a7},
+     steps::small_batch_0c8e9f3bad8a[0].launch, /*pieces=*/{}, steps::small_batch_0c8e9f3bad8a},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_217d5d3dbe6c[0].launch, /*pieces=*/{}, steps::pipeline_217d5d3dbe6c},
+     steps::pipeline_40982a90f212[0].launch, /*pieces=*/{}, steps::pipeline_40982a90f212},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -868,17 +915,17 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_8cee7e169fd1[0].launch, /*pieces=*/{}, steps::small_batch_8cee7e169fd1},
+     steps::small_batch_bc3ec30c4cf9[0].launch, /*pieces=*/{}, steps::small_batch_bc3ec30c4cf9},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_b5907298536d[0].launch, /*pieces=*/{}, steps::small_batch_b5907298536d},
+     steps::small_batch_c43721767933[0].launch, /*pieces=*/{}, steps::small_batch_c43721767933},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_c09610e44141[0].launch, /*pieces=*/{}, steps::pipeline_c09610e44141},
+     steps::pipeline_1c0a08bc5be0[0].launch, /*pieces=*/{}, steps::pipeline_1c0a08bc5be0},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
@@ -886,12 +933,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_b126a9800ac3[0].launch, /*pieces=*/{}, steps::small_batch_b126a9800ac3},
+     steps::small_batch_6aaaeef64532[0].launch, /*pieces=*/{}, steps::small_batch_6aaaeef64532},
     {"gpt2_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_5741f676ec52[0].launch, /*pieces=*/{}, steps::small_batch_5741f676ec52},
+     steps::small_batch_da775ce399f8[0].launch, /*pieces=*/{}, steps::small_batch_da775ce399f8},
     {"gpt2_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 144x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -900,12 +947,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/74, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_28ab73498407[0].launch, /*pieces=*/{}, steps::small_batch_28ab73498407},
+     steps::small_batch_967d56df9e40[0].launch, /*pieces=*/{}, steps::small_batch_967d56df9e40},
     {"gpt2_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_60ac956c61aa[0].launch, /*pieces=*/{}, steps::small_batch_60ac956c61aa},
+     steps::small_batch_ee1a143aed55[0].launch, /*pieces=*/{}, steps::small_batch_ee1a143aed55},
     {"gpt2_attn_out", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -914,12 +961,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/104, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_8020b470e748[0].launch, /*pieces=*/{}, steps::small_batch_8020b470e748},
+     steps::small_batch_28c26f2f4614[0].launch, /*pieces=*/{}, steps::small_batch_28c26f2f4614},
     {"gpt2_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_60067b5e0d5e[0].launch, /*pieces=*/{}, steps::small_batch_60067b5e0d5e},
+     steps::small_batch_1e7889eb2376[0].launch, /*pieces=*/{}, steps::small_batch_1e7889eb2376},
     {"gpt2_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -928,12 +975,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_5a5401cf7cf2[0].launch, /*pieces=*/{}, steps::small_batch_5a5401cf7cf2},
+     steps::small_batch_f431e3942e9a[0].launch, /*pieces=*/{}, steps::small_batch_f431e3942e9a},
     {"gpt2_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_699cc7a4796f[0].launch, /*pieces=*/{}, steps::small_batch_699cc7a4796f},
+     steps::small_batch_6a1b5ee5f12f[0].launch, /*pieces=*/{}, steps::small_batch_6a1b5ee5f12f},
     {"gpt2_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -941,31 +988,31 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"gpt2_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 8x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_0f72248bf4ba[0].launch, /*pieces=*/{}, steps::small_batch_0f72248bf4ba},
+     steps::small_batch_ffe4535a484f[0].launch, /*pieces=*/{}, steps::small_batch_ffe4535a484f},
     {"gpt2_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 20x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
-     steps::small_batch_39aa1b9dace8[0].launch, /*pieces=*/{}, steps::small_batch_39aa1b9dace8},
+     steps::small_batch_3ba9d8fdf4b8[0].launch, /*pieces=*/{}, steps::small_batch_3ba9d8fdf4b8},
     {"gpt2_head", Pass::forward, /*tokens=*/512, 512,  // 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_9f9ec25a5435_pieces, steps::pieces_9f9ec25a5435, /*scratch_bytes=*/25739264},
+     /*kernel=*/{}, steps::pieces_6acd40268575_pieces, steps::pieces_6acd40268575, /*scratch_bytes=*/25739264},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_b1bcf20ff9de[0].launch, /*pieces=*/{}, steps::small_batch_b1bcf20ff9de},
+     steps::small_batch_5b81a75ccd3e[0].launch, /*pieces=*/{}, steps::small_batch_5b81a75ccd3e},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x16
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_db4c777b906a[0].launch, /*pieces=*/{}, steps::small_batch_db4c777b906a},
+     steps::small_batch_45f7c8429ca4[0].launch, /*pieces=*/{}, steps::small_batch_45f7c8429ca4},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/80, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_92ddc7724c3f[0].launch, /*pieces=*/{}, steps::pipeline_92ddc7724c3f},
+     steps::pipeline_89f9f2ad5366[0].launch, /*pieces=*/{}, steps::pipeline_89f9f2ad5366},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
@@ -973,16 +1020,16 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 4x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_42d0df937623[0].launch, /*pieces=*/{}, steps::small_batch_42d0df937623},
+     steps::small_batch_7007e7db4834[0].launch, /*pieces=*/{}, steps::small_batch_7007e7db4834},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_250ce40c4394[0].launch, /*pieces=*/{}, steps::small_batch_250ce40c4394},
+     steps::small_batch_916c0bac623f[0].launch, /*pieces=*/{}, steps::small_batch_916c0bac623f},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_5f605bf64462[0].launch, /*pieces=*/{}, steps::pipeline_5f605bf64462},
+     steps::pipeline_d59c8e9e2afc[0].launch, /*pieces=*/{}, steps::pipeline_d59c8e9e2afc},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -991,7 +1038,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_22758cbaf558[0].launch, /*pieces=*/{}, steps::small_batch_22758cbaf558},
+     steps::small_batch_74ec278d297b[0].launch, /*pieces=*/{}, steps::small_batch_74ec278d297b},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16, 16,  // algo 66, tile 128x16, cluster 4x1, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -999,22 +1046,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 56x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_81e7732e79ec[0].launch, /*pieces=*/{}, steps::pipeline_81e7732e79ec},
+     steps::pipeline_d37a79f9f049[0].launch, /*pieces=*/{}, steps::pipeline_d37a79f9f049},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x7
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_20a5e6e8fa86[0].launch, /*pieces=*/{}, steps::small_batch_20a5e6e8fa86},
+     steps::small_batch_85f260b3bcbd[0].launch, /*pieces=*/{}, steps::small_batch_85f260b3bcbd},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_ec420407b38b[0].launch, /*pieces=*/{}, steps::small_batch_ec420407b38b},
+     steps::small_batch_0d5bee7f1b4a[0].launch, /*pieces=*/{}, steps::small_batch_0d5bee7f1b4a},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_31abdea1c3e2[0].launch, /*pieces=*/{}, steps::pipeline_31abdea1c3e2},
+     steps::pipeline_a362c6ec0545[0].launch, /*pieces=*/{}, steps::pipeline_a362c6ec0545},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -1067,12 +1114,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_f26d172a52e3[0].launch, /*pieces=*/{}, steps::small_batch_f26d172a52e3},
+     steps::small_batch_71076bddcf64[0].launch, /*pieces=*/{}, steps::small_batch_71076bddcf64},
     {"router_128", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x4, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_99ea1602bcc5[0].launch, /*pieces=*/{}, steps::small_batch_99ea1602bcc5},
+     steps::small_batch_b2395a2bfaec[0].launch, /*pieces=*/{}, steps::small_batch_b2395a2bfaec},
     {"router_128", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x128, split-K 8, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/48, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
@@ -1081,12 +1128,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_54c18ed25312[0].launch, /*pieces=*/{}, steps::small_batch_54c18ed25312},
+     steps::small_batch_74fe301698d0[0].launch, /*pieces=*/{}, steps::small_batch_74fe301698d0},
     {"router_256", Pass::forward, /*tokens=*/16, 16,  // kernel, block 24x16, warps 1x7, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_24c60c597fdb[0].launch, /*pieces=*/{}, steps::small_batch_24c60c597fdb},
+     steps::small_batch_58d8e4c5cbcd[0].launch, /*pieces=*/{}, steps::small_batch_58d8e4c5cbcd},
     {"router_256", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x64, split-K 8, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,

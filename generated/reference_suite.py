@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -2375,7 +2384,7 @@ copy_rows_200a5b83c497(const u16* a, const u16* b, Bf16::Stored* c, float alpha,
   CopyRows<copy_rows_200a5b83c497_constants>::run(a, b, c, alpha, beta);
 }"""
 
-_small_batch_51b17210e42f = (
+_small_batch_23df15ff9df6 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2386,7 +2395,7 @@ _small_batch_51b17210e42f = (
     ),
 )
 
-_small_batch_3a2975e30a68 = (
+_small_batch_fa56dd521d44 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2397,7 +2406,7 @@ _small_batch_3a2975e30a68 = (
     ),
 )
 
-_pipeline_55687c6fe1c4 = (
+_pipeline_0e94921ecb98 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2408,7 +2417,7 @@ _pipeline_55687c6fe1c4 = (
     ),
 )
 
-_small_batch_ab5a7acde1fc = (
+_small_batch_7a7995d8aaa0 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2419,7 +2428,7 @@ _small_batch_ab5a7acde1fc = (
     ),
 )
 
-_small_batch_47ff8f488deb = (
+_small_batch_4d69b79432ef = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2430,7 +2439,7 @@ _small_batch_47ff8f488deb = (
     ),
 )
 
-_pipeline_3bc42d4f2d36 = (
+_pipeline_86839a952a1f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2441,7 +2450,7 @@ _pipeline_3bc42d4f2d36 = (
     ),
 )
 
-_small_batch_76537e71df1d = (
+_small_batch_6f79a4898feb = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2452,7 +2461,7 @@ _small_batch_76537e71df1d = (
     ),
 )
 
-_small_batch_f8496e3611e0 = (
+_small_batch_de4f9ce84517 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2463,7 +2472,7 @@ _small_batch_f8496e3611e0 = (
     ),
 )
 
-_pipeline_14489c74fc7f = (
+_pipeline_93abbeadfe60 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2474,7 +2483,7 @@ _pipeline_14489c74fc7f = (
     ),
 )
 
-_small_batch_c5047c7edf03 = (
+_small_batch_54dfb20e161e = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2485,7 +2494,7 @@ _small_batch_c5047c7edf03 = (
     ),
 )
 
-_small_batch_5da8e4d181d4 = (
+_small_batch_4d24df0e4c48 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2496,7 +2505,7 @@ _small_batch_5da8e4d181d4 = (
     ),
 )
 
-_pipeline_7b02ff686531 = (
+_pipeline_11c5ce358aec = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2507,7 +2516,7 @@ _pipeline_7b02ff686531 = (
     ),
 )
 
-_small_batch_f0d1a52d7684 = (
+_small_batch_e890bb133897 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2518,7 +2527,7 @@ _small_batch_f0d1a52d7684 = (
     ),
 )
 
-_small_batch_3670688e3ecd = (
+_small_batch_110b127fe024 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2529,7 +2538,7 @@ _small_batch_3670688e3ecd = (
     ),
 )
 
-_pipeline_43e09c5952a6 = (
+_pipeline_d528f7da7ca1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2540,7 +2549,7 @@ _pipeline_43e09c5952a6 = (
     ),
 )
 
-_small_batch_d727e52e1860 = (
+_small_batch_cb3dbfc6f2e9 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2551,7 +2560,7 @@ _small_batch_d727e52e1860 = (
     ),
 )
 
-_small_batch_258f93cfbb87 = (
+_small_batch_45fcfeb42767 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2562,7 +2571,7 @@ _small_batch_258f93cfbb87 = (
     ),
 )
 
-_pipeline_d3887f0c2414 = (
+_pipeline_eff4dc43f8e1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2573,7 +2582,7 @@ _pipeline_d3887f0c2414 = (
     ),
 )
 
-_small_batch_3f2ea694e8f3 = (
+_small_batch_466aa870b3a2 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2584,7 +2593,7 @@ _small_batch_3f2ea694e8f3 = (
     ),
 )
 
-_small_batch_f744e29760a7 = (
+_small_batch_0c8e9f3bad8a = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2595,7 +2604,7 @@ _small_batch_f744e29760a7 = (
     ),
 )
 
-_pipeline_217d5d3dbe6c = (
+_pipeline_40982a90f212 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2606,7 +2615,7 @@ _pipeline_217d5d3dbe6c = (
     ),
 )
 
-_small_batch_8cee7e169fd1 = (
+_small_batch_bc3ec30c4cf9 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2617,7 +2626,7 @@ _small_batch_8cee7e169fd1 = (
     ),
 )
 
-_small_batch_b5907298536d = (
+_small_batch_c43721767933 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2628,7 +2637,7 @@ _small_batch_b5907298536d = (
     ),
 )
 
-_pipeline_c09610e44141 = (
+_pipeline_1c0a08bc5be0 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2639,7 +2648,7 @@ _pipeline_c09610e44141 = (
     ),
 )
 
-_small_batch_b126a9800ac3 = (
+_small_batch_6aaaeef64532 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2650,7 +2659,7 @@ _small_batch_b126a9800ac3 = (
     ),
 )
 
-_small_batch_5741f676ec52 = (
+_small_batch_da775ce399f8 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2661,7 +2670,7 @@ _small_batch_5741f676ec52 = (
     ),
 )
 
-_small_batch_28ab73498407 = (
+_small_batch_967d56df9e40 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2672,7 +2681,7 @@ _small_batch_28ab73498407 = (
     ),
 )
 
-_small_batch_60ac956c61aa = (
+_small_batch_ee1a143aed55 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2683,7 +2692,7 @@ _small_batch_60ac956c61aa = (
     ),
 )
 
-_small_batch_8020b470e748 = (
+_small_batch_28c26f2f4614 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2694,7 +2703,7 @@ _small_batch_8020b470e748 = (
     ),
 )
 
-_small_batch_60067b5e0d5e = (
+_small_batch_1e7889eb2376 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2705,7 +2714,7 @@ _small_batch_60067b5e0d5e = (
     ),
 )
 
-_small_batch_5a5401cf7cf2 = (
+_small_batch_f431e3942e9a = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2716,7 +2725,7 @@ _small_batch_5a5401cf7cf2 = (
     ),
 )
 
-_small_batch_699cc7a4796f = (
+_small_batch_6a1b5ee5f12f = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2727,7 +2736,7 @@ _small_batch_699cc7a4796f = (
     ),
 )
 
-_small_batch_0f72248bf4ba = (
+_small_batch_ffe4535a484f = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2738,7 +2747,7 @@ _small_batch_0f72248bf4ba = (
     ),
 )
 
-_small_batch_39aa1b9dace8 = (
+_small_batch_3ba9d8fdf4b8 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2749,7 +2758,7 @@ _small_batch_39aa1b9dace8 = (
     ),
 )
 
-_pieces_9f9ec25a5435 = (
+_pieces_6acd40268575 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("bf16", "bf16", "T", "N", m=25136, n=512, k=768, lda=768, ldb=768, ldc=25136),
@@ -2778,7 +2787,7 @@ _pieces_9f9ec25a5435 = (
     ),
 )
 
-_small_batch_b1bcf20ff9de = (
+_small_batch_5b81a75ccd3e = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2789,7 +2798,7 @@ _small_batch_b1bcf20ff9de = (
     ),
 )
 
-_small_batch_db4c777b906a = (
+_small_batch_45f7c8429ca4 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2800,7 +2809,7 @@ _small_batch_db4c777b906a = (
     ),
 )
 
-_pipeline_92ddc7724c3f = (
+_pipeline_89f9f2ad5366 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2811,7 +2820,7 @@ _pipeline_92ddc7724c3f = (
     ),
 )
 
-_small_batch_42d0df937623 = (
+_small_batch_7007e7db4834 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2822,7 +2831,7 @@ _small_batch_42d0df937623 = (
     ),
 )
 
-_small_batch_250ce40c4394 = (
+_small_batch_916c0bac623f = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2833,7 +2842,7 @@ _small_batch_250ce40c4394 = (
     ),
 )
 
-_pipeline_5f605bf64462 = (
+_pipeline_d59c8e9e2afc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2844,7 +2853,7 @@ _pipeline_5f605bf64462 = (
     ),
 )
 
-_small_batch_22758cbaf558 = (
+_small_batch_74ec278d297b = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2855,7 +2864,7 @@ _small_batch_22758cbaf558 = (
     ),
 )
 
-_pipeline_81e7732e79ec = (
+_pipeline_d37a79f9f049 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2866,7 +2875,7 @@ _pipeline_81e7732e79ec = (
     ),
 )
 
-_small_batch_20a5e6e8fa86 = (
+_small_batch_85f260b3bcbd = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2877,7 +2886,7 @@ _small_batch_20a5e6e8fa86 = (
     ),
 )
 
-_small_batch_ec420407b38b = (
+_small_batch_0d5bee7f1b4a = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2888,7 +2897,7 @@ _small_batch_ec420407b38b = (
     ),
 )
 
-_pipeline_31abdea1c3e2 = (
+_pipeline_a362c6ec0545 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2899,7 +2908,7 @@ _pipeline_31abdea1c3e2 = (
     ),
 )
 
-_small_batch_f26d172a52e3 = (
+_small_batch_71076bddcf64 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2910,7 +2919,7 @@ _small_batch_f26d172a52e3 = (
     ),
 )
 
-_small_batch_99ea1602bcc5 = (
+_small_batch_b2395a2bfaec = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2921,7 +2930,7 @@ _small_batch_99ea1602bcc5 = (
     ),
 )
 
-_small_batch_54c18ed25312 = (
+_small_batch_74fe301698d0 = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2932,7 +2941,7 @@ _small_batch_54c18ed25312 = (
     ),
 )
 
-_small_batch_24c60c597fdb = (
+_small_batch_58d8e4c5cbcd = (
     Step(
         "a b c alpha beta",
         Kernel(
@@ -2951,19 +2960,19 @@ tables: tuple[Table, ...] = (
                 "llama8b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_51b17210e42f, kernel=_small_batch_51b17210e42f[0].kernel,
+                steps=_small_batch_23df15ff9df6, kernel=_small_batch_23df15ff9df6[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x4
                 "llama8b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_3a2975e30a68, kernel=_small_batch_3a2975e30a68[0].kernel,
+                steps=_small_batch_fa56dd521d44, kernel=_small_batch_fa56dd521d44[0].kernel,
             ),
             Row(  # pipeline, block 48x64, 8 stages of 128
                 "llama8b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
-                steps=_pipeline_55687c6fe1c4, kernel=_pipeline_55687c6fe1c4[0].kernel,
+                steps=_pipeline_0e94921ecb98, kernel=_pipeline_0e94921ecb98[0].kernel,
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
                 "llama8b_qkv", "forward", first_tokens=256, last_tokens=256,
@@ -2979,19 +2988,19 @@ tables: tuple[Table, ...] = (
                 "llama8b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_ab5a7acde1fc, kernel=_small_batch_ab5a7acde1fc[0].kernel,
+                steps=_small_batch_7a7995d8aaa0, kernel=_small_batch_7a7995d8aaa0[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8
                 "llama8b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_47ff8f488deb, kernel=_small_batch_47ff8f488deb[0].kernel,
+                steps=_small_batch_4d69b79432ef, kernel=_small_batch_4d69b79432ef[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama8b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_3bc42d4f2d36, kernel=_pipeline_3bc42d4f2d36[0].kernel,
+                steps=_pipeline_86839a952a1f, kernel=_pipeline_86839a952a1f[0].kernel,
             ),
             Row(  # algo 66, tile 64x128
                 "llama8b_attn_out", "forward", first_tokens=256, last_tokens=256,
@@ -3007,19 +3016,19 @@ tables: tuple[Table, ...] = (
                 "llama8b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_small_batch_76537e71df1d, kernel=_small_batch_76537e71df1d[0].kernel,
+                steps=_small_batch_6f79a4898feb, kernel=_small_batch_6f79a4898feb[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x2
                 "llama8b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_small_batch_f8496e3611e0, kernel=_small_batch_f8496e3611e0[0].kernel,
+                steps=_small_batch_de4f9ce84517, kernel=_small_batch_de4f9ce84517[0].kernel,
             ),
             Row(  # pipeline, block 112x64, 5 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_pipeline_14489c74fc7f, kernel=_pipeline_14489c74fc7f[0].kernel,
+                steps=_pipeline_93abbeadfe60, kernel=_pipeline_93abbeadfe60[0].kernel,
             ),
             Row(  # algo 66, tile 112x128, cluster 1x2
                 "llama8b_mlp_up", "forward", first_tokens=256, last_tokens=256,
@@ -3035,19 +3044,19 @@ tables: tuple[Table, ...] = (
                 "llama8b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_c5047c7edf03, kernel=_small_batch_c5047c7edf03[0].kernel,
+                steps=_small_batch_54dfb20e161e, kernel=_small_batch_54dfb20e161e[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8
                 "llama8b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_5da8e4d181d4, kernel=_small_batch_5da8e4d181d4[0].kernel,
+                steps=_small_batch_4d24df0e4c48, kernel=_small_batch_4d24df0e4c48[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_7b02ff686531, kernel=_pipeline_7b02ff686531[0].kernel,
+                steps=_pipeline_11c5ce358aec, kernel=_pipeline_11c5ce358aec[0].kernel,
             ),
             Row(  # algo 66, tile 128x64
                 "llama8b_mlp_down", "forward", first_tokens=256, last_tokens=256,
@@ -3063,19 +3072,19 @@ tables: tuple[Table, ...] = (
                 "llama1b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
-                steps=_small_batch_f0d1a52d7684, kernel=_small_batch_f0d1a52d7684[0].kernel,
+                steps=_small_batch_e890bb133897, kernel=_small_batch_e890bb133897[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x4, cluster 2
                 "llama1b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
-                steps=_small_batch_3670688e3ecd, kernel=_small_batch_3670688e3ecd[0].kernel,
+                steps=_small_batch_110b127fe024, kernel=_small_batch_110b127fe024[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama1b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=64, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_43e09c5952a6, kernel=_pipeline_43e09c5952a6[0].kernel,
+                steps=_pipeline_d528f7da7ca1, kernel=_pipeline_d528f7da7ca1[0].kernel,
             ),
             Row(  # algo 66, tile 96x64, cluster 2x1
                 "llama1b_qkv", "forward", first_tokens=256, last_tokens=256,
@@ -3086,19 +3095,19 @@ tables: tuple[Table, ...] = (
                 "llama1b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_d727e52e1860, kernel=_small_batch_d727e52e1860[0].kernel,
+                steps=_small_batch_cb3dbfc6f2e9, kernel=_small_batch_cb3dbfc6f2e9[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x4
                 "llama1b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_258f93cfbb87, kernel=_small_batch_258f93cfbb87[0].kernel,
+                steps=_small_batch_45fcfeb42767, kernel=_small_batch_45fcfeb42767[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "llama1b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d3887f0c2414, kernel=_pipeline_d3887f0c2414[0].kernel,
+                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
             ),
             Row(  # default
                 "llama1b_attn_out", "forward", first_tokens=256, last_tokens=256,
@@ -3109,19 +3118,19 @@ tables: tuple[Table, ...] = (
                 "llama1b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=1, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
-                steps=_small_batch_3f2ea694e8f3, kernel=_small_batch_3f2ea694e8f3[0].kernel,
+                steps=_small_batch_466aa870b3a2, kernel=_small_batch_466aa870b3a2[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x4
                 "llama1b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=16, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
-                steps=_small_batch_f744e29760a7, kernel=_small_batch_f744e29760a7[0].kernel,
+                steps=_small_batch_0c8e9f3bad8a, kernel=_small_batch_0c8e9f3bad8a[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 3 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=64, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_217d5d3dbe6c, kernel=_pipeline_217d5d3dbe6c[0].kernel,
+                steps=_pipeline_40982a90f212, kernel=_pipeline_40982a90f212[0].kernel,
             ),
             Row(  # algo 66, tile 128x128
                 "llama1b_mlp_up", "forward", first_tokens=256, last_tokens=256,
@@ -3132,19 +3141,19 @@ tables: tuple[Table, ...] = (
                 "llama1b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
-                steps=_small_batch_8cee7e169fd1, kernel=_small_batch_8cee7e169fd1[0].kernel,
+                steps=_small_batch_bc3ec30c4cf9, kernel=_small_batch_bc3ec30c4cf9[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x8
                 "llama1b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_b5907298536d, kernel=_small_batch_b5907298536d[0].kernel,
+                steps=_small_batch_c43721767933, kernel=_small_batch_c43721767933[0].kernel,
             ),
             Row(  # pipeline, block 32x64, 9 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_c09610e44141, kernel=_pipeline_c09610e44141[0].kernel,
+                steps=_pipeline_1c0a08bc5be0, kernel=_pipeline_1c0a08bc5be0[0].kernel,
             ),
             Row(  # default
                 "llama1b_mlp_down", "forward", first_tokens=256, last_tokens=256,
@@ -3155,13 +3164,13 @@ tables: tuple[Table, ...] = (
                 "gpt2_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=1, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_b126a9800ac3, kernel=_small_batch_b126a9800ac3[0].kernel,
+                steps=_small_batch_6aaaeef64532, kernel=_small_batch_6aaaeef64532[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 2x6
                 "gpt2_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=16, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_5741f676ec52, kernel=_small_batch_5741f676ec52[0].kernel,
+                steps=_small_batch_da775ce399f8, kernel=_small_batch_da775ce399f8[0].kernel,
             ),
             Row(  # algo 66, tile 144x64
                 "gpt2_qkv", "forward", first_tokens=512, last_tokens=512,
@@ -3172,13 +3181,13 @@ tables: tuple[Table, ...] = (
                 "gpt2_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=74, stages=0, inner_shape=4, cluster=0),
-                steps=_small_batch_28ab73498407, kernel=_small_batch_28ab73498407[0].kernel,
+                steps=_small_batch_967d56df9e40, kernel=_small_batch_967d56df9e40[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 2x12
                 "gpt2_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_60ac956c61aa, kernel=_small_batch_60ac956c61aa[0].kernel,
+                steps=_small_batch_ee1a143aed55, kernel=_small_batch_ee1a143aed55[0].kernel,
             ),
             Row(  # algo 66, tile 64x64
                 "gpt2_attn_out", "forward", first_tokens=512, last_tokens=512,
@@ -3189,13 +3198,13 @@ tables: tuple[Table, ...] = (
                 "gpt2_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=104, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_8020b470e748, kernel=_small_batch_8020b470e748[0].kernel,
+                steps=_small_batch_28c26f2f4614, kernel=_small_batch_28c26f2f4614[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 2x6
                 "gpt2_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_60067b5e0d5e, kernel=_small_batch_60067b5e0d5e[0].kernel,
+                steps=_small_batch_1e7889eb2376, kernel=_small_batch_1e7889eb2376[0].kernel,
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 4
                 "gpt2_mlp_up", "forward", first_tokens=512, last_tokens=512,
@@ -3206,13 +3215,13 @@ tables: tuple[Table, ...] = (
                 "gpt2_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=1, cluster=0),
-                steps=_small_batch_5a5401cf7cf2, kernel=_small_batch_5a5401cf7cf2[0].kernel,
+                steps=_small_batch_f431e3942e9a, kernel=_small_batch_f431e3942e9a[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x16
                 "gpt2_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_699cc7a4796f, kernel=_small_batch_699cc7a4796f[0].kernel,
+                steps=_small_batch_6a1b5ee5f12f, kernel=_small_batch_6a1b5ee5f12f[0].kernel,
             ),
             Row(  # algo 66, tile 64x64, cluster 4x4
                 "gpt2_mlp_down", "forward", first_tokens=512, last_tokens=512,
@@ -3223,42 +3232,42 @@ tables: tuple[Table, ...] = (
                 "gpt2_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
-                steps=_small_batch_0f72248bf4ba, kernel=_small_batch_0f72248bf4ba[0].kernel,
+                steps=_small_batch_ffe4535a484f, kernel=_small_batch_ffe4535a484f[0].kernel,
             ),
             Row(  # kernel, block 20x16, warps 1x4
                 "gpt2_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
-                steps=_small_batch_39aa1b9dace8, kernel=_small_batch_39aa1b9dace8[0].kernel,
+                steps=_small_batch_3ba9d8fdf4b8, kernel=_small_batch_3ba9d8fdf4b8[0].kernel,
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
                 "gpt2_head", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=512, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_9f9ec25a5435, scratch_bytes=25739264,
+                steps=_pieces_6acd40268575, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_9f9ec25a5435[0].problem, 0, _pieces_9f9ec25a5435[0].plan, _pieces_9f9ec25a5435[1].kernel),
-                    Piece(_pieces_9f9ec25a5435[2].problem, 25121, _pieces_9f9ec25a5435[2].plan, _pieces_9f9ec25a5435[3].kernel),
+                    Piece(_pieces_6acd40268575[0].problem, 0, _pieces_6acd40268575[0].plan, _pieces_6acd40268575[1].kernel),
+                    Piece(_pieces_6acd40268575[2].problem, 25121, _pieces_6acd40268575[2].plan, _pieces_6acd40268575[3].kernel),
                 ),
             ),
             Row(  # kernel, block 2x1, warps 1x12
                 "llama70b_tp8_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=1, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="default"),
-                steps=_small_batch_b1bcf20ff9de, kernel=_small_batch_b1bcf20ff9de[0].kernel,
+                steps=_small_batch_5b81a75ccd3e, kernel=_small_batch_5b81a75ccd3e[0].kernel,
             ),
             Row(  # kernel, block 12x16, warps 1x16
                 "llama70b_tp8_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=16, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_db4c777b906a, kernel=_small_batch_db4c777b906a[0].kernel,
+                steps=_small_batch_45f7c8429ca4, kernel=_small_batch_45f7c8429ca4[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=64, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_92ddc7724c3f, kernel=_pipeline_92ddc7724c3f[0].kernel,
+                steps=_pipeline_89f9f2ad5366, kernel=_pipeline_89f9f2ad5366[0].kernel,
             ),
             Row(  # algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
                 "llama70b_tp8_qkv", "forward", first_tokens=256, last_tokens=256,
@@ -3269,19 +3278,19 @@ tables: tuple[Table, ...] = (
                 "llama70b_tp8_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_42d0df937623, kernel=_small_batch_42d0df937623[0].kernel,
+                steps=_small_batch_7007e7db4834, kernel=_small_batch_7007e7db4834[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 1x4
                 "llama70b_tp8_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_250ce40c4394, kernel=_small_batch_250ce40c4394[0].kernel,
+                steps=_small_batch_916c0bac623f, kernel=_small_batch_916c0bac623f[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 64
                 "llama70b_tp8_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_5f605bf64462, kernel=_pipeline_5f605bf64462[0].kernel,
+                steps=_pipeline_d59c8e9e2afc, kernel=_pipeline_d59c8e9e2afc[0].kernel,
             ),
             Row(  # algo 66, tile 128x128, option 4
                 "llama70b_tp8_attn_out", "forward", first_tokens=256, last_tokens=256,
@@ -3292,7 +3301,7 @@ tables: tuple[Table, ...] = (
                 "llama70b_tp8_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=1, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_22758cbaf558, kernel=_small_batch_22758cbaf558[0].kernel,
+                steps=_small_batch_74ec278d297b, kernel=_small_batch_74ec278d297b[0].kernel,
             ),
             Row(  # algo 66, tile 128x16, cluster 4x1, option 5
                 "llama70b_tp8_mlp_up", "forward", first_tokens=16, last_tokens=16,
@@ -3303,7 +3312,7 @@ tables: tuple[Table, ...] = (
                 "llama70b_tp8_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=64, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
-                steps=_pipeline_81e7732e79ec, kernel=_pipeline_81e7732e79ec[0].kernel,
+                steps=_pipeline_d37a79f9f049, kernel=_pipeline_d37a79f9f049[0].kernel,
             ),
             Row(  # default
                 "llama70b_tp8_mlp_up", "forward", first_tokens=256, last_tokens=256,
@@ -3314,19 +3323,19 @@ tables: tuple[Table, ...] = (
                 "llama70b_tp8_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_20a5e6e8fa86, kernel=_small_batch_20a5e6e8fa86[0].kernel,
+                steps=_small_batch_85f260b3bcbd, kernel=_small_batch_85f260b3bcbd[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x4
                 "llama70b_tp8_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_ec420407b38b, kernel=_small_batch_ec420407b38b[0].kernel,
+                steps=_small_batch_0d5bee7f1b4a, kernel=_small_batch_0d5bee7f1b4a[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_31abdea1c3e2, kernel=_pipeline_31abdea1c3e2[0].kernel,
+                steps=_pipeline_a362c6ec0545, kernel=_pipeline_a362c6ec0545[0].kernel,
             ),
             Row(  # algo 66, tile 128x128, option 4
                 "llama70b_tp8_mlp_down", "forward", first_tokens=256, last_tokens=256,
@@ -3397,13 +3406,13 @@ tables: tuple[Table, ...] = (
                 "router_128", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=1, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=2, cluster=0),
-                steps=_small_batch_f26d172a52e3, kernel=_small_batch_f26d172a52e3[0].kernel,
+                steps=_small_batch_71076bddcf64, kernel=_small_batch_71076bddcf64[0].kernel,
             ),
             Row(  # kernel, block 8x16, warps 2x4, cluster 4
                 "router_128", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=16, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_99ea1602bcc5, kernel=_small_batch_99ea1602bcc5[0].kernel,
+                steps=_small_batch_b2395a2bfaec, kernel=_small_batch_b2395a2bfaec[0].kernel,
             ),
             Row(  # algo 66, tile 16x128, split-K 8, option 6
                 "router_128", "forward", first_tokens=256, last_tokens=256,
@@ -3414,13 +3423,13 @@ tables: tuple[Table, ...] = (
                 "router_256", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=1, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_54c18ed25312, kernel=_small_batch_54c18ed25312[0].kernel,
+                steps=_small_batch_74fe301698d0, kernel=_small_batch_74fe301698d0[0].kernel,
             ),
             Row(  # kernel, block 24x16, warps 1x7, cluster 8
                 "router_256", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=16, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_24c60c597fdb, kernel=_small_batch_24c60c597fdb[0].kernel,
+                steps=_small_batch_58d8e4c5cbcd, kernel=_small_batch_58d8e4c5cbcd[0].kernel,
             ),
             Row(  # algo 66, tile 64x64, split-K 8, option 2
                 "router_256", "forward", first_tokens=256, last_tokens=256,

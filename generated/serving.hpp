@@ -8,35 +8,35 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_serving = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0x5ebdfa4f
+    , 0x6a787c9c
     // llama8b_attn_out
-    , 0xcfd6e49f
+    , 0x577615a3
     // llama8b_mlp_up
-    , 0x23680837
+    , 0x2004c69d
     // llama8b_mlp_down
-    , 0x60d71b42
+    , 0xf066bb69
     // llama1b_qkv
-    , 0x73514de9
+    , 0x31f34e07
     // llama1b_attn_out
-    , 0xe3333d32
+    , 0xa3bbbaab
     // llama1b_mlp_up
-    , 0xfcbaa0da
+    , 0x44f63096
     // llama1b_mlp_down
-    , 0x63cec50f
+    , 0xc150e5ae
     // llama70b_tp8_qkv
-    , 0x412ff936
+    , 0xd77d26c4
     // llama70b_tp8_attn_out
-    , 0x34ee9854
+    , 0xef89f05e
     // llama70b_tp8_mlp_up
-    , 0x7f57797f
+    , 0x287faf04
     // llama70b_tp8_mlp_down
-    , 0x267150d9
+    , 0xeb856a97
     // llama8b_gate
-    , 0x46e23ddc
+    , 0x551b3933
     // llama1b_gate
-    , 0x8e89b930
+    , 0x18f4869f
     // llama70b_tp8_gate
-    , 0x7746ef5d
+    , 0x6188f993
     >;
 
 #ifndef GEMM_TUNED_TABLES_serving
@@ -74,6 +74,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -85,9 +88,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -96,7 +104,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -140,9 +149,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -157,12 +181,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -185,6 +219,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -235,10 +270,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -267,6 +311,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -274,7 +320,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -432,7 +479,7 @@ constexpr auto linear_layers = gemm_tuned::array_of<gemm_tuned::Linear>({
     llama70b_tp8_gate,
 });
 
-// The plans that beat the library, and what finishes its product where there is a gate.
+// The plans that beat the library, and the defaults that need kernels of ours.
 namespace targets::steps {
 
 using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Type;
@@ -440,193 +487,194 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Ty
 inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_ca112f2c[] = {
-    {Source::workspace}, {Source::c}, {Source::tokens}, {Source::ldc}};
+inline constexpr gemm_tuned::Argument arguments_fd586732[] = {
+    {Source::workspace}, {Source::c}, {Source::tokens}, {Source::ldc}, {Source::beta},
+    {Source::addend}, {Source::bias}};
 
-inline constexpr gemm_tuned::Step pipeline_c1cb372b9d76[] = {  // pipeline, block 48x32, 5 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_ec7bf21be090[] = {  // pipeline, block 48x32, 5 stages of 128, cluster 2
     {{"pipeline_dc6630b06548", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/109568}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_55687c6fe1c4[] = {  // pipeline, block 48x64, 8 stages of 128
+inline constexpr gemm_tuned::Step pipeline_0e94921ecb98[] = {  // pipeline, block 48x64, 8 stages of 128
     {{"pipeline_3aced0a68b55", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9ff6ffdec92b[] = {  // pipeline, block 96x64, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_dccc9eb32d5d[] = {  // pipeline, block 96x64, 5 stages of 128
     {{"pipeline_50364d8e6273", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_240e791522d2[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_99d871839d28[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
     {{"pipeline_14ec2e0fbefa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3bc42d4f2d36[] = {  // pipeline, block 64x32, 9 stages of 128
+inline constexpr gemm_tuned::Step pipeline_86839a952a1f[] = {  // pipeline, block 64x32, 9 stages of 128
     {{"pipeline_dcd5d4a7f8fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_bfbe2ea61164[] = {  // pipeline, block 64x64, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_30c401402324[] = {  // pipeline, block 64x64, 7 stages of 128
     {{"pipeline_71ac723500f2", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_152fd6a176dc[] = {  // pipeline, block 112x32, 6 stages of 128
+inline constexpr gemm_tuned::Step pipeline_4e50c3b40ac5[] = {  // pipeline, block 112x32, 6 stages of 128
     {{"pipeline_400f8cac36a1", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_14489c74fc7f[] = {  // pipeline, block 112x64, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_93abbeadfe60[] = {  // pipeline, block 112x64, 5 stages of 128
     {{"pipeline_5157dedc5ec1", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9dcfdfa32f61[] = {  // pipeline, block 112x128, 3 stages of 128
+inline constexpr gemm_tuned::Step pipeline_05e16e8e3a95[] = {  // pipeline, block 112x128, 3 stages of 128
     {{"pipeline_d82a8e985ea5", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/185344}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_673c68e66c36[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_247250998d31[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
     {{"pipeline_8d3978d05056", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7b02ff686531[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_11c5ce358aec[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
     {{"pipeline_71e6eee7d129", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_0127bf480d3c[] = {  // pipeline, block 64x128, 4 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_e1b86fcb3887[] = {  // pipeline, block 64x128, 4 stages of 128, cluster 2
     {{"pipeline_74d64c0e3fde", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_2ba0f1e4d73f[] = {  // pipeline, block 48x32, 5 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_a26bd10b3b82[] = {  // pipeline, block 48x32, 5 stages of 128, cluster 2
     {{"pipeline_4f4876062faa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/109568}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_43e09c5952a6[] = {  // pipeline, block 64x32, 9 stages of 128
+inline constexpr gemm_tuned::Step pipeline_d528f7da7ca1[] = {  // pipeline, block 64x32, 9 stages of 128
     {{"pipeline_918b8ef33ed8", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d5b404c33ca0[] = {  // pipeline, block 48x64, 8 stages of 128
+inline constexpr gemm_tuned::Step pipeline_82a33b113dab[] = {  // pipeline, block 48x64, 8 stages of 128
     {{"pipeline_6781a7c00d2f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7da791269797[] = {  // pipeline, block 32x32, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_401b8756a061[] = {  // pipeline, block 32x32, 6 stages of 128, cluster 2
     {{"pipeline_46c5123913fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d3887f0c2414[] = {  // pipeline, block 64x16, 11 stages of 128
+inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, block 64x16, 11 stages of 128
     {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_cc1c28589237[] = {  // pipeline, block 64x32, 9 stages of 128
+inline constexpr gemm_tuned::Step pipeline_86119565a569[] = {  // pipeline, block 64x32, 9 stages of 128
     {{"pipeline_b1226779e17d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_11cadc28026f[] = {  // pipeline, block 64x32, 4 stages of 128
+inline constexpr gemm_tuned::Step pipeline_22cc4e8c43e4[] = {  // pipeline, block 64x32, 4 stages of 128
     {{"pipeline_80403911f32f", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_217d5d3dbe6c[] = {  // pipeline, block 64x64, 3 stages of 128
+inline constexpr gemm_tuned::Step pipeline_40982a90f212[] = {  // pipeline, block 64x64, 3 stages of 128
     {{"pipeline_9e5c00b1087e", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d64ba4590933[] = {  // pipeline, block 128x128, 3 stages of 128
+inline constexpr gemm_tuned::Step pipeline_f2dc0eff48fc[] = {  // pipeline, block 128x128, 3 stages of 128
     {{"pipeline_99f4a6adcec1", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_e5f4f1ee62b3[] = {  // pipeline, block 40x32, 5 stages of 128, cluster 4
+inline constexpr gemm_tuned::Step pipeline_12d676f5531c[] = {  // pipeline, block 40x32, 5 stages of 128, cluster 4
     {{"pipeline_58201593dc6c", /*architecture=*/90, /*blocks=*/208, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/109568}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c09610e44141[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_1c0a08bc5be0[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
     {{"pipeline_9bd836bfef3d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_698cc224c240[] = {  // pipeline, block 32x128, 5 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_bab27cd3e704[] = {  // pipeline, block 32x128, 5 stages of 128, cluster 2
     {{"pipeline_d11addd56e07", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_1aeaecd0665e[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 4
+inline constexpr gemm_tuned::Step pipeline_70a1f73e6f30[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 4
     {{"pipeline_fa57847011d6", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_92ddc7724c3f[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 4
+inline constexpr gemm_tuned::Step pipeline_89f9f2ad5366[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 4
     {{"pipeline_3b2ca3e90f41", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_891e9885c15d[] = {  // pipeline, block 64x128, 4 stages of 128, cluster 4
+inline constexpr gemm_tuned::Step pipeline_d630e7bdbcb8[] = {  // pipeline, block 64x128, 4 stages of 128, cluster 4
     {{"pipeline_824b17830ec5", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_5ce2c9cd595a[] = {  // pipeline, block 64x16, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_79944286765a[] = {  // pipeline, block 64x16, 5 stages of 128
     {{"pipeline_a7b49558ee2d", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_5f605bf64462[] = {  // pipeline, block 64x64, 7 stages of 64
+inline constexpr gemm_tuned::Step pipeline_d59c8e9e2afc[] = {  // pipeline, block 64x64, 7 stages of 64
     {{"pipeline_4a0d72226f4b", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_585b3193d9a7[] = {  // pipeline, block 64x128, 9 stages of 64
+inline constexpr gemm_tuned::Step pipeline_38e1e1a6f59c[] = {  // pipeline, block 64x128, 9 stages of 64
     {{"pipeline_1cf7501eb94b", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_4705c9ffa380[] = {  // pipeline, block 112x32, 5 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_ca1f1bc76c42[] = {  // pipeline, block 112x32, 5 stages of 128, cluster 2
     {{"pipeline_f17e142f4266", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/199680}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_81e7732e79ec[] = {  // pipeline, block 56x64, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_d37a79f9f049[] = {  // pipeline, block 56x64, 7 stages of 128
     {{"pipeline_7feda4e78643", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ad123b51acd9[] = {  // pipeline, block 112x64, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_51f57b2fcec2[] = {  // pipeline, block 112x64, 5 stages of 128
     {{"pipeline_3acdb817362a", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3580c512033a[] = {  // pipeline, block 64x32, 9 stages of 128
+inline constexpr gemm_tuned::Step pipeline_7e9b623341b4[] = {  // pipeline, block 64x32, 9 stages of 128
     {{"pipeline_809a887adb53", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_31abdea1c3e2[] = {  // pipeline, block 64x64, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_a362c6ec0545[] = {  // pipeline, block 64x64, 7 stages of 128
     {{"pipeline_f618372a8f84", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_23c9aafe7b98[] = {  // pipeline, block 64x128, 4 stages of 128
+inline constexpr gemm_tuned::Step pipeline_757c17d35538[] = {  // pipeline, block 64x128, 4 stages of 128
     {{"pipeline_f8d63d5dea0c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6e647d8697b1[] = {  // kernel, block 2x1, warps 1x8, fold 8, depth 2
+inline constexpr gemm_tuned::Step small_batch_9303272a9666[] = {  // kernel, block 2x1, warps 1x8, fold 8, depth 2
     {{"small_batch_09e734cfb2ab", /*architecture=*/80, /*blocks=*/14336, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_2bcdf06c095a[] = {  // kernel, block 16x16, warps 1x8, fold 2, depth 2
+inline constexpr gemm_tuned::Step small_batch_809132355816[] = {  // kernel, block 16x16, warps 1x8, fold 2, depth 2
     {{"small_batch_9dcc67bb6c4d", /*architecture=*/80, /*blocks=*/1792, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_8c0ca58076bb[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
+inline constexpr gemm_tuned::Step small_batch_357d918ee6ff[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
     {{"small_batch_0cce0601e494", /*architecture=*/80, /*blocks=*/8192, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ecc2722d9e64[] = {  // kernel, block 16x16, warps 1x4, fold 2, depth 4
+inline constexpr gemm_tuned::Step small_batch_840fa63cb66e[] = {  // kernel, block 16x16, warps 1x4, fold 2, depth 4
     {{"small_batch_3bf84340cc64", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ba6acb19abc7[] = {  // kernel, block 2x1, warps 1x16, fold 8, depth 2
+inline constexpr gemm_tuned::Step small_batch_1ced36712e0d[] = {  // kernel, block 2x1, warps 1x16, fold 8, depth 2
     {{"small_batch_17a8e0049428", /*architecture=*/80, /*blocks=*/3584, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_bb82daadfc91[] = {  // pipeline, block 56x16, 5 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_9f3bc2c63b14[] = {  // pipeline, block 56x16, 5 stages of 128, cluster 2
     {{"pipeline_522841f97146", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step gate_7a85c5531ea9[] = {  // the swiglu after a product by the library
-    {{"gate_8695af4c2064", /*architecture=*/50, /*blocks=*/256, /*threads=*/256}, arguments_ca112f2c},
+inline constexpr gemm_tuned::Step gate_c44407e2f270[] = {  // the epilogue after a product by the library
+    {{"finish_bf381e26db29", /*architecture=*/50, /*blocks=*/1024, /*threads=*/256}, arguments_fd586732},
 };
 
-inline constexpr gemm_tuned::Step gate_f34d1e72bbb3[] = {  // the swiglu after a product by the library
-    {{"gate_9e38c1fc5aa0", /*architecture=*/50, /*blocks=*/256, /*threads=*/256}, arguments_ca112f2c},
+inline constexpr gemm_tuned::Step gate_85e59a19f0ae[] = {  // the epilogue after a product by the library
+    {{"finish_609b1f534e89", /*architecture=*/50, /*blocks=*/1024, /*threads=*/256}, arguments_fd586732},
 };
 
-inline constexpr gemm_tuned::Step gate_891a15a37433[] = {  // the swiglu after a product by the library
-    {{"gate_05bea4fea1ad", /*architecture=*/50, /*blocks=*/256, /*threads=*/256}, arguments_ca112f2c},
+inline constexpr gemm_tuned::Step gate_619b06ad7e83[] = {  // the epilogue after a product by the library
+    {{"finish_54dbd4d1ef97", /*architecture=*/50, /*blocks=*/448, /*threads=*/256}, arguments_fd586732},
 };
 
 constexpr gemm_tuned::Gate gates[] = {
-    {Type::bf16, Epilogue::swiglu, /*m=*/28672, gate_7a85c5531ea9},
-    {Type::bf16, Epilogue::swiglu, /*m=*/16384, gate_f34d1e72bbb3},
-    {Type::bf16, Epilogue::swiglu, /*m=*/7168, gate_891a15a37433},
+    {Type::bf16, Epilogue::swiglu, /*m=*/28672, gate_c44407e2f270},
+    {Type::bf16, Epilogue::swiglu, /*m=*/16384, gate_85e59a19f0ae},
+    {Type::bf16, Epilogue::swiglu, /*m=*/7168, gate_619b06ad7e83},
 };
 
 }  // namespace targets::steps
@@ -642,212 +690,212 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::pipeline_c1cb372b9d76[0].launch, /*pieces=*/{}, steps::pipeline_c1cb372b9d76},
+     steps::pipeline_ec7bf21be090[0].launch, /*pieces=*/{}, steps::pipeline_ec7bf21be090},
     {"llama8b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x64, 8 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_55687c6fe1c4[0].launch, /*pieces=*/{}, steps::pipeline_55687c6fe1c4},
+     steps::pipeline_0e94921ecb98[0].launch, /*pieces=*/{}, steps::pipeline_0e94921ecb98},
     {"llama8b_qkv", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 96x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/128, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_9ff6ffdec92b[0].launch, /*pieces=*/{}, steps::pipeline_9ff6ffdec92b},
+     steps::pipeline_dccc9eb32d5d[0].launch, /*pieces=*/{}, steps::pipeline_dccc9eb32d5d},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_240e791522d2[0].launch, /*pieces=*/{}, steps::pipeline_240e791522d2},
+     steps::pipeline_99d871839d28[0].launch, /*pieces=*/{}, steps::pipeline_99d871839d28},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_3bc42d4f2d36[0].launch, /*pieces=*/{}, steps::pipeline_3bc42d4f2d36},
+     steps::pipeline_86839a952a1f[0].launch, /*pieces=*/{}, steps::pipeline_86839a952a1f},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/128, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_bfbe2ea61164[0].launch, /*pieces=*/{}, steps::pipeline_bfbe2ea61164},
+     steps::pipeline_30c401402324[0].launch, /*pieces=*/{}, steps::pipeline_30c401402324},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 112x32, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_152fd6a176dc[0].launch, /*pieces=*/{}, steps::pipeline_152fd6a176dc},
+     steps::pipeline_4e50c3b40ac5[0].launch, /*pieces=*/{}, steps::pipeline_4e50c3b40ac5},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 112x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_14489c74fc7f[0].launch, /*pieces=*/{}, steps::pipeline_14489c74fc7f},
+     steps::pipeline_93abbeadfe60[0].launch, /*pieces=*/{}, steps::pipeline_93abbeadfe60},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 112x128, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/128, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_9dcfdfa32f61[0].launch, /*pieces=*/{}, steps::pipeline_9dcfdfa32f61},
+     steps::pipeline_05e16e8e3a95[0].launch, /*pieces=*/{}, steps::pipeline_05e16e8e3a95},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/32, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_673c68e66c36[0].launch, /*pieces=*/{}, steps::pipeline_673c68e66c36},
+     steps::pipeline_247250998d31[0].launch, /*pieces=*/{}, steps::pipeline_247250998d31},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_7b02ff686531[0].launch, /*pieces=*/{}, steps::pipeline_7b02ff686531},
+     steps::pipeline_11c5ce358aec[0].launch, /*pieces=*/{}, steps::pipeline_11c5ce358aec},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 64x128, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/128, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_0127bf480d3c[0].launch, /*pieces=*/{}, steps::pipeline_0127bf480d3c},
+     steps::pipeline_e1b86fcb3887[0].launch, /*pieces=*/{}, steps::pipeline_e1b86fcb3887},
     {"llama1b_qkv", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 48x32, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_2ba0f1e4d73f[0].launch, /*pieces=*/{}, steps::pipeline_2ba0f1e4d73f},
+     steps::pipeline_a26bd10b3b82[0].launch, /*pieces=*/{}, steps::pipeline_a26bd10b3b82},
     {"llama1b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_43e09c5952a6[0].launch, /*pieces=*/{}, steps::pipeline_43e09c5952a6},
+     steps::pipeline_d528f7da7ca1[0].launch, /*pieces=*/{}, steps::pipeline_d528f7da7ca1},
     {"llama1b_qkv", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 48x64, 8 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/128, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d5b404c33ca0[0].launch, /*pieces=*/{}, steps::pipeline_d5b404c33ca0},
+     steps::pipeline_82a33b113dab[0].launch, /*pieces=*/{}, steps::pipeline_82a33b113dab},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 32x32, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_7da791269797[0].launch, /*pieces=*/{}, steps::pipeline_7da791269797},
+     steps::pipeline_401b8756a061[0].launch, /*pieces=*/{}, steps::pipeline_401b8756a061},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d3887f0c2414[0].launch, /*pieces=*/{}, steps::pipeline_d3887f0c2414},
+     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/128, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_cc1c28589237[0].launch, /*pieces=*/{}, steps::pipeline_cc1c28589237},
+     steps::pipeline_86119565a569[0].launch, /*pieces=*/{}, steps::pipeline_86119565a569},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 4 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_11cadc28026f[0].launch, /*pieces=*/{}, steps::pipeline_11cadc28026f},
+     steps::pipeline_22cc4e8c43e4[0].launch, /*pieces=*/{}, steps::pipeline_22cc4e8c43e4},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_217d5d3dbe6c[0].launch, /*pieces=*/{}, steps::pipeline_217d5d3dbe6c},
+     steps::pipeline_40982a90f212[0].launch, /*pieces=*/{}, steps::pipeline_40982a90f212},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 128x128, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/128, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_d64ba4590933[0].launch, /*pieces=*/{}, steps::pipeline_d64ba4590933},
+     steps::pipeline_f2dc0eff48fc[0].launch, /*pieces=*/{}, steps::pipeline_f2dc0eff48fc},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 40x32, 5 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/32, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_e5f4f1ee62b3[0].launch, /*pieces=*/{}, steps::pipeline_e5f4f1ee62b3},
+     steps::pipeline_12d676f5531c[0].launch, /*pieces=*/{}, steps::pipeline_12d676f5531c},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_c09610e44141[0].launch, /*pieces=*/{}, steps::pipeline_c09610e44141},
+     steps::pipeline_1c0a08bc5be0[0].launch, /*pieces=*/{}, steps::pipeline_1c0a08bc5be0},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 32x128, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/128, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_698cc224c240[0].launch, /*pieces=*/{}, steps::pipeline_698cc224c240},
+     steps::pipeline_bab27cd3e704[0].launch, /*pieces=*/{}, steps::pipeline_bab27cd3e704},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 9 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/32, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_1aeaecd0665e[0].launch, /*pieces=*/{}, steps::pipeline_1aeaecd0665e},
+     steps::pipeline_70a1f73e6f30[0].launch, /*pieces=*/{}, steps::pipeline_70a1f73e6f30},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/80, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_92ddc7724c3f[0].launch, /*pieces=*/{}, steps::pipeline_92ddc7724c3f},
+     steps::pipeline_89f9f2ad5366[0].launch, /*pieces=*/{}, steps::pipeline_89f9f2ad5366},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 64x128, 4 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/128, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_891e9885c15d[0].launch, /*pieces=*/{}, steps::pipeline_891e9885c15d},
+     steps::pipeline_d630e7bdbcb8[0].launch, /*pieces=*/{}, steps::pipeline_d630e7bdbcb8},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/32, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_5ce2c9cd595a[0].launch, /*pieces=*/{}, steps::pipeline_5ce2c9cd595a},
+     steps::pipeline_79944286765a[0].launch, /*pieces=*/{}, steps::pipeline_79944286765a},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_5f605bf64462[0].launch, /*pieces=*/{}, steps::pipeline_5f605bf64462},
+     steps::pipeline_d59c8e9e2afc[0].launch, /*pieces=*/{}, steps::pipeline_d59c8e9e2afc},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 64x128, 9 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/128, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_585b3193d9a7[0].launch, /*pieces=*/{}, steps::pipeline_585b3193d9a7},
+     steps::pipeline_38e1e1a6f59c[0].launch, /*pieces=*/{}, steps::pipeline_38e1e1a6f59c},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 112x32, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/32, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::pipeline_4705c9ffa380[0].launch, /*pieces=*/{}, steps::pipeline_4705c9ffa380},
+     steps::pipeline_ca1f1bc76c42[0].launch, /*pieces=*/{}, steps::pipeline_ca1f1bc76c42},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 56x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_81e7732e79ec[0].launch, /*pieces=*/{}, steps::pipeline_81e7732e79ec},
+     steps::pipeline_d37a79f9f049[0].launch, /*pieces=*/{}, steps::pipeline_d37a79f9f049},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 112x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/128, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_ad123b51acd9[0].launch, /*pieces=*/{}, steps::pipeline_ad123b51acd9},
+     steps::pipeline_51f57b2fcec2[0].launch, /*pieces=*/{}, steps::pipeline_51f57b2fcec2},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/32, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_3580c512033a[0].launch, /*pieces=*/{}, steps::pipeline_3580c512033a},
+     steps::pipeline_7e9b623341b4[0].launch, /*pieces=*/{}, steps::pipeline_7e9b623341b4},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_31abdea1c3e2[0].launch, /*pieces=*/{}, steps::pipeline_31abdea1c3e2},
+     steps::pipeline_a362c6ec0545[0].launch, /*pieces=*/{}, steps::pipeline_a362c6ec0545},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/128, 128,  // pipeline, block 64x128, 4 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/128, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_23c9aafe7b98[0].launch, /*pieces=*/{}, steps::pipeline_23c9aafe7b98},
+     steps::pipeline_757c17d35538[0].launch, /*pieces=*/{}, steps::pipeline_757c17d35538},
     {"llama8b_gate", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/14336,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_6e647d8697b1[0].launch, /*pieces=*/{}, steps::small_batch_6e647d8697b1},
+     steps::small_batch_9303272a9666[0].launch, /*pieces=*/{}, steps::small_batch_9303272a9666},
     {"llama8b_gate", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/14336,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_2bcdf06c095a[0].launch, /*pieces=*/{}, steps::small_batch_2bcdf06c095a},
+     steps::small_batch_809132355816[0].launch, /*pieces=*/{}, steps::small_batch_809132355816},
     {"llama1b_gate", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_8c0ca58076bb[0].launch, /*pieces=*/{}, steps::small_batch_8c0ca58076bb},
+     steps::small_batch_357d918ee6ff[0].launch, /*pieces=*/{}, steps::small_batch_357d918ee6ff},
     {"llama1b_gate", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, fold 2, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_ecc2722d9e64[0].launch, /*pieces=*/{}, steps::small_batch_ecc2722d9e64},
+     steps::small_batch_840fa63cb66e[0].launch, /*pieces=*/{}, steps::small_batch_840fa63cb66e},
     {"llama70b_tp8_gate", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x16, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/3584,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_ba6acb19abc7[0].launch, /*pieces=*/{}, steps::small_batch_ba6acb19abc7},
+     steps::small_batch_1ced36712e0d[0].launch, /*pieces=*/{}, steps::small_batch_1ced36712e0d},
     {"llama70b_tp8_gate", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/3584,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_bb82daadfc91[0].launch, /*pieces=*/{}, steps::pipeline_bb82daadfc91},
+     steps::pipeline_9f3bc2c63b14[0].launch, /*pieces=*/{}, steps::pipeline_9f3bc2c63b14},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_serving>;
 

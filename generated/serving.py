@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -2301,7 +2310,7 @@ small_batch_17a8e0049428(const u16* w, const u16* x, Bf16::Stored* y, float alph
   SmallBatch<small_batch_17a8e0049428_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_pipeline_c1cb372b9d76 = (
+_pipeline_ec7bf21be090 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2312,7 +2321,7 @@ _pipeline_c1cb372b9d76 = (
     ),
 )
 
-_pipeline_55687c6fe1c4 = (
+_pipeline_0e94921ecb98 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2323,7 +2332,7 @@ _pipeline_55687c6fe1c4 = (
     ),
 )
 
-_pipeline_9ff6ffdec92b = (
+_pipeline_dccc9eb32d5d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2334,7 +2343,7 @@ _pipeline_9ff6ffdec92b = (
     ),
 )
 
-_pipeline_240e791522d2 = (
+_pipeline_99d871839d28 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2345,7 +2354,7 @@ _pipeline_240e791522d2 = (
     ),
 )
 
-_pipeline_3bc42d4f2d36 = (
+_pipeline_86839a952a1f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2356,7 +2365,7 @@ _pipeline_3bc42d4f2d36 = (
     ),
 )
 
-_pipeline_bfbe2ea61164 = (
+_pipeline_30c401402324 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2367,7 +2376,7 @@ _pipeline_bfbe2ea61164 = (
     ),
 )
 
-_pipeline_152fd6a176dc = (
+_pipeline_4e50c3b40ac5 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2378,7 +2387,7 @@ _pipeline_152fd6a176dc = (
     ),
 )
 
-_pipeline_14489c74fc7f = (
+_pipeline_93abbeadfe60 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2389,7 +2398,7 @@ _pipeline_14489c74fc7f = (
     ),
 )
 
-_pipeline_9dcfdfa32f61 = (
+_pipeline_05e16e8e3a95 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2400,7 +2409,7 @@ _pipeline_9dcfdfa32f61 = (
     ),
 )
 
-_pipeline_673c68e66c36 = (
+_pipeline_247250998d31 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2411,7 +2420,7 @@ _pipeline_673c68e66c36 = (
     ),
 )
 
-_pipeline_7b02ff686531 = (
+_pipeline_11c5ce358aec = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2422,7 +2431,7 @@ _pipeline_7b02ff686531 = (
     ),
 )
 
-_pipeline_0127bf480d3c = (
+_pipeline_e1b86fcb3887 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2433,7 +2442,7 @@ _pipeline_0127bf480d3c = (
     ),
 )
 
-_pipeline_2ba0f1e4d73f = (
+_pipeline_a26bd10b3b82 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2444,7 +2453,7 @@ _pipeline_2ba0f1e4d73f = (
     ),
 )
 
-_pipeline_43e09c5952a6 = (
+_pipeline_d528f7da7ca1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2455,7 +2464,7 @@ _pipeline_43e09c5952a6 = (
     ),
 )
 
-_pipeline_d5b404c33ca0 = (
+_pipeline_82a33b113dab = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2466,7 +2475,7 @@ _pipeline_d5b404c33ca0 = (
     ),
 )
 
-_pipeline_7da791269797 = (
+_pipeline_401b8756a061 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2477,7 +2486,7 @@ _pipeline_7da791269797 = (
     ),
 )
 
-_pipeline_d3887f0c2414 = (
+_pipeline_eff4dc43f8e1 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2488,7 +2497,7 @@ _pipeline_d3887f0c2414 = (
     ),
 )
 
-_pipeline_cc1c28589237 = (
+_pipeline_86119565a569 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2499,7 +2508,7 @@ _pipeline_cc1c28589237 = (
     ),
 )
 
-_pipeline_11cadc28026f = (
+_pipeline_22cc4e8c43e4 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2510,7 +2519,7 @@ _pipeline_11cadc28026f = (
     ),
 )
 
-_pipeline_217d5d3dbe6c = (
+_pipeline_40982a90f212 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2521,7 +2530,7 @@ _pipeline_217d5d3dbe6c = (
     ),
 )
 
-_pipeline_d64ba4590933 = (
+_pipeline_f2dc0eff48fc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2532,7 +2541,7 @@ _pipeline_d64ba4590933 = (
     ),
 )
 
-_pipeline_e5f4f1ee62b3 = (
+_pipeline_12d676f5531c = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2543,7 +2552,7 @@ _pipeline_e5f4f1ee62b3 = (
     ),
 )
 
-_pipeline_c09610e44141 = (
+_pipeline_1c0a08bc5be0 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2554,7 +2563,7 @@ _pipeline_c09610e44141 = (
     ),
 )
 
-_pipeline_698cc224c240 = (
+_pipeline_bab27cd3e704 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2565,7 +2574,7 @@ _pipeline_698cc224c240 = (
     ),
 )
 
-_pipeline_1aeaecd0665e = (
+_pipeline_70a1f73e6f30 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2576,7 +2585,7 @@ _pipeline_1aeaecd0665e = (
     ),
 )
 
-_pipeline_92ddc7724c3f = (
+_pipeline_89f9f2ad5366 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2587,7 +2596,7 @@ _pipeline_92ddc7724c3f = (
     ),
 )
 
-_pipeline_891e9885c15d = (
+_pipeline_d630e7bdbcb8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2598,7 +2607,7 @@ _pipeline_891e9885c15d = (
     ),
 )
 
-_pipeline_5ce2c9cd595a = (
+_pipeline_79944286765a = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2609,7 +2618,7 @@ _pipeline_5ce2c9cd595a = (
     ),
 )
 
-_pipeline_5f605bf64462 = (
+_pipeline_d59c8e9e2afc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2620,7 +2629,7 @@ _pipeline_5f605bf64462 = (
     ),
 )
 
-_pipeline_585b3193d9a7 = (
+_pipeline_38e1e1a6f59c = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2631,7 +2640,7 @@ _pipeline_585b3193d9a7 = (
     ),
 )
 
-_pipeline_4705c9ffa380 = (
+_pipeline_ca1f1bc76c42 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2642,7 +2651,7 @@ _pipeline_4705c9ffa380 = (
     ),
 )
 
-_pipeline_81e7732e79ec = (
+_pipeline_d37a79f9f049 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2653,7 +2662,7 @@ _pipeline_81e7732e79ec = (
     ),
 )
 
-_pipeline_ad123b51acd9 = (
+_pipeline_51f57b2fcec2 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2664,7 +2673,7 @@ _pipeline_ad123b51acd9 = (
     ),
 )
 
-_pipeline_3580c512033a = (
+_pipeline_7e9b623341b4 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2675,7 +2684,7 @@ _pipeline_3580c512033a = (
     ),
 )
 
-_pipeline_31abdea1c3e2 = (
+_pipeline_a362c6ec0545 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2686,7 +2695,7 @@ _pipeline_31abdea1c3e2 = (
     ),
 )
 
-_pipeline_23c9aafe7b98 = (
+_pipeline_757c17d35538 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2697,7 +2706,7 @@ _pipeline_23c9aafe7b98 = (
     ),
 )
 
-_small_batch_6e647d8697b1 = (
+_small_batch_9303272a9666 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2708,7 +2717,7 @@ _small_batch_6e647d8697b1 = (
     ),
 )
 
-_small_batch_2bcdf06c095a = (
+_small_batch_809132355816 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2719,7 +2728,7 @@ _small_batch_2bcdf06c095a = (
     ),
 )
 
-_small_batch_8c0ca58076bb = (
+_small_batch_357d918ee6ff = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2730,7 +2739,7 @@ _small_batch_8c0ca58076bb = (
     ),
 )
 
-_small_batch_ecc2722d9e64 = (
+_small_batch_840fa63cb66e = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2741,7 +2750,7 @@ _small_batch_ecc2722d9e64 = (
     ),
 )
 
-_small_batch_ba6acb19abc7 = (
+_small_batch_1ced36712e0d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2752,7 +2761,7 @@ _small_batch_ba6acb19abc7 = (
     ),
 )
 
-_pipeline_bb82daadfc91 = (
+_pipeline_9f3bc2c63b14 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2771,253 +2780,253 @@ tables: tuple[Table, ...] = (
                 "llama8b_qkv", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=32, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_pipeline_c1cb372b9d76, kernel=_pipeline_c1cb372b9d76[0].kernel,
+                steps=_pipeline_ec7bf21be090, kernel=_pipeline_ec7bf21be090[0].kernel,
             ),
             Row(  # pipeline, block 48x64, 8 stages of 128
                 "llama8b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
-                steps=_pipeline_55687c6fe1c4, kernel=_pipeline_55687c6fe1c4[0].kernel,
+                steps=_pipeline_0e94921ecb98, kernel=_pipeline_0e94921ecb98[0].kernel,
             ),
             Row(  # pipeline, block 96x64, 5 stages of 128
                 "llama8b_qkv", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=128, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
-                steps=_pipeline_9ff6ffdec92b, kernel=_pipeline_9ff6ffdec92b[0].kernel,
+                steps=_pipeline_dccc9eb32d5d, kernel=_pipeline_dccc9eb32d5d[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128, cluster 2
                 "llama8b_attn_out", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=32, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_240e791522d2, kernel=_pipeline_240e791522d2[0].kernel,
+                steps=_pipeline_99d871839d28, kernel=_pipeline_99d871839d28[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama8b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_3bc42d4f2d36, kernel=_pipeline_3bc42d4f2d36[0].kernel,
+                steps=_pipeline_86839a952a1f, kernel=_pipeline_86839a952a1f[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 128
                 "llama8b_attn_out", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=128, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_bfbe2ea61164, kernel=_pipeline_bfbe2ea61164[0].kernel,
+                steps=_pipeline_30c401402324, kernel=_pipeline_30c401402324[0].kernel,
             ),
             Row(  # pipeline, block 112x32, 6 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=32, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_pipeline_152fd6a176dc, kernel=_pipeline_152fd6a176dc[0].kernel,
+                steps=_pipeline_4e50c3b40ac5, kernel=_pipeline_4e50c3b40ac5[0].kernel,
             ),
             Row(  # pipeline, block 112x64, 5 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_pipeline_14489c74fc7f, kernel=_pipeline_14489c74fc7f[0].kernel,
+                steps=_pipeline_93abbeadfe60, kernel=_pipeline_93abbeadfe60[0].kernel,
             ),
             Row(  # pipeline, block 112x128, 3 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=128, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=220, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_9dcfdfa32f61, kernel=_pipeline_9dcfdfa32f61[0].kernel,
+                steps=_pipeline_05e16e8e3a95, kernel=_pipeline_05e16e8e3a95[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=32, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_673c68e66c36, kernel=_pipeline_673c68e66c36[0].kernel,
+                steps=_pipeline_247250998d31, kernel=_pipeline_247250998d31[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_7b02ff686531, kernel=_pipeline_7b02ff686531[0].kernel,
+                steps=_pipeline_11c5ce358aec, kernel=_pipeline_11c5ce358aec[0].kernel,
             ),
             Row(  # pipeline, block 64x128, 4 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=128, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_0127bf480d3c, kernel=_pipeline_0127bf480d3c[0].kernel,
+                steps=_pipeline_e1b86fcb3887, kernel=_pipeline_e1b86fcb3887[0].kernel,
             ),
             Row(  # pipeline, block 48x32, 5 stages of 128, cluster 2
                 "llama1b_qkv", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=32, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
-                steps=_pipeline_2ba0f1e4d73f, kernel=_pipeline_2ba0f1e4d73f[0].kernel,
+                steps=_pipeline_a26bd10b3b82, kernel=_pipeline_a26bd10b3b82[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama1b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=64, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_43e09c5952a6, kernel=_pipeline_43e09c5952a6[0].kernel,
+                steps=_pipeline_d528f7da7ca1, kernel=_pipeline_d528f7da7ca1[0].kernel,
             ),
             Row(  # pipeline, block 48x64, 8 stages of 128
                 "llama1b_qkv", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=128, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d5b404c33ca0, kernel=_pipeline_d5b404c33ca0[0].kernel,
+                steps=_pipeline_82a33b113dab, kernel=_pipeline_82a33b113dab[0].kernel,
             ),
             Row(  # pipeline, block 32x32, 6 stages of 128, cluster 2
                 "llama1b_attn_out", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=32, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_7da791269797, kernel=_pipeline_7da791269797[0].kernel,
+                steps=_pipeline_401b8756a061, kernel=_pipeline_401b8756a061[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "llama1b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d3887f0c2414, kernel=_pipeline_d3887f0c2414[0].kernel,
+                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama1b_attn_out", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=128, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_cc1c28589237, kernel=_pipeline_cc1c28589237[0].kernel,
+                steps=_pipeline_86119565a569, kernel=_pipeline_86119565a569[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 4 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=32, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_11cadc28026f, kernel=_pipeline_11cadc28026f[0].kernel,
+                steps=_pipeline_22cc4e8c43e4, kernel=_pipeline_22cc4e8c43e4[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 3 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=64, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_217d5d3dbe6c, kernel=_pipeline_217d5d3dbe6c[0].kernel,
+                steps=_pipeline_40982a90f212, kernel=_pipeline_40982a90f212[0].kernel,
             ),
             Row(  # pipeline, block 128x128, 3 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=128, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_d64ba4590933, kernel=_pipeline_d64ba4590933[0].kernel,
+                steps=_pipeline_f2dc0eff48fc, kernel=_pipeline_f2dc0eff48fc[0].kernel,
             ),
             Row(  # pipeline, block 40x32, 5 stages of 128, cluster 4
                 "llama1b_mlp_down", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=32, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_e5f4f1ee62b3, kernel=_pipeline_e5f4f1ee62b3[0].kernel,
+                steps=_pipeline_12d676f5531c, kernel=_pipeline_12d676f5531c[0].kernel,
             ),
             Row(  # pipeline, block 32x64, 9 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_c09610e44141, kernel=_pipeline_c09610e44141[0].kernel,
+                steps=_pipeline_1c0a08bc5be0, kernel=_pipeline_1c0a08bc5be0[0].kernel,
             ),
             Row(  # pipeline, block 32x128, 5 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=128, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=12, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_698cc224c240, kernel=_pipeline_698cc224c240[0].kernel,
+                steps=_pipeline_bab27cd3e704, kernel=_pipeline_bab27cd3e704[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=32, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=4, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_1aeaecd0665e, kernel=_pipeline_1aeaecd0665e[0].kernel,
+                steps=_pipeline_70a1f73e6f30, kernel=_pipeline_70a1f73e6f30[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=64, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_92ddc7724c3f, kernel=_pipeline_92ddc7724c3f[0].kernel,
+                steps=_pipeline_89f9f2ad5366, kernel=_pipeline_89f9f2ad5366[0].kernel,
             ),
             Row(  # pipeline, block 64x128, 4 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=128, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=134, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_891e9885c15d, kernel=_pipeline_891e9885c15d[0].kernel,
+                steps=_pipeline_d630e7bdbcb8, kernel=_pipeline_d630e7bdbcb8[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 5 stages of 128
                 "llama70b_tp8_attn_out", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=32, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_5ce2c9cd595a, kernel=_pipeline_5ce2c9cd595a[0].kernel,
+                steps=_pipeline_79944286765a, kernel=_pipeline_79944286765a[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 64
                 "llama70b_tp8_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_5f605bf64462, kernel=_pipeline_5f605bf64462[0].kernel,
+                steps=_pipeline_d59c8e9e2afc, kernel=_pipeline_d59c8e9e2afc[0].kernel,
             ),
             Row(  # pipeline, block 64x128, 9 stages of 64
                 "llama70b_tp8_attn_out", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=128, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_585b3193d9a7, kernel=_pipeline_585b3193d9a7[0].kernel,
+                steps=_pipeline_38e1e1a6f59c, kernel=_pipeline_38e1e1a6f59c[0].kernel,
             ),
             Row(  # pipeline, block 112x32, 5 stages of 128, cluster 2
                 "llama70b_tp8_mlp_up", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=32, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_pipeline_4705c9ffa380, kernel=_pipeline_4705c9ffa380[0].kernel,
+                steps=_pipeline_ca1f1bc76c42, kernel=_pipeline_ca1f1bc76c42[0].kernel,
             ),
             Row(  # pipeline, block 56x64, 7 stages of 128
                 "llama70b_tp8_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=64, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
-                steps=_pipeline_81e7732e79ec, kernel=_pipeline_81e7732e79ec[0].kernel,
+                steps=_pipeline_d37a79f9f049, kernel=_pipeline_d37a79f9f049[0].kernel,
             ),
             Row(  # pipeline, block 112x64, 5 stages of 128
                 "llama70b_tp8_mlp_up", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=128, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=164, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=3),
-                steps=_pipeline_ad123b51acd9, kernel=_pipeline_ad123b51acd9[0].kernel,
+                steps=_pipeline_51f57b2fcec2, kernel=_pipeline_51f57b2fcec2[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=32, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_3580c512033a, kernel=_pipeline_3580c512033a[0].kernel,
+                steps=_pipeline_7e9b623341b4, kernel=_pipeline_7e9b623341b4[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_31abdea1c3e2, kernel=_pipeline_31abdea1c3e2[0].kernel,
+                steps=_pipeline_a362c6ec0545, kernel=_pipeline_a362c6ec0545[0].kernel,
             ),
             Row(  # pipeline, block 64x128, 4 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=128, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_23c9aafe7b98, kernel=_pipeline_23c9aafe7b98[0].kernel,
+                steps=_pipeline_757c17d35538, kernel=_pipeline_757c17d35538[0].kernel,
             ),
             Row(  # kernel, block 2x1, warps 1x8, fold 8, depth 2
                 "llama8b_gate", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=14336, epilogue="swiglu", residual=False, weight_dtype=None),
                 plan=Plan(kind="default"),
-                steps=_small_batch_6e647d8697b1, kernel=_small_batch_6e647d8697b1[0].kernel,
+                steps=_small_batch_9303272a9666, kernel=_small_batch_9303272a9666[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x8, fold 2, depth 2
                 "llama8b_gate", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=14336, epilogue="swiglu", residual=False, weight_dtype=None),
                 plan=Plan(kind="default"),
-                steps=_small_batch_2bcdf06c095a, kernel=_small_batch_2bcdf06c095a[0].kernel,
+                steps=_small_batch_809132355816, kernel=_small_batch_809132355816[0].kernel,
             ),
             Row(  # kernel, block 2x1, warps 1x4, fold 8, depth 2
                 "llama1b_gate", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=1, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="swiglu", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_8c0ca58076bb, kernel=_small_batch_8c0ca58076bb[0].kernel,
+                steps=_small_batch_357d918ee6ff, kernel=_small_batch_357d918ee6ff[0].kernel,
             ),
             Row(  # kernel, block 16x16, warps 1x4, fold 2, depth 4
                 "llama1b_gate", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=16, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="swiglu", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_ecc2722d9e64, kernel=_small_batch_ecc2722d9e64[0].kernel,
+                steps=_small_batch_840fa63cb66e, kernel=_small_batch_840fa63cb66e[0].kernel,
             ),
             Row(  # kernel, block 2x1, warps 1x16, fold 8, depth 2
                 "llama70b_tp8_gate", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=1, k=8192, lda=8192, ldb=8192, ldc=3584, epilogue="swiglu", residual=False, weight_dtype=None),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_ba6acb19abc7, kernel=_small_batch_ba6acb19abc7[0].kernel,
+                steps=_small_batch_1ced36712e0d, kernel=_small_batch_1ced36712e0d[0].kernel,
             ),
             Row(  # pipeline, block 56x16, 5 stages of 128, cluster 2
                 "llama70b_tp8_gate", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=16, k=8192, lda=8192, ldb=8192, ldc=3584, epilogue="swiglu", residual=False, weight_dtype=None),
                 plan=Plan(kind="default"),
-                steps=_pipeline_bb82daadfc91, kernel=_pipeline_bb82daadfc91[0].kernel,
+                steps=_pipeline_9f3bc2c63b14, kernel=_pipeline_9f3bc2c63b14[0].kernel,
             ),
         ),
         classic={

@@ -20,8 +20,8 @@ const gemm_tuned::Kernels serving::kernels{nullptr, 0};
 #define GEMM_TUNED_NVCC (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__)
 #endif
 #ifdef __CUDA_ARCH__
-// Blocks of a cluster send with st.async, which came in CUDA 12.1.
-#define GEMM_TUNED_HAS(sm) (__CUDA_ARCH__ >= 10 * sm && (sm < 90 || GEMM_TUNED_NVCC >= 1201))
+// Blocks of a cluster send with st.async, which came in CUDA 12.1, as did rounding to FP8 on sm_89.
+#define GEMM_TUNED_HAS(sm) (__CUDA_ARCH__ >= 10 * sm && (sm < 89 || GEMM_TUNED_NVCC >= 1201))
 #else
 #define GEMM_TUNED_HAS(sm) 1
 #endif
@@ -2209,7 +2209,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_17a8e0049428(const u16* 
 
 }  // namespace with_small_batch_1c7ce46a7947
 
-namespace with_gate_b25f993e9680 {
+namespace with_finish_a2f8eced1c39 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -2444,93 +2444,124 @@ struct ClampedSwiglu {
   }
 };
 
-// Finishes a gated layer whose product the library has left in the workspace.
+// Applies what is left of an epilogue to a product that the library has left in the workspace.
 //
-//   from   [ gate 0 ... gate h-1 | up 0 ... up h-1 ]   for each token, where h = m / 2
+//   from   [ gate 0 ... gate h-1 | up 0 ... up h-1 ]   for each token; with no gate, h numbers
 //   y      [    y 0 ...    y h-1 ]                     a thread takes `each` neighbours at a time
+//
+// These may be only some of a layer's outputs, so the bias of the up rows starts at `up`.
 template <class P>
-struct Gate {
+struct Finish {
+  using From = typename P::From;
   using Out = typename P::Out;
   using Stored = typename Out::Stored;
 
-  static constexpr int half = P::m / 2, each = half % 8 == 0 ? 8 : 1;
-  static_assert(P::m % 2 == 0 && P::Activation::gated, "there is an up row for each gate row");
+  static constexpr int halves = 1 + P::Activation::gated, each = P::outputs % 8 == 0 ? 8 : 1;
+  static_assert(!(halves == 2 && P::accumulate), "nothing of y's shape can be added before a gate");
 
-  struct alignas(each == 8 ? 16 : sizeof(Stored)) Run {
-    Stored value[each];
+  template <class T>
+  struct alignas(each == 8 ? 16 : sizeof(T)) Run {
+    T value[each];
   };
 
-  static __device__ void run(const Stored* from, Stored* y, int tokens, int ldy) {
-    const bool aligned = (reinterpret_cast<u64>(y) | ldy * sizeof(Stored)) % alignof(Run) == 0;
-    const i64 first = blockIdx.x * P::threads + threadIdx.x, runs = i64(tokens) * (half / each);
+  static __device__ void run(const typename From::Stored* from, Stored* y, int tokens, int ldy,
+                             float beta, const Stored* addend, const Stored* bias) {
+    const u64 bits =
+        reinterpret_cast<u64>(y) | reinterpret_cast<u64>(addend) | ldy * sizeof(Stored);
+    const bool aligned = bits % alignof(Run<Stored>) == 0;
+    const i64 first = blockIdx.x * P::threads + threadIdx.x,
+              runs = i64(tokens) * (P::outputs / each);
     for (i64 i = first; i < runs; i += P::blocks * P::threads) {
-      const i64 token = i / (half / each), output = i % (half / each) * each;
-      const Run gate = *reinterpret_cast<const Run*>(from + token * P::m + output);
-      const Run up = *reinterpret_cast<const Run*>(from + token * P::m + half + output);
-      Stored* to = y + token * ldy + output;
-      Run both;
+      const i64 token = i / (P::outputs / each), output = i % (P::outputs / each) * each,
+                at = token * ldy + output;
+      Run<typename From::Stored> products[halves];
+#pragma unroll
+      for (int half = 0; half < halves; ++half) {
+        const auto* start = from + (token * halves + half) * P::outputs + output;
+        products[half] = *reinterpret_cast<const Run<typename From::Stored>*>(start);
+      }
+      Run<Stored> run;
+      if (P::accumulate && aligned) run = *reinterpret_cast<const Run<Stored>*>(addend + at);
 #pragma unroll
       for (int e = 0; e < each; ++e) {
-        const float value = P::Activation::of(Out::widen(gate.value[e]), Out::widen(up.value[e]));
-        both.value[e] = Out::narrow(value);
-        if (!aligned) to[e] = both.value[e];
+        const auto sum = [&](int half) {
+          float value = From::widen(products[half].value[e]);
+          if (P::bias) value += Out::widen(bias[half * P::up + output + e]);
+          if (P::accumulate) value += beta * Out::widen(aligned ? run.value[e] : addend[at + e]);
+          return value;
+        };
+        if constexpr (halves == 2) {
+          run.value[e] = Out::narrow(P::Activation::of(sum(0), sum(1)));
+        } else {
+          run.value[e] = Out::narrow(P::Activation::of(sum(0)));
+        }
+        if (!aligned) y[at + e] = run.value[e];
       }
-      if (aligned) *reinterpret_cast<Run*>(to) = both;
+      if (aligned) *reinterpret_cast<Run<Stored>*>(y + at) = run;
     }
   }
 };
 
 #if GEMM_TUNED_HAS(50)
-// bf16 NN 28672x1x1: the swiglu after a product by the library
-struct gate_8695af4c2064_constants {
+// bf16 NN 28672x1x1 swiglu: the epilogue after a product by the library
+struct finish_bf381e26db29_constants {
   using In = Bf16;
   using Out = Bf16;
+  using From = Bf16;
   using Activation = Swiglu;
-  static constexpr int m = 28672, blocks = 256, threads = 256;
+  static constexpr int outputs = 14336, up = 14336, blocks = 1024, threads = 256;
+  static constexpr bool accumulate = false, bias = false;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-gate_8695af4c2064(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy) {
-  Gate<gate_8695af4c2064_constants>::run(from, y, tokens, ldy);
+finish_bf381e26db29(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias) {
+  Finish<finish_bf381e26db29_constants>::run(from, y, tokens, ldy, beta, addend, bias);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) gate_8695af4c2064(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_bf381e26db29(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
 #endif
 
 #if GEMM_TUNED_HAS(50)
-// bf16 NN 16384x1x1: the swiglu after a product by the library
-struct gate_9e38c1fc5aa0_constants {
+// bf16 NN 16384x1x1 swiglu: the epilogue after a product by the library
+struct finish_609b1f534e89_constants {
   using In = Bf16;
   using Out = Bf16;
+  using From = Bf16;
   using Activation = Swiglu;
-  static constexpr int m = 16384, blocks = 256, threads = 256;
+  static constexpr int outputs = 8192, up = 8192, blocks = 1024, threads = 256;
+  static constexpr bool accumulate = false, bias = false;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-gate_9e38c1fc5aa0(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy) {
-  Gate<gate_9e38c1fc5aa0_constants>::run(from, y, tokens, ldy);
+finish_609b1f534e89(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias) {
+  Finish<finish_609b1f534e89_constants>::run(from, y, tokens, ldy, beta, addend, bias);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) gate_9e38c1fc5aa0(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_609b1f534e89(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
 #endif
 
 #if GEMM_TUNED_HAS(50)
-// bf16 NN 7168x1x1: the swiglu after a product by the library
-struct gate_05bea4fea1ad_constants {
+// bf16 NN 7168x1x1 swiglu: the epilogue after a product by the library
+struct finish_54dbd4d1ef97_constants {
   using In = Bf16;
   using Out = Bf16;
+  using From = Bf16;
   using Activation = Swiglu;
-  static constexpr int m = 7168, blocks = 256, threads = 256;
+  static constexpr int outputs = 3584, up = 3584, blocks = 448, threads = 256;
+  static constexpr bool accumulate = false, bias = false;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-gate_05bea4fea1ad(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy) {
-  Gate<gate_05bea4fea1ad_constants>::run(from, y, tokens, ldy);
+finish_54dbd4d1ef97(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias) {
+  Finish<finish_54dbd4d1ef97_constants>::run(from, y, tokens, ldy, beta, addend, bias);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) gate_05bea4fea1ad(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_54dbd4d1ef97(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_gate_b25f993e9680
+}  // namespace with_finish_a2f8eced1c39
 
 static const gemm_tuned::Kernel all[] = {
     {"pipeline_dc6630b06548", reinterpret_cast<const void*>(with_pipeline_c18c19e711f3::pipeline_dc6630b06548)},
@@ -2575,9 +2606,9 @@ static const gemm_tuned::Kernel all[] = {
     {"small_batch_0cce0601e494", reinterpret_cast<const void*>(with_small_batch_1c7ce46a7947::small_batch_0cce0601e494)},
     {"small_batch_3bf84340cc64", reinterpret_cast<const void*>(with_small_batch_1c7ce46a7947::small_batch_3bf84340cc64)},
     {"small_batch_17a8e0049428", reinterpret_cast<const void*>(with_small_batch_1c7ce46a7947::small_batch_17a8e0049428)},
-    {"gate_8695af4c2064", reinterpret_cast<const void*>(with_gate_b25f993e9680::gate_8695af4c2064)},
-    {"gate_9e38c1fc5aa0", reinterpret_cast<const void*>(with_gate_b25f993e9680::gate_9e38c1fc5aa0)},
-    {"gate_05bea4fea1ad", reinterpret_cast<const void*>(with_gate_b25f993e9680::gate_05bea4fea1ad)},
+    {"finish_bf381e26db29", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_bf381e26db29)},
+    {"finish_609b1f534e89", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_609b1f534e89)},
+    {"finish_54dbd4d1ef97", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_54dbd4d1ef97)},
 };
 
 }  // namespace gemm_tuned_kernels_serving

@@ -8,29 +8,29 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_serving_overlap = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0x62a99728
+    , 0x471ce9d0
     // llama8b_attn_out
-    , 0xee29d6e5
+    , 0x65feb2ef
     // llama8b_mlp_up
-    , 0xb69921f8
+    , 0xdec9bfc9
     // llama8b_mlp_down
-    , 0x14a1a335
+    , 0x834d175b
     // llama1b_qkv
-    , 0xc887fd90
+    , 0x157dd2aa
     // llama1b_attn_out
-    , 0x069c2c01
+    , 0xb621a115
     // llama1b_mlp_up
-    , 0x9ae0b953
+    , 0xa087d380
     // llama1b_mlp_down
-    , 0x52bb5902
+    , 0xbc4ace97
     // llama70b_tp8_qkv
-    , 0x6c70e223
+    , 0xfd392481
     // llama70b_tp8_attn_out
-    , 0xc99ba9f8
+    , 0x99355615
     // llama70b_tp8_mlp_up
-    , 0x9bf35a56
+    , 0x50eef150
     // llama70b_tp8_mlp_down
-    , 0xc38d5786
+    , 0x4710e411
     >;
 
 #ifndef GEMM_TUNED_TABLES_serving_overlap
@@ -68,6 +68,9 @@ enum class Epilogue {
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
+// each output, or one for each block of 128 x 128.
+enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -79,9 +82,14 @@ struct Problem {
   bool accumulate = false;                                           // beta is not zero
   Epilogue epilogue = Epilogue::none;
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
-  std::optional<Type> weight_dtype = {};  // A's, where that is not `dtype`
+  std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
+  Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
 
-  constexpr Type a_dtype() const { return weight_dtype.value_or(dtype); }
+  constexpr bool is_quantised() const { return quantization != Quantization::none; }
+  constexpr Type a_dtype() const {
+    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
+  }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -90,7 +98,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.lda == y.lda && x.ldb == y.ldb && x.ldc == y.ldc && x.batch == y.batch &&
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
-         x.a_dtype() == y.a_dtype();
+         x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
+         x.quantize_inputs == y.quantize_inputs;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -134,9 +143,24 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and two ints. The addend is what beta
-// scales: the residual, or else C.
-enum class Source { a, b, c, bias, residual, addend, workspace, alpha, beta, tokens, ldc };
+// What a call has to give a step: addresses, then two floats and three ints. The addend is what
+// beta scales: the residual, or else C.
+enum class Source {
+  a,
+  b,
+  c,
+  bias,
+  residual,
+  addend,
+  workspace,
+  scale_a,
+  scale_b,
+  alpha,
+  beta,
+  tokens,
+  ldb,
+  ldc
+};
 
 struct Argument {
   Source source;
@@ -151,12 +175,22 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
+// and then a quantised problem's two scales.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
   Problem problem = {};  // at the most tokens that it serves
   Plan plan = {};
+};
+
+// Steps that hold only so many tokens run once for each share of them. Library calls may need a
+// `multiple` of tokens, and so be given a few more. Those must not reach y, so such a count ends
+// with a tail, which has the last steps to itself.
+struct Sharing {
+  std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
+  std::int64_t multiple = 1, tail_tokens = 0;
+  std::size_t tail_steps = 0;
 };
 
 // Some rows of an output that is not aligned. With `copy`, they go through the workspace.
@@ -179,6 +213,7 @@ struct Row {
   Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
+  Sharing sharing = {};
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -229,10 +264,19 @@ struct Gate {
   Span<Step> steps;
 };
 
+// The default of a quantised layer, for any card, token count and strides.
+struct Portable {
+  Problem problem;  // at one token, packed, and with no rounding
+  Span<Step> steps;
+  std::size_t scratch_bytes;
+  Sharing sharing;
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Gate> gates = {};
+  Span<Portable> portables = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -261,6 +305,8 @@ struct Linear : Layer {
   Epilogue epilogue = Epilogue::none;
   bool residual = false;
   std::optional<Type> weight_dtype = {};
+  Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -268,7 +314,8 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
-            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype};
+            /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
+            quantize_inputs};
     // clang-format on
   }
 };
@@ -414,195 +461,195 @@ inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step pipeline_d9b35a526dc3[] = {  // pipeline, block 48x8, 15 stages of 128
+inline constexpr gemm_tuned::Step pipeline_d2c27c29f7a8[] = {  // pipeline, block 48x8, 15 stages of 128
     {{"pipeline_c3ad239cefd1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/216064, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_fbfb049a24a9[] = {  // pipeline, block 48x16, 13 stages of 128
+inline constexpr gemm_tuned::Step pipeline_e465a0600269[] = {  // pipeline, block 48x16, 13 stages of 128
     {{"pipeline_b125a283e478", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9ca6210d5ff4[] = {  // pipeline, block 48x32, 10 stages of 128
+inline constexpr gemm_tuned::Step pipeline_36a83df3f36f[] = {  // pipeline, block 48x32, 10 stages of 128
     {{"pipeline_447eaf268726", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ae3739ce9e8c[] = {  // pipeline, block 48x64, 15 stages of 64
+inline constexpr gemm_tuned::Step pipeline_288a2bb18995[] = {  // pipeline, block 48x64, 15 stages of 64
     {{"pipeline_c6d46e04261c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/216064, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_eeb0bcb64938[] = {  // pipeline, block 64x8, 11 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_f8ed8ff569f3[] = {  // pipeline, block 64x8, 11 stages of 128, cluster 2
     {{"pipeline_b7572d3cd120", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/207872, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_8c3e1997069a[] = {  // pipeline, block 64x16, 10 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_3995ec60c08f[] = {  // pipeline, block 64x16, 10 stages of 128, cluster 2
     {{"pipeline_703c26e11b4f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/209920, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_db8306c261d7[] = {  // pipeline, block 64x32, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_84d6756f2632[] = {  // pipeline, block 64x32, 8 stages of 128, cluster 2
     {{"pipeline_dcce11657c91", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_39f0932ca3de[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_958badbcf078[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
     {{"pipeline_6db29c134423", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_83959d13cb5d[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+inline constexpr gemm_tuned::Step small_batch_41f097cc5ae5[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
     {{"small_batch_c82c544cec20", /*architecture=*/90, /*blocks=*/7168, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7299387594f3[] = {  // pipeline, block 112x16, 3 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_31f7c1eab942[] = {  // pipeline, block 112x16, 3 stages of 128, cluster 2
     {{"pipeline_753dabf7704b", /*architecture=*/90, /*blocks=*/512, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/106496, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9f35984f1f7e[] = {  // pipeline, block 56x32, 8 stages of 128
+inline constexpr gemm_tuned::Step pipeline_46ef8bd52f04[] = {  // pipeline, block 56x32, 8 stages of 128
     {{"pipeline_cb4b9836a394", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_723dd7058aec[] = {  // pipeline, block 56x64, 6 stages of 128
+inline constexpr gemm_tuned::Step pipeline_0aaf176707dc[] = {  // pipeline, block 56x64, 6 stages of 128
     {{"pipeline_6461052ca1de", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ac6a99cfe92d[] = {  // pipeline, block 32x8, 21 stages of 128
+inline constexpr gemm_tuned::Step pipeline_fff733ea8195[] = {  // pipeline, block 32x8, 21 stages of 128
     {{"pipeline_1856080c5b68", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/217088, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7e7cd2d95c8f[] = {  // pipeline, block 32x16, 17 stages of 128
+inline constexpr gemm_tuned::Step pipeline_04824fcba013[] = {  // pipeline, block 32x16, 17 stages of 128
     {{"pipeline_3945c583e733", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/209920, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_22a4ed21aa74[] = {  // pipeline, block 32x32, 13 stages of 128
+inline constexpr gemm_tuned::Step pipeline_8aaca77b6e5b[] = {  // pipeline, block 32x32, 13 stages of 128
     {{"pipeline_0d9d945f622c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_78ecd7d22526[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_bc97c3079147[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
     {{"pipeline_681cc372ad48", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_543ddcbc1a6a[] = {  // pipeline, block 64x8, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_3af1a7e8da5f[] = {  // pipeline, block 64x8, 8 stages of 128, cluster 2
     {{"pipeline_82d044836fa3", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/152576, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3c294bfda2ac[] = {  // pipeline, block 64x16, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_bc922c1ea73a[] = {  // pipeline, block 64x16, 8 stages of 128, cluster 2
     {{"pipeline_9e487450f8d5", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/168960, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_505b43396240[] = {  // pipeline, block 64x32, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_d6c97820f40b[] = {  // pipeline, block 64x32, 8 stages of 128, cluster 2
     {{"pipeline_5a9285e6ca5d", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_6b6b7fbbf39d[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_2af1e77b23eb[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
     {{"pipeline_5c46f57a4e0c", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_20795d1ea1e6[] = {  // pipeline, block 48x8, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_17a0677763e4[] = {  // pipeline, block 48x8, 8 stages of 128, cluster 2
     {{"pipeline_13ac67ab9271", /*architecture=*/90, /*blocks=*/86, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/118784, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_57194f383c55[] = {  // pipeline, block 48x16, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_3d67014b8366[] = {  // pipeline, block 48x16, 8 stages of 128, cluster 2
     {{"pipeline_83efc078f09d", /*architecture=*/90, /*blocks=*/86, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/135168, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_45705ac64e7b[] = {  // pipeline, block 48x32, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_a4c3ec9f5229[] = {  // pipeline, block 48x32, 8 stages of 128, cluster 2
     {{"pipeline_4730219a43ec", /*architecture=*/90, /*blocks=*/86, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/171008, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_07538dd4cd5b[] = {  // pipeline, block 40x32, 10 stages of 128
+inline constexpr gemm_tuned::Step pipeline_52935e0d84da[] = {  // pipeline, block 40x32, 10 stages of 128
     {{"pipeline_a5d3f158e8c5", /*architecture=*/90, /*blocks=*/104, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_711f45771abf[] = {  // pipeline, block 128x8, 6 stages of 128
+inline constexpr gemm_tuned::Step pipeline_787439043024[] = {  // pipeline, block 128x8, 6 stages of 128
     {{"pipeline_32d83b4a7f35", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/209920, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ccb1baa8ce90[] = {  // pipeline, block 128x16, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_228b886f31a9[] = {  // pipeline, block 128x16, 5 stages of 128
     {{"pipeline_73e84deb0d03", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/185344, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d0b2b51e4a20[] = {  // pipeline, block 128x32, 5 stages of 128
+inline constexpr gemm_tuned::Step pipeline_cfcd2cbfe311[] = {  // pipeline, block 128x32, 5 stages of 128
     {{"pipeline_ad55658328bf", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9a55e096d292[] = {  // pipeline, block 128x64, 4 stages of 128
+inline constexpr gemm_tuned::Step pipeline_67dd8031f9cb[] = {  // pipeline, block 128x64, 4 stages of 128
     {{"pipeline_76f063f1f94d", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_069681d7b254[] = {  // pipeline, block 32x8, 21 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_4b658a95ba0d[] = {  // pipeline, block 32x8, 21 stages of 128, cluster 2
     {{"pipeline_7ea0476a16b8", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_8ec196531561[] = {  // pipeline, block 32x16, 17 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_af57dbb2b384[] = {  // pipeline, block 32x16, 17 stages of 128, cluster 2
     {{"pipeline_8be88812e9b4", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/211968, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3b1797af2398[] = {  // pipeline, block 32x32, 13 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_dc66542dda6f[] = {  // pipeline, block 32x32, 13 stages of 128, cluster 2
     {{"pipeline_615c92c419f1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_01b86c10c8b0[] = {  // pipeline, block 32x64, 8 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_43b9cf28ddd5[] = {  // pipeline, block 32x64, 8 stages of 128, cluster 2
     {{"pipeline_eefa5a64c091", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3cd2359c25eb[] = {  // pipeline, block 48x8, 7 stages of 128, cluster 8
+inline constexpr gemm_tuned::Step pipeline_eeb6dd0167a0[] = {  // pipeline, block 48x8, 7 stages of 128, cluster 8
     {{"pipeline_f305669253f5", /*architecture=*/90, /*blocks=*/216, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/113664, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_1a83d512a5fd[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 8
+inline constexpr gemm_tuned::Step pipeline_c1dd98e41e55[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 8
     {{"pipeline_63756744f073", /*architecture=*/90, /*blocks=*/216, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/111616, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_cfb7addbdcdb[] = {  // pipeline, block 48x32, 5 stages of 128, cluster 8
+inline constexpr gemm_tuned::Step pipeline_64974581061d[] = {  // pipeline, block 48x32, 5 stages of 128, cluster 8
     {{"pipeline_72134f80319d", /*architecture=*/90, /*blocks=*/216, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/115712, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3d7300ea492e[] = {  // pipeline, block 48x64, 7 stages of 128, cluster 4
+inline constexpr gemm_tuned::Step pipeline_1d729677b675[] = {  // pipeline, block 48x64, 7 stages of 128, cluster 4
     {{"pipeline_996b55051609", /*architecture=*/90, /*blocks=*/108, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c7246402ce35[] = {  // pipeline, block 88x8, 8 stages of 128
+inline constexpr gemm_tuned::Step pipeline_4fb76d76385f[] = {  // pipeline, block 88x8, 8 stages of 128
     {{"pipeline_12ec1ed5e4ed", /*architecture=*/90, /*blocks=*/94, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/215040, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d275df447815[] = {  // pipeline, block 88x16, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_1af47b0a91d8[] = {  // pipeline, block 88x16, 7 stages of 128
     {{"pipeline_dd66bcb394b4", /*architecture=*/90, /*blocks=*/94, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/201728, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f1aa3d28427b[] = {  // pipeline, block 80x32, 7 stages of 128
+inline constexpr gemm_tuned::Step pipeline_1cfa123b5131[] = {  // pipeline, block 80x32, 7 stages of 128
     {{"pipeline_5f96911ba195", /*architecture=*/90, /*blocks=*/103, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/201728, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_68a5e70ce206[] = {  // pipeline, block 64x64, 6 stages of 128
+inline constexpr gemm_tuned::Step pipeline_f65bb4ec0ff3[] = {  // pipeline, block 64x64, 6 stages of 128
     {{"pipeline_65e809d0b229", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_673903dd08b1[] = {  // kernel, block 1x1, warps 1x8, fold 8, depth 4
+inline constexpr gemm_tuned::Step small_batch_1601f6278ff8[] = {  // kernel, block 1x1, warps 1x8, fold 8, depth 4
     {{"small_batch_a150cad3c35c", /*architecture=*/90, /*blocks=*/7168, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c6ddd2435d1f[] = {  // pipeline, block 56x16, 10 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_3ab5ad56e464[] = {  // pipeline, block 56x16, 10 stages of 128, cluster 2
     {{"pipeline_983731fad70a", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/209920, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_a3484352d6e7[] = {  // pipeline, block 120x32, 4 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_4169e07f5407[] = {  // pipeline, block 120x32, 4 stages of 128, cluster 2
     {{"pipeline_882db98c22cc", /*architecture=*/90, /*blocks=*/120, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/181248, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7ed028059d22[] = {  // pipeline, block 56x64, 6 stages of 128
+inline constexpr gemm_tuned::Step pipeline_45a0f17895ee[] = {  // pipeline, block 56x64, 6 stages of 128
     {{"pipeline_0ee1a6fc52ef", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_6e8e4c3d6540[] = {  // pipeline, block 64x8, 6 stages of 128, cluster 2
+inline constexpr gemm_tuned::Step pipeline_cf18307f5dbd[] = {  // pipeline, block 64x8, 6 stages of 128, cluster 2
     {{"pipeline_58b5300652f1", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/115712, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_033c66c93374[] = {  // pipeline, block 64x16, 10 stages of 128
+inline constexpr gemm_tuned::Step pipeline_5e57fbd577df[] = {  // pipeline, block 64x16, 10 stages of 128
     {{"pipeline_3ecbba4fbc92", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_a6bd86f61440[] = {  // pipeline, block 64x32, 8 stages of 128
+inline constexpr gemm_tuned::Step pipeline_f48633729e26[] = {  // pipeline, block 64x32, 8 stages of 128
     {{"pipeline_7d0b72ca681d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_4b4bc4d3bc38[] = {  // pipeline, block 64x64, 13 stages of 64
+inline constexpr gemm_tuned::Step pipeline_90f44e92f6fc[] = {  // pipeline, block 64x64, 13 stages of 64
     {{"pipeline_1ad6ef74e6d4", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/214016, /*overlap=*/true}, arguments_80bb39f7},
 };
 
@@ -619,223 +666,223 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_d9b35a526dc3[0].launch, /*pieces=*/{}, steps::pipeline_d9b35a526dc3},
+     steps::pipeline_d2c27c29f7a8[0].launch, /*pieces=*/{}, steps::pipeline_d2c27c29f7a8},
     {"llama8b_qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 13 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_fbfb049a24a9[0].launch, /*pieces=*/{}, steps::pipeline_fbfb049a24a9},
+     steps::pipeline_e465a0600269[0].launch, /*pieces=*/{}, steps::pipeline_e465a0600269},
     {"llama8b_qkv", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 48x32, 10 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::pipeline_9ca6210d5ff4[0].launch, /*pieces=*/{}, steps::pipeline_9ca6210d5ff4},
+     steps::pipeline_36a83df3f36f[0].launch, /*pieces=*/{}, steps::pipeline_36a83df3f36f},
     {"llama8b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x64, 15 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_ae3739ce9e8c[0].launch, /*pieces=*/{}, steps::pipeline_ae3739ce9e8c},
+     steps::pipeline_288a2bb18995[0].launch, /*pieces=*/{}, steps::pipeline_288a2bb18995},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 64x8, 11 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::pipeline_eeb0bcb64938[0].launch, /*pieces=*/{}, steps::pipeline_eeb0bcb64938},
+     steps::pipeline_f8ed8ff569f3[0].launch, /*pieces=*/{}, steps::pipeline_f8ed8ff569f3},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 10 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_8c3e1997069a[0].launch, /*pieces=*/{}, steps::pipeline_8c3e1997069a},
+     steps::pipeline_3995ec60c08f[0].launch, /*pieces=*/{}, steps::pipeline_3995ec60c08f},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_db8306c261d7[0].launch, /*pieces=*/{}, steps::pipeline_db8306c261d7},
+     steps::pipeline_84d6756f2632[0].launch, /*pieces=*/{}, steps::pipeline_84d6756f2632},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_39f0932ca3de[0].launch, /*pieces=*/{}, steps::pipeline_39f0932ca3de},
+     steps::pipeline_958badbcf078[0].launch, /*pieces=*/{}, steps::pipeline_958badbcf078},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_83959d13cb5d[0].launch, /*pieces=*/{}, steps::small_batch_83959d13cb5d},
+     steps::small_batch_41f097cc5ae5[0].launch, /*pieces=*/{}, steps::small_batch_41f097cc5ae5},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 112x16, 3 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_7299387594f3[0].launch, /*pieces=*/{}, steps::pipeline_7299387594f3},
+     steps::pipeline_31f7c1eab942[0].launch, /*pieces=*/{}, steps::pipeline_31f7c1eab942},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 56x32, 8 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_9f35984f1f7e[0].launch, /*pieces=*/{}, steps::pipeline_9f35984f1f7e},
+     steps::pipeline_46ef8bd52f04[0].launch, /*pieces=*/{}, steps::pipeline_46ef8bd52f04},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 56x64, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/35, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_723dd7058aec[0].launch, /*pieces=*/{}, steps::pipeline_723dd7058aec},
+     steps::pipeline_0aaf176707dc[0].launch, /*pieces=*/{}, steps::pipeline_0aaf176707dc},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 32x8, 21 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_ac6a99cfe92d[0].launch, /*pieces=*/{}, steps::pipeline_ac6a99cfe92d},
+     steps::pipeline_fff733ea8195[0].launch, /*pieces=*/{}, steps::pipeline_fff733ea8195},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 32x16, 17 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_7e7cd2d95c8f[0].launch, /*pieces=*/{}, steps::pipeline_7e7cd2d95c8f},
+     steps::pipeline_04824fcba013[0].launch, /*pieces=*/{}, steps::pipeline_04824fcba013},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 32x32, 13 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/32, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_22a4ed21aa74[0].launch, /*pieces=*/{}, steps::pipeline_22a4ed21aa74},
+     steps::pipeline_8aaca77b6e5b[0].launch, /*pieces=*/{}, steps::pipeline_8aaca77b6e5b},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_78ecd7d22526[0].launch, /*pieces=*/{}, steps::pipeline_78ecd7d22526},
+     steps::pipeline_bc97c3079147[0].launch, /*pieces=*/{}, steps::pipeline_bc97c3079147},
     {"llama1b_qkv", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 64x8, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_543ddcbc1a6a[0].launch, /*pieces=*/{}, steps::pipeline_543ddcbc1a6a},
+     steps::pipeline_3af1a7e8da5f[0].launch, /*pieces=*/{}, steps::pipeline_3af1a7e8da5f},
     {"llama1b_qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_3c294bfda2ac[0].launch, /*pieces=*/{}, steps::pipeline_3c294bfda2ac},
+     steps::pipeline_bc922c1ea73a[0].launch, /*pieces=*/{}, steps::pipeline_bc922c1ea73a},
     {"llama1b_qkv", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_505b43396240[0].launch, /*pieces=*/{}, steps::pipeline_505b43396240},
+     steps::pipeline_d6c97820f40b[0].launch, /*pieces=*/{}, steps::pipeline_d6c97820f40b},
     {"llama1b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_6b6b7fbbf39d[0].launch, /*pieces=*/{}, steps::pipeline_6b6b7fbbf39d},
+     steps::pipeline_2af1e77b23eb[0].launch, /*pieces=*/{}, steps::pipeline_2af1e77b23eb},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 48x8, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::pipeline_20795d1ea1e6[0].launch, /*pieces=*/{}, steps::pipeline_20795d1ea1e6},
+     steps::pipeline_17a0677763e4[0].launch, /*pieces=*/{}, steps::pipeline_17a0677763e4},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_57194f383c55[0].launch, /*pieces=*/{}, steps::pipeline_57194f383c55},
+     steps::pipeline_3d67014b8366[0].launch, /*pieces=*/{}, steps::pipeline_3d67014b8366},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 48x32, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_45705ac64e7b[0].launch, /*pieces=*/{}, steps::pipeline_45705ac64e7b},
+     steps::pipeline_a4c3ec9f5229[0].launch, /*pieces=*/{}, steps::pipeline_a4c3ec9f5229},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 40x32, 10 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_07538dd4cd5b[0].launch, /*pieces=*/{}, steps::pipeline_07538dd4cd5b},
+     steps::pipeline_52935e0d84da[0].launch, /*pieces=*/{}, steps::pipeline_52935e0d84da},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 128x8, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_711f45771abf[0].launch, /*pieces=*/{}, steps::pipeline_711f45771abf},
+     steps::pipeline_787439043024[0].launch, /*pieces=*/{}, steps::pipeline_787439043024},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 128x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_ccb1baa8ce90[0].launch, /*pieces=*/{}, steps::pipeline_ccb1baa8ce90},
+     steps::pipeline_228b886f31a9[0].launch, /*pieces=*/{}, steps::pipeline_228b886f31a9},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 128x32, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d0b2b51e4a20[0].launch, /*pieces=*/{}, steps::pipeline_d0b2b51e4a20},
+     steps::pipeline_cfcd2cbfe311[0].launch, /*pieces=*/{}, steps::pipeline_cfcd2cbfe311},
     {"llama1b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 128x64, 4 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_9a55e096d292[0].launch, /*pieces=*/{}, steps::pipeline_9a55e096d292},
+     steps::pipeline_67dd8031f9cb[0].launch, /*pieces=*/{}, steps::pipeline_67dd8031f9cb},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 32x8, 21 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_069681d7b254[0].launch, /*pieces=*/{}, steps::pipeline_069681d7b254},
+     steps::pipeline_4b658a95ba0d[0].launch, /*pieces=*/{}, steps::pipeline_4b658a95ba0d},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 32x16, 17 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_8ec196531561[0].launch, /*pieces=*/{}, steps::pipeline_8ec196531561},
+     steps::pipeline_af57dbb2b384[0].launch, /*pieces=*/{}, steps::pipeline_af57dbb2b384},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 32x32, 13 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/32, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_3b1797af2398[0].launch, /*pieces=*/{}, steps::pipeline_3b1797af2398},
+     steps::pipeline_dc66542dda6f[0].launch, /*pieces=*/{}, steps::pipeline_dc66542dda6f},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_01b86c10c8b0[0].launch, /*pieces=*/{}, steps::pipeline_01b86c10c8b0},
+     steps::pipeline_43b9cf28ddd5[0].launch, /*pieces=*/{}, steps::pipeline_43b9cf28ddd5},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 48x8, 7 stages of 128, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_3cd2359c25eb[0].launch, /*pieces=*/{}, steps::pipeline_3cd2359c25eb},
+     steps::pipeline_eeb6dd0167a0[0].launch, /*pieces=*/{}, steps::pipeline_eeb6dd0167a0},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_1a83d512a5fd[0].launch, /*pieces=*/{}, steps::pipeline_1a83d512a5fd},
+     steps::pipeline_c1dd98e41e55[0].launch, /*pieces=*/{}, steps::pipeline_c1dd98e41e55},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 48x32, 5 stages of 128, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/32, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_cfb7addbdcdb[0].launch, /*pieces=*/{}, steps::pipeline_cfb7addbdcdb},
+     steps::pipeline_64974581061d[0].launch, /*pieces=*/{}, steps::pipeline_64974581061d},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x64, 7 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/80, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_3d7300ea492e[0].launch, /*pieces=*/{}, steps::pipeline_3d7300ea492e},
+     steps::pipeline_1d729677b675[0].launch, /*pieces=*/{}, steps::pipeline_1d729677b675},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 88x8, 8 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_c7246402ce35[0].launch, /*pieces=*/{}, steps::pipeline_c7246402ce35},
+     steps::pipeline_4fb76d76385f[0].launch, /*pieces=*/{}, steps::pipeline_4fb76d76385f},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 88x16, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_d275df447815[0].launch, /*pieces=*/{}, steps::pipeline_d275df447815},
+     steps::pipeline_1af47b0a91d8[0].launch, /*pieces=*/{}, steps::pipeline_1af47b0a91d8},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 80x32, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/32, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_f1aa3d28427b[0].launch, /*pieces=*/{}, steps::pipeline_f1aa3d28427b},
+     steps::pipeline_1cfa123b5131[0].launch, /*pieces=*/{}, steps::pipeline_1cfa123b5131},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_68a5e70ce206[0].launch, /*pieces=*/{}, steps::pipeline_68a5e70ce206},
+     steps::pipeline_f65bb4ec0ff3[0].launch, /*pieces=*/{}, steps::pipeline_f65bb4ec0ff3},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x8, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_673903dd08b1[0].launch, /*pieces=*/{}, steps::small_batch_673903dd08b1},
+     steps::small_batch_1601f6278ff8[0].launch, /*pieces=*/{}, steps::small_batch_1601f6278ff8},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 10 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_c6ddd2435d1f[0].launch, /*pieces=*/{}, steps::pipeline_c6ddd2435d1f},
+     steps::pipeline_3ab5ad56e464[0].launch, /*pieces=*/{}, steps::pipeline_3ab5ad56e464},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 120x32, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/32, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_a3484352d6e7[0].launch, /*pieces=*/{}, steps::pipeline_a3484352d6e7},
+     steps::pipeline_4169e07f5407[0].launch, /*pieces=*/{}, steps::pipeline_4169e07f5407},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 56x64, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_7ed028059d22[0].launch, /*pieces=*/{}, steps::pipeline_7ed028059d22},
+     steps::pipeline_45a0f17895ee[0].launch, /*pieces=*/{}, steps::pipeline_45a0f17895ee},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1, 1,  // pipeline, block 64x8, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_6e8e4c3d6540[0].launch, /*pieces=*/{}, steps::pipeline_6e8e4c3d6540},
+     steps::pipeline_cf18307f5dbd[0].launch, /*pieces=*/{}, steps::pipeline_cf18307f5dbd},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 10 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_033c66c93374[0].launch, /*pieces=*/{}, steps::pipeline_033c66c93374},
+     steps::pipeline_5e57fbd577df[0].launch, /*pieces=*/{}, steps::pipeline_5e57fbd577df},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 64x32, 8 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/32, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_a6bd86f61440[0].launch, /*pieces=*/{}, steps::pipeline_a6bd86f61440},
+     steps::pipeline_f48633729e26[0].launch, /*pieces=*/{}, steps::pipeline_f48633729e26},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 13 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_4b4bc4d3bc38[0].launch, /*pieces=*/{}, steps::pipeline_4b4bc4d3bc38},
+     steps::pipeline_90f44e92f6fc[0].launch, /*pieces=*/{}, steps::pipeline_90f44e92f6fc},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_serving_overlap>;
 

@@ -29,6 +29,8 @@ class Problem:
     epilogue: str = "none"  # the bias is added first, and then the activation applies; a gate halves m
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: str | None = None  # A's, where that is not `dtype`
+    quantization: str = "none"  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Step:
-    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual."""
+    """A kernel, or else a product by the library, whose arguments are a, b, c, bias and residual,
+    and then a quantised problem's two scales."""
 
     arguments: str  # what the call gives it, with any offset in bytes: "workspace c+512 tokens"
     kernel: Kernel | None = None
@@ -134,6 +137,9 @@ class Row(RowOfCounts):
     pieces: tuple[Piece, ...] = ()  # where they are pieces
     steps: tuple[Step, ...] = ()  # what beat the library's plan, if anything did
     scratch_bytes: int = 0  # of the workspace, which they keep from the library
+    # Where they run once for each share of the tokens: its most tokens, the multiple of them that the
+    # library needs, and the most tokens and the steps of a tail, which ends any other count.
+    sharing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,8 @@ class Linear:
     epilogue: str = "none"
     residual: bool = False
     weight_dtype: str | None = None
+    quantization: str = "none"
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         m, k = self.out_features, self.in_features
@@ -177,6 +185,7 @@ class Linear:
         return Problem(
             self.dtype, self.out_dtype, transa, "N", m, tokens, k, lda, self.ldx, self.ldy,
             accumulate=self.beta != 0, epilogue=self.epilogue, residual=self.residual, weight_dtype=self.weight_dtype,
+            quantization=self.quantization, quantize_inputs=self.quantize_inputs,
         )
 
 
@@ -2394,7 +2403,7 @@ small_batch_a150cad3c35c(const u16* w, const u16* x, Bf16::Stored* y, float alph
   SmallBatch<small_batch_a150cad3c35c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_pipeline_d9b35a526dc3 = (
+_pipeline_d2c27c29f7a8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2405,7 +2414,7 @@ _pipeline_d9b35a526dc3 = (
     ),
 )
 
-_pipeline_fbfb049a24a9 = (
+_pipeline_e465a0600269 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2416,7 +2425,7 @@ _pipeline_fbfb049a24a9 = (
     ),
 )
 
-_pipeline_9ca6210d5ff4 = (
+_pipeline_36a83df3f36f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2427,7 +2436,7 @@ _pipeline_9ca6210d5ff4 = (
     ),
 )
 
-_pipeline_ae3739ce9e8c = (
+_pipeline_288a2bb18995 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2438,7 +2447,7 @@ _pipeline_ae3739ce9e8c = (
     ),
 )
 
-_pipeline_eeb0bcb64938 = (
+_pipeline_f8ed8ff569f3 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2449,7 +2458,7 @@ _pipeline_eeb0bcb64938 = (
     ),
 )
 
-_pipeline_8c3e1997069a = (
+_pipeline_3995ec60c08f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2460,7 +2469,7 @@ _pipeline_8c3e1997069a = (
     ),
 )
 
-_pipeline_db8306c261d7 = (
+_pipeline_84d6756f2632 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2471,7 +2480,7 @@ _pipeline_db8306c261d7 = (
     ),
 )
 
-_pipeline_39f0932ca3de = (
+_pipeline_958badbcf078 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2482,7 +2491,7 @@ _pipeline_39f0932ca3de = (
     ),
 )
 
-_small_batch_83959d13cb5d = (
+_small_batch_41f097cc5ae5 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2493,7 +2502,7 @@ _small_batch_83959d13cb5d = (
     ),
 )
 
-_pipeline_7299387594f3 = (
+_pipeline_31f7c1eab942 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2504,7 +2513,7 @@ _pipeline_7299387594f3 = (
     ),
 )
 
-_pipeline_9f35984f1f7e = (
+_pipeline_46ef8bd52f04 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2515,7 +2524,7 @@ _pipeline_9f35984f1f7e = (
     ),
 )
 
-_pipeline_723dd7058aec = (
+_pipeline_0aaf176707dc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2526,7 +2535,7 @@ _pipeline_723dd7058aec = (
     ),
 )
 
-_pipeline_ac6a99cfe92d = (
+_pipeline_fff733ea8195 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2537,7 +2546,7 @@ _pipeline_ac6a99cfe92d = (
     ),
 )
 
-_pipeline_7e7cd2d95c8f = (
+_pipeline_04824fcba013 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2548,7 +2557,7 @@ _pipeline_7e7cd2d95c8f = (
     ),
 )
 
-_pipeline_22a4ed21aa74 = (
+_pipeline_8aaca77b6e5b = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2559,7 +2568,7 @@ _pipeline_22a4ed21aa74 = (
     ),
 )
 
-_pipeline_78ecd7d22526 = (
+_pipeline_bc97c3079147 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2570,7 +2579,7 @@ _pipeline_78ecd7d22526 = (
     ),
 )
 
-_pipeline_543ddcbc1a6a = (
+_pipeline_3af1a7e8da5f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2581,7 +2590,7 @@ _pipeline_543ddcbc1a6a = (
     ),
 )
 
-_pipeline_3c294bfda2ac = (
+_pipeline_bc922c1ea73a = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2592,7 +2601,7 @@ _pipeline_3c294bfda2ac = (
     ),
 )
 
-_pipeline_505b43396240 = (
+_pipeline_d6c97820f40b = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2603,7 +2612,7 @@ _pipeline_505b43396240 = (
     ),
 )
 
-_pipeline_6b6b7fbbf39d = (
+_pipeline_2af1e77b23eb = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2614,7 +2623,7 @@ _pipeline_6b6b7fbbf39d = (
     ),
 )
 
-_pipeline_20795d1ea1e6 = (
+_pipeline_17a0677763e4 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2625,7 +2634,7 @@ _pipeline_20795d1ea1e6 = (
     ),
 )
 
-_pipeline_57194f383c55 = (
+_pipeline_3d67014b8366 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2636,7 +2645,7 @@ _pipeline_57194f383c55 = (
     ),
 )
 
-_pipeline_45705ac64e7b = (
+_pipeline_a4c3ec9f5229 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2647,7 +2656,7 @@ _pipeline_45705ac64e7b = (
     ),
 )
 
-_pipeline_07538dd4cd5b = (
+_pipeline_52935e0d84da = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2658,7 +2667,7 @@ _pipeline_07538dd4cd5b = (
     ),
 )
 
-_pipeline_711f45771abf = (
+_pipeline_787439043024 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2669,7 +2678,7 @@ _pipeline_711f45771abf = (
     ),
 )
 
-_pipeline_ccb1baa8ce90 = (
+_pipeline_228b886f31a9 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2680,7 +2689,7 @@ _pipeline_ccb1baa8ce90 = (
     ),
 )
 
-_pipeline_d0b2b51e4a20 = (
+_pipeline_cfcd2cbfe311 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2691,7 +2700,7 @@ _pipeline_d0b2b51e4a20 = (
     ),
 )
 
-_pipeline_9a55e096d292 = (
+_pipeline_67dd8031f9cb = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2702,7 +2711,7 @@ _pipeline_9a55e096d292 = (
     ),
 )
 
-_pipeline_069681d7b254 = (
+_pipeline_4b658a95ba0d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2713,7 +2722,7 @@ _pipeline_069681d7b254 = (
     ),
 )
 
-_pipeline_8ec196531561 = (
+_pipeline_af57dbb2b384 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2724,7 +2733,7 @@ _pipeline_8ec196531561 = (
     ),
 )
 
-_pipeline_3b1797af2398 = (
+_pipeline_dc66542dda6f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2735,7 +2744,7 @@ _pipeline_3b1797af2398 = (
     ),
 )
 
-_pipeline_01b86c10c8b0 = (
+_pipeline_43b9cf28ddd5 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2746,7 +2755,7 @@ _pipeline_01b86c10c8b0 = (
     ),
 )
 
-_pipeline_3cd2359c25eb = (
+_pipeline_eeb6dd0167a0 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2757,7 +2766,7 @@ _pipeline_3cd2359c25eb = (
     ),
 )
 
-_pipeline_1a83d512a5fd = (
+_pipeline_c1dd98e41e55 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2768,7 +2777,7 @@ _pipeline_1a83d512a5fd = (
     ),
 )
 
-_pipeline_cfb7addbdcdb = (
+_pipeline_64974581061d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2779,7 +2788,7 @@ _pipeline_cfb7addbdcdb = (
     ),
 )
 
-_pipeline_3d7300ea492e = (
+_pipeline_1d729677b675 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2790,7 +2799,7 @@ _pipeline_3d7300ea492e = (
     ),
 )
 
-_pipeline_c7246402ce35 = (
+_pipeline_4fb76d76385f = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2801,7 +2810,7 @@ _pipeline_c7246402ce35 = (
     ),
 )
 
-_pipeline_d275df447815 = (
+_pipeline_1af47b0a91d8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2812,7 +2821,7 @@ _pipeline_d275df447815 = (
     ),
 )
 
-_pipeline_f1aa3d28427b = (
+_pipeline_1cfa123b5131 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2823,7 +2832,7 @@ _pipeline_f1aa3d28427b = (
     ),
 )
 
-_pipeline_68a5e70ce206 = (
+_pipeline_f65bb4ec0ff3 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2834,7 +2843,7 @@ _pipeline_68a5e70ce206 = (
     ),
 )
 
-_small_batch_673903dd08b1 = (
+_small_batch_1601f6278ff8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2845,7 +2854,7 @@ _small_batch_673903dd08b1 = (
     ),
 )
 
-_pipeline_c6ddd2435d1f = (
+_pipeline_3ab5ad56e464 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2856,7 +2865,7 @@ _pipeline_c6ddd2435d1f = (
     ),
 )
 
-_pipeline_a3484352d6e7 = (
+_pipeline_4169e07f5407 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2867,7 +2876,7 @@ _pipeline_a3484352d6e7 = (
     ),
 )
 
-_pipeline_7ed028059d22 = (
+_pipeline_45a0f17895ee = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2878,7 +2887,7 @@ _pipeline_7ed028059d22 = (
     ),
 )
 
-_pipeline_6e8e4c3d6540 = (
+_pipeline_cf18307f5dbd = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2889,7 +2898,7 @@ _pipeline_6e8e4c3d6540 = (
     ),
 )
 
-_pipeline_033c66c93374 = (
+_pipeline_5e57fbd577df = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2900,7 +2909,7 @@ _pipeline_033c66c93374 = (
     ),
 )
 
-_pipeline_a6bd86f61440 = (
+_pipeline_f48633729e26 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2911,7 +2920,7 @@ _pipeline_a6bd86f61440 = (
     ),
 )
 
-_pipeline_4b4bc4d3bc38 = (
+_pipeline_90f44e92f6fc = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
@@ -2930,289 +2939,289 @@ tables: tuple[Table, ...] = (
                 "llama8b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_d9b35a526dc3, kernel=_pipeline_d9b35a526dc3[0].kernel,
+                steps=_pipeline_d2c27c29f7a8, kernel=_pipeline_d2c27c29f7a8[0].kernel,
             ),
             Row(  # pipeline, block 48x16, 13 stages of 128
                 "llama8b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_fbfb049a24a9, kernel=_pipeline_fbfb049a24a9[0].kernel,
+                steps=_pipeline_e465a0600269, kernel=_pipeline_e465a0600269[0].kernel,
             ),
             Row(  # pipeline, block 48x32, 10 stages of 128
                 "llama8b_qkv", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=32, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_pipeline_9ca6210d5ff4, kernel=_pipeline_9ca6210d5ff4[0].kernel,
+                steps=_pipeline_36a83df3f36f, kernel=_pipeline_36a83df3f36f[0].kernel,
             ),
             Row(  # pipeline, block 48x64, 15 stages of 64
                 "llama8b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
-                steps=_pipeline_ae3739ce9e8c, kernel=_pipeline_ae3739ce9e8c[0].kernel,
+                steps=_pipeline_288a2bb18995, kernel=_pipeline_288a2bb18995[0].kernel,
             ),
             Row(  # pipeline, block 64x8, 11 stages of 128, cluster 2
                 "llama8b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_pipeline_eeb0bcb64938, kernel=_pipeline_eeb0bcb64938[0].kernel,
+                steps=_pipeline_f8ed8ff569f3, kernel=_pipeline_f8ed8ff569f3[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 10 stages of 128, cluster 2
                 "llama8b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_8c3e1997069a, kernel=_pipeline_8c3e1997069a[0].kernel,
+                steps=_pipeline_3995ec60c08f, kernel=_pipeline_3995ec60c08f[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 8 stages of 128, cluster 2
                 "llama8b_attn_out", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=32, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_db8306c261d7, kernel=_pipeline_db8306c261d7[0].kernel,
+                steps=_pipeline_84d6756f2632, kernel=_pipeline_84d6756f2632[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 2
                 "llama8b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_39f0932ca3de, kernel=_pipeline_39f0932ca3de[0].kernel,
+                steps=_pipeline_958badbcf078, kernel=_pipeline_958badbcf078[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x8, fold 8, depth 2
                 "llama8b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_small_batch_83959d13cb5d, kernel=_small_batch_83959d13cb5d[0].kernel,
+                steps=_small_batch_41f097cc5ae5, kernel=_small_batch_41f097cc5ae5[0].kernel,
             ),
             Row(  # pipeline, block 112x16, 3 stages of 128, cluster 2
                 "llama8b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_pipeline_7299387594f3, kernel=_pipeline_7299387594f3[0].kernel,
+                steps=_pipeline_31f7c1eab942, kernel=_pipeline_31f7c1eab942[0].kernel,
             ),
             Row(  # pipeline, block 56x32, 8 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=32, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_pipeline_9f35984f1f7e, kernel=_pipeline_9f35984f1f7e[0].kernel,
+                steps=_pipeline_46ef8bd52f04, kernel=_pipeline_46ef8bd52f04[0].kernel,
             ),
             Row(  # pipeline, block 56x64, 6 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="lt", algo=66, tile=35, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_723dd7058aec, kernel=_pipeline_723dd7058aec[0].kernel,
+                steps=_pipeline_0aaf176707dc, kernel=_pipeline_0aaf176707dc[0].kernel,
             ),
             Row(  # pipeline, block 32x8, 21 stages of 128
                 "llama8b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_ac6a99cfe92d, kernel=_pipeline_ac6a99cfe92d[0].kernel,
+                steps=_pipeline_fff733ea8195, kernel=_pipeline_fff733ea8195[0].kernel,
             ),
             Row(  # pipeline, block 32x16, 17 stages of 128
                 "llama8b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_7e7cd2d95c8f, kernel=_pipeline_7e7cd2d95c8f[0].kernel,
+                steps=_pipeline_04824fcba013, kernel=_pipeline_04824fcba013[0].kernel,
             ),
             Row(  # pipeline, block 32x32, 13 stages of 128
                 "llama8b_mlp_down", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=32, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_22a4ed21aa74, kernel=_pipeline_22a4ed21aa74[0].kernel,
+                steps=_pipeline_8aaca77b6e5b, kernel=_pipeline_8aaca77b6e5b[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_78ecd7d22526, kernel=_pipeline_78ecd7d22526[0].kernel,
+                steps=_pipeline_bc97c3079147, kernel=_pipeline_bc97c3079147[0].kernel,
             ),
             Row(  # pipeline, block 64x8, 8 stages of 128, cluster 2
                 "llama1b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
-                steps=_pipeline_543ddcbc1a6a, kernel=_pipeline_543ddcbc1a6a[0].kernel,
+                steps=_pipeline_3af1a7e8da5f, kernel=_pipeline_3af1a7e8da5f[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 8 stages of 128, cluster 2
                 "llama1b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_3c294bfda2ac, kernel=_pipeline_3c294bfda2ac[0].kernel,
+                steps=_pipeline_bc922c1ea73a, kernel=_pipeline_bc922c1ea73a[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 8 stages of 128, cluster 2
                 "llama1b_qkv", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=32, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
-                steps=_pipeline_505b43396240, kernel=_pipeline_505b43396240[0].kernel,
+                steps=_pipeline_d6c97820f40b, kernel=_pipeline_d6c97820f40b[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 2
                 "llama1b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=64, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_6b6b7fbbf39d, kernel=_pipeline_6b6b7fbbf39d[0].kernel,
+                steps=_pipeline_2af1e77b23eb, kernel=_pipeline_2af1e77b23eb[0].kernel,
             ),
             Row(  # pipeline, block 48x8, 8 stages of 128, cluster 2
                 "llama1b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=6),
-                steps=_pipeline_20795d1ea1e6, kernel=_pipeline_20795d1ea1e6[0].kernel,
+                steps=_pipeline_17a0677763e4, kernel=_pipeline_17a0677763e4[0].kernel,
             ),
             Row(  # pipeline, block 48x16, 8 stages of 128, cluster 2
                 "llama1b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_57194f383c55, kernel=_pipeline_57194f383c55[0].kernel,
+                steps=_pipeline_3d67014b8366, kernel=_pipeline_3d67014b8366[0].kernel,
             ),
             Row(  # pipeline, block 48x32, 8 stages of 128, cluster 2
                 "llama1b_attn_out", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=32, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_45705ac64e7b, kernel=_pipeline_45705ac64e7b[0].kernel,
+                steps=_pipeline_a4c3ec9f5229, kernel=_pipeline_a4c3ec9f5229[0].kernel,
             ),
             Row(  # pipeline, block 40x32, 10 stages of 128
                 "llama1b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
-                steps=_pipeline_07538dd4cd5b, kernel=_pipeline_07538dd4cd5b[0].kernel,
+                steps=_pipeline_52935e0d84da, kernel=_pipeline_52935e0d84da[0].kernel,
             ),
             Row(  # pipeline, block 128x8, 6 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=1, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_711f45771abf, kernel=_pipeline_711f45771abf[0].kernel,
+                steps=_pipeline_787439043024, kernel=_pipeline_787439043024[0].kernel,
             ),
             Row(  # pipeline, block 128x16, 5 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=16, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_ccb1baa8ce90, kernel=_pipeline_ccb1baa8ce90[0].kernel,
+                steps=_pipeline_228b886f31a9, kernel=_pipeline_228b886f31a9[0].kernel,
             ),
             Row(  # pipeline, block 128x32, 5 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=32, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d0b2b51e4a20, kernel=_pipeline_d0b2b51e4a20[0].kernel,
+                steps=_pipeline_cfcd2cbfe311, kernel=_pipeline_cfcd2cbfe311[0].kernel,
             ),
             Row(  # pipeline, block 128x64, 4 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=64, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_9a55e096d292, kernel=_pipeline_9a55e096d292[0].kernel,
+                steps=_pipeline_67dd8031f9cb, kernel=_pipeline_67dd8031f9cb[0].kernel,
             ),
             Row(  # pipeline, block 32x8, 21 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_069681d7b254, kernel=_pipeline_069681d7b254[0].kernel,
+                steps=_pipeline_4b658a95ba0d, kernel=_pipeline_4b658a95ba0d[0].kernel,
             ),
             Row(  # pipeline, block 32x16, 17 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
-                steps=_pipeline_8ec196531561, kernel=_pipeline_8ec196531561[0].kernel,
+                steps=_pipeline_af57dbb2b384, kernel=_pipeline_af57dbb2b384[0].kernel,
             ),
             Row(  # pipeline, block 32x32, 13 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=32, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
-                steps=_pipeline_3b1797af2398, kernel=_pipeline_3b1797af2398[0].kernel,
+                steps=_pipeline_dc66542dda6f, kernel=_pipeline_dc66542dda6f[0].kernel,
             ),
             Row(  # pipeline, block 32x64, 8 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_01b86c10c8b0, kernel=_pipeline_01b86c10c8b0[0].kernel,
+                steps=_pipeline_43b9cf28ddd5, kernel=_pipeline_43b9cf28ddd5[0].kernel,
             ),
             Row(  # pipeline, block 48x8, 7 stages of 128, cluster 8
                 "llama70b_tp8_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=1, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="default"),
-                steps=_pipeline_3cd2359c25eb, kernel=_pipeline_3cd2359c25eb[0].kernel,
+                steps=_pipeline_eeb6dd0167a0, kernel=_pipeline_eeb6dd0167a0[0].kernel,
             ),
             Row(  # pipeline, block 48x16, 6 stages of 128, cluster 8
                 "llama70b_tp8_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=16, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="default"),
-                steps=_pipeline_1a83d512a5fd, kernel=_pipeline_1a83d512a5fd[0].kernel,
+                steps=_pipeline_c1dd98e41e55, kernel=_pipeline_c1dd98e41e55[0].kernel,
             ),
             Row(  # pipeline, block 48x32, 5 stages of 128, cluster 8
                 "llama70b_tp8_qkv", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=32, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=4, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_cfb7addbdcdb, kernel=_pipeline_cfb7addbdcdb[0].kernel,
+                steps=_pipeline_64974581061d, kernel=_pipeline_64974581061d[0].kernel,
             ),
             Row(  # pipeline, block 48x64, 7 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=64, k=8192, lda=8192, ldb=8192, ldc=1280),
                 plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_3d7300ea492e, kernel=_pipeline_3d7300ea492e[0].kernel,
+                steps=_pipeline_1d729677b675, kernel=_pipeline_1d729677b675[0].kernel,
             ),
             Row(  # pipeline, block 88x8, 8 stages of 128
                 "llama70b_tp8_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_c7246402ce35, kernel=_pipeline_c7246402ce35[0].kernel,
+                steps=_pipeline_4fb76d76385f, kernel=_pipeline_4fb76d76385f[0].kernel,
             ),
             Row(  # pipeline, block 88x16, 7 stages of 128
                 "llama70b_tp8_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_d275df447815, kernel=_pipeline_d275df447815[0].kernel,
+                steps=_pipeline_1af47b0a91d8, kernel=_pipeline_1af47b0a91d8[0].kernel,
             ),
             Row(  # pipeline, block 80x32, 7 stages of 128
                 "llama70b_tp8_attn_out", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=32, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_f1aa3d28427b, kernel=_pipeline_f1aa3d28427b[0].kernel,
+                steps=_pipeline_1cfa123b5131, kernel=_pipeline_1cfa123b5131[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128
                 "llama70b_tp8_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_68a5e70ce206, kernel=_pipeline_68a5e70ce206[0].kernel,
+                steps=_pipeline_f65bb4ec0ff3, kernel=_pipeline_f65bb4ec0ff3[0].kernel,
             ),
             Row(  # kernel, block 1x1, warps 1x8, fold 8, depth 4
                 "llama70b_tp8_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=1, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_673903dd08b1, kernel=_small_batch_673903dd08b1[0].kernel,
+                steps=_small_batch_1601f6278ff8, kernel=_small_batch_1601f6278ff8[0].kernel,
             ),
             Row(  # pipeline, block 56x16, 10 stages of 128, cluster 2
                 "llama70b_tp8_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=16, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_c6ddd2435d1f, kernel=_pipeline_c6ddd2435d1f[0].kernel,
+                steps=_pipeline_3ab5ad56e464, kernel=_pipeline_3ab5ad56e464[0].kernel,
             ),
             Row(  # pipeline, block 120x32, 4 stages of 128, cluster 2
                 "llama70b_tp8_mlp_up", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=32, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
-                steps=_pipeline_a3484352d6e7, kernel=_pipeline_a3484352d6e7[0].kernel,
+                steps=_pipeline_4169e07f5407, kernel=_pipeline_4169e07f5407[0].kernel,
             ),
             Row(  # pipeline, block 56x64, 6 stages of 128
                 "llama70b_tp8_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=64, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
-                steps=_pipeline_7ed028059d22, kernel=_pipeline_7ed028059d22[0].kernel,
+                steps=_pipeline_45a0f17895ee, kernel=_pipeline_45a0f17895ee[0].kernel,
             ),
             Row(  # pipeline, block 64x8, 6 stages of 128, cluster 2
                 "llama70b_tp8_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_6e8e4c3d6540, kernel=_pipeline_6e8e4c3d6540[0].kernel,
+                steps=_pipeline_cf18307f5dbd, kernel=_pipeline_cf18307f5dbd[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 10 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_033c66c93374, kernel=_pipeline_033c66c93374[0].kernel,
+                steps=_pipeline_5e57fbd577df, kernel=_pipeline_5e57fbd577df[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 8 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=32, last_tokens=32,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=32, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_a6bd86f61440, kernel=_pipeline_a6bd86f61440[0].kernel,
+                steps=_pipeline_f48633729e26, kernel=_pipeline_f48633729e26[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 13 stages of 64
                 "llama70b_tp8_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_4b4bc4d3bc38, kernel=_pipeline_4b4bc4d3bc38[0].kernel,
+                steps=_pipeline_90f44e92f6fc, kernel=_pipeline_90f44e92f6fc[0].kernel,
             ),
         ),
         classic={

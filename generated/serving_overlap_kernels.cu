@@ -20,8 +20,8 @@ const gemm_tuned::Kernels serving_overlap::kernels{nullptr, 0};
 #define GEMM_TUNED_NVCC (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__)
 #endif
 #ifdef __CUDA_ARCH__
-// Blocks of a cluster send with st.async, which came in CUDA 12.1.
-#define GEMM_TUNED_HAS(sm) (__CUDA_ARCH__ >= 10 * sm && (sm < 90 || GEMM_TUNED_NVCC >= 1201))
+// Blocks of a cluster send with st.async, which came in CUDA 12.1, as did rounding to FP8 on sm_89.
+#define GEMM_TUNED_HAS(sm) (__CUDA_ARCH__ >= 10 * sm && (sm < 89 || GEMM_TUNED_NVCC >= 1201))
 #else
 #define GEMM_TUNED_HAS(sm) 1
 #endif

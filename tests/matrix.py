@@ -5,7 +5,18 @@ from itertools import product
 
 import numpy as np
 
-from tests.standins.arithmetic import TYPES, activate, apply, narrow, strided, wide, within
+from tests.standins.arithmetic import (
+    TYPES,
+    activate,
+    apply,
+    blocks_of,
+    narrow,
+    spread,
+    strided,
+    wide,
+    within,
+)
+from tuner import Packed
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Matrix, Pass
@@ -58,16 +69,18 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
     # A product that is added to may be rounded first, so it is kept small enough to be exact.
     limit = 1 if p.accumulate or p.epilogue != "none" else 4
 
-    def operand(matrix, dtype, limit=limit):
+    def operand(matrix, dtype, limit=limit, peak=False):
         memory = np.zeros(matrix.extent + offset + 256, TYPES[dtype])
         memory = memory[-memory.ctypes.data % 256 // dtype.size :]
         numbers = rng.integers(-limit, limit + 1, (2, memory.size))
         memory[:] = narrow(numbers[0] + 1j * numbers[1], dtype)
         host = strided(memory[offset:], matrix)
         host = host if p.batch > 1 else host[0]
+        if peak:  # it then rounds to FP8 without loss
+            host[::128] = 7
         return host.copy(), to_device(memory, offset, host)
 
-    (a, gpu_a), (b, gpu_b) = operand(p.a, p.a_dtype), operand(p.b, p.dtype)
+    (a, gpu_a), (b, gpu_b) = operand(p.a, p.a_dtype), operand(p.b, p.dtype, peak=p.quantize_inputs)
     old, gpu_c = operand(p.c, p.out_dtype)
     gpu_old = gpu_c
     if p.residual and not in_place:
@@ -76,22 +89,39 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
     if p.epilogue.has_bias:
         bias, gpu_bias = operand(Matrix(p.m, 1, p.m, 0, 1), p.bias_dtype, 4)
         bias, gpu_bias = wide(bias), gpu_bias[0] if p.batch > 1 else gpu_bias
-    used = p.dtype.is_fp8, p.dtype.is_fp8, p.out_dtype.is_fp8
+    used = *[p.dtype.is_fp8 and not p.is_quantised] * 2, p.out_dtype.is_fp8
     scales = np.where(used, [0.25, 2, 0.125], 1).astype(np.float32)
     alone = (np.full(4, scale) for scale in scales)
     gpu_scales = [
         to_device(x, 0, x[:1]) if use else None for x, use in zip(alone, used, strict=True)
     ]
 
+    weight, quantised = gpu_a.T, {}
+    if p.is_quantised:
+        rows, depth = blocks_of(p)
+
+        def scaled(numbers, rows, choices):
+            shape = -(-numbers.shape[1] // rows), -(-p.k // depth)
+            own = rng.choice(choices, shape).astype(np.float32)
+            return wide(numbers) * spread(own, rows, depth, numbers.T.shape).T, to_device(
+                own.ravel(), 0, own
+            )
+
+        a, of_weight = scaled(a, rows, [1, 2])
+        weight = Packed(p.quantization.value, weight, of_weight)
+        if p.dtype.is_fp8:
+            b, quantised["x_scales"] = scaled(b, 1, [0.5, 1])
+
     layer = module.linear_layers.get(row.layer) if row.pass_ == Pass.FORWARD else None
     if layer:
         alpha, beta = layer.alpha, layer.beta
         rt.linear(
-            *(row.layer, gpu_b.T, gpu_a.T),
+            *(row.layer, gpu_b.T, weight),
             out=gpu_c.T,
             bias=None if gpu_bias is None else gpu_bias[:, 0],
             residual=gpu_old.T if p.residual else None,
             stream=stream,
+            **quantised,
             **dict(zip(("scale_weight", "scale_x", "scale_y"), gpu_scales, strict=True)),
         )
     else:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from tuner.core.errors import InputError, NoGpuError, NotTunedError, TunerError
 
 if TYPE_CHECKING:
+    from tuner.packing import pack
+    from tuner.packing.packed import Packed
     from tuner.pytorch import restore_linears, switch_linears
     from tuner.runtime import Runtime
     from tuner.tuning.classic import GemmTest, StridedGemmTest
@@ -17,7 +19,9 @@ else:
     _HOMES = {
         "GemmTest": "tuning.classic",
         "StridedGemmTest": "tuning.classic",
+        "Packed": "packing.packed",
         "Runtime": "runtime",
+        "pack": "packing",
         "restore_linears": "pytorch",
         "switch_linears": "pytorch",
     }
@@ -36,9 +40,11 @@ __all__ = [
     "InputError",
     "NoGpuError",
     "NotTunedError",
+    "Packed",
     "Runtime",
     "StridedGemmTest",
     "TunerError",
+    "pack",
     "restore_linears",
     "switch_linears",
 ]

@@ -1,5 +1,6 @@
-// How 16-bit weights get from memory into a pipeline's products. Each layout is a decoder, with:
+// How weights get from memory into a pipeline's products. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
+//   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
@@ -18,19 +19,20 @@ struct alignas(1024) Lines {
   }
 };
 
-// Copies rows that run along k, of which `ks` are left. Each 64 values of k have lines of their
+// Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
 // own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
 // add up over the bits of a line's number, so that a copy costs a thread only an addition and a
 // comparison.
-template <bool once, int count, int chunks, class Offset, class Index>
-__device__ inline void copy_along_k(Lines<count> (&to)[chunks], const u16* from, int rows, int ks,
+template <bool once, int count, int chunks, class T, class Offset, class Index>
+__device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
                                     u32 thread, Offset offset, Index index) {
-  constexpr int across = 8 * chunks, each = copiers / across;
+  constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
-  from += offset(line) + 8 * pack, rows -= index(line);
+  from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
-    start_copy<once>(to[pack / 8].at(first, line, pack), from + offset(first), 8 * pack < ks,
+    start_copy<once>(to[pack / 8].at(first, line, pack),
+                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
@@ -40,7 +42,8 @@ template <class P>
 struct OutIn {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / 64];
+  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
+  struct Scales {};
   // A product reads 64 lines, whatever lies there.
   static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
@@ -48,12 +51,15 @@ struct OutIn {
     return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
   }
 
-  static __device__ void copy(Stage& to, const u16* w, int first_output, int outputs, int k, int ks,
-                              u32 thread) {
+  static __device__ u32 source_of(u32 row) {
+    return output_of(row) + gated * (row / 8 % 2) * (P::m / 2);
+  }
+
+  static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
+                              int outputs, int k, int ks, u32 thread) {
     copy_along_k<true>(
         to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return (output_of(row) + gated * (row / 8 % 2) * (P::m / 2)) * P::lda; },
-        [](u32 row) { return output_of(row); });
+        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -68,6 +74,7 @@ struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
+  struct Scales {};
   static_assert(P::m % 8 == 0, "a copy is all inside a row or all outside");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), "a pack is all gate or all up");
 

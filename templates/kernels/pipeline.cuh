@@ -17,8 +17,8 @@
 // Where a cluster splits k, the units are dealt out among its blocks. Each is sent every block's
 // sums for its units, and adds them in the blocks' order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
-// The rest are choices:
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
 //   rows      of W in a block. Any multiple of 8 will do, so that the SMs can be filled evenly.
 //   width     tokens in a block. Blocks that share rows are neighbours, and share them through L2.
 //   blocks_k  blocks of a cluster that split k
@@ -30,7 +30,12 @@ struct Pipeline {
   using Out = typename P::Out;
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
+  using Scales = typename Weights::Scales;
+  using W = typename P::Weights::Stored;
+  using X = typename P::Tokens::Stored;
 
+  // Scales that hold for all of k come once, with the first stage.
+  static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
   static constexpr bool gated = Activation::gated;
   static constexpr int outputs = P::m / (1 + gated), block_outputs = P::rows / (1 + gated);
   static constexpr int multipliers = (P::rows + 63) / 64 * 128, used_warps = (P::rows + 15) / 16;
@@ -43,21 +48,23 @@ struct Pipeline {
 
   struct Stage {
     typename Weights::Stage w;
-    Lines<P::width> x[P::depth / 64];
+    Lines<P::width> x[P::depth / (8 * P::Tokens::in_pack)];
   };
 
   struct Shared {
     Stage stages[P::stages];
     Barrier full[P::stages], empty[P::stages];
     Inbox inbox;
+    Scales scales[by_block ? P::stages : 1];
     Quad received[P::blocks_k][P::blocks_k > 1 ? share * used_warps * 32 : 1];
   };
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
   static_assert(P::width % 8 == 0 && P::width <= 256, "wgmma takes tokens in eights");
   static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, "a warp copies whole rows");
-  static_assert(P::lda % 8 == 0 && P::ldb % 8 == 0, "a copy is aligned to 16 bytes");
-  static_assert(P::k % 8 == 0, "a copy is all inside a row or all outside");
+  static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
+                "a copy is aligned to 16 bytes");
+  static_assert(P::k % P::Weights::in_pack == 0, "a copy is all inside a row or all outside");
   static_assert(P::stages >= 2 || steps == 1, "a stage is freed only once the next is full");
   static_assert(P::blocks_k <= 8, "a larger cluster is not portable");
   static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
@@ -96,14 +103,16 @@ struct Pipeline {
 
   // `copy` takes a stage, its first k, and how many are left. With `early`, the first copies start
   // before the barriers are known to be open.
-  template <bool early, class Copy>
-  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy) {
+  template <bool early, class Copy, class CopyScales>
+  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy,
+                                   CopyScales copy_scales) {
     Turn turn;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, turn.advance()) {
       if (step >= P::stages) shared.empty[turn.stage].await(turn.phase ^ 1);
       const int k = (part.rank * steps + step) * P::depth;
       copy(shared.stages[turn.stage], k, k_is_whole ? P::depth : P::k - k);
+      if (by_block || (scaled && step == 0)) copy_scales(shared.scales[by_block * turn.stage], k);
       if (early && step == 0) meet();
       shared.full[turn.stage].arrive_after_copies();
     }
@@ -116,7 +125,7 @@ struct Pipeline {
     for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
       const Operand w(&shared.stages[turn.stage].w), x(&shared.stages[turn.stage].x);
       shared.full[turn.stage].await(turn.phase);
-      open_products();
+      see_copies(), open_products();
 #pragma unroll
       for (int slice = 0; slice < P::depth / 16; ++slice) {
         Weights::multiply(sums, w, group, slice, x + (slice / 4 * P::width * 128 + slice % 4 * 32));
@@ -126,6 +135,32 @@ struct Pipeline {
       if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
     }
     await_products(sums);
+  }
+
+  // Scales apply to finished products, so none is in flight from one stage to the next.
+  static __device__ void multiply_scaled(Shared& shared, float (&sums)[4 * units], int warp) {
+    Turn turn;
+    float unscaled[4 * units] = {};
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, turn.advance()) {
+      const Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+#pragma unroll
+      for (int block = 0; block < Weights::blocks; ++block) {
+        Weights::multiply(unscaled, stage.w, Operand(&stage.x), warp, block);
+        await_products(unscaled);
+        Weights::template add<by_block>(sums, unscaled, shared.scales[by_block * turn.stage],
+                                        block);
+      }
+      __syncwarp();
+      if (threadIdx.x % 32 == 0) shared.empty[turn.stage].arrive();
+    }
+    if constexpr (!by_block) {
+#pragma unroll
+      for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
+      Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
+    }
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -212,8 +247,9 @@ struct Pipeline {
     }
   };
 
-  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens) {
+  static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens,
+                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
     const Part part(P::ragged ? tokens : P::n);
@@ -223,17 +259,24 @@ struct Pipeline {
 
     // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
     if (warp >= (multipliers + copiers) / 32) {
-      return fill_ring<true>(shared, part, [&](Stage& stage, int k, int ks) {
+      const auto copy = [&](Stage& stage, int k, int ks) {
         Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+      };
+      return fill_ring<true>(shared, part, copy, [&](Scales& scales, int k) {
+        if constexpr (scaled) scales.copy_w(w_scales, part.first_output, part.outputs, k, copier);
       });
     }
     if (warp >= multipliers / 32) {
       meet();
       if constexpr (P::overlap) await_previous_kernel();
-      return fill_ring<false>(shared, part, [&](Stage& stage, int k, int ks) {
+      const auto copy = [&](Stage& stage, int k, int ks) {
         copy_along_k<false>(
             stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
             copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
+      };
+      return fill_ring<false>(shared, part, copy, [&](Scales& scales, int k) {
+        if constexpr (P::Tokens::scaled)
+          scales.copy_x(x_scales, part.first_token, part.tokens, k, copier);
       });
     }
 
@@ -251,7 +294,11 @@ struct Pipeline {
     Outputs mine(part, warp);
     if (warp < used_warps) mine.fetch(addend, bias, beta);
     float sums[4 * units] = {};
-    multiply(shared, sums, warp / 4);
+    if constexpr (scaled) {
+      multiply_scaled(shared, sums, warp);
+    } else {
+      multiply(shared, sums, warp / 4);
+    }
     if (warp >= used_warps) return;
 
     if constexpr (P::blocks_k > 1) exchange(shared, part, sums, warp);

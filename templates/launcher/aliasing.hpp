@@ -85,9 +85,13 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
   if (call.residual && call.residual != call.c) {
     check(like_c(call.residual), "the output overlaps the residual, without being it");
   }
-  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
-    if (scale) check({scale, Type::fp32, 1}, "the output overlaps a scale");
-  }
+  const auto check_scales = [&](const void* scales, std::int64_t if_quantised) {
+    if (scales)
+      check({scales, Type::fp32, p.is_quantised() ? if_quantised : 1},
+            "the output overlaps a scale");
+  };
+  check_scales(call.scale_a, weight_scales(p)), check_scales(call.scale_b, p.n * token_scales(p));
+  check_scales(call.scale_c, 1);
   return reason;
 }
 

@@ -99,12 +99,26 @@ constexpr std::int64_t outputs(const Problem& p) { return is_gated(p.epilogue) ?
 
 // Whether it is for cublasGemmEx or rocblas_gemm_ex, and not only for an Lt library.
 constexpr bool is_classic(const Problem& p) {
-  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.dtype);
+  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.a_dtype());
 }
 
-// The output's type, but FP8 products take only a 16-bit bias.
+// The output's type, but the library's FP8 products take only a 16-bit bias.
 constexpr Type bias_type(const Problem& p) {
-  return is_fp8(p.dtype) && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype;
+  return is_fp8(p.dtype) && !p.is_quantised() && p.out_dtype != Type::fp16 ? Type::bf16
+                                                                           : p.out_dtype;
+}
+
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+// How many scales a quantised problem has for a token in FP8, and for its weights.
+constexpr std::int64_t token_scales(const Problem& p) {
+  return p.quantization == Quantization::fp8_block ? round_up(p.k, 128) / 128 : 1;
+}
+constexpr std::int64_t weight_scales(const Problem& p) {
+  return p.quantization == Quantization::fp8_block ? round_up(p.m, 128) / 128 * token_scales(p)
+                                                   : p.m;
 }
 
 // The type of the sums, and of alpha and beta.

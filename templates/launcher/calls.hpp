@@ -15,6 +15,10 @@ struct LinearOptions {
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
+  // A quantised layer takes these instead, also aligned to 16 bytes. The weights' are [out], or by
+  // block [ceil(out / 128), ceil(in / 128)]. Only an x in FP8 has any: [tokens], or by block
+  // [tokens, ceil(in / 128)].
+  const float *weight_scales = nullptr, *x_scales = nullptr;
 };
 
 // What a product may read besides A, B and C.
@@ -70,9 +74,26 @@ inline const char* flaw(const Call& call) {
   return nullptr;
 }
 
+inline const char* flaw_in_scales(const Call& call) {
+  const Problem& p = call.problem;
+  if (!p.is_quantised()) {
+    if (!is_fp8(p.dtype) && (call.scale_a || call.scale_b)) return "only FP8 inputs take a scale";
+  } else if (!call.scale_a) {
+    return "a quantised layer needs weight_scales";
+  } else if (!is_empty(p) && is_fp8(p.dtype) != (call.scale_b != nullptr)) {
+    return call.scale_b ? "only an x in FP8 takes x_scales" : "an x in FP8 needs x_scales";
+  }
+  if (!is_fp8(p.out_dtype) && call.scale_c) return "only an FP8 output takes a scale";
+  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
+    if (reinterpret_cast<std::uintptr_t>(scale) % 16) return "a scale is not aligned to 16 bytes";
+  }
+  return nullptr;
+}
+
 inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
   const Problem& p = call.problem;
-  if (!gives(p.a_dtype(), p.dtype, p.out_dtype)) return "these types do not make a product";
+  if (!gives(p.is_quantised() ? p.dtype : p.a_dtype(), p.dtype, p.out_dtype))
+    return "these types do not make a product";
   if (const char* reason = unsupported(p)) return reason;
   if (!is_complex(p.dtype) && (call.alpha.imag != 0 || call.beta.imag != 0)) {
     return "alpha or beta is complex, but the matrices are real";
@@ -82,14 +103,11 @@ inline const char* flaw_in_types(const Call& call, const ExtraInputs& extras) {
     return "an int32 output takes alpha 1 and beta 0 or 1";
   }
   if (is_fp8(p.out_dtype) && p.accumulate) return "an FP8 output cannot take a beta";
-  if (!is_fp8(p.dtype) && (call.scale_a || call.scale_b)) return "only FP8 inputs take a scale";
-  if (!is_fp8(p.out_dtype) && call.scale_c) return "only an FP8 output takes a scale";
-  for (const void* scale : {call.scale_a, call.scale_b, call.scale_c}) {
-    if (reinterpret_cast<std::uintptr_t>(scale) % 16) return "a scale is not aligned to 16 bytes";
-  }
+  if (const char* reason = flaw_in_scales(call)) return reason;
   if (!extras.bias.holds(bias_type(p))) {
-    return is_fp8(p.dtype) ? "an FP8 product's bias is bf16, or fp16 with an fp16 output"
-                           : "the bias's type is not the output's";
+    return is_fp8(p.dtype) && !p.is_quantised()
+               ? "an FP8 product's bias is bf16, or fp16 with an fp16 output"
+               : "the bias's type is not the output's";
   }
   return extras.residual.holds(p.out_dtype) ? nullptr : "the residual's type is not the output's";
 }
@@ -140,10 +158,17 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   Problem p = layer.problem(tokens);
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
-  const ExtraInputs extras{options.bias, options.residual, options.scale_weight, options.scale_x,
-                           options.scale_y};
+  const bool quantised = p.is_quantised();
+  const ExtraInputs extras{options.bias, options.residual,
+                           quantised ? options.weight_scales : options.scale_weight,
+                           quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
   made.layer = layer.name;
+  if (quantised && (options.scale_weight || options.scale_x)) {
+    made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
+  } else if (!quantised && (options.weight_scales || options.x_scales)) {
+    made.error = "only a quantised layer takes weight_scales or x_scales";
+  }
   if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
   }

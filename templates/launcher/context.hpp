@@ -7,35 +7,6 @@
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
 
-// What a call does when no tuned plan fits it.
-enum class Mode {
-  prefer,   // runs the default
-  require,  // runs nothing, and returns Code::not_tuned
-  off,      // every call is a miss, and runs the default
-  insist,   // as require, and also where a row's winner cannot run but its library plan could
-};
-
-struct Match {
-  const Table* table = nullptr;  // null if none fits
-  std::string reason;
-  bool complete = false;  // all that was tuned will really run; if not, the reason says why
-
-  explicit operator bool() const { return table != nullptr; }
-};
-
-struct Explanation {
-  const Row* row = nullptr;  // the row whose plan runs; null on a miss
-  std::string reason;
-
-  explicit operator bool() const { return row != nullptr; }
-};
-
-struct ContextOptions {
-  Mode mode = Mode::prefer;
-  void* workspace = nullptr;  // borrowed, and aligned to 256 bytes; default: the context's own
-  std::size_t workspace_bytes = 0;
-};
-
 // Serves one stream at a time, on the device that was current when it was made. Only the
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
 class Context {
@@ -80,6 +51,7 @@ class Context {
     }
     added_.push_back(tables);
     gates_.add(tables, kernels);
+    portables_.add(tables, kernels);
     if (const Match found = fit(tables)) {
       routes_.add(libraries_.lt(), *found.table, kernels, tables.workspace_bytes,
                   /*same_library=*/true);
@@ -124,6 +96,10 @@ class Context {
     for (const Gate& gate : tables.gates) {
       const char* trouble = gates_.against(gate, workspace_);
       if (trouble) lack = std::string("a gated layer cannot run: ") + trouble;
+    }
+    for (const Portable& portable : tables.portables) {
+      const char* trouble = portables_.against(portable.problem, workspace_);
+      if (trouble) lack = std::string("a quantised layer cannot run: ") + trouble;
     }
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
@@ -249,6 +225,11 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
+  // Why the kernels that the library needs around it cannot run, or null.
+  const char* against_default(const Problem& p) const {
+    return p.is_quantised() ? portables_.against(p, workspace_) : gates_.against(p, workspace_);
+  }
+
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
@@ -272,9 +253,7 @@ class Context {
       if (!status) route->failure = status.message;
       if (status || done > 0 || is_strict()) return status;
     }
-    if (const char* no_gate = gates_.against(call.problem, workspace_)) {
-      return {Code::library_error, no_gate};
-    }
+    if (const char* lack = against_default(call.problem)) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
       const Status status = by_library(call, route);
@@ -288,6 +267,8 @@ class Context {
 
   // Runs a route's plan, or with none the default, and then any gate.
   Status by_library(const detail::Call& call, detail::Route* route) {
+    if (call.problem.is_quantised())
+      return portables_.run(libraries_.lt(), call, workspace_, stream_);
     if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
     const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
     const Status status = gates_.run(call, all, stream_, [&](auto& product, auto rest) {
@@ -330,10 +311,9 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
-    const char* no_gate = gates_.against(p, workspace_);
-    if (no_gate &&
-        (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
-      return {nullptr, std::string(no_gate) + "; nothing runs"};
+    const char* lack = against_default(p);
+    if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
+      return {nullptr, std::string(lack) + "; nothing runs"};
     }
     if (!route) return account_of_miss(p, mode_ == Mode::off ? miss() : why_no_row(p));
 
@@ -347,7 +327,8 @@ class Context {
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
-      what = std::string("the best library plan runs, since ") + no_steps;
+      what = (p.is_quantised() ? "the default" : "the best library plan") +
+             (" runs, since " + std::string(no_steps));
     } else if (row.plan.kind == Kind::library_default || row.plan.kind == Kind::heuristic) {
       what = "the default runs, as nothing beat it";
     }
@@ -386,6 +367,7 @@ class Context {
   detail::Libraries libraries_;
   detail::Routes routes_;
   detail::Gates gates_;
+  detail::Portables portables_;
   detail::Defaults defaults_;
 };
 

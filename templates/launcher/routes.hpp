@@ -30,9 +30,9 @@ struct Route {
         row(&source),
         has_kernels(kernels.size() != 0),
         tuned_bytes(workspace_bytes) {
-    no_steps = row->steps.size()
-                   ? steps.open(lt, row->steps, row->scratch_bytes, kernels, same_library)
-                   : "it has none";
+    no_steps = row->steps.size() ? steps.open(lt, row->steps, row->scratch_bytes, kernels,
+                                              same_library, row->sharing)
+                                 : "it has none";
     const Problem product = library_problem(row->problem, tuned_bytes);
     if (!same_library || (is_pinned(row->plan) && !matmul.pin(lt, product, row->plan))) {
       no_plan = "the library refuses the stored plan";

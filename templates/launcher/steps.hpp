@@ -1,6 +1,7 @@
-// Runs a row's steps, in place of the library's best single plan.
+// Runs steps: a row's, in place of the library's best single plan, or a default's.
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 namespace gemm_tuned {
@@ -11,8 +12,8 @@ class Steps {
  public:
   // Returns why they cannot run, or null. A library's plan needs the version that it was tuned on.
   const char* open(LtHandle lt, Span<Step> steps, std::size_t scratch_bytes, const Kernels& kernels,
-                   bool same_library) {
-    steps_ = steps;
+                   bool same_library, Sharing sharing = {}) {
+    steps_ = steps, sharing_ = sharing;
     workspace_bytes_ = scratch_bytes_ = scratch_bytes;
     for (const Step& step : steps) {
       Ready& ready = ready_.emplace_back();
@@ -21,6 +22,7 @@ class Steps {
         values_.resize(std::max(values_.size(), step.arguments.size()));
         continue;
       }
+      if (step.plan.kind == Kind::library_default) continue;
       if (!same_library || !ready.matmul.pin(lt, step.problem, step.plan)) {
         return "the library refuses the stored plan";
       }
@@ -38,14 +40,26 @@ class Steps {
 
   // `done` counts the steps that were launched.
   Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream, std::size_t& done) {
-    for (done = 0; done < ready_.size(); ++done) {
-      const Step& step = steps_[done];
-      const Status status = step.launch.name
-                                ? start(step, ready_[done], call, workspace, stream)
-                                : multiply(lt, step, ready_[done], call, workspace, stream);
-      if (!status) return status;
+    const auto run_steps = [&](std::size_t first, std::size_t end, const Call& share) {
+      Status status;
+      for (std::size_t i = first; i < end && status; ++i, done += status.ok()) {
+        status = steps_[i].launch.name
+                     ? start(steps_[i], ready_[i], share, workspace, stream)
+                     : multiply(lt, steps_[i], ready_[i], share, workspace, stream);
+      }
+      return status;
+    };
+    done = 0;
+    if (!sharing_.tokens) return run_steps(0, steps_.size(), call);
+
+    const std::int64_t tokens = call.problem.n, body = body_of(tokens), each = share_of(body);
+    const std::size_t tail = steps_.size() - sharing_.tail_steps;
+    Status status;
+    for (std::int64_t first = 0; first < body && status; first += each) {
+      status = run_steps(0, tail, part_of(call, first, std::min(each, body - first)));
     }
-    return {};
+    if (!status || body == tokens) return status;
+    return run_steps(tail, steps_.size(), part_of(call, body, tokens - body));
   }
 
  private:
@@ -60,6 +74,34 @@ class Steps {
     int count;
   };
 
+  static constexpr std::int64_t tile = 128;  // tokens
+
+  // The tokens that come before any tail.
+  std::int64_t body_of(std::int64_t tokens) const {
+    if (!sharing_.tail_steps || tokens % sharing_.multiple == 0) return tokens;
+    const std::int64_t least = std::max<std::int64_t>(0, tokens - sharing_.tail_tokens);
+    return round_up(least, std::gcd(sharing_.tail_tokens, tile));
+  }
+
+  std::int64_t share_of(std::int64_t body) const {
+    const std::int64_t count =
+        std::max<std::int64_t>(1, (body + sharing_.tokens - 1) / sharing_.tokens);
+    return std::min(sharing_.tokens, round_up((body + count - 1) / count, tile));
+  }
+
+  static Call part_of(Call call, std::int64_t first, std::int64_t tokens) {
+    const Problem& p = call.problem;
+    const auto skip = [first](const void* rows, std::int64_t row_bytes) {
+      return rows ? static_cast<char*>(const_cast<void*>(rows)) + first * row_bytes : nullptr;
+    };
+    call.b = skip(call.b, p.ldb * size_of(p.dtype));
+    call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
+    call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
+    call.scale_b = skip(call.scale_b, token_scales(p) * size_of(Type::fp32));
+    call.problem.n = tokens;
+    return call;
+  }
+
   static Value value_of(Argument argument, const Call& call, Workspace workspace) {
     Value value{};
     const void* start = nullptr;
@@ -71,9 +113,12 @@ class Steps {
       case Source::residual: start = call.residual; break;
       case Source::addend: start = call.residual ? call.residual : call.c; break;
       case Source::workspace: start = workspace.data; break;
+      case Source::scale_a: start = call.scale_a; break;
+      case Source::scale_b: start = call.scale_b; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;
+      case Source::ldb: return value.count = static_cast<int>(call.problem.ldb), value;
       case Source::ldc: return value.count = static_cast<int>(call.problem.ldc), value;
     }
     if (start) value.address = static_cast<char*>(const_cast<void*>(start)) + argument.offset;
@@ -89,21 +134,29 @@ class Steps {
   }
 
   Status multiply(LtHandle lt, const Step& step, Ready& ready, const Call& call,
-                  Workspace workspace, Stream stream) const {
-    const auto address = [&](int i) {
-      return value_of(step.arguments[i], call, workspace).address;
+                  Workspace workspace, Stream stream) {
+    const auto address = [&](std::size_t i, bool used = true) {
+      return used ? value_of(step.arguments[i], call, workspace).address : nullptr;
     };
-    Call product = call;
-    product.problem = step.problem;
-    product.problem.n = call.problem.n;
-    product.a = address(0), product.b = address(1), product.c = address(2);
-    product.bias = address(3), product.residual = address(4);
+    Problem p = step.problem;
+    p.n = round_up(call.problem.n, sharing_.multiple);
+    if (step.arguments[1].source == Source::b) p.ldb = call.problem.ldb;
+    if (step.arguments[2].source == Source::c) p.ldc = call.problem.ldc;
+    Call product{p, call.alpha, p.accumulate ? call.beta : 0, address(0), address(1), address(2)};
+    product.bias = address(3, has_bias(p.epilogue)), product.residual = address(4, p.residual);
+    product.scale_a = address(5, p.is_quantised()), product.scale_b = address(6, p.is_quantised());
     const Workspace rest{static_cast<char*>(workspace.data) + scratch_bytes_,
                          workspace.bytes - scratch_bytes_};
-    return ready.matmul.run(lt, product, rest, stream);
+    const bool suggested = step.plan.kind == Kind::library_default;
+    Matmul* matmul =
+        suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false) : &ready.matmul;
+    if (matmul) return matmul->run(lt, product, rest, stream);
+    return {Code::library_error, "the library has no plan for this problem and alignment"};
   }
 
   Span<Step> steps_;
+  Sharing sharing_;
+  Defaults defaults_;
   std::vector<Ready> ready_;
   std::vector<Value> values_;  // a kernel's arguments, and where each lies
   std::vector<void*> pointers_;

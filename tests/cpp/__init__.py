@@ -29,7 +29,7 @@ def need(thing, what):
 def need_extra(module):
     """For the top of a test file."""
     if not find_spec(module) and not os.environ.get("CI"):
-        pytest.skip(f"needs {module}: make test EXTRAS='hf ray'", allow_module_level=True)
+        pytest.skip(f"needs {module}: make test EXTRAS='hf ray peers'", allow_module_level=True)
     return import_module(module)
 
 

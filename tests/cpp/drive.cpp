@@ -1,8 +1,8 @@
 // Runs every row of a config's first table through the launcher, as a user would call it, and
 // checks each output. An interval runs at its ends and its middle. Prints a line for each call:
 // "LAYER | STATUS | right or wrong | EXPLANATION".
-// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, require, off, in_place, row_major,
-// and with -DREAL_GPU, graph.
+// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, require, insist, off,
+// in_place, row_major, and with -DREAL_GPU, graph.
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -61,21 +61,26 @@ struct Case : Product {
 
   const Buffer& addend() const { return p.residual && !flag("in_place") ? residual : c; }
 
+  const void* shift() const { return biased ? bias.device : nullptr; }
+
+  template <class A, class B, class C>
+  void call_layer(Context& ctx, cudaStream_t stream, const A* left, const B* right, C* out) {
+    LinearOptions options;
+    options.bias = shift(), options.scale_weight = scale(0), options.scale_x = scale(1),
+    options.scale_y = scale(2);
+    if (quantised) options.weight_scales = reinterpret_cast<const float*>(weight_scales.device);
+    if (quantised && x_is_fp8) options.x_scales = reinterpret_cast<const float*>(x_scales.device);
+    if (p.residual) options.residual = reinterpret_cast<const C*>(addend().device);
+    status = captured_if_asked(stream,
+                               [&] { return ctx.linear(*layer, p.n, right, left, out, options); });
+    why = ctx.explain(*layer, p.n, right, left, out, options);
+  }
+
   template <class A, class B, class C>
   void call(Context& ctx, cudaStream_t stream, const A* left, const B* right, C* out) {
-    const void* shift = biased ? bias.device : nullptr;
-    if (layer) {
-      LinearOptions options;
-      options.bias = shift, options.scale_weight = scale(0), options.scale_x = scale(1),
-      options.scale_y = scale(2);
-      if (p.residual) options.residual = reinterpret_cast<const C*>(addend().device);
-      status = captured_if_asked(
-          stream, [&] { return ctx.linear(*layer, p.n, right, left, out, options); });
-      why = ctx.explain(*layer, p.n, right, left, out, options);
-      return;
-    }
+    if (layer) return call_layer(ctx, stream, left, right, out);
     GemmOptions options;
-    options.epilogue = p.epilogue, options.bias = shift;
+    options.epilogue = p.epilogue, options.bias = shift();
     options.scale_a = scale(0), options.scale_b = scale(1), options.scale_c = scale(2);
     options.batch = p.batch, options.tf32 = p.dtype == Type::tf32;
     options.stride_a = p.stride_a, options.stride_b = p.stride_b, options.stride_c = p.stride_c;
@@ -106,6 +111,9 @@ struct Case : Product {
   }
 
   void launch(Context& ctx, cudaStream_t stream) {
+    if (quantised)
+      return call_layer(ctx, stream, (const std::uint8_t*)a.device, (const void*)b.device,
+                        (void*)c.device);
     call_if_typed<__half, __half, __half, float>(ctx, stream);
     call_if_typed<bf16, bf16, bf16, float>(ctx, stream);
     call_if_typed<float, float, float>(ctx, stream);
@@ -138,12 +146,14 @@ void drive() {
   cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   ContextOptions options;
   options.mode = flag("off") ? Mode::off : flag("require") ? Mode::require : Mode::prefer;
+  if (flag("insist")) options.mode = Mode::insist;
   options.workspace_bytes = flag("workspace");
   if (options.workspace_bytes) cudaMalloc(&options.workspace, options.workspace_bytes);
   Context ctx(stream, driven::tables, driven::kernels(), options);
 
   std::list<Case> cases;
   for (const Row& row : driven::tables[0].rows) {
+    if (flag("every") && (&row - driven::tables[0].rows.begin()) % flag("every")) continue;
     for (const auto tokens :
          std::set{row.first_tokens, (row.first_tokens + row.last_tokens) / 2, row.last_tokens}) {
       cases.emplace_back(row, tokens);

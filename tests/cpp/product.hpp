@@ -60,7 +60,10 @@ struct Product {
   const gemm_tuned::Problem p;
   const long offset;
   const bool ta = p.transa != 'N', tb = p.transb != 'N';
-  const bool fp8 = gemm_tuned::detail::is_fp8(p.dtype);
+  const bool quantised = p.quantization != gemm_tuned::Quantization::none;
+  const bool by_block = p.quantization == gemm_tuned::Quantization::fp8_block;
+  const bool x_is_fp8 = gemm_tuned::detail::is_fp8(p.dtype), fp8 = x_is_fp8 && !quantised;
+  const std::int64_t scale_rows = by_block ? 128 : 1, blocks = by_block ? (p.k + 127) / 128 : 1;
   const bool fp8_out = gemm_tuned::detail::is_fp8(p.out_dtype);
   const bool relu = p.epilogue == Epilogue::relu || p.epilogue == Epilogue::bias_relu;
   const bool smooth = p.epilogue == Epilogue::gelu || p.epilogue == Epilogue::bias_gelu;
@@ -77,11 +80,21 @@ struct Product {
   Buffer residual{p.out_dtype, std::int64_t(c.host.size()), 4, offset};
   Buffer bias{fp8 && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype, p.m, 4, offset};
   Buffer scales{Type::fp32, 9, 0, 0};  // 16 bytes apart
+  Buffer weight_scales{Type::fp32, ((p.m - 1) / scale_rows + 1) * blocks, 1, 0};
+  Buffer x_scales{Type::fp32, p.n * blocks, 1, 0};
 
   Product(const gemm_tuned::Problem& problem, long elements) : p(problem), offset(elements) {
     if (!fp8) scales.host.assign(9, 1);
     if (fp8) scales.host[0] = 0.25, scales.host[4] = 2, scales.host[8] = fp8_out ? 0.125 : 1;
     scales.upload();
+    for (Number& scale : weight_scales.host) scale = quantised && scale != 0.0 ? 2 : 1;
+    for (Number& scale : x_scales.host) scale = quantised && x_is_fp8 && scale != 0.0 ? 0.5 : 1;
+    weight_scales.upload(), x_scales.upload();
+    if (!p.quantize_inputs) return;
+    // With a 7 in each block, x rounds to FP8 without loss.
+    for (std::int64_t token = 0; token < p.n; ++token)
+      for (std::int64_t l = 0; l < p.k; l += 128) b.host[token * p.ldb + l] = 7;
+    b.upload();
   }
 
   std::int64_t extent(std::int64_t rows, std::int64_t cols, std::int64_t ld,
@@ -92,6 +105,12 @@ struct Product {
   const float* scale(int which) const {
     return (which < 2 ? fp8 : fp8_out) ? reinterpret_cast<const float*>(scales.device) + 4 * which
                                        : nullptr;
+  }
+
+  double scales_of(std::int64_t row, std::int64_t token, std::int64_t l) const {
+    const std::int64_t block = by_block ? l / 128 : 0;
+    return weight_scales.host[row / scale_rows * blocks + block].real() *
+           x_scales.host[token * blocks + block].real();
   }
 
   double gate(double left, double up) const {
@@ -110,9 +129,11 @@ struct Product {
         for (std::int64_t j = 0; j < p.n; ++j) {
           Number sum = 0;
           for (std::int64_t l = 0; l < p.k; ++l)
-            sum += times(
-                op(p.transa, a.host[item * p.stride_a + (ta ? i * p.lda + l : l * p.lda + i)]),
-                op(p.transb, b.host[item * p.stride_b + (tb ? l * p.ldb + j : j * p.ldb + l)]));
+            sum += times(op(p.transa,
+                            a.host[item * p.stride_a + (ta ? i * p.lda + l : l * p.lda + i)]),
+                         op(p.transb,
+                            b.host[item * p.stride_b + (tb ? l * p.ldb + j : j * p.ldb + l)])) *
+                   scales_of(i, j, l);
           const std::int64_t at = item * p.stride_c + j * p.ldc + i % outputs;
           sum = alpha * scales.host[0] * scales.host[4] * sum + beta * addend.host[at];
           if (biased) sum += bias.host[i];

@@ -27,12 +27,24 @@ def test_cublaslt(imported_log):
         "fp16 NN 72x24x32 beta",
         "fp16 NN 48x24x16 batch 6 ldb 96 strides 0 16",
         "fp8_e4m3*fp8_e5m2>bf16 TN 32x16x64 bias",
+        "fp8_channel*fp8_e4m3>bf16 TN 32x16x64",
         "int8>int32 TN 48x32x64",
         "fp16 NN 88x24x32",  # from row-major operands
     }
     assert done.counts.keys() >= IN_ALL and done.counts["bf16 TN 4096x8x64"] == 3
-    assert "line 18: scaling by row or block is not supported" in done.err
     assert "line 19: COMPUTE_16F is not supported" in done.err
+
+
+def test_scales_by_block_and_by_row_make_linear_layers(imported_log):
+    by_row = next(line for line in LT.splitlines(keepends=True) if "OUTER_VEC_32F" in line)
+    by_block = by_row.replace("OUTER_VEC", "BLK128x128", 1).replace("OUTER_VEC", "VEC128")
+    e4m3 = "Float8_e4m3fn"
+    scaled = f"ScaledGemmTunableOp_{e4m3}_{e4m3}_Half_TN,tn_48_3_64_ld_64_64_48_rw_1_bias_Half\n"
+    assert imported_log(by_block + by_block.replace("beta=0", "beta=1") + scaled).counts == {
+        "fp8_block*fp8_e4m3>bf16 TN 32x16x64": 1,
+        "fp8_block*fp8_e4m3>bf16 TN 32x16x64 residual beta": 1,
+        "fp8_channel*fp8_e4m3>fp16 TN 48x3x64 bias": 1,
+    }
 
 
 @pytest.mark.parametrize("name", ["tunableop_results0.csv", "tunableop_untuned0.csv"])
@@ -134,8 +146,8 @@ def test_what_is_assumed_is_said(imported_log, line, note):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        (SCALED.replace("rw_0", "rw_1"), "scaling by row or block"),
-        (FP8_LINE.replace("biasData", "aScaleMode=BLK128x128_32F biasData"), "scaling by row or"),
+        (SCALED.replace("rw_0", "rw_1"), "fp8_channel on types other than e4m3"),
+        (FP8_LINE.replace("biasData", "aScaleMode=BLK128x128_32F biasData"), "scaling by BLK128"),
         (
             FP8_LINE.replace("biasData", "cScalePointer=0x1 biasData").replace("beta=0", "beta=1"),
             "a scale on C",

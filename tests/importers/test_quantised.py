@@ -7,7 +7,8 @@ import pytest
 from tests.importers.small_models import config_of
 
 LLAMA, LLAVA, MIXTRAL = "LlamaForCausalLM", "LlavaForConditionalGeneration", "MixtralForCausalLM"
-FP8 = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+# Blocks of a size that no layer can have, so its matrices are left out.
+FP8 = {"quant_method": "fp8", "weight_block_size": [64, 64]}
 MLP = "gate_proj up_proj down_proj"
 
 
@@ -27,7 +28,10 @@ def test_quantised_weights_are_left_out_unless_a_type_is_given(saved, imported):
     source = saved(MIXTRAL, quantization_config=block)
     done = imported(source)
     assert [*done.sizes] == ["self_attn_o_proj", "mlp_gate", "lm_head"]
-    assert "as quantised (awq): model.layers.*.self_attn.q_proj (2)" in done.err
+    assert (
+        "as quantised (awq) in a format that no layer can have: model.layers.*.self_attn.q_proj (2)"
+        in done.err
+    )
     dtypes = imported(source, "--dtype", "fp8_e4m3").dtypes
     assert len(dtypes) == 8 and [x for x in dtypes if dtypes[x] == "fp16"] == [*done.sizes]
 
@@ -60,7 +64,7 @@ def test_a_block_in_another_part_is_for_that_part(saved, imported):
     [
         (
             "hf_quant_config.json",
-            {"quantization": {"quant_algo": "FP8", "exclude_modules": ["mlp"]}},
+            {"quantization": {"quant_algo": "NVFP4", "exclude_modules": ["mlp"]}},
         ),
         (
             "quantize_config.json",
@@ -176,11 +180,6 @@ def test_dtype_is_for_all_where_the_model_states_none(saved, imported):
     assert {*imported(source, "--dtype", "bf16").dtypes.values()} == {"bf16"}
     done = imported(source, "--dtype", "fp8_e4m3")
     assert done.dtypes["lm_head"] == "fp16" and "taken as fp16" in done.err
-
-
-@pytest.mark.parametrize(("block", "scales"), [(FP8, "by block"), (groups("Linear"), "by row")])
-def test_scales_are_named(saved, imported, block, scales):
-    assert f"has scales {scales}" in imported(saved(LLAMA, quantization_config=block)).err
 
 
 @pytest.mark.parametrize(

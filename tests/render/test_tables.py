@@ -54,7 +54,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
                 replace(problem, residual=False),
                 replace(problem, weight_dtype=None),
             ):
-                sizes = ", ".join(str(value).lower() for value in astuple(ask)[4:-3])
+                sizes = ", ".join(str(value).lower() for value in astuple(ask)[4:15])
                 head = f"Type::{p.dtype}, Type::{p.out_dtype}, '{p.transa}', '{p.transb}'"
                 weights = ask.weight_dtype or p.dtype
                 tail = f"Epilogue::{ask.epilogue}, {int(ask.residual)}, Type::{weights}"

@@ -6,6 +6,7 @@ from itertools import product as combinations
 
 import numpy as np
 
+from tuner.core.dtypes import DType
 from tuner.core.problem import Matrix
 
 
@@ -111,9 +112,43 @@ def contents(count, dtype, values):
     return narrow(numbers[0] + 1j * numbers[-1] if dtype.is_complex else numbers[0], dtype)
 
 
-def factors(p, call):
+def blocks_of(p):
+    """The rows of W, and the values of k, that share a scale. By the format's name."""
+    return (128, 128) if "block" in p.quantization else (1, p.k)
+
+
+def spread(scales, rows, depth, shape):
+    return wide(scales).repeat(rows, 0).repeat(depth, 1)[: shape[0], : shape[1]]
+
+
+def scales_at(address, p, count, rows=1, as_the_library=False):
+    """One for each number of W, or of x, which has `count` rows."""
+    depth = blocks_of(p)[1]
+    down, across = -(-count // rows), -(-p.k // depth)
+    if as_the_library and "block" in p.quantization:
+        pitch = -(-across // 4) * 4 if rows > 1 else down
+        scales = flat(address, pitch * (down if rows > 1 else across), DType.FP32)
+        scales = scales.reshape(-1, pitch) if rows > 1 else scales.reshape(-1, pitch).T
+    else:
+        scales = flat(address, down * across, DType.FP32).reshape(down, across)
+    return spread(scales, rows, depth, (count, p.k))
+
+
+def rounded_to_fp8(x, depth):
+    """Rows of x, as FP8 checkpoints expect them."""
+    largest = np.maximum.reduceat(abs(x), range(0, x.shape[1], depth), axis=1)
+    largest = spread(np.maximum(largest, 2.0**-100), 1, depth, x.shape).astype(np.float32)
+    return wide(narrow(x.astype(np.float32) * (448 / largest), DType.FP8_E4M3)) * (largest / 448)
+
+
+def factors(p, call, rounds_x=False, as_the_library=False):
     a, b = view(call.a, p.a, p.a_dtype), view(call.b, p.b, p.dtype)
-    return apply(p.transa, a), apply(p.transb, b)
+    a, b = apply(p.transa, a), apply(p.transb, b)
+    if p.is_quantised:
+        a = a * scales_at(call.scale_a, p, p.m, blocks_of(p)[0], as_the_library)
+        if call.scale_b:
+            b = b * scales_at(call.scale_b, p, p.n, 1, as_the_library).T
+    return a, rounded_to_fp8(b[0].T, blocks_of(p)[1]).T[None] if rounds_x else b
 
 
 def bias_of(p, call):
@@ -127,7 +162,7 @@ def scalars(p, call):
 def allowed(p, call, expect, before):
     """Which outputs meet an `Expectation`, and the truth."""
     (alpha, beta), got = scalars(p, call), view(call.c, p.c, p.out_dtype)
-    product = alpha * expect.product_scale * np.matmul(*factors(p, call))
+    product = alpha * expect.product_scale * np.matmul(*factors(p, call, expect.rounds_x))
     addend = before if call.addend == call.c else view(call.addend, p.c, p.addend_dtype)
     old, bias = beta * wide(addend) if beta else 0, bias_of(p, call)
     slack = expect.absolute + expect.relative * (abs(product) + abs(old) + abs(bias))
@@ -152,7 +187,8 @@ def _allowed_by_a_gate(p, got, product, bias, error):
         return wide(narrow(x, p.out_dtype))
 
     right, (of_gate, of_up) = False, np.split(error, 2, axis=-2)
-    for total in (product + bias, rounded(product + bias), rounded(rounded(product) + bias)):
+    sums = product + bias, rounded(product) + bias
+    for total in (*sums, *map(rounded, sums)):
         gate, up = np.split(abs(total), 2, axis=-2)
         slack = 1.25 * of_gate * (up + of_up + 1) + of_up * gate
         right |= within(got, activate(p.epilogue, total), slack, p.out_dtype)
@@ -163,7 +199,8 @@ def multiply(p, call, fault, run):
     """The product, with one of the faults that real kernels have had."""
     if fault == "does nothing":
         return
-    (a, b), c, (alpha, beta) = factors(p, call), view(call.c, p.c, p.out_dtype), scalars(p, call)
+    a, b = factors(p, call, as_the_library=True)
+    c, (alpha, beta) = view(call.c, p.c, p.out_dtype), scalars(p, call)
     if fault == "rounds its inputs":
         a, b = (x.astype(np.float16).astype(np.float64) for x in (a, b))
     if fault == "drops the tail of K":
@@ -177,7 +214,9 @@ def multiply(p, call, fault, run):
     if fault == "varies between runs" and not np.array_equal(product, product.round()):
         product *= 1 + run % 2 * 2.0**-22
     scale_a, scale_b, scale_c = (
-        ctypes.c_float.from_address(x).value if x and fault != "ignores the scales" else 1
+        ctypes.c_float.from_address(x).value
+        if x and fault != "ignores the scales" and not p.is_quantised
+        else 1
         for x in (call.scale_a, call.scale_b, call.scale_c)
     )
     result = (1 if fault == "ignores alpha" else alpha) * scale_a * scale_b * product

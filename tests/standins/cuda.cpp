@@ -38,6 +38,7 @@ struct Desc {
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   cudaDataType bias_type = CUDA_R_32F;
   const void *bias = nullptr, *scale_a = nullptr, *scale_b = nullptr, *scale_d = nullptr;
+  int32_t mode_a = 0, mode_b = 0;
 };
 struct Algo {
   int32_t attribute[9];
@@ -60,7 +61,15 @@ Number operand(const void* data, const Layout& l, int op, int64_t item, int64_t 
   return op == CUBLAS_OP_C ? std::conj(value) : value;
 }
 
-double scale_at(const void* scale) { return scale ? *(const float*)scale : 1; }
+// Of a row of op(A), or a column of op(B), of which there are `count`.
+double scale_at(const void* scales, int mode = 0, int64_t i = 0, int64_t count = 0, int64_t l = 0,
+                int64_t k = 0) {
+  if (!scales) return 1;
+  if (mode == CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F) i += l / 128 * count;
+  if (mode == CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F)
+    i = i / 128 * ((k + 511) / 512 * 4) + l / 128;
+  return ((const float*)scales)[mode ? i : 0];
+}
 
 cublasStatus_t multiply(Desc d, const void* alpha, const void* a, Layout la, const void* b,
                         Layout lb, const void* beta, const void* c, Layout lc, void* out,
@@ -70,14 +79,18 @@ cublasStatus_t multiply(Desc d, const void* alpha, const void* a, Layout la, con
   if ((d.transa ? la.cols : la.rows) != lc.rows || (d.transb ? lb.rows : lb.cols) != lc.cols ||
       (d.transb ? lb.cols : lb.rows) != k || lc.rows != lo.rows || lc.cols != lo.cols)
     return invalid;
-  const Number scale = read_element(d.scale, alpha, 0) * scale_at(d.scale_a) * scale_at(d.scale_b);
+  if (d.mode_b == CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F && (lc.rows | lc.cols) % 4)
+    return invalid;
+  const Number scale = read_element(d.scale, alpha, 0);
   const Number keep = read_element(d.scale, beta, 0);
   for (int64_t item = 0; item < lc.batch; ++item)
     for (int64_t i = 0; i < lc.rows; ++i)
       for (int64_t j = 0; j < lc.cols; ++j) {
         Number sum = 0;
         for (int64_t l = 0; l < k; ++l)
-          sum += times(operand(a, la, d.transa, item, i, l), operand(b, lb, d.transb, item, l, j));
+          sum += times(operand(a, la, d.transa, item, i, l), operand(b, lb, d.transb, item, l, j)) *
+                 scale_at(d.scale_a, d.mode_a, i, lc.rows, l, k) *
+                 scale_at(d.scale_b, d.mode_b, j, lc.cols, l, k);
         sum *= scale;
         if (keep != 0.0) sum += keep * load(c, lc, item, i, j);
         if (d.epilogue & CUBLASLT_EPILOGUE_BIAS) sum += read_element(d.bias_type, d.bias, i);
@@ -228,6 +241,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t desc,
                                               cublasLtMatmulDescAttributes_t what,
                                               const void* value, size_t size) {
   Desc& d = as<Desc>(desc);
+  if (cublasLtGetVersion() >= 120900) {
+    if (what == CUBLASLT_MATMUL_DESC_A_SCALE_MODE) return take(d.mode_a, value, size);
+    if (what == CUBLASLT_MATMUL_DESC_B_SCALE_MODE) return take(d.mode_b, value, size);
+  }
   switch (what) {
     case CUBLASLT_MATMUL_DESC_TRANSA: return take(d.transa, value, size);
     case CUBLASLT_MATMUL_DESC_TRANSB: return take(d.transb, value, size);

@@ -15,6 +15,7 @@ def for_cpu(source):
     for pattern, instead in {
         r"(?s)// The instructions that the kernels.*?await_bytes\(\) \{\}\n\};\n#endif\n": "",
         r"(?s)// Hopper's instructions for.*?// The end of Hopper's instructions.\n": "",
+        r"(?s)// The instructions for FP8.*?// The end of the instructions for FP8.\n": "",
         r" __global__| GEMM_TUNED_CLUSTER\(\d+\)": "",
         r"extern __shared__ (?:__align__\(1024\) )?(\w+) (\w+)\[\];": (
             r"\1* \2 = (\1*)fibers::dynamic_shared;"
@@ -75,11 +76,13 @@ class Emulator:
         return SimpleNamespace(launch=launch, close=lambda: None)
 
     def _build(self, kernels):
-        parts = (
-            f"namespace with_{x.name} {{\n{x.template}\n{x.instance}\n}}\n"
-            f"const void* address_of_{x.name} = fibers::enrol(with_{x.name}::{x.name});\n"
+        templates = {x.template_name: x.template for x in kernels}
+        parts = [f"namespace with_{name} {{\n{text}\n}}\n" for name, text in templates.items()]
+        parts += [
+            f"namespace with_{x.template_name} {{\n{x.instance}\n}}\n"
+            f"auto address_of_{x.name} = fibers::enrol(with_{x.template_name}::{x.name});\n"
             for x in kernels
-        )
+        ]
         source = self.folder / f"kernels{len(self.libraries)}.cpp"
         source.write_text(for_cpu("#define GEMM_TUNED_KERNEL static\n" + "".join(parts)))
         _compile(source, "-shared", "-fPIC", "-o", source.with_suffix(".so"))

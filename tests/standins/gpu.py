@@ -21,7 +21,18 @@ from tuner.core.problem import Matrix, Problem
 from tuner.core.result import Trace
 from tuner.core.target import Target
 
-from .arithmetic import activate, allowed, contents, flat, multiply, narrow, strided, view, wide
+from .arithmetic import (
+    activate,
+    allowed,
+    contents,
+    flat,
+    multiply,
+    narrow,
+    scales_at,
+    strided,
+    view,
+    wide,
+)
 from .library import Library
 
 TARGET = Target(
@@ -126,6 +137,17 @@ class Probes:
     def __init__(self, device):
         self.device = device
 
+    def fill_scales(self, span, values):
+        rng, count = np.random.default_rng(values.seed), span.size // 4
+        drawn = 0.5 ** rng.integers(0, 4, count) if values.limit else rng.uniform(0.5, 1, count)
+        flat(span.address, count, DType.FP32)[:] = drawn
+
+    def scale_tokens(self, p, b, scales, peak):
+        x = view(b, p.b, p.dtype)[0]
+        if peak:
+            x[::128] = peak
+        x[:] = narrow(wide(x) * scales_at(scales, p, p.n).T, p.dtype)
+
     def read(self, span):
         if self.device.capture is not None:
             self.device.capture.append(("read", 2.0, span))
@@ -151,6 +173,8 @@ class Blas:
         self.device, self.library, self.launched = device, library, []
 
     def bind(self, problem, workspace_bytes):
+        if problem.is_quantised and not self.library.has_scale_modes:
+            raise PlanError("scales by channel or block need cuBLAS 12.9")
         return Gemm(self, problem)
 
     def open_stream(self, stream):
@@ -163,6 +187,8 @@ class Gemm:
         self.algorithms, self.solutions = blas.library.algorithms, blas.library.solutions
 
     def accepts(self, plan):
+        if self.problem.is_quantised and self.limits():
+            return False
         return self.library.accepts(plan) and self.library.fault(plan, self.problem) != "invalid"
 
     def classic_ids(self):
@@ -230,7 +256,7 @@ class Compiler:
         fused = ["bias"] * (words.get("bias") == "true")
         if words.get("Activation", "Identity") != "Identity":
             fused.append(words["Activation"].replace("ClampedS", "clamped_s").lower())
-        copies, gates = kernel.name.startswith("copy"), kernel.name.startswith("gate")
+        copies, gates = kernel.name.startswith("copy"), kernel.name.startswith("finish")
 
         def launch(how, call, tokens):
             if library.faults.get("kernels") == "fails to launch":
@@ -248,9 +274,10 @@ class Compiler:
                 view(end, Matrix(x.m, tokens, x.ldc, 0, 1), dtype)[:] = source
                 return
             if gates:
-                start, end, _, ldy = call.packed(how, tokens)[0]
-                product = wide(view(start, Matrix(x.m, tokens, x.m, 0, 1), out_dtype))
-                y = view(end, Matrix(x.m // 2, tokens, ldy, 0, 1), out_dtype)
+                start, end, _, ldy, *_ = call.packed(how, tokens)[0]
+                rows = 2 * x.outputs
+                product = wide(view(start, Matrix(rows, tokens, rows, 0, 1), out_dtype))
+                y = view(end, Matrix(x.outputs, tokens, ldy, 0, 1), out_dtype)
                 y[:] = narrow(activate(fused[0], product), out_dtype)
                 return
             keywords = {

@@ -59,6 +59,10 @@ void start_copy(Pack* to, const u16* from, bool exists, bool wanted) {
   fibers::copies[threadIdx.x].push_back([=] { *to = {}, std::memcpy(to, from, 16 * exists); });
 }
 
+inline void start_copy(float* to, const float* from, bool exists, bool wanted) {
+  if (wanted) fibers::copies[threadIdx.x].push_back([=] { *to = exists ? *from : 0; });
+}
+
 inline void await_copies() {}
 
 struct Operand {
@@ -76,25 +80,57 @@ struct Operand {
   }
 };
 
+inline void see_copies() {}
 inline void open_products() { fibers::products[threadIdx.x].emplace_back(); }
 inline void close_products() {}
 
-template <class In, int width, bool transposed>
-void start_product(float* c, Operand a, Operand b) {
-  const int thread = threadIdx.x % 128;
+// `left` takes a row and a k, and `right` a token and a k.
+template <class Left, class Right>
+void queue_product(float* c, int width, int depth, bool adds, Left left, Right right) {
+  const int thread = threadIdx.x % 128, row = thread / 32 * 16 + thread % 32 / 4;
   fibers::products[threadIdx.x].back().push_back([=] {
-    for (int k = 0; k < 16; ++k) {
-      const auto left = [&](int row) {
-        return In::widen(transposed ? a.at(k, row) : a.at(row, k));
-      };
-      const int row = thread / 32 * 16 + thread % 32 / 4;
-      const float upper = left(row), lower = left(row + 8);
+    if (!adds) std::fill_n(c, width / 2, 0);
+    for (int k = 0; k < depth; ++k) {
+      const float upper = left(row, k), lower = left(row + 8, k);
       for (int i = 0; i < width / 4; ++i) {
-        const float right = In::widen(b.at(i / 2 * 8 + thread % 4 * 2 + i % 2, k));
-        c[i / 2 * 4 + i % 2] += upper * right, c[i / 2 * 4 + i % 2 + 2] += lower * right;
+        const float number = right(i / 2 * 8 + thread % 4 * 2 + i % 2, k);
+        c[i / 2 * 4 + i % 2] += upper * number, c[i / 2 * 4 + i % 2 + 2] += lower * number;
       }
     }
   });
+}
+
+template <class In>
+auto numbers_of(Operand lines, bool transposed = false) {
+  return [=](int i, int k) { return In::widen(transposed ? lines.at(k, i) : lines.at(i, k)); };
+}
+
+template <class In, int width, bool transposed>
+void start_product(float* c, Operand a, Operand b) {
+  queue_product(c, width, 16, true, numbers_of<In>(a, transposed), numbers_of<In>(b));
+}
+
+template <class In, int width, bool adds>
+void start_product(float* c, const u32 (&a)[4], Operand b) {
+  static u32 lanes[1024][4];
+  std::memcpy(lanes[threadIdx.x], a, sizeof a), fibers::yield();
+  u32 quad[4][4];
+  std::memcpy(quad, lanes[threadIdx.x / 4 * 4], sizeof quad), fibers::yield();
+  const auto held = [=](int row, int k) {
+    return In::widen(quad[k % 8 / 2][k / 8 * 2 + row / 8 % 2] >> k % 2 * 16);
+  };
+  queue_product(c, width, 16, adds, held, numbers_of<In>(b));
+}
+
+template <int width, bool adds>
+void start_fp8_product(float* c, Operand a, Operand b) {
+  const auto numbers = [](Operand lines) {
+    return [=](int i, int k) {
+      __nv_fp8_e4m3 number;
+      return number.__x = lines.at(i, k / 2) >> k % 2 * 8, float(number);
+    };
+  };
+  queue_product(c, width, 32, adds, numbers(a), numbers(b));
 }
 
 // The lap lets a warp's other lanes read a stage before its first frees it.

@@ -47,6 +47,7 @@ class Library:
     suggestions: list = field(default_factory=lambda: [FIRST, SPLIT])
     faults: dict = field(default_factory=dict)  # by plan, or under "kernels" for all generated ones
     kernel_us: object = None  # a generated kernel's time from its constants; None allows none
+    has_scale_modes: bool = True
     tiles: dict = field(default_factory=lambda: {15: (64, 64), 18: (128, 64)})
     clusters: dict = field(default_factory=lambda: {2: (1, 1), 3: (2, 1)})
 

@@ -1,9 +1,10 @@
-// Stands in for templates/kernels/primitives.cuh and for CUDA itself, so that the generated kernels
-// run on the CPU. Each GPU thread is a fiber. Blocks run one at a time, and those of a cluster run
-// twice: first to send their numbers, and then to receive them.
+// Stands in for the instructions of primitives.cuh and fp8.cuh, and for CUDA itself, so that the
+// generated kernels run on the CPU. Each GPU thread is a fiber. Blocks run one at a time, and those
+// of a cluster run twice: first to send their numbers, and then to receive them.
 #pragma once
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #include <cuda_runtime_api.h>
 #include <ucontext.h>
 
@@ -65,14 +66,15 @@ inline void run_block(unsigned block, unsigned size) {
         0);
   }
   blockIdx.x = block;
-  std::memset(dynamic_shared, -1, sizeof dynamic_shared);
+  // A kernel that asks for none has none in its source.
+  const std::size_t checked = dynamic_bytes ? sizeof dynamic_shared : 0;
+  std::memset(dynamic_shared, -1, checked);
   for (running = size; running;) {
     for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x)
       swapcontext(&scheduler, &threads[threadIdx.x]);
   }
-  const char* past = dynamic_shared + dynamic_bytes;
-  if (std::count(past, std::cend(dynamic_shared), -1) != std::cend(dynamic_shared) - past)
-    std::abort();
+  const char *past = dynamic_shared + dynamic_bytes, *end = dynamic_shared + checked;
+  if (std::count(past, end, -1) != end - past) std::abort();
 }
 
 inline std::map<const void*, std::function<void(void**)>> kernels;
@@ -113,6 +115,7 @@ inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) {
 }
 
 inline void __syncthreads() { fibers::yield(); }
+inline void __syncwarp() { fibers::yield(); }
 
 inline float __shfl_xor_sync(unsigned, float value, int mask) {
   static float lanes[1024];
@@ -143,6 +146,7 @@ inline void await_previous_kernel() {}
 template <class T>
 struct Narrow {
   using Stored = u16;
+  static constexpr bool is_bf16 = std::is_same_v<T, __nv_bfloat16>;
   static float widen(u16 bits) {
     T value;
     return std::memcpy((void*)&value, &bits, 2), float(value);
@@ -178,6 +182,27 @@ struct Fp32 {
   static float widen(float value) { return value; }
   static float narrow(float value) { return value; }
 };
+
+inline u32 pick_bytes(u32 word, u32 selector) {
+  u32 picked = 0;
+  for (int i = 0; i < 4; ++i, selector >>= 4) {
+    const u32 byte = word >> selector % 4 * 8 & 255;
+    picked |= (selector & 8 ? byte / 128 * 255 : byte) << 8 * i;
+  }
+  return picked;
+}
+
+template <class T>
+u32 times_pair(u32 pair, u32 factors) {
+  const auto half = [=](int shift) -> u32 {
+    return T::narrow(T::widen(pair >> shift) * T::widen(factors >> shift));
+  };
+  return half(0) | half(16) << 16;
+}
+
+inline u32 to_fp8_pair(float low, float high) {
+  return __nv_fp8_e4m3(low).__x | __nv_fp8_e4m3(high).__x << 8;
+}
 
 struct Inbox {
   int expected;

@@ -31,13 +31,15 @@ class Arguments(NamedTuple):
     beta: complex
     workspace: int
     stream: int
-    # Addresses, which are 0 where there is none. Each scale is one fp32 number.
+    # Addresses, which are 0 where there is none. Unless the problem is quantised, each scale is one
+    # fp32 number.
     bias: int = 0
     residual: int = 0
     scale_a: int = 0
     scale_b: int = 0
     scale_c: int = 0
-    ldc: int = 0  # only for a kernel that is not specialised for it
+    ldb: int = 0  # these two only for a kernel that is not specialised for them
+    ldc: int = 0
 
     @property
     def addend(self) -> int:
@@ -60,6 +62,7 @@ class Arguments(NamedTuple):
             Source.ALPHA: (float(self.alpha.real), ctypes.c_float),
             Source.BETA: (float(self.beta.real), ctypes.c_float),
             Source.TOKENS: (tokens, ctypes.c_int),
+            Source.LDB: (self.ldb, ctypes.c_int),
             Source.LDC: (self.ldc, ctypes.c_int),
         }
         pairs = (
@@ -138,6 +141,7 @@ class Expectation(NamedTuple):
     relative: float = 0  # to the sizes of the product, C and the bias together
     product_scale: float = 1  # what `scale_a` and `scale_b` hold, multiplied
     output_scale: float = 1  # what `scale_c` holds
+    rounds_x: bool = False  # B is first rounded to FP8, as `fp8_inputs.cuh` says
 
 
 class Mismatch(NamedTuple):
@@ -151,6 +155,15 @@ class Probes(Protocol):
 
     def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
         """With no values, fills with NaN, or with the least integer."""
+
+    def fill_scales(self, span: Span, values: Values) -> None:
+        """Each is 1, 1/2, 1/4 or 1/8 where `values` are whole, and else from 1/2 to 1."""
+
+    def scale_tokens(self, problem: Problem, b: int, scales: int, peak: int) -> None:
+        """Multiplies a 16-bit B by the scales that it would have in FP8.
+
+        First, any `peak` replaces one number of every 128.
+        """
 
     def read(self, span: Span) -> None:
         """Reads every byte, and so evicts whatever was in the cache."""

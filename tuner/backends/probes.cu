@@ -86,11 +86,43 @@ __device__ double value_at(i64 index, i64 seed, i64 limit) {
 __device__ i64 first_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ i64 grid_step() { return i64(gridDim.x) * blockDim.x; }
 
+// How many scales a row has, if each is for 2^shift values of k.
+__device__ i64 scales_along(i64 k, i64 shift) { return ((k - 1) >> shift) + 1; }
+
 #if !COMPARE
 
 extern "C" __global__ void fill(OUT::Stored* data, i64 count, i64 seed, i64 limit) {
   for (i64 i = first_index(); i < count; i += grid_step()) {
     data[i] = OUT::encode(value_at(i, seed, limit));
+  }
+}
+
+extern "C" __global__ void fill_scales(float* scales, i64 count, i64 seed, i64 limit) {
+  for (i64 i = first_index(); i < count; i += grid_step()) {
+    const double drawn = fabs(value_at(i, seed, limit ? 4 : 0));
+    scales[i] = limit ? ldexp(2.0, -int(drawn)) : (1 + drawn) / 2;
+  }
+}
+
+extern "C" __global__ void scale_tokens(OUT::Stored* x, const float* scales, i64 n, i64 k, i64 ld,
+                                        i64 shift, i64 peak) {
+  for (i64 i = first_index(); i < n * k; i += grid_step()) {
+    const i64 token = i / k, l = i % k, start = l / 128 * 128, length = min(k - start, 128ll);
+    const bool is_peak = peak && scramble(token * k + start) % length == l - start;
+    const double value = is_peak ? peak : OUT::decode(x[token * ld + l]);
+    x[token * ld + l] = OUT::encode(value * scales[token * scales_along(k, shift) + (l >> shift)]);
+  }
+}
+
+extern "C" __global__ void find_largest(const OUT::Stored* x, float* largest, i64 n, i64 k, i64 ld,
+                                        i64 shift) {
+  const i64 along = scales_along(k, shift);
+  for (i64 i = first_index(); i < n * along; i += grid_step()) {
+    double most = 0x1p-100;
+    for (i64 l = i % along << shift; l < min(k, (i % along + 1) << shift); ++l) {
+      most = fmax(most, fabs(OUT::decode(x[i / along * ld + l])));
+    }
+    largest[i] = most;
   }
 }
 
@@ -143,11 +175,31 @@ using Tile = double[PARTS][DEPTH][TILE + 1];
 enum Op { plain, transpose, conjugate };
 enum Activation { none, relu, gelu, swiglu, geglu, clamped_swiglu };
 
-// Loads TILE x DEPTH elements, with neighbouring threads on neighbouring addresses. With a gate, the
-// tile's second half has the rows that lie `size` after those of its first.
 template <class Format>
-__device__ void load(Tile& tile, const typename Format::Stored* data, i64 ld, bool k_is_contiguous,
-                     bool conjugated, i64 first, i64 size, i64 first_k, i64 k, bool gated = false) {
+__device__ double rounded(double value) {
+  return Format::decode(Format::encode(value));
+}
+
+// A matrix's scales, if it has any. Where it `rounds`, each is in its place the largest of its
+// numbers, which are yet to be rounded to FP8.
+struct Scales {
+  const float* values;
+  i64 row_shift, k_shift, rounds;
+
+  __device__ double apply(double number, i64 row, i64 l, i64 k) const {
+    if (!values) return number;
+    const float value = values[(row >> row_shift) * scales_along(k, k_shift) + (l >> k_shift)];
+    if (!rounds) return number * value;
+    return rounded<fp8_e4m3_format>(float(number) * (448 / value)) * (value / 448);
+  }
+};
+
+// Loads TILE x DEPTH elements, with neighbouring threads on neighbouring addresses. With a gate,
+// the tile's second half has the rows that lie `size` after those of its first.
+template <class Format>
+__device__ void load(Tile& tile, const typename Format::Stored* data, Scales scales, i64 ld,
+                     bool k_is_contiguous, bool conjugated, i64 first, i64 size, i64 first_k, i64 k,
+                     bool gated = false) {
   for (int e = threadIdx.x; e < TILE * DEPTH; e += SIDE * SIDE) {
     const int across = k_is_contiguous ? e / DEPTH : e % TILE;
     const int deep = k_is_contiguous ? e % DEPTH : e / TILE;
@@ -155,15 +207,12 @@ __device__ void load(Tile& tile, const typename Format::Stored* data, i64 ld, bo
     const i64 i = first + across - up * (TILE / 2), row = i + up * size, l = first_k + deep;
     const i64 index = k_is_contiguous ? row * ld + l : l * ld + row;
     for (int part = 0; part < PARTS; ++part) {
-      const double value = i < size && l < k ? Format::decode(data[PARTS * index + part]) : 0;
+      const double value = i < size && l < k
+                               ? scales.apply(Format::decode(data[PARTS * index + part]), row, l, k)
+                               : 0;
       tile[part][deep][across] = part && conjugated ? -value : value;
     }
   }
-}
-
-template <class Format>
-__device__ double rounded(double value) {
-  return Format::decode(Format::encode(value));
 }
 
 // The real or the imaginary part of a product.
@@ -191,16 +240,16 @@ struct Judge {
     return gate / (1 + exp(-1.702 * gate)) * (fmax(fmin(up, 7.0), -7.0) + 1);
   }
 
-  // A gate's inputs are as they are, or rounded after the bias is added, or also before. No gate's
-  // slope exceeds 1.25, which bounds what their errors can grow to.
+  // A gate's inputs are as they are, or rounded before the bias is added, or after, or both. No
+  // gate's slope exceeds 1.25, which bounds what their errors can grow to.
   __device__ bool allows_gated(double value, const double (&product)[2],
                                const double (&bias)[2]) const {
 #pragma unroll 1
-    for (int way = 0; way < 3; ++way) {
+    for (int way = 0; way < 4; ++way) {
       double input[2], error[2];
       for (int i = 0; i < 2; ++i) {
-        input[i] = (way == 2 ? rounded<OUT>(product[i]) : product[i]) + bias[i];
-        if (way > 0) input[i] = rounded<OUT>(input[i]);
+        input[i] = (way & 2 ? rounded<OUT>(product[i]) : product[i]) + bias[i];
+        if (way & 1) input[i] = rounded<OUT>(input[i]);
         error[i] = absolute + relative * (fabs(product[i]) + fabs(bias[i]));
       }
       const double truth = finish(input[0], input[1]);
@@ -241,11 +290,13 @@ extern "C" __global__ void compare(const A_TYPE::Stored* a, const B_TYPE::Stored
                                    const ADDEND::Stored* residual, i64 first_c, i64 m, i64 n, i64 k,
                                    i64 batch, i64 transa, i64 transb, i64 lda, i64 ldb, i64 ldc,
                                    i64 stride_a, i64 stride_b, i64 stride_c, i64 activation,
-                                   i64 seed, i64 limit, double alpha, double alpha_imaginary,
-                                   double beta, double beta_imaginary, double scale,
-                                   double absolute, double relative, Report* report) {
+                                   const float* a_scales, const float* b_scales, i64 row_shift,
+                                   i64 k_shift, i64 rounds_b, i64 seed, i64 limit, double alpha,
+                                   double alpha_imaginary, double beta, double beta_imaginary,
+                                   double scale, double absolute, double relative, Report* report) {
   __shared__ Tile a_tile, b_tile;
   const Judge judge{activation, scale, absolute, relative};
+  const Scales of_a{a_scales, row_shift, k_shift, 0}, of_b{b_scales, 0, k_shift, rounds_b};
   const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE;
   const bool gated = activation >= swiglu;
   const i64 rows = gated ? m / 2 : m, tile_rows = gated ? TILE / 2 : TILE;
@@ -256,10 +307,10 @@ extern "C" __global__ void compare(const A_TYPE::Stored* a, const B_TYPE::Stored
     const i64 item = tile / (tiles_m * tiles_n);
     Sum sums[EACH * EACH][PARTS];
     for (i64 first_k = 0; first_k < k; first_k += DEPTH) {
-      load<A_TYPE>(a_tile, a + PARTS * item * stride_a, lda, transa != plain, transa == conjugate,
-                   first_row, rows, first_k, k, gated);
-      load<B_TYPE>(b_tile, b + PARTS * item * stride_b, ldb, transb == plain, transb == conjugate,
-                   first_col, n, first_k, k);
+      load<A_TYPE>(a_tile, a + PARTS * item * stride_a, of_a, lda, transa != plain,
+                   transa == conjugate, first_row, rows, first_k, k, gated);
+      load<B_TYPE>(b_tile, b + PARTS * item * stride_b, of_b, ldb, transb == plain,
+                   transb == conjugate, first_col, n, first_k, k);
       __syncthreads();
 #pragma unroll 2
       for (int l = 0; l < DEPTH; ++l) {

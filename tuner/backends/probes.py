@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner.backends.faults import device_faults
 from tuner.backends.interface import Arguments, Expectation, Mismatch, Span, Values
-from tuner.backends.reference import ACTIVATIONS
+from tuner.backends.reference import ACTIVATIONS, SCALE_SHIFTS
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 
@@ -29,6 +29,13 @@ class CupyProbes:
         kernel = self._kernel("fill", _formats(part, part, part, part, part))
         self._launch(kernel, span.address, span.size // part.size, *_seed_and_limit(values))
 
+    def fill_scales(self, span: Span, values: Values) -> None:
+        self._launch(self._kernel("fill_scales"), span.address, span.size // 4, *values)
+
+    def scale_tokens(self, problem: Problem, b: int, scales: int, peak: int) -> None:
+        kernel = self._kernel("scale_tokens", _formats(*[problem.dtype] * 5))
+        self._launch(kernel, b, scales, *_token_sizes(problem), peak)
+
     def read(self, span: Span) -> None:
         # The sink is the span itself, whose contents matter to nobody.
         self._launch(self._kernel("read_all"), span.address, span.size // 16, span.address)
@@ -40,6 +47,10 @@ class CupyProbes:
         p = problem
         formats = _formats(p.a_dtype, p.dtype, p.out_dtype, p.addend_dtype, p.bias_dtype)
         alpha, beta = complex(call.alpha) * expect.product_scale, complex(call.beta)
+        scales = (call.scale_a, call.scale_b) if p.is_quantised else (0, 0)
+        if expect.rounds_x:
+            largest = self._largest(p, call.b)
+            scales = call.scale_a, largest.data.ptr
         report = self._report(
             self._kernel("compare", formats),
             *(call.a, call.b, expect.output.address, call.bias),
@@ -48,12 +59,21 @@ class CupyProbes:
             *(p.m, p.n, p.k, p.batch, "NTC".index(p.transa), "NTC".index(p.transb)),
             *(p.lda, p.ldb, p.ldc, p.stride_a, p.stride_b, p.stride_c),
             ACTIVATIONS[p.epilogue],
+            *(*scales, *SCALE_SHIFTS[p.quantization], int(expect.rounds_x)),
             *_seed_and_limit(expect.before),
             *(alpha.real, alpha.imag, beta.real, beta.imag),
             *map(float, (expect.output_scale, expect.absolute, expect.relative)),
         )
         got, expected = report[1:].view(np.float64).tolist()
         return Mismatch(int(report[0]), got, expected) if report[0] else None
+
+    def _largest(self, p: Problem, b: int) -> Any:
+        """Of the numbers of B that would share each scale."""
+        with device_faults(), self._stream:
+            largest = cupy.empty(p.n * -(-p.k >> SCALE_SHIFTS[p.quantization][1]), np.float32)
+        kernel = self._kernel("find_largest", _formats(*[p.dtype] * 5))
+        self._launch(kernel, b, largest.data.ptr, *_token_sizes(p))
+        return largest
 
     def _report(self, kernel: Any, *arguments: float) -> Any:
         """Runs a kernel whose last argument is three zeroed words, and returns them."""
@@ -81,6 +101,10 @@ def _formats(*dtypes: DType) -> tuple[str, ...]:
     macros = zip(("A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS"), dtypes, strict=True)
     defines = (f"-D{macro}={_PARTS.get(dtype, dtype.storage)}_format" for macro, dtype in macros)
     return *defines, f"-DPARTS={1 + dtypes[0].is_complex}"
+
+
+def _token_sizes(p: Problem) -> tuple[int, int, int, int]:
+    return p.n, p.k, p.ldb, SCALE_SHIFTS[p.quantization][1]
 
 
 def _seed_and_limit(values: Values | None) -> tuple[int, int]:

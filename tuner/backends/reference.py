@@ -1,9 +1,11 @@
-"""What the reference in `probes.cu` takes each epilogue to mean.
+"""What the reference in `probes.cu` takes each epilogue and format to mean.
 
-It does not read `Epilogue.activation`, which the kernels do: a slip there must show as a mismatch.
+It does not read `Epilogue.activation` or a format's grids, which the kernels do: a slip there must
+show as a mismatch.
 """
 
 from tuner.core.epilogue import Epilogue
+from tuner.core.quantization import Quantization
 
 _NONE, _RELU, _GELU, _SWIGLU, _GEGLU, _CLAMPED_SWIGLU = range(6)
 ACTIVATIONS = {
@@ -19,4 +21,10 @@ ACTIVATIONS = {
     Epilogue.BIAS_GEGLU: _GEGLU,
     Epilogue.CLAMPED_SWIGLU: _CLAMPED_SWIGLU,
     Epilogue.BIAS_CLAMPED_SWIGLU: _CLAMPED_SWIGLU,
+}
+# The bits of a weight's row, and of its k, that do not choose its scale.
+SCALE_SHIFTS = {
+    Quantization.NONE: (0, 0),
+    Quantization.FP8_CHANNEL: (0, 31),
+    Quantization.FP8_BLOCK: (7, 7),
 }

@@ -1,15 +1,19 @@
 """Runs any kind of plan on one problem. `steps.hpp` does the same in C++."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tuner.backends.interface import Arguments, Backend, Gemm, LoadedKernel
+from tuner.backends.unaided import Unaided
 from tuner.core.errors import PartlyRunError, PlanError
 from tuner.core.gates import Shares, shares_of
-from tuner.core.launch import Kernel, Launch
-from tuner.core.plan import LibraryCall, LibraryPlan, Pinned, Plan, Step, Steps, kernels_of
+from tuner.core.launch import Kernel, Launch, Source
+from tuner.core.plan import DEFAULT, LibraryCall, LibraryPlan, Pinned, Plan, Step, Steps, kernels_of
 from tuner.core.problem import Problem
-from tuner.kernels.gate import gate_launch
+from tuner.core.sharing import Share, round_up
+from tuner.kernels.finish import gate_launch
+from tuner.kernels.widened import default_plan
 
 # Wide loads need this much, and plans are timed on pointers that have it.
 MIN_ALIGNMENT = 16
@@ -32,29 +36,48 @@ class Kernels:
             self._loaded.popitem()[1].close()
 
 
+def default_kernels(p: Problem, workspace_bytes: int) -> list[Kernel]:
+    """Those that even an untuned call needs."""
+    if p.is_quantised:
+        return kernels_of(default_plan(p, workspace_bytes))
+    return [gate_launch(p).kernel] if p.epilogue.is_gated else []
+
+
+def _suggestion(gemm: Gemm, alignment: int) -> LibraryPlan | None:
+    """Unlike `cublasGemmEx`, it never adds partial sums in 16 bits."""
+    usual = (x for x in gemm.heuristics(1) if isinstance(x, Pinned))
+    return next((x for x in usual if gemm.alignment(x) <= alignment), None) or gemm.unsplit(
+        alignment
+    )
+
+
 class Runner:
     def __init__(
         self, backend: Backend, problem: Problem, workspace_bytes: int, kernels: Kernels
     ) -> None:
         self._backend, self._workspace_bytes = backend, workspace_bytes
-        self._tokens, self._kernels = problem.n, kernels
+        self._problem, self._kernels = problem, kernels
         self._cleanup = ExitStack()
-        self._parts: dict[tuple[Problem, int], Gemm] = {}
-        self._problem = problem
-        self._shares = shares_of(problem, workspace_bytes) if problem.epilogue.is_gated else None
+        self._parts: dict[tuple[object, ...], Gemm] = {}
+        self._suggested: dict[tuple[Gemm, int], LibraryPlan | None] = {}
+        library_gate = problem.epilogue.is_gated and not problem.is_quantised
+        self._shares = shares_of(problem, workspace_bytes) if library_gate else None
         # What the library is given, which for a gate is only the product before it.
         self.product = self._shares.product if self._shares else problem
-        rest = workspace_bytes - (self._shares.scratch_bytes if self._shares else 0)
-        self.library = self._cleanup.enter_context(closing(backend.blas.bind(self.product, rest)))
+        scratch_bytes = self._shares.scratch_bytes if self._shares else 0
+        self.library = (
+            Unaided() if problem.is_quantised else self._bind(self.product, scratch_bytes)
+        )
 
     def close(self) -> None:
         self._cleanup.close()
 
     def load_kernels(self, plan: Plan) -> None:
-        for kernel in kernels_of(plan):
+        ours = isinstance(plan, Steps)
+        for kernel in (
+            kernels_of(plan) if ours else default_kernels(self._problem, self._workspace_bytes)
+        ):
             self._kernels.load(kernel)
-        if self._shares and not isinstance(plan, Steps):
-            self._kernels.load(gate_launch(self._problem).kernel)
 
     def prepare(self, plan: Plan) -> None:
         """Does all that a first launch would, and raises `PlanError` if the plan cannot run."""
@@ -65,7 +88,7 @@ class Runner:
             raise PlanError("the library refuses the stored plan")
 
     def accepts(self, plan: Plan) -> bool:
-        if isinstance(plan, Steps) and self._tokens > plan.most_tokens:
+        if isinstance(plan, Steps) and self._problem.n > plan.most_tokens:
             return False
         try:
             self.prepare(plan)
@@ -75,19 +98,14 @@ class Runner:
 
     def launch(self, plan: Plan, call: Arguments) -> None:
         """Raises `PlanError` if it is refused."""
-        if not isinstance(plan, Steps):
-            if self._shares:
-                self._launch_with_gate(plan, call, self._shares)
-            else:
-                self.library.launch(plan, call)
-            return
-        for index, step in enumerate(plan.steps):
-            try:
-                self._launch_step(step, plan.scratch_bytes, call)
-            except PlanError as error:
-                if index:
-                    raise PartlyRunError(f"step {index + 1} failed to launch: {error}") from error
-                raise
+        if self._problem.is_quantised and plan == DEFAULT:
+            plan = default_plan(self._problem, self._workspace_bytes)
+        if isinstance(plan, Steps):
+            self._launch_steps(plan, call)
+        elif self._shares:
+            self._launch_with_gate(plan, call, self._shares)
+        else:
+            self.library.launch(plan, call)
 
     def alignment(self, plan: Plan) -> int:
         return max([MIN_ALIGNMENT, *(gemm.alignment(x) for gemm, x in self._products(plan))])
@@ -95,36 +113,85 @@ class Runner:
     def describe(self, plan: Plan) -> str:
         if not isinstance(plan, Steps):
             return self.library.describe(plan)
-        first = [self.library.describe(call.plan) for call in plan.library_calls[:1]]
+        first = [gemm.describe(x) for gemm, x in self._products(plan)][:1]
         return " of ".join([plan.summary, *first])
 
+    def library_for(self, call: LibraryCall, plan: Steps, tokens: int) -> Gemm:
+        """A step's product, at a share of so many tokens."""
+        key = call.problem, plan.scratch_bytes, round_up(tokens, plan.sharing.multiple)
+        if key not in self._parts:
+            _, b, c, *_ = (x.source for x in call.arguments)
+            ldb = (self._problem if b is Source.B else call.problem).ldb
+            ldc = (self._problem if c is Source.C else call.problem).ldc
+            problem = replace(call.problem, n=key[-1], ldb=ldb, ldc=ldc)
+            self._parts[key] = self._bind(problem, plan.scratch_bytes)
+        return self._parts[key]
+
+    def _bind(self, problem: Problem, scratch_bytes: int) -> Gemm:
+        gemm = self._backend.blas.bind(problem, self._workspace_bytes - scratch_bytes)
+        return self._cleanup.enter_context(closing(gemm))
+
     def _launch_with_gate(self, plan: LibraryPlan, call: Arguments, shares: Shares) -> None:
-        p, launch = self._problem, gate_launch(self._problem)
+        launch = gate_launch(self._problem)
         kernel = self._kernels.load(launch.kernel)
         product = call._replace(c=call.workspace, workspace=call.workspace + shares.scratch_bytes)
         for first in shares.firsts:
-            self.library.launch(plan, product._replace(b=call.b + p.dtype.bytes_of(first * p.ldb)))
-            y = call.c + p.out_dtype.bytes_of(first * p.ldc)
-            kernel.launch(launch, call._replace(c=y, ldc=p.ldc), shares.product.n)
+            share = self._from_token(first, call)
+            self.library.launch(plan, product._replace(b=share.b))
+            kernel.launch(launch, share, shares.product.n)
 
-    def _launch_step(self, step: Step, scratch_bytes: int, call: Arguments) -> None:
-        if isinstance(step, Launch):
-            self._kernels.load(step.kernel).launch(step, call, self._tokens)
-            return
-        a, b, c, bias, residual = map(call.address, step.arguments)
-        rest = call.workspace + scratch_bytes
-        product = call._replace(a=a, b=b, c=c, bias=bias, residual=residual, workspace=rest)
-        self._part(step, scratch_bytes).launch(step.plan, product)
+    def _launch_steps(self, plan: Steps, call: Arguments) -> None:
+        for index, (share, step) in enumerate(self._turns(plan)):
+            try:
+                own = self._from_token(share.first, call) if plan.sharing.tokens else call
+                if isinstance(step, Launch):
+                    self._kernels.load(step.kernel).launch(step, own, share.tokens)
+                else:
+                    self._multiply(step, plan, own, share.tokens)
+            except PlanError as error:
+                if index:
+                    raise PartlyRunError(f"step {index + 1} failed to launch: {error}") from error
+                raise
+
+    def _turns(self, plan: Steps) -> Iterator[tuple[Share, Step]]:
+        tokens = self._problem.n
+        for share in plan.sharing.shares(tokens) if plan.sharing.tokens else [Share(0, tokens)]:
+            yield from ((share, step) for step in plan.steps_for(share.is_tail))
+
+    def _from_token(self, first: int, call: Arguments) -> Arguments:
+        p = self._problem
+        skipped = p.out_dtype.bytes_of(first * p.ldc)
+        return call._replace(
+            b=call.b + p.dtype.bytes_of(first * p.ldb),
+            c=call.c + skipped,
+            residual=call.residual and call.residual + skipped,
+            scale_b=call.scale_b and call.scale_b + p.b_scale_bytes // p.n * first,
+            ldb=p.ldb,
+            ldc=p.ldc,
+        )
+
+    def _multiply(self, step: LibraryCall, plan: Steps, call: Arguments, tokens: int) -> None:
+        p, gemm = step.problem, self.library_for(step, plan, tokens)
+        a, b, c, bias, residual, *scales = map(call.address, step.arguments)
+        product = Arguments(
+            *(a, b, c, call.alpha, call.beta * p.accumulate),
+            *(call.workspace + plan.scratch_bytes, call.stream),
+            *(bias * p.epilogue.has_bias, residual * p.residual, *scales),
+        )
+        chosen: LibraryPlan | None = step.plan
+        if chosen == DEFAULT:
+            if (key := (gemm, product.alignment)) not in self._suggested:
+                self._suggested[key] = _suggestion(*key)
+            chosen = self._suggested[key]
+        if not chosen:
+            raise PlanError(f"the library has no plan for {p.describe(n=tokens)}")
+        gemm.launch(chosen, product)
 
     def _products(self, plan: Plan) -> list[tuple[Gemm, LibraryPlan]]:
         if not isinstance(plan, Steps):
             return [(self.library, plan)]
-        return [(self._part(call, plan.scratch_bytes), call.plan) for call in plan.library_calls]
-
-    def _part(self, call: LibraryCall, scratch_bytes: int) -> Gemm:
-        key = call.problem, scratch_bytes
-        if key not in self._parts:
-            problem = replace(call.problem, n=self._tokens)
-            gemm = self._backend.blas.bind(problem, self._workspace_bytes - scratch_bytes)
-            self._parts[key] = self._cleanup.enter_context(closing(gemm))
-        return self._parts[key]
+        return [
+            (self.library_for(step, plan, share.tokens), step.plan)
+            for share, step in self._turns(plan)
+            if isinstance(step, LibraryCall)
+        ]

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from tuner.cli.console import plural, print_table, printable, say
-from tuner.cli.models import load_model, say_if_overlapped, stored_results
+from tuner.cli.models import load_model, say_caveats, stored_results
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
@@ -13,6 +13,7 @@ from tuner.core.problem import LAUNCH_US, Pass
 from tuner.core.result import Interval, RangeResult, Result, Results, Timing
 from tuner.core.target import Target
 from tuner.core.tokens import Counts
+from tuner.kernels.fp8_inputs import rounds_x
 from tuner.render.tables import Row
 from tuner.review.advice import advise
 from tuner.review.launches import launches, told_apart
@@ -39,7 +40,7 @@ def run(
     for index, (row, here, results) in enumerate(found):
         print("\n" * bool(index), end="")
         _explain(row, here, results, layer, model)
-    say_if_overlapped([(calls[0].subject, model.conditions)])
+    say_caveats([(calls[0].subject, model.conditions)])
     if tokens is None and (len(layer.calls) > len(calls) or calls[0].subject != calls[0].problem):
         say(f"note: {layer.name} has {_choices(layer)}")
 
@@ -86,6 +87,7 @@ def _explain(row: Row, target: Target, results: Results, layer: Layer, model: Mo
         _interval(point.outcome)
 
     _plans(point, result, target)
+    _section("Precision", _precision(point))
     _section("Limit", [_limit(point)])
     rejects = [f"{reject.summary}: {reject.reason}" for reject in result.rejects]
     _section("Rejected", rejects or ["Nothing: every plan that was checked was right."])
@@ -144,6 +146,18 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
 
 def _sizes(sizes: tuple[int, ...] | None) -> str:
     return "x".join(map(str, sizes)) if sizes else "-"
+
+
+def _precision(point: Point) -> list[str]:
+    p = point.problem
+    if not p.is_quantised or p.dtype.is_fp8:
+        return []
+    if not rounds_x(p, point.outcome.winner.plan):
+        return [f"The winner takes x as it is, in {p.dtype}."]
+    depth = p.quantization.token_grid.depth
+    each = f"each token and {depth} inputs" if depth else "each token"
+    forbid = "`quantize_inputs: false` forbids that"
+    return [f"The winner rounds x to FP8, with a scale for {each}. {forbid}."]
 
 
 def _limit(point: Point) -> str:

@@ -40,8 +40,7 @@ def _cells(call: Call, count: int) -> list[str]:
     p, row = call.problem, describe(call) | {"count": count, "tokens": call.tokens}
     if isinstance(call.subject, TokenRange):
         row[call.subject.axis] = call.tokens
-    if p.weight_dtype:
-        row["dtype"] = f"{p.weight_dtype}*{p.dtype}"
+    row["dtype"] = p.inputs
     if p.residual:
         row["epilogue"] = f"{p.epilogue}+residual".removeprefix("none+")
     return [str(row[column] or "") for column in _COLUMNS]

@@ -1,6 +1,6 @@
 """What the commands share: loading configs, choosing layers, and opening the GPU."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tuner.cli.console import say
@@ -9,6 +9,7 @@ from tuner.core.errors import InputError, NotTunedError
 from tuner.core.model import Call, Model
 from tuner.core.result import Key, Results
 from tuner.core.target import Target
+from tuner.core.tokens import TokenRange
 from tuner.results.store import Store
 
 
@@ -19,7 +20,11 @@ def load_model(path: Path) -> Model:
     return model
 
 
-def say_if_overlapped(keys: Iterable[Key]) -> None:
+def say_caveats(keys: Collection[Key]) -> None:
+    """What must be known to read these problems' times."""
+    problems = (x.problem if isinstance(x, TokenRange) else x for x, _ in keys)
+    if any(p.is_quantised for p in problems):
+        say("note: a quantised layer's default widens its weights, so gains over it are large")
     if any(conditions.overlap for _, conditions in keys):
         say("note: with `overlap`, these times hold only where the kernel before takes part")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import geometric_mean
 
 from tuner.cli.console import plural, print_table, say
-from tuner.cli.models import label, say_if_overlapped
+from tuner.cli.models import label, say_caveats
 from tuner.core.model import Call
 from tuner.core.result import Key, Outcome, RangeResult, Result, Results
 from tuner.core.tokens import Counts, TokenRange
@@ -24,7 +24,7 @@ def report(chosen: dict[Key, list[Call]], before: Results, after: Results) -> No
             print(f"{label(calls)}: {result.speedup:.3f}x on log-uniform counts, in {intervals}")
     mean = geometric_mean(after[key].speedup for key in chosen)
     print(f"geometric mean: {mean:.3f}x over the default on {plural(len(chosen), 'problem')}")
-    say_if_overlapped(chosen)
+    say_caveats(chosen)
     for key, calls in chosen.items():
         for warning in after[key].warnings:
             say(f"warning: {label(calls)}: {warning}")

@@ -11,7 +11,7 @@ from tuner import backends
 from tuner.backends.interface import Backend
 from tuner.cli.console import Progress, plural, print_table, say
 from tuner.cli.listing import describe
-from tuner.cli.models import announce, label, load_model, say_if_overlapped, select
+from tuner.cli.models import announce, label, load_model, say_caveats, select
 from tuner.core.errors import DeviceError, NotTunedError, TunerError
 from tuner.core.model import Call
 from tuner.core.result import RangeResult, Result
@@ -25,6 +25,7 @@ _BASELINES = {
     "classic": "the best classic id",
     "autotune": "CUBLAS_GEMM_AUTOTUNE",
     "heuristics": "the best of 8 heuristics",
+    "scale_modes": "cuBLASLt's own choice, after any rounding of x",
     "rounded_up": "rounding up to a tuned power of two",
 }
 _UNTUNED = Verdict("untuned", reason="it has no result on this target")
@@ -61,7 +62,7 @@ class _Case:
 
 def run(path: Path, out: Path, request: VerifyOptions, device: int, cublas: str | None) -> None:
     chosen = select([load_model(path)], request.only)
-    say_if_overlapped(chosen)
+    say_caveats(chosen)
     backend = backends.open_backend(device, cublas, True)
     announce(backend.target, backend.blas.path, cublas)
     results = Store(out).load(backend.target)

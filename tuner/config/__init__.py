@@ -7,12 +7,13 @@ from pathlib import Path
 from tuner.config.document import Document, Location, read_document
 from tuner.config.entries import Entry
 from tuner.config.schema import EntrySettings, TopSettings, validate
-from tuner.core.errors import FieldError
+from tuner.core.errors import FieldError, PlanError
 from tuner.core.gates import most_tokens
 from tuner.core.model import Layer, Model
 from tuner.core.names import identifier, module_name
 from tuner.core.problem import Pass
 from tuner.core.target import Conditions
+from tuner.kernels.widened import default_plan
 
 MAX_CALLS = 100_000
 
@@ -46,9 +47,14 @@ def load_config(path: Path) -> Model:
     )
 
 
-def _check_room_for_gates(layers: list[Layer], workspace_bytes: int) -> None:
-    for linear in (x.linear for x in layers if x.linear and x.linear.epilogue.is_gated):
-        if not most_tokens(linear.problem(1), workspace_bytes):
+def _check_room_for_defaults(layers: list[Layer], workspace_bytes: int) -> None:
+    for p in (x.linear.problem(1) for x in layers if x.linear and not x.linear.is_classic):
+        if p.is_quantised:
+            try:
+                default_plan(p, workspace_bytes)
+            except PlanError as error:
+                raise FieldError("quantization", f"{error}; raise `workspace`") from error
+        elif p.epilogue.is_gated and not most_tokens(p, workspace_bytes):
             raise FieldError("epilogue", "a gate needs a `workspace` that holds a token's product")
 
 
@@ -93,7 +99,7 @@ def _layers(
     for where, own, entry in entries:
         with blaming(where, own):
             layers = entry.layers(taken)
-            _check_room_for_gates(layers, top.workspace)
+            _check_room_for_defaults(layers, top.workspace)
             if top.overlap:
                 _check_weights_are_still(layers)
         for layer in layers:

@@ -16,9 +16,11 @@ from tuner.core.errors import FieldError
 from tuner.core.model import Call, Layer, Linear
 from tuner.core.names import free_name
 from tuner.core.problem import Problem
+from tuner.core.quantization import Quantization
 from tuner.core.tokens import Counts
 
 _COMMON = ("name", "dtype", "out_dtype", "weight_dtype", "passes", "count", "epilogue")
+_FORMAT = ("quantization", "quantize_inputs")
 STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
@@ -58,7 +60,10 @@ class Entry(ABC):
         inherited = (defaults & kind.keys()) - given
         if not (top if "dtype" in inherited else own).dtype.is_fp8:
             inherited.discard("weight_dtype")
-        return kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
+        entry = kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
+        if "quantize_inputs" in given - entry.keys_in_use():
+            raise FieldError("quantize_inputs", "is for a 16-bit `dtype` with a `quantization`")
+        return entry
 
     @classmethod
     @cache
@@ -66,8 +71,15 @@ class Entry(ABC):
         return frozenset((*_COMMON, *cls.required, *cls.optional))
 
     def keys_in_use(self) -> frozenset[str]:
-        idle = {*STRIDES} if not self.settings.batch else set()
-        return self.keys() - idle - (set() if self.settings.dtype.is_fp8 else {"weight_dtype"})
+        s = self.settings
+        used = dict.fromkeys(STRIDES, bool(s.batch)) | {
+            "weight_dtype": s.dtype.is_fp8,
+            "quantize_inputs": self._may_round(),
+        }
+        return frozenset(key for key in self.keys() if used.get(key, True))
+
+    def _may_round(self) -> bool:
+        return self.settings.quantization is not Quantization.NONE and self.settings.dtype.is_half
 
     def size(self) -> int:
         """How many problems it gives, at most."""
@@ -122,6 +134,8 @@ class Entry(ABC):
             epilogue=epilogue,
             residual=s.residual,
             weight_dtype=None if s.weight_dtype is s.dtype else s.weight_dtype,
+            quantization=s.quantization,
+            quantize_inputs=s.quantize_inputs and self._may_round(),
         )
         return self._layer(name, ((n, linear.problem(n.last)) for n in tokens), linear)
 
@@ -129,7 +143,7 @@ class Entry(ABC):
 class LinearEntry(Entry):
     title = "a linear layer"
     required = ("in_features", "out_features", "tokens")
-    optional = ("weight_layout", "residual", "ldx", "ldy", "alpha", "beta")
+    optional = ("weight_layout", "residual", "ldx", "ldy", "alpha", "beta", *_FORMAT)
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
@@ -188,7 +202,7 @@ class GemmEntry(Entry):
 class BlockEntry(Entry):
     title = "a transformer block"
     required = ("hidden_size", "heads", "batch_size", "seq_len")
-    optional = ("intermediate_size", "kv_heads", "head_dim", "gated", "weight_layout")
+    optional = ("intermediate_size", "kv_heads", "head_dim", "gated", "weight_layout", *_FORMAT)
     layers_each = 6
 
     def layers(self, taken: Container[str]) -> list[Layer]:

@@ -13,6 +13,7 @@ from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import WeightLayout
 from tuner.core.problem import Op, Pass, parse_op
+from tuner.core.quantization import Quantization
 from tuner.core.target import Cache, Conditions
 from tuner.core.tokens import Counts
 
@@ -42,6 +43,7 @@ _Passes = Annotated[tuple[Pass, ...], read_by(values.passes, spelled.PASSES)]
 _Epilogue = Annotated[Epilogue, read_by(values.epilogue, spelled.words(Epilogue))]
 _Layout = Annotated[Literal["col_major", "row_major"], spelled.choice("col_major", "row_major")]
 _Weights = Annotated[WeightLayout, spelled.choice("out_in", "in_out")]
+_Quantization = Annotated[Quantization, read_by(values.quantization, spelled.words(Quantization))]
 _Cache = Annotated[Cache, spelled.choice("cold", "warm")]
 _Targets = Annotated[tuple[str, ...] | None, spelled.one_or_more(values.text, {"type": "string"})]
 
@@ -68,6 +70,12 @@ class EntrySettings(BaseModel):
     tokens: _Tokens = _key((), "The rows of x: a count, a range such as 1..256, or a list of them.")
     weight_layout: _Weights = _key(
         "out_in", "out_in (default) as in nn.Linear; in_out as in GPT-2."
+    )
+    quantization: _Quantization = _key(
+        Quantization.NONE, "The weights' format: none (default), fp8_channel or fp8_block."
+    )
+    quantize_inputs: _Flag = _key(
+        True, "With FP8 weights, lets a plan round x to FP8. Default: true."
     )
     residual: _Flag = _key(False, "Adds a tensor of y's shape. Default: false.")
     ldx: _Size = _key(None, "Elements from one row of x to the next. Default: packed.")

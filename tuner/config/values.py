@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import MAX_SIZE, MAX_STRIDE, Pass
+from tuner.core.quantization import Quantization
 from tuner.core.tokens import MAX_RANGE, Counts
 
 T = TypeVar("T")
@@ -122,6 +123,10 @@ def choice(*words: str) -> Reader[str]:
 
 def epilogue(value: object) -> Epilogue:
     return Epilogue(choice(*Epilogue)(value))
+
+
+def quantization(value: object) -> Quantization:
+    return Quantization(choice(*Quantization)(value))
 
 
 def listed(value: object) -> list[object]:

@@ -12,7 +12,7 @@ LAUNCH_VERSION = 1
 
 
 class Source(StrEnum):
-    """What a call has to give a step. Addresses, then two floats and two ints."""
+    """What a call has to give a step. Addresses, then two floats and three ints."""
 
     A = "a"
     B = "b"
@@ -21,9 +21,12 @@ class Source(StrEnum):
     RESIDUAL = "residual"
     ADDEND = "addend"  # what beta scales: the residual, or else C
     WORKSPACE = "workspace"
+    SCALE_A = "scale_a"
+    SCALE_B = "scale_b"
     ALPHA = "alpha"
     BETA = "beta"
     TOKENS = "tokens"
+    LDB = "ldb"
     LDC = "ldc"
 
 

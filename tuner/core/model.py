@@ -8,6 +8,7 @@ from typing import Literal
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Pass, Problem
+from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, Subject, TokenRange, axis_of
 
@@ -30,6 +31,8 @@ class Linear:
     epilogue: Epilogue
     residual: bool
     weight_dtype: DType | None
+    quantization: Quantization = Quantization.NONE
+    quantize_inputs: bool = False
 
     @cached_property
     def is_classic(self) -> bool:
@@ -49,6 +52,8 @@ class Linear:
             epilogue=self.epilogue,
             residual=self.residual,
             weight_dtype=self.weight_dtype,
+            quantization=self.quantization,
+            quantize_inputs=self.quantize_inputs,
         )
 
 

@@ -6,7 +6,8 @@ from typing import Literal, Self
 
 from tuner.core.files import digest
 from tuner.core.launch import Argument, Kernel, Launch, arguments_of
-from tuner.core.problem import Problem
+from tuner.core.problem import MAX_SIZE, Problem
+from tuner.core.sharing import Sharing
 
 # Values of cublasLtReductionScheme_t. The other schemes add partial sums in the output's type.
 NO_REDUCTION = 0
@@ -59,11 +60,18 @@ DEFAULT = Default()
 
 @dataclass(frozen=True, kw_only=True)
 class LibraryCall:
-    """A product inside a plan of ours. It takes the call's token count, alpha, beta and scales."""
+    """A product inside a plan of ours.
+
+    It takes the call's token count and alpha, its beta if the problem has one, and the leading
+    dimension of its B or C where it is given that. A quantised problem's scales lie as the library
+    wants them.
+    """
 
     problem: Problem  # at the most tokens that it serves
-    plan: Lt | Default = DEFAULT  # a family leaves this for the sweep to fill in
-    arguments: tuple[Argument, ...] = arguments_of("a b c bias residual")  # for those five
+    # A family leaves this for the sweep to fill in. The default is the library's first suggestion.
+    plan: Lt | Default = DEFAULT
+    # For those five, and then for a quantised problem's two scales.
+    arguments: tuple[Argument, ...] = arguments_of("a b c bias residual")
 
 
 Step = Launch | LibraryCall
@@ -80,6 +88,7 @@ class Steps:
     # The start of the workspace, which holds nothing from one call to the next. The library has
     # the rest.
     scratch_bytes: int = 0
+    sharing: Sharing = Sharing()
 
     @classmethod
     def of(cls, family: str, launch: Launch) -> Self:
@@ -95,12 +104,18 @@ class Steps:
 
     @property
     def most_tokens(self) -> int:
-        """A plan for a range is cut for a largest count."""
+        """A plan for a range is cut for a largest count, unless it is repeated."""
+        if self.sharing.tokens:
+            return MAX_SIZE
         return min(x.kernel.tokens if isinstance(x, Launch) else x.problem.n for x in self.steps)
+
+    def steps_for(self, is_tail: bool) -> tuple[Step, ...]:
+        body = len(self.steps) - self.sharing.tail_steps
+        return self.steps[body:] if is_tail else self.steps[:body]
 
     @cached_property
     def name(self) -> str:
-        return f"{self.family}_{digest(repr((self.steps, self.scratch_bytes)))}"
+        return f"{self.family}_{digest(repr((self.steps, self.scratch_bytes, self.sharing)))}"
 
 
 Plan = LibraryPlan | Steps

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
+from tuner.core.quantization import Quantization
 
 Op = Literal["N", "T", "C"]
 
@@ -93,12 +94,16 @@ class Problem:
     epilogue: Epilogue = Epilogue.NONE
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: DType | None = None  # A's, where that is not `dtype`
+    quantization: Quantization = Quantization.NONE  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
 
     def __post_init__(self) -> None:
         for field in ("m", "n", "k", "batch", "lda", "ldb", "ldc"):
             size = getattr(self, field)
             if not isinstance(size, int) or not 1 <= size <= MAX_SIZE:
                 raise FieldError(field, f"{size!r} is not a whole number from 1 to {MAX_SIZE}")
+        if self.is_quantised or self.quantize_inputs:
+            self._check_quantization()
         self._check_types()
         if self.epilogue.is_gated:
             self._check_gate()
@@ -127,6 +132,19 @@ class Problem:
         if self.out_dtype.is_fp8 and self.accumulate:
             reason = "an FP8 output cannot take a beta or a residual; use bf16, fp16 or fp32"
             raise FieldError("out_dtype", reason)
+
+    def _check_quantization(self) -> None:
+        name = self.quantization
+        if self.quantize_inputs and not (self.is_quantised and self.dtype.is_half):
+            raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
+        if not (self.dtype.is_half or self.dtype is name.dtype):
+            raise FieldError("dtype", f"{name} takes x in bf16, fp16 or {name.dtype}")
+        if self.out_dtype.is_fp8:
+            raise FieldError("out_dtype", f"{name} gives bf16, fp16 or fp32")
+        if self.weight_dtype:
+            raise FieldError("weight_dtype", f"the weights of {name} are {name.dtype}; remove it")
+        if (self.transa, self.transb, self.batch, self.lda) != ("T", "N", 1, self.k):
+            raise FieldError("quantization", "is for linear layers whose weights are `out_in`")
 
     def _check_gate(self) -> None:
         wide_enough = self.out_dtype.is_half or self.out_dtype is DType.FP32
@@ -162,6 +180,8 @@ class Problem:
         epilogue: Epilogue = Epilogue.NONE,
         residual: bool = False,
         weight_dtype: DType | None = None,
+        quantization: Quantization = Quantization.NONE,
+        quantize_inputs: bool = False,
     ) -> "Problem":
         """Packs whatever is left out, and spells equal problems alike."""
         a_rows, a_cols = (m, k) if transa == "N" else (k, m)
@@ -195,16 +215,32 @@ class Problem:
             epilogue=epilogue,
             residual=residual,
             weight_dtype=None if weight_dtype is dtype else weight_dtype,
+            quantization=quantization,
+            quantize_inputs=quantize_inputs,
         )
 
     @property
+    def is_quantised(self) -> bool:
+        return self.quantization is not Quantization.NONE
+
+    @property
     def a_dtype(self) -> DType:
-        return self.weight_dtype or self.dtype
+        return self.quantization.dtype or self.weight_dtype or self.dtype
+
+    @property
+    def a_scale_bytes(self) -> int:
+        """Of a quantised problem's scales; 0 for any other."""
+        return self.quantization.weight_grid.bytes_of(self.m, self.k) * self.is_quantised
+
+    @property
+    def b_scale_bytes(self) -> int:
+        given = self.is_quantised and self.dtype.is_fp8
+        return self.quantization.token_grid.bytes_of(self.n, self.k) * given
 
     @property
     def bias_dtype(self) -> DType:
-        """The output's type, but FP8 products take only a 16-bit bias."""
-        narrow = self.dtype.is_fp8 and self.out_dtype is not DType.FP16
+        """The output's type, but the library's FP8 products take only a 16-bit bias."""
+        narrow = self.dtype.is_fp8 and not self.is_quantised and self.out_dtype is not DType.FP16
         return DType.BF16 if narrow else self.out_dtype.storage
 
     @property
@@ -215,7 +251,7 @@ class Problem:
     @property
     def is_classic(self) -> bool:
         """Whether it is for `cublasGemmEx` or `rocblas_gemm_ex`, and not only for an Lt library."""
-        return self.epilogue is Epilogue.NONE and not self.residual and not self.dtype.is_fp8
+        return self.epilogue is Epilogue.NONE and not self.residual and not self.a_dtype.is_fp8
 
     @property
     def outputs(self) -> int:
@@ -249,7 +285,7 @@ class Problem:
 
     @cached_property
     def weight_bytes(self) -> int:
-        return self.a_dtype.bytes_of(self.a.elements)
+        return self.a_dtype.bytes_of(self.a.elements) + self.a_scale_bytes
 
     @property
     def activation_bytes(self) -> int:
@@ -273,6 +309,8 @@ class Problem:
             return self
         if self.dtype.is_complex:
             raise FieldError("passes", f"the backward passes need a real type, not {self.dtype}")
+        if self.is_quantised:
+            raise FieldError("passes", f"{self.quantization} weights have only a forward pass")
         a, b, dc = (self.a, self.a_dtype), (self.b, self.dtype), (self.ungated.c, self.dtype)
         if which is Pass.BACKWARD_WEIGHTS:
             if self.transa == "N":
@@ -310,9 +348,15 @@ class Problem:
             accumulate=self.accumulate and not self.residual,
         )
 
+    @property
+    def inputs(self) -> str:
+        """Their types, in a word."""
+        weights = self.quantization if self.is_quantised else self.weight_dtype
+        return f"{weights}*{self.dtype}" if weights else self.dtype
+
     def describe(self, **sizes: object) -> str:
         """In a few words, with `sizes` in place of m, n or k."""
-        types = f"{self.weight_dtype}*{self.dtype}" if self.weight_dtype else self.dtype
+        types = self.inputs
         if self.out_dtype != self.dtype:
             types += f">{self.out_dtype}"
         shape = "x".join(str(sizes.get(size, getattr(self, size))) for size in "mnk")

@@ -6,12 +6,13 @@ from dataclasses import replace
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Matrix, Op, Problem, flip, parse_op
+from tuner.core.quantization import Quantization
 from tuner.importers.sighting import (
-    FINE_SCALES,
     Sighting,
     about_bias,
     logged,
     logged_dtype,
+    quantised,
     require,
 )
 
@@ -29,6 +30,13 @@ _EPILOGUES = {
 _BIASES = {
     **{"0": DType.FP32, "1": DType.FP64, "2": DType.FP16, "14": DType.BF16},
     **{"R_32F": DType.FP32, "R_64F": DType.FP64, "R_16F": DType.FP16, "R_16BF": DType.BF16},
+}
+# By the modes of A, B, C and D.
+_ONE = "SCALAR_32F"
+_SCALE_MODES = {
+    (_ONE, _ONE, _ONE, _ONE): Quantization.NONE,
+    ("OUTER_VEC_32F", "OUTER_VEC_32F", _ONE, _ONE): Quantization.FP8_CHANNEL,
+    ("BLK128x128_32F", "VEC128_32F", _ONE, _ONE): Quantization.FP8_BLOCK,
 }
 _COMPUTE = re.compile(r"COMPUTE_(32F|64F|32I|32F_FAST_TF32)(_PEDANTIC)?")
 # Any other key changes what is computed, so a line that has one is not understood.
@@ -51,7 +59,7 @@ def traced(layouts: list[Fields], compute: Fields, adds: bool, apart: bool) -> S
         _check_compute(compute, adds)
         for key in (key for layout in (a, b, d) for key in layout):
             require(key in _LAYOUT_KEYS, key)
-        p = _problem(a, b, d, compute, adds)
+        p = quantised(_problem(a, b, d, compute, adds), _quantization(compute, d))
         if adds and apart:
             require(_lies_as(c, d), "a C of another type or layout than the output")
             is_linear = p.batch == 1 and p.transa != "C" and p.transb == "N" and p.lda == p.a.rows
@@ -64,9 +72,14 @@ def traced(layouts: list[Fields], compute: Fields, adds: bool, apart: bool) -> S
         return str(error)
 
 
+def _quantization(compute: Fields, d: Fields) -> Quantization:
+    a, b, *rest = (compute.get(f"{x}ScaleMode", _ONE) for x in ("bacd" if _by_rows(d) else "abcd"))
+    found = _SCALE_MODES.get((a, b, rest[0], rest[1]))
+    require(found, f"scaling by {' and '.join(x for x in (a, b, *rest) if x != _ONE)}")
+    return found or Quantization.NONE
+
+
 def _check_compute(compute: Fields, adds: bool) -> None:
-    for key, value in compute.items():
-        require(value == "SCALAR_32F" or not key.endswith("ScaleMode"), FINE_SCALES)
     require(_COMPUTE.fullmatch(compute["computeType"]), compute["computeType"])
     epilogue = compute.get("epilogue", "EPILOGUE_DEFAULT")
     require(epilogue in _EPILOGUES, epilogue)

@@ -10,6 +10,7 @@ _WIDTH = 100
 # Keys that go to the top when most entries agree, and what an entry without one means.
 _SHARED = {
     "dtype": "fp16",
+    "quantization": "none",
     "weight_layout": "out_in",
     "epilogue": "none",
     "transa": "N",

@@ -11,7 +11,6 @@ from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.problem import Problem, parse_op
 from tuner.importers.sighting import (
     CUT_SHORT,
-    FINE_SCALES,
     UNENDED,
     Sighting,
     about_bias,
@@ -78,7 +77,10 @@ def read(line: str) -> Sighting | str | None:
 
 def _check(flags: Flags) -> None:
     # 0 is no scale and 1 a single one.
-    require({flags.get("scaleA", ""), flags.get("scaleB", "")} <= {"", "0", "1"}, FINE_SCALES)
+    require(
+        {flags.get("scaleA", ""), flags.get("scaleB", "")} <= {"", "0", "1"},
+        "scaling by row or block",
+    )
     for flag in flags:
         require(flag in _KNOWN, f"--{flag}")
     allowed = {

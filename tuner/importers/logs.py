@@ -48,7 +48,7 @@ def draft_log(name: str, log: TextIO, top: int | None) -> Draft:
 
 def _entry(p: Problem) -> dict[str, object]:
     """The BLAS call, without what a config takes for granted."""
-    if p.residual:
+    if p.residual or p.is_quantised:
         return _linear_entry(p)
     entry: dict[str, object] = {"m": p.m, "n": p.n, "k": p.k, "transa": p.transa, "dtype": p.dtype}
     sizes = p.m, p.n, p.k, p.transa, p.transb
@@ -63,11 +63,13 @@ def _entry(p: Problem) -> dict[str, object]:
 
 
 def _linear_entry(p: Problem) -> dict[str, object]:
-    """Only a linear layer can have a residual."""
+    """Only a linear layer can have a residual, or be quantised."""
     entry: dict[str, object] = {"in_features": p.k, "out_features": p.m, "tokens": p.n}
-    entry |= {"dtype": p.dtype, "epilogue": p.epilogue, "residual": "true"}
+    entry |= {"dtype": p.dtype, "quantization": p.quantization, "epilogue": p.epilogue}
     entry |= {"weight_layout": "out_in" if p.transa == "T" else "in_out"}
     unusual = {
+        "residual": p.residual and "true",
+        "beta": int(p.accumulate and not p.residual),
         "ldx": p.ldb != p.k and p.ldb,
         "ldy": p.ldc != p.m and p.ldc,
         "out_dtype": p.out_dtype != p.dtype.output(None) and p.out_dtype,

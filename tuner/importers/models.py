@@ -15,6 +15,7 @@ from tuner.core.tokens import Counts
 from tuner.importers import serving
 from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.draft import Draft, Line
+from tuner.importers.formats import WeightFormat
 from tuner.importers.gates import find_gates
 from tuner.importers.huggingface import Built, build
 from tuner.importers.scheme import Scheme
@@ -38,6 +39,8 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     found = built.inventory
     notes = [*built.notes, *built.quantisation.notes]
     weights = built.quantisation.mark(found.weights)
+    if options.dtype:
+        weights = [replace(x, format=WeightFormat()) for x in weights]
     if options.gpus > 1:
         weights = serving.shard(weights, options.gpus)
         notes.append(f"The sizes are those on one of {options.gpus} tensor-parallel GPUs.")
@@ -47,7 +50,9 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         weights = serving.fuse(weights)
     if built.quantisation.schemes:
         notes += _about_quantisation(weights, [*built.quantisation.schemes.values()], options.dtype)
-        weights = [x for x in weights if options.dtype or not x.quantised]
+        weights = [
+            x for x in weights if options.dtype or not x.quantised or x.format != WeightFormat()
+        ]
     if found.convolutions:
         notes.append(f"Left out, as convolutions: {_listed(found.convolutions)}.")
     if found.unexplained:
@@ -58,7 +63,9 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         notes.append("Every expert is counted. For a report, lower `count` to those a step runs.")
 
     plain = _plain_dtype(built, options.dtype, notes)
-    dtypes = {False: plain, True: options.dtype or plain}
+    dtypes = {False: plain, True: options.dtype or (plain if plain.is_half else DType.BF16)}
+    if not options.dtype and not plain.is_half and any(x.quantised for x in weights):
+        notes.append(f"Quantised layers take no {plain}, so their x is taken as bf16.")
     notes += _beyond_the_library(weights, dtypes)
     if options.fuse_gates:
         weights = _with_gates(weights, find_gates(built.model), dtypes, notes)
@@ -112,16 +119,17 @@ def _about_quantisation(
     weights: list[Weight], schemes: list[Scheme], dtype: DType | None
 ) -> list[str]:
     method = ", ".join(dict.fromkeys(x.method for x in schemes))
-    paths = _listed([x.path for x in weights if x.quantised]) or "none"
+    paths = _listed([x.path for x in weights if x.quantised and x.format == WeightFormat()])
+    notes = []
     if dtype:
         scales = ", with one scale for each and not by row or block" if dtype.is_fp8 else ""
-        notes = [f"The quantised matrices ({method}) are listed as plain {dtype}{scales}: {paths}."]
-    else:
-        notes = [
-            f"Left out, as quantised ({method}): {paths}. --dtype lists them as plain matrices."
-        ]
-    if fine := " and ".join(dict.fromkeys(x.scales for x in schemes if x.scales)):
-        notes.append(f"The model has scales {fine}, which no layer in a config can have.")
+        listed = f"are listed as plain {dtype}{scales}: {paths or 'none'}"
+        notes.append(f"With --dtype, the quantised matrices ({method}) {listed}.")
+    elif paths:
+        why = f"as quantised ({method}) in a format that no layer can have"
+        notes.append(f"Left out, {why}: {paths}. --dtype lists them as plain matrices.")
+    elif not any(x.quantised for x in weights):
+        notes.append(f"The quantisation block ({method}) takes none of the matrices.")
     if routers := [x.path for x in weights if x.is_router]:
         notes.append(f"Taken as not quantised, since they are routers: {_listed(routers)}.")
     return notes
@@ -148,6 +156,12 @@ def _lines(weights: list[Weight], dtypes: dict[bool, DType]) -> list[Line]:
             "in_features": weight.in_features,
             "out_features": weight.out_features,
             "dtype": dtypes[weight.quantised],
+            "quantization": weight.format.quantization.value,
+            **(
+                {"quantize_inputs": "false"}
+                if weight.format.quantization.dtype and not weight.format.quantize_inputs
+                else {}
+            ),
             "weight_layout": weight.layout,
             "epilogue": Epilogue.of(weight.bias, weight.gate or Activation.IDENTITY).value,
             "count": repeats * weight.experts,

@@ -28,12 +28,14 @@ class Quantisation:
         placed = {x for x in self.schemes if any(y.startswith(x) for y in sections)}
         for_all = next((x for x in self.schemes if _is_text(x) or x not in placed), None)
 
-        def is_quantised(weight: Weight) -> bool:
+        def marked(weight: Weight) -> Weight:
             around = (x for x in self.schemes if weight.section.startswith(x))
             nearest = max(around, key=len, default=for_all)
-            return nearest is not None and self.schemes[nearest].quantises(weight)
+            if nearest is None or not self.schemes[nearest].quantises(weight):
+                return weight
+            return replace(weight, quantised=True, format=self.schemes[nearest].format_of(weight))
 
-        return [replace(x, quantised=is_quantised(x)) for x in weights]
+        return [*map(marked, weights)]
 
 
 def find_quantisation(checkpoint: Checkpoint, config: Settings) -> Quantisation:

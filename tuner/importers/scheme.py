@@ -1,12 +1,12 @@
 """What one quantisation block says: its method, and which matrices it takes."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Settings
+from tuner.importers.formats import WeightFormat, format_of_block, format_of_group, named_format
 from tuner.importers.name_list import NameList
 from tuner.importers.weight import Weight
 
@@ -16,14 +16,13 @@ _SPARED = (
     *("ignore", "exclude", "exclude_modules", "linear_weights_not_to_quantize"),
 )
 _TAKEN = "modules_in_block_to_quantize", "block_name_to_quantize", "quantized_layers"
-_BY_BLOCK = re.compile("block|group|PB|MX|NVFP")
-_BY_ROW = re.compile("channel|token|CHANNEL|fbgemm")
 
 
 @dataclass(frozen=True)
 class Scheme:
     method: str
-    scales: str  # "by row" or "by block", if it is known to have more than one for a matrix
+    formats: list[tuple[NameList, WeightFormat]]  # of the matrices that each list names
+    format: WeightFormat  # of any others
     spared: NameList
     taken: list[NameList]  # a matrix is quantised only if it is in each of these
     takes_head: bool
@@ -40,22 +39,33 @@ class Scheme:
             for paths in _paths(weight)
         )
 
+    def format_of(self, weight: Weight) -> WeightFormat:
+        """A list that has its name goes before one that has only its class."""
+        paths = next(_paths(weight))
+        own = (
+            x
+            for kinds in ((), weight.classes)
+            for names, x in self.formats
+            if names.has(paths, kinds)
+        )
+        return next(own, self.format) if weight.layout == "out_in" else WeightFormat()
+
 
 def read_scheme(block: Settings) -> Scheme | None:
     """None if it leaves every weight as it is, as one for the KV cache alone does."""
     method = " ".join(str(block[key]) for key in ("quant_method", "quant_algo") if block.get(key))
-    groups = [x for x in _values(block, "config_groups") if _has_weights(x)]
+    groups = {name: x for name, x in _mapping(block, "config_groups").items() if _has_weights(x)}
     if not groups and (method == "compressed-tensors" or block.get("quant_algo", "") is None):
         return None
     taken = [names for key in _TAKEN if (names := _names(block, key))]
     if groups:
-        listed = (_names(x if isinstance(x, dict) else {"targets": x}, "targets") for x in groups)
-        taken.append([name for names in listed for name in names or ["Linear"]])
+        taken.append([name for group in groups.values() for name in _targets(group)])
     if method == "mxfp4":
         taken.append(["experts"])
     return Scheme(
         method=method[:60] or "an unknown method",
-        scales=_scales(block, method, groups),
+        formats=[*_formats(block, groups)],
+        format=format_of_block(block),
         spared=NameList(_spared(block)),
         taken=[*map(NameList, taken)],
         # A group takes whatever its targets name, and other quantisers must be asked for the head.
@@ -78,12 +88,20 @@ def _spared(block: Settings) -> Iterator[str]:
             yield name
 
 
-def _scales(block: Settings, method: str, groups: list[Any]) -> str:
-    tensors = (x.get(key) for x in groups if isinstance(x, dict) for key in x)
-    words = " ".join([method, *(str(x.get("strategy")) for x in tensors if isinstance(x, dict))])
-    if block.get("weight_block_size") or _BY_BLOCK.search(words):
-        return "by block"
-    return "by row" if _BY_ROW.search(words) else ""
+def _targets(group: Any) -> list[str]:
+    return _names(group if isinstance(group, dict) else {"targets": group}, "targets") or ["Linear"]
+
+
+def _formats(block: Settings, groups: Settings) -> Iterator[tuple[NameList, WeightFormat]]:
+    """ModelOpt also writes groups, but only its algorithms say how scales lie."""
+    if not block.get("quant_algo"):
+        yield from ((NameList(_targets(x)), format_of_group(name, x)) for name, x in groups.items())
+    elif isinstance(layers := block.get("quantized_layers"), dict):
+        names: dict[WeightFormat, list[str]] = {}
+        for name, own in layers.items():
+            algorithm = own.get("quant_algo") if isinstance(own, dict) else None
+            names.setdefault(named_format(algorithm), []).append(name)
+        yield from ((NameList(each), found) for found, each in names.items())
 
 
 def _names(block: Settings, key: str) -> list[str]:
@@ -102,10 +120,6 @@ def _mapping(block: Settings, key: str) -> Settings:
     if not isinstance(value := block.get(key) or {}, dict):
         raise InputError(f"the quantisation block: {key} is not a mapping")
     return value
-
-
-def _values(block: Settings, key: str) -> list[Any]:
-    return [*_mapping(block, key).values()]
 
 
 def _paths(weight: Weight) -> Iterator[set[str]]:

@@ -53,8 +53,12 @@ def fuse(weights: list[Weight]) -> list[Weight]:
             if len(names) == 3 and _CROSS_ATTENTION.search(parent):
                 names, union = names[1:], union.replace("q", "")
             group = [by_path[path] for x in names if (path := f"{parent}.{x}") in by_path]
-            alike = len({(x.in_features, x.layout, x.experts, x.quantised) for x in group}) == 1
-            if name == names[0] and len(group) == len(names) and alike:
+            kinds = {(x.in_features, x.layout, x.experts, x.quantised, x.format) for x in group}
+            # A block of scales cannot be part one matrix and part the next.
+            whole = not any(
+                x.out_features % x.format.quantization.weight_grid.rows for x in group[:-1]
+            )
+            if name == names[0] and len(group) == len(names) and len(kinds) == 1 and whole:
                 fused |= dict.fromkeys(x.path for x in group)
                 fused[weight.path] = replace(
                     weight,
@@ -74,7 +78,20 @@ def shard(weights: list[Weight], gpus: int) -> list[Weight]:
     for weight, (unit, part) in zip(weights, places, strict=True):
         units.setdefault(unit, {})[part] = weight
     pairs = zip(weights, places, strict=True)
-    return [_share(weight, part, units[unit], gpus) for weight, (unit, part) in pairs]
+    return [_in_whole_blocks(x, _share(x, part, units[unit], gpus)) for x, (unit, part) in pairs]
+
+
+def _in_whole_blocks(whole: Weight, share: Weight) -> Weight:
+    rows, depth = whole.format.quantization.weight_grid
+    cuts = (
+        (whole.out_features, share.out_features, rows),
+        (whole.in_features, share.in_features, depth),
+    )
+    for total, own, block in cuts:
+        if own != total and block and own % block:
+            reason = f"a share of {own} would cut through its scales' blocks of {block}"
+            raise InputError(f"--tensor-parallel: in {pattern(whole.path)}, {reason}")
+    return share
 
 
 def _share(w: Weight, part: Part | None, unit: dict[Part | None, Weight], gpus: int) -> Weight:

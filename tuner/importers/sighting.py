@@ -1,14 +1,15 @@
 """A GEMM as one line of a log tells it, and what the readers of lines share."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, Problem
+from tuner.core.quantization import Quantization
 
 CUT_SHORT = "the line is cut short or has an unknown form"
 UNENDED = "the line has no newline, so it may be cut short; if it is whole, add one"
-FINE_SCALES = "scaling by row or block"
 
 
 class Sighting(NamedTuple):
@@ -28,6 +29,22 @@ def logged(m: int, n: int, k: int, transa: Op, transb: Op, **rest: Any) -> Probl
     columns = {"lda": k if transa == "N" else m, "ldb": n if transb == "N" else k, "ldc": n}
     used = {key: value for key, value in rest.items() if columns.get(key) != 1}
     return Problem.of(m, n, k, transa, transb, **used)
+
+
+def quantised(problem: Problem, quantization: Quantization) -> Problem:
+    """With scales by channel or block, which only a linear layer can have."""
+    if quantization is Quantization.NONE:
+        return problem
+    fits = problem.dtype is problem.a_dtype is quantization.dtype and not problem.out_dtype.is_fp8
+    require(fits, f"{quantization} on types other than e4m3 inputs")
+    is_linear = (problem.transa, problem.transb, problem.batch, problem.lda) == (
+        "T",
+        "N",
+        1,
+        problem.k,
+    )
+    require(is_linear, f"{quantization}, outside a linear layer,")
+    return replace(problem, quantization=quantization)
 
 
 def logged_dtype(name: str, spelling: str) -> DType:

@@ -9,15 +9,15 @@ from functools import lru_cache
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import parse_op
+from tuner.core.quantization import Quantization
 from tuner.importers.sighting import (
     CUT_SHORT,
-    FINE_SCALES,
     UNENDED,
     Sighting,
     about_bias,
     logged,
     logged_dtype,
-    require,
+    quantised,
 )
 
 NAME = "TunableOp"
@@ -48,7 +48,7 @@ _NO_LDS = "an older PyTorch records no leading dimensions, so the matrices are t
 _NO_BIAS = "an older PyTorch does not record an FP8 product's bias, so it is taken to have none"
 _NO_MODES = (
     "TunableOp records neither fast accumulation nor scales by block, so FP8 is taken to sum in "
-    "fp32, with one scale for each matrix"
+    "fp32, with one scale for each matrix or row"
 )
 
 
@@ -64,7 +64,6 @@ def read(line: str) -> Sighting | str:
     keys = "m", "n", "k", "batch", "lda", "ldb", "ldc"
     bias = None if match["bias"] in (None, "None") else _dtype(match["bias"])
     try:
-        require(match["rowwise"] != "1", FINE_SCALES)
         problem = logged(
             **{key: int(match[key]) for key in keys if match[key]},
             transa=parse_op(match["transa"]),
@@ -74,6 +73,8 @@ def read(line: str) -> Sighting | str:
             weight_dtype=match["weight_dtype"] and _dtype(match["weight_dtype"]),
             epilogue=Epilogue.BIAS if match["biased"] or bias else Epilogue.NONE,
         )
+        if match["rowwise"] == "1":
+            problem = quantised(problem, Quantization.FP8_CHANNEL)
     except ValueError as error:
         return str(error)
     doubts = {

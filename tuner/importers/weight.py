@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tuner.core.epilogue import Activation
 from tuner.core.model import WeightLayout
+from tuner.importers.formats import WeightFormat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,7 @@ class Weight:
     is_head: bool = False  # it gives the logits
     is_router: bool = False  # it chooses or weighs experts
     quantised: bool = False
+    format: WeightFormat = WeightFormat()  # if it is quantised in one of ours
     gate: Activation | None = None  # fused into it
     remark: str = ""
     # What a quantisation block may know it by. These do not make it another kind of matrix.

@@ -11,6 +11,9 @@ _MODULES = [
     "small_batch",
     "pipeline",
     "pieces",
+    "rounded",
+    "scale_modes",
+    "widened",
 ]
 
 

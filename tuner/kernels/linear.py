@@ -5,6 +5,7 @@ from typing import Any
 
 from tuner.core.plan import Steps
 from tuner.kernels.family import Brief, Family
+from tuner.kernels.formats import needed, tokens_format, weights_format
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 
 
@@ -16,18 +17,21 @@ def linear_plan(
     *,
     choices: Mapping[str, int],
     cluster: int,
+    pitch: int = 0,
     **launch: Any,
 ) -> Steps:
-    """One kernel, which takes the rest of `specialise`'s keywords."""
+    """One kernel, which takes the rest of `specialise`'s keywords. `pitch` is for x's scales."""
     p = brief.problem
     out = f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
+    scales = {"const float* w_scales": "scale_a", "const float* x_scales": "scale_b"}
     kernel = specialise(
-        family.templates,
+        needed(family.templates, p),
         struct,
         p,
         summary + f", cluster {cluster}" * (cluster > 1),
         constants=(
             ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
+            ("using", {"Weights": weights_format(p), "Tokens": tokens_format(p, pitch)}),
             ("int", {"m": p.m, "n": p.n, "k": p.k}),
             ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
             ("bool", {"out_in": p.transa == "T", "ragged": brief.ragged, "overlap": brief.overlap}),
@@ -35,14 +39,15 @@ def linear_plan(
             ("int", choices),
         ),
         parameters={
-            "const u16* w": "a",
-            "const u16* x": "b",
+            f"const u{8 * p.a_dtype.size}* w": "a",
+            f"const u{8 * p.dtype.size}* x": "b",
             f"{out} y": "c",
             "float alpha": "alpha",
             "float beta": "beta",
             f"const {out} addend": "addend",
             f"const {out} bias": "bias",
             "int tokens": "tokens",
+            **(scales if p.is_quantised else {}),
         },
         cluster=cluster,
         overlap=brief.overlap,

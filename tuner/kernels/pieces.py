@@ -11,7 +11,7 @@ from tuner.core.pieces import PIECES, Piece, in_steps
 from tuner.core.problem import Problem
 from tuner.core.space import Card
 from tuner.kernels.family import Family
-from tuner.kernels.source import FIRST_ARCHITECTURE, MAX_SIZE, specialise
+from tuner.kernels.source import FIRST_ARCHITECTURE, MAX_SIZE, scratch_room, specialise
 
 ALIGNED = 8  # elements
 MIN_ROWS = 256
@@ -25,7 +25,7 @@ def applies(p: Problem, architecture: int) -> bool:
     sixteen_bit = p.dtype.is_half and p.out_dtype.is_half
     if not (inputs_aligned and sixteen_bit and p.batch == 1 and MIN_ROWS <= p.m <= MAX_SIZE):
         return False
-    if p.epilogue.is_gated:
+    if p.epilogue.is_gated or p.is_quantised:
         return False
     if p.ldc % ALIGNED == 0:
         return p.m % ALIGNED != 0
@@ -39,7 +39,9 @@ def designs(p: Problem, card: Card, workspace_bytes: int) -> list[list[Piece]]:
         body = p.m - p.m % ALIGNED
         return [[Piece(replace(p, m=body), 0), Piece(replace(p, m=p.m - body), body)]]
     # A piece should still be in L2 when it is copied out, and leave the library some workspace.
-    room = min(workspace_bytes * 7 // 8, card.l2_bytes * 2 // 3) // (2 * p.n * ALIGNED) * ALIGNED
+    room = (
+        min(scratch_room(workspace_bytes), card.l2_bytes * 2 // 3) // (2 * p.n * ALIGNED) * ALIGNED
+    )
     fewest = max(2, math.ceil(p.m / room)) if room else MAX_PIECES
     return [_staged(p, count) for count in (fewest, fewest + 1) if count < MAX_PIECES]
 

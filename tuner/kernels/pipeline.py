@@ -12,14 +12,15 @@ from tuner.core.plan import Steps
 from tuner.core.problem import Problem
 from tuner.core.space import Card
 from tuner.kernels.family import Brief, Family, varied
+from tuner.kernels.formats import PACK_BYTES, is_decodable
 from tuner.kernels.linear import linear_plan
 from tuner.kernels.source import HOPPER, MAX_SIZE
 
 # With fewer tokens the small-batch kernel starts sooner, unless the start is hidden by overlap.
 MIN_TOKENS, MAX_TOKENS = 9, 256
-DECODERS = {"T": "OutIn", "N": "InOut"}  # by transa
+DECODERS = {("T", False): "OutIn", ("N", False): "InOut", ("T", True): "ScaledOutIn"}
 
-ALIGNED = 8  # elements in a copy
+LINE_BYTES = 128
 COPIERS, SM_REGISTERS, MAX_STAGES = 128, 65536, 32
 # Shared memory for one block on an SM, and for each of two.
 WHOLE_SM, HALF_SM = 227 << 10, 113 << 10
@@ -66,19 +67,27 @@ class RingShape(NamedTuple):
 
     def registers(self, p: Problem) -> int:
         """An estimate for a thread: the sums, what is added to them, and addresses."""
-        return self.width // 2 + 4 * self.share * p.accumulate + 32
+        unscaled = (self.width // 2 + 32 * p.dtype.is_half) * p.is_quantised
+        return self.width // 2 + unscaled + 4 * self.share * p.accumulate + 32
 
     def stage_bytes(self, p: Problem) -> int:
         lines = 16 * math.ceil(self.rows / 16) if p.transa == "T" else 64 * self.groups
-        return 2 * self.depth * (lines + self.width)
+        return self.depth * (lines * p.a_dtype.size + self.width * p.dtype.size)
+
+    def scale_bytes(self, p: Problem) -> int:
+        """Each block of k in the ring has its own scales, unless one set serves all of k."""
+        sets = self.stages * self.depth // LINE_BYTES if p.quantization.weight_grid.depth else 1
+        return (
+            sets * 4 * (64 * self.groups + (self.width if p.dtype.is_fp8 else 2)) * p.is_quantised
+        )
 
     def shared_bytes(self, p: Problem) -> int:
-        """After the ring come its barriers and a cluster's sums, where a product may overrun."""
+        """After the ring come barriers, scales and a cluster's sums. A product may overrun them."""
         warps = math.ceil(self.rows / 16)
         received = 512 * warps * self.share * self.blocks_k * (self.blocks_k > 1)
-        overrun = 2048 * (-warps % 4) - 2 * self.depth * self.width
+        overrun = 2048 * (-warps % 4) - p.dtype.size * self.depth * self.width
         return self.stages * self.stage_bytes(p) + max(
-            1024 + math.ceil(received / 1024) * 1024, overrun
+            1024 + math.ceil((self.scale_bytes(p) + received) / 1024) * 1024, overrun
         )
 
     def distance(self, other: "RingShape") -> int:
@@ -87,15 +96,18 @@ class RingShape(NamedTuple):
 
 def applies(p: Problem, architecture: int) -> bool:
     # Rows start and end on a copy's bounds, and so does each half of a gate's [in, out] row.
-    bounds = p.lda, p.ldb, p.k, p.outputs if p.transa == "N" else 0
+    bounds = (
+        *map(p.a_dtype.bytes_of, (p.lda, p.k, p.outputs if p.transa == "N" else 0)),
+        p.dtype.bytes_of(p.ldb),
+    )
     return (
         architecture == HOPPER
-        and p.dtype.is_half
+        and is_decodable(p)
         and p.transb == "N"
         and p.batch == 1
         and p.n <= MAX_TOKENS
         and max(p.m, p.k) <= MAX_SIZE
-        and all(bound % ALIGNED == 0 for bound in bounds)
+        and all(bound % PACK_BYTES == 0 for bound in bounds)
     )
 
 
@@ -113,11 +125,14 @@ def valid_shapes(p: Problem, overlap: bool) -> Iterator[RingShape]:
     rows = {math.ceil(p.m / x): x for x in range(256, 0, -step)}.values()
     widths = {math.ceil(p.n / x): x for x in reversed(WIDTHS) if x >= min(p.n, 16)}.values()
     rooms = HALF_SM, WHOLE_SM - NEIGHBOURS_BYTES * overlap
-    for *choice, room in product(rows, widths, (1, 2, 4, 8), (64, 128), rooms):
+    depths = [lines * LINE_BYTES // p.a_dtype.size for lines in (1, 2)]
+    for *choice, room in product(rows, widths, (1, 2, 4, 8), depths, rooms):
         bare = RingShape._make([*choice, 0])
         steps = bare.steps(p)
         stages = min((room - bare.shared_bytes(p)) // bare.stage_bytes(p), steps, MAX_STAGES)
-        idle_k = steps * bare.depth * bare.blocks_k > 1.15 * p.k + 64
+        while stages > 0 and bare._replace(stages=stages).shared_bytes(p) > room:  # their scales
+            stages -= 1
+        idle_k = steps * bare.depth * bare.blocks_k > 1.15 * p.k + depths[0]
         fits = bare.registers(p) <= min(255, SM_REGISTERS // bare.threads // 8 * 8)
         shape = bare._replace(stages=stages)
         is_new = room == HALF_SM or shape.shared_bytes(p) > HALF_SM
@@ -133,10 +148,12 @@ def predict_us(p: Problem, card: Card, s: RingShape) -> float:
     in_pairs = s.shared_bytes(p) <= HALF_SM and 2 * s.registers(p) * s.threads <= SM_REGISTERS
     waves = math.ceil(per_sm / (1 + in_pairs))
 
-    loss = REREAD_LOSS * (math.ceil(p.n / s.width) - 1) + SHORT_RUN_LOSS * (s.depth == 64)
+    short_runs = p.a_dtype.bytes_of(s.depth) == LINE_BYTES
+    loss = REREAD_LOSS * (math.ceil(p.n / s.width) - 1) + SHORT_RUN_LOSS * short_runs
     memory = p.weight_bytes / card.bytes_per_us * (1 + loss)
     # A product waits for its operands from shared memory, or else for the tensor cores.
     cycles = max(16 * s.width.bit_count() + s.width / 4, s.width / 2) * s.groups * s.depth / 16
+    cycles *= p.dtype.size / 2
     products = steps * (per_sm * cycles / CYCLES_PER_US + waves * STEP_US)
     ring = waves * ROUND_TRIP_US * steps / max(1, s.stages - 1)
 
@@ -146,7 +163,7 @@ def predict_us(p: Problem, card: Card, s: RingShape) -> float:
     return ends + math.hypot(memory, products, ring)
 
 
-def plan(brief: Brief, shape: RingShape) -> Steps:
+def plan(brief: Brief, shape: RingShape, pitch: int = 0) -> Steps:
     p = brief.problem
     summary = f"pipeline, block {shape.rows}x{shape.width}, {shape.stages} stages of {shape.depth}"
     return linear_plan(
@@ -155,7 +172,8 @@ def plan(brief: Brief, shape: RingShape) -> Steps:
         "Pipeline",
         summary,
         choices=shape._asdict() | {"shared_bytes": shape.shared_bytes(p)},
-        slots=[DECODERS[p.transa]],
+        pitch=pitch,
+        slots=[DECODERS[p.transa, p.is_quantised]],
         blocks=shape.blocks(p),
         threads=shape.threads,
         cluster=shape.blocks_k,
@@ -167,7 +185,16 @@ def plan(brief: Brief, shape: RingShape) -> Steps:
 
 FAMILY: Family[RingShape] = Family(
     name="pipeline",
-    templates=("primitives", "epilogues", "hopper", "dense_weights", "pipeline"),
+    templates=(
+        "primitives",
+        "epilogues",
+        "formats",
+        "fp8",
+        "hopper",
+        "dense_weights",
+        "scaled_weights",
+        "pipeline",
+    ),
     applies=applies,
     variants=variants,
     build=plan,

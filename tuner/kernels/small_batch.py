@@ -13,6 +13,7 @@ from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.space import Card
 from tuner.kernels.family import Brief, Family, varied
+from tuner.kernels.formats import PACK_BYTES, is_decodable
 from tuner.kernels.linear import linear_plan
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER, MAX_SIZE
 
@@ -47,25 +48,27 @@ class Shape(NamedTuple):
         """Of W, in a block."""
         return self.warps_m * self.tiles * 8 // self.fold
 
-    @property
-    def stride(self) -> int:
+    def stride(self, p: Problem) -> int:
         """How far one step takes a cluster along k."""
-        return 32 * self.fold * self.warps_k * self.blocks_k
+        return _quad_step(p) * self.fold * self.warps_k * self.blocks_k
 
     def steps(self, p: Problem) -> int:
-        return math.ceil(p.k / self.stride)
+        return math.ceil(p.k / self.stride(p))
 
     def blocks(self, p: Problem) -> int:
         return math.ceil(p.m / self.rows) * self.blocks_k
 
     def loads(self, p: Problem) -> int:
         """Of 16 bytes, by a thread in one step."""
-        return self.tiles + math.ceil(p.n * self.fold / 8)
+        return self.tiles + math.ceil(p.n * self.fold / 8) * p.dtype.size // p.a_dtype.size
 
     def registers(self, p: Problem) -> int:
         """An estimate for a thread: the ring of operands, the sums, and addresses."""
         ring = 4 * self.depth * self.loads(p)
-        return ring + 4 * self.tiles * math.ceil(p.n * self.fold / 16) + 24
+        sums = 4 * self.tiles * math.ceil(p.n * self.fold / 16)
+        if p.quantization.weight_grid.depth:
+            return ring + 2 * sums + (self.depth + 1) * self.tiles + 24
+        return ring + sums + 2 * self.tiles * p.is_quantised + 24
 
     def shared_bytes(self, p: Problem) -> int:
         return 4 * p.n * (self.rows | 1) * (self.warps_k + (self.blocks_k > 1)) + 64
@@ -76,10 +79,15 @@ class Shape(NamedTuple):
         return changes - (self.rows == other.rows)
 
 
+def _quad_step(p: Problem) -> int:
+    """The values of k that four lanes load, and that one MMA's column takes."""
+    return 4 * PACK_BYTES // p.a_dtype.size
+
+
 def applies(p: Problem, architecture: int) -> bool:
     return (
         architecture >= FIRST_ARCHITECTURE
-        and p.dtype.is_half
+        and is_decodable(p)
         and p.transb == "N"
         and p.batch == 1
         and p.n <= MAX_TOKENS
@@ -104,7 +112,8 @@ def ranked_shapes(p: Problem, card: Card, architecture: int) -> list[Shape]:
 def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
     out_in = p.transa == "T"
     # Folding multiplies the MMAs, and where W is [in, out] it shortens the runs that a warp reads.
-    folds = [fold for fold in (1, 2, 4, 8) if fold == 1 or p.n * fold <= 32]
+    x_packs = p.dtype.size // p.a_dtype.size
+    folds = [fold for fold in (1, 2, 4, 8) if fold == 1 or p.n * fold * x_packs <= 32]
     folds = folds[-2:] if out_in else folds[:2]
     tiles = range(1, 9) if out_in else (1, 2, 4, 8)
     clusters = (1, 2, 4, 8) if architecture >= HOPPER else (1,)
@@ -113,7 +122,7 @@ def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
     ):
         shape = Shape(*choice, depth=1)
         steps = shape.steps(p)
-        idle_k = steps * shape.stride > 1.15 * p.k + 32 * folds[0]
+        idle_k = steps * shape.stride(p) > 1.15 * p.k + _quad_step(p) * folds[0]
         parts_a_gate = p.epilogue.is_gated and shape.tiles * 8 // shape.fold % 2
         too_large = shape.warps > 32 or shape.shared_bytes(p) > STATIC_SHARED_BYTES
         if too_large or idle_k or parts_a_gate:
@@ -135,7 +144,8 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
     memory = p.weight_bytes / card.bytes_per_us * (1 + SHORT_RUN_LOSS * 64 / max(run_bytes, 16))
     # Blocks that share an SM share their activations too, unless they take other parts of k.
     x_rows = p.n * (per_sm if s.blocks_k > 1 else 1)
-    sm_bytes = (per_sm * s.rows + x_rows) * 2 * steps * s.stride / s.blocks_k
+    column_bytes = per_sm * s.rows * p.a_dtype.size + x_rows * p.dtype.size
+    sm_bytes = column_bytes * steps * s.stride(p) / s.blocks_k
     busiest_sm = sm_bytes * card.sm_count / (SM_LOAD_BURST * card.bytes_per_us)
     one_warp = math.ceil(steps / s.depth) * ROUND_TRIP_US + steps * s.loads(p) * LOAD_US
 
@@ -163,7 +173,7 @@ def plan(brief: Brief, shape: Shape) -> Steps:
 
 FAMILY: Family[Shape] = Family(
     name="small_batch",
-    templates=("primitives", "epilogues", "small_batch"),
+    templates=("primitives", "epilogues", "formats", "fp8", "small_batch"),
     applies=applies,
     variants=variants,
     build=plan,

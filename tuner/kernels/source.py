@@ -47,16 +47,18 @@ def specialise(
     """A kernel that calls `struct<P, slots...>::run(parameters...)`, named for the last template.
 
     P has `In`, `Out` and the `constants`: groups of values, each under its C++ type or `using`.
+    For an x in FP8, `In` is fp16, which holds it without loss.
     `parameters` maps each C++ declaration to its argument, as in `{"float* sums": "workspace"}`.
     """
     stem, template = templates[-1], joined(templates)
+    inputs = DType.FP16 if problem.dtype.is_fp8 else problem.dtype
 
     def instance(name: str) -> str:
         return _instance_template().render(
             name=name,
             struct=struct,
             slots=slots,
-            types={"In": DEVICE_TYPES[problem.dtype], "Out": DEVICE_TYPES[problem.out_dtype]},
+            types={"In": DEVICE_TYPES[inputs], "Out": DEVICE_TYPES[problem.out_dtype]},
             summary=f"{problem}: {summary}",
             constants=constants,
             parameters=[*parameters],
@@ -83,6 +85,11 @@ def specialise(
         overlap=overlap,
         arguments=tuple(map(Argument.parse, parameters.values())),
     )
+
+
+def scratch_room(workspace_bytes: int) -> int:
+    """What steps may take of the workspace. The library keeps an eighth."""
+    return workspace_bytes // 8 * 7
 
 
 @cache

@@ -36,17 +36,21 @@ def switch_linears(model: Any, module: ModuleType) -> Switched:
     """
     check_module(module)
     restore_linears(model)
-    from tuner.pytorch import layers
+    from tuner.pytorch import compressed, layers, quantised
 
-    switched, left = [], {}
+    switched, left, dtypes = {}, {}, quantised.dtypes_of(model)
     for name, layer in model.named_modules():
         if layers.is_linear(layer):
-            found = layers.switched_class(layer, module)
+            if quantised.is_fp8(layer):
+                found = quantised.switched_class(layer, module, dtypes)
+            else:
+                found = layers.switched_class(layer, module)
             if isinstance(found, str):
                 left[name] = found
             else:
                 _become(layer, found)
-                switched.append(name)
+                switched[name] = layer
+    compressed.spare(model, {*filter(quantised.is_fp8, switched.values())})
     outcome = Switched(tuple(switched), left)
     if not switched:
         warnings.warn(str(outcome), stacklevel=2)
@@ -57,11 +61,13 @@ def restore_linears(model: Any) -> None:
     """Undoes `switch_linears`. CUDA graphs that were captured meanwhile stay valid."""
     if not hasattr(model, "named_modules"):
         raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
-    from tuner.pytorch import layers
+    from tuner.pytorch import layers, quantised
 
     for layer in model.modules():
         if (plain := layers.plain_class(type(layer))) is not type(layer):
             _become(layer, plain)
+        if "_fp32_scales" in vars(layer):
+            layer.__dict__ = quantised.plain_state(vars(layer))
         # A parametrisation or a sharding has since put a class of its own on top, and will one day
         # go back to that class's base.
         for kind in type(layer).__mro__:

@@ -17,7 +17,7 @@ from tuner.core.model import Linear
 from tuner.core.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
-from tuner.runtime.dispatch import Dispatcher
+from tuner.runtime.dispatch import Dispatcher, Explanation
 from tuner.runtime.layouts import Reading
 
 # Our launch costs the host up to 15 us more than PyTorch's. Outside a graph that is sure to be
@@ -56,7 +56,8 @@ class DeviceTable:
 
     def __init__(self, module: ModuleType, index: int) -> None:
         self.index = index
-        self.dispatcher = Dispatcher(module, backends.open_backend(index), "prefer")
+        backend = backends.open_backend(index)
+        self._device, self.dispatcher = backend.device, Dispatcher(module, backend, "prefer")
         self.dispatcher.warn_of_lost_gain("torch")
         self._linears: dict[Linear, TunedLinear] = {}
         self._gains: dict[Problem, list[Gain]] = {}  # by the problem at one token
@@ -68,19 +69,31 @@ class DeviceTable:
                     counts = Counts(row.first_tokens if is_interval else p.n, p.n)
                     gains.append(Gain(counts, bool(row.source.pieces), row.source.default_is_wrong))
 
-    def tuned(self, linear: Linear, weight: Any) -> "TunedLinear | str":
-        """Or else why there is nothing to gain."""
+    def lack(self, linear: Linear) -> str:
+        """Why there is nothing to gain, if so."""
         problem = linear.problem(1)
         if problem not in self._gains:
-            wanted = f"{linear.dtype} {linear.weight_layout}, {linear.in_features} to "
+            wanted = f"{problem.inputs} {linear.weight_layout}, {linear.in_features} to "
             wanted += f"{linear.out_features}, with epilogue {linear.epilogue} and no residual"
+            if problem.is_quantised and not linear.quantize_inputs:
+                wanted += ", and with `quantize_inputs: false`"
             match = self.dispatcher.match()
             return f"the table has no layer of {wanted}" if match else match.reason
-        if not self._gains[problem]:
-            return "nothing beat the default"
+        return "" if self._gains[problem] else "nothing beat the default"
+
+    def tuned(self, linear: Linear, weight: Any) -> "TunedLinear":
         if linear not in self._linears:
-            self._linears[linear] = TunedLinear(self, linear, weight, self._gains[problem])
+            self._linears[linear] = TunedLinear(
+                self, linear, weight, self._gains[linear.problem(1)]
+            )
         return self._linears[linear]
+
+    def run(self, linear: Linear, tokens: int, call: Arguments) -> Explanation:
+        """Its tuned plan, or else its default."""
+        with self.dispatcher.lock, self._device.current():
+            route = self.dispatcher.route((linear, tokens), _readings)
+            assert route  # it has a reading
+            return self.dispatcher.run(route, call)
 
 
 class TunedLinear:
@@ -139,9 +152,11 @@ class TunedLinear:
         return None
 
 
-def _readings(call: tuple[TunedLinear, int]) -> list[Reading]:
-    tuned, tokens = call
-    return [Reading(tuned.linear.problem(tokens), swapped=False)]
+def _readings(call: tuple[TunedLinear | Linear, int]) -> list[Reading]:
+    """A layer is quicker to hash than its description."""
+    layer, tokens = call
+    linear = layer if isinstance(layer, Linear) else layer.linear
+    return [Reading(linear.problem(tokens), swapped=False)]
 
 
 def _long_counts(linear: Linear, gain: Gain) -> range:

@@ -2,6 +2,7 @@
 
 import copyreg
 import warnings
+from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -17,14 +18,14 @@ from torch.utils._device import DeviceContext
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import Linear, WeightLayout
-from tuner.pytorch import launch
+from tuner.pytorch import compressed, launch
 from tuner.pytorch.launch import TunedLinear
 
 # A subclass of these may hold no memory of its own, or mean something else by it.
-_PLAIN = torch.Tensor, torch.nn.Parameter
+PLAIN = torch.Tensor, torch.nn.Parameter
 _GRAD = "it needs a gradient; run it under torch.no_grad() or torch.inference_mode()"
 _PRODUCTS = "mm", "addmm", "matmul", "linear"
-_DTYPES = {
+DTYPES = {
     torch.float16: DType.FP16,
     torch.bfloat16: DType.BF16,
     torch.float32: DType.FP32,
@@ -42,18 +43,25 @@ def plain_class(kind: type) -> type:
 
 def switched_class(layer: Any, module: ModuleType) -> type | str:
     """Or else why the layer stays with PyTorch."""
+    if compressed.was_decompressed(layer):
+        return "compressed-tensors has widened its weight; switch a model before its first call"
     usual = type(layer).forward if _is_conv1d(layer) else torch.nn.Linear.forward
     if getattr(layer.forward, "__func__", None) is not usual:
         return "it has a forward of its own"
     weight = layer._parameters.get("weight")
-    if type(weight) not in _PLAIN or weight.dtype not in _DTYPES or "bias" not in layer._parameters:
+    if type(weight) not in PLAIN or weight.dtype not in DTYPES or "bias" not in layer._parameters:
         return "its weight or bias is quantised, sharded or computed"
     if not launch.is_on_gpu(weight) or not weight.numel():
         return "its weight is not on a GPU"
+    table, linear = launch.table_on(module, weight.get_device()), linear_of(layer, weight.dtype)
+    return table.lack(linear) or _subclass(layer.__class__, table.tuned(linear, weight))
+
+
+def linear_of(layer: Any, type_of_x: Any) -> Linear:
     layout: WeightLayout = "in_out" if _is_conv1d(layer) else "out_in"
-    out, in_ = weight.shape[:: 1 if layout == "out_in" else -1]
-    dtype = DType.TF32 if launch.uses_tf32(weight.dtype) else _DTYPES[weight.dtype]
-    linear = Linear(
+    out, in_ = layer.weight.shape[:: 1 if layout == "out_in" else -1]
+    dtype = DType.TF32 if launch.uses_tf32(type_of_x) else DTYPES[type_of_x]
+    return Linear(
         dtype=dtype,
         out_dtype=dtype,
         in_features=in_,
@@ -67,8 +75,6 @@ def switched_class(layer: Any, module: ModuleType) -> type | str:
         residual=False,
         weight_dtype=None,
     )
-    tuned = launch.table_on(module, weight.get_device()).tuned(linear, weight)
-    return tuned if isinstance(tuned, str) else _subclass(layer.__class__, tuned)
 
 
 def _is_conv1d(layer: Any) -> bool:
@@ -99,9 +105,9 @@ def _subclass(plain: Any, tuned: TunedLinear) -> type:
 
         if is_dynamo_compiling():
             if type(self) is not plain and not x.is_nested and _may_be_tuned(tuned, x):
-                if not (cause := _obstacle(x, weight, bias)):
+                if not (cause := obstacle(x, weight, bias)):
                     return torch.ops.gemm_tuner.linear(x, weight, bias, tuned.handle)
-                _warn("compiled", cause, self.training)
+                warn("compiled", cause, self.training)
         # A graph replays with no work on the host. The default stream, 0, cannot be captured.
         elif (stream_of(index) and is_capturing()) or (long_sizes and x.numel() in long_sizes):
             y = run_or_warn(self, x, weight, bias)
@@ -115,32 +121,41 @@ def _subclass(plain: Any, tuned: TunedLinear) -> type:
         # A wrapper may still hold `forward` after the layer is restored.
         if type(self) is plain or not tuned.serves(x):
             return None
-        cause = _obstacle(x, weight, bias) or _watcher(x)
+        cause = obstacle(x, weight, bias) or _watcher(x)
         if not cause and (y := tuned.run(x, weight, bias)) is not None:
             return y
         if stream_of(index) and is_capturing():
             cause = cause or "its tensors are not as they were tuned, or its plan cannot run"
-            _warn("captured", cause, self.training)
+            warn("captured", cause, self.training)
         return None
 
+    return subclass(plain, dict, forward=forward)
+
+
+def subclass(plain: type, plain_state: Callable[[Any], Any], **members: Any) -> type:
     def reduce(self: Any, _protocol: int) -> Any:
         """This class lives in one process, so a pickle or a copy gets the plain one."""
-        return vars(copyreg)["_reconstructor"], (plain, object, None), self.__getstate__()
+        return (
+            vars(copyreg)["_reconstructor"],
+            (plain, object, None),
+            plain_state(self.__getstate__()),
+        )
 
-    members = {"forward": forward, "__reduce_ex__": reduce, "__module__": __name__}
-    return type(plain.__name__, (plain,), members)
+    return type(
+        plain.__name__, (plain,), members | {"__reduce_ex__": reduce, "__module__": __name__}
+    )
 
 
 # Dynamo calls this as it compiles, and leaves it out of the graph.
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _warn(how: str, cause: str, training: bool) -> None:
+def warn(how: str, cause: str, training: bool) -> None:
     if not (training and cause == _GRAD):
         warnings.warn(f"a switched layer was {how} untuned: {cause}", stacklevel=1)
 
 
-def _obstacle(x: Any, weight: Any, bias: Any) -> str | None:
+def obstacle(x: Any, weight: Any, bias: Any) -> str | None:
     """None if PyTorch would just multiply: with no gradient, cast or other meaning."""
-    if type(weight) not in _PLAIN or not (bias is None or type(bias) in _PLAIN):
+    if type(weight) not in PLAIN or not (bias is None or type(bias) in PLAIN):
         return "its weight or bias is a subclass of Tensor"
     if torch.is_grad_enabled() and (
         x.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)
@@ -153,10 +168,14 @@ def _obstacle(x: Any, weight: Any, bias: Any) -> str | None:
     return None if x.layout is torch.strided and not x.is_nested else "its input is not dense"
 
 
-def _watcher(x: Any) -> str | None:
+def is_watched() -> bool:
     """A tracer or a mode would not see our launch. One that only sets the device need not."""
     modes = (type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or any(modes):
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or any(modes))
+
+
+def _watcher(x: Any) -> str | None:
+    if is_watched():
         return "a tracer or a mode is watching"
     return "PyTorch's own product has been replaced" if _is_replaced(x) else None
 
@@ -191,8 +210,14 @@ def _by_pytorch(x: Any, weight: Any, bias: Any, handle: str) -> Any:
     return functional.linear(x, weight if out_in else weight.t(), bias).contiguous()
 
 
-# `torch.library.custom_op` would add a layer of Python, for autograd, to every call.
+def define(schema: str, operator: Callable[..., Any], fake: Callable[..., Any]) -> None:
+    """`torch.library.custom_op` would add a layer of Python, for autograd, to every call."""
+    name = _library.define(schema)
+    _library.impl(name, operator, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"gemm_tuner::{name}", fake, lib=_library)
+
+
 _library = torch.library.Library("gemm_tuner", "DEF")
-_library.define("linear(Tensor x, Tensor weight, Tensor? bias, str handle) -> Tensor")
-_library.impl("linear", _operator, "CompositeExplicitAutograd")
-torch.library.register_fake("gemm_tuner::linear", _by_pytorch, lib=_library)
+define(
+    "linear(Tensor x, Tensor weight, Tensor? bias, str handle) -> Tensor", _operator, _by_pytorch
+)

@@ -12,7 +12,14 @@ from tuner.core.files import template_text
 from tuner.core.lookup import RowOfCounts, choose_row
 from tuner.core.model import Model
 from tuner.render.filters import FILTERS
-from tuner.render.tables import Table, fingerprints, gates_of, kernels_by_template, plans_of
+from tuner.render.tables import (
+    Table,
+    fingerprints,
+    gates_of,
+    kernels_by_template,
+    plans_of,
+    portables_of,
+)
 
 # File name and template.
 OUTPUTS = (
@@ -25,10 +32,15 @@ OUTPUTS = (
 
 def render(model: Model, tables: list[Table], flags: str = "") -> dict[str, str]:
     """The text of each file, by its name. `flags` end the command that the banners give."""
-    gates = gates_of(model)
-    plans = [*plans_of(tables), *dict.fromkeys(gates.values())]
+    winners, gates, portables = plans_of(tables), gates_of(model), portables_of(model)
+    plans = [*winners, *dict.fromkeys([*gates.values(), *portables.values()])]
     facts = {"model": model, "tables": tables, "plans": plans, "gates": gates, "flags": flags}
     facts |= {"kernels": kernels_by_template(plans), "identity": fingerprints(model, tables)}
+    facts |= {
+        "winners": winners,
+        "winners_kernels": kernels_by_template(winners),
+        "portables": portables,
+    }
     return {
         file.format(name=model.name): _environment().get_template(template).render(facts)
         for file, template in OUTPUTS

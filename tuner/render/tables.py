@@ -13,7 +13,8 @@ from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of
 from tuner.core.problem import Pass, Problem
 from tuner.core.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Target
-from tuner.kernels.gate import gate_launch
+from tuner.kernels.finish import gate_launch
+from tuner.kernels.widened import any_call, default_plan
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Row(RowOfCounts):
     def steps(self) -> Steps | None:
         """What beat that."""
         return plan if isinstance(plan := self.outcome.winner.plan, Steps) else None
+
+    @property
+    def is_one_kernel(self) -> bool:
+        return bool(self.steps and len(self.steps.steps) == len(self.steps.launches) == 1)
 
 
 @dataclass(frozen=True)
@@ -99,9 +104,19 @@ def plans_of(tables: list[Table]) -> list[Steps]:
 
 
 def gates_of(model: Model) -> dict[Problem, Steps]:
-    """The kernel that each gated layer needs, on any card."""
-    problems = (layer.linear.problem(1) for layer in model.layers if layer.linear)
+    """The kernel that follows the library's product in each gated layer, on any card."""
+    problems = (p for p in _linear_problems(model) if not p.is_quantised)
     return {p: Steps.of("gate", gate_launch(p)) for p in problems if p.epilogue.is_gated}
+
+
+def portables_of(model: Model) -> dict[Problem, Steps]:
+    """The default of each quantised layer."""
+    problems = (any_call(p) for p in _linear_problems(model) if p.is_quantised)
+    return {p: default_plan(p, model.conditions.workspace_bytes) for p in problems}
+
+
+def _linear_problems(model: Model) -> Iterator[Problem]:
+    return (layer.linear.problem(1) for layer in model.layers if layer.linear)
 
 
 def kernels_by_template(plans: list[Steps]) -> dict[str, list[Kernel]]:

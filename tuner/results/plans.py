@@ -9,6 +9,7 @@ from tuner.core.launch import LAUNCH_VERSION, Launch, arguments_of, spelled
 from tuner.core.plan import DEFAULT, Default, LibraryCall, LibraryPlan, Lt, Plan, Step, Steps
 from tuner.core.problem import Problem
 from tuner.core.result import Timing
+from tuner.core.sharing import Sharing
 from tuner.results import subjects
 from tuner.results.sources import Sources
 from tuner.results.text import Stored, changes, present
@@ -66,11 +67,19 @@ class StoredCall(Stored):
         return LibraryCall(problem=problem, plan=self.plan, arguments=arguments_of(self.arguments))
 
 
+class StoredSharing(Stored):
+    tokens: int = 0
+    multiple: int = 1
+    tail_tokens: int = 0
+    tail_steps: int = 0
+
+
 class StoredSteps(Stored):
     kind: Literal["steps"]
     family: str
     summary: str | None = None  # what it `runs`
     scratch_bytes: int = 0
+    sharing: StoredSharing = StoredSharing()
     steps: list[StoredLaunch | StoredCall]
 
 
@@ -90,6 +99,7 @@ class Named(Stored):
             summary=summary,
             steps=tuple(steps),
             scratch_bytes=stored.scratch_bytes,
+            sharing=Sharing(**vars(stored.sharing)),
         )
 
 
@@ -119,6 +129,7 @@ def _plan(plan: Plan, runs: str = "") -> dict[str, Any]:
         "family": plan.family,
         **({} if plan.summary == runs else {"summary": plan.summary}),
         **present(scratch_bytes=plan.scratch_bytes),
+        **({"sharing": plan.sharing._asdict()} if plan.sharing.tokens else {}),
         "steps": [_step(step, plan.summary) for step in plan.steps],
     }
 

@@ -8,12 +8,13 @@ from tuner.core.pieces import PIECES, in_steps, pieces_of
 from tuner.core.plan import DEFAULT, Classic, LibraryCall, Lt, Plan, Solution, Steps
 from tuner.core.problem import MAX_SIZE, Problem
 from tuner.core.result import Interval, Outcome, RangeResult, Result, Timing
+from tuner.core.sharing import GRAIN, Sharing
 from tuner.core.target import Target
 from tuner.core.tokens import MAX_RANGE
 
 # Wide enough for any card, and narrow enough that no ratio of two overflows or rounds to nothing.
 _LEAST, _MOST = 1e-3, 1e12
-_NUMBERS = Source.ALPHA, Source.BETA, Source.TOKENS, Source.LDC
+_NUMBERS = Source.ALPHA, Source.BETA, Source.TOKENS, Source.LDB, Source.LDC
 
 
 def check_target(target: Target) -> None:
@@ -82,11 +83,22 @@ def _check_plan(plan: Plan) -> None:
                 _check_launch(step)
             else:
                 _check_call(step)
+        if plan.sharing != Sharing():
+            _check_sharing(plan)
         if plan.family == PIECES:
             pieces = pieces_of(plan)
             alike = len({piece.copy is None for piece in pieces}) == 1
             whole = alike and replace(in_steps(pieces), summary=plan.summary) == plan
             _require(whole, "its steps are not those of pieces")
+
+
+def _check_sharing(plan: Steps) -> None:
+    tokens, multiple, tail_tokens, tail_steps = plan.sharing
+    _within("a share's tokens", tokens, GRAIN, MAX_SIZE)
+    _within("a tail's tokens", tail_tokens, GRAIN * bool(tail_steps), MAX_SIZE)
+    _within("tail_steps", tail_steps, 0, len(plan.steps) - 1)
+    whole = multiple > 0 and tokens % GRAIN == tail_tokens % GRAIN == GRAIN % multiple == 0
+    _require(whole, "its shares would not be aligned")
 
 
 def _check_argument(argument: Argument) -> None:
@@ -111,7 +123,10 @@ def _check_launch(launch: Launch) -> None:
 def _check_call(call: LibraryCall) -> None:
     _check_plan(call.plan)
     addresses = [x for x in call.arguments if x.source not in _NUMBERS]
-    _require(len(addresses) == len(call.arguments) == 5, "a library call takes five addresses")
+    wanted = 5 + 2 * call.problem.is_quantised
+    _require(
+        len(addresses) == len(call.arguments) == wanted, f"a library call takes {wanted} addresses"
+    )
 
 
 def _check_fit(plan: Steps, problem: Problem, is_interval: bool) -> None:

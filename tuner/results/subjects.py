@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Op, Problem
+from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
 from tuner.core.tokens import Axis, Subject, TokenRange
 from tuner.results.text import Stored, changes
@@ -51,11 +52,14 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
     weights, dtype, out, transa, transb, m, first_n, n, first_k, k, batch, fused, residual = (
         match.groups()
     )
+    quantised = weights in [*Quantization]
     problem = Problem.of(
         *(int(m), int(n), int(k), cast(Op, transa), cast(Op, transb)),
         dtype=DType(dtype),
         out_dtype=DType(out or dtype),
-        weight_dtype=DType(weights) if weights else None,
+        weight_dtype=DType(weights) if weights and not quantised else None,
+        quantization=Quantization(weights if quantised else "none"),
+        quantize_inputs=quantised and DType(dtype).is_half,
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),

@@ -78,7 +78,11 @@ def _batching(point: Point, larger: list[Point], names: dict[str, str]) -> Itera
 def _fusing(point: Point, layer: Layer, model: Model) -> Iterator[Advice]:
     def input_of(other: Layer) -> object:
         x = other.linear
-        return x and not x.residual and (x.dtype, x.in_features, x.weight_layout, x.epilogue)
+        return (
+            x
+            and not x.residual
+            and (x.dtype, x.quantization, x.in_features, x.weight_layout, x.epilogue)
+        )
 
     alike = [
         x.name
@@ -103,7 +107,7 @@ def _holds(big: Problem, small: Problem) -> bool:
 
 def _aligned(p: Problem) -> Problem:
     """With each matrix's contiguous size and leading dimension in whole 16 bytes."""
-    step = max(1, ALIGNED_BYTES // min(p.dtype.size, p.out_dtype.size))
+    step = max(1, ALIGNED_BYTES // min(p.a_dtype.size, p.out_dtype.size))
     contiguous = "m", "m" if p.transa == "N" else "k", "k" if p.transb == "N" else "n"
     keys = *contiguous, "lda", "ldb", "ldc"
     sizes = {key: -(-getattr(p, key) // step) * step for key in keys}

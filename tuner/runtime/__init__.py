@@ -11,6 +11,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, parse_op
+from tuner.core.quantization import Quantization
 from tuner.runtime import arrays
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.arrays import Layout
@@ -24,7 +25,8 @@ from tuner.runtime.extras import (
     require_presence,
 )
 from tuner.runtime.layouts import Product, as_rows, readings
-from tuner.runtime.tables import check_module
+from tuner.runtime.scales import check_scales, unpacked
+from tuner.runtime.tables import check_module, quantization_of
 
 # A graph may replay long after its runtime has been dropped, so only `close` frees these.
 _captured: set[Dispatcher] = set()
@@ -79,9 +81,13 @@ class Runtime:
         scale_x: Any = None,
         scale_weight: Any = None,
         scale_y: Any = None,
+        x_scales: Any = None,
         stream: Any = None,
     ) -> Any:
-        """y[..., out] = x[..., in] · Wᵀ with the layer's epilogue. Autograd does not see it."""
+        """y[..., out] = x[..., in] · Wᵀ with the layer's epilogue. Autograd does not see it.
+
+        A quantised layer's weight comes from `pack`, and its x has `x_scales` if it is in FP8.
+        """
         if not isinstance(name, str) or name not in self._layers:
             raise InputError(f"no linear layer is named {name!r}; there are {list(self._layers)}")
         layer = self._layers[name]
@@ -92,11 +98,23 @@ class Runtime:
         )
         require_presence(name, "bias", epilogue.has_bias, bias)
         require_presence(name, "residual", layer.residual, residual)
+        quantization = quantization_of(layer)
+        weight, weight_scales = unpacked(name, quantization, weight)
         out_in = layer.weight_layout == "out_in"
         features = layer.out_features, layer.in_features
         x_layout = self._operand(name, "x", x, dtype, (*getattr(x, "shape", ())[:-1], features[1]))
-        w_dtype, w_shape = DType(layer.weight_dtype or dtype), features[:: 1 if out_in else -1]
-        w_layout = self._operand(name, "weight", weight, w_dtype, w_shape)
+        w_dtype = quantization.dtype or DType(layer.weight_dtype or dtype)
+        w_layout = self._operand(name, "weight", weight, w_dtype, features[:: 1 if out_in else -1])
+        scales = scale_x, scale_weight, scale_y
+        if quantization.dtype:
+            if any(scale is not None for scale in scales):
+                raise InputError(
+                    f"{name} is quantised, so it takes no scale_x, scale_weight or scale_y"
+                )
+            scales = x_scales, weight_scales, None
+            self._check_quantised(name, quantization, (x_layout, w_layout), scales[:2])
+        if x_scales is not None and not (quantization.dtype and dtype.is_fp8):
+            raise InputError(f"{name} takes no x_scales: they are for a quantised layer's x in FP8")
         y_shape = *x_layout.shape[:-1], epilogue.outputs(features[0])
         if out is None:
             if layer.beta and not layer.residual:
@@ -121,8 +139,10 @@ class Runtime:
             epilogue=epilogue,
             bias_per_column=epilogue.has_bias or None,
             residual=layer.residual,
+            quantization=quantization,
+            quantize_inputs=bool(quantization.dtype and layer.quantize_inputs),
         )
-        extras = Extras(bias, residual, (scale_x, scale_weight, scale_y))
+        extras = Extras(bias, residual, scales)
         self._run(product, (x, weight, out), (layer.alpha, layer.beta), extras, stream, name)
         return out
 
@@ -191,6 +211,23 @@ class Runtime:
             got = f"{layout.dtype} {layout.shape}"
             raise InputError(f"{layer} needs {name} to be {dtype.storage} {shape}, not {got}")
         return layout
+
+    def _check_quantised(
+        self,
+        name: str,
+        format_: Quantization,
+        layouts: tuple[Layout, Layout],
+        scales: tuple[Any, Any],
+    ) -> None:
+        (x, weight), index = layouts, self._device.index
+        if not weight.is_contiguous:
+            raise InputError(f"{name} needs its weight to be contiguous, as `tuner.pack` gives it")
+        check_scales(
+            name, "the weight's scales", scales[1], format_.weight_grid.shape(*weight.shape), index
+        )
+        if x.dtype.is_fp8:
+            _, each = format_.token_grid.shape(1, x.shape[-1])
+            check_scales(name, "x_scales", scales[0], (*x.shape[:-1], each), index)
 
     def _run(
         self,

@@ -34,13 +34,13 @@ class _Runs(NamedTuple):
 
 def aliased_input(p: Problem, call: Arguments) -> str | None:
     """Which, in words. A residual may be the output itself."""
-    one = Matrix(1, 1, 1, 0, 1)
+    scales = (call.scale_a, p.a_scale_bytes), (call.scale_b, p.b_scale_bytes), (call.scale_c, 0)
     inputs = (
         ("an input", call.a, p.a, p.a_dtype),
         ("an input", call.b, p.b, p.dtype),
-        ("the bias", call.bias, Matrix(p.m, 1, p.m, 0, 1), p.bias_dtype),
+        ("the bias", call.bias, _vector(p.m), p.bias_dtype),
         ("the residual", call.residual * (call.residual != call.c), p.c, p.out_dtype),
-        *(("a scale", x, one, DType.FP32) for x in (call.scale_a, call.scale_b, call.scale_c) if x),
+        *(("a scale", x, _vector(size // 4 or 1), DType.FP32) for x, size in scales if x),
     )
     end = call.c + p.out_dtype.bytes_of(p.c.extent)
     for name, start, matrix, dtype in inputs:
@@ -49,6 +49,10 @@ def aliased_input(p: Problem, call: Arguments) -> str | None:
             if any(x.meets(y) for x in _items(start, matrix, dtype) for y in outputs):
                 return name
     return None
+
+
+def _vector(length: int) -> Matrix:
+    return Matrix(length, 1, length, 0, 1)
 
 
 def _items(address: int, matrix: Matrix, dtype: DType) -> Iterator[_Runs]:

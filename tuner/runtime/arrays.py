@@ -1,5 +1,6 @@
 """The little that the runtime needs of CuPy arrays and PyTorch tensors."""
 
+import math
 from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -24,6 +25,13 @@ class Layout(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
+
+    @property
+    def is_contiguous(self) -> bool:
+        pairs = enumerate(zip(self.shape, self.strides, strict=True))
+        return all(
+            size == 1 or stride == math.prod(self.shape[i + 1 :]) for i, (size, stride) in pairs
+        )
 
 
 def is_tensor(array: Any) -> bool:

@@ -12,15 +12,20 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from tuner.backends.interface import Arguments, Backend
-from tuner.backends.runner import Kernels, Runner
-from tuner.core.dtypes import DType
+from tuner.backends.runner import Kernels, Runner, default_kernels
 from tuner.core.errors import NotTunedError, PartlyRunError, PlanError, TunerError
 from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of, uses_workspace
 from tuner.core.problem import Problem
 from tuner.core.target import Target
-from tuner.kernels.gate import gate_launch
 from tuner.runtime.layouts import Reading
-from tuner.runtime.tables import RowIndex, TunedRow, problem_of, rows_for, tables_by_target
+from tuner.runtime.tables import (
+    RowIndex,
+    TunedRow,
+    problem_of,
+    quantization_of,
+    rows_for,
+    tables_by_target,
+)
 from tuner.runtime.workspaces import Workspaces
 
 MODES = ("prefer", "require", "insist", "off")
@@ -84,7 +89,7 @@ class Dispatcher:
         self._fit = _match(tables, backend.target)
         self.rows = self._loaded(rows_for(tables, backend.target) if mode != "off" else [])
         self._index = RowIndex(self.rows)
-        self._no_gate = self._load_gates(module)
+        self._no_default = self._load_defaults(module)
         # The default goes wrong in how it splits K, so the same weights are at risk elsewhere. A
         # weight's gradient has its tokens along k, and the weights' shape in m and n.
         kin = (table for x, table in tables.items() if _shares_faults(x, backend.target))
@@ -97,9 +102,13 @@ class Dispatcher:
 
     def match(self) -> Match:
         if not self._fit:
-            return Match(None, self._fit.reason + f"; and {self._no_gate}" * bool(self._no_gate))
+            return Match(
+                None, self._fit.reason + f"; and {self._no_default}" * bool(self._no_default)
+            )
         with self.lock, self._backend.device.current():
-            lack = "the mode is off" if self._mode == "off" else self._no_gate or self._shortfall()
+            lack = (
+                "the mode is off" if self._mode == "off" else self._no_default or self._shortfall()
+            )
         return Match(self._fit.table, self._fit.reason + f"; but {lack}" * bool(lack), not lack)
 
     def warn_of_lost_gain(self, library: str) -> None:
@@ -204,17 +213,19 @@ class Dispatcher:
                 self._troubles[id(row.source)] = broken[kernel]
         return [row for row in rows if row.plan or id(row.source) not in self._troubles]
 
-    def _load_gates(self, module: ModuleType) -> str:
-        """Returns why one cannot run, if so. Even an untuned call needs its layer's."""
+    def _load_defaults(self, module: ModuleType) -> str:
+        """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
         problems = (problem_of(layer.problem(1)) for layer in module.linear_layers.values())
-        kernels = [gate_launch(x).kernel for x in problems if x.epilogue.is_gated]
-        self._backend.compiler.start(kernels)
-        try:
-            with self._backend.device.current():
-                for kernel in kernels:
+        users = {x: p for p in problems for x in default_kernels(p, self._workspace_bytes)}
+        self._backend.compiler.start(users)
+        with self._backend.device.current():
+            for kernel, p in users.items():
+                try:
                     self._kernels.load(kernel)
-        except PlanError as error:
-            return f"a gated layer cannot run: {error}"
+                except PlanError as error:
+                    return (
+                        f"a {'quantised' if p.is_quantised else 'gated'} layer cannot run: {error}"
+                    )
         return ""
 
     def _shortfall(self) -> str:
@@ -287,7 +298,8 @@ def _best(row: TunedRow) -> Explanation:
 
 
 def _second_best(row: Any, trouble: str) -> Explanation:
-    return Explanation(row, f"{row.layer}: the best library plan ran, since {trouble}")
+    what = "the default" if quantization_of(row.problem).dtype else "the best library plan"
+    return Explanation(row, f"{row.layer}: {what} ran, since {trouble}")
 
 
 def _match(tables: dict[Target, Any], here: Target) -> Match:
@@ -303,5 +315,12 @@ def _shares_faults(tuned: Target, here: Target) -> bool:
     return tuned.library == here.library and (same_kernels or not here.is_amd)
 
 
-def _fault_key(problem: Problem, size: str) -> tuple[DType, DType, int, str, int]:
-    return problem.dtype, problem.out_dtype, problem.m, size, getattr(problem, size)
+def _fault_key(problem: Problem, size: str) -> tuple[object, ...]:
+    return (
+        problem.quantization,
+        problem.dtype,
+        problem.out_dtype,
+        problem.m,
+        size,
+        getattr(problem, size),
+    )

@@ -49,6 +49,11 @@ def check_extras(p: Problem, alpha: complex, beta: complex, extras: Extras, devi
         if bias.dtype is not p.bias_dtype or bias.shape not in ((p.m,), (p.m, 1)) or not packed:
             wanted = f"{p.m} contiguous numbers of {p.bias_dtype}"
             raise InputError(f"bias must be {wanted}, not {bias.dtype} {bias.shape}")
+    if not p.is_quantised:
+        _check_single_scales(p, extras, device)
+
+
+def _check_single_scales(p: Problem, extras: Extras, device: int) -> None:
     for scale, dtype in zip(extras.scales, (p.dtype, p.dtype, p.out_dtype), strict=True):
         if scale is not None:
             if not dtype.is_fp8:

@@ -9,6 +9,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, Problem, flip
+from tuner.core.quantization import Quantization
 from tuner.runtime.arrays import Layout
 
 
@@ -22,6 +23,8 @@ class Product(NamedTuple):
     epilogue: Epilogue
     bias_per_column: bool | None  # of c; None where there is no bias
     residual: bool
+    quantization: Quantization = Quantization.NONE  # of b, in a linear layer
+    quantize_inputs: bool = False
 
 
 class Reading(NamedTuple):
@@ -55,8 +58,6 @@ def _check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> t
     if k != k_of_b or c.shape[-2:] != (m, n) or not a.shape[:-2] == b.shape[:-2] == c.shape[:-2]:
         wanted = f"op(a) is {m} x {k} and op(b) is {k_of_b} x {n}"
         raise InputError(f"the extents do not match: {shapes}, so with {transa}, {transb} {wanted}")
-    if a.dtype != b.dtype and not (a.dtype.is_fp8 and b.dtype.is_fp8):
-        raise InputError(f"a is {a.dtype} but b is {b.dtype}")
     return m, n, k
 
 
@@ -69,6 +70,9 @@ def readings(product: Product) -> list[Reading]:
     # A gate halves the columns of a linear layer's product.
     whole = c._replace(shape=(c.shape[0], 2 * c.shape[1])) if product.epilogue.is_gated else c
     sizes = _check_extents(*product.ops, a, b, whole)
+    quantised = product.quantization is not Quantization.NONE
+    if a.dtype != b.dtype and not (a.dtype.is_fp8 and b.dtype.is_fp8) and not quantised:
+        raise InputError(f"a is {a.dtype} but b is {b.dtype}")
     if 0 in c.shape:
         return []
     if sizes[2] == 0:
@@ -90,10 +94,15 @@ def readings(product: Product) -> list[Reading]:
     ]
     if not choices:
         raise InputError("a complex matrix with transpose C must lie in the same order as c")
-    if product.epilogue.is_gated:
-        choices = [orders for orders in choices if orders[0].row_major and orders[1].row_major]
+    if product.epilogue.is_gated or quantised:
+        choices = [
+            orders for orders in choices if all(x.row_major for x in orders[: 2 + quantised])
+        ]
         if not choices:
-            raise InputError("a gated layer needs x and out to be row-major; make them contiguous")
+            kind = "quantised" if quantised else "gated"
+            raise InputError(
+                f"a {kind} layer needs x and out to be row-major; make them contiguous"
+            )
     found = [_reading(product, sizes, *orders) for orders in choices]
     # FP8 may run in no other way.
     return sorted(
@@ -116,7 +125,7 @@ def _reading(
     problem = Problem.of(
         *(rows, cols, k, op_a, op_b),
         dtype=DType.TF32 if tf32 else right.dtype,
-        weight_dtype=None if tf32 else left.dtype,
+        weight_dtype=None if tf32 or product.quantization.dtype else left.dtype,
         out_dtype=c.dtype,
         batch=c.shape[0] if len(c.shape) == 3 else 1,
         lda=order_a.ld,
@@ -128,6 +137,8 @@ def _reading(
         accumulate=product.accumulate,
         epilogue=product.epilogue,
         residual=product.residual,
+        quantization=product.quantization,
+        quantize_inputs=product.quantize_inputs,
     )
     return Reading(problem, c_order.row_major)
 

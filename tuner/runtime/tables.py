@@ -13,6 +13,8 @@ from tuner.core.lookup import RowOfCounts, choose_row
 from tuner.core.pieces import Piece, in_steps
 from tuner.core.plan import DEFAULT, Classic, LibraryCall, LibraryPlan, Lt, Solution, Step, Steps
 from tuner.core.problem import Problem
+from tuner.core.quantization import Quantization
+from tuner.core.sharing import Sharing
 from tuner.core.target import Target
 from tuner.core.undescribed import copy_launch, kernel_plan
 from tuner.runtime.layouts import without_idle_strides
@@ -82,9 +84,14 @@ class RowIndex:
         return choose_row((row for row, _ in alike), problem, layer), problem
 
 
+def quantization_of(layer_or_problem: Any) -> Quantization:
+    """Format 1 has none."""
+    return Quantization(getattr(layer_or_problem, "quantization", "none"))
+
+
 def problem_of(problem: Any) -> Problem:
     named = {"dtype": DType, "out_dtype": DType, "weight_dtype": DType, "epilogue": Epilogue}
-    values = vars(problem)
+    values = vars(problem) | {"quantization": quantization_of(problem)}
     return Problem(**values | {x: kind(values[x]) for x, kind in named.items() if values[x]})
 
 
@@ -96,7 +103,13 @@ def _row(row: Any) -> TunedRow:
 def _steps(row: Any) -> Steps | None:
     if steps := getattr(row, "steps", ()):
         made = tuple(map(_step, steps))
-        return Steps(family="table", summary="", steps=made, scratch_bytes=row.scratch_bytes)
+        return Steps(
+            family="table",
+            summary="",
+            steps=made,
+            scratch_bytes=row.scratch_bytes,
+            sharing=Sharing(*row.sharing),
+        )
     # Format 1 has these two in place of steps.
     if row.pieces:
         return in_steps(

@@ -1,24 +1,19 @@
 """Builds and screens the plans of our own making that may beat the library on a problem."""
 
-import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tuner import kernels
 from tuner.backends.interface import Backend
-from tuner.core.errors import OutOfMemoryError
 from tuner.core.launch import Kernel
-from tuner.core.plan import LibraryCall, Lt, Plan, Steps, kernels_of
-from tuner.core.problem import Problem
+from tuner.core.plan import Plan, Steps, kernels_of
 from tuner.core.result import Effort
 from tuner.core.tokens import Subject, TokenRange
 from tuner.kernels.family import Brief, Family
-from tuner.tuning.contest import HEATS, Contest
-from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.contest import Contest
+from tuner.tuning.library_calls import search_apart, search_in_place
 from tuner.tuning.search.cells import anchors
-from tuner.tuning.search.explore import HEURISTICS, Explorer
 from tuner.tuning.search.race import fastest_first
 
 
@@ -64,16 +59,18 @@ class Challenger:
         self._backend.compiler.cancel(self._started)
 
     def screen(
-        self, screen: Callable[[Plan], float], rival: Plan, out_of_time: Callable[[], bool]
+        self, contest: Contest, to_beat: float, out_of_time: Callable[[], bool]
     ) -> list[Plan]:
-        """Returns those that come near the rival, fastest first."""
-        times, to_beat = self.times, screen(rival)
+        """Returns those that come near that time, fastest first."""
+        times = self.times
         variants: dict[Plan, Any] = {}
 
         def time_each(drafts: dict[Steps, Any]) -> None:
             for draft, variant in drafts.items():
-                if not out_of_time() and (plan := self._with_library_plans(draft, out_of_time)):
-                    times[plan], variants[plan] = screen(plan), variant
+                for plan in (
+                    () if out_of_time() else self._finished(draft, contest, to_beat, out_of_time)
+                ):
+                    times[plan], variants[plan] = contest.screen(plan), variant
 
         def within(margin: float) -> list[Plan]:
             return [plan for plan in fastest_first(times) if times[plan] < margin * to_beat]
@@ -100,28 +97,12 @@ class Challenger:
             chosen += [x for x in close if x not in chosen][: self._breadth.neighbours // LEADERS]
         return chosen
 
-    def _with_library_plans(self, draft: Steps, out_of_time: Callable[[], bool]) -> Steps | None:
-        found: dict[Problem, Lt] = {}
-        for problem in dict.fromkeys(call.problem for call in draft.library_calls):
-            if not (plan := self._search(problem, draft.scratch_bytes, out_of_time)):
-                return None
-            found[problem] = plan
-        steps = (
-            replace(x, plan=found[x.problem]) if isinstance(x, LibraryCall) else x
-            for x in draft.steps
-        )
-        return replace(draft, steps=tuple(steps))
-
-    def _search(
-        self, problem: Problem, scratch_bytes: int, out_of_time: Callable[[], bool]
-    ) -> Lt | None:
-        """A quick search. There may be no memory for it, or no right plan."""
-        whole, card = self._brief.conditions, self._brief.card
-        conditions = replace(whole, workspace_bytes=whole.workspace_bytes - scratch_bytes)
-        with suppress(OutOfMemoryError), open_bench(self._backend, problem, conditions) as bench:
-            contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
-            explorer = Explorer(problem, card, bench.gemm, contest.screen, out_of_time)
-            ranking = explorer.explore(bench.gemm.heuristics(HEURISTICS), Effort.QUICK)
-            lt = (plan for plan in ranking if isinstance(plan, Lt))
-            return next((plan for plan in lt if not bench.check.exact(plan)), None)
-        return None
+    def _finished(
+        self, draft: Steps, contest: Contest, to_beat: float, out_of_time: Callable[[], bool]
+    ) -> list[Steps]:
+        """The best ways to fill in a draft's library calls, if it has any."""
+        if not draft.library_calls:
+            return [draft]
+        if self._brief.problem.is_quantised:
+            return search_in_place(draft, self._brief, contest, to_beat, out_of_time)
+        return search_apart(draft, self._brief, self._backend, out_of_time)

@@ -84,7 +84,10 @@ def sweep(
         ours: dict[Plan, float] = {}
         families = dict(stored.families) if stored else {}
         for each in challengers:
-            near = each.screen(contest.screen, library, lambda: past(CHALLENGING_SHARE))
+            to_beat = contest.screen(library)
+            if problem.is_quantised:  # its default is so slow that any plan would come near it
+                to_beat = min([to_beat, *ours.values()])
+            near = each.screen(contest, to_beat, lambda: past(CHALLENGING_SHARE))
             ours |= {plan: each.times[plan] for plan in near}
             tried, cut_short = tried + len(each.times), cut_short or past(CHALLENGING_SHARE)
             families[each.family.name] = each.family.digest

@@ -131,10 +131,24 @@ class Matmul {
            (!has_bias(p.epilogue) ||
             (set<std::int32_t>(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, data_type(bias_type(p))) &&
              point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias_, like_bias))) &&
+           (!p.is_quantised() || describe_scales(p)) &&
            a_.create(data_type(p.a_dtype()), p.lda, p.batch, p.stride_a) &&
            b_.create(data_type(p.dtype), p.ldb, p.batch, p.stride_b) &&
            c_.create(addend_type(p), p.ldc, p.batch, p.stride_c) &&
            d_.create(data_type(p.out_dtype), p.ldc, p.batch, p.stride_c) && reshape(p);
+  }
+
+  // By number, so that headers from before 12.9 will do. A library that old refuses them.
+  bool describe_scales(const Problem& p) {
+    constexpr int a_scale_mode = 31, b_scale_mode = 32, outer_vec = 3, vec128 = 4, blk128x128 = 5;
+    const bool by_block = p.quantization == Quantization::fp8_block;
+    const auto* like_scales = reinterpret_cast<const void*>(std::uintptr_t{256});
+    return set<std::int32_t>(cublasLtMatmulDescAttributes_t(a_scale_mode),
+                             by_block ? blk128x128 : outer_vec) &&
+           set<std::int32_t>(cublasLtMatmulDescAttributes_t(b_scale_mode),
+                             by_block ? vec128 : outer_vec) &&
+           point(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_a_, like_scales) &&
+           point(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_b_, like_scales);
   }
 
   bool reshape(const Problem& p) {

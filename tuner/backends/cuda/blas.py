@@ -98,6 +98,8 @@ class CublasGemm:
         if p.epilogue.has_bias:
             self._describe("BIAS_DATA_TYPE", ctypes.c_int32(types.data_type(p.bias_dtype)))
         self._assume_bias(_ALIGNED)
+        if p.is_quantised:
+            self._describe_scales()
         self._a, self._b = self._layout(p.a, self._a_type), self._layout(p.b, self._b_type)
         self._c, self._d = self._layout(p.c, addend), self._layout(p.c, self._out)
         self._description = blas.lt_handle, self._desc, self._a, self._b, self._c, self._d
@@ -214,6 +216,17 @@ class CublasGemm:
 
     def _describe(self, attribute: str, value: Any) -> None:
         _set(lt.matmul_desc_set_attribute, self._desc, lt.MatmulDescAttribute[attribute], value)
+
+    def _describe_scales(self) -> None:
+        try:
+            for operand, mode in zip(
+                "AB", types.SCALE_MODES[self._problem.quantization], strict=True
+            ):
+                self._describe(f"{operand}_SCALE_MODE", ctypes.c_int32(mode))
+                self._point(f"{operand}_SCALE_POINTER", _ALIGNED)
+        except lt.cuBLASLtError as error:
+            self.close()
+            raise PlanError("scales by channel or block need cuBLAS 12.9") from error
 
     def _point(self, attribute: str, address: int) -> None:
         if self._pointers.get(attribute, 0) != address:

@@ -11,6 +11,7 @@ from tuner.core.problem import Problem
 from tuner.core.result import Rates
 from tuner.core.space import Card
 from tuner.core.target import Conditions
+from tuner.kernels.fp8_inputs import can_stage
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.memory import UNIFORM
 
@@ -19,8 +20,10 @@ _SECONDS = 0.5
 
 
 def measure_card(backend: Backend, problem: Problem) -> Card:
-    """Its limits for this problem's type. The FP8 types share theirs."""
+    """Its limits for the narrowest type that this problem may multiply. FP8 types share theirs."""
     dtype = problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
+    if problem.is_quantised:
+        dtype = problem.a_dtype if can_stage(problem, backend.compiler.architecture) else DType.BF16
     return Card(
         sm_count=backend.target.sm_count,
         l2_bytes=backend.device.l2_bytes,

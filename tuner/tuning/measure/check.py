@@ -10,7 +10,8 @@ from tuner.core.epilogue import Activation
 from tuner.core.errors import PlanError
 from tuner.core.plan import Plan
 from tuner.core.problem import Problem
-from tuner.tuning.measure.memory import UNIFORM
+from tuner.kernels.fp8_inputs import rounds_x
+from tuner.tuning.measure.memory import PEAK, UNIFORM
 from tuner.tuning.measure.operands import Operands
 
 LARGEST_INTEGER = 8
@@ -20,8 +21,11 @@ MIN_OUTPUTS, MAX_PROBES = 64, 8
 GELU_TOLERANCE = 2.0**-8
 # Gates are our own code, good to a few bits of fp32 on the probe's inputs, which are below 32.
 GATE_TOLERANCE = 2.0**-16
-# Hopper's FP8 tensor cores keep about 14 bits of a partial sum. This is for each √k.
+# Hopper's FP8 tensor cores keep about 14 bits of a partial sum, and a weight that is widened with
+# its scale keeps 8. This is for each √k.
 FP8_TOLERANCE = 2.0**-8
+# A product of a quantised probe's two scales is up to this many times the least.
+SCALE_SPREAD = 64
 # MI200's matrix cores read fp16 numbers below 2^-14 as 0. A short sum seldom holds two of them.
 FLUSHING_ARCHITECTURE, FLUSH_TOLERANCE = "gfx90a", 2.0**-13
 
@@ -45,10 +49,13 @@ def exact_probes(problem: Problem) -> list[Probe]:
     """
     exact_up_to = 2**problem.out_dtype.accumulator.precision - 2 * LARGEST_INTEGER
     limit = max(1, min(LARGEST_INTEGER, math.isqrt(exact_up_to // _terms(problem))))
+    if problem.is_quantised:
+        limit = max(1, min(LARGEST_INTEGER, exact_up_to // (problem.k * PEAK * SCALE_SPREAD)))
     count = min(MAX_PROBES, math.ceil(MIN_OUTPUTS / problem.c.elements))
     alpha, tolerance = 1.0, _activation_tolerance(problem)
     if problem.epilogue.is_gated:  # large sums would all be clamped, or would close the gate
-        alpha = 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * limit**2 / 6))
+        term = limit * PEAK / 3 if problem.is_quantised else limit**2
+        alpha = 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * term / 6))
     values = (Values(2 + i, limit) for i in range(count))
     return [Probe("the exact probe", each, alpha, 1, tolerance) for each in values]
 
@@ -72,7 +79,7 @@ def random_probe(problem: Problem, architecture: str) -> Probe:
         absolute *= 127**2
     if dtype is DType.FP16 and architecture == FLUSHING_ARCHITECTURE:
         absolute += FLUSH_TOLERANCE
-    if dtype.is_fp8:
+    if problem.a_dtype.is_fp8:
         absolute += math.sqrt(k) * FP8_TOLERANCE
     relative = 2.0**-problem.addend_dtype.precision
     alpha, beta = (0.75 + 0.5j, -0.5 + 0.25j) if dtype.is_complex else (0.75, -0.5)
@@ -99,7 +106,7 @@ class Checker:
     operands: Operands
     # Checksums of outputs that the reference has passed. Right plans give equal bits in the exact
     # probe, so most need no reference of their own.
-    _passed: set[tuple[Probe, int]] = field(default_factory=set)
+    _passed: set[tuple[Probe, bool, int]] = field(default_factory=set)
 
     def exact(self, plan: Plan) -> str | None:
         faults = (self._fault(plan, probe) for probe in exact_probes(self.problem))
@@ -129,15 +136,19 @@ class Checker:
                 return str(error)
         if len(outputs) > 1:
             return "two runs on the same data gave different bits"
-        if (probe, checksum) in self._passed:
+        # Whole numbers round without loss, so the reference need not.
+        rounds = not probe.values.limit and rounds_x(self.problem, plan)
+        if (probe, rounds, checksum) in self._passed:
             return None
 
         a, b, c = operands.memory.scales
-        expect = Expectation(operands.output, before, probe.absolute, probe.relative, a * b, c)
+        expect = Expectation(
+            operands.output, before, probe.absolute, probe.relative, a * b, c, rounds
+        )
         if wrong := probes.compare(self.problem, call, expect):
             share = f"{wrong.elements} of {self.problem.c.elements} outputs are wrong"
             return f"{share} on {probe.name}, such as {wrong.got:.9g} for {wrong.expected:.9g}"
         if probes.checksum(operands.output) != untouched:
             return "it writes outside its output"
-        self._passed.add((probe, checksum))
+        self._passed.add((probe, rounds, checksum))
         return None

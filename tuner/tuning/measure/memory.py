@@ -16,6 +16,9 @@ MAX_LAUNCHES = 512  # in one recording
 # L2 does not evict in strict order, so clearing it takes more than its own size.
 EVICTION_FACTOR = 4
 UNIFORM = Values(seed=1)
+# A quantised probe's x has whole numbers up to this, and this in every block. They round to FP8
+# without loss, since 448 is 7 times a power of two.
+PEAK = 7
 
 
 class Scales(NamedTuple):
@@ -37,25 +40,29 @@ class Memory:
             output_bytes(p),
             output_bytes(p) * p.residual,
             aligned(p.bias_dtype.bytes_of(p.m)) * p.epilogue.has_bias,
-            len(Scales()) * ALIGNMENT * p.dtype.is_fp8,
+            len(Scales()) * ALIGNMENT * _has_one_scale(p),
+            aligned(p.quantization.token_grid.bytes_of(p.n, p.k)) * p.is_quantised,
             conditions.workspace_bytes,
             EVICTION_FACTOR * device.l2_bytes,
         )
         free = device.free_bytes()
-        copies = max(1, min(self.copies_wanted(p), (free - sum(sizes)) * 3 // 4 // copy_bytes(p)))
-        needed = sum(sizes) + copies * copy_bytes(p)
+        each = copy_bytes(p), aligned(p.a_scale_bytes)
+        copies = max(1, min(self.copies_wanted(p), (free - sum(sizes)) * 3 // 4 // sum(each)))
+        needed = sum(sizes) + copies * sum(each)
         try:
             if needed > free:
                 raise MemoryError
-            spans = [self._allocate(size) for size in (copies * copy_bytes(p), *sizes)]
+            spans = [self._allocate(size) for size in (*(copies * x for x in each), *sizes)]
         except MemoryError as error:
             self.close()
             sizes_text = f"{needed / 2**30:.1f} GiB of GPU memory, and {free / 2**30:.1f} GiB"
             raise OutOfMemoryError(f"it needs {sizes_text} is free") from error
-        self.a, self.b, self.output, self.residual, self.bias, self._scales = spans[:6]
-        self.workspace, self.scratch = spans[6:]
+        self.a, self._a_scales, self.b, self.output, self.residual, self.bias = spans[:6]
+        self._scales, self._b_scales, self.workspace, self.scratch = spans[6:]
 
         backend.probes.fill(self.a, p.a_dtype, UNIFORM)
+        if p.is_quantised:
+            backend.probes.fill_scales(self._a_scales, UNIFORM)
         self.scales = Scales()
         self._loaded: Values | None = None
 
@@ -73,22 +80,38 @@ class Memory:
             return
         fill, p = self._backend.probes.fill, self._problem
         fill(Span(self.a.address, copy_bytes(p)), p.a_dtype, values)
-        fill(self.b, p.dtype, values.other(1))
+        if p.is_quantised:
+            self._load_quantised(values)
+        else:
+            fill(self.b, p.dtype, values.other(1))
         if p.residual:
             fill(self.residual, p.addend_dtype, values.other(3))
         if p.epilogue.has_bias:
             fill(self.bias, p.bias_dtype, values.other(4))
-        if p.dtype.is_fp8:
+        if _has_one_scale(p):
             self.scales = _scales_for(p, values)
             words = (struct.pack("f", scale).ljust(ALIGNMENT) for scale in self.scales)
             self._backend.device.upload(self._scales.address, b"".join(words))
         self._loaded = values
 
-    def scale_addresses(self) -> tuple[int, int, int]:
+    def scale_addresses(self, copy: int) -> tuple[int, int, int]:
+        """With that copy of A."""
         p, first = self._problem, self._scales.address
+        if p.is_quantised:
+            of_a = self._a_scales.address + copy * aligned(p.a_scale_bytes)
+            return of_a, self._b_scales.address * p.dtype.is_fp8, 0
         if not p.dtype.is_fp8:
             return 0, 0, 0
         return first, first + ALIGNMENT, (first + 2 * ALIGNMENT) * p.out_dtype.is_fp8
+
+    def _load_quantised(self, values: Values) -> None:
+        """Scales differ from block to block and token to token. A 16-bit B has its own built in."""
+        probes, p, peak = self._backend.probes, self._problem, PEAK * bool(values.limit)
+        probes.fill(self.b, p.dtype, values.other(1)._replace(limit=peak))
+        probes.fill_scales(Span(self._a_scales.address, p.a_scale_bytes), values.other(5))
+        probes.fill_scales(self._b_scales, values.other(6))
+        if not p.dtype.is_fp8:
+            probes.scale_tokens(p, self.b.address, self._b_scales.address, peak)
 
     def _allocate(self, size: int) -> Span:
         if not size:
@@ -96,6 +119,10 @@ class Memory:
         span = self._backend.device.allocate(size)
         self._cleanup.callback(self._backend.device.free, span)
         return span
+
+
+def _has_one_scale(problem: Problem) -> bool:
+    return problem.dtype.is_fp8 and not problem.is_quantised
 
 
 def _scales_for(problem: Problem, values: Values) -> Scales:

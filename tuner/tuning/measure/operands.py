@@ -26,7 +26,7 @@ class Operands:
     ) -> Arguments:
         """With `in_place`, a residual is the output itself."""
         memory, p = self.memory, self._problem
-        scale_a, scale_b, scale_c = memory.scale_addresses()
+        scale_a, scale_b, scale_c = memory.scale_addresses(launch % self._copies)
         residual = self.output if in_place else memory.residual
         return Arguments(
             a=self.weights(launch).address,

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from tuner.core.plan import Lt, Plan, Steps
+from tuner.core.dtypes import DType
+from tuner.core.plan import LibraryCall, Lt, Plan, Steps
 from tuner.core.result import Effort, Reject
 from tuner.core.space import Algorithm
 from tuner.core.tokens import TokenRange
@@ -24,6 +25,7 @@ class Arena:
     def __init__(self, tokens: TokenRange, benches: Benches) -> None:
         self.tokens, self._benches = tokens, benches
         self._rejects: dict[Plan, Reject] = {}
+        self._of_steps: dict[tuple[DType, DType], dict[int, Algorithm]] = {}
 
     @contextmanager
     def contest(self, count: int) -> Iterator[Contest]:
@@ -65,10 +67,21 @@ class Arena:
         if isinstance(plan, Steps):
             # A kernel for few tokens can be timed at each count. Wider ones take them in eights.
             own = 1 if plan.most_tokens <= FEW_TOKENS else MIN_STRETCH
-            return math.gcd(*(self.tile_width(x.plan) for x in plan.library_calls)) or own
-        if self.tokens.axis == "k":
-            return STAGE_DEPTH
-        if isinstance(plan, Lt) and plan.algo in self.algorithms:
-            size = self.algorithms[plan.algo].tiles.get(plan.tile)
-            return size[1] if size else MIN_STRETCH
-        return MIN_STRETCH
+            widths = (_width(x.plan, self._algorithms_of(x, plan)) for x in plan.library_calls)
+            return math.gcd(*widths) or own
+        return STAGE_DEPTH if self.tokens.axis == "k" else _width(plan, self.algorithms)
+
+    def _algorithms_of(self, call: LibraryCall, plan: Steps) -> dict[int, Algorithm]:
+        key = call.problem.dtype, call.problem.out_dtype
+        if key not in self._of_steps:
+            with self._benches(self.tokens.problem) as bench:
+                gemm = bench.runner.library_for(call, plan, call.problem.n)
+                self._of_steps[key] = {x.algo: x for x in gemm.algorithms()}
+        return self._of_steps[key]
+
+
+def _width(plan: Plan, algorithms: Mapping[int, Algorithm]) -> int:
+    if isinstance(plan, Lt) and plan.algo in algorithms:
+        size = algorithms[plan.algo].tiles.get(plan.tile)
+        return size[1] if size else MIN_STRETCH
+    return MIN_STRETCH

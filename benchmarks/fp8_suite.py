@@ -1,0 +1,108 @@
+"""Times a generated table's FP8 layers beside `torch._scaled_mm` and Humming, from a bf16 x.
+
+From the top folder, in PyTorch's environment, with `humming-kernels` installed:
+
+    python -m benchmarks.fp8_suite
+    python -m benchmarks.fp8_suite --table fp8_range --tokens 3 300 1025 4096 --peers _scaled_mm
+"""
+
+import argparse
+import math
+from collections import defaultdict
+from importlib import import_module
+from statistics import geometric_mean, median
+
+import torch
+
+from benchmarks.fp8_peers import BLOCK, PEERS
+from tuner import Runtime, pack
+
+ROUNDS, REPLAY_US = 15, 1500
+# Every method may round x, which costs under 2^-5 of the output's norm.
+MOST_ERROR = 2**-4
+
+
+def weights_for(layer):
+    """Copies that total twice the L2 cache, so that no call finds its own there."""
+    m, k = layer.out_features, layer.in_features
+    grid = (math.ceil(m / BLOCK), k // BLOCK) if layer.quantization == "fp8_block" else (m, 1)
+    weight = (100 * torch.randn(m, k, device="cuda")).clamp(-448, 448).to(torch.float8_e4m3fn)
+    scales = (1 + torch.rand(grid, device="cuda")) / 8192
+    count = max(2, math.ceil(2 * torch.cuda.get_device_properties().L2_cache_size / (m * k)))
+    return [pack("fp8", weight=weight.clone(), weight_scale=scales) for _ in range(count)]
+
+
+def truth(packed, x):
+    (m, k), scales = packed.weight.shape, packed.scales
+    if packed.quantization == "fp8_block":
+        scales = scales.repeat_interleave(BLOCK, 0).repeat_interleave(BLOCK, 1)[:m, :k]
+    return x.float() @ (packed.weight.float() * scales).t()
+
+
+def graph_of(calls, launches, stream):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        calls[0]()
+        graph.capture_begin()
+        for i in range(launches):
+            calls[i % len(calls)]()
+        graph.capture_end()
+    return graph
+
+
+def replay_us(graphs):
+    """Medians of replays that take turns, each after L2 has been cleared."""
+    other, marks = torch.zeros(64 << 20, device="cuda"), []
+    for graph in graphs * (3 + ROUNDS):
+        marks.append([torch.cuda.Event(enable_timing=True) for _ in range(2)])
+        other.sum()
+        marks[-1][0].record()
+        graph.replay()
+        marks[-1][1].record()
+    torch.cuda.synchronize()
+    times = [1e3 * start.elapsed_time(stop) for start, stop in marks[3 * len(graphs) :]]
+    return [median(times[i :: len(graphs)]) for i in range(len(graphs))]
+
+
+def race(methods, copies, tokens, stream):
+    m, k = copies[0].weight.shape
+    x = torch.randn(tokens, k, device="cuda", dtype=torch.bfloat16)
+    launches = max(len(copies), round(REPLAY_US / (3 + m * k * max(1 / 3e6, tokens / 6e8))))
+    right, graphs = truth(copies[0], x), []
+    for name, method in methods.items():
+        calls = [method(packed, x) for packed in copies]
+        if not (error := (calls[0]() - right).norm() / right.norm()) < MOST_ERROR:
+            raise SystemExit(f"{name} is off by {error:.1e} of the output's norm")
+        torch.cuda.synchronize()
+        graphs.append(graph_of(calls, launches, stream))
+    torch.cuda.synchronize()
+    return [us / launches for us in replay_us(graphs)]
+
+
+def show(label, times):
+    print(f"{label:28}", *(f"{us:11.2f}" for us in times), f"{min(times[1:]) / times[0]:9.3f}x")
+
+
+def main(table, counts, peers):
+    rt, stream = Runtime(table, mode="insist"), torch.cuda.Stream()
+    by_count = defaultdict(list)
+    print(f"{'us a call':28}", *(f"{x:>11}" for x in ("gemm-tuner", *peers)), " over best")
+    for name, layer in table.linear_layers.items():
+        copies = weights_for(layer)
+        methods = {"gemm-tuner": lambda w, x, name=name: lambda: rt.linear(name, x, w)}
+        for tokens in counts:
+            times = race(methods | {x: PEERS[x] for x in peers}, copies, tokens, stream)
+            by_count[layer.quantization, tokens].append(times)
+            show(f"{name} @{tokens}", times)
+    print("geometric means")
+    for (quantization, tokens), rows in by_count.items():
+        show(f"{quantization} @{tokens}", [*map(geometric_mean, zip(*rows, strict=True))])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--table", default="fp8_suite", help="a module in generated/")
+    parser.add_argument("--tokens", type=int, nargs="+", default=[1, 16, 64, 256])
+    parser.add_argument("--peers", choices=PEERS, nargs="+", default=[*PEERS])
+    arguments = parser.parse_args()
+    main(import_module(f"generated.{arguments.table}"), arguments.tokens, arguments.peers)

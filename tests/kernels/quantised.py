@@ -1,0 +1,130 @@
+"""A seeded config of awkward FP8 layers, and for each a plan from one of the families."""
+
+import json
+import random
+from dataclasses import replace
+
+from tests.standins.gpu import TARGET
+from tests.standins.library import FAST, H100
+from tests.standins.results import beaten, generate
+from tuner.config import load_config
+from tuner.core.epilogue import Epilogue
+from tuner.core.plan import LibraryCall
+from tuner.core.target import Conditions
+from tuner.kernels import pipeline, rounded, scale_modes, small_batch, widened
+from tuner.kernels.family import Brief
+from tuner.kernels.fp8_inputs import in_fp8
+
+# So small that weights are widened in pieces, and tokens go in shares.
+WORKSPACE = 288 << 10
+COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4}
+# Inputs, outputs and tokens. Blocks of 128 are partial along both axes.
+SMALL = {
+    "small": ([7, 48, 131, 272, 400], [1, 5, 37, 130, 136], [1, 2, 3, 9, 16, 23, "1..7", "3..20"]),
+    "pipeline": ([16, 144, 400], [5, 37, 136], [9, 24, 45, "1..20"]),
+    "rounded": ([16, 144, 400], [5, 37, 136], [9, 24, 45, "9..30"]),
+    "library": ([144, 256], [24, 136], [5, 8, "1..7", "700..803"]),
+    "widened": ([387, 400], [333], [70, "65..70", 300]),
+}
+LARGE = {
+    "small": ([777, 1040, 4096], [300, 1024, 2112], [1, 2, 4, 7, 16, 33, 64, "1..16", "9..40"]),
+    "pipeline": ([1040, 2064, 4096], [300, 1024, 2112], [9, 24, 77, 128, 256, "1..64"]),
+    "rounded": ([1040, 4096, 9232], [300, 1024, 2112], [9, 24, 77, 128, 250, "9..200"]),
+    "library": ([1040, 1536, 4096], [304, 1024, 2112], [5, 64, 333, 1500, "1..7", "1500..2503"]),
+    "widened": ([777, 4096], [301, 2112], [70, "65..700", 1500]),
+}
+
+
+def _layer(rng, index, family, sizes):
+    k, outputs, tokens = map(rng.choice, sizes)
+    epilogue = list(Epilogue)[index * 5 % 12]
+    dtypes = ["bf16", "fp16", "fp8_e4m3"][: 2 if family == "rounded" else 3]
+    return {
+        "name": f"{family}{index}",
+        "quantization": ("fp8_block", "fp8_channel")[index % 2],
+        "dtype": dtypes[index // 2 % len(dtypes)],
+        "out_dtype": "fp32" if index % 7 == 0 else None,
+        "in_features": k,
+        "out_features": outputs * (1 + epilogue.is_gated),
+        "tokens": tokens,
+        "ldx": k + rng.choice([0, 16, 16 if family != "small" else 1]),
+        "ldy": outputs + rng.choice([0, 0, 8 if family == "library" else 3]),
+        "alpha": rng.choice([1, 2]),
+        "epilogue": epilogue,
+        **({} if epilogue.is_gated else rng.choice([{}, {"beta": 1}, {"residual": True}])),
+    }
+
+
+def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
+    rng, families = random.Random(0), [x for x, count in counts.items() for _ in range(count)]
+    layers = [_layer(rng, i, family, sizes[family]) for i, family in enumerate(families)]
+    if "library" in counts:  # the library writes y itself, but for a padded tail
+        k, outputs, tokens = (
+            sizes["library"][0][0],
+            sizes["library"][1][-1],
+            sizes["library"][2][-1],
+        )
+        tailed = {
+            "quantization": "fp8_block",
+            "in_features": k,
+            "out_features": outputs,
+            "tokens": tokens,
+        }
+        layers += [
+            tailed | {"name": "library98", "dtype": "bf16", "epilogue": "bias", "residual": True},
+            tailed | {"name": "library99", "dtype": "fp8_e4m3", "beta": 1},
+        ]
+    layers = [{key: x for key, x in layer.items() if x} for layer in layers]
+    (folder / "model.yaml").write_text(json.dumps({"workspace": workspace, "layers": layers}))
+    return folder / "model.yaml"
+
+
+def _ring(rng, p, overlap):
+    """With so few stages that it wraps."""
+    shapes = [s for s in pipeline.valid_shapes(p, overlap) if s.blocks(p) <= max(12, p.m // 2)]
+    shapes = [s for s in shapes if s.blocks(p) <= 12] if p.m < 300 else shapes
+    cluster = rng.choice(sorted({s.blocks_k for s in shapes}))
+    shape = rng.choice([s for s in shapes if s.blocks_k == cluster])
+    return shape._replace(stages=min(shape.stages, rng.choice([2, 3])))
+
+
+def draft_for(call, rng, architecture, workspace):
+    """Any that its family could try. Its library calls have no plans yet."""
+    p, family = call.problem, call.layer.rstrip("0123456789")
+    brief = Brief(
+        problem=p,
+        card=H100,
+        architecture=architecture,
+        conditions=Conditions(workspace_bytes=workspace, overlap=rng.random() < 0.5),
+        ragged=call.tokens.first < call.tokens.last,
+    )
+    if family == "small":
+        shapes = [s for s in small_batch.valid_shapes(p, architecture) if s.warps <= 8]
+        return small_batch.plan(brief, rng.choice(shapes))
+    if family == "pipeline":
+        return pipeline.plan(brief, _ring(rng, p, brief.overlap))
+    if family == "rounded":
+        return rounded.plan(brief, _ring(rng, in_fp8(p), True))
+    if family == "library":
+        return scale_modes.plan(brief, scale_modes.variants(brief)[0])
+    return widened.FAMILY.build(brief, None)
+
+
+def generate_quantised(
+    folder, target=TARGET, plan_part=lambda problem: FAST, architecture=90, **config
+):
+    """Renders the config, and returns each problem's plan."""
+    path, rng, plans = write_config(folder, **config), random.Random(1), {}
+    conditions = load_config(path).conditions
+
+    def result_of(call):
+        draft = draft_for(call, rng, architecture, conditions.workspace_bytes)
+        steps = [
+            replace(x, plan=plan_part(x.problem)) if isinstance(x, LibraryCall) else x
+            for x in draft.steps
+        ]
+        plans[call.problem] = plan = replace(draft, steps=tuple(steps))
+        return replace(beaten(call.problem, plan), conditions=conditions)
+
+    generate(path, folder, result_of, [target])
+    return plans

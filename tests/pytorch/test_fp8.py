@@ -1,0 +1,213 @@
+"""FP8 checkpoints as transformers loads them: on the emulator, and on the card if there is one."""
+
+import copy
+import warnings
+from dataclasses import replace
+
+import pytest
+
+from tests.cpp import need_extra
+from tests.standins.emulator import emulated
+from tests.standins.gpu import make_backend
+from tests.standins.library import brief_for
+from tests.standins.results import beaten, generate
+from tuner import backends, pack, restore_linears, switch_linears
+from tuner.backends.runner import Runner, default_kernels
+from tuner.core.plan import kernels_of
+from tuner.core.tokens import Counts
+from tuner.importers.checkpoint import Checkpoint
+from tuner.importers.models import ModelOptions, draft_model
+from tuner.kernels import rounded, small_batch
+
+torch = need_extra("torch")
+transformers = need_extra("transformers")
+need_extra("compressed_tensors")
+checkpoints = need_extra("benchmarks.checkpoints")
+
+# Two kinds of matrix. The library cannot decompress partial blocks.
+LLAMA = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1, "vocab_size": 64}
+LLAMA |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+WEIGHTS_ALONE = {
+    "targets": ["Linear"],
+    "weights": {"num_bits": 8, "type": "float", "strategy": "channel"},
+}
+SCHEMES = {x: x for x in ("FP8_DYNAMIC", "FP8_BLOCK", "FP8")} | {"weights": WEIGHTS_ALONE}
+AS_IT_IS, ROUNDED, UNTUNED = 2, 16, 5  # token counts
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folders = {}
+    for name, scheme in SCHEMES.items():
+        torch.manual_seed(0)
+        config = transformers.LlamaConfig(**LLAMA)
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        folders[name] = tmp_path_factory.mktemp(name)
+        checkpoints.save_quantised(model, scheme, folders[name])
+    return folders
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    return emulated(make_backend(), tmp_path_factory.mktemp("emulated"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, emulator, monkeypatch):
+    if request.param == "cpu":
+        request.getfixturevalue("torch_on_cpu")
+        monkeypatch.setattr(backends, "open_backend", lambda *_: emulator)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield request.param
+
+
+@pytest.fixture
+def table_for(device, tmp_path, import_file):
+    """Imports a checkpoint, and gives its layers kernels of ours."""
+    backend = backends.open_backend()
+
+    def result_of(call):
+        if not (p := call.problem).is_quantised:
+            return None
+        brief = brief_for(p, backend.compiler.architecture)
+        rounds = p.n == ROUNDED and rounded.applies(p, brief.architecture)
+        family = rounded if rounds else small_batch
+        plan = family.plan(brief, family.variants(brief)[0])
+        backend.compiler.start([*kernels_of(plan), *default_kernels(p, 32 << 20)])
+        return beaten(p, plan)
+
+    def make(folder):
+        tokens = tuple(Counts(n, n) for n in (AS_IT_IS, ROUNDED))
+        draft = draft_model(Checkpoint(str(folder)), ModelOptions(tokens, None, False, False, 1))
+        (tmp_path / "model.yaml").write_text(draft.text())
+        generate(tmp_path / "model.yaml", tmp_path, result_of, [backend.target])
+        return import_file(tmp_path / "model.py")
+
+    return make
+
+
+def load(folder, device):
+    """Weights that are mapped from a file are not aligned, so even on the CPU they are copied."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    return model._apply(lambda tensor: tensor.to(device, copy=True))
+
+
+def twin_of(folder, device):
+    """Dequantised by the library, and with x as it is."""
+    twin = load(folder, device)
+    twin(torch.zeros(1, 1, dtype=torch.long, device=device))
+    for layer in twin.modules():
+        layer.quantization_enabled = False
+    return twin
+
+
+def error(got, right):
+    return ((got.float() - right.float()).norm() / right.float().norm()).item()
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_pack_gives_the_librarys_own_decompression(saved, scheme):
+    model, twin = load(saved[scheme], "cpu"), twin_of(saved[scheme], "cpu")
+    layers = {name: x for name, x in model.named_modules() if hasattr(x, "weight_scale")}
+    assert len(layers) == 7
+    for name, layer in layers.items():
+        packed = pack("compressed-tensors", **layer.state_dict())
+        assert packed.quantization == ("fp8_block" if "BLOCK" in scheme else "fp8_channel")
+        scales = packed.scales
+        if "BLOCK" in scheme:
+            scales = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)
+        ours = packed.weight.float() * scales[: layer.out_features, : layer.in_features]
+        assert torch.equal(ours.bfloat16(), twin.get_submodule(name).weight)
+
+
+@pytest.mark.parametrize("scheme", ["FP8_DYNAMIC", "FP8_BLOCK", "weights"])
+def test_a_saved_model_switches_and_matches_its_twin(saved, device, table_for, scheme):
+    model, twin = load(saved[scheme], device), twin_of(saved[scheme], device)
+    state = copy.deepcopy(model.state_dict())
+    assert len(switch_linears(model, table_for(saved[scheme])).layers) == 7
+    for tokens in (AS_IT_IS, ROUNDED, UNTUNED):
+        ids = torch.arange(tokens, device=device)[None]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            off = error(model(ids).logits, twin(ids).logits)
+        assert any("the default ran" in str(x.message) for x in caught) == (tokens == UNTUNED)
+        rounds = tokens == ROUNDED and scheme != "weights"
+        assert 2**-6 * rounds <= off < 7**0.5 * (2**-5 if rounds else 2**-7)
+    assert all(torch.equal(x.float(), state[key].float()) for key, x in model.state_dict().items())
+
+
+def test_a_restored_or_copied_model_is_the_librarys_again(saved, device, table_for):
+    model, untouched = (load(saved["FP8_DYNAMIC"], device) for _ in range(2))
+    table, ids = table_for(saved["FP8_DYNAMIC"]), torch.arange(AS_IT_IS, device=device)[None]
+    switch_linears(model, table)
+    assert len(switch_linears(model, table).layers) == 7
+    model(ids)
+    copied = copy.deepcopy(model)
+    restore_linears(model)
+    for each in (model, copied):
+        assert torch.equal(each(ids).logits, untouched(ids).logits)
+    with pytest.warns(UserWarning, match="switch a model before its first call"):
+        switch_linears(model, table)
+
+
+def test_layers_that_the_table_lacks_are_left_to_the_library(saved, device, table_for):
+    model, table = load(saved["FP8_DYNAMIC"], device), table_for(saved["FP8_DYNAMIC"])
+    rows = tuple(row for row in table.tables[0].rows if row.problem.m == 256)
+    table.tables = (replace(table.tables[0], rows=rows),)
+    outcome = switch_linears(model, table)
+    assert "no layer of fp8_channel*bf16" in outcome.left["model.layers.0.self_attn.k_proj"]
+    ids, attention = torch.arange(AS_IT_IS, device=device)[None], model.model.layers[0].self_attn
+    assert error(model(ids).logits, twin_of(saved["FP8_DYNAMIC"], device)(ids).logits) < 2**-4
+    assert (attention.q_proj.weight.element_size(), attention.k_proj.weight.element_size()) == (
+        1,
+        2,
+    )
+
+
+def test_x_is_not_rounded_for_a_checkpoint_that_does_not_expect_it(saved, device, table_for):
+    with pytest.warns(UserWarning, match="with `quantize_inputs: false`"):
+        switch_linears(load(saved["weights"], device), table_for(saved["FP8_DYNAMIC"]))
+
+
+@pytest.fixture(params=["FP8Linear", "CompressedTensorsFP8Linear"])
+def own_class(request, saved, device, table_for):
+    """A layer of a class whose own forward needs the Hub or a GPU, and what it stands for."""
+    from transformers.integrations import compressed_tensors, finegrained_fp8
+
+    scheme = "FP8_BLOCK" if request.param == "FP8Linear" else "FP8_DYNAMIC"
+    source = load(saved[scheme], device).model.layers[0].mlp.up_proj
+    if request.param == "FP8Linear":
+        layer = finegrained_fp8.FP8Linear(256, 256, block_size=(128, 128))
+        state = {"weight_scale_inv": source.weight_scale}
+    else:
+        layer = compressed_tensors.CompressedTensorsFP8Linear(256, 256)
+        state = {"weight_scale": source.weight_scale.t()}
+    layer.to(device).eval().load_state_dict(state | {"weight": source.weight})
+    assert switch_linears(layer, table_for(saved[scheme])).layers == ("",)
+    x = torch.randn(AS_IT_IS, 256, device=device, dtype=torch.bfloat16)
+    return layer, x, twin_of(saved[scheme], device).model.layers[0].mlp.up_proj(x)
+
+
+def test_transformers_own_classes_run_our_plans_however_they_are_called(own_class, monkeypatch):
+    (layer, x, right), plans, launch = own_class, [], Runner.launch
+    monkeypatch.setattr(Runner, "launch", lambda *x: (launch(*x), plans.extend(kernels_of(x[1]))))
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    for y in (layer(x), layer(x.t().contiguous().t()), layer(x[None])[0], compiled(x)):
+        assert error(y, right) < 2**-7
+    assert [x.stem for x in plans] == ["small_batch"] * 4 and layer(x[:0]).shape == (0, 256)
+
+
+def test_new_scales_are_seen(own_class):
+    layer, x, right = own_class
+    layer.load_state_dict({k: 2 * v if "scale" in k else v for k, v in layer.state_dict().items()})
+    assert error(layer(x), 2 * right) < 2**-7
+
+
+def test_a_call_that_no_plan_can_make_is_right_and_says_why(own_class):
+    layer, x, right = own_class
+    with pytest.warns(UserWarning, match="not as tuned"):
+        assert error(layer(x.float()), right) < 2**-7
+    with torch.enable_grad(), pytest.warns(UserWarning, match="needs a gradient"):
+        layer(x.requires_grad_()).sum().backward()
+    assert x.grad.any()

@@ -1,0 +1,43 @@
+"""What a library offers for a problem that it cannot run without kernels of ours: nothing."""
+
+from collections.abc import Sequence
+
+from tuner.backends.interface import Arguments
+from tuner.core.errors import PlanError
+from tuner.core.plan import LibraryPlan, Lt, Pinned, Plan
+from tuner.core.space import Algorithm
+
+
+class Unaided:
+    def launch(self, plan: LibraryPlan, call: Arguments) -> None:
+        raise PlanError("the library cannot run quantised weights by itself")
+
+    def accepts(self, plan: Pinned) -> bool:
+        return False
+
+    def algorithms(self) -> list[Algorithm]:
+        return []
+
+    def solutions(self, count: int) -> list[Plan]:
+        return []
+
+    def classic_ids(self) -> Sequence[int]:
+        return ()
+
+    def heuristics(self, count: int) -> list[Plan]:
+        return []
+
+    def unsplit(self, alignment: int) -> Lt | None:
+        return None
+
+    def alignment(self, plan: LibraryPlan) -> int:
+        return 1
+
+    def describe(self, plan: LibraryPlan) -> str:
+        return "default"
+
+    def limits(self) -> str | None:
+        return None
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,48 @@
+"""How steps that hold only so many tokens serve any count. `steps.hpp` is the same in C++."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+TILE = 128  # tokens
+# A share starts at a multiple of this many tokens, which keeps its rows aligned.
+GRAIN = 16
+
+
+class Share(NamedTuple):
+    first: int
+    tokens: int
+    is_tail: bool = False
+
+
+class Sharing(NamedTuple):
+    """The steps run once for each share of the tokens.
+
+    Library calls may need a `multiple` of tokens, and so be given a few more. Those must not reach
+    y, so such a count ends with a tail, which has the plan's last steps to itself.
+    """
+
+    tokens: int = 0  # the most in a share; 0 where steps are not repeated
+    multiple: int = 1
+    tail_tokens: int = 0  # the most
+    tail_steps: int = 0
+
+    def shares(self, count: int) -> Iterator[Share]:
+        body = count
+        if self.tail_steps and count % self.multiple:
+            body = round_up(max(0, count - self.tail_tokens), math.gcd(self.tail_tokens, TILE))
+        if body:
+            even = math.ceil(body / math.ceil(body / self.tokens))
+            each = min(self.tokens, round_up(even, TILE))
+            yield from (Share(first, min(each, body - first)) for first in range(0, body, each))
+        if body < count:
+            yield Share(body, count - body, is_tail=True)
+
+
+def share_size(room: int, wanted: int) -> int:
+    """For a workspace that holds `room` tokens. 0 if that is too few."""
+    return min(room - room % (TILE if room >= TILE else GRAIN), round_up(wanted, GRAIN))
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

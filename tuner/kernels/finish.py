@@ -1,0 +1,65 @@
+"""The kernel that finishes a product which the library has left in the workspace."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+from tuner.core.dtypes import DType
+from tuner.core.epilogue import Activation, Epilogue
+from tuner.core.launch import Launch
+from tuner.core.problem import Problem
+from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
+
+MAX_BLOCKS, THREADS = 1024, 256
+ANY_ARCHITECTURE = 50
+
+
+def gate_launch(p: Problem) -> Launch:
+    """For a gated layer whose bias the library has added."""
+    return _gate_launch(p.m, p.out_dtype, p.epilogue.activation)
+
+
+@cache
+def _gate_launch(m: int, dtype: DType, gate: Activation) -> Launch:
+    inputs = DType.FP16 if dtype is DType.FP32 else dtype
+    p = Problem.of(m, 1, 1, dtype=inputs, out_dtype=dtype, epilogue=Epilogue.of(False, gate))
+    return finish_launch(p, 0, p.outputs)
+
+
+def staged(p: Problem) -> Problem:
+    """The plain product that comes first. A check does not let GELU's input be rounded."""
+    dtype = DType.FP32 if p.epilogue.activation is Activation.GELU else p.out_dtype
+    plain = {"epilogue": Epilogue.NONE, "accumulate": False, "residual": False}
+    return replace(p, out_dtype=dtype, ldc=p.m, **plain)  # type: ignore[arg-type]
+
+
+def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0) -> Launch:
+    """Of so many outputs from `first` on, at any token count and `ldc`.
+
+    Their product lies `offset` bytes into the workspace.
+    """
+    given, out = DEVICE_TYPES[staged(p).out_dtype], f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
+    skipped, blocks = p.out_dtype.bytes_of(first), min(MAX_BLOCKS, math.ceil(outputs / 8))
+    return specialise(
+        ("primitives", "epilogues", "finish"),
+        "Finish",
+        p,
+        "the epilogue after a product by the library",
+        constants=(
+            ("using", {"From": given, "Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
+            ("int", {"outputs": outputs, "up": p.outputs, "blocks": blocks, "threads": THREADS}),
+            ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias}),
+        ),
+        parameters={
+            f"const {given}::Stored* from": f"workspace+{offset}",
+            f"{out} y": f"c+{skipped}",
+            "int tokens": "tokens",
+            "int ldy": "ldc",
+            "float beta": "beta",
+            f"const {out} addend": f"addend+{skipped}",
+            f"const {out} bias": f"bias+{skipped}",
+        },
+        blocks=blocks,
+        threads=THREADS,
+        architecture=ANY_ARCHITECTURE,
+    )

@@ -1,0 +1,107 @@
+"""Finds library plans for the calls inside a plan of ours. Each search gives finished plans."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
+
+from tuner.backends.interface import Backend, Gemm
+from tuner.backends.runner import Runner
+from tuner.core.errors import OutOfMemoryError, PlanError
+from tuner.core.plan import LibraryCall, Lt, Plan, Steps
+from tuner.core.problem import Problem
+from tuner.core.result import Effort
+from tuner.kernels.family import Brief
+from tuner.tuning.contest import HEATS, Contest
+from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.search.explore import HEURISTICS, Explorer
+
+LEADERS = 4
+# With the library's suggestions this far behind, a search has not been seen to catch up.
+HOPELESS = 1.6
+
+
+def search_apart(
+    draft: Steps, brief: Brief, backend: Backend, out_of_time: Callable[[], bool]
+) -> list[Steps]:
+    """A quick search for each call, on a bench of its own. It may find no memory or right plan."""
+    room = brief.conditions.workspace_bytes - draft.scratch_bytes
+    conditions = replace(brief.conditions, workspace_bytes=room)
+
+    def best(problem: Problem) -> Lt | None:
+        with suppress(OutOfMemoryError), open_bench(backend, problem, conditions) as bench:
+            contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
+            explorer = Explorer(problem, brief.card, bench.gemm, contest.screen, out_of_time)
+            ranking = explorer.explore(bench.gemm.heuristics(HEURISTICS), Effort.QUICK)
+            lt = (plan for plan in ranking if isinstance(plan, Lt))
+            return next((plan for plan in lt if not bench.check.exact(plan)), None)
+        return None
+
+    found: dict[Problem, Lt] = {}
+    for problem in dict.fromkeys(call.problem for call in draft.library_calls):
+        if not (plan := best(problem)):
+            return []
+        found[problem] = plan
+    return [_filled(draft, found)]
+
+
+def search_in_place(
+    draft: Steps, brief: Brief, contest: Contest, to_beat: float, out_of_time: Callable[[], bool]
+) -> list[Steps]:
+    """One search, which times the whole plan: a quantised layer's calls need the steps before them.
+
+    They are all alike, so each takes the plan that is on trial, or else its own first suggestion.
+    """
+    runner, tokens = contest.bench.runner, brief.problem.n
+    if not (usual := as_suggested(draft, runner, tokens)):
+        return []
+    if contest.screen(usual) > HOPELESS * to_beat:
+        return [usual]
+    gemms = _gemms(draft, runner, tokens)
+
+    def with_plan(plan: Plan) -> Steps:
+        takers = (x for x, gemm in gemms.items() if isinstance(plan, Lt) and gemm.accepts(plan))
+        return _filled(usual, dict.fromkeys(takers, cast(Lt, plan)))
+
+    first = draft.library_calls[0].problem
+    explorer = Explorer(
+        replace(first, n=min(tokens, first.n)),
+        brief.card,
+        gemms[first],
+        lambda plan: contest.screen(with_plan(plan)),
+        out_of_time,
+    )
+    leaders = explorer.explore(_suggestions(gemms[first]), brief.effort)[:LEADERS]
+    # The library's own choice races too, so that a winner is never slower than it.
+    return [*dict.fromkeys([*map(with_plan, leaders), usual])]
+
+
+def as_suggested(draft: Steps, runner: Runner, tokens: int) -> Steps | None:
+    """With each call's first suggestion. None if one has none, or the library is too old for it."""
+    try:
+        suggested = {x: _suggestions(gemm) for x, gemm in _gemms(draft, runner, tokens).items()}
+    except PlanError:
+        return None
+    return (
+        _filled(draft, {x: own[0] for x, own in suggested.items()})
+        if all(suggested.values())
+        else None
+    )
+
+
+def _gemms(draft: Steps, runner: Runner, tokens: int) -> dict[Problem, Gemm]:
+    calls = draft.library_calls
+    return {x.problem: runner.library_for(x, draft, min(tokens, x.problem.n)) for x in calls}
+
+
+def _suggestions(gemm: Gemm) -> list[Lt]:
+    return [x for x in gemm.heuristics(HEURISTICS) if isinstance(x, Lt) and gemm.accepts(x)]
+
+
+def _filled(draft: Steps, plans: Mapping[Problem, Lt]) -> Steps:
+    steps = (
+        replace(x, plan=plans.get(x.problem, x.plan)) if isinstance(x, LibraryCall) else x
+        for x in draft.steps
+    )
+    return replace(draft, steps=tuple(steps))
