@@ -100,17 +100,17 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
     if p.is_quantised:
         rows, depth = blocks_of(p)
 
-        def scaled(numbers, rows, choices):
+        def scaled(numbers, rows):
             shape = -(-numbers.shape[1] // rows), -(-p.k // depth)
-            own = rng.choice(choices, shape).astype(np.float32)
+            own = rng.choice([0.5, 1], shape).astype(np.float32)
             return wide(numbers) * spread(own, rows, depth, numbers.T.shape).T, to_device(
                 own.ravel(), 0, own
             )
 
-        a, of_weight = scaled(a, rows, [1, 2])
+        a, of_weight = scaled(a, rows)
         weight = Packed(p.quantization.value, weight, of_weight)
         if p.dtype.is_fp8:
-            b, quantised["x_scales"] = scaled(b, 1, [0.5, 1])
+            b, quantised["x_scales"] = scaled(b, 1)
 
     layer = module.linear_layers.get(row.layer) if row.pass_ == Pass.FORWARD else None
     if layer:

@@ -87,7 +87,7 @@ struct Product {
     if (!fp8) scales.host.assign(9, 1);
     if (fp8) scales.host[0] = 0.25, scales.host[4] = 2, scales.host[8] = fp8_out ? 0.125 : 1;
     scales.upload();
-    for (Number& scale : weight_scales.host) scale = quantised && scale != 0.0 ? 2 : 1;
+    for (Number& scale : weight_scales.host) scale = quantised && scale != 0.0 ? 0.5 : 1;
     for (Number& scale : x_scales.host) scale = quantised && x_is_fp8 && scale != 0.0 ? 0.5 : 1;
     weight_scales.upload(), x_scales.upload();
     if (!p.quantize_inputs) return;

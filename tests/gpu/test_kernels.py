@@ -1,5 +1,6 @@
 """Generated kernels and pieces of awkward sizes, through NVRTC and through nvcc."""
 
+import math
 import shutil
 from contextlib import closing
 from textwrap import dedent
@@ -13,13 +14,14 @@ from tests.kernels.large import large_plans
 from tests.standins.library import H100
 from tests.standins.results import beaten, generate
 from tuner import Runtime
-from tuner.core.plan import DEFAULT, kernels_of
+from tuner.core.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.target import Conditions
 from tuner.kernels import pieces
 from tuner.kernels.family import Brief
 from tuner.tuning.challengers import Challenger
+from tuner.tuning.contest import HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.ceiling import measure_card
 
@@ -116,11 +118,10 @@ def test_the_sweep_builds_pieces_that_run_and_are_right(backend, ldc, workspace)
     card = measure_card(backend, problem)
     facts = {"architecture": backend.compiler.architecture, "effort": Effort.QUICK}
     brief = Brief(problem=problem, card=card, conditions=conditions, **facts)
-    plans = Challenger(pieces.FAMILY, brief, backend).screen(
-        lambda plan: 1.0, DEFAULT, lambda: False
-    )
-    assert plans
     with open_bench(backend, problem, conditions) as bench:
+        contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
+        plans = Challenger(pieces.FAMILY, brief, backend).screen(contest, math.inf, lambda: False)
+        assert plans
         for plan in plans:
             bench.runner.prepare(plan)
             assert bench.check.full(plan) is None

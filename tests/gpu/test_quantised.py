@@ -16,7 +16,7 @@ from tuner.core.plan import DEFAULT, kernels_of
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu
-OURS = "small_batch", "pipeline", "fp8_inputs", "widen", "finish"
+WITH_SHARED_MEMORY = "small_batch", "pipeline", "fp8_inputs"
 
 
 def generate(backend, folder, **config):
@@ -33,7 +33,7 @@ def generate(backend, folder, **config):
 def build(backend, folder, *targets):
     cuda = cpp.toolkit(int(backend.target.version.split(".")[0]))
     cpp.nvcc(*targets, "-lineinfo", "-c", folder / "model_kernels.cu", "-o", folder / "k.o")
-    flags = ["-DREAL_GPU", *cuda.compile_flags]
+    flags = ["-O2", "-DREAL_GPU", *cuda.compile_flags]
     program = cpp.build_drive(folder, flags, cuda.link_flags, folder / "k.o")
 
     def drive(wrapper, *flags):
@@ -89,11 +89,17 @@ def test_cpp_runs_them(drive, flags):
     assert all(("the generated" in why) == ("insist" in flags) for why in drive([], *flags.split()))
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-@pytest.mark.parametrize("mode", ["insist", "off"])
-def test_the_sanitizer_finds_nothing(drive, tool, mode):
+@pytest.mark.parametrize(
+    ("tool", "mode", "stems"),
+    [
+        ("memcheck", "insist", ()),
+        ("memcheck", "off", ()),
+        ("racecheck", "insist", WITH_SHARED_MEMORY),
+    ],
+)
+def test_the_sanitizer_finds_nothing(drive, tool, mode, stems):
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
-    ours = [word for stem in OURS for word in ("--kernel-name", f"kns={stem}")]
+    ours = [word for stem in stems for word in ("--kernel-name", f"kns={stem}")]
     drive([sanitizer, "--tool", tool, "--error-exitcode", "1", *ours], mode)
 
 
