@@ -76,6 +76,19 @@ def test_a_group_that_names_a_layer_goes_before_one_for_its_class(saved, importe
     assert (found["self_attn_q_proj"], found["mlp_down_proj"], len(found)) == (CHANNEL, BLOCK, 6)
 
 
+def test_and_a_name_before_a_pattern(saved, imported):
+    groups = {"all": group("re:.*proj"), "one": group("model.layers.0.mlp.up_proj", num_bits=4)}
+    done = imported(saved(LLAMA, quantization_config=compressed(**groups)))
+    assert {x.name: x.count for x in done.model.layers}["mlp_up_proj"] == 1
+
+
+def test_experts_may_have_another_type(saved, imported):
+    done = imported(saved("MixtralForCausalLM", expert_dtype="fp4", quantization_config=BY_BLOCK))
+    assert formats(done)["self_attn_q_proj"] == BLOCK and not any(
+        "experts" in x for x in done.sizes
+    )
+
+
 def test_modelopt_may_choose_for_each_layer(saved, imported, tmp_path):
     layers = {"model.layers.0.mlp.up_proj": "FP8", "model.layers.1.mlp.up_proj": "NVFP4"}
     own = {name: {"quant_algo": x} for name, x in layers.items()}

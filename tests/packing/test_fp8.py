@@ -18,7 +18,7 @@ def test_blocks_keep_the_checkpoints_layout(shape, dtype):
     assert packed.weight is WEIGHT and packed.scales.tolist() == POWERS.tolist()
 
 
-@pytest.mark.parametrize("shape", [(130, 1), (130,), (1, 130), (1,), ()])
+@pytest.mark.parametrize("shape", [(130, 1), (130,), (1,), ()])
 def test_a_channel_has_a_scale_of_its_own_or_the_tensors(shape):
     scales = np.arange(1, 1 + np.prod(shape), dtype=np.float16).reshape(shape)
     packed = pack(
@@ -39,6 +39,7 @@ def test_a_channel_has_a_scale_of_its_own_or_the_tensors(shape):
             {"weight_scale": POWERS.astype(np.uint8)},
             "weight_scale must be one of float32.*not uint8",
         ),
+        ({"bias": POWERS}, "a bias goes to the call"),
         ({"weight_scale": 0.5}, "weight_scale must be an array or a tensor, not float"),
         ({"weight_scale": POWERS * np.inf}, "weight_scale holds a NaN or an infinity"),
         ({"weight_scale": None}, "takes weight and weight_scale, but was given weight$"),
@@ -54,7 +55,5 @@ def test_what_cannot_be_packed(changes, words):
 
 
 def test_an_unknown_source():
-    with pytest.raises(
-        InputError, match="pack reads fp8, compressed-tensors, modelopt, not 'gguf'"
-    ):
+    with pytest.raises(InputError, match=r"pack reads fp8, compressed-tensors, .*, not 'gguf'"):
         pack("gguf", weight=WEIGHT)

@@ -137,32 +137,54 @@ def test_a_saved_model_switches_and_matches_its_twin(saved, device, table_for, s
     assert all(torch.equal(x.float(), state[key].float()) for key, x in model.state_dict().items())
 
 
-def test_a_restored_or_copied_model_is_the_librarys_again(saved, device, table_for):
+def saved_again(model, folder, device):
+    model.save_pretrained(folder / "again")
+    return load(folder / "again", device)
+
+
+def test_a_restored_or_copied_model_is_the_librarys_again(saved, device, table_for, tmp_path):
     model, untouched = (load(saved["FP8_DYNAMIC"], device) for _ in range(2))
     table, ids = table_for(saved["FP8_DYNAMIC"]), torch.arange(AS_IT_IS, device=device)[None]
     switch_linears(model, table)
     assert len(switch_linears(model, table).layers) == 7
     model(ids)
     copied = copy.deepcopy(model)
+    hook = model.model.layers[0].mlp.up_proj.register_forward_pre_hook(lambda *_: 1 / 0)
     restore_linears(model)
+    hook.remove()
     for each in (model, copied):
         assert torch.equal(each(ids).logits, untouched(ids).logits)
+        assert error(saved_again(each, tmp_path, device)(ids).logits, untouched(ids).logits) < 2**-4
+    assert len(switch_linears(copied, table).layers) == 7
     with pytest.warns(UserWarning, match="switch a model before its first call"):
         switch_linears(model, table)
 
 
-def test_layers_that_the_table_lacks_are_left_to_the_library(saved, device, table_for):
+def test_layers_that_the_table_lacks_stay_compressed(saved, device, table_for, tmp_path):
     model, table = load(saved["FP8_DYNAMIC"], device), table_for(saved["FP8_DYNAMIC"])
     rows = tuple(row for row in table.tables[0].rows if row.problem.m == 256)
     table.tables = (replace(table.tables[0], rows=rows),)
-    outcome = switch_linears(model, table)
+    with pytest.warns(UserWarning, match="2 compressed layers were not switched"):
+        outcome = switch_linears(model, table)
     assert "no layer of fp8_channel*bf16" in outcome.left["model.layers.0.self_attn.k_proj"]
-    ids, attention = torch.arange(AS_IT_IS, device=device)[None], model.model.layers[0].self_attn
-    assert error(model(ids).logits, twin_of(saved["FP8_DYNAMIC"], device)(ids).logits) < 2**-4
-    assert (attention.q_proj.weight.element_size(), attention.k_proj.weight.element_size()) == (
-        1,
-        2,
-    )
+    ids = torch.arange(AS_IT_IS, device=device)[None]
+    right = twin_of(saved["FP8_DYNAMIC"], device)(ids).logits
+    assert error(model(ids).logits, right) < 2**-4
+    assert error(saved_again(model, tmp_path, device)(ids).logits, right) < 2**-4
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "words"),
+    [("", torch.nn.Module.bfloat16, "were cast or moved"), ("model", id, "switch the whole model")],
+)
+def test_a_model_that_is_cast_or_widened_is_right_and_says_so(
+    saved, device, table_for, part, change, words
+):
+    model, ids = load(saved["FP8_DYNAMIC"], device), torch.arange(AS_IT_IS, device=device)[None]
+    switch_linears(model.get_submodule(part), table_for(saved["FP8_DYNAMIC"]))
+    change(model)
+    with pytest.warns(UserWarning, match=words):
+        assert error(model(ids).logits, twin_of(saved["FP8_DYNAMIC"], device)(ids).logits) < 2**-6
 
 
 def test_x_is_not_rounded_for_a_checkpoint_that_does_not_expect_it(saved, device, table_for):

@@ -15,11 +15,11 @@ from tuner.core.tokens import Counts
 from tuner.importers import serving
 from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.draft import Draft, Line
-from tuner.importers.formats import WeightFormat
 from tuner.importers.gates import find_gates
 from tuner.importers.huggingface import Built, build
 from tuner.importers.scheme import Scheme
 from tuner.importers.weight import Weight, pattern
+from tuner.importers.weight_formats import WeightFormat
 
 TOKENS = "1,16,128,1024"
 _HOPPER = 90

@@ -59,7 +59,7 @@ def _is_text(section: str) -> bool:
 def _blocks(settings: Settings, section: str) -> Iterator[tuple[str, Settings]]:
     """A section is the keys that lead to a part's settings, each with a dot after it."""
     if block := _block_in(settings):
-        yield section, block
+        yield section, {"expert_dtype": settings.get("expert_dtype")} | block
     for key, value in settings.items():
         if isinstance(value, dict) and key not in _KEYS:
             yield from _blocks(value, f"{section}{key}.")

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Settings
-from tuner.importers.formats import WeightFormat, format_of_block, format_of_group, named_format
 from tuner.importers.name_list import NameList
 from tuner.importers.weight import Weight
+from tuner.importers.weight_formats import (
+    WeightFormat,
+    format_of_block,
+    format_of_group,
+    named_format,
+)
 
 # Where quantisers list the modules that they leave alone, and the only ones that they take.
 _SPARED = (
@@ -40,7 +46,7 @@ class Scheme:
         )
 
     def format_of(self, weight: Weight) -> WeightFormat:
-        """A list that has its name goes before one that has only its class."""
+        """A list that has its name goes first, then one with a pattern, then one with its class."""
         paths = next(_paths(weight))
         own = (
             x
@@ -94,8 +100,12 @@ def _targets(group: Any) -> list[str]:
 
 def _formats(block: Settings, groups: Settings) -> Iterator[tuple[NameList, WeightFormat]]:
     """ModelOpt also writes groups, but only its algorithms say how scales lie."""
+    if block.get("expert_dtype") not in (None, "fp8"):
+        yield NameList(["experts"]), WeightFormat()
     if not block.get("quant_algo"):
-        yield from ((NameList(_targets(x)), format_of_group(name, x)) for name, x in groups.items())
+        for is_pattern, (name, group) in product((False, True), groups.items()):
+            targets = (x for x in _targets(group) if x.startswith("re:") == is_pattern)
+            yield NameList(targets), format_of_group(name, group)
     elif isinstance(layers := block.get("quantized_layers"), dict):
         names: dict[WeightFormat, list[str]] = {}
         for name, own in layers.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tuner.core.epilogue import Activation
 from tuner.core.model import WeightLayout
-from tuner.importers.formats import WeightFormat
+from tuner.importers.weight_formats import WeightFormat
 
 
 @dataclass(frozen=True, kw_only=True)

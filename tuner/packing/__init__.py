@@ -11,6 +11,7 @@ from tuner.packing.packed import Packed
 _SOURCES: dict[str, tuple[Callable[[Any, str, Any], Packed], tuple[str, ...]]] = {
     "fp8": (fp8.pack, ("weight_scale_inv", "weight_scale")),
     "compressed-tensors": (fp8.pack, ("weight_scale",)),
+    "fbgemm_fp8": (fp8.pack, ("weight_scale",)),
     "modelopt": (fp8.pack, ("weight_scale",)),
 }
 # x gets its scales as it comes, so those from a calibration are not needed.
@@ -30,4 +31,5 @@ def pack(source: str, /, **tensors: Any) -> Packed:
         if given == {"weight", name}:
             return read(tensors["weight"], name, tensors[name])
     got = ", ".join(sorted(given)) or "nothing"
+    got += "; a bias goes to the call" * ("bias" in given)
     raise InputError(f"{source} takes weight and {' or '.join(names)}, but was given {got}")

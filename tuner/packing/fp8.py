@@ -28,6 +28,8 @@ def pack(weight: Any, name: str, scales: Any) -> Packed:
     if is_tensor:
         import torch
 
+        if weight.is_meta:
+            raise InputError("weight is on the meta device, so it has no values")
         weight, scales = weight.detach().contiguous(), scales.detach().float()
         bits, own = weight.view(torch.uint8), scales.new_empty(grid)
     else:
@@ -53,7 +55,7 @@ def _format_of(weight: tuple[int, ...], name: str, shape: tuple[int, ...]) -> Qu
     # The second is ModelOpt's.
     if shape in ((down, across), (down, 1, across, 1)):
         return Quantization.FP8_BLOCK
-    if shape in ((rows, 1), (rows,), (1, rows), (1, 1), (1,), ()):
+    if shape in ((rows, 1), (rows,), (1, 1), (1,), ()):
         return Quantization.FP8_CHANNEL
     raise InputError(
         f"for a weight of {list(weight)}, {name} must be [{rows}, 1] by channel, "

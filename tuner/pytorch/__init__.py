@@ -50,7 +50,7 @@ def switch_linears(model: Any, module: ModuleType) -> Switched:
             else:
                 _become(layer, found)
                 switched[name] = layer
-    compressed.spare(model, {*filter(quantised.is_fp8, switched.values())})
+    compressed.remove_hooks(model, {*filter(quantised.is_fp8, switched.values())})
     outcome = Switched(tuple(switched), left)
     if not switched:
         warnings.warn(str(outcome), stacklevel=2)
@@ -61,7 +61,7 @@ def restore_linears(model: Any) -> None:
     """Undoes `switch_linears`. CUDA graphs that were captured meanwhile stay valid."""
     if not hasattr(model, "named_modules"):
         raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
-    from tuner.pytorch import layers, quantised
+    from tuner.pytorch import compressed, layers, quantised
 
     for layer in model.modules():
         if (plain := layers.plain_class(type(layer))) is not type(layer):
@@ -73,6 +73,7 @@ def restore_linears(model: Any) -> None:
         for kind in type(layer).__mro__:
             if (bases := tuple(map(layers.plain_class, kind.__bases__))) != kind.__bases__:
                 kind.__bases__ = bases
+    compressed.restore_hooks(model)
 
 
 def _become(layer: Any, kind: type) -> None:

@@ -1,22 +1,55 @@
-"""The compressed-tensors library's layers, which it widens to 16 bits at a model's first call."""
+"""The compressed-tensors library's layers. Its hook widens them all at a model's first call.
 
+A switched model is without that hook. All of its layers stay compressed, since its config says so
+and would be saved beside them.
+"""
+
+import copy
+import warnings
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
-HOOK = -1  # a key that none of PyTorch's own hooks has
+_hooks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # by the model that had each
+
+
+@dataclass(frozen=True, eq=False)
+class WideningForward:
+    """That of a layer which is not switched, and has no hook to widen it."""
+
+    own: Any  # the library's, bound to the layer
+
+    def __call__(self, x: Any) -> Any:
+        layer = self.own.__self__
+        if is_compressed(layer):
+            from compressed_tensors.compressors import decompress_module
+
+            layer = copy.copy(layer)
+            layer._parameters, layer._buffers = dict(layer._parameters), dict(layer._buffers)
+            decompress_module(layer)
+        return self.own.__func__(layer, x)
+
+
+def own_forward(layer: Any) -> Any:
+    return layer.forward.own if isinstance(layer.forward, WideningForward) else layer.forward
 
 
 def is_plain_product(layer: Any) -> bool:
     """Whether the library's forward, on this layer's instance, only rounds x and multiplies."""
-    scheme, code = _scheme(layer), getattr(layer.forward, "__code__", None)
+    scheme, code = _scheme(layer), getattr(own_forward(layer), "__code__", None)
     return (
         type(layer) is torch.nn.Linear
-        and _is_compressed(layer)
+        and is_compressed(layer)
         and getattr(code, "co_name", "") == "quantized_forward"
         and scheme.weights.symmetric
         and not scheme.output_activations
     )
+
+
+def is_compressed(layer: Any) -> bool:
+    return bool(_scheme(layer)) and getattr(layer, "quantization_status", "") == "compressed"
 
 
 def was_decompressed(layer: Any) -> bool:
@@ -31,28 +64,27 @@ def may_round_x(layer: Any) -> bool:
     return bool(inputs and inputs.type == "float" and inputs.num_bits == 8)
 
 
-def spare(model: Any, switched: set[Any]) -> None:
-    """Does now what the library's hook would, but not to the layers that were switched."""
-    for owner in model.modules():
-        inside = [x for x in owner.modules() if hasattr(owner, "ct_decompress_hook")]
-        if not switched.isdisjoint(inside):
-            vars(owner).pop("ct_decompress_hook").remove()
-            for layer in inside:
-                if layer not in switched:
-                    decompress(layer)
+def remove_hooks(model: Any, switched: set[Any]) -> None:
+    for owner in (x for x in model.modules() if hasattr(x, "ct_decompress_hook")):
+        if switched.isdisjoint(owner.modules()):
+            continue
+        handle = vars(owner).pop("ct_decompress_hook")
+        _hooks[owner] = owner._forward_pre_hooks[handle.id]
+        handle.remove()
+        left = [x for x in owner.modules() if is_compressed(x) and "forward" in vars(x)]
+        for layer in left:
+            layer.forward = WideningForward(own_forward(layer))
+        if left:
+            cost = "so each of their calls widens their weights, which is slow"
+            warnings.warn(f"{len(left)} compressed layers were not switched, {cost}", stacklevel=3)
 
 
-def decompress(layer: Any, _arguments: object = ()) -> None:
-    """Also a forward hook, for a layer that is no longer switched."""
-    if _is_compressed(layer) and "_fp32_scales" not in vars(layer):
-        from compressed_tensors.compressors import decompress_module
-
-        decompress_module(layer)
+def restore_hooks(model: Any) -> None:
+    for owner in (x for x in model.modules() if x in _hooks):
+        owner.ct_decompress_hook = owner.register_forward_pre_hook(_hooks.pop(owner))
+        for layer in (x for x in owner.modules() if isinstance(x.forward, WideningForward)):
+            layer.forward = layer.forward.own
 
 
 def _scheme(layer: Any) -> Any:
     return getattr(layer, "quantization_scheme", None)
-
-
-def _is_compressed(layer: Any) -> bool:
-    return bool(_scheme(layer)) and getattr(layer, "quantization_status", "") == "compressed"

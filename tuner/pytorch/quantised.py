@@ -1,6 +1,5 @@
 """The class of a switched FP8 layer. Every call is ours, since PyTorch has no product for it."""
 
-from collections import OrderedDict
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
@@ -15,6 +14,7 @@ from tuner.core.errors import InputError
 from tuner.core.model import Linear
 from tuner.core.quantization import Quantization
 from tuner.packing import fp8
+from tuner.packing.packed import Packed
 from tuner.pytorch import compressed, launch, layers
 from tuner.pytorch.launch import DeviceTable
 
@@ -24,6 +24,7 @@ _CLASSES = {
     "CompressedTensorsFP8Linear": "weight_scale",
     "FbgemmFp8Linear": "weight_scale",
 }
+_WIDENED = "its weight has been widened; switch the whole model that was loaded, and do not cast it"
 _HALVES = torch.bfloat16, torch.float16
 # A compiled graph can hold only plain values, so it names its layers.
 _by_handle: dict[str, tuple[DeviceTable, Linear]] = {}
@@ -47,7 +48,7 @@ def switched_class(layer: Any, module: ModuleType, dtypes: list[Any]) -> type | 
     if type(weight) not in layers.PLAIN or not launch.is_on_gpu(weight):
         return "its weight is sharded, or is not on a GPU"
     try:
-        packed = fp8.pack(weight, name, getattr(layer, name, None))
+        packed = _packed(layer, name)
     except InputError as error:
         return str(error)
     table = launch.table_on(module, weight.get_device())
@@ -64,7 +65,8 @@ def switched_class(layer: Any, module: ModuleType, dtypes: list[Any]) -> type | 
         return table.lack(linears[0])
     vars(layer)["_fp32_scales"] = packed.scales
     if "forward" in vars(layer):
-        vars(layer)["_own_forward"] = vars(layer).pop("forward")
+        vars(layer)["_own_forward"] = compressed.own_forward(layer)
+        del layer.forward
     return _subclass(layer.__class__, table, linear, name)
 
 
@@ -72,9 +74,14 @@ def plain_state(state: dict[str, Any]) -> dict[str, Any]:
     """What a switched layer holds, as its plain class needs it."""
     plain = {key: x for key, x in state.items() if key not in ("_fp32_scales", "_own_forward")}
     if "_own_forward" in state:
-        hooks = OrderedDict({**state["_forward_pre_hooks"], compressed.HOOK: compressed.decompress})
-        plain |= {"forward": state["_own_forward"], "_forward_pre_hooks": hooks}
+        plain["forward"] = compressed.WideningForward(state["_own_forward"])
     return plain
+
+
+def _packed(layer: Any, name: str) -> Packed:
+    scales = getattr(layer, name)
+    is_row = type(layer).__name__ == "CompressedTensorsFP8Linear"
+    return fp8.pack(layer.weight, name, scales.t() if is_row else scales)
 
 
 def _name_of_scales(layer: Any) -> str | None:
@@ -93,17 +100,26 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, name: str) -> type
 
     def forward(self: Any, input: Any) -> Any:
         x, weight, bias = input, self._parameters["weight"], self._parameters["bias"]
-        if type(self) is plain or weight.dtype is not torch.float8_e4m3fn:
-            layers.warn("run", "it was restored, or its weight has been converted", self.training)
+        if type(self) is plain:  # a wrapper may still hold this after the layer is restored
+            return plain.forward(self, x)
+        is_fp8 = weight.dtype is torch.float8_e4m3fn
+        # A cast leaves a compressed weight without its scales.
+        if not is_fp8 and not compressed.is_compressed(self):
+            layers.warn("run", _WIDENED, self.training)
             return plain.forward(self, x)
         scales, bias = self._fp32_scales, bias if bias is None else bias.to(x.dtype)
         fits = (
             type(x) is torch.Tensor
+            and is_fp8
             and (x.dtype, x.device, weight.device) == (dtype, scales.device, scales.device)
             and (x.shape[-1:], weight.shape) == (shape[1:], shape)
             and (bias is not None) == linear.epilogue.has_bias
         )
-        if cause := layers.obstacle(x, weight, bias) if fits else "its tensors are not as tuned":
+        if (
+            cause := layers.obstacle(x, weight, bias)
+            if fits
+            else "its tensors were cast or moved, or are not as tuned"
+        ):
             layers.warn("run", cause, self.training)
             return _by_pytorch(x, weight, scales.to(weight.device), bias, handle)
         if is_dynamo_compiling() or layers.is_watched():
@@ -114,7 +130,7 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, name: str) -> type
         """In place, so that a captured graph sees the new scales as it sees the new weights."""
         plain._load_from_state_dict(self, *arguments)
         with torch.inference_mode():
-            self._fp32_scales.copy_(fp8.pack(self.weight, name, getattr(self, name)).scales)
+            self._fp32_scales.copy_(_packed(self, name).scales)
 
     return layers.subclass(plain, plain_state, forward=forward, _load_from_state_dict=load)
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from tuner.core.plan import DEFAULT, Lt, Plan, is_ours
+from tuner.core.plan import DEFAULT, Lt, Plan, Steps, is_ours
 from tuner.core.result import RangeResult, Result
 from tuner.core.tokens import Counts
-from tuner.tuning.measure.bench import ROUND_US
+from tuner.tuning.library_calls import as_suggested
+from tuner.tuning.measure.bench import ROUND_US, Bench
 from tuner.tuning.ranges.arena import Arena
 from tuner.tuning.search.explore import HEURISTICS
 from tuner.tuning.search.race import MIN_GAIN, fastest_first, speedup
@@ -75,14 +76,19 @@ def _screen(
     arena: Arena, count: int, near: dict[int, Result], carried: list[Plan], only_right: bool = False
 ) -> dict[Plan, float]:
     with arena.contest(count) as contest:
-        candidates = (
-            *carried,
-            *contest.bench.gemm.heuristics(HEURISTICS),
-            *_heirs(arena, near, count),
-        )
+        heirs = [*_heirs(arena, near, count)]
+        candidates = *carried, *_suggestions(contest.bench, heirs), *heirs
         usable = filter(contest.bench.runner.accepts, dict.fromkeys(candidates))
         right = filter(contest.passes_exact, usable) if only_right else usable
         return {plan: contest.screen(plan) for plan in right if plan != DEFAULT}
+
+
+def _suggestions(bench: Bench, heirs: list[Plan]) -> list[Plan]:
+    """The library's own, at this count. A quantised layer has them inside plans of ours."""
+    if not bench.problem.is_quantised:
+        return bench.gemm.heuristics(HEURISTICS)
+    drafts = (x for x in heirs if isinstance(x, Steps) and x.library_calls)
+    return [plan for x in drafts if (plan := as_suggested(x, bench.runner, bench.problem.n))]
 
 
 def _heirs(arena: Arena, near: dict[int, Result], count: int) -> Iterator[Plan]:
