@@ -493,6 +493,7 @@ struct Call {
   void* c;
   const void *bias = nullptr, *residual = nullptr;
   const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
+  std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
 };
 
 struct Workspace {
@@ -1480,6 +1481,8 @@ struct LinearOptions {
   // block [ceil(out / 128), ceil(in / 128)]. Only an x in FP8 has any: [tokens], or by block
   // [tokens, ceil(in / 128)].
   const float *weight_scales = nullptr, *x_scales = nullptr;
+  // Rows after y's last that the call may overwrite. With scales by block, 3 save it a copy of y.
+  std::int64_t spare_rows = 0;
 };
 
 // What a product may read besides A, B and C.
@@ -1624,7 +1627,7 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
                            quantised ? options.weight_scales : options.scale_weight,
                            quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
-  made.layer = layer.name;
+  made.layer = layer.name, made.call.spare_rows = options.spare_rows;
   if (quantised && (options.scale_weight || options.scale_x)) {
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
   } else if (!quantised && (options.weight_scales || options.x_scales)) {
@@ -1849,7 +1852,7 @@ namespace detail {
 
 class Steps {
  public:
-  // Returns why they cannot run, or null. A library's plan needs the version that it was tuned on.
+  // Returns why they cannot run, or null. A library call needs the version that it was tuned on.
   const char* open(LtHandle lt, Span<Step> steps, std::size_t scratch_bytes, const Kernels& kernels,
                    bool same_library, Sharing sharing = {}) {
     steps_ = steps, sharing_ = sharing;
@@ -1861,10 +1864,11 @@ class Steps {
         values_.resize(std::max(values_.size(), step.arguments.size()));
         continue;
       }
-      if (step.plan.kind == Kind::library_default) continue;
-      if (!same_library || !ready.matmul.pin(lt, step.problem, step.plan)) {
+      const bool pinned = step.plan.kind != Kind::library_default;
+      if (!same_library || (pinned && !ready.matmul.pin(lt, step.problem, step.plan))) {
         return "the library refuses the stored plan";
       }
+      if (!pinned) continue;
       const std::size_t needed = scratch_bytes + ready.matmul.workspace_bytes();
       workspace_bytes_ = std::max(workspace_bytes_, needed);
       alignment_ = std::max(alignment_, ready.matmul.alignment());
@@ -1891,7 +1895,7 @@ class Steps {
     done = 0;
     if (!sharing_.tokens) return run_steps(0, steps_.size(), call);
 
-    const std::int64_t tokens = call.problem.n, body = body_of(tokens), each = share_of(body);
+    const std::int64_t tokens = call.problem.n, body = body_of(call), each = share_of(body);
     const std::size_t tail = steps_.size() - sharing_.tail_steps;
     Status status;
     for (std::int64_t first = 0; first < body && status; first += each) {
@@ -1915,9 +1919,14 @@ class Steps {
 
   static constexpr std::int64_t tile = 128;  // tokens
 
-  // The tokens that come before any tail.
-  std::int64_t body_of(std::int64_t tokens) const {
-    if (!sharing_.tail_steps || tokens % sharing_.multiple == 0) return tokens;
+  // The tokens that come before any tail. Padded ones need none if y has spare rows for them, but
+  // they are also read, from an x that was staged and from what is added to y.
+  std::int64_t body_of(const Call& call) const {
+    const std::int64_t tokens = call.problem.n;
+    const std::int64_t padding = round_up(tokens, sharing_.multiple) - tokens;
+    const bool in_place = !call.residual || call.residual == call.c;
+    const bool readable = call.problem.quantize_inputs && in_place;
+    if (!sharing_.tail_steps || !padding || (readable && padding <= call.spare_rows)) return tokens;
     const std::int64_t least = std::max<std::int64_t>(0, tokens - sharing_.tail_tokens);
     return round_up(least, std::gcd(sharing_.tail_tokens, tile));
   }
@@ -2121,8 +2130,9 @@ class Portables {
     for (const Portable& portable : tables.portables) {
       auto& ready = *ready_.emplace_back(std::make_unique<Ready>());
       ready.problem = portable.problem;
+      // They pin no plan, so any version of the library will do.
       ready.trouble = ready.steps.open(nullptr, portable.steps, portable.scratch_bytes, kernels,
-                                       /*same_library=*/false, portable.sharing);
+                                       /*same_library=*/true, portable.sharing);
     }
   }
 
@@ -2574,7 +2584,9 @@ class Context {
     const std::uint32_t alignment = detail::alignment_of(call);
     if (route && !route->against_steps(alignment, workspace_)) {
       std::size_t done = 0;
-      const Status status = route->steps.run(libraries_.lt(), call, workspace_, stream_, done);
+      detail::Call checked = call;  // its padded tokens must be a count of this row too
+      checked.spare_rows = std::min(call.spare_rows, route->row->last_tokens - call.problem.n);
+      const Status status = route->steps.run(libraries_.lt(), checked, workspace_, stream_, done);
       if (!status) route->failure = status.message;
       if (status || done > 0 || is_strict()) return status;
     }

@@ -46,7 +46,7 @@ def use_backend(monkeypatch):
         backend = make_backend(*arguments, **keywords)
         monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
         monkeypatch.setattr("tuner.cli.gpus.ProcessWorker", ThreadWorker)
-        for module in ("sweep", "ranges", "verify"):
+        for module in ("sweep", "ranges", "library_calls"):
             monkeypatch.setattr(f"tuner.tuning.{module}.measure_card", lambda *_: H100)
         return backend
 

@@ -56,6 +56,7 @@ struct Call {
   void* c;
   const void *bias = nullptr, *residual = nullptr;
   const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
+  std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
 };
 
 struct Workspace {

@@ -19,6 +19,8 @@ struct LinearOptions {
   // block [ceil(out / 128), ceil(in / 128)]. Only an x in FP8 has any: [tokens], or by block
   // [tokens, ceil(in / 128)].
   const float *weight_scales = nullptr, *x_scales = nullptr;
+  // Rows after y's last that the call may overwrite. With scales by block, 3 save it a copy of y.
+  std::int64_t spare_rows = 0;
 };
 
 // What a product may read besides A, B and C.
@@ -163,7 +165,7 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
                            quantised ? options.weight_scales : options.scale_weight,
                            quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
-  made.layer = layer.name;
+  made.layer = layer.name, made.call.spare_rows = options.spare_rows;
   if (quantised && (options.scale_weight || options.scale_x)) {
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
   } else if (!quantised && (options.weight_scales || options.x_scales)) {

@@ -13,8 +13,9 @@ class Portables {
     for (const Portable& portable : tables.portables) {
       auto& ready = *ready_.emplace_back(std::make_unique<Ready>());
       ready.problem = portable.problem;
+      // They pin no plan, so any version of the library will do.
       ready.trouble = ready.steps.open(nullptr, portable.steps, portable.scratch_bytes, kernels,
-                                       /*same_library=*/false, portable.sharing);
+                                       /*same_library=*/true, portable.sharing);
     }
   }
 

@@ -10,7 +10,7 @@ namespace detail {
 
 class Steps {
  public:
-  // Returns why they cannot run, or null. A library's plan needs the version that it was tuned on.
+  // Returns why they cannot run, or null. A library call needs the version that it was tuned on.
   const char* open(LtHandle lt, Span<Step> steps, std::size_t scratch_bytes, const Kernels& kernels,
                    bool same_library, Sharing sharing = {}) {
     steps_ = steps, sharing_ = sharing;
@@ -22,10 +22,11 @@ class Steps {
         values_.resize(std::max(values_.size(), step.arguments.size()));
         continue;
       }
-      if (step.plan.kind == Kind::library_default) continue;
-      if (!same_library || !ready.matmul.pin(lt, step.problem, step.plan)) {
+      const bool pinned = step.plan.kind != Kind::library_default;
+      if (!same_library || (pinned && !ready.matmul.pin(lt, step.problem, step.plan))) {
         return "the library refuses the stored plan";
       }
+      if (!pinned) continue;
       const std::size_t needed = scratch_bytes + ready.matmul.workspace_bytes();
       workspace_bytes_ = std::max(workspace_bytes_, needed);
       alignment_ = std::max(alignment_, ready.matmul.alignment());
@@ -52,7 +53,7 @@ class Steps {
     done = 0;
     if (!sharing_.tokens) return run_steps(0, steps_.size(), call);
 
-    const std::int64_t tokens = call.problem.n, body = body_of(tokens), each = share_of(body);
+    const std::int64_t tokens = call.problem.n, body = body_of(call), each = share_of(body);
     const std::size_t tail = steps_.size() - sharing_.tail_steps;
     Status status;
     for (std::int64_t first = 0; first < body && status; first += each) {
@@ -76,9 +77,14 @@ class Steps {
 
   static constexpr std::int64_t tile = 128;  // tokens
 
-  // The tokens that come before any tail.
-  std::int64_t body_of(std::int64_t tokens) const {
-    if (!sharing_.tail_steps || tokens % sharing_.multiple == 0) return tokens;
+  // The tokens that come before any tail. Padded ones need none if y has spare rows for them, but
+  // they are also read, from an x that was staged and from what is added to y.
+  std::int64_t body_of(const Call& call) const {
+    const std::int64_t tokens = call.problem.n;
+    const std::int64_t padding = round_up(tokens, sharing_.multiple) - tokens;
+    const bool in_place = !call.residual || call.residual == call.c;
+    const bool readable = call.problem.quantize_inputs && in_place;
+    if (!sharing_.tail_steps || !padding || (readable && padding <= call.spare_rows)) return tokens;
     const std::int64_t least = std::max<std::int64_t>(0, tokens - sharing_.tail_tokens);
     return round_up(least, std::gcd(sharing_.tail_tokens, tile));
   }

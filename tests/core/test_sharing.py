@@ -18,5 +18,11 @@ def test_shares_cover_each_count_once_and_only_a_tail_is_padded(sharing):
             assert not sharing.tail_steps or is_tail == (tokens % sharing.multiple != 0)
 
 
+def test_enough_spare_rows_take_the_place_of_a_tail():
+    sharing = Sharing(640, 4, 256, 3)
+    assert [*sharing.shares(301, spare_rows=3)] == [(0, 301, False)]
+    assert [*sharing.shares(301, spare_rows=2)] == [(0, 128, False), (128, 173, True)]
+
+
 def test_shares_are_even():
     assert [x.tokens for x in Sharing(1920).shares(4096)] == [1408, 1408, 1280]

@@ -1,8 +1,8 @@
 // Runs every row of a config's first table through the launcher, as a user would call it, and
 // checks each output. An interval runs at its ends and its middle. Prints a line for each call:
 // "LAYER | STATUS | right or wrong | EXPLANATION".
-// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, require, insist, off,
-// in_place, row_major, and with -DREAL_GPU, graph.
+// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, spare=ROWS, require,
+// insist, off, in_place, row_major, and with -DREAL_GPU, graph.
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -48,7 +48,7 @@ struct Case : Product {
   Explanation why;
 
   Case(const Row& source, std::int64_t tokens)
-      : Product(source.problem_at(tokens), flag("offset")), row(source) {
+      : Product(source.problem_at(tokens), flag("offset"), flag("spare")), row(source) {
     const bool whole = p.out_dtype == Type::int32;
     const double turn = p.dtype == Type::complex64 || p.dtype == Type::complex128;
     alpha = {whole ? 1.0 : 2.0, turn};
@@ -67,7 +67,7 @@ struct Case : Product {
   void call_layer(Context& ctx, cudaStream_t stream, const A* left, const B* right, C* out) {
     LinearOptions options;
     options.bias = shift(), options.scale_weight = scale(0), options.scale_x = scale(1),
-    options.scale_y = scale(2);
+    options.scale_y = scale(2), options.spare_rows = spare_rows;
     if (quantised) options.weight_scales = reinterpret_cast<const float*>(weight_scales.device);
     if (quantised && x_is_fp8) options.x_scales = reinterpret_cast<const float*>(x_scales.device);
     if (p.residual) options.residual = reinterpret_cast<const C*>(addend().device);
@@ -134,8 +134,8 @@ struct Case : Product {
   void report() const {
     cudaDeviceSynchronize();
     const bool right = status ? is_right(alpha, beta, addend()) : c.device_holds(c.host, 0);
-    std::printf("%s | %s | %s | %s\n", row.layer, status.message, right ? "right" : "wrong",
-                why.reason.c_str());
+    std::printf("%s | %s | %s | %s%s\n", row.layer, status.message, right ? "right" : "wrong",
+                why.reason.c_str(), wrote_spare_rows() ? "; wrote spare rows" : "");
   }
 };
 

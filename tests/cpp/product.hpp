@@ -39,10 +39,10 @@ struct Buffer {
     cudaMemcpy(device, bytes.data(), host.size() * width, cudaMemcpyHostToDevice);
   }
 
-  bool device_holds(const std::vector<Number>& wanted, double slack) const {
+  bool device_holds(const std::vector<Number>& wanted, double slack, std::size_t first = 0) const {
     std::vector<Number> bytes(host.size());
     cudaMemcpy(bytes.data(), device, host.size() * width, cudaMemcpyDeviceToHost);
-    for (std::size_t i = 0; i < host.size(); ++i) {
+    for (std::size_t i = first; i < wanted.size(); ++i) {
       const Number got = read_element(type, bytes.data(), i);
       const double reach = slack * (1 + std::abs(wanted[i]) / 1024);
       const Number low = rounded(wanted[i] - reach), high = rounded(wanted[i] + reach);
@@ -58,7 +58,7 @@ struct Product {
   using Epilogue = gemm_tuned::Epilogue;
 
   const gemm_tuned::Problem p;
-  const long offset;
+  const long offset, spare_rows;
   const bool ta = p.transa != 'N', tb = p.transb != 'N';
   const bool quantised = p.quantization != gemm_tuned::Quantization::none;
   const bool by_block = p.quantization == gemm_tuned::Quantization::fp8_block;
@@ -76,14 +76,15 @@ struct Product {
 
   Buffer a{p.a_dtype(), extent(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.stride_a), limit, offset};
   Buffer b{p.dtype, extent(tb ? p.n : p.k, tb ? p.k : p.n, p.ldb, p.stride_b), limit, offset};
-  Buffer c{p.out_dtype, extent(outputs, p.n, p.ldc, p.stride_c), limit, offset};
+  Buffer c{p.out_dtype, extent(outputs, p.n + spare_rows, p.ldc, p.stride_c), limit, offset};
   Buffer residual{p.out_dtype, std::int64_t(c.host.size()), 4, offset};
   Buffer bias{fp8 && p.out_dtype != Type::fp16 ? Type::bf16 : p.out_dtype, p.m, 4, offset};
   Buffer scales{Type::fp32, 9, 0, 0};  // 16 bytes apart
   Buffer weight_scales{Type::fp32, ((p.m - 1) / scale_rows + 1) * blocks, 1, 0};
   Buffer x_scales{Type::fp32, p.n * blocks, 1, 0};
 
-  Product(const gemm_tuned::Problem& problem, long elements) : p(problem), offset(elements) {
+  Product(const gemm_tuned::Problem& problem, long elements, long spare = 0)
+      : p(problem), offset(elements), spare_rows(spare) {
     if (!fp8) scales.host.assign(9, 1);
     if (fp8) scales.host[0] = 0.25, scales.host[4] = 2, scales.host[8] = fp8_out ? 0.125 : 1;
     scales.upload();
@@ -121,9 +122,13 @@ struct Product {
     return swish(std::min(left, 7.0), 1.702) * (std::clamp(up, -7.0, 7.0) + 1);
   }
 
+  bool wrote_spare_rows() const {
+    return !c.device_holds(c.host, 0, c.host.size() - spare_rows * p.ldc);
+  }
+
   bool is_right(Number alpha, Number beta, const Buffer& addend) const {
     const auto op = [](char which, Number x) { return which == 'C' ? std::conj(x) : x; };
-    std::vector<Number> wanted = c.host;
+    std::vector<Number> wanted(c.host.begin(), c.host.end() - spare_rows * p.ldc);
     for (std::int64_t item = 0; item < p.batch; ++item)
       for (std::int64_t i = 0; i < p.m; ++i)
         for (std::int64_t j = 0; j < p.n; ++j) {

@@ -83,7 +83,8 @@ def test_the_runtime_runs_them(folder, import_file, mode, offset):
 
 
 @pytest.mark.parametrize(
-    "flags", ["insist", "insist graph in_place", "insist threads=4", "off graph", "offset=1"]
+    "flags",
+    ["insist spare=3", "insist graph in_place", "insist threads=4", "off graph", "offset=1"],
 )
 def test_cpp_runs_them(drive, flags):
     assert all(("the generated" in why) == ("insist" in flags) for why in drive([], *flags.split()))

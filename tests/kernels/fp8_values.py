@@ -16,7 +16,6 @@ from tuner.core.plan import DEFAULT, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
 from tuner.kernels import pipeline, rounded, scale_modes, small_batch
-from tuner.tuning.library_calls import as_suggested
 
 TOKENS, SIZE, WORKSPACE = 16, 16, 1 << 20
 
@@ -48,7 +47,7 @@ def _outputs(backend, quantization, dtype, weight, x):
         call = Arguments(
             a, b, c, 1, 0, workspace, device.stream, 0, 0, scales, scales * dtype.is_fp8
         )
-        for plan in [DEFAULT, *(as_suggested(x, runner, TOKENS) for x in drafts)]:
+        for plan in [DEFAULT, *drafts]:
             device.upload(c, bytes(4 * TOKENS * SIZE))
             runner.launch(plan, call)
             device.synchronize()

@@ -71,6 +71,9 @@ def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
             "tokens": tokens,
         }
         layers += [
+            tailed | {"name": "library97", "dtype": "bf16"},
+            tailed | {"name": "usual0", "dtype": "fp16"},
+            tailed | {"name": "usual1", "dtype": "fp16", "quantization": "fp8_channel"},
             tailed | {"name": "library98", "dtype": "bf16", "epilogue": "bias", "residual": True},
             tailed | {"name": "library99", "dtype": "fp8_e4m3", "beta": 1},
         ]
@@ -105,7 +108,7 @@ def draft_for(call, rng, architecture, workspace):
         return pipeline.plan(brief, _ring(rng, p, brief.overlap))
     if family == "rounded":
         return rounded.plan(brief, _ring(rng, in_fp8(p), True))
-    if family == "library":
+    if family in ("library", "usual"):
         return scale_modes.plan(brief, scale_modes.variants(brief)[0])
     return widened.FAMILY.build(brief, None)
 
@@ -119,8 +122,9 @@ def generate_quantised(
 
     def result_of(call):
         draft = draft_for(call, rng, architecture, conditions.workspace_bytes)
+        pins = not call.layer.startswith("usual")  # those leave the choice to the library
         steps = [
-            replace(x, plan=plan_part(x.problem)) if isinstance(x, LibraryCall) else x
+            replace(x, plan=plan_part(x.problem)) if pins and isinstance(x, LibraryCall) else x
             for x in draft.steps
         ]
         plans[call.problem] = plan = replace(draft, steps=tuple(steps))

@@ -73,10 +73,19 @@ def test_cpp_runs_them(drive, flags, words):
     assert {row[1:3] for row in rows} == {("ok", "right")} and all(words in row[3] for row in rows)
 
 
+def test_cpp_pads_into_spare_rows_if_it_may(drive):
+    """Each layer has two rows, whose middles need padding. Their ends would pad beyond them."""
+    rows = drive("insist", "spare=3")
+    assert {row[1:3] for row in rows} == {("ok", "right")}
+    padded = [layer for layer, _, _, why, _ in rows if "wrote spare rows" in why]
+    # Not library98, whose residual has none to spare, nor library99, whose x has none.
+    assert padded == ["library97"] * 2 + ["usual0"] * 2
+
+
 def test_an_older_cublas_keeps_our_kernels_and_has_the_default_for_the_rest(drive):
     for layer, *outcome, why, _ in drive("every=5", STANDIN_VERSION=120800):
         assert outcome == ["ok", "right"]
-        assert ("the default runs" in why) == layer.startswith(("library", "widened"))
+        assert ("the default runs" in why) == layer.startswith(("library", "usual", "widened"))
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,14 @@ from tests.standins.emulator import emulated
 from tests.standins.gpu import make_backend
 from tests.standins.library import brief_for
 from tests.standins.results import beaten, generate
-from tuner import backends, pack, restore_linears, switch_linears
+from tuner import Runtime, backends, pack, restore_linears, switch_linears
 from tuner.backends.runner import Runner, default_kernels
 from tuner.core.plan import kernels_of
+from tuner.core.sharing import Sharing
 from tuner.core.tokens import Counts
 from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.models import ModelOptions, draft_model
-from tuner.kernels import rounded, small_batch
+from tuner.kernels import rounded, scale_modes, small_batch
 
 torch = need_extra("torch")
 transformers = need_extra("transformers")
@@ -218,6 +219,35 @@ def test_transformers_own_classes_run_our_plans_however_they_are_called(own_clas
     for y in (layer(x), layer(x.t().contiguous().t()), layer(x[None])[0], compiled(x)):
         assert error(y, right) < 2**-7
     assert [x.stem for x in plans] == ["small_batch"] * 4 and layer(x[:0]).shape == (0, 256)
+
+
+@pytest.mark.parametrize(("tokens", "has_tail"), [(3, False), (5, True)])
+def test_an_output_that_we_allocate_has_room_for_padded_tokens(
+    saved, device, tmp_path, import_file, monkeypatch, tokens, has_tail
+):
+    """5 tokens pad to 8, for which a row that ends at 7 was never checked."""
+    layer = "{name: up, in_features: 256, out_features: 256, quantization: fp8_block}"
+    (config := tmp_path / "model.yaml").write_text(f"dtype: bf16\ntokens: 1..7\nlayers: [{layer}]")
+
+    def result_of(call):
+        plan = scale_modes.plan(brief_for(call.problem, ragged=True), direct=True)
+        return beaten(call.problem, plan)
+
+    generate(config, tmp_path, result_of, [backends.open_backend().target])
+    table, tails, shares = import_file(tmp_path / "model.py"), [], Sharing.shares
+    up, twin = (f(saved["FP8_BLOCK"], device).model.layers[0].mlp.up_proj for f in (load, twin_of))
+    x = torch.randn(1, tokens, 256, device=device, dtype=torch.bfloat16)
+    switch_linears(up, table)
+    with Runtime(table, mode="insist") as rt:
+        packed = pack("compressed-tensors", **up.state_dict())
+        calls = [lambda: up(x), *[lambda: rt.linear("up", x, packed)] * (device == "cuda")]
+        for call in calls:
+            call()  # the first also prepares every step
+            with monkeypatch.context() as patch:
+                patch.setattr(Sharing, "shares", lambda *x: tails.extend(shares(*x)) or shares(*x))
+                y = call()
+            assert y.shape == x.shape and error(y, twin(x)) < 2**-4
+    assert [x.is_tail for x in tails] == [has_tail] * len(calls)
 
 
 def test_new_scales_are_seen(own_class):

@@ -89,6 +89,21 @@ def test_a_range_gets_a_tail_for_counts_that_the_library_refuses(
     assert command("verify", config, "--samples", "3").code == 0
 
 
+def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(
+    backend, command, write_config, import_file, tmp_path
+):
+    library = backend.blas.library
+    # Others beat its choice at the last count, which is the one that is searched.
+    library.time = lambda plan, p: 12.0 if plan != FIRST and p.n <= 288 else library.times[plan]
+    layer = LAYER.replace("block", "channel") % ("258..400", "")
+    config = write_config("workspace: 256KiB\ncache: warm\nlayers:\n" + layer)
+    assert command("tune", config, "--effort", "quick").code == 0
+    rows = import_file(tmp_path / "generated/model.py").tables[0].rows
+    assert [row.steps[1].plan.kind for row in rows] == ["default", "lt"]
+    verdict = json.loads(command("verify", config, "--samples", "8", "--json").out)
+    assert verdict["speedup"]["scale_modes"] >= 1
+
+
 @pytest.mark.parametrize(
     ("family", "right", "wrong", "probe"),
     [

@@ -40,6 +40,7 @@ class Arguments(NamedTuple):
     scale_c: int = 0
     ldb: int = 0  # these two only for a kernel that is not specialised for them
     ldc: int = 0
+    spare_rows: int = 0  # after y's last, which a plan may overwrite
 
     @property
     def addend(self) -> int:

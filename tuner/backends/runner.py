@@ -113,7 +113,10 @@ class Runner:
     def describe(self, plan: Plan) -> str:
         if not isinstance(plan, Steps):
             return self.library.describe(plan)
-        first = [gemm.describe(x) for gemm, x in self._products(plan)][:1]
+        first = [
+            "the library's choice" if x == DEFAULT else gemm.describe(x)
+            for gemm, x in self._products(plan)[:1]
+        ]
         return " of ".join([plan.summary, *first])
 
     def library_for(self, call: LibraryCall, plan: Steps, tokens: int) -> Gemm:
@@ -141,7 +144,9 @@ class Runner:
             kernel.launch(launch, share, shares.product.n)
 
     def _launch_steps(self, plan: Steps, call: Arguments) -> None:
-        for index, (share, step) in enumerate(self._turns(plan)):
+        # Padded tokens are also read, from an x that was staged and from what is added to y.
+        spare = call.spare_rows * (self._problem.quantize_inputs and call.addend == call.c)
+        for index, (share, step) in enumerate(self._turns(plan, spare)):
             try:
                 own = self._from_token(share.first, call) if plan.sharing.tokens else call
                 if isinstance(step, Launch):
@@ -153,9 +158,9 @@ class Runner:
                     raise PartlyRunError(f"step {index + 1} failed to launch: {error}") from error
                 raise
 
-    def _turns(self, plan: Steps) -> Iterator[tuple[Share, Step]]:
-        tokens = self._problem.n
-        for share in plan.sharing.shares(tokens) if plan.sharing.tokens else [Share(0, tokens)]:
+    def _turns(self, plan: Steps, spare: int = 0) -> Iterator[tuple[Share, Step]]:
+        tokens, sharing = self._problem.n, plan.sharing
+        for share in sharing.shares(tokens, spare) if sharing.tokens else [Share(0, tokens)]:
             yield from ((share, step) for step in plan.steps_for(share.is_tail))
 
     def _from_token(self, first: int, call: Arguments) -> Arguments:

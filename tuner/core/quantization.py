@@ -39,3 +39,8 @@ class Quantization(StrEnum):
     def token_grid(self) -> Grid:
         """That of an x in FP8."""
         return Grid(1, self.weight_grid.depth)
+
+    @property
+    def token_multiple(self) -> int:
+        """cuBLASLt takes tokens only in fours where scales are by block."""
+        return 4 if self is Quantization.FP8_BLOCK else 1

@@ -18,8 +18,8 @@ class Share(NamedTuple):
 class Sharing(NamedTuple):
     """The steps run once for each share of the tokens.
 
-    Library calls may need a `multiple` of tokens, and so be given a few more. Those must not reach
-    y, so such a count ends with a tail, which has the plan's last steps to itself.
+    Library calls may need a `multiple` of tokens, and so be given a few more. Unless y has spare
+    rows for those, such a count ends with a tail, which has the plan's last steps to itself.
     """
 
     tokens: int = 0  # the most in a share; 0 where steps are not repeated
@@ -27,9 +27,9 @@ class Sharing(NamedTuple):
     tail_tokens: int = 0  # the most
     tail_steps: int = 0
 
-    def shares(self, count: int) -> Iterator[Share]:
+    def shares(self, count: int, spare_rows: int = 0) -> Iterator[Share]:
         body = count
-        if self.tail_steps and count % self.multiple:
+        if self.tail_steps and -count % self.multiple > spare_rows:
             body = round_up(max(0, count - self.tail_tokens), math.gcd(self.tail_tokens, TILE))
         if body:
             even = math.ceil(body / math.ceil(body / self.tokens))

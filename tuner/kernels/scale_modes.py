@@ -17,8 +17,6 @@ from tuner.kernels.finish import finish_launch, staged
 from tuner.kernels.fp8_inputs import TEMPLATES, Staging, can_stage, in_fp8, stage
 from tuner.kernels.source import scratch_room
 
-BLOCK_MULTIPLE = 4  # of tokens, which the library needs where scales are by block
-
 
 class _Path(NamedTuple):
     steps: tuple[Step, ...]
@@ -56,7 +54,7 @@ def plan(brief: Brief, direct: bool) -> Steps:
 
 
 def _multiple(p: Problem) -> int:
-    return BLOCK_MULTIPLE if p.quantization.weight_grid.depth else 1
+    return p.quantization.token_multiple
 
 
 def _copies(p: Problem, direct: bool) -> bool:

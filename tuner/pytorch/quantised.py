@@ -142,8 +142,12 @@ def _operator(x: Any, weight: Any, scales: Any, bias: Any, handle: str) -> Any:
         weight.contiguous(),
         bias if bias is None else bias.contiguous(),
     )
-    y = x.new_empty((*x.shape[:-1], linear.out_features))
-    if not y.numel():
+    tokens = x.numel() // linear.in_features
+    spare_rows = -tokens % linear.quantization.token_multiple
+    # Shrinking keeps the memory, and unlike a slice gives a tensor that is not a view.
+    y = x.new_empty((tokens + spare_rows, linear.out_features))
+    y.resize_((*x.shape[:-1], linear.out_features))
+    if not tokens:
         return y
     stream, added = (
         torch._C._cuda_getCurrentRawStream(table.index),
@@ -152,8 +156,9 @@ def _operator(x: Any, weight: Any, scales: Any, bias: Any, handle: str) -> Any:
     call = Arguments(
         *(weight.data_ptr(), x.data_ptr(), y.data_ptr(), 1.0, 0.0, 0, stream, added),
         scale_a=scales.data_ptr(),
+        spare_rows=spare_rows,
     )
-    if not (ran := table.run(linear, x.numel() // linear.in_features, call)):
+    if not (ran := table.run(linear, tokens, call)):
         layers.warn("run", f"{ran.reason}, which is slow. Tune each token count in use", False)
     return y
 

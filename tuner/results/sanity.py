@@ -132,7 +132,8 @@ def _check_call(call: LibraryCall) -> None:
 def _check_fit(plan: Steps, problem: Problem, is_interval: bool) -> None:
     if is_interval or plan.most_tokens:
         _require(problem.n <= plan.most_tokens, "its plan is cut for fewer tokens")
-    _require(all(isinstance(x.plan, Lt) for x in plan.library_calls), "a step has no plan")
+    planned = (isinstance(x.plan, Lt) or x.problem.is_quantised for x in plan.library_calls)
+    _require(all(planned), "a step has no plan")
 
 
 def _within(what: str, value: float, least: float, most: float) -> None:

@@ -1,5 +1,6 @@
 """Runs a generated Python table on CuPy arrays or PyTorch tensors."""
 
+import math
 import weakref
 from pathlib import Path
 from types import ModuleType
@@ -116,11 +117,14 @@ class Runtime:
         if x_scales is not None and not (quantization.dtype and dtype.is_fp8):
             raise InputError(f"{name} takes no x_scales: they are for a quantised layer's x in FP8")
         y_shape = *x_layout.shape[:-1], epilogue.outputs(features[0])
+        spare_rows = -math.prod(y_shape[:-1]) % quantization.token_multiple if out is None else 0
         if out is None:
             if layer.beta and not layer.residual:
                 raise InputError(f"{name} has a beta, so it adds to `out`; pass one")
             with self._device.current():  # CuPy allocates on the current one
-                out = arrays.empty_like(x, (*y_shape[:-1], layer.ldy), out_dtype, stream)
+                out = arrays.empty_like(
+                    x, (*y_shape[:-1], layer.ldy), out_dtype, stream, spare_rows
+                )
             out = out if layer.ldy == y_shape[-1] else out[..., : y_shape[-1]]
         y_rows = as_rows("out", self._operand(name, "out", out, out_dtype, y_shape))
         if layer.residual:
@@ -142,7 +146,7 @@ class Runtime:
             quantization=quantization,
             quantize_inputs=bool(quantization.dtype and layer.quantize_inputs),
         )
-        extras = Extras(bias, residual, scales)
+        extras = Extras(bias, residual, scales, spare_rows)
         self._run(product, (x, weight, out), (layer.alpha, layer.beta), extras, stream, name)
         return out
 
@@ -258,6 +262,7 @@ class Runtime:
                 scale_a=scale_a,
                 scale_b=scale_b,
                 scale_c=scale_c,
+                spare_rows=extras.spare_rows,
             )
             if shared := aliased_input(route.problem, call):
                 raise InputError(

@@ -75,8 +75,14 @@ def stream_of(stream: Any, array: Any) -> int:
     return handle
 
 
-def empty_like(array: Any, shape: tuple[int, ...], dtype: DType, stream: Any) -> Any:
+def empty_like(
+    array: Any, shape: tuple[int, ...], dtype: DType, stream: Any, spare_rows: int = 0
+) -> Any:
     """Both libraries pool memory by stream, so the array is made on the one that will write it."""
+    if spare_rows:
+        rows = math.prod(shape[:-1])
+        whole = empty_like(array, (rows + spare_rows, shape[-1]), dtype, stream)
+        return whole[:rows].reshape(shape)
     name = _TYPE_NAMES.get(dtype.storage, str(dtype.storage))
     if is_tensor(array):
         torch = import_module("torch")

@@ -70,6 +70,8 @@ class Route:
     runner: Runner
     ways: tuple[Way, ...]  # a row's steps and then its library plan, as far as they can run here
     miss: str  # why there are none
+    # How many more tokens its row was checked for, and so the most spare rows that a plan may use.
+    headroom: int = 0
 
 
 class Dispatcher:
@@ -152,6 +154,8 @@ class Dispatcher:
     def run_tuned(self, route: Route, call: Arguments) -> Explanation:
         """Runs the first way that will. If none does, the explanation is false and says why."""
         reason, alignment, passed_over = route.miss, call.alignment, False
+        if call.spare_rows > route.headroom:
+            call = call._replace(spare_rows=route.headroom)
         for way in route.ways:
             if alignment < way.alignment:
                 reason, passed_over = "a pointer is misaligned", True
@@ -276,7 +280,8 @@ class Dispatcher:
                 continue
             told = _second_best(row.source, trouble) if trouble else _best(row)
             ways.append(Way(plan, runner.alignment(plan), uses_workspace(plan), told))
-        return Route(problem, swapped, runner, tuple(ways), trouble)
+        headroom = max(0, row.last_tokens - problem.n)
+        return Route(problem, swapped, runner, tuple(ways), trouble, headroom)
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":

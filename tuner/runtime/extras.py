@@ -16,6 +16,7 @@ class Extras(NamedTuple):
     bias: Any
     residual: Any
     scales: tuple[Any, Any, Any]
+    spare_rows: int = 0  # after the output's last
 
 
 def parse_epilogue(value: object) -> Epilogue:

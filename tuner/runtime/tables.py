@@ -124,9 +124,8 @@ def _steps(row: Any) -> Steps | None:
 def _step(step: Any) -> Step:
     arguments = arguments_of(step.arguments)
     if not step.kernel:
-        return LibraryCall(
-            problem=problem_of(step.problem), plan=_lt(step.plan), arguments=arguments
-        )
+        plan = _lt(step.plan) if step.plan.kind == "lt" else DEFAULT
+        return LibraryCall(problem=problem_of(step.problem), plan=plan, arguments=arguments)
     if step.kernel.version > LAUNCH_VERSION:
         raise InputError(f"the launch of {step.kernel.name} needs a newer gemm-tuner")
     given = vars(step.kernel)

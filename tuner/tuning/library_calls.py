@@ -12,9 +12,12 @@ from tuner.core.errors import OutOfMemoryError, PlanError
 from tuner.core.plan import LibraryCall, Lt, Plan, Steps
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
+from tuner.core.target import Conditions
+from tuner.kernels import scale_modes
 from tuner.kernels.family import Brief
 from tuner.tuning.contest import HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.measure.ceiling import measure_card
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 
 LEADERS = 4
@@ -54,7 +57,7 @@ def search_in_place(
     They are all alike, so each takes the plan that is on trial, or else its own first suggestion.
     """
     runner, tokens = contest.bench.runner, brief.problem.n
-    if not (usual := as_suggested(draft, runner, tokens)):
+    if not (usual := _as_suggested(draft, runner, tokens)):
         return []
     if contest.screen(usual) > HOPELESS * to_beat:
         return [usual]
@@ -77,7 +80,21 @@ def search_in_place(
     return [*dict.fromkeys([*map(with_plan, leaders), usual])]
 
 
-def as_suggested(draft: Steps, runner: Runner, tokens: int) -> Steps | None:
+def usual_plans(
+    problem: Problem, backend: Backend, conditions: Conditions, ragged: bool = False
+) -> list[Steps]:
+    """x rounded, then the library's own choice, the best way first. The library may refuse any."""
+    architecture = backend.compiler.architecture
+    if not scale_modes.FAMILY.applies(problem, architecture):
+        return []
+    card = measure_card(backend, problem)
+    brief = Brief(
+        problem=problem, card=card, architecture=architecture, conditions=conditions, ragged=ragged
+    )
+    return [scale_modes.plan(brief, direct) for direct in scale_modes.variants(brief)]
+
+
+def _as_suggested(draft: Steps, runner: Runner, tokens: int) -> Steps | None:
     """With each call's first suggestion. None if one has none, or the library is too old for it."""
     try:
         suggested = {x: _suggestions(gemm) for x, gemm in _gemms(draft, runner, tokens).items()}

@@ -12,13 +12,9 @@ from typing import Literal
 from tuner.backends.interface import Backend
 from tuner.core.plan import DEFAULT, Classic, Plan
 from tuner.core.result import Interval, Outcome, RangeResult, Result
-from tuner.core.target import Conditions
 from tuner.core.tokens import Counts
-from tuner.kernels import scale_modes
-from tuner.kernels.family import Brief
-from tuner.tuning.library_calls import as_suggested
+from tuner.tuning.library_calls import usual_plans
 from tuner.tuning.measure.bench import WARM_UP_US, Bench, open_bench
-from tuner.tuning.measure.ceiling import measure_card
 from tuner.tuning.search.explore import HEURISTICS
 from tuner.tuning.search.race import Rounds, loses, standings
 
@@ -52,7 +48,7 @@ def verify(result: Result, backend: Backend) -> Verdict:
             if autotune is None or result.problem.is_quantised
             else [Classic(algo=autotune)],
             "heuristics": bench.gemm.heuristics(HEURISTICS),
-            "scale_modes": _scale_modes(bench, backend, result.conditions),
+            "scale_modes": usual_plans(bench.problem, backend, result.conditions),
         }
         return _verdict(bench, result, _without_crashed(peers, result), with_reading=True)
 
@@ -66,7 +62,7 @@ def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
         above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
         peers: Peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
         if bench.problem.is_quantised:
-            peers = {"scale_modes": _scale_modes(bench, backend, result.conditions)}
+            peers = {"scale_modes": usual_plans(bench.problem, backend, result.conditions)}
         interval = result.interval_of(tokens)
         return _verdict(bench, interval, _without_crashed(peers, result), with_reading=False)
 
@@ -76,17 +72,6 @@ def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
     rng, low, high = random.Random(seed), math.log(counts.first), math.log(counts.last + 1)
     drawn = (int(math.exp(rng.uniform(low, high))) for _ in range(samples))
     return dict(sorted(Counter(min(max(n, counts.first), counts.last) for n in drawn).items()))
-
-
-def _scale_modes(bench: Bench, backend: Backend, conditions: Conditions) -> list[Plan]:
-    """Rounding x and calling cuBLASLt, which is how an FP8 layer is run without tuning."""
-    p, architecture = bench.problem, backend.compiler.architecture
-    if not scale_modes.FAMILY.applies(p, architecture):
-        return []
-    card = measure_card(backend, p)
-    brief = Brief(problem=p, card=card, architecture=architecture, conditions=conditions)
-    drafts = (scale_modes.plan(brief, direct) for direct in scale_modes.variants(brief))
-    return [plan for x in drafts if (plan := as_suggested(x, bench.runner, p.n))]
 
 
 def _without_crashed(peers: Peers, result: Result | RangeResult) -> Peers:

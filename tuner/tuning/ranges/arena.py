@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from tuner.core.dtypes import DType
-from tuner.core.plan import LibraryCall, Lt, Plan, Steps
+from tuner.core.plan import DEFAULT, LibraryCall, Lt, Plan, Steps
 from tuner.core.result import Effort, Reject
+from tuner.core.sharing import TILE
 from tuner.core.space import Algorithm
 from tuner.core.tokens import TokenRange
 from tuner.tuning.contest import HEATS, STORED_REJECTS, Contest
@@ -67,7 +68,10 @@ class Arena:
         if isinstance(plan, Steps):
             # A kernel for few tokens can be timed at each count. Wider ones take them in eights.
             own = 1 if plan.most_tokens <= FEW_TOKENS else MIN_STRETCH
-            widths = (_width(x.plan, self._algorithms_of(x, plan)) for x in plan.library_calls)
+            widths = (
+                TILE if x.plan == DEFAULT else _width(x.plan, self._algorithms_of(x, plan))
+                for x in plan.library_calls
+            )
             return math.gcd(*widths) or own
         return STAGE_DEPTH if self.tokens.axis == "k" else _width(plan, self.algorithms)
 

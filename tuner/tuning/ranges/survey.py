@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from tuner.core.plan import DEFAULT, Lt, Plan, Steps, is_ours
+from tuner.core.plan import DEFAULT, Lt, Plan, is_ours
 from tuner.core.result import RangeResult, Result
 from tuner.core.tokens import Counts
-from tuner.tuning.library_calls import as_suggested
-from tuner.tuning.measure.bench import ROUND_US, Bench
+from tuner.tuning.measure.bench import ROUND_US
 from tuner.tuning.ranges.arena import Arena
 from tuner.tuning.search.explore import HEURISTICS
 from tuner.tuning.search.race import MIN_GAIN, fastest_first, speedup
@@ -26,6 +25,7 @@ class Survey:
     default_fault: str | None = None
     plans_tried: int = 0
     holders: tuple[Plan, ...] = ()  # the stored plans
+    usual: Plan = DEFAULT  # what would run without tuning
 
     def rating(self, plan: Plan) -> float:
         """Its time, but a stored plan stays unless it is beaten beyond noise."""
@@ -36,6 +36,7 @@ def survey(
     arena: Arena,
     stretches: list[list[Counts]],
     anchors: dict[int, Result],
+    usual: Callable[[int], Plan],
     stored: RangeResult | None,
     out_of_time: Callable[[], bool],
 ) -> list[Survey]:
@@ -47,11 +48,11 @@ def survey(
         shared = {} if out_of_time() else _screen(arena, cells[-1].last, near, carried)
         for cell in cells:
             found = _start(arena, cell, stored, any(x.default_is_wrong for x in near.values()))
-            screened = shared
+            found.usual, screened = usual(cell.last), shared
             if found.default_fault:
                 # Its relatives may share its fault, and must not crowd out the right plans.
                 screened = _screen(arena, cell.last, near, carried, only_right=True)
-            entrants = [*_best(screened, ENTRANTS), *carried] if screened else []
+            entrants = [*_best(screened, ENTRANTS), *carried, found.usual] if screened else []
             _time(arena, found, [x for x in (*entrants, *found.holders) if x != DEFAULT])
             surveys.append(found)
         surveys[-1].plans_tried = len(shared)
@@ -76,19 +77,11 @@ def _screen(
     arena: Arena, count: int, near: dict[int, Result], carried: list[Plan], only_right: bool = False
 ) -> dict[Plan, float]:
     with arena.contest(count) as contest:
-        heirs = [*_heirs(arena, near, count)]
-        candidates = *carried, *_suggestions(contest.bench, heirs), *heirs
+        suggestions = contest.bench.gemm.heuristics(HEURISTICS)
+        candidates = *carried, *suggestions, *_heirs(arena, near, count)
         usable = filter(contest.bench.runner.accepts, dict.fromkeys(candidates))
         right = filter(contest.passes_exact, usable) if only_right else usable
         return {plan: contest.screen(plan) for plan in right if plan != DEFAULT}
-
-
-def _suggestions(bench: Bench, heirs: list[Plan]) -> list[Plan]:
-    """The library's own, at this count. A quantised layer has them inside plans of ours."""
-    if not bench.problem.is_quantised:
-        return bench.gemm.heuristics(HEURISTICS)
-    drafts = (x for x in heirs if isinstance(x, Steps) and x.library_calls)
-    return [plan for x in drafts if (plan := as_suggested(x, bench.runner, bench.problem.n))]
 
 
 def _heirs(arena: Arena, near: dict[int, Result], count: int) -> Iterator[Plan]:

@@ -38,15 +38,16 @@ class _Claim:
     survey: Survey
     plan: Plan
     holder: Plan
+    usual: Plan  # another that it must beat
     witnesses: list[int]
 
     @property
     def plans(self) -> list[Plan]:
-        return [self.plan, self.holder, DEFAULT]
+        return [self.plan, self.holder, self.usual, DEFAULT]
 
     def is_upheld_by(self, rounds: Rounds, in_place: bool = False) -> bool:
         """A default that is wrong need not be beaten. With the residual in place, a tie will do."""
-        rivals = {self.holder, DEFAULT} - ({DEFAULT} if self.survey.default_fault else set())
+        rivals = {*self.plans[1:]} - ({DEFAULT} if self.survey.default_fault else set())
         return all((keeps_up if in_place else beats)(rounds, self.plan, x) for x in rivals)
 
 
@@ -69,6 +70,8 @@ class Trial:
         for _, group in groupby(surveys, families):
             part = [*group]
             library = self._settle(part, [DEFAULT] * len(part), ours=False)
+            pairs = zip(part, library, strict=True)
+            self._try([self._claim(x, x.usual, held) for x, held in pairs if _has_usual(x)])
             choices += map(Choice, part, library, self._settle(part, library, ours=True))
         return choices
 
@@ -88,7 +91,7 @@ class Trial:
             ]
             plans = cheapest(cells, options)
             pending = [
-                _Claim(survey, plan, holder, witnesses(survey.cell, self.arena.tile_width(plan)))
+                self._claim(survey, plan, holder)
                 for survey, plan, holder in zip(surveys, plans, holders, strict=True)
                 if plan != holder and (plan, survey.cell) not in self._passed
             ]
@@ -97,17 +100,26 @@ class Trial:
             self._try(pending)
         return plans
 
+    def _claim(self, survey: Survey, plan: Plan, holder: Plan) -> _Claim:
+        counts = witnesses(survey.cell, self.arena.tile_width(plan))
+        return _Claim(survey, plan, holder, self._usual(survey), counts)
+
+    def _usual(self, survey: Survey) -> Plan:
+        """It counts only once it has passed a trial of its own."""
+        return survey.usual if self._passed.get((survey.usual, survey.cell)) else DEFAULT
+
     def _options(self, survey: Survey, holder: Plan, ours: bool, closed: bool) -> dict[Plan, float]:
         """The holder, the plans that have passed, and unless `closed` those that promise to.
 
         A stored plan always gets its trial, and so does any that could replace a wrong default.
         """
         must_change = holder == DEFAULT and bool(survey.default_fault)
+        to_beat = min(survey.times[holder], survey.times[self._usual(survey)])
 
         def allowed(plan: Plan) -> bool:
             if plan == holder:
                 return not must_change
-            promising = not closed and survey.times[holder] / survey.times[plan] >= MIN_GAIN
+            promising = not closed and to_beat / survey.times[plan] >= MIN_GAIN
             untried = must_change or promising or plan in survey.holders
             passed = self._passed.get((plan, survey.cell), untried)
             return is_ours(plan) == ours and plan != DEFAULT and passed
@@ -166,3 +178,7 @@ class Trial:
         self._passed[claim.plan, claim.survey.cell] = True
         self._evidence |= {(claim.plan, point.tokens): point for point in points}
         claim.survey.times[claim.plan] = 1 / geometric_mean(point.winner for point in points)
+
+
+def _has_usual(survey: Survey) -> bool:
+    return survey.usual != DEFAULT and survey.usual in survey.times

@@ -1,0 +1,66 @@
+"""How an FP8 layer is run without tuning: x rounded, then cuBLASLt's own choice at each count.
+
+A quantised layer's default is slow, so a range's plans have to beat this as well.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from itertools import pairwise
+
+from tuner.backends.interface import Backend
+from tuner.core.errors import PlanError
+from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of
+from tuner.core.result import Result
+from tuner.core.target import Conditions
+from tuner.kernels import scale_modes
+from tuner.tuning.library_calls import usual_plans
+from tuner.tuning.ranges.arena import Arena
+
+# A default that is this far behind does not catch up by changing its kernels.
+FAR_BEHIND = 1.3
+
+
+class Usual:
+    """Each anchor's plan serves the counts up to it. Where there is none, it is the default."""
+
+    def __init__(
+        self, arena: Arena, anchors: Mapping[int, Result], backend: Backend, conditions: Conditions
+    ) -> None:
+        self._arena, self._anchors = arena, anchors
+        self._plans: dict[int, Plan] = {}
+        for count, result in anchors.items():
+            raced = scale_modes.FAMILY.name in result.families
+            plans = usual_plans(result.problem, backend, conditions, ragged=True) if raced else []
+            self._plans[count] = next((x for x in plans if arena.runs(x, count)), DEFAULT)
+
+    def at(self, count: int) -> Plan:
+        return next((plan for last, plan in self._plans.items() if count <= last), DEFAULT)
+
+    def changes(self) -> list[int]:
+        """The counts after which it launches something else, of those that need no padding."""
+        plans = ((n, self.at(n)) for n in self._arena.tokens.counts.each)
+        gists = [
+            (count, self._gist(plan, count))
+            for count, plan in plans
+            if isinstance(plan, Steps) and count % plan.sharing.multiple == 0
+        ]
+        return [count for (count, gist), (_, after) in pairwise(gists) if gist != after]
+
+    def outruns_default(self, count: int) -> bool:
+        """Whether the default is far behind at the anchors on both sides."""
+        counts = [*self._anchors]
+        above = bisect_left(counts, count)
+        near = (self._anchors[n] for n in counts[max(0, above - 1) : above + 1])
+        return self.at(count) != DEFAULT and all(
+            x.default.microseconds > FAR_BEHIND * x.winner.microseconds for x in near
+        )
+
+    def _gist(self, plan: Steps, count: int) -> object:
+        try:
+            with self._arena.contest(count) as contest:
+                kernels = contest.bench.kernels(plan)
+        except PlanError:
+            return None
+        ours = {kernel.name for kernel in kernels_of(plan)}
+        # A later kernel of the library's only adds partial sums up, and its grid follows the count.
+        return [x.name for x in kernels], next((x for x in kernels if x.name not in ours), None)
