@@ -9,7 +9,7 @@ import tempfile
 from importlib import import_module
 
 import torch
-from transformers import AutoModelForCausalLM, CompressedTensorsConfig
+from transformers import AutoModelForCausalLM
 
 from benchmarks.checkpoints import save_quantised
 from benchmarks.pytorch_step import build, capture, decoding_step, graph_us
@@ -20,9 +20,9 @@ def main():
     dense, table = build("llama")
     with tempfile.TemporaryDirectory() as folder:
         save_quantised(copy.deepcopy(dense), "FP8_DYNAMIC", folder)
-        fp8 = AutoModelForCausalLM.from_pretrained(folder).cuda()
-        widened = CompressedTensorsConfig(run_compressed=False)
-        twin = AutoModelForCausalLM.from_pretrained(folder, quantization_config=widened).cuda()
+        fp8, twin = (AutoModelForCausalLM.from_pretrained(folder).cuda() for _ in range(2))
+    with torch.no_grad():
+        twin(torch.zeros(1, 1, dtype=torch.long, device="cuda"))  # its first call dequantises it
     for layer in twin.modules():
         layer.quantization_enabled = False  # or the library would round x
     print(switch_linears(fp8, import_module("generated.hf_llama32_1b_fp8")))
