@@ -22,7 +22,7 @@ using gemm_tuned_config_hf_llama32_1b = std::integer_sequence<unsigned
     // mlp_down_proj
     , 0x5fe9a3d9
     // lm_head
-    , 0xa8a9c83c
+    , 0xe528c975
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b
@@ -503,6 +503,10 @@ inline constexpr gemm_tuned::Step small_batch_b395ab345129[] = {  // kernel, blo
     {{"small_batch_0a7e72cef878", /*architecture=*/80, /*blocks=*/8016, /*threads=*/128}, arguments_80bb39f7},
 };
 
+inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+};
+
 }  // namespace targets::steps
 
 // NVIDIA H100 80GB HBM3 (sm_90, 132 SMs) with cuBLAS 13.1.0
@@ -705,9 +709,11 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
      steps::small_batch_b395ab345129[0].launch, /*pieces=*/{}, steps::small_batch_b395ab345129},
-    {"lm_head", Pass::forward, /*tokens=*/64, 64,  // default
+    {"lm_head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::library_default}},
+     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_f33e0077ba2b[0].launch, /*pieces=*/{}, steps::pipeline_f33e0077ba2b},
     {"lm_head", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, cluster 1x2, option 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
