@@ -95,13 +95,13 @@ def test_cpp_runs_them(drive, flags):
     [
         ("memcheck", "insist", ()),
         ("memcheck", "off", ()),
-        ("racecheck", "insist", WITH_SHARED_MEMORY),
+        ("racecheck", "insist kernels_only", WITH_SHARED_MEMORY),
     ],
 )
 def test_the_sanitizer_finds_nothing(drive, tool, mode, stems):
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     ours = [word for stem in stems for word in ("--kernel-name", f"kns={stem}")]
-    drive([sanitizer, "--tool", tool, "--error-exitcode", "1", *ours], mode)
+    drive([sanitizer, "--tool", tool, "--error-exitcode", "1", *ours], *mode.split())
 
 
 def test_the_default_and_the_register_kernels_run_as_sm_80_ptx(backend, tmp_path):
