@@ -2,7 +2,7 @@
 // checks each output. An interval runs at its ends and its middle. Prints a line for each call:
 // "LAYER | STATUS | right or wrong | EXPLANATION".
 // Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, spare=ROWS, require,
-// insist, off, in_place, kernels_only, row_major, and with -DREAL_GPU, graph.
+// insist, off, in_place, row_major, and with -DREAL_GPU, graph.
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -154,9 +154,6 @@ void drive() {
   std::list<Case> cases;
   for (const Row& row : driven::tables[0].rows) {
     if (flag("every") && (&row - driven::tables[0].rows.begin()) % flag("every")) continue;
-    const auto by_library = [](const Step& step) { return !step.launch.name; };
-    if (flag("kernels_only") && std::any_of(row.steps.begin(), row.steps.end(), by_library))
-      continue;
     for (const auto tokens :
          std::set{row.first_tokens, (row.first_tokens + row.last_tokens) / 2, row.last_tokens}) {
       cases.emplace_back(row, tokens);

@@ -16,7 +16,6 @@ from tuner.core.plan import DEFAULT, kernels_of
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu
-WITH_SHARED_MEMORY = "small_batch", "pipeline", "fp8_inputs"
 
 
 def generate(backend, folder, **config):
@@ -91,17 +90,12 @@ def test_cpp_runs_them(drive, flags):
 
 
 @pytest.mark.parametrize(
-    ("tool", "mode", "stems"),
-    [
-        ("memcheck", "insist", ()),
-        ("memcheck", "off", ()),
-        ("racecheck", "insist kernels_only", WITH_SHARED_MEMORY),
-    ],
+    ("tool", "mode"), [("memcheck", "insist"), ("memcheck", "off"), ("racecheck", "insist")]
 )
-def test_the_sanitizer_finds_nothing(drive, tool, mode, stems):
+def test_the_sanitizer_finds_nothing(drive, tool, mode):
+    """No kernel is filtered out: under CUDA 13.0's racecheck, some that are then fault."""
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
-    ours = [word for stem in stems for word in ("--kernel-name", f"kns={stem}")]
-    drive([sanitizer, "--tool", tool, "--error-exitcode", "1", *ours], *mode.split())
+    drive([sanitizer, "--tool", tool, "--error-exitcode", "1"], mode)
 
 
 def test_the_default_and_the_register_kernels_run_as_sm_80_ptx(backend, tmp_path):
