@@ -1462,6 +1462,7 @@ class Pointer {
 
 // The arguments of a call, and how they become a problem.
 
+#include <algorithm>
 #include <climits>
 #include <optional>
 #include <type_traits>
@@ -1627,7 +1628,8 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
                            quantised ? options.weight_scales : options.scale_weight,
                            quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
-  made.layer = layer.name, made.call.spare_rows = options.spare_rows;
+  made.layer = layer.name;
+  made.call.spare_rows = std::clamp<std::int64_t>(options.spare_rows, 0, 3);  // no plan uses more
   if (quantised && (options.scale_weight || options.scale_x)) {
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
   } else if (!quantised && (options.weight_scales || options.x_scales)) {
@@ -1739,10 +1741,10 @@ class Region {
 // Why the call must be refused, or null. A residual may be the output itself.
 inline const char* aliasing(const Call& call, Workspace workspace) {
   const Problem& p = call.problem;
-  const auto like_c = [&p](const void* data) {
-    return Region(data, p.out_dtype, 'N', outputs(p), p.n, p.ldc, p.stride_c, p.batch);
+  const auto like_c = [&p](const void* data, std::int64_t spare = 0) {
+    return Region(data, p.out_dtype, 'N', outputs(p), p.n + spare, p.ldc, p.stride_c, p.batch);
   };
-  const Region output = like_c(call.c);
+  const Region output = like_c(call.c, call.spare_rows);
   const Region scratch(workspace.data, Type::int8, static_cast<std::int64_t>(workspace.bytes));
   const char* reason = output.meets(scratch) ? "the output overlaps the workspace" : nullptr;
   const auto check = [&](const Region& input, const char* words) {
@@ -1868,6 +1870,7 @@ class Steps {
       if (!same_library || (pinned && !ready.matmul.pin(lt, step.problem, step.plan))) {
         return "the library refuses the stored plan";
       }
+      asks_library_ |= !pinned;
       if (!pinned) continue;
       const std::size_t needed = scratch_bytes + ready.matmul.workspace_bytes();
       workspace_bytes_ = std::max(workspace_bytes_, needed);
@@ -1880,6 +1883,9 @@ class Steps {
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
   std::uint32_t alignment() const { return alignment_; }
+
+  // Whether it leaves the choice of some product's plan to the library.
+  bool asks_library() const { return asks_library_; }
 
   // `done` counts the steps that were launched.
   Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream, std::size_t& done) {
@@ -2010,6 +2016,7 @@ class Steps {
   std::vector<void*> pointers_;
   std::size_t scratch_bytes_ = 0, workspace_bytes_ = 0;
   std::uint32_t alignment_ = Libraries::min_alignment;
+  bool asks_library_ = false;
 };
 
 }  // namespace detail
@@ -2220,7 +2227,9 @@ struct Route {
 
   // Each returns why that way does not suit a call, or null.
   const char* against_steps(std::uint32_t alignment, Workspace workspace) const {
-    return no_steps ? no_steps : against(steps, alignment, workspace);
+    if (no_steps) return no_steps;
+    if (steps.asks_library() && workspace.bytes < tuned_bytes) return too_small;
+    return against(steps, alignment, workspace);
   }
 
   const char* against_plan(std::uint32_t alignment, Workspace workspace) const {
@@ -2233,6 +2242,14 @@ struct Route {
   const char* against_winner(std::uint32_t alignment, Workspace workspace) const {
     return row->steps.size() ? against_steps(alignment, workspace)
                              : against_plan(alignment, workspace);
+  }
+
+  // Only as they were checked: padded tokens must be a count of this row too, and the library's
+  // choice depends on the workspace.
+  Status run_steps(LtHandle lt, Call call, Workspace workspace, Stream stream, std::size_t& done) {
+    call.spare_rows = std::min(call.spare_rows, row->last_tokens - call.problem.n);
+    if (steps.asks_library()) workspace.bytes = tuned_bytes;
+    return steps.run(lt, call, workspace, stream, done);
   }
 
  private:
@@ -2584,9 +2601,7 @@ class Context {
     const std::uint32_t alignment = detail::alignment_of(call);
     if (route && !route->against_steps(alignment, workspace_)) {
       std::size_t done = 0;
-      detail::Call checked = call;  // its padded tokens must be a count of this row too
-      checked.spare_rows = std::min(call.spare_rows, route->row->last_tokens - call.problem.n);
-      const Status status = route->steps.run(libraries_.lt(), checked, workspace_, stream_, done);
+      const Status status = route->run_steps(libraries_.lt(), call, workspace_, stream_, done);
       if (!status) route->failure = status.message;
       if (status || done > 0 || is_strict()) return status;
     }

@@ -68,10 +68,10 @@ class Region {
 // Why the call must be refused, or null. A residual may be the output itself.
 inline const char* aliasing(const Call& call, Workspace workspace) {
   const Problem& p = call.problem;
-  const auto like_c = [&p](const void* data) {
-    return Region(data, p.out_dtype, 'N', outputs(p), p.n, p.ldc, p.stride_c, p.batch);
+  const auto like_c = [&p](const void* data, std::int64_t spare = 0) {
+    return Region(data, p.out_dtype, 'N', outputs(p), p.n + spare, p.ldc, p.stride_c, p.batch);
   };
-  const Region output = like_c(call.c);
+  const Region output = like_c(call.c, call.spare_rows);
   const Region scratch(workspace.data, Type::int8, static_cast<std::int64_t>(workspace.bytes));
   const char* reason = output.meets(scratch) ? "the output overlaps the workspace" : nullptr;
   const auto check = [&](const Region& input, const char* words) {

@@ -1,5 +1,6 @@
 // The arguments of a call, and how they become a problem.
 
+#include <algorithm>
 #include <climits>
 #include <optional>
 #include <type_traits>
@@ -165,7 +166,8 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
                            quantised ? options.weight_scales : options.scale_weight,
                            quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
-  made.layer = layer.name, made.call.spare_rows = options.spare_rows;
+  made.layer = layer.name;
+  made.call.spare_rows = std::clamp<std::int64_t>(options.spare_rows, 0, 3);  // no plan uses more
   if (quantised && (options.scale_weight || options.scale_x)) {
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
   } else if (!quantised && (options.weight_scales || options.x_scales)) {

@@ -249,9 +249,7 @@ class Context {
     const std::uint32_t alignment = detail::alignment_of(call);
     if (route && !route->against_steps(alignment, workspace_)) {
       std::size_t done = 0;
-      detail::Call checked = call;  // its padded tokens must be a count of this row too
-      checked.spare_rows = std::min(call.spare_rows, route->row->last_tokens - call.problem.n);
-      const Status status = route->steps.run(libraries_.lt(), checked, workspace_, stream_, done);
+      const Status status = route->run_steps(libraries_.lt(), call, workspace_, stream_, done);
       if (!status) route->failure = status.message;
       if (status || done > 0 || is_strict()) return status;
     }

@@ -41,7 +41,9 @@ struct Route {
 
   // Each returns why that way does not suit a call, or null.
   const char* against_steps(std::uint32_t alignment, Workspace workspace) const {
-    return no_steps ? no_steps : against(steps, alignment, workspace);
+    if (no_steps) return no_steps;
+    if (steps.asks_library() && workspace.bytes < tuned_bytes) return too_small;
+    return against(steps, alignment, workspace);
   }
 
   const char* against_plan(std::uint32_t alignment, Workspace workspace) const {
@@ -54,6 +56,14 @@ struct Route {
   const char* against_winner(std::uint32_t alignment, Workspace workspace) const {
     return row->steps.size() ? against_steps(alignment, workspace)
                              : against_plan(alignment, workspace);
+  }
+
+  // Only as they were checked: padded tokens must be a count of this row too, and the library's
+  // choice depends on the workspace.
+  Status run_steps(LtHandle lt, Call call, Workspace workspace, Stream stream, std::size_t& done) {
+    call.spare_rows = std::min(call.spare_rows, row->last_tokens - call.problem.n);
+    if (steps.asks_library()) workspace.bytes = tuned_bytes;
+    return steps.run(lt, call, workspace, stream, done);
   }
 
  private:

@@ -26,6 +26,7 @@ class Steps {
       if (!same_library || (pinned && !ready.matmul.pin(lt, step.problem, step.plan))) {
         return "the library refuses the stored plan";
       }
+      asks_library_ |= !pinned;
       if (!pinned) continue;
       const std::size_t needed = scratch_bytes + ready.matmul.workspace_bytes();
       workspace_bytes_ = std::max(workspace_bytes_, needed);
@@ -38,6 +39,9 @@ class Steps {
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
   std::uint32_t alignment() const { return alignment_; }
+
+  // Whether it leaves the choice of some product's plan to the library.
+  bool asks_library() const { return asks_library_; }
 
   // `done` counts the steps that were launched.
   Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream, std::size_t& done) {
@@ -168,6 +172,7 @@ class Steps {
   std::vector<void*> pointers_;
   std::size_t scratch_bytes_ = 0, workspace_bytes_ = 0;
   std::uint32_t alignment_ = Libraries::min_alignment;
+  bool asks_library_ = false;
 };
 
 }  // namespace detail

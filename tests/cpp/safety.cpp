@@ -24,7 +24,10 @@ static void overlaps(Context& ctx) {
   assert(ctx.linear(model::fused, 6, x, w, y, options));
   assert(refused(ctx.linear(model::fused, 6, y + 8, w, y, options)));
   assert(refused(ctx.linear(model::fused, 6, x, y - 63, y, options)));
-  options.residual = y + 8;
+  assert(ctx.linear(model::fused, 6, y + 48, w, y, options));
+  options.spare_rows = 1;
+  assert(refused(ctx.linear(model::fused, 6, y + 48, w, y, options)));
+  options.spare_rows = 0, options.residual = y + 8;
   assert(refused(ctx.linear(model::fused, 6, x, w, y, options)));
   options.residual = y, options.bias = y + 47;
   assert(refused(ctx.linear(model::fused, 6, x, w, y, options)));

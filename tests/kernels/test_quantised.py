@@ -8,7 +8,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 from tests import cpp, matrix
 from tests.kernels import fp8_values
-from tests.kernels.quantised import generate_quantised
+from tests.kernels.quantised import WORKSPACE, generate_quantised
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import build_driver, emulated
 from tests.standins.gpu import Array, make_backend
@@ -80,6 +80,13 @@ def test_cpp_pads_into_spare_rows_if_it_may(drive):
     padded = [layer for layer, _, _, why, _ in rows if "wrote spare rows" in why]
     # Not library98, whose residual has none to spare, nor library99, whose x has none.
     assert padded == ["library97"] * 2 + ["usual0"] * 2
+
+
+def test_the_library_chooses_only_with_the_workspace_that_it_was_tuned_with(drive, module):
+    place = [row.layer for row in module.tables[0].rows].index("usual1")
+    for bytes_, words in [(WORKSPACE - 256, "too small"), (2 * WORKSPACE, "generated steps")]:
+        layer, *outcome, why, _ = drive(f"every={place}", f"workspace={bytes_}")[-1]
+        assert (layer, outcome) == ("usual1", ["ok", "right"]) and words in why
 
 
 def test_an_older_cublas_keeps_our_kernels_and_has_the_default_for_the_rest(drive):

@@ -221,11 +221,11 @@ def test_transformers_own_classes_run_our_plans_however_they_are_called(own_clas
     assert [x.stem for x in plans] == ["small_batch"] * 4 and layer(x[:0]).shape == (0, 256)
 
 
-@pytest.mark.parametrize(("tokens", "has_tail"), [(3, False), (5, True)])
+@pytest.mark.parametrize(("tokens", "has_tail"), [(1, True), (3, False), (5, True)])
 def test_an_output_that_we_allocate_has_room_for_padded_tokens(
     saved, device, tmp_path, import_file, monkeypatch, tokens, has_tail
 ):
-    """5 tokens pad to 8, for which a row that ends at 7 was never checked."""
+    """One token does not tell y's stride, and 5 pad to 8, which is beyond their row."""
     layer = "{name: up, in_features: 256, out_features: 256, quantization: fp8_block}"
     (config := tmp_path / "model.yaml").write_text(f"dtype: bf16\ntokens: 1..7\nlayers: [{layer}]")
 

@@ -4,8 +4,9 @@ from tests import cpp
 from tests.standins.library import FIRST, H100, SPLIT, brief_for
 from tuner.core.plan import DEFAULT, Lt
 from tuner.core.problem import Problem
+from tuner.core.quantization import Quantization
 from tuner.core.result import Reject, Timing, Trace
-from tuner.kernels import small_batch
+from tuner.kernels import scale_modes, small_batch
 from tuner.review.launches import launches, readable, told_apart
 
 HEAD = "- {name: head, in_features: 768, out_features: 50257, tokens: [16, 2048]}\n"
@@ -60,6 +61,7 @@ def test_batching_and_fusing(stored, explain):
     )
     text = explain(config, "k_proj")
     assert "[measured] Batch more: with tokens at 16, the call takes 3.3 us, or 1.10x" in text
+    assert "Add that count" not in text
     assert "[estimated] If it shares its input with v_proj, join" in text
     assert "its input" not in explain(config, "c") + explain(config, "gate_proj")
 
@@ -104,6 +106,22 @@ def test_a_persistent_kernels_waves_count_its_tiles():
     timing = Timing(DEFAULT, "default", 1.0, (kernel, kernel))
     (launch,) = launches(timing, Problem.of(4224, 3072, 64), 132)
     assert (launch.tile, launch.waves) == ((128, 256), 3)
+
+
+def test_the_product_has_the_tile_though_x_is_rounded_first():
+    formats = {"quantization": Quantization.FP8_CHANNEL, "quantize_inputs": True}
+    p = Problem.of(6144, 1020, 4096, "T", **formats)
+    rounding = Trace("fp8_inputs_0123456789ab", (1056, 1, 1), (256, 1, 1))
+    product = Trace("nvjet", (132, 1, 1), (384, 1, 1))
+    plan = scale_modes.plan(brief_for(p), direct=True)
+    found = launches(Timing(plan, "of tile 128x128", 1.0, (rounding, product)), p, 128)
+    assert [(x.tile, x.waves) for x in found] == [(None, 8.25), ((128, 128), 3)]
+
+
+def test_a_larger_batch_that_the_layer_lacks_must_be_tuned(stored, explain):
+    layer = "- {name: %s, in_features: 512, out_features: 512, tokens: %d}\n"
+    config = stored(layer % ("few", 1) + layer % ("many", 16), lambda call: (9, 3))
+    assert "Add that count" in explain(config, "few")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tuner.core.model import Layer, Model
 from tuner.core.problem import LAUNCH_US, Problem
 from tuner.core.siblings import share_an_input
+from tuner.core.tokens import Counts
 from tuner.review.points import Point, ideal_us
 
 ALIGNED_BYTES = 16
@@ -26,8 +27,9 @@ def advise(point: Point, others: Iterable[Point], layer: Layer, model: Model) ->
     """`others` were measured on the same target, under the same conditions."""
     larger = [other for other in others if _holds(other.problem, point.problem)]
     names = {"m": "out_features", "n": "tokens", "k": "in_features"} if layer.linear else {}
-    fusing = _fusing(point, layer, model)
-    return [*_padding(point, larger, names), *_batching(point, larger, names), *fusing]
+    counts = [x.tokens for x in model.calls if x.layer == layer.name and x.tokens]
+    batching = _batching(point, larger, names, counts)
+    return [*_padding(point, larger, names), *batching, *_fusing(point, layer, model)]
 
 
 def _padding(point: Point, larger: list[Point], names: dict[str, str]) -> Iterator[Advice]:
@@ -60,7 +62,9 @@ def _padding(point: Point, larger: list[Point], names: dict[str, str]) -> Iterat
         yield Advice(bool(best), f"{text}. The winner is as fast, {caveat}.")
 
 
-def _batching(point: Point, larger: list[Point], names: dict[str, str]) -> Iterator[Advice]:
+def _batching(
+    point: Point, larger: list[Point], names: dict[str, str], listed: list[Counts]
+) -> Iterator[Advice]:
     p = point.problem
     cheap = [
         x
@@ -72,7 +76,10 @@ def _batching(point: Point, larger: list[Point], names: dict[str, str]) -> Itera
     if best := max(cheap, key=lambda x: x.problem.n, default=None):
         ratio = best.winner_us / point.winner_us
         takes = f"the call takes {best.winner_us:.1f} us, or {ratio:.2f}x as long as at {p.n}"
-        yield Advice(True, f"Batch more: with {names.get('n', 'n')} at {best.problem.n}, {takes}.")
+        text = f"Batch more: with {names.get('n', 'n')} at {best.problem.n}, {takes}."
+        if names and not any(x.first <= best.problem.n <= x.last for x in listed):
+            text += " Add that count to `tokens` and tune, or it runs the default."
+        yield Advice(True, text)
 
 
 def _fusing(point: Point, layer: Layer, model: Model) -> Iterator[Advice]:

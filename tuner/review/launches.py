@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.core.plan import Steps, kernels_of
@@ -11,6 +12,7 @@ from tuner.core.result import Timing, Trace
 # As in `nvjet_sm90_tst_64x8_...`, `..._gemm_bf16_128x256_tn...` and `..._tilesize128x128x64_...`.
 _TILE_IN_NAME = re.compile(r"(?:_|tilesize)([1-9]\d{0,4})x([1-9]\d{0,4})")
 _TILE_IN_SUMMARY = re.compile(r"(?:tile|block) ([1-9]\d{0,4})x([1-9]\d{0,4})")
+_BEFORE_PRODUCT = "fp8_inputs_", "widen_"
 
 
 class Occupancy(NamedTuple):
@@ -21,18 +23,22 @@ class Occupancy(NamedTuple):
 
 
 def launches(timing: Timing, problem: Problem, sm_count: int) -> list[Occupancy]:
-    """Each distinct kernel once. The first is the product; any others sum or copy its parts."""
+    """Each distinct kernel once. Besides the product, they make its inputs or finish its parts."""
     if isinstance(timing.plan, Steps) and timing.plan.library_calls:
-        problem = timing.plan.library_calls[0].problem
+        part = timing.plan.library_calls[0].problem
+        problem = replace(part, n=min(part.n, problem.n))
+    # A quantised layer's default goes in pieces, whose sizes are not stored.
+    sized = isinstance(timing.plan, Steps) or not problem.is_quantised
+    product = next((x for x in timing.kernels if not x.name.startswith(_BEFORE_PRODUCT)), None)
     found: list[Occupancy] = []
     for kernel in dict.fromkeys(timing.kernels):
         name = readable(kernel.name)
         named = _TILE_IN_NAME.search(name)
-        match = named if found else _TILE_IN_SUMMARY.search(timing.summary) or named
+        match = (kernel == product and _TILE_IN_SUMMARY.search(timing.summary)) or named
         tile = (int(match[1]), int(match[2])) if match else None
         # A persistent kernel has a block for each SM, and each block takes many tiles.
         work = math.prod(kernel.grid)
-        if tile and not found:
+        if tile and sized and kernel == product:
             tiles = math.ceil(problem.m / tile[0]) * math.ceil(problem.n / tile[1])
             work = max(work, tiles * problem.batch)
         found.append(Occupancy(kernel, name, tile, work / sm_count))

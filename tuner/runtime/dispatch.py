@@ -280,7 +280,8 @@ class Dispatcher:
                 continue
             told = _second_best(row.source, trouble) if trouble else _best(row)
             ways.append(Way(plan, runner.alignment(plan), uses_workspace(plan), told))
-        headroom = max(0, row.last_tokens - problem.n)
+        # One token matches a row of any stride, at which spare rows might lie outside the output.
+        headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
         return Route(problem, swapped, runner, tuple(ways), trouble, headroom)
 
     def _miss(self, p: Problem) -> str:
