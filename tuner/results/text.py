@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from tuner.core.errors import InputError
 
 WIDTH = 160
+# These stay on an outcome's first line however long it grows, so that one grep reviews a change.
+_HEADLINE = '"runs":', '"us":', '"default_us":'
 _CONFLICT = re.compile(rb"(?ms)^<{7} [^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\r?\n(.*?)^>{7} [^\n]*\n")
 
 
@@ -88,7 +90,8 @@ def _filled(items: list[tuple[str, bool]], start: str, indent: str) -> str:
     """Each item says whether it may share a line."""
     lines, shares = [start + items[0][0]], items[0][1]
     for text, is_plain in items[1:]:
-        if shares and is_plain and len(lines[-1]) + len(text) + 4 < WIDTH:
+        fits = len(lines[-1]) + len(text) + 4 < WIDTH or text.startswith(_HEADLINE)
+        if shares and is_plain and fits:
             lines[-1] += f", {text}"
         else:
             lines.append(indent + text)
