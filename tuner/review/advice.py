@@ -27,7 +27,7 @@ def advise(point: Point, others: Iterable[Point], layer: Layer, model: Model) ->
     """`others` were measured on the same target, under the same conditions."""
     larger = [other for other in others if _holds(other.problem, point.problem)]
     names = {"m": "out_features", "n": "tokens", "k": "in_features"} if layer.linear else {}
-    counts = [x.tokens for x in model.calls if x.layer == layer.name and x.tokens]
+    counts = [call.tokens for call in layer.calls if call.tokens]
     batching = _batching(point, larger, names, counts)
     return [*_padding(point, larger, names), *batching, *_fusing(point, layer, model)]
 

@@ -23,7 +23,9 @@ def report(model: Model, summaries: list[Summary], language: str) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {f.__name__: f for f in (duration, markdown, roofline, shade, times)}
-    return environment.get_template(_TEMPLATES[language]).render(model=model, summaries=summaries)
+    quantised = any(call.problem.is_quantised for call in model.calls)
+    template = environment.get_template(_TEMPLATES[language])
+    return template.render(model=model, summaries=summaries, quantised=quantised)
 
 
 def duration(microseconds: float) -> str:

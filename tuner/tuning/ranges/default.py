@@ -1,11 +1,19 @@
 """What the default launches at every count of a range. It may change its mind at any of them."""
 
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from tuner.core.errors import PlanError
 from tuner.core.plan import DEFAULT
+from tuner.core.result import Trace
 from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.measure.bench import Benches
+
+
+def gist_of(kernels: Sequence[Trace], ours: Collection[str] = ()) -> object:
+    """What stays the same from count to count, while the library keeps to one choice."""
+    # A later kernel of the library's only adds partial sums up, and its grid follows the count.
+    return [x.name for x in kernels], next((x for x in kernels if x.name not in ours), None)
 
 
 class DefaultMap:
@@ -22,8 +30,7 @@ class DefaultMap:
                 if not kernels:  # the device cannot tell, and the heuristic is the nearest sign
                     self._gists[count] = first
                     continue
-                # A later kernel only adds partial sums up, and its grid follows the count.
-                self._gists[count] = [kernel.name for kernel in kernels], kernels[0]
+                self._gists[count] = gist_of(kernels)
                 with suppress(PlanError):
                     if [*map(bench.kernels, first)] == [kernels]:
                         self._like_heuristic.add(count)

@@ -15,6 +15,7 @@ from tuner.core.target import Conditions
 from tuner.kernels import scale_modes
 from tuner.tuning.library_calls import usual_plans
 from tuner.tuning.ranges.arena import Arena
+from tuner.tuning.ranges.default import gist_of
 
 # A default that is this far behind does not catch up by changing its kernels.
 FAR_BEHIND = 1.3
@@ -61,6 +62,4 @@ class Usual:
                 kernels = contest.bench.kernels(plan)
         except PlanError:
             return None
-        ours = {kernel.name for kernel in kernels_of(plan)}
-        # A later kernel of the library's only adds partial sums up, and its grid follows the count.
-        return [x.name for x in kernels], next((x for x in kernels if x.name not in ours), None)
+        return gist_of(kernels, ours={kernel.name for kernel in kernels_of(plan)})
