@@ -17,7 +17,7 @@ from tests.standins.arithmetic import (
     within,
 )
 from tuner import Packed
-from tuner.core.dtypes import DType
+from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Matrix, Pass
 from tuner.runtime.tables import problem_of
@@ -25,7 +25,9 @@ from tuner.runtime.tables import problem_of
 
 def type_keys(fnuz):
     """With one kind of FP8, since no card has both."""
-    types = [x for x in DType if x is not DType.INT32 and (not x.is_fp8 or x.is_fnuz == fnuz)]
+    types = [
+        x for x in MATRIX_TYPES if x is not DType.INT32 and (not x.is_fp8 or x.is_fnuz == fnuz)
+    ]
     inputs = [{"dtype": x} for x in types]
     inputs += [{"dtype": x, "weight_dtype": y} for x in types for y in x.fp8_kin if x != y]
     return [keys | {"out_dtype": out} for keys in inputs for out in keys["dtype"].outputs]

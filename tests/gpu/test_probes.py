@@ -8,7 +8,7 @@ import pytest
 from tests.standins.arithmetic import TYPES, apply, strided
 from tuner.backends import open_backend
 from tuner.backends.interface import Arguments, Expectation, Span, Values
-from tuner.core.dtypes import DType
+from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.problem import Problem
 
 
@@ -40,7 +40,7 @@ class Buffer:
         self.backend.device.synchronize()
 
 
-@pytest.mark.parametrize("dtype", [x for x in DType if x.startswith(("fp", "bf"))])
+@pytest.mark.parametrize("dtype", [x for x in MATRIX_TYPES if x.startswith(("fp", "bf"))])
 def test_fill(backend, dtype):
     def filled(values, dtype=dtype):
         return Buffer(backend, 1 << 16, dtype, values).get().astype(np.float64)

@@ -41,6 +41,7 @@ class Arguments(NamedTuple):
     ldb: int = 0  # these two only for a kernel that is not specialised for them
     ldc: int = 0
     spare_rows: int = 0  # after y's last, which a plan may overwrite
+    zero_points: int = 0  # an address
 
     @property
     def addend(self) -> int:

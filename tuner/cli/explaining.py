@@ -150,7 +150,7 @@ def _sizes(sizes: tuple[int, ...] | None) -> str:
 
 def _precision(point: Point) -> list[str]:
     p = point.problem
-    if not p.is_quantised or p.dtype.is_fp8:
+    if not p.quantization.is_fp8 or p.dtype.is_fp8:
         return []
     if not rounds_x(p, point.outcome.winner.plan):
         return [f"The winner takes x as it is, in {p.dtype}."]

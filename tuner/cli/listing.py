@@ -21,7 +21,8 @@ def describe(call: Call) -> dict[str, object]:
     tokens: dict[str, object] = {"tokens": call.tokens.last if call.tokens else None}
     if isinstance(call.subject, TokenRange):
         tokens["first_tokens"] = call.subject.first
-    types = {"weight_dtype": call.problem.a_dtype}
+    groups = {"group_size": None, "zero_points": False}
+    types = {"weight_dtype": call.problem.a_dtype} | groups | call.problem.quantization.keys
     return {"name": call.layer, "pass": call.pass_} | tokens | asdict(call.problem) | types
 
 

@@ -20,7 +20,13 @@ from tuner.core.quantization import Quantization
 from tuner.core.tokens import Counts
 
 _COMMON = ("name", "dtype", "out_dtype", "weight_dtype", "passes", "count", "epilogue")
-_FORMAT = ("quantization", "quantize_inputs")
+# The keys that only some formats take, and which.
+_FORMAT_DETAILS = {
+    "quantize_inputs": "a 16-bit `dtype` with an FP8 `quantization`",
+    "group_size": "`quantization: int4`",
+    "zero_points": "`quantization: int4`",
+}
+_FORMAT = ("quantization", *_FORMAT_DETAILS)
 STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
@@ -61,8 +67,8 @@ class Entry(ABC):
         if not (top if "dtype" in inherited else own).dtype.is_fp8:
             inherited.discard("weight_dtype")
         entry = kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
-        if "quantize_inputs" in given - entry.keys_in_use():
-            raise FieldError("quantize_inputs", "is for a 16-bit `dtype` with a `quantization`")
+        for key in sorted(given & _FORMAT_DETAILS.keys() - entry.keys_in_use()):
+            raise FieldError(key, f"is for {_FORMAT_DETAILS[key]}")
         return entry
 
     @classmethod
@@ -75,11 +81,16 @@ class Entry(ABC):
         used = dict.fromkeys(STRIDES, bool(s.batch)) | {
             "weight_dtype": s.dtype.is_fp8,
             "quantize_inputs": self._may_round(),
+            **dict.fromkeys(("group_size", "zero_points"), bool(self._format().group_size)),
         }
         return frozenset(key for key in self.keys() if used.get(key, True))
 
+    def _format(self) -> Quantization:
+        s = self.settings
+        return Quantization.of(s.quantization, s.group_size, s.zero_points)
+
     def _may_round(self) -> bool:
-        return self.settings.quantization is not Quantization.NONE and self.settings.dtype.is_half
+        return self._format().is_fp8 and self.settings.dtype.is_half
 
     def size(self) -> int:
         """How many problems it gives, at most."""
@@ -134,7 +145,7 @@ class Entry(ABC):
             epilogue=epilogue,
             residual=s.residual,
             weight_dtype=None if s.weight_dtype is s.dtype else s.weight_dtype,
-            quantization=s.quantization,
+            quantization=self._format(),
             quantize_inputs=s.quantize_inputs and self._may_round(),
         )
         return self._layer(name, ((n, linear.problem(n.last)) for n in tokens), linear)
@@ -148,7 +159,7 @@ class LinearEntry(Entry):
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
         name = s.name or free_name(f"linear_{s.out_features}x{s.in_features}", taken)
-        with _as_written({"ldb": "ldx", "ldc": "ldy", "m": "out_features"}):
+        with _as_written({"ldb": "ldx", "ldc": "ldy", "m": "out_features", "k": "in_features"}):
             return [self._linear_layer(name, s.in_features, s.out_features, s.tokens, s.epilogue)]
 
 

@@ -13,12 +13,14 @@ from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import WeightLayout
 from tuner.core.problem import Op, Pass, parse_op
-from tuner.core.quantization import Quantization
+from tuner.core.quantization import WORDS, GroupSize
 from tuner.core.target import Cache, Conditions
 from tuner.core.tokens import Counts
 
 
 def _dtype(value: object) -> DType:
+    if (word := values.text(value).lower()) in WORDS[1:]:
+        raise ValueError(f"{word} is a format of weights; write `quantization: {word}`")
     return parse_dtype(values.text(value))
 
 
@@ -43,7 +45,8 @@ _Passes = Annotated[tuple[Pass, ...], read_by(values.passes, spelled.PASSES)]
 _Epilogue = Annotated[Epilogue, read_by(values.epilogue, spelled.words(Epilogue))]
 _Layout = Annotated[Literal["col_major", "row_major"], spelled.choice("col_major", "row_major")]
 _Weights = Annotated[WeightLayout, spelled.choice("out_in", "in_out")]
-_Quantization = Annotated[Quantization, read_by(values.quantization, spelled.words(Quantization))]
+_Quantization = Annotated[str, spelled.choice(*WORDS)]
+_GroupSize = Annotated[GroupSize, read_by(values.group_size, spelled.GROUP_SIZE)]
 _Cache = Annotated[Cache, spelled.choice("cold", "warm")]
 _Targets = Annotated[tuple[str, ...] | None, spelled.one_or_more(values.text, {"type": "string"})]
 
@@ -72,8 +75,12 @@ class EntrySettings(BaseModel):
         "out_in", "out_in (default) as in nn.Linear; in_out as in GPT-2."
     )
     quantization: _Quantization = _key(
-        Quantization.NONE, "The weights' format: none (default), fp8_channel or fp8_block."
+        "none", "The weights' format: none (default), fp8_channel, fp8_block, int4 or mxfp4."
     )
+    group_size: _GroupSize = _key(
+        128, "For int4, the inputs that share a scale: 32, 64, 128 (default) or channel."
+    )
+    zero_points: _Flag = _key(False, "For int4, whether each group has one. Default: false.")
     quantize_inputs: _Flag = _key(
         True, "With FP8 weights, lets a plan round x to FP8. Default: true."
     )

@@ -7,8 +7,9 @@ from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
 from tuner.config import values
-from tuner.core.dtypes import SPELLINGS, DType
+from tuner.core.dtypes import MATRIX_TYPES, SPELLINGS, DType
 from tuner.core.problem import MAX_SIZE, Pass
+from tuner.core.quantization import GROUP_SIZES
 
 Schema = dict[str, Any]
 
@@ -35,7 +36,7 @@ def words(offered: Iterable[str], also: str = "") -> Schema:
 
 def dtypes(but: DType | None = None) -> Schema:
     others = "|".join(_any_case(word) for word, dtype in SPELLINGS.items() if dtype is not but)
-    return words((x for x in DType if x is not but), also=rf"(\w+\.)*({others})")
+    return words((x for x in MATRIX_TYPES if x is not but), also=rf"(\w+\.)*({others})")
 
 
 def _any_case(word: str) -> str:
@@ -60,5 +61,6 @@ TOKENS = _number(1, rf"{_WHOLE}( *\.\. *{_WHOLE})?")
 BYTES = _number(0, r"[0-9][0-9_.]* ?([kKmMgG][iI]?)?[bB]?", most=None)
 SCALAR = {"type": ["number", "string"], "pattern": r"^[-+0-9._eE]+$"}
 FLAG = {"anyOf": [{"type": "boolean"}, words(("yes", "no", "on", "off", "true", "false"))]}
+GROUP_SIZE = {"anyOf": [{"enum": [*GROUP_SIZES]}, words(map(str, GROUP_SIZES))]}
 OP = words("NTC", also=r"[A-Za-z_ -]{2,}")
 PASSES = _or_list(words((*Pass, "all")))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import MAX_SIZE, MAX_STRIDE, Pass
-from tuner.core.quantization import Quantization
+from tuner.core.quantization import GROUP_SIZES, GroupSize
 from tuner.core.tokens import MAX_RANGE, Counts
 
 T = TypeVar("T")
@@ -125,8 +125,9 @@ def epilogue(value: object) -> Epilogue:
     return Epilogue(choice(*Epilogue)(value))
 
 
-def quantization(value: object) -> Quantization:
-    return Quantization(choice(*Quantization)(value))
+def group_size(value: object) -> GroupSize:
+    sizes = {str(x): x for x in GROUP_SIZES}
+    return sizes[choice(*sizes)(value)]
 
 
 def listed(value: object) -> list[object]:

@@ -20,14 +20,22 @@ class DType(StrEnum):
     INT32 = "int32"  # only as an output
     COMPLEX64 = "complex64"
     COMPLEX128 = "complex128"
+    # Only in quantised weights: two kinds of number, and zero points or exponents.
+    INT4 = "int4"
+    FP4_E2M1 = "fp4_e2m1"
+    UINT8 = "uint8"
 
     @property
     def size(self) -> int:
-        """Bytes an element."""
+        """Bytes an element, rounded up."""
         return self.bytes_of(1)
 
     def bytes_of(self, elements: int) -> int:
-        return -(-elements * _FACTS[self].bits // 8)
+        return -(-elements * self.bits // 8)
+
+    @property
+    def bits(self) -> int:
+        return _FACTS[self].bits
 
     @property
     def precision(self) -> int:
@@ -86,6 +94,7 @@ class _Kind(Enum):
     FP8_FNUZ = auto()
     INTEGER = auto()
     COMPLEX = auto()
+    QUANTISED = auto()
 
 
 class _Facts(NamedTuple):
@@ -117,10 +126,13 @@ _FACTS = {
         _Kind.COMPLEX, 64, 24, "c64 cfloat cucomplex cufloatcomplex cuda_c_32f"
     ),
     DType.COMPLEX128: _Facts(_Kind.COMPLEX, 128, 53, "c128 cdouble cudoublecomplex cuda_c_64f"),
+    DType.INT4: _Facts(_Kind.QUANTISED, 4, 4, ""),
+    DType.FP4_E2M1: _Facts(_Kind.QUANTISED, 4, 2, ""),
+    DType.UINT8: _Facts(_Kind.QUANTISED, 8, 8, ""),
 }
-SPELLINGS = {
-    word: dtype for dtype, facts in _FACTS.items() for word in (dtype, *facts.spellings.split())
-}
+# Those that a plain matrix may have.
+MATRIX_TYPES = tuple(x for x in DType if _FACTS[x].kind is not _Kind.QUANTISED)
+SPELLINGS = {word: x for x in MATRIX_TYPES for word in (x, *_FACTS[x].spellings.split())}
 
 
 def parse_dtype(value: object) -> DType:
@@ -129,4 +141,4 @@ def parse_dtype(value: object) -> DType:
     word = text.strip().lower().rpartition(".")[2].replace("-", "_")
     if word in SPELLINGS:
         return SPELLINGS[word]
-    raise InputError(f"{text!r} is not a type; use one of {', '.join(DType)}")
+    raise InputError(f"{text!r} is not a type; use one of {', '.join(MATRIX_TYPES)}")

@@ -23,6 +23,7 @@ class Source(StrEnum):
     WORKSPACE = "workspace"
     SCALE_A = "scale_a"
     SCALE_B = "scale_b"
+    ZERO_POINTS = "zero_points"
     ALPHA = "alpha"
     BETA = "beta"
     TOKENS = "tokens"

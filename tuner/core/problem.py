@@ -5,10 +5,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tuner.core.dtypes import DType
+from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
-from tuner.core.quantization import Quantization
+from tuner.core.quantization import PACKED_RUN, Quantization
 
 Op = Literal["N", "T", "C"]
 
@@ -118,6 +118,8 @@ class Problem:
             raise FieldError("stride_c", reason)
 
     def _check_types(self) -> None:
+        if self.dtype not in MATRIX_TYPES:
+            raise FieldError("dtype", f"{self.dtype} is only for quantised weights")
         if self.dtype is DType.INT32:
             raise FieldError("dtype", "int32 is only an output type, that of int8")
         if self.out_dtype not in self.dtype.outputs:
@@ -134,15 +136,22 @@ class Problem:
             raise FieldError("out_dtype", reason)
 
     def _check_quantization(self) -> None:
-        name = self.quantization
-        if self.quantize_inputs and not (self.is_quantised and self.dtype.is_half):
+        format_, name = self.quantization, self.quantization.word
+        if self.quantize_inputs and not (format_.is_fp8 and self.dtype.is_half):
             raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
-        if not (self.dtype.is_half or self.dtype is name.dtype):
-            raise FieldError("dtype", f"{name} takes x in bf16, fp16 or {name.dtype}")
+        types = [DType.BF16, DType.FP16, *[DType.FP8_E4M3] * format_.is_fp8]
+        if self.dtype not in types:
+            raise FieldError("dtype", f"{name} takes x in {', '.join(types[:-1])} or {types[-1]}")
+        if format_.is_4bit and self.k % (run := format_.weight_grid.depth or PACKED_RUN):
+            why = "share a scale" if format_.weight_grid.depth else "are packed together"
+            reason = f"{self.k} inputs are not a multiple of {run}, which is how many {why}"
+            raise FieldError("k", f"{reason}; pad the weights and x")
         if self.out_dtype.is_fp8:
             raise FieldError("out_dtype", f"{name} gives bf16, fp16 or fp32")
         if self.weight_dtype:
-            raise FieldError("weight_dtype", f"the weights of {name} are {name.dtype}; remove it")
+            raise FieldError(
+                "weight_dtype", f"the weights of {name} are {format_.dtype}; remove it"
+            )
         if (self.transa, self.transb, self.batch, self.lda) != ("T", "N", 1, self.k):
             raise FieldError("quantization", "is for linear layers whose weights are `out_in`")
 
@@ -230,7 +239,13 @@ class Problem:
     @property
     def a_scale_bytes(self) -> int:
         """Of a quantised problem's scales; 0 for any other."""
-        return self.quantization.weight_grid.bytes_of(self.m, self.k) * self.is_quantised
+        grid, dtype = self.quantization.weight_grid, self.quantization.scale_dtype(self.dtype)
+        return grid.bytes_of(self.m, self.k, dtype) * self.is_quantised
+
+    @property
+    def zero_point_bytes(self) -> int:
+        grid = self.quantization.weight_grid
+        return grid.bytes_of(self.m, self.k, DType.UINT8) * self.quantization.zero_points
 
     @property
     def b_scale_bytes(self) -> int:
@@ -251,7 +266,8 @@ class Problem:
     @property
     def is_classic(self) -> bool:
         """Whether it is for `cublasGemmEx` or `rocblas_gemm_ex`, and not only for an Lt library."""
-        return self.epilogue is Epilogue.NONE and not self.residual and not self.a_dtype.is_fp8
+        scaled = self.dtype.is_fp8 or self.is_quantised
+        return self.epilogue is Epilogue.NONE and not self.residual and not scaled
 
     @property
     def outputs(self) -> int:
@@ -285,7 +301,7 @@ class Problem:
 
     @cached_property
     def weight_bytes(self) -> int:
-        return self.a_dtype.bytes_of(self.a.elements) + self.a_scale_bytes
+        return self.a_dtype.bytes_of(self.a.elements) + self.a_scale_bytes + self.zero_point_bytes
 
     @property
     def activation_bytes(self) -> int:
@@ -310,7 +326,7 @@ class Problem:
         if self.dtype.is_complex:
             raise FieldError("passes", f"the backward passes need a real type, not {self.dtype}")
         if self.is_quantised:
-            raise FieldError("passes", f"{self.quantization} weights have only a forward pass")
+            raise FieldError("passes", f"{self.quantization.word} weights have only a forward pass")
         a, b, dc = (self.a, self.a_dtype), (self.b, self.dtype), (self.ungated.c, self.dtype)
         if which is Pass.BACKWARD_WEIGHTS:
             if self.transa == "N":

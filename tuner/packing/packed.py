@@ -11,3 +11,4 @@ class Packed:
     quantization: str  # as a config has it
     weight: Any
     scales: Any
+    zero_points: Any = None

@@ -53,13 +53,14 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         match.groups()
     )
     quantised = weights in [*Quantization]
+    quantization = Quantization(weights if quantised else "none")
     problem = Problem.of(
         *(int(m), int(n), int(k), cast(Op, transa), cast(Op, transb)),
         dtype=DType(dtype),
         out_dtype=DType(out or dtype),
         weight_dtype=DType(weights) if weights and not quantised else None,
-        quantization=Quantization(weights if quantised else "none"),
-        quantize_inputs=quantised and DType(dtype).is_half,
+        quantization=quantization,
+        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half,
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),
