@@ -5,6 +5,7 @@ from typing import Any
 from tuner.core.dtypes import SPELLINGS
 from tuner.core.errors import InputError
 from tuner.core.quantization import Quantization
+from tuner.packing.arrays import type_of
 from tuner.packing.packed import Packed
 
 _NAN = 0x7F
@@ -14,22 +15,17 @@ _SCALE_TYPES = "float32", "bfloat16", "float16", "float64", "float8_e8m0fnu"
 
 def pack(weight: Any, name: str, scales: Any) -> Packed:
     """The scales' shape tells the format. One for the whole matrix is repeated for each channel."""
-    kind, shape = _type_of("weight", weight), tuple(weight.shape)
+    kind, shape = type_of(weight), tuple(weight.shape)
     if SPELLINGS.get(kind) is not Quantization.FP8_BLOCK.dtype or len(shape) != 2 or 0 in shape:
         raise InputError(f"weight must be float8_e4m3fn [out, in], not {kind} {list(shape)}")
-    if (kind := _type_of(name, scales)) not in _SCALE_TYPES:
+    if (kind := type_of(scales)) not in _SCALE_TYPES:
         raise InputError(f"{name} must be one of {', '.join(_SCALE_TYPES)}, not {kind}")
-    is_tensor = hasattr(weight, "data_ptr")
-    if is_tensor != hasattr(scales, "data_ptr") or weight.device != scales.device:
-        raise InputError(f"weight and {name} must be arrays of one library, on one device")
     quantization = _format_of(shape, name, tuple(scales.shape))
     grid = quantization.weight_grid.shape(*shape)
 
-    if is_tensor:
+    if hasattr(weight, "data_ptr"):
         import torch
 
-        if weight.is_meta:
-            raise InputError("weight is on the meta device, so it has no values")
         weight, scales = weight.detach().contiguous(), scales.detach().float()
         bits, own = weight.view(torch.uint8), scales.new_empty(grid)
     else:
@@ -42,12 +38,6 @@ def pack(weight: Any, name: str, scales: Any) -> Packed:
     if not (abs(own) < float("inf")).all():
         raise InputError(f"{name} holds a NaN or an infinity")
     return Packed(quantization.value, weight, own)
-
-
-def _type_of(name: str, array: Any) -> str:
-    if not all(hasattr(array, x) for x in ("dtype", "shape", "device")):
-        raise InputError(f"{name} must be an array or a tensor, not {type(array).__name__}")
-    return str(array.dtype).rpartition(".")[2]
 
 
 def _format_of(weight: tuple[int, ...], name: str, shape: tuple[int, ...]) -> Quantization:
