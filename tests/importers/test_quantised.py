@@ -24,12 +24,12 @@ def plain(done):
 
 
 def test_quantised_weights_are_left_out_unless_a_type_is_given(saved, imported):
-    block = {"quant_method": "awq", "modules_to_not_convert": ["gate"], "ignore": ["re:.*o_proj"]}
+    block = {"quant_method": "hqq", "modules_to_not_convert": ["gate"], "ignore": ["re:.*o_proj"]}
     source = saved(MIXTRAL, quantization_config=block)
     done = imported(source)
     assert [*done.sizes] == ["self_attn_o_proj", "mlp_gate", "lm_head"]
     assert (
-        "as quantised (awq) in a format that no layer can have: model.layers.*.self_attn.q_proj (2)"
+        "as quantised (hqq) in a format that no layer can have: model.layers.*.self_attn.q_proj (2)"
         in done.err
     )
     dtypes = imported(source, "--dtype", "fp8_e4m3").dtypes

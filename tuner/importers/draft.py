@@ -11,6 +11,8 @@ _WIDTH = 100
 _SHARED = {
     "dtype": "fp16",
     "quantization": "none",
+    "group_size": 128,
+    "zero_points": "false",
     "weight_layout": "out_in",
     "epilogue": "none",
     "transa": "N",

@@ -50,9 +50,7 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         weights = serving.fuse(weights)
     if built.quantisation.schemes:
         notes += _about_quantisation(weights, [*built.quantisation.schemes.values()], options.dtype)
-        weights = [
-            x for x in weights if options.dtype or not x.quantised or x.format != WeightFormat()
-        ]
+        weights = [x for x in weights if options.dtype or not x.quantised or x.format.is_ours]
     if found.convolutions:
         notes.append(f"Left out, as convolutions: {_listed(found.convolutions)}.")
     if found.unexplained:
@@ -119,15 +117,20 @@ def _about_quantisation(
     weights: list[Weight], schemes: list[Scheme], dtype: DType | None
 ) -> list[str]:
     method = ", ".join(dict.fromkeys(x.method for x in schemes))
-    paths = _listed([x.path for x in weights if x.quantised and x.format == WeightFormat()])
+    others = [x for x in weights if x.quantised and not x.format.is_ours]
     notes = []
     if dtype:
         scales = ", with one scale for each and not by row or block" if dtype.is_fp8 else ""
-        listed = f"are listed as plain {dtype}{scales}: {paths or 'none'}"
+        listed = (
+            f"are listed as plain {dtype}{scales}: {_listed([x.path for x in others]) or 'none'}"
+        )
         notes.append(f"With --dtype, the quantised matrices ({method}) {listed}.")
-    elif paths:
-        why = f"as quantised ({method}) in a format that no layer can have"
-        notes.append(f"Left out, {why}: {paths}. --dtype lists them as plain matrices.")
+    elif others:
+        for obstacle in dict.fromkeys(x.format.obstacle for x in others):
+            paths = _listed([x.path for x in others if x.format.obstacle == obstacle])
+            why = f"as quantised ({method}) in a format that no layer can have"
+            why += f" ({obstacle})" * bool(obstacle)
+            notes.append(f"Left out, {why}: {paths}. --dtype lists them as plain matrices.")
     elif not any(x.quantised for x in weights):
         notes.append(f"The quantisation block ({method}) takes none of the matrices.")
     if routers := [x.path for x in weights if x.is_router]:
@@ -156,19 +159,21 @@ def _lines(weights: list[Weight], dtypes: dict[bool, DType]) -> list[Line]:
             "in_features": weight.in_features,
             "out_features": weight.out_features,
             "dtype": dtypes[weight.quantised],
-            "quantization": weight.format.quantization.value,
-            **(
-                {"quantize_inputs": "false"}
-                if weight.format.quantization.dtype and not weight.format.quantize_inputs
-                else {}
-            ),
-            "weight_layout": weight.layout,
+            **_format_keys(weight.format),
+            "weight_layout": "out_in" if weight.format.is_ours else weight.layout,
             "epilogue": Epilogue.of(weight.bias, weight.gate or Activation.IDENTITY).value,
             "count": repeats * weight.experts,
         }
         experts = f"{repeats} x {weight.experts} experts, each of which sees only its own tokens. "
         lines.append(Line(entry, (experts if weight.experts > 1 else "") + weight.remark))
     return lines
+
+
+def _format_keys(format_: WeightFormat) -> dict[str, object]:
+    keys = format_.quantization.keys
+    if format_.quantization.is_fp8 and not format_.quantize_inputs:
+        keys["quantize_inputs"] = False
+    return {key: str(x).lower() if isinstance(x, bool) else x for key, x in keys.items()}
 
 
 def _short_names(weights: Iterable[Weight]) -> list[str]:

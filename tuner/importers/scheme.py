@@ -54,7 +54,11 @@ class Scheme:
             for names, x in self.formats
             if names.has(paths, kinds)
         )
-        return next(own, self.format) if weight.layout == "out_in" else WeightFormat()
+        found = next(own, self.format)
+        # FP8 stays as the model has it, whereas `pack` gives 4-bit weights a row for each output.
+        if found.quantization.is_fp8 and weight.layout != "out_in":
+            return WeightFormat()
+        return found.for_inputs(weight.in_features)
 
 
 def read_scheme(block: Settings) -> Scheme | None:
@@ -102,16 +106,27 @@ def _formats(block: Settings, groups: Settings) -> Iterator[tuple[NameList, Weig
     """ModelOpt also writes groups, but only its algorithms say how scales lie."""
     if block.get("expert_dtype") not in (None, "fp8"):
         yield NameList(["experts"]), WeightFormat()
+    yield from _exceptions(block)
     if not block.get("quant_algo"):
         for is_pattern, (name, group) in product((False, True), groups.items()):
             targets = (x for x in _targets(group) if x.startswith("re:") == is_pattern)
-            yield NameList(targets), format_of_group(name, group)
+            yield NameList(targets), format_of_group(name, group, block.get("format"))
     elif isinstance(layers := block.get("quantized_layers"), dict):
         names: dict[WeightFormat, list[str]] = {}
         for name, own in layers.items():
             algorithm = own.get("quant_algo") if isinstance(own, dict) else None
             names.setdefault(named_format(algorithm), []).append(name)
         yield from ((NameList(each), found) for found, each in names.items())
+
+
+def _exceptions(block: Settings) -> Iterator[tuple[NameList, WeightFormat]]:
+    """The settings that GPTQModel's rules and AutoRound give single layers."""
+    rules = block.get("dynamic")
+    patterns = rules.items() if isinstance(rules, dict) else ()
+    owns = {f"re:{x.removeprefix('+:')}": own for x, own in patterns if not x.startswith("-:")}
+    for name, own in (owns | _mapping(block, "extra_config")).items():
+        if isinstance(own, dict):
+            yield NameList([name]), format_of_block(block | own)
 
 
 def _names(block: Settings, key: str) -> list[str]:

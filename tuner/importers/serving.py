@@ -82,14 +82,16 @@ def shard(weights: list[Weight], gpus: int) -> list[Weight]:
 
 
 def _in_whole_blocks(whole: Weight, share: Weight) -> Weight:
-    rows, depth = whole.format.quantization.weight_grid
+    quantization = whole.format.quantization
+    rows, depth = quantization.weight_grid
+    kind = "scales' blocks" if quantization.is_fp8 else "groups" if depth else "packed runs"
     cuts = (
         (whole.out_features, share.out_features, rows),
-        (whole.in_features, share.in_features, depth),
+        (whole.in_features, share.in_features, whole.format.input_multiple),
     )
     for total, own, block in cuts:
-        if own != total and block and own % block:
-            reason = f"a share of {own} would cut through its scales' blocks of {block}"
+        if own != total and own % block:
+            reason = f"a share of {own} would cut through its {kind} of {block}"
             raise InputError(f"--tensor-parallel: in {pattern(whole.path)}, {reason}")
     return share
 
