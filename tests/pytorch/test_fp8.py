@@ -7,104 +7,28 @@ from dataclasses import replace
 import pytest
 
 from tests.cpp import need_extra
-from tests.standins.emulator import emulated
-from tests.standins.gpu import make_backend
+from tests.pytorch.conftest import AS_IT_IS, ROUNDED, UNTUNED
+from tests.pytorch.saved_models import error, load, save_llama, saved_again, twin_of
 from tests.standins.library import brief_for
 from tests.standins.results import beaten, generate
 from tuner import Runtime, backends, pack, restore_linears, switch_linears
-from tuner.backends.runner import Runner, default_kernels
+from tuner.backends.runner import Runner
 from tuner.core.plan import kernels_of
 from tuner.core.sharing import Sharing
-from tuner.core.tokens import Counts
-from tuner.importers.checkpoint import Checkpoint
-from tuner.importers.models import ModelOptions, draft_model
-from tuner.kernels import rounded, scale_modes, small_batch
+from tuner.kernels import scale_modes
 
 torch = need_extra("torch")
-transformers = need_extra("transformers")
-need_extra("compressed_tensors")
-checkpoints = need_extra("benchmarks.checkpoints")
 
-# Two kinds of matrix. The library cannot decompress partial blocks.
-LLAMA = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1, "vocab_size": 64}
-LLAMA |= {"num_attention_heads": 2, "num_key_value_heads": 1}
 WEIGHTS_ALONE = {
     "targets": ["Linear"],
     "weights": {"num_bits": 8, "type": "float", "strategy": "channel"},
 }
 SCHEMES = {x: x for x in ("FP8_DYNAMIC", "FP8_BLOCK", "FP8")} | {"weights": WEIGHTS_ALONE}
-AS_IT_IS, ROUNDED, UNTUNED = 2, 16, 5  # token counts
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    folders = {}
-    for name, scheme in SCHEMES.items():
-        torch.manual_seed(0)
-        config = transformers.LlamaConfig(**LLAMA)
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-        folders[name] = tmp_path_factory.mktemp(name)
-        checkpoints.save_quantised(model, scheme, folders[name])
-    return folders
-
-
-@pytest.fixture(scope="module")
-def emulator(tmp_path_factory):
-    return emulated(make_backend(), tmp_path_factory.mktemp("emulated"))
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, emulator, monkeypatch):
-    if request.param == "cpu":
-        request.getfixturevalue("torch_on_cpu")
-        monkeypatch.setattr(backends, "open_backend", lambda *_: emulator)
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield request.param
-
-
-@pytest.fixture
-def table_for(device, tmp_path, import_file):
-    """Imports a checkpoint, and gives its layers kernels of ours."""
-    backend = backends.open_backend()
-
-    def result_of(call):
-        if not (p := call.problem).is_quantised:
-            return None
-        brief = brief_for(p, backend.compiler.architecture)
-        rounds = p.n == ROUNDED and rounded.applies(p, brief.architecture)
-        family = rounded if rounds else small_batch
-        plan = family.plan(brief, family.variants(brief)[0])
-        backend.compiler.start([*kernels_of(plan), *default_kernels(p, 32 << 20)])
-        return beaten(p, plan)
-
-    def make(folder):
-        tokens = tuple(Counts(n, n) for n in (AS_IT_IS, ROUNDED))
-        draft = draft_model(Checkpoint(str(folder)), ModelOptions(tokens, None, False, False, 1))
-        (tmp_path / "model.yaml").write_text(draft.text())
-        generate(tmp_path / "model.yaml", tmp_path, result_of, [backend.target])
-        return import_file(tmp_path / "model.py")
-
-    return make
-
-
-def load(folder, device):
-    """Weights that are mapped from a file are not aligned, so even on the CPU they are copied."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    return model._apply(lambda tensor: tensor.to(device, copy=True))
-
-
-def twin_of(folder, device):
-    """Dequantised by the library, and with x as it is."""
-    twin = load(folder, device)
-    twin(torch.zeros(1, 1, dtype=torch.long, device=device))
-    for layer in twin.modules():
-        layer.quantization_enabled = False
-    return twin
-
-
-def error(got, right):
-    return ((got.float() - right.float()).norm() / right.float().norm()).item()
+    return {name: save_llama(x, tmp_path_factory.mktemp(name)) for name, x in SCHEMES.items()}
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -136,11 +60,6 @@ def test_a_saved_model_switches_and_matches_its_twin(saved, device, table_for, s
         rounds = tokens == ROUNDED and scheme != "weights"
         assert 2**-6 * rounds <= off < 7**0.5 * (2**-5 if rounds else 2**-7)
     assert all(torch.equal(x.float(), state[key].float()) for key, x in model.state_dict().items())
-
-
-def saved_again(model, folder, device):
-    model.save_pretrained(folder / "again")
-    return load(folder / "again", device)
 
 
 def test_a_restored_or_copied_model_is_the_librarys_again(saved, device, table_for, tmp_path):

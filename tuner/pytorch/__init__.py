@@ -6,7 +6,10 @@ from types import ModuleType
 from typing import Any
 
 from tuner.core.errors import InputError
+from tuner.pytorch.holder import Holder
 from tuner.runtime.tables import check_module
+
+_REPACKED = "AWQ's and GPTQ's loaders rearrange their tensors; give the checkpoint's to tuner.pack"
 
 
 @dataclass(frozen=True)
@@ -32,25 +35,28 @@ class Switched:
 def switch_linears(model: Any, module: ModuleType) -> Switched:
     """Has the model's linear layers run the plans of a generated module, found by their shapes.
 
-    Move the model to its GPU and type first. Its parameters and state stay as they are.
+    Move the model to its GPU and type first. Its `state_dict` stays as it is.
     """
     check_module(module)
     restore_linears(model)
     from tuner.pytorch import compressed, layers, quantised
 
     switched, left, dtypes = {}, {}, quantised.dtypes_of(model)
+    hooked = compressed.under_other_hooks(model)
     for name, layer in model.named_modules():
-        if layers.is_linear(layer):
-            if quantised.is_fp8(layer):
-                found = quantised.switched_class(layer, module, dtypes)
+        if layers.is_awq_or_gptq(layer):
+            left[name] = _REPACKED
+        elif layers.is_linear(layer):
+            if isinstance(holder := quantised.holder_of(layer, layer in hooked), Holder):
+                found = quantised.switched_class(layer, holder, module, dtypes)
             else:
-                found = layers.switched_class(layer, module)
+                found = holder or layers.switched_class(layer, module)
             if isinstance(found, str):
                 left[name] = found
             else:
                 _become(layer, found)
                 switched[name] = layer
-    compressed.remove_hooks(model, {*filter(quantised.is_fp8, switched.values())})
+    compressed.remove_hooks(model, {*filter(quantised.is_switched, switched.values())})
     outcome = Switched(tuple(switched), left)
     if not switched:
         warnings.warn(str(outcome), stacklevel=2)
@@ -64,10 +70,11 @@ def restore_linears(model: Any) -> None:
     from tuner.pytorch import compressed, layers, quantised
 
     for layer in model.modules():
+        # First, so that a layer with no memory to be restored in stays switched.
+        if quantised.is_switched(layer):
+            quantised.restore(layer)
         if (plain := layers.plain_class(type(layer))) is not type(layer):
             _become(layer, plain)
-        if "_fp32_scales" in vars(layer):
-            layer.__dict__ = quantised.plain_state(vars(layer))
         # A parametrisation or a sharding has since put a class of its own on top, and will one day
         # go back to that class's base.
         for kind in type(layer).__mro__:

@@ -22,14 +22,18 @@ class WideningForward:
     own: Any  # the library's, bound to the layer
 
     def __call__(self, x: Any) -> Any:
-        layer = self.own.__self__
-        if is_compressed(layer):
-            from compressed_tensors.compressors import decompress_module
+        return call_widened(self.own.__func__, self.own.__self__, x)
 
-            layer = copy.copy(layer)
-            layer._parameters, layer._buffers = dict(layer._parameters), dict(layer._buffers)
-            decompress_module(layer)
-        return self.own.__func__(layer, x)
+
+def call_widened(forward: Any, layer: Any, x: Any) -> Any:
+    """The layer itself stays compressed."""
+    if is_compressed(layer):
+        from compressed_tensors.compressors import decompress_module
+
+        layer = copy.copy(layer)
+        layer._parameters, layer._buffers = dict(layer._parameters), dict(layer._buffers)
+        decompress_module(layer)
+    return forward(layer, x)
 
 
 def own_forward(layer: Any) -> Any:
@@ -39,11 +43,12 @@ def own_forward(layer: Any) -> Any:
 def is_plain_product(layer: Any) -> bool:
     """Whether the library's forward, on this layer's instance, only rounds x and multiplies."""
     scheme, code = _scheme(layer), getattr(own_forward(layer), "__code__", None)
+    # A pickle finds a method by its name, and so comes back with the class's own.
+    is_unpickled = code is torch.nn.Linear.forward.__code__
     return (
         type(layer) is torch.nn.Linear
         and is_compressed(layer)
-        and getattr(code, "co_name", "") == "quantized_forward"
-        and scheme.weights.symmetric
+        and (is_unpickled or getattr(code, "co_name", "") == "quantized_forward")
         and not scheme.output_activations
     )
 
@@ -62,6 +67,13 @@ def may_round_x(layer: Any) -> bool:
         return True
     inputs = scheme.input_activations
     return bool(inputs and inputs.type == "float" and inputs.num_bits == 8)
+
+
+def under_other_hooks(model: Any) -> set[Any]:
+    """The layers whose hook is on a larger model, and so cannot be removed."""
+    owners = (x for x in model.modules() if hasattr(x, "ct_decompress_hook"))
+    waiting = {x for x in model.modules() if is_compressed(x) and own_forward(x) == x.forward}
+    return waiting.difference(*(x.modules() for x in owners))
 
 
 def remove_hooks(model: Any, switched: set[Any]) -> None:

@@ -75,7 +75,7 @@ class DeviceTable:
         if problem not in self._gains:
             wanted = f"{problem.inputs} {linear.weight_layout}, {linear.in_features} to "
             wanted += f"{linear.out_features}, with epilogue {linear.epilogue} and no residual"
-            if problem.is_quantised and not linear.quantize_inputs:
+            if problem.quantization.is_fp8 and not linear.quantize_inputs:
                 wanted += ", and with `quantize_inputs: false`"
             match = self.dispatcher.match()
             return f"the table has no layer of {wanted}" if match else match.reason

@@ -37,6 +37,10 @@ def is_linear(layer: Any) -> bool:
     return isinstance(layer, torch.nn.Linear) or _is_conv1d(layer)
 
 
+def is_awq_or_gptq(layer: Any) -> bool:
+    return "qweight" in layer._buffers or "qweight" in layer._parameters
+
+
 def plain_class(kind: type) -> type:
     return kind.__bases__[0] if kind.__module__ == __name__ and "forward" in vars(kind) else kind
 
@@ -53,13 +57,14 @@ def switched_class(layer: Any, module: ModuleType) -> type | str:
         return "its weight or bias is quantised, sharded or computed"
     if not launch.is_on_gpu(weight) or not weight.numel():
         return "its weight is not on a GPU"
-    table, linear = launch.table_on(module, weight.get_device()), linear_of(layer, weight.dtype)
+    table = launch.table_on(module, weight.get_device())
+    linear = linear_of(layer, weight.dtype, weight.shape)
     return table.lack(linear) or _subclass(layer.__class__, table.tuned(linear, weight))
 
 
-def linear_of(layer: Any, type_of_x: Any) -> Linear:
+def linear_of(layer: Any, type_of_x: Any, shape: tuple[int, int]) -> Linear:
     layout: WeightLayout = "in_out" if _is_conv1d(layer) else "out_in"
-    out, in_ = layer.weight.shape[:: 1 if layout == "out_in" else -1]
+    out, in_ = shape[:: 1 if layout == "out_in" else -1]
     dtype = DType.TF32 if launch.uses_tf32(type_of_x) else DTYPES[type_of_x]
     return Linear(
         dtype=dtype,

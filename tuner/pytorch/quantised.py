@@ -1,118 +1,127 @@
-"""The class of a switched FP8 layer. Every call is ours, since PyTorch has no product for it."""
+"""The class of a switched quantised layer. Every call is ours: PyTorch has no product for it."""
 
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
 from tuner.backends.interface import Arguments
+from tuner.core.dtypes import DType
 from tuner.core.errors import InputError
 from tuner.core.model import Linear
 from tuner.core.quantization import Quantization
-from tuner.packing import fp8
 from tuner.packing.packed import Packed
-from tuner.pytorch import compressed, launch, layers
+from tuner.pytorch import compressed, four_bits, fp8, launch, layers
+from tuner.pytorch.holder import Held, Holder
 from tuner.pytorch.launch import DeviceTable
 
-# The classes that transformers builds, and what each calls its scales.
-_CLASSES = {
-    "FP8Linear": "weight_scale_inv",
-    "CompressedTensorsFP8Linear": "weight_scale",
-    "FbgemmFp8Linear": "weight_scale",
-}
 _WIDENED = "its weight has been widened; switch the whole model that was loaded, and do not cast it"
+_READ = "its weight was read, and is widened at every read"
 _HALVES = torch.bfloat16, torch.float16
+_SCALE_TYPES = {DType.FP32: torch.float32, DType.UINT8: torch.uint8}  # or else x's
 # A compiled graph can hold only plain values, so it names its layers.
 _by_handle: dict[str, tuple[DeviceTable, Linear]] = {}
+_captured: set[int] = set()  # the addresses of weights that a CUDA graph reads
+_kept: WeakKeyDictionary[Any, list[Held]] = WeakKeyDictionary()  # for those graphs, by layer
 
 
-def is_fp8(layer: Any) -> bool:
-    return getattr(layer._parameters.get("weight"), "dtype", None) is torch.float8_e4m3fn
+def holder_of(layer: Any, will_be_widened: bool) -> Holder | str | None:
+    """Or else why the layer stays as it is; None if it has no quantised format of ours."""
+    return fp8.holder_of(layer) or four_bits.holder_of(layer, will_be_widened)
+
+
+def is_switched(layer: Any) -> bool:
+    return "_holder" in vars(layer)
 
 
 def dtypes_of(model: Any) -> list[Any]:
-    """Those that x may have. An FP8 layer does not tell, but the rest of its model does."""
+    """Those that x may have. Most quantised layers do not tell, but the rest of a model does."""
     own = {parameter.dtype for parameter in model.parameters()}
     return [x for x in _HALVES if x in own] or [*_HALVES]
 
 
-def switched_class(layer: Any, module: ModuleType, dtypes: list[Any]) -> type | str:
+def switched_class(layer: Any, holder: Holder, module: ModuleType, dtypes: list[Any]) -> type | str:
     """Or else why the layer stays as it is. Nothing comes between this and the change of class."""
-    weight, name = layer._parameters["weight"], _name_of_scales(layer)
-    if not name:
-        return "it is not a kind of FP8 layer that is known, or has a forward of its own"
+    weight = layer._parameters.get("weight_packed", layer._parameters.get("weight"))
     if type(weight) not in layers.PLAIN or not launch.is_on_gpu(weight):
         return "its weight is sharded, or is not on a GPU"
     try:
-        packed = _packed(layer, name)
+        packed = holder.pack(layer)
     except InputError as error:
         return str(error)
-    table = launch.table_on(module, weight.get_device())
-    linears = [
-        replace(
-            layers.linear_of(layer, dtype),
-            quantization=Quantization(packed.quantization),
-            quantize_inputs=rounds,
-        )
-        for dtype in dtypes
-        for rounds in dict.fromkeys((compressed.may_round_x(layer), False))
-    ]
+    table, linears = launch.table_on(module, weight.get_device()), _linears(layer, packed, dtypes)
     if not (linear := next((x for x in linears if not table.lack(x)), None)):
         return table.lack(linears[0])
-    vars(layer)["_fp32_scales"] = packed.scales
+    holder.hold(layer, packed)
+    _captured.discard(packed.weight.data_ptr())  # a model that is gone may have had the address
+    vars(layer)["_holder"] = holder
     if "forward" in vars(layer):
         vars(layer)["_own_forward"] = compressed.own_forward(layer)
         del layer.forward
-    return _subclass(layer.__class__, table, linear, name)
+    return _subclass(layer.__class__, table, linear, holder)
 
 
-def plain_state(state: dict[str, Any]) -> dict[str, Any]:
+def restore(layer: Any) -> None:
+    """All but its class."""
+    if (held := layer._holder.held(layer)) and held[0].data_ptr() in _captured:
+        _captured.remove(held[0].data_ptr())
+        _kept.setdefault(layer, []).append(held)
+    layer.__dict__ = _plain_state(vars(layer))
+
+
+def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
     """What a switched layer holds, as its plain class needs it."""
-    plain = {key: x for key, x in state.items() if key not in ("_fp32_scales", "_own_forward")}
+    plain = {key: x for key, x in state.items() if key not in ("_holder", "_own_forward")}
     if "_own_forward" in state:
         plain["forward"] = compressed.WideningForward(state["_own_forward"])
-    return plain
+    holder: Holder = state["_holder"]
+    return holder.plain_state(plain)
 
 
-def _packed(layer: Any, name: str) -> Packed:
-    scales = getattr(layer, name)
-    is_row = type(layer).__name__ == "CompressedTensorsFP8Linear"
-    return fp8.pack(layer.weight, name, scales.t() if is_row else scales)
-
-
-def _name_of_scales(layer: Any) -> str | None:
-    kind = type(layer)
-    if kind.__module__.startswith("transformers.") and "forward" not in vars(layer):
-        return _CLASSES.get(kind.__name__)
-    return "weight_scale" if compressed.is_plain_product(layer) else None
+def _linears(layer: Any, packed: Packed, dtypes: list[Any]) -> list[Linear]:
+    """The rows that would serve, the best first. A row of one group is also one by channel."""
+    kin = [x for x in Quantization if x.word == packed.quantization]
+    out, in_ = len(packed.weight), packed.weight.shape[1] * (2 if kin[0].is_4bit else 1)
+    return [
+        replace(layers.linear_of(layer, dtype, (out, in_)), quantization=x, quantize_inputs=rounds)
+        for x in kin
+        if x.weight_grid.shape(out, in_) == packed.scales.shape
+        and x.zero_points == (packed.zero_points is not None)
+        and (x.is_fp8 or x.weight_grid.depth in (0, in_ / packed.scales.shape[1]))
+        for dtype in ([packed.scales.dtype] if x.group_size else dtypes)
+        for rounds in dict.fromkeys((x.is_fp8 and compressed.may_round_x(layer), False))
+    ]
 
 
 @cache
-def _subclass(plain: Any, table: DeviceTable, linear: Linear, name: str) -> type:
+def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) -> type:
     handle = f"{linear.problem(1)} #{len(_by_handle)}"
     _by_handle[handle] = table, linear
+    quantization, in_ = linear.quantization, linear.in_features
     dtype = next(x for x in _HALVES if layers.DTYPES[x] is linear.dtype)
-    shape = linear.out_features, linear.in_features
+    shape = linear.out_features, in_ // 2 if quantization.is_4bit else in_
+    weight_dtype = torch.uint8 if quantization.is_4bit else torch.float8_e4m3fn
+    scale_dtype = _SCALE_TYPES.get(quantization.scale_dtype(linear.dtype), dtype)
 
     def forward(self: Any, input: Any) -> Any:
-        x, weight, bias = input, self._parameters["weight"], self._parameters["bias"]
+        x, bias = input, self._parameters["bias"]
         if type(self) is plain:  # a wrapper may still hold this after the layer is restored
-            return plain.forward(self, x)
-        is_fp8 = weight.dtype is torch.float8_e4m3fn
-        # A cast leaves a compressed weight without its scales.
-        if not is_fp8 and not compressed.is_compressed(self):
+            return compressed.call_widened(plain.forward, self, x)
+        if not (held := holder.held(self)):
             layers.warn("run", _WIDENED, self.training)
             return plain.forward(self, x)
-        scales, bias = self._fp32_scales, bias if bias is None else bias.to(x.dtype)
+        (weight, scales, zeros), bias = held, bias if bias is None else bias.to(x.dtype)
         fits = (
             type(x) is torch.Tensor
-            and is_fp8
-            and (x.dtype, x.device, weight.device) == (dtype, scales.device, scales.device)
-            and (x.shape[-1:], weight.shape) == (shape[1:], shape)
+            and (x.dtype, weight.dtype, scales.dtype) == (dtype, weight_dtype, scale_dtype)
+            and x.device == weight.device == scales.device
+            and weight.get_device() == table.index
+            and (x.shape[-1:], weight.shape) == ((in_,), shape)
             and (bias is not None) == linear.epilogue.has_bias
         )
         if (
@@ -121,27 +130,40 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, name: str) -> type
             else "its tensors were cast or moved, or are not as tuned"
         ):
             layers.warn("run", cause, self.training)
-            return _by_pytorch(x, weight, scales.to(weight.device), bias, handle)
+            return functional.linear(x, widened(self).to(x.dtype), bias)
         if is_dynamo_compiling() or layers.is_watched():
-            return torch.ops.gemm_tuner.quantised_linear(x, weight, scales, bias, handle)
-        return _operator(x, weight, scales, bias, handle)
+            return torch.ops.gemm_tuner.quantised_linear(x, weight, scales, zeros, bias, handle)
+        return _operator(x, weight, scales, zeros, bias, handle)
+
+    def widened(self: Any) -> Any:
+        """Slow, but its product has a gradient and runs anywhere."""
+        weight, scales, zeros = self._holder.held(self)
+        return holder.widened(quantization, weight.detach(), scales.to(weight.device), zeros)
+
+    def read_weight(self: Any) -> Any:
+        """Some models read a layer's weight, which the library would have widened by then."""
+        layers.warn("run", _READ, self.training)
+        scales = self._parameters["weight_scale"]
+        return widened(self).to(scales.dtype if quantization.group_size else dtype)
+
+    def save(self: Any, *arguments: Any) -> None:
+        twin = object.__new__(plain)
+        twin.__dict__ = _plain_state(vars(self))
+        twin._save_to_state_dict(*arguments)
 
     def load(self: Any, *arguments: Any) -> None:
-        """In place, so that a captured graph sees the new scales as it sees the new weights."""
-        plain._load_from_state_dict(self, *arguments)
-        with torch.inference_mode():
-            self._fp32_scales.copy_(_packed(self, name).scales)
+        holder.load(self, lambda: plain._load_from_state_dict(self, *arguments))
 
-    return layers.subclass(plain, plain_state, forward=forward, _load_from_state_dict=load)
+    members: dict[str, Any] = {"_save_to_state_dict": save, "_load_from_state_dict": load}
+    if quantization.is_4bit:
+        members["weight"] = property(read_weight)
+    return layers.subclass(plain, _plain_state, forward=forward, **members)
 
 
-def _operator(x: Any, weight: Any, scales: Any, bias: Any, handle: str) -> Any:
+def _operator(x: Any, weight: Any, scales: Any, zeros: Any, bias: Any, handle: str) -> Any:
     table, linear = _by_handle[handle]
-    x, weight, bias = (
-        x.contiguous(),
-        weight.contiguous(),
-        bias if bias is None else bias.contiguous(),
-    )
+    x, weight, scales = x.contiguous(), weight.contiguous(), scales.contiguous()
+    bias = bias if bias is None else bias.contiguous()
     tokens = x.numel() // linear.in_features
     spare_rows = -tokens % linear.quantization.token_multiple
     # Shrinking keeps the memory, and unlike a slice gives a tensor that is not a view.
@@ -153,21 +175,18 @@ def _operator(x: Any, weight: Any, scales: Any, bias: Any, handle: str) -> Any:
         torch._C._cuda_getCurrentRawStream(table.index),
         0 if bias is None else bias.data_ptr(),
     )
+    # The default stream, 0, cannot be captured.
+    if stream and torch._C._cuda_isCurrentStreamCapturing():
+        _captured.add(weight.data_ptr())
     call = Arguments(
         *(weight.data_ptr(), x.data_ptr(), y.data_ptr(), 1.0, 0.0, 0, stream, added),
         scale_a=scales.data_ptr(),
         spare_rows=spare_rows,
+        zero_points=0 if zeros is None else zeros.data_ptr(),
     )
     if not (ran := table.run(linear, tokens, call)):
         layers.warn("run", f"{ran.reason}, which is slow. Tune each token count in use", False)
     return y
-
-
-def _by_pytorch(x: Any, weight: Any, scales: Any, bias: Any, handle: str) -> Any:
-    """Slow, but it has a gradient and runs anywhere."""
-    (rows, depth), (out, in_) = _by_handle[handle][1].quantization.weight_grid, weight.shape
-    each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)[:out, :in_]
-    return functional.linear(x, (weight.detach().float() * each).to(x.dtype), bias)
 
 
 def _like_output(x: Any, weight: Any, *_: Any) -> Any:
@@ -175,7 +194,8 @@ def _like_output(x: Any, weight: Any, *_: Any) -> Any:
 
 
 layers.define(
-    "quantised_linear(Tensor x, Tensor weight, Tensor scales, Tensor? bias, str handle) -> Tensor",
+    "quantised_linear(Tensor x, Tensor weight, Tensor scales, Tensor? zeros, Tensor? bias, "
+    "str handle) -> Tensor",
     _operator,
     _like_output,
 )

@@ -1,0 +1,38 @@
+"""What differs between switched layers of one quantised format and another: their tensors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from tuner.core.quantization import Quantization
+from tuner.packing.packed import Packed
+
+# A weight, its scales and any zero points, in our layout.
+Held = tuple[Any, Any, Any]
+
+
+class Holder(ABC):
+    """Keeps a layer's tensors as a call needs them, and shows the checkpoint's to all else."""
+
+    @abstractmethod
+    def pack(self, layer: Any) -> Packed:
+        """From a layer that is not switched, and leaving it as it is. May raise `InputError`."""
+
+    @abstractmethod
+    def hold(self, layer: Any, packed: Packed) -> None: ...
+
+    @abstractmethod
+    def held(self, layer: Any) -> Held | None:
+        """None if a library has since widened the weight."""
+
+    @abstractmethod
+    def plain_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A layer's dictionary as it was before `hold`. The one given stays as it is."""
+
+    @abstractmethod
+    def load(self, layer: Any, plain_load: Callable[[], None]) -> None:
+        """In place, so that a captured graph sees what was loaded."""
+
+    @abstractmethod
+    def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
+        """The weight's values, in fp32."""
