@@ -1,4 +1,4 @@
-"""Other ways to run an FP8 layer. From packed weights and a bf16 x, each gives a call to make."""
+"""Other ways to run an FP8 layer. From a sample and a bf16 x, each gives a call to make."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-BLOCK = 128
+from benchmarks.samples import BLOCK
 
 
 @triton.jit
@@ -28,8 +28,9 @@ def _round_blocks(x, q, scales, padded, k: tl.constexpr, each: tl.constexpr):
     tl.store(scales + blocks * padded + token, largest / 448)
 
 
-def scaled_mm(packed, x):
+def scaled_mm(sample, x):
     """One Triton kernel rounds x. By block the tokens are padded to 4, and y is left so."""
+    packed = sample.packed
     (tokens, k), weight = x.shape, packed.weight.t()
     by_block = packed.quantization == "fp8_block"
     padded = -(-tokens // 4) * 4 if by_block else tokens
@@ -47,10 +48,10 @@ def scaled_mm(packed, x):
     return call
 
 
-def humming(packed, x):
+def humming(sample, x):
     """It rounds x itself."""
-    layer = _humming_layer(packed)
-    return lambda: layer(x)[:, : len(packed.weight)]
+    layer = _humming_layer(sample.packed)
+    return lambda: layer(x)[:, : len(sample.widened)]
 
 
 @cache

@@ -24,6 +24,11 @@ add_executable(transformer_layer transformer_layer.cpp)
 target_compile_definitions(transformer_layer PRIVATE MODEL=${MODEL})
 gemm_tuner_add(transformer_layer CONFIGS ../configs/${MODEL}.yaml OUT ../generated ${kernels})
 
+if(NOT LIBRARY_ONLY)
+  add_executable(packed_layer packed_layer.cpp)
+  gemm_tuner_add(packed_layer CONFIGS ../configs/int4_range.yaml OUT ../generated)
+endif()
+
 # The tables alone need nothing of CUDA.
 add_executable(read_table read_table.cpp)
 target_include_directories(read_table PRIVATE ../generated)

@@ -1,4 +1,4 @@
-// What transformer_layer.cpp needs besides gemm-tuner: random matrices, a check and a stopwatch.
+// What the examples need besides gemm-tuner: random matrices, a check and a stopwatch.
 #pragma once
 
 #include <cuda_bf16.h>

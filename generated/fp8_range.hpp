@@ -37,7 +37,8 @@ inline namespace v2 {
 // clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
-  fp8_e4m3_fnuz, fp8_e5m2_fnuz
+  fp8_e4m3_fnuz, fp8_e5m2_fnuz,
+  int4, fp4_e2m1, uint8  // only in quantised weights
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
@@ -45,12 +46,16 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
+// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
+// how many inputs share a scale, and ends in _zp if it has zero points.
+enum class Quantization {
+  none, fp8_channel, fp8_block,
+  int4_g32, int4_g64, int4_g128, int4_channel,
+  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+};
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
-// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
-// each output, or one for each block of 128 x 128.
-enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -68,6 +73,8 @@ struct Problem {
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
+    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
+    if (quantization >= Quantization::int4_g32) return Type::int4;
     return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
   }
 };
@@ -135,6 +142,7 @@ enum class Source {
   workspace,
   scale_a,
   scale_b,
+  zero_points,
   alpha,
   beta,
   tokens,
@@ -806,23 +814,23 @@ inline constexpr gemm_tuned::Step scale_modes_2547f86ab23e[] = {  // x rounded, 
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_96fb56df4af7[] = {  // weights widened in 2 pieces
-    {{"widen_fc44a5491e24", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_4faf6005ffb7[] = {  // weights widened in 2 pieces
+    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_fc44a5491e24", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
+    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_7e9cf1f132f7[] = {  // weights widened in 2 pieces
-    {{"widen_36a1dbd0adff", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_9e67995eb676[] = {  // weights widened in 2 pieces
+    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_36a1dbd0adff", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
+    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
@@ -833,12 +841,12 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_96fb56df4af7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_4faf6005ffb7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_7e9cf1f132f7, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_9e67995eb676, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

@@ -3261,10 +3261,11 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_1a8cefcef3fb(const Bf16::Stor
 
 }  // namespace with_finish_a2f8eced1c39
 
-namespace with_widen_cfdcdf4ddf5e {
+namespace with_widen_318cda8047f1 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -3338,6 +3339,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -3457,28 +3474,52 @@ struct Inbox {
 };
 #endif
 
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
 // The instructions for FP8.
 
 // Each nibble of the selector picks a byte of the word, or with 8 added, that byte's sign.
 __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(selector));
   return word;
-}
-
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
 }
 
 // To nearest, and at most 448. It needs sm_89.
@@ -3489,14 +3530,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -3583,7 +3623,7 @@ struct Widen {
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_fc44a5491e24_constants {
+struct widen_496cfaabbd92_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -3591,16 +3631,16 @@ struct widen_fc44a5491e24_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_fc44a5491e24(const u8* from, const float* scales, u16* to) {
-  Widen<widen_fc44a5491e24_constants>::run(from, scales, to);
+widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {
+  Widen<widen_496cfaabbd92_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_fc44a5491e24(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x4096: widen into the workspace
-struct widen_36a1dbd0adff_constants {
+struct widen_14d2ff27073a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -3608,16 +3648,16 @@ struct widen_36a1dbd0adff_constants {
   static constexpr int rows = 2048, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_36a1dbd0adff(const u8* from, const float* scales, u16* to) {
-  Widen<widen_36a1dbd0adff_constants>::run(from, scales, to);
+widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {
+  Widen<widen_14d2ff27073a_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_36a1dbd0adff(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_cfdcdf4ddf5e
+}  // namespace with_widen_318cda8047f1
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_c7aa2231f08a", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_c7aa2231f08a)},
@@ -3655,8 +3695,8 @@ static const gemm_tuned::Kernel all[] = {
     {"finish_c1639505c08d", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_c1639505c08d)},
     {"finish_2a4dec21d8d4", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_2a4dec21d8d4)},
     {"finish_1a8cefcef3fb", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_1a8cefcef3fb)},
-    {"widen_fc44a5491e24", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_fc44a5491e24)},
-    {"widen_36a1dbd0adff", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_36a1dbd0adff)},
+    {"widen_496cfaabbd92", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_496cfaabbd92)},
+    {"widen_14d2ff27073a", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_14d2ff27073a)},
 };
 
 }  // namespace gemm_tuned_kernels_fp8_range

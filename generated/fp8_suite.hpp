@@ -57,7 +57,8 @@ inline namespace v2 {
 // clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
-  fp8_e4m3_fnuz, fp8_e5m2_fnuz
+  fp8_e4m3_fnuz, fp8_e5m2_fnuz,
+  int4, fp4_e2m1, uint8  // only in quantised weights
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
@@ -65,12 +66,16 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
+// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
+// how many inputs share a scale, and ends in _zp if it has zero points.
+enum class Quantization {
+  none, fp8_channel, fp8_block,
+  int4_g32, int4_g64, int4_g128, int4_channel,
+  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+};
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
-// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
-// each output, or one for each block of 128 x 128.
-enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -88,6 +93,8 @@ struct Problem {
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
+    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
+    if (quantization >= Quantization::int4_g32) return Type::int4;
     return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
   }
 };
@@ -155,6 +162,7 @@ enum class Source {
   workspace,
   scale_a,
   scale_b,
+  zero_points,
   alpha,
   beta,
   tokens,
@@ -932,189 +940,189 @@ inline constexpr gemm_tuned::Step scale_modes_6009b46a8082[] = {  // x rounded, 
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step default_96fb56df4af7[] = {  // weights widened in 2 pieces
-    {{"widen_fc44a5491e24", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_4faf6005ffb7[] = {  // weights widened in 2 pieces
+    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_fc44a5491e24", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
+    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_09fea680bb32[] = {  // weights widened in 2 pieces
-    {{"widen_68d2484d06b6", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_e24793e8bdf9[] = {  // weights widened in 2 pieces
+    {{"widen_de54fc52532a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_68d2484d06b6", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_650de9fa},
+    {{"widen_de54fc52532a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_650de9fa},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_42efc1003982[] = {  // weights widened in 8 pieces
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_9db1b299b722[] = {  // weights widened in 8 pieces
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
     {/*launch=*/{}, arguments_44fee16b,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
     {/*launch=*/{}, arguments_a11862d2,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
     {/*launch=*/{}, arguments_349f114e,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6825364d},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6825364d},
     {/*launch=*/{}, arguments_e2fa8dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_692146af},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_692146af},
     {/*launch=*/{}, arguments_92103caf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_9fd2b6ad},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_9fd2b6ad},
     {/*launch=*/{}, arguments_52846a85,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_4fd561d38022", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c48f737b},
+    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c48f737b},
     {/*launch=*/{}, arguments_03703288,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_9c99717e2c25[] = {  // weights widened in 4 pieces
-    {{"widen_9b3f45d00008", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_e9130e78a959[] = {  // weights widened in 4 pieces
+    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_9b3f45d00008", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
+    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_9b3f45d00008", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
+    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_9b3f45d00008", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
+    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_b873306dca1c[] = {  // weights widened in 1 piece
-    {{"widen_079d26cdde24", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_7c6624d7a204[] = {  // weights widened in 1 piece
+    {{"widen_b0ebe54c281c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_e554274ff589[] = {  // weights widened in 2 pieces
-    {{"widen_9d38af75415a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_1df9150f5b2b[] = {  // weights widened in 2 pieces
+    {{"widen_288d16513f26", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1152, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
-    {{"widen_315c82fd7ea6", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6115225},
+    {{"widen_e006ceab3888", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6115225},
     {/*launch=*/{}, arguments_f5e30da0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/960, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_7b666a051817[] = {  // weights widened in 2 pieces
-    {{"widen_1744310a81dc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_484e60de16eb[] = {  // weights widened in 2 pieces
+    {{"widen_3e5ffa26b164", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_1744310a81dc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a6b34633},
+    {{"widen_3e5ffa26b164", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a6b34633},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_7e9cf1f132f7[] = {  // weights widened in 2 pieces
-    {{"widen_36a1dbd0adff", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_9e67995eb676[] = {  // weights widened in 2 pieces
+    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_36a1dbd0adff", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
+    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_a7808b6bc79f[] = {  // weights widened in 8 pieces
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_730a5d3a9147[] = {  // weights widened in 8 pieces
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2f75cea4},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2f75cea4},
     {/*launch=*/{}, arguments_44fee16b,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_04a16edd},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_04a16edd},
     {/*launch=*/{}, arguments_a11862d2,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aca79579},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aca79579},
     {/*launch=*/{}, arguments_349f114e,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8df6c751},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8df6c751},
     {/*launch=*/{}, arguments_e2fa8dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aea1f2c0},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aea1f2c0},
     {/*launch=*/{}, arguments_92103caf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6ca44a74},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6ca44a74},
     {/*launch=*/{}, arguments_52846a85,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_1c4de81f4b51", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c36c913f},
+    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c36c913f},
     {/*launch=*/{}, arguments_03703288,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_5f3e10d9cf28[] = {  // weights widened in 4 pieces
-    {{"widen_9d9c5e34d017", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_06bc255054e3[] = {  // weights widened in 4 pieces
+    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_9d9c5e34d017", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c97c1d64},
+    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c97c1d64},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_9d9c5e34d017", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8e6b4d4c},
+    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8e6b4d4c},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_9d9c5e34d017", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_7fd8a9e1},
+    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_7fd8a9e1},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_6e21485bea81[] = {  // weights widened in 1 piece
-    {{"widen_e6b66fe57ba8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_659ec34f50c3[] = {  // weights widened in 1 piece
+    {{"widen_224a93805313", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_968a57aff44b[] = {  // weights widened in 2 pieces
-    {{"widen_7d12c2ba2785", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_e26e05726fda[] = {  // weights widened in 2 pieces
+    {{"widen_49a86ec9002c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1152, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
-    {{"widen_ed5cfc5f26e8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6bcc2897},
+    {{"widen_cd14f8b015f2", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6bcc2897},
     {/*launch=*/{}, arguments_f5e30da0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/960, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
@@ -1125,62 +1133,62 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_96fb56df4af7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_4faf6005ffb7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_09fea680bb32, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_e24793e8bdf9, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_42efc1003982, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_9db1b299b722, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_9c99717e2c25, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_e9130e78a959, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_b873306dca1c, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_7c6624d7a204, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_e554274ff589, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
+     default_1df9150f5b2b, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_7b666a051817, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_484e60de16eb, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_7e9cf1f132f7, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_9e67995eb676, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_a7808b6bc79f, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_730a5d3a9147, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_5f3e10d9cf28, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_06bc255054e3, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_6e21485bea81, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_659ec34f50c3, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_968a57aff44b, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
+     default_e26e05726fda, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

@@ -3631,10 +3631,11 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_461aa927b33d(const u8* w, c
 
 }  // namespace with_pipeline_7a1efe3b177c
 
-namespace with_widen_cfdcdf4ddf5e {
+namespace with_widen_318cda8047f1 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -3708,6 +3709,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -3827,28 +3844,52 @@ struct Inbox {
 };
 #endif
 
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
 // The instructions for FP8.
 
 // Each nibble of the selector picks a byte of the word, or with 8 added, that byte's sign.
 __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(selector));
   return word;
-}
-
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
 }
 
 // To nearest, and at most 448. It needs sm_89.
@@ -3859,14 +3900,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -3953,7 +3993,7 @@ struct Widen {
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_fc44a5491e24_constants {
+struct widen_496cfaabbd92_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -3961,16 +4001,16 @@ struct widen_fc44a5491e24_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_fc44a5491e24(const u8* from, const float* scales, u16* to) {
-  Widen<widen_fc44a5491e24_constants>::run(from, scales, to);
+widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {
+  Widen<widen_496cfaabbd92_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_fc44a5491e24(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 4096x1x4096: widen into the workspace
-struct widen_68d2484d06b6_constants {
+struct widen_de54fc52532a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -3978,16 +4018,16 @@ struct widen_68d2484d06b6_constants {
   static constexpr int rows = 2048, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_68d2484d06b6(const u8* from, const float* scales, u16* to) {
-  Widen<widen_68d2484d06b6_constants>::run(from, scales, to);
+widen_de54fc52532a(const u8* from, const float* scales, u16* to) {
+  Widen<widen_de54fc52532a_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_68d2484d06b6(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_de54fc52532a(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 28672x1x4096: widen into the workspace
-struct widen_4fd561d38022_constants {
+struct widen_c127fdf4afaa_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -3995,16 +4035,16 @@ struct widen_4fd561d38022_constants {
   static constexpr int rows = 3584, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_4fd561d38022(const u8* from, const float* scales, u16* to) {
-  Widen<widen_4fd561d38022_constants>::run(from, scales, to);
+widen_c127fdf4afaa(const u8* from, const float* scales, u16* to) {
+  Widen<widen_c127fdf4afaa_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_4fd561d38022(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_c127fdf4afaa(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 4096x1x14336: widen into the workspace
-struct widen_9b3f45d00008_constants {
+struct widen_81d6cbaffc1e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4012,16 +4052,16 @@ struct widen_9b3f45d00008_constants {
   static constexpr int rows = 1024, up = 0, k = 14336, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_9b3f45d00008(const u8* from, const float* scales, u16* to) {
-  Widen<widen_9b3f45d00008_constants>::run(from, scales, to);
+widen_81d6cbaffc1e(const u8* from, const float* scales, u16* to) {
+  Widen<widen_81d6cbaffc1e_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_9b3f45d00008(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_81d6cbaffc1e(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_079d26cdde24_constants {
+struct widen_b0ebe54c281c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4029,16 +4069,16 @@ struct widen_079d26cdde24_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_079d26cdde24(const u8* from, const float* scales, u16* to) {
-  Widen<widen_079d26cdde24_constants>::run(from, scales, to);
+widen_b0ebe54c281c(const u8* from, const float* scales, u16* to) {
+  Widen<widen_b0ebe54c281c_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_079d26cdde24(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_b0ebe54c281c(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_9d38af75415a_constants {
+struct widen_288d16513f26_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4046,16 +4086,16 @@ struct widen_9d38af75415a_constants {
   static constexpr int rows = 1152, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_9d38af75415a(const u8* from, const float* scales, u16* to) {
-  Widen<widen_9d38af75415a_constants>::run(from, scales, to);
+widen_288d16513f26(const u8* from, const float* scales, u16* to) {
+  Widen<widen_288d16513f26_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_9d38af75415a(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_288d16513f26(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_315c82fd7ea6_constants {
+struct widen_e006ceab3888_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4063,16 +4103,16 @@ struct widen_315c82fd7ea6_constants {
   static constexpr int rows = 960, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_315c82fd7ea6(const u8* from, const float* scales, u16* to) {
-  Widen<widen_315c82fd7ea6_constants>::run(from, scales, to);
+widen_e006ceab3888(const u8* from, const float* scales, u16* to) {
+  Widen<widen_e006ceab3888_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_315c82fd7ea6(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e006ceab3888(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_1744310a81dc_constants {
+struct widen_3e5ffa26b164_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4080,16 +4120,16 @@ struct widen_1744310a81dc_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_1744310a81dc(const u8* from, const float* scales, u16* to) {
-  Widen<widen_1744310a81dc_constants>::run(from, scales, to);
+widen_3e5ffa26b164(const u8* from, const float* scales, u16* to) {
+  Widen<widen_3e5ffa26b164_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_1744310a81dc(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_3e5ffa26b164(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x4096: widen into the workspace
-struct widen_36a1dbd0adff_constants {
+struct widen_14d2ff27073a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4097,16 +4137,16 @@ struct widen_36a1dbd0adff_constants {
   static constexpr int rows = 2048, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_36a1dbd0adff(const u8* from, const float* scales, u16* to) {
-  Widen<widen_36a1dbd0adff_constants>::run(from, scales, to);
+widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {
+  Widen<widen_14d2ff27073a_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_36a1dbd0adff(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 28672x1x4096: widen into the workspace
-struct widen_1c4de81f4b51_constants {
+struct widen_f4998127e5a4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4114,16 +4154,16 @@ struct widen_1c4de81f4b51_constants {
   static constexpr int rows = 3584, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_1c4de81f4b51(const u8* from, const float* scales, u16* to) {
-  Widen<widen_1c4de81f4b51_constants>::run(from, scales, to);
+widen_f4998127e5a4(const u8* from, const float* scales, u16* to) {
+  Widen<widen_f4998127e5a4_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_1c4de81f4b51(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_f4998127e5a4(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x14336: widen into the workspace
-struct widen_9d9c5e34d017_constants {
+struct widen_1774806d8edf_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4131,16 +4171,16 @@ struct widen_9d9c5e34d017_constants {
   static constexpr int rows = 1024, up = 0, k = 14336, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_9d9c5e34d017(const u8* from, const float* scales, u16* to) {
-  Widen<widen_9d9c5e34d017_constants>::run(from, scales, to);
+widen_1774806d8edf(const u8* from, const float* scales, u16* to) {
+  Widen<widen_1774806d8edf_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_9d9c5e34d017(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_1774806d8edf(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_e6b66fe57ba8_constants {
+struct widen_224a93805313_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4148,16 +4188,16 @@ struct widen_e6b66fe57ba8_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_e6b66fe57ba8(const u8* from, const float* scales, u16* to) {
-  Widen<widen_e6b66fe57ba8_constants>::run(from, scales, to);
+widen_224a93805313(const u8* from, const float* scales, u16* to) {
+  Widen<widen_224a93805313_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e6b66fe57ba8(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_224a93805313(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_7d12c2ba2785_constants {
+struct widen_49a86ec9002c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4165,16 +4205,16 @@ struct widen_7d12c2ba2785_constants {
   static constexpr int rows = 1152, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_7d12c2ba2785(const u8* from, const float* scales, u16* to) {
-  Widen<widen_7d12c2ba2785_constants>::run(from, scales, to);
+widen_49a86ec9002c(const u8* from, const float* scales, u16* to) {
+  Widen<widen_49a86ec9002c_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_7d12c2ba2785(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_49a86ec9002c(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_ed5cfc5f26e8_constants {
+struct widen_cd14f8b015f2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4182,16 +4222,16 @@ struct widen_ed5cfc5f26e8_constants {
   static constexpr int rows = 960, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_ed5cfc5f26e8(const u8* from, const float* scales, u16* to) {
-  Widen<widen_ed5cfc5f26e8_constants>::run(from, scales, to);
+widen_cd14f8b015f2(const u8* from, const float* scales, u16* to) {
+  Widen<widen_cd14f8b015f2_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_ed5cfc5f26e8(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_cd14f8b015f2(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_cfdcdf4ddf5e
+}  // namespace with_widen_318cda8047f1
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_303fada193b5", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_303fada193b5)},
@@ -4258,20 +4298,20 @@ static const gemm_tuned::Kernel all[] = {
     {"pipeline_f7242157df5e", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_f7242157df5e)},
     {"pipeline_bdfc93e01307", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_bdfc93e01307)},
     {"pipeline_461aa927b33d", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_461aa927b33d)},
-    {"widen_fc44a5491e24", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_fc44a5491e24)},
-    {"widen_68d2484d06b6", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_68d2484d06b6)},
-    {"widen_4fd561d38022", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_4fd561d38022)},
-    {"widen_9b3f45d00008", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_9b3f45d00008)},
-    {"widen_079d26cdde24", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_079d26cdde24)},
-    {"widen_9d38af75415a", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_9d38af75415a)},
-    {"widen_315c82fd7ea6", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_315c82fd7ea6)},
-    {"widen_1744310a81dc", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_1744310a81dc)},
-    {"widen_36a1dbd0adff", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_36a1dbd0adff)},
-    {"widen_1c4de81f4b51", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_1c4de81f4b51)},
-    {"widen_9d9c5e34d017", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_9d9c5e34d017)},
-    {"widen_e6b66fe57ba8", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_e6b66fe57ba8)},
-    {"widen_7d12c2ba2785", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_7d12c2ba2785)},
-    {"widen_ed5cfc5f26e8", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_ed5cfc5f26e8)},
+    {"widen_496cfaabbd92", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_496cfaabbd92)},
+    {"widen_de54fc52532a", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_de54fc52532a)},
+    {"widen_c127fdf4afaa", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_c127fdf4afaa)},
+    {"widen_81d6cbaffc1e", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_81d6cbaffc1e)},
+    {"widen_b0ebe54c281c", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_b0ebe54c281c)},
+    {"widen_288d16513f26", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_288d16513f26)},
+    {"widen_e006ceab3888", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_e006ceab3888)},
+    {"widen_3e5ffa26b164", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_3e5ffa26b164)},
+    {"widen_14d2ff27073a", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_14d2ff27073a)},
+    {"widen_f4998127e5a4", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_f4998127e5a4)},
+    {"widen_1774806d8edf", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_1774806d8edf)},
+    {"widen_224a93805313", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_224a93805313)},
+    {"widen_49a86ec9002c", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_49a86ec9002c)},
+    {"widen_cd14f8b015f2", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_cd14f8b015f2)},
 };
 
 }  // namespace gemm_tuned_kernels_fp8_suite

@@ -27,7 +27,8 @@ inline namespace v2 {
 // clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
-  fp8_e4m3_fnuz, fp8_e5m2_fnuz
+  fp8_e4m3_fnuz, fp8_e5m2_fnuz,
+  int4, fp4_e2m1, uint8  // only in quantised weights
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
@@ -35,12 +36,16 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
+// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
+// how many inputs share a scale, and ends in _zp if it has zero points.
+enum class Quantization {
+  none, fp8_channel, fp8_block,
+  int4_g32, int4_g64, int4_g128, int4_channel,
+  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+};
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
-// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
-// each output, or one for each block of 128 x 128.
-enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -58,6 +63,8 @@ struct Problem {
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
+    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
+    if (quantization >= Quantization::int4_g32) return Type::int4;
     return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
   }
 };
@@ -125,6 +132,7 @@ enum class Source {
   workspace,
   scale_a,
   scale_b,
+  zero_points,
   alpha,
   beta,
   tokens,
@@ -494,6 +502,7 @@ struct Call {
   const void *bias = nullptr, *residual = nullptr;
   const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
   std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
+  const void* zero_points = nullptr;
 };
 
 struct Workspace {
@@ -503,8 +512,11 @@ struct Workspace {
 
 constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
 
+constexpr bool has_4_bits(Type type) { return type == Type::int4 || type == Type::fp4_e2m1; }
+
+// For 4 bits, of two elements.
 constexpr std::int64_t size_of(Type type) {
-  if (is_fp8(type) || type == Type::int8) return 1;
+  if (is_fp8(type) || has_4_bits(type) || type == Type::int8 || type == Type::uint8) return 1;
   if (type == Type::fp16 || type == Type::bf16) return 2;
   if (type == Type::fp64 || type == Type::complex64) return 8;
   return type == Type::complex128 ? 16 : 4;
@@ -537,7 +549,7 @@ constexpr std::int64_t outputs(const Problem& p) { return is_gated(p.epilogue) ?
 
 // Whether it is for cublasGemmEx or rocblas_gemm_ex, and not only for an Lt library.
 constexpr bool is_classic(const Problem& p) {
-  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.a_dtype());
+  return p.epilogue == Epilogue::none && !p.residual && !is_fp8(p.a_dtype()) && !p.is_quantised();
 }
 
 // The output's type, but the library's FP8 products take only a 16-bit bias.
@@ -550,13 +562,38 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
   return (count + multiple - 1) / multiple * multiple;
 }
 
-// How many scales a quantised problem has for a token in FP8, and for its weights.
-constexpr std::int64_t token_scales(const Problem& p) {
-  return p.quantization == Quantization::fp8_block ? round_up(p.k, 128) / 128 : 1;
+// How many scales a quantised problem has for a row of weights or a token in FP8, and for all its
+// weights.
+constexpr std::int64_t row_scales(const Problem& p) {
+  switch (p.quantization) {
+    case Quantization::int4_g32:
+    case Quantization::int4_g32_zp:
+    case Quantization::mxfp4: return p.k / 32;
+    case Quantization::int4_g64:
+    case Quantization::int4_g64_zp: return p.k / 64;
+    case Quantization::int4_g128:
+    case Quantization::int4_g128_zp:
+    case Quantization::fp8_block: return round_up(p.k, 128) / 128;
+    case Quantization::none:
+    case Quantization::fp8_channel:
+    case Quantization::int4_channel:
+    case Quantization::int4_channel_zp: break;
+  }
+  return 1;
 }
 constexpr std::int64_t weight_scales(const Problem& p) {
-  return p.quantization == Quantization::fp8_block ? round_up(p.m, 128) / 128 * token_scales(p)
-                                                   : p.m;
+  return (p.quantization == Quantization::fp8_block ? round_up(p.m, 128) / 128 : p.m) *
+         row_scales(p);
+}
+
+constexpr Type weight_scale_type(const Problem& p) {
+  if (p.a_dtype() == Type::int4) return p.dtype;
+  return p.quantization == Quantization::mxfp4 ? Type::uint8 : Type::fp32;
+}
+
+constexpr bool has_zero_points(const Problem& p) {
+  return p.quantization >= Quantization::int4_g32_zp &&
+         p.quantization <= Quantization::int4_channel_zp;
 }
 
 // The type of the sums, and of alpha and beta.
@@ -1424,8 +1461,8 @@ constexpr bool holds(Type type) {
   } else if (is_complex(type)) {
     return std::is_class_v<T> && sizeof(T) == (type == Type::complex64 ? 8 : 16);
   } else {
-    return is_fp8(type) ? sizeof(T) == 1
-                        : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
+    const bool is_byte = is_fp8(type) || has_4_bits(type) || type == Type::uint8;
+    return is_byte ? sizeof(T) == 1 : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
   }
 }
 
@@ -1436,7 +1473,7 @@ constexpr bool gives(Type a, Type b, Type out) {
     if (is_fp8(out)) return is_fnuz(out) == is_fnuz(b);
     return out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
   }
-  if (a != b || b == Type::int32) return false;
+  if (a != b || b == Type::int32 || b == Type::uint8 || has_4_bits(b)) return false;
   if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
   return out == b || (sixteen_bit && out == Type::fp32);
 }
@@ -1478,10 +1515,15 @@ struct LinearOptions {
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
-  // A quantised layer takes these instead, also aligned to 16 bytes. The weights' are [out], or by
-  // block [ceil(out / 128), ceil(in / 128)]. Only an x in FP8 has any: [tokens], or by block
-  // [tokens, ceil(in / 128)].
-  const float *weight_scales = nullptr, *x_scales = nullptr;
+  // A quantised layer takes these scales instead, also aligned to 16 bytes:
+  //   fp8_channel  float [out]
+  //   fp8_block    float [ceil(out / 128), ceil(in / 128)]
+  //   int4         x's type [out, in / group_size], and as many zero points if the layer has them
+  //   mxfp4        bytes [out, in / 32]
+  detail::Pointer weight_scales;
+  const std::uint8_t* zero_points = nullptr;
+  const float* x_scales =
+      nullptr;  // for an x in FP8: [tokens], or by block [tokens, ceil(in / 128)]
   // Rows after y's last that the call may overwrite. With scales by block, 3 save it a copy of y.
   std::int64_t spare_rows = 0;
 };
@@ -1624,16 +1666,24 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
   const bool quantised = p.is_quantised();
-  const ExtraInputs extras{options.bias, options.residual,
-                           quantised ? options.weight_scales : options.scale_weight,
-                           quantised ? options.x_scales : options.scale_x, options.scale_y};
+  const ExtraInputs extras{
+      options.bias, options.residual,
+      quantised ? static_cast<const float*>(options.weight_scales.get()) : options.scale_weight,
+      quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
   made.layer = layer.name;
   made.call.spare_rows = std::clamp<std::int64_t>(options.spare_rows, 0, 3);  // no plan uses more
+  made.call.zero_points = options.zero_points;
+  if (has_zero_points(p) != (options.zero_points != nullptr)) {
+    made.error = options.zero_points ? "zero_points are given, but the layer has none"
+                                     : "the layer needs zero_points";
+  }
   if (quantised && (options.scale_weight || options.scale_x)) {
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
-  } else if (!quantised && (options.weight_scales || options.x_scales)) {
+  } else if (!quantised && (options.weight_scales.get() || options.x_scales)) {
     made.error = "only a quantised layer takes weight_scales or x_scales";
+  } else if (!options.weight_scales.holds(weight_scale_type(p))) {
+    made.error = "weight_scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
   }
   if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
@@ -1752,19 +1802,25 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     if (input.meets(scratch)) reason = "an input overlaps the workspace";
   };
   const char* also_an_input = "the output is also an input, or overlaps one";
-  check({call.a, p.a_dtype(), p.transa, p.m, p.k, p.lda, p.stride_a, p.batch}, also_an_input);
+  check(has_4_bits(p.a_dtype())
+            ? Region(call.a, Type::uint8, p.m * p.k / 2)
+            : Region(call.a, p.a_dtype(), p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
+        also_an_input);
   check({call.b, p.dtype, p.transb, p.k, p.n, p.ldb, p.stride_b, p.batch}, also_an_input);
   if (call.bias) check({call.bias, bias_type(p), p.m}, "the output overlaps the bias");
   if (call.residual && call.residual != call.c) {
     check(like_c(call.residual), "the output overlaps the residual, without being it");
   }
-  const auto check_scales = [&](const void* scales, std::int64_t if_quantised) {
+  const auto check_scales = [&](const void* scales, Type type, std::int64_t if_quantised) {
     if (scales)
-      check({scales, Type::fp32, p.is_quantised() ? if_quantised : 1},
-            "the output overlaps a scale");
+      check({scales, type, p.is_quantised() ? if_quantised : 1}, "the output overlaps a scale");
   };
-  check_scales(call.scale_a, weight_scales(p)), check_scales(call.scale_b, p.n * token_scales(p));
-  check_scales(call.scale_c, 1);
+  check_scales(call.scale_a, weight_scale_type(p), weight_scales(p));
+  check_scales(call.scale_b, Type::fp32, p.n * row_scales(p));
+  check_scales(call.scale_c, Type::fp32, 1);
+  if (call.zero_points) {
+    check({call.zero_points, Type::uint8, weight_scales(p)}, "the output overlaps the zero points");
+  }
   return reason;
 }
 
@@ -1951,7 +2007,7 @@ class Steps {
     call.b = skip(call.b, p.ldb * size_of(p.dtype));
     call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
     call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
-    call.scale_b = skip(call.scale_b, token_scales(p) * size_of(Type::fp32));
+    call.scale_b = skip(call.scale_b, row_scales(p) * size_of(Type::fp32));
     call.problem.n = tokens;
     return call;
   }
@@ -1969,6 +2025,7 @@ class Steps {
       case Source::workspace: start = workspace.data; break;
       case Source::scale_a: start = call.scale_a; break;
       case Source::scale_b: start = call.scale_b; break;
+      case Source::zero_points: start = call.zero_points; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;

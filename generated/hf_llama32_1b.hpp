@@ -49,7 +49,8 @@ inline namespace v2 {
 // clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
-  fp8_e4m3_fnuz, fp8_e5m2_fnuz
+  fp8_e4m3_fnuz, fp8_e5m2_fnuz,
+  int4, fp4_e2m1, uint8  // only in quantised weights
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
@@ -57,12 +58,16 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
+// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
+// how many inputs share a scale, and ends in _zp if it has zero points.
+enum class Quantization {
+  none, fp8_channel, fp8_block,
+  int4_g32, int4_g64, int4_g128, int4_channel,
+  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+};
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
-// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
-// each output, or one for each block of 128 x 128.
-enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -80,6 +85,8 @@ struct Problem {
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
+    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
+    if (quantization >= Quantization::int4_g32) return Type::int4;
     return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
   }
 };
@@ -147,6 +154,7 @@ enum class Source {
   workspace,
   scale_a,
   scale_b,
+  zero_points,
   alpha,
   beta,
   tokens,

@@ -49,7 +49,8 @@ inline namespace v2 {
 // clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
-  fp8_e4m3_fnuz, fp8_e5m2_fnuz
+  fp8_e4m3_fnuz, fp8_e5m2_fnuz,
+  int4, fp4_e2m1, uint8  // only in quantised weights
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
@@ -57,12 +58,16 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
+// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
+// how many inputs share a scale, and ends in _zp if it has zero points.
+enum class Quantization {
+  none, fp8_channel, fp8_block,
+  int4_g32, int4_g64, int4_g128, int4_channel,
+  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+};
 // clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
-// Of weights. Both FP8 formats are e4m3 [out, in], with fp32 scales in a row-major array: one for
-// each output, or one for each block of 128 x 128.
-enum class Quantization { none, fp8_channel, fp8_block };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -80,6 +85,8 @@ struct Problem {
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
+    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
+    if (quantization >= Quantization::int4_g32) return Type::int4;
     return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
   }
 };
@@ -147,6 +154,7 @@ enum class Source {
   workspace,
   scale_a,
   scale_b,
+  zero_points,
   alpha,
   beta,
   tokens,
@@ -533,37 +541,37 @@ inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, bloc
     {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step default_6e21485bea81[] = {  // weights widened in 1 piece
-    {{"widen_e6b66fe57ba8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_659ec34f50c3[] = {  // weights widened in 1 piece
+    {{"widen_224a93805313", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_050b3b18a8fd[] = {  // weights widened in 1 piece
-    {{"widen_ed0a7cf562c0", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_966f2289b586[] = {  // weights widened in 1 piece
+    {{"widen_dc5e58cf1ae9", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_a16a16d9b518[] = {  // weights widened in 2 pieces
-    {{"widen_f7fe261dc8ab", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_cf04c83c5739[] = {  // weights widened in 2 pieces
+    {{"widen_06dd2024bafe", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
-    {{"widen_f7fe261dc8ab", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_ed844df8},
+    {{"widen_06dd2024bafe", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_ed844df8},
     {/*launch=*/{}, arguments_5bd41956,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_4813a86134fa[] = {  // weights widened in 2 pieces
-    {{"widen_eb9014b95c84", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_efdf3f449461[] = {  // weights widened in 2 pieces
+    {{"widen_9d0fdf62908f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {{"widen_eb9014b95c84", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_486c50ce},
+    {{"widen_9d0fdf62908f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_486c50ce},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
@@ -574,22 +582,22 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_6e21485bea81, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_659ec34f50c3, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_050b3b18a8fd, /*scratch_bytes=*/2097152, {/*tokens=*/65536}},
+     default_966f2289b586, /*scratch_bytes=*/2097152, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_a16a16d9b518, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_cf04c83c5739, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_4813a86134fa, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_efdf3f449461, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

@@ -3879,10 +3879,11 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b7feffc29765(const u16* w, 
 
 }  // namespace with_pipeline_f30d434de613
 
-namespace with_widen_cfdcdf4ddf5e {
+namespace with_widen_318cda8047f1 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -3956,6 +3957,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -4075,28 +4092,52 @@ struct Inbox {
 };
 #endif
 
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
 // The instructions for FP8.
 
 // Each nibble of the selector picks a byte of the word, or with 8 added, that byte's sign.
 __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(selector));
   return word;
-}
-
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
 }
 
 // To nearest, and at most 448. It needs sm_89.
@@ -4107,14 +4148,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -4201,7 +4241,7 @@ struct Widen {
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_e6b66fe57ba8_constants {
+struct widen_224a93805313_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4209,16 +4249,16 @@ struct widen_e6b66fe57ba8_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_e6b66fe57ba8(const u8* from, const float* scales, u16* to) {
-  Widen<widen_e6b66fe57ba8_constants>::run(from, scales, to);
+widen_224a93805313(const u8* from, const float* scales, u16* to) {
+  Widen<widen_224a93805313_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e6b66fe57ba8(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_224a93805313(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 512x1x2048: widen into the workspace
-struct widen_ed0a7cf562c0_constants {
+struct widen_dc5e58cf1ae9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4226,16 +4266,16 @@ struct widen_ed0a7cf562c0_constants {
   static constexpr int rows = 512, up = 0, k = 2048, blocks = 256, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_ed0a7cf562c0(const u8* from, const float* scales, u16* to) {
-  Widen<widen_ed0a7cf562c0_constants>::run(from, scales, to);
+widen_dc5e58cf1ae9(const u8* from, const float* scales, u16* to) {
+  Widen<widen_dc5e58cf1ae9_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_ed0a7cf562c0(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_dc5e58cf1ae9(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 8192x1x2048: widen into the workspace
-struct widen_f7fe261dc8ab_constants {
+struct widen_06dd2024bafe_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4243,16 +4283,16 @@ struct widen_f7fe261dc8ab_constants {
   static constexpr int rows = 4096, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_f7fe261dc8ab(const u8* from, const float* scales, u16* to) {
-  Widen<widen_f7fe261dc8ab_constants>::run(from, scales, to);
+widen_06dd2024bafe(const u8* from, const float* scales, u16* to) {
+  Widen<widen_06dd2024bafe_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_f7fe261dc8ab(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_06dd2024bafe(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x8192: widen into the workspace
-struct widen_eb9014b95c84_constants {
+struct widen_9d0fdf62908f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4260,16 +4300,16 @@ struct widen_eb9014b95c84_constants {
   static constexpr int rows = 1024, up = 0, k = 8192, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_eb9014b95c84(const u8* from, const float* scales, u16* to) {
-  Widen<widen_eb9014b95c84_constants>::run(from, scales, to);
+widen_9d0fdf62908f(const u8* from, const float* scales, u16* to) {
+  Widen<widen_9d0fdf62908f_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_eb9014b95c84(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_9d0fdf62908f(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_cfdcdf4ddf5e
+}  // namespace with_widen_318cda8047f1
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_b7834f9d320f", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_b7834f9d320f)},
@@ -4290,10 +4330,10 @@ static const gemm_tuned::Kernel all[] = {
     {"small_batch_4e3b806e56bf", reinterpret_cast<const void*>(with_small_batch_aaefd03d461c::small_batch_4e3b806e56bf)},
     {"small_batch_0a7e72cef878", reinterpret_cast<const void*>(with_small_batch_aaefd03d461c::small_batch_0a7e72cef878)},
     {"pipeline_b7feffc29765", reinterpret_cast<const void*>(with_pipeline_f30d434de613::pipeline_b7feffc29765)},
-    {"widen_e6b66fe57ba8", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_e6b66fe57ba8)},
-    {"widen_ed0a7cf562c0", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_ed0a7cf562c0)},
-    {"widen_f7fe261dc8ab", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_f7fe261dc8ab)},
-    {"widen_eb9014b95c84", reinterpret_cast<const void*>(with_widen_cfdcdf4ddf5e::widen_eb9014b95c84)},
+    {"widen_224a93805313", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_224a93805313)},
+    {"widen_dc5e58cf1ae9", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_dc5e58cf1ae9)},
+    {"widen_06dd2024bafe", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_06dd2024bafe)},
+    {"widen_9d0fdf62908f", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_9d0fdf62908f)},
 };
 
 }  // namespace gemm_tuned_kernels_hf_llama32_1b_fp8

@@ -2209,10 +2209,11 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_17a8e0049428(const u16* 
 
 }  // namespace with_small_batch_1c7ce46a7947
 
-namespace with_finish_a2f8eced1c39 {
+namespace with_finish_8421e4aa0dad {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -2286,6 +2287,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -2504,7 +2521,7 @@ struct Finish {
 
 #if GEMM_TUNED_HAS(50)
 // bf16 NN 28672x1x1 swiglu: the epilogue after a product by the library
-struct finish_bf381e26db29_constants {
+struct finish_0335fb570136_constants {
   using In = Bf16;
   using Out = Bf16;
   using From = Bf16;
@@ -2513,17 +2530,17 @@ struct finish_bf381e26db29_constants {
   static constexpr bool accumulate = false, bias = false;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-finish_bf381e26db29(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
+finish_0335fb570136(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias) {
-  Finish<finish_bf381e26db29_constants>::run(from, y, tokens, ldy, beta, addend, bias);
+  Finish<finish_0335fb570136_constants>::run(from, y, tokens, ldy, beta, addend, bias);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_bf381e26db29(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_0335fb570136(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
 #endif
 
 #if GEMM_TUNED_HAS(50)
 // bf16 NN 16384x1x1 swiglu: the epilogue after a product by the library
-struct finish_609b1f534e89_constants {
+struct finish_9e31fe10a9f0_constants {
   using In = Bf16;
   using Out = Bf16;
   using From = Bf16;
@@ -2532,17 +2549,17 @@ struct finish_609b1f534e89_constants {
   static constexpr bool accumulate = false, bias = false;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-finish_609b1f534e89(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
+finish_9e31fe10a9f0(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias) {
-  Finish<finish_609b1f534e89_constants>::run(from, y, tokens, ldy, beta, addend, bias);
+  Finish<finish_9e31fe10a9f0_constants>::run(from, y, tokens, ldy, beta, addend, bias);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_609b1f534e89(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_9e31fe10a9f0(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
 #endif
 
 #if GEMM_TUNED_HAS(50)
 // bf16 NN 7168x1x1 swiglu: the epilogue after a product by the library
-struct finish_54dbd4d1ef97_constants {
+struct finish_7ee8c1bd02a5_constants {
   using In = Bf16;
   using Out = Bf16;
   using From = Bf16;
@@ -2551,17 +2568,17 @@ struct finish_54dbd4d1ef97_constants {
   static constexpr bool accumulate = false, bias = false;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-finish_54dbd4d1ef97(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
+finish_7ee8c1bd02a5(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias) {
-  Finish<finish_54dbd4d1ef97_constants>::run(from, y, tokens, ldy, beta, addend, bias);
+  Finish<finish_7ee8c1bd02a5_constants>::run(from, y, tokens, ldy, beta, addend, bias);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_54dbd4d1ef97(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_7ee8c1bd02a5(const Bf16::Stored* from, Bf16::Stored* y, int tokens, int ldy, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_finish_a2f8eced1c39
+}  // namespace with_finish_8421e4aa0dad
 
 static const gemm_tuned::Kernel all[] = {
     {"pipeline_dc6630b06548", reinterpret_cast<const void*>(with_pipeline_c18c19e711f3::pipeline_dc6630b06548)},
@@ -2606,9 +2623,9 @@ static const gemm_tuned::Kernel all[] = {
     {"small_batch_0cce0601e494", reinterpret_cast<const void*>(with_small_batch_1c7ce46a7947::small_batch_0cce0601e494)},
     {"small_batch_3bf84340cc64", reinterpret_cast<const void*>(with_small_batch_1c7ce46a7947::small_batch_3bf84340cc64)},
     {"small_batch_17a8e0049428", reinterpret_cast<const void*>(with_small_batch_1c7ce46a7947::small_batch_17a8e0049428)},
-    {"finish_bf381e26db29", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_bf381e26db29)},
-    {"finish_609b1f534e89", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_609b1f534e89)},
-    {"finish_54dbd4d1ef97", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_54dbd4d1ef97)},
+    {"finish_0335fb570136", reinterpret_cast<const void*>(with_finish_8421e4aa0dad::finish_0335fb570136)},
+    {"finish_9e31fe10a9f0", reinterpret_cast<const void*>(with_finish_8421e4aa0dad::finish_9e31fe10a9f0)},
+    {"finish_7ee8c1bd02a5", reinterpret_cast<const void*>(with_finish_8421e4aa0dad::finish_7ee8c1bd02a5)},
 };
 
 }  // namespace gemm_tuned_kernels_serving

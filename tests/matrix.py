@@ -10,6 +10,9 @@ from tests.standins.arithmetic import (
     activate,
     apply,
     blocks_of,
+    dequantised,
+    group_of,
+    has_4_bits,
     narrow,
     spread,
     strided,
@@ -65,6 +68,22 @@ def rows_and_problems(module):
             yield row, problem_of(row.problem_at(tokens))
 
 
+def _four_bit_weights(p, rng, limit, to_device, offset):
+    """What they stand for, as [in, out], and the same packed on the device."""
+    word, groups = p.quantization.split("_")[0], (p.m, p.k // group_of(p))
+    has_zeros, halvings = p.quantization.endswith("zp"), rng.integers(0, 2, groups, np.uint8)
+    zeros = rng.integers(1, 15, groups, np.uint8) if has_zeros else np.full(groups, 8)
+    near = zeros.repeat(group_of(p) // 2, 1) + rng.integers(-1, 2, (2, p.m, p.k // 2))
+    near = rng.choice([0, 1, 2, 9, 10], near.shape) if word == "mxfp4" else near
+    low, high = near if limit == 1 else rng.integers(0, 16, near.shape)
+    memory = np.pad((low + 16 * high).astype(np.uint8).ravel(), (offset, 0))
+    packed = memory[offset:].reshape(p.m, -1)
+    scales = 127 - halvings if word == "mxfp4" else narrow(0.5**halvings, p.dtype)
+    small = [scales, *[zeros] * has_zeros]
+    on_device = to_device(memory, offset, packed), *(to_device(x.ravel(), 0, x) for x in small)
+    return dequantised(p, packed, *small).T, Packed(word, *on_device)
+
+
 def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, stream=None):
     """Makes a row's call as a user would, and compares with NumPy in double precision."""
     rng = np.random.default_rng(0)
@@ -82,7 +101,12 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
             host[::128] = 7
         return host.copy(), to_device(memory, offset, host)
 
-    (a, gpu_a), (b, gpu_b) = operand(p.a, p.a_dtype), operand(p.b, p.dtype, peak=p.quantize_inputs)
+    if has_4_bits(p):
+        a, weight = _four_bit_weights(p, rng, limit, to_device, offset)
+    else:
+        a, gpu_a = operand(p.a, p.a_dtype)
+        weight = gpu_a.T
+    b, gpu_b = operand(p.b, p.dtype, peak=p.quantize_inputs)
     old, gpu_c = operand(p.c, p.out_dtype)
     gpu_old = gpu_c
     if p.residual and not in_place:
@@ -98,8 +122,8 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
         to_device(x, 0, x[:1]) if use else None for x, use in zip(alone, used, strict=True)
     ]
 
-    weight, quantised = gpu_a.T, {}
-    if p.is_quantised:
+    quantised = {}
+    if p.a_dtype.is_fp8 and p.is_quantised:
         rows, depth = blocks_of(p)
 
         def scaled(numbers, rows):

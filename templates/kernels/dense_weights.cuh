@@ -1,12 +1,18 @@
 // How weights get from memory into a pipeline's products. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
 //   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
+//   Reader     what a multiplying lane fetches for itself; see grouped_weights.cuh
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
 //   multiply   starts one warpgroup's product for 16 values of k
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
+
+struct NoReader {
+  template <class... Anything>
+  __device__ NoReader(Anything...) {}
+};
 
 template <int count>
 struct alignas(1024) Lines {
@@ -39,13 +45,9 @@ __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, i
 
 // W is [out, in]. Its rows are dealt so that a thread's two sums for a token are neighbours in y.
 template <class P>
-struct OutIn {
+struct DealtRows {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
-  struct Scales {};
-  // A product reads 64 lines, whatever lies there.
-  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ int output_of(u32 row) {
     return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
@@ -54,6 +56,16 @@ struct OutIn {
   static __device__ u32 source_of(u32 row) {
     return output_of(row) + gated * (row / 8 % 2) * (P::m / 2);
   }
+};
+
+template <class P>
+struct OutIn : DealtRows<P> {
+  using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
+  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
+  using Reader = NoReader;
+  struct Scales {};
+  // A product reads 64 lines, whatever lies there.
+  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
@@ -74,6 +86,7 @@ struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
+  using Reader = NoReader;
   struct Scales {};
   static_assert(P::m % 8 == 0, "a copy is all inside a row or all outside");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), "a pack is all gate or all up");

@@ -1,13 +1,34 @@
 // How the numbers of W or of x are stored. A format has:
-//   Stored, in_pack  the type of a number's bits, and how many numbers a pack holds
-//   pair<To>         numbers 2i and 2i + 1 of some packs, in a 16-bit type, with no scale and no
-//   loss scaled           whether it has fp32 scales. Each is then for `scale_rows` rows and for
-//                    `scale_depth` values of k, or with 0 for all of them.
-//   scale_index      of a number's scale, in a matrix whose rows have `length` numbers
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
 
 struct Dense {
   using Stored = u16;
-  static constexpr bool scaled = false;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>

@@ -6,22 +6,6 @@ __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   return word;
 }
 
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
-}
-
 // To nearest, and at most 448. It needs sm_89.
 __device__ inline u32 to_fp8_pair(float low, float high) {
   u16 bits;
@@ -30,14 +14,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the

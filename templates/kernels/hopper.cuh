@@ -5,6 +5,16 @@ __device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_
 // __syncthreads, for warps that meet from different branches.
 __device__ inline void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
+// Whole warpgroups lower or raise the registers that each of their threads has.
+template <int count>
+__device__ inline void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+template <int count>
+__device__ inline void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
+
 // Counts arrivals. When the last has come, its phase flips and it starts again.
 struct Barrier {
   u64 state;
@@ -68,6 +78,14 @@ __device__ inline void start_copy(float* to, const float* from, bool exists, boo
 }
 
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
+__device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(pack))
+               : "memory");
+}
 
 // An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
 struct Operand {

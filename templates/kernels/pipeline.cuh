@@ -31,8 +31,10 @@ struct Pipeline {
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
   using Scales = typename Weights::Scales;
+  using Reader = typename Weights::Reader;
   using W = typename P::Weights::Stored;
   using X = typename P::Tokens::Stored;
+  using Groups = typename P::Weights::Groups;
 
   // Scales that hold for all of k come once, with the first stage.
   static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
@@ -45,6 +47,13 @@ struct Pipeline {
   static constexpr bool m_is_whole = P::m % P::rows == 0;
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
+
+  // Decoded weights need registers beside the sums, which the copiers can spare.
+  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
 
   struct Stage {
     typename Weights::Stage w;
@@ -61,7 +70,7 @@ struct Pipeline {
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
   static_assert(P::width % 8 == 0 && P::width <= 256, "wgmma takes tokens in eights");
-  static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, "a warp copies whole rows");
+  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
                 "a copy is aligned to 16 bytes");
   static_assert(P::k % P::Weights::in_pack == 0, "a copy is all inside a row or all outside");
@@ -119,6 +128,32 @@ struct Pipeline {
     await_copies();
   }
 
+  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
+                                      const typename Groups::Scale* scales) {
+    const int copier = threadIdx.x % copiers;
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+    };
+    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
+    });
+  }
+
+  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
+                                     const float* scales) {
+    const int copier = threadIdx.x % copiers;
+    meet();
+    if constexpr (P::overlap) await_previous_kernel();
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      copy_along_k<false>(
+          stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
+          copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
+    };
+    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+    });
+  }
+
   static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
     Turn turn, before;
 #pragma unroll 1
@@ -161,6 +196,21 @@ struct Pipeline {
       for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
       Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
     }
+  }
+
+  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
+                                          Reader& reader) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
+        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+      });
+    }
+    await_products(sums);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -249,36 +299,26 @@ struct Pipeline {
 
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
-                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
+                             const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
     const Part part(P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
-    const int warp = warp_index(), copier = threadIdx.x % copiers;
+    const int warp = warp_index();
 
-    // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
-    if (warp >= (multipliers + copiers) / 32) {
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-      };
-      return fill_ring<true>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (scaled) scales.copy_w(w_scales, part.first_output, part.outputs, k, copier);
-      });
-    }
     if (warp >= multipliers / 32) {
-      meet();
-      if constexpr (P::overlap) await_previous_kernel();
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        copy_along_k<false>(
-            stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-            copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
-      };
-      return fill_ring<false>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (P::Tokens::scaled)
-          scales.copy_x(x_scales, part.first_token, part.tokens, k, copier);
-      });
+      if constexpr (short_of_registers) give_up_registers<copier_registers>();
+      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
+      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
+      return copy_tokens(shared, part, x, x_scales);
     }
+    if constexpr (short_of_registers) take_registers<multiplier_registers>();
+
+    const int first_k = part.rank * steps * P::depth;
+    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
+                                   first_k, warp);
 
     // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
     if (threadIdx.x == 32) {
@@ -296,6 +336,8 @@ struct Pipeline {
     float sums[4 * units] = {};
     if constexpr (scaled) {
       multiply_scaled(shared, sums, warp);
+    } else if constexpr (P::Weights::grouped) {
+      multiply_grouped(shared, sums, reader);
     } else {
       multiply(shared, sums, warp / 4);
     }

@@ -1,18 +1,12 @@
 // y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
 //
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads the same consecutive k of both, 16 bytes of W, which permutes k alike in
-// both, so nothing is shuffled. Every sum has a fixed order, so equal inputs give equal bits.
+// Each warp multiplies its own part, as warp_product.cuh says, and their sums meet in shared
+// memory. Every sum has a fixed order, so equal inputs give equal bits.
 //
 //              <------------ one step of a block ------------>
 //              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
 //   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
 //   warp 1 of m: ...
-//
-//   In a warp's tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens
-//   g and g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
-//
-// Quantised numbers are widened in registers, without loss, and their scales multiply the sums.
 //
 // P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
 // a call. The rest are choices:
@@ -25,238 +19,17 @@
 //   depth     steps of k that a warp has in flight
 template <class P>
 struct SmallBatch {
-  using In = typename P::In;
+  using Warp = WarpProduct<P>;
+  using Groups = typename P::Weights::Groups;
   using Out = typename P::Out;
   using Stored = typename Out::Stored;
-  using Weights = typename P::Weights;
-  using Tokens = typename P::Tokens;
-  using W = typename Weights::Stored;
-  using X = typename Tokens::Stored;
 
-  static constexpr int lane_step = Weights::in_pack, x_packs = lane_step / Tokens::in_pack;
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
-  static constexpr int warp_step = 4 * lane_step * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
+  static constexpr bool gated = Warp::gated;
+  static constexpr int threads = 32 * P::warps_m * P::warps_k, halves = Warp::halves;
+  static constexpr int all_outputs = Warp::all_outputs, block_outputs = Warp::block_outputs;
 
-  // With a gate, a block's rows are runs of gate rows and of their up rows, in turn.
-  static constexpr bool gated = P::Activation::gated;
-  static constexpr int halves = 1 + gated, run_rows = P::out_in ? 1 : P::tiles;
-  static constexpr int all_outputs = P::m / halves, block_outputs = block_rows / halves;
-
-  // A lane's sums belong to two rows of each tile, or to one. Often those all share a scale.
-  static constexpr bool by_block = Weights::scale_depth > 0;
-  static constexpr bool tiles_alike =
-      Weights::scale_rows % (warp_rows / halves) == 0 &&
-      (!gated || (all_outputs % Weights::scale_rows == 0 && P::fold < 8));
-  static constexpr int scaled_tiles = tiles_alike ? 1 : P::tiles;
-  static constexpr int scaled_columns = P::fold == 1 && (gated || Weights::scale_rows % 2) ? 2 : 1;
-
-  static_assert(Weights::scale_depth % (4 * lane_step) == 0, "an MMA stays within a scale's k");
-  static_assert(P::out_in || !Weights::scaled, "quantised weights are [out, in]");
-  static_assert(8 % P::fold == 0, "an MMA has 8 columns");
   static_assert(threads <= 1024 && P::blocks_k <= 8, "the limits of a block and a cluster");
-  static_assert(P::depth <= steps, "the ring must not load past the block's part of k");
-  static_assert(warp_rows % (halves * run_rows) == 0, "a warp has each gate row's up row");
   static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Scales {
-    float w[scaled_tiles][scaled_columns], x[2 * token_tiles];
-  };
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles][x_packs];
-    Scales scales;  // where they change along k
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // The output that such a row adds up, and where in W it lies.
-  static __device__ int output_of(int row) {
-    return gated ? row / (2 * run_rows) * run_rows + row % run_rows : row;
-  }
-  static __device__ int source_of(int row) {
-    return output_of(row) + gated * (row / run_rows % 2) * all_outputs;
-  }
-  static __device__ int row_for(int output, int half) {
-    return gated ? (output / run_rows * 2 + half) * run_rows + output % run_rows : output;
-  }
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const W* w;
-    const X* x;
-    int rows, tokens, ks;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
-    }
-  };
-
-  // The scales of a lane's sums. One that does not exist is replaced by the last that does.
-  struct ScaleSource {
-    const float *w, *x;
-    int warp_row, tokens;
-
-    __device__ void load_w(Scales& to, const Cursor& at) const {
-#pragma unroll
-      for (int i = 0; i < scaled_tiles * scaled_columns; ++i) {
-        const int tile = i / scaled_columns, column = i % scaled_columns;
-        const int row = min(warp_row + row_of(tile, threadIdx.x % 4 * 2 + column), P::m - 1);
-        to.w[tile][column] = w[Weights::scale_index(source_of(row), k_of(at), P::k)];
-      }
-    }
-
-    __device__ void load_x(Scales& to, const Cursor& at) const {
-#pragma unroll
-      for (int half = 0; half < 2 * token_tiles * Tokens::scaled; ++half) {
-        const int token = min(half * half_tokens + tokens - at.tokens, tokens - 1);
-        to.x[half] = x[Tokens::scale_index(token, k_of(at), P::k)];
-      }
-    }
-
-    static __device__ int k_of(const Cursor& at) {
-      return P::k - (k_is_whole ? at.ks : max(at.ks, 1));
-    }
-  };
-
-  static __device__ float scale_of(const Scales& scales, int tile, int t, int sum) {
-    const float w = scales.w[tile % scaled_tiles][sum % scaled_columns];
-    return Tokens::scaled ? w * scales.x[2 * t + sum / 2] : w;
-  }
-
-  // A pack of a row that has `left` more elements, and zeros past its end.
-  template <bool once, i64 ld, class T>
-  static __device__ Pack load_along_k(const T* at, int left) {
-    constexpr int count = sizeof(Pack) / sizeof(T), in_word = count / 4;
-    if (ld % count == 0 && (k_is_whole || left >= count)) {
-      const u16* bits = reinterpret_cast<const u16*>(at);
-      return once ? load_once(bits) : P::overlap ? load_ordered(bits) : load_cached(bits);
-    }
-    Pack pack = {};
-    if (ld % count != 0 || P::k % count != 0) {
-#pragma unroll
-      for (int i = 0; i < count; ++i) {
-        if (i < left) pack.pair[i / in_word] |= u32(at[i]) << i % in_word * (32 / in_word);
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = all_outputs % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load_w(Step& step, const Cursor& at, const ScaleSource& scales) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || output_of(row) < at.rows;
-        const W* start = at.w + source_of(row) * P::lda;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(start, at.ks) : Pack{};
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-    if constexpr (by_block) scales.load_w(step.scales, at);
-  }
-
-  static __device__ void load_x(Step& step, const Cursor& at, const ScaleSource& scales) {
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool always = !P::ragged && token + half_tokens <= P::n;
-      const bool exists = always || (token < P::n && token < at.tokens);
-#pragma unroll
-      for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + token * P::ldb + k;
-        Pack& pack = step.x[half][k / Tokens::in_pack];
-        pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
-      }
-    }
-    if constexpr (by_block) scales.load_x(step.scales, at);
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-    Sums unscaled = {};
-#pragma unroll
-    for (int i = 0; i < lane_step / 4 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const auto x = [&](int half, int j) {
-        return Tokens::template pair<In>(step.x[2 * t + half], p + j);
-      };
-      const auto w = [&](int j) { return Weights::template pair<In>(step.w + tile, p + j); };
-      In::mma((by_block ? unscaled : sums)[tile][t], x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(0),
-              w(1));
-    }
-    if constexpr (by_block) add_scaled(sums, unscaled, step.scales);
-  }
-
-  static __device__ void add_scaled(Sums& sums, const Sums& unscaled, const Scales& scales) {
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles * token_tiles; ++i) {
-      const int tile = i / (4 * token_tiles), t = i / 4 % token_tiles, sum = i % 4;
-      sums[tile][t][sum] += unscaled[tile][t][sum] * scale_of(scales, tile, t, sum);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
-    }
-  }
 
   // What is added to an output's product. The addend is y itself, or a residual that lies as y
   // does.
@@ -266,29 +39,18 @@ struct SmallBatch {
     return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens,
-                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
+  static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
+                             float alpha, float beta, const Stored* addend, const Stored* bias,
+                             int tokens, const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
     if (!P::ragged) tokens = P::n;
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k = rank * steps * block_step + warp_k * warp_step +
-                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
-    Cursor at{w + (P::out_in ? source_of(row) * P::lda + k : k * P::lda + source_of(row)),
-              x + token * P::ldb + k, all_outputs - output_of(row), tokens - token, P::k - k};
-
-    const ScaleSource scales{w_scales, x_scales, block_row + warp_row, tokens};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) {
-      load_w(ring[i], at.after(i), scales);
-      if (!P::overlap) load_x(ring[i], at.after(i), scales);
-    }
-    Scales by_row;
-    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
+    const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
+    const int warp_row = warp / P::warps_k * Warp::warp_rows;
+    const int rank = blockIdx.x % P::blocks_k,
+              block_row = blockIdx.x / P::blocks_k * Warp::block_rows;
+    Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
+                 rank);
+    product.start();
 
     // In a cluster, each block finishes an equal share of the outputs.
     constexpr int outputs = P::n * block_outputs, each = (outputs + P::blocks_k - 1) / P::blocks_k;
@@ -297,12 +59,7 @@ struct SmallBatch {
     __shared__ float received[P::blocks_k][halves][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
 
-    if constexpr (P::overlap) {
-      await_previous_kernel();
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
-    }
-    if constexpr (!by_block) scales.load_x(by_row, at);
+    product.await_tokens();
 
     // A thread finishes one output on each lap. What is added to them is fetched now, so that the
     // wait for it passes while the first weights are on their way.
@@ -337,28 +94,8 @@ struct SmallBatch {
       }
     };
 
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    const auto load = [&](Step& step, const Cursor& from) {
-      load_w(step, from, scales), load_x(step, from, scales);
-    };
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    Sums scaled = {};
-    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
-    share(Weights::scaled && !by_block ? scaled : sums, partials[warp_k], warp_row);
+    __shared__ typename Warp::Partial partials[P::warps_k];
+    product.finish(partials[warp_k], warp_row);
     __syncthreads();
 
     if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * halves * sizeof(float));
@@ -371,7 +108,7 @@ struct SmallBatch {
       for (int half = 0; half < halves; ++half) {
 #pragma unroll
         for (int part = 0; part < P::warps_k; ++part) {
-          sum[half] += partials[part][i / block_outputs][row_for(i % block_outputs, half)];
+          sum[half] += partials[part][i / block_outputs][Warp::row_for(i % block_outputs, half)];
         }
         if constexpr (P::blocks_k > 1) {
           inbox.send(i / each, &received[rank][half][i % each], sum[half]);

@@ -79,19 +79,25 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     if (input.meets(scratch)) reason = "an input overlaps the workspace";
   };
   const char* also_an_input = "the output is also an input, or overlaps one";
-  check({call.a, p.a_dtype(), p.transa, p.m, p.k, p.lda, p.stride_a, p.batch}, also_an_input);
+  check(has_4_bits(p.a_dtype())
+            ? Region(call.a, Type::uint8, p.m * p.k / 2)
+            : Region(call.a, p.a_dtype(), p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
+        also_an_input);
   check({call.b, p.dtype, p.transb, p.k, p.n, p.ldb, p.stride_b, p.batch}, also_an_input);
   if (call.bias) check({call.bias, bias_type(p), p.m}, "the output overlaps the bias");
   if (call.residual && call.residual != call.c) {
     check(like_c(call.residual), "the output overlaps the residual, without being it");
   }
-  const auto check_scales = [&](const void* scales, std::int64_t if_quantised) {
+  const auto check_scales = [&](const void* scales, Type type, std::int64_t if_quantised) {
     if (scales)
-      check({scales, Type::fp32, p.is_quantised() ? if_quantised : 1},
-            "the output overlaps a scale");
+      check({scales, type, p.is_quantised() ? if_quantised : 1}, "the output overlaps a scale");
   };
-  check_scales(call.scale_a, weight_scales(p)), check_scales(call.scale_b, p.n * token_scales(p));
-  check_scales(call.scale_c, 1);
+  check_scales(call.scale_a, weight_scale_type(p), weight_scales(p));
+  check_scales(call.scale_b, Type::fp32, p.n * row_scales(p));
+  check_scales(call.scale_c, Type::fp32, 1);
+  if (call.zero_points) {
+    check({call.zero_points, Type::uint8, weight_scales(p)}, "the output overlaps the zero points");
+  }
   return reason;
 }
 

@@ -16,10 +16,15 @@ struct LinearOptions {
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
-  // A quantised layer takes these instead, also aligned to 16 bytes. The weights' are [out], or by
-  // block [ceil(out / 128), ceil(in / 128)]. Only an x in FP8 has any: [tokens], or by block
-  // [tokens, ceil(in / 128)].
-  const float *weight_scales = nullptr, *x_scales = nullptr;
+  // A quantised layer takes these scales instead, also aligned to 16 bytes:
+  //   fp8_channel  float [out]
+  //   fp8_block    float [ceil(out / 128), ceil(in / 128)]
+  //   int4         x's type [out, in / group_size], and as many zero points if the layer has them
+  //   mxfp4        bytes [out, in / 32]
+  detail::Pointer weight_scales;
+  const std::uint8_t* zero_points = nullptr;
+  const float* x_scales =
+      nullptr;  // for an x in FP8: [tokens], or by block [tokens, ceil(in / 128)]
   // Rows after y's last that the call may overwrite. With scales by block, 3 save it a copy of y.
   std::int64_t spare_rows = 0;
 };
@@ -162,16 +167,24 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   p.ldb = options.ldx.value_or(p.ldb);
   p.ldc = options.ldy.value_or(p.ldc);
   const bool quantised = p.is_quantised();
-  const ExtraInputs extras{options.bias, options.residual,
-                           quantised ? options.weight_scales : options.scale_weight,
-                           quantised ? options.x_scales : options.scale_x, options.scale_y};
+  const ExtraInputs extras{
+      options.bias, options.residual,
+      quantised ? static_cast<const float*>(options.weight_scales.get()) : options.scale_weight,
+      quantised ? options.x_scales : options.scale_x, options.scale_y};
   Request made = request(p, layer.alpha, weight, x, layer.beta, y, extras);
   made.layer = layer.name;
   made.call.spare_rows = std::clamp<std::int64_t>(options.spare_rows, 0, 3);  // no plan uses more
+  made.call.zero_points = options.zero_points;
+  if (has_zero_points(p) != (options.zero_points != nullptr)) {
+    made.error = options.zero_points ? "zero_points are given, but the layer has none"
+                                     : "the layer needs zero_points";
+  }
   if (quantised && (options.scale_weight || options.scale_x)) {
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
-  } else if (!quantised && (options.weight_scales || options.x_scales)) {
+  } else if (!quantised && (options.weight_scales.get() || options.x_scales)) {
     made.error = "only a quantised layer takes weight_scales or x_scales";
+  } else if (!options.weight_scales.holds(weight_scale_type(p))) {
+    made.error = "weight_scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
   }
   if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";

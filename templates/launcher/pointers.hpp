@@ -31,8 +31,8 @@ constexpr bool holds(Type type) {
   } else if (is_complex(type)) {
     return std::is_class_v<T> && sizeof(T) == (type == Type::complex64 ? 8 : 16);
   } else {
-    return is_fp8(type) ? sizeof(T) == 1
-                        : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
+    const bool is_byte = is_fp8(type) || has_4_bits(type) || type == Type::uint8;
+    return is_byte ? sizeof(T) == 1 : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
   }
 }
 
@@ -43,7 +43,7 @@ constexpr bool gives(Type a, Type b, Type out) {
     if (is_fp8(out)) return is_fnuz(out) == is_fnuz(b);
     return out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
   }
-  if (a != b || b == Type::int32) return false;
+  if (a != b || b == Type::int32 || b == Type::uint8 || has_4_bits(b)) return false;
   if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
   return out == b || (sixteen_bit && out == Type::fp32);
 }

@@ -107,7 +107,7 @@ class Steps {
     call.b = skip(call.b, p.ldb * size_of(p.dtype));
     call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
     call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
-    call.scale_b = skip(call.scale_b, token_scales(p) * size_of(Type::fp32));
+    call.scale_b = skip(call.scale_b, row_scales(p) * size_of(Type::fp32));
     call.problem.n = tokens;
     return call;
   }
@@ -125,6 +125,7 @@ class Steps {
       case Source::workspace: start = workspace.data; break;
       case Source::scale_a: start = call.scale_a; break;
       case Source::scale_b: start = call.scale_b; break;
+      case Source::zero_points: start = call.zero_points; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;

@@ -68,7 +68,10 @@ struct Case : Product {
     LinearOptions options;
     options.bias = shift(), options.scale_weight = scale(0), options.scale_x = scale(1),
     options.scale_y = scale(2), options.spare_rows = spare_rows;
-    if (quantised) options.weight_scales = reinterpret_cast<const float*>(weight_scales.device);
+    if (quantised) options.weight_scales = (const void*)weight_scales.device;
+    if (nibbles) {
+      options.weight_scales = nibbles->scales(), options.zero_points = nibbles->zero_points();
+    }
     if (quantised && x_is_fp8) options.x_scales = reinterpret_cast<const float*>(x_scales.device);
     if (p.residual) options.residual = reinterpret_cast<const C*>(addend().device);
     status = captured_if_asked(stream,
@@ -112,8 +115,8 @@ struct Case : Product {
 
   void launch(Context& ctx, cudaStream_t stream) {
     if (quantised)
-      return call_layer(ctx, stream, (const std::uint8_t*)a.device, (const void*)b.device,
-                        (void*)c.device);
+      return call_layer(ctx, stream, (const std::uint8_t*)(nibbles ? nibbles->packed : a).device,
+                        (const void*)b.device, (void*)c.device);
     call_if_typed<__half, __half, __half, float>(ctx, stream);
     call_if_typed<bf16, bf16, bf16, float>(ctx, stream);
     call_if_typed<float, float, float>(ctx, stream);

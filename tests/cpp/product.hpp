@@ -2,56 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <random>
+#include <optional>
 #include <vector>
 
-#include "vendor.hpp"
-
-// Small whole numbers, `offset` elements into their allocation.
-struct Buffer {
-  DataType type;
-  std::size_t width;
-  std::vector<Number> host;
-  char *base = nullptr, *device = nullptr;
-
-  Buffer(gemm_tuned::Type element, std::int64_t count, int limit, long offset)
-      : type(data_types[int(element)]),
-        width(with_type(type, [](auto x) { return sizeof x; })),
-        host(count) {
-    static thread_local std::mt19937 random;
-    const auto draw = [&] { return double(int(random() % (2 * limit + 1)) - limit); };
-    for (Number& value : host) value = rounded({draw(), draw()});
-    cudaMalloc(reinterpret_cast<void**>(&base), (count + offset) * width);
-    device = base + offset * width;
-    upload();
-  }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { cudaFree(base); }
-
-  Number rounded(Number value) const {
-    Number room;
-    return write_element(type, &room, 0, value), read_element(type, &room, 0);
-  }
-
-  void upload() {
-    std::vector<Number> bytes(host.size());
-    for (std::size_t i = 0; i < host.size(); ++i) write_element(type, bytes.data(), i, host[i]);
-    cudaMemcpy(device, bytes.data(), host.size() * width, cudaMemcpyHostToDevice);
-  }
-
-  bool device_holds(const std::vector<Number>& wanted, double slack, std::size_t first = 0) const {
-    std::vector<Number> bytes(host.size());
-    cudaMemcpy(bytes.data(), device, host.size() * width, cudaMemcpyDeviceToHost);
-    for (std::size_t i = first; i < wanted.size(); ++i) {
-      const Number got = read_element(type, bytes.data(), i);
-      const double reach = slack * (1 + std::abs(wanted[i]) / 1024);
-      const Number low = rounded(wanted[i] - reach), high = rounded(wanted[i] + reach);
-      if (!(low.real() <= got.real() && got.real() <= high.real() && got.imag() == low.imag()))
-        return false;
-    }
-    return true;
-  }
-};
+#include "buffer.hpp"
+#include "nibbles.hpp"
 
 struct Product {
   using Type = gemm_tuned::Type;
@@ -74,7 +29,10 @@ struct Product {
   // A product that is added to may be rounded first, so it is kept small enough to be exact.
   const int limit = p.accumulate || p.epilogue != Epilogue::none ? 1 : 4;
 
-  Buffer a{p.a_dtype(), extent(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.stride_a), limit, offset};
+  const bool four_bits = p.quantization >= gemm_tuned::Quantization::int4_g32;
+
+  Buffer a{four_bits ? Type::fp32 : p.a_dtype(),
+           extent(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.stride_a), limit, offset};
   Buffer b{p.dtype, extent(tb ? p.n : p.k, tb ? p.k : p.n, p.ldb, p.stride_b), limit, offset};
   Buffer c{p.out_dtype, extent(outputs, p.n + spare_rows, p.ldc, p.stride_c), limit, offset};
   Buffer residual{p.out_dtype, std::int64_t(c.host.size()), 4, offset};
@@ -82,15 +40,18 @@ struct Product {
   Buffer scales{Type::fp32, 9, 0, 0};  // 16 bytes apart
   Buffer weight_scales{Type::fp32, ((p.m - 1) / scale_rows + 1) * blocks, 1, 0};
   Buffer x_scales{Type::fp32, p.n * blocks, 1, 0};
+  std::optional<Nibbles> nibbles;
 
   Product(const gemm_tuned::Problem& problem, long elements, long spare = 0)
       : p(problem), offset(elements), spare_rows(spare) {
     if (!fp8) scales.host.assign(9, 1);
     if (fp8) scales.host[0] = 0.25, scales.host[4] = 2, scales.host[8] = fp8_out ? 0.125 : 1;
     scales.upload();
-    for (Number& scale : weight_scales.host) scale = quantised && scale != 0.0 ? 0.5 : 1;
+    for (Number& scale : weight_scales.host)
+      scale = quantised && !four_bits && scale != 0.0 ? 0.5 : 1;
     for (Number& scale : x_scales.host) scale = quantised && x_is_fp8 && scale != 0.0 ? 0.5 : 1;
     weight_scales.upload(), x_scales.upload();
+    if (four_bits) nibbles.emplace(p, offset, limit == 1, a.host);
     if (!p.quantize_inputs) return;
     // With a 7 in each block, x rounds to FP8 without loss.
     for (std::int64_t token = 0; token < p.n; ++token)
@@ -108,10 +69,17 @@ struct Product {
                                        : nullptr;
   }
 
-  double scales_of(std::int64_t row, std::int64_t token, std::int64_t l) const {
-    const std::int64_t block = by_block ? l / 128 : 0;
-    return weight_scales.host[row / scale_rows * blocks + block].real() *
-           x_scales.host[token * blocks + block].real();
+  Factors factors_of(std::int64_t item) const {
+    const auto op = [](char which, Number x) { return which == 'C' ? std::conj(x) : x; };
+    const auto left = [&](std::int64_t i, std::int64_t l) {
+      return op(p.transa, a.host[item * p.stride_a + (ta ? i * p.lda + l : l * p.lda + i)]) *
+             weight_scales.host[i / scale_rows * blocks + by_block * l / 128].real();
+    };
+    const auto right = [&](std::int64_t j, std::int64_t l) {
+      return op(p.transb, b.host[item * p.stride_b + (tb ? l * p.ldb + j : j * p.ldb + l)]) *
+             x_scales.host[j * blocks + by_block * l / 128].real();
+    };
+    return {p.m, p.n, p.k, left, right};
   }
 
   double gate(double left, double up) const {
@@ -127,18 +95,12 @@ struct Product {
   }
 
   bool is_right(Number alpha, Number beta, const Buffer& addend) const {
-    const auto op = [](char which, Number x) { return which == 'C' ? std::conj(x) : x; };
     std::vector<Number> wanted(c.host.begin(), c.host.end() - spare_rows * p.ldc);
-    for (std::int64_t item = 0; item < p.batch; ++item)
+    for (std::int64_t item = 0; item < p.batch; ++item) {
+      const Factors factors = factors_of(item);
       for (std::int64_t i = 0; i < p.m; ++i)
         for (std::int64_t j = 0; j < p.n; ++j) {
-          Number sum = 0;
-          for (std::int64_t l = 0; l < p.k; ++l)
-            sum += times(op(p.transa,
-                            a.host[item * p.stride_a + (ta ? i * p.lda + l : l * p.lda + i)]),
-                         op(p.transb,
-                            b.host[item * p.stride_b + (tb ? l * p.ldb + j : j * p.ldb + l)])) *
-                   scales_of(i, j, l);
+          Number sum = factors.sum(i, j);
           const std::int64_t at = item * p.stride_c + j * p.ldc + i % outputs;
           sum = alpha * scales.host[0] * scales.host[4] * sum + beta * addend.host[at];
           if (biased) sum += bias.host[i];
@@ -146,6 +108,7 @@ struct Product {
           if (smooth) sum = gelu(sum.real());
           wanted[at] = i < outputs ? sum * scales.host[8] : gate(wanted[at].real(), sum.real());
         }
+    }
     return c.device_holds(wanted, smooth || gated ? 0x1p-8 : 0);
   }
 };

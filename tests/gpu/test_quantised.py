@@ -1,4 +1,4 @@
-"""FP8 layers of awkward sizes on the card, through NVRTC and through nvcc."""
+"""Quantised layers of awkward sizes on the card, through NVRTC and through nvcc."""
 
 import shutil
 from contextlib import closing
@@ -7,7 +7,7 @@ import pytest
 
 from tests import cpp, matrix
 from tests.gpu.arrays import Cupy
-from tests.kernels import fp8_values
+from tests.kernels import four_bit_values, fp8_values
 from tests.kernels.quantised import LARGE, generate_quantised
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
@@ -68,7 +68,7 @@ def test_each_plan_and_default_passes_the_full_check(backend, tmp_path, config):
             assert (bench.check.full(plan), bench.check.full(DEFAULT)) == (None, None), p
 
 
-@pytest.mark.parametrize("check", fp8_values.CHECKS)
+@pytest.mark.parametrize("check", [*fp8_values.CHECKS, *four_bit_values.CHECKS])
 def test_values(backend, check):
     check(backend)
 

@@ -1,73 +1,26 @@
 """Checks of FP8 layers on numbers that no probe has. Each takes a backend, emulated or real."""
 
-from contextlib import closing
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 from ml_dtypes import float8_e4m3fn
 
+from tests.kernels.outputs import outputs
 from tests.standins.arithmetic import TYPES
-from tests.standins.library import brief_for
-from tuner.backends.interface import Arguments
-from tuner.backends.runner import Kernels, Runner, default_kernels
 from tuner.core.dtypes import DType
-from tuner.core.plan import DEFAULT, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
-from tuner.kernels import pipeline, rounded, scale_modes, small_batch
 
-TOKENS, SIZE, WORKSPACE = 16, 16, 1 << 20
+TOKENS, SIZE = 16, 16
 
 
 def _outputs(backend, quantization, dtype, weight, x):
-    """Those of each family and of the default, where every scale is 1."""
+    """Where every scale is 1."""
     formats = {"quantization": quantization, "quantize_inputs": dtype.is_half}
     p = Problem.of(SIZE, TOKENS, SIZE, "T", dtype=dtype, out_dtype=DType.FP32, **formats)
-    brief = brief_for(p, backend.compiler.architecture)
-    brief = replace(brief, conditions=replace(brief.conditions, workspace_bytes=WORKSPACE))
-    families = (x.FAMILY for x in (small_batch, pipeline, rounded, scale_modes))
-    drafts = [
-        x.build(brief, x.variants(brief)[0]) for x in families if x.applies(p, brief.architecture)
-    ]
-    backend.compiler.start(
-        [*(x for plan in drafts for x in kernels_of(plan)), *default_kernels(p, WORKSPACE)]
-    )
-
-    device, ones = backend.device, np.ones(SIZE, np.float32)
-    with (
-        device.current(),
-        closing(Kernels(backend)) as kernels,
-        closing(Runner(backend, p, WORKSPACE, kernels)) as runner,
-    ):
-        spans = [device.allocate(WORKSPACE) for _ in range(5)]
-        a, b, scales, c, workspace = (span.address for span in spans)
-        for address, content in ((a, weight), (b, x.astype(TYPES[dtype])), (scales, ones)):
-            device.upload(address, content.tobytes())
-        call = Arguments(
-            a, b, c, 1, 0, workspace, device.stream, 0, 0, scales, scales * dtype.is_fp8
-        )
-        for plan in [DEFAULT, *drafts]:
-            device.upload(c, bytes(4 * TOKENS * SIZE))
-            runner.launch(plan, call)
-            device.synchronize()
-            yield runner.describe(plan), _download(device, c)
-        for span in spans:
-            device.free(span)
-
-
-def _download(device, address):
-    if hasattr(device, "buffers"):
-        buffer = device.buffers[address]
-        start = address - buffer.ctypes.data
-        return (
-            buffer[start : start + 4 * TOKENS * SIZE].view(np.float32).reshape(TOKENS, SIZE).copy()
-        )
-    import cupy
-
-    y = np.empty((TOKENS, SIZE), np.float32)
-    cupy.cuda.runtime.memcpy(y.ctypes.data, address, y.nbytes, cupy.cuda.runtime.memcpyDeviceToHost)
-    return y
+    ones = np.ones(SIZE, np.float32)
+    scales = {"scale_a": ones, "scale_b": ones if dtype.is_fp8 else None}
+    return outputs(backend, p, a=weight, b=x.astype(TYPES[dtype]), **scales)
 
 
 def every_weight_is_read_exactly(backend):

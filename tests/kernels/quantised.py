@@ -1,4 +1,4 @@
-"""A seeded config of awkward FP8 layers, and for each a plan from one of the families."""
+"""A seeded config of awkward quantised layers, and for each a plan from one of the families."""
 
 import json
 import random
@@ -10,6 +10,7 @@ from tests.standins.results import beaten, generate
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
 from tuner.core.plan import LibraryCall
+from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
 from tuner.kernels import pipeline, rounded, scale_modes, small_batch, widened
 from tuner.kernels.family import Brief
@@ -18,6 +19,8 @@ from tuner.kernels.fp8_inputs import in_fp8
 # So small that weights are widened in pieces, and tokens go in shares.
 WORKSPACE = 288 << 10
 COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4}
+FOUR_BITS = [x for x in Quantization if x.is_4bit]
+FOUR_BIT_COUNTS = {"small": 18, "pipeline": 9, "widened": 3}
 # Inputs, outputs and tokens. Blocks of 128 are partial along both axes.
 SMALL = {
     "small": ([7, 48, 131, 272, 400], [1, 5, 37, 130, 136], [1, 2, 3, 9, 16, 23, "1..7", "3..20"]),
@@ -55,9 +58,21 @@ def _layer(rng, index, family, sizes):
     }
 
 
+def _four_bit_layer(rng, index, family, sizes):
+    """K is whole groups, but seldom whole steps or stages."""
+    layer, format_ = _layer(rng, index, family, sizes), FOUR_BITS[index % len(FOUR_BITS)]
+    k, group = layer["in_features"], format_.weight_grid.depth or 32
+    longer = 3 if layer["out_features"] < 100 else 1  # so that a pipeline fetches scales again
+    whole = max(1, k * longer // group) * group
+    own = {"in_features": whole, "ldx": layer["ldx"] - k + whole}
+    return layer | own | format_.keys | {"dtype": ("bf16", "fp16")[index % 2]}
+
+
 def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
     rng, families = random.Random(0), [x for x, count in counts.items() for _ in range(count)]
     layers = [_layer(rng, i, family, sizes[family]) for i, family in enumerate(families)]
+    families = [x for x, count in FOUR_BIT_COUNTS.items() if x in counts for _ in range(count)]
+    layers += [_four_bit_layer(rng, i, x, sizes[x]) for i, x in enumerate(families, 100)]
     if "library" in counts:  # the library writes y itself, but for a padded tail
         k, outputs, tokens = (
             sizes["library"][0][0],

@@ -1,4 +1,4 @@
-"""FP8 layers on the emulator: every family and the default, from C++ and from Python."""
+"""Quantised layers on the emulator: every family and the default, from C++ and from Python."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 from tests import cpp, matrix
-from tests.kernels import fp8_values
+from tests.kernels import four_bit_values, fp8_values
 from tests.kernels.quantised import WORKSPACE, generate_quantised
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import build_driver, emulated
@@ -127,7 +127,7 @@ def test_the_default_takes_any_count_strides_and_alignment(module):
         assert "the default ran" in rt.last_call().reason
 
 
-@pytest.mark.parametrize("check", fp8_values.CHECKS)
+@pytest.mark.parametrize("check", [*fp8_values.CHECKS, *four_bit_values.CHECKS])
 def test_values(emulator, check):
     check(emulator)
 
@@ -140,7 +140,10 @@ def test_values(emulator, check):
         ({"scales": numbers(2, 1)}, r"scales to be contiguous fp32 \(2, 2\), not fp32 \(2, 1\)"),
         ({"scales": numbers(2, 2, dtype=bfloat16)}, r"fp32 \(2, 2\), not bf16"),
         ({"scales": numbers(2, 2).T}, "its strides are"),
-        ({"array": numbers(144, 136, dtype=float8_e4m3fn).T}, "its weight to be contiguous"),
+        (
+            {"array": numbers(144, 136, dtype=float8_e4m3fn).T},
+            "its weight to be contiguous.*but its strides",
+        ),
         ({"x_scales": None}, r"x_scales to be contiguous fp32 \(3, 2\)$"),
         ({"x_scales": numbers(3)}, r"x_scales to be contiguous fp32 \(3, 2\), not fp32 \(3,\)"),
         ({"x_scales": numbers(3, 2, offset=1)}, "x_scales is not aligned to 16 bytes"),

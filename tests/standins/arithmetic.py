@@ -23,6 +23,7 @@ TYPES = _Types(
     tf32=np.float32,
     fp64=np.float64,
     int8=np.int8,
+    uint8=np.uint8,
     int32=np.int32,
     complex64=np.complex64,
     complex128=np.complex128,
@@ -141,7 +142,47 @@ def rounded_to_fp8(x, depth):
     return wide(narrow(x.astype(np.float32) * (448 / largest), DType.FP8_E4M3)) * (largest / 448)
 
 
+def has_4_bits(p):
+    return "4" in p.quantization
+
+
+def group_of(p):
+    """By the format's name."""
+    sizes = {"g32": 32, "g64": 64, "g128": 128, "channel": p.k}
+    return 32 if p.quantization == "mxfp4" else sizes[p.quantization.split("_")[1]]
+
+
+def nibbles_of(packed):
+    """[out, in / 2] bytes as [out, in] numbers, by the layout in the docs."""
+    nibbles = np.stack([packed & 15, packed >> 4], -1).reshape(len(packed), -1, 4, 2, 4)
+    return nibbles.transpose(0, 1, 4, 2, 3).reshape(len(packed), -1)
+
+
+def dequantised(p, packed, scales, zero_points=None):
+    """Rounded to x's type."""
+    nibbles, shape = nibbles_of(packed), (p.m, p.k)
+    if p.quantization == "mxfp4":
+        sizes = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+        numbers, scales = np.array(sizes + [-x for x in sizes])[nibbles], 2 ** (wide(scales) - 127)
+    else:
+        numbers = wide(nibbles) - (
+            8 if zero_points is None else spread(zero_points, 1, group_of(p), shape)
+        )
+    return wide(narrow(numbers * spread(scales, 1, group_of(p), shape), p.dtype))
+
+
+def _dequantised_at(p, call):
+    def rows(address, length, dtype=DType.UINT8):
+        return flat(address, p.m * length, dtype).reshape(p.m, length) if address else None
+
+    groups, scale = p.k // group_of(p), DType.UINT8 if p.quantization == "mxfp4" else p.dtype
+    scales, zero_points = rows(call.scale_a, groups, scale), rows(call.zero_points, groups)
+    return dequantised(p, rows(call.a, p.k // 2), scales, zero_points)
+
+
 def factors(p, call, rounds_x=False, as_the_library=False):
+    if has_4_bits(p):
+        return _dequantised_at(p, call)[None], wide(view(call.b, p.b, p.dtype))
     a, b = view(call.a, p.a, p.a_dtype), view(call.b, p.b, p.dtype)
     a, b = apply(p.transa, a), apply(p.transb, b)
     if p.is_quantised:

@@ -83,21 +83,24 @@ cublasStatus_t multiply(Desc d, const void* alpha, const void* a, Layout la, con
     return invalid;
   const Number scale = read_element(d.scale, alpha, 0);
   const Number keep = read_element(d.scale, beta, 0);
-  for (int64_t item = 0; item < lc.batch; ++item)
+  for (int64_t item = 0; item < lc.batch; ++item) {
+    const auto left = [&](int64_t i, int64_t l) {
+      return operand(a, la, d.transa, item, i, l) * scale_at(d.scale_a, d.mode_a, i, lc.rows, l, k);
+    };
+    const auto right = [&](int64_t j, int64_t l) {
+      return operand(b, lb, d.transb, item, l, j) * scale_at(d.scale_b, d.mode_b, j, lc.cols, l, k);
+    };
+    const Factors factors(lc.rows, lc.cols, k, left, right);
     for (int64_t i = 0; i < lc.rows; ++i)
       for (int64_t j = 0; j < lc.cols; ++j) {
-        Number sum = 0;
-        for (int64_t l = 0; l < k; ++l)
-          sum += times(operand(a, la, d.transa, item, i, l), operand(b, lb, d.transb, item, l, j)) *
-                 scale_at(d.scale_a, d.mode_a, i, lc.rows, l, k) *
-                 scale_at(d.scale_b, d.mode_b, j, lc.cols, l, k);
-        sum *= scale;
+        Number sum = factors.sum(i, j) * scale;
         if (keep != 0.0) sum += keep * load(c, lc, item, i, j);
         if (d.epilogue & CUBLASLT_EPILOGUE_BIAS) sum += read_element(d.bias_type, d.bias, i);
         if (d.epilogue & CUBLASLT_EPILOGUE_RELU) sum = std::max(sum.real(), 0.0);
         if (d.epilogue & CUBLASLT_EPILOGUE_GELU) sum = gelu(sum.real());
         write_element(lo.type, out, item * lo.stride + j * lo.ld + i, sum * scale_at(d.scale_d));
       }
+  }
   return ok;
 }
 

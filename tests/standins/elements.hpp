@@ -10,6 +10,7 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <vector>
 
 using Number = std::complex<double>;
 
@@ -43,6 +44,26 @@ inline void write_element(DataType type, void* data, std::int64_t index, Number 
 inline Number times(Number x, Number y) {
   return {x.real() * y.real() - x.imag() * y.imag(), x.real() * y.imag() + x.imag() * y.real()};
 }
+
+// Each number of a product's two matrices, read just once.
+struct Factors {
+  std::int64_t k;
+  std::vector<Number> left, right;
+
+  template <class Left, class Right>
+  Factors(std::int64_t m, std::int64_t n, std::int64_t length, Left of_row, Right of_column)
+      : k(length) {
+    for (std::int64_t i = 0; i < m * k; ++i) left.push_back(of_row(i / k, i % k));
+    for (std::int64_t i = 0; i < n * k; ++i) right.push_back(of_column(i / k, i % k));
+  }
+
+  Number sum(std::int64_t row, std::int64_t column) const {
+    const Number *x = left.data() + row * k, *y = right.data() + column * k;
+    Number total = 0;
+    for (std::int64_t l = 0; l < k; ++l) total += times(x[l], y[l]);
+    return total;
+  }
+};
 
 inline double gelu(double x) {
   return x / 2 * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));

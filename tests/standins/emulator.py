@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 from tests import cpp
 
-_FLAGS = "-O1", "-fsanitize=alignment,bounds", "-fno-sanitize-recover"
+# A fortified longjmp would refuse to change stacks.
+_FLAGS = "-O1", "-U_FORTIFY_SOURCE", "-fsanitize=alignment,bounds", "-fno-sanitize-recover"
 
 
 def for_cpu(source):
@@ -16,6 +17,7 @@ def for_cpu(source):
         r"(?s)// The instructions that the kernels.*?await_bytes\(\) \{\}\n\};\n#endif\n": "",
         r"(?s)// Hopper's instructions for.*?// The end of Hopper's instructions.\n": "",
         r"(?s)// The instructions for FP8.*?// The end of the instructions for FP8.\n": "",
+        r"(?s)// The instructions for 4-bit.*?// The end of the instructions.*?\n": "",
         r" __global__| GEMM_TUNED_CLUSTER\(\d+\)": "",
         r"extern __shared__ (?:__align__\(1024\) )?(\w+) (\w+)\[\];": (
             r"\1* \2 = (\1*)fibers::dynamic_shared;"

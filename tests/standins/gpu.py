@@ -137,10 +137,13 @@ class Probes:
     def __init__(self, device):
         self.device = device
 
-    def fill_scales(self, span, values):
-        rng, count = np.random.default_rng(values.seed), span.size // 4
+    def fill_bytes(self, span, seed, choices):
+        flat(*span, DType.UINT8)[:] = np.random.default_rng(seed).choice(choices, span.size)
+
+    def fill_scales(self, span, dtype, values, most=1):
+        rng, count = np.random.default_rng(values.seed), span.size // dtype.size
         drawn = 0.5 ** rng.integers(0, 4, count) if values.limit else rng.uniform(0.5, 1, count)
-        flat(span.address, count, DType.FP32)[:] = drawn
+        flat(span.address, count, dtype)[:] = most * drawn
 
     def scale_tokens(self, p, b, scales, peak):
         x = view(b, p.b, p.dtype)[0]

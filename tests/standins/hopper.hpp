@@ -24,7 +24,12 @@ inline void await_batches(std::size_t left) {
 
 }  // namespace fibers
 
-inline void meet() { fibers::yield(); }
+inline void meet() { __syncthreads(); }
+
+template <int count>
+void give_up_registers() {}
+template <int count>
+void take_registers() {}
 
 struct Barrier {
   short arrivals, pending;
@@ -64,6 +69,15 @@ inline void start_copy(float* to, const float* from, bool exists, bool wanted) {
 }
 
 inline void await_copies() {}
+
+inline void load_words(u32 (&words)[4], const Pack* pack) {
+  static const Pack* lanes[1024];
+  lanes[threadIdx.x] = pack, fibers::yield();
+  const unsigned lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i)
+    words[i] = lanes[threadIdx.x - lane + 8 * i + lane / 4]->pair[lane % 4];
+  fibers::yield();
+}
 
 struct Operand {
   int start;

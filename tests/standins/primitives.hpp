@@ -1,6 +1,6 @@
-// Stands in for the instructions of primitives.cuh and fp8.cuh, and for CUDA itself, so that the
-// generated kernels run on the CPU. Each GPU thread is a fiber. Blocks run one at a time, and those
-// of a cluster run twice: first to send their numbers, and then to receive them.
+// Stands in for the instructions of primitives.cuh and the formats, and for CUDA itself, so that
+// the generated kernels run on the CPU. Each GPU thread is a fiber. Blocks run one at a time, and
+// those of a cluster run twice: first to send their numbers, and then to receive them.
 #pragma once
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csetjmp>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -26,6 +27,7 @@
 #define __fdividef(x, y) ((x) / (y))
 
 using std::max, std::min;
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -37,15 +39,26 @@ inline struct {
 
 namespace fibers {
 
-inline std::vector<ucontext_t> threads;
-inline ucontext_t scheduler;
+// A context only starts a fiber. Jumps then switch them, since those make no system call.
+inline std::jmp_buf threads[1024], scheduler;
 inline std::function<void()> body;
-inline unsigned running;
+inline unsigned running, waiting, barriers;
 inline bool receiving;
 inline std::map<std::pair<unsigned, float*>, float> mail;  // by receiving rank and slot
 
-// Every thread of a block meets the same barriers and warp instructions, so one lap is a barrier.
-inline void yield() { swapcontext(&threads[threadIdx.x], &scheduler); }
+// Every lane of a warp meets the same warp instructions, so one lap is their barrier.
+[[gnu::noinline]] inline void yield() {
+  if (!_setjmp(threads[threadIdx.x])) _longjmp(scheduler, 1);
+}
+
+inline void start() {
+  for (yield(), body(), --running;;) yield();
+}
+
+[[gnu::noinline]] inline void resume(ucontext_t* fresh = nullptr) {
+  if (_setjmp(scheduler)) return;
+  fresh ? void(setcontext(fresh)) : _longjmp(threads[threadIdx.x], 1);
+}
 
 inline unsigned cluster_size;
 // It starts as NaN, and nothing may touch more of it than the launch asks for.
@@ -54,24 +67,19 @@ inline unsigned dynamic_bytes;
 
 inline void run_block(unsigned block, unsigned size) {
   static std::vector<char> stacks(1024 << 16);
-  threads.resize(size);
-  for (unsigned i = 0; i < size; ++i) {
-    getcontext(&threads[i]);
-    threads[i].uc_stack = {&stacks[i << 16], 0, 1 << 16};
-    makecontext(
-        &threads[i],
-        [] {
-          for (body(), --running;;) yield();
-        },
-        0);
+  static ucontext_t context;
+  getcontext(&context);
+  for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x) {
+    context.uc_stack = {&stacks[threadIdx.x << 16], 0, 1 << 16};
+    makecontext(&context, start, 0), resume(&context);
   }
   blockIdx.x = block;
   // A kernel that asks for none has none in its source.
   const std::size_t checked = dynamic_bytes ? sizeof dynamic_shared : 0;
   std::memset(dynamic_shared, -1, checked);
   for (running = size; running;) {
-    for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x)
-      swapcontext(&scheduler, &threads[threadIdx.x]);
+    for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x) resume();
+    if (waiting == running) waiting = 0, ++barriers;
   }
   const char *past = dynamic_shared + dynamic_bytes, *end = dynamic_shared + checked;
   if (std::count(past, end, -1) != end - past) std::abort();
@@ -114,13 +122,23 @@ inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) {
   return (std::uint64_t(high) << 32 | low) >> shift;
 }
 
-inline void __syncthreads() { fibers::yield(); }
+inline void __syncthreads() {
+  const unsigned before = fibers::barriers;
+  for (++fibers::waiting; fibers::barriers == before;) fibers::yield();
+}
 inline void __syncwarp() { fibers::yield(); }
 
 inline float __shfl_xor_sync(unsigned, float value, int mask) {
   static float lanes[1024];
   lanes[threadIdx.x] = value, fibers::yield();
   value = lanes[threadIdx.x ^ mask], fibers::yield();
+  return value;
+}
+
+inline u32 __shfl_sync(unsigned, u32 value, int lane, int width) {
+  static u32 lanes[1024];
+  lanes[threadIdx.x] = value, fibers::yield();
+  value = lanes[threadIdx.x / width * width + lane], fibers::yield();
   return value;
 }
 
@@ -148,8 +166,13 @@ struct Narrow {
   using Stored = u16;
   static constexpr bool is_bf16 = std::is_same_v<T, __nv_bfloat16>;
   static float widen(u16 bits) {
-    T value;
-    return std::memcpy((void*)&value, &bits, 2), float(value);
+    static const std::vector<float> all = [] {
+      std::vector<float> values;
+      T value;
+      for (u32 i = 0; i < 65536; ++i) std::memcpy((void*)&value, &i, 2), values.push_back(value);
+      return values;
+    }();
+    return all[bits];
   }
   static u16 narrow(float value) {
     T rounded(value);
@@ -199,6 +222,17 @@ u32 times_pair(u32 pair, u32 factors) {
   };
   return half(0) | half(16) << 16;
 }
+
+template <class T>
+u32 fma_pair(u32 pair, u32 factors, u32 addends) {
+  const auto half = [=](int shift) -> u32 {
+    return T::narrow(
+        std::fma(T::widen(pair >> shift), T::widen(factors >> shift), T::widen(addends >> shift)));
+  };
+  return half(0) | half(16) << 16;
+}
+
+inline u32 masked_onto(u32 word, u32 mask, u32 bits) { return word & mask | bits; }
 
 inline u32 to_fp8_pair(float low, float high) {
   return __nv_fp8_e4m3(low).__x | __nv_fp8_e4m3(high).__x << 8;

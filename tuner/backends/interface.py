@@ -158,8 +158,10 @@ class Probes(Protocol):
     def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
         """With no values, fills with NaN, or with the least integer."""
 
-    def fill_scales(self, span: Span, values: Values) -> None:
-        """Each is 1, 1/2, 1/4 or 1/8 where `values` are whole, and else from 1/2 to 1."""
+    def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
+        """`most` times 1, 1/2, 1/4 or 1/8 where `values` are whole, and else times 1/2 to 1."""
+
+    def fill_bytes(self, span: Span, seed: int, choices: range) -> None: ...
 
     def scale_tokens(self, problem: Problem, b: int, scales: int, peak: int) -> None:
         """Multiplies a 16-bit B by the scales that it would have in FP8.

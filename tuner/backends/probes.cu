@@ -1,71 +1,7 @@
 // The kernels that fill operands and check products. They include no header and call no library,
 // so that they compile wherever CuPy does and share no fault with the library under test.
-// A_TYPE, B_TYPE, OUT, ADDEND and BIAS are defined on the command line, as formats from below.
+// A_TYPE, B_TYPE, OUT, ADDEND, BIAS and A_SCALE are defined on the command line, from formats.cu.
 // PARTS is 2 for complex numbers, and otherwise 1.
-
-using i64 = long long;
-using u64 = unsigned long long;
-
-// An IEEE-style format with E bits of exponent and M of mantissa. The 8-bit ones saturate, as the
-// tensor cores' conversions do, and e4m3 spends all but one of its last exponent's codes on
-// numbers. The FNUZ ones have half the scale and no infinity, and their -0 is the only NaN.
-template <class Bits, int E, int M, bool FNUZ = false>
-struct Narrow {
-  using Stored = Bits;
-  static constexpr bool whole = false;
-  static constexpr int bias = (1 << (E - 1)) - !FNUZ, sign = 1 << (E + M), nan = sign - !FNUZ;
-  static constexpr int infinity = E == 4 || FNUZ ? nan : ((1 << E) - 1) << M;
-
-  __device__ static double decode(Stored bits) {
-    const int magnitude = FNUZ && bits == nan ? nan : bits & (sign - 1);
-    float value;
-    if (magnitude >= infinity) {
-      value = __int_as_float(magnitude == infinity && infinity != nan ? 0x7f800000 : 0x7fc00000);
-    } else if (magnitude >> M == 0) {
-      value = ldexpf(magnitude, 1 - bias - M);
-    } else {
-      value = __int_as_float((magnitude << (23 - M)) + ((127 - bias) << 23));
-    }
-    return bits & sign ? -value : value;
-  }
-
-  // Rounds to nearest, ties to even. A carry out of the mantissa moves into the exponent.
-  __device__ static Stored encode(double value) {
-    if (value != value) return nan;
-    if (value == 0) return 0;
-    int exponent;
-    frexp(value, &exponent);
-    exponent = max(exponent - 1, 1 - bias);
-    const int significand = rint(ldexp(fabs(value), M - exponent));
-    const int magnitude = ((exponent + bias - 1) << M) + significand;
-    if (FNUZ && magnitude == 0) return 0;
-    return (value < 0 ? sign : 0) | min(magnitude, sizeof(Bits) == 1 ? infinity - 1 : infinity);
-  }
-};
-
-template <class T>
-struct Native {
-  using Stored = T;
-  static constexpr bool whole = T(0.5) == 0;
-  __device__ static double decode(T value) { return value; }
-  __device__ static T encode(double value) {
-    if constexpr (whole) {
-      if (value != value) return T(1u << (8 * sizeof(T) - 1));
-    }
-    return value;
-  }
-};
-
-using fp8_e4m3_format = Narrow<unsigned char, 4, 3>;
-using fp8_e5m2_format = Narrow<unsigned char, 5, 2>;
-using fp8_e4m3_fnuz_format = Narrow<unsigned char, 4, 3, true>;
-using fp8_e5m2_fnuz_format = Narrow<unsigned char, 5, 2, true>;
-using fp16_format = Narrow<unsigned short, 5, 10>;
-using bf16_format = Narrow<unsigned short, 8, 7>;
-using fp32_format = Native<float>;
-using fp64_format = Native<double>;
-using int8_format = Native<signed char>;
-using int32_format = Native<int>;
 
 __device__ u64 scramble(u64 x) {
   x = (x ^ (x >> 31)) * 0x9e3779b97f4a7c15ull;
@@ -97,10 +33,18 @@ extern "C" __global__ void fill(OUT::Stored* data, i64 count, i64 seed, i64 limi
   }
 }
 
-extern "C" __global__ void fill_scales(float* scales, i64 count, i64 seed, i64 limit) {
+extern "C" __global__ void fill_scales(OUT::Stored* scales, i64 count, i64 seed, i64 limit,
+                                       double most) {
   for (i64 i = first_index(); i < count; i += grid_step()) {
     const double drawn = fabs(value_at(i, seed, limit ? 4 : 0));
-    scales[i] = limit ? ldexp(2.0, -int(drawn)) : (1 + drawn) / 2;
+    scales[i] = OUT::encode(most * (limit ? ldexp(2.0, -int(drawn)) : (1 + drawn) / 2));
+  }
+}
+
+extern "C" __global__ void fill_bytes(unsigned char* data, i64 count, i64 seed, i64 first,
+                                      i64 choices) {
+  for (i64 i = first_index(); i < count; i += grid_step()) {
+    data[i] = first + unsigned(scramble(scramble(seed + 1) + i) >> 32) % unsigned(choices);
   }
 }
 
@@ -182,13 +126,21 @@ __device__ double rounded(double value) {
 
 // A matrix's scales, if it has any. Where it `rounds`, each is in its place the largest of its
 // numbers, which are yet to be rounded to FP8.
+template <class Scale>
 struct Scales {
-  const float* values;
+  const typename Scale::Stored* values;
+  const unsigned char* zero_points;
   i64 row_shift, k_shift, rounds;
 
+  template <class Format>
   __device__ double apply(double number, i64 row, i64 l, i64 k) const {
     if (!values) return number;
-    const float value = values[(row >> row_shift) * scales_along(k, k_shift) + (l >> k_shift)];
+    const i64 index = (row >> row_shift) * scales_along(k, k_shift) + (l >> k_shift);
+    const float value = Scale::decode(values[index]);
+    if (const int zero = usual_zero_point<Format>; zero >= 0) {
+      // A weight is what a dequantised checkpoint would hold.
+      return rounded<B_TYPE>((number - (zero_points ? zero_points[index] : zero)) * value);
+    }
     if (!rounds) return number * value;
     return rounded<fp8_e4m3_format>(float(number) * (448 / value)) * (value / 448);
   }
@@ -196,8 +148,8 @@ struct Scales {
 
 // Loads TILE x DEPTH elements, with neighbouring threads on neighbouring addresses. With a gate,
 // the tile's second half has the rows that lie `size` after those of its first.
-template <class Format>
-__device__ void load(Tile& tile, const typename Format::Stored* data, Scales scales, i64 ld,
+template <class Format, class Scale>
+__device__ void load(Tile& tile, const typename Format::Stored* data, Scales<Scale> scales, i64 ld,
                      bool k_is_contiguous, bool conjugated, i64 first, i64 size, i64 first_k, i64 k,
                      bool gated = false) {
   for (int e = threadIdx.x; e < TILE * DEPTH; e += SIDE * SIDE) {
@@ -207,9 +159,11 @@ __device__ void load(Tile& tile, const typename Format::Stored* data, Scales sca
     const i64 i = first + across - up * (TILE / 2), row = i + up * size, l = first_k + deep;
     const i64 index = k_is_contiguous ? row * ld + l : l * ld + row;
     for (int part = 0; part < PARTS; ++part) {
-      const double value = i < size && l < k
-                               ? scales.apply(Format::decode(data[PARTS * index + part]), row, l, k)
-                               : 0;
+      double value = 0;
+      if (i < size && l < k) {
+        value =
+            scales.template apply<Format>(element<Format>(data, PARTS * index + part), row, l, k);
+      }
       tile[part][deep][across] = part && conjugated ? -value : value;
     }
   }
@@ -290,13 +244,15 @@ extern "C" __global__ void compare(const A_TYPE::Stored* a, const B_TYPE::Stored
                                    const ADDEND::Stored* residual, i64 first_c, i64 m, i64 n, i64 k,
                                    i64 batch, i64 transa, i64 transb, i64 lda, i64 ldb, i64 ldc,
                                    i64 stride_a, i64 stride_b, i64 stride_c, i64 activation,
-                                   const float* a_scales, const float* b_scales, i64 row_shift,
-                                   i64 k_shift, i64 rounds_b, i64 seed, i64 limit, double alpha,
+                                   const A_SCALE::Stored* a_scales, const float* b_scales,
+                                   const unsigned char* zero_points, i64 row_shift, i64 k_shift,
+                                   i64 rounds_b, i64 seed, i64 limit, double alpha,
                                    double alpha_imaginary, double beta, double beta_imaginary,
                                    double scale, double absolute, double relative, Report* report) {
   __shared__ Tile a_tile, b_tile;
   const Judge judge{activation, scale, absolute, relative};
-  const Scales of_a{a_scales, row_shift, k_shift, 0}, of_b{b_scales, 0, k_shift, rounds_b};
+  const Scales<A_SCALE> of_a{a_scales, zero_points, row_shift, k_shift, 0};
+  const Scales<fp32_format> of_b{b_scales, nullptr, 0, k_shift, rounds_b};
   const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE;
   const bool gated = activation >= swiglu;
   const i64 rows = gated ? m / 2 : m, tile_rows = gated ? TILE / 2 : TILE;

@@ -13,6 +13,8 @@ from tuner.backends.reference import ACTIVATIONS, SCALE_SHIFTS
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 
+_SOURCES = "formats.cu", "probes.cu"
+_MACROS = "A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS", "A_SCALE"
 _THREADS = 256
 _BLOCKS_PER_SM = 8
 _PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
@@ -26,14 +28,18 @@ class CupyProbes:
 
     def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
         part = _PARTS.get(dtype, dtype.storage)
-        kernel = self._kernel("fill", _formats(part, part, part, part, part))
+        kernel = self._kernel("fill", _only(part))
         self._launch(kernel, span.address, span.size // part.size, *_seed_and_limit(values))
 
-    def fill_scales(self, span: Span, values: Values) -> None:
-        self._launch(self._kernel("fill_scales"), span.address, span.size // 4, *values)
+    def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
+        kernel = self._kernel("fill_scales", _only(dtype))
+        self._launch(kernel, span.address, span.size // dtype.size, *values, float(most))
+
+    def fill_bytes(self, span: Span, seed: int, choices: range) -> None:
+        self._launch(self._kernel("fill_bytes"), *span, seed, choices.start, len(choices))
 
     def scale_tokens(self, problem: Problem, b: int, scales: int, peak: int) -> None:
-        kernel = self._kernel("scale_tokens", _formats(*[problem.dtype] * 5))
+        kernel = self._kernel("scale_tokens", _only(problem.dtype))
         self._launch(kernel, b, scales, *_token_sizes(problem), peak)
 
     def read(self, span: Span) -> None:
@@ -45,7 +51,8 @@ class CupyProbes:
 
     def compare(self, problem: Problem, call: Arguments, expect: Expectation) -> Mismatch | None:
         p = problem
-        formats = _formats(p.a_dtype, p.dtype, p.out_dtype, p.addend_dtype, p.bias_dtype)
+        scale = p.quantization.scale_dtype(p.dtype)
+        formats = _formats(p.a_dtype, p.dtype, p.out_dtype, p.addend_dtype, p.bias_dtype, scale)
         alpha, beta = complex(call.alpha) * expect.product_scale, complex(call.beta)
         scales = (call.scale_a, call.scale_b) if p.is_quantised else (0, 0)
         if expect.rounds_x:
@@ -59,7 +66,7 @@ class CupyProbes:
             *(p.m, p.n, p.k, p.batch, "NTC".index(p.transa), "NTC".index(p.transb)),
             *(p.lda, p.ldb, p.ldc, p.stride_a, p.stride_b, p.stride_c),
             ACTIVATIONS[p.epilogue],
-            *(*scales, *SCALE_SHIFTS[p.quantization], int(expect.rounds_x)),
+            *(*scales, call.zero_points, *SCALE_SHIFTS[p.quantization], int(expect.rounds_x)),
             *_seed_and_limit(expect.before),
             *(alpha.real, alpha.imag, beta.real, beta.imag),
             *map(float, (expect.output_scale, expect.absolute, expect.relative)),
@@ -71,7 +78,7 @@ class CupyProbes:
         """Of the numbers of B that would share each scale."""
         with device_faults(), self._stream:
             largest = cupy.empty(p.n * -(-p.k >> SCALE_SHIFTS[p.quantization][1]), np.float32)
-        kernel = self._kernel("find_largest", _formats(*[p.dtype] * 5))
+        kernel = self._kernel("find_largest", _only(p.dtype))
         self._launch(kernel, b, largest.data.ptr, *_token_sizes(p))
         return largest
 
@@ -88,9 +95,9 @@ class CupyProbes:
             kernel(self._grid, (_THREADS,), arguments)
 
     def _kernel(self, name: str, formats: tuple[str, ...] | None = None) -> Any:
-        key = name, formats or _formats(*[DType.FP32] * 5)
+        key = name, formats or _only(DType.FP32)
         if key not in self._kernels:
-            source = files("tuner.backends").joinpath("probes.cu").read_text()
+            source = "".join(files("tuner.backends").joinpath(x).read_text() for x in _SOURCES)
             options = "-std=c++17", f"-DCOMPARE={int(name == 'compare')}", *key[1]
             self._kernels[key] = cupy.RawKernel(source, name, (*options, *self._options))
         return self._kernels[key]
@@ -98,9 +105,13 @@ class CupyProbes:
 
 @cache
 def _formats(*dtypes: DType) -> tuple[str, ...]:
-    macros = zip(("A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS"), dtypes, strict=True)
+    macros = zip(_MACROS, dtypes, strict=True)
     defines = (f"-D{macro}={_PARTS.get(dtype, dtype.storage)}_format" for macro, dtype in macros)
     return *defines, f"-DPARTS={1 + dtypes[0].is_complex}"
+
+
+def _only(dtype: DType) -> tuple[str, ...]:
+    return _formats(*[dtype] * len(_MACROS))
 
 
 def _token_sizes(p: Problem) -> tuple[int, int, int, int]:

@@ -27,4 +27,13 @@ SCALE_SHIFTS = {
     Quantization.NONE: (0, 0),
     Quantization.FP8_CHANNEL: (0, 31),
     Quantization.FP8_BLOCK: (7, 7),
+    Quantization.INT4_G32: (0, 5),
+    Quantization.INT4_G32_ZP: (0, 5),
+    Quantization.INT4_G64: (0, 6),
+    Quantization.INT4_G64_ZP: (0, 6),
+    Quantization.INT4_G128: (0, 7),
+    Quantization.INT4_G128_ZP: (0, 7),
+    Quantization.INT4_CHANNEL: (0, 31),
+    Quantization.INT4_CHANNEL_ZP: (0, 31),
+    Quantization.MXFP4: (0, 5),
 }

@@ -41,3 +41,7 @@ class Card:
     l2_bytes: int
     flop_per_us: float
     bytes_per_us: float
+
+    def sms_for(self, cluster: int) -> int:
+        """Large clusters do not fit the SMs that each group of them has left over."""
+        return self.sm_count if cluster <= 2 else self.sm_count * 10 // 11

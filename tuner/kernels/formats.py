@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
-from tuner.core.quantization import Grid
+from tuner.core.quantization import Grid, Quantization
 
 FP8_ARCHITECTURE = 89  # from which on a card can round to FP8, and multiply it
 PACK_BYTES = 16
-_FOR_FP8 = "fp8", "scaled_weights"
+_FOR_FP8, _FOR_4_BITS = ("fp8", "scaled_weights"), ("four_bits", "grouped_weights")
+_SCALE_TYPES = {32: "float", 16: "u16", 8: "u8"}
 
 
 def fp8_format(grid: Grid, pitch: int = 0) -> str:
@@ -15,7 +17,16 @@ def fp8_format(grid: Grid, pitch: int = 0) -> str:
 
 
 def weights_format(p: Problem) -> str:
-    return fp8_format(p.quantization.weight_grid) if p.is_quantised else "Dense"
+    format_ = p.quantization
+    if format_.dtype is DType.INT4:
+        return f"Int4<{format_.weight_grid.depth}, {str(format_.zero_points).lower()}>"
+    if format_ is Quantization.MXFP4:
+        return "Mxfp4"
+    return fp8_format(format_.weight_grid) if format_.is_fp8 else "Dense"
+
+
+def scale_type(p: Problem) -> str:
+    return _SCALE_TYPES[p.quantization.scale_dtype(p.dtype).bits]
 
 
 def tokens_format(p: Problem, pitch: int = 0) -> str:
@@ -24,7 +35,9 @@ def tokens_format(p: Problem, pitch: int = 0) -> str:
 
 def needed(templates: Iterable[str], p: Problem) -> tuple[str, ...]:
     """Without the formats that a problem does not have."""
-    return tuple(x for x in templates if p.is_quantised or x not in _FOR_FP8)
+    format_ = p.quantization
+    unused = _FOR_FP8 * (not format_.is_fp8) + _FOR_4_BITS * (not format_.is_4bit)
+    return tuple(x for x in templates if x not in unused)
 
 
 def is_decodable(p: Problem) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tuner.core.plan import Steps
 from tuner.kernels.family import Brief, Family
-from tuner.kernels.formats import needed, tokens_format, weights_format
+from tuner.kernels.formats import needed, scale_type, tokens_format, weights_format
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 
 
@@ -23,7 +23,8 @@ def linear_plan(
     """One kernel, which takes the rest of `specialise`'s keywords. `pitch` is for x's scales."""
     p = brief.problem
     out = f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
-    scales = {"const float* w_scales": "scale_a", "const float* x_scales": "scale_b"}
+    scales = {f"const {scale_type(p)}* w_scales": "scale_a", "const float* x_scales": "scale_b"}
+    scales |= {"const u8* zero_points": "zero_points"} if p.quantization.zero_points else {}
     kernel = specialise(
         needed(family.templates, p),
         struct,

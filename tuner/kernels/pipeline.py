@@ -1,6 +1,7 @@
 """The shapes that `templates/kernels/pipeline.cuh` can take for a problem, most promising first.
 
-The model's constants are fitted to 1,700 kernels timed on 35 problems on an H100.
+The model's constants are fitted to times on an H100: of 1,700 kernels on 35 problems, and for 4-bit
+weights of 1,200 on 56.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from tuner.core.plan import Steps
 from tuner.core.problem import Problem
+from tuner.core.sharing import round_up
 from tuner.core.space import Card
 from tuner.kernels.family import Brief, Family, varied
 from tuner.kernels.formats import PACK_BYTES, is_decodable
@@ -18,20 +20,33 @@ from tuner.kernels.source import HOPPER, MAX_SIZE
 
 # With fewer tokens the small-batch kernel starts sooner, unless the start is hidden by overlap.
 MIN_TOKENS, MAX_TOKENS = 9, 256
-DECODERS = {("T", False): "OutIn", ("N", False): "InOut", ("T", True): "ScaledOutIn"}
+# 4-bit weights would have to be widened for the library, so a pipeline competes for much longer.
+MAX_4_BIT_TOKENS = 4096
+# By the weights' transpose and bits.
+DECODERS = {
+    ("T", 16): "OutIn",
+    ("N", 16): "InOut",
+    ("T", 8): "ScaledOutIn",
+    ("T", 4): "GroupedOutIn",
+}
 
 LINE_BYTES = 128
 COPIERS, SM_REGISTERS, MAX_STAGES = 128, 65536, 32
+# More for a thread that decodes 4-bit weights. Where they are short, the copiers give up theirs.
+DECODING_REGISTERS = 40
 # Shared memory for one block on an SM, and for each of two.
 WHOLE_SM, HALF_SM = 227 << 10, 113 << 10
 # Under overlap, the small kernels before and after need theirs at the same time: 1 KiB a block.
 NEIGHBOURS_BYTES = 11 << 10
 # A product of another width takes three instructions or more, each of which reads the weights.
 WIDTHS = [width for width in range(8, MAX_TOKENS + 1, 8) if width.bit_count() <= 2]
+# By the weights' bits: a line or two of W, or for 4 bits also less, since x would fill the ring.
+DEPTHS = {16: (64, 128), 8: (128, 256), 4: (64, 128, 256, 512)}
 MOST_CANDIDATES = 16
 
 LAUNCH_US, WAVE_US, ROUND_TRIP_US, STEP_US, CYCLES_PER_US = 1.1, 0.6, 0.64, 0.025, 1570
 SENT_SUM_US, STORED_SUM_US = 1.7e-4, 2.8e-5
+DECODING_STEP_US, DECODE_CYCLES, EXPOSED_CYCLES = 0.11, 28, 19
 # DRAM loses this much for each further block that reads the same weights, and on runs of 128 bytes.
 REREAD_LOSS, SHORT_RUN_LOSS = 0.06, 0.05
 
@@ -67,18 +82,22 @@ class RingShape(NamedTuple):
 
     def registers(self, p: Problem) -> int:
         """An estimate for a thread: the sums, what is added to them, and addresses."""
-        unscaled = (self.width // 2 + 32 * p.dtype.is_half) * p.is_quantised
+        unscaled = (self.width // 2 + 32 * p.dtype.is_half) * p.quantization.is_fp8
         return self.width // 2 + unscaled + 4 * self.share * p.accumulate + 32
 
     def stage_bytes(self, p: Problem) -> int:
         lines = 16 * math.ceil(self.rows / 16) if p.transa == "T" else 64 * self.groups
-        return self.depth * (lines * p.a_dtype.size + self.width * p.dtype.size)
+        weights = round_up(p.a_dtype.bytes_of(self.depth * lines), 1024)
+        return weights + p.dtype.bytes_of(self.depth * self.width)
 
     def scale_bytes(self, p: Problem) -> int:
         """Each block of k in the ring has its own scales, unless one set serves all of k."""
         sets = self.stages * self.depth // LINE_BYTES if p.quantization.weight_grid.depth else 1
         return (
-            sets * 4 * (64 * self.groups + (self.width if p.dtype.is_fp8 else 2)) * p.is_quantised
+            sets
+            * 4
+            * (64 * self.groups + (self.width if p.dtype.is_fp8 else 2))
+            * p.quantization.is_fp8
         )
 
     def shared_bytes(self, p: Problem) -> int:
@@ -86,6 +105,7 @@ class RingShape(NamedTuple):
         warps = math.ceil(self.rows / 16)
         received = 512 * warps * self.share * self.blocks_k * (self.blocks_k > 1)
         overrun = 2048 * (-warps % 4) - p.dtype.size * self.depth * self.width
+        overrun *= not p.quantization.is_4bit
         return self.stages * self.stage_bytes(p) + max(
             1024 + math.ceil((self.scale_bytes(p) + received) / 1024) * 1024, overrun
         )
@@ -105,7 +125,7 @@ def applies(p: Problem, architecture: int) -> bool:
         and is_decodable(p)
         and p.transb == "N"
         and p.batch == 1
-        and p.n <= MAX_TOKENS
+        and p.n <= (MAX_4_BIT_TOKENS if p.quantization.is_4bit else MAX_TOKENS)
         and max(p.m, p.k) <= MAX_SIZE
         and all(bound % PACK_BYTES == 0 for bound in bounds)
     )
@@ -125,7 +145,7 @@ def valid_shapes(p: Problem, overlap: bool) -> Iterator[RingShape]:
     rows = {math.ceil(p.m / x): x for x in range(256, 0, -step)}.values()
     widths = {math.ceil(p.n / x): x for x in reversed(WIDTHS) if x >= min(p.n, 16)}.values()
     rooms = HALF_SM, WHOLE_SM - NEIGHBOURS_BYTES * overlap
-    depths = [lines * LINE_BYTES // p.a_dtype.size for lines in (1, 2)]
+    depths = DEPTHS[p.a_dtype.bits]
     for *choice, room in product(rows, widths, (1, 2, 4, 8), depths, rooms):
         bare = RingShape._make([*choice, 0])
         steps = bare.steps(p)
@@ -142,19 +162,24 @@ def valid_shapes(p: Problem, overlap: bool) -> Iterator[RingShape]:
 
 def predict_us(p: Problem, card: Card, s: RingShape) -> float:
     """Three limits that overlap only partly, and then each block's ending."""
-    # Large clusters do not fit the SMs that each group of them has left over.
-    sms = card.sm_count if s.blocks_k <= 2 else card.sm_count * 10 // 11
-    per_sm, steps = math.ceil(s.blocks(p) / sms), s.steps(p)
-    in_pairs = s.shared_bytes(p) <= HALF_SM and 2 * s.registers(p) * s.threads <= SM_REGISTERS
+    decodes = p.quantization.is_4bit
+    per_sm, steps = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k)), s.steps(p)
+    registers = s.registers(p) + DECODING_REGISTERS * decodes
+    in_pairs = s.shared_bytes(p) <= HALF_SM and 2 * registers * s.threads <= SM_REGISTERS
     waves = math.ceil(per_sm / (1 + in_pairs))
 
     short_runs = p.a_dtype.bytes_of(s.depth) == LINE_BYTES
     loss = REREAD_LOSS * (math.ceil(p.n / s.width) - 1) + SHORT_RUN_LOSS * short_runs
-    memory = p.weight_bytes / card.bytes_per_us * (1 + loss)
+    memory = p.weight_bytes / card.bytes_per_us * (1 + loss * (not decodes))
     # A product waits for its operands from shared memory, or else for the tensor cores.
-    cycles = max(16 * s.width.bit_count() + s.width / 4, s.width / 2) * s.groups * s.depth / 16
-    cycles *= p.dtype.size / 2
-    products = steps * (per_sm * cycles / CYCLES_PER_US + waves * STEP_US)
+    cycles = max(16 * s.width.bit_count() + s.width / 4, s.width / 2)
+    if decodes:  # the fewer warpgroups an SM has, the less of their decoding is hidden
+        at_once = s.groups * min(per_sm, 1 + in_pairs)
+        cycles = math.hypot(DECODE_CYCLES, 0.39 * s.width) + EXPOSED_CYCLES / at_once
+    cycles *= s.groups * s.depth / 16 * p.dtype.size / 2
+    products = steps * (
+        per_sm * cycles / CYCLES_PER_US + waves * (DECODING_STEP_US if decodes else STEP_US)
+    )
     ring = waves * ROUND_TRIP_US * steps / max(1, s.stages - 1)
 
     sent = SENT_SUM_US * s.rows * s.width * (s.blocks_k > 1)
@@ -173,7 +198,7 @@ def plan(brief: Brief, shape: RingShape, pitch: int = 0) -> Steps:
         summary,
         choices=shape._asdict() | {"shared_bytes": shape.shared_bytes(p)},
         pitch=pitch,
-        slots=[DECODERS[p.transa, p.is_quantised]],
+        slots=[DECODERS[p.transa, p.a_dtype.bits]],
         blocks=shape.blocks(p),
         threads=shape.threads,
         cluster=shape.blocks_k,
@@ -190,9 +215,11 @@ FAMILY: Family[RingShape] = Family(
         "epilogues",
         "formats",
         "fp8",
+        "four_bits",
         "hopper",
         "dense_weights",
         "scaled_weights",
+        "grouped_weights",
         "pipeline",
     ),
     applies=applies,

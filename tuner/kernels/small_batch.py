@@ -1,6 +1,7 @@
 """The shapes that `templates/kernels/small_batch.cuh` can take for a problem, most promising first.
 
-The model's constants are fitted to 2,400 kernels timed on 32 problems on an H100.
+The models' constants are fitted to times on an H100: of 2,400 kernels on 32 problems, and for 4-bit
+weights of 1,900 on 48.
 """
 
 import math
@@ -27,6 +28,15 @@ LAUNCH_US, ROUND_TRIP_US, LOAD_US, PARTIAL_SUM_US = 1.4, 0.25, 0.022, 6.5e-5
 CLUSTER_US, CLUSTER_LOSS = 0.08, 0.05
 # DRAM loses this share of its rate when a warp reads runs of 64 bytes, and less on longer ones.
 SHORT_RUN_LOSS = 0.17
+
+
+class _Decoding:
+    """The same for 4-bit weights."""
+
+    launch_us, round_trip_us, partial_sum_us, cluster_us = 1.9, 0.1, 1.5e-4, 0.11
+    short_run_loss = 0.08
+    tile_us, tokens_us = 0.011, 0.021  # of an SM, for a warp's step of a tile, and of 8 tokens
+    busy_warps = 5.4  # fewer leave an SM idle
 
 
 class Shape(NamedTuple):
@@ -60,18 +70,26 @@ class Shape(NamedTuple):
 
     def loads(self, p: Problem) -> int:
         """Of 16 bytes, by a thread in one step."""
-        return self.tiles + math.ceil(p.n * self.fold / 8) * p.dtype.size // p.a_dtype.size
+        return self.tiles + math.ceil(p.n * self.fold / 8) * _x_packs(p)
 
     def registers(self, p: Problem) -> int:
         """An estimate for a thread: the ring of operands, the sums, and addresses."""
         ring = 4 * self.depth * self.loads(p)
         sums = 4 * self.tiles * math.ceil(p.n * self.fold / 16)
+        if p.quantization.is_4bit:
+            groups = self.depth * self.tiles * (1 + p.quantization.zero_points)
+            return ring + groups + 2 * self.tiles * math.ceil(p.n * self.fold / 8) + 32
         if p.quantization.weight_grid.depth:
             return ring + 2 * sums + (self.depth + 1) * self.tiles + 24
         return ring + sums + 2 * self.tiles * p.is_quantised + 24
 
     def shared_bytes(self, p: Problem) -> int:
         return 4 * p.n * (self.rows | 1) * (self.warps_k + (self.blocks_k > 1)) + 64
+
+    def resident(self, p: Problem) -> int:
+        """Blocks on an SM at once."""
+        by_registers = SM_REGISTERS // (self.registers(p) * 32 * self.warps)
+        return max(1, min(32, SM_WARPS // self.warps, by_registers))
 
     def distance(self, other: "Shape") -> int:
         """Changes that keep a block's rows keep the balance over the SMs, so they count less."""
@@ -81,7 +99,12 @@ class Shape(NamedTuple):
 
 def _quad_step(p: Problem) -> int:
     """The values of k that four lanes load, and that one MMA's column takes."""
-    return 4 * PACK_BYTES // p.a_dtype.size
+    return 4 * PACK_BYTES * 8 // p.a_dtype.bits
+
+
+def _x_packs(p: Problem) -> int:
+    """For each pack of weights."""
+    return p.dtype.bits // p.a_dtype.bits
 
 
 def applies(p: Problem, architecture: int) -> bool:
@@ -105,17 +128,17 @@ def ranked_shapes(p: Problem, card: Card, architecture: int) -> list[Shape]:
     # A cluster is a way to fill the SMs, and has no use where they are filled twice over.
     shapes = valid_shapes(p, architecture)
     useful = (s for s in shapes if s.blocks_k == 1 or p.m <= 2 * card.sm_count * s.rows)
-    costs = ((predict_us(p, card, s), s) for s in useful)
+    predict = predict_decoding_us if p.quantization.is_4bit else predict_us
+    costs = ((predict(p, card, s), s) for s in useful)
     return varied(costs, kin=lambda s: (s.fold, s.tiles, s.blocks_k))
 
 
 def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
     out_in = p.transa == "T"
     # Folding multiplies the MMAs, and where W is [in, out] it shortens the runs that a warp reads.
-    x_packs = p.dtype.size // p.a_dtype.size
-    folds = [fold for fold in (1, 2, 4, 8) if fold == 1 or p.n * fold * x_packs <= 32]
-    folds = folds[-2:] if out_in else folds[:2]
-    tiles = range(1, 9) if out_in else (1, 2, 4, 8)
+    folds = [fold for fold in (1, 2, 4, 8) if fold == 1 or p.n * fold * _x_packs(p) <= 32]
+    folds = folds[-3:] if p.quantization.is_4bit else folds[-2:] if out_in else folds[:2]
+    tiles = (2, 4, 6, 8) if p.quantization.is_4bit else range(1, 9) if out_in else (1, 2, 4, 8)
     clusters = (1, 2, 4, 8) if architecture >= HOPPER else (1,)
     for choice in product(
         folds, tiles, (1, 2, 4, 8), (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 24), clusters
@@ -137,8 +160,7 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
     """Three limits that overlap only partly, and then the reduction."""
     steps = s.steps(p)
     per_sm = math.ceil(s.blocks(p) / card.sm_count)
-    resident = min(32, SM_WARPS // s.warps, SM_REGISTERS // (s.registers(p) * 32 * s.warps))
-    waves = max(1, per_sm / max(1, resident))
+    waves = max(1, per_sm / s.resident(p))
 
     run_bytes = 64 * s.fold if p.transa == "T" else 16 * s.tiles // s.fold
     memory = p.weight_bytes / card.bytes_per_us * (1 + SHORT_RUN_LOSS * 64 / max(run_bytes, 16))
@@ -154,6 +176,19 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
         reduction += CLUSTER_US * (1 + math.log2(s.blocks_k))
         memory *= 1 + CLUSTER_LOSS
     return LAUNCH_US + math.hypot(memory, busiest_sm, waves * one_warp) + waves * reduction
+
+
+def predict_decoding_us(p: Problem, card: Card, s: Shape) -> float:
+    """The same for 4-bit weights, where an SM's limit is its instructions and not its loads."""
+    per_sm = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k))
+    waves, steps = math.ceil(per_sm / s.resident(p)), s.steps(p)
+    memory = p.weight_bytes / card.bytes_per_us * (1 + _Decoding.short_run_loss / s.fold)
+    work = steps * (s.tiles * _Decoding.tile_us + p.n * s.fold / 8 * _Decoding.tokens_us)
+    one_warp = math.ceil(steps / s.depth) * _Decoding.round_trip_us + _Decoding.busy_warps * work
+    reduction = _Decoding.partial_sum_us * p.n * s.rows * s.warps_k
+    reduction += _Decoding.cluster_us * (1 + math.log2(s.blocks_k)) * (s.blocks_k > 1)
+    limits = math.hypot(memory, per_sm * s.warps * work, waves * one_warp)
+    return _Decoding.launch_us + limits + waves * reduction
 
 
 def plan(brief: Brief, shape: Shape) -> Steps:
@@ -173,7 +208,15 @@ def plan(brief: Brief, shape: Shape) -> Steps:
 
 FAMILY: Family[Shape] = Family(
     name="small_batch",
-    templates=("primitives", "epilogues", "formats", "fp8", "small_batch"),
+    templates=(
+        "primitives",
+        "epilogues",
+        "formats",
+        "fp8",
+        "four_bits",
+        "warp_product",
+        "small_batch",
+    ),
     applies=applies,
     variants=variants,
     build=plan,

@@ -18,7 +18,7 @@ from tuner.core.sharing import GRAIN, Sharing, round_up, share_size
 from tuner.kernels import small_batch
 from tuner.kernels.family import Brief, Family
 from tuner.kernels.finish import finish_launch, staged
-from tuner.kernels.formats import PACK_BYTES, tokens_format, weights_format
+from tuner.kernels.formats import PACK_BYTES, scale_type, tokens_format, weights_format
 from tuner.kernels.source import DEVICE_TYPES, FIRST_ARCHITECTURE, scratch_room, specialise
 
 MAX_BLOCKS, THREADS = 1024, 256
@@ -28,6 +28,11 @@ MAX_PIECES = 512
 # Each share of the tokens widens the weights again. That costs about as much as 300 tokens do.
 STAGED_TOKENS, DIRECT_TOKENS = 2048, 65536
 MAX_PIECE_BYTES = 1 << 30  # keeps the kernel's indices inside 32 bits
+# By the weights' bits: a kernel, its templates, and how many numbers a thread takes at a time.
+_KERNELS = {
+    8: ("Widen", ("fp8", "widen"), 16),
+    4: ("WidenGroups", ("four_bits", "widen_groups"), 8),
+}
 
 
 def any_call(p: Problem) -> Problem:
@@ -82,17 +87,7 @@ def _piece(
     p: Problem, tokens: int, first: int, outputs: int, x_at: int, product_at: int
 ) -> Iterator[Step]:
     rows, pitch = outputs * (p.m // p.outputs), round_up(p.k, PACK_BYTES)
-    scales = p.quantization.weight_grid.bytes_of(first, p.k)
-    yield _widen(
-        p,
-        weights_format(p),
-        {"rows": outputs, "up": p.outputs * p.epilogue.is_gated},
-        {
-            "const u8* from": f"a+{p.a_dtype.bytes_of(first * p.lda)}",
-            "const float* scales": f"scale_a+{scales}",
-            "u16* to": "workspace",
-        },
-    )
+    yield _widen_weights(p, first, outputs)
     x, ldb = (f"workspace+{x_at}", pitch) if p.dtype.is_fp8 else ("b", p.ldb)
     product = replace(
         p,
@@ -114,6 +109,21 @@ def _piece(
         yield LibraryCall(problem=product, arguments=arguments_of(arguments))
 
 
+def _widen_weights(p: Problem, first: int, outputs: int) -> Launch:
+    format_, grid = p.quantization, p.quantization.weight_grid
+    scales = grid.bytes_of(first, p.k, format_.scale_dtype(p.dtype))
+    parameters = {
+        "const u8* from": f"a+{p.a_dtype.bytes_of(first * p.lda)}",
+        f"const {scale_type(p)}* scales": f"scale_a+{scales}",
+    }
+    if format_.is_4bit:
+        parameters["const u8* zero_points"] = (
+            f"zero_points+{grid.bytes_of(first, p.k, DType.UINT8)}"
+        )
+    sizes = {"rows": outputs, "up": p.outputs * p.epilogue.is_gated}
+    return _widen(p, weights_format(p), sizes, parameters | {"u16* to": "workspace"})
+
+
 def _widen_tokens(p: Problem, x_at: int) -> Launch:
     parameters = {
         "const u8* from": "b",
@@ -126,11 +136,12 @@ def _widen_tokens(p: Problem, x_at: int) -> Launch:
 
 
 def _widen(p: Problem, format_: str, sizes: dict[str, int], parameters: dict[str, str]) -> Launch:
-    packs = math.ceil(p.k / PACK_BYTES) * (sizes["rows"] or THREADS)
-    blocks = min(MAX_BLOCKS, math.ceil(packs / THREADS))
+    struct, templates, each = _KERNELS[p.a_dtype.bits]
+    shares = math.ceil(p.k / each) * (sizes["rows"] or THREADS)
+    blocks = min(MAX_BLOCKS, math.ceil(shares / THREADS))
     return specialise(
-        FAMILY.templates,
-        "Widen",
+        ("primitives", "formats", *templates),
+        struct,
         any_call(p),
         "widen into the workspace",
         constants=(
@@ -157,7 +168,7 @@ def _build(brief: Brief, _: None) -> Steps:
 
 FAMILY: Family[None] = Family(
     name="widened",
-    templates=("primitives", "fp8", "widen"),
+    templates=("primitives", "formats", "fp8", "four_bits", "widen", "widen_groups"),
     applies=_applies,
     variants=lambda _: [None],
     build=_build,

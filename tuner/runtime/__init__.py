@@ -12,7 +12,6 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, parse_op
-from tuner.core.quantization import Quantization
 from tuner.runtime import arrays
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.arrays import Layout
@@ -26,7 +25,7 @@ from tuner.runtime.extras import (
     require_presence,
 )
 from tuner.runtime.layouts import Product, as_rows, readings
-from tuner.runtime.scales import check_scales, unpacked
+from tuner.runtime.quantised import check_format, check_x_scales, packed_layout
 from tuner.runtime.tables import check_module, quantization_of
 
 # A graph may replay long after its runtime has been dropped, so only `close` frees these.
@@ -99,23 +98,24 @@ class Runtime:
         )
         require_presence(name, "bias", epilogue.has_bias, bias)
         require_presence(name, "residual", layer.residual, residual)
-        quantization = quantization_of(layer)
-        weight, weight_scales = unpacked(name, quantization, weight)
+        quantization, index = quantization_of(layer), self._device.index
+        check_format(name, quantization, weight)
         out_in = layer.weight_layout == "out_in"
         features = layer.out_features, layer.in_features
         x_layout = self._operand(name, "x", x, dtype, (*getattr(x, "shape", ())[:-1], features[1]))
-        w_dtype = quantization.dtype or DType(layer.weight_dtype or dtype)
-        w_layout = self._operand(name, "weight", weight, w_dtype, features[:: 1 if out_in else -1])
-        scales = scale_x, scale_weight, scale_y
+        check_x_scales(name, quantization, x_layout, x_scales, index)
+        scales, zero_points = (scale_x, scale_weight, scale_y), None
         if quantization.dtype:
             if any(scale is not None for scale in scales):
                 raise InputError(
                     f"{name} is quantised, so it takes no scale_x, scale_weight or scale_y"
                 )
-            scales = x_scales, weight_scales, None
-            self._check_quantised(name, quantization, (x_layout, w_layout), scales[:2])
-        if x_scales is not None and not (quantization.dtype and dtype.is_fp8):
-            raise InputError(f"{name} takes no x_scales: they are for a quantised layer's x in FP8")
+            w_layout = packed_layout(name, quantization, weight, dtype, features, index)
+            scales, zero_points = (x_scales, weight.scales, None), weight.zero_points
+            weight = weight.weight
+        else:
+            w_dtype, shape = DType(layer.weight_dtype or dtype), features[:: 1 if out_in else -1]
+            w_layout = self._operand(name, "weight", weight, w_dtype, shape)
         y_shape = *x_layout.shape[:-1], epilogue.outputs(features[0])
         spare_rows = -math.prod(y_shape[:-1]) % quantization.token_multiple if out is None else 0
         if out is None:
@@ -146,7 +146,7 @@ class Runtime:
             quantization=quantization,
             quantize_inputs=bool(quantization.dtype and layer.quantize_inputs),
         )
-        extras = Extras(bias, residual, scales, spare_rows)
+        extras = Extras(bias, residual, scales, spare_rows, zero_points)
         self._run(product, (x, weight, out), (layer.alpha, layer.beta), extras, stream, name)
         return out
 
@@ -216,23 +216,6 @@ class Runtime:
             raise InputError(f"{layer} needs {name} to be {dtype.storage} {shape}, not {got}")
         return layout
 
-    def _check_quantised(
-        self,
-        name: str,
-        format_: Quantization,
-        layouts: tuple[Layout, Layout],
-        scales: tuple[Any, Any],
-    ) -> None:
-        (x, weight), index = layouts, self._device.index
-        if not weight.is_contiguous:
-            raise InputError(f"{name} needs its weight to be contiguous, as `tuner.pack` gives it")
-        check_scales(
-            name, "the weight's scales", scales[1], format_.weight_grid.shape(*weight.shape), index
-        )
-        if x.dtype.is_fp8:
-            _, each = format_.token_grid.shape(1, x.shape[-1])
-            check_scales(name, "x_scales", scales[0], (*x.shape[:-1], each), index)
-
     def _run(
         self,
         product: Product,
@@ -263,6 +246,7 @@ class Runtime:
                 scale_b=scale_b,
                 scale_c=scale_c,
                 spare_rows=extras.spare_rows,
+                zero_points=arrays.address_of(extras.zero_points),
             )
             if shared := aliased_input(route.problem, call):
                 raise InputError(

@@ -40,7 +40,8 @@ def aliased_input(p: Problem, call: Arguments) -> str | None:
         ("an input", call.b, p.b, p.dtype),
         ("the bias", call.bias, _vector(p.m), p.bias_dtype),
         ("the residual", call.residual * (call.residual != call.c), p.c, p.out_dtype),
-        *(("a scale", x, _vector(size // 4 or 1), DType.FP32) for x, size in scales if x),
+        *(("a scale", x, _vector(size or 4), DType.UINT8) for x, size in scales if x),
+        ("the zero points", call.zero_points, _vector(p.zero_point_bytes), DType.UINT8),
     )
     end = call.c + p.out_dtype.bytes_of(p.c.extent)
     for name, start, matrix, dtype in inputs:

@@ -44,14 +44,15 @@ def address_of(array: Any) -> int:
     return int(array.data_ptr() if is_tensor(array) else array.data.ptr)
 
 
-def layout_of(name: str, array: Any, device: int) -> Layout:
+def layout_of(name: str, array: Any, device: int, bytes_too: bool = False) -> Layout:
     if is_tensor(array):
         index = array.device.index if array.is_cuda else None
     else:
         index = getattr(getattr(array, "device", None), "id", None)
     if index != device:
         raise InputError(f"{name} must be a CuPy array or a PyTorch tensor on GPU {device}")
-    dtype = parse_dtype(array.dtype)
+    is_bytes = bytes_too and str(array.dtype).endswith("uint8")
+    dtype = DType.UINT8 if is_bytes else parse_dtype(array.dtype)
     if is_tensor(array):
         if array.is_conj() or array.is_neg():
             advice = "call resolve_conj() and resolve_neg(), or pass its base with transpose C"

@@ -17,6 +17,7 @@ class Extras(NamedTuple):
     residual: Any
     scales: tuple[Any, Any, Any]
     spare_rows: int = 0  # after the output's last
+    zero_points: Any = None
 
 
 def parse_epilogue(value: object) -> Epilogue:

@@ -106,7 +106,9 @@ class Bench:
 
     def screen(self, plan: Plan) -> float:
         """A brief look, good to a few percent. Raises `PlanError`."""
-        launches = min(self._launches(SCREEN_US, self.rough_us), MAX_SCREEN_LAUNCHES)
+        # A quantised layer's default is too slow to say how long our plans take.
+        call_us = self._nominal_us if self.problem.is_quantised else self.rough_us
+        launches = min(self._launches(SCREEN_US, call_us), MAX_SCREEN_LAUNCHES)
         recording = self._record(plan, launches)
         (time,) = self._time([recording])
         if time < HOPELESS * self._best_screen:

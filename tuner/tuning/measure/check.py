@@ -26,6 +26,8 @@ GATE_TOLERANCE = 2.0**-16
 FP8_TOLERANCE = 2.0**-8
 # A product of a quantised probe's two scales is up to this many times the least.
 SCALE_SPREAD = 64
+# A 4-bit probe's weight is up to this many times the least, and typically near the second.
+WEIGHT_SPREAD, TYPICAL_WEIGHT = 16 * 8, 6
 # MI200's matrix cores read fp16 numbers below 2^-14 as 0. A short sum seldom holds two of them.
 FLUSHING_ARCHITECTURE, FLUSH_TOLERANCE = "gfx90a", 2.0**-13
 
@@ -49,12 +51,17 @@ def exact_probes(problem: Problem) -> list[Probe]:
     """
     exact_up_to = 2**problem.out_dtype.accumulator.precision - 2 * LARGEST_INTEGER
     limit = max(1, min(LARGEST_INTEGER, math.isqrt(exact_up_to // _terms(problem))))
+    term: float = limit**2
     if problem.is_quantised:
-        limit = max(1, min(LARGEST_INTEGER, exact_up_to // (problem.k * PEAK * SCALE_SPREAD)))
+        is_fp8 = problem.quantization.is_fp8
+        spread, typical = (
+            (PEAK * SCALE_SPREAD, PEAK / 3) if is_fp8 else (WEIGHT_SPREAD, TYPICAL_WEIGHT)
+        )
+        limit = max(1, min(LARGEST_INTEGER, exact_up_to // (problem.k * spread)))
+        term = limit * typical
     count = min(MAX_PROBES, math.ceil(MIN_OUTPUTS / problem.c.elements))
     alpha, tolerance = 1.0, _activation_tolerance(problem)
     if problem.epilogue.is_gated:  # large sums would all be clamped, or would close the gate
-        term = limit * PEAK / 3 if problem.is_quantised else limit**2
         alpha = 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * term / 6))
     values = (Values(2 + i, limit) for i in range(count))
     return [Probe("the exact probe", each, alpha, 1, tolerance) for each in values]

@@ -6,8 +6,10 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from tuner.backends.interface import Backend, Span, Values
+from tuner.core.dtypes import DType
 from tuner.core.errors import OutOfMemoryError
 from tuner.core.problem import Problem
+from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
 
 ALIGNMENT = 256
@@ -41,12 +43,12 @@ class Memory:
             output_bytes(p) * p.residual,
             aligned(p.bias_dtype.bytes_of(p.m)) * p.epilogue.has_bias,
             len(Scales()) * ALIGNMENT * _has_one_scale(p),
-            aligned(p.quantization.token_grid.bytes_of(p.n, p.k)) * p.is_quantised,
+            aligned(p.quantization.token_grid.bytes_of(p.n, p.k)) * p.quantization.is_fp8,
             conditions.workspace_bytes,
             EVICTION_FACTOR * device.l2_bytes,
         )
         free = device.free_bytes()
-        each = copy_bytes(p), aligned(p.a_scale_bytes)
+        each = copy_bytes(p), aligned(p.a_scale_bytes), aligned(p.zero_point_bytes)
         copies = max(1, min(self.copies_wanted(p), (free - sum(sizes)) * 3 // 4 // sum(each)))
         needed = sum(sizes) + copies * sum(each)
         try:
@@ -57,12 +59,10 @@ class Memory:
             self.close()
             sizes_text = f"{needed / 2**30:.1f} GiB of GPU memory, and {free / 2**30:.1f} GiB"
             raise OutOfMemoryError(f"it needs {sizes_text} is free") from error
-        self.a, self._a_scales, self.b, self.output, self.residual, self.bias = spans[:6]
-        self._scales, self._b_scales, self.workspace, self.scratch = spans[6:]
+        self.a, self._a_scales, self._zero_points, self.b, self.output, self.residual = spans[:6]
+        self.bias, self._scales, self._b_scales, self.workspace, self.scratch = spans[6:]
 
-        backend.probes.fill(self.a, p.a_dtype, UNIFORM)
-        if p.is_quantised:
-            backend.probes.fill_scales(self._a_scales, UNIFORM)
+        self._fill_weights(copies, UNIFORM)
         self.scales = Scales()
         self._loaded: Values | None = None
 
@@ -79,9 +79,9 @@ class Memory:
         if values == self._loaded:
             return
         fill, p = self._backend.probes.fill, self._problem
-        fill(Span(self.a.address, copy_bytes(p)), p.a_dtype, values)
-        if p.is_quantised:
-            self._load_quantised(values)
+        self._fill_weights(1, values)
+        if p.quantization.is_fp8:
+            self._fill_scaled_tokens(values)
         else:
             fill(self.b, p.dtype, values.other(1))
         if p.residual:
@@ -104,12 +104,33 @@ class Memory:
             return 0, 0, 0
         return first, first + ALIGNMENT, (first + 2 * ALIGNMENT) * p.out_dtype.is_fp8
 
-    def _load_quantised(self, values: Values) -> None:
-        """Scales differ from block to block and token to token. A 16-bit B has its own built in."""
+    def zero_point_address(self, copy: int) -> int:
+        return self._zero_points.address + copy * aligned(self._problem.zero_point_bytes)
+
+    def _fill_weights(self, copies: int, values: Values) -> None:
+        """Scales differ from group to group. With 4 bits, random weights stay within ±1."""
+        probes, p = self._backend.probes, self._problem
+        a = Span(self.a.address, copies * copy_bytes(p))
+        scales = Span(self._a_scales.address, copies * aligned(p.a_scale_bytes))
+        zero_points = Span(self._zero_points.address, copies * aligned(p.zero_point_bytes))
+        shift = 4 * (p.quantization.is_4bit and not values.limit)
+        if p.quantization.is_4bit:
+            probes.fill_bytes(a, values.seed, range(256))
+        else:
+            probes.fill(a, p.a_dtype, values)
+        if p.quantization is Quantization.MXFP4:
+            probes.fill_bytes(scales, values.other(5).seed, range(124 - shift, 128 - shift))
+        elif p.is_quantised:
+            dtype = p.quantization.scale_dtype(p.dtype)
+            probes.fill_scales(scales, dtype, values.other(5), 2.0**-shift)
+        if zero_points.size:
+            probes.fill_bytes(zero_points, values.other(7).seed, range(16))
+
+    def _fill_scaled_tokens(self, values: Values) -> None:
+        """Scales differ from token to token. A 16-bit B has its own built in."""
         probes, p, peak = self._backend.probes, self._problem, PEAK * bool(values.limit)
         probes.fill(self.b, p.dtype, values.other(1)._replace(limit=peak))
-        probes.fill_scales(Span(self._a_scales.address, p.a_scale_bytes), values.other(5))
-        probes.fill_scales(self._b_scales, values.other(6))
+        probes.fill_scales(self._b_scales, DType.FP32, values.other(6))
         if not p.dtype.is_fp8:
             probes.scale_tokens(p, self.b.address, self._b_scales.address, peak)
 

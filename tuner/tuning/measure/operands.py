@@ -41,4 +41,5 @@ class Operands:
             scale_a=scale_a,
             scale_b=scale_b,
             scale_c=scale_c,
+            zero_points=memory.zero_point_address(launch % self._copies),
         )

@@ -1,42 +1,25 @@
-"""Times a generated table's FP8 layers beside `torch._scaled_mm` and Humming, from a bf16 x.
+"""Times a generated table's FP8 or int4 layers beside PyTorch's and Humming's, from a bf16 x.
 
 From the top folder, in PyTorch's environment, with `humming-kernels` installed:
 
-    python -m benchmarks.fp8_suite
-    python -m benchmarks.fp8_suite --table fp8_range --tokens 3 300 1025 4096 --peers _scaled_mm
+    python -m benchmarks.quantised_suite fp8_suite
+    python -m benchmarks.quantised_suite int4_suite --tokens 2048 --peers bf16
 """
 
 import argparse
-import math
 from collections import defaultdict
 from importlib import import_module
 from statistics import geometric_mean, median
 
 import torch
 
-from benchmarks.fp8_peers import BLOCK, PEERS
-from tuner import Runtime, pack
+from benchmarks import fp8_peers, int4_peers
+from benchmarks.samples import samples_for
+from tuner import Runtime
 
 ROUNDS, REPLAY_US = 15, 1500
-# Every method may round x, which costs under 2^-5 of the output's norm.
+# An FP8 method may round x, which costs under 2^-5 of the output's norm.
 MOST_ERROR = 2**-4
-
-
-def weights_for(layer):
-    """Copies that total twice the L2 cache, so that no call finds its own there."""
-    m, k = layer.out_features, layer.in_features
-    grid = (math.ceil(m / BLOCK), k // BLOCK) if layer.quantization == "fp8_block" else (m, 1)
-    weight = (100 * torch.randn(m, k, device="cuda")).clamp(-448, 448).to(torch.float8_e4m3fn)
-    scales = (1 + torch.rand(grid, device="cuda")) / 8192
-    count = max(2, math.ceil(2 * torch.cuda.get_device_properties().L2_cache_size / (m * k)))
-    return [pack("fp8", weight=weight.clone(), weight_scale=scales) for _ in range(count)]
-
-
-def truth(packed, x):
-    (m, k), scales = packed.weight.shape, packed.scales
-    if packed.quantization == "fp8_block":
-        scales = scales.repeat_interleave(BLOCK, 0).repeat_interleave(BLOCK, 1)[:m, :k]
-    return x.float() @ (packed.weight.float() * scales).t()
 
 
 def graph_of(calls, launches, stream):
@@ -65,12 +48,12 @@ def replay_us(graphs):
 
 
 def race(methods, copies, tokens, stream):
-    m, k = copies[0].weight.shape
+    m, k = copies[0].widened.shape
     x = torch.randn(tokens, k, device="cuda", dtype=torch.bfloat16)
     launches = max(len(copies), round(REPLAY_US / (3 + m * k * max(1 / 3e6, tokens / 6e8))))
-    right, graphs = truth(copies[0], x), []
+    right, graphs = x.float() @ copies[0].widened.t(), []
     for name, method in methods.items():
-        calls = [method(packed, x) for packed in copies]
+        calls = [method(sample, x) for sample in copies]
         if not (error := (calls[0]() - right).norm() / right.norm()) < MOST_ERROR:
             raise SystemExit(f"{name} is off by {error:.1e} of the output's norm")
         torch.cuda.synchronize()
@@ -84,14 +67,19 @@ def show(label, times):
 
 
 def main(table, counts, peers):
+    is_fp8 = all(x.quantization.startswith("fp8") for x in table.linear_layers.values())
+    known = (fp8_peers if is_fp8 else int4_peers).PEERS
+    peers = peers or [*known][:2]
+    if not {*peers} <= {*known}:
+        raise SystemExit(f"this table's peers are {', '.join(known)}")
     rt, stream = Runtime(table, mode="insist"), torch.cuda.Stream()
     by_count = defaultdict(list)
     print(f"{'us a call':28}", *(f"{x:>11}" for x in ("gemm-tuner", *peers)), " over best")
     for name, layer in table.linear_layers.items():
-        copies = weights_for(layer)
-        methods = {"gemm-tuner": lambda w, x, name=name: lambda: rt.linear(name, x, w)}
+        copies = samples_for(layer)
+        methods = {"gemm-tuner": lambda w, x, name=name: lambda: rt.linear(name, x, w.packed)}
         for tokens in counts:
-            times = race(methods | {x: PEERS[x] for x in peers}, copies, tokens, stream)
+            times = race(methods | {x: known[x] for x in peers}, copies, tokens, stream)
             by_count[layer.quantization, tokens].append(times)
             show(f"{name} @{tokens}", times)
     print("geometric means")
@@ -101,8 +89,8 @@ def main(table, counts, peers):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--table", default="fp8_suite", help="a module in generated/")
+    parser.add_argument("table", help="a module in generated/")
     parser.add_argument("--tokens", type=int, nargs="+", default=[1, 16, 64, 256])
-    parser.add_argument("--peers", choices=PEERS, nargs="+", default=[*PEERS])
+    parser.add_argument("--peers", nargs="+", help="default: PyTorch's and Humming")
     arguments = parser.parse_args()
     main(import_module(f"generated.{arguments.table}"), arguments.tokens, arguments.peers)

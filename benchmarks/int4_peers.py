@@ -1,0 +1,53 @@
+"""Other ways to run an int4 layer. From a sample and a bf16 x, each gives a call to make."""
+
+from functools import cache
+
+import torch
+
+from benchmarks.samples import BLOCK, nibbles
+
+
+def int4pack(sample, x):
+    weight, groups = _for_pytorch(sample)
+    return lambda: torch._weight_int4pack_mm(x, weight, BLOCK, groups)
+
+
+@cache
+def _for_pytorch(sample):
+    """Its weights are (nibble - 8) * scale + offset, with the first of two in the upper nibble."""
+    numbers, scales = nibbles(sample.tensors["weight_packed"]), sample.tensors["weight_scale"].t()
+    offsets = torch.zeros_like(scales)
+    if "weight_zero_point" in sample.tensors:
+        offsets = (8 - nibbles(sample.tensors["weight_zero_point"].t())) * scales
+    pairs = (numbers[:, ::2] << 4 | numbers[:, 1::2]).to(torch.uint8)
+    groups = torch.stack([scales, offsets], -1).contiguous()
+    return torch._convert_weight_to_int4pack(pairs, 8), groups
+
+
+def humming(sample, x):
+    layer = _humming_layer(sample)
+    return lambda: layer(x)[:, : len(sample.widened)]
+
+
+@cache
+def _humming_layer(sample):
+    from humming.layer import HummingLayer
+
+    config = {"quant_method": "compressed-tensors", "format": "pack-quantized", "type": "int"}
+    config |= {"num_bits": 4, "strategy": "group", "group_size": BLOCK}
+    config["symmetric"] = "weight_zero_point" not in sample.tensors
+    layer = HummingLayer(
+        *sample.widened.shape, config, pad_n_to_multiple=256, torch_dtype=torch.bfloat16
+    ).cuda()
+    layer.load_from_tensors(sample.tensors)
+    layer.transform()
+    return layer
+
+
+def bf16(sample, x):
+    """cuBLAS, on weights that were widened beforehand."""
+    weight = sample.widened.bfloat16()
+    return lambda: torch.nn.functional.linear(x, weight)
+
+
+PEERS = {"int4pack": int4pack, "humming": humming, "bf16": bf16}
