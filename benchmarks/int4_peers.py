@@ -37,7 +37,7 @@ def _humming_layer(sample):
     config |= {"num_bits": 4, "strategy": "group", "group_size": BLOCK}
     config["symmetric"] = "weight_zero_point" not in sample.tensors
     layer = HummingLayer(
-        *sample.widened.shape, config, pad_n_to_multiple=256, torch_dtype=torch.bfloat16
+        *sample.widened.shape, config, pad_n_to_multiple=128, torch_dtype=torch.bfloat16
     ).cuda()
     layer.load_from_tensors(sample.tensors)
     layer.transform()
