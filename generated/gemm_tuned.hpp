@@ -1522,8 +1522,8 @@ struct LinearOptions {
   //   mxfp4        bytes [out, in / 32]
   detail::Pointer weight_scales;
   const std::uint8_t* zero_points = nullptr;
-  const float* x_scales =
-      nullptr;  // for an x in FP8: [tokens], or by block [tokens, ceil(in / 128)]
+  // For an x in FP8: [tokens], or by block [tokens, ceil(in / 128)].
+  const float* x_scales = nullptr;
   // Rows after y's last that the call may overwrite. With scales by block, 3 save it a copy of y.
   std::int64_t spare_rows = 0;
 };
@@ -1657,6 +1657,14 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   if (!error) error = flaw_in_types(call, extras);
   if (!error && !is_empty(p)) error = flaw_in_epilogue(call);
   return {call, error};
+}
+
+// A problem's call has no place for all that a quantised layer takes.
+inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
+                             Scalar beta, void* c, const ExtraInputs& extras) {
+  Request made = request(p, alpha, a, b, beta, c, extras);
+  if (p.is_quantised()) made.error = "a quantised problem runs only as its layer, by `linear`";
+  return made;
 }
 
 template <class X, class W, class Y>
@@ -2534,7 +2542,7 @@ class Context {
   // The same, for a row's problem or for pointers that have no type.
   Status gemm(const Problem& problem, Scalar alpha, const void* a, const void* b, Scalar beta,
               void* c, const ExtraInputs& extras = {}) {
-    return run(detail::request(problem, alpha, a, b, beta, c, extras));
+    return run(detail::plain_request(problem, alpha, a, b, beta, c, extras));
   }
 
   // Each takes the arguments of a call above, runs nothing, and says what would run and why.
@@ -2554,7 +2562,7 @@ class Context {
 
   Explanation explain(const Problem& problem, Scalar alpha, const void* a, const void* b,
                       Scalar beta, void* c, const ExtraInputs& extras = {}) const {
-    return account(detail::request(problem, alpha, a, b, beta, c, extras));
+    return account(detail::plain_request(problem, alpha, a, b, beta, c, extras));
   }
 
   // A problem has its own epilogue, batch and layout, so those of the options would be dropped.

@@ -23,8 +23,8 @@ struct LinearOptions {
   //   mxfp4        bytes [out, in / 32]
   detail::Pointer weight_scales;
   const std::uint8_t* zero_points = nullptr;
-  const float* x_scales =
-      nullptr;  // for an x in FP8: [tokens], or by block [tokens, ceil(in / 128)]
+  // For an x in FP8: [tokens], or by block [tokens, ceil(in / 128)].
+  const float* x_scales = nullptr;
   // Rows after y's last that the call may overwrite. With scales by block, 3 save it a copy of y.
   std::int64_t spare_rows = 0;
 };
@@ -158,6 +158,14 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   if (!error) error = flaw_in_types(call, extras);
   if (!error && !is_empty(p)) error = flaw_in_epilogue(call);
   return {call, error};
+}
+
+// A problem's call has no place for all that a quantised layer takes.
+inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
+                             Scalar beta, void* c, const ExtraInputs& extras) {
+  Request made = request(p, alpha, a, b, beta, c, extras);
+  if (p.is_quantised()) made.error = "a quantised problem runs only as its layer, by `linear`";
+  return made;
 }
 
 template <class X, class W, class Y>

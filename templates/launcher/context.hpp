@@ -125,7 +125,7 @@ class Context {
   // The same, for a row's problem or for pointers that have no type.
   Status gemm(const Problem& problem, Scalar alpha, const void* a, const void* b, Scalar beta,
               void* c, const ExtraInputs& extras = {}) {
-    return run(detail::request(problem, alpha, a, b, beta, c, extras));
+    return run(detail::plain_request(problem, alpha, a, b, beta, c, extras));
   }
 
   // Each takes the arguments of a call above, runs nothing, and says what would run and why.
@@ -145,7 +145,7 @@ class Context {
 
   Explanation explain(const Problem& problem, Scalar alpha, const void* a, const void* b,
                       Scalar beta, void* c, const ExtraInputs& extras = {}) const {
-    return account(detail::request(problem, alpha, a, b, beta, c, extras));
+    return account(detail::plain_request(problem, alpha, a, b, beta, c, extras));
   }
 
   // A problem has its own epilogue, batch and layout, so those of the options would be dropped.

@@ -1,9 +1,12 @@
-"""What `Runtime` says of packed weights that do not fit their layer."""
+"""What `Runtime` and the C++ context say of packed weights that do not fit their layer."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+from tests import cpp
 from tests.standins.arithmetic import numbers
 from tests.standins.gpu import Array, make_backend
 from tests.standins.results import generate
@@ -40,3 +43,26 @@ def test_bad_4_bit_weights_are_named(module, changes, words):
         Runtime(module, mode="off").linear(
             "layer", Array(numbers(3, 128, dtype=bfloat16)), Packed(**given)
         )
+
+
+def test_the_output_may_not_hold_the_zero_points(module):
+    y = numbers(3, 4, dtype=bfloat16)
+    arrays = np.zeros((4, 64), np.uint8), numbers(4, 2, dtype=bfloat16), y[2].view(np.uint8)
+    packed = Packed("int4", *(Array(x.reshape(4, -1)) for x in arrays))
+    x = Array(numbers(3, 128, dtype=bfloat16))
+    with pytest.raises(InputError, match="the output is also the zero points"):
+        Runtime(module, mode="off").linear("layer", x, packed, out=Array(y), stream=0)
+
+
+def test_cpp_names_what_is_wrong(module, tmp_path, standin_cuda):
+    cuda = replace(cpp.toolkit(13), libraries=[standin_cuda])
+    flags = "-I", tmp_path, *cuda.compile_flags
+    cpp.gxx(*flags, cpp.HERE / "packed.cpp", "-o", tmp_path / "packed", *cuda.link_flags)
+    wanted = [
+        *("needs zero_points", "weight_scales must be", "but the layer has none"),
+        *("also an input", "overlaps a scale", "overlaps the zero points"),
+        *["was not given"] * 3,  # its kernels, which are all that is lacking
+        "runs only as its layer",
+    ]
+    printed = cpp.run(tmp_path / "packed").splitlines()[-len(wanted) :]
+    assert all(words in line for words, line in zip(wanted, printed, strict=True)), printed

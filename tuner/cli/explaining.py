@@ -20,6 +20,7 @@ from tuner.review.launches import launches, told_apart
 from tuner.review.points import Point, measured_points, point_at
 from tuner.review.running import Running
 
+_MOST_POINTS = 12
 _WIDTH = 100
 
 
@@ -103,7 +104,13 @@ def _interval(interval: Interval) -> None:
         counts = Counts(interval.first, interval.last)
         print(f"Tokens {counts} share these plans, and the times are those at {interval.last}.")
     if interval.evidence:
-        points = ", ".join(f"{x.winner:.2f}x at {x.tokens}" for x in interval.evidence)
+        shown = interval.evidence
+        if len(shown) > _MOST_POINTS:
+            ranked = sorted(shown, key=lambda x: x.winner)
+            shown = ranked[0], ranked[len(ranked) // 2], ranked[-1]
+        points = ", ".join(f"{x.winner:.2f}x at {x.tokens}" for x in shown)
+        if shown is not interval.evidence:
+            points += f" (the least, median and most of {len(interval.evidence)} counts)"
         print(textwrap.fill(f"The winner's speed-up under load: {points}", _WIDTH))
 
 

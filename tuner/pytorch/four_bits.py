@@ -36,6 +36,8 @@ def holder_of(layer: Any, will_be_widened: bool) -> Holder | str | None:
         return f"its checkpoint quantises x to {inputs.num_bits} bits, which only FP8 layers can"
     if will_be_widened:
         return "compressed-tensors would widen it; switch the whole model that was loaded"
+    if layer.weight_packed.dtype is torch.uint8 and layer.weight_scale.dtype is not torch.uint8:
+        return f"its MXFP4 scales are {layer.weight_scale.dtype}, not the bytes that were saved"
     return FourBitHolder(layer.weight_packed.dtype)
 
 
