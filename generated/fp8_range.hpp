@@ -8,9 +8,9 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_fp8_range = std::integer_sequence<unsigned
     // block_qkv
-    , 0x0ccdbfb1
+    , 0x2d2eabbf
     // channel_attn_out
-    , 0xfdc876ec
+    , 0x0da2cc1a
     >;
 
 #ifndef GEMM_TUNED_TABLES_fp8_range
@@ -70,6 +70,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -86,7 +88,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -143,6 +145,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -252,7 +260,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -305,6 +313,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -541,7 +564,7 @@ inline constexpr gemm_tuned::Step rounded_fc0f33a71ce7[] = {  // x rounded, then
     {{"pipeline_4dda06d92e7b", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/195584, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_8954e0b66287[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_6732bd5cde25[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_6dbe7197f9f3", /*architecture=*/89, /*blocks=*/128, /*threads=*/256}, arguments_5b7e0758},
     {/*launch=*/{}, arguments_e0dfbb78,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/128, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -561,7 +584,7 @@ inline constexpr gemm_tuned::Step scale_modes_8954e0b66287[] = {  // x rounded, 
     {{"finish_ff2b4ee71cfd", /*architecture=*/50, /*blocks=*/768, /*threads=*/256}, arguments_b8c26224},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_f1100710b2b3[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_ecd6fc2def91[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_6dbe7197f9f3", /*architecture=*/89, /*blocks=*/128, /*threads=*/256}, arguments_5b7e0758},
     {/*launch=*/{}, arguments_e0dfbb78,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/128, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -581,7 +604,7 @@ inline constexpr gemm_tuned::Step scale_modes_f1100710b2b3[] = {  // x rounded, 
     {{"finish_ff2b4ee71cfd", /*architecture=*/50, /*blocks=*/768, /*threads=*/256}, arguments_b8c26224},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_64acdfb40684[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_39af35cc7cb0[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_dc96c4e9915f", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -599,7 +622,7 @@ inline constexpr gemm_tuned::Step scale_modes_64acdfb40684[] = {  // x rounded, 
     {{"finish_965b360bdda5", /*architecture=*/50, /*blocks=*/768, /*threads=*/256}, arguments_2990ba25},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_9dc808b50d87[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_5511057afe2a[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_f356a7a5925c", /*architecture=*/89, /*blocks=*/512, /*threads=*/256}, arguments_49c71bd1},
     {/*launch=*/{}, arguments_ac4953d9,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/512, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -617,7 +640,7 @@ inline constexpr gemm_tuned::Step scale_modes_9dc808b50d87[] = {  // x rounded, 
     {{"finish_c1639505c08d", /*architecture=*/50, /*blocks=*/768, /*threads=*/256}, arguments_a2ee16ff},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_8516395f46de[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_d5b2ff55d71e[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_53e25892b94e", /*architecture=*/89, /*blocks=*/1024, /*threads=*/256}, arguments_ad48b3fd},
     {/*launch=*/{}, arguments_cd3696ef,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -635,7 +658,7 @@ inline constexpr gemm_tuned::Step scale_modes_8516395f46de[] = {  // x rounded, 
     {{"finish_2a4dec21d8d4", /*architecture=*/50, /*blocks=*/768, /*threads=*/256}, arguments_52310b0c},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_52d929be7c81[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_0abcf4bafad5[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_66c160acd2c0", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_b6bf00ce},
     {/*launch=*/{}, arguments_70a3b9cc,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -653,7 +676,7 @@ inline constexpr gemm_tuned::Step scale_modes_52d929be7c81[] = {  // x rounded, 
     {{"finish_1a8cefcef3fb", /*architecture=*/50, /*blocks=*/768, /*threads=*/256}, arguments_77a5d7ab},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_8ac2509142cb[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_f8802b8aeb43[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_c835e6dc94f0", /*architecture=*/89, /*blocks=*/4096, /*threads=*/256}, arguments_21b32b78},
     {/*launch=*/{}, arguments_cf0bfdc2,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/4096, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -697,7 +720,7 @@ inline constexpr gemm_tuned::Step rounded_4c3747c4fb16[] = {  // x rounded, then
     {{"pipeline_a936dd50eaca", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_13c26423f032[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_bbeb4a4c0738[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_120fdb35d9cd", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -708,7 +731,7 @@ inline constexpr gemm_tuned::Step scale_modes_13c26423f032[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_f353fe30eb08[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_3c217c3ba184[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_58c919f9ee5e", /*architecture=*/89, /*blocks=*/128, /*threads=*/256}, arguments_1730cbdf},
     {/*launch=*/{}, arguments_e0dfbb78,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/128, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -719,7 +742,7 @@ inline constexpr gemm_tuned::Step scale_modes_f353fe30eb08[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/5}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_dc2547db5f28[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_3c5bc3154043[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_120fdb35d9cd", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -730,7 +753,7 @@ inline constexpr gemm_tuned::Step scale_modes_dc2547db5f28[] = {  // x rounded, 
       /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_fbfcc9b74b67[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_1b297047936f[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_120fdb35d9cd", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -741,7 +764,7 @@ inline constexpr gemm_tuned::Step scale_modes_fbfcc9b74b67[] = {  // x rounded, 
       /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_7898fe684f2b[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_3e2a53551e16[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_c6e252c5b5bf", /*architecture=*/89, /*blocks=*/1024, /*threads=*/256}, arguments_f35c93c2},
     {/*launch=*/{}, arguments_cd3696ef,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -752,7 +775,7 @@ inline constexpr gemm_tuned::Step scale_modes_7898fe684f2b[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_901d32560d17[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_c1d921604066[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_48320a70af60", /*architecture=*/89, /*blocks=*/512, /*threads=*/256}, arguments_e994f416},
     {/*launch=*/{}, arguments_ac4953d9,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/512, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -762,7 +785,7 @@ inline constexpr gemm_tuned::Step scale_modes_901d32560d17[] = {  // x rounded, 
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_d68369b03651[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_d5b46067538c[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_c6e252c5b5bf", /*architecture=*/89, /*blocks=*/1024, /*threads=*/256}, arguments_f35c93c2},
     {/*launch=*/{}, arguments_cd3696ef,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -773,7 +796,7 @@ inline constexpr gemm_tuned::Step scale_modes_d68369b03651[] = {  // x rounded, 
       /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_f5891f1a9c21[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_f0bf316d762c[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_c6e252c5b5bf", /*architecture=*/89, /*blocks=*/1024, /*threads=*/256}, arguments_f35c93c2},
     {/*launch=*/{}, arguments_cd3696ef,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -783,7 +806,7 @@ inline constexpr gemm_tuned::Step scale_modes_f5891f1a9c21[] = {  // x rounded, 
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_5402c652ff85[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_b754c17266cc[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_67e0ddd04962", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_bf22ba47},
     {/*launch=*/{}, arguments_70a3b9cc,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -793,7 +816,7 @@ inline constexpr gemm_tuned::Step scale_modes_5402c652ff85[] = {  // x rounded, 
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_1e1357dbab82[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_347574ad1125[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_67e0ddd04962", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_bf22ba47},
     {/*launch=*/{}, arguments_70a3b9cc,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -804,7 +827,7 @@ inline constexpr gemm_tuned::Step scale_modes_1e1357dbab82[] = {  // x rounded, 
       /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_2547f86ab23e[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_8eb15c11c4ba[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_e7d62eb32f69", /*architecture=*/89, /*blocks=*/4096, /*threads=*/256}, arguments_ece1f6ad},
     {/*launch=*/{}, arguments_cf0bfdc2,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/4096, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -814,23 +837,23 @@ inline constexpr gemm_tuned::Step scale_modes_2547f86ab23e[] = {  // x rounded, 
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_4faf6005ffb7[] = {  // weights widened in 2 pieces
-    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_b5a651b41a35[] = {  // weights widened in 2 pieces
+    {{"widen_8731a62768ee", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
+    {{"widen_8731a62768ee", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_9e67995eb676[] = {  // weights widened in 2 pieces
-    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_dad98f88f6d0[] = {  // weights widened in 2 pieces
+    {{"widen_53f505353880", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
+    {{"widen_53f505353880", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
@@ -841,12 +864,12 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_4faf6005ffb7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_b5a651b41a35, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_9e67995eb676, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_dad98f88f6d0, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps
@@ -881,31 +904,31 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      /*kernel=*/{}, /*pieces=*/{}, steps::rounded_fc0f33a71ce7, /*scratch_bytes=*/270336},
     {"block_qkv", Pass::forward, /*tokens=*/65, 80, ::fp8_range::block_qkv.problem(80),  // x rounded, then FP8 product of algo 66, tile 128x64, cluster 2x1
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8954e0b66287, /*scratch_bytes=*/2113536,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_6732bd5cde25, /*scratch_bytes=*/2113536,
      {/*tokens=*/128, /*multiple=*/4, /*tail_tokens=*/128, /*tail_steps=*/3}},
     {"block_qkv", Pass::forward, /*tokens=*/81, 128, ::fp8_range::block_qkv.problem(128),  // x rounded, then FP8 product of algo 66, tile 128x64, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_f1100710b2b3, /*scratch_bytes=*/2113536,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_ecd6fc2def91, /*scratch_bytes=*/2113536,
      {/*tokens=*/128, /*multiple=*/4, /*tail_tokens=*/128, /*tail_steps=*/3}},
     {"block_qkv", Pass::forward, /*tokens=*/129, 256, ::fp8_range::block_qkv.problem(256),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_64acdfb40684, /*scratch_bytes=*/4227072,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_39af35cc7cb0, /*scratch_bytes=*/4227072,
      {/*tokens=*/256, /*multiple=*/4, /*tail_tokens=*/256, /*tail_steps=*/3}},
     {"block_qkv", Pass::forward, /*tokens=*/257, 512, ::fp8_range::block_qkv.problem(512),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_9dc808b50d87, /*scratch_bytes=*/8454144,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_5511057afe2a, /*scratch_bytes=*/8454144,
      {/*tokens=*/512, /*multiple=*/4, /*tail_tokens=*/512, /*tail_steps=*/3}},
     {"block_qkv", Pass::forward, /*tokens=*/513, 1024, ::fp8_range::block_qkv.problem(1024),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8516395f46de, /*scratch_bytes=*/16908288,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d5b2ff55d71e, /*scratch_bytes=*/16908288,
      {/*tokens=*/1024, /*multiple=*/4, /*tail_tokens=*/1024, /*tail_steps=*/3}},
     {"block_qkv", Pass::forward, /*tokens=*/1025, 2048, ::fp8_range::block_qkv.problem(2048),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_52d929be7c81, /*scratch_bytes=*/27475968,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_0abcf4bafad5, /*scratch_bytes=*/27475968,
      {/*tokens=*/2048, /*multiple=*/4, /*tail_tokens=*/1664, /*tail_steps=*/3}},
     {"block_qkv", Pass::forward, /*tokens=*/2049, 4096, ::fp8_range::block_qkv.problem(4096),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8ac2509142cb, /*scratch_bytes=*/27475968,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_f8802b8aeb43, /*scratch_bytes=*/27475968,
      {/*tokens=*/4096, /*multiple=*/4, /*tail_tokens=*/1664, /*tail_steps=*/3}},
     {"channel_attn_out", Pass::forward, /*tokens=*/1, 1, ::fp8_range::channel_attn_out.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 2
      {Kind::heuristic}, /*default_is_wrong=*/false,
@@ -927,63 +950,63 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      /*kernel=*/{}, /*pieces=*/{}, steps::rounded_4c3747c4fb16, /*scratch_bytes=*/262400},
     {"channel_attn_out", Pass::forward, /*tokens=*/65, 96, ::fp8_range::channel_attn_out.problem(96),  // x rounded, then FP8 product of algo 66, tile 128x64, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_13c26423f032, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_bbeb4a4c0738, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_attn_out", Pass::forward, /*tokens=*/97, 128, ::fp8_range::channel_attn_out.problem(128),  // x rounded, then FP8 product of algo 66, tile 64x64, cluster 1x2, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_f353fe30eb08, /*scratch_bytes=*/524800,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_3c217c3ba184, /*scratch_bytes=*/524800,
      {/*tokens=*/128}},
     {"channel_attn_out", Pass::forward, /*tokens=*/129, 192, ::fp8_range::channel_attn_out.problem(192),  // x rounded, then FP8 product of algo 66, tile 128x64, option 5
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_dc2547db5f28, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_3c5bc3154043, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_attn_out", Pass::forward, /*tokens=*/193, 224, ::fp8_range::channel_attn_out.problem(224),  // x rounded, then FP8 product of algo 66, tile 128x64, cluster 2x1, option 5
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_fbfcc9b74b67, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_1b297047936f, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_attn_out", Pass::forward, /*tokens=*/225, 256, ::fp8_range::channel_attn_out.problem(256),  // x rounded, then FP8 product of algo 66, tile 128x64, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_13c26423f032, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_bbeb4a4c0738, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_attn_out", Pass::forward, /*tokens=*/257, 320, ::fp8_range::channel_attn_out.problem(320),  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_7898fe684f2b, /*scratch_bytes=*/4198400,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_3e2a53551e16, /*scratch_bytes=*/4198400,
      {/*tokens=*/1024}},
     {"channel_attn_out", Pass::forward, /*tokens=*/321, 384, ::fp8_range::channel_attn_out.problem(384),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_901d32560d17, /*scratch_bytes=*/2099200,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_c1d921604066, /*scratch_bytes=*/2099200,
      {/*tokens=*/512}},
     {"channel_attn_out", Pass::forward, /*tokens=*/385, 448, ::fp8_range::channel_attn_out.problem(448),  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_7898fe684f2b, /*scratch_bytes=*/4198400,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_3e2a53551e16, /*scratch_bytes=*/4198400,
      {/*tokens=*/1024}},
     {"channel_attn_out", Pass::forward, /*tokens=*/449, 512, ::fp8_range::channel_attn_out.problem(512),  // x rounded, then FP8 product of algo 66, tile 128x128, option 5
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d68369b03651, /*scratch_bytes=*/4198400,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d5b46067538c, /*scratch_bytes=*/4198400,
      {/*tokens=*/1024}},
     {"channel_attn_out", Pass::forward, /*tokens=*/513, 640, ::fp8_range::channel_attn_out.problem(640),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_f5891f1a9c21, /*scratch_bytes=*/4198400,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_f0bf316d762c, /*scratch_bytes=*/4198400,
      {/*tokens=*/1024}},
     {"channel_attn_out", Pass::forward, /*tokens=*/641, 768, ::fp8_range::channel_attn_out.problem(768),  // x rounded, then FP8 product of algo 66, tile 128x128, option 5
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d68369b03651, /*scratch_bytes=*/4198400,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d5b46067538c, /*scratch_bytes=*/4198400,
      {/*tokens=*/1024}},
     {"channel_attn_out", Pass::forward, /*tokens=*/769, 1024, ::fp8_range::channel_attn_out.problem(1024),  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_7898fe684f2b, /*scratch_bytes=*/4198400,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_3e2a53551e16, /*scratch_bytes=*/4198400,
      {/*tokens=*/1024}},
     {"channel_attn_out", Pass::forward, /*tokens=*/1025, 1792, ::fp8_range::channel_attn_out.problem(1792),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_5402c652ff85, /*scratch_bytes=*/8396800,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_b754c17266cc, /*scratch_bytes=*/8396800,
      {/*tokens=*/2048}},
     {"channel_attn_out", Pass::forward, /*tokens=*/1793, 2048, ::fp8_range::channel_attn_out.problem(2048),  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 5
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_1e1357dbab82, /*scratch_bytes=*/8396800,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_347574ad1125, /*scratch_bytes=*/8396800,
      {/*tokens=*/2048}},
     {"channel_attn_out", Pass::forward, /*tokens=*/2049, 4096, ::fp8_range::channel_attn_out.problem(4096),  // x rounded, then FP8 product of the library_s choice
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_2547f86ab23e, /*scratch_bytes=*/16793600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8eb15c11c4ba, /*scratch_bytes=*/16793600,
      {/*tokens=*/4096}},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_fp8_range>;

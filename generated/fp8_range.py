@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -218,6 +240,9 @@ linear_layers: dict[str, Linear] = {
         epilogue="none", residual=False, weight_dtype=None,
         quantization="fp8_channel", quantize_inputs=True,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_5ECB8246112D = """\
@@ -3425,7 +3450,7 @@ _rounded_fc0f33a71ce7 = (
     ),
 )
 
-_scale_modes_8954e0b66287 = (
+_scale_modes_6732bd5cde25 = (
     Step(
         "b scale_b scale_a workspace workspace+524288 workspace+540672 tokens",
         Kernel(
@@ -3462,7 +3487,7 @@ _scale_modes_8954e0b66287 = (
     ),
 )
 
-_scale_modes_f1100710b2b3 = (
+_scale_modes_ecd6fc2def91 = (
     Step(
         "b scale_b scale_a workspace workspace+524288 workspace+540672 tokens",
         Kernel(
@@ -3499,7 +3524,7 @@ _scale_modes_f1100710b2b3 = (
     ),
 )
 
-_scale_modes_64acdfb40684 = (
+_scale_modes_39af35cc7cb0 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1081344 tokens",
         Kernel(
@@ -3536,7 +3561,7 @@ _scale_modes_64acdfb40684 = (
     ),
 )
 
-_scale_modes_9dc808b50d87 = (
+_scale_modes_5511057afe2a = (
     Step(
         "b scale_b scale_a workspace workspace+2097152 workspace+2162688 tokens",
         Kernel(
@@ -3573,7 +3598,7 @@ _scale_modes_9dc808b50d87 = (
     ),
 )
 
-_scale_modes_8516395f46de = (
+_scale_modes_d5b2ff55d71e = (
     Step(
         "b scale_b scale_a workspace workspace+4194304 workspace+4325376 tokens",
         Kernel(
@@ -3610,7 +3635,7 @@ _scale_modes_8516395f46de = (
     ),
 )
 
-_scale_modes_52d929be7c81 = (
+_scale_modes_0abcf4bafad5 = (
     Step(
         "b scale_b scale_a workspace workspace+8388608 workspace+8650752 tokens",
         Kernel(
@@ -3647,7 +3672,7 @@ _scale_modes_52d929be7c81 = (
     ),
 )
 
-_scale_modes_8ac2509142cb = (
+_scale_modes_f8802b8aeb43 = (
     Step(
         "b scale_b scale_a workspace workspace+16777216 workspace+17301504 tokens",
         Kernel(
@@ -3766,7 +3791,7 @@ _rounded_4c3747c4fb16 = (
     ),
 )
 
-_scale_modes_13c26423f032 = (
+_scale_modes_bbeb4a4c0738 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1049600 tokens",
         Kernel(
@@ -3782,7 +3807,7 @@ _scale_modes_13c26423f032 = (
     ),
 )
 
-_scale_modes_f353fe30eb08 = (
+_scale_modes_3c217c3ba184 = (
     Step(
         "b scale_b scale_a workspace workspace+524288 workspace+524800 tokens",
         Kernel(
@@ -3798,7 +3823,7 @@ _scale_modes_f353fe30eb08 = (
     ),
 )
 
-_scale_modes_dc2547db5f28 = (
+_scale_modes_3c5bc3154043 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1049600 tokens",
         Kernel(
@@ -3814,7 +3839,7 @@ _scale_modes_dc2547db5f28 = (
     ),
 )
 
-_scale_modes_fbfcc9b74b67 = (
+_scale_modes_1b297047936f = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1049600 tokens",
         Kernel(
@@ -3830,7 +3855,7 @@ _scale_modes_fbfcc9b74b67 = (
     ),
 )
 
-_scale_modes_7898fe684f2b = (
+_scale_modes_3e2a53551e16 = (
     Step(
         "b scale_b scale_a workspace workspace+4194304 workspace+4198400 tokens",
         Kernel(
@@ -3846,7 +3871,7 @@ _scale_modes_7898fe684f2b = (
     ),
 )
 
-_scale_modes_901d32560d17 = (
+_scale_modes_c1d921604066 = (
     Step(
         "b scale_b scale_a workspace workspace+2097152 workspace+2099200 tokens",
         Kernel(
@@ -3862,7 +3887,7 @@ _scale_modes_901d32560d17 = (
     ),
 )
 
-_scale_modes_d68369b03651 = (
+_scale_modes_d5b46067538c = (
     Step(
         "b scale_b scale_a workspace workspace+4194304 workspace+4198400 tokens",
         Kernel(
@@ -3878,7 +3903,7 @@ _scale_modes_d68369b03651 = (
     ),
 )
 
-_scale_modes_f5891f1a9c21 = (
+_scale_modes_f0bf316d762c = (
     Step(
         "b scale_b scale_a workspace workspace+4194304 workspace+4198400 tokens",
         Kernel(
@@ -3894,7 +3919,7 @@ _scale_modes_f5891f1a9c21 = (
     ),
 )
 
-_scale_modes_5402c652ff85 = (
+_scale_modes_b754c17266cc = (
     Step(
         "b scale_b scale_a workspace workspace+8388608 workspace+8396800 tokens",
         Kernel(
@@ -3910,7 +3935,7 @@ _scale_modes_5402c652ff85 = (
     ),
 )
 
-_scale_modes_1e1357dbab82 = (
+_scale_modes_347574ad1125 = (
     Step(
         "b scale_b scale_a workspace workspace+8388608 workspace+8396800 tokens",
         Kernel(
@@ -3926,7 +3951,7 @@ _scale_modes_1e1357dbab82 = (
     ),
 )
 
-_scale_modes_2547f86ab23e = (
+_scale_modes_8eb15c11c4ba = (
     Step(
         "b scale_b scale_a workspace workspace+16777216 workspace+16793600 tokens",
         Kernel(
@@ -3984,37 +4009,37 @@ tables: tuple[Table, ...] = (
             Row(  # x rounded, then FP8 product of algo 66, tile 128x64, cluster 2x1
                 "block_qkv", "forward", first_tokens=65, last_tokens=80, problem=linear_layers["block_qkv"].problem(80),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_8954e0b66287, scratch_bytes=2113536, sharing=(128, 4, 128, 3),
+                steps=_scale_modes_6732bd5cde25, scratch_bytes=2113536, sharing=(128, 4, 128, 3),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x64, option 4
                 "block_qkv", "forward", first_tokens=81, last_tokens=128, problem=linear_layers["block_qkv"].problem(128),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_f1100710b2b3, scratch_bytes=2113536, sharing=(128, 4, 128, 3),
+                steps=_scale_modes_ecd6fc2def91, scratch_bytes=2113536, sharing=(128, 4, 128, 3),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "block_qkv", "forward", first_tokens=129, last_tokens=256, problem=linear_layers["block_qkv"].problem(256),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_64acdfb40684, scratch_bytes=4227072, sharing=(256, 4, 256, 3),
+                steps=_scale_modes_39af35cc7cb0, scratch_bytes=4227072, sharing=(256, 4, 256, 3),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "block_qkv", "forward", first_tokens=257, last_tokens=512, problem=linear_layers["block_qkv"].problem(512),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_9dc808b50d87, scratch_bytes=8454144, sharing=(512, 4, 512, 3),
+                steps=_scale_modes_5511057afe2a, scratch_bytes=8454144, sharing=(512, 4, 512, 3),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "block_qkv", "forward", first_tokens=513, last_tokens=1024, problem=linear_layers["block_qkv"].problem(1024),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_8516395f46de, scratch_bytes=16908288, sharing=(1024, 4, 1024, 3),
+                steps=_scale_modes_d5b2ff55d71e, scratch_bytes=16908288, sharing=(1024, 4, 1024, 3),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "block_qkv", "forward", first_tokens=1025, last_tokens=2048, problem=linear_layers["block_qkv"].problem(2048),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_52d929be7c81, scratch_bytes=27475968, sharing=(2048, 4, 1664, 3),
+                steps=_scale_modes_0abcf4bafad5, scratch_bytes=27475968, sharing=(2048, 4, 1664, 3),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "block_qkv", "forward", first_tokens=2049, last_tokens=4096, problem=linear_layers["block_qkv"].problem(4096),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_8ac2509142cb, scratch_bytes=27475968, sharing=(4096, 4, 1664, 3),
+                steps=_scale_modes_f8802b8aeb43, scratch_bytes=27475968, sharing=(4096, 4, 1664, 3),
             ),
             Row(  # kernel, block 3x1, warps 1x4, fold 8, depth 2
                 "channel_attn_out", "forward", first_tokens=1, last_tokens=1, problem=linear_layers["channel_attn_out"].problem(1),
@@ -4049,77 +4074,77 @@ tables: tuple[Table, ...] = (
             Row(  # x rounded, then FP8 product of algo 66, tile 128x64, option 4
                 "channel_attn_out", "forward", first_tokens=65, last_tokens=96, problem=linear_layers["channel_attn_out"].problem(96),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_13c26423f032, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_bbeb4a4c0738, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 64x64, cluster 1x2, option 4
                 "channel_attn_out", "forward", first_tokens=97, last_tokens=128, problem=linear_layers["channel_attn_out"].problem(128),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_f353fe30eb08, scratch_bytes=524800, sharing=(128, 1, 0, 0),
+                steps=_scale_modes_3c217c3ba184, scratch_bytes=524800, sharing=(128, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x64, option 5
                 "channel_attn_out", "forward", first_tokens=129, last_tokens=192, problem=linear_layers["channel_attn_out"].problem(192),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_dc2547db5f28, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_3c5bc3154043, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x64, cluster 2x1, option 5
                 "channel_attn_out", "forward", first_tokens=193, last_tokens=224, problem=linear_layers["channel_attn_out"].problem(224),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_fbfcc9b74b67, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_1b297047936f, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x64, option 4
                 "channel_attn_out", "forward", first_tokens=225, last_tokens=256, problem=linear_layers["channel_attn_out"].problem(256),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_13c26423f032, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_bbeb4a4c0738, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
                 "channel_attn_out", "forward", first_tokens=257, last_tokens=320, problem=linear_layers["channel_attn_out"].problem(320),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_7898fe684f2b, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
+                steps=_scale_modes_3e2a53551e16, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "channel_attn_out", "forward", first_tokens=321, last_tokens=384, problem=linear_layers["channel_attn_out"].problem(384),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_901d32560d17, scratch_bytes=2099200, sharing=(512, 1, 0, 0),
+                steps=_scale_modes_c1d921604066, scratch_bytes=2099200, sharing=(512, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
                 "channel_attn_out", "forward", first_tokens=385, last_tokens=448, problem=linear_layers["channel_attn_out"].problem(448),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_7898fe684f2b, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
+                steps=_scale_modes_3e2a53551e16, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x128, option 5
                 "channel_attn_out", "forward", first_tokens=449, last_tokens=512, problem=linear_layers["channel_attn_out"].problem(512),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_d68369b03651, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
+                steps=_scale_modes_d5b46067538c, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "channel_attn_out", "forward", first_tokens=513, last_tokens=640, problem=linear_layers["channel_attn_out"].problem(640),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_f5891f1a9c21, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
+                steps=_scale_modes_f0bf316d762c, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x128, option 5
                 "channel_attn_out", "forward", first_tokens=641, last_tokens=768, problem=linear_layers["channel_attn_out"].problem(768),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_d68369b03651, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
+                steps=_scale_modes_d5b46067538c, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
                 "channel_attn_out", "forward", first_tokens=769, last_tokens=1024, problem=linear_layers["channel_attn_out"].problem(1024),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_7898fe684f2b, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
+                steps=_scale_modes_3e2a53551e16, scratch_bytes=4198400, sharing=(1024, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "channel_attn_out", "forward", first_tokens=1025, last_tokens=1792, problem=linear_layers["channel_attn_out"].problem(1792),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_5402c652ff85, scratch_bytes=8396800, sharing=(2048, 1, 0, 0),
+                steps=_scale_modes_b754c17266cc, scratch_bytes=8396800, sharing=(2048, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 5
                 "channel_attn_out", "forward", first_tokens=1793, last_tokens=2048, problem=linear_layers["channel_attn_out"].problem(2048),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_1e1357dbab82, scratch_bytes=8396800, sharing=(2048, 1, 0, 0),
+                steps=_scale_modes_347574ad1125, scratch_bytes=8396800, sharing=(2048, 1, 0, 0),
             ),
             Row(  # x rounded, then FP8 product of the library_s choice
                 "channel_attn_out", "forward", first_tokens=2049, last_tokens=4096, problem=linear_layers["channel_attn_out"].problem(4096),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_2547f86ab23e, scratch_bytes=16793600, sharing=(4096, 1, 0, 0),
+                steps=_scale_modes_8eb15c11c4ba, scratch_bytes=16793600, sharing=(4096, 1, 0, 0),
             ),
         ),
         classic={

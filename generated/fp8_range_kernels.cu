@@ -3261,7 +3261,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) finish_1a8cefcef3fb(const Bf16::Stor
 
 }  // namespace with_finish_a2f8eced1c39
 
-namespace with_widen_318cda8047f1 {
+namespace with_widen_47ceb8cc5b91 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -3482,6 +3482,7 @@ struct Inbox {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -3504,7 +3505,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -3512,6 +3513,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for FP8.
@@ -3536,7 +3541,7 @@ template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = true, grouped = false;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -3623,7 +3628,7 @@ struct Widen {
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_496cfaabbd92_constants {
+struct widen_8731a62768ee_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -3631,16 +3636,16 @@ struct widen_496cfaabbd92_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {
-  Widen<widen_496cfaabbd92_constants>::run(from, scales, to);
+widen_8731a62768ee(const u8* from, const float* scales, u16* to) {
+  Widen<widen_8731a62768ee_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_8731a62768ee(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x4096: widen into the workspace
-struct widen_14d2ff27073a_constants {
+struct widen_53f505353880_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -3648,16 +3653,16 @@ struct widen_14d2ff27073a_constants {
   static constexpr int rows = 2048, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {
-  Widen<widen_14d2ff27073a_constants>::run(from, scales, to);
+widen_53f505353880(const u8* from, const float* scales, u16* to) {
+  Widen<widen_53f505353880_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_53f505353880(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_318cda8047f1
+}  // namespace with_widen_47ceb8cc5b91
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_c7aa2231f08a", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_c7aa2231f08a)},
@@ -3695,8 +3700,8 @@ static const gemm_tuned::Kernel all[] = {
     {"finish_c1639505c08d", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_c1639505c08d)},
     {"finish_2a4dec21d8d4", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_2a4dec21d8d4)},
     {"finish_1a8cefcef3fb", reinterpret_cast<const void*>(with_finish_a2f8eced1c39::finish_1a8cefcef3fb)},
-    {"widen_496cfaabbd92", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_496cfaabbd92)},
-    {"widen_14d2ff27073a", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_14d2ff27073a)},
+    {"widen_8731a62768ee", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_8731a62768ee)},
+    {"widen_53f505353880", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_53f505353880)},
 };
 
 }  // namespace gemm_tuned_kernels_fp8_range

@@ -8,29 +8,29 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_fp8_suite = std::integer_sequence<unsigned
     // block_qkv
-    , 0x595e70ae
+    , 0xef9e142d
     // block_attn_out
-    , 0x434e65b5
+    , 0x50d49346
     // block_mlp_up
-    , 0x09211284
+    , 0x1a5462c3
     // block_mlp_down
-    , 0xaed5d848
+    , 0x6081acb4
     // block_small
-    , 0x3ef8feee
+    , 0x8ee2743b
     // block_latent
-    , 0xde8acdaa
+    , 0xe6439cbe
     // channel_qkv
-    , 0x2d32a1c0
+    , 0xa6774072
     // channel_attn_out
-    , 0x6ee974e3
+    , 0xaacee9a7
     // channel_mlp_up
-    , 0xa33df2f6
+    , 0xeb200942
     // channel_mlp_down
-    , 0x6b7a6368
+    , 0x6130c3a7
     // channel_small
-    , 0x0a0fc97b
+    , 0x79f4a403
     // channel_latent
-    , 0x5f8366a9
+    , 0xccae4f39
     >;
 
 #ifndef GEMM_TUNED_TABLES_fp8_suite
@@ -90,6 +90,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -106,7 +108,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -163,6 +165,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -272,7 +280,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -325,6 +333,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -668,7 +691,7 @@ inline constexpr gemm_tuned::Step rounded_90b86be419d3[] = {  // x rounded, then
     {{"pipeline_3fb765c268c3", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_00b5f43aaaa3[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_a058739d854a[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_dc96c4e9915f", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -692,7 +715,7 @@ inline constexpr gemm_tuned::Step rounded_07f5bbf873cd[] = {  // x rounded, then
     {{"pipeline_705ac85a1ce3", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/220160, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_d3b34a5d04a4[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_36bd022a5b41[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_da3ba34c7ef7", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -717,7 +740,7 @@ inline constexpr gemm_tuned::Step rounded_3821aacabf26[] = {  // x rounded, then
     {{"pipeline_00c4ab3b7374", /*architecture=*/90, /*blocks=*/448, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/102400, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_0581c0f041ba[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_0f69f4649f22[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_b077e2b09215", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
@@ -741,7 +764,7 @@ inline constexpr gemm_tuned::Step rounded_3858c270a351[] = {  // x rounded, then
     {{"pipeline_05c505621fed", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/220160, /*overlap=*/true}, arguments_98767f97},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_8b38c2fe842d[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_e63b06739bd5[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_9a65403bf718", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_d215ce26},
     {/*launch=*/{}, arguments_aca88ea1,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
@@ -765,7 +788,7 @@ inline constexpr gemm_tuned::Step rounded_0a544134ccf4[] = {  // x rounded, then
     {{"pipeline_41929daa2dc7", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/110592, /*overlap=*/true}, arguments_ad03f71c},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_775e2a6c4486[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_234eb7ea0234[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_3d6ff6aa3239", /*architecture=*/89, /*blocks=*/256, /*threads=*/128}, arguments_5b7e0758},
     {/*launch=*/{}, arguments_e0dfbb78,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
@@ -789,7 +812,7 @@ inline constexpr gemm_tuned::Step rounded_543b659548d4[] = {  // x rounded, then
     {{"pipeline_0a202990ad34", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/211968, /*overlap=*/true}, arguments_42298b51},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_3bc6e01f7a62[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_4a1953cba322[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_8fc6585f2739", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_f8e3a8cc},
     {/*launch=*/{}, arguments_6fa683e9,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
@@ -813,7 +836,7 @@ inline constexpr gemm_tuned::Step rounded_e21061721d39[] = {  // x rounded, then
     {{"pipeline_34885300941f", /*architecture=*/90, /*blocks=*/110, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/186368, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_5a43f6a314c7[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_c1b9c66314fd[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_2270bb83cdf8", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -837,7 +860,7 @@ inline constexpr gemm_tuned::Step rounded_6b4518709705[] = {  // x rounded, then
     {{"pipeline_01a257d05262", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_13c26423f032[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_bbeb4a4c0738[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_120fdb35d9cd", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -862,7 +885,7 @@ inline constexpr gemm_tuned::Step rounded_ccfc75981c11[] = {  // x rounded, then
     {{"pipeline_3c35d8637dda", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/182272, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_086554a18b4d[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_a43ef4c32b36[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_a460a5be0888", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
@@ -887,7 +910,7 @@ inline constexpr gemm_tuned::Step rounded_6d8b26e152f6[] = {  // x rounded, then
     {{"pipeline_e344adc5515a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/215040, /*overlap=*/true}, arguments_98767f97},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_8c0a0b79209d[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_2800765d252f[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_6644e4db9c31", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_8a8cdd4b},
     {/*launch=*/{}, arguments_aca88ea1,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
@@ -929,7 +952,7 @@ inline constexpr gemm_tuned::Step rounded_c9ae66823007[] = {  // x rounded, then
     {{"pipeline_461aa927b33d", /*architecture=*/90, /*blocks=*/212, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_42298b51},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_6009b46a8082[] = {  // x rounded, then FP8 product
+inline constexpr gemm_tuned::Step scale_modes_30687c167921[] = {  // x rounded, then FP8 product
     {{"fp8_inputs_bfdc1ed529bf", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_c91c3217},
     {/*launch=*/{}, arguments_6fa683e9,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
@@ -940,189 +963,189 @@ inline constexpr gemm_tuned::Step scale_modes_6009b46a8082[] = {  // x rounded, 
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step default_4faf6005ffb7[] = {  // weights widened in 2 pieces
-    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_b5a651b41a35[] = {  // weights widened in 2 pieces
+    {{"widen_8731a62768ee", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_496cfaabbd92", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
+    {{"widen_8731a62768ee", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_5d09c9dd},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_e24793e8bdf9[] = {  // weights widened in 2 pieces
-    {{"widen_de54fc52532a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_3dc6ac62ac8a[] = {  // weights widened in 2 pieces
+    {{"widen_0b288144b86b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_de54fc52532a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_650de9fa},
+    {{"widen_0b288144b86b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_650de9fa},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_9db1b299b722[] = {  // weights widened in 8 pieces
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_458a7c05f717[] = {  // weights widened in 8 pieces
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
     {/*launch=*/{}, arguments_44fee16b,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
     {/*launch=*/{}, arguments_a11862d2,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
     {/*launch=*/{}, arguments_349f114e,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6825364d},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6825364d},
     {/*launch=*/{}, arguments_e2fa8dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_692146af},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_692146af},
     {/*launch=*/{}, arguments_92103caf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_9fd2b6ad},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_9fd2b6ad},
     {/*launch=*/{}, arguments_52846a85,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_c127fdf4afaa", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c48f737b},
+    {{"widen_08daf29adf4c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c48f737b},
     {/*launch=*/{}, arguments_03703288,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_e9130e78a959[] = {  // weights widened in 4 pieces
-    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_ef1590629e02[] = {  // weights widened in 4 pieces
+    {{"widen_9ee381457269", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
+    {{"widen_9ee381457269", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_34320085},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
+    {{"widen_9ee381457269", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_db5e8bea},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_81d6cbaffc1e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
+    {{"widen_9ee381457269", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6827005},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_7c6624d7a204[] = {  // weights widened in 1 piece
-    {{"widen_b0ebe54c281c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_62a66321258b[] = {  // weights widened in 1 piece
+    {{"widen_4c7b96b05082", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_1df9150f5b2b[] = {  // weights widened in 2 pieces
-    {{"widen_288d16513f26", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_12827f0639e1[] = {  // weights widened in 2 pieces
+    {{"widen_f20c5b8eecae", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1152, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
-    {{"widen_e006ceab3888", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6115225},
+    {{"widen_d212ef5cb633", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d6115225},
     {/*launch=*/{}, arguments_f5e30da0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/960, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_484e60de16eb[] = {  // weights widened in 2 pieces
-    {{"widen_3e5ffa26b164", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_bd8c9ab3b470[] = {  // weights widened in 2 pieces
+    {{"widen_2e84b3550996", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_3e5ffa26b164", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a6b34633},
+    {{"widen_2e84b3550996", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a6b34633},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_9e67995eb676[] = {  // weights widened in 2 pieces
-    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_dad98f88f6d0[] = {  // weights widened in 2 pieces
+    {{"widen_53f505353880", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_14d2ff27073a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
+    {{"widen_53f505353880", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_97fe3c2a},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_730a5d3a9147[] = {  // weights widened in 8 pieces
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_069fa1679577[] = {  // weights widened in 8 pieces
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2f75cea4},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2f75cea4},
     {/*launch=*/{}, arguments_44fee16b,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_04a16edd},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_04a16edd},
     {/*launch=*/{}, arguments_a11862d2,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aca79579},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aca79579},
     {/*launch=*/{}, arguments_349f114e,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8df6c751},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8df6c751},
     {/*launch=*/{}, arguments_e2fa8dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aea1f2c0},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_aea1f2c0},
     {/*launch=*/{}, arguments_92103caf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6ca44a74},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6ca44a74},
     {/*launch=*/{}, arguments_52846a85,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_f4998127e5a4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c36c913f},
+    {{"widen_e6ce6b895a68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c36c913f},
     {/*launch=*/{}, arguments_03703288,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_06bc255054e3[] = {  // weights widened in 4 pieces
-    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_49adea07e01b[] = {  // weights widened in 4 pieces
+    {{"widen_50f5096d628c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c97c1d64},
+    {{"widen_50f5096d628c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_c97c1d64},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8e6b4d4c},
+    {{"widen_50f5096d628c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_8e6b4d4c},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_1774806d8edf", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_7fd8a9e1},
+    {{"widen_50f5096d628c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_7fd8a9e1},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_659ec34f50c3[] = {  // weights widened in 1 piece
-    {{"widen_224a93805313", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_e7674d4a07b1[] = {  // weights widened in 1 piece
+    {{"widen_e0a174c73d76", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_e26e05726fda[] = {  // weights widened in 2 pieces
-    {{"widen_49a86ec9002c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_f11e382d4ea2[] = {  // weights widened in 2 pieces
+    {{"widen_7e7ef3ce8171", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1152, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
-    {{"widen_cd14f8b015f2", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6bcc2897},
+    {{"widen_277824338d59", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6bcc2897},
     {/*launch=*/{}, arguments_f5e30da0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/960, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
@@ -1133,62 +1156,62 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_4faf6005ffb7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_b5a651b41a35, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_e24793e8bdf9, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_3dc6ac62ac8a, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_9db1b299b722, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_458a7c05f717, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_e9130e78a959, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_ef1590629e02, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_7c6624d7a204, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_62a66321258b, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
-     default_1df9150f5b2b, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
+     default_12827f0639e1, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_484e60de16eb, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_bd8c9ab3b470, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_9e67995eb676, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_dad98f88f6d0, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_730a5d3a9147, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_069fa1679577, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_06bc255054e3, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_49adea07e01b, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_659ec34f50c3, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_e7674d4a07b1, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_e26e05726fda, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
+     default_f11e382d4ea2, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps
@@ -1227,7 +1250,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_00b5f43aaaa3, /*scratch_bytes=*/1081344,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_a058739d854a, /*scratch_bytes=*/1081344,
      {/*tokens=*/256}},
     {"block_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -1256,7 +1279,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d3b34a5d04a4, /*scratch_bytes=*/1081344,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_36bd022a5b41, /*scratch_bytes=*/1081344,
      {/*tokens=*/256}},
     {"block_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
@@ -1285,7 +1308,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_0581c0f041ba, /*scratch_bytes=*/1081344,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_0f69f4649f22, /*scratch_bytes=*/1081344,
      {/*tokens=*/256}},
     {"block_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2, fold 8, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
@@ -1314,7 +1337,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8b38c2fe842d, /*scratch_bytes=*/3784704,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_e63b06739bd5, /*scratch_bytes=*/3784704,
      {/*tokens=*/256}},
     {"block_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
@@ -1343,7 +1366,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_775e2a6c4486, /*scratch_bytes=*/540672,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_234eb7ea0234, /*scratch_bytes=*/540672,
      {/*tokens=*/256}},
     {"block_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
@@ -1372,7 +1395,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_3bc6e01f7a62, /*scratch_bytes=*/1892352,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_4a1953cba322, /*scratch_bytes=*/1892352,
      {/*tokens=*/256}},
     {"channel_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x1, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
@@ -1401,7 +1424,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_5a43f6a314c7, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_c1b9c66314fd, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
@@ -1430,7 +1453,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_13c26423f032, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_bbeb4a4c0738, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
@@ -1459,7 +1482,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_086554a18b4d, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_a43ef4c32b36, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
     {"channel_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x7, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
@@ -1488,7 +1511,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8c0a0b79209d, /*scratch_bytes=*/3671040,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_2800765d252f, /*scratch_bytes=*/3671040,
      {/*tokens=*/256}},
     {"channel_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
@@ -1545,7 +1568,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_6009b46a8082, /*scratch_bytes=*/1836032,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_30687c167921, /*scratch_bytes=*/1836032,
      {/*tokens=*/256}},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_fp8_suite>;

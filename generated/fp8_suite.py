@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -278,6 +300,9 @@ linear_layers: dict[str, Linear] = {
         epilogue="none", residual=False, weight_dtype=None,
         quantization="fp8_channel", quantize_inputs=True,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_5ECB8246112D = """\
@@ -3712,7 +3737,7 @@ _rounded_90b86be419d3 = (
     ),
 )
 
-_scale_modes_00b5f43aaaa3 = (
+_scale_modes_a058739d854a = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1081344 tokens",
         Kernel(
@@ -3769,7 +3794,7 @@ _rounded_07f5bbf873cd = (
     ),
 )
 
-_scale_modes_d3b34a5d04a4 = (
+_scale_modes_36bd022a5b41 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1081344 tokens",
         Kernel(
@@ -3834,7 +3859,7 @@ _rounded_3821aacabf26 = (
     ),
 )
 
-_scale_modes_0581c0f041ba = (
+_scale_modes_0f69f4649f22 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1081344 tokens",
         Kernel(
@@ -3891,7 +3916,7 @@ _rounded_3858c270a351 = (
     ),
 )
 
-_scale_modes_8b38c2fe842d = (
+_scale_modes_e63b06739bd5 = (
     Step(
         "b scale_b scale_a workspace workspace+3670016 workspace+3784704 tokens",
         Kernel(
@@ -3948,7 +3973,7 @@ _rounded_0a544134ccf4 = (
     ),
 )
 
-_scale_modes_775e2a6c4486 = (
+_scale_modes_234eb7ea0234 = (
     Step(
         "b scale_b scale_a workspace workspace+524288 workspace+540672 tokens",
         Kernel(
@@ -4005,7 +4030,7 @@ _rounded_543b659548d4 = (
     ),
 )
 
-_scale_modes_3bc6e01f7a62 = (
+_scale_modes_4a1953cba322 = (
     Step(
         "b scale_b scale_a workspace workspace+1835008 workspace+1892352 tokens",
         Kernel(
@@ -4062,7 +4087,7 @@ _rounded_e21061721d39 = (
     ),
 )
 
-_scale_modes_5a43f6a314c7 = (
+_scale_modes_c1b9c66314fd = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1049600 tokens",
         Kernel(
@@ -4119,7 +4144,7 @@ _rounded_6b4518709705 = (
     ),
 )
 
-_scale_modes_13c26423f032 = (
+_scale_modes_bbeb4a4c0738 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1049600 tokens",
         Kernel(
@@ -4184,7 +4209,7 @@ _rounded_ccfc75981c11 = (
     ),
 )
 
-_scale_modes_086554a18b4d = (
+_scale_modes_a43ef4c32b36 = (
     Step(
         "b scale_b scale_a workspace workspace+1048576 workspace+1049600 tokens",
         Kernel(
@@ -4249,7 +4274,7 @@ _rounded_6d8b26e152f6 = (
     ),
 )
 
-_scale_modes_8c0a0b79209d = (
+_scale_modes_2800765d252f = (
     Step(
         "b scale_b scale_a workspace workspace+3670016 workspace+3671040 tokens",
         Kernel(
@@ -4366,7 +4391,7 @@ _rounded_c9ae66823007 = (
     ),
 )
 
-_scale_modes_6009b46a8082 = (
+_scale_modes_30687c167921 = (
     Step(
         "b scale_b scale_a workspace workspace+1835008 workspace+1836032 tokens",
         Kernel(
@@ -4408,7 +4433,7 @@ tables: tuple[Table, ...] = (
                 "block_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_block", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_00b5f43aaaa3, scratch_bytes=1081344, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_a058739d854a, scratch_bytes=1081344, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 1x1, warps 1x2, fold 8, depth 3
                 "block_attn_out", "forward", first_tokens=1, last_tokens=1,
@@ -4432,7 +4457,7 @@ tables: tuple[Table, ...] = (
                 "block_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_block", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_d3b34a5d04a4, scratch_bytes=1081344, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_36bd022a5b41, scratch_bytes=1081344, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 4x1, warps 2x4, fold 8, depth 2
                 "block_mlp_up", "forward", first_tokens=1, last_tokens=1,
@@ -4456,7 +4481,7 @@ tables: tuple[Table, ...] = (
                 "block_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_block", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_0581c0f041ba, scratch_bytes=1081344, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_0f69f4649f22, scratch_bytes=1081344, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 2x1, warps 1x2, fold 8, depth 3
                 "block_mlp_down", "forward", first_tokens=1, last_tokens=1,
@@ -4480,7 +4505,7 @@ tables: tuple[Table, ...] = (
                 "block_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_block", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_8b38c2fe842d, scratch_bytes=3784704, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_e63b06739bd5, scratch_bytes=3784704, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 1x1, warps 1x4, fold 8, depth 1
                 "block_small", "forward", first_tokens=1, last_tokens=1,
@@ -4504,7 +4529,7 @@ tables: tuple[Table, ...] = (
                 "block_small", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_block", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_775e2a6c4486, scratch_bytes=540672, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_234eb7ea0234, scratch_bytes=540672, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 3
                 "block_latent", "forward", first_tokens=1, last_tokens=1,
@@ -4528,7 +4553,7 @@ tables: tuple[Table, ...] = (
                 "block_latent", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=256, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_block", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_3bc6e01f7a62, scratch_bytes=1892352, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_4a1953cba322, scratch_bytes=1892352, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 4x1, warps 2x1, fold 8, depth 4
                 "channel_qkv", "forward", first_tokens=1, last_tokens=1,
@@ -4552,7 +4577,7 @@ tables: tuple[Table, ...] = (
                 "channel_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_channel", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_5a43f6a314c7, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_c1b9c66314fd, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 3x1, warps 1x8, fold 8, depth 1
                 "channel_attn_out", "forward", first_tokens=1, last_tokens=1,
@@ -4576,7 +4601,7 @@ tables: tuple[Table, ...] = (
                 "channel_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_channel", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_13c26423f032, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_bbeb4a4c0738, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 2x1, warps 2x2, fold 8, depth 4
                 "channel_mlp_up", "forward", first_tokens=1, last_tokens=1,
@@ -4600,7 +4625,7 @@ tables: tuple[Table, ...] = (
                 "channel_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_channel", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_086554a18b4d, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_a43ef4c32b36, scratch_bytes=1049600, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 1x1, warps 1x7, fold 8, depth 4
                 "channel_mlp_down", "forward", first_tokens=1, last_tokens=1,
@@ -4624,7 +4649,7 @@ tables: tuple[Table, ...] = (
                 "channel_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_channel", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_8c0a0b79209d, scratch_bytes=3671040, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_2800765d252f, scratch_bytes=3671040, sharing=(256, 1, 0, 0),
             ),
             Row(  # kernel, block 2x1, warps 2x4, fold 8, depth 1
                 "channel_small", "forward", first_tokens=1, last_tokens=1,
@@ -4672,7 +4697,7 @@ tables: tuple[Table, ...] = (
                 "channel_latent", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=256, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="fp8_channel", quantize_inputs=True),
                 plan=Plan(kind="heuristic"),
-                steps=_scale_modes_6009b46a8082, scratch_bytes=1836032, sharing=(256, 1, 0, 0),
+                steps=_scale_modes_30687c167921, scratch_bytes=1836032, sharing=(256, 1, 0, 0),
             ),
         ),
         classic={

@@ -3631,7 +3631,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_461aa927b33d(const u8* w, c
 
 }  // namespace with_pipeline_7a1efe3b177c
 
-namespace with_widen_318cda8047f1 {
+namespace with_widen_47ceb8cc5b91 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -3852,6 +3852,7 @@ struct Inbox {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -3874,7 +3875,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -3882,6 +3883,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for FP8.
@@ -3906,7 +3911,7 @@ template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = true, grouped = false;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -3993,7 +3998,7 @@ struct Widen {
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_496cfaabbd92_constants {
+struct widen_8731a62768ee_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4001,16 +4006,16 @@ struct widen_496cfaabbd92_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {
-  Widen<widen_496cfaabbd92_constants>::run(from, scales, to);
+widen_8731a62768ee(const u8* from, const float* scales, u16* to) {
+  Widen<widen_8731a62768ee_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_496cfaabbd92(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_8731a62768ee(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 4096x1x4096: widen into the workspace
-struct widen_de54fc52532a_constants {
+struct widen_0b288144b86b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4018,16 +4023,16 @@ struct widen_de54fc52532a_constants {
   static constexpr int rows = 2048, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_de54fc52532a(const u8* from, const float* scales, u16* to) {
-  Widen<widen_de54fc52532a_constants>::run(from, scales, to);
+widen_0b288144b86b(const u8* from, const float* scales, u16* to) {
+  Widen<widen_0b288144b86b_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_de54fc52532a(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_0b288144b86b(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 28672x1x4096: widen into the workspace
-struct widen_c127fdf4afaa_constants {
+struct widen_08daf29adf4c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4035,16 +4040,16 @@ struct widen_c127fdf4afaa_constants {
   static constexpr int rows = 3584, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_c127fdf4afaa(const u8* from, const float* scales, u16* to) {
-  Widen<widen_c127fdf4afaa_constants>::run(from, scales, to);
+widen_08daf29adf4c(const u8* from, const float* scales, u16* to) {
+  Widen<widen_08daf29adf4c_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_c127fdf4afaa(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_08daf29adf4c(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 4096x1x14336: widen into the workspace
-struct widen_81d6cbaffc1e_constants {
+struct widen_9ee381457269_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4052,16 +4057,16 @@ struct widen_81d6cbaffc1e_constants {
   static constexpr int rows = 1024, up = 0, k = 14336, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_81d6cbaffc1e(const u8* from, const float* scales, u16* to) {
-  Widen<widen_81d6cbaffc1e_constants>::run(from, scales, to);
+widen_9ee381457269(const u8* from, const float* scales, u16* to) {
+  Widen<widen_9ee381457269_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_81d6cbaffc1e(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_9ee381457269(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_b0ebe54c281c_constants {
+struct widen_4c7b96b05082_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4069,16 +4074,16 @@ struct widen_b0ebe54c281c_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_b0ebe54c281c(const u8* from, const float* scales, u16* to) {
-  Widen<widen_b0ebe54c281c_constants>::run(from, scales, to);
+widen_4c7b96b05082(const u8* from, const float* scales, u16* to) {
+  Widen<widen_4c7b96b05082_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_b0ebe54c281c(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_4c7b96b05082(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_288d16513f26_constants {
+struct widen_f20c5b8eecae_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4086,16 +4091,16 @@ struct widen_288d16513f26_constants {
   static constexpr int rows = 1152, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_288d16513f26(const u8* from, const float* scales, u16* to) {
-  Widen<widen_288d16513f26_constants>::run(from, scales, to);
+widen_f20c5b8eecae(const u8* from, const float* scales, u16* to) {
+  Widen<widen_f20c5b8eecae_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_288d16513f26(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_f20c5b8eecae(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_e006ceab3888_constants {
+struct widen_d212ef5cb633_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<128, 128>;
@@ -4103,16 +4108,16 @@ struct widen_e006ceab3888_constants {
   static constexpr int rows = 960, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_e006ceab3888(const u8* from, const float* scales, u16* to) {
-  Widen<widen_e006ceab3888_constants>::run(from, scales, to);
+widen_d212ef5cb633(const u8* from, const float* scales, u16* to) {
+  Widen<widen_d212ef5cb633_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e006ceab3888(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_d212ef5cb633(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_3e5ffa26b164_constants {
+struct widen_2e84b3550996_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4120,16 +4125,16 @@ struct widen_3e5ffa26b164_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_3e5ffa26b164(const u8* from, const float* scales, u16* to) {
-  Widen<widen_3e5ffa26b164_constants>::run(from, scales, to);
+widen_2e84b3550996(const u8* from, const float* scales, u16* to) {
+  Widen<widen_2e84b3550996_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_3e5ffa26b164(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_2e84b3550996(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x4096: widen into the workspace
-struct widen_14d2ff27073a_constants {
+struct widen_53f505353880_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4137,16 +4142,16 @@ struct widen_14d2ff27073a_constants {
   static constexpr int rows = 2048, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {
-  Widen<widen_14d2ff27073a_constants>::run(from, scales, to);
+widen_53f505353880(const u8* from, const float* scales, u16* to) {
+  Widen<widen_53f505353880_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_14d2ff27073a(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_53f505353880(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 28672x1x4096: widen into the workspace
-struct widen_f4998127e5a4_constants {
+struct widen_e6ce6b895a68_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4154,16 +4159,16 @@ struct widen_f4998127e5a4_constants {
   static constexpr int rows = 3584, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_f4998127e5a4(const u8* from, const float* scales, u16* to) {
-  Widen<widen_f4998127e5a4_constants>::run(from, scales, to);
+widen_e6ce6b895a68(const u8* from, const float* scales, u16* to) {
+  Widen<widen_e6ce6b895a68_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_f4998127e5a4(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e6ce6b895a68(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x14336: widen into the workspace
-struct widen_1774806d8edf_constants {
+struct widen_50f5096d628c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4171,16 +4176,16 @@ struct widen_1774806d8edf_constants {
   static constexpr int rows = 1024, up = 0, k = 14336, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_1774806d8edf(const u8* from, const float* scales, u16* to) {
-  Widen<widen_1774806d8edf_constants>::run(from, scales, to);
+widen_50f5096d628c(const u8* from, const float* scales, u16* to) {
+  Widen<widen_50f5096d628c_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_1774806d8edf(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_50f5096d628c(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_224a93805313_constants {
+struct widen_e0a174c73d76_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4188,16 +4193,16 @@ struct widen_224a93805313_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_224a93805313(const u8* from, const float* scales, u16* to) {
-  Widen<widen_224a93805313_constants>::run(from, scales, to);
+widen_e0a174c73d76(const u8* from, const float* scales, u16* to) {
+  Widen<widen_e0a174c73d76_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_224a93805313(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e0a174c73d76(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_49a86ec9002c_constants {
+struct widen_7e7ef3ce8171_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4205,16 +4210,16 @@ struct widen_49a86ec9002c_constants {
   static constexpr int rows = 1152, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_49a86ec9002c(const u8* from, const float* scales, u16* to) {
-  Widen<widen_49a86ec9002c_constants>::run(from, scales, to);
+widen_7e7ef3ce8171(const u8* from, const float* scales, u16* to) {
+  Widen<widen_7e7ef3ce8171_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_49a86ec9002c(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_7e7ef3ce8171(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2112x1x7168: widen into the workspace
-struct widen_cd14f8b015f2_constants {
+struct widen_277824338d59_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4222,16 +4227,16 @@ struct widen_cd14f8b015f2_constants {
   static constexpr int rows = 960, up = 0, k = 7168, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_cd14f8b015f2(const u8* from, const float* scales, u16* to) {
-  Widen<widen_cd14f8b015f2_constants>::run(from, scales, to);
+widen_277824338d59(const u8* from, const float* scales, u16* to) {
+  Widen<widen_277824338d59_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_cd14f8b015f2(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_277824338d59(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_318cda8047f1
+}  // namespace with_widen_47ceb8cc5b91
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_303fada193b5", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_303fada193b5)},
@@ -4298,20 +4303,20 @@ static const gemm_tuned::Kernel all[] = {
     {"pipeline_f7242157df5e", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_f7242157df5e)},
     {"pipeline_bdfc93e01307", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_bdfc93e01307)},
     {"pipeline_461aa927b33d", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_461aa927b33d)},
-    {"widen_496cfaabbd92", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_496cfaabbd92)},
-    {"widen_de54fc52532a", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_de54fc52532a)},
-    {"widen_c127fdf4afaa", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_c127fdf4afaa)},
-    {"widen_81d6cbaffc1e", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_81d6cbaffc1e)},
-    {"widen_b0ebe54c281c", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_b0ebe54c281c)},
-    {"widen_288d16513f26", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_288d16513f26)},
-    {"widen_e006ceab3888", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_e006ceab3888)},
-    {"widen_3e5ffa26b164", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_3e5ffa26b164)},
-    {"widen_14d2ff27073a", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_14d2ff27073a)},
-    {"widen_f4998127e5a4", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_f4998127e5a4)},
-    {"widen_1774806d8edf", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_1774806d8edf)},
-    {"widen_224a93805313", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_224a93805313)},
-    {"widen_49a86ec9002c", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_49a86ec9002c)},
-    {"widen_cd14f8b015f2", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_cd14f8b015f2)},
+    {"widen_8731a62768ee", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_8731a62768ee)},
+    {"widen_0b288144b86b", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_0b288144b86b)},
+    {"widen_08daf29adf4c", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_08daf29adf4c)},
+    {"widen_9ee381457269", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_9ee381457269)},
+    {"widen_4c7b96b05082", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_4c7b96b05082)},
+    {"widen_f20c5b8eecae", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_f20c5b8eecae)},
+    {"widen_d212ef5cb633", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_d212ef5cb633)},
+    {"widen_2e84b3550996", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_2e84b3550996)},
+    {"widen_53f505353880", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_53f505353880)},
+    {"widen_e6ce6b895a68", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_e6ce6b895a68)},
+    {"widen_50f5096d628c", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_50f5096d628c)},
+    {"widen_e0a174c73d76", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_e0a174c73d76)},
+    {"widen_7e7ef3ce8171", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_7e7ef3ce8171)},
+    {"widen_277824338d59", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_277824338d59)},
 };
 
 }  // namespace gemm_tuned_kernels_fp8_suite

@@ -60,6 +60,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -76,7 +78,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -133,6 +135,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -242,7 +250,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -295,6 +303,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -494,6 +517,13 @@ constexpr bool is_fp8(Type type) {
   return type == Type::fp8_e4m3 || type == Type::fp8_e5m2 || is_fnuz(type);
 }
 
+// What experts take besides. Their first product has a call's A, bias, scale_a and zero points.
+struct Routed {
+  const void *expert_ids = nullptr, *expert_weights = nullptr;
+  const void *down = nullptr, *down_bias = nullptr, *down_scales = nullptr,
+             *down_zero_points = nullptr;
+};
+
 struct Call {
   Problem problem;
   Scalar alpha, beta;
@@ -503,6 +533,7 @@ struct Call {
   const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
   std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
   const void* zero_points = nullptr;
+  Routed routed = {};
 };
 
 struct Workspace {
@@ -545,7 +576,19 @@ constexpr bool is_gated(Epilogue e) {
 }
 
 // The rows of C.
-constexpr std::int64_t outputs(const Problem& p) { return is_gated(p.epilogue) ? p.m / 2 : p.m; }
+constexpr std::int64_t outputs(const Problem& p) {
+  return p.experts ? p.k : is_gated(p.epilogue) ? p.m / 2 : p.m;
+}
+
+// Whether the library cannot start on it, so that even its default is steps of ours.
+constexpr bool is_unaided(const Problem& p) { return p.is_quantised() || p.experts; }
+
+// An expert's second product.
+constexpr Problem down_of(Problem p) {
+  const std::int64_t inner = p.m / 2;
+  p.m = p.k, p.k = p.lda = p.ldb = inner;
+  return p;
+}
 
 // Whether it is for cublasGemmEx or rocblas_gemm_ex, and not only for an Lt library.
 constexpr bool is_classic(const Problem& p) {
@@ -682,6 +725,7 @@ inline void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{256}); }
 
 // Why the libraries must not be given this problem, or null.
 constexpr const char* unsupported(const Problem& p) {
+  if (p.experts) return "experts need generated kernels, which are CUDA";
   if (p.is_quantised()) return "quantised weights need generated kernels, which are CUDA";
   if (p.dtype == Type::int8 && p.out_dtype != Type::int32) {
     return "ROCm multiplies int8 only into int32";
@@ -1659,11 +1703,11 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   return {call, error};
 }
 
-// A problem's call has no place for all that a quantised layer takes.
+// A problem's call has no place for all that a quantised layer, or one of experts, takes.
 inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
                              Scalar beta, void* c, const ExtraInputs& extras) {
   Request made = request(p, alpha, a, b, beta, c, extras);
-  if (p.is_quantised()) made.error = "a quantised problem runs only as its layer, by `linear`";
+  if (is_unaided(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
   return made;
 }
 
@@ -1723,6 +1767,83 @@ Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::i
   p.residual = options.residual.get() != nullptr;
   if (type_of<A>() != type_of<B>()) p.weight_dtype = type_of<A>();
   return request(p, alpha, a, b, beta, c, options);
+}
+
+}  // namespace detail
+}  // namespace GEMM_TUNED_LAUNCHER
+}  // namespace gemm_tuned
+
+// The arguments of a call to an experts layer.
+
+namespace gemm_tuned {
+inline namespace GEMM_TUNED_LAUNCHER {
+
+// Each is required if the layer has it, and refused if not. Each is an array of every expert's,
+// which lies as a linear layer's does. Set the fields by name.
+struct ExpertsOptions {
+  detail::Pointer gate_up_bias, down_bias;
+  detail::Pointer gate_up_scales, down_scales;
+  const std::uint8_t *gate_up_zero_points = nullptr, *down_zero_points = nullptr;
+};
+
+namespace detail {
+
+inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& options) {
+  const auto is_given = [](bool wanted, const void* first, const void* second) {
+    return wanted ? first && second : !first && !second;
+  };
+  if (!is_given(has_bias(p.epilogue), options.gate_up_bias.get(), options.down_bias.get())) {
+    return has_bias(p.epilogue) ? "the layer needs gate_up_bias and down_bias"
+                                : "a bias is given, but the epilogue has none";
+  }
+  if (!is_given(p.is_quantised(), options.gate_up_scales.get(), options.down_scales.get())) {
+    return p.is_quantised() ? "the layer needs gate_up_scales and down_scales"
+                            : "scales are given, but the layer is not quantised";
+  }
+  if (!is_given(has_zero_points(p), options.gate_up_zero_points, options.down_zero_points)) {
+    return has_zero_points(p) ? "the layer needs gate_up_zero_points and down_zero_points"
+                              : "zero points are given, but the layer has none";
+  }
+  if (!options.gate_up_bias.holds(p.dtype) || !options.down_bias.holds(p.dtype))
+    return "a bias's type is not the output's";
+  const Type scale = weight_scale_type(p);
+  if (!options.gate_up_scales.holds(scale) || !options.down_scales.holds(scale)) {
+    return "scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
+  }
+  return nullptr;
+}
+
+inline const char* flaw_in_addresses(const Call& call) {
+  const Routed& routed = call.routed;
+  if (!routed.expert_ids || !routed.expert_weights || !routed.down) return "a pointer is null";
+  for (const void* pointer : {call.a, call.b, static_cast<const void*>(call.c), routed.down,
+                              call.scale_a, routed.down_scales}) {
+    if (reinterpret_cast<std::uintptr_t>(pointer) % 16)
+      return "experts need x, y, weights and scales aligned to 16 bytes";
+  }
+  return nullptr;
+}
+
+template <class X, class W, class Y>
+Request request(const Experts& layer, std::int64_t tokens, const X* x,
+                const std::int32_t* expert_ids, const float* expert_weights, const W* gate_up,
+                const W* down, Y* y, const ExpertsOptions& options) {
+  const Problem p = layer.problem(tokens);
+  Call call{p, 1, 0, gate_up, x, y, options.gate_up_bias.get()};
+  call.scale_a = options.gate_up_scales.get(), call.zero_points = options.gate_up_zero_points;
+  call.routed = {expert_ids,
+                 expert_weights,
+                 down,
+                 options.down_bias.get(),
+                 options.down_scales.get(),
+                 options.down_zero_points};
+  const char* error = unsupported(p);
+  if (!error) error = flaw(call);
+  if (!error) error = flaw_in_options(p, options);
+  if (!error && !is_empty(p)) error = flaw_in_addresses(call);
+  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.dtype))
+    error = "a pointer's type is not the layer's";
+  return {call, error, layer.name};
 }
 
 }  // namespace detail
@@ -1809,25 +1930,35 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     if (input.meets(output)) reason = words;
     if (input.meets(scratch)) reason = "an input overlaps the workspace";
   };
-  const char* also_an_input = "the output is also an input, or overlaps one";
-  check(has_4_bits(p.a_dtype())
-            ? Region(call.a, Type::uint8, p.m * p.k / 2)
-            : Region(call.a, p.a_dtype(), p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
-        also_an_input);
+  const char *also_an_input = "the output is also an input, or overlaps one",
+             *a_scale = "the output overlaps a scale";
+  const auto check_weights = [&](const Problem& of, const void* weights, const void* bias,
+                                 const void* scales, const void* zero_points) {
+    const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
+                       groups = stack * weight_scales(of);
+    const Type type = of.a_dtype();
+    check(is_unaided(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
+                         : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
+          also_an_input);
+    if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");
+    if (scales) check({scales, weight_scale_type(p), p.is_quantised() ? groups : 1}, a_scale);
+    if (zero_points)
+      check({zero_points, Type::uint8, groups}, "the output overlaps the zero points");
+  };
+  check_weights(p, call.a, call.bias, call.scale_a, call.zero_points);
   check({call.b, p.dtype, p.transb, p.k, p.n, p.ldb, p.stride_b, p.batch}, also_an_input);
-  if (call.bias) check({call.bias, bias_type(p), p.m}, "the output overlaps the bias");
   if (call.residual && call.residual != call.c) {
     check(like_c(call.residual), "the output overlaps the residual, without being it");
   }
-  const auto check_scales = [&](const void* scales, Type type, std::int64_t if_quantised) {
-    if (scales)
-      check({scales, type, p.is_quantised() ? if_quantised : 1}, "the output overlaps a scale");
-  };
-  check_scales(call.scale_a, weight_scale_type(p), weight_scales(p));
-  check_scales(call.scale_b, Type::fp32, p.n * row_scales(p));
-  check_scales(call.scale_c, Type::fp32, 1);
-  if (call.zero_points) {
-    check({call.zero_points, Type::uint8, weight_scales(p)}, "the output overlaps the zero points");
+  if (call.scale_b)
+    check({call.scale_b, Type::fp32, p.is_quantised() ? p.n * row_scales(p) : 1}, a_scale);
+  if (call.scale_c) check({call.scale_c, Type::fp32, 1}, a_scale);
+  if (const Routed& routed = call.routed; p.experts) {
+    check_weights(down_of(p), routed.down, routed.down_bias, routed.down_scales,
+                  routed.down_zero_points);
+    for (const void* routing : {routed.expert_ids, routed.expert_weights}) {
+      check({routing, Type::fp32, p.n * p.top_k}, "the output overlaps the routing");
+    }
   }
   return reason;
 }
@@ -1856,7 +1987,7 @@ class Defaults {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Row* row) {
       const Problem& wrong = row->problem;
       const bool same = wrong.k == p.k || (row->axis() == &Problem::k && wrong.n == p.n);
-      return same && !p.is_quantised() && wrong.m == p.m && wrong.dtype == p.dtype &&
+      return same && !is_unaided(p) && wrong.m == p.m && wrong.dtype == p.dtype &&
              wrong.out_dtype == p.out_dtype;
     });
   }
@@ -2016,6 +2147,8 @@ class Steps {
     call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
     call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
     call.scale_b = skip(call.scale_b, row_scales(p) * size_of(Type::fp32));
+    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * size_of(Type::int32));
+    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * size_of(Type::fp32));
     call.problem.n = tokens;
     return call;
   }
@@ -2034,6 +2167,12 @@ class Steps {
       case Source::scale_a: start = call.scale_a; break;
       case Source::scale_b: start = call.scale_b; break;
       case Source::zero_points: start = call.zero_points; break;
+      case Source::expert_ids: start = call.routed.expert_ids; break;
+      case Source::expert_weights: start = call.routed.expert_weights; break;
+      case Source::down: start = call.routed.down; break;
+      case Source::down_bias: start = call.routed.down_bias; break;
+      case Source::down_scales: start = call.routed.down_scales; break;
+      case Source::down_zero_points: start = call.routed.down_zero_points; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;
@@ -2187,7 +2326,8 @@ class Gates {
 }  // namespace GEMM_TUNED_LAUNCHER
 }  // namespace gemm_tuned
 
-// The defaults of quantised layers, which are steps that the tables carry for any card.
+// The defaults of quantised layers and of experts, which are steps that the tables carry for any
+// card.
 
 #include <memory>
 #include <vector>
@@ -2208,11 +2348,11 @@ class Portables {
     }
   }
 
-  // Why a quantised problem has no default that can run, or null.
+  // Why such a problem has no default that can run, or null.
   const char* against(const Problem& p, Workspace workspace) const {
     if (const char* reason = unsupported(p)) return reason;
     const Ready* ready = find(p, workspace);
-    return ready ? ready->against(workspace) : "no config of this context has this quantised layer";
+    return ready ? ready->against(workspace) : "no config of this context has this layer";
   }
 
   Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream) {
@@ -2228,7 +2368,8 @@ class Portables {
 
     const char* against(Workspace workspace) const {
       if (trouble || steps.workspace_bytes() <= workspace.bytes) return trouble;
-      return "the workspace is too small to widen these weights in";
+      return problem.experts ? "the workspace is too small for these experts"
+                             : "the workspace is too small to widen these weights in";
     }
   };
 
@@ -2516,7 +2657,9 @@ class Context {
     }
     for (const Portable& portable : tables.portables) {
       const char* trouble = portables_.against(portable.problem, workspace_);
-      if (trouble) lack = std::string("a quantised layer cannot run: ") + trouble;
+      if (trouble)
+        lack = std::string(portable.problem.experts ? "an experts" : "a quantised") +
+               " layer cannot run: " + trouble;
     }
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
@@ -2528,6 +2671,16 @@ class Context {
   Status linear(const Linear& layer, std::int64_t tokens, const X* x, const W* weight, Y* y,
                 const LinearOptions& options = {}) {
     return run(detail::request(layer, tokens, x, weight, y, options));
+  }
+
+  // The ids and weights are [tokens, top_k], and are read on the device. gate_up is [experts, 2 *
+  // intermediate, hidden], with each expert's gate rows first, and down [experts, hidden,
+  // intermediate].
+  template <class X, class W, class Y>
+  Status experts(const Experts& layer, std::int64_t tokens, const X* x, const std::int32_t* ids,
+                 const float* weights, const W* gate_up, const W* down, Y* y,
+                 const ExpertsOptions& options = {}) {
+    return run(detail::request(layer, tokens, x, ids, weights, gate_up, down, y, options));
   }
 
   // Column-major C[m, n] = alpha * op(A) * op(B) + beta * C.
@@ -2550,6 +2703,13 @@ class Context {
   Explanation explain(const Linear& layer, std::int64_t tokens, const X* x, const W* weight, Y* y,
                       const LinearOptions& options = {}) const {
     return account(detail::request(layer, tokens, x, weight, y, options));
+  }
+
+  template <class X, class W, class Y>
+  Explanation explain(const Experts& layer, std::int64_t tokens, const X* x,
+                      const std::int32_t* ids, const float* weights, const W* gate_up,
+                      const W* down, Y* y, const ExpertsOptions& options = {}) const {
+    return account(detail::request(layer, tokens, x, ids, weights, gate_up, down, y, options));
   }
 
   template <class A, class B, class C>
@@ -2644,7 +2804,8 @@ class Context {
 
   // Why the kernels that the library needs around it cannot run, or null.
   const char* against_default(const Problem& p) const {
-    return p.is_quantised() ? portables_.against(p, workspace_) : gates_.against(p, workspace_);
+    return detail::is_unaided(p) ? portables_.against(p, workspace_)
+                                 : gates_.against(p, workspace_);
   }
 
   // Why a call has no route.
@@ -2684,7 +2845,7 @@ class Context {
 
   // Runs a route's plan, or with none the default, and then any gate.
   Status by_library(const detail::Call& call, detail::Route* route) {
-    if (call.problem.is_quantised())
+    if (detail::is_unaided(call.problem))
       return portables_.run(libraries_.lt(), call, workspace_, stream_);
     if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
     const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
@@ -2744,7 +2905,7 @@ class Context {
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
-      what = (p.is_quantised() ? "the default" : "the best library plan") +
+      what = (detail::is_unaided(p) ? "the default" : "the best library plan") +
              (" runs, since " + std::string(no_steps));
     } else if (row.plan.kind == Kind::library_default || row.plan.kind == Kind::heuristic) {
       what = "the default runs, as nothing beat it";

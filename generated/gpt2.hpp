@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_gpt2 = std::integer_sequence<unsigned
     // qkv
-    , 0x57de7087
+    , 0x06eb7c7c
     // attn_out
-    , 0x7e7c0135
+    , 0x5adb4c73
     // mlp_up
-    , 0x6890f950
+    , 0xa70401cd
     // mlp_down
-    , 0xff0e832c
+    , 0xd25b45ed
     // head
-    , 0x67edc28b
+    , 0x0ebae38e
     >;
 
 #ifndef GEMM_TUNED_TABLES_gpt2
@@ -76,6 +76,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -92,7 +94,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -149,6 +151,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -258,7 +266,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -311,6 +319,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -564,7 +587,7 @@ inline constexpr gemm_tuned::Step small_batch_1c2236e8b3e1[] = {  // kernel, blo
     {{"small_batch_ec5e06e631f2", /*architecture=*/80, /*blocks=*/1571, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pieces_e4c4deb654d0[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_4854c4f5ab97[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/64, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -576,12 +599,12 @@ inline constexpr gemm_tuned::Step pieces_e4c4deb654d0[] = {  // 2 staged pieces
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_9a610acadc29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_e4c4deb654d0_pieces[] = {
-    {pieces_e4c4deb654d0[0].problem, /*first_row=*/0, pieces_e4c4deb654d0[0].plan, pieces_e4c4deb654d0[1].launch},
-    {pieces_e4c4deb654d0[2].problem, /*first_row=*/25121, pieces_e4c4deb654d0[2].plan, pieces_e4c4deb654d0[3].launch},
+inline constexpr gemm_tuned::Piece pieces_4854c4f5ab97_pieces[] = {
+    {pieces_4854c4f5ab97[0].problem, /*first_row=*/0, pieces_4854c4f5ab97[0].plan, pieces_4854c4f5ab97[1].launch},
+    {pieces_4854c4f5ab97[2].problem, /*first_row=*/25121, pieces_4854c4f5ab97[2].plan, pieces_4854c4f5ab97[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_c43bddfb41a9[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_932e7990c23e[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -593,12 +616,12 @@ inline constexpr gemm_tuned::Step pieces_c43bddfb41a9[] = {  // 2 staged pieces
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_c43bddfb41a9_pieces[] = {
-    {pieces_c43bddfb41a9[0].problem, /*first_row=*/0, pieces_c43bddfb41a9[0].plan, pieces_c43bddfb41a9[1].launch},
-    {pieces_c43bddfb41a9[2].problem, /*first_row=*/25121, pieces_c43bddfb41a9[2].plan, pieces_c43bddfb41a9[3].launch},
+inline constexpr gemm_tuned::Piece pieces_932e7990c23e_pieces[] = {
+    {pieces_932e7990c23e[0].problem, /*first_row=*/0, pieces_932e7990c23e[0].plan, pieces_932e7990c23e[1].launch},
+    {pieces_932e7990c23e[2].problem, /*first_row=*/25121, pieces_932e7990c23e[2].plan, pieces_932e7990c23e[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_8ba2f959496f[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_13022101a135[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/256, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -610,12 +633,12 @@ inline constexpr gemm_tuned::Step pieces_8ba2f959496f[] = {  // 2 staged pieces
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_91c18e6ff73a", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_8ba2f959496f_pieces[] = {
-    {pieces_8ba2f959496f[0].problem, /*first_row=*/0, pieces_8ba2f959496f[0].plan, pieces_8ba2f959496f[1].launch},
-    {pieces_8ba2f959496f[2].problem, /*first_row=*/25121, pieces_8ba2f959496f[2].plan, pieces_8ba2f959496f[3].launch},
+inline constexpr gemm_tuned::Piece pieces_13022101a135_pieces[] = {
+    {pieces_13022101a135[0].problem, /*first_row=*/0, pieces_13022101a135[0].plan, pieces_13022101a135[1].launch},
+    {pieces_13022101a135[2].problem, /*first_row=*/25121, pieces_13022101a135[2].plan, pieces_13022101a135[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_39313e10b85c[] = {  // 3 staged pieces
+inline constexpr gemm_tuned::Step pieces_b6c5e3811a6c[] = {  // 3 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/16760, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/16760},
      {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -632,13 +655,13 @@ inline constexpr gemm_tuned::Step pieces_39313e10b85c[] = {  // 3 staged pieces
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_3fd094d82b19", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}, arguments_3fdbed6f},
 };
-inline constexpr gemm_tuned::Piece pieces_39313e10b85c_pieces[] = {
-    {pieces_39313e10b85c[0].problem, /*first_row=*/0, pieces_39313e10b85c[0].plan, pieces_39313e10b85c[1].launch},
-    {pieces_39313e10b85c[2].problem, /*first_row=*/16760, pieces_39313e10b85c[2].plan, pieces_39313e10b85c[3].launch},
-    {pieces_39313e10b85c[4].problem, /*first_row=*/33497, pieces_39313e10b85c[4].plan, pieces_39313e10b85c[5].launch},
+inline constexpr gemm_tuned::Piece pieces_b6c5e3811a6c_pieces[] = {
+    {pieces_b6c5e3811a6c[0].problem, /*first_row=*/0, pieces_b6c5e3811a6c[0].plan, pieces_b6c5e3811a6c[1].launch},
+    {pieces_b6c5e3811a6c[2].problem, /*first_row=*/16760, pieces_b6c5e3811a6c[2].plan, pieces_b6c5e3811a6c[3].launch},
+    {pieces_b6c5e3811a6c[4].problem, /*first_row=*/33497, pieces_b6c5e3811a6c[4].plan, pieces_b6c5e3811a6c[5].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_486705140a57[] = {  // 5 staged pieces
+inline constexpr gemm_tuned::Step pieces_ad4b4be9848f[] = {  // 5 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/10056, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/10056},
      {Kind::lt, /*algo=*/66, /*tile=*/30, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -665,15 +688,15 @@ inline constexpr gemm_tuned::Step pieces_486705140a57[] = {  // 5 staged pieces
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_022adaaafe2f", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_2fc70215},
 };
-inline constexpr gemm_tuned::Piece pieces_486705140a57_pieces[] = {
-    {pieces_486705140a57[0].problem, /*first_row=*/0, pieces_486705140a57[0].plan, pieces_486705140a57[1].launch},
-    {pieces_486705140a57[2].problem, /*first_row=*/10056, pieces_486705140a57[2].plan, pieces_486705140a57[3].launch},
-    {pieces_486705140a57[4].problem, /*first_row=*/20112, pieces_486705140a57[4].plan, pieces_486705140a57[5].launch},
-    {pieces_486705140a57[6].problem, /*first_row=*/30168, pieces_486705140a57[6].plan, pieces_486705140a57[7].launch},
-    {pieces_486705140a57[8].problem, /*first_row=*/40201, pieces_486705140a57[8].plan, pieces_486705140a57[9].launch},
+inline constexpr gemm_tuned::Piece pieces_ad4b4be9848f_pieces[] = {
+    {pieces_ad4b4be9848f[0].problem, /*first_row=*/0, pieces_ad4b4be9848f[0].plan, pieces_ad4b4be9848f[1].launch},
+    {pieces_ad4b4be9848f[2].problem, /*first_row=*/10056, pieces_ad4b4be9848f[2].plan, pieces_ad4b4be9848f[3].launch},
+    {pieces_ad4b4be9848f[4].problem, /*first_row=*/20112, pieces_ad4b4be9848f[4].plan, pieces_ad4b4be9848f[5].launch},
+    {pieces_ad4b4be9848f[6].problem, /*first_row=*/30168, pieces_ad4b4be9848f[6].plan, pieces_ad4b4be9848f[7].launch},
+    {pieces_ad4b4be9848f[8].problem, /*first_row=*/40201, pieces_ad4b4be9848f[8].plan, pieces_ad4b4be9848f[9].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_2db79826d2a3[] = {  // 4 staged pieces
+inline constexpr gemm_tuned::Step pieces_5ec77d1092e0[] = {  // 4 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -695,11 +718,11 @@ inline constexpr gemm_tuned::Step pieces_2db79826d2a3[] = {  // 4 staged pieces
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_25ba71f9},
 };
-inline constexpr gemm_tuned::Piece pieces_2db79826d2a3_pieces[] = {
-    {pieces_2db79826d2a3[0].problem, /*first_row=*/0, pieces_2db79826d2a3[0].plan, pieces_2db79826d2a3[1].launch},
-    {pieces_2db79826d2a3[2].problem, /*first_row=*/12568, pieces_2db79826d2a3[2].plan, pieces_2db79826d2a3[3].launch},
-    {pieces_2db79826d2a3[4].problem, /*first_row=*/25136, pieces_2db79826d2a3[4].plan, pieces_2db79826d2a3[5].launch},
-    {pieces_2db79826d2a3[6].problem, /*first_row=*/37689, pieces_2db79826d2a3[6].plan, pieces_2db79826d2a3[7].launch},
+inline constexpr gemm_tuned::Piece pieces_5ec77d1092e0_pieces[] = {
+    {pieces_5ec77d1092e0[0].problem, /*first_row=*/0, pieces_5ec77d1092e0[0].plan, pieces_5ec77d1092e0[1].launch},
+    {pieces_5ec77d1092e0[2].problem, /*first_row=*/12568, pieces_5ec77d1092e0[2].plan, pieces_5ec77d1092e0[3].launch},
+    {pieces_5ec77d1092e0[4].problem, /*first_row=*/25136, pieces_5ec77d1092e0[4].plan, pieces_5ec77d1092e0[5].launch},
+    {pieces_5ec77d1092e0[6].problem, /*first_row=*/37689, pieces_5ec77d1092e0[6].plan, pieces_5ec77d1092e0[7].launch},
 };
 
 }  // namespace targets::steps
@@ -1128,51 +1151,51 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"head", Pass::forward, /*tokens=*/33, 64, ::gpt2::head.problem(64),  // 2 staged pieces of algo 66, tile 96x64
      {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_e4c4deb654d0_pieces, steps::pieces_e4c4deb654d0, /*scratch_bytes=*/3217408},
+     /*kernel=*/{}, steps::pieces_4854c4f5ab97_pieces, steps::pieces_4854c4f5ab97, /*scratch_bytes=*/3217408},
     {"head", Pass::forward, /*tokens=*/65, 80, ::gpt2::head.problem(80),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/20, /*split_k=*/2, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_c43bddfb41a9_pieces, steps::pieces_c43bddfb41a9, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_932e7990c23e_pieces, steps::pieces_932e7990c23e, /*scratch_bytes=*/6434816},
     {"head", Pass::forward, /*tokens=*/81, 96, ::gpt2::head.problem(96),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_c43bddfb41a9_pieces, steps::pieces_c43bddfb41a9, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_932e7990c23e_pieces, steps::pieces_932e7990c23e, /*scratch_bytes=*/6434816},
     {"head", Pass::forward, /*tokens=*/97, 128, ::gpt2::head.problem(128),  // 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_c43bddfb41a9_pieces, steps::pieces_c43bddfb41a9, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_932e7990c23e_pieces, steps::pieces_932e7990c23e, /*scratch_bytes=*/6434816},
     {"head", Pass::forward, /*tokens=*/129, 256, ::gpt2::head.problem(256),  // 2 staged pieces of algo 66, tile 192x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_8ba2f959496f_pieces, steps::pieces_8ba2f959496f, /*scratch_bytes=*/12869632},
+     /*kernel=*/{}, steps::pieces_13022101a135_pieces, steps::pieces_13022101a135, /*scratch_bytes=*/12869632},
     {"head", Pass::forward, /*tokens=*/257, 384, ::gpt2::head.problem(384),  // 3 staged pieces of algo 66, tile 256x128, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_39313e10b85c_pieces, steps::pieces_39313e10b85c, /*scratch_bytes=*/17162240},
+     /*kernel=*/{}, steps::pieces_b6c5e3811a6c_pieces, steps::pieces_b6c5e3811a6c, /*scratch_bytes=*/17162240},
     {"head", Pass::forward, /*tokens=*/385, 448, ::gpt2::head.problem(448),  // 3 staged pieces of algo 66, tile 256x128, option 4
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_39313e10b85c_pieces, steps::pieces_39313e10b85c, /*scratch_bytes=*/17162240},
+     /*kernel=*/{}, steps::pieces_b6c5e3811a6c_pieces, steps::pieces_b6c5e3811a6c, /*scratch_bytes=*/17162240},
     {"head", Pass::forward, /*tokens=*/449, 512, ::gpt2::head.problem(512),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_ad4b4be9848f_pieces, steps::pieces_ad4b4be9848f, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/513, 640, ::gpt2::head.problem(640),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_ad4b4be9848f_pieces, steps::pieces_ad4b4be9848f, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/641, 768, ::gpt2::head.problem(768),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_ad4b4be9848f_pieces, steps::pieces_ad4b4be9848f, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/769, 896, ::gpt2::head.problem(896),  // 5 staged pieces of algo 66, tile 160x128
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_486705140a57_pieces, steps::pieces_486705140a57, /*scratch_bytes=*/20594688},
+     /*kernel=*/{}, steps::pieces_ad4b4be9848f_pieces, steps::pieces_ad4b4be9848f, /*scratch_bytes=*/20594688},
     {"head", Pass::forward, /*tokens=*/897, 1024, ::gpt2::head.problem(1024),  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_2db79826d2a3_pieces, steps::pieces_2db79826d2a3, /*scratch_bytes=*/25739264},
+     /*kernel=*/{}, steps::pieces_5ec77d1092e0_pieces, steps::pieces_5ec77d1092e0, /*scratch_bytes=*/25739264},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_gpt2>;
 

@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -230,6 +252,9 @@ linear_layers: dict[str, Linear] = {
         dtype="fp16", out_dtype="fp16", in_features=768, out_features=50257,
         weight_layout="out_in", ldx=768, ldy=50257, alpha=1.0, beta=0.0,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_AAEFD03D461C = """\
@@ -1559,7 +1584,7 @@ _small_batch_1c2236e8b3e1 = (
     ),
 )
 
-_pieces_e4c4deb654d0 = (
+_pieces_4854c4f5ab97 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=64, k=768, lda=768, ldb=768, ldc=25136),
@@ -1588,7 +1613,7 @@ _pieces_e4c4deb654d0 = (
     ),
 )
 
-_pieces_c43bddfb41a9 = (
+_pieces_932e7990c23e = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136),
@@ -1617,7 +1642,7 @@ _pieces_c43bddfb41a9 = (
     ),
 )
 
-_pieces_8ba2f959496f = (
+_pieces_13022101a135 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=256, k=768, lda=768, ldb=768, ldc=25136),
@@ -1646,7 +1671,7 @@ _pieces_8ba2f959496f = (
     ),
 )
 
-_pieces_39313e10b85c = (
+_pieces_b6c5e3811a6c = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=16760, n=512, k=768, lda=768, ldb=768, ldc=16760),
@@ -1688,7 +1713,7 @@ _pieces_39313e10b85c = (
     ),
 )
 
-_pieces_486705140a57 = (
+_pieces_ad4b4be9848f = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=10056, n=1024, k=768, lda=768, ldb=768, ldc=10056),
@@ -1756,7 +1781,7 @@ _pieces_486705140a57 = (
     ),
 )
 
-_pieces_2db79826d2a3 = (
+_pieces_5ec77d1092e0 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568),
@@ -2470,129 +2495,129 @@ tables: tuple[Table, ...] = (
             Row(  # 2 staged pieces of algo 66, tile 96x64
                 "head", "forward", first_tokens=33, last_tokens=64, problem=linear_layers["head"].problem(64),
                 plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
-                steps=_pieces_e4c4deb654d0, scratch_bytes=3217408,
+                steps=_pieces_4854c4f5ab97, scratch_bytes=3217408,
                 pieces=(
-                    Piece(_pieces_e4c4deb654d0[0].problem, 0, _pieces_e4c4deb654d0[0].plan, _pieces_e4c4deb654d0[1].kernel),
-                    Piece(_pieces_e4c4deb654d0[2].problem, 25121, _pieces_e4c4deb654d0[2].plan, _pieces_e4c4deb654d0[3].kernel),
+                    Piece(_pieces_4854c4f5ab97[0].problem, 0, _pieces_4854c4f5ab97[0].plan, _pieces_4854c4f5ab97[1].kernel),
+                    Piece(_pieces_4854c4f5ab97[2].problem, 25121, _pieces_4854c4f5ab97[2].plan, _pieces_4854c4f5ab97[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
                 "head", "forward", first_tokens=65, last_tokens=80, problem=linear_layers["head"].problem(80),
                 plan=Plan(kind="lt", algo=24, tile=20, split_k=2, reduction=2, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_c43bddfb41a9, scratch_bytes=6434816,
+                steps=_pieces_932e7990c23e, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_c43bddfb41a9[0].problem, 0, _pieces_c43bddfb41a9[0].plan, _pieces_c43bddfb41a9[1].kernel),
-                    Piece(_pieces_c43bddfb41a9[2].problem, 25121, _pieces_c43bddfb41a9[2].plan, _pieces_c43bddfb41a9[3].kernel),
+                    Piece(_pieces_932e7990c23e[0].problem, 0, _pieces_932e7990c23e[0].plan, _pieces_932e7990c23e[1].kernel),
+                    Piece(_pieces_932e7990c23e[2].problem, 25121, _pieces_932e7990c23e[2].plan, _pieces_932e7990c23e[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
                 "head", "forward", first_tokens=81, last_tokens=96, problem=linear_layers["head"].problem(96),
                 plan=Plan(kind="lt", algo=24, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_c43bddfb41a9, scratch_bytes=6434816,
+                steps=_pieces_932e7990c23e, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_c43bddfb41a9[0].problem, 0, _pieces_c43bddfb41a9[0].plan, _pieces_c43bddfb41a9[1].kernel),
-                    Piece(_pieces_c43bddfb41a9[2].problem, 25121, _pieces_c43bddfb41a9[2].plan, _pieces_c43bddfb41a9[3].kernel),
+                    Piece(_pieces_932e7990c23e[0].problem, 0, _pieces_932e7990c23e[0].plan, _pieces_932e7990c23e[1].kernel),
+                    Piece(_pieces_932e7990c23e[2].problem, 25121, _pieces_932e7990c23e[2].plan, _pieces_932e7990c23e[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x64, cluster 1x2, option 6
                 "head", "forward", first_tokens=97, last_tokens=128, problem=linear_layers["head"].problem(128),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
-                steps=_pieces_c43bddfb41a9, scratch_bytes=6434816,
+                steps=_pieces_932e7990c23e, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_c43bddfb41a9[0].problem, 0, _pieces_c43bddfb41a9[0].plan, _pieces_c43bddfb41a9[1].kernel),
-                    Piece(_pieces_c43bddfb41a9[2].problem, 25121, _pieces_c43bddfb41a9[2].plan, _pieces_c43bddfb41a9[3].kernel),
+                    Piece(_pieces_932e7990c23e[0].problem, 0, _pieces_932e7990c23e[0].plan, _pieces_932e7990c23e[1].kernel),
+                    Piece(_pieces_932e7990c23e[2].problem, 25121, _pieces_932e7990c23e[2].plan, _pieces_932e7990c23e[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
             Row(  # 2 staged pieces of algo 66, tile 192x128, cluster 1x2, option 4
                 "head", "forward", first_tokens=129, last_tokens=256, problem=linear_layers["head"].problem(256),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_8ba2f959496f, scratch_bytes=12869632,
+                steps=_pieces_13022101a135, scratch_bytes=12869632,
                 pieces=(
-                    Piece(_pieces_8ba2f959496f[0].problem, 0, _pieces_8ba2f959496f[0].plan, _pieces_8ba2f959496f[1].kernel),
-                    Piece(_pieces_8ba2f959496f[2].problem, 25121, _pieces_8ba2f959496f[2].plan, _pieces_8ba2f959496f[3].kernel),
+                    Piece(_pieces_13022101a135[0].problem, 0, _pieces_13022101a135[0].plan, _pieces_13022101a135[1].kernel),
+                    Piece(_pieces_13022101a135[2].problem, 25121, _pieces_13022101a135[2].plan, _pieces_13022101a135[3].kernel),
                 ),
             ),
             Row(  # 3 staged pieces of algo 66, tile 256x128, option 4
                 "head", "forward", first_tokens=257, last_tokens=384, problem=linear_layers["head"].problem(384),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
-                steps=_pieces_39313e10b85c, scratch_bytes=17162240,
+                steps=_pieces_b6c5e3811a6c, scratch_bytes=17162240,
                 pieces=(
-                    Piece(_pieces_39313e10b85c[0].problem, 0, _pieces_39313e10b85c[0].plan, _pieces_39313e10b85c[1].kernel),
-                    Piece(_pieces_39313e10b85c[2].problem, 16760, _pieces_39313e10b85c[2].plan, _pieces_39313e10b85c[3].kernel),
-                    Piece(_pieces_39313e10b85c[4].problem, 33497, _pieces_39313e10b85c[4].plan, _pieces_39313e10b85c[5].kernel),
+                    Piece(_pieces_b6c5e3811a6c[0].problem, 0, _pieces_b6c5e3811a6c[0].plan, _pieces_b6c5e3811a6c[1].kernel),
+                    Piece(_pieces_b6c5e3811a6c[2].problem, 16760, _pieces_b6c5e3811a6c[2].plan, _pieces_b6c5e3811a6c[3].kernel),
+                    Piece(_pieces_b6c5e3811a6c[4].problem, 33497, _pieces_b6c5e3811a6c[4].plan, _pieces_b6c5e3811a6c[5].kernel),
                 ),
             ),
             Row(  # 3 staged pieces of algo 66, tile 256x128, option 4
                 "head", "forward", first_tokens=385, last_tokens=448, problem=linear_layers["head"].problem(448),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_39313e10b85c, scratch_bytes=17162240,
+                steps=_pieces_b6c5e3811a6c, scratch_bytes=17162240,
                 pieces=(
-                    Piece(_pieces_39313e10b85c[0].problem, 0, _pieces_39313e10b85c[0].plan, _pieces_39313e10b85c[1].kernel),
-                    Piece(_pieces_39313e10b85c[2].problem, 16760, _pieces_39313e10b85c[2].plan, _pieces_39313e10b85c[3].kernel),
-                    Piece(_pieces_39313e10b85c[4].problem, 33497, _pieces_39313e10b85c[4].plan, _pieces_39313e10b85c[5].kernel),
+                    Piece(_pieces_b6c5e3811a6c[0].problem, 0, _pieces_b6c5e3811a6c[0].plan, _pieces_b6c5e3811a6c[1].kernel),
+                    Piece(_pieces_b6c5e3811a6c[2].problem, 16760, _pieces_b6c5e3811a6c[2].plan, _pieces_b6c5e3811a6c[3].kernel),
+                    Piece(_pieces_b6c5e3811a6c[4].problem, 33497, _pieces_b6c5e3811a6c[4].plan, _pieces_b6c5e3811a6c[5].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=449, last_tokens=512, problem=linear_layers["head"].problem(512),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_486705140a57, scratch_bytes=20594688,
+                steps=_pieces_ad4b4be9848f, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
-                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
-                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
-                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
-                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
+                    Piece(_pieces_ad4b4be9848f[0].problem, 0, _pieces_ad4b4be9848f[0].plan, _pieces_ad4b4be9848f[1].kernel),
+                    Piece(_pieces_ad4b4be9848f[2].problem, 10056, _pieces_ad4b4be9848f[2].plan, _pieces_ad4b4be9848f[3].kernel),
+                    Piece(_pieces_ad4b4be9848f[4].problem, 20112, _pieces_ad4b4be9848f[4].plan, _pieces_ad4b4be9848f[5].kernel),
+                    Piece(_pieces_ad4b4be9848f[6].problem, 30168, _pieces_ad4b4be9848f[6].plan, _pieces_ad4b4be9848f[7].kernel),
+                    Piece(_pieces_ad4b4be9848f[8].problem, 40201, _pieces_ad4b4be9848f[8].plan, _pieces_ad4b4be9848f[9].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=513, last_tokens=640, problem=linear_layers["head"].problem(640),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_486705140a57, scratch_bytes=20594688,
+                steps=_pieces_ad4b4be9848f, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
-                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
-                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
-                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
-                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
+                    Piece(_pieces_ad4b4be9848f[0].problem, 0, _pieces_ad4b4be9848f[0].plan, _pieces_ad4b4be9848f[1].kernel),
+                    Piece(_pieces_ad4b4be9848f[2].problem, 10056, _pieces_ad4b4be9848f[2].plan, _pieces_ad4b4be9848f[3].kernel),
+                    Piece(_pieces_ad4b4be9848f[4].problem, 20112, _pieces_ad4b4be9848f[4].plan, _pieces_ad4b4be9848f[5].kernel),
+                    Piece(_pieces_ad4b4be9848f[6].problem, 30168, _pieces_ad4b4be9848f[6].plan, _pieces_ad4b4be9848f[7].kernel),
+                    Piece(_pieces_ad4b4be9848f[8].problem, 40201, _pieces_ad4b4be9848f[8].plan, _pieces_ad4b4be9848f[9].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=641, last_tokens=768, problem=linear_layers["head"].problem(768),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_486705140a57, scratch_bytes=20594688,
+                steps=_pieces_ad4b4be9848f, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
-                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
-                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
-                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
-                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
+                    Piece(_pieces_ad4b4be9848f[0].problem, 0, _pieces_ad4b4be9848f[0].plan, _pieces_ad4b4be9848f[1].kernel),
+                    Piece(_pieces_ad4b4be9848f[2].problem, 10056, _pieces_ad4b4be9848f[2].plan, _pieces_ad4b4be9848f[3].kernel),
+                    Piece(_pieces_ad4b4be9848f[4].problem, 20112, _pieces_ad4b4be9848f[4].plan, _pieces_ad4b4be9848f[5].kernel),
+                    Piece(_pieces_ad4b4be9848f[6].problem, 30168, _pieces_ad4b4be9848f[6].plan, _pieces_ad4b4be9848f[7].kernel),
+                    Piece(_pieces_ad4b4be9848f[8].problem, 40201, _pieces_ad4b4be9848f[8].plan, _pieces_ad4b4be9848f[9].kernel),
                 ),
             ),
             Row(  # 5 staged pieces of algo 66, tile 160x128
                 "head", "forward", first_tokens=769, last_tokens=896, problem=linear_layers["head"].problem(896),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0),
-                steps=_pieces_486705140a57, scratch_bytes=20594688,
+                steps=_pieces_ad4b4be9848f, scratch_bytes=20594688,
                 pieces=(
-                    Piece(_pieces_486705140a57[0].problem, 0, _pieces_486705140a57[0].plan, _pieces_486705140a57[1].kernel),
-                    Piece(_pieces_486705140a57[2].problem, 10056, _pieces_486705140a57[2].plan, _pieces_486705140a57[3].kernel),
-                    Piece(_pieces_486705140a57[4].problem, 20112, _pieces_486705140a57[4].plan, _pieces_486705140a57[5].kernel),
-                    Piece(_pieces_486705140a57[6].problem, 30168, _pieces_486705140a57[6].plan, _pieces_486705140a57[7].kernel),
-                    Piece(_pieces_486705140a57[8].problem, 40201, _pieces_486705140a57[8].plan, _pieces_486705140a57[9].kernel),
+                    Piece(_pieces_ad4b4be9848f[0].problem, 0, _pieces_ad4b4be9848f[0].plan, _pieces_ad4b4be9848f[1].kernel),
+                    Piece(_pieces_ad4b4be9848f[2].problem, 10056, _pieces_ad4b4be9848f[2].plan, _pieces_ad4b4be9848f[3].kernel),
+                    Piece(_pieces_ad4b4be9848f[4].problem, 20112, _pieces_ad4b4be9848f[4].plan, _pieces_ad4b4be9848f[5].kernel),
+                    Piece(_pieces_ad4b4be9848f[6].problem, 30168, _pieces_ad4b4be9848f[6].plan, _pieces_ad4b4be9848f[7].kernel),
+                    Piece(_pieces_ad4b4be9848f[8].problem, 40201, _pieces_ad4b4be9848f[8].plan, _pieces_ad4b4be9848f[9].kernel),
                 ),
             ),
             Row(  # 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
                 "head", "forward", first_tokens=897, last_tokens=1024, problem=linear_layers["head"].problem(1024),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_2db79826d2a3, scratch_bytes=25739264,
+                steps=_pieces_5ec77d1092e0, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_2db79826d2a3[0].problem, 0, _pieces_2db79826d2a3[0].plan, _pieces_2db79826d2a3[1].kernel),
-                    Piece(_pieces_2db79826d2a3[2].problem, 12568, _pieces_2db79826d2a3[2].plan, _pieces_2db79826d2a3[3].kernel),
-                    Piece(_pieces_2db79826d2a3[4].problem, 25136, _pieces_2db79826d2a3[4].plan, _pieces_2db79826d2a3[5].kernel),
-                    Piece(_pieces_2db79826d2a3[6].problem, 37689, _pieces_2db79826d2a3[6].plan, _pieces_2db79826d2a3[7].kernel),
+                    Piece(_pieces_5ec77d1092e0[0].problem, 0, _pieces_5ec77d1092e0[0].plan, _pieces_5ec77d1092e0[1].kernel),
+                    Piece(_pieces_5ec77d1092e0[2].problem, 12568, _pieces_5ec77d1092e0[2].plan, _pieces_5ec77d1092e0[3].kernel),
+                    Piece(_pieces_5ec77d1092e0[4].problem, 25136, _pieces_5ec77d1092e0[4].plan, _pieces_5ec77d1092e0[5].kernel),
+                    Piece(_pieces_5ec77d1092e0[6].problem, 37689, _pieces_5ec77d1092e0[6].plan, _pieces_5ec77d1092e0[7].kernel),
                 ),
             ),
         ),

@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_gpt2 = std::integer_sequence<unsigned
     // attn_c_attn
-    , 0x6eb54687
+    , 0x6fd2a15b
     // attn_c_proj
-    , 0x359c74c5
+    , 0x370c80c4
     // mlp_c_fc
-    , 0xba4b934a
+    , 0x835476d9
     // mlp_c_proj
-    , 0x84250778
+    , 0xcd7f23df
     // lm_head
-    , 0xb117bd5b
+    , 0x4b45e7d6
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_gpt2
@@ -76,6 +76,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -92,7 +94,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -149,6 +151,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -258,7 +266,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -311,6 +319,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -482,7 +505,7 @@ inline constexpr gemm_tuned::Step small_batch_32088ee2ac5b[] = {  // kernel, blo
     {{"small_batch_89e023f77f7c", /*architecture=*/80, /*blocks=*/4189, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pieces_d3ca8bc0fd3c[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_9f2dfa08fe7e[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/25136, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/208, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -494,12 +517,12 @@ inline constexpr gemm_tuned::Step pieces_d3ca8bc0fd3c[] = {  // 2 staged pieces
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {{"copy_rows_6f755f4799fb", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_802e8212},
 };
-inline constexpr gemm_tuned::Piece pieces_d3ca8bc0fd3c_pieces[] = {
-    {pieces_d3ca8bc0fd3c[0].problem, /*first_row=*/0, pieces_d3ca8bc0fd3c[0].plan, pieces_d3ca8bc0fd3c[1].launch},
-    {pieces_d3ca8bc0fd3c[2].problem, /*first_row=*/25121, pieces_d3ca8bc0fd3c[2].plan, pieces_d3ca8bc0fd3c[3].launch},
+inline constexpr gemm_tuned::Piece pieces_9f2dfa08fe7e_pieces[] = {
+    {pieces_9f2dfa08fe7e[0].problem, /*first_row=*/0, pieces_9f2dfa08fe7e[0].plan, pieces_9f2dfa08fe7e[1].launch},
+    {pieces_9f2dfa08fe7e[2].problem, /*first_row=*/25121, pieces_9f2dfa08fe7e[2].plan, pieces_9f2dfa08fe7e[3].launch},
 };
 
-inline constexpr gemm_tuned::Step pieces_2db79826d2a3[] = {  // 4 staged pieces
+inline constexpr gemm_tuned::Step pieces_5ec77d1092e0[] = {  // 4 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/12568, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/12568},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -521,11 +544,11 @@ inline constexpr gemm_tuned::Step pieces_2db79826d2a3[] = {  // 4 staged pieces
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_b40f893270c1", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_25ba71f9},
 };
-inline constexpr gemm_tuned::Piece pieces_2db79826d2a3_pieces[] = {
-    {pieces_2db79826d2a3[0].problem, /*first_row=*/0, pieces_2db79826d2a3[0].plan, pieces_2db79826d2a3[1].launch},
-    {pieces_2db79826d2a3[2].problem, /*first_row=*/12568, pieces_2db79826d2a3[2].plan, pieces_2db79826d2a3[3].launch},
-    {pieces_2db79826d2a3[4].problem, /*first_row=*/25136, pieces_2db79826d2a3[4].plan, pieces_2db79826d2a3[5].launch},
-    {pieces_2db79826d2a3[6].problem, /*first_row=*/37689, pieces_2db79826d2a3[6].plan, pieces_2db79826d2a3[7].launch},
+inline constexpr gemm_tuned::Piece pieces_5ec77d1092e0_pieces[] = {
+    {pieces_5ec77d1092e0[0].problem, /*first_row=*/0, pieces_5ec77d1092e0[0].plan, pieces_5ec77d1092e0[1].launch},
+    {pieces_5ec77d1092e0[2].problem, /*first_row=*/12568, pieces_5ec77d1092e0[2].plan, pieces_5ec77d1092e0[3].launch},
+    {pieces_5ec77d1092e0[4].problem, /*first_row=*/25136, pieces_5ec77d1092e0[4].plan, pieces_5ec77d1092e0[5].launch},
+    {pieces_5ec77d1092e0[6].problem, /*first_row=*/37689, pieces_5ec77d1092e0[6].plan, pieces_5ec77d1092e0[7].launch},
 };
 
 }  // namespace targets::steps
@@ -652,12 +675,12 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/128, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/true,
-     /*kernel=*/{}, steps::pieces_d3ca8bc0fd3c_pieces, steps::pieces_d3ca8bc0fd3c, /*scratch_bytes=*/6434816},
+     /*kernel=*/{}, steps::pieces_9f2dfa08fe7e_pieces, steps::pieces_9f2dfa08fe7e, /*scratch_bytes=*/6434816},
     {"lm_head", Pass::forward, /*tokens=*/1024, 1024,  // 4 staged pieces of algo 66, tile 128x128, cluster 1x2, option 3
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/50257, /*n=*/1024, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_2db79826d2a3_pieces, steps::pieces_2db79826d2a3, /*scratch_bytes=*/25739264},
+     /*kernel=*/{}, steps::pieces_5ec77d1092e0_pieces, steps::pieces_5ec77d1092e0, /*scratch_bytes=*/25739264},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_hf_gpt2>;
 

@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -230,6 +252,9 @@ linear_layers: dict[str, Linear] = {
         dtype="fp16", out_dtype="fp16", in_features=768, out_features=50257,
         weight_layout="out_in", ldx=768, ldy=50257, alpha=1.0, beta=0.0,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_AAEFD03D461C = """\
@@ -1139,7 +1164,7 @@ _small_batch_32088ee2ac5b = (
     ),
 )
 
-_pieces_d3ca8bc0fd3c = (
+_pieces_9f2dfa08fe7e = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=25136, n=128, k=768, lda=768, ldb=768, ldc=25136),
@@ -1168,7 +1193,7 @@ _pieces_d3ca8bc0fd3c = (
     ),
 )
 
-_pieces_2db79826d2a3 = (
+_pieces_5ec77d1092e0 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("fp16", "fp16", "T", "N", m=12568, n=1024, k=768, lda=768, ldb=768, ldc=12568),
@@ -1331,10 +1356,10 @@ tables: tuple[Table, ...] = (
                 "lm_head", "forward", first_tokens=128, last_tokens=128,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=128, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=24, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
-                steps=_pieces_d3ca8bc0fd3c, scratch_bytes=6434816,
+                steps=_pieces_9f2dfa08fe7e, scratch_bytes=6434816,
                 pieces=(
-                    Piece(_pieces_d3ca8bc0fd3c[0].problem, 0, _pieces_d3ca8bc0fd3c[0].plan, _pieces_d3ca8bc0fd3c[1].kernel),
-                    Piece(_pieces_d3ca8bc0fd3c[2].problem, 25121, _pieces_d3ca8bc0fd3c[2].plan, _pieces_d3ca8bc0fd3c[3].kernel),
+                    Piece(_pieces_9f2dfa08fe7e[0].problem, 0, _pieces_9f2dfa08fe7e[0].plan, _pieces_9f2dfa08fe7e[1].kernel),
+                    Piece(_pieces_9f2dfa08fe7e[2].problem, 25121, _pieces_9f2dfa08fe7e[2].plan, _pieces_9f2dfa08fe7e[3].kernel),
                 ),
                 default_is_wrong=True,
             ),
@@ -1342,12 +1367,12 @@ tables: tuple[Table, ...] = (
                 "lm_head", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("fp16", "fp16", "T", "N", m=50257, n=1024, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
-                steps=_pieces_2db79826d2a3, scratch_bytes=25739264,
+                steps=_pieces_5ec77d1092e0, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_2db79826d2a3[0].problem, 0, _pieces_2db79826d2a3[0].plan, _pieces_2db79826d2a3[1].kernel),
-                    Piece(_pieces_2db79826d2a3[2].problem, 12568, _pieces_2db79826d2a3[2].plan, _pieces_2db79826d2a3[3].kernel),
-                    Piece(_pieces_2db79826d2a3[4].problem, 25136, _pieces_2db79826d2a3[4].plan, _pieces_2db79826d2a3[5].kernel),
-                    Piece(_pieces_2db79826d2a3[6].problem, 37689, _pieces_2db79826d2a3[6].plan, _pieces_2db79826d2a3[7].kernel),
+                    Piece(_pieces_5ec77d1092e0[0].problem, 0, _pieces_5ec77d1092e0[0].plan, _pieces_5ec77d1092e0[1].kernel),
+                    Piece(_pieces_5ec77d1092e0[2].problem, 12568, _pieces_5ec77d1092e0[2].plan, _pieces_5ec77d1092e0[3].kernel),
+                    Piece(_pieces_5ec77d1092e0[4].problem, 25136, _pieces_5ec77d1092e0[4].plan, _pieces_5ec77d1092e0[5].kernel),
+                    Piece(_pieces_5ec77d1092e0[6].problem, 37689, _pieces_5ec77d1092e0[6].plan, _pieces_5ec77d1092e0[7].kernel),
                 ),
             ),
         ),

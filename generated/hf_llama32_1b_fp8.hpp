@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_llama32_1b_fp8 = std::integer_sequence<unsigned
     // self_attn_q_proj
-    , 0xfdee464a
+    , 0x694da8a3
     // self_attn_k_proj
-    , 0x16d64112
+    , 0x7443e10b
     // self_attn_v_proj
-    , 0x066ac7d2
+    , 0x3dd82efb
     // self_attn_o_proj
-    , 0xeb69e8ec
+    , 0x6a89488a
     // mlp_gate_proj
-    , 0x6f334388
+    , 0xdf6fa49e
     // mlp_up_proj
-    , 0x44a74e35
+    , 0xed10830c
     // mlp_down_proj
-    , 0xf897f51d
+    , 0xe98fd12b
     // lm_head
-    , 0x1e71ae39
+    , 0xdbb352bf
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b_fp8
@@ -82,6 +82,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -98,7 +100,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -155,6 +157,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -264,7 +272,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -317,6 +325,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -541,37 +564,37 @@ inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, bloc
     {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step default_659ec34f50c3[] = {  // weights widened in 1 piece
-    {{"widen_224a93805313", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_e7674d4a07b1[] = {  // weights widened in 1 piece
+    {{"widen_e0a174c73d76", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_966f2289b586[] = {  // weights widened in 1 piece
-    {{"widen_dc5e58cf1ae9", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_1acd38e49b98[] = {  // weights widened in 1 piece
+    {{"widen_128c921290cb", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_cf04c83c5739[] = {  // weights widened in 2 pieces
-    {{"widen_06dd2024bafe", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_4c0720307e7a[] = {  // weights widened in 2 pieces
+    {{"widen_175d7ebbd56d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
-    {{"widen_06dd2024bafe", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_ed844df8},
+    {{"widen_175d7ebbd56d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_ed844df8},
     {/*launch=*/{}, arguments_5bd41956,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_efdf3f449461[] = {  // weights widened in 2 pieces
-    {{"widen_9d0fdf62908f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
+inline constexpr gemm_tuned::Step default_3d23bc44e492[] = {  // weights widened in 2 pieces
+    {{"widen_e2e3020e04e9", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_71b90aeb},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {{"widen_9d0fdf62908f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_486c50ce},
+    {{"widen_e2e3020e04e9", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_486c50ce},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
@@ -582,22 +605,22 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_659ec34f50c3, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_e7674d4a07b1, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_966f2289b586, /*scratch_bytes=*/2097152, {/*tokens=*/65536}},
+     default_1acd38e49b98, /*scratch_bytes=*/2097152, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_cf04c83c5739, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_4c0720307e7a, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
-     default_efdf3f449461, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_3d23bc44e492, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

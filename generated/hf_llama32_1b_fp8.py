@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -252,6 +274,9 @@ linear_layers: dict[str, Linear] = {
         dtype="bf16", out_dtype="bf16", in_features=2048, out_features=128256,
         weight_layout="out_in", ldx=2048, ldy=128256, alpha=1.0, beta=0.0,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_5ECB8246112D = """\

@@ -3879,7 +3879,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b7feffc29765(const u16* w, 
 
 }  // namespace with_pipeline_f30d434de613
 
-namespace with_widen_318cda8047f1 {
+namespace with_widen_47ceb8cc5b91 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -4100,6 +4100,7 @@ struct Inbox {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -4122,7 +4123,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -4130,6 +4131,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for FP8.
@@ -4154,7 +4159,7 @@ template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = true, grouped = false;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -4241,7 +4246,7 @@ struct Widen {
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_224a93805313_constants {
+struct widen_e0a174c73d76_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4249,16 +4254,16 @@ struct widen_224a93805313_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_224a93805313(const u8* from, const float* scales, u16* to) {
-  Widen<widen_224a93805313_constants>::run(from, scales, to);
+widen_e0a174c73d76(const u8* from, const float* scales, u16* to) {
+  Widen<widen_e0a174c73d76_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_224a93805313(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e0a174c73d76(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 512x1x2048: widen into the workspace
-struct widen_dc5e58cf1ae9_constants {
+struct widen_128c921290cb_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4266,16 +4271,16 @@ struct widen_dc5e58cf1ae9_constants {
   static constexpr int rows = 512, up = 0, k = 2048, blocks = 256, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_dc5e58cf1ae9(const u8* from, const float* scales, u16* to) {
-  Widen<widen_dc5e58cf1ae9_constants>::run(from, scales, to);
+widen_128c921290cb(const u8* from, const float* scales, u16* to) {
+  Widen<widen_128c921290cb_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_dc5e58cf1ae9(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_128c921290cb(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 8192x1x2048: widen into the workspace
-struct widen_06dd2024bafe_constants {
+struct widen_175d7ebbd56d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4283,16 +4288,16 @@ struct widen_06dd2024bafe_constants {
   static constexpr int rows = 4096, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_06dd2024bafe(const u8* from, const float* scales, u16* to) {
-  Widen<widen_06dd2024bafe_constants>::run(from, scales, to);
+widen_175d7ebbd56d(const u8* from, const float* scales, u16* to) {
+  Widen<widen_175d7ebbd56d_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_06dd2024bafe(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_175d7ebbd56d(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x8192: widen into the workspace
-struct widen_9d0fdf62908f_constants {
+struct widen_e2e3020e04e9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Fp8<1, 0>;
@@ -4300,16 +4305,16 @@ struct widen_9d0fdf62908f_constants {
   static constexpr int rows = 1024, up = 0, k = 8192, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_9d0fdf62908f(const u8* from, const float* scales, u16* to) {
-  Widen<widen_9d0fdf62908f_constants>::run(from, scales, to);
+widen_e2e3020e04e9(const u8* from, const float* scales, u16* to) {
+  Widen<widen_e2e3020e04e9_constants>::run(from, scales, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_9d0fdf62908f(const u8* from, const float* scales, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_e2e3020e04e9(const u8* from, const float* scales, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_318cda8047f1
+}  // namespace with_widen_47ceb8cc5b91
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_b7834f9d320f", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_b7834f9d320f)},
@@ -4330,10 +4335,10 @@ static const gemm_tuned::Kernel all[] = {
     {"small_batch_4e3b806e56bf", reinterpret_cast<const void*>(with_small_batch_aaefd03d461c::small_batch_4e3b806e56bf)},
     {"small_batch_0a7e72cef878", reinterpret_cast<const void*>(with_small_batch_aaefd03d461c::small_batch_0a7e72cef878)},
     {"pipeline_b7feffc29765", reinterpret_cast<const void*>(with_pipeline_f30d434de613::pipeline_b7feffc29765)},
-    {"widen_224a93805313", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_224a93805313)},
-    {"widen_dc5e58cf1ae9", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_dc5e58cf1ae9)},
-    {"widen_06dd2024bafe", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_06dd2024bafe)},
-    {"widen_9d0fdf62908f", reinterpret_cast<const void*>(with_widen_318cda8047f1::widen_9d0fdf62908f)},
+    {"widen_e0a174c73d76", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_e0a174c73d76)},
+    {"widen_128c921290cb", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_128c921290cb)},
+    {"widen_175d7ebbd56d", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_175d7ebbd56d)},
+    {"widen_e2e3020e04e9", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_e2e3020e04e9)},
 };
 
 }  // namespace gemm_tuned_kernels_hf_llama32_1b_fp8

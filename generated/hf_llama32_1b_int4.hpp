@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_llama32_1b_int4 = std::integer_sequence<unsigned
     // self_attn_q_proj
-    , 0x7e310753
+    , 0x7d69231f
     // self_attn_k_proj
-    , 0x3ee50152
+    , 0xc852222e
     // self_attn_v_proj
-    , 0x297a4128
+    , 0x41258c80
     // self_attn_o_proj
-    , 0x7c8aae05
+    , 0xb8da0c13
     // mlp_gate_proj
-    , 0x76ddfb7b
+    , 0x5c1afa52
     // mlp_up_proj
-    , 0xc374aeac
+    , 0x32935776
     // mlp_down_proj
-    , 0x15bc088b
+    , 0x0ffb46dd
     // lm_head
-    , 0x1e71ae39
+    , 0xdbb352bf
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b_int4
@@ -82,6 +82,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -98,7 +100,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -155,6 +157,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -264,7 +272,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -317,6 +325,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -524,37 +547,37 @@ inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, bloc
     {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step default_a5dc5a07a3f0[] = {  // weights widened in 1 piece
-    {{"widen_groups_2cffa19adc6e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_90dd65a773c3[] = {  // weights widened in 1 piece
+    {{"widen_groups_3532808d87d7", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_887b3a3706cb[] = {  // weights widened in 1 piece
-    {{"widen_groups_6560d9ec52f3", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_5a5f2d5ef438[] = {  // weights widened in 1 piece
+    {{"widen_groups_796696c75491", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_2c020e4e5f98[] = {  // weights widened in 2 pieces
-    {{"widen_groups_f38c81093bb8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_563468f6b98d[] = {  // weights widened in 2 pieces
+    {{"widen_groups_500478cccfed", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
-    {{"widen_groups_f38c81093bb8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
+    {{"widen_groups_500478cccfed", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
     {/*launch=*/{}, arguments_5bd41956,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_65c8d6550a38[] = {  // weights widened in 2 pieces
-    {{"widen_groups_42c7985bf1d1", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_7a0e89837ead[] = {  // weights widened in 2 pieces
+    {{"widen_groups_d8e7787cd90d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {{"widen_groups_42c7985bf1d1", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
+    {{"widen_groups_d8e7787cd90d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
@@ -565,22 +588,22 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_a5dc5a07a3f0, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_90dd65a773c3, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_887b3a3706cb, /*scratch_bytes=*/2097152, {/*tokens=*/65536}},
+     default_5a5f2d5ef438, /*scratch_bytes=*/2097152, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_2c020e4e5f98, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_563468f6b98d, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_65c8d6550a38, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_7a0e89837ead, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

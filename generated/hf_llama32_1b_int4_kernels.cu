@@ -3711,7 +3711,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b7feffc29765(const u16* w, 
 
 }  // namespace with_pipeline_f30d434de613
 
-namespace with_widen_groups_9622c40a01f8 {
+namespace with_widen_groups_8ccb0d5f6b94 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -3932,6 +3932,7 @@ struct Inbox {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -3954,7 +3955,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -3962,6 +3963,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -4113,7 +4118,7 @@ struct WidenGroups {
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_2cffa19adc6e_constants {
+struct widen_groups_3532808d87d7_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, false>;
@@ -4121,16 +4126,16 @@ struct widen_groups_2cffa19adc6e_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_2cffa19adc6e(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_2cffa19adc6e_constants>::run(from, scales, zero_points, to);
+widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_3532808d87d7_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_2cffa19adc6e(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 512x1x2048: widen into the workspace
-struct widen_groups_6560d9ec52f3_constants {
+struct widen_groups_796696c75491_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, false>;
@@ -4138,16 +4143,16 @@ struct widen_groups_6560d9ec52f3_constants {
   static constexpr int rows = 512, up = 0, k = 2048, blocks = 512, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_6560d9ec52f3(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_6560d9ec52f3_constants>::run(from, scales, zero_points, to);
+widen_groups_796696c75491(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_796696c75491_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_6560d9ec52f3(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_796696c75491(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 8192x1x2048: widen into the workspace
-struct widen_groups_f38c81093bb8_constants {
+struct widen_groups_500478cccfed_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, false>;
@@ -4155,16 +4160,16 @@ struct widen_groups_f38c81093bb8_constants {
   static constexpr int rows = 4096, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_f38c81093bb8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_f38c81093bb8_constants>::run(from, scales, zero_points, to);
+widen_groups_500478cccfed(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_500478cccfed_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_f38c81093bb8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_500478cccfed(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 2048x1x8192: widen into the workspace
-struct widen_groups_42c7985bf1d1_constants {
+struct widen_groups_d8e7787cd90d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, false>;
@@ -4172,16 +4177,16 @@ struct widen_groups_42c7985bf1d1_constants {
   static constexpr int rows = 1024, up = 0, k = 8192, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_42c7985bf1d1(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_42c7985bf1d1_constants>::run(from, scales, zero_points, to);
+widen_groups_d8e7787cd90d(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_d8e7787cd90d_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_42c7985bf1d1(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_d8e7787cd90d(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_groups_9622c40a01f8
+}  // namespace with_widen_groups_8ccb0d5f6b94
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dd2e94d03309", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_dd2e94d03309)},
@@ -4199,10 +4204,10 @@ static const gemm_tuned::Kernel all[] = {
     {"small_batch_4e3b806e56bf", reinterpret_cast<const void*>(with_small_batch_aaefd03d461c::small_batch_4e3b806e56bf)},
     {"small_batch_0a7e72cef878", reinterpret_cast<const void*>(with_small_batch_aaefd03d461c::small_batch_0a7e72cef878)},
     {"pipeline_b7feffc29765", reinterpret_cast<const void*>(with_pipeline_f30d434de613::pipeline_b7feffc29765)},
-    {"widen_groups_2cffa19adc6e", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_2cffa19adc6e)},
-    {"widen_groups_6560d9ec52f3", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_6560d9ec52f3)},
-    {"widen_groups_f38c81093bb8", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_f38c81093bb8)},
-    {"widen_groups_42c7985bf1d1", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_42c7985bf1d1)},
+    {"widen_groups_3532808d87d7", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_3532808d87d7)},
+    {"widen_groups_796696c75491", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_796696c75491)},
+    {"widen_groups_500478cccfed", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_500478cccfed)},
+    {"widen_groups_d8e7787cd90d", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_d8e7787cd90d)},
 };
 
 }  // namespace gemm_tuned_kernels_hf_llama32_1b_int4

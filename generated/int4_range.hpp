@@ -8,9 +8,9 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_int4_range = std::integer_sequence<unsigned
     // qkv
-    , 0xfa478500
+    , 0x8c35bc59
     // gate_up
-    , 0x94ef419f
+    , 0xf3f9beb7
     >;
 
 #ifndef GEMM_TUNED_TABLES_int4_range
@@ -70,6 +70,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -86,7 +88,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -143,6 +145,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -252,7 +260,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -305,6 +313,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -508,29 +531,29 @@ inline constexpr gemm_tuned::Step pipeline_a2aca7f8e581[] = {  // pipeline, bloc
     {{"pipeline_38e724641744", /*architecture=*/90, /*blocks=*/390, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/214016}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step default_774af61cb875[] = {  // weights widened in 2 pieces
-    {{"widen_groups_6e946d28f94b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_c187133f78bb[] = {  // weights widened in 2 pieces
+    {{"widen_groups_09d00c117155", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_6e946d28f94b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_09d00c117155", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_a00b27dda5d6[] = {  // weights widened in 3 pieces
-    {{"widen_groups_bae3db727155", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_c128681770d1[] = {  // weights widened in 3 pieces
+    {{"widen_groups_39bd34b2b067", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_d0c09de0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2880, /*lda=*/2880, /*ldb=*/2880, /*ldc=*/2048},
      {Kind::library_default}},
     {{"finish_53ac70bdba94", /*architecture=*/50, /*blocks=*/128, /*threads=*/256}, arguments_1e8977e4},
-    {{"widen_groups_bae3db727155", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f1144d97},
+    {{"widen_groups_39bd34b2b067", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f1144d97},
     {/*launch=*/{}, arguments_d0c09de0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2880, /*lda=*/2880, /*ldb=*/2880, /*ldc=*/2048},
      {Kind::library_default}},
     {{"finish_53ac70bdba94", /*architecture=*/50, /*blocks=*/128, /*threads=*/256}, arguments_bab832ed},
-    {{"widen_groups_0a83a6852a28", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_b515c0be},
+    {{"widen_groups_71d1feed1c48", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_b515c0be},
     {/*launch=*/{}, arguments_d0c09de0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1664, /*n=*/2048, /*k=*/2880, /*lda=*/2880, /*ldb=*/2880, /*ldc=*/1664},
      {Kind::library_default}},
@@ -542,12 +565,12 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_774af61cb875, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_c187133f78bb, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/5760, /*n=*/1, /*k=*/2880, /*lda=*/2880, /*ldb=*/2880, /*ldc=*/2880,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::bias_clamped_swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::mxfp4, /*quantize_inputs=*/false},
-     default_a00b27dda5d6, /*scratch_bytes=*/20185088, {/*tokens=*/2048}},
+     default_c128681770d1, /*scratch_bytes=*/20185088, {/*tokens=*/2048}},
 };
 
 }  // namespace targets::steps

@@ -2624,7 +2624,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_38e724641744(const u8* w, c
 
 }  // namespace with_pipeline_2ebbe292c446
 
-namespace with_widen_groups_9622c40a01f8 {
+namespace with_widen_groups_8ccb0d5f6b94 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -2845,6 +2845,7 @@ struct Inbox {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -2867,7 +2868,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -2875,6 +2876,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -3026,7 +3031,7 @@ struct WidenGroups {
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_6e946d28f94b_constants {
+struct widen_groups_09d00c117155_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -3034,16 +3039,16 @@ struct widen_groups_6e946d28f94b_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_6e946d28f94b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_6e946d28f94b_constants>::run(from, scales, zero_points, to);
+widen_groups_09d00c117155(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_09d00c117155_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_6e946d28f94b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_09d00c117155(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // mxfp4*bf16 TN 5760x1x2880 bias_clamped_swiglu: widen into the workspace
-struct widen_groups_bae3db727155_constants {
+struct widen_groups_39bd34b2b067_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Mxfp4;
@@ -3051,16 +3056,16 @@ struct widen_groups_bae3db727155_constants {
   static constexpr int rows = 1024, up = 2880, k = 2880, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_bae3db727155(const u8* from, const u8* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_bae3db727155_constants>::run(from, scales, zero_points, to);
+widen_groups_39bd34b2b067(const u8* from, const u8* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_39bd34b2b067_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_bae3db727155(const u8* from, const u8* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_39bd34b2b067(const u8* from, const u8* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // mxfp4*bf16 TN 5760x1x2880 bias_clamped_swiglu: widen into the workspace
-struct widen_groups_0a83a6852a28_constants {
+struct widen_groups_71d1feed1c48_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Mxfp4;
@@ -3068,16 +3073,16 @@ struct widen_groups_0a83a6852a28_constants {
   static constexpr int rows = 832, up = 2880, k = 2880, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_0a83a6852a28(const u8* from, const u8* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_0a83a6852a28_constants>::run(from, scales, zero_points, to);
+widen_groups_71d1feed1c48(const u8* from, const u8* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_71d1feed1c48_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_0a83a6852a28(const u8* from, const u8* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_71d1feed1c48(const u8* from, const u8* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_widen_groups_9622c40a01f8
+}  // namespace with_widen_groups_8ccb0d5f6b94
 
 namespace with_finish_8421e4aa0dad {
 
@@ -3454,9 +3459,9 @@ static const gemm_tuned::Kernel all[] = {
     {"pipeline_3a158a42f6ee", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_3a158a42f6ee)},
     {"pipeline_e68c6e407a2e", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_e68c6e407a2e)},
     {"pipeline_38e724641744", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_38e724641744)},
-    {"widen_groups_6e946d28f94b", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_6e946d28f94b)},
-    {"widen_groups_bae3db727155", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_bae3db727155)},
-    {"widen_groups_0a83a6852a28", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_0a83a6852a28)},
+    {"widen_groups_09d00c117155", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_09d00c117155)},
+    {"widen_groups_39bd34b2b067", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_39bd34b2b067)},
+    {"widen_groups_71d1feed1c48", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_71d1feed1c48)},
     {"finish_53ac70bdba94", reinterpret_cast<const void*>(with_finish_8421e4aa0dad::finish_53ac70bdba94)},
     {"finish_e8016049116e", reinterpret_cast<const void*>(with_finish_8421e4aa0dad::finish_e8016049116e)},
 };

@@ -8,29 +8,29 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_int4_suite = std::integer_sequence<unsigned
     // qkv
-    , 0x95424d24
+    , 0xb760a66e
     // attn_out
-    , 0xf0964b16
+    , 0x687bbf07
     // mlp_up
-    , 0x15e65bcd
+    , 0x399a47fb
     // mlp_down
-    , 0x26ea399a
+    , 0x7c19a1e5
     // small
-    , 0xc0d03bb4
+    , 0x2d561370
     // latent
-    , 0x36b9cfd3
+    , 0xe3c00371
     // zp_qkv
-    , 0x4f8501cb
+    , 0xa6aed977
     // zp_attn_out
-    , 0x8b355183
+    , 0x80061cfc
     // zp_mlp_up
-    , 0xaae32ab4
+    , 0xa8fe0bda
     // zp_mlp_down
-    , 0x95310abb
+    , 0xc00fdaaf
     // zp_small
-    , 0x23ee2ecc
+    , 0x3d57e2c5
     // zp_latent
-    , 0xc37caeba
+    , 0x0c1de818
     >;
 
 #ifndef GEMM_TUNED_TABLES_int4_suite
@@ -90,6 +90,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -106,7 +108,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -163,6 +165,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -272,7 +280,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -325,6 +333,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -639,7 +662,7 @@ inline constexpr gemm_tuned::Step pipeline_7f840afb01a1[] = {  // pipeline, bloc
     {{"pipeline_9869bc9bb265", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step widened_2899de4e5747[] = {  // weights widened in 1 piece
+inline constexpr gemm_tuned::Step widened_b8a664d78c64[] = {  // weights widened in 1 piece
     {{"widen_groups_2cffa19adc6e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
@@ -763,7 +786,7 @@ inline constexpr gemm_tuned::Step pipeline_f04a49895b01[] = {  // pipeline, bloc
     {{"pipeline_249cccca3535", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step widened_27052fef4884[] = {  // weights widened in 1 piece
+inline constexpr gemm_tuned::Step widened_0a2bb328b5d7[] = {  // weights widened in 1 piece
     {{"widen_groups_adeffe704e44", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
@@ -791,189 +814,189 @@ inline constexpr gemm_tuned::Step pipeline_bb9a756a22ff[] = {  // pipeline, bloc
     {{"pipeline_ba780f08ae27", /*architecture=*/90, /*blocks=*/264, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/209920}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_7d366be25fc7[] = {  // weights widened in 2 pieces
-    {{"widen_groups_d24c132e5ea2", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_c818632f890f[] = {  // weights widened in 2 pieces
+    {{"widen_groups_ea555b4470cb", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_d24c132e5ea2", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_ea555b4470cb", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_78c23143b6f3[] = {  // weights widened in 2 pieces
-    {{"widen_groups_c8523092926d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_361c184930ca[] = {  // weights widened in 2 pieces
+    {{"widen_groups_00aa2b21b264", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_c8523092926d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
+    {{"widen_groups_00aa2b21b264", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_ff01d2052299[] = {  // weights widened in 8 pieces
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_a3ef5b81340a[] = {  // weights widened in 8 pieces
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
     {/*launch=*/{}, arguments_44fee16b,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
     {/*launch=*/{}, arguments_a11862d2,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
     {/*launch=*/{}, arguments_349f114e,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_259ad2e2},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_259ad2e2},
     {/*launch=*/{}, arguments_e2fa8dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f8cb4d1e},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f8cb4d1e},
     {/*launch=*/{}, arguments_92103caf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d15bc658},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d15bc658},
     {/*launch=*/{}, arguments_52846a85,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_f469e0b69030", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_abcc5c93},
+    {{"widen_groups_1f31c149a370", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_abcc5c93},
     {/*launch=*/{}, arguments_03703288,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_31ef89640cf5[] = {  // weights widened in 4 pieces
-    {{"widen_groups_5587d8d4eaea", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_0c65bacf2858[] = {  // weights widened in 4 pieces
+    {{"widen_groups_1fb1ed24f8f4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_5587d8d4eaea", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
+    {{"widen_groups_1fb1ed24f8f4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_5587d8d4eaea", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
+    {{"widen_groups_1fb1ed24f8f4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_5587d8d4eaea", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
+    {{"widen_groups_1fb1ed24f8f4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_a5dc5a07a3f0[] = {  // weights widened in 1 piece
-    {{"widen_groups_2cffa19adc6e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_90dd65a773c3[] = {  // weights widened in 1 piece
+    {{"widen_groups_3532808d87d7", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_a22a1f2533ad[] = {  // weights widened in 2 pieces
-    {{"widen_groups_7d81149d7ceb", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_dce83cfc35e0[] = {  // weights widened in 2 pieces
+    {{"widen_groups_b0bb986ba8d0", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1152, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
-    {{"widen_groups_af3b61df370b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_053008f1},
+    {{"widen_groups_131fb5edb4f1", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_053008f1},
     {/*launch=*/{}, arguments_f5e30da0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/960, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_774af61cb875[] = {  // weights widened in 2 pieces
-    {{"widen_groups_6e946d28f94b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_c187133f78bb[] = {  // weights widened in 2 pieces
+    {{"widen_groups_09d00c117155", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_6e946d28f94b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_09d00c117155", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_61edc47e3732[] = {  // weights widened in 2 pieces
-    {{"widen_groups_6ccbd813db61", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_c4b0448ae1b8[] = {  // weights widened in 2 pieces
+    {{"widen_groups_569a3e9bb79f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_6ccbd813db61", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
+    {{"widen_groups_569a3e9bb79f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d8b44ab9},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_c919d62ec551[] = {  // weights widened in 8 pieces
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_18b390ee9ddd[] = {  // weights widened in 8 pieces
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
     {/*launch=*/{}, arguments_44fee16b,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
     {/*launch=*/{}, arguments_a11862d2,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
     {/*launch=*/{}, arguments_349f114e,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_259ad2e2},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_259ad2e2},
     {/*launch=*/{}, arguments_e2fa8dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f8cb4d1e},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f8cb4d1e},
     {/*launch=*/{}, arguments_92103caf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d15bc658},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_d15bc658},
     {/*launch=*/{}, arguments_52846a85,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
-    {{"widen_groups_cbe6a58ea515", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_abcc5c93},
+    {{"widen_groups_63ad49abefd4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_abcc5c93},
     {/*launch=*/{}, arguments_03703288,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3584, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_98d8bbce595d[] = {  // weights widened in 4 pieces
-    {{"widen_groups_72611b9160fc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_89aba63f7794[] = {  // weights widened in 4 pieces
+    {{"widen_groups_12ee809ef38c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_72611b9160fc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
+    {{"widen_groups_12ee809ef38c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_6def4b96},
     {/*launch=*/{}, arguments_1d3c6bd4,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_72611b9160fc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
+    {{"widen_groups_12ee809ef38c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_1d74a830},
     {/*launch=*/{}, arguments_9ae10f95,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {{"widen_groups_72611b9160fc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
+    {{"widen_groups_12ee809ef38c", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_f747351f},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1024, /*n=*/65536, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_6c0b7c1079e1[] = {  // weights widened in 1 piece
-    {{"widen_groups_adeffe704e44", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_bec06e587ab7[] = {  // weights widened in 1 piece
+    {{"widen_groups_9a3b813d4c94", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/65536, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::library_default}},
 };
 
-inline constexpr gemm_tuned::Step default_acca2cf33340[] = {  // weights widened in 2 pieces
-    {{"widen_groups_b1d12b2a8ed8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_da49d09424e7[] = {  // weights widened in 2 pieces
+    {{"widen_groups_e64fefd7c2dd", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1152, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
-    {{"widen_groups_70e0b9a1e2ce", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_053008f1},
+    {{"widen_groups_f8801454343d", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_053008f1},
     {/*launch=*/{}, arguments_f5e30da0,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/960, /*n=*/65536, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112},
      {Kind::library_default}},
@@ -984,62 +1007,62 @@ constexpr gemm_tuned::Portable portables[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_7d366be25fc7, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_c818632f890f, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_78c23143b6f3, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_361c184930ca, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_ff01d2052299, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_a3ef5b81340a, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_31ef89640cf5, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_0c65bacf2858, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_a5dc5a07a3f0, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_90dd65a773c3, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
-     default_a22a1f2533ad, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
+     default_dce83cfc35e0, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_774af61cb875, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_c187133f78bb, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_61edc47e3732, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
+     default_c4b0448ae1b8, /*scratch_bytes=*/16777216, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_c919d62ec551, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_18b390ee9ddd, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_98d8bbce595d, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
+     default_89aba63f7794, /*scratch_bytes=*/29360128, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_6c0b7c1079e1, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
+     default_bec06e587ab7, /*scratch_bytes=*/8388608, {/*tokens=*/65536}},
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_acca2cf33340, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
+     default_da49d09424e7, /*scratch_bytes=*/16515072, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps
@@ -1225,7 +1248,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::widened_2899de4e5747, /*scratch_bytes=*/8388608,
+     /*kernel=*/{}, /*pieces=*/{}, steps::widened_b8a664d78c64, /*scratch_bytes=*/8388608,
      {/*tokens=*/2048}},
     {"latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x7, fold 2, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
@@ -1436,7 +1459,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::widened_27052fef4884, /*scratch_bytes=*/8388608,
+     /*kernel=*/{}, /*pieces=*/{}, steps::widened_0a2bb328b5d7, /*scratch_bytes=*/8388608,
      {/*tokens=*/2048}},
     {"zp_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x7, fold 2, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,

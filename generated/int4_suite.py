@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -278,6 +300,9 @@ linear_layers: dict[str, Linear] = {
         epilogue="none", residual=False, weight_dtype=None,
         quantization="int4_g128_zp", quantize_inputs=False,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_4EF5E626C837 = """\
@@ -4225,7 +4250,7 @@ _pipeline_7f840afb01a1 = (
     ),
 )
 
-_widened_2899de4e5747 = (
+_widened_b8a664d78c64 = (
     Step(
         "a scale_a zero_points workspace",
         Kernel(
@@ -4560,7 +4585,7 @@ _pipeline_f04a49895b01 = (
     ),
 )
 
-_widened_27052fef4884 = (
+_widened_0a2bb328b5d7 = (
     Step(
         "a scale_a zero_points workspace",
         Kernel(
@@ -4783,7 +4808,7 @@ tables: tuple[Table, ...] = (
                 "small", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=2048, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_widened_2899de4e5747, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
+                steps=_widened_b8a664d78c64, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
             ),
             Row(  # kernel, block 8x1, warps 1x7, fold 2, depth 4
                 "latent", "forward", first_tokens=1, last_tokens=1,
@@ -4963,7 +4988,7 @@ tables: tuple[Table, ...] = (
                 "zp_small", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=2048, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_widened_27052fef4884, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
+                steps=_widened_0a2bb328b5d7, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
             ),
             Row(  # kernel, block 8x1, warps 1x7, fold 2, depth 4
                 "zp_latent", "forward", first_tokens=1, last_tokens=1,

@@ -8,49 +8,49 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_reference_suite = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0xab1e3061
+    , 0xc9d31eed
     // llama8b_attn_out
-    , 0xce8ec427
+    , 0xe3f79343
     // llama8b_mlp_up
-    , 0xec6ba419
+    , 0x364b14b9
     // llama8b_mlp_down
-    , 0x5e86822b
+    , 0x329ddcfd
     // llama1b_qkv
-    , 0xfa4bf98b
+    , 0xae2c921a
     // llama1b_attn_out
-    , 0x7b6fba9e
+    , 0xc7daf9ef
     // llama1b_mlp_up
-    , 0x1e199f8a
+    , 0xa39ae091
     // llama1b_mlp_down
-    , 0xc91f1460
+    , 0x26c53882
     // gpt2_qkv
-    , 0x5c79e95c
+    , 0xd3b4a700
     // gpt2_attn_out
-    , 0x12750e2f
+    , 0xbc4bfe17
     // gpt2_mlp_up
-    , 0x842f8cf5
+    , 0xe2316207
     // gpt2_mlp_down
-    , 0xe037473d
+    , 0xaa9ed4f2
     // gpt2_head
-    , 0x797b606e
+    , 0x7dd8cfc9
     // llama70b_tp8_qkv
-    , 0x59a734b8
+    , 0x1f0d1977
     // llama70b_tp8_attn_out
-    , 0x6a2c99a3
+    , 0xecb1b100
     // llama70b_tp8_mlp_up
-    , 0x640f3287
+    , 0x1e865e53
     // llama70b_tp8_mlp_down
-    , 0x5e30a3f4
+    , 0x7980fd09
     // ragged_qkv
-    , 0xef259186
+    , 0xf52dfd74
     // ragged_attn_out
-    , 0x8f9a4fce
+    , 0xa8abed40
     // ragged_mlp_down
-    , 0xfffd6c30
+    , 0x2e9b3bd9
     // router_128
-    , 0xcd32d448
+    , 0x3f9d0dca
     // router_256
-    , 0x70d3fdd6
+    , 0xc83b7f2b
     >;
 
 #ifndef GEMM_TUNED_TABLES_reference_suite
@@ -110,6 +110,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -126,7 +128,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -183,6 +185,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -292,7 +300,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -345,6 +353,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 
@@ -695,7 +718,7 @@ inline constexpr gemm_tuned::Step small_batch_3ba9d8fdf4b8[] = {  // kernel, blo
     {{"small_batch_94717b05119e", /*architecture=*/80, /*blocks=*/2513, /*threads=*/128}, arguments_2189235e},
 };
 
-inline constexpr gemm_tuned::Step pieces_6acd40268575[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step pieces_c9f878959f00[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -707,9 +730,9 @@ inline constexpr gemm_tuned::Step pieces_6acd40268575[] = {  // 2 staged pieces
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {{"copy_rows_200a5b83c497", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_efdbefad},
 };
-inline constexpr gemm_tuned::Piece pieces_6acd40268575_pieces[] = {
-    {pieces_6acd40268575[0].problem, /*first_row=*/0, pieces_6acd40268575[0].plan, pieces_6acd40268575[1].launch},
-    {pieces_6acd40268575[2].problem, /*first_row=*/25121, pieces_6acd40268575[2].plan, pieces_6acd40268575[3].launch},
+inline constexpr gemm_tuned::Piece pieces_c9f878959f00_pieces[] = {
+    {pieces_c9f878959f00[0].problem, /*first_row=*/0, pieces_c9f878959f00[0].plan, pieces_c9f878959f00[1].launch},
+    {pieces_c9f878959f00[2].problem, /*first_row=*/25121, pieces_c9f878959f00[2].plan, pieces_c9f878959f00[3].launch},
 };
 
 inline constexpr gemm_tuned::Step small_batch_5b81a75ccd3e[] = {  // kernel, block 2x1, warps 1x12
@@ -1006,7 +1029,7 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_6acd40268575_pieces, steps::pieces_6acd40268575, /*scratch_bytes=*/25739264},
+     /*kernel=*/{}, steps::pieces_c9f878959f00_pieces, steps::pieces_c9f878959f00, /*scratch_bytes=*/25739264},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x12
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::library_default}, /*default_is_wrong=*/false,

@@ -31,6 +31,8 @@ class Problem:
     weight_dtype: str | None = None  # A's, where that is not `dtype`
     quantization: str = "none"  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0  # if any, this is one expert's first product, and C is the whole layer's output
+    top_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,26 @@ class Linear:
         )
 
 
+@dataclass(frozen=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token])))."""
+
+    dtype: str
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: str = "swiglu"
+    quantization: str = "none"
+
+    def problem(self, tokens: int) -> Problem:
+        m, k = 2 * self.intermediate_size, self.hidden_size
+        return Problem(
+            self.dtype, self.dtype, "T", "N", m, tokens, k, k, k, k,
+            epilogue=self.epilogue, quantization=self.quantization, experts=self.experts, top_k=self.top_k,
+        )
+
+
 def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forward") -> Row | None:
     """The row for a problem, or for a layer if it has just one problem. 0 tokens stands for any
     count. Of several rows, the narrowest."""
@@ -294,6 +316,9 @@ linear_layers: dict[str, Linear] = {
         dtype="bf16", out_dtype="bf16", in_features=7168, out_features=256,
         weight_layout="out_in", ldx=7168, ldy=256, alpha=1.0, beta=0.0,
     ),
+}
+
+expert_layers: dict[str, Experts] = {
 }
 
 _SMALL_BATCH_D431918B4212 = """\
@@ -2758,7 +2783,7 @@ _small_batch_3ba9d8fdf4b8 = (
     ),
 )
 
-_pieces_6acd40268575 = (
+_pieces_c9f878959f00 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("bf16", "bf16", "T", "N", m=25136, n=512, k=768, lda=768, ldb=768, ldc=25136),
@@ -3245,10 +3270,10 @@ tables: tuple[Table, ...] = (
                 "gpt2_head", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=512, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_6acd40268575, scratch_bytes=25739264,
+                steps=_pieces_c9f878959f00, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_6acd40268575[0].problem, 0, _pieces_6acd40268575[0].plan, _pieces_6acd40268575[1].kernel),
-                    Piece(_pieces_6acd40268575[2].problem, 25121, _pieces_6acd40268575[2].plan, _pieces_6acd40268575[3].kernel),
+                    Piece(_pieces_c9f878959f00[0].problem, 0, _pieces_c9f878959f00[0].plan, _pieces_c9f878959f00[1].kernel),
+                    Piece(_pieces_c9f878959f00[2].problem, 25121, _pieces_c9f878959f00[2].plan, _pieces_c9f878959f00[3].kernel),
                 ),
             ),
             Row(  # kernel, block 2x1, warps 1x12

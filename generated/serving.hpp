@@ -8,35 +8,35 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_serving = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0x6a787c9c
+    , 0xda38be47
     // llama8b_attn_out
-    , 0x577615a3
+    , 0xf1f10e0d
     // llama8b_mlp_up
-    , 0x2004c69d
+    , 0x9b264c61
     // llama8b_mlp_down
-    , 0xf066bb69
+    , 0x47f9684c
     // llama1b_qkv
-    , 0x31f34e07
+    , 0xf05b64ea
     // llama1b_attn_out
-    , 0xa3bbbaab
+    , 0xbb1efae4
     // llama1b_mlp_up
-    , 0x44f63096
+    , 0x5c4a4dd6
     // llama1b_mlp_down
-    , 0xc150e5ae
+    , 0xbd255d48
     // llama70b_tp8_qkv
-    , 0xd77d26c4
+    , 0x680d099f
     // llama70b_tp8_attn_out
-    , 0xef89f05e
+    , 0x16071531
     // llama70b_tp8_mlp_up
-    , 0x287faf04
+    , 0x6e5e4eec
     // llama70b_tp8_mlp_down
-    , 0xeb856a97
+    , 0xbd74e7fa
     // llama8b_gate
-    , 0x551b3933
+    , 0xa7312a8d
     // llama1b_gate
-    , 0x18f4869f
+    , 0xf45c42c0
     // llama70b_tp8_gate
-    , 0x6188f993
+    , 0x8d07995f
     >;
 
 #ifndef GEMM_TUNED_TABLES_serving
@@ -96,6 +96,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -112,7 +114,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -169,6 +171,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -278,7 +286,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -331,6 +339,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 

@@ -8,29 +8,29 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_serving_overlap = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0x471ce9d0
+    , 0x7c9a3f9a
     // llama8b_attn_out
-    , 0x65feb2ef
+    , 0xc92ebcdd
     // llama8b_mlp_up
-    , 0xdec9bfc9
+    , 0xc6b0d9d7
     // llama8b_mlp_down
-    , 0x834d175b
+    , 0x0c227d8c
     // llama1b_qkv
-    , 0x157dd2aa
+    , 0x980d7cff
     // llama1b_attn_out
-    , 0xb621a115
+    , 0xf46f6c5b
     // llama1b_mlp_up
-    , 0xa087d380
+    , 0xfefbcde6
     // llama1b_mlp_down
-    , 0xbc4ace97
+    , 0x580e1699
     // llama70b_tp8_qkv
-    , 0xfd392481
+    , 0xc1cbbc1a
     // llama70b_tp8_attn_out
-    , 0x99355615
+    , 0x4aac30bb
     // llama70b_tp8_mlp_up
-    , 0x50eef150
+    , 0x61555762
     // llama70b_tp8_mlp_down
-    , 0x4710e411
+    , 0x417b851e
     >;
 
 #ifndef GEMM_TUNED_TABLES_serving_overlap
@@ -90,6 +90,8 @@ struct Problem {
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
   bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  // If there are any, this is one expert's first product, and C is the whole layer's output.
+  std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr Type a_dtype() const {
@@ -106,7 +108,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -163,6 +165,12 @@ enum class Source {
   scale_a,
   scale_b,
   zero_points,
+  expert_ids,
+  expert_weights,
+  down,
+  down_bias,
+  down_scales,
+  down_zero_points,
   alpha,
   beta,
   tokens,
@@ -272,7 +280,7 @@ struct Gate {
   Span<Step> steps;
 };
 
-// The default of a quantised layer, for any card, token count and strides.
+// The default of a quantised layer or of experts, for any card, token count and strides.
 struct Portable {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
@@ -325,6 +333,21 @@ struct Linear : Layer {
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
     // clang-format on
+  }
+};
+
+// y[token] = the sum over its top_k experts of weight * down(gate(gate_up(x[token]))).
+struct Experts : Layer {
+  Type dtype;
+  std::int64_t experts, top_k, hidden_size, intermediate_size;
+  Epilogue epilogue = Epilogue::swiglu;
+  Quantization quantization = Quantization::none;
+
+  constexpr Problem problem(std::int64_t tokens) const {
+    const std::int64_t k = hidden_size;
+    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    return p;
   }
 };
 

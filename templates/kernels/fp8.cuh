@@ -20,7 +20,7 @@ template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = true, grouped = false;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the

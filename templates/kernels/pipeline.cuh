@@ -85,9 +85,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -140,14 +140,25 @@ struct Pipeline {
   }
 
   static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
-                                     const float* scales) {
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
     const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
     meet();
     if constexpr (P::overlap) await_previous_kernel();
     const auto copy = [&](Stage& stage, int k, int ks) {
-      copy_along_k<false>(
-          stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-          copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
     };
     fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
       if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
@@ -300,10 +311,11 @@ struct Pipeline {
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
                              const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
     const int warp = warp_index();
@@ -312,7 +324,7 @@ struct Pipeline {
       if constexpr (short_of_registers) give_up_registers<copier_registers>();
       // The weights wait for nothing. x has warps of its own, so it never queues behind them.
       if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
-      return copy_tokens(shared, part, x, x_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
     if constexpr (short_of_registers) take_registers<multiplier_registers>();
 

@@ -42,14 +42,14 @@ struct SmallBatch {
   static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
                              float alpha, float beta, const Stored* addend, const Stored* bias,
                              int tokens, const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     if (!P::ragged) tokens = P::n;
     const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
     const int warp_row = warp / P::warps_k * Warp::warp_rows;
-    const int rank = blockIdx.x % P::blocks_k,
-              block_row = blockIdx.x / P::blocks_k * Warp::block_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
     Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
-                 rank);
+                 rank, sources);
     product.start();
 
     // In a cluster, each block finishes an equal share of the outputs.

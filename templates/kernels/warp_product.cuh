@@ -91,12 +91,18 @@ struct WarpProduct {
     }
   }
 
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
   // Where a lane reads next, and how much of the matrices lies from there on.
   struct Cursor {
     const W* w;
     const X* x;
     Groups groups;
     int rows, tokens, ks;
+    Starts starts;
 
     __device__ Cursor after(int count) const {
       const int k = count * block_step;
@@ -105,7 +111,8 @@ struct WarpProduct {
               groups_at(groups, 0, k),
               rows,
               tokens,
-              ks - k};
+              ks - k,
+              starts};
     }
   };
 
@@ -212,7 +219,7 @@ struct WarpProduct {
       const bool exists = always || (token < P::n && token < at.tokens);
 #pragma unroll
       for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + token * P::ldb + k;
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
         Pack& pack = step.x[half][k / Tokens::in_pack];
         pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
       }
@@ -290,14 +297,19 @@ struct WarpProduct {
 
   // For the rows from `warp_row` on, and that part of a step, of that part of k.
   __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
-                         int warp_row, int warp_k, int rank)
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
       : scales{groups.scales, x_scales, warp_row, tokens} {
     const int lane = threadIdx.x % 32, column = lane / 4;
     const int row = warp_row + row_of(0, column), token = column / P::fold;
     const int k = rank * steps * block_step + warp_k * warp_step +
                   column % P::fold * 4 * lane_step + lane % 4 * lane_step;
     at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
-    at.x = x + token * P::ldb + k, at.groups = groups_at(groups, source_of(row), k);
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
     at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
   }
 

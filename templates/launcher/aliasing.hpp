@@ -78,25 +78,35 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     if (input.meets(output)) reason = words;
     if (input.meets(scratch)) reason = "an input overlaps the workspace";
   };
-  const char* also_an_input = "the output is also an input, or overlaps one";
-  check(has_4_bits(p.a_dtype())
-            ? Region(call.a, Type::uint8, p.m * p.k / 2)
-            : Region(call.a, p.a_dtype(), p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
-        also_an_input);
+  const char *also_an_input = "the output is also an input, or overlaps one",
+             *a_scale = "the output overlaps a scale";
+  const auto check_weights = [&](const Problem& of, const void* weights, const void* bias,
+                                 const void* scales, const void* zero_points) {
+    const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
+                       groups = stack * weight_scales(of);
+    const Type type = of.a_dtype();
+    check(is_unaided(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
+                         : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
+          also_an_input);
+    if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");
+    if (scales) check({scales, weight_scale_type(p), p.is_quantised() ? groups : 1}, a_scale);
+    if (zero_points)
+      check({zero_points, Type::uint8, groups}, "the output overlaps the zero points");
+  };
+  check_weights(p, call.a, call.bias, call.scale_a, call.zero_points);
   check({call.b, p.dtype, p.transb, p.k, p.n, p.ldb, p.stride_b, p.batch}, also_an_input);
-  if (call.bias) check({call.bias, bias_type(p), p.m}, "the output overlaps the bias");
   if (call.residual && call.residual != call.c) {
     check(like_c(call.residual), "the output overlaps the residual, without being it");
   }
-  const auto check_scales = [&](const void* scales, Type type, std::int64_t if_quantised) {
-    if (scales)
-      check({scales, type, p.is_quantised() ? if_quantised : 1}, "the output overlaps a scale");
-  };
-  check_scales(call.scale_a, weight_scale_type(p), weight_scales(p));
-  check_scales(call.scale_b, Type::fp32, p.n * row_scales(p));
-  check_scales(call.scale_c, Type::fp32, 1);
-  if (call.zero_points) {
-    check({call.zero_points, Type::uint8, weight_scales(p)}, "the output overlaps the zero points");
+  if (call.scale_b)
+    check({call.scale_b, Type::fp32, p.is_quantised() ? p.n * row_scales(p) : 1}, a_scale);
+  if (call.scale_c) check({call.scale_c, Type::fp32, 1}, a_scale);
+  if (const Routed& routed = call.routed; p.experts) {
+    check_weights(down_of(p), routed.down, routed.down_bias, routed.down_scales,
+                  routed.down_zero_points);
+    for (const void* routing : {routed.expert_ids, routed.expert_weights}) {
+      check({routing, Type::fp32, p.n * p.top_k}, "the output overlaps the routing");
+    }
   }
   return reason;
 }

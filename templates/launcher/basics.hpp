@@ -49,6 +49,13 @@ constexpr bool is_fp8(Type type) {
   return type == Type::fp8_e4m3 || type == Type::fp8_e5m2 || is_fnuz(type);
 }
 
+// What experts take besides. Their first product has a call's A, bias, scale_a and zero points.
+struct Routed {
+  const void *expert_ids = nullptr, *expert_weights = nullptr;
+  const void *down = nullptr, *down_bias = nullptr, *down_scales = nullptr,
+             *down_zero_points = nullptr;
+};
+
 struct Call {
   Problem problem;
   Scalar alpha, beta;
@@ -58,6 +65,7 @@ struct Call {
   const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
   std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
   const void* zero_points = nullptr;
+  Routed routed = {};
 };
 
 struct Workspace {
@@ -100,7 +108,19 @@ constexpr bool is_gated(Epilogue e) {
 }
 
 // The rows of C.
-constexpr std::int64_t outputs(const Problem& p) { return is_gated(p.epilogue) ? p.m / 2 : p.m; }
+constexpr std::int64_t outputs(const Problem& p) {
+  return p.experts ? p.k : is_gated(p.epilogue) ? p.m / 2 : p.m;
+}
+
+// Whether the library cannot start on it, so that even its default is steps of ours.
+constexpr bool is_unaided(const Problem& p) { return p.is_quantised() || p.experts; }
+
+// An expert's second product.
+constexpr Problem down_of(Problem p) {
+  const std::int64_t inner = p.m / 2;
+  p.m = p.k, p.k = p.lda = p.ldb = inner;
+  return p;
+}
 
 // Whether it is for cublasGemmEx or rocblas_gemm_ex, and not only for an Lt library.
 constexpr bool is_classic(const Problem& p) {

@@ -160,11 +160,11 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   return {call, error};
 }
 
-// A problem's call has no place for all that a quantised layer takes.
+// A problem's call has no place for all that a quantised layer, or one of experts, takes.
 inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
                              Scalar beta, void* c, const ExtraInputs& extras) {
   Request made = request(p, alpha, a, b, beta, c, extras);
-  if (p.is_quantised()) made.error = "a quantised problem runs only as its layer, by `linear`";
+  if (is_unaided(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
   return made;
 }
 

@@ -99,7 +99,9 @@ class Context {
     }
     for (const Portable& portable : tables.portables) {
       const char* trouble = portables_.against(portable.problem, workspace_);
-      if (trouble) lack = std::string("a quantised layer cannot run: ") + trouble;
+      if (trouble)
+        lack = std::string(portable.problem.experts ? "an experts" : "a quantised") +
+               " layer cannot run: " + trouble;
     }
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
@@ -111,6 +113,16 @@ class Context {
   Status linear(const Linear& layer, std::int64_t tokens, const X* x, const W* weight, Y* y,
                 const LinearOptions& options = {}) {
     return run(detail::request(layer, tokens, x, weight, y, options));
+  }
+
+  // The ids and weights are [tokens, top_k], and are read on the device. gate_up is [experts, 2 *
+  // intermediate, hidden], with each expert's gate rows first, and down [experts, hidden,
+  // intermediate].
+  template <class X, class W, class Y>
+  Status experts(const Experts& layer, std::int64_t tokens, const X* x, const std::int32_t* ids,
+                 const float* weights, const W* gate_up, const W* down, Y* y,
+                 const ExpertsOptions& options = {}) {
+    return run(detail::request(layer, tokens, x, ids, weights, gate_up, down, y, options));
   }
 
   // Column-major C[m, n] = alpha * op(A) * op(B) + beta * C.
@@ -133,6 +145,13 @@ class Context {
   Explanation explain(const Linear& layer, std::int64_t tokens, const X* x, const W* weight, Y* y,
                       const LinearOptions& options = {}) const {
     return account(detail::request(layer, tokens, x, weight, y, options));
+  }
+
+  template <class X, class W, class Y>
+  Explanation explain(const Experts& layer, std::int64_t tokens, const X* x,
+                      const std::int32_t* ids, const float* weights, const W* gate_up,
+                      const W* down, Y* y, const ExpertsOptions& options = {}) const {
+    return account(detail::request(layer, tokens, x, ids, weights, gate_up, down, y, options));
   }
 
   template <class A, class B, class C>
@@ -227,7 +246,8 @@ class Context {
 
   // Why the kernels that the library needs around it cannot run, or null.
   const char* against_default(const Problem& p) const {
-    return p.is_quantised() ? portables_.against(p, workspace_) : gates_.against(p, workspace_);
+    return detail::is_unaided(p) ? portables_.against(p, workspace_)
+                                 : gates_.against(p, workspace_);
   }
 
   // Why a call has no route.
@@ -267,7 +287,7 @@ class Context {
 
   // Runs a route's plan, or with none the default, and then any gate.
   Status by_library(const detail::Call& call, detail::Route* route) {
-    if (call.problem.is_quantised())
+    if (detail::is_unaided(call.problem))
       return portables_.run(libraries_.lt(), call, workspace_, stream_);
     if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
     const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
@@ -327,7 +347,7 @@ class Context {
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
-      what = (p.is_quantised() ? "the default" : "the best library plan") +
+      what = (detail::is_unaided(p) ? "the default" : "the best library plan") +
              (" runs, since " + std::string(no_steps));
     } else if (row.plan.kind == Kind::library_default || row.plan.kind == Kind::heuristic) {
       what = "the default runs, as nothing beat it";

@@ -18,7 +18,7 @@ class Defaults {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Row* row) {
       const Problem& wrong = row->problem;
       const bool same = wrong.k == p.k || (row->axis() == &Problem::k && wrong.n == p.n);
-      return same && !p.is_quantised() && wrong.m == p.m && wrong.dtype == p.dtype &&
+      return same && !is_unaided(p) && wrong.m == p.m && wrong.dtype == p.dtype &&
              wrong.out_dtype == p.out_dtype;
     });
   }

@@ -1,4 +1,5 @@
-// The defaults of quantised layers, which are steps that the tables carry for any card.
+// The defaults of quantised layers and of experts, which are steps that the tables carry for any
+// card.
 
 #include <memory>
 #include <vector>
@@ -19,11 +20,11 @@ class Portables {
     }
   }
 
-  // Why a quantised problem has no default that can run, or null.
+  // Why such a problem has no default that can run, or null.
   const char* against(const Problem& p, Workspace workspace) const {
     if (const char* reason = unsupported(p)) return reason;
     const Ready* ready = find(p, workspace);
-    return ready ? ready->against(workspace) : "no config of this context has this quantised layer";
+    return ready ? ready->against(workspace) : "no config of this context has this layer";
   }
 
   Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream) {
@@ -39,7 +40,8 @@ class Portables {
 
     const char* against(Workspace workspace) const {
       if (trouble || steps.workspace_bytes() <= workspace.bytes) return trouble;
-      return "the workspace is too small to widen these weights in";
+      return problem.experts ? "the workspace is too small for these experts"
+                             : "the workspace is too small to widen these weights in";
     }
   };
 

@@ -108,6 +108,8 @@ class Steps {
     call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
     call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
     call.scale_b = skip(call.scale_b, row_scales(p) * size_of(Type::fp32));
+    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * size_of(Type::int32));
+    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * size_of(Type::fp32));
     call.problem.n = tokens;
     return call;
   }
@@ -126,6 +128,12 @@ class Steps {
       case Source::scale_a: start = call.scale_a; break;
       case Source::scale_b: start = call.scale_b; break;
       case Source::zero_points: start = call.zero_points; break;
+      case Source::expert_ids: start = call.routed.expert_ids; break;
+      case Source::expert_weights: start = call.routed.expert_weights; break;
+      case Source::down: start = call.routed.down; break;
+      case Source::down_bias: start = call.routed.down_bias; break;
+      case Source::down_scales: start = call.routed.down_scales; break;
+      case Source::down_zero_points: start = call.routed.down_zero_points; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;

@@ -33,6 +33,7 @@ from .arithmetic import (
     view,
     wide,
 )
+from .experts import bounds_of_call
 from .library import Library
 
 TARGET = Target(
@@ -130,9 +131,11 @@ class Device:
 
 
 class Probes:
-    def fill(self, span, dtype, values):
+    def fill(self, span, dtype, values, unit=1):
         count = span.size // dtype.size
         flat(span.address, count, dtype)[:] = contents(count, dtype, values)
+        if unit != 1:
+            flat(span.address, count, dtype)[:] *= unit
 
     def __init__(self, device):
         self.device = device
@@ -157,6 +160,16 @@ class Probes:
 
     def checksum(self, span):
         return zlib.crc32(ctypes.string_at(span.address, span.size))
+
+    def bound_experts(self, p, call, ids, errors):
+        assert flat(call.expert_ids, len(ids), DType.INT32).tolist() == ids
+        return bounds_of_call(p, call, errors)
+
+    def compare_bounds(self, p, c, bounds):
+        y, (low, high) = flat(c, p.c.elements, p.dtype), map(np.ravel, bounds)
+        got = wide(y)
+        wrong, y[:] = ~((low <= got) & (got <= high)), np.nan
+        return Mismatch(int(wrong.sum()), got[wrong][0], low[wrong][0]) if wrong.any() else None
 
     def compare(self, p, call, expect):
         whole = contents(expect.output.size // p.out_dtype.size, p.out_dtype, expect.before)

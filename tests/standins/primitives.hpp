@@ -126,6 +126,8 @@ inline void __syncthreads() {
   const unsigned before = fibers::barriers;
   for (++fibers::waiting; fibers::barriers == before;) fibers::yield();
 }
+inline int atomicAdd(int* to, int more) { return (*to += more) - more; }
+
 inline void __syncwarp() { fibers::yield(); }
 
 inline float __shfl_xor_sync(unsigned, float value, int mask) {

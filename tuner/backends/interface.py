@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tuner.core.dtypes import DType
 from tuner.core.launch import Argument, Kernel, Launch, Source
@@ -41,7 +41,14 @@ class Arguments(NamedTuple):
     ldb: int = 0  # these two only for a kernel that is not specialised for them
     ldc: int = 0
     spare_rows: int = 0  # after y's last, which a plan may overwrite
-    zero_points: int = 0  # an address
+    # More addresses. The first product of experts has its weights in `a`, and the second in `down`.
+    zero_points: int = 0
+    expert_ids: int = 0
+    expert_weights: int = 0
+    down: int = 0
+    down_bias: int = 0
+    down_scales: int = 0
+    down_zero_points: int = 0
 
     @property
     def addend(self) -> int:
@@ -51,7 +58,7 @@ class Arguments(NamedTuple):
     @property
     def alignment(self) -> int:
         """The largest power of two, up to 256, that divides every matrix's and vector's address."""
-        bits = self.a | self.b | self.c | self.bias | self.residual | 256
+        bits = self.a | self.b | self.c | self.bias | self.residual | self.down | 256
         return bits & -bits
 
     def address(self, argument: Argument) -> int:
@@ -155,8 +162,8 @@ class Mismatch(NamedTuple):
 class Probes(Protocol):
     """The tuner's own kernels. They owe nothing to the library under test."""
 
-    def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
-        """With no values, fills with NaN, or with the least integer."""
+    def fill(self, span: Span, dtype: DType, values: Values | None, unit: float = 1) -> None:
+        """Multiplies them by `unit`. With no values, fills with NaN, or with the least integer."""
 
     def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
         """`most` times 1, 1/2, 1/4 or 1/8 where `values` are whole, and else times 1/2 to 1."""
@@ -176,6 +183,17 @@ class Probes(Protocol):
 
     def compare(self, problem: Problem, call: Arguments, expect: Expectation) -> Mismatch | None:
         """Checks C, and puts back what each element held before, leaving only stray writes."""
+
+    def bound_experts(
+        self, problem: Problem, call: Arguments, ids: Sequence[int], errors: tuple[float, float]
+    ) -> Any:
+        """The least and the most that each output may be. `ids` are the call's, on the host.
+
+        Each product's sums may be off by its error, times the sum of their terms' sizes.
+        """
+
+    def compare_bounds(self, problem: Problem, c: int, bounds: Any) -> Mismatch | None:
+        """Checks C against what `bound_experts` gave, and leaves NaN there."""
 
 
 class Gemm(Space, Protocol):

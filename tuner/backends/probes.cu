@@ -27,9 +27,9 @@ __device__ i64 scales_along(i64 k, i64 shift) { return ((k - 1) >> shift) + 1; }
 
 #if !COMPARE
 
-extern "C" __global__ void fill(OUT::Stored* data, i64 count, i64 seed, i64 limit) {
+extern "C" __global__ void fill(OUT::Stored* data, i64 count, i64 seed, i64 limit, double unit) {
   for (i64 i = first_index(); i < count; i += grid_step()) {
-    data[i] = OUT::encode(value_at(i, seed, limit));
+    data[i] = OUT::encode(unit * value_at(i, seed, limit));
   }
 }
 

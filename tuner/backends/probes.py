@@ -1,5 +1,6 @@
 """Launches the kernels of `probes.cu` through CuPy."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -15,6 +16,7 @@ from tuner.core.problem import Problem
 
 _SOURCES = "formats.cu", "probes.cu"
 _MACROS = "A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS", "A_SCALE"
+_CHUNK = 16
 _THREADS = 256
 _BLOCKS_PER_SM = 8
 _PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
@@ -26,10 +28,12 @@ class CupyProbes:
         self._grid = (sm_count * _BLOCKS_PER_SM,)
         self._kernels: dict[tuple[str, tuple[str, ...]], Any] = {}
 
-    def fill(self, span: Span, dtype: DType, values: Values | None) -> None:
+    def fill(self, span: Span, dtype: DType, values: Values | None, unit: float = 1) -> None:
         part = _PARTS.get(dtype, dtype.storage)
         kernel = self._kernel("fill", _only(part))
-        self._launch(kernel, span.address, span.size // part.size, *_seed_and_limit(values))
+        self._launch(
+            kernel, span.address, span.size // part.size, *_seed_and_limit(values), float(unit)
+        )
 
     def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
         kernel = self._kernel("fill_scales", _only(dtype))
@@ -71,8 +75,51 @@ class CupyProbes:
             *(alpha.real, alpha.imag, beta.real, beta.imag),
             *map(float, (expect.output_scale, expect.absolute, expect.relative)),
         )
-        got, expected = report[1:].view(np.float64).tolist()
-        return Mismatch(int(report[0]), got, expected) if report[0] else None
+        return _mismatch(report)
+
+    def bound_experts(
+        self, problem: Problem, call: Arguments, ids: Sequence[int], errors: tuple[float, float]
+    ) -> Any:
+        p, pairs, inner = problem, len(ids), problem.m // 2
+
+        def run(name: str, *arguments: Any) -> None:
+            addresses = (x.data.ptr if hasattr(x, "data") else x for x in arguments)
+            self._launch(self._experts_kernel(name, p), *addresses)
+
+        with device_faults(), self._stream:
+            chunks = cupy.asarray(_chunks(ids, p.experts), np.int32)
+            narrow, wide = (
+                cupy.zeros((pairs, size, 2), np.float32)
+                for size in (max(p.k, inner), max(p.k, p.m))
+            )
+            bounds = cupy.empty((p.n, p.k, 2), np.float32)
+            shifts, rest = SCALE_SHIFTS[p.quantization], (chunks, len(chunks), narrow, wide)
+            first = call.a, call.scale_a, call.zero_points, call.bias
+            second = call.down, call.down_scales, call.down_zero_points, call.down_bias
+            run("spread_tokens", call.b, narrow, pairs, p.top_k, p.k, float(errors[0]))
+            run("multiply_pairs", *first, *shifts, p.m, p.k, *rest)
+            run("gate_pairs", wide, narrow, pairs, inner, ACTIVATIONS[p.epilogue], float(errors[1]))
+            run("multiply_pairs", *second, *shifts, p.k, inner, *rest)
+            run(
+                "add_pairs",
+                wide,
+                call.expert_ids,
+                call.expert_weights,
+                bounds,
+                p.n,
+                p.top_k,
+                p.experts,
+                p.k,
+            )
+        return bounds
+
+    def compare_bounds(self, problem: Problem, c: int, bounds: Any) -> Mismatch | None:
+        kernel = self._experts_kernel("compare_bounds", problem)
+        return _mismatch(self._report(kernel, c, bounds.data.ptr, problem.c.elements))
+
+    def _experts_kernel(self, name: str, p: Problem) -> Any:
+        formats = _formats(p.a_dtype, *[p.dtype] * 4, p.quantization.scale_dtype(p.dtype))
+        return self._kernel(name, formats, "experts.cu")
 
     def _largest(self, p: Problem, b: int) -> Any:
         """Of the numbers of B that would share each scale."""
@@ -94,13 +141,32 @@ class CupyProbes:
         with device_faults(), self._stream:
             kernel(self._grid, (_THREADS,), arguments)
 
-    def _kernel(self, name: str, formats: tuple[str, ...] | None = None) -> Any:
+    def _kernel(self, name: str, formats: tuple[str, ...] | None = None, *more: str) -> Any:
         key = name, formats or _only(DType.FP32)
         if key not in self._kernels:
-            source = "".join(files("tuner.backends").joinpath(x).read_text() for x in _SOURCES)
-            options = "-std=c++17", f"-DCOMPARE={int(name == 'compare')}", *key[1]
+            source = "".join(
+                files("tuner.backends").joinpath(x).read_text() for x in (*_SOURCES, *more)
+            )
+            options = "-std=c++17", f"-DCOMPARE={int(name == 'compare' or bool(more))}", *key[1]
             self._kernels[key] = cupy.RawKernel(source, name, (*options, *self._options))
         return self._kernels[key]
+
+
+def _mismatch(report: Any) -> Mismatch | None:
+    got, expected = report[1:].view(np.float64).tolist()
+    return Mismatch(int(report[0]), got, expected) if report[0] else None
+
+
+def _chunks(ids: Sequence[int], experts: int) -> list[list[int]]:
+    """As `multiply_pairs` takes them."""
+    pairs: dict[int, list[int]] = {expert: [] for expert in range(experts)}
+    for pair, expert in enumerate(ids):
+        pairs.get(expert, []).append(pair)
+    return [
+        [expert, *own[first : first + _CHUNK], *[-1] * (first + _CHUNK - len(own))]
+        for expert, own in pairs.items()
+        for first in range(0, len(own), _CHUNK)
+    ]
 
 
 @cache

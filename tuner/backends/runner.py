@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from tuner.backends.interface import Arguments, Backend, Gemm, LoadedKernel
 from tuner.backends.unaided import Unaided
+from tuner.core.dtypes import DType
 from tuner.core.errors import PartlyRunError, PlanError
 from tuner.core.gates import Shares, shares_of
 from tuner.core.launch import Kernel, Launch, Source
 from tuner.core.plan import DEFAULT, LibraryCall, LibraryPlan, Pinned, Plan, Step, Steps, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.sharing import Share, round_up
+from tuner.kernels.defaults import default_plan
 from tuner.kernels.finish import gate_launch
-from tuner.kernels.widened import default_plan
 
 # Wide loads need this much, and plans are timed on pointers that have it.
 MIN_ALIGNMENT = 16
@@ -38,7 +39,7 @@ class Kernels:
 
 def default_kernels(p: Problem, workspace_bytes: int) -> list[Kernel]:
     """Those that even an untuned call needs."""
-    if p.is_quantised:
+    if p.is_unaided:
         return kernels_of(default_plan(p, workspace_bytes))
     return [gate_launch(p).kernel] if p.epilogue.is_gated else []
 
@@ -60,14 +61,12 @@ class Runner:
         self._cleanup = ExitStack()
         self._parts: dict[tuple[object, ...], Gemm] = {}
         self._suggested: dict[tuple[Gemm, int], LibraryPlan | None] = {}
-        library_gate = problem.epilogue.is_gated and not problem.is_quantised
+        library_gate = problem.epilogue.is_gated and not problem.is_unaided
         self._shares = shares_of(problem, workspace_bytes) if library_gate else None
         # What the library is given, which for a gate is only the product before it.
         self.product = self._shares.product if self._shares else problem
         scratch_bytes = self._shares.scratch_bytes if self._shares else 0
-        self.library = (
-            Unaided() if problem.is_quantised else self._bind(self.product, scratch_bytes)
-        )
+        self.library = Unaided() if problem.is_unaided else self._bind(self.product, scratch_bytes)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -98,7 +97,7 @@ class Runner:
 
     def launch(self, plan: Plan, call: Arguments) -> None:
         """Raises `PlanError` if it is refused."""
-        if self._problem.is_quantised and plan == DEFAULT:
+        if self._problem.is_unaided and plan == DEFAULT:
             plan = default_plan(self._problem, self._workspace_bytes)
         if isinstance(plan, Steps):
             self._launch_steps(plan, call)
@@ -171,6 +170,8 @@ class Runner:
             c=call.c + skipped,
             residual=call.residual and call.residual + skipped,
             scale_b=call.scale_b and call.scale_b + p.b_scale_bytes // p.n * first,
+            expert_ids=call.expert_ids + DType.INT32.bytes_of(first * p.top_k),
+            expert_weights=call.expert_weights + DType.FP32.bytes_of(first * p.top_k),
             ldb=p.ldb,
             ldc=p.ldc,
         )

@@ -10,7 +10,7 @@ from tuner.core.space import Algorithm
 
 class Unaided:
     def launch(self, plan: LibraryPlan, call: Arguments) -> None:
-        raise PlanError("the library cannot run quantised weights by itself")
+        raise PlanError("the library cannot run this layer by itself")
 
     def accepts(self, plan: Pinned) -> bool:
         return False

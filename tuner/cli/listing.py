@@ -1,7 +1,7 @@
 """`gemm-tuner shapes`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from tuner.cli.console import plural, print_table, say
@@ -26,11 +26,21 @@ def describe(call: Call) -> dict[str, object]:
     return {"name": call.layer, "pass": call.pass_} | tokens | asdict(call.problem) | types
 
 
+def _objects(call: Call) -> list[dict[str, object]]:
+    """Experts give one for each of their two products, with one expert's sizes."""
+    routing = {"experts": call.problem.experts, "top_k": call.problem.top_k}
+    return [describe(replace(call, problem=x)) | routing for x in call.problem.products]
+
+
 def run(path: Path, as_json: bool) -> None:
     model = load_model(path)
     calls = [(call, layer.count) for layer in model.layers for call in layer.calls]
     if as_json:
-        print(json.dumps([describe(call) | {"count": count} for call, count in calls], indent=2))
+        print(
+            json.dumps(
+                [x | {"count": count} for call, count in calls for x in _objects(call)], indent=2
+            )
+        )
         return
     print_table(_WORDS, _COLUMNS, (_cells(call, count) for call, count in calls))
     distinct = len({call.subject for call in model.calls})
@@ -44,4 +54,6 @@ def _cells(call: Call, count: int) -> list[str]:
     row["dtype"] = p.inputs
     if p.residual:
         row["epilogue"] = f"{p.epilogue}+residual".removeprefix("none+")
+    if p.experts:
+        row["epilogue"] = f"{p.epilogue}, top {p.top_k} of {p.experts}"
     return [str(row[column] or "") for column in _COLUMNS]

@@ -25,6 +25,10 @@ def say_caveats(keys: Collection[Key]) -> None:
     problems = (x.problem if isinstance(x, TokenRange) else x for x, _ in keys)
     if any(p.is_quantised for p in problems):
         say("note: a quantised layer's default widens its weights, so gains over it are large")
+    if any(p.experts for p in problems):
+        say(
+            "note: the default for experts is one plain plan of ours, so gains over it can be large"
+        )
     if any(conditions.overlap for _, conditions in keys):
         say("note: with `overlap`, these times hold only where the kernel before takes part")
 

@@ -13,7 +13,7 @@ from tuner.core.model import Layer, Model
 from tuner.core.names import identifier, module_name
 from tuner.core.problem import Pass
 from tuner.core.target import Conditions
-from tuner.kernels.widened import default_plan
+from tuner.kernels.defaults import default_plan
 
 MAX_CALLS = 100_000
 
@@ -48,12 +48,15 @@ def load_config(path: Path) -> Model:
 
 
 def _check_room_for_defaults(layers: list[Layer], workspace_bytes: int) -> None:
-    for p in (x.linear.problem(1) for x in layers if x.linear and not x.linear.is_classic):
-        if p.is_quantised:
+    kinds = (x.experts or x.linear for x in layers if not (x.linear and x.linear.is_classic))
+    for p in (x.problem(1) for x in kinds if x):
+        if p.is_unaided:
             try:
                 default_plan(p, workspace_bytes)
             except PlanError as error:
-                raise FieldError("quantization", f"{error}; raise `workspace`") from error
+                raise FieldError(
+                    "experts" if p.experts else "quantization", f"{error}; raise `workspace`"
+                ) from error
         elif p.epilogue.is_gated and not most_tokens(p, workspace_bytes):
             raise FieldError("epilogue", "a gate needs a `workspace` that holds a token's product")
 

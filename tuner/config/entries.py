@@ -13,7 +13,7 @@ from tuner.config.schema import EntrySettings
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError
-from tuner.core.model import Call, Layer, Linear
+from tuner.core.model import Call, Experts, Layer, Linear
 from tuner.core.names import free_name
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
@@ -49,7 +49,9 @@ class Entry(ABC):
             required = set(kind.required)
             return len(given & required), len(given & kind.keys()), -len(required - defaults)
 
-        kind = max(KINDS, key=fit)
+        # Experts share two sizes with a block, and are told by their own keys alone.
+        has_experts = bool((given | defaults) & {"experts", "top_k"})
+        kind = max((x for x in KINDS if has_experts or x is not ExpertsEntry), key=fit)
         if not (given | defaults) & set(kind.required) - {"tokens"}:
             shapes = "in_features and out_features; m, n and k; or hidden_size and heads"
             raise FieldError("", f"this layer has no shape; give {shapes}")
@@ -266,7 +268,30 @@ class BlockEntry(Entry):
         )
 
 
-KINDS: tuple[type[Entry], ...] = LinearEntry, GemmEntry, BlockEntry
+class ExpertsEntry(Entry):
+    title = "an experts layer"
+    required = ("experts", "top_k", "hidden_size", "intermediate_size", "tokens")
+    optional = ("quantization", "group_size", "zero_points")
+
+    def layers(self, taken: Container[str]) -> list[Layer]:
+        s = self.settings
+        name = s.name or free_name(f"experts_{s.experts}x{s.intermediate_size}", taken)
+        experts = Experts(
+            dtype=s.dtype,
+            experts=s.experts,
+            top_k=s.top_k,
+            hidden_size=s.hidden_size,
+            intermediate_size=s.intermediate_size or 0,
+            epilogue=s.epilogue if "epilogue" in s.model_fields_set else Epilogue.SWIGLU,
+            quantization=self._format(),
+        )
+        with _as_written({"k": "hidden_size", "m": "intermediate_size"}):
+            replace(experts.problem(1), out_dtype=s.dtype.output(s.out_dtype))
+            layer = self._layer(name, ((n, experts.problem(n.last)) for n in s.tokens))
+        return [replace(layer, experts=experts)]
+
+
+KINDS: tuple[type[Entry], ...] = LinearEntry, GemmEntry, BlockEntry, ExpertsEntry
 
 
 @contextmanager

@@ -102,14 +102,19 @@ class EntrySettings(BaseModel):
     stride_b: _Stride = _key(None, "Elements between batches of B.")
     stride_c: _Stride = _key(None, "Elements between batches of C.")
 
-    hidden_size: _Count = _key(0, "A transformer block's width.")
+    hidden_size: _Count = _key(0, "The width of a transformer block, or of experts.")
     heads: _Count = _key(0, "Its attention heads.")
     batch_size: _Sizes = _key((), "Its sequences.")
     seq_len: _Sizes = _key((), "The tokens in each sequence.")
-    intermediate_size: _Size = _key(None, "The MLP's width. Default: 4 x hidden_size.")
+    intermediate_size: _Size = _key(
+        None, "The MLP's width, by default 4 x hidden_size; or each expert's."
+    )
     kv_heads: _Size = _key(None, "Heads of keys and values. Default: heads.")
     head_dim: _Size = _key(None, "Default: hidden_size / heads.")
     gated: _Flag = _key(False, "Doubles the width of mlp_up. Default: false.")
+
+    experts: _Count = _key(0, "How many experts a mixture-of-experts layer has on this GPU.")
+    top_k: _Count = _key(0, "How many of them each token chooses.")
 
 
 class TopSettings(EntrySettings):

@@ -24,6 +24,13 @@ class Source(StrEnum):
     SCALE_A = "scale_a"
     SCALE_B = "scale_b"
     ZERO_POINTS = "zero_points"
+    # Of experts, whose first product takes those above.
+    EXPERT_IDS = "expert_ids"
+    EXPERT_WEIGHTS = "expert_weights"
+    DOWN = "down"
+    DOWN_BIAS = "down_bias"
+    DOWN_SCALES = "down_scales"
+    DOWN_ZERO_POINTS = "down_zero_points"
     ALPHA = "alpha"
     BETA = "beta"
     TOKENS = "tokens"

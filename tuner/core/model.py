@@ -57,6 +57,29 @@ class Linear:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Experts:
+    """y[token] = the sum over its top_k experts of weight · down(gate(gate_up(x[token])))."""
+
+    dtype: DType
+    experts: int
+    top_k: int
+    hidden_size: int
+    intermediate_size: int
+    epilogue: Epilogue = Epilogue.SWIGLU
+    quantization: Quantization = Quantization.NONE
+
+    def problem(self, tokens: int) -> Problem:
+        return Problem.of(
+            *(2 * self.intermediate_size, tokens, self.hidden_size, "T"),
+            dtype=self.dtype,
+            epilogue=self.epilogue,
+            quantization=self.quantization,
+            experts=self.experts,
+            top_k=self.top_k,
+        )
+
+
 @dataclass(frozen=True)
 class Call:
     """One GEMM that a layer makes. Over a range of tokens, the problems are at its last count."""
@@ -86,6 +109,7 @@ class Layer:
     calls: tuple[Call, ...]
     linear: Linear | None = None
     block: str | None = None  # the transformer block that it is part of
+    experts: Experts | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

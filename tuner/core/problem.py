@@ -5,10 +5,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tuner.core.dtypes import MATRIX_TYPES, DType
+from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
-from tuner.core.quantization import PACKED_RUN, Quantization
+from tuner.core.quantization import Quantization
+from tuner.core.routing import touched
+from tuner.core.rules import check_combination
 
 Op = Literal["N", "T", "C"]
 
@@ -73,7 +75,8 @@ class Matrix(NamedTuple):
 class Problem:
     """C[m, n] = epilogue(alpha · op(A) · op(B) + beta · C), `batch` times. A is the weights.
 
-    With a gate, C has only m / 2 rows.
+    With a gate, C has only m / 2 rows. With experts, that is only the first of `products`, and C is
+    each token's weighted sum of its experts' second.
     """
 
     dtype: DType
@@ -96,17 +99,15 @@ class Problem:
     weight_dtype: DType | None = None  # A's, where that is not `dtype`
     quantization: Quantization = Quantization.NONE  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0
+    top_k: int = 0
 
     def __post_init__(self) -> None:
         for field in ("m", "n", "k", "batch", "lda", "ldb", "ldc"):
             size = getattr(self, field)
             if not isinstance(size, int) or not 1 <= size <= MAX_SIZE:
                 raise FieldError(field, f"{size!r} is not a whole number from 1 to {MAX_SIZE}")
-        if self.is_quantised or self.quantize_inputs:
-            self._check_quantization()
-        self._check_types()
-        if self.epilogue.is_gated:
-            self._check_gate()
+        check_combination(self)
         for letter, matrix in zip("abc", (self.a, self.b, self.c), strict=True):
             if matrix.ld < matrix.rows:
                 reason = f"{matrix.ld} is too small; use {matrix.rows} or more"
@@ -116,56 +117,6 @@ class Problem:
         if self.c.overlaps_itself:
             reason = f"{self.stride_c} makes the outputs overlap; use {self.ldc * self.n} or more"
             raise FieldError("stride_c", reason)
-
-    def _check_types(self) -> None:
-        if self.dtype not in MATRIX_TYPES:
-            raise FieldError("dtype", f"{self.dtype} is only for quantised weights")
-        if self.dtype is DType.INT32:
-            raise FieldError("dtype", "int32 is only an output type, that of int8")
-        if self.out_dtype not in self.dtype.outputs:
-            choices = " or ".join(self.dtype.outputs)
-            reason = f"{self.dtype} cannot give {self.out_dtype}; use {choices}"
-            raise FieldError("out_dtype", reason)
-        if self.weight_dtype and self.weight_dtype not in self.dtype.fp8_kin:
-            reason = f"{self.weight_dtype} cannot multiply {self.dtype}; only like FP8 types mix"
-            raise FieldError("weight_dtype", reason)
-        if self.dtype.is_complex and self.epilogue.activates:
-            raise FieldError("epilogue", f"{self.epilogue.activation.value} needs a real type")
-        if self.out_dtype.is_fp8 and self.accumulate:
-            reason = "an FP8 output cannot take a beta or a residual; use bf16, fp16 or fp32"
-            raise FieldError("out_dtype", reason)
-
-    def _check_quantization(self) -> None:
-        format_, name = self.quantization, self.quantization.word
-        if self.quantize_inputs and not (format_.is_fp8 and self.dtype.is_half):
-            raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
-        types = [DType.BF16, DType.FP16, *[DType.FP8_E4M3] * format_.is_fp8]
-        if self.dtype not in types:
-            raise FieldError("dtype", f"{name} takes x in {', '.join(types[:-1])} or {types[-1]}")
-        if format_.is_4bit and self.k % (run := format_.weight_grid.depth or PACKED_RUN):
-            why = "share a scale" if format_.weight_grid.depth else "are packed together"
-            reason = f"{self.k} inputs are not a multiple of {run}, which is how many {why}"
-            raise FieldError("k", f"{reason}; pad the weights and x")
-        if self.out_dtype.is_fp8:
-            raise FieldError("out_dtype", f"{name} gives bf16, fp16 or fp32")
-        if self.weight_dtype:
-            raise FieldError(
-                "weight_dtype", f"the weights of {name} are {format_.dtype}; remove it"
-            )
-        if (self.transa, self.transb, self.batch, self.lda) != ("T", "N", 1, self.k):
-            raise FieldError("quantization", "is for linear layers whose weights are `out_in`")
-
-    def _check_gate(self) -> None:
-        wide_enough = self.out_dtype.is_half or self.out_dtype is DType.FP32
-        if not ((self.dtype.is_half or self.dtype.is_fp8) and wide_enough):
-            reason = "takes 16-bit or FP8 inputs, and gives a 16-bit or fp32 output"
-            raise FieldError("epilogue", f"{self.epilogue} {reason}")
-        if self.m % 2:
-            raise FieldError("m", "counts the gate's rows and the up rows, so it cannot be odd")
-        if self.accumulate:
-            raise FieldError("epilogue", f"{self.epilogue} cannot take a beta or a residual")
-        if self.batch > 1 or self.transb != "N":
-            raise FieldError("epilogue", f"{self.epilogue} is for linear layers")
 
     @classmethod
     def of(
@@ -191,13 +142,15 @@ class Problem:
         weight_dtype: DType | None = None,
         quantization: Quantization = Quantization.NONE,
         quantize_inputs: bool = False,
+        experts: int = 0,
+        top_k: int = 0,
     ) -> "Problem":
         """Packs whatever is left out, and spells equal problems alike."""
         a_rows, a_cols = (m, k) if transa == "N" else (k, m)
         b_rows, b_cols = (k, n) if transb == "N" else (n, k)
         lda = a_rows if lda is None else lda
         ldb = b_rows if ldb is None else ldb
-        ldc = max(1, epilogue.outputs(m)) if ldc is None else ldc
+        ldc = (k if experts else max(1, epilogue.outputs(m))) if ldc is None else ldc
 
         def stride(given: int | None, packed: int) -> int:
             return 0 if batch == 1 else packed if given is None else given
@@ -226,11 +179,33 @@ class Problem:
             weight_dtype=None if weight_dtype is dtype else weight_dtype,
             quantization=quantization,
             quantize_inputs=quantize_inputs,
+            experts=experts,
+            top_k=top_k,
         )
 
     @property
     def is_quantised(self) -> bool:
         return self.quantization is not Quantization.NONE
+
+    @property
+    def is_unaided(self) -> bool:
+        """Whether the library cannot start on it, so that even its default is steps of ours."""
+        return self.is_quantised or bool(self.experts)
+
+    @property
+    def has_unusual_case(self) -> bool:
+        """A residual in place, or skewed routing. A winner must not lose there either."""
+        return self.residual or bool(self.experts)
+
+    @cached_property
+    def products(self) -> tuple["Problem", ...]:
+        """An expert's two, if it had every token; or else this very problem."""
+        if not self.experts:
+            return (self,)
+        inner = self.m // 2
+        first = replace(self, experts=0, top_k=0, ldc=inner)
+        sizes = {"m": self.k, "k": inner, "lda": inner, "ldb": inner, "ldc": self.k}
+        return first, replace(first, epilogue=self.epilogue.bias_alone, **sizes)  # type: ignore[arg-type]
 
     @property
     def a_dtype(self) -> DType:
@@ -272,12 +247,12 @@ class Problem:
     @property
     def outputs(self) -> int:
         """The rows of C."""
-        return self.epilogue.outputs(self.m)
+        return self.k if self.experts else self.epilogue.outputs(self.m)
 
     @property
     def ungated(self) -> "Problem":
         """The product that a gate follows, or else this very problem."""
-        if not self.epilogue.is_gated:
+        if not self.epilogue.is_gated or self.experts:
             return self
         return replace(self, epilogue=self.epilogue.bias_alone, ldc=self.m)
 
@@ -297,10 +272,16 @@ class Problem:
 
     @property
     def flops(self) -> int:
+        if self.experts:
+            return self.top_k * sum(x.flops for x in self.products)
         return (8 if self.dtype.is_complex else 2) * self.m * self.n * self.k * self.batch
 
     @cached_property
     def weight_bytes(self) -> int:
+        """Of experts, only those that the usual routing reaches."""
+        if self.experts:
+            each = sum(x.weight_bytes for x in self.products)
+            return round(each * touched(self.experts, self.top_k, self.n))
         return self.a_dtype.bytes_of(self.a.elements) + self.a_scale_bytes + self.zero_point_bytes
 
     @property
@@ -325,6 +306,8 @@ class Problem:
             return self
         if self.dtype.is_complex:
             raise FieldError("passes", f"the backward passes need a real type, not {self.dtype}")
+        if self.experts:
+            raise FieldError("passes", "experts have only a forward pass")
         if self.is_quantised:
             raise FieldError("passes", f"{self.quantization.word} weights have only a forward pass")
         a, b, dc = (self.a, self.a_dtype), (self.b, self.dtype), (self.ungated.c, self.dtype)
@@ -379,6 +362,7 @@ class Problem:
         words = [types, self.transa + self.transb, shape]
         words += [f"batch {self.batch}"] * (self.batch > 1)
         words += [self.epilogue] * (self.epilogue is not Epilogue.NONE)
+        words += [f"top {self.top_k} of {self.experts}"] * bool(self.experts)
         return " ".join(words + ["residual"] * self.residual)
 
     def __str__(self) -> str:

@@ -14,6 +14,8 @@ _MODULES = [
     "rounded",
     "scale_modes",
     "widened",
+    "experts.pairs",
+    "experts.tiles",
 ]
 
 

@@ -1,7 +1,7 @@
 """All that the sweep knows of a family of our own plans."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -43,6 +43,9 @@ class Family(Generic[Variant]):
     build: Callable[[Brief, Variant], Steps]
     # After a shortlist, the sweep tries the variants that are nearest to the fastest.
     distance: Callable[[Variant, Variant], float] = lambda _one, _other: 0
+    # And then those that it makes from the times of all so far.
+    crossed: Callable[[Mapping[Variant, float]], Iterable[Variant]] | None = None
+    for_experts: bool = False  # and then for nothing else
     # It only falls further behind as the token count grows, so a range may give up on it.
     fades: bool = False
 

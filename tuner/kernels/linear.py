@@ -4,9 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuner.core.plan import Steps
+from tuner.core.problem import Problem
 from tuner.kernels.family import Brief, Family
 from tuner.kernels.formats import needed, scale_type, tokens_format, weights_format
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
+
+
+def product_constants(
+    p: Problem, *, ragged: bool, overlap: bool, pitch: int = 0, gathers: bool = False
+) -> list[tuple[str, Mapping[str, object]]]:
+    tokens = "Gathered" if gathers else tokens_format(p, pitch)
+    return [
+        ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
+        ("using", {"Weights": weights_format(p), "Tokens": tokens}),
+        ("int", {"m": p.m, "n": p.n, "k": p.k}),
+        ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
+        ("bool", {"out_in": p.transa == "T", "ragged": ragged, "overlap": overlap}),
+        ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias}),
+    ]
 
 
 def linear_plan(
@@ -31,12 +46,7 @@ def linear_plan(
         p,
         summary + f", cluster {cluster}" * (cluster > 1),
         constants=(
-            ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
-            ("using", {"Weights": weights_format(p), "Tokens": tokens_format(p, pitch)}),
-            ("int", {"m": p.m, "n": p.n, "k": p.k}),
-            ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
-            ("bool", {"out_in": p.transa == "T", "ragged": brief.ragged, "overlap": brief.overlap}),
-            ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias}),
+            *product_constants(p, ragged=brief.ragged, overlap=brief.overlap, pitch=pitch),
             ("int", choices),
         ),
         parameters={

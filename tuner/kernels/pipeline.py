@@ -7,7 +7,7 @@ weights of 1,200 on 56.
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tuner.core.plan import Steps
 from tuner.core.problem import Problem
@@ -198,14 +198,21 @@ def plan(brief: Brief, shape: RingShape, pitch: int = 0) -> Steps:
         summary,
         choices=shape._asdict() | {"shared_bytes": shape.shared_bytes(p)},
         pitch=pitch,
-        slots=[DECODERS[p.transa, p.a_dtype.bits]],
         blocks=shape.blocks(p),
-        threads=shape.threads,
         cluster=shape.blocks_k,
-        shared_bytes=shape.shared_bytes(p),
-        architecture=HOPPER,
-        specific=True,
+        **launch_of(p, shape),
     )
+
+
+def launch_of(p: Problem, shape: RingShape) -> dict[str, Any]:
+    """Keywords for `specialise`."""
+    return {
+        "slots": [DECODERS[p.transa, p.a_dtype.bits]],
+        "threads": shape.threads,
+        "shared_bytes": shape.shared_bytes(p),
+        "architecture": HOPPER,
+        "specific": True,
+    }
 
 
 FAMILY: Family[RingShape] = Family(

@@ -128,8 +128,7 @@ def ranked_shapes(p: Problem, card: Card, architecture: int) -> list[Shape]:
     # A cluster is a way to fill the SMs, and has no use where they are filled twice over.
     shapes = valid_shapes(p, architecture)
     useful = (s for s in shapes if s.blocks_k == 1 or p.m <= 2 * card.sm_count * s.rows)
-    predict = predict_decoding_us if p.quantization.is_4bit else predict_us
-    costs = ((predict(p, card, s), s) for s in useful)
+    costs = ((predict_us(p, card, s), s) for s in useful)
     return varied(costs, kin=lambda s: (s.fold, s.tiles, s.blocks_k))
 
 
@@ -158,6 +157,8 @@ def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
 
 def predict_us(p: Problem, card: Card, s: Shape) -> float:
     """Three limits that overlap only partly, and then the reduction."""
+    if p.quantization.is_4bit:
+        return _decoding_us(p, card, s)
     steps = s.steps(p)
     per_sm = math.ceil(s.blocks(p) / card.sm_count)
     waves = max(1, per_sm / s.resident(p))
@@ -178,7 +179,7 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
     return LAUNCH_US + math.hypot(memory, busiest_sm, waves * one_warp) + waves * reduction
 
 
-def predict_decoding_us(p: Problem, card: Card, s: Shape) -> float:
+def _decoding_us(p: Problem, card: Card, s: Shape) -> float:
     """The same for 4-bit weights, where an SM's limit is its instructions and not its loads."""
     per_sm = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k))
     waves, steps = math.ceil(per_sm / s.resident(p)), s.steps(p)

@@ -13,8 +13,8 @@ from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of
 from tuner.core.problem import Pass, Problem
 from tuner.core.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Target
+from tuner.kernels.defaults import any_call, default_plan
 from tuner.kernels.finish import gate_launch
-from tuner.kernels.widened import any_call, default_plan
 
 
 @dataclass(frozen=True)
@@ -105,18 +105,18 @@ def plans_of(tables: list[Table]) -> list[Steps]:
 
 def gates_of(model: Model) -> dict[Problem, Steps]:
     """The kernel that follows the library's product in each gated layer, on any card."""
-    problems = (p for p in _linear_problems(model) if not p.is_quantised)
+    problems = (p for p in _layer_problems(model) if not p.is_unaided)
     return {p: Steps.of("gate", gate_launch(p)) for p in problems if p.epilogue.is_gated}
 
 
 def portables_of(model: Model) -> dict[Problem, Steps]:
-    """The default of each quantised layer."""
-    problems = (any_call(p) for p in _linear_problems(model) if p.is_quantised)
+    """The default of each quantised layer, and of each of experts."""
+    problems = (any_call(p) for p in _layer_problems(model) if p.is_unaided)
     return {p: default_plan(p, model.conditions.workspace_bytes) for p in problems}
 
 
-def _linear_problems(model: Model) -> Iterator[Problem]:
-    return (layer.linear.problem(1) for layer in model.layers if layer.linear)
+def _layer_problems(model: Model) -> Iterator[Problem]:
+    return (kind.problem(1) for x in model.layers if (kind := x.linear or x.experts))
 
 
 def kernels_by_template(plans: list[Steps]) -> dict[str, list[Kernel]]:
@@ -128,7 +128,7 @@ def kernels_by_template(plans: list[Steps]) -> dict[str, list[Kernel]]:
 
 def fingerprints(model: Model, tables: list[Table]) -> dict[str, str]:
     """Of all that a header says of each layer, so that a change to one layer changes one line."""
-    facts: dict[str, list[object]] = {x.name: [x.name, x.linear] for x in model.layers}
+    facts: dict[str, list[object]] = {x.name: [x.name, x.experts or x.linear] for x in model.layers}
     facts[model.layers[0].name] += [model.conditions]
     for table in tables:
         for row in table.rows:

@@ -17,6 +17,7 @@ _SIZE = r"(?:([0-9]{1,10})\.\.)?([0-9]{1,10})"
 _WORDS = re.compile(
     rf"(?:(\w+)\*)?(\w+)(?:>(\w+))? ([NTC])([NTC]) ([0-9]{{1,10}})x{_SIZE}x{_SIZE}"
     r"(?: batch ([0-9]{1,10}))?(?: (?!residual)(\w+))?( residual)?"
+    r"(?: top ([0-9]{1,10}) of ([0-9]{1,10}))?"
 )
 
 
@@ -50,7 +51,7 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
     if not match or (match[7] and match[9]):
         raise ValueError(f"{words[:100]!r} is not a problem")
     weights, dtype, out, transa, transb, m, first_n, n, first_k, k, batch, fused, residual = (
-        match.groups()
+        match.groups()[:13]
     )
     quantised = weights in [*Quantization]
     quantization = Quantization(weights if quantised else "none")
@@ -60,10 +61,12 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         out_dtype=DType(out or dtype),
         weight_dtype=DType(weights) if weights and not quantised else None,
         quantization=quantization,
-        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half,
+        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half and not match[15],
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),
+        top_k=int(match[14] or 0),
+        experts=int(match[15] or 0),
     )
     first = first_n or first_k
     return problem, int(first) if first else None, "k" if first_k else "n"

@@ -2,6 +2,9 @@
 
 import math
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -12,10 +15,10 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, parse_op
-from tuner.runtime import arrays
+from tuner.runtime import arrays, experts
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.arrays import Layout
-from tuner.runtime.dispatch import MODES, Dispatcher, Explanation, Match
+from tuner.runtime.dispatch import MODES, Dispatcher, Explanation, Match, Route
 from tuner.runtime.dynamo import opaque_to_dynamo
 from tuner.runtime.extras import (
     Extras,
@@ -26,7 +29,7 @@ from tuner.runtime.extras import (
 )
 from tuner.runtime.layouts import Product, as_rows, readings
 from tuner.runtime.quantised import check_format, check_x_scales, packed_layout
-from tuner.runtime.tables import check_module, quantization_of
+from tuner.runtime.tables import check_module, expert_layers, problem_of, quantization_of
 
 # A graph may replay long after its runtime has been dropped, so only `close` frees these.
 _captured: set[Dispatcher] = set()
@@ -53,6 +56,9 @@ class Runtime:
         check_module(module)
         backend = backends.open_backend(device, cublas)
         self._layers = module.linear_layers
+        self._experts = {
+            name: problem_of(x.problem(1)) for name, x in expert_layers(module).items()
+        }
         self._device = backend.device
         self._dispatcher = Dispatcher(module, backend, mode)
         self._dispatcher.warn_of_lost_gain(str(backend.blas.path))
@@ -151,6 +157,45 @@ class Runtime:
         return out
 
     @opaque_to_dynamo
+    def experts(
+        self,
+        name: str,
+        x: Any,
+        expert_ids: Any,
+        expert_weights: Any,
+        gate_up: Any,
+        down: Any,
+        *,
+        out: Any = None,
+        gate_up_bias: Any = None,
+        down_bias: Any = None,
+        stream: Any = None,
+    ) -> Any:
+        """y[token] = Σ weight · down(gate(gate_up(x[token]))) over the experts that it chose.
+
+        The ids are int32 [..., top_k] and their weights fp32. An id that is no expert adds nothing.
+        gate_up is [experts, 2 · intermediate, hidden], and down [experts, hidden, intermediate].
+        """
+        if not isinstance(name, str) or name not in self._experts:
+            raise InputError(f"no experts layer is named {name!r}; there are {list(self._experts)}")
+        p, index = self._experts[name], self._device.index
+        shape = arrays.layout_of("x", x, index).shape
+        if out is None:
+            with self._device.current():
+                out = arrays.empty_like(x, shape, p.dtype, stream)
+        stacks = (
+            experts.Stack("gate_up", gate_up, gate_up_bias),
+            experts.Stack("down", down, down_bias),
+        )
+        call = experts.arguments(name, p, (x, out), (expert_ids, expert_weights), stacks, index)
+        if tokens := math.prod(shape[:-1]):
+            with self._open():
+                route = self._dispatcher.route(replace(p, n=tokens), experts.readings, name)
+                assert route  # it has a reading
+                self._launch(route, call._replace(stream=arrays.stream_of(stream, out)))
+        return out
+
+    @opaque_to_dynamo
     def gemm(
         self,
         transa: str,
@@ -225,9 +270,7 @@ class Runtime:
         stream: Any,
         layer: str | None,
     ) -> None:
-        with self._dispatcher.lock, self._device.current():
-            if self._closed:
-                raise InputError("this runtime is closed; make a new one")
+        with self._open():
             if not (route := self._dispatcher.route(product, readings, layer)):
                 return
             handle = arrays.stream_of(stream, operands[2])
@@ -248,14 +291,24 @@ class Runtime:
                 spare_rows=extras.spare_rows,
                 zero_points=arrays.address_of(extras.zero_points),
             )
-            if shared := aliased_input(route.problem, call):
-                raise InputError(
-                    f"the output is also {shared}, in whole or part; give it memory of its own"
-                )
-            if self._finalizer.alive and self._device.is_capturing(handle):
-                self._finalizer.detach()
-                _captured.add(self._dispatcher)
-            self._latest = self._dispatcher.run(route, call)
+            self._launch(route, call)
+
+    @contextmanager
+    def _open(self) -> Iterator[None]:
+        with self._dispatcher.lock, self._device.current():
+            if self._closed:
+                raise InputError("this runtime is closed; make a new one")
+            yield
+
+    def _launch(self, route: Route, call: Arguments) -> None:
+        if shared := aliased_input(route.problem, call):
+            raise InputError(
+                f"the output is also {shared}, in whole or part; give it memory of its own"
+            )
+        if self._finalizer.alive and self._device.is_capturing(call.stream):
+            self._finalizer.detach()
+            _captured.add(self._dispatcher)
+        self._latest = self._dispatcher.run(route, call)
 
 
 def _by_first_letter(mode: str) -> Op:

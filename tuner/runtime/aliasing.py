@@ -36,6 +36,7 @@ def aliased_input(p: Problem, call: Arguments) -> str | None:
     """Which, in words. A residual may be the output itself."""
     scales = (call.scale_a, p.a_scale_bytes), (call.scale_b, p.b_scale_bytes), (call.scale_c, 0)
     inputs = (
+        *_of_experts(p, call),
         ("an input", call.a, p.a, p.a_dtype),
         ("an input", call.b, p.b, p.dtype),
         ("the bias", call.bias, _vector(p.m), p.bias_dtype),
@@ -50,6 +51,22 @@ def aliased_input(p: Problem, call: Arguments) -> str | None:
             if any(x.meets(y) for x in _items(start, matrix, dtype) for y in outputs):
                 return name
     return None
+
+
+def _of_experts(p: Problem, call: Arguments) -> Iterator[tuple[str, int, Matrix, DType]]:
+    first = call.a, call.bias, call.scale_a, call.zero_points
+    second = call.down, call.down_bias, call.down_scales, call.down_zero_points
+    for x, starts in zip(p.products, (first, second), strict=True) if p.experts else ():
+        sizes = (
+            x.a_dtype.bytes_of(x.a.elements),
+            x.dtype.bytes_of(x.m),
+            x.a_scale_bytes,
+            x.zero_point_bytes,
+        )
+        for start, size in zip(starts, sizes, strict=True):
+            yield "an expert's array", start, _vector(p.experts * size), DType.UINT8
+    for start in (call.expert_ids, call.expert_weights) if p.experts else ():
+        yield "the routing", start, _vector(p.n * p.top_k), DType.FP32
 
 
 def _vector(length: int) -> Matrix:

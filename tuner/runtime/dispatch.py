@@ -21,8 +21,8 @@ from tuner.runtime.layouts import Reading
 from tuner.runtime.tables import (
     RowIndex,
     TunedRow,
+    expert_layers,
     problem_of,
-    quantization_of,
     rows_for,
     tables_by_target,
 )
@@ -219,7 +219,8 @@ class Dispatcher:
 
     def _load_defaults(self, module: ModuleType) -> str:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
-        problems = (problem_of(layer.problem(1)) for layer in module.linear_layers.values())
+        layers = *module.linear_layers.values(), *expert_layers(module).values()
+        problems = (problem_of(layer.problem(1)) for layer in layers)
         users = {x: p for p in problems for x in default_kernels(p, self._workspace_bytes)}
         self._backend.compiler.start(users)
         with self._backend.device.current():
@@ -227,9 +228,8 @@ class Dispatcher:
                 try:
                     self._kernels.load(kernel)
                 except PlanError as error:
-                    return (
-                        f"a {'quantised' if p.is_quantised else 'gated'} layer cannot run: {error}"
-                    )
+                    kind = "a quantised" if p.is_quantised else "a gated"
+                    return f"{'an experts' if p.experts else kind} layer cannot run: {error}"
         return ""
 
     def _shortfall(self) -> str:
@@ -304,7 +304,7 @@ def _best(row: TunedRow) -> Explanation:
 
 
 def _second_best(row: Any, trouble: str) -> Explanation:
-    what = "the default" if quantization_of(row.problem).dtype else "the best library plan"
+    what = "the default" if problem_of(row.problem).is_unaided else "the best library plan"
     return Explanation(row, f"{row.layer}: {what} ran, since {trouble}")
 
 
@@ -324,6 +324,7 @@ def _shares_faults(tuned: Target, here: Target) -> bool:
 def _fault_key(problem: Problem, size: str) -> tuple[object, ...]:
     return (
         problem.quantization,
+        problem.experts,
         problem.dtype,
         problem.out_dtype,
         problem.m,

@@ -22,34 +22,36 @@ def check_format(layer: str, format_: Quantization, weight: Any) -> None:
 def packed_layout(
     layer: str, format_: Quantization, packed: Packed, x: DType, shape: tuple[int, ...], device: int
 ) -> Layout:
-    """Of the weight, in numbers and not in bytes. `shape` is the layer's [out, in]."""
+    """Of one matrix, in numbers and not in bytes. `shape` is [out, in] or [experts, out, in]."""
     assert format_.dtype
-    out, in_ = shape
-    stored = (DType.UINT8, (out, in_ // 2)) if format_.is_4bit else (format_.dtype, shape)
-    _check(layer, "its weight", packed.weight, *stored, device)
-    grid, name = format_.weight_grid.shape(out, in_), "the weight's scales"
+    *experts, out, in_ = shape
+    stored = (DType.UINT8, (*experts, out, in_ // 2)) if format_.is_4bit else (format_.dtype, shape)
+    check_array(layer, "its weight", packed.weight, *stored, device)
+    grid, name = (*experts, *format_.weight_grid.shape(out, in_)), "the weight's scales"
     group = f", for `group_size: {format_.group_size}`," * bool(format_.group_size)
-    _check(layer, name + group, packed.scales, format_.scale_dtype(x), grid, device)
+    check_array(layer, name + group, packed.scales, format_.scale_dtype(x), grid, device)
     _check_alignment(name, packed.scales)
     if format_.zero_points != (packed.zero_points is not None):
         has = "has none" if format_.zero_points else "has some"
         key = f"`zero_points: {str(format_.zero_points).lower()}`"
         raise InputError(f"{layer} has {key}, but this weight {has}")
     if format_.zero_points:
-        _check(layer, "the weight's zero points", packed.zero_points, DType.UINT8, grid, device)
-    return Layout(format_.dtype, shape, (in_, 1))
+        check_array(
+            layer, "the weight's zero points", packed.zero_points, DType.UINT8, grid, device
+        )
+    return Layout(format_.dtype, (out, in_), (in_, 1))
 
 
 def check_x_scales(layer: str, format_: Quantization, x: Layout, scales: Any, device: int) -> None:
     if format_.is_fp8 and x.dtype.is_fp8:
         _, each = format_.token_grid.shape(1, x.shape[-1])
-        _check(layer, "x_scales", scales, DType.FP32, (*x.shape[:-1], each), device)
+        check_array(layer, "x_scales", scales, DType.FP32, (*x.shape[:-1], each), device)
         _check_alignment("x_scales", scales)
     elif scales is not None:
         raise InputError(f"{layer} takes no x_scales: they are for a quantised layer's x in FP8")
 
 
-def _check(
+def check_array(
     layer: str, name: str, array: Any, dtype: DType, shape: tuple[int, ...], device: int
 ) -> None:
     """A last size of 1 may be left out."""

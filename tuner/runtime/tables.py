@@ -84,6 +84,11 @@ class RowIndex:
         return choose_row((row for row, _ in alike), problem, layer), problem
 
 
+def expert_layers(module: ModuleType) -> dict[str, Any]:
+    """Format 1 has none."""
+    return dict(getattr(module, "expert_layers", {}))
+
+
 def quantization_of(layer_or_problem: Any) -> Quantization:
     """Format 1 has none."""
     return Quantization(getattr(layer_or_problem, "quantization", "none"))

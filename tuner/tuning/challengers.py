@@ -41,7 +41,9 @@ def families_for(subject: Subject, architecture: int) -> list[Family[Any]]:
         problems = [*map(subject.at, anchors(subject.counts, Effort.QUICK))]
     else:  # our plans are cut along n, and a weight's gradient has its tokens along k
         problems = []
-    return [x for x in kernels.families() if any(x.applies(p, architecture) for p in problems)]
+    for_experts = any(p.experts for p in problems)
+    kin = (x for x in kernels.families() if x.for_experts == for_experts)
+    return [x for x in kin if any(x.applies(p, architecture) for p in problems)]
 
 
 class Challenger:
@@ -79,6 +81,9 @@ class Challenger:
         if not out_of_time():
             leaders = [variants[plan] for plan in within(NEIGHBOUR_MARGIN)[:LEADERS]]
             time_each(self._start(self._neighbours(leaders)))
+        if self.family.crossed and not out_of_time():
+            timed = {variants[plan]: time for plan, time in times.items()}
+            time_each(self._start(x for x in self.family.crossed(timed) if x not in timed))
         return within(RACE_MARGIN)
 
     def _start(self, variants: Iterable[Any]) -> dict[Steps, Any]:

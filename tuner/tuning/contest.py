@@ -16,7 +16,7 @@ from tuner.tuning.search.race import Rounds, beats, keeps_up, settle, standings
 RUNNERS_UP = 3
 STORED_REJECTS = 8
 MIN_ROUNDS = 3
-IN_PLACE_ROUNDS = 7
+UNUSUAL_ROUNDS = 7
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Contest:
             heat = self._rounds(entrants, 5, ROUND_US / 4)
             finalists = list(islice(filter(self.is_right, standings(heat)), self.heats.finalists))
 
-        if self.bench.problem.residual and self.is_right(DEFAULT):
-            same = self.bench.rounds([DEFAULT, *finalists], IN_PLACE_ROUNDS, in_place=True)
+        if self.bench.problem.has_unusual_case and self.is_right(DEFAULT):
+            same = self.bench.rounds([DEFAULT, *finalists], UNUSUAL_ROUNDS, unusual=True)
             finalists = [plan for plan in finalists if keeps_up(same, plan, DEFAULT)]
 
         final = self._rounds([*holders, *finalists], self.heats.final_rounds)

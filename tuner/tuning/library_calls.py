@@ -85,7 +85,7 @@ def usual_plans(
 ) -> list[Steps]:
     """x rounded, then the library's own choice, the best way first. The library may refuse any."""
     architecture = backend.compiler.architecture
-    if not scale_modes.FAMILY.applies(problem, architecture):
+    if problem.experts or not scale_modes.FAMILY.applies(problem, architecture):
         return []
     card = measure_card(backend, problem)
     brief = Brief(

@@ -85,7 +85,7 @@ def sweep(
         families = dict(stored.families) if stored else {}
         for each in challengers:
             to_beat = contest.screen(library)
-            if problem.is_quantised:  # its default is so slow that any plan would come near it
+            if problem.is_unaided:  # its default is so slow that any plan would come near it
                 to_beat = min([to_beat, *ours.values()])
             near = each.screen(contest, to_beat, lambda: past(CHALLENGING_SHARE))
             ours |= {plan: each.times[plan] for plan in near}

@@ -45,7 +45,7 @@ def verify(result: Result, backend: Backend) -> Verdict:
         peers: Peers = {
             "classic": stored if backend.target.is_amd else bench.classic_plans(),
             "autotune": []
-            if autotune is None or result.problem.is_quantised
+            if autotune is None or result.problem.is_unaided
             else [Classic(algo=autotune)],
             "heuristics": bench.gemm.heuristics(HEURISTICS),
             "scale_modes": usual_plans(bench.problem, backend, result.conditions),
@@ -61,7 +61,7 @@ def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
     with open_bench(backend, result.range.at(tokens), result.conditions) as bench:
         above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
         peers: Peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
-        if bench.problem.is_quantised:
+        if bench.problem.is_unaided:
             peers = {"scale_modes": usual_plans(bench.problem, backend, result.conditions)}
         interval = result.interval_of(tokens)
         return _verdict(bench, interval, _without_crashed(peers, result), with_reading=False)
@@ -88,26 +88,31 @@ def _verdict(bench: Bench, stored: Outcome, peers: Peers, with_reading: bool) ->
     plans = {"winner": winner, "library": library, "default": DEFAULT}
     plans |= {method: best for method, each in peers.items() if (best := _best(bench, each))}
 
-    def timed(each: Iterable[Plan], in_place: bool) -> Rounds:
-        return bench.rounds(each, ROUNDS, warm_up_us=WARM_UP_US, in_place=in_place)
+    def timed(each: Iterable[Plan], unusual: bool) -> Rounds:
+        return bench.rounds(each, ROUNDS, warm_up_us=WARM_UP_US, unusual=unusual)
 
     # The first timing is the one reported, so that a second try cannot flatter it.
     first = {False: timed(plans.values(), False)}
     times = {method: round(median(first[False][plan]), 3) for method, plan in plans.items()}
-    if bench.problem.residual:
+    key, case = (
+        ("skewed", "on skewed routing")
+        if bench.problem.experts
+        else ("in_place", "with the residual in place")
+    )
+    if bench.problem.has_unusual_case:
         first[True] = timed([winner, library, DEFAULT], True)
         for method in ("winner", "default"):
-            times[f"{method}_in_place"] = round(median(first[True][plans[method]]), 3)
-    if with_reading:
+            times[f"{method}_{key}"] = round(median(first[True][plans[method]]), 3)
+    if with_reading and not bench.problem.experts:
         times["reading"] = round(bench.reading_us(), 3)
     if default_fault:
         return Verdict("ok", times, f"the default is wrong: {default_fault}")
     if isinstance(stored, Interval) and stored.default_is_wrong:
         return Verdict("ok", times, "the default is wrong at other counts of this interval")
-    for plan, (in_place, rounds) in product(dict.fromkeys((winner, library)), first.items()):
-        again = (timed([plan, DEFAULT], in_place) for _ in range(TIMINGS - 1))
+    for plan, (unusual, rounds) in product(dict.fromkeys((winner, library)), first.items()):
+        again = (timed([plan, DEFAULT], unusual) for _ in range(TIMINGS - 1))
         if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
-            slower = "is slower than the default" + " with the residual in place" * in_place
+            slower = "is slower than the default" + f" {case}" * unusual
             return Verdict("slower", times, f"{bench.runner.describe(plan)} {slower}; use --retune")
     return Verdict("ok", times)
 

@@ -26,6 +26,7 @@ inline void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{256}); }
 
 // Why the libraries must not be given this problem, or null.
 constexpr const char* unsupported(const Problem& p) {
+  if (p.experts) return "experts need generated kernels, which are CUDA";
   if (p.is_quantised()) return "quantised weights need generated kernels, which are CUDA";
   if (p.dtype == Type::int8 && p.out_dtype != Type::int32) {
     return "ROCm multiplies int8 only into int32";

@@ -14,8 +14,10 @@ from tuner.core.errors import PlanError, TunerError
 from tuner.core.plan import DEFAULT, Classic, Plan, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.result import Trace
+from tuner.core.routing import Routing
 from tuner.core.target import Conditions
 from tuner.tuning.measure.check import Checker
+from tuner.tuning.measure.check_experts import ExpertsChecker
 from tuner.tuning.measure.memory import UNIFORM, Memory
 from tuner.tuning.measure.operands import Operands
 
@@ -84,7 +86,9 @@ class Bench:
         runner: Runner,
     ) -> None:
         self.problem, self.runner, self.gemm = problem, runner, runner.library
-        self.check = Checker(backend, problem, runner, operands)
+        self.check = (ExpertsChecker if problem.experts else Checker)(
+            backend, problem, runner, operands
+        )
         self._backend, self._operands = backend, operands
         self._cold = conditions.cache == "cold"
         self._best_screen, self._nominal_us = math.inf, problem.nominal_us
@@ -106,8 +110,8 @@ class Bench:
 
     def screen(self, plan: Plan) -> float:
         """A brief look, good to a few percent. Raises `PlanError`."""
-        # A quantised layer's default is too slow to say how long our plans take.
-        call_us = self._nominal_us if self.problem.is_quantised else self.rough_us
+        # A default of ours is too slow to say how long our plans take.
+        call_us = self._nominal_us if self.problem.is_unaided else self.rough_us
         launches = min(self._launches(SCREEN_US, call_us), MAX_SCREEN_LAUNCHES)
         recording = self._record(plan, launches)
         (time,) = self._time([recording])
@@ -123,19 +127,19 @@ class Bench:
         round_us: float = ROUND_US,
         *,
         warm_up_us: float = 0,
-        in_place: bool = False,
+        unusual: bool = False,
     ) -> dict[Plan, list[float]]:
-        return self.run([self.line_up(plans, round_us, in_place=in_place)], count, warm_up_us)[0]
+        return self.run([self.line_up(plans, round_us, unusual=unusual)], count, warm_up_us)[0]
 
     def line_up(
-        self, plans: Iterable[Plan], round_us: float = ROUND_US, *, in_place: bool = False
+        self, plans: Iterable[Plan], round_us: float = ROUND_US, *, unusual: bool = False
     ) -> LineUp:
         """It outlives this bench, and any other on the same memory can run it.
 
-        With `in_place` the residual is the output itself, which gives other times.
+        With `unusual` the residual is the output itself, or routing is skewed.
         """
         launches = self._launches(round_us, self.rough_us)
-        recordings = {plan: self._record(plan, launches, in_place) for plan in dict.fromkeys(plans)}
+        recordings = {plan: self._record(plan, launches, unusual) for plan in dict.fromkeys(plans)}
         return LineUp(recordings, launches, launches * self.rough_us)
 
     def run(
@@ -203,12 +207,12 @@ class Bench:
     def _launches(self, span_us: float, call_us: float) -> int:
         return max(1, min(round(span_us / call_us), self._operands.max_launches))
 
-    def _record(self, plan: Plan, launches: int, in_place: bool = False) -> _Recorded:
+    def _record(self, plan: Plan, launches: int, unusual: bool = False) -> _Recorded:
+        routing = Routing.SKEWED if unusual else Routing.USUAL
+
         def launch() -> None:
             for i in range(launches):
-                self.runner.launch(
-                    plan, self._operands.arguments(alpha=1, beta=1, launch=i, in_place=in_place)
-                )
+                self.runner.launch(plan, self._operands.arguments(1, 1, i, unusual, routing))
 
         if kernels_of(plan):
             self.runner.prepare(plan)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from tuner.backends.interface import Backend, Expectation, Values
+from tuner.backends.interface import Arguments, Backend, Expectation, Values
 from tuner.backends.runner import Runner
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation
@@ -104,13 +104,35 @@ def _activation_tolerance(problem: Problem) -> float:
 
 
 @dataclass
-class Checker:
-    """Each check returns why the plan is wrong, or None."""
+class Rig:
+    """What a check runs a plan on."""
 
     backend: Backend
     problem: Problem
     runner: Runner
     operands: Operands
+
+    def run(
+        self, plan: Plan, call: Arguments, before: Values | None, times: int
+    ) -> tuple[int, int]:
+        """The output's checksums before and after. Raises `PlanError` if it fails or varies."""
+        output, probes, after = self.operands.output, self.backend.probes, set()
+        for _ in range(times):
+            self.operands.reset_output(before)
+            untouched = probes.checksum(output)
+            self.runner.load_kernels(plan)  # the wait for a compiler is not the plan's
+            with self.backend.guard.running([plan], self.problem.nominal_us):
+                self.runner.launch(plan, call)
+                after.add(probes.checksum(output))
+        if len(after) > 1:
+            raise PlanError("two runs on the same data gave different bits")
+        return untouched, after.pop()
+
+
+@dataclass
+class Checker(Rig):
+    """Each check returns why the plan is wrong, or None."""
+
     # Checksums of outputs that the reference has passed. Right plans give equal bits in the exact
     # probe, so most need no reference of their own.
     _passed: set[tuple[Probe, bool, int]] = field(default_factory=set)
@@ -130,19 +152,10 @@ class Checker:
         before = probe.values.other(2) if call.beta and call.addend == call.c else None
         operands.memory.load(probe.values)
 
-        outputs = set()
-        for _ in range(1 + twice):
-            operands.reset_output(before)
-            untouched = probes.checksum(operands.output)
-            try:
-                self.runner.load_kernels(plan)  # the wait for a compiler is not the plan's
-                with self.backend.guard.running([plan], self.problem.nominal_us):
-                    self.runner.launch(plan, call)
-                    outputs.add(checksum := probes.checksum(operands.output))
-            except PlanError as error:
-                return str(error)
-        if len(outputs) > 1:
-            return "two runs on the same data gave different bits"
+        try:
+            untouched, checksum = self.run(plan, call, before, times=1 + twice)
+        except PlanError as error:
+            return str(error)
         # Whole numbers round without loss, so the reference need not.
         rounds = not probe.values.limit and rounds_x(self.problem, plan)
         if (probe, rounds, checksum) in self._passed:

@@ -3,16 +3,18 @@
 import math
 import struct
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.backends.interface import Backend, Span, Values
 from tuner.core.dtypes import DType
 from tuner.core.errors import OutOfMemoryError
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.core.routing import Routing
 from tuner.core.target import Conditions
+from tuner.tuning.measure.routings import Routings, routing_bytes
+from tuner.tuning.measure.weights import ALIGNMENT, Weights, aligned, bias_bytes, copy_sizes
 
-ALIGNMENT = 256
 GUARD_BYTES = 64 << 10
 MAX_LAUNCHES = 512  # in one recording
 # L2 does not evict in strict order, so clearing it takes more than its own size.
@@ -41,26 +43,31 @@ class Memory:
             aligned(p.dtype.bytes_of(p.b.extent)),
             output_bytes(p),
             output_bytes(p) * p.residual,
-            aligned(p.bias_dtype.bytes_of(p.m)) * p.epilogue.has_bias,
             len(Scales()) * ALIGNMENT * _has_one_scale(p),
             aligned(p.quantization.token_grid.bytes_of(p.n, p.k)) * p.quantization.is_fp8,
             conditions.workspace_bytes,
             EVICTION_FACTOR * device.l2_bytes,
         )
-        free = device.free_bytes()
-        each = copy_bytes(p), aligned(p.a_scale_bytes), aligned(p.zero_point_bytes)
-        copies = max(1, min(self.copies_wanted(p), (free - sum(sizes)) * 3 // 4 // sum(each)))
-        needed = sum(sizes) + copies * sum(each)
+        fixed = sum(sizes) + sum(bias_bytes(x, p.experts) for x in p.products)
+        fixed += (len(Routing) + 1) * routing_bytes(p)
+        free, each = device.free_bytes(), sum(sum(copy_sizes(x, p.experts)) for x in p.products)
+        # Fewer tokens reach fewer experts, and so need more copies.
+        wanted = self.copies_wanted(replace(p, n=1) if p.experts else p)
+        copies = max(1, min(wanted, (free - fixed) * 3 // 4 // each))
+        needed = fixed + copies * each
         try:
             if needed > free:
                 raise MemoryError
-            spans = [self._allocate(size) for size in (*(copies * x for x in each), *sizes)]
+            self.weights = [Weights(x, p.experts, copies, self._allocate) for x in p.products]
+            spans = [self._allocate(size) for size in sizes]
+            if p.experts:
+                self.routings = Routings(backend, p, self._allocate)
         except MemoryError as error:
             self.close()
             sizes_text = f"{needed / 2**30:.1f} GiB of GPU memory, and {free / 2**30:.1f} GiB"
             raise OutOfMemoryError(f"it needs {sizes_text} is free") from error
-        self.a, self._a_scales, self._zero_points, self.b, self.output, self.residual = spans[:6]
-        self.bias, self._scales, self._b_scales, self.workspace, self.scratch = spans[6:]
+        self.b, self.output, self.residual, self._scales, self._b_scales = spans[:5]
+        self.workspace, self.scratch = spans[5:]
 
         self._fill_weights(copies, UNIFORM)
         self.scales = Scales()
@@ -80,14 +87,15 @@ class Memory:
             return
         fill, p = self._backend.probes.fill, self._problem
         self._fill_weights(1, values)
-        if p.quantization.is_fp8:
+        if p.experts:
+            fill(self.b, p.dtype, values.other(1), _unit_for(p, values))
+            self.routings.load(values.other(8))
+        elif p.quantization.is_fp8:
             self._fill_scaled_tokens(values)
         else:
             fill(self.b, p.dtype, values.other(1))
         if p.residual:
             fill(self.residual, p.addend_dtype, values.other(3))
-        if p.epilogue.has_bias:
-            fill(self.bias, p.bias_dtype, values.other(4))
         if _has_one_scale(p):
             self.scales = _scales_for(p, values)
             words = (struct.pack("f", scale).ljust(ALIGNMENT) for scale in self.scales)
@@ -98,33 +106,14 @@ class Memory:
         """With that copy of A."""
         p, first = self._problem, self._scales.address
         if p.is_quantised:
-            of_a = self._a_scales.address + copy * aligned(p.a_scale_bytes)
-            return of_a, self._b_scales.address * p.dtype.is_fp8, 0
+            return self.weights[0].addresses(copy)[1], self._b_scales.address * p.dtype.is_fp8, 0
         if not p.dtype.is_fp8:
             return 0, 0, 0
         return first, first + ALIGNMENT, (first + 2 * ALIGNMENT) * p.out_dtype.is_fp8
 
-    def zero_point_address(self, copy: int) -> int:
-        return self._zero_points.address + copy * aligned(self._problem.zero_point_bytes)
-
     def _fill_weights(self, copies: int, values: Values) -> None:
-        """Scales differ from group to group. With 4 bits, random weights stay within ±1."""
-        probes, p = self._backend.probes, self._problem
-        a = Span(self.a.address, copies * copy_bytes(p))
-        scales = Span(self._a_scales.address, copies * aligned(p.a_scale_bytes))
-        zero_points = Span(self._zero_points.address, copies * aligned(p.zero_point_bytes))
-        shift = 4 * (p.quantization.is_4bit and not values.limit)
-        if p.quantization.is_4bit:
-            probes.fill_bytes(a, values.seed, range(256))
-        else:
-            probes.fill(a, p.a_dtype, values)
-        if p.quantization is Quantization.MXFP4:
-            probes.fill_bytes(scales, values.other(5).seed, range(124 - shift, 128 - shift))
-        elif p.is_quantised:
-            dtype = p.quantization.scale_dtype(p.dtype)
-            probes.fill_scales(scales, dtype, values.other(5), 2.0**-shift)
-        if zero_points.size:
-            probes.fill_bytes(zero_points, values.other(7).seed, range(16))
+        for index, weights in enumerate(self.weights):
+            weights.fill(self._backend.probes, copies, values.other(10 * index))
 
     def _fill_scaled_tokens(self, values: Values) -> None:
         """Scales differ from token to token. A 16-bit B has its own built in."""
@@ -146,6 +135,11 @@ def _has_one_scale(problem: Problem) -> bool:
     return problem.dtype.is_fp8 and not problem.is_quantised
 
 
+def _unit_for(problem: Problem, values: Values) -> float:
+    """A power of two for x, at which experts' gates are neither all shut nor all clamped."""
+    return 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * max(1, values.limit) ** 2 / 9))
+
+
 def _scales_for(problem: Problem, values: Values) -> Scales:
     """Powers of two keep whole numbers exact. An FP8 output is scaled to seldom saturate."""
     typical = math.sqrt(problem.k) * max(1, values.limit) ** 2 / 3
@@ -154,13 +148,5 @@ def _scales_for(problem: Problem, values: Values) -> Scales:
     return Scales(a, b, c if problem.out_dtype.is_fp8 else 1)
 
 
-def copy_bytes(problem: Problem) -> int:
-    return aligned(problem.a_dtype.bytes_of(problem.a.extent))
-
-
 def output_bytes(problem: Problem) -> int:
     return aligned(problem.out_dtype.bytes_of(problem.c.extent)) + 2 * GUARD_BYTES
-
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT

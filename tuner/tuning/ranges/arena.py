@@ -38,7 +38,7 @@ class Arena:
                 self._rejects.setdefault(reject.plan, replace(reject, reason=reason))
 
     def under_load(
-        self, plans: Mapping[int, Iterable[Plan]], in_place: bool = False
+        self, plans: Mapping[int, Iterable[Plan]], unusual: bool = False
     ) -> dict[int, Rounds]:
         """Times the plans of many counts in one run, so that the card stays at its power limit.
 
@@ -47,7 +47,7 @@ class Arena:
         counts, line_ups = sorted(plans, reverse=True), []
         for count in counts:
             with self._benches(self.tokens.at(count)) as bench:
-                line_ups.append(bench.line_up(plans[count], in_place=in_place))
+                line_ups.append(bench.line_up(plans[count], unusual=unusual))
         with self._benches(self.tokens.problem) as bench:
             return dict(zip(counts, bench.run(line_ups, ROUNDS, WARM_UP_US), strict=True))
 
@@ -65,6 +65,8 @@ class Arena:
 
     def tile_width(self, plan: Plan) -> int:
         """The plan's time steps up after each multiple of this many tokens."""
+        if self.tokens.problem.experts:  # each expert's steps fall at other counts, and even out
+            return self.tokens.last
         if isinstance(plan, Steps):
             # A kernel for few tokens can be timed at each count. Wider ones take them in eights.
             own = 1 if plan.most_tokens <= FEW_TOKENS else MIN_STRETCH

@@ -45,10 +45,10 @@ class _Claim:
     def plans(self) -> list[Plan]:
         return [self.plan, self.holder, self.usual, DEFAULT]
 
-    def is_upheld_by(self, rounds: Rounds, in_place: bool = False) -> bool:
-        """A default that is wrong need not be beaten. With the residual in place, a tie will do."""
+    def is_upheld_by(self, rounds: Rounds, unusual: bool = False) -> bool:
+        """A default that is wrong need not be beaten. In the unusual case, a tie will do."""
         rivals = {*self.plans[1:]} - ({DEFAULT} if self.survey.default_fault else set())
-        return all((keeps_up if in_place else beats)(rounds, self.plan, x) for x in rivals)
+        return all((keeps_up if unusual else beats)(rounds, self.plan, x) for x in rivals)
 
 
 @dataclass
@@ -138,35 +138,31 @@ class Trial:
                 if self._is_right_and_wins_briefly(claim):
                     survivors.append(claim)
 
-        if self.arena.tokens.problem.residual:
-            survivors, _ = self._under_load(survivors, in_place=True)
-        survivors, loaded = self._under_load(survivors, in_place=False)
+        if self.arena.tokens.problem.has_unusual_case:
+            survivors, _ = self._under_load(survivors, unusual=True)
+        survivors, loaded = self._under_load(survivors, unusual=False)
         for claim in survivors:
             self._admit(claim, loaded)
 
     def _under_load(
-        self, claims: list[_Claim], in_place: bool
+        self, claims: list[_Claim], unusual: bool
     ) -> tuple[list[_Claim], dict[int, Rounds]]:
-        loaded = self.arena.under_load({n: x.plans for x in claims for n in x.witnesses}, in_place)
-        upheld = [
-            x for x in claims if all(x.is_upheld_by(loaded[n], in_place) for n in x.witnesses)
-        ]
+        loaded = self.arena.under_load({n: x.plans for x in claims for n in x.witnesses}, unusual)
+        upheld = [x for x in claims if all(x.is_upheld_by(loaded[n], unusual) for n in x.witnesses)]
         return upheld, loaded
 
     def _is_right_and_wins_briefly(self, claim: _Claim) -> bool:
         cell = claim.survey.cell
         if not all(self.arena.runs(claim.plan, n) for n in cell.each):
             return False
-        placements = (False, True) if self.arena.tokens.problem.residual else (False,)
+        cases = (False, True) if self.arena.tokens.problem.has_unusual_case else (False,)
         for n in claim.witnesses:
             with self.arena.contest(n) as contest:
                 if not (contest.is_right if n == cell.last else contest.passes_exact)(claim.plan):
                     return False
-                for in_place in placements:
-                    burst = contest.bench.rounds(
-                        claim.plans, ROUNDS, ROUND_US / 3, in_place=in_place
-                    )
-                    if not claim.is_upheld_by(burst, in_place):
+                for unusual in cases:
+                    burst = contest.bench.rounds(claim.plans, ROUNDS, ROUND_US / 3, unusual=unusual)
+                    if not claim.is_upheld_by(burst, unusual):
                         return False
         return True
 

@@ -52,7 +52,7 @@ class Usual:
         counts = [*self._anchors]
         above = bisect_left(counts, count)
         near = (self._anchors[n] for n in counts[max(0, above - 1) : above + 1])
-        return self._arena.tokens.problem.is_quantised and all(
+        return self._arena.tokens.problem.is_unaided and all(
             x.default.microseconds > FAR_BEHIND * x.winner.microseconds for x in near
         )
 

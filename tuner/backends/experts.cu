@@ -1,0 +1,107 @@
+// The reference for experts layers, after probes.cu. It works on bounds: each number is a value,
+// and how far from that a right plan's may lie. OUT is the type of x and of y.
+
+#if COMPARE
+
+struct Bounded {
+  float value, reach;
+};
+
+// What some number within `reach` of `value` rounds to.
+__device__ Bounded rounded_bounds(double value, double reach) {
+  const double low = rounded<OUT>(value - reach), high = rounded<OUT>(value + reach);
+  return {float((low + high) / 2), float((high - low) / 2)};
+}
+
+// Each pair's token of x. A sum's rounding errors may reach `error` times its terms' sizes.
+extern "C" __global__ void spread_tokens(const OUT::Stored* x, Bounded* to, i64 pairs, i64 top_k,
+                                         i64 k, double error) {
+  for (i64 i = first_index(); i < pairs * k; i += grid_step()) {
+    const double value = OUT::decode(x[i / k / top_k * k + i % k]);
+    to[i] = {float(value), float(error * fabs(value))};
+  }
+}
+
+constexpr int CHUNK = 16;
+
+// A chunk is an expert and then CHUNK of its pairs, or -1. A warp takes one row for one chunk.
+extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE::Stored* scales,
+                                          const unsigned char* zero_points, const OUT::Stored* bias,
+                                          i64 row_shift, i64 k_shift, i64 m, i64 k,
+                                          const int* chunks, i64 count, const Bounded* x,
+                                          Bounded* sums) {
+  const i64 scales_each = (((m - 1) >> row_shift) + 1) * scales_along(k, k_shift);
+  for (i64 task = first_index() / 32; task < count * m; task += grid_step() / 32) {
+    const int* chunk = chunks + task / m * (1 + CHUNK);
+    const i64 expert = chunk[0], row = task % m, first = expert * scales_each;
+    const Scales<A_SCALE> own{scales ? scales + first : nullptr,
+                              zero_points ? zero_points + first : nullptr, row_shift, k_shift, 0};
+    int pairs[CHUNK];
+    for (int j = 0; j < CHUNK; ++j) pairs[j] = chunk[1 + j];
+    double values[CHUNK] = {};
+    float reaches[CHUNK] = {};
+    for (i64 l = threadIdx.x % 32; l < k; l += 32) {
+      const double number = element<A_TYPE>(w, (expert * m + row) * k + l);
+      const double weight = own.apply<A_TYPE>(number, row, l, k);
+#pragma unroll
+      for (int j = 0; j < CHUNK; ++j) {
+        if (pairs[j] < 0) break;
+        const Bounded input = x[pairs[j] * k + l];
+        values[j] += weight * input.value, reaches[j] += fabsf(weight) * input.reach;
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < CHUNK; ++j) {
+      if (pairs[j] < 0) break;
+      for (int lanes = 16; lanes; lanes /= 2) {
+        values[j] += __shfl_xor_sync(~0u, values[j], lanes);
+        reaches[j] += __shfl_xor_sync(~0u, reaches[j], lanes);
+      }
+      const double shift = bias ? OUT::decode(bias[expert * m + row]) : 0;
+      if (threadIdx.x % 32 == 0) sums[pairs[j] * m + row] = {float(values[j] + shift), reaches[j]};
+    }
+  }
+}
+
+// No gate's slope exceeds 1.25. One in fp32 is good to a few bits of it, of the sizes that it
+// meets.
+extern "C" __global__ void gate_pairs(const Bounded* sums, Bounded* to, i64 pairs, i64 inner,
+                                      i64 activation, double error) {
+  for (i64 i = first_index(); i < pairs * inner; i += grid_step()) {
+    const Bounded gate = sums[i / inner * 2 * inner + i % inner];
+    const Bounded up = sums[i / inner * 2 * inner + inner + i % inner];
+    const double size = fabs(gate.value), other = fabs(up.value) + up.reach + 1;
+    const double reach = (1.25 * gate.reach + 0x1p-20 * size) * other + up.reach * size;
+    const Bounded gated = rounded_bounds(Judge{activation}.finish(gate.value, up.value), reach);
+    to[i] = {gated.value, float(gated.reach + error * (fabs(gated.value) + gated.reach))};
+  }
+}
+
+extern "C" __global__ void add_pairs(const Bounded* sums, const int* ids, const float* weights,
+                                     Bounded* y, i64 tokens, i64 top_k, i64 experts, i64 k) {
+  for (i64 i = first_index(); i < tokens * k; i += grid_step()) {
+    double value = 0, reach = 0;
+    for (i64 pair = i / k * top_k; pair < (i / k + 1) * top_k; ++pair) {
+      if (ids[pair] < 0 || ids[pair] >= experts) continue;
+      const Bounded sum = sums[pair * k + i % k];
+      const Bounded product = rounded_bounds(sum.value, sum.reach + 0x1p-22 * fabs(sum.value));
+      value += double(weights[pair]) * product.value;
+      reach += fabs(weights[pair]) * (product.reach + 0x1p-23 * top_k * fabs(product.value));
+    }
+    y[i] = rounded_bounds(value, reach);
+  }
+}
+
+// Leaves NaN in the output.
+extern "C" __global__ void compare_bounds(OUT::Stored* y, const Bounded* bounds, i64 count,
+                                          Report* report) {
+  for (i64 i = first_index(); i < count; i += grid_step()) {
+    const double got = OUT::decode(y[i]);
+    y[i] = OUT::encode(value_at(i, 0, -1));
+    if (fabs(got - bounds[i].value) <= bounds[i].reach * (1 + 0x1p-10)) continue;
+    if (atomicAdd(&report->mismatches, 1ull) == 0)
+      report->got = got, report->expected = bounds[i].value;
+  }
+}
+
+#endif

@@ -1,0 +1,96 @@
+"""Which types, formats and epilogues go together in a problem. Errors name the field at fault."""
+
+from typing import TYPE_CHECKING
+
+from tuner.core.dtypes import MATRIX_TYPES, DType
+from tuner.core.errors import FieldError
+from tuner.core.quantization import PACKED_RUN
+
+if TYPE_CHECKING:
+    from tuner.core.problem import Problem
+
+# One block counts every expert's tokens in shared memory, and a token's experts may each be a warp.
+MAX_EXPERTS, MAX_TOP_K = 2048, 32
+EXPERT_STEP = 8  # elements, of which each row has a whole number
+
+
+def check_combination(p: "Problem") -> None:
+    if p.experts or p.top_k:
+        _check_experts(p)
+    if p.is_quantised or p.quantize_inputs:
+        _check_quantization(p)
+    _check_types(p)
+    if p.epilogue.is_gated:
+        _check_gate(p)
+
+
+def _check_experts(p: "Problem") -> None:
+    if not 1 <= p.experts <= MAX_EXPERTS:
+        raise FieldError("experts", f"must be from 1 to {MAX_EXPERTS}")
+    if not 1 <= p.top_k <= (most := min(p.experts, MAX_TOP_K)):
+        raise FieldError("top_k", f"must be from 1 to {most}")
+    if not p.dtype.is_half:
+        raise FieldError("dtype", "experts take x in bf16 or fp16")
+    if p.out_dtype is not p.dtype:
+        raise FieldError("out_dtype", "experts give the type that they take; remove it")
+    if not p.epilogue.is_gated:
+        raise FieldError("epilogue", "experts need a gate, such as swiglu or bias_swiglu")
+    grouped = p.quantization.weight_grid.depth or PACKED_RUN
+    step = grouped if p.quantization.is_4bit else EXPERT_STEP
+    for field, size in (("k", p.k), ("m", p.m // 2)):
+        if size % step:
+            why = ", which is how many 4-bit weights go together" * p.quantization.is_4bit
+            raise FieldError(field, f"{size} is not a multiple of {step}{why}; pad it")
+    if (p.transa, p.lda, p.ldb, p.ldc, p.quantize_inputs) != ("T", p.k, p.k, p.k, False):
+        raise FieldError("experts", "take packed [out, in] weights, and a packed x as it is")
+
+
+def _check_types(p: "Problem") -> None:
+    if p.dtype not in MATRIX_TYPES:
+        raise FieldError("dtype", f"{p.dtype} is only for quantised weights")
+    if p.dtype is DType.INT32:
+        raise FieldError("dtype", "int32 is only an output type, that of int8")
+    if p.out_dtype not in p.dtype.outputs:
+        choices = " or ".join(p.dtype.outputs)
+        reason = f"{p.dtype} cannot give {p.out_dtype}; use {choices}"
+        raise FieldError("out_dtype", reason)
+    if p.weight_dtype and p.weight_dtype not in p.dtype.fp8_kin:
+        reason = f"{p.weight_dtype} cannot multiply {p.dtype}; only like FP8 types mix"
+        raise FieldError("weight_dtype", reason)
+    if p.dtype.is_complex and p.epilogue.activates:
+        raise FieldError("epilogue", f"{p.epilogue.activation.value} needs a real type")
+    if p.out_dtype.is_fp8 and p.accumulate:
+        reason = "an FP8 output cannot take a beta or a residual; use bf16, fp16 or fp32"
+        raise FieldError("out_dtype", reason)
+
+
+def _check_quantization(p: "Problem") -> None:
+    format_, name = p.quantization, p.quantization.word
+    if p.quantize_inputs and not (format_.is_fp8 and p.dtype.is_half):
+        raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
+    types = [DType.BF16, DType.FP16, *[DType.FP8_E4M3] * format_.is_fp8]
+    if p.dtype not in types:
+        raise FieldError("dtype", f"{name} takes x in {', '.join(types[:-1])} or {types[-1]}")
+    if format_.is_4bit and p.k % (run := format_.weight_grid.depth or PACKED_RUN):
+        why = "share a scale" if format_.weight_grid.depth else "are packed together"
+        reason = f"{p.k} inputs are not a multiple of {run}, which is how many {why}"
+        raise FieldError("k", f"{reason}; pad the weights and x")
+    if p.out_dtype.is_fp8:
+        raise FieldError("out_dtype", f"{name} gives bf16, fp16 or fp32")
+    if p.weight_dtype:
+        raise FieldError("weight_dtype", f"the weights of {name} are {format_.dtype}; remove it")
+    if (p.transa, p.transb, p.batch, p.lda) != ("T", "N", 1, p.k):
+        raise FieldError("quantization", "is for linear layers whose weights are `out_in`")
+
+
+def _check_gate(p: "Problem") -> None:
+    wide_enough = p.out_dtype.is_half or p.out_dtype is DType.FP32
+    if not ((p.dtype.is_half or p.dtype.is_fp8) and wide_enough):
+        reason = "takes 16-bit or FP8 inputs, and gives a 16-bit or fp32 output"
+        raise FieldError("epilogue", f"{p.epilogue} {reason}")
+    if p.m % 2:
+        raise FieldError("m", "counts the gate's rows and the up rows, so it cannot be odd")
+    if p.accumulate:
+        raise FieldError("epilogue", f"{p.epilogue} cannot take a beta or a residual")
+    if p.batch > 1 or p.transb != "N":
+        raise FieldError("epilogue", f"{p.epilogue} is for linear layers")

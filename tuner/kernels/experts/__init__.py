@@ -1,0 +1,1 @@
+"""The families for experts layers, made of those for linear ones."""

@@ -1,0 +1,91 @@
+"""Experts in two launches, for very few tokens: `templates/kernels/expert_pairs.cuh`."""
+
+import math
+from dataclasses import replace
+
+from tuner.core.plan import Steps
+from tuner.core.problem import Problem
+from tuner.core.routing import touched
+from tuner.core.sharing import round_up
+from tuner.kernels import small_batch
+from tuner.kernels.experts.products import (
+    Shapes,
+    crossed,
+    one_at_a_time,
+    product_launch,
+    products_at,
+)
+from tuner.kernels.family import Brief, Family, varied
+from tuner.kernels.small_batch import SM_REGISTERS, Shape
+from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
+
+# Sorting pays once the pairs outnumber the experts that they reach by this much.
+MOST_REREADS, MAX_TOKENS = 1.5, 16
+
+
+def applies(p: Problem, architecture: int) -> bool:
+    few = p.n <= MAX_TOKENS and p.n * p.top_k <= MOST_REREADS * touched(p.experts, p.top_k, p.n)
+    return few and architecture >= FIRST_ARCHITECTURE
+
+
+def variants(brief: Brief) -> list[Shapes]:
+    p, card = brief.problem, brief.card
+    if _inner_bytes(p) > brief.conditions.workspace_bytes:
+        return []
+    up, down = (
+        replace(x, m=x.m * p.n * p.top_k, ldc=x.ldc * p.n * p.top_k) for x in products_at(p, 1)
+    )
+    ups = small_batch.ranked_shapes(up, card, FIRST_ARCHITECTURE)
+    # Its blocks are those of a linear layer whose warps along m each have an expert of their own.
+    shapes = (s for s in small_batch.valid_shapes(down, FIRST_ARCHITECTURE) if _fits(p, down, s))
+    costs = ((small_batch.predict_us(down, card, s._replace(warps_m=p.top_k)), s) for s in shapes)
+    downs = varied(costs, kin=lambda s: (s.fold, s.tiles))
+    return [*one_at_a_time(1, ups, downs)] if downs else []
+
+
+def _fits(p: Problem, down: Problem, s: Shape) -> bool:
+    warps = p.top_k * s.warps_k
+    registers = SM_REGISTERS // (128 * math.ceil(warps / 4))
+    return s.warps_m == 1 and warps <= 32 and s.registers(down) <= registers
+
+
+def plan(brief: Brief, shapes: Shapes) -> Steps:
+    p, chained = brief.problem, brief.architecture >= HOPPER
+    ids, tokens = {"const int* ids": "expert_ids"}, {"int tokens": "tokens"}
+    up = product_launch(
+        *(p, 0, shapes.up, "PairsUp", "expert_pairs"),
+        width=1,
+        tiles=p.n * p.top_k,
+        parameters=ids | tokens | {"const u16* x": "b", "u16* inner": "workspace"},
+        chained=chained,
+        overlap=brief.overlap,
+    )
+    weights = {"const float* weights": "expert_weights"}
+    down = product_launch(
+        *(p, 1, shapes.down, "PairsDown", "expert_pairs"),
+        width=1,
+        tiles=p.n,
+        parameters=ids | weights | tokens | {"const u16* inner": "workspace", "u16* y": "c"},
+        chained=chained,
+        overlap=chained,
+        warps_each=p.top_k,
+    )
+    summary = f"unsorted pairs; {shapes}"
+    return Steps(
+        family=FAMILY.name, summary=summary, steps=(up, down), scratch_bytes=_inner_bytes(p)
+    )
+
+
+def _inner_bytes(p: Problem) -> int:
+    return round_up(p.dtype.bytes_of(p.n * p.top_k * p.m // 2), 256)
+
+
+FAMILY: Family[Shapes] = Family(
+    name="expert_pairs",
+    templates=(*small_batch.FAMILY.templates, "experts", "expert_pairs"),
+    applies=applies,
+    variants=variants,
+    build=plan,
+    crossed=crossed,
+    for_experts=True,
+)

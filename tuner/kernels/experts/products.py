@@ -1,0 +1,120 @@
+"""What the two families of experts have in common: a product's kernel, and a pair of shapes."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tuner.core.launch import Launch
+from tuner.core.problem import Problem
+from tuner.kernels import pipeline, small_batch
+from tuner.kernels.formats import needed, scale_type
+from tuner.kernels.linear import product_constants
+from tuner.kernels.pipeline import RingShape
+from tuner.kernels.small_batch import Shape
+from tuner.kernels.source import specialise
+
+AnyShape = Shape | RingShape
+# Of each product, the shapes that are tried.
+SHAPES_EACH = 7
+# By the product: the sources of its weights, bias, scales and zero points.
+_STACKS = "a bias scale_a zero_points", "down down_bias down_scales down_zero_points"
+
+
+class Shapes(NamedTuple):
+    """A plan: the most pairs in a tile, and the shape of each product's kernel."""
+
+    width: int
+    up: AnyShape
+    down: AnyShape
+
+    def __str__(self) -> str:
+        return f"up: {_words(self.up)}; down: {_words(self.down)}"
+
+
+def _words(s: AnyShape) -> str:
+    if isinstance(s, RingShape):
+        words = f"pipeline, {s.rows} rows, {s.stages} stages of {s.depth}"
+    else:
+        words = f"{s.rows} rows, warps {s.warps_m}x{s.warps_k}, fold {s.fold}, depth {s.depth}"
+    return words + f", cluster {s.blocks_k}" * (s.blocks_k > 1)
+
+
+def one_at_a_time(
+    width: int, ups: Sequence[AnyShape], downs: Sequence[AnyShape]
+) -> Iterator[Shapes]:
+    """The two products' times add up, so each shape is timed beside the other product's first."""
+    yield Shapes(width, ups[0], downs[0])
+    for i in range(1, SHAPES_EACH):
+        yield from (Shapes(width, up, downs[0]) for up in ups[i : i + 1])
+        yield from (Shapes(width, ups[0], down) for down in downs[i : i + 1])
+
+
+def crossed(times: Mapping[Shapes, float]) -> Iterator[Shapes]:
+    """For each width, the fastest first product with the fastest second."""
+    for width in dict.fromkeys(x.width for x in times):
+        first, *_ = timed = [x for x in times if x.width == width]
+        up = min((x for x in timed if x.down == first.down), key=times.__getitem__).up
+        down = min((x for x in timed if x.up == first.up), key=times.__getitem__).down
+        yield Shapes(width, up, down)
+
+
+def products_at(p: Problem, tokens: int) -> list[Problem]:
+    return [replace(x, n=tokens) for x in p.products]
+
+
+def product_launch(
+    p: Problem,
+    which: int,
+    shape: AnyShape,
+    struct: str,
+    template: str,
+    *,
+    width: int,
+    tiles: int,
+    parameters: Mapping[str, str],
+    chained: bool,
+    overlap: bool,
+    gathers: bool = False,
+    warps_each: int = 1,
+) -> Launch:
+    """Product 0 or 1, for so many tiles. It takes the `parameters`, and then its stacked arrays.
+
+    If it is `chained`, the next launch may overlap it. The second then fetches weights early.
+    """
+    product, is_ring = products_at(p, width)[which], isinstance(shape, RingShape)
+    family = pipeline.FAMILY if is_ring else small_batch.FAMILY
+    launch: dict[str, Any] = {}
+    choices: dict[str, int] = shape._asdict()
+    if isinstance(shape, RingShape):
+        launch = pipeline.launch_of(product, shape)
+        launch["slots"] = ["Pipeline", *launch["slots"]]
+        choices["shared_bytes"] = launch["shared_bytes"]
+    else:
+        launch = {"threads": 32 * shape.warps * warps_each}
+        launch["slots"] = ["SmallBatch"] * (struct == "ExpertTiles")
+
+    grid = p.quantization.weight_grid.shape(product.m, product.k)
+    stored = {
+        "stored_weights": product.a_dtype.bytes_of(product.a.elements) // product.a_dtype.size,
+        "stored_scales": math.prod(grid) * p.is_quantised,
+    }
+    layer = {"experts": p.experts, "top_k": p.top_k, "tile_blocks": shape.blocks(product)}
+    stacks = f"const u{8 * p.a_dtype.size}* w", "const u16* bias", f"const {scale_type(p)}* scales"
+    arrays = zip((*stacks, "const u8* zero_points"), _STACKS[which].split(), strict=True)
+    launch["blocks"] = tiles * shape.blocks(product)
+    early = chained and which == 1
+    return specialise(
+        needed((*family.templates, "experts", template), p),
+        struct,
+        p,
+        f"{('up', 'down')[which]}: {_words(shape)}",
+        constants=(
+            *product_constants(product, ragged=width > 1, overlap=early, gathers=gathers),
+            *(("int", choices), ("int", layer), ("i64", stored), ("bool", {"chained": chained})),
+        ),
+        parameters={**parameters, **dict(arrays)},
+        cluster=shape.blocks_k,
+        overlap=overlap,
+        **launch,
+    )

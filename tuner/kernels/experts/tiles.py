@@ -1,0 +1,150 @@
+"""Experts in four launches: sort the pairs into tiles, run each product on those, and add up.
+
+With one fixed shape, and no overlap, this is an experts layer's default.
+"""
+
+import math
+from dataclasses import replace
+from functools import cache
+from itertools import accumulate
+
+from tuner.core.errors import PlanError
+from tuner.core.launch import Launch
+from tuner.core.plan import Steps
+from tuner.core.problem import Problem
+from tuner.core.sharing import GRAIN, Sharing, round_up, share_size
+from tuner.kernels import pipeline, small_batch
+from tuner.kernels.experts.products import Shapes, crossed, product_launch
+from tuner.kernels.experts.ranking import ranked
+from tuner.kernels.family import Brief, Family
+from tuner.kernels.small_batch import Shape
+from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER, specialise
+
+# A launch has blocks for the most tokens of a share, and so the default's shares are small.
+DEFAULT_TOKENS, DEFAULT_WIDTH = 1024, 32
+DEFAULT_SHAPE = Shape(fold=1, tiles=4, warps_m=2, warps_k=2, blocks_k=1, depth=1)
+MAX_ELEMENTS = 1 << 31  # of x in a share, which keeps a gathered row's offset inside 32 bits
+SUM_THREADS, TILE_BYTES, INDEX_BYTES = 128, 16, 4
+
+
+def default_plan(p: Problem, workspace_bytes: int) -> Steps:
+    """It serves any token count. Raises `PlanError` if the workspace is too small."""
+    return _default_plan(replace(p, n=DEFAULT_TOKENS), workspace_bytes)
+
+
+@cache
+def _default_plan(p: Problem, workspace_bytes: int) -> Steps:
+    if not (tokens := share_size(_room(p, workspace_bytes), p.n)):
+        raise PlanError(f"the workspace is too small for the products of {GRAIN} tokens")
+    shapes = Shapes(DEFAULT_WIDTH, DEFAULT_SHAPE, DEFAULT_SHAPE)
+    steps = _steps(replace(p, n=tokens), shapes, chained=False, overlap=False)
+    return replace(steps, family="default", sharing=Sharing(tokens))
+
+
+def variants(brief: Brief) -> list[Shapes]:
+    tokens = _share(brief)
+    return ranked(replace(brief, problem=replace(brief.problem, n=tokens))) if tokens else []
+
+
+def plan(brief: Brief, shapes: Shapes) -> Steps:
+    tokens, chained = _share(brief), brief.architecture >= HOPPER
+    steps = _steps(replace(brief.problem, n=tokens), shapes, chained, brief.overlap)
+    if tokens == brief.problem.n:
+        return steps
+    summary = f"{tokens} tokens at a time, in {steps.summary}"
+    return replace(steps, summary=summary, sharing=Sharing(tokens))
+
+
+def _share(brief: Brief) -> int:
+    """All the tokens, or else an even share of them that the workspace holds."""
+    tokens, room = brief.problem.n, _room(brief.problem, brief.conditions.workspace_bytes)
+    if tokens <= room or not (most := share_size(room, tokens)):
+        return tokens * (tokens <= room)
+    return next(Sharing(most).shares(tokens)).tokens
+
+
+def _room(p: Problem, workspace_bytes: int) -> int:
+    """In tokens. At worst each pair is a tile."""
+    pair = TILE_BYTES + 2 * INDEX_BYTES + p.dtype.bytes_of(p.m // 2 + p.k)
+    return min(max(0, workspace_bytes - 5 * 256) // (p.top_k * pair), MAX_ELEMENTS // p.k)
+
+
+def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
+    pairs, width = p.n * p.top_k, shapes.width
+    # Each expert leaves at most one tile's worth, less a pair, unused.
+    count = (pairs + min(pairs, p.experts) * (width - 1)) // width
+    rows = (p.dtype.bytes_of(pairs * x.outputs) for x in p.products)
+    sizes = count * TILE_BYTES, pairs * INDEX_BYTES, pairs * INDEX_BYTES, *rows
+    *starts, end = accumulate((round_up(size, 256) for size in sizes), initial=0)
+    tiles, sources, places, inner, outer = (f"workspace+{start}" for start in starts)
+
+    def product(which: int, x: str, y: str) -> Launch:
+        parameters = {"const Tile* tiles": tiles, "const int* sources": sources}
+        return product_launch(
+            *(p, which, shapes[1 + which], "ExpertTiles", "expert_tiles"),  # type: ignore[arg-type]
+            width=width,
+            tiles=count,
+            parameters=parameters | {"const u16* x": x, "u16* y": y},
+            chained=chained,
+            overlap=chained,
+            gathers=which == 0,
+        )
+
+    threads = min(1024, round_up(max(pairs, 128), 32))
+    sort = specialise(
+        ("primitives", "formats", "experts", "expert_sort"),
+        "ExpertSort",
+        p,
+        "sort the pairs into tiles",
+        constants=(
+            ("int", {"experts": p.experts, "top_k": p.top_k, "threads": threads}),
+            *(("int", {"width": width, "tiles": count}), ("bool", {"chained": chained})),
+        ),
+        parameters={
+            "const int* ids": "expert_ids",
+            "Tile* tiles": tiles,
+            "int* sources": sources,
+            "int* places": places,
+            "int tokens": "tokens",
+        },
+        blocks=1,
+        threads=threads,
+        overlap=overlap,
+    )
+    add = specialise(
+        ("primitives", "expert_sum"),
+        "ExpertSum",
+        p,
+        "add up each token's experts",
+        constants=(
+            ("int", {"top_k": p.top_k, "packs": p.k // 8, "threads": SUM_THREADS}),
+            ("bool", {"chained": chained}),
+        ),
+        parameters={
+            "const Pack* products": outer,
+            "const int* places": places,
+            "const float* weights": "expert_weights",
+            "Pack* y": "c",
+            "int tokens": "tokens",
+        },
+        blocks=math.ceil(p.n * p.k // 8 / SUM_THREADS),
+        threads=SUM_THREADS,
+        overlap=chained,
+    )
+    steps = sort, product(0, "b", inner), product(1, inner, outer), add
+    summary = f"tiles of {width}; {shapes}"
+    return Steps(family=FAMILY.name, summary=summary, steps=steps, scratch_bytes=end)
+
+
+FAMILY: Family[Shapes] = Family(
+    name="expert_tiles",
+    templates=(
+        *dict.fromkeys((*small_batch.FAMILY.templates, *pipeline.FAMILY.templates)),
+        *("experts", "expert_sort", "expert_tiles", "expert_sum"),
+    ),
+    applies=lambda _, architecture: architecture >= FIRST_ARCHITECTURE,
+    variants=variants,
+    build=plan,
+    crossed=crossed,
+    for_experts=True,
+)

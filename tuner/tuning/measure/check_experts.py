@@ -1,0 +1,67 @@
+"""Decides whether a plan for experts is right, on routings that are usual and that are not.
+
+The reference rounds where every plan does: after the gate, after the second product, and at the
+end. In the exact probe the first product's sums are exact, so an output may take another value only
+where one of those roundings is all but a tie.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from tuner.core.errors import PlanError
+from tuner.core.plan import Plan
+from tuner.core.routing import Routing
+from tuner.tuning.measure.check import Rig, exact_probes
+from tuner.tuning.measure.memory import UNIFORM
+
+_WORDS = {
+    Routing.USUAL: "random data",
+    Routing.AWKWARD: "the exact probe, with ids that repeat or are out of range",
+    Routing.ONE_EXPERT: "the exact probe, with every token on one expert",
+    Routing.NO_EXPERT: "the exact probe, with no id in range",
+}
+
+
+def sum_error(terms: int) -> float:
+    """Of a sum in fp32, over that of its terms' sizes. Tensor cores truncate each partial sum."""
+    return 2.0**-23 * (8 + math.sqrt(terms) / 2)
+
+
+@dataclass
+class ExpertsChecker(Rig):
+    """Each check returns why the plan is wrong, or None."""
+
+    _bounds: dict[Routing, Any] = field(default_factory=dict)
+
+    def exact(self, plan: Plan) -> str | None:
+        return self._fault(plan, Routing.AWKWARD)
+
+    def full(self, plan: Plan) -> str | None:
+        routings = Routing.AWKWARD, Routing.ONE_EXPERT, Routing.NO_EXPERT, Routing.USUAL
+        return next(filter(None, (self._fault(plan, x) for x in routings)), None)
+
+    def _fault(self, plan: Plan, routing: Routing) -> str | None:
+        p, operands, probes = self.problem, self.operands, self.backend.probes
+        is_exact = routing is not Routing.USUAL
+        values = exact_probes(p.products[0])[0].values if is_exact else UNIFORM
+        operands.memory.load(values)
+        call = operands.arguments(1, 0, routing=routing)
+        # What an earlier plan left there could make up for a step that this one skips.
+        probes.fill(operands.memory.workspace, p.dtype, None)
+        try:
+            untouched, _ = self.run(plan, call, None, times=2 - is_exact)
+        except PlanError as error:
+            return str(error)
+        if routing not in self._bounds:
+            errors = sum_error(p.k) * (not is_exact), sum_error(p.m // 2)
+            ids = operands.memory.routings.first_ids(routing, p.n)
+            self._bounds[routing] = probes.bound_experts(p, call, ids, errors)
+        if wrong := probes.compare_bounds(p, call.c, self._bounds[routing]):
+            share = f"{wrong.elements} of {p.c.elements} outputs are wrong"
+            return f"{share} on {_WORDS[routing]}, such as {wrong.got:.9g} for {wrong.expected:.9g}"
+        return (
+            "it writes outside its output"
+            if probes.checksum(operands.output) != untouched
+            else None
+        )

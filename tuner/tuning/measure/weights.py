@@ -1,0 +1,61 @@
+"""Copies of one product's weights on the device, with their scales, zero points and bias."""
+
+from collections.abc import Callable
+
+from tuner.backends.interface import Probes, Span, Values
+from tuner.core.problem import Problem
+from tuner.core.quantization import Quantization
+
+ALIGNMENT = 256
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def copy_sizes(product: Problem, experts: int = 0) -> tuple[int, ...]:
+    """The bytes of one copy's numbers, scales and zero points. Experts' lie one after another."""
+    p, numbers = product, product.a_dtype.bytes_of(product.a.extent)
+    return tuple(
+        aligned(x * (experts or 1)) for x in (numbers, p.a_scale_bytes, p.zero_point_bytes)
+    )
+
+
+def bias_bytes(product: Problem, experts: int = 0) -> int:
+    size = product.bias_dtype.bytes_of(product.m * (experts or 1))
+    return aligned(size) * product.epilogue.has_bias
+
+
+class Weights:
+    def __init__(
+        self, product: Problem, experts: int, copies: int, allocate: Callable[[int], Span]
+    ) -> None:
+        self._product, self._sizes = product, copy_sizes(product, experts)
+        self._spans = [allocate(copies * size) for size in self._sizes]
+        self.numbers, self.bias = self._spans[0], allocate(bias_bytes(product, experts))
+
+    def addresses(self, copy: int) -> list[int]:
+        """Of its numbers, scales and zero points; 0 for what it lacks."""
+        return [x.address + copy * size for x, size in zip(self._spans, self._sizes, strict=True)]
+
+    def fill(self, probes: Probes, copies: int, values: Values) -> None:
+        """Scales differ from group to group. With 4 bits, random weights stay within ±1."""
+        p = self._product
+        numbers, scales, zero_points = (
+            Span(start, copies * size)
+            for start, size in zip(self.addresses(0), self._sizes, strict=True)
+        )
+        shift = 4 * (p.quantization.is_4bit and not values.limit)
+        if p.quantization.is_4bit:
+            probes.fill_bytes(numbers, values.seed, range(256))
+        else:
+            probes.fill(numbers, p.a_dtype, values)
+        if p.quantization is Quantization.MXFP4:
+            probes.fill_bytes(scales, values.other(5).seed, range(124 - shift, 128 - shift))
+        elif p.is_quantised:
+            dtype = p.quantization.scale_dtype(p.dtype)
+            probes.fill_scales(scales, dtype, values.other(5), 2.0**-shift)
+        if zero_points.size:
+            probes.fill_bytes(zero_points, values.other(7).seed, range(16))
+        if self.bias.size:
+            probes.fill(self.bias, p.bias_dtype, values.other(4))
