@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from tests import cpp
 
 # A fortified longjmp would refuse to change stacks.
-_FLAGS = "-O1", "-U_FORTIFY_SOURCE", "-fsanitize=alignment,bounds", "-fno-sanitize-recover"
+FLAGS = "-O1", "-U_FORTIFY_SOURCE", "-fsanitize=alignment,bounds", "-fno-sanitize-recover"
 
 
 def for_cpu(source):
@@ -30,16 +30,22 @@ def for_cpu(source):
 
 def _compile(source, *flags):
     includes = "-I", cpp.ROOT / "tests/standins", *cpp.toolkit(13).compile_flags
-    cpp.gxx(*_FLAGS, "-w", *includes, source, *flags)
+    cpp.gxx(*FLAGS, "-w", *includes, source, *flags)
+
+
+def emulated_kernels(folder):
+    """An object file with those of the `model` in that folder."""
+    source, kernels = folder / "emulated.cpp", folder / "emulated.o"
+    source.write_text(for_cpu((folder / "model_kernels.cu").read_text()))
+    _compile(source, "-c", "-o", kernels)
+    return kernels
 
 
 def build_driver(folder, standin_cuda):
     """drive.cpp, with the kernels of the `model` in that folder."""
-    source, kernels = folder / "emulated.cpp", folder / "emulated.o"
-    source.write_text(for_cpu((folder / "model_kernels.cu").read_text()))
-    _compile(source, "-c", "-o", kernels)
+    kernels = emulated_kernels(folder)
     cuda = replace(cpp.toolkit(13), libraries=[standin_cuda])
-    flags = [*_FLAGS, *cuda.compile_flags]
+    flags = [*FLAGS, *cuda.compile_flags]
     return cpp.build_drive(folder, flags, ["-rdynamic", *cuda.link_flags], kernels)
 
 

@@ -44,6 +44,10 @@ def address_of(array: Any) -> int:
     return int(array.data_ptr() if is_tensor(array) else array.data.ptr)
 
 
+def type_name(array: Any) -> str:
+    return str(getattr(array, "dtype", "")).rpartition(".")[2]
+
+
 def layout_of(name: str, array: Any, device: int, bytes_too: bool = False) -> Layout:
     if is_tensor(array):
         index = array.device.index if array.is_cuda else None
@@ -51,7 +55,7 @@ def layout_of(name: str, array: Any, device: int, bytes_too: bool = False) -> La
         index = getattr(getattr(array, "device", None), "id", None)
     if index != device:
         raise InputError(f"{name} must be a CuPy array or a PyTorch tensor on GPU {device}")
-    is_bytes = bytes_too and str(array.dtype).endswith("uint8")
+    is_bytes = bytes_too and type_name(array) == DType.UINT8
     dtype = DType.UINT8 if is_bytes else parse_dtype(array.dtype)
     if is_tensor(array):
         if array.is_conj() or array.is_neg():

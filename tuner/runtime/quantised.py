@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tuner.core.dtypes import DType
+from tuner.core.dtypes import SPELLINGS, DType
 from tuner.core.errors import InputError
 from tuner.core.quantization import Quantization
 from tuner.packing.packed import Packed
@@ -58,6 +58,8 @@ def check_array(
     wanted = f"{layer} needs {name} to be contiguous {dtype} {shape}"
     if array is None:
         raise InputError(wanted)
+    if (kind := arrays.type_name(array)) and kind not in (*SPELLINGS, DType.UINT8):
+        raise InputError(f"{wanted}, not {kind}")
     layout = arrays.layout_of(name, array, device, bytes_too=True)
     if layout.dtype is not dtype or shape not in (layout.shape, (*layout.shape, 1)):
         raise InputError(f"{wanted}, not {layout.dtype} {layout.shape}")

@@ -1,0 +1,77 @@
+"""Experts entries, and the routing that they are tuned on."""
+
+import json
+from itertools import chain
+
+import pytest
+
+from tuner import InputError
+from tuner.config import load_config
+from tuner.core.routing import Routing, rows_of, touched
+from tuner.results.subjects import read, spell
+
+QWEN = {"experts": 128, "top_k": 8, "hidden_size": 2048, "intermediate_size": 768, "tokens": 1}
+
+
+def write(tmp_path, layer, **top):
+    (tmp_path / "model.yaml").write_text(json.dumps(top | {"layers": [layer]}))
+    return tmp_path / "model.yaml"
+
+
+def test_an_entry_is_one_problem_of_two_products(tmp_path, command):
+    config = write(tmp_path, QWEN | {"quantization": "fp8_block"})
+    (call,) = load_config(config).calls
+    numbers = 8 * 3 * 2048 * 768
+    assert (call.problem.flops, call.problem.weight_bytes) == (
+        2 * numbers,
+        numbers + numbers // 4096,
+    )
+    words, others = spell(call.problem)
+    assert not others and read(words, others)[0] == call.problem
+    listed = json.loads(command("shapes", config, "--json").out)
+    keys = "m", "k", "n", "epilogue", "experts", "top_k"
+    assert [tuple(x[key] for key in keys) for x in listed] == [
+        (1536, 2048, 1, "swiglu", 128, 8),
+        (2048, 768, 1, "none", 128, 8),
+    ]
+
+
+def test_a_block_that_gives_only_the_sizes_of_experts_is_still_a_block(tmp_path):
+    block = {"hidden_size": 64, "intermediate_size": 128}
+    assert len(load_config(write(tmp_path, block, heads=2, batch_size=1, seq_len=4)).layers) == 6
+
+
+@pytest.mark.parametrize(
+    ("keys", "top", "words"),
+    [
+        ({"top_k": 129}, {}, "top_k: must be from 1 to 32"),
+        ({"experts": 4}, {}, "top_k: must be from 1 to 4"),
+        ({"hidden_size": 2052}, {}, "hidden_size: 2052 is not a multiple of 8"),
+        (
+            {"intermediate_size": 704, "quantization": "int4"},
+            {},
+            "intermediate_size: 704 .* of 128",
+        ),
+        ({"epilogue": "gelu"}, {}, "epilogue: experts need a gate"),
+        ({"dtype": "fp32"}, {}, "dtype: experts take x in bf16 or fp16"),
+        ({"out_dtype": "fp32"}, {}, "out_dtype: experts give the type that they take"),
+        ({"passes": "all"}, {}, "passes: experts have only a forward pass"),
+        ({"residual": True}, {}, "residual: does not apply to an experts layer"),
+        ({}, {"workspace": "64KiB"}, "too small for the products of 16 tokens; raise `workspace`"),
+    ],
+)
+def test_what_experts_cannot_be_is_named(tmp_path, keys, top, words):
+    with pytest.raises(InputError, match=words):
+        load_config(write(tmp_path, QWEN | keys, **top))
+
+
+@pytest.mark.parametrize("tokens", [1, 4, 16, 64])
+def test_the_experts_that_are_counted_are_those_that_the_routing_reaches(tokens):
+    rows = rows_of(Routing.USUAL, 128, 8, 1024)
+    reached = [len({*chain(*rows[i : i + tokens])}) for i in range(0, 1024, tokens)]
+    assert sum(reached) / len(reached) == pytest.approx(touched(128, 8, tokens), rel=0.03)
+
+
+def test_an_awkward_routing_has_repeats_and_ids_out_of_range():
+    rows = rows_of(Routing.AWKWARD, 8, 2, 16)
+    assert any(a == b for a, b in rows) and {-1, 8, -(2**31), 2**31 - 1} <= {*chain(*rows)}

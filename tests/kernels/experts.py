@@ -1,0 +1,169 @@
+"""A seeded config of awkward experts layers, a plan for each, and calls to make on them."""
+
+import json
+import random
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tests import cpp
+from tests.standins.arithmetic import TYPES, blocks_of, group_of, has_4_bits, narrow, wide
+from tests.standins.experts import bounds
+from tests.standins.gpu import TARGET
+from tests.standins.library import brief_for
+from tests.standins.results import beaten, generate
+from tuner import Packed
+from tuner.config import load_config
+from tuner.core.epilogue import Epilogue
+from tuner.core.quantization import Quantization
+from tuner.core.routing import Routing, rows_of
+from tuner.kernels.experts import pairs, tiles
+from tuner.kernels.experts.products import products_at
+from tuner.kernels.experts.ranking import shapes_for
+from tuner.kernels.pipeline import RingShape
+
+FORMATS = "none", "fp8_block", "int4_g32_zp", "fp8_channel", "mxfp4", "int4_channel", "int4_g64"
+GATES = [x for x in Epilogue if x.is_gated]
+# By the kind of plan: hidden and intermediate sizes, experts with their top_k, and tokens.
+SMALL = {
+    "pairs": ([64, 136], [40, 192], [(5, 2), (3, 1), (9, 4)], [1, 2]),
+    "registers": ([64, 136], [40, 64], [(5, 2), (37, 3)], [3, 9, "2..12"]),
+    "rings": ([64, 144], [48, 128], [(3, 2)], [9, 90]),
+}
+LARGE = {
+    "pairs": ([1032, 2880], [776, 2880], [(8, 2), (32, 4), (60, 8)], [1, 3]),
+    "registers": ([1032, 2048], [776, 1408], [(8, 2), (160, 6)], [7, 33, "2..50"]),
+    "rings": ([1040, 2880], [784, 1408], [(8, 2), (40, 8)], [70, 333, 1100]),
+}
+COUNTS = {"pairs": 4, "registers": 4, "rings": 4}
+WORKSPACE = 40 << 10  # so small that some tokens go in shares
+
+
+def _layer(rng, index, kind, sizes):
+    hidden, inner, (experts, top_k), tokens = map(rng.choice, sizes[kind])
+    format_ = Quantization(FORMATS[index % len(FORMATS)])
+    step = (format_.weight_grid.depth or 32) if format_.is_4bit else 8
+    return format_.keys | {
+        "name": f"{kind}{index}",
+        "dtype": ("bf16", "fp16")[index % 2],
+        "epilogue": GATES[index * 5 % len(GATES)],
+        "hidden_size": max(step, hidden // step * step),
+        "intermediate_size": max(step, inner // step * step),
+        "experts": experts,
+        "top_k": top_k,
+        "tokens": tokens,
+    }
+
+
+def _plan(call, rng, architecture, conditions):
+    brief = brief_for(call.problem, architecture)
+    brief = replace(brief, conditions=replace(conditions, overlap=rng.random() < 0.5))
+    if call.layer.startswith("pairs"):
+        return pairs.plan(brief, rng.choice(pairs.variants(brief)))
+    rings, load = call.layer.startswith("rings"), call.problem.n * call.problem.top_k
+    widths = [8, 24] if load < 200 else [32, 80, 128, 256]
+    widths = [x for x in widths if x < 256 or not call.problem.quantization.is_fp8]
+    width = rng.choice(widths if rings else [2, 4, 8, 16])
+
+    def shape(product):
+        shapes = [s for _, s in shapes_for(brief, product, 4) if isinstance(s, RingShape) == rings]
+        few = [s for s in shapes if s.blocks(product) <= max(8, product.m // 16)]
+        chosen = rng.choice([s for s in few if rings or s.warps <= 8])
+        return chosen._replace(stages=min(chosen.stages, 3)) if rings else chosen
+
+    return tiles.plan(brief, tiles.Shapes(width, *map(shape, products_at(call.problem, width))))
+
+
+def generate_experts(
+    folder, target=TARGET, sizes=SMALL, counts=COUNTS, workspace=WORKSPACE, architecture=90
+):
+    """Renders the config, and returns each problem's layer and plan."""
+    rng, path, plans = random.Random(0), folder / "model.yaml", {}
+    kinds = [kind for kind, count in counts.items() for _ in range(count)]
+    layers = [_layer(rng, i, kind, sizes) for i, kind in enumerate(kinds)]
+    path.write_text(json.dumps({"workspace": workspace, "cache": "warm", "layers": layers}))
+    conditions = load_config(path).conditions
+
+    def result_of(call):
+        plans[call.problem] = call.layer, _plan(call, rng, architecture, conditions)
+        return replace(beaten(call.problem, plans[call.problem][1]), conditions=conditions)
+
+    generate(path, folder, result_of, [target])
+    return plans
+
+
+class Case(NamedTuple):
+    """A call's arrays on the host. It is made once with each routing."""
+
+    layer: str
+    problem: object
+    x: np.ndarray
+    weights: np.ndarray
+    stacks: tuple
+    routings: list
+
+    def is_right(self, ids, y):
+        low, high = bounds(self.problem, self.x, ids, self.weights, self.stacks)
+        return ((low <= wide(y)) & (wide(y) <= high)).all()
+
+    def run(self, rt, ids, to_device, **keywords):
+        def weight(numbers, scales, zero_points, _):
+            arrays = (x if x is None else to_device(x) for x in (numbers, scales, zero_points))
+            word = self.problem.quantization.word
+            return to_device(numbers) if scales is None else Packed(word, *arrays)
+
+        for name, (*_, bias) in zip(("gate_up_bias", "down_bias"), self.stacks, strict=True):
+            keywords[name] = bias if bias is None else to_device(bias)
+        given = map(to_device, (self.x, ids, self.weights))
+        return rt.experts(self.layer, *given, *(weight(*x) for x in self.stacks), **keywords)
+
+
+def case_for(layer, p):
+    rng = np.random.default_rng(0)
+
+    def stack(product):
+        shape, scales, zero_points = (p.experts, product.m, product.k), None, None
+        numbers = narrow(rng.uniform(-1, 1, shape) / 4, p.dtype if has_4_bits(p) else p.a_dtype)
+        if has_4_bits(p):
+            grid = *shape[:2], product.k // group_of(product)
+            numbers = rng.integers(0, 256, (*shape[:2], product.k // 2), np.uint8)
+            scales = narrow(rng.uniform(0.02, 0.04, grid), p.dtype)
+            scales = rng.integers(121, 124, grid, np.uint8) if "mx" in p.quantization else scales
+            zero_points = rng.integers(0, 16, grid, np.uint8) if "zp" in p.quantization else None
+        elif p.is_quantised:
+            rows, depth = blocks_of(product)
+            grid = p.experts, -(-product.m // rows), -(-product.k // depth)
+            scales = rng.uniform(0.5, 1, grid).astype(np.float32)
+        bias = narrow(rng.uniform(-1, 1, shape[:2]), p.dtype) if p.epilogue.has_bias else None
+        return numbers, scales, zero_points, bias
+
+    x = narrow(rng.uniform(-1, 1, (p.n, p.k)), p.dtype)
+    weights = rng.uniform(0, 1, (p.n, p.top_k)).astype(np.float32)
+    kinds = Routing.SKEWED, Routing.AWKWARD, Routing.NO_EXPERT, Routing.ONE_EXPERT
+    routings = [np.array(rows_of(x, p.experts, p.top_k, p.n), np.int32) for x in kinds]
+    return Case(layer, p, x, weights, tuple(map(stack, p.products)), routings)
+
+
+def run_in_cpp(folder, cases, *command, **environment):
+    """Has experts.cpp make the calls, checks each output, and returns its explanations."""
+    with (folder / "calls.bin").open("wb") as file:
+        for case in cases:
+            name, ids = np.frombuffer(case.layer.encode(), np.uint8), np.array(case.routings)
+            for array in (name, case.x, case.weights, *case.stacks[0], *case.stacks[1], ids):
+                content = b"" if array is None else array.tobytes()
+                file.write(np.int64(len(content)).tobytes() + content)
+    printed = cpp.run(*command, folder / "calls.bin", folder / "outputs.bin", **environment)
+    with (folder / "outputs.bin").open("rb") as file:
+        for case in cases:
+            for ids in case.routings:
+                y = np.frombuffer(file.read(case.x.nbytes), TYPES[case.problem.dtype])
+                assert case.is_right(ids, y.reshape(case.x.shape)), (case.problem, ids)
+    return [line for line in printed.splitlines() if not line.startswith(("=", "ran "))]
+
+
+def build_caller(folder, plans, kernels, flags, link_flags):
+    layers = ",".join(sorted({f"model::{layer}" for layer, _ in plans.values()}))
+    program, source = kernels.with_suffix(""), cpp.HERE / "experts.cpp"
+    cpp.gxx(*flags, f"-DLAYERS={layers}", "-I", folder, source, kernels, "-o", program, *link_flags)
+    return program

@@ -1,0 +1,110 @@
+"""An experts layer from its config to a range's table, and the faults that its check must find."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.standins.emulator import emulated
+from tests.standins.gpu import make_backend
+from tests.standins.library import brief_for
+from tuner import backends
+from tuner.core.dtypes import DType
+from tuner.core.launch import kernel_name
+from tuner.core.model import Experts
+from tuner.core.plan import DEFAULT
+from tuner.core.routing import Routing
+from tuner.core.target import Conditions
+from tuner.kernels.experts import tiles
+from tuner.kernels.experts.products import Shapes, crossed
+from tuner.tuning.challengers import BREADTH, FamilyBreadth
+from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.measure.routings import Routings
+from tuner.tuning.sweep import sweep
+
+SIZES = {"experts": 6, "top_k": 2, "hidden_size": 32, "intermediate_size": 72}
+LAYER = Experts(dtype=DType.BF16, **SIZES)
+SMALL = Conditions(workspace_bytes=64 << 10, cache="warm")
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    return emulated(make_backend(), tmp_path_factory.mktemp("emulated"))
+
+
+@pytest.fixture
+def backend(emulator, use_backend, monkeypatch):
+    """Each family has one variant. The default's launches are the slow ones, as none overlap."""
+    use_backend()
+    monkeypatch.setattr(backends, "open_backend", lambda *_: emulator)
+    monkeypatch.setattr(emulator.compiler, "microseconds", lambda x: 1 if x.overlap else 5)
+    for effort in BREADTH:
+        monkeypatch.setitem(BREADTH, effort, FamilyBreadth(shortlist=1, neighbours=0))
+    return emulator
+
+
+def test_a_range_is_tuned_stored_rendered_and_verified(backend, command, tmp_path):
+    config = tmp_path / "model.yaml"
+    layer = SIZES | {"name": "moe", "tokens": "1..2", "dtype": "bf16"}
+    config.write_text(json.dumps({"workspace": 64 << 10, "cache": "warm", "layers": [layer]}))
+    command("tune", config, "--effort", "quick", "--out", tmp_path)
+    assert 'expert_layers["moe"].problem(2)' in (tmp_path / "model.py").read_text()
+    (verdict, *_) = json.loads(command("verify", config, "--out", tmp_path, "--json").out)[
+        "problems"
+    ]
+    times = verdict["microseconds"]
+    assert (times["winner"], times["default"], times["winner_skewed"]) == (6, 20, 6)
+
+
+def test_a_plan_that_loses_on_skewed_routing_does_not_win(backend, monkeypatch):
+    seen, ids = [], Routings.ids
+    monkeypatch.setattr(Routings, "ids", lambda *x: seen.append(x[1]) or ids(*x))
+
+    def microseconds(launch):
+        return 5 if not launch.overlap else 50 if seen[-1] is Routing.SKEWED else 1
+
+    monkeypatch.setattr(backend.compiler, "microseconds", microseconds)
+    assert sweep(LAYER.problem(2), backend, SMALL).winner.plan == DEFAULT
+
+
+@pytest.mark.parametrize(
+    ("step", "old", "new", "words"),
+    [
+        (0, "u32(id) < P::experts", "u32(id) < P::experts - 1", "outputs are wrong"),
+        (2, "P::k - k;", "P::k - k - 8;", "outputs are wrong on the exact probe"),
+        (3, "place < 0 ? 0 : weights[pair]", "place < 0 ? 0 : weights[pair] * 1.01f", "are wrong"),
+        (
+            3,
+            "if (token >= tokens) return;",
+            "if (token >= tokens) return void(y[i] = {});",
+            "outside",
+        ),
+    ],
+)
+def test_the_check_finds_a_fault(backend, step, old, new, words):
+    p = LAYER.problem(9)
+    shapes = Shapes(16, tiles.DEFAULT_SHAPE, tiles.DEFAULT_SHAPE)
+    plan = tiles.plan(replace(brief_for(p, 90), conditions=SMALL), shapes)
+    kernel = plan.steps[step].kernel
+    assert old in kernel.template
+    template = kernel.template.replace(old, new)
+    name = kernel_name(kernel.stem, template, kernel.instance)
+    instance = kernel.instance.replace(kernel.name, name)
+    steps = [*plan.steps]
+    steps[step] = replace(
+        steps[step], kernel=replace(kernel, name=name, template=template, instance=instance)
+    )
+    with open_bench(backend, p, SMALL) as bench:
+        assert bench.check.full(plan) is None
+        assert words in bench.check.full(replace(plan, steps=tuple(steps)))
+
+
+def test_the_fastest_of_each_product_are_joined():
+    times = {
+        (8, "a", "x"): 10,
+        (8, "b", "x"): 8,
+        (8, "a", "y"): 11,
+        (8, "a", "z"): 9,
+        (4, "c", "x"): 12,
+    }
+    assert [*crossed({Shapes(*x): t for x, t in times.items()})] == [(8, "b", "z"), (4, "c", "x")]
