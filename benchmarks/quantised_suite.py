@@ -27,9 +27,11 @@ def graph_of(calls, launches, stream):
     with torch.cuda.stream(stream):
         calls[0]()
         graph.capture_begin()
-        for i in range(launches):
-            calls[i % len(calls)]()
-        graph.capture_end()
+        try:
+            for i in range(launches):
+                calls[i % len(calls)]()
+        finally:
+            graph.capture_end()
     return graph
 
 
@@ -66,7 +68,7 @@ def show(label, times):
     print(f"{label:28}", *(f"{us:11.2f}" for us in times), f"{min(times[1:]) / times[0]:9.3f}x")
 
 
-def main(table, counts, peers):
+def main(table, counts, peers, only):
     is_fp8 = all(x.quantization.startswith("fp8") for x in table.linear_layers.values())
     known = (fp8_peers if is_fp8 else int4_peers).PEERS
     peers = peers or [*known][:2]
@@ -76,6 +78,8 @@ def main(table, counts, peers):
     by_count = defaultdict(list)
     print(f"{'us a call':28}", *(f"{x:>11}" for x in ("gemm-tuner", *peers)), " over best")
     for name, layer in table.linear_layers.items():
+        if only and layer.quantization != only:
+            continue
         copies = samples_for(layer)
         methods = {"gemm-tuner": lambda w, x, name=name: lambda: rt.linear(name, x, w.packed)}
         for tokens in counts:
@@ -92,5 +96,11 @@ if __name__ == "__main__":
     parser.add_argument("table", help="a module in generated/")
     parser.add_argument("--tokens", type=int, nargs="+", default=[1, 16, 64, 256])
     parser.add_argument("--peers", nargs="+", help="default: PyTorch's and Humming")
+    parser.add_argument("--only", default="", help="one format of the table's, such as int4_g128")
     arguments = parser.parse_args()
-    main(import_module(f"generated.{arguments.table}"), arguments.tokens, arguments.peers)
+    main(
+        import_module(f"generated.{arguments.table}"),
+        arguments.tokens,
+        arguments.peers,
+        arguments.only,
+    )

@@ -45,8 +45,8 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
       const double weight = own.apply<A_TYPE>(number, row, l, k);
 #pragma unroll
       for (int j = 0; j < CHUNK; ++j) {
-        if (pairs[j] < 0) break;
-        const Bounded input = x[pairs[j] * k + l];
+        // With no branch, all the loads are in flight at once.
+        const Bounded input = x[(pairs[j] < 0 ? pairs[0] : pairs[j]) * k + l];
         values[j] += weight * input.value, reaches[j] += fabsf(weight) * input.reach;
       }
     }

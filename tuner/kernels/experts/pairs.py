@@ -21,6 +21,7 @@ from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
 
 # Sorting pays once the pairs outnumber the experts that they reach by this much.
 MOST_REREADS, MAX_TOKENS = 1.5, 16
+SHAPES_EACH = 14  # that are tried for each product
 
 
 def applies(p: Problem, architecture: int) -> bool:
@@ -40,7 +41,7 @@ def variants(brief: Brief) -> list[Shapes]:
     shapes = (s for s in small_batch.valid_shapes(down, FIRST_ARCHITECTURE) if _fits(p, down, s))
     costs = ((small_batch.predict_us(down, card, s._replace(warps_m=p.top_k)), s) for s in shapes)
     downs = varied(costs, kin=lambda s: (s.fold, s.tiles))
-    return [*one_at_a_time(1, ups, downs)] if downs else []
+    return [*one_at_a_time(1, ups[:SHAPES_EACH], downs[:SHAPES_EACH])] if downs else []
 
 
 def _fits(p: Problem, down: Problem, s: Shape) -> bool:

@@ -15,8 +15,6 @@ from tuner.kernels.small_batch import Shape
 from tuner.kernels.source import specialise
 
 AnyShape = Shape | RingShape
-# Of each product, the shapes that are tried.
-SHAPES_EACH = 7
 # By the product: the sources of its weights, bias, scales and zero points.
 _STACKS = "a bias scale_a zero_points", "down down_bias down_scales down_zero_points"
 
@@ -45,7 +43,7 @@ def one_at_a_time(
 ) -> Iterator[Shapes]:
     """The two products' times add up, so each shape is timed beside the other product's first."""
     yield Shapes(width, ups[0], downs[0])
-    for i in range(1, SHAPES_EACH):
+    for i in range(1, max(len(ups), len(downs))):
         yield from (Shapes(width, up, downs[0]) for up in ups[i : i + 1])
         yield from (Shapes(width, ups[0], down) for down in downs[i : i + 1])
 

@@ -10,10 +10,13 @@ from tuner.core.routing import Routing, rows_of
 from tuner.kernels import pipeline, small_batch
 from tuner.kernels.experts.products import AnyShape, Shapes, one_at_a_time, products_at
 from tuner.kernels.family import RELATIVE_PENALTY, Brief
+from tuner.kernels.small_batch import Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE
 
 WIDTHS = 2, 4, 8, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256
-WIDTHS_TRIED = 3
+WIDTHS_TRIED, SHAPES_EACH = 2, 9
+# A block that reads more of x than of W loses this much for each further W's worth.
+X_LOSS = 0.3
 # Tiles are counted over about this many tokens of the usual routing.
 SAMPLE_TOKENS = 512
 MAX_REGISTER_WIDTH = 16  # where there are pipelines
@@ -27,7 +30,7 @@ def ranked(brief: Brief) -> list[Shapes]:
     for width, tiles in tile_counts(brief.problem).items():
         ups, downs = (shapes_for(brief, x, tiles) for x in products_at(brief.problem, width))
         if ups and downs:
-            plans = one_at_a_time(width, [s for _, s in ups], [s for _, s in downs])
+            plans = one_at_a_time(width, *([s for _, s in x[:SHAPES_EACH]] for x in (ups, downs)))
             options.append((ups[0][0] + downs[0][0], width, [*plans]))
     best = (plans for *_, plans in sorted(options)[:WIDTHS_TRIED])
     return [x for x in chain(*zip_longest(*best)) if x]
@@ -45,23 +48,32 @@ def tile_counts(p: Problem) -> dict[int, float]:
 
 
 def shapes_for(brief: Brief, product: Problem, tiles: float) -> Ranking:
-    """As for one linear layer with all the tiles' rows. The fastest come first, but varied."""
+    """As for one linear layer with all the tiles' rows. The two kinds of kernel take turns."""
     rows = 2 * round(product.m * tiles / 2)
     whole, card = replace(product, m=rows, ldc=rows), brief.card
     has_rings = pipeline.applies(product, brief.architecture)
-    costs: Ranking = []
+    registers: Ranking = []
+    rings: Ranking = []
     if product.n <= (MAX_REGISTER_WIDTH if has_rings else small_batch.MAX_TOKENS):
         shapes = small_batch.valid_shapes(product, FIRST_ARCHITECTURE)
-        costs += ((small_batch.predict_us(whole, card, s), s) for s in shapes)
+        registers += ((small_batch.predict_us(whole, card, s), s) for s in shapes)
     if has_rings:
-        rings = (s for s in pipeline.valid_shapes(product, False) if s.width == product.n)
-        costs += ((pipeline.predict_us(whole, card, s), s) for s in rings if s.blocks_k <= 2)
+        wide = (s for s in pipeline.valid_shapes(product, False) if s.width == product.n)
+        rings += ((pipeline.predict_us(whole, card, s), s) for s in wide if s.blocks_k <= 2)
 
+    kinds = [_varied(product, each) for each in (registers, rings) if each]
+    return [x for x in chain(*zip_longest(*sorted(kinds))) if x]
+
+
+def _varied(product: Problem, costs: Ranking) -> Ranking:
     relatives: Counter[object] = Counter()
     ranking: Ranking = []
     for cost, shape in sorted(costs):
         unused = math.ceil(product.m / shape.rows) * shape.rows / product.m
-        kin = type(shape), shape[0], shape[1]
-        ranking.append((cost * unused**0.5 * (1 + RELATIVE_PENALTY * relatives[kin]), shape))
-        relatives[kin] += 1
+        tokens_read = product.n * product.dtype.bits / (shape.rows * product.a_dtype.bits)
+        cost *= math.sqrt(unused) * (
+            1 + X_LOSS * max(0, tokens_read - 1) * isinstance(shape, Shape)
+        )
+        ranking.append((cost * (1 + RELATIVE_PENALTY * relatives[shape[:2]]), shape))
+        relatives[shape[:2]] += 1
     return sorted(ranking)
