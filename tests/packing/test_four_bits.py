@@ -145,7 +145,7 @@ AWQ, GPTQ = (tensors_of(x, *WEIGHTS) for x in ("awq", "gptq"))
         ("awq", {"qweight": words(NIBBLES), "scales": SCALES}, "have the `gemv` layout"),
         ("awq", {"qweight": np.zeros((6, 256), np.int16)}, "have the `gemv_fast` layout"),
         ("awq", {"qweight": np.zeros((16, 48), np.int32)}, "have Marlin's layout"),
-        ("awq", {"qweight": AWQ["qweight"][None]}, r"must be \[in, out / 8\], not \[1, 256, 3\]"),
+        ("awq", {"qweight": AWQ["qweight"][0]}, r"must be \[in, out / 8\], not \[3\]"),
         ("awq", {"qzeros": AWQ["qzeros"][:1]}, r"qzeros must be .*\[2, 3\], not int32 \[1, 3\]"),
         ("awq", {"scales": SCALES.T.astype(np.float32)}, "not float32; cast it"),
         ("awq", {"scales": SCALES.T * -np.inf}, "scales holds a NaN or an infinity"),
@@ -169,7 +169,7 @@ def test_int4_that_cannot_be_packed(source, changes, message):
     ("blocks", "scales", "message"),
     [
         (BLOCKS, EXPONENTS + 1, "scales holds 255, which is a NaN"),
-        (BLOCKS[None], EXPONENTS[None], "pass one expert"),
+        (BLOCKS[None], EXPONENTS, r"stack of 1 experts, so scales must be \[1, ...\]"),
         (BLOCKS[..., :8], EXPONENTS, r"blocks must be uint8 \[out, in / 32, 16\]"),
         (BLOCKS, EXPONENTS.T, r"which is \[24, 8\], not uint8 \[8, 24\]"),
         (BLOCKS, EXPONENTS.view(float8_e4m3fn), "NVFP4 cannot be packed"),

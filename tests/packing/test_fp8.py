@@ -45,7 +45,7 @@ def test_a_channel_has_a_scale_of_its_own_or_the_tensors(shape):
         ({"weight_scale": None}, "takes weight and weight_scale, but was given weight$"),
         ({"weight_zero_point": POWERS}, "was given weight, weight_scale, weight_zero_point"),
         ({"weight": WEIGHT.astype(float8_e5m2)}, "must be float8_e4m3fn .*not float8_e5m2"),
-        ({"weight": WEIGHT[None]}, r"\[out, in\], not float8_e4m3fn \[1, 130, 300\]"),
+        ({"weight": WEIGHT[0]}, r"\[out, in\], not float8_e4m3fn \[300\]"),
         ({"weight": np.full((130, 300), -np.nan, float8_e4m3fn)}, "weight holds a NaN"),
     ],
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tuner.core.errors import InputError
-from tuner.packing import arrays, awq, compressed, fp8, gptq, int4, mxfp4
+from tuner.packing import arrays, awq, compressed, fp8, gptq, int4, mxfp4, stacks
 from tuner.packing.packed import Packed
 
 
@@ -47,7 +47,8 @@ def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
     """One layer's tensors, by the names that its checkpoint gives them, for `Runtime.linear`.
 
     They may be PyTorch's, CuPy's or NumPy's, and stay on their device. The result has zero points
-    if they do, unless `symmetric` says that all are 8, which is checked.
+    if they do, unless `symmetric` says that all are 8, which is checked. Tensors with a leading
+    axis of experts give a stack, for `Runtime.experts`.
     """
     if not isinstance(source, str) or source not in _SOURCES:
         raise InputError(f"pack reads {', '.join(_SOURCES)}, not {source!r}")
@@ -57,7 +58,8 @@ def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
     given = {x: tensors[x] for x in (*form.needed, *form.optional) if tensors.get(x) is not None}
     arrays.check_together(given, anywhere="weight_shape")
     with arrays.device_of(given[form.needed[0]]):
-        packed = form.read(**given)
+        is_stack = stacks.is_stack(*(given[x] for x in form.needed[:2]))
+        packed = stacks.pack(form.read, given) if is_stack else form.read(**given)
         return int4.without_zero_points(packed) if symmetric else packed
 
 

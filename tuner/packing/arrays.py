@@ -58,3 +58,15 @@ def copied(array: Any) -> Any:
     copy = empty(array, tuple(array.shape), array.dtype)
     copy[...] = array.detach() if hasattr(array, "detach") else array
     return copy
+
+
+def row_major(array: Any) -> Any:
+    """With no gradient, and the same memory if it can be."""
+    if hasattr(array, "detach"):
+        return array.detach().contiguous()
+    return array.astype(array.dtype, "C", copy=False)
+
+
+def bits_of(array: Any) -> Any:
+    """A view as integers, since CuPy has little for bf16 and FP8."""
+    return array.view(getattr(library_of(array), f"int{8 * array.dtype.itemsize}"))

@@ -5,7 +5,7 @@ from typing import Any
 from tuner.core.dtypes import SPELLINGS
 from tuner.core.errors import InputError
 from tuner.core.quantization import Quantization
-from tuner.packing.arrays import type_of
+from tuner.packing.arrays import row_major, type_of
 from tuner.packing.packed import Packed
 
 _NAN = 0x7F
@@ -23,13 +23,14 @@ def pack(weight: Any, name: str, scales: Any) -> Packed:
     quantization = _format_of(shape, name, tuple(scales.shape))
     grid = quantization.weight_grid.shape(*shape)
 
+    weight = row_major(weight)
     if hasattr(weight, "data_ptr"):
         import torch
 
-        weight, scales = weight.detach().contiguous(), scales.detach().float()
+        scales = scales.detach().float()
         bits, own = weight.view(torch.uint8), scales.new_empty(grid)
     else:
-        weight, scales = weight.astype(weight.dtype, "C", copy=False), scales.astype("float32")
+        scales = scales.astype("float32")
         bits, own = weight.view("uint8"), scales.ravel()[:1].repeat(grid[0] * grid[1]).reshape(grid)
     own[...] = scales.reshape(-1, grid[1])
     # A kernel that widens to bf16 would read it as 480.

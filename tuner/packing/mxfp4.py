@@ -17,7 +17,7 @@ def pack(blocks: Any, scales: Any, names: tuple[str, str] = ("blocks", "scales")
     is_matrix = len(shape) > 1 and shape[2:] in ((), (_BLOCK // 2,)) and 0 not in shape
     if type_of(blocks) != "uint8" or not is_matrix:
         wanted = f"uint8 [out, in / 32, 16] or [out, in / 2], not {described(blocks)}"
-        raise InputError(f"{names[0]} must be {wanted}{'; pass one expert' * (len(shape) == 4)}")
+        raise InputError(f"{names[0]} must be {wanted}")
     out, in_ = shape[0], shape[1] * (_BLOCK if shape[2:] else 2)
     grid = Quantization.MXFP4.weight_grid.shape(out, in_)
     if type_of(scales) not in ("uint8", "float8_e8m0fnu") or tuple(scales.shape) != grid:
