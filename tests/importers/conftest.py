@@ -46,7 +46,8 @@ def imported(command, tmp_path):
         assert done.code == 0, done.err
         done.model = load_config(tmp_path / "model.yaml")
         assert not done.model.warnings
-        layers = {x.name: x.linear for x in done.model.layers}
+        layers = {x.name: x.linear for x in done.model.layers if x.linear}
+        done.experts = {x.name: x.experts for x in done.model.layers if x.experts}
         done.sizes = {name: (x.in_features, x.out_features) for name, x in layers.items()}
         done.dtypes = {name: x.dtype for name, x in layers.items()}
         done.text = (tmp_path / "model.yaml").read_text()

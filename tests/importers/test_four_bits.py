@@ -112,13 +112,3 @@ def test_a_share_has_whole_groups(llama, imported, command, size, gpus, refusal)
     )
     refused = command("import", llama(AWQ | {"group_size": size}), "--tensor-parallel", gpus)
     assert refused.code == 2 and refusal in refused.err
-
-
-def test_gpt_oss_has_mxfp4_experts_with_a_row_for_each_output(saved, imported):
-    source = saved("GptOssForCausalLM", **SIZES, quantization_config={"quant_method": "mxfp4"})
-    done = imported(source)
-    assert {name: done.sizes[name] for name, x in formats(done).items() if x == "mxfp4"} == {
-        "mlp_experts_gate_up_proj": (256, 768),
-        "mlp_experts_down_proj": (384, 256),
-    }
-    assert "in_out" not in done.text and "in_out" in imported(source, "--dtype", "bf16").text

@@ -32,8 +32,12 @@ def products_of(model):
 def test_the_layers_are_the_products_of_a_forward_pass(saved, imported, architecture):
     listed = Counter()
     for layer in imported(saved(architecture)).model.layers:
-        x = layer.linear
-        listed[x.in_features, x.out_features, x.weight_layout] += layer.count
+        if x := layer.linear:
+            listed[x.in_features, x.out_features, x.weight_layout] += layer.count
+        else:  # each token chooses every expert. An entry's weights are always `out_in`.
+            layout = "in_out" if architecture == "GptOssForCausalLM" else "out_in"
+            for p in layer.experts.problem(1).products:
+                listed[p.k, p.m, layout] += layer.count * layer.experts.top_k
     kind = getattr(transformers, architecture)
     assert listed == products_of(
         kind._from_config(config_of(architecture), experts_implementation="eager")
@@ -46,13 +50,12 @@ def test_the_layers_are_the_products_of_a_forward_pass(saved, imported, architec
         ("Qwen2ForCausalLM", "q_proj k_proj v_proj"),
         ("GPT2LMHeadModel", "c_attn c_proj c_fc c_proj"),
         ("MixtralForCausalLM", ""),
-        ("GptOssForCausalLM", "q_proj k_proj v_proj o_proj router gate_up_proj down_proj"),
+        ("GptOssForCausalLM", "q_proj k_proj v_proj o_proj router experts"),
     ],
 )
 def test_biases(saved, imported, architecture, biased):
-    names = [
-        x.name for x in imported(saved(architecture)).model.layers if x.linear.epilogue.has_bias
-    ]
+    layers = imported(saved(architecture)).model.layers
+    names = [x.name for x in layers if (x.linear or x.experts).epilogue.has_bias]
     assert all(name.endswith(end) for name, end in zip(names, biased.split(), strict=True))
 
 
@@ -73,7 +76,8 @@ def test_a_gate_is_fused_only_where_the_model_computes_just_that(
     saved, imported, architecture, changes, flags, fused
 ):
     done = imported(saved(architecture, **changes), "--fuse-gates", *flags.split())
-    assert [x.linear.epilogue for x in done.model.layers if x.linear.epilogue.is_gated] == fused
+    epilogues = [x.linear.epilogue for x in done.model.layers if x.linear]
+    assert [x for x in epilogues if x.is_gated] == fused
     assert ("No gate is fused" in done.err) == (not fused)
     assert done.sizes == imported(saved(architecture, **changes), "--fuse", *flags.split()).sizes
 
@@ -104,7 +108,7 @@ def test_options_and_defaults(saved, imported, tmp_path):
         ("FalconForCausalLM", "--tensor-parallel 2", "48>36 24>48 48>96 96>48 48>100"),
         ("GPT2LMHeadModel", "--tensor-parallel 2 --fuse", "48>72 24>48 48>96 96>48 48>128"),
         ("BertForMaskedLM", "--tensor-parallel 2 --fuse", "48>72 24>48 48>40 40>48 48>48 48>100"),
-        ("MixtralForCausalLM", "--tensor-parallel 2 --fuse", "48>24 16>48 48>3 48>80 40>48 48>100"),
+        ("MixtralForCausalLM", "--tensor-parallel 2 --fuse", "48>24 16>48 48>3 48>100"),
         (
             "T5ForConditionalGeneration",
             "--fuse",

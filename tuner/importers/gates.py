@@ -38,8 +38,7 @@ def _readings(linears: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, s
 
 
 def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Activation | None:
-    gate = torch.linspace(-1, 1, POINTS) ** 3 * REACH
-    up = gate.roll(POINTS // 3) + 0.5
+    gate, up = probes(torch)
     weights = (gate, up) if len(firsts) == 2 else (torch.cat([gate, up]),)
     stand_in, seen = copy.copy(module), []
     stand_in._modules = dict(module._modules)
@@ -51,13 +50,25 @@ def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Act
     try:
         stand_in.eval()(torch.ones(1, 1, 1))
         (got,) = (x.flatten() for x in seen)
-        capped, bounded = gate.clamp(max=7), up.clamp(-7, 7)
-        wanted = {
-            Activation.SWIGLU: torch.nn.functional.silu(gate) * up,
-            Activation.GEGLU: torch.nn.functional.gelu(gate, approximate="tanh") * up,
-            Activation.CLAMPED_SWIGLU: capped * (1.702 * capped).sigmoid() * (bounded + 1),
-        }
-        slack = TOLERANCE * (gate.abs() + 1) * (up.abs() + 1)
-        return next((x for x, y in wanted.items() if ((got - y).abs() <= slack).all()), None)
+        return gate_that_gives(torch, got)
     except Exception:  # it is some other kind of module, with other arguments or parameters
         return None
+
+
+def probes(torch: Any) -> tuple[Any, Any]:
+    """Made-up products of the gate's rows, and of the up rows."""
+    gate = torch.linspace(-1, 1, POINTS, dtype=torch.float32) ** 3 * REACH
+    return gate, gate.roll(POINTS // 3) + 0.5
+
+
+def gate_that_gives(torch: Any, got: Any) -> Activation | None:
+    """From the `probes`."""
+    gate, up = probes(torch)
+    capped, bounded = gate.clamp(max=7), up.clamp(-7, 7)
+    wanted = {
+        Activation.SWIGLU: torch.nn.functional.silu(gate) * up,
+        Activation.GEGLU: torch.nn.functional.gelu(gate, approximate="tanh") * up,
+        Activation.CLAMPED_SWIGLU: capped * (1.702 * capped).sigmoid() * (bounded + 1),
+    }
+    slack = TOLERANCE * (gate.abs() + 1) * (up.abs() + 1)
+    return next((x for x, y in wanted.items() if ((got - y).abs() <= slack).all()), None)

@@ -12,7 +12,7 @@ from tuner.core.errors import InputError
 from tuner.core.names import free_name, identifier
 from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
-from tuner.importers import serving
+from tuner.importers import experts, serving
 from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.draft import Draft, Line
 from tuner.importers.gates import find_gates
@@ -57,25 +57,30 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         notes.append(f"Left out, as no known product uses them: {_listed(found.unexplained)}.")
     if not weights:
         raise InputError(" ".join([f"{source} leaves no matrix to tune.", *notes]))
-    if any(x.experts > 1 or "expert" in x.path for x in weights):
-        notes.append("Every expert is counted. For a report, lower `count` to those a step runs.")
 
     plain = _plain_dtype(built, options.dtype, notes)
     dtypes = {False: plain, True: options.dtype or (plain if plain.is_half else DType.BF16)}
     if not options.dtype and not plain.is_half and any(x.quantised for x in weights):
         notes.append(f"Quantised layers take no {plain}, so their x is taken as bf16.")
-    notes += _beyond_the_library(weights, dtypes)
+    weights, apart = experts.joined(weights, built.model, dtypes)
+    for why, paths in apart.items():
+        notes.append(f"Listed as plain layers, not as experts, since {why}: {_listed(paths)}.")
+    if apart:
+        notes.append("Each of those is counted. For a report, lower `count` to those a step runs.")
+    notes += _beyond_the_library([x for x in weights if not x.top_k], dtypes)
     if options.fuse_gates:
         weights = _with_gates(weights, find_gates(built.model), dtypes, notes)
 
     counts = ", ".join(map(str, options.tokens))
     tokens = counts if len(options.tokens) == 1 else f"[{counts}]"
+    top = [Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")]
+    top += experts.workspace(weights, max(x.last for x in options.tokens), notes)
     path = Path(source).resolve()
     where = (path.parent if path.name == "config.json" else path).name if path.exists() else source
     return Draft(
         title=f"{built.architecture}, from {where}. `count` is how many such matrices it has.",
         notes=notes,
-        top=[Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")],
+        top=top,
         lines=_lines(weights, dtypes),
     )
 
@@ -90,7 +95,7 @@ def _with_gates(
     joined = (x.path for x in weights if x.path in gates or "gate_up" in x.path)
     if (left := [path for path in joined if path not in fused]) or not fused:
         rule = "That takes a 16-bit or FP8 MLP, not a stack of experts, that computes a known gate"
-        notes.append(f"No gate is fused into {_listed(left) or 'any layer'}. {rule}.")
+        notes.append(f"No gate is fused into {_listed(left) or 'any linear layer'}. {rule}.")
     return [fused.get(x.path, x) for x in weights]
 
 
@@ -154,6 +159,9 @@ def _lines(weights: list[Weight], dtypes: dict[bool, DType]) -> list[Line]:
     kinds = Counter(replace(weight, path=pattern(weight.path)) for weight in weights)
     lines = []
     for (weight, repeats), name in zip(kinds.items(), _short_names(kinds), strict=True):
+        if weight.top_k:
+            lines.append(_experts_line(weight, name, repeats, dtypes[weight.quantised]))
+            continue
         entry = {
             "name": name,
             "in_features": weight.in_features,
@@ -164,14 +172,22 @@ def _lines(weights: list[Weight], dtypes: dict[bool, DType]) -> list[Line]:
             "epilogue": Epilogue.of(weight.bias, weight.gate or Activation.IDENTITY).value,
             "count": repeats * weight.experts,
         }
-        experts = f"{repeats} x {weight.experts} experts, each of which sees only its own tokens. "
-        lines.append(Line(entry, (experts if weight.experts > 1 else "") + weight.remark))
+        stack = f"{repeats} x {weight.experts} experts, each of which sees only its own tokens. "
+        lines.append(Line(entry, (stack if weight.experts > 1 else "") + weight.remark))
     return lines
 
 
-def _format_keys(format_: WeightFormat) -> dict[str, object]:
+def _experts_line(weight: Weight, name: str, count: int, dtype: DType) -> Line:
+    layer = experts.layer_of(weight, dtype)
+    sizes = "experts", "top_k", "hidden_size", "intermediate_size", "dtype"
+    entry = {"name": name} | {key: getattr(layer, key) for key in sizes}
+    rest = {"epilogue": layer.epilogue.value, "count": count}
+    return Line(entry | _format_keys(weight.format, may_round=False) | rest, weight.remark)
+
+
+def _format_keys(format_: WeightFormat, may_round: bool = True) -> dict[str, object]:
     keys = format_.quantization.keys
-    if format_.quantization.is_fp8 and not format_.quantize_inputs:
+    if may_round and format_.quantization.is_fp8 and not format_.quantize_inputs:
         keys["quantize_inputs"] = False
     return {key: str(x).lower() if isinstance(x, bool) else x for key, x in keys.items()}
 

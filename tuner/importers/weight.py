@@ -16,6 +16,7 @@ class Weight:
     layout: WeightLayout
     bias: bool
     experts: int = 1  # how many are stacked in one tensor
+    top_k: int = 0  # if it stands for a whole experts layer, whose gate and up matrices it is
     heads: int | None = None  # the attention heads of the model that it is part of
     is_head: bool = False  # it gives the logits
     is_router: bool = False  # it chooses or weighs experts

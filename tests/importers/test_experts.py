@@ -1,0 +1,86 @@
+"""A model's stacked experts become experts entries."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.standins.library import brief_for
+from tuner.core.dtypes import DType
+from tuner.core.epilogue import Epilogue
+from tuner.core.model import Experts
+from tuner.core.target import Conditions
+from tuner.kernels.experts import tiles
+
+QWEN, MIXTRAL, GPT_OSS = "Qwen2MoeForCausalLM", "MixtralForCausalLM", "GptOssForCausalLM"
+WIDE = {"hidden_size": 256, "intermediate_size": 384}
+FP8 = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+
+
+def test_routed_experts_are_one_entry_and_the_rest_are_layers(saved, imported):
+    source = saved(QWEN, num_experts_per_tok=5, shared_expert_intermediate_size=64)
+    done = imported(source, "--tensor-parallel", 2, "--fuse-gates")
+    sizes = {"experts": 16, "top_k": 5, "hidden_size": 48, "intermediate_size": 16}
+    assert done.experts == {"mlp_experts": Experts(dtype=DType.FP16, **sizes)}
+    assert {name: x for name, x in done.sizes.items() if name.startswith("mlp")} == {
+        "mlp_gate": (48, 16),
+        "mlp_shared_expert_gate_up_proj": (48, 64),
+        "mlp_shared_expert_down_proj": (32, 48),
+        "mlp_shared_expert_gate": (48, 1),
+    }
+    assert {x.count for x in done.model.layers if x.name != "lm_head"} == {2}
+    assert "lower `count`" not in done.err and "workspace" not in done.text
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes", "epilogue", "format_"),
+    [
+        (MIXTRAL, {"hidden_act": "gelu_pytorch_tanh"}, Epilogue.GEGLU, "none"),
+        (MIXTRAL, {"quantization_config": FP8}, Epilogue.SWIGLU, "fp8_block"),
+        (MIXTRAL, {"quantization_config": {"quant_method": "awq"}}, "swiglu", "int4_g128_zp"),
+        (GPT_OSS, {}, Epilogue.BIAS_CLAMPED_SWIGLU, "none"),
+        (
+            GPT_OSS,
+            {"quantization_config": {"quant_method": "mxfp4"}},
+            "bias_clamped_swiglu",
+            "mxfp4",
+        ),
+    ],
+    ids=range(5),
+)
+def test_gates_biases_and_formats(saved, imported, architecture, changes, epilogue, format_):
+    (x,) = imported(saved(architecture, **WIDE, **changes)).experts.values()
+    assert (x.hidden_size, x.intermediate_size) == (256, 384)
+    assert (x.epilogue, x.quantization) == (epilogue, format_)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes", "flags", "why"),
+    [
+        (MIXTRAL, {"hidden_act": "relu"}, "", "their gate is not swiglu"),
+        (GPT_OSS, {"swiglu_limit": 6.0}, "", "their gate is not swiglu"),
+        ("NemotronHForCausalLM", {}, "", "they have no gate"),
+        ("Llama4ForCausalLM", {}, "", "through its registry"),
+        (MIXTRAL, {}, "--dtype fp32", "dtype: experts take x in bf16 or fp16"),
+        (MIXTRAL, {}, "--tensor-parallel 4", "intermediate_size: 20 is not a multiple of 8"),
+        (MIXTRAL, {"quantization_config": FP8 | {"ignore": ["w2"]}}, "", "differ in format"),
+    ],
+    ids=range(7),
+)
+def test_what_an_entry_cannot_express_is_named(saved, imported, architecture, changes, flags, why):
+    done = imported(saved(architecture, **changes), *flags.split())
+    assert not done.experts and any(x.endswith("experts_down_proj") for x in done.sizes)
+    assert why in done.err and "lower `count`" in done.err
+
+
+def test_the_workspace_holds_the_most_tokens_within_reason(saved, imported):
+    def sharing(model, workspace_bytes):
+        brief = brief_for(next(x for x in model.layers if x.experts).calls[-1].problem, 90)
+        brief = replace(brief, conditions=Conditions(workspace_bytes=workspace_bytes))
+        return tiles.plan(brief, tiles.variants(brief)[0]).sharing.tokens
+
+    source = saved(MIXTRAL, **WIDE)
+    model = imported(source, "--tokens", "1,20000").model
+    size = model.conditions.workspace_bytes
+    assert not sharing(model, size) and sharing(model, size // 2)
+    done = imported(source, "--tokens", 400_000)
+    assert done.model.conditions.workspace_bytes == 1 << 30 and "run in pieces" in done.err
