@@ -9,8 +9,9 @@ from tuner.core.errors import InputError, NotTunedError
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
 from tuner.core.plan import DEFAULT
-from tuner.core.problem import LAUNCH_US, Pass
+from tuner.core.problem import LAUNCH_US, Pass, Problem
 from tuner.core.result import Interval, RangeResult, Result, Results, Timing
+from tuner.core.routing import touched
 from tuner.core.target import Target
 from tuner.core.tokens import Counts
 from tuner.kernels.fp8_inputs import rounds_x
@@ -81,13 +82,14 @@ def _choices(layer: Layer) -> str:
 def _explain(row: Row, target: Target, results: Results, layer: Layer, model: Model) -> None:
     call, result = row.call, row.result
     point = point_at(result, row.last_tokens)
-    print(f"{call}: {point.problem}\non {printable(str(target))}")
+    print(f"{call}: {_in_words(point.problem)}\non {printable(str(target))}")
     search = f"{plural(result.plans_tried, 'plan')} tried at {result.effort} effort"
     print(search + ", cut short by a budget" * result.cut_short)
     if isinstance(point.outcome, Interval):
         _interval(point.outcome)
 
     _plans(point, result, target)
+    _section("Routing", _routing(point.problem))
     _section("Precision", _precision(point))
     _section("Limit", [_limit(point)])
     rejects = [f"{reject.summary}: {reject.reason}" for reject in result.rejects]
@@ -97,6 +99,13 @@ def _explain(row: Row, target: Target, results: Results, layer: Layer, model: Mo
     advice = advise(point, (p for x in alike for p in measured_points(x)), layer, model)
     tips = [f"[{'measured' if tip.measured else 'estimated'}] {tip.text}" for tip in advice]
     _section("Advice", tips or ["No change of shape is known to pay."])
+
+
+def _in_words(p: Problem) -> str:
+    if not p.experts:
+        return str(p)
+    sizes = f"hidden {p.k}, intermediate {p.m // 2}, {plural(p.n, 'token')}"
+    return f"{p.inputs}, top {p.top_k} of {p.experts} experts, {sizes}, {p.epilogue}"
 
 
 def _interval(interval: Interval) -> None:
@@ -155,9 +164,20 @@ def _sizes(sizes: tuple[int, ...] | None) -> str:
     return "x".join(map(str, sizes)) if sizes else "-"
 
 
+def _routing(p: Problem) -> list[str]:
+    if not p.experts:
+        return []
+    whole = p.experts * sum(x.weight_bytes for x in p.products)
+    return [
+        f"Nearly even routing reaches about {touched(p.experts, p.top_k, p.n):.0f} of the "
+        f"{p.experts} experts, so a call reads {p.weight_bytes / 1e6:,.1f} MB of their "
+        f"{whole / 1e6:,.1f} MB. The times and the limit are for that routing."
+    ]
+
+
 def _precision(point: Point) -> list[str]:
     p = point.problem
-    if not p.quantization.is_fp8 or p.dtype.is_fp8:
+    if not p.quantization.is_fp8 or p.dtype.is_fp8 or p.experts:
         return []
     if not rounds_x(p, point.outcome.winner.plan):
         return [f"The winner takes x as it is, in {p.dtype}."]

@@ -28,6 +28,8 @@ def advise(point: Point, others: Iterable[Point], layer: Layer, model: Model) ->
     larger = [other for other in others if _holds(other.problem, point.problem)]
     names = {"m": "out_features", "n": "tokens", "k": "in_features"} if layer.linear else {}
     counts = [call.tokens for call in layer.calls if call.tokens]
+    if layer.experts:  # their sizes are aligned already, and they have no siblings
+        return [*_batching(point, larger, {"n": "tokens"}, counts)]
     batching = _batching(point, larger, names, counts)
     return [*_padding(point, larger, names), *batching, *_fusing(point, layer, model)]
 

@@ -24,6 +24,9 @@ class Occupancy(NamedTuple):
 
 def launches(timing: Timing, problem: Problem, sm_count: int) -> list[Occupancy]:
     """Each distinct kernel once. Besides the product, they make its inputs or finish its parts."""
+    if problem.experts:  # how many blocks have work depends on the routing
+        kernels = dict.fromkeys(timing.kernels)
+        return [Occupancy(x, readable(x.name), None, math.prod(x.grid) / sm_count) for x in kernels]
     if isinstance(timing.plan, Steps) and timing.plan.library_calls:
         part = timing.plan.library_calls[0].problem
         problem = replace(part, n=min(part.n, problem.n))

@@ -100,6 +100,9 @@ def _rows(layer: Layer, running: Running, columns: list[int]) -> Iterator[Summar
 def _shape(layer: Layer, calls: list[Call]) -> str:
     if layer.linear:
         return f"{layer.linear.in_features} → {layer.linear.out_features}"
+    if x := layer.experts:
+        sizes = f"{x.hidden_size} → {x.intermediate_size} → {x.hidden_size}"
+        return f"{sizes}, top {x.top_k} of {x.experts}"
     return str(calls[0].problem) + " and others" * (len(calls) > 1)
 
 

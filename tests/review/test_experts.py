@@ -1,0 +1,42 @@
+"""`explain` and `report` on experts entries."""
+
+import pytest
+
+CONFIG = """
+dtype: bf16
+tokens: [1, 2, 16..64]
+layers:
+  - {name: moe, experts: 128, top_k: 8, hidden_size: 2048, intermediate_size: 768, count: 48,
+     quantization: fp8_block}
+  - {name: wider, experts: 128, top_k: 8, hidden_size: 2048, intermediate_size: 896,
+     quantization: fp8_block}
+"""
+
+
+@pytest.fixture
+def said(stored, command):
+    """The wider layer is the faster, which for a linear layer would be a reason to pad."""
+    config = stored(CONFIG, lambda call: (100, 40 if call.layer == "moe" else 20))
+
+    def run(verb, *arguments):
+        done = command(verb, config, *arguments)
+        assert done.code == 0, done.err
+        return " ".join(done.out.split())
+
+    return run
+
+
+def test_explain_counts_the_experts_that_a_call_reaches(said):
+    text = said("explain", "moe")
+    assert "top 8 of 128 experts, hidden 2048, intermediate 768, 1 token, swiglu" in text
+    assert "about 8 of the 128 experts, so a call reads 37.8 MB of their 604.1 MB" in text
+    assert "3000 GB/s it would take 12.60 us" in text
+    assert "Batch more: with tokens at" in text and "Pad" not in text and "Precision" not in text
+    assert "about 125 of the 128" in said("explain", "moe", "--tokens", 64)
+
+
+@pytest.mark.parametrize("language", ["markdown", "html"])
+def test_a_step_counts_each_layer_once(said, language):
+    text = said("report", "--format", language)
+    assert "2048 → 768 → 2048, top 8 of 128" in text and "1.94 ms" in text
+    assert "nearly even routing" in text and "widen" not in text
