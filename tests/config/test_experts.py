@@ -55,6 +55,7 @@ def test_a_block_that_gives_only_the_sizes_of_experts_is_still_a_block(tmp_path)
         ({"epilogue": "gelu"}, {}, "epilogue: experts need a gate"),
         ({"dtype": "fp32"}, {}, "dtype: experts take x in bf16 or fp16"),
         ({"out_dtype": "fp32"}, {}, "out_dtype: experts give the type that they take"),
+        ({"weight_dtype": "fp8_e4m3"}, {}, "weight_dtype: is not for experts"),
         ({"passes": "all"}, {}, "passes: experts have only a forward pass"),
         ({"residual": True}, {}, "residual: does not apply to an experts layer"),
         ({}, {"workspace": "64KiB"}, "too small for the products of 16 tokens; raise `workspace`"),
@@ -75,3 +76,4 @@ def test_the_experts_that_are_counted_are_those_that_the_routing_reaches(tokens)
 def test_an_awkward_routing_has_repeats_and_ids_out_of_range():
     rows = rows_of(Routing.AWKWARD, 8, 2, 16)
     assert any(a == b for a, b in rows) and {-1, 8, -(2**31), 2**31 - 1} <= {*chain(*rows)}
+    assert sorted(x in range(8) for x in rows[0]) == [False, True]

@@ -17,6 +17,7 @@ from tuner.core.problem import Problem
 _SOURCES = "formats.cu", "probes.cu"
 _MACROS = "A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS", "A_SCALE"
 _CHUNK = 16
+_PAIR_BYTES = 256 << 20  # the most that the reference for experts holds of their products
 _THREADS = 256
 _BLOCKS_PER_SM = 8
 _PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
@@ -80,38 +81,47 @@ class CupyProbes:
     def bound_experts(
         self, problem: Problem, call: Arguments, ids: Sequence[int], errors: tuple[float, float]
     ) -> Any:
-        p, pairs, inner = problem, len(ids), problem.m // 2
-
-        def run(name: str, *arguments: Any) -> None:
-            addresses = (x.data.ptr if hasattr(x, "data") else x for x in arguments)
-            self._launch(self._experts_kernel(name, p), *addresses)
-
+        p = problem
+        widths = max(p.k, p.m // 2), max(p.k, p.m)
+        each = max(1, _PAIR_BYTES // (8 * sum(widths) * p.top_k))
         with device_faults(), self._stream:
-            chunks = cupy.asarray(_chunks(ids, p.experts), np.int32)
-            narrow, wide = (
-                cupy.zeros((pairs, size, 2), np.float32)
-                for size in (max(p.k, inner), max(p.k, p.m))
-            )
             bounds = cupy.empty((p.n, p.k, 2), np.float32)
-            shifts, rest = SCALE_SHIFTS[p.quantization], (chunks, len(chunks), narrow, wide)
-            first = call.a, call.scale_a, call.zero_points, call.bias
-            second = call.down, call.down_scales, call.down_zero_points, call.down_bias
-            run("spread_tokens", call.b, narrow, pairs, p.top_k, p.k, float(errors[0]))
-            run("multiply_pairs", *first, *shifts, p.m, p.k, *rest)
-            run("gate_pairs", wide, narrow, pairs, inner, ACTIVATIONS[p.epilogue], float(errors[1]))
-            run("multiply_pairs", *second, *shifts, p.k, inner, *rest)
-            run(
-                "add_pairs",
-                wide,
-                call.expert_ids,
-                call.expert_weights,
-                bounds,
-                p.n,
-                p.top_k,
-                p.experts,
-                p.k,
-            )
+            for first in range(0, p.n, each):
+                own = ids[first * p.top_k : (first + each) * p.top_k]
+                # Not as a plan skips tokens, so that a slip there shows.
+                part = call._replace(
+                    b=call.b + 2 * first * p.k,
+                    expert_ids=call.expert_ids + 4 * first * p.top_k,
+                    expert_weights=call.expert_weights + 4 * first * p.top_k,
+                )
+                room = [cupy.zeros((len(own), width, 2), np.float32) for width in widths]
+                self._bound_tokens(p, part, own, errors, *room, bounds[first:])
         return bounds
+
+    def _bound_tokens(
+        self,
+        p: Problem,
+        call: Arguments,
+        ids: Sequence[int],
+        errors: tuple[float, float],
+        *room: Any,
+    ) -> None:
+        """`room` has arrays for each pair's inputs and its sums, and for the tokens' bounds."""
+        chunks, pairs, inner = cupy.asarray(_chunks(ids, p.experts), np.int32), len(ids), p.m // 2
+        listed, inputs, sums, bounds = (x.data.ptr for x in (chunks, *room))
+
+        def run(name: str, *arguments: float) -> None:
+            self._launch(self._experts_kernel(name, p), *arguments)
+
+        shifts, rest = SCALE_SHIFTS[p.quantization], (listed, len(chunks), inputs, sums)
+        first = call.a, call.scale_a, call.zero_points, call.bias
+        second = call.down, call.down_scales, call.down_zero_points, call.down_bias
+        routing = call.expert_ids, call.expert_weights
+        run("spread_tokens", call.b, inputs, pairs, p.top_k, p.k, float(errors[0]))
+        run("multiply_pairs", *first, *shifts, p.m, p.k, *rest)
+        run("gate_pairs", sums, inputs, pairs, inner, ACTIVATIONS[p.epilogue], float(errors[1]))
+        run("multiply_pairs", *second, *shifts, p.k, inner, *rest)
+        run("add_pairs", sums, *routing, bounds, pairs // p.top_k, p.top_k, p.experts, p.k)
 
     def compare_bounds(self, problem: Problem, c: int, bounds: Any) -> Mismatch | None:
         kernel = self._experts_kernel("compare_bounds", problem)

@@ -49,7 +49,7 @@ class Entry(ABC):
             required = set(kind.required)
             return len(given & required), len(given & kind.keys()), -len(required - defaults)
 
-        # Experts share two sizes with a block, and are told by their own keys alone.
+        # Experts share two sizes with a block, so only a config that names them has any.
         has_experts = bool((given | defaults) & {"experts", "top_k"})
         kind = max((x for x in KINDS if has_experts or x is not ExpertsEntry), key=fit)
         if not (given | defaults) & set(kind.required) - {"tokens"}:
@@ -287,6 +287,8 @@ class ExpertsEntry(Entry):
         )
         with _as_written({"k": "hidden_size", "m": "intermediate_size"}):
             replace(experts.problem(1), out_dtype=s.dtype.output(s.out_dtype))
+            if s.weight_dtype not in (None, s.dtype):
+                raise FieldError("weight_dtype", "is not for experts; give a `quantization`")
             layer = self._layer(name, ((n, experts.problem(n.last)) for n in s.tokens))
         return [replace(layer, experts=experts)]
 

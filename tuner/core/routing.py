@@ -39,9 +39,9 @@ def rows_of(routing: Routing, experts: int, top_k: int, count: int) -> list[Row]
         while len(chosen) < top_k:
             chosen |= dict.fromkeys(rng.choices(order, cum_weights=shares, k=top_k - len(chosen)))
         row = [*chosen]
-        if routing is Routing.AWKWARD and token % 4 == 0:
-            row[-1] = row[0]
         if routing is Routing.AWKWARD and token % 4 == 1:
+            row[-1] = row[0]
+        if routing is Routing.AWKWARD and token % 4 == (0 if top_k > 1 else 2):
             row[rng.randrange(top_k)] = outside[token // 4 % len(outside)]
         rows.append(tuple(row))
     return rows

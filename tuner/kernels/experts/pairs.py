@@ -60,6 +60,7 @@ def plan(brief: Brief, shapes: Shapes) -> Steps:
         parameters=ids | tokens | {"const u16* x": "b", "u16* inner": "workspace"},
         chained=chained,
         overlap=brief.overlap,
+        early=brief.overlap,
     )
     weights = {"const float* weights": "expert_weights"}
     down = product_launch(
@@ -69,6 +70,7 @@ def plan(brief: Brief, shapes: Shapes) -> Steps:
         parameters=ids | weights | tokens | {"const u16* inner": "workspace", "u16* y": "c"},
         chained=chained,
         overlap=chained,
+        early=chained,
         warps_each=p.top_k,
     )
     summary = f"unsorted pairs; {shapes}"

@@ -73,12 +73,14 @@ def product_launch(
     parameters: Mapping[str, str],
     chained: bool,
     overlap: bool,
+    early: bool,
     gathers: bool = False,
     warps_each: int = 1,
 ) -> Launch:
     """Product 0 or 1, for so many tiles. It takes the `parameters`, and then its stacked arrays.
 
-    If it is `chained`, the next launch may overlap it. The second then fetches weights early.
+    If it is `chained`, the next launch may overlap it. It is `early` if it may start before its x
+    has been written.
     """
     product, is_ring = products_at(p, width)[which], isinstance(shape, RingShape)
     family = pipeline.FAMILY if is_ring else small_batch.FAMILY
@@ -101,7 +103,6 @@ def product_launch(
     stacks = f"const u{8 * p.a_dtype.size}* w", "const u16* bias", f"const {scale_type(p)}* scales"
     arrays = zip((*stacks, "const u8* zero_points"), _STACKS[which].split(), strict=True)
     launch["blocks"] = tiles * shape.blocks(product)
-    early = chained and which == 1
     return specialise(
         needed((*family.templates, "experts", template), p),
         struct,

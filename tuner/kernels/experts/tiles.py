@@ -87,6 +87,7 @@ def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
             parameters=parameters | {"const u16* x": x, "u16* y": y},
             chained=chained,
             overlap=chained,
+            early=chained and which == 1,
             gathers=which == 0,
         )
 
