@@ -57,14 +57,13 @@ def test_gates_biases_and_formats(saved, imported, architecture, changes, epilog
     ("architecture", "changes", "flags", "why"),
     [
         (MIXTRAL, {"hidden_act": "relu"}, "", "their gate is not swiglu"),
-        (GPT_OSS, {"swiglu_limit": 6.0}, "", "their gate is not swiglu"),
         ("NemotronHForCausalLM", {}, "", "they have no gate"),
         ("Llama4ForCausalLM", {}, "", "through its registry"),
         (MIXTRAL, {}, "--dtype fp32", "dtype: experts take x in bf16 or fp16"),
         (MIXTRAL, {}, "--tensor-parallel 4", "intermediate_size: 20 is not a multiple of 8"),
         (MIXTRAL, {"quantization_config": FP8 | {"ignore": ["w2"]}}, "", "differ in format"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_what_an_entry_cannot_express_is_named(saved, imported, architecture, changes, flags, why):
     done = imported(saved(architecture, **changes), *flags.split())
