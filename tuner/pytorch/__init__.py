@@ -1,4 +1,4 @@
-"""Switches a PyTorch model's linear layers to a generated table, and back."""
+"""Switches a PyTorch model's linear layers and experts to a generated table, and back."""
 
 import warnings
 from dataclasses import dataclass
@@ -17,12 +17,15 @@ class Switched:
     """By each module's name in the model."""
 
     layers: tuple[str, ...]
-    left: dict[str, str]  # the linear layers that stay with PyTorch, and why
+    left: dict[str, str]  # the layers that stay with PyTorch, and why
+    experts: tuple[str, ...] = ()  # those of either that are experts modules
 
     def __str__(self) -> str:
-        lines = [
-            f"{len(self.layers)} of {len(self.layers) + len(self.left)} linear layers switched"
-        ]
+        mixed = sum(name not in self.left for name in self.experts)
+        linears = len(self.layers) + len(self.left) - len(self.experts)
+        lines = [f"{len(self.layers) - mixed} of {linears} linear layers switched"]
+        if self.experts:
+            lines[0] += f", and {mixed} of {len(self.experts)} experts modules"
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left.items():
             by_reason.setdefault(reason, []).append(name)
@@ -33,31 +36,35 @@ class Switched:
 
 
 def switch_linears(model: Any, module: ModuleType) -> Switched:
-    """Has the model's linear layers run the plans of a generated module, found by their shapes.
+    """Has the model's linear layers and experts run a generated module's plans, found by shape.
 
     Move the model to its GPU and type first. Its `state_dict` stays as it is.
     """
     check_module(module)
     restore_linears(model)
-    from tuner.pytorch import compressed, layers, quantised
+    from tuner.pytorch import compressed, experts, layers, quantised
 
     switched, left, dtypes = {}, {}, quantised.dtypes_of(model)
     hooked = compressed.under_other_hooks(model)
+    mixtures = tuple(name for name, layer in model.named_modules() if experts.is_experts(layer))
     for name, layer in model.named_modules():
-        if layers.is_awq_or_gptq(layer):
-            left[name] = _REPACKED
-        elif layers.is_linear(layer):
-            if isinstance(holder := quantised.holder_of(layer, layer in hooked), Holder):
-                found = quantised.switched_class(layer, holder, module, dtypes)
-            else:
-                found = holder or layers.switched_class(layer, module)
-            if isinstance(found, str):
-                left[name] = found
-            else:
-                _become(layer, found)
-                switched[name] = layer
+        if name in mixtures:
+            found = experts.switched_class(model, name, module, dtypes)
+        elif layers.is_awq_or_gptq(layer):
+            found = _REPACKED
+        elif not layers.is_linear(layer):
+            continue
+        elif isinstance(holder := quantised.holder_of(layer, layer in hooked), Holder):
+            found = quantised.switched_class(layer, holder, module, dtypes)
+        else:
+            found = holder or layers.switched_class(layer, module)
+        if isinstance(found, str):
+            left[name] = found
+        else:
+            _become(layer, found)
+            switched[name] = layer
     compressed.remove_hooks(model, {*filter(quantised.is_switched, switched.values())})
-    outcome = Switched(tuple(switched), left)
+    outcome = Switched(tuple(switched), left, mixtures)
     if not switched:
         warnings.warn(str(outcome), stacklevel=2)
     return outcome
@@ -67,12 +74,14 @@ def restore_linears(model: Any) -> None:
     """Undoes `switch_linears`. CUDA graphs that were captured meanwhile stay valid."""
     if not hasattr(model, "named_modules"):
         raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
-    from tuner.pytorch import compressed, layers, quantised
+    from tuner.pytorch import compressed, experts, layers, quantised
 
     for layer in model.modules():
         # First, so that a layer with no memory to be restored in stays switched.
         if quantised.is_switched(layer):
             quantised.restore(layer)
+        elif experts.is_switched(layer):
+            experts.restore(layer)
         if (plain := layers.plain_class(type(layer))) is not type(layer):
             _become(layer, plain)
         # A parametrisation or a sharding has since put a class of its own on top, and will one day

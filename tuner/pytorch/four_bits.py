@@ -21,7 +21,7 @@ from tuner.pytorch.holder import Held, Holder
 
 _WEIGHT, _ZEROS = _OURS = "_our_weight", "_our_zero_points"
 _THEIRS = "weight_packed", "weight_zero_point"
-_E2M1 = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+E2M1 = 0, 0.5, 1, 1.5, 2, 3, 4, 6
 _EXPONENT_BIAS = 127
 _ALIGNMENT = 16  # of scales, in bytes
 
@@ -78,13 +78,7 @@ class FourBitHolder(Holder):
             _tidy(layer)
 
     def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
-        numbers = nibbles.from_our_order(nibbles.split(weight)).reshape(*scales.shape, -1)
-        scales = scales.float()[..., None]
-        if quantization is Quantization.MXFP4:
-            values = scales.new_tensor([*_E2M1, *(-x for x in _E2M1)])[numbers.int()]
-            return (values * (scales - _EXPONENT_BIAS).exp2()).flatten(1)
-        zeros = MIDDLE if zeros is None else zeros[..., None]
-        return ((numbers.float() - zeros) * scales).flatten(1)
+        return widened(quantization, weight, scales, zeros)
 
     def _theirs(self, buffers: dict[str, Any]) -> dict[str, Any]:
         with torch.inference_mode(False):  # or they could never be loaded into
@@ -100,3 +94,13 @@ def _tidy(layer: Any) -> None:
     scales = layer.weight_scale
     if scales.data_ptr() % _ALIGNMENT or not scales.is_contiguous():
         layer.weight_scale = torch.nn.Parameter(copied(scales), requires_grad=False)
+
+
+def widened(quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
+    numbers = nibbles.from_our_order(nibbles.split(weight)).reshape(*scales.shape, -1)
+    scales = scales.float()[..., None]
+    if quantization is Quantization.MXFP4:
+        values = scales.new_tensor([*E2M1, *(-x for x in E2M1)])[numbers.int()]
+        return (values * (scales - _EXPONENT_BIAS).exp2()).flatten(1)
+    zeros = MIDDLE if zeros is None else zeros[..., None]
+    return ((numbers.float() - zeros) * scales).flatten(1)

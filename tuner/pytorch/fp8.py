@@ -63,6 +63,10 @@ class Fp8Holder(Holder):
             layer._fp32_scales.copy_(self.pack(layer).scales)
 
     def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
-        (rows, depth), (out, in_) = quantization.weight_grid, weight.shape
-        each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)[:out, :in_]
-        return weight.float() * each
+        return widened(quantization, weight, scales, zeros)
+
+
+def widened(quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
+    (rows, depth), (out, in_) = quantization.weight_grid, weight.shape
+    each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)[:out, :in_]
+    return weight.float() * each

@@ -13,7 +13,7 @@ from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.errors import PartlyRunError
-from tuner.core.model import Linear
+from tuner.core.model import Experts, Linear
 from tuner.core.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
@@ -65,21 +65,21 @@ class DeviceTable:
             p, is_interval = row.problem, row.first_tokens < row.last_tokens
             if p.batch == 1 and not (is_interval and row.axis == "k"):
                 gains = self._gains.setdefault(replace(p, n=1), [])
-                if row.steps or row.plan != DEFAULT:
+                # The default of experts is ours too, and was checked.
+                if row.steps or row.plan != DEFAULT or p.experts:
                     counts = Counts(row.first_tokens if is_interval else p.n, p.n)
                     gains.append(Gain(counts, bool(row.source.pieces), row.source.default_is_wrong))
 
-    def lack(self, linear: Linear) -> str:
+    def lack(self, layer: Linear | Experts) -> str:
         """Why there is nothing to gain, if so."""
-        problem = linear.problem(1)
+        problem = layer.problem(1)
         if problem not in self._gains:
-            wanted = f"{problem.inputs} {linear.weight_layout}, {linear.in_features} to "
-            wanted += f"{linear.out_features}, with epilogue {linear.epilogue} and no residual"
-            if problem.quantization.is_fp8 and not linear.quantize_inputs:
-                wanted += ", and with `quantize_inputs: false`"
             match = self.dispatcher.match()
-            return f"the table has no layer of {wanted}" if match else match.reason
+            return f"the table has no layer of {_in_words(layer)}" if match else match.reason
         return "" if self._gains[problem] else "nothing beat the default"
+
+    def spans(self, layer: Experts) -> tuple[tuple[int, int], ...]:
+        return tuple((x.counts.first, x.counts.last) for x in self._gains[layer.problem(1)])
 
     def tuned(self, linear: Linear, weight: Any) -> "TunedLinear":
         if linear not in self._linears:
@@ -88,10 +88,10 @@ class DeviceTable:
             )
         return self._linears[linear]
 
-    def run(self, linear: Linear, tokens: int, call: Arguments) -> Explanation:
+    def run(self, layer: Linear | Experts, tokens: int, call: Arguments) -> Explanation:
         """Its tuned plan, or else its default."""
         with self.dispatcher.lock, self._device.current():
-            route = self.dispatcher.route((linear, tokens), _readings)
+            route = self.dispatcher.route((layer, tokens), _readings)
             assert route  # it has a reading
             return self.dispatcher.run(route, call)
 
@@ -152,11 +152,23 @@ class TunedLinear:
         return None
 
 
-def _readings(call: tuple[TunedLinear | Linear, int]) -> list[Reading]:
+def _in_words(layer: Linear | Experts) -> str:
+    problem = layer.problem(1)
+    if isinstance(layer, Experts):
+        sizes = f"hidden_size {layer.hidden_size} and intermediate_size {layer.intermediate_size}"
+        chosen = f"top {layer.top_k} of {layer.experts} experts"
+        return f"{problem.inputs}, {chosen}, with {sizes}, and epilogue {layer.epilogue}"
+    wanted = f"{problem.inputs} {layer.weight_layout}, {layer.in_features} to "
+    wanted += f"{layer.out_features}, with epilogue {layer.epilogue} and no residual"
+    unrounded = problem.quantization.is_fp8 and not layer.quantize_inputs
+    return wanted + ", and with `quantize_inputs: false`" * unrounded
+
+
+def _readings(call: tuple[TunedLinear | Linear | Experts, int]) -> list[Reading]:
     """A layer is quicker to hash than its description."""
     layer, tokens = call
-    linear = layer if isinstance(layer, Linear) else layer.linear
-    return [Reading(linear.problem(tokens), swapped=False)]
+    described = layer.linear if isinstance(layer, TunedLinear) else layer
+    return [Reading(described.problem(tokens), swapped=False)]
 
 
 def _long_counts(linear: Linear, gain: Gain) -> range:

@@ -42,7 +42,8 @@ def is_awq_or_gptq(layer: Any) -> bool:
 
 
 def plain_class(kind: type) -> type:
-    return kind.__bases__[0] if kind.__module__ == __name__ and "forward" in vars(kind) else kind
+    is_ours = kind.__module__ == __name__ and "__reduce_ex__" in vars(kind)
+    return kind.__bases__[0] if is_ours else kind
 
 
 def switched_class(layer: Any, module: ModuleType) -> type | str:

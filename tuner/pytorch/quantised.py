@@ -17,17 +17,17 @@ from tuner.core.model import Linear
 from tuner.core.quantization import Quantization
 from tuner.packing.packed import Packed
 from tuner.pytorch import compressed, four_bits, fp8, launch, layers
-from tuner.pytorch.holder import Held, Holder
+from tuner.pytorch.holder import Holder
 from tuner.pytorch.launch import DeviceTable
 
 _WIDENED = "its weight has been widened; switch the whole model that was loaded, and do not cast it"
 _READ = "its weight was read, and is widened at every read"
-_HALVES = torch.bfloat16, torch.float16
+HALVES = torch.bfloat16, torch.float16
 _SCALE_TYPES = {DType.FP32: torch.float32, DType.UINT8: torch.uint8}  # or else x's
 # A compiled graph can hold only plain values, so it names its layers.
 _by_handle: dict[str, tuple[DeviceTable, Linear]] = {}
 _captured: set[int] = set()  # the addresses of weights that a CUDA graph reads
-_kept: WeakKeyDictionary[Any, list[Held]] = WeakKeyDictionary()  # for those graphs, by layer
+_kept: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()  # for those graphs, by layer
 
 
 def holder_of(layer: Any, will_be_widened: bool) -> Holder | str | None:
@@ -42,7 +42,7 @@ def is_switched(layer: Any) -> bool:
 def dtypes_of(model: Any) -> list[Any]:
     """Those that x may have. Most quantised layers do not tell, but the rest of a model does."""
     own = {parameter.dtype for parameter in model.parameters()}
-    return [x for x in _HALVES if x in own] or [*_HALVES]
+    return [x for x in HALVES if x in own] or [*HALVES]
 
 
 def switched_class(layer: Any, holder: Holder, module: ModuleType, dtypes: list[Any]) -> type | str:
@@ -58,7 +58,7 @@ def switched_class(layer: Any, holder: Holder, module: ModuleType, dtypes: list[
     if not (linear := next((x for x in linears if not table.lack(x)), None)):
         return table.lack(linears[0])
     holder.hold(layer, packed)
-    _captured.discard(packed.weight.data_ptr())  # a model that is gone may have had the address
+    forget_capture(packed.weight)
     vars(layer)["_holder"] = holder
     if "forward" in vars(layer):
         vars(layer)["_own_forward"] = compressed.own_forward(layer)
@@ -68,10 +68,27 @@ def switched_class(layer: Any, holder: Holder, module: ModuleType, dtypes: list[
 
 def restore(layer: Any) -> None:
     """All but its class."""
-    if (held := layer._holder.held(layer)) and held[0].data_ptr() in _captured:
+    if held := layer._holder.held(layer):
+        keep_if_captured(layer, held)
+    layer.__dict__ = _plain_state(vars(layer))
+
+
+def note_capture(stream: int, weight: Any) -> None:
+    # The default stream, 0, cannot be captured.
+    if stream and torch._C._cuda_isCurrentStreamCapturing():
+        _captured.add(weight.data_ptr())
+
+
+def forget_capture(weight: Any) -> None:
+    """A model that is gone may have had the address."""
+    _captured.discard(weight.data_ptr())
+
+
+def keep_if_captured(layer: Any, held: tuple[Any, ...]) -> None:
+    """For as long as the layer lives. The weight comes first."""
+    if held[0].data_ptr() in _captured:
         _captured.remove(held[0].data_ptr())
         _kept.setdefault(layer, []).append(held)
-    layer.__dict__ = _plain_state(vars(layer))
 
 
 def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +120,7 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
     handle = f"{linear.problem(1)} #{len(_by_handle)}"
     _by_handle[handle] = table, linear
     quantization, in_ = linear.quantization, linear.in_features
-    dtype = next(x for x in _HALVES if layers.DTYPES[x] is linear.dtype)
+    dtype = next(x for x in HALVES if layers.DTYPES[x] is linear.dtype)
     shape = linear.out_features, in_ // 2 if quantization.is_4bit else in_
     weight_dtype = torch.uint8 if quantization.is_4bit else torch.float8_e4m3fn
     scale_dtype = _SCALE_TYPES.get(quantization.scale_dtype(linear.dtype), dtype)
@@ -175,9 +192,7 @@ def _operator(x: Any, weight: Any, scales: Any, zeros: Any, bias: Any, handle: s
         torch._C._cuda_getCurrentRawStream(table.index),
         0 if bias is None else bias.data_ptr(),
     )
-    # The default stream, 0, cannot be captured.
-    if stream and torch._C._cuda_isCurrentStreamCapturing():
-        _captured.add(weight.data_ptr())
+    note_capture(stream, weight)
     call = Arguments(
         *(weight.data_ptr(), x.data_ptr(), y.data_ptr(), 1.0, 0.0, 0, stream, added),
         scale_a=scales.data_ptr(),

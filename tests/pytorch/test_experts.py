@@ -1,0 +1,204 @@
+"""transformers' experts modules, on the emulator."""
+
+import copy
+import warnings
+
+import pytest
+
+from tests.cpp import need_extra
+from tests.pytorch.mixtures import error, write_table
+from tuner import InputError, pack, restore_linears, switch_linears
+from tuner.backends.runner import Runner
+from tuner.packing.stacks import gate_rows_first
+
+torch = need_extra("torch")
+transformers = need_extra("transformers")
+mixtures = need_extra("benchmarks.mixtures")
+held = need_extra("tuner.pytorch.arrangement").held
+
+pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+
+TUNED, UNTUNED, CLOSE = 3, 2, 2**-6
+SMALL = {"num_hidden_layers": 1, "hidden_size": 64, "vocab_size": 64, "num_experts_per_tok": 2}
+SMALL |= {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8}
+QWEN = SMALL | {"num_experts": 4, "moe_intermediate_size": 32}
+GPT_OSS = SMALL | {"num_local_experts": 4, "intermediate_size": 32}
+CONFIGS = {
+    "qwen": lambda: mixtures.qwen3_30b_a3b(**QWEN),
+    "gpt-oss": lambda: mixtures.gpt_oss_20b(**GPT_OSS, quantization_config={}),
+    "mxfp4": lambda: mixtures.gpt_oss_20b(**GPT_OSS),
+}
+PATH = "model.layers.0.mlp.experts"
+
+
+@pytest.fixture
+def table_of(device, tmp_path, import_file):
+    return lambda config: import_file(write_table(config, [TUNED], tmp_path))
+
+
+@pytest.fixture
+def switched(table_of):
+    """A switched model, and one like it that is not."""
+
+    def make(name):
+        model, plain = (mixtures.build(CONFIGS[name]()) for _ in range(2))
+        assert switch_linears(model, table_of(model.config)).layers == (PATH,)
+        return model, plain
+
+    return make
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    seen, launch = [], Runner.launch
+    monkeypatch.setattr(Runner, "launch", lambda *x: (seen.append(x[1]), launch(*x))[1])
+    return seen
+
+
+def routed(tokens, hidden=64):
+    """Large enough for the gate's rows to act unlike the up rows."""
+    torch.manual_seed(1)
+    weights, ids = torch.rand(tokens, 4).topk(2)
+    return 8 * torch.randn(tokens, hidden).bfloat16(), ids, weights.bfloat16()
+
+
+def experts_of(model):
+    return model.get_submodule(PATH)
+
+
+def same_state(model, plain):
+    got, right = model.state_dict(), plain.state_dict()
+    return [*got] == [*right] and all(torch.equal(got[x], right[x]) for x in right)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_switched_model_computes_and_saves_the_same(switched, launches, name):
+    model, plain = switched(name)
+    tokens = torch.arange(TUNED)[None]
+    with warnings.catch_warnings(action="error"):
+        assert error(*(experts_of(x)(*routed(TUNED)) for x in (model, plain))) < CLOSE
+        model.set_experts_implementation("batched_mm")  # as `generate` does
+        assert error(model(tokens).logits, plain(tokens).logits) < CLOSE
+    assert len(launches) == 2 and same_state(model, plain)
+
+    copied = copy.deepcopy(model)
+    restore_linears(model)
+    for each in (model, copied):
+        assert type(experts_of(each)) is type(experts_of(plain)) and same_state(each, plain)
+        assert experts_of(each).config is each.config and not [*experts_of(each).buffers()]
+        assert all(x.requires_grad for x in each.parameters())
+
+
+def test_mxfp4_is_held_in_4_bits_and_loaded_in_place(switched):
+    model, plain = switched("mxfp4")
+    layer, other = experts_of(model), mixtures.build(plain.config, seed=1)
+    held = [*layer.buffers()]
+    assert sum(x.nbytes for x in held) < 0.4 * sum(x.nbytes for x in experts_of(plain).parameters())
+    model.load_state_dict(other.state_dict())
+    assert layer.gate_up_proj is None and [*map(id, layer.buffers())] == [*map(id, held)]
+    assert error(layer(*routed(TUNED)), experts_of(other)(*routed(TUNED))) < CLOSE
+
+    experts_of(plain).down_proj[1, 2, 3] = 0.1
+    with pytest.raises(InputError, match="MXFP4 cannot hold its down_proj exactly"):
+        model.load_state_dict(plain.state_dict())
+    assert torch.equal(model.state_dict()[f"{PATH}.down_proj"], experts_of(other).down_proj)
+
+
+def test_an_untuned_count_stays_with_transformers_if_that_can_run_it(switched, launches):
+    model, plain = switched("qwen")
+    assert torch.equal(*(experts_of(x)(*routed(UNTUNED)) for x in (model, plain)))
+    assert not launches
+    model, plain = switched("mxfp4")
+    with pytest.warns(UserWarning, match="Tune each token count"):
+        assert error(*(experts_of(x)(*routed(UNTUNED)) for x in (model, plain))) < CLOSE
+
+
+@pytest.mark.parametrize("name", ["qwen", "mxfp4"])
+def test_a_gradient_and_another_top_k_are_left_to_pytorch(switched, launches, name):
+    def gradient(model):
+        x, ids, weights = routed(TUNED)
+        experts_of(model)(x.requires_grad_(), ids, weights).sum().backward()
+        return x.grad
+
+    models = switched(name)
+    with torch.enable_grad(), pytest.warns(UserWarning, match="needs a gradient"):
+        assert error(*map(gradient, models)) < CLOSE
+    x, ids, weights = routed(TUNED)
+    with pytest.warns(UserWarning, match="not as tuned"):
+        assert error(*(experts_of(y)(x, ids[:, :1], weights[:, :1]) for y in models)) < CLOSE
+    assert not launches
+
+
+@pytest.mark.parametrize("name", ["qwen", "mxfp4"])
+def test_it_compiles_with_no_break(switched, launches, name):
+    layer = experts_of(switched(name)[0])
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert torch.equal(compiled(*routed(TUNED)), layer(*routed(TUNED))) and len(launches) == 2
+
+
+@pytest.mark.parametrize("block", [[128, 128], None])
+def test_fp8_experts(table_of, block):
+    from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+
+    sizes = QWEN | {"hidden_size": 256, "moe_intermediate_size": 128}
+    quantization = transformers.FineGrainedFP8Config(weight_block_size=block)
+    config = mixtures.qwen3_30b_a3b(**sizes, quantization_config=quantization.to_dict())
+    model, plain = (mixtures.build(config) for _ in range(2))
+    replace_with_fp8_linear(model, ["self_attn", "lm_head"], quantization, pre_quantized=True)
+    layer = experts_of(model).to_empty(device="cpu")
+    for name, widened in experts_of(plain).named_parameters():
+        weight, scales = getattr(layer, name), getattr(layer, f"{name}_scale_inv")
+        weight.copy_(torch.randn(weight.shape))
+        each = scales.uniform_(0.01, 0.04)
+        for axis in (1, 2):
+            each = each.repeat_interleave(weight.shape[axis] // scales.shape[axis], axis)
+        widened.copy_(weight.float() * each)
+    assert PATH in switch_linears(model, table_of(config)).layers
+    x, ids, weights = routed(TUNED, 256)
+    right = experts_of(plain)(x, ids, weights)
+    assert error(layer(x, ids, weights), right) < CLOSE
+    with pytest.warns(UserWarning, match="not as tuned"):
+        assert error(layer(x.float(), ids, weights), right) < CLOSE
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "reason"),
+    [
+        ("qwen", lambda x: setattr(x, "act_fn", torch.nn.ReLU()), "their gate is not swiglu"),
+        ("qwen", lambda x: setattr(x, "has_gate", False), "they have no gate"),
+        ("qwen", lambda x: setattr(x, "forward", print), "a forward of its own"),
+        ("qwen", lambda x: x.float(), "its weights are torch.float32"),
+        ("qwen", lambda x: x.half(), "no layer of fp16, top 2 of 4 experts, with hidden_size 64"),
+        ("mxfp4", lambda x: x.gate_up_proj.normal_(), "cannot hold its gate_up_proj exactly"),
+    ],
+    ids=range(6),
+)
+def test_a_module_that_is_left_is_listed(table_of, name, change, reason):
+    model = mixtures.build(CONFIGS[name]())
+    change(experts_of(model))
+    with pytest.warns(UserWarning, match="0 of 5 linear layers switched, and 0 of 1 experts"):
+        assert reason in switch_linears(model, table_of(model.config)).left[PATH]
+    assert experts_of(model).config is model.config
+
+
+def test_a_gpt_oss_checkpoint_goes_back_into_its_own_bits(table_of, tmp_path):
+    from safetensors.torch import save_file
+
+    config, folder = CONFIGS["mxfp4"](), tmp_path / "checkpoint"
+    config.save_pretrained(folder)
+    tensors = mixtures.build(config).state_dict()
+    for stack in ("gate_up_proj", "down_proj"):
+        experts, in_, out = tensors.pop(f"{PATH}.{stack}").shape
+        blocks = torch.randint(256, (experts, out, in_ // 32, 16), dtype=torch.uint8)
+        blocks[..., 0] = 0x77  # a smaller largest value would allow another scale
+        tensors[f"{PATH}.{stack}_blocks"] = blocks
+        tensors[f"{PATH}.{stack}_scales"] = torch.randint(110, 125, blocks.shape[:-1]).byte()
+    save_file(tensors, folder / "model.safetensors")
+
+    settings = transformers.Mxfp4Config(dequantize=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, quantization_config=settings)
+    assert switch_linears(model, table_of(config)).layers == (PATH,)
+    own = {x: gate_rows_first(tensors[f"{PATH}.gate_up_proj_{x}"]) for x in ("blocks", "scales")}
+    right, got = pack("mxfp4", **own), held(experts_of(model), "gate_up_proj")
+    assert torch.equal(got.weight, right.weight) and torch.equal(got.scales, right.scales)
+    assert torch.equal(got.bias, gate_rows_first(tensors[f"{PATH}.gate_up_proj_bias"]))

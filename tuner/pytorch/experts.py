@@ -1,0 +1,283 @@
+"""Switches transformers' experts modules, which look up their function in a registry at each call.
+
+A switched module has a config of its own that names ours. The model's stays as it is, since
+`generate` changes that one's choice, and the modules that are left still follow it.
+"""
+
+import copy
+import inspect
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.nn import functional
+
+from tuner.core.epilogue import Epilogue
+from tuner.core.errors import FieldError, InputError
+from tuner.core.model import Experts
+from tuner.core.quantization import Quantization
+from tuner.importers.mixtures import UNREGISTERED, Mixture, is_registered, mixture_of
+from tuner.pytorch import experts_operator, launch, layers, quantised
+from tuner.pytorch.arrangement import DOWN, GATE_UP, OURS, STACKS, Arrangement, Stack, held
+
+NAME = "gemm_tuner"
+_REGISTRIES = {
+    "transformers.integrations.moe": "ALL_EXPERTS_FUNCTIONS",
+    "transformers.integrations.finegrained_fp8": "ALL_FP8_EXPERTS_FUNCTIONS",
+}
+_SWIZZLED = "kernels from the Hub have rearranged it; load it with Mxfp4Config(dequantize=True)"
+_UNLIKE = "its tensors were cast or moved, or are not as tuned"
+
+
+@dataclass(frozen=True, eq=False)
+class _Switch:
+    """What a switched module knows of itself."""
+
+    entry: Experts
+    arrangement: Arrangement
+    handle: str
+    index: int  # of its GPU
+    dtype: Any  # of x
+    stored: tuple[Any, Any]  # the types of the weights and scales that are held
+    spans: tuple[tuple[int, int], ...]  # the token counts that are tuned
+    config: Any  # the model's
+    eager: Any  # the class's own forward
+    # Whether transformers can still run it, with no kernel from the Hub.
+    is_intact: bool
+    trained: frozenset[str]  # the replaced parameters that needed a gradient
+
+
+def is_experts(layer: Any) -> bool:
+    """A list of experts with linear layers of their own is not: those are switched one by one."""
+    is_named = type(layer).__name__.endswith("Experts")
+    return is_registered(layer) or (is_named and not any(map(layers.is_linear, layer.modules())))
+
+
+def is_switched(layer: Any) -> bool:
+    return "_switch" in vars(layer)
+
+
+def switched_class(model: Any, path: str, module: ModuleType, dtypes: list[Any]) -> type | str:
+    """Or else why the module stays as it is. Nothing comes between this and the change of class."""
+    layer = model.get_submodule(path)
+    if isinstance(mixture := mixture_of(model, path), str):
+        is_swizzled = type(layer).__name__.startswith("Mxfp4") and mixture == UNREGISTERED
+        return _SWIZZLED if is_swizzled else mixture
+    if reason := _obstacle(layer):
+        return reason
+    table = launch.table_on(module, layer.down_proj.get_device())
+    lack, refusal = "no experts layer can have its sizes or scales", ""
+    for entry, dtype in _entries(layer, mixture, dtypes):
+        if lack := table.lack(entry):
+            continue
+        flags = layer.is_transposed, mixture.alternates, layer.has_bias
+        arrangement = Arrangement(entry.quantization, layer.down_proj.dtype, *flags)
+        try:
+            ours = arrangement.ours(layer._parameters)
+        except InputError as error:
+            refusal = str(error)
+            continue
+        _hold(layer, ours, table, entry, arrangement, dtype)
+        return _subclass(layer.__class__)
+    return refusal or lack
+
+
+def restore(layer: Any) -> None:
+    """All but its class."""
+    quantised.keep_if_captured(layer, (*held(layer, GATE_UP), *held(layer, DOWN)))
+    layer.__dict__ = _plain_state(vars(layer))
+
+
+def _obstacle(layer: Any) -> str | None:
+    if "forward" in vars(layer) or not hasattr(type(layer).forward, "__wrapped__"):
+        return "it has a forward of its own"
+    weights = [layer._parameters.get(name) for name in STACKS]
+    if any(type(x) not in layers.PLAIN or not launch.is_on_gpu(x) for x in weights):
+        return "its weights are sharded or computed, or are not on a GPU"
+    up, down = (x.mT if layer.is_transposed else x for x in weights)
+    is_fp8 = type(layer).__name__ == "FP8Experts" and up.dtype is torch.float8_e4m3fn
+    if up.dtype != down.dtype or not (is_fp8 or up.dtype in quantised.HALVES):
+        return f"its weights are {up.dtype}, not bf16, fp16 or those of FP8Experts"
+    if down.ndim != 3 or up.shape != (len(down), 2 * down.shape[2], down.shape[1]):
+        return "the sizes of its two products do not mirror each other"
+    return None if all(x.is_contiguous() for x in weights) else "its weights are not contiguous"
+
+
+def _entries(layer: Any, mixture: Mixture, dtypes: list[Any]) -> Iterator[tuple[Experts, Any]]:
+    """The rows that would serve, the best first, each with the type of x."""
+    down = layer.down_proj.mT if layer.is_transposed else layer.down_proj
+    if down.dtype is torch.float8_e4m3fn:
+        by_block = {(): Quantization.FP8_CHANNEL, (128, 128): Quantization.FP8_BLOCK}
+        format_ = by_block.get(tuple(layer.block_size or ()))
+        kinds = [(format_, dtype) for dtype in dtypes] if format_ else []
+    else:
+        kinds = [(Quantization.MXFP4, down.dtype), (Quantization.NONE, down.dtype)]
+    for quantization, dtype in kinds:
+        entry = Experts(
+            dtype=layers.DTYPES[dtype],
+            experts=len(down),
+            top_k=mixture.top_k,
+            hidden_size=down.shape[1],
+            intermediate_size=down.shape[2],
+            epilogue=Epilogue.of(layer.has_bias, mixture.gate),
+            quantization=quantization,
+        )
+        try:
+            entry.problem(1)
+        except FieldError:
+            continue
+        yield entry, dtype
+
+
+def _hold(
+    layer: Any,
+    ours: dict[str, Any],
+    table: launch.DeviceTable,
+    entry: Experts,
+    arrangement: Arrangement,
+    dtype: Any,
+) -> None:
+    for home, registry in _REGISTRIES.items():
+        if home in sys.modules:
+            getattr(sys.modules[home], registry).register(NAME, _forward)
+    trained = frozenset(x for x in arrangement.replaced if layer._parameters[x].requires_grad)
+    for name, array in ours.items():
+        layer.register_buffer(name, array, persistent=False)
+    layer._parameters.update(dict.fromkeys(arrangement.replaced))
+    quantised.forget_capture(held(layer, GATE_UP).weight)
+    vars(layer)["_switch"] = _Switch(
+        entry=entry,
+        arrangement=arrangement,
+        handle=experts_operator.handle_of(table, entry),
+        index=table.index,
+        dtype=dtype,
+        stored=_types(held(layer, DOWN)),
+        spans=table.spans(entry),
+        config=layer.config,
+        eager=inspect.unwrap(type(layer).forward),
+        is_intact=not ours,
+        trained=trained,
+    )
+    layer.config = copy.copy(layer.config)
+    # The property would also set it on the config's parts, which the model shares.
+    layer.config._experts_implementation_internal = NAME
+
+
+def _types(stack: Stack) -> tuple[Any, Any]:
+    return stack.weight.dtype, None if stack.scales is None else stack.scales.dtype
+
+
+def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
+    """What a switched module holds, as its plain class needs it."""
+    switch, buffers = state["_switch"], state["_buffers"]
+    ours = {name for name in buffers if name.startswith(OURS)}
+    return {key: x for key, x in state.items() if key != "_switch"} | {
+        "config": switch.config,
+        "_parameters": state["_parameters"] | switch.arrangement.theirs(buffers, switch.trained),
+        "_buffers": {name: x for name, x in buffers.items() if name not in ours},
+        "_non_persistent_buffers_set": state["_non_persistent_buffers_set"] - ours,
+    }
+
+
+@cache
+def _subclass(plain: Any) -> type:
+    def save(self: Any, *arguments: Any) -> None:
+        twin = object.__new__(plain)
+        twin.__dict__ = _plain_state(vars(self))
+        twin._save_to_state_dict(*arguments)
+
+    def load(self: Any, *arguments: Any) -> None:
+        """In place, so that a captured graph sees what was loaded."""
+        switch = self._switch
+        self._parameters.update(switch.arrangement.theirs(self._buffers, switch.trained))
+        try:
+            plain._load_from_state_dict(self, *arguments)
+            with torch.inference_mode():
+                for name, array in switch.arrangement.ours(self._parameters).items():
+                    self._buffers[name].copy_(array)
+        finally:
+            self._parameters.update(dict.fromkeys(switch.arrangement.replaced))
+
+    return layers.subclass(
+        plain, _plain_state, _save_to_state_dict=save, _load_from_state_dict=load
+    )
+
+
+def _forward(self: Any, hidden_states: Any, top_k_index: Any, top_k_weights: Any) -> Any:
+    """As the registry's own functions are called."""
+    x, ids, weights, switch = hidden_states, top_k_index, top_k_weights, self._switch
+    if switch.is_intact and _is_untuned(switch, x):
+        return _by_transformers(self, x, ids, weights)
+    up, down = held(self, GATE_UP), held(self, DOWN)
+    if cause := _call_obstacle(switch, x, ids, weights, (up, down)):
+        # Training is expected to pass us by, but not to leave weights without their gradient.
+        layers.warn("run", cause, self.training and not switch.trained)
+        return (_by_transformers if switch.is_intact else _by_pytorch)(self, x, ids, weights)
+    is_seen = is_dynamo_compiling() or layers.is_watched()
+    run = torch.ops.gemm_tuner.experts if is_seen else experts_operator.run
+    return run(x, ids, weights, *up, *down, switch.handle)
+
+
+def _is_untuned(switch: _Switch, x: Any) -> bool:
+    """Adds no guard, so a dynamic token count never compiles again on our account."""
+    tokens = x.numel() // switch.entry.hidden_size
+    return all(
+        statically_known_true(tokens < first) or statically_known_true(tokens > last)
+        for first, last in switch.spans
+    )
+
+
+def _call_obstacle(
+    switch: _Switch, x: Any, ids: Any, weights: Any, stacks: tuple[Stack, Stack]
+) -> str | None:
+    entry = switch.entry
+    arrays = [array for stack in stacks for array in stack if array is not None]
+    fits = (
+        type(x) is type(ids) is torch.Tensor
+        and x.dtype == switch.dtype
+        and x.shape[-1] == entry.hidden_size
+        and ids.shape == weights.shape == (*x.shape[:-1], entry.top_k)
+        and all(_types(y) == switch.stored and len(y.weight) == entry.experts for y in stacks)
+        and all(y.device == x.device for y in (ids, weights, *arrays))
+        and x.get_device() == switch.index
+    )
+    if not fits:
+        return _UNLIKE
+    for array in (weights, *arrays):
+        if cause := layers.obstacle(x, array, None):
+            return cause
+    return None
+
+
+def _by_transformers(self: Any, x: Any, ids: Any, weights: Any) -> Any:
+    from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
+
+    switch = self._switch
+    theirs = ALL_EXPERTS_FUNCTIONS.get_interface(
+        switch.config._experts_implementation, switch.eager
+    )
+    return theirs(self, x, ids, weights)
+
+
+def _by_pytorch(self: Any, x: Any, ids: Any, weights: Any) -> Any:
+    """Slow, as each expert sees every token. But it has a gradient, and runs anywhere."""
+    arrangement = self._switch.arrangement
+
+    def product(stack: Stack, expert: int, inputs: Any) -> Any:
+        weight, scales, bias = (y if y is None else y[expert] for y in stack)
+        weight = arrangement.widened(weight, scales).to(x.dtype)
+        return functional.linear(inputs, weight, bias if bias is None else bias.to(x.dtype))
+
+    up, down, y = held(self, GATE_UP), held(self, DOWN), torch.zeros_like(x, dtype=torch.float32)
+    for expert in range(len(up.weight)):
+        inner = self._apply_gate(arrangement.in_turns(product(up, expert, x)))
+        chosen = ids == expert
+        share = product(down, expert, inner) * (weights.float() * chosen).sum(-1, keepdim=True)
+        y = y + share.where(chosen.any(-1, keepdim=True), 0)
+    return y.to(x.dtype)
