@@ -11,6 +11,7 @@ from tuner.core.errors import InputError, NoGpuError, NotTunedError, TunerError
 if TYPE_CHECKING:
     from tuner.packing import pack
     from tuner.packing.packed import Packed
+    from tuner.packing.stacks import gate_rows_first
     from tuner.pytorch import restore_linears, switch_linears
     from tuner.runtime import Runtime
     from tuner.tuning.classic import GemmTest, StridedGemmTest
@@ -21,6 +22,7 @@ else:
         "StridedGemmTest": "tuning.classic",
         "Packed": "packing.packed",
         "Runtime": "runtime",
+        "gate_rows_first": "packing.stacks",
         "pack": "packing",
         "restore_linears": "pytorch",
         "switch_linears": "pytorch",
@@ -44,6 +46,7 @@ __all__ = [
     "Runtime",
     "StridedGemmTest",
     "TunerError",
+    "gate_rows_first",
     "pack",
     "restore_linears",
     "switch_linears",
