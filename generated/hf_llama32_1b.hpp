@@ -10,9 +10,9 @@ using gemm_tuned_config_hf_llama32_1b = std::integer_sequence<unsigned
     // self_attn_q_proj
     , 0xe6eb858d
     // self_attn_k_proj
-    , 0x9e98a7ad
+    , 0x6cf84fc6
     // self_attn_v_proj
-    , 0x75f10c1f
+    , 0x4aff222c
     // self_attn_o_proj
     , 0xfe3de3de
     // mlp_gate_proj
@@ -478,8 +478,8 @@ inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, bloc
     {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_891c43064015[] = {  // kernel, block 6x1, warps 2x4
-    {{"small_batch_a16a6c7eefbd", /*architecture=*/80, /*blocks=*/86, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_8c33ae22e019[] = {  // kernel, block 3x1, warps 1x8, fold 8, depth 1
+    {{"small_batch_99f823e93eed", /*architecture=*/80, /*blocks=*/171, /*threads=*/256}, arguments_80bb39f7},
 };
 
 inline constexpr gemm_tuned::Step small_batch_a1ca2db1a8cf[] = {  // kernel, block 6x4, warps 1x8
@@ -574,11 +574,11 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/19, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 6x1, warps 2x4
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_891c43064015[0].launch, /*pieces=*/{}, steps::small_batch_891c43064015},
+     steps::small_batch_8c33ae22e019[0].launch, /*pieces=*/{}, steps::small_batch_8c33ae22e019},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
@@ -602,11 +602,11 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 6x1, warps 2x4
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_891c43064015[0].launch, /*pieces=*/{}, steps::small_batch_891c43064015},
+     steps::small_batch_8c33ae22e019[0].launch, /*pieces=*/{}, steps::small_batch_8c33ae22e019},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,

@@ -1,0 +1,23 @@
+#include "expert_pairs_ca2bb0f37a3d.cuh"
+
+// fp8_block*bf16 TN 1536x1x2048 swiglu top 8 of 128: up: 4 rows, warps 1x1, fold 8, depth 2
+struct expert_pairs_e6f259f678b8_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Swiglu;
+  using Weights = Fp8<128, 128>;
+  using Tokens = Dense;
+  static constexpr int m = 1536, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 768;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
+  static constexpr int experts = 128, top_k = 8, tile_blocks = 384;
+  static constexpr i64 stored_weights = 3145728, stored_scales = 192;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+expert_pairs_e6f259f678b8(const int* ids, int tokens, const u16* x, u16* inner, const u8* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  PairsUp<expert_pairs_e6f259f678b8_constants>::run(ids, tokens, x, inner, w, bias, scales, zero_points);
+}

@@ -1,0 +1,14 @@
+#include "expert_sort_bef35a3b440d.cuh"
+
+// bf16 TN 1536x4096x2048 swiglu top 8 of 128: sort the pairs into tiles
+struct expert_sort_6ac52f50ab75_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int experts = 128, top_k = 8, threads = 1024;
+  static constexpr int width = 256, tiles = 255;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(1024, 1)
+expert_sort_6ac52f50ab75(const int* ids, Tile* tiles, int* sources, int* places, int tokens) {
+  ExpertSort<expert_sort_6ac52f50ab75_constants>::run(ids, tiles, sources, places, tokens);
+}

@@ -1,0 +1,14 @@
+#include "expert_sort_bef35a3b440d.cuh"
+
+// int4_g128*bf16 TN 14336x256x4096 swiglu top 2 of 8: sort the pairs into tiles
+struct expert_sort_c3f5c81141c8_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int experts = 8, top_k = 2, threads = 512;
+  static constexpr int width = 80, tiles = 14;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+expert_sort_c3f5c81141c8(const int* ids, Tile* tiles, int* sources, int* places, int tokens) {
+  ExpertSort<expert_sort_c3f5c81141c8_constants>::run(ids, tiles, sources, places, tokens);
+}

@@ -1,0 +1,14 @@
+#include "expert_sort_bef35a3b440d.cuh"
+
+// bf16 TN 1536x1024x2048 swiglu top 8 of 128: sort the pairs into tiles
+struct expert_sort_cb72e06ffd70_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  static constexpr int experts = 128, top_k = 8, threads = 1024;
+  static constexpr int width = 96, tiles = 212;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(1024, 1)
+expert_sort_cb72e06ffd70(const int* ids, Tile* tiles, int* sources, int* places, int tokens) {
+  ExpertSort<expert_sort_cb72e06ffd70_constants>::run(ids, tiles, sources, places, tokens);
+}

@@ -1,0 +1,23 @@
+#include "expert_tiles_dbfb22c738cc.cuh"
+
+// int4_g128*bf16 TN 14336x64x4096 swiglu top 2 of 8: down: pipeline, 184 rows, 3 stages of 512
+struct expert_tiles_51c9f7ac35ee_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 16, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 184, width = 16, blocks_k = 1, depth = 512, stages = 3, shared_bytes = 197632;
+  static constexpr int experts = 8, top_k = 2, tile_blocks = 23;
+  static constexpr i64 stored_weights = 14680064, stored_scales = 229376;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+expert_tiles_51c9f7ac35ee(const Tile* tiles, const int* sources, const u16* x, u16* y, const u8* w,
+    const u16* bias, const u16* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_51c9f7ac35ee_constants, Pipeline, GroupedOutIn>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}

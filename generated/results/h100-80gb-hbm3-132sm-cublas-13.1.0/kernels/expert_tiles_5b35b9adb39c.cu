@@ -1,0 +1,23 @@
+#include "expert_tiles_4659a73022de.cuh"
+
+// fp8_block*bf16 TN 1536x64x2048 swiglu top 8 of 128: down: pipeline, 256 rows, 3 stages of 256
+struct expert_tiles_5b35b9adb39c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<128, 128>;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 16, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 2048;
+  static constexpr bool out_in = true, ragged = true, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 256, width = 16, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 229376;
+  static constexpr int experts = 128, top_k = 8, tile_blocks = 8;
+  static constexpr i64 stored_weights = 1572864, stored_scales = 96;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
+expert_tiles_5b35b9adb39c(const Tile* tiles, const int* sources, const u16* x, u16* y, const u8* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_5b35b9adb39c_constants, Pipeline, ScaledOutIn>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}

@@ -1,0 +1,23 @@
+#include "expert_tiles_4659a73022de.cuh"
+
+// fp8_block*bf16 TN 14336x64x4096 swiglu top 2 of 8: down: pipeline, 64 rows, 3 stages of 256
+struct expert_tiles_b49b785ed961_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<128, 128>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 24, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 24, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 89088;
+  static constexpr int experts = 8, top_k = 2, tile_blocks = 64;
+  static constexpr i64 stored_weights = 29360128, stored_scales = 1792;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+expert_tiles_b49b785ed961(const Tile* tiles, const int* sources, const u16* x, u16* y, const u8* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_b49b785ed961_constants, Pipeline, ScaledOutIn>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}

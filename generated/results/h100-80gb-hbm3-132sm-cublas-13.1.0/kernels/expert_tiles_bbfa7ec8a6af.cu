@@ -1,0 +1,23 @@
+#include "expert_tiles_4659a73022de.cuh"
+
+// fp8_block*bf16 TN 14336x256x4096 swiglu top 2 of 8: down: pipeline, 128 rows, 4 stages of 128, cluster 2
+struct expert_tiles_bbfa7ec8a6af_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<128, 128>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 96, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 128, width = 96, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 217088;
+  static constexpr int experts = 8, top_k = 2, tile_blocks = 64;
+  static constexpr i64 stored_weights = 29360128, stored_scales = 1792;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
+expert_tiles_bbfa7ec8a6af(const Tile* tiles, const int* sources, const u16* x, u16* y, const u8* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_bbfa7ec8a6af_constants, Pipeline, ScaledOutIn>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}
