@@ -55,7 +55,9 @@ def test_each_shipped_outcome_has_one_short_line():
         lines = store.path(target).read_text().splitlines()
         heads = [x for x in lines if '"runs"' in x and '"us"' in x and '"default_us"' in x]
         assert len(heads) == sum(len(result.outcomes) for result in results.values())
-        assert max(map(len, lines)) < 200
+        # A headline is never broken, and that of an experts layer describes two products.
+        of_experts = {x for x in heads if "; down: " in x}
+        assert [x for x in lines if len(x) >= (250 if x in of_experts else 200)] == []
 
 
 def test_a_source_compiles_as_it_lies(saved, tmp_path):

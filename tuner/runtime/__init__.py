@@ -184,8 +184,8 @@ class Runtime:
             with self._device.current():
                 out = arrays.empty_like(x, shape, p.dtype, stream)
         stacks = (
-            experts.Stack("gate_up", gate_up, gate_up_bias),
-            experts.Stack("down", down, down_bias),
+            experts.GivenStack("gate_up", gate_up, gate_up_bias),
+            experts.GivenStack("down", down, down_bias),
         )
         call = experts.arguments(name, p, (x, out), (expert_ids, expert_weights), stacks, index)
         if tokens := math.prod(shape[:-1]):

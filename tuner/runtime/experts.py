@@ -14,7 +14,7 @@ from tuner.runtime.quantised import check_array, check_format, packed_layout
 ALIGNMENT = 16
 
 
-class Stack(NamedTuple):
+class GivenStack(NamedTuple):
     """One product's weights, which may be packed, and its bias, for every expert."""
 
     name: str
@@ -31,7 +31,7 @@ def arguments(
     p: Problem,
     tokens: tuple[Any, Any],
     routing: tuple[Any, Any],
-    stacks: tuple[Stack, Stack],
+    stacks: tuple[GivenStack, GivenStack],
     device: int,
 ) -> Arguments:
     """With no stream or workspace yet. `tokens` are x and y, whose leading sizes may be several."""
@@ -65,7 +65,7 @@ def arguments(
     )
 
 
-def _addresses(layer: str, p: Problem, experts: int, stack: Stack, device: int) -> list[int]:
+def _addresses(layer: str, p: Problem, experts: int, stack: GivenStack, device: int) -> list[int]:
     """Of the numbers, scales, zero points and bias."""
     owner, shape, weight = f"{layer}'s {stack.name}", (experts, p.m, p.k), stack.weight
     check_format(owner, p.quantization, weight)
