@@ -1,15 +1,21 @@
-"""Tables for mixtures of experts, in which nothing beat the default."""
+"""Tables for mixtures of experts."""
 
-from tests.standins.results import generate, make_result
+from tests.standins.library import brief_for
+from tests.standins.results import beaten, generate, make_result
 from tuner import backends
 from tuner.core.plan import DEFAULT
 from tuner.core.tokens import Counts
 from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.models import ModelOptions, draft_model
+from tuner.kernels.experts import tiles
+from tuner.kernels.experts.products import Shapes
+
+SHAPES = Shapes(tiles.DEFAULT_WIDTH, tiles.DEFAULT_SHAPE, tiles.DEFAULT_SHAPE)
 
 
-def write_table(config, counts, folder):
-    """The path of the module."""
+def write_table(config, counts, folder, unbeaten=()):
+    """The path of the module. The `unbeaten` counts keep the default."""
+    backend = backends.open_backend()
     tokens = tuple(Counts(n, n) for n in counts)
     source = Checkpoint("-", config.to_json_string().encode())
     (folder / "model.yaml").write_text(
@@ -17,9 +23,13 @@ def write_table(config, counts, folder):
     )
 
     def result_of(call):
-        return make_result(call.problem, DEFAULT) if call.problem.experts else None
+        if not (p := call.problem).experts:
+            return None
+        if p.n in unbeaten:
+            return make_result(p, DEFAULT)
+        return beaten(p, tiles.plan(brief_for(p, backend.compiler.architecture), SHAPES))
 
-    generate(folder / "model.yaml", folder, result_of, [backends.open_backend().target])
+    generate(folder / "model.yaml", folder, result_of, [backend.target])
     return folder / "model.py"
 
 

@@ -1,6 +1,7 @@
 """transformers' experts modules, on the emulator."""
 
 import copy
+import functools
 import warnings
 
 import pytest
@@ -14,6 +15,7 @@ from tuner.packing.stacks import gate_rows_first
 torch = need_extra("torch")
 transformers = need_extra("transformers")
 mixtures = need_extra("benchmarks.mixtures")
+prune = need_extra("torch.nn.utils.prune")
 held = need_extra("tuner.pytorch.arrangement").held
 
 pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
@@ -33,7 +35,10 @@ PATH = "model.layers.0.mlp.experts"
 
 @pytest.fixture
 def table_of(device, tmp_path, import_file):
-    return lambda config: import_file(write_table(config, [TUNED], tmp_path))
+    def make(config, counts=(TUNED,), unbeaten=()):
+        return import_file(write_table(config, counts, tmp_path, unbeaten))
+
+    return make
 
 
 @pytest.fixture
@@ -113,6 +118,61 @@ def test_an_untuned_count_stays_with_transformers_if_that_can_run_it(switched, l
         assert error(*(experts_of(x)(*routed(UNTUNED)) for x in (model, plain))) < CLOSE
 
 
+def test_the_default_replaces_transformers_only_for_quantised_weights(table_of, launches):
+    model, plain = (mixtures.build(CONFIGS["qwen"]()) for _ in range(2))
+    switch_linears(model, table_of(model.config, [UNTUNED, TUNED], unbeaten=[UNTUNED]))
+    assert torch.equal(*(experts_of(x)(*routed(UNTUNED)) for x in (model, plain)))
+    assert not launches
+    with pytest.warns(UserWarning, match="0 of 1 experts"):
+        left = switch_linears(model, table_of(model.config, unbeaten=[TUNED])).left
+    assert left[PATH] == "nothing beat the default"
+    model = mixtures.build(CONFIGS["mxfp4"]())
+    assert switch_linears(model, table_of(model.config, unbeaten=[TUNED])).layers == (PATH,)
+
+
+@pytest.mark.parametrize("name", ["gate_up_proj", "down_proj"])
+def test_a_weight_of_another_size_never_reaches_a_kernel(switched, launches, name):
+    layer = experts_of(switched("qwen")[0])
+    setattr(layer, name, torch.nn.Parameter(getattr(layer, name)[:, :16].clone()))
+    with pytest.warns(UserWarning, match="not as tuned"), pytest.raises(RuntimeError):
+        layer(*routed(TUNED))
+    assert not launches
+
+
+def test_a_bias_that_changes_after_the_switch_is_followed(switched, launches):
+    layers = [*map(experts_of, switched("gpt-oss"))]
+    for layer in layers:
+        layer.down_proj_bias.fill_(3)
+        prune.custom_from_mask(layer, "down_proj_bias", torch.arange(256).view(4, 64) % 2)
+    assert error(*(x(*routed(TUNED)) for x in layers)) < CLOSE and len(launches) == 1
+    for layer in layers:
+        prune.remove(layer, "down_proj_bias")
+        layer.down_proj_bias = torch.nn.Parameter(layer.down_proj_bias[:, 1:2].clone())
+    with pytest.warns(UserWarning, match="not as tuned"):
+        assert error(*(x(*routed(TUNED)) for x in layers)) < CLOSE and len(launches) == 1
+
+
+def test_assigning_a_replaced_parameter_needs_another_switch(switched, table_of):
+    model, plain = switched("gpt-oss")
+    layer, other = experts_of(model), experts_of(plain)
+    layer.down_proj = other.down_proj = torch.nn.Parameter(-other.down_proj)
+    for use in (lambda: layer(*routed(TUNED)), lambda: model.load_state_dict(plain.state_dict())):
+        with pytest.raises(InputError, match="down_proj was assigned after the switch"):
+            use()
+    assert same_state(model, plain)
+    switch_linears(model, table_of(model.config))
+    assert error(layer(*routed(TUNED)), other(*routed(TUNED))) < CLOSE
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_an_exported_program_has_no_operator_of_ours(switched, strict):
+    layer, other = map(experts_of, switched("gpt-oss"))
+    with pytest.warns(UserWarning, match="being exported"):
+        program = torch.export.export(layer, routed(TUNED), strict=strict)
+    assert "gemm_tuner" not in program.graph_module.code
+    assert error(program.module()(*routed(TUNED)), other(*routed(TUNED))) < CLOSE
+
+
 @pytest.mark.parametrize("name", ["qwen", "mxfp4"])
 def test_a_gradient_and_another_top_k_are_left_to_pytorch(switched, launches, name):
     def gradient(model):
@@ -161,17 +221,30 @@ def test_fp8_experts(table_of, block):
         assert error(layer(x.float(), ids, weights), right) < CLOSE
 
 
+def wrap_forward(layer):
+    kind = type(layer)
+    forward = functools.wraps(kind.forward)(lambda *given: 2 * kind.forward(*given))
+    layer.__class__ = type(kind.__name__, (kind,), {"forward": forward})
+
+
+def narrow_bias(layer):
+    layer.down_proj_bias.data = layer.down_proj_bias[:, :1]
+
+
 @pytest.mark.parametrize(
     ("name", "change", "reason"),
     [
         ("qwen", lambda x: setattr(x, "act_fn", torch.nn.ReLU()), "their gate is not swiglu"),
         ("qwen", lambda x: setattr(x, "has_gate", False), "they have no gate"),
         ("qwen", lambda x: setattr(x, "forward", print), "a forward of its own"),
+        ("qwen", wrap_forward, "a forward of its own"),
+        ("gpt-oss", narrow_bias, "its biases do not have a value for each"),
+        ("gpt-oss", lambda x: prune.identity(x, "gate_up_proj_bias"), "or computed"),
         ("qwen", lambda x: x.float(), "its weights are torch.float32"),
         ("qwen", lambda x: x.half(), "no layer of fp16, top 2 of 4 experts, with hidden_size 64"),
         ("mxfp4", lambda x: x.gate_up_proj.normal_(), "cannot hold its gate_up_proj exactly"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_module_that_is_left_is_listed(table_of, name, change, reason):
     model = mixtures.build(CONFIGS[name]())

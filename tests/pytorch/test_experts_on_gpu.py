@@ -1,4 +1,4 @@
-"""Switched mixtures of experts on a card, at their real sizes. They run the default plan."""
+"""Switched mixtures of experts on a card, at their real sizes."""
 
 import pytest
 
@@ -28,7 +28,7 @@ def test_logits_and_a_graph_that_outlives_the_switch(name, tmp_path, import_file
     (first, _), (second, right) = calls
 
     outcome = switch_linears(model, import_file(write_table(config, [TOKENS], tmp_path)))
-    assert outcome.layers == outcome.experts == ("model.layers.0.mlp.experts",), outcome
+    assert outcome.layers == ("model.layers.0.mlp.experts",), outcome
     assert 0 < error(model(tokens).logits, logits) < CLOSE
 
     graph = torch.cuda.CUDAGraph()

@@ -14,7 +14,7 @@ from tests.cpp import need_extra
 from tests.pytorch.conftest import AS_IT_IS as TUNED
 from tests.pytorch.conftest import UNTUNED
 from tests.pytorch.saved_models import error, load, save_llama, saved_again, twin_of
-from tuner import Runtime, pack, restore_linears, switch_linears
+from tuner import InputError, Runtime, pack, restore_linears, switch_linears
 from tuner.backends.runner import Runner
 from tuner.core.plan import kernels_of
 
@@ -97,6 +97,36 @@ def test_a_saved_model_switches_and_matches_its_twin(saved, device, table_for, n
     up, right = (x.model.layers[0].mlp.up_proj for x in (model, twin))
     with pytest.warns(UserWarning, match="its weight was read"):
         assert up.weight.dtype == right.weight.dtype and torch.equal(up.weight, right.weight)
+
+
+@emulator_only
+def test_an_assigned_weight_needs_another_switch(saved, device, table, model):
+    other = load(saved("other weights"), device)
+    up, new = (x.model.layers[0].mlp.up_proj for x in (model, other))
+    up.weight_packed = weight = new.weight_packed
+    for use in (lambda: logits(model), lambda: model.load_state_dict(other.state_dict())):
+        with pytest.raises(InputError, match="weight_packed was assigned after the switch"):
+            use()
+    assert len(switch_linears(model, table).layers) == 7
+    assert torch.equal(up.state_dict()["weight_packed"], weight)
+
+
+@emulator_only
+def test_scales_of_another_size_never_reach_a_kernel(model, device):
+    up = model.model.layers[0].mlp.up_proj
+    up.weight_scale = torch.nn.Parameter(up.weight_scale[:1].clone())
+    with pytest.warns(UserWarning, match="not as tuned"), pytest.raises(RuntimeError):
+        logits(model)
+
+
+@emulator_only
+@pytest.mark.parametrize("strict", [True, False])
+def test_an_exported_program_has_no_operator_of_ours(model, device, strict):
+    up, x = model.model.layers[0].mlp.up_proj, torch.randn(TUNED, 256).bfloat16()
+    with pytest.warns(UserWarning, match="being exported"):
+        program = torch.export.export(up, (x,), strict=strict)
+    assert "gemm_tuner" not in program.graph_module.code
+    assert error(program.module()(x), up(x)) < CLOSE
 
 
 def pickled(model):

@@ -1,7 +1,7 @@
 """Switches a PyTorch model's linear layers and experts to a generated table, and back."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -18,14 +18,14 @@ class Switched:
 
     layers: tuple[str, ...]
     left: dict[str, str]  # the layers that stay with PyTorch, and why
-    experts: tuple[str, ...] = ()  # those of either that are experts modules
+    _experts: tuple[str, ...] = field(default=(), repr=False, compare=False)  # among either
 
     def __str__(self) -> str:
-        mixed = sum(name not in self.left for name in self.experts)
-        linears = len(self.layers) + len(self.left) - len(self.experts)
+        mixed = sum(name not in self.left for name in self._experts)
+        linears = len(self.layers) + len(self.left) - len(self._experts)
         lines = [f"{len(self.layers) - mixed} of {linears} linear layers switched"]
-        if self.experts:
-            lines[0] += f", and {mixed} of {len(self.experts)} experts modules"
+        if self._experts:
+            lines[0] += f", and {mixed} of {len(self._experts)} experts modules"
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.left.items():
             by_reason.setdefault(reason, []).append(name)

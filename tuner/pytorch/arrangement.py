@@ -28,10 +28,12 @@ class Stack(NamedTuple):
 
 def held(layer: Any, stack: str) -> Stack:
     def part(name: str) -> Any:
+        """The module's own may since have been pruned or parametrised."""
         ours = layer._buffers.get(OURS + name)
-        return layer._parameters.get(name) if ours is None else ours
+        return getattr(layer, name) if ours is None else ours
 
-    return Stack(part(stack), part(f"{stack}_scales"), part(f"{stack}_bias"))
+    bias = part(f"{stack}_bias") if layer.has_bias else None
+    return Stack(part(stack), layer._buffers.get(f"{OURS}{stack}_scales"), bias)
 
 
 @dataclass(frozen=True)

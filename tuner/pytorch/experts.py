@@ -25,14 +25,15 @@ from tuner.core.quantization import Quantization
 from tuner.importers.mixtures import UNREGISTERED, Mixture, is_registered, mixture_of
 from tuner.pytorch import experts_operator, launch, layers, quantised
 from tuner.pytorch.arrangement import DOWN, GATE_UP, OURS, STACKS, Arrangement, Stack, held
+from tuner.pytorch.holder import check_vacant, refilled
 
 NAME = "gemm_tuner"
+_HOME = "transformers.integrations.moe"  # of the forward that looks in a registry
 _REGISTRIES = {
-    "transformers.integrations.moe": "ALL_EXPERTS_FUNCTIONS",
+    _HOME: "ALL_EXPERTS_FUNCTIONS",
     "transformers.integrations.finegrained_fp8": "ALL_FP8_EXPERTS_FUNCTIONS",
 }
 _SWIZZLED = "kernels from the Hub have rearranged it; load it with Mxfp4Config(dequantize=True)"
-_UNLIKE = "its tensors were cast or moved, or are not as tuned"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +45,8 @@ class _Switch:
     handle: str
     index: int  # of its GPU
     dtype: Any  # of x
-    stored: tuple[Any, Any]  # the types of the weights and scales that are held
-    spans: tuple[tuple[int, int], ...]  # the token counts that are tuned
+    forms: tuple[Any, ...]  # of the arrays that are held
+    spans: tuple[tuple[int, int], ...]  # the token counts at which there is a gain
     config: Any  # the model's
     eager: Any  # the class's own forward
     # Whether transformers can still run it, with no kernel from the Hub.
@@ -95,17 +96,26 @@ def restore(layer: Any) -> None:
 
 
 def _obstacle(layer: Any) -> str | None:
-    if "forward" in vars(layer) or not hasattr(type(layer).forward, "__wrapped__"):
+    # A wrapper takes the name and module of what it wraps, but not its globals.
+    home = getattr(type(layer).forward, "__globals__", {}).get("__name__")
+    if "forward" in vars(layer) or home != _HOME:
         return "it has a forward of its own"
+    is_fp8 = type(layer).__name__ == "FP8Experts"
     weights = [layer._parameters.get(name) for name in STACKS]
-    if any(type(x) not in layers.PLAIN or not launch.is_on_gpu(x) for x in weights):
-        return "its weights are sharded or computed, or are not on a GPU"
+    biases = [layer._parameters.get(f"{name}_bias") for name in STACKS if layer.has_bias]
+    scales = [layer._parameters.get(f"{name}_scale_inv") for name in STACKS if is_fp8]
+    if any(type(x) not in layers.PLAIN for x in (*weights, *biases, *scales)):
+        return "its weights, biases or scales are quantised, sharded or computed"
+    if not all(map(launch.is_on_gpu, weights)):
+        return "its weights are not on a GPU"
     up, down = (x.mT if layer.is_transposed else x for x in weights)
-    is_fp8 = type(layer).__name__ == "FP8Experts" and up.dtype is torch.float8_e4m3fn
-    if up.dtype != down.dtype or not (is_fp8 or up.dtype in quantised.HALVES):
-        return f"its weights are {up.dtype}, not bf16, fp16 or those of FP8Experts"
+    types = [torch.float8_e4m3fn] if is_fp8 else quantised.HALVES
+    if up.dtype != down.dtype or up.dtype not in types:
+        return f"its weights are {up.dtype}, not bf16, fp16 or the FP8 of FP8Experts"
     if down.ndim != 3 or up.shape != (len(down), 2 * down.shape[2], down.shape[1]):
         return "the sizes of its two products do not mirror each other"
+    if any(bias.shape != x.shape[:2] for bias, x in zip(biases, (up, down), strict=False)):
+        return "its biases do not have a value for each expert and output"
     return None if all(x.is_contiguous() for x in weights) else "its weights are not contiguous"
 
 
@@ -157,7 +167,7 @@ def _hold(
         handle=experts_operator.handle_of(table, entry),
         index=table.index,
         dtype=dtype,
-        stored=_types(held(layer, DOWN)),
+        forms=_forms((held(layer, GATE_UP), held(layer, DOWN))),
         spans=table.spans(entry),
         config=layer.config,
         eager=inspect.unwrap(type(layer).forward),
@@ -169,17 +179,18 @@ def _hold(
     layer.config._experts_implementation_internal = NAME
 
 
-def _types(stack: Stack) -> tuple[Any, Any]:
-    return stack.weight.dtype, None if stack.scales is None else stack.scales.dtype
+def _forms(stacks: tuple[Stack, Stack]) -> tuple[Any, ...]:
+    return tuple(x if x is None else (x.dtype, x.shape) for stack in stacks for x in stack)
 
 
 def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
     """What a switched module holds, as its plain class needs it."""
     switch, buffers = state["_switch"], state["_buffers"]
     ours = {name for name in buffers if name.startswith(OURS)}
+    theirs = switch.arrangement.theirs(buffers, switch.trained)
     return {key: x for key, x in state.items() if key != "_switch"} | {
         "config": switch.config,
-        "_parameters": state["_parameters"] | switch.arrangement.theirs(buffers, switch.trained),
+        "_parameters": refilled(state["_parameters"], theirs),
         "_buffers": {name: x for name, x in buffers.items() if name not in ours},
         "_non_persistent_buffers_set": state["_non_persistent_buffers_set"] - ours,
     }
@@ -187,14 +198,10 @@ def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _subclass(plain: Any) -> type:
-    def save(self: Any, *arguments: Any) -> None:
-        twin = object.__new__(plain)
-        twin.__dict__ = _plain_state(vars(self))
-        twin._save_to_state_dict(*arguments)
-
     def load(self: Any, *arguments: Any) -> None:
         """In place, so that a captured graph sees what was loaded."""
         switch = self._switch
+        check_vacant(self, switch.arrangement.replaced)
         self._parameters.update(switch.arrangement.theirs(self._buffers, switch.trained))
         try:
             plain._load_from_state_dict(self, *arguments)
@@ -204,6 +211,7 @@ def _subclass(plain: Any) -> type:
         finally:
             self._parameters.update(dict.fromkeys(switch.arrangement.replaced))
 
+    save = layers.saver(plain, _plain_state)
     return layers.subclass(
         plain, _plain_state, _save_to_state_dict=save, _load_from_state_dict=load
     )
@@ -214,6 +222,7 @@ def _forward(self: Any, hidden_states: Any, top_k_index: Any, top_k_weights: Any
     x, ids, weights, switch = hidden_states, top_k_index, top_k_weights, self._switch
     if switch.is_intact and _is_untuned(switch, x):
         return _by_transformers(self, x, ids, weights)
+    check_vacant(self, switch.arrangement.replaced)
     up, down = held(self, GATE_UP), held(self, DOWN)
     if cause := _call_obstacle(switch, x, ids, weights, (up, down)):
         # Training is expected to pass us by, but not to leave weights without their gradient.
@@ -238,21 +247,19 @@ def _call_obstacle(
 ) -> str | None:
     entry = switch.entry
     arrays = [array for stack in stacks for array in stack if array is not None]
+    for array in (weights, *arrays):
+        if cause := layers.obstacle(x, array, None):
+            return cause
     fits = (
         type(x) is type(ids) is torch.Tensor
         and x.dtype == switch.dtype
         and x.shape[-1] == entry.hidden_size
         and ids.shape == weights.shape == (*x.shape[:-1], entry.top_k)
-        and all(_types(y) == switch.stored and len(y.weight) == entry.experts for y in stacks)
+        and _forms(stacks) == switch.forms
         and all(y.device == x.device for y in (ids, weights, *arrays))
         and x.get_device() == switch.index
     )
-    if not fits:
-        return _UNLIKE
-    for array in (weights, *arrays):
-        if cause := layers.obstacle(x, array, None):
-            return cause
-    return None
+    return None if fits else layers.UNLIKE
 
 
 def _by_transformers(self: Any, x: Any, ids: Any, weights: Any) -> Any:

@@ -17,7 +17,7 @@ from tuner.packing.arrays import copied
 from tuner.packing.int4 import MIDDLE
 from tuner.packing.packed import Packed
 from tuner.pytorch import compressed
-from tuner.pytorch.holder import Held, Holder
+from tuner.pytorch.holder import Held, Holder, refilled
 
 _WEIGHT, _ZEROS = _OURS = "_our_weight", "_our_zero_points"
 _THEIRS = "weight_packed", "weight_zero_point"
@@ -43,6 +43,8 @@ def holder_of(layer: Any, will_be_widened: bool) -> Holder | str | None:
 
 @dataclass(frozen=True)
 class FourBitHolder(Holder):
+    replaced = _THEIRS
+
     dtype: Any  # of weight_packed
 
     def pack(self, layer: Any) -> Packed:
@@ -60,7 +62,7 @@ class FourBitHolder(Holder):
     def plain_state(self, state: dict[str, Any]) -> dict[str, Any]:
         buffers = state["_buffers"]
         return state | {
-            "_parameters": state["_parameters"] | self._theirs(buffers),
+            "_parameters": refilled(state["_parameters"], self._theirs(buffers)),
             "_buffers": {name: x for name, x in buffers.items() if name not in _OURS},
             "_non_persistent_buffers_set": state["_non_persistent_buffers_set"] - {*_OURS},
         }

@@ -1,9 +1,10 @@
 """What differs between switched layers of one quantised format and another: their tensors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
 
+from tuner.core.errors import InputError
 from tuner.core.quantization import Quantization
 from tuner.packing.packed import Packed
 
@@ -11,8 +12,22 @@ from tuner.packing.packed import Packed
 Held = tuple[Any, Any, Any]
 
 
+def check_vacant(layer: Any, replaced: Iterable[str]) -> None:
+    """These parameters are None while ours are held, so no call would see a new one."""
+    for name in replaced:
+        if layer._parameters.get(name) is not None:
+            raise InputError(f"{name} was assigned after the switch; switch the model again")
+
+
+def refilled(parameters: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    """One that was assigned meanwhile stays."""
+    return parameters | {name: x for name, x in theirs.items() if parameters.get(name) is None}
+
+
 class Holder(ABC):
     """Keeps a layer's tensors as a call needs them, and shows the checkpoint's to all else."""
+
+    replaced: ClassVar[tuple[str, ...]] = ()  # the parameters that are None meanwhile
 
     @abstractmethod
     def pack(self, layer: Any) -> Packed:

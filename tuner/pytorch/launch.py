@@ -65,8 +65,8 @@ class DeviceTable:
             p, is_interval = row.problem, row.first_tokens < row.last_tokens
             if p.batch == 1 and not (is_interval and row.axis == "k"):
                 gains = self._gains.setdefault(replace(p, n=1), [])
-                # The default of experts is ours too, and was checked.
-                if row.steps or row.plan != DEFAULT or p.experts:
+                # PyTorch has no product for quantised experts, so there our default will do.
+                if row.steps or row.plan != DEFAULT or (p.experts and p.is_quantised):
                     counts = Counts(row.first_tokens if is_interval else p.n, p.n)
                     gains.append(Gain(counts, bool(row.source.pieces), row.source.default_is_wrong))
 

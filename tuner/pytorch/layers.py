@@ -24,6 +24,7 @@ from tuner.pytorch.launch import TunedLinear
 # A subclass of these may hold no memory of its own, or mean something else by it.
 PLAIN = torch.Tensor, torch.nn.Parameter
 _GRAD = "it needs a gradient; run it under torch.no_grad() or torch.inference_mode()"
+UNLIKE = "its tensors were cast or moved, or are not as tuned"
 _PRODUCTS = "mm", "addmm", "matmul", "linear"
 DTYPES = {
     torch.float16: DType.FP16,
@@ -152,6 +153,17 @@ def subclass(plain: type, plain_state: Callable[[Any], Any], **members: Any) -> 
     )
 
 
+def saver(plain: type, plain_state: Callable[[Any], Any]) -> Callable[..., None]:
+    """A `_save_to_state_dict` that gives what the plain class would."""
+
+    def save(self: Any, *arguments: Any) -> None:
+        twin: Any = object.__new__(plain)
+        twin.__dict__ = plain_state(vars(self))
+        twin._save_to_state_dict(*arguments)
+
+    return save
+
+
 # Dynamo calls this as it compiles, and leaves it out of the graph.
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def warn(how: str, cause: str, training: bool) -> None:
@@ -161,6 +173,8 @@ def warn(how: str, cause: str, training: bool) -> None:
 
 def obstacle(x: Any, weight: Any, bias: Any) -> str | None:
     """None if PyTorch would just multiply: with no gradient, cast or other meaning."""
+    if _is_exporting():
+        return "it is being exported, and our operators live only in this process"
     if type(weight) not in PLAIN or not (bias is None or type(bias) in PLAIN):
         return "its weight or bias is a subclass of Tensor"
     if torch.is_grad_enabled() and (
@@ -172,6 +186,11 @@ def obstacle(x: Any, weight: Any, bias: Any) -> str | None:
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return "it runs under a transform"
     return None if x.layout is torch.strided and not x.is_nested else "its input is not dense"
+
+
+def _is_exporting() -> bool:
+    """Up to PyTorch 2.11, `is_exporting()` is true under `torch.compile` too."""
+    return bool(torch.compiler._is_exporting_flag)
 
 
 def is_watched() -> bool:
@@ -194,8 +213,7 @@ def _is_replaced(x: Any) -> bool:
 
 def _may_be_tuned(tuned: TunedLinear, x: Any) -> bool:
     """Adds no guard, so a dynamic token count never compiles again on our account."""
-    # Up to PyTorch 2.11, `is_exporting()` is true under `torch.compile` too.
-    if torch.compiler._is_exporting_flag or x.dtype != tuned.dtype or x.device != tuned.device:
+    if _is_exporting() or x.dtype != tuned.dtype or x.device != tuned.device:
         return False
     return not all(
         statically_known_true(x.numel() < least) or statically_known_true(x.numel() > most)

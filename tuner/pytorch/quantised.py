@@ -17,7 +17,7 @@ from tuner.core.model import Linear
 from tuner.core.quantization import Quantization
 from tuner.packing.packed import Packed
 from tuner.pytorch import compressed, four_bits, fp8, launch, layers
-from tuner.pytorch.holder import Holder
+from tuner.pytorch.holder import Holder, check_vacant
 from tuner.pytorch.launch import DeviceTable
 
 _WIDENED = "its weight has been widened; switch the whole model that was loaded, and do not cast it"
@@ -122,13 +122,16 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
     quantization, in_ = linear.quantization, linear.in_features
     dtype = next(x for x in HALVES if layers.DTYPES[x] is linear.dtype)
     shape = linear.out_features, in_ // 2 if quantization.is_4bit else in_
+    grid = quantization.weight_grid.shape(linear.out_features, in_)
+    bias_shape = (linear.out_features,) if linear.epilogue.has_bias else None
     weight_dtype = torch.uint8 if quantization.is_4bit else torch.float8_e4m3fn
     scale_dtype = _SCALE_TYPES.get(quantization.scale_dtype(linear.dtype), dtype)
 
     def forward(self: Any, input: Any) -> Any:
-        x, bias = input, self._parameters["bias"]
+        x, bias = input, self.bias
         if type(self) is plain:  # a wrapper may still hold this after the layer is restored
             return compressed.call_widened(plain.forward, self, x)
+        check_vacant(self, holder.replaced)
         if not (held := holder.held(self)):
             layers.warn("run", _WIDENED, self.training)
             return plain.forward(self, x)
@@ -138,14 +141,11 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
             and (x.dtype, weight.dtype, scales.dtype) == (dtype, weight_dtype, scale_dtype)
             and x.device == weight.device == scales.device
             and weight.get_device() == table.index
-            and (x.shape[-1:], weight.shape) == ((in_,), shape)
-            and (bias is not None) == linear.epilogue.has_bias
+            and (x.shape[-1:], weight.shape, scales.shape) == ((in_,), shape, grid)
+            and (None if bias is None else bias.shape) == bias_shape
+            and (bias is None or bias.device == x.device)
         )
-        if (
-            cause := layers.obstacle(x, weight, bias)
-            if fits
-            else "its tensors were cast or moved, or are not as tuned"
-        ):
+        if cause := layers.obstacle(x, weight, bias) or (None if fits else layers.UNLIKE):
             layers.warn("run", cause, self.training)
             return functional.linear(x, widened(self).to(x.dtype), bias)
         if is_dynamo_compiling() or layers.is_watched():
@@ -163,14 +163,11 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
         scales = self._parameters["weight_scale"]
         return widened(self).to(scales.dtype if quantization.group_size else dtype)
 
-    def save(self: Any, *arguments: Any) -> None:
-        twin = object.__new__(plain)
-        twin.__dict__ = _plain_state(vars(self))
-        twin._save_to_state_dict(*arguments)
-
     def load(self: Any, *arguments: Any) -> None:
+        check_vacant(self, holder.replaced)
         holder.load(self, lambda: plain._load_from_state_dict(self, *arguments))
 
+    save = layers.saver(plain, _plain_state)
     members: dict[str, Any] = {"_save_to_state_dict": save, "_load_from_state_dict": load}
     if quantization.is_4bit:
         members["weight"] = property(read_weight)
