@@ -35,6 +35,14 @@ OTHERS = {
     "Llama4ForCausalLM": EXPERTS,
     "NemotronHForCausalLM": GROUPED | {"n_routed_experts": 4, "moe_intermediate_size": 32},
     "JetMoeForCausalLM": {"hidden_size": 48, "num_hidden_layers": 2, "vocab_size": 200},
+    "DbrxForCausalLM": {
+        "d_model": 48,
+        "n_heads": 4,
+        "n_layers": 2,
+        "vocab_size": 200,
+        "attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0},
+        "ffn_config": {"ffn_hidden_size": 80, "moe_num_experts": 3},
+    },
     "LlavaForConditionalGeneration": {
         "text_config": GROUPED | {"model_type": "llama"},
         "vision_config": SIZES | {"model_type": "clip_vision_model"},

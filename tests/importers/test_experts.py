@@ -71,6 +71,24 @@ def test_what_an_entry_cannot_express_is_named(saved, imported, architecture, ch
     assert why in done.err and "lower `count`" in done.err
 
 
+def test_experts_in_one_flat_matrix_are_named_as_experts(saved, imported):
+    said = imported(saved("DbrxForCausalLM")).err
+    assert "write their entry: transformer.blocks.*.ffn.experts.mlp.w1" in said
+    assert "no known product" not in said
+
+
+def test_fp8_experts_are_listed_however_the_plain_model_stacks_them(saved, imported):
+    done = imported(saved("Llama4ForCausalLM", **WIDE, quantization_config=FP8))
+    (down,) = (x.linear for x in done.model.layers if x.name.endswith("experts_down_proj"))
+    assert (down.in_features, down.out_features, down.quantization) == (384, 256, "fp8_block")
+
+
+@pytest.mark.parametrize(("size", "is_noted"), [(384, False), (320, True)])
+def test_a_gate_that_ends_inside_a_block_of_scales_is_noted(saved, imported, size, is_noted):
+    done = imported(saved(MIXTRAL, intermediate_size=size, quantization_config=FP8))
+    assert done.experts and ("end inside a block of scales" in done.err) == is_noted
+
+
 def test_the_workspace_holds_the_most_tokens_within_reason(saved, imported):
     def sharing(model, workspace_bytes):
         brief = brief_for(next(x for x in model.layers if x.experts).calls[-1].problem, 90)

@@ -12,11 +12,10 @@ from tuner.core.target import Conditions
 from tuner.importers.draft import Line
 from tuner.importers.mixtures import UNREGISTERED, mixture_of
 from tuner.importers.weight import Weight
+from tuner.kernels.experts import tiles
 
 # Each stream has a workspace, so a long prefill is better run in pieces than given more.
 MOST_WORKSPACE = 1 << 30
-# A pair of a token and an expert takes these beside its two products, and a plan pads its slices.
-_INDEX_BYTES, _PADDING = 24, 4096
 _ONE_OF_MANY = re.compile(r"(?<!shared_)experts\.(expert_)?\d+\.")
 _KEYS = {"k": "hidden_size", "m": "intermediate_size"}
 
@@ -76,13 +75,20 @@ def layer_of(weight: Weight, dtype: DType) -> Experts:
     )
 
 
-def workspace(weights: list[Weight], tokens: int, notes: list[str]) -> list[Line]:
+def has_seam_in_a_block(weight: Weight) -> bool:
+    """Whether a block of scales would hold the gate's last rows and the first up rows."""
+    rows = weight.format.quantization.weight_grid.rows
+    return bool(weight.top_k and weight.out_features // 2 % rows)
+
+
+def workspace(layers: list[Experts], tokens: int, notes: list[str]) -> list[Line]:
     """Nothing if the usual one will do. It is part of a result's key, so it takes few values."""
-    each = max(x.top_k * (2 * x.in_features + x.out_features + _INDEX_BYTES) for x in weights)
-    if (needed := tokens * each + _PADDING) <= Conditions.workspace_bytes:
+    problems = [x.problem(1) for x in layers]
+    needed = max((tiles.workspace_for(p, tokens) for p in problems), default=0)
+    if needed <= Conditions.workspace_bytes:
         return []
     size = min(1 << (needed - 1).bit_length(), MOST_WORKSPACE)
-    fitting = min(tokens, (size - _PADDING) // each)
+    fitting = min(tokens, *(tiles.room(p, size) for p in problems))
     if fitting < tokens:
         pieces = f"Beyond about {fitting} tokens the experts run in pieces"
         notes.append(f"{pieces}, each of which reads their weights. More `workspace` avoids that.")

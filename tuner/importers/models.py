@@ -53,8 +53,7 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         weights = [x for x in weights if options.dtype or not x.quantised or x.format.is_ours]
     if found.convolutions:
         notes.append(f"Left out, as convolutions: {_listed(found.convolutions)}.")
-    if found.unexplained:
-        notes.append(f"Left out, as no known product uses them: {_listed(found.unexplained)}.")
+    notes += _about_unexplained(found.unexplained)
     if not weights:
         raise InputError(" ".join([f"{source} leaves no matrix to tune.", *notes]))
 
@@ -67,6 +66,11 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         notes.append(f"Listed as plain layers, not as experts, since {why}: {_listed(paths)}.")
     if apart:
         notes.append("Each of those is counted. For a report, lower `count` to those a step runs.")
+    if seamed := [x.path for x in weights if experts.has_seam_in_a_block(x)]:
+        notes.append(
+            f"The gate's rows end inside a block of scales: {_listed(seamed)}. If the checkpoint "
+            "scales them apart from the up rows, pad `intermediate_size` to whole blocks."
+        )
     notes += _beyond_the_library([x for x in weights if not x.top_k], dtypes)
     if options.fuse_gates:
         weights = _with_gates(weights, find_gates(built.model), dtypes, notes)
@@ -74,7 +78,8 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     counts = ", ".join(map(str, options.tokens))
     tokens = counts if len(options.tokens) == 1 else f"[{counts}]"
     top = [Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")]
-    top += experts.workspace(weights, max(x.last for x in options.tokens), notes)
+    mixtures = [experts.layer_of(x, dtypes[x.quantised]) for x in weights if x.top_k]
+    top += experts.workspace(mixtures, max(x.last for x in options.tokens), notes)
     path = Path(source).resolve()
     where = (path.parent if path.name == "config.json" else path).name if path.exists() else source
     return Draft(
@@ -83,6 +88,15 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         top=top,
         lines=_lines(weights, dtypes),
     )
+
+
+def _about_unexplained(paths: list[str]) -> list[str]:
+    reasons = {
+        False: "no known product uses them",
+        True: "experts whose sizes cannot be told from their tensors, so write their entry",
+    }
+    groups = {why: [x for x in paths if (".experts." in x) == key] for key, why in reasons.items()}
+    return [f"Left out, as {why}: {_listed(each)}." for why, each in groups.items() if each]
 
 
 def _with_gates(

@@ -56,8 +56,9 @@ class Scheme:
         )
         found = next(own, self.format)
         # FP8 stays as the model has it, whereas `pack` gives 4-bit weights a row for each output.
-        if found.quantization.is_fp8 and weight.layout != "out_in":
-            return WeightFormat()
+        # Experts are quantised as linear layers, however the plain model stacks them.
+        if found.quantization.is_fp8 and weight.layout != "out_in" and weight.experts == 1:
+            return WeightFormat(obstacle="FP8 with a row for each input")
         return found.for_inputs(weight.in_features)
 
 

@@ -5,6 +5,7 @@ transformers states no plan for many models, so a matrix's part is told from its
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 
@@ -14,6 +15,7 @@ from tuner.importers.weight import Weight, pattern
 
 # As vLLM pads a vocabulary.
 VOCABULARY_STEP = 64
+MOST_GPUS = 64  # that an error suggests
 
 
 class Part(Enum):
@@ -77,8 +79,21 @@ def shard(weights: list[Weight], gpus: int) -> list[Weight]:
     units: dict[str, dict[Part | None, Weight]] = {}
     for weight, (unit, part) in zip(weights, places, strict=True):
         units.setdefault(unit, {})[part] = weight
-    pairs = zip(weights, places, strict=True)
-    return [_in_whole_blocks(x, _share(x, part, units[unit], gpus)) for x, (unit, part) in pairs]
+
+    def shares(n: int) -> list[Weight]:
+        pairs = zip(weights, places, strict=True)
+        return [_in_whole_blocks(x, _share(x, part, units[unit], n)) for x, (unit, part) in pairs]
+
+    try:
+        return shares(gpus)
+    except InputError as error:
+        working = []
+        for other in range(2, MOST_GPUS + 1):
+            with suppress(InputError):
+                shares(other)
+                working.append(str(other))
+        hint = f"try {', '.join(working)}" if working else "no count above 1 fits"
+        raise InputError(f"{error}; {hint}") from error
 
 
 def _in_whole_blocks(whole: Weight, share: Weight) -> Weight:

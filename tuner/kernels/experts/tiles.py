@@ -25,6 +25,7 @@ DEFAULT_TOKENS, DEFAULT_WIDTH = 1024, 32
 DEFAULT_SHAPE = Shape(fold=1, tiles=4, warps_m=2, warps_k=2, blocks_k=1, depth=1)
 MAX_ELEMENTS = 1 << 31  # of x in a share, which keeps a gathered row's offset inside 32 bits
 SUM_THREADS, TILE_BYTES, INDEX_BYTES = 128, 16, 4
+PADDING_BYTES = 5 * 256  # each array in the workspace is aligned
 
 
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
@@ -34,8 +35,9 @@ def default_plan(p: Problem, workspace_bytes: int) -> Steps:
 
 @cache
 def _default_plan(p: Problem, workspace_bytes: int) -> Steps:
-    if not (tokens := share_size(_room(p, workspace_bytes), p.n)):
-        raise PlanError(f"the workspace is too small for the products of {GRAIN} tokens")
+    if not (tokens := share_size(room(p, workspace_bytes), p.n)):
+        least = f"{GRAIN} tokens, which take {math.ceil(workspace_for(p, GRAIN) / 1024)}KiB"
+        raise PlanError(f"the workspace is too small for the products of {least}")
     shapes = Shapes(DEFAULT_WIDTH, DEFAULT_SHAPE, DEFAULT_SHAPE)
     steps = _steps(replace(p, n=tokens), shapes, chained=False, overlap=False)
     return replace(steps, family="default", sharing=Sharing(tokens))
@@ -57,16 +59,24 @@ def plan(brief: Brief, shapes: Shapes) -> Steps:
 
 def _share(brief: Brief) -> int:
     """All the tokens, or else an even share of them that the workspace holds."""
-    tokens, room = brief.problem.n, _room(brief.problem, brief.conditions.workspace_bytes)
-    if tokens <= room or not (most := share_size(room, tokens)):
-        return tokens * (tokens <= room)
+    tokens, fitting = brief.problem.n, room(brief.problem, brief.conditions.workspace_bytes)
+    if tokens <= fitting or not (most := share_size(fitting, tokens)):
+        return tokens * (tokens <= fitting)
     return next(Sharing(most).shares(tokens)).tokens
 
 
-def _room(p: Problem, workspace_bytes: int) -> int:
-    """In tokens. At worst each pair is a tile."""
-    pair = TILE_BYTES + 2 * INDEX_BYTES + p.dtype.bytes_of(p.m // 2 + p.k)
-    return min(max(0, workspace_bytes - 5 * 256) // (p.top_k * pair), MAX_ELEMENTS // p.k)
+def room(p: Problem, workspace_bytes: int) -> int:
+    """In tokens."""
+    return min(max(0, workspace_bytes - PADDING_BYTES) // _token_bytes(p), MAX_ELEMENTS // p.k)
+
+
+def workspace_for(p: Problem, tokens: int) -> int:
+    return tokens * _token_bytes(p) + PADDING_BYTES
+
+
+def _token_bytes(p: Problem) -> int:
+    """At worst each pair is a tile."""
+    return p.top_k * (TILE_BYTES + 2 * INDEX_BYTES + p.dtype.bytes_of(p.m // 2 + p.k))
 
 
 def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
