@@ -15,16 +15,20 @@ from tuner.core.model import Experts
 from tuner.core.plan import DEFAULT
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
+from tuner.core.tokens import Counts, TokenRange
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes, crossed
 from tuner.tuning.challengers import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.routings import Routings
+from tuner.tuning.ranges.arena import Arena
+from tuner.tuning.search.cells import witnesses
 from tuner.tuning.sweep import sweep
 
 SIZES = {"experts": 6, "top_k": 2, "hidden_size": 32, "intermediate_size": 72}
 LAYER = Experts(dtype=DType.BF16, **SIZES)
 SMALL = Conditions(workspace_bytes=64 << 10, cache="warm")
+SHAPES = Shapes(16, tiles.DEFAULT_SHAPE, tiles.DEFAULT_SHAPE)
 
 
 @pytest.fixture(scope="module")
@@ -43,20 +47,24 @@ def backend(emulator, use_backend, monkeypatch):
     return emulator
 
 
-def test_a_range_is_tuned_stored_rendered_and_verified(backend, command, tmp_path):
+def tuned_range(command, tmp_path):
+    """The times that `verify` finds."""
     config = tmp_path / "model.yaml"
     layer = SIZES | {"name": "moe", "tokens": "1..2", "dtype": "bf16"}
     config.write_text(json.dumps({"workspace": 64 << 10, "cache": "warm", "layers": [layer]}))
     command("tune", config, "--effort", "quick", "--out", tmp_path)
+    verdicts = json.loads(command("verify", config, "--out", tmp_path, "--json").out)["problems"]
+    return verdicts[0]["microseconds"]
+
+
+def test_a_range_is_tuned_stored_rendered_and_verified(backend, command, tmp_path):
+    times = tuned_range(command, tmp_path)
     assert 'expert_layers["moe"].problem(2)' in (tmp_path / "model.py").read_text()
-    (verdict, *_) = json.loads(command("verify", config, "--out", tmp_path, "--json").out)[
-        "problems"
-    ]
-    times = verdict["microseconds"]
     assert (times["winner"], times["default"], times["winner_skewed"]) == (6, 20, 6)
 
 
-def test_a_plan_that_loses_on_skewed_routing_does_not_win(backend, monkeypatch):
+@pytest.fixture
+def slow_if_skewed(backend, monkeypatch):
     seen, ids = [], Routings.ids
     monkeypatch.setattr(Routings, "ids", lambda *x: seen.append(x[1]) or ids(*x))
 
@@ -64,7 +72,21 @@ def test_a_plan_that_loses_on_skewed_routing_does_not_win(backend, monkeypatch):
         return 5 if not launch.overlap else 50 if seen[-1] is Routing.SKEWED else 1
 
     monkeypatch.setattr(backend.compiler, "microseconds", microseconds)
+
+
+def test_a_plan_that_loses_on_skewed_routing_does_not_win(backend, slow_if_skewed):
     assert sweep(LAYER.problem(2), backend, SMALL).winner.plan == DEFAULT
+
+
+def test_nor_does_it_win_a_range(slow_if_skewed, command, tmp_path):
+    assert tuned_range(command, tmp_path)["winner"] == 20
+
+
+def test_a_plan_is_tried_on_both_sides_of_a_further_share():
+    p = LAYER.problem(256)
+    plan = tiles.plan(replace(brief_for(p, 90), conditions=SMALL), SHAPES)
+    width = Arena(TokenRange(p, 1, "n"), None).tile_width(plan)
+    assert plan.sharing.tokens == 128 and witnesses(Counts(100, 256), width) == [100, 128, 129, 256]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +105,7 @@ def test_a_plan_that_loses_on_skewed_routing_does_not_win(backend, monkeypatch):
 )
 def test_the_check_finds_a_fault(backend, step, old, new, words):
     p = LAYER.problem(9)
-    shapes = Shapes(16, tiles.DEFAULT_SHAPE, tiles.DEFAULT_SHAPE)
-    plan = tiles.plan(replace(brief_for(p, 90), conditions=SMALL), shapes)
+    plan = tiles.plan(replace(brief_for(p, 90), conditions=SMALL), SHAPES)
     kernel = plan.steps[step].kernel
     assert old in kernel.template
     template = kernel.template.replace(old, new)

@@ -65,8 +65,10 @@ class Arena:
 
     def tile_width(self, plan: Plan) -> int:
         """The plan's time steps up after each multiple of this many tokens."""
-        if self.tokens.problem.experts:  # each expert's steps fall at other counts, and even out
-            return self.tokens.last
+        if self.tokens.problem.experts:
+            # Each expert's steps fall at other counts, and even out. But every share of the tokens
+            # reads the weights again.
+            return (plan.sharing.tokens if isinstance(plan, Steps) else 0) or self.tokens.last
         if isinstance(plan, Steps):
             # A kernel for few tokens can be timed at each count. Wider ones take them in eights.
             own = 1 if plan.most_tokens <= FEW_TOKENS else MIN_STRETCH
