@@ -65,7 +65,7 @@ def message(path):
         (f"{GEMM}, epilogue: silu", "epilogue: 'silu' is not a choice; use none or bias"),
         (f"{BLOCK}, heads: 8, gated: true, epilogue: gelu", "epilogue: a gated block"),
         (f"{LINEAR}, tokens: 2, residual: true, beta: 0", "beta: scales the residual"),
-        ("m: 8, n: 1..4, k: 8", "n: '1..4' is a range, which only a linear layer's"),
+        ("m: 8, n: 1..4, k: 8", "n: '1..4' is a range, which only `tokens` can be"),
         (f"{LINEAR}, tokens: 9..2", "tokens: '9..2' is empty"),
         (f"{LINEAR}, tokens: 0..2", "tokens: '0' is not a whole number"),
         (f"{LINEAR}, tokens: 1-256", "tokens: '1-256' is not a count, or a range such as"),

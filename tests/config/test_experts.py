@@ -44,8 +44,11 @@ def test_a_block_that_gives_only_the_sizes_of_experts_is_still_a_block(tmp_path)
 @pytest.mark.parametrize(
     ("keys", "top", "words"),
     [
-        ({"top_k": 129}, {}, "top_k: must be from 1 to 32"),
-        ({"experts": 4}, {}, "top_k: must be from 1 to 4"),
+        ({"top_k": 129}, {}, "top_k: .* from 1 to 32"),
+        ({"top_k": 0}, {}, "top_k: .* from 1 to 32"),
+        ({"experts": 4}, {}, "top_k: 8 is more than the 4 experts; .* write `experts: 8`"),
+        ({"num_experts_per_tok": 8}, {}, "unknown key; write `top_k`"),
+        ({"shared_experts": 1}, {}, "list shared experts as linear layers"),
         ({"hidden_size": 2052}, {}, "hidden_size: 2052 is not a multiple of 8"),
         (
             {"intermediate_size": 704, "quantization": "int4"},
@@ -57,13 +60,17 @@ def test_a_block_that_gives_only_the_sizes_of_experts_is_still_a_block(tmp_path)
         ({"out_dtype": "fp32"}, {}, "out_dtype: experts give the type that they take"),
         ({"weight_dtype": "fp8_e4m3"}, {}, "weight_dtype: is not for experts"),
         ({"passes": "all"}, {}, "passes: experts have only a forward pass"),
-        ({"residual": True}, {}, "residual: does not apply to an experts layer"),
-        ({}, {"workspace": "64KiB"}, "too small for the products of 16 tokens; raise `workspace`"),
+        ({"residual": True}, {}, "residual: does not apply to an experts layer, .* epilogue"),
+        ({}, {"workspace": "64KiB"}, "16 tokens, which take 709KiB; raise `workspace`"),
     ],
 )
 def test_what_experts_cannot_be_is_named(tmp_path, keys, top, words):
     with pytest.raises(InputError, match=words):
         load_config(write(tmp_path, QWEN | keys, **top))
+
+
+def test_the_workspace_that_the_error_names_is_enough(tmp_path):
+    assert load_config(write(tmp_path, QWEN, workspace="709KiB")).calls
 
 
 @pytest.mark.parametrize("tokens", [1, 4, 16, 64])

@@ -35,6 +35,13 @@ def test_explain_counts_the_experts_that_a_call_reaches(said):
     assert "about 125 of the 128" in said("explain", "moe", "--tokens", 64)
 
 
+@pytest.mark.parametrize("quantization", ["none", "fp8_block"])
+def test_the_note_on_the_default_is_that_for_experts(stored, command, quantization):
+    config = stored(CONFIG.replace("fp8_block", quantization), lambda _: (100, 40))
+    notes = command("explain", config, "moe").err
+    assert "the default for experts" in notes and "widens" not in notes
+
+
 @pytest.mark.parametrize("language", ["markdown", "html"])
 def test_a_step_counts_each_layer_once(said, language):
     text = said("report", "--format", language)

@@ -22,8 +22,8 @@ def load_model(path: Path) -> Model:
 
 def say_caveats(keys: Collection[Key]) -> None:
     """What must be known to read these problems' times."""
-    problems = (x.problem if isinstance(x, TokenRange) else x for x, _ in keys)
-    if any(p.is_quantised for p in problems):
+    problems = [x.problem if isinstance(x, TokenRange) else x for x, _ in keys]
+    if any(p.is_quantised and not p.experts for p in problems):
         say("note: a quantised layer's default widens its weights, so gains over it are large")
     if any(p.experts for p in problems):
         say(

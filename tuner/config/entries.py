@@ -56,7 +56,7 @@ class Entry(ABC):
             shapes = "in_features and out_features; m, n and k; or hidden_size and heads"
             raise FieldError("", f"this layer has no shape; give {shapes}")
         for key in sorted(given - kind.keys()):
-            keys = ", ".join((*kind.required, *kind.optional))
+            keys = ", ".join((*kind.required, *kind.optional, *_COMMON))
             raise FieldError(key, f"does not apply to {kind.title}, which takes {keys}")
         for key in kind.required:
             if key not in given | defaults:

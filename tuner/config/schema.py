@@ -14,8 +14,17 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.model import WeightLayout
 from tuner.core.problem import Op, Pass, parse_op
 from tuner.core.quantization import WORDS, GroupSize
+from tuner.core.rules import MAX_EXPERTS, MAX_TOP_K
 from tuner.core.target import Cache, Conditions
 from tuner.core.tokens import Counts
+
+# For keys of a model's own config, which are too unlike ours to be guessed from their spelling.
+_HINTS = {
+    **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), "write `experts`"),
+    "num_experts_per_tok": "write `top_k`",
+    "moe_intermediate_size": "write `intermediate_size`",
+    **dict.fromkeys(("shared_experts", "n_shared_experts"), "list shared experts as linear layers"),
+}
 
 
 def _dtype(value: object) -> DType:
@@ -31,6 +40,8 @@ def _key(default: object, description: str) -> Any:
 _Name = Annotated[str | None, read_by(values.name, spelled.NAME)]
 _Size = Annotated[int | None, read_by(values.size, spelled.SIZE)]
 _Count = Annotated[int, read_by(values.size, spelled.SIZE)]
+_Experts = Annotated[int, spelled.up_to(MAX_EXPERTS)]
+_TopK = Annotated[int, spelled.up_to(MAX_TOP_K)]
 _Sizes = Annotated[tuple[int, ...], spelled.one_or_more(values.size, spelled.SIZE)]
 _Tokens = Annotated[tuple[Counts, ...], spelled.one_or_more(values.token_counts, spelled.TOKENS)]
 _Stride = Annotated[int | None, read_by(values.stride, spelled.STRIDE)]
@@ -113,12 +124,12 @@ class EntrySettings(BaseModel):
     head_dim: _Size = _key(None, "Default: hidden_size / heads.")
     gated: _Flag = _key(False, "Doubles the width of mlp_up. Default: false.")
 
-    experts: _Count = _key(0, "How many experts a mixture-of-experts layer has on this GPU.")
-    top_k: _Count = _key(0, "How many of them each token chooses.")
+    experts: _Experts = _key(0, "How many experts a mixture-of-experts layer has on this GPU.")
+    top_k: _TopK = _key(0, "How many of them each token chooses.")
 
 
 class TopSettings(EntrySettings):
-    layers: list[object] = _key([], "Linear layers, BLAS calls and transformer blocks.")
+    layers: list[object] = _key([], "Linear layers, experts, BLAS calls and transformer blocks.")
     workspace: _Bytes = _key(Conditions.workspace_bytes, "Scratch memory. Default: 32MiB.")
     cache: _Cache = _key(Conditions.cache, "cold (default), for weights read once a step; or warm.")
     overlap: _Flag = _key(
@@ -152,6 +163,8 @@ def validate(
 def _unknown_key(key: str, schema: type[EntrySettings]) -> str:
     if key in TopSettings.model_fields:
         return "holds for the whole config; move it to the top level"
+    if key in _HINTS:
+        return f"unknown key; {_HINTS[key]}"
     if key.isdigit():
         return "unknown key; write a number without commas, and a list in [brackets]"
     if ":" in key:

@@ -27,6 +27,10 @@ def one_or_more(read: values.Reader[object], item: Schema) -> GetPydanticSchema:
     return read_by(values.one_or_more(read), _or_list(item))
 
 
+def up_to(most: int) -> GetPydanticSchema:
+    return read_by(values.up_to(most), _number(1, _WHOLE, most))
+
+
 def words(offered: Iterable[str], also: str = "") -> Schema:
     """Editors offer the words, and accept them in any case, or whatever matches `also`."""
     listed = [*map(str, offered)]

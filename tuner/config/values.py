@@ -37,7 +37,7 @@ def _whole(value: object, least: int, most: int) -> int:
     if re.fullmatch(r"[0-9]{1,3}\.[0-9]{3}", word):
         raise ValueError(f"{word!r} looks like thousands; write it with no point")
     if re.fullmatch(r"[0-9]+ *\.\. *[0-9]+", word):
-        raise ValueError(f"{word!r} is a range, which only a linear layer's `tokens` can be")
+        raise ValueError(f"{word!r} is a range, which only `tokens` can be")
     digits = word.replace("_", "")
     if re.fullmatch(r"[0-9]+(\.0+|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?", digits):
         number = Decimal(digits)
@@ -48,6 +48,10 @@ def _whole(value: object, least: int, most: int) -> int:
 
 def size(value: object) -> int:
     return _whole(value, 1, MAX_SIZE)
+
+
+def up_to(most: int) -> Reader[int]:
+    return lambda value: _whole(value, 1, most)
 
 
 def stride(value: object) -> int:
