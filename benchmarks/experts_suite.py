@@ -4,6 +4,7 @@ From the top folder, in PyTorch's environment, with `humming-kernels` installed:
 
     python -m benchmarks.experts_suite
     python -m benchmarks.experts_suite --peers grouped_mm --layers qwen mixtral
+    python -m benchmarks.experts_suite hf_qwen3_moe --tokens 1 32
 """
 
 import argparse
@@ -83,7 +84,7 @@ def gain(times):
     return min(others) / times[OURS] if others and OURS in times else None
 
 
-def main(table, names, peers):
+def main(table, names, peers, asked):
     rt, stream = Runtime(table, mode="insist"), torch.cuda.Stream()
     if not (match := rt.match()):
         raise SystemExit(match.reason)
@@ -100,7 +101,7 @@ def main(table, names, peers):
         def ours(layer, stacks, counts, call=call):
             return [x.ours() for x in stacks], copy_of, call
 
-        counts = sorted({row.last_tokens for row in match.table.rows if row.layer == name})
+        counts = sorted(asked or {x.last_tokens for x in match.table.rows if x.layer == name})
         methods = {OURS: ours} | {x: PEERS[x] for x in peers}
         for tokens, times in race(name, table.expert_layers[name], methods, counts, stream):
             cells = [f"{times[x]:11.2f}" if x in times else f"{'-':>11}" for x in columns]
@@ -121,5 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("table", nargs="?", default="experts_suite", help="a module in generated/")
     parser.add_argument("--layers", nargs="+", default=[], help="default: all")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS])
+    parser.add_argument("--tokens", nargs="+", type=int, help="default: the last of each row")
     arguments = parser.parse_args()
-    main(import_module(f"generated.{arguments.table}"), arguments.layers, arguments.peers)
+    module = import_module(f"generated.{arguments.table}")
+    main(module, arguments.layers, arguments.peers, arguments.tokens)

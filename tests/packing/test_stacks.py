@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
-from tests.cpp import need_extra
+import tuner
+from tests.cpp import ROOT, need_extra
 from tests.packing.sources import INT4_SOURCES, random_weights, tensors_of
 from tuner import InputError, pack
 from tuner.packing.stacks import gate_rows_first
@@ -56,6 +57,24 @@ def test_each_expert_is_packed_as_a_layer_is(source, tensors, convert):
             assert bytes_of(stack if stack is None else stack[expert]) == bytes_of(vars(one)[name])
 
 
+@pytest.mark.parametrize(("source", "tensors"), CASES, ids=range(len(CASES)))
+def test_the_manual_joins_experts_that_are_stored_apart(source, tensors):
+    section = (ROOT / "docs/experts.md").read_text().partition("## From a checkpoint")[2]
+    apart = {
+        f"experts.{e}.{projection}_proj.{name}": as_tensor(np.array(x[e + shift]))
+        for projection, shift in (("gate", 0), ("up", 1), ("down", 0))
+        for name, x in tensors.items()
+        for e in range(E - 1)
+    }
+    given = {"source": source, "names": [*tensors], "tensors": apart, "experts": E - 1}
+    given |= {"tuner": tuner, "torch": need_extra("torch")}
+    exec(section.split("```")[1].removeprefix("python"), given)
+    whole = pack(source, **tensors)
+    for name in ("weight", "scales", "zero_points"):
+        right = x if (x := getattr(whole, name)) is None else np.concatenate([x[:-1], x[1:]], 1)
+        assert bytes_of(getattr(given["gate_up"], name)) == bytes_of(right)
+
+
 def test_fp8_is_not_copied_and_sizes_may_be_shared():
     source, tensors = fp8(2, 1)
     assert np.shares_memory(pack(source, **tensors).weight, tensors["weight"])
@@ -81,5 +100,8 @@ def test_alternating_rows_are_parted(convert):
         got = gate_rows_first(convert(stack))
         assert got.dtype == convert(stack).dtype
         assert bytes_of(got) == bytes_of(stack[:, [0, 2, 4, 1, 3, 5]])
+    transposed = draw(0, 99, (E, 4, 6)).astype(bfloat16)
+    got = gate_rows_first(convert(transposed).mT)
+    assert bytes_of(got) == bytes_of(transposed.mT[:, [0, 2, 4, 1, 3, 5]])
     with pytest.raises(InputError, match="an even number of rows"):
         gate_rows_first(convert(np.zeros((E, 5))))

@@ -51,7 +51,8 @@ def gate_rows_first(stack: Any) -> Any:
     """A copy of [experts, rows, ...] with the even rows, and then the odd ones.
 
     gpt-oss alternates the gate's rows and the up rows. Give this its `gate_up_proj_blocks` and
-    `gate_up_proj_scales` before `pack`, and its `gate_up_proj_bias`.
+    `gate_up_proj_scales` before `pack`, and its `gate_up_proj_bias`. In 16 bits its weights are
+    [experts, in, out], so give `gate_up_proj.mT`.
     """
     arrays.check_together({"the stack": stack})
     if len(stack.shape) < 2 or stack.shape[1] % 2:
