@@ -64,6 +64,8 @@ class Emulator:
     def cancel(self, kernels):
         pass
 
+    look_ahead = cancel
+
     def load(self, kernel):
         if kernel not in self.libraries:
             self._build({kernel, *self.waiting} - self.libraries.keys())

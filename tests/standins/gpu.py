@@ -254,10 +254,13 @@ class Compiler:
     def __init__(self, blas):
         # Only Hopper has pipelines, and most tests are about one family.
         self.blas, self.architecture = blas, 100 if blas.library.kernel_us else 0
-        self.started = set()
+        self.started, self.ahead = set(), []
 
     def start(self, kernels):
         self.started.update(kernels)
+
+    def look_ahead(self, kernels):
+        self.ahead = [*kernels]
 
     def cancel(self, kernels):
         self.started.difference_update(kernels)

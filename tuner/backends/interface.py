@@ -272,6 +272,9 @@ class Compiler(Protocol):
     def start(self, kernels: Iterable[Kernel]) -> None:
         """Compiles these in the background."""
 
+    def look_ahead(self, kernels: Iterable[Kernel]) -> None:
+        """The same, but `start` need not wait behind these. Each call replaces the one before."""
+
     def cancel(self, kernels: Iterable[Kernel]) -> None:
         """Forgets those of these that were started and never loaded."""
 

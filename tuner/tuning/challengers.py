@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from tuner import kernels
 from tuner.backends.interface import Backend
 from tuner.core.launch import Kernel
 from tuner.core.plan import Plan, Steps, kernels_of
+from tuner.core.problem import Problem
 from tuner.core.result import Effort
+from tuner.core.target import Conditions
 from tuner.core.tokens import Subject, TokenRange
 from tuner.kernels.family import Brief, Family
 from tuner.tuning.contest import Contest
 from tuner.tuning.library_calls import search_apart, search_in_place
+from tuner.tuning.measure.ceiling import measure_card
 from tuner.tuning.search.cells import anchors
 from tuner.tuning.search.race import fastest_first
 
@@ -47,6 +51,30 @@ def families_for(subject: Subject, architecture: int) -> list[Family[Any]]:
     return [x for x in kin if any(x.applies(p, architecture) for p in problems)]
 
 
+def brief_for(
+    problem: Problem, backend: Backend, conditions: Conditions, effort: Effort, ragged: bool
+) -> Brief:
+    return Brief(
+        problem=problem,
+        card=measure_card(backend, problem),
+        architecture=backend.compiler.architecture,
+        conditions=conditions,
+        effort=effort,
+        ragged=ragged,
+    )
+
+
+def shortlisted_kernels(family: Family[Any], brief: Brief) -> list[Kernel]:
+    """Those of a challenger's first wave."""
+    shortlist = _variants(family, brief)[: BREADTH[brief.effort].shortlist]
+    return [kernel for x in shortlist for kernel in kernels_of(family.build(brief, x))]
+
+
+@lru_cache(maxsize=128)  # ranking thousands of variants takes as long as screening a wave
+def _variants(family: Family[Any], brief: Brief) -> Sequence[Any]:
+    return family.variants(brief)
+
+
 class Challenger:
     """One family's part in a sweep, in waves. Its shortlist starts to compile at once."""
 
@@ -56,7 +84,7 @@ class Challenger:
         self.times: dict[Plan, float] = {}
         self._variant_of: dict[Plan, Any] = {}
         self._started: list[Kernel] = []
-        self._variants = family.variants(brief)
+        self._variants = _variants(family, brief)
         self._wave = self._start(self._variants[: self._breadth.shortlist])
         self._later = iter((self._reserves, self._neighbours, self._crossed))
 

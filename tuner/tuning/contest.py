@@ -3,19 +3,20 @@
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from statistics import median
 
 from tuner.core.errors import PlanError, TunerError
 from tuner.core.plan import DEFAULT, Classic, Plan
 from tuner.core.result import Effort, Notice, Reject, Timing, Trouble
-from tuner.tuning.measure.bench import ROUND_US, Bench
+from tuner.tuning.measure.bench import ROUND_US, SHORT_ROUND_US, Bench
 from tuner.tuning.search.race import Rounds, beats, keeps_up, settle, standings
 
 RUNNERS_UP = 3
 STORED_REJECTS = 8
 MIN_ROUNDS = 3
+HEAT_ROUNDS, HEAT_US = 5, ROUND_US / 4
 UNUSUAL_ROUNDS = 7
 
 
@@ -24,12 +25,18 @@ class Heats:
     entrants: int
     finalists: int
     final_rounds: int
+    round_us: float  # of one replay in them
 
 
 HEATS = {
-    Effort.QUICK: Heats(entrants=8, finalists=3, final_rounds=11),
-    Effort.NORMAL: Heats(entrants=16, finalists=5, final_rounds=15),
-    Effort.EXHAUSTIVE: Heats(entrants=64, finalists=12, final_rounds=41),
+    Effort.QUICK: Heats(entrants=8, finalists=3, final_rounds=11, round_us=ROUND_US / 2),
+    Effort.NORMAL: Heats(entrants=16, finalists=5, final_rounds=15, round_us=ROUND_US / 2),
+    Effort.EXHAUSTIVE: Heats(entrants=64, finalists=12, final_rounds=41, round_us=ROUND_US),
+}
+# For a search that only names candidates, which other races then judge.
+SHORT_HEATS = {
+    effort: replace(heats, final_rounds=heats.final_rounds // 2, round_us=SHORT_ROUND_US)
+    for effort, heats in HEATS.items()
 }
 
 
@@ -75,20 +82,21 @@ class Contest:
         waiting = filter(self.passes_exact, ranking)
         finalists: list[Plan] = []
         while not finalists and (entrants := list(islice(waiting, self._entrants()))):
-            heat = self._rounds(entrants, 5, ROUND_US / 4)
+            heat = self._rounds(entrants, HEAT_ROUNDS, HEAT_US)
             finalists = list(islice(filter(self.is_right, standings(heat)), self.heats.finalists))
 
         if self.bench.problem.has_unusual_case and self.is_right(DEFAULT):
-            same = self.bench.rounds([DEFAULT, *finalists], UNUSUAL_ROUNDS, unusual=True)
+            plans = DEFAULT, *finalists
+            same = self.bench.rounds(plans, UNUSUAL_ROUNDS, self.heats.round_us, unusual=True)
             finalists = [plan for plan in finalists if keeps_up(same, plan, DEFAULT)]
 
-        final = self._rounds([*holders, *finalists], self.heats.final_rounds)
+        final = self._final([*holders, *finalists])
         right = [plan for plan in standings(final) if plan in (*finalists, baseline, stored)]
         if not right:
             raise TunerError(f"no plan is right; the default's fault is: {self.faults[DEFAULT]}")
         chosen = settle(final, right[0], baseline, stored)
 
-        fresh = self._rounds([chosen, *holders, *right[: RUNNERS_UP + 1]], self.heats.final_rounds)
+        fresh = self._final([chosen, *holders, *right[: RUNNERS_UP + 1]])
         return settle(fresh, chosen, baseline, stored), fresh
 
     def best_classic(
@@ -99,7 +107,7 @@ class Contest:
         right = [*islice(filter(self.is_right, [*plans[:1], *others]), 1 + self._entrants())]
         if len(right) < 2:
             return right[0].algo if right else default_id
-        rounds = self._rounds([*right], self.heats.final_rounds)
+        rounds = self._final([*right])
         best = min(right, key=standings(rounds).index)
         return (best if beats(rounds, best, right[0]) else right[0]).algo
 
@@ -131,7 +139,10 @@ class Contest:
         # Checking and timing an entrant takes about as long as 100 calls.
         return max(1, min(self.heats.entrants, self._affordable(100 * self.bench.rough_us)))
 
-    def _rounds(self, plans: list[Plan], count: int, round_us: float = ROUND_US) -> Rounds:
+    def _final(self, plans: list[Plan]) -> Rounds:
+        return self._rounds(plans, self.heats.final_rounds, self.heats.round_us)
+
+    def _rounds(self, plans: list[Plan], count: int, round_us: float) -> Rounds:
         one_round = len(set(plans)) * max(round_us, self.bench.rough_us)
         count = max(MIN_ROUNDS, min(count, self._affordable(one_round)))
         return self.bench.rounds(plans, count, round_us)

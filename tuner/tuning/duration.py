@@ -4,8 +4,8 @@ from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.tokens import Subject, TokenRange
 from tuner.tuning.challengers import families_for
-from tuner.tuning.ranges.anchors import effort_at
-from tuner.tuning.search.cells import anchors, stretches
+from tuner.tuning.ranges.anchors import searches_of
+from tuner.tuning.search.cells import stretches
 
 # At normal effort: to search the library, to build and screen a family, and how many calls are run.
 _LIBRARY_S, _FAMILY_S, _CALLS = 1.35, 0.75, 5000
@@ -19,8 +19,7 @@ def rough_seconds(subject: Subject, effort: Effort, architecture: int, library_o
         on_gpu = _CALLS * problem.nominal_us / 1e6
         return _SCALE[effort] * (_LIBRARY_S + families * _FAMILY_S + on_gpu)
 
+    searches = sum(search(x.problem, x.effort) for x in searches_of(subject, effort))
     if not isinstance(subject, TokenRange):
-        return search(subject, effort)
-    counts = anchors(subject.counts, effort)
-    searches = sum(search(subject.at(n), effort_at(n, subject, effort)) for n in counts)
+        return searches
     return searches + _STRETCH_S * len(stretches(subject.counts, effort))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -11,12 +11,11 @@ from tuner.core.plan import DEFAULT, Classic
 from tuner.core.problem import Problem
 from tuner.core.result import Effort, Notice, Result, Trouble
 from tuner.core.target import Conditions
-from tuner.kernels.family import Brief
 from tuner.tuning.challenge import Challenge
-from tuner.tuning.challengers import Challenger, families_for
-from tuner.tuning.contest import HEATS, RUNNERS_UP, Contest
+from tuner.tuning.challengers import Challenger, brief_for, families_for
+from tuner.tuning.contest import HEATS, RUNNERS_UP, Contest, Heats
 from tuner.tuning.measure.bench import open_bench
-from tuner.tuning.measure.ceiling import measure_card, rates
+from tuner.tuning.measure.ceiling import rates
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 from tuner.tuning.search.race import MAX_NOISE, noise, standings
 
@@ -37,27 +36,20 @@ def sweep(
     library_only: bool = False,
     without: Collection[str] = (),
     ragged: bool = False,
+    heats: Mapping[Effort, Heats] = HEATS,
 ) -> Result:
     """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten.
 
     The search starts from the winners of `similar`, the same product at other token counts.
     `without` names families to leave out. With `ragged`, our plans serve any smaller n too.
     """
-    card = measure_card(backend, problem)
+    brief = brief_for(problem, backend, conditions, effort, ragged)
+    card, architecture = brief.card, brief.architecture
     start, seconds = time.monotonic(), budget or math.inf
 
     def past(share: float) -> bool:
         return time.monotonic() > start + share * seconds
 
-    architecture = backend.compiler.architecture
-    brief = Brief(
-        problem=problem,
-        card=card,
-        architecture=architecture,
-        conditions=conditions,
-        effort=effort,
-        ragged=ragged,
-    )
     with ExitStack() as stack:
         # Their kernels compile while the library is explored.
         challengers = [
@@ -66,7 +58,7 @@ def sweep(
             if not library_only and family.name not in without
         ]
         bench = stack.enter_context(open_bench(backend, problem, conditions))
-        contest = Contest(bench, HEATS[effort], deadline=start + seconds)
+        contest = Contest(bench, heats[effort], deadline=start + seconds)
         heuristics, classics = bench.gemm.heuristics(HEURISTICS), bench.classic_plans()
         warnings = contest.audit(heuristics[:1])
 
@@ -84,8 +76,8 @@ def sweep(
 
         challenge = Challenge(challengers, brief, contest, ranking, lambda: past(CHALLENGING_SHARE))
         # A library plan that is outrun serves only where our kernels are left out.
-        heats = HEATS[effort.lesser if challenge.outruns_library else effort]
-        library, fresh = replace(contest, heats=heats).race(
+        own = heats[effort.lesser if challenge.outruns_library else effort]
+        library, fresh = replace(contest, heats=own).race(
             ranking, DEFAULT, stored.best_library.plan if stored else None
         )
         ours = challenge.finish(library)

@@ -15,6 +15,7 @@ from tuner.core.result import Effort, Key, RangeResult, Result
 from tuner.core.target import Target
 from tuner.core.tokens import TokenRange
 from tuner.kernels import digests
+from tuner.tuning.ahead import first_kernels
 from tuner.tuning.duration import rough_seconds
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.sweep import sweep
@@ -53,8 +54,13 @@ class Job:
     library_only: bool = False
     retune: bool = False  # plans that crashed before get another chance
     whole: TokenRange | None = None  # the range that this is a part of
+    then: "Job | None" = None  # what its worker will probably be given next
 
     def run(self, backend: Backend) -> Result | RangeResult:
+        jobs = [self, self.then] if self.then else [self]
+        backend.compiler.look_ahead(
+            [x for j in jobs for x in first_kernels(j.key, backend, j.effort, j.library_only)]
+        )
         subject, conditions = self.key
         sweeps: dict[type, Callable[..., Result | RangeResult]]
         sweeps = {Problem: partial(sweep, similar=self.similar), TokenRange: sweep_range}

@@ -6,6 +6,7 @@ Workers block in threads of their own. Every decision is made here, on the calle
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any, Protocol
 
 from tuner.core.errors import InputError, TunerError
@@ -127,5 +128,6 @@ class _Schedule:
             if jobs := self._waiting[self._targets[worker]]:
                 job = jobs.pop()
                 self._idle.remove(worker)
-                self._calls[self._threads.submit(worker.run, job)] = worker, job
+                told = replace(job, then=jobs[-1] if jobs else None)
+                self._calls[self._threads.submit(worker.run, told)] = worker, job
                 self._client.started(worker.name, job)

@@ -9,7 +9,7 @@ from tests.standins.library import H100, Library
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
 from tuner.cli import gpus
-from tuner.tuning import sweep
+from tuner.tuning import challengers
 
 backend = make_backend(Library(kernel_us=lambda _: 6))
 emulator = Emulator(backend.blas, Path.cwd(), lambda launch: 64 / launch.threads)
@@ -17,7 +17,7 @@ usual = backend.compiler
 
 
 class Compiler:
-    architecture, cancel = usual.architecture, usual.cancel
+    architecture, cancel, look_ahead = usual.architecture, usual.cancel, usual.look_ahead
 
     def start(self, kernels):
         emulator.start([kernel for kernel in kernels if kernel.stem == "toy"])
@@ -27,5 +27,5 @@ class Compiler:
 
 
 backends.open_backend = lambda *_: replace(backend, compiler=Compiler())
-gpus.ProcessWorker, sweep.measure_card = ThreadWorker, lambda *_: H100
+gpus.ProcessWorker, challengers.measure_card = ThreadWorker, lambda *_: H100
 cli.main()

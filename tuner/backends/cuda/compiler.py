@@ -20,13 +20,24 @@ _MAX_THREADS = 8
 class Nvrtc:
     def __init__(self, architecture: int) -> None:
         self.architecture = architecture
-        self._pool = ThreadPoolExecutor(min(_MAX_THREADS, len(os.sched_getaffinity(0))))
+        cores = len(os.sched_getaffinity(0))
+        self._pool = ThreadPoolExecutor(min(_MAX_THREADS, cores))
+        self._ahead_pool = ThreadPoolExecutor(min(_MAX_THREADS, (cores + 1) // 2))
         self._started: dict[Kernel, Future[bytes]] = {}
+        self._ahead: dict[Kernel, Future[bytes]] = {}
 
     def start(self, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
             if kernel not in self._started:
-                self._started[kernel] = self._pool.submit(cubin, kernel, self.architecture)
+                self._started[kernel] = self._under_way(kernel) or self._submit(self._pool, kernel)
+
+    def look_ahead(self, kernels: Iterable[Kernel]) -> None:
+        before, self._ahead = self._ahead, {}
+        for kernel in dict.fromkeys(kernels):
+            queued = before.pop(kernel, None)
+            self._ahead[kernel] = queued or self._submit(self._ahead_pool, kernel)
+        for unwanted in before.values():
+            unwanted.cancel()
 
     def cancel(self, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
@@ -34,9 +45,17 @@ class Nvrtc:
                 started.cancel()
 
     def load(self, kernel: Kernel) -> CudaKernel:
-        started = self._started.pop(kernel, None)
+        started = self._started.pop(kernel, None) or self._under_way(kernel)
         image = started.result() if started else cubin(kernel, self.architecture)
         return CudaKernel(image, kernel.name)
+
+    def _submit(self, pool: ThreadPoolExecutor, kernel: Kernel) -> Future[bytes]:
+        return pool.submit(cubin, kernel, self.architecture)
+
+    def _under_way(self, kernel: Kernel) -> Future[bytes] | None:
+        """Takes it from the look-ahead. If it is still queued there, it is sooner begun anew."""
+        ahead = self._ahead.pop(kernel, None)
+        return ahead if ahead and not ahead.cancel() else None
 
 
 def nvrtc_major() -> int:

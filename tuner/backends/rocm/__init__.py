@@ -27,8 +27,7 @@ class NoCompiler:
     def start(self, kernels: Iterable[Kernel]) -> None:
         pass
 
-    def cancel(self, kernels: Iterable[Kernel]) -> None:
-        pass
+    look_ahead = cancel = start
 
     def load(self, kernel: Kernel) -> NoReturn:
         raise PlanError("generated kernels do not run on ROCm")

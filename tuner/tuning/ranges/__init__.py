@@ -91,7 +91,8 @@ def _intervals(
     """Joins neighbouring cells that have the same plans, and times each interval afresh."""
     groups = groupby(choices, lambda x: (x.winner, x.library, not x.survey.default_fault))
     runs = [(key[:2], [choice.survey for choice in run]) for key, run in groups]
-    fresh = trial.arena.under_load({run[-1].cell.last: (*plans, DEFAULT) for plans, run in runs})
+    ends = {run[-1].cell.last: (*plans, DEFAULT) for plans, run in runs}
+    fresh = trial.arena.under_load({n: trial.arena.line_up(n, ends[n]) for n in ends})
     for (winner, best_library), members in runs:
         first, last = members[0].cell.first, members[-1].cell.last
         with trial.arena.contest(last) as contest:

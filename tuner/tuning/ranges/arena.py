@@ -13,7 +13,7 @@ from tuner.core.sharing import TILE
 from tuner.core.space import Algorithm
 from tuner.core.tokens import TokenRange
 from tuner.tuning.contest import HEATS, STORED_REJECTS, Contest
-from tuner.tuning.measure.bench import WARM_UP_US, Benches
+from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp
 from tuner.tuning.search.cells import MIN_STRETCH
 from tuner.tuning.search.race import Rounds
 
@@ -37,19 +37,19 @@ class Arena:
                 reason = f"at {count} tokens, {reject.reason}"
                 self._rejects.setdefault(reject.plan, replace(reject, reason=reason))
 
-    def under_load(
-        self, plans: Mapping[int, Iterable[Plan]], unusual: bool = False
-    ) -> dict[int, Rounds]:
+    def line_up(self, count: int, plans: Iterable[Plan]) -> LineUp:
+        with self._benches(self.tokens.at(count)) as bench:
+            return bench.line_up(plans)
+
+    def under_load(self, line_ups: Mapping[int, LineUp]) -> dict[int, Rounds]:
         """Times the plans of many counts in one run, so that the card stays at its power limit.
 
         The largest go first. The clock then lags on the low side, which is the harder test.
         """
-        counts, line_ups = sorted(plans, reverse=True), []
-        for count in counts:
-            with self._benches(self.tokens.at(count)) as bench:
-                line_ups.append(bench.line_up(plans[count], unusual=unusual))
+        counts = sorted(line_ups, reverse=True)
         with self._benches(self.tokens.problem) as bench:
-            return dict(zip(counts, bench.run(line_ups, ROUNDS, WARM_UP_US), strict=True))
+            rounds = bench.run([line_ups[count] for count in counts], ROUNDS, WARM_UP_US)
+        return dict(zip(counts, rounds, strict=True))
 
     def rejects(self) -> tuple[Reject, ...]:
         return tuple(self._rejects.values())[:STORED_REJECTS]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tuner.core.plan import DEFAULT, Plan, is_ours
 from tuner.core.result import RangeResult, Result
 from tuner.core.tokens import Counts
-from tuner.tuning.measure.bench import ROUND_US
+from tuner.tuning.measure.bench import SHORT_ROUND_US
 from tuner.tuning.ranges.arena import Arena
 from tuner.tuning.search.explore import HEURISTICS
 from tuner.tuning.search.race import MIN_GAIN, fastest_first, speedup
@@ -94,7 +94,7 @@ def _time(arena: Arena, found: Survey, entrants: list[Plan]) -> None:
     if entrants:
         with arena.contest(found.cell.last) as contest:
             usable = filter(contest.bench.runs, dict.fromkeys(entrants))
-            rounds = contest.bench.rounds([DEFAULT, *usable], ROUNDS, ROUND_US / 3)
+            rounds = contest.bench.rounds([DEFAULT, *usable], ROUNDS, SHORT_ROUND_US)
         found.times = {plan: speedup(rounds, DEFAULT, plan) for plan in rounds}
 
 

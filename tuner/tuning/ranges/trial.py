@@ -14,7 +14,7 @@ from tuner.core.plan import DEFAULT, Plan, is_ours
 from tuner.core.result import Evidence
 from tuner.core.tokens import Counts
 from tuner.tuning.challengers import families_for
-from tuner.tuning.measure.bench import ROUND_US
+from tuner.tuning.measure.bench import SHORT_ROUND_US, LineUp
 from tuner.tuning.ranges.arena import ROUNDS, Arena
 from tuner.tuning.ranges.survey import Survey
 from tuner.tuning.search.cells import witnesses
@@ -40,6 +40,9 @@ class _Claim:
     holder: Plan
     usual: Plan  # another that it must beat
     witnesses: list[int]
+    # By count, and by whether it is the unusual case. Its burst records them, and the load too
+    # replays them.
+    line_ups: dict[tuple[int, bool], LineUp] = field(default_factory=dict)
 
     @property
     def plans(self) -> list[Plan]:
@@ -147,7 +150,8 @@ class Trial:
     def _under_load(
         self, claims: list[_Claim], unusual: bool
     ) -> tuple[list[_Claim], dict[int, Rounds]]:
-        loaded = self.arena.under_load({n: x.plans for x in claims for n in x.witnesses}, unusual)
+        line_ups = {n: x.line_ups[n, unusual] for x in claims for n in x.witnesses}
+        loaded = self.arena.under_load(line_ups)
         upheld = [x for x in claims if all(x.is_upheld_by(loaded[n], unusual) for n in x.witnesses)]
         return upheld, loaded
 
@@ -161,7 +165,9 @@ class Trial:
                 if not (contest.is_right if n == cell.last else contest.passes_exact)(claim.plan):
                     return False
                 for unusual in cases:
-                    burst = contest.bench.rounds(claim.plans, ROUNDS, ROUND_US / 3, unusual=unusual)
+                    line_up = contest.bench.line_up(claim.plans, SHORT_ROUND_US, unusual=unusual)
+                    claim.line_ups[n, unusual] = line_up
+                    (burst,) = contest.bench.run([line_up], ROUNDS, warm_up_us=0)
                     if not claim.is_upheld_by(burst, unusual):
                         return False
         return True

@@ -12,8 +12,9 @@ from tuner.core.result import Effort
 from tuner.core.tokens import Counts
 
 # For each doubling of the count.
-STRETCHES = {Effort.QUICK: 4, Effort.NORMAL: 16, Effort.EXHAUSTIVE: 32}
-ANCHORS = {Effort.QUICK: 1, Effort.NORMAL: 4, Effort.EXHAUSTIVE: 8}
+STRETCHES = {Effort.QUICK: 4, Effort.NORMAL: 8, Effort.EXHAUSTIVE: 32}
+ANCHORS = {Effort.QUICK: 1, Effort.NORMAL: 2, Effort.EXHAUSTIVE: 8}
+MOST_LOW_ANCHORS = 4  # below 128 tokens, where few tiles are in the running
 # The library's tiles are multiples of 8 wide, so finer stretches would mostly share their winners.
 MIN_STRETCH = 8
 
@@ -24,9 +25,9 @@ def stretches(counts: Counts, effort: Effort) -> list[Counts]:
 
 
 def anchors(counts: Counts, effort: Effort) -> list[int]:
-    """The counts that get a search of their own. Below 128, few tiles are in the running."""
+    """The counts that get a search of their own."""
     grid = _grid(counts.last, ANCHORS[effort], MIN_STRETCH)
-    sparse = set(_grid(128, max(1, ANCHORS[effort] // 2), MIN_STRETCH))
+    sparse = set(_grid(128, min(ANCHORS[effort], MOST_LOW_ANCHORS), MIN_STRETCH))
     return [*(n for n in grid if n >= counts.first and (n >= 128 or n in sparse)), counts.last]
 
 

@@ -1,0 +1,93 @@
+"""Times `gemm-tuner tune` with no stored results and empty caches, then verifies what it found.
+
+From the top folder, on a GPU. The last case needs the `hf` extra:
+
+    python -m benchmarks.tuning_time suite range mixture
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.host_cost import measure
+
+GEMM_TUNER = sys.executable, "-m", "tuner"
+LLAMA = Path("configs/llama3_8b.yaml")
+FOUR_LAYERS = [f"--only={name}" for name in ("qkv", "attn_out", "mlp_up", "mlp_down")]
+# As Qwen3-30B-A3B-FP8's config.json has it.
+MIXTURE = {
+    "architectures": ["Qwen3MoeForCausalLM"],
+    "model_type": "qwen3_moe",
+    "dtype": "bfloat16",
+    "num_hidden_layers": 48,
+    "hidden_size": 2048,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 4,
+    "head_dim": 128,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "vocab_size": 151936,
+    "quantization_config": {
+        "quant_method": "fp8",
+        "activation_scheme": "dynamic",
+        "weight_block_size": [128, 128],
+    },
+}
+
+
+def cold(what, *arguments):
+    with tempfile.TemporaryDirectory() as empty:
+        caches = dict.fromkeys(("XDG_CACHE_HOME", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR"), empty)
+        print(f"{what:32}", measure(*GEMM_TUNER, *arguments, **caches), flush=True)
+
+
+def verify(config, out, *flags):
+    """Fails if any winner is wrong or slower. Keeps the report."""
+    report = out / f"{config.stem}_verified.json"
+    with report.open("w") as file:
+        command = *GEMM_TUNER, "verify", config, "--out", out, "--json", *flags
+        subprocess.run(command, stdout=file, check=True)
+    print("  the winners over:", json.loads(report.read_text())["speedup"], flush=True)
+
+
+def suite(out):
+    config = Path("configs/reference_suite.yaml")
+    cold("the reference suite", "tune", config, "--out", out)
+    verify(config, out)
+
+
+def token_range(out):
+    cold("four layers over 1..2048", "tune", LLAMA, "--out", out, *FOUR_LAYERS)
+    verify(LLAMA, out, *FOUR_LAYERS)
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(out / "results", Path(copy, "results"))
+        narrow = Path(copy, "narrow.yaml")
+        narrow.write_text(LLAMA.read_text().replace("1..2048", "1..1024"))
+        subprocess.run([*GEMM_TUNER, "prune", narrow, "--out", copy], check=True)
+        cold("widening them from 1..1024", "tune", LLAMA, "--out", copy, *FOUR_LAYERS)
+
+
+def mixture(out):
+    source, config = out / "config.json", out / "mixture.yaml"
+    source.write_text(json.dumps(MIXTURE))
+    cold("importing a mixture of experts", "import", source, "--tokens", "1..256", "-o", config)
+    cold("tuning it over 1..256", "tune", config, "--out", out)
+    verify(config, out, "--samples", "20")
+
+
+CASES = {"suite": suite, "range": token_range, "mixture": mixture}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("cases", nargs="+", choices=CASES)
+    parser.add_argument("--keep", type=Path, help="a new folder for the results and reports")
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in asked.cases:
+            (folder := Path(asked.keep or scratch, name)).mkdir(parents=True)
+            CASES[name](folder)
