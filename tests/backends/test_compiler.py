@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 
@@ -55,3 +56,24 @@ def test_the_cache_keeps_what_was_used_last_and_spares_other_files(compiled, tmp
         os.utime(file, (0, 0))
     assert [compiled(80), compiled(90), compiled(80), compiled(89)] == [2, 3, 3, 4]
     assert len([*notes.parent.iterdir()]) == 3 and notes.exists()
+
+
+def test_what_is_wanted_now_goes_before_the_look_ahead_and_nothing_compiles_twice(monkeypatch):
+    module = pytest.importorskip("tuner.backends.cuda.compiler")
+    order, begun, go = [], threading.Event(), threading.Event()
+
+    def cubin(kernel, _):
+        begun.set()
+        go.wait()
+        order.append(kernel)
+
+    monkeypatch.setattr(module, "cubin", cubin)
+    monkeypatch.setattr(module, "_MAX_THREADS", 1)
+    compiler = module.Nvrtc(90)
+    compiler.look_ahead("abcde")
+    begun.wait()
+    compiler.look_ahead("abcd")
+    compiler.start("axd")
+    go.set()
+    compiler._pool.shutdown()
+    assert "".join(order) == "axdbc"

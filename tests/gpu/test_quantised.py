@@ -8,7 +8,7 @@ import pytest
 from tests import cpp, matrix
 from tests.gpu.arrays import Cupy
 from tests.kernels import four_bit_values, fp8_values
-from tests.kernels.quantised import LARGE, generate_quantised
+from tests.kernels.quantised import FEW_TOKENS, LARGE, generate_quantised
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
 from tuner.config import load_config
@@ -89,13 +89,21 @@ def test_cpp_runs_them(drive, flags):
     assert all(("the generated" in why) == ("insist" in flags) for why in drive([], *flags.split()))
 
 
-@pytest.mark.parametrize(
-    ("tool", "mode"), [("memcheck", "insist"), ("memcheck", "off"), ("racecheck", "insist")]
-)
-def test_the_sanitizer_finds_nothing(drive, tool, mode):
+def sanitizer(tool):
     """No kernel is filtered out: under CUDA 13.0's racecheck, some that are then fault."""
-    sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
-    drive([sanitizer, "--tool", tool, "--error-exitcode", "1"], mode)
+    program = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
+    return [program, "--tool", tool, "--error-exitcode", "1"]
+
+
+@pytest.mark.parametrize("mode", ["insist", "off"])
+def test_memcheck_finds_nothing(drive, mode):
+    drive(sanitizer("memcheck"), mode)
+
+
+def test_racecheck_finds_nothing(backend, tmp_path):
+    generate(backend, tmp_path, sizes=FEW_TOKENS)
+    drive = build(backend, tmp_path, "-gencode=arch=compute_90a,code=sm_90a")
+    assert all("the generated" in why for why in drive(sanitizer("racecheck"), "insist"))
 
 
 def test_the_default_and_the_register_kernels_run_as_sm_80_ptx(backend, tmp_path):

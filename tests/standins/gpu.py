@@ -107,6 +107,9 @@ class Device:
     def upload(self, address, content):
         ctypes.memmove(address, content, len(content))
 
+    def copy(self, address, source):
+        ctypes.memmove(address, *source)
+
     def synchronize(self):
         pass
 

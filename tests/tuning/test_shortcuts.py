@@ -8,11 +8,12 @@ from tests.standins.library import FAST, FIRST, H100, RECORDED, Library, recorde
 from tests.standins.results import make_result
 from tuner.core.coverage import Coverage
 from tuner.core.dtypes import DType
-from tuner.core.plan import Lt, is_ours
+from tuner.core.plan import DEFAULT, Lt, is_ours
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.target import Conditions
 from tuner.tuning.contest import HEATS, Contest
+from tuner.tuning.measure.bench import open_benches
 from tuner.tuning.search.explore import Explorer
 from tuner.tuning.sweep import sweep
 
@@ -108,3 +109,39 @@ def test_similar_results_are_the_nearest_on_each_side_within_a_doubling():
         for n in (5, 6, 16, 17, 20)
     }
     assert found == {5: [3, 8], 6: [5, 8], 16: [8], 17: [], 20: [40]}
+
+
+def test_each_job_looks_ahead_to_its_own_kernels_and_the_next_ones(
+    command, write_config, use_backend
+):
+    compiler, told, unforeseen = use_backend(Library(kernel_us=lambda _: 2)).compiler, [], []
+    compiler.look_ahead = lambda kernels: told.append({*kernels})
+    compiler.start = lambda kernels: unforeseen.extend({*kernels} - told[-1])
+    layers = "[{name: x, in_features: 512, out_features: 64, tokens: [1, 4]}]"
+    assert command("tune", write_config(f"layers: {layers}")).code == 0
+    assert [{kernel.tokens for kernel in each} for each in told] == [{1, 4}, {1}]
+    assert not unforeseen
+
+
+@pytest.mark.parametrize("keywords", [{}, {"residual": True}, {"ldc": 24}])
+def test_one_right_output_serves_every_smaller_count_and_still_shows_faults(use_backend, keywords):
+    backend = use_backend(Library(faults={FAST: "skips the last row"}))
+    largest, compared, compare = Problem.of(16, 9, 32, "T", **keywords), [], backend.probes.compare
+    backend.probes.compare = lambda p, *rest: compared.append(p.n) or compare(p, *rest)
+    with open_benches(backend, largest, Conditions(workspace_bytes=4096)) as benches:
+        with benches(largest) as bench:
+            bench.check.keep_answer(DEFAULT)
+        for n in (4, 7):
+            with benches(replace(largest, n=n)) as bench:
+                assert bench.check.exact(FIRST) is None and n not in compared
+                assert "outputs are wrong" in bench.check.exact(FAST)
+
+
+def test_a_wrong_output_is_not_kept(use_backend):
+    backend = use_backend(Library(faults={FAST: "skips the last row"}))
+    problem = Problem.of(16, 9, 32, "T")
+    with open_benches(backend, problem, Conditions(workspace_bytes=4096)) as benches:
+        with benches(problem) as bench:
+            bench.check.keep_answer(FAST)
+        with benches(problem) as bench:
+            assert bench.check.exact(FAST)

@@ -68,6 +68,10 @@ class CupyDevice:
             runtime.memcpyAsync(address, ctypes.addressof(host), len(host), direction, self.stream)
             self.cupy_stream.synchronize()
 
+    def copy(self, address: int, source: Span) -> None:
+        with device_faults():
+            runtime.memcpyAsync(address, *source, runtime.memcpyDeviceToDevice, self.stream)
+
     def synchronize(self) -> None:
         with device_faults():
             runtime.deviceSynchronize()

@@ -138,6 +138,9 @@ class Device(Protocol):
 
     def upload(self, address: int, content: bytes) -> None: ...
 
+    def copy(self, address: int, source: Span) -> None:
+        """Within the device."""
+
     def synchronize(self) -> None: ...
 
     def record(self, launch: Callable[[], object]) -> Recording: ...

@@ -64,10 +64,11 @@ def brief_for(
     )
 
 
-def shortlisted_kernels(family: Family[Any], brief: Brief) -> list[Kernel]:
-    """Those of a challenger's first wave."""
-    shortlist = _variants(family, brief)[: BREADTH[brief.effort].shortlist]
-    return [kernel for x in shortlist for kernel in kernels_of(family.build(brief, x))]
+def ranked_kernels(family: Family[Any], brief: Brief) -> list[Kernel]:
+    """Those of a challenger's waves that do not depend on any time."""
+    breadth = BREADTH[brief.effort]
+    variants = _variants(family, brief)[: breadth.shortlist + breadth.reserves]
+    return [kernel for x in variants for kernel in kernels_of(family.build(brief, x))]
 
 
 @lru_cache(maxsize=128)  # ranking thousands of variants takes as long as screening a wave

@@ -33,6 +33,7 @@ def sweep(
     budget: float | None = None,
     stored: Result | None = None,
     similar: Collection[Result] = (),
+    stay_near: bool = False,
     library_only: bool = False,
     without: Collection[str] = (),
     ragged: bool = False,
@@ -41,6 +42,7 @@ def sweep(
     """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten.
 
     The search starts from the winners of `similar`, the same product at other token counts.
+    With `stay_near`, it only refines those and the library's suggestions.
     `without` names families to leave out. With `ragged`, our plans serve any smaller n too.
     """
     brief = brief_for(problem, backend, conditions, effort, ragged)
@@ -71,7 +73,7 @@ def sweep(
         explorer = Explorer(
             bench.runner.product, card, bench.gemm, contest.screen, lambda: past(EXPLORING_SHARE)
         )
-        ranking = explorer.explore(seeds, effort, similar)
+        ranking = explorer.explore(seeds, effort, similar, stay_near)
         cut_short = explorer.out_of_time()
 
         challenge = Challenge(challengers, brief, contest, ranking, lambda: past(CHALLENGING_SHARE))

@@ -14,28 +14,28 @@ from tuner.core.launch import Kernel
 
 _PREAMBLE = '#define GEMM_TUNED_KERNEL extern "C" __global__\n'
 # NVRTC serialises part of its work, so more threads than this only get in the host's way.
-_MAX_THREADS = 8
+_MAX_THREADS = 10
 
 
 class Nvrtc:
     def __init__(self, architecture: int) -> None:
         self.architecture = architecture
-        cores = len(os.sched_getaffinity(0))
-        self._pool = ThreadPoolExecutor(min(_MAX_THREADS, cores))
-        self._ahead_pool = ThreadPoolExecutor(min(_MAX_THREADS, (cores + 1) // 2))
+        self._pool = ThreadPoolExecutor(min(_MAX_THREADS, len(os.sched_getaffinity(0))))
         self._started: dict[Kernel, Future[bytes]] = {}
         self._ahead: dict[Kernel, Future[bytes]] = {}
 
     def start(self, kernels: Iterable[Kernel]) -> None:
-        for kernel in kernels:
-            if kernel not in self._started:
-                self._started[kernel] = self._under_way(kernel) or self._submit(self._pool, kernel)
+        new = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._started]
+        for kernel in new:
+            self._started[kernel] = self._under_way(kernel) or self._submit(kernel)
+        if not all(self._started[kernel].done() for kernel in new):
+            # The pool takes turns in order, so the look-ahead goes to the back again.
+            self._ahead |= {x: self._submit(x) for x, job in self._ahead.items() if job.cancel()}
 
     def look_ahead(self, kernels: Iterable[Kernel]) -> None:
         before, self._ahead = self._ahead, {}
         for kernel in dict.fromkeys(kernels):
-            queued = before.pop(kernel, None)
-            self._ahead[kernel] = queued or self._submit(self._ahead_pool, kernel)
+            self._ahead[kernel] = before.pop(kernel) if kernel in before else self._submit(kernel)
         for unwanted in before.values():
             unwanted.cancel()
 
@@ -49,8 +49,8 @@ class Nvrtc:
         image = started.result() if started else cubin(kernel, self.architecture)
         return CudaKernel(image, kernel.name)
 
-    def _submit(self, pool: ThreadPoolExecutor, kernel: Kernel) -> Future[bytes]:
-        return pool.submit(cubin, kernel, self.architecture)
+    def _submit(self, kernel: Kernel) -> Future[bytes]:
+        return self._pool.submit(cubin, kernel, self.architecture)
 
     def _under_way(self, kernel: Kernel) -> Future[bytes] | None:
         """Takes it from the look-ahead. If it is still queued there, it is sooner begun anew."""

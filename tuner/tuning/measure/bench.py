@@ -23,7 +23,7 @@ from tuner.tuning.measure.operands import Operands
 
 # How long one replay lasts, in microseconds. Starting a replay costs a few, whatever it holds.
 SCREEN_US = 150
-SHORT_ROUND_US, ROUND_US = 500, 1500
+SHORT_ROUND_US, ROUND_US = 350, 1500
 MAX_SCREEN_LAUNCHES = 16
 # A plan whose first replay is this far behind the best gets no second.
 HOPELESS = 1.7

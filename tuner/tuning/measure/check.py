@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from tuner.backends.interface import Arguments, Backend, Expectation, Values
+from tuner.backends.interface import Arguments, Backend, Expectation, Span, Values
 from tuner.backends.runner import Runner
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation
@@ -145,12 +145,32 @@ class Checker(Rig):
         probe = random_probe(self.problem, self.backend.target.architecture)
         return self.exact(plan) or self._fault(plan, probe, twice=True)
 
+    def keep_answer(self, plan: Plan) -> None:
+        """If it passes the exact probe, then its output spares the reference at any smaller n."""
+        probe = exact_probes(self.problem)[0]
+        if not self._fault(plan, probe):
+            call, before = self._set_up(probe)
+            _, checksum = self.run(plan, call, before, times=1)
+            if (probe, False, checksum) in self._passed:
+                self.operands.memory.keep_answer(probe.values, self._c_at(call.c))
+
+    def _c_at(self, address: int) -> Span:
+        return Span(address, self.problem.out_dtype.bytes_of(self.problem.c.extent))
+
+    def _set_up(self, probe: Probe) -> tuple[Arguments, Values | None]:
+        """Unless the product is added to it, the output starts as NaN, which never passes."""
+        call = self.operands.arguments(probe.alpha, probe.beta, in_place=probe.in_place)
+        self.operands.memory.load(probe.values)
+        return call, probe.values.other(2) if call.beta and call.addend == call.c else None
+
     def _fault(self, plan: Plan, probe: Probe, twice: bool = False) -> str | None:
         operands, probes = self.operands, self.backend.probes
-        # Unless the product is added to it, the output starts as NaN, which never passes.
-        call = operands.arguments(probe.alpha, probe.beta, in_place=probe.in_place)
-        before = probe.values.other(2) if call.beta and call.addend == call.c else None
-        operands.memory.load(probe.values)
+        call, before = self._set_up(probe)
+        answer = operands.memory.answers.get(probe.values)
+        if answer and not any(passed == probe for passed, *_ in self._passed):
+            operands.reset_output(before)
+            self.backend.device.copy(call.c, self._c_at(answer.address))
+            self._passed.add((probe, False, probes.checksum(operands.output)))
 
         try:
             untouched, checksum = self.run(plan, call, before, times=1 + twice)

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -72,6 +72,7 @@ class Memory:
         self._fill_weights(copies, UNIFORM)
         self.scales = Scales()
         self._loaded: Values | None = None
+        self.answers: dict[Values, Span] = {}  # right outputs, by their inputs
 
     def close(self) -> None:
         self._cleanup.close()
@@ -101,6 +102,12 @@ class Memory:
             words = (struct.pack("f", scale).ljust(ALIGNMENT) for scale in self.scales)
             self._backend.device.upload(self._scales.address, b"".join(words))
         self._loaded = values
+
+    def keep_answer(self, values: Values, output: Span) -> None:
+        """Where there is room for a copy."""
+        with suppress(MemoryError):
+            self.answers[values] = kept = self._allocate(output.size)
+            self._backend.device.copy(kept.address, output)
 
     def scale_addresses(self, copy: int) -> tuple[int, int, int]:
         """With that copy of A."""

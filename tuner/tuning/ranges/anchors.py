@@ -66,6 +66,7 @@ def search_anchors(
                 effort=search.effort,
                 budget=max(share, 1e-9),
                 similar=[*results.values()][-1:],
+                stay_near=(effort, search.effort) == (Effort.NORMAL, Effort.QUICK),
                 library_only=library_only or tokens.axis != "n",
                 without=[family.name for family in families() if lost and family.fades],
                 ragged=search.ragged,

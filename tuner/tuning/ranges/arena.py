@@ -14,6 +14,7 @@ from tuner.core.space import Algorithm
 from tuner.core.tokens import TokenRange
 from tuner.tuning.contest import HEATS, STORED_REJECTS, Contest
 from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp
+from tuner.tuning.measure.check import Checker
 from tuner.tuning.search.cells import MIN_STRETCH
 from tuner.tuning.search.race import Rounds
 
@@ -27,6 +28,12 @@ class Arena:
         self.tokens, self._benches = tokens, benches
         self._rejects: dict[Plan, Reject] = {}
         self._of_steps: dict[tuple[DType, DType], dict[int, Algorithm]] = {}
+
+    def keep_answer(self) -> None:
+        """The default's output at the last count, which then serves as the reference at all."""
+        with self._benches(self.tokens.problem) as bench:
+            if self.tokens.axis == "n" and isinstance(bench.check, Checker):
+                bench.check.keep_answer(DEFAULT)
 
     @contextmanager
     def contest(self, count: int) -> Iterator[Contest]:

@@ -14,6 +14,7 @@ from tuner.tuning.search.retile import heirs
 
 NEIGHBOURS = 2  # anchors on each side
 ENTRANTS = 4  # from the library, and as many of our own
+LEADERS = 2  # of those, for the other cells of a stretch
 CARRIED = 2  # leaders of the cell before, which would make an interval longer
 ROUNDS = 5
 
@@ -40,21 +41,25 @@ def survey(
     stored: RangeResult | None,
     out_of_time: Callable[[], bool],
 ) -> list[Survey]:
-    """The cells of a stretch share one screening, at its last count."""
+    """The cells of a stretch share one screening, and the leaders of a race, at its last count."""
     surveys: list[Survey] = []
     for cells in stretches:
         near = _neighbours(anchors, cells[-1].last)
         carried = _best(surveys[-1].times, CARRIED) if surveys else []
         shared = {} if out_of_time() else _screen(arena, cells[-1].last, near, carried)
-        for cell in cells:
-            found = _start(arena, cell, stored, any(x.default_is_wrong for x in near.values()))
-            found.usual, screened = usual(cell.last), shared
+        suspect, leaders = any(x.default_is_wrong for x in near.values()), _best(shared, ENTRANTS)
+        own = [_start(arena, cell, stored, suspect) for cell in cells]
+        for found in reversed(own):
+            found.usual, plans = usual(found.cell.last), leaders
             if found.default_fault:
                 # Its relatives may share its fault, and must not crowd out the right plans.
-                screened = _screen(arena, cell.last, near, carried, only_right=True)
-            entrants = [*_best(screened, ENTRANTS), *carried, found.usual] if screened else []
+                right = _screen(arena, found.cell.last, near, carried, only_right=True)
+                plans = _best(right, ENTRANTS)
+            entrants = [*plans, *carried, found.usual] if shared or found.default_fault else []
             _time(arena, found, [x for x in (*entrants, *found.holders) if x != DEFAULT])
-            surveys.append(found)
+            if found is own[-1]:
+                leaders = _best(found.times, LEADERS)
+        surveys += own
         surveys[-1].plans_tried = len(shared)
     return surveys
 

@@ -15,7 +15,7 @@ from tuner.core.result import Evidence
 from tuner.core.tokens import Counts
 from tuner.tuning.challengers import families_for
 from tuner.tuning.measure.bench import SHORT_ROUND_US, LineUp
-from tuner.tuning.ranges.arena import ROUNDS, Arena
+from tuner.tuning.ranges.arena import Arena
 from tuner.tuning.ranges.survey import Survey
 from tuner.tuning.search.cells import witnesses
 from tuner.tuning.search.intervals import cheapest
@@ -23,6 +23,7 @@ from tuner.tuning.search.race import MIN_GAIN, Rounds, beats, keeps_up, speedup
 
 # After so many choices have been tried, only the plans that have passed are left in.
 ATTEMPTS = 3
+BURST_ROUNDS = 5
 
 
 class Choice(NamedTuple):
@@ -167,7 +168,7 @@ class Trial:
                 for unusual in cases:
                     line_up = contest.bench.line_up(claim.plans, SHORT_ROUND_US, unusual=unusual)
                     claim.line_ups[n, unusual] = line_up
-                    (burst,) = contest.bench.run([line_up], ROUNDS, warm_up_us=0)
+                    (burst,) = contest.bench.run([line_up], BURST_ROUNDS, warm_up_us=0)
                     if not claim.is_upheld_by(burst, unusual):
                         return False
         return True

@@ -59,9 +59,16 @@ class Explorer:
     times: dict[Plan, float] = field(default_factory=dict)
 
     def explore(
-        self, seeds: Iterable[Plan], effort: Effort, similar: Collection[Result] = ()
+        self,
+        seeds: Iterable[Plan],
+        effort: Effort,
+        similar: Collection[Result] = (),
+        stay_near: bool = False,
     ) -> list[Plan]:
-        """Returns every plan that ran, fastest first, then any seeds that had no turn."""
+        """Returns every plan that ran, fastest first, then any seeds that had no turn.
+
+        With `stay_near` it surveys no tilings, provided that `similar` has some to offer.
+        """
         breadth = BREADTH[effort]
         algorithms = {algorithm.algo: algorithm for algorithm in self.space.algorithms()}
         # With little workspace the library suggests plans that its own check then refuses, and
@@ -76,7 +83,8 @@ class Explorer:
             self._time(seed)
         for plan in self.space.solutions(breadth.solutions):
             self._time(plan)
-        self._survey(algorithms.values(), breadth)
+        if not (stay_near and known):
+            self._survey(algorithms.values(), breadth)
         refined: set[tuple[int, int, int]] = set()
         while len(refined) < breadth.leaders and (leader := self._leader(refined)):
             refined.add(_tiling_of(leader))

@@ -95,6 +95,7 @@ runtime = SimpleNamespace(
     malloc=malloc,
     free=lambda address: hip.hipFree(ctypes.c_void_p(address)),
     memcpyHostToDevice=1,
+    memcpyDeviceToDevice=3,
     memcpyAsync=lambda to, source, size, *_: ctypes.memmove(to, source, size),
     deviceSynchronize=lambda: None,
 )
