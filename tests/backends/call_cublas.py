@@ -49,6 +49,12 @@ with closing(Cublas(path, 90).bind(p, 4096)) as gemm:
     assert gemm.describe(plan) == "algo 66, tile 128x64, cluster 4x2, split-K 3, option 5, swizzled"
     assert gemm.accepts(plan) and not gemm.accepts(Lt(algo=7))
 
+blas = Cublas(path, 90)
+for workspace_bytes, stream in ((512, 0), (512, 0), (1024, 0), (1024, 8)):
+    with closing(blas.bind(p, workspace_bytes)) as gemm:
+        addresses = a.ctypes.data, b.ctypes.data, c.ctypes.data
+        gemm.launch(DEFAULT, Arguments(*addresses, 1, 0, 256, stream))
+
 with closing(Cublas(path, 90).bind(p, 0)) as gemm:
     assert [*map(gemm.accepts, (plan, replace(plan, split_k=1), plan))] == [False, True, False]
 

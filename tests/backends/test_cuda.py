@@ -80,6 +80,7 @@ def test_the_bindings_pass_every_attribute_and_stride(standin_cuda):
         "ran gemm_ex -1 compute 68 workspace 4096",
         "ran gemm_ex 104 compute 68 workspace 4096",
         "ran lt 66 18 3 2 1 5 35 4 7",
+        *(f"ran gemm_ex -1 compute 68 workspace {size}" for size in (512, 512, 1024, 1024)),
     ]
 
 

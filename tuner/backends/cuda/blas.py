@@ -53,6 +53,7 @@ class Cublas:
         self.autotune_id = 999 if int(self.version.split(".")[0]) >= 13 else None
         # A handle holds its stream and workspace between calls, so threads take turns.
         self.lock = threading.Lock()
+        self._last_use: tuple[bool, int, int, int] | None = None
         try:
             self.lt_handle, self._handles = lt.create(), {False: cublas.create()}
         except (lt.cuBLASLtError, cublas.cuBLASError) as error:
@@ -66,11 +67,16 @@ class Cublas:
     def open_stream(self, stream: int) -> None:
         """The handles serve every stream."""
 
-    def handle(self, algo: int) -> Any:
+    def handle(self, algo: int, stream: int, workspace: int, workspace_bytes: int) -> Any:
         """Autotuning remembers its findings in the handle, so it gets one of its own."""
         autotunes = algo == self.autotune_id
-        if autotunes not in self._handles:
-            self._handles[autotunes] = cublas.create()
+        if (use := (autotunes, stream, workspace, workspace_bytes)) != self._last_use:
+            self._last_use = None
+            if autotunes not in self._handles:
+                self._handles[autotunes] = cublas.create()
+            cublas.set_stream(self._handles[autotunes], stream)  # which resets the workspace
+            cublas.set_workspace(self._handles[autotunes], workspace, workspace_bytes)
+            self._last_use = use
         return self._handles[autotunes]
 
 
@@ -85,6 +91,7 @@ class CublasGemm:
         self._types = self._compute, scale, self._a_type, self._b_type, addend, self._out
         self._accumulator, self._is_classic = p.out_dtype.accumulator, p.is_classic
         self._takes_addend, self._has_scales = not p.out_dtype.is_fp8, p.a_dtype.is_fp8
+        self._ops_and_sizes = types.OPS[p.transa], types.OPS[p.transb], p.m, p.n, p.k
         self._algos: dict[Lt, Any] = {}
         self._drafts: dict[int, tuple[Any, Lt]] = {}
         self._defaults: dict[int, Lt] = {}
@@ -202,10 +209,9 @@ class CublasGemm:
         )
 
     def _gemm_ex(self, algo: int, call: Arguments, alpha: int, beta: int) -> None:
-        p, handle = self._problem, self._blas.handle(algo)
-        cublas.set_stream(handle, call.stream)  # resets the workspace, so it goes first
-        cublas.set_workspace(handle, call.workspace, self._workspace_bytes)
-        head = handle, types.OPS[p.transa], types.OPS[p.transb], p.m, p.n, p.k, alpha
+        p = self._problem
+        handle = self._blas.handle(algo, call.stream, call.workspace, self._workspace_bytes)
+        head = handle, *self._ops_and_sizes, alpha
         a, b = (call.a, self._a_type, p.lda), (call.b, self._b_type, p.ldb)
         c = call.c, self._out, p.ldc
         if p.batch == 1:
