@@ -11,7 +11,7 @@ from ml_dtypes import bfloat16
 
 from tuner import pack
 
-OUT, IN, GROUP, TOKENS = 6144, 4096, 128, 5
+OUT, IN, GROUP, TOKENS = 6144, 4096, 128, 16
 
 
 def as_awq(numbers):

@@ -145,6 +145,6 @@ def test_the_recipe_in_the_docs_runs_generated_kernels(cmake, tmp_path, monkeypa
 
 
 def test_the_examples_build_with_their_kernels(cmake):
-    cmake.configure(cpp.ROOT / "examples", "-DMODEL=qwen25_7b", "-DCMAKE_CUDA_ARCHITECTURES=90")
-    assert "qwen25_7b_kernels.cu" in cmake.build("--parallel", "2")
+    cmake.configure(cpp.ROOT / "examples", "-DMODEL=engine", "-DCMAKE_CUDA_ARCHITECTURES=90")
+    assert "engine_kernels.cu" in cmake.build("--parallel", "2")
     assert "bert_qkv on NVIDIA H100" in cpp.run(cmake.folder / "read_table")

@@ -56,7 +56,7 @@ def test_the_wheel_renders_outside_the_checkout(tmp_path):
     }
 
     render = f"import sys; sys.path.insert(0, {str(site)!r}); from tuner.cli import main; main()"
-    arguments = "render", cpp.ROOT / "configs/gpt2.yaml", "--out", GENERATED, "--check"
+    arguments = "render", cpp.ROOT / "configs/engine.yaml", "--out", GENERATED, "--check"
     cpp.run(sys.executable, "-c", render, *arguments)
 
 

@@ -40,7 +40,7 @@ def test_the_driver_picks_the_extra(standin_cuda, setting, code, printed):
 
 @pytest.mark.parametrize(("status", "reason"), [(100, "no GPU"), (803, "driver is broken")])
 def test_tune_with_no_usable_gpu_exits_with_3(standin_cuda, tmp_path, status, reason):
-    arguments = "-m", "tuner", "tune", "configs/gpt2.yaml", "--out", tmp_path
+    arguments = "-m", "tuner", "tune", "configs/bert_base.yaml", "--out", tmp_path
     done = python(*arguments, LD_LIBRARY_PATH=standin_cuda, STANDIN_INIT=status)
     assert done.returncode == 3 and reason in done.stderr and "Traceback" not in done.stderr
 

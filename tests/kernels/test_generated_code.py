@@ -69,7 +69,7 @@ def test_nvcc_compiles_them(folder, architecture):
 
 
 def test_nvcc_compiles_the_shipped_kernels(tmp_path):
-    source = cpp.ROOT / "generated/gpt2_kernels.cu"
+    source = cpp.ROOT / "generated/engine_kernels.cu"
     cpp.nvcc("-arch=sm_90", "-c", source, "-o", tmp_path / "kernels.o")
 
 

@@ -78,10 +78,9 @@ def test_plans_that_differ_never_read_the_same():
     assert len({*told_apart([Timing(plan, "alike", 1) for plan in plans[:2]])}) == 2
 
 
-def test_an_interval_of_the_shipped_results(explain):
-    text = explain(
-        cpp.ROOT / "configs/gpt2.yaml", "head", "--tokens", 100, "--out", cpp.ROOT / "generated"
-    )
+def test_an_interval_of_recorded_results(explain):
+    folder = cpp.ROOT / "tests/review/recorded"
+    text = explain(folder / "model.yaml", "head", "--tokens", 100, "--out", folder)
     assert "Tokens 97..128 share these plans" in text and "the default is wrong at 63..128" in text
     assert "2x66x1 384x1x1 192x64 1.98 nvjet" in text
 

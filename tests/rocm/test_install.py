@@ -92,7 +92,7 @@ def test_the_cupy_build_decides_and_a_wrong_one_is_explained(standin, standin_cu
     (tmp_path / "cupy_backends/__init__.py").touch()
     (tmp_path / "cupy_backends/cuda/api/runtime.so").write_text("needs libcudart.so.13")
     amd = standin.having(PYTHONPATH=f"{tmp_path}:{standin.environment['PYTHONPATH']}")
-    for command in (["devices"], ["tune", "configs/gpt2.yaml", "--out", tmp_path]):
+    for command in (["devices"], ["tune", "configs/bert_base.yaml", "--out", tmp_path]):
         assert "with its `rocm` extra" in amd.tuner(*command, code=3).stderr
 
 

@@ -18,19 +18,19 @@ from tuner.tuning.sweep import sweep
 TELLING = range(8, 33)
 
 
-class Search(NamedTuple):
+class SweepAt(NamedTuple):
     tokens: int
     problem: Problem
     effort: Effort
     ragged: bool  # its plans serve the counts below too
 
 
-def searches_of(subject: Subject, effort: Effort) -> list[Search]:
+def searches_of(subject: Subject, effort: Effort) -> list[SweepAt]:
     """A range's anchors, or a single problem's one."""
     if not isinstance(subject, TokenRange):
-        return [Search(subject.n, subject, effort, ragged=False)]
+        return [SweepAt(subject.n, subject, effort, ragged=False)]
     return [
-        Search(count, subject.at(count), _effort_at(count, subject, effort), count > subject.first)
+        SweepAt(count, subject.at(count), _effort_at(count, subject, effort), count > subject.first)
         for count in anchors(subject.counts, effort)
     ]
 

@@ -1,0 +1,14 @@
+#include "copy_rows_18e5ebbd44bc.cuh"
+
+// fp16 TN 10056x1024x768: copy out of the workspace
+struct copy_rows_022adaaafe2f_constants {
+  using In = Fp16;
+  using Out = Fp16;
+  static constexpr int m = 10056, n = 1024;
+  static constexpr i64 ldc = 50257;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+copy_rows_022adaaafe2f(const u16* a, const u16* b, Fp16::Stored* c, float alpha, float beta,
+    const Fp16::Stored* addend, const Fp16::Stored* bias, int tokens) {
+  CopyRows<copy_rows_022adaaafe2f_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
+}
