@@ -8,14 +8,18 @@ from tests.standins.library import FAST, FIRST, H100, RECORDED, Library, recorde
 from tests.standins.results import make_result
 from tuner.core.coverage import Coverage
 from tuner.core.dtypes import DType
+from tuner.core.epilogue import Epilogue
 from tuner.core.plan import DEFAULT, Lt, is_ours
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.target import Conditions
+from tuner.core.tokens import TokenRange
 from tuner.tuning.contest import HEATS, Contest
-from tuner.tuning.measure.bench import open_benches
+from tuner.tuning.measure.bench import open_bench, open_benches
+from tuner.tuning.ranges import sweep_range
 from tuner.tuning.search.explore import Explorer
 from tuner.tuning.sweep import sweep
+from tuner.workers.job import Job
 
 SMALL = Problem.of(64, 4, 512, "T", dtype=DType.BF16)
 READING_US, LIBRARY_US = 2, 8  # on the stand-in
@@ -130,7 +134,7 @@ def test_one_right_output_serves_every_smaller_count_and_still_shows_faults(use_
     backend.probes.compare = lambda p, *rest: compared.append(p.n) or compare(p, *rest)
     with open_benches(backend, largest, Conditions(workspace_bytes=4096)) as benches:
         with benches(largest) as bench:
-            bench.check.keep_answer(DEFAULT)
+            bench.check.keep_output(DEFAULT)
         for n in (4, 7):
             with benches(replace(largest, n=n)) as bench:
                 assert bench.check.exact(FIRST) is None and n not in compared
@@ -142,6 +146,53 @@ def test_a_wrong_output_is_not_kept(use_backend):
     problem = Problem.of(16, 9, 32, "T")
     with open_benches(backend, problem, Conditions(workspace_bytes=4096)) as benches:
         with benches(problem) as bench:
-            bench.check.keep_answer(FAST)
+            bench.check.keep_output(FAST)
         with benches(problem) as bench:
             assert bench.check.exact(FAST)
+
+
+def test_a_gates_product_cannot_be_left_over_from_another_plan(use_backend):
+    backend = use_backend(Library(faults={FAST: "does nothing"}, kernel_us=lambda _: 3))
+    problem = Problem.of(16, 9, 320, "T", epilogue=Epilogue.SWIGLU, dtype=DType.BF16)
+    with open_bench(backend, problem, Conditions(workspace_bytes=1 << 16)) as bench:
+        assert bench.check.exact(DEFAULT) is None and bench.check.exact(FAST)
+
+
+def test_the_card_is_not_measured_for_a_next_job_of_another_type(use_backend, monkeypatch):
+    backend, measured = use_backend(Library(kernel_us=lambda _: 2)), set()
+    monkeypatch.setattr(
+        "tuner.tuning.challengers.measure_card", lambda _, p: measured.add(p.dtype) or H100
+    )
+    other = Job((Problem.of(64, 4, 512, "T"), Conditions()), "", Effort.QUICK)
+    Job((SMALL, Conditions(workspace_bytes=4096)), "", Effort.QUICK, then=other).run(backend)
+    assert measured == {DType.BF16}
+
+
+@pytest.mark.parametrize(("budget", "first"), [(None, "a kernel"), (1000, "a race")])
+def test_on_a_budget_the_library_races_before_any_wait_for_the_compiler(
+    use_backend, monkeypatch, budget, first
+):
+    backend, events, race = use_backend(Library(kernel_us=lambda _: 2)), [], Contest.race
+    load = backend.compiler.load
+    backend.compiler.load = lambda kernel: events.append("a kernel") or load(kernel)
+    monkeypatch.setattr(Contest, "race", lambda *x: events.append("a race") or race(*x))
+    result = sweep(SMALL, backend, Conditions(workspace_bytes=4096), budget=budget)
+    assert events[0] == first and is_ours(result.winner.plan)
+
+
+def test_wrong_plans_that_lead_a_stretch_do_not_crowd_out_the_right_one(use_backend):
+    even, odd, *wrong, right = (Lt(algo=66, tile=64, cluster=2, option=i) for i in range(5))
+
+    class Fickle(Library):
+        def resolve(self, plan, p):
+            return plan if isinstance(plan, Lt) else (even, odd)[p.n // 5 % 2]
+
+    library = Fickle(
+        times={even: 10.0, odd: 10.0, wrong[0]: 5.0, wrong[1]: 5.1, right: 7.0},
+        suggestions=[even, *wrong, right],
+        tiles={64: (64, 64)},
+        faults=dict.fromkeys(wrong, "skips the last row"),
+    )
+    tokens = TokenRange(Problem.of(16, 192, 32, "T"), first=129)
+    result = sweep_range(tokens, use_backend(library), Conditions(workspace_bytes=4096))
+    assert [x.winner.plan for x in result.intervals] == [right]

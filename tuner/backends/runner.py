@@ -110,6 +110,14 @@ class Runner:
         else:
             self.library.launch(plan, call)
 
+    def scratch_bytes(self, plan: Plan) -> int:
+        """At the start of the workspace, where its steps hand over to each other."""
+        if self._is_unaided and plan == DEFAULT:
+            plan = default_plan(self._problem, self._workspace_bytes)
+        if isinstance(plan, Steps):
+            return plan.scratch_bytes
+        return self._shares.scratch_bytes if self._shares else 0
+
     def alignment(self, plan: Plan) -> int:
         return max([MIN_ALIGNMENT, *(gemm.alignment(x) for gemm, x in self._products(plan))])
 

@@ -14,8 +14,6 @@ SCREEN_MARGIN = 1.03  # how far off a screening may be
 
 
 class Challenge:
-    """Making one screens the shortlists. The next wave then compiles until `finish` is called."""
-
     def __init__(
         self,
         challengers: Sequence[Challenger],
@@ -25,13 +23,20 @@ class Challenge:
         out_of_time: Callable[[], bool],
     ) -> None:
         self._challengers, self._contest, self._out_of_time = challengers, contest, out_of_time
+        self._brief, self._library = brief, library
         self._library_us = self._best_us = math.inf
         self._floor_us = 0.0
-        if challengers:
-            best = next(filter(contest.is_right, library), DEFAULT)
-            self._library_us = self._best_us = contest.screen(best)
-            self._floor_us = contest.bench.screen_reading() if _stops_at_floor(brief) else 0
-        self._waiting = self._advance(challengers)
+        self._waiting: list[Challenger] | None = None  # until the shortlists are screened
+
+    def screen_shortlists(self) -> list[Challenger]:
+        """Returns those whose next wave now compiles."""
+        if self._challengers:
+            best = next(filter(self._contest.is_right, self._library), DEFAULT)
+            self._library_us = self._best_us = self._contest.screen(best)
+            if _stops_at_floor(self._brief):
+                self._floor_us = self._contest.bench.screen_reading()
+        self._waiting = self._advance(self._challengers)
+        return self._waiting
 
     @property
     def outruns_library(self) -> bool:
@@ -39,8 +44,9 @@ class Challenge:
 
     def finish(self, library: Plan) -> list[Plan]:
         """Returns the plans that come near that one, fastest first."""
-        while self._waiting:
-            self._waiting = self._advance(self._waiting)
+        waiting = self.screen_shortlists() if self._waiting is None else self._waiting
+        while waiting:
+            waiting = self._advance(waiting)
         times = {plan: time for each in self._challengers for plan, time in each.times.items()}
         limit = SCREEN_MARGIN * self._contest.screen(library) if times else 0
         return [plan for plan in fastest_first(times) if times[plan] < limit]

@@ -33,7 +33,6 @@ HEATS = {
     Effort.NORMAL: Heats(entrants=16, finalists=5, final_rounds=15, round_us=ROUND_US / 2),
     Effort.EXHAUSTIVE: Heats(entrants=64, finalists=12, final_rounds=41, round_us=ROUND_US),
 }
-# For a search that only names candidates, which other races then judge.
 SHORT_HEATS = {
     effort: replace(heats, final_rounds=heats.final_rounds // 2, round_us=SHORT_ROUND_US)
     for effort, heats in HEATS.items()

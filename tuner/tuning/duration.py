@@ -4,7 +4,7 @@ from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.tokens import Subject, TokenRange
 from tuner.tuning.challengers import families_for
-from tuner.tuning.ranges.anchors import searches_of
+from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.search.cells import stretches
 
 # At normal effort: to search the library, to build and screen a family, and how many calls are run.
@@ -19,7 +19,7 @@ def rough_seconds(subject: Subject, effort: Effort, architecture: int, library_o
         on_gpu = _CALLS * problem.nominal_us / 1e6
         return _SCALE[effort] * (_LIBRARY_S + families * _FAMILY_S + on_gpu)
 
-    searches = sum(search(x.problem, x.effort) for x in searches_of(subject, effort))
+    searches = sum(search(x.problem, x.effort) for x in sweeps_of(subject, effort))
     if not isinstance(subject, TokenRange):
         return searches
     return searches + _STRETCH_S * len(stretches(subject.counts, effort))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -13,9 +13,10 @@ from tuner.core.result import Effort, Notice, Result, Trouble
 from tuner.core.target import Conditions
 from tuner.tuning.challenge import Challenge
 from tuner.tuning.challengers import Challenger, brief_for, families_for
-from tuner.tuning.contest import HEATS, RUNNERS_UP, Contest, Heats
+from tuner.tuning.contest import HEATS, RUNNERS_UP, SHORT_HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.ceiling import rates
+from tuner.tuning.scopes import WHOLE, Scope
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 from tuner.tuning.search.race import MAX_NOISE, noise, standings
 
@@ -33,19 +34,15 @@ def sweep(
     budget: float | None = None,
     stored: Result | None = None,
     similar: Collection[Result] = (),
-    stay_near: bool = False,
     library_only: bool = False,
-    without: Collection[str] = (),
-    ragged: bool = False,
-    heats: Mapping[Effort, Heats] = HEATS,
+    scope: Scope = WHOLE,
 ) -> Result:
     """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten.
 
     The search starts from the winners of `similar`, the same product at other token counts.
-    With `stay_near`, it only refines those and the library's suggestions.
-    `without` names families to leave out. With `ragged`, our plans serve any smaller n too.
     """
-    brief = brief_for(problem, backend, conditions, effort, ragged)
+    brief = brief_for(problem, backend, conditions, effort, scope.ragged)
+    heats = SHORT_HEATS if scope.short_races else HEATS
     card, architecture = brief.card, brief.architecture
     start, seconds = time.monotonic(), budget or math.inf
 
@@ -57,7 +54,7 @@ def sweep(
         challengers = [
             stack.enter_context(closing(Challenger(family, brief, backend)))
             for family in families_for(problem, architecture)
-            if not library_only and family.name not in without
+            if not library_only and family.name not in scope.without
         ]
         bench = stack.enter_context(open_bench(backend, problem, conditions))
         contest = Contest(bench, heats[effort], deadline=start + seconds)
@@ -73,10 +70,12 @@ def sweep(
         explorer = Explorer(
             bench.runner.product, card, bench.gemm, contest.screen, lambda: past(EXPLORING_SHARE)
         )
-        ranking = explorer.explore(seeds, effort, similar, stay_near)
+        ranking = explorer.explore(seeds, effort, similar, scope.stays_near)
         cut_short = explorer.out_of_time()
 
         challenge = Challenge(challengers, brief, contest, ranking, lambda: past(CHALLENGING_SHARE))
+        if seconds == math.inf:  # or a slow compiler could leave the library's race no time
+            challenge.screen_shortlists()
         # A library plan that is outrun serves only where our kernels are left out.
         own = heats[effort.lesser if challenge.outruns_library else effort]
         library, fresh = replace(contest, heats=own).race(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from tuner.core.result import Effort, Key, RangeResult, Result
 from tuner.core.target import Target
 from tuner.core.tokens import TokenRange
 from tuner.kernels import digests
-from tuner.tuning.ahead import first_kernels
+from tuner.tuning.ahead import first_kernels, rated_alike
 from tuner.tuning.duration import rough_seconds
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.sweep import sweep
@@ -54,13 +55,11 @@ class Job:
     library_only: bool = False
     retune: bool = False  # plans that crashed before get another chance
     whole: TokenRange | None = None  # the range that this is a part of
-    then: "Job | None" = None  # what its worker will probably be given next
+    then: "Job | None" = None  # what its worker will be given next
 
     def run(self, backend: Backend) -> Result | RangeResult:
-        jobs = [self, self.then] if self.then else [self]
-        backend.compiler.look_ahead(
-            [x for j in jobs for x in first_kernels(j.key, backend, j.effort, j.library_only)]
-        )
+        if not self.budget:  # of which it would take a share
+            self._look_ahead(backend)
         subject, conditions = self.key
         sweeps: dict[type, Callable[..., Result | RangeResult]]
         sweeps = {Problem: partial(sweep, similar=self.similar), TokenRange: sweep_range}
@@ -73,6 +72,14 @@ class Job:
             stored=self.stored,
             library_only=self.library_only,
         )
+
+    def _look_ahead(self, backend: Backend) -> None:
+        jobs = [self]
+        # Nothing runs on the GPU for the next job, or this one would be blamed for a crash.
+        if self.then and rated_alike(self.key, self.then.key, backend.compiler.architecture):
+            jobs.append(self.then)
+        kernels = (first_kernels(x.key, backend, x.effort, x.library_only) for x in jobs)
+        backend.compiler.look_ahead(chain.from_iterable(kernels))
 
     def rough_seconds(self, architecture: int) -> float:
         seconds = rough_seconds(self.key[0], self.effort, architecture, self.library_only)

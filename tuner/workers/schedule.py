@@ -128,6 +128,8 @@ class _Schedule:
             if jobs := self._waiting[self._targets[worker]]:
                 job = jobs.pop()
                 self._idle.remove(worker)
-                told = replace(job, then=jobs[-1] if jobs else None)
+                # Among several workers, there is no telling who gets which.
+                alone = [*self._targets.values()].count(self._targets[worker]) == 1
+                told = replace(job, then=jobs[-1] if jobs and alone else None)
                 self._calls[self._threads.submit(worker.run, told)] = worker, job
                 self._client.started(worker.name, job)

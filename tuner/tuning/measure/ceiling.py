@@ -20,16 +20,19 @@ _SECONDS = 0.5
 
 
 def measure_card(backend: Backend, problem: Problem) -> Card:
-    """Its limits for the narrowest type that this problem may multiply. FP8 types share theirs."""
-    dtype = problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
-    if problem.is_quantised:
-        dtype = problem.a_dtype if can_stage(problem, backend.compiler.architecture) else DType.BF16
     return Card(
         sm_count=backend.target.sm_count,
         l2_bytes=backend.device.l2_bytes,
-        flop_per_us=_flop_per_us(backend, dtype),
+        flop_per_us=_flop_per_us(backend, rated_type(problem, backend.compiler.architecture)),
         bytes_per_us=_bytes_per_us(backend),
     )
+
+
+def rated_type(problem: Problem, architecture: int) -> DType:
+    """The narrowest that this problem may multiply. FP8 types share their rate."""
+    if problem.is_quantised:
+        return problem.a_dtype if can_stage(problem, architecture) else DType.BF16
+    return problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
 
 
 def rates(problem: Problem, conditions: Conditions, card: Card, microseconds: float) -> Rates:

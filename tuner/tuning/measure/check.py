@@ -117,7 +117,11 @@ class Rig:
     ) -> tuple[int, int]:
         """The output's checksums before and after. Raises `PlanError` if it fails or varies."""
         output, probes, after = self.operands.output, self.backend.probes, set()
+        workspace = self.operands.memory.workspace
         for _ in range(times):
+            # What an earlier plan left there could make up for a step that this one skips.
+            if scratch_bytes := min(self.runner.scratch_bytes(plan), workspace.size):
+                probes.fill(Span(workspace.address, scratch_bytes), DType.BF16, None)
             self.operands.reset_output(before)
             untouched = probes.checksum(output)
             self.runner.load_kernels(plan)  # the wait for a compiler is not the plan's
@@ -145,14 +149,14 @@ class Checker(Rig):
         probe = random_probe(self.problem, self.backend.target.architecture)
         return self.exact(plan) or self._fault(plan, probe, twice=True)
 
-    def keep_answer(self, plan: Plan) -> None:
+    def keep_output(self, plan: Plan) -> None:
         """If it passes the exact probe, then its output spares the reference at any smaller n."""
         probe = exact_probes(self.problem)[0]
         if not self._fault(plan, probe):
             call, before = self._set_up(probe)
             _, checksum = self.run(plan, call, before, times=1)
             if (probe, False, checksum) in self._passed:
-                self.operands.memory.keep_answer(probe.values, self._c_at(call.c))
+                self.operands.memory.keep_output(probe.values, self._c_at(call.c))
 
     def _c_at(self, address: int) -> Span:
         return Span(address, self.problem.out_dtype.bytes_of(self.problem.c.extent))
@@ -163,15 +167,17 @@ class Checker(Rig):
         self.operands.memory.load(probe.values)
         return call, probe.values.other(2) if call.beta and call.addend == call.c else None
 
+    def _pass_kept_output(self, probe: Probe, call: Arguments, before: Values | None) -> None:
+        kept = self.operands.memory.right_outputs.get(probe.values)
+        if kept and not any(passed == probe for passed, *_ in self._passed):
+            self.operands.reset_output(before)
+            self.backend.device.copy(call.c, self._c_at(kept.address))
+            self._passed.add((probe, False, self.backend.probes.checksum(self.operands.output)))
+
     def _fault(self, plan: Plan, probe: Probe, twice: bool = False) -> str | None:
         operands, probes = self.operands, self.backend.probes
         call, before = self._set_up(probe)
-        answer = operands.memory.answers.get(probe.values)
-        if answer and not any(passed == probe for passed, *_ in self._passed):
-            operands.reset_output(before)
-            self.backend.device.copy(call.c, self._c_at(answer.address))
-            self._passed.add((probe, False, probes.checksum(operands.output)))
-
+        self._pass_kept_output(probe, call, before)
         try:
             untouched, checksum = self.run(plan, call, before, times=1 + twice)
         except PlanError as error:

@@ -41,14 +41,15 @@ class ExpertsChecker(Rig):
         routings = Routing.AWKWARD, Routing.ONE_EXPERT, Routing.NO_EXPERT, Routing.USUAL
         return next(filter(None, (self._fault(plan, x) for x in routings)), None)
 
+    def keep_output(self, plan: Plan) -> None:
+        """None would serve, since each token count has a routing of its own."""
+
     def _fault(self, plan: Plan, routing: Routing) -> str | None:
         p, operands, probes = self.problem, self.operands, self.backend.probes
         is_exact = routing is not Routing.USUAL
         values = exact_probes(p.products[0])[0].values if is_exact else UNIFORM
         operands.memory.load(values)
         call = operands.arguments(1, 0, routing=routing)
-        # What an earlier plan left there could make up for a step that this one skips.
-        probes.fill(operands.memory.workspace, p.dtype, None)
         try:
             untouched, _ = self.run(plan, call, None, times=2 - is_exact)
         except PlanError as error:

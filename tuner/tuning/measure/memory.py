@@ -72,7 +72,7 @@ class Memory:
         self._fill_weights(copies, UNIFORM)
         self.scales = Scales()
         self._loaded: Values | None = None
-        self.answers: dict[Values, Span] = {}  # right outputs, by their inputs
+        self.right_outputs: dict[Values, Span] = {}  # by their inputs
 
     def close(self) -> None:
         self._cleanup.close()
@@ -103,10 +103,10 @@ class Memory:
             self._backend.device.upload(self._scales.address, b"".join(words))
         self._loaded = values
 
-    def keep_answer(self, values: Values, output: Span) -> None:
+    def keep_output(self, values: Values, output: Span) -> None:
         """Where there is room for a copy."""
         with suppress(MemoryError):
-            self.answers[values] = kept = self._allocate(output.size)
+            self.right_outputs[values] = kept = self._allocate(output.size)
             self._backend.device.copy(kept.address, output)
 
     def scale_addresses(self, copy: int) -> tuple[int, int, int]:

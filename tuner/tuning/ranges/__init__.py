@@ -55,7 +55,7 @@ def sweep_range(
     card = measure_card(backend, tokens.problem)
     with open_benches(backend, tokens.problem, conditions) as benches:
         arena = Arena(tokens, benches)
-        arena.keep_answer()
+        arena.keep_output()
         kept = [interval.last for interval in stored.intervals] if stored else []
         usual = Usual(arena, anchors, backend, conditions)
         telling = (count for count in default.changes() if not usual.outruns_default(count))

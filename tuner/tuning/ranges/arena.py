@@ -14,7 +14,6 @@ from tuner.core.space import Algorithm
 from tuner.core.tokens import TokenRange
 from tuner.tuning.contest import HEATS, STORED_REJECTS, Contest
 from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp
-from tuner.tuning.measure.check import Checker
 from tuner.tuning.search.cells import MIN_STRETCH
 from tuner.tuning.search.race import Rounds
 
@@ -29,11 +28,11 @@ class Arena:
         self._rejects: dict[Plan, Reject] = {}
         self._of_steps: dict[tuple[DType, DType], dict[int, Algorithm]] = {}
 
-    def keep_answer(self) -> None:
+    def keep_output(self) -> None:
         """The default's output at the last count, which then serves as the reference at all."""
-        with self._benches(self.tokens.problem) as bench:
-            if self.tokens.axis == "n" and isinstance(bench.check, Checker):
-                bench.check.keep_answer(DEFAULT)
+        if self.tokens.axis == "n":
+            with self._benches(self.tokens.problem) as bench:
+                bench.check.keep_output(DEFAULT)
 
     @contextmanager
     def contest(self, count: int) -> Iterator[Contest]:

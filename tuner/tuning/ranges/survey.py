@@ -57,11 +57,17 @@ def survey(
                 plans = _best(right, ENTRANTS)
             entrants = [*plans, *carried, found.usual] if shared or found.default_fault else []
             _time(arena, found, [x for x in (*entrants, *found.holders) if x != DEFAULT])
-            if found is own[-1]:
-                leaders = _best(found.times, LEADERS)
+            if found is own[-1] and len(own) > 1:
+                leaders = _right_leaders(arena, found)
         surveys += own
         surveys[-1].plans_tried = len(shared)
     return surveys
+
+
+def _right_leaders(arena: Arena, found: Survey) -> list[Plan]:
+    """A plan that skips work looks fast, and must not crowd out the right ones."""
+    with arena.contest(found.cell.last) as contest:
+        return _best({x: t for x, t in found.times.items() if contest.passes_exact(x)}, LEADERS)
 
 
 def _neighbours(anchors: dict[int, Result], count: int) -> dict[int, Result]:
