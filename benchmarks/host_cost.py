@@ -1,4 +1,4 @@
-"""A command's time, and the peak memory of its largest process."""
+"""A command's time and peak memory."""
 
 import os
 import subprocess
@@ -6,9 +6,9 @@ import sys
 import time
 
 
-def measure(*command, **environment):
+def measure(*command):
     start = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command} failed")

@@ -1,19 +1,22 @@
 """Times `gemm-tuner tune` with no stored results and empty caches, then verifies what it found.
 
-From the top folder, on a GPU. The last case needs the `hf` extra:
+From the top folder, on a GPU, with `psutil` installed. The last case needs the `hf` extra:
 
     python -m benchmarks.tuning_time suite range mixture
 """
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.host_cost import measure
+import psutil
 
 GEMM_TUNER = sys.executable, "-m", "tuner"
 LLAMA = Path("configs/llama3_8b.yaml")
@@ -40,10 +43,24 @@ MIXTURE = {
 }
 
 
+def resident_bytes(process):
+    """Of it and all that it started. A shared library counts once for each."""
+    with suppress(psutil.Error):
+        return sum(x.memory_info().rss for x in (process, *process.children(recursive=True)))
+    return 0
+
+
 def cold(what, *arguments):
     with tempfile.TemporaryDirectory() as empty:
         caches = dict.fromkeys(("XDG_CACHE_HOME", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR"), empty)
-        print(f"{what:32}", measure(*GEMM_TUNER, *arguments, **caches), flush=True)
+        start, peak = time.monotonic(), 0
+        process = psutil.Popen([*GEMM_TUNER, *arguments], env=os.environ | caches, stdout=2)
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process))
+            time.sleep(0.25)
+        if process.returncode:
+            sys.exit(f"{what} failed")
+        print(f"{what:32} {time.monotonic() - start:4.0f} s {peak / 2**30:4.1f} GiB", flush=True)
 
 
 def verify(config, out, *flags):

@@ -1,9 +1,13 @@
 import os
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.standins.library import H100, brief_for
+from tuner.core.errors import PlanError
 from tuner.core.problem import Problem
 from tuner.kernels import small_batch
 
@@ -22,10 +26,13 @@ def compiled(monkeypatch, tmp_path):
     )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(compiler.nvrtc, "nvrtcVersion", lambda: (0, 13, 0))
-    monkeypatch.setattr(compiler, "_compile", lambda source, _: sources.append(source) or b"image")
+
+    def nvrtc(source, _):
+        sources.append(source)
+        return b"image"
 
     def compile_for(architecture):
-        assert compiler.cubin(kernel, architecture) == b"image"
+        assert compiler.cubin(kernel, architecture, nvrtc) == b"image"
         return len(sources)
 
     return compile_for
@@ -62,7 +69,7 @@ def test_what_is_wanted_now_goes_before_the_look_ahead_and_nothing_compiles_twic
     module = pytest.importorskip("tuner.backends.cuda.compiler")
     order, begun, go = [], threading.Event(), threading.Event()
 
-    def cubin(kernel, _):
+    def cubin(kernel, *_):
         begun.set()
         go.wait()
         order.append(kernel)
@@ -77,3 +84,36 @@ def test_what_is_wanted_now_goes_before_the_look_ahead_and_nothing_compiles_twic
     go.set()
     compiler._pool.shutdown()
     assert "".join(order) == "axdbc"
+
+
+@pytest.fixture
+def calls():
+    if not pytest.importorskip("tuner.backends.cuda.compiler").nvrtc_major():
+        pytest.skip("needs NVRTC")
+    return pytest.importorskip("tuner.backends.cuda.nvrtc_call")
+
+
+EMPTY = 'extern "C" __global__ void nothing() {}', ["-arch=sm_80"]
+
+
+def test_a_helper_gives_the_same_code_and_errors_and_is_replaced_if_it_dies(calls):
+    def on_one_thread():
+        assert calls.compile_apart(*EMPTY) == calls.compile_here(*EMPTY)
+        with pytest.raises(PlanError, match=r"does not compile.*#error directive: no"):
+            calls.compile_apart("#error no", EMPTY[1])
+        calls._thread.process.kill(), calls._thread.process.wait()
+        with pytest.raises(PlanError, match="the compiler's process failed"):
+            calls.compile_apart(*EMPTY)
+        assert calls.compile_apart(*EMPTY)
+        calls._thread.connection.close()
+        assert calls._thread.process.wait(30) == 0
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(on_one_thread).result()
+
+
+def test_a_helper_ends_in_silence_when_its_worker_is_killed(calls):
+    code = f"import os, {calls.__name__} as x; x.compile_apart(*{EMPTY}); os.kill(os.getpid(), 9)"
+    # The helper holds these pipes too, so this returns only once it has ended.
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (-9, b"")

@@ -1,20 +1,20 @@
 """Compiles generated kernels with NVRTC, in parallel and only once."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from cuda.bindings import nvrtc
 
 from tuner.backends.cuda import cubins
-from tuner.backends.cuda.kernel import CudaKernel, checked
+from tuner.backends.cuda.kernel import CudaKernel
+from tuner.backends.cuda.nvrtc_call import compile_apart, compile_here
 from tuner.core.errors import PlanError
 from tuner.core.files import digest
 from tuner.core.launch import Kernel
 
 _PREAMBLE = '#define GEMM_TUNED_KERNEL extern "C" __global__\n'
-# NVRTC serialises part of its work, so more threads than this only get in the host's way.
-_MAX_THREADS = 10
+_MAX_THREADS = 12
 
 
 class Nvrtc:
@@ -23,6 +23,7 @@ class Nvrtc:
         self._pool = ThreadPoolExecutor(min(_MAX_THREADS, len(os.sched_getaffinity(0))))
         self._started: dict[Kernel, Future[bytes]] = {}
         self._ahead: dict[Kernel, Future[bytes]] = {}
+        self._compile = compile_here
 
     def start(self, kernels: Iterable[Kernel]) -> None:
         new = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._started]
@@ -33,6 +34,8 @@ class Nvrtc:
             self._ahead |= {x: self._submit(x) for x, job in self._ahead.items() if job.cancel()}
 
     def look_ahead(self, kernels: Iterable[Kernel]) -> None:
+        # Only a tuning run looks ahead, and only its thousands of kernels repay starting helpers.
+        self._compile = compile_apart
         before, self._ahead = self._ahead, {}
         for kernel in dict.fromkeys(kernels):
             self._ahead[kernel] = before.pop(kernel) if kernel in before else self._submit(kernel)
@@ -46,11 +49,11 @@ class Nvrtc:
 
     def load(self, kernel: Kernel) -> CudaKernel:
         started = self._started.pop(kernel, None) or self._under_way(kernel)
-        image = started.result() if started else cubin(kernel, self.architecture)
+        image = started.result() if started else cubin(kernel, self.architecture, compile_here)
         return CudaKernel(image, kernel.name)
 
     def _submit(self, kernel: Kernel) -> Future[bytes]:
-        return self._pool.submit(cubin, kernel, self.architecture)
+        return self._pool.submit(cubin, kernel, self.architecture, self._compile)
 
     def _under_way(self, kernel: Kernel) -> Future[bytes] | None:
         """Takes it from the look-ahead. If it is still queued there, it is sooner begun anew."""
@@ -66,7 +69,7 @@ def nvrtc_major() -> int:
         return 0
 
 
-def cubin(kernel: Kernel, architecture: int) -> bytes:
+def cubin(kernel: Kernel, architecture: int, compile_: Callable[[str, list[str]], bytes]) -> bytes:
     """From the cache on disk, if it is there."""
     if not nvrtc_major():
         raise PlanError("NVRTC is not installed")
@@ -74,21 +77,5 @@ def cubin(kernel: Kernel, architecture: int) -> bytes:
     options = ["-std=c++17", f"-arch=sm_{architecture}{'a' * kernel.specific}"]
     key = digest(f"{nvrtc.nvrtcVersion()[1:]} {options} {source}", length=32)
     if (image := cubins.read(key)) is None:
-        cubins.write(key, image := _compile(source, options))
+        cubins.write(key, image := compile_(source, options))
     return image
-
-
-def _compile(source: str, options: list[str]) -> bytes:
-    program = checked(nvrtc.nvrtcCreateProgram, source.encode(), b"kernel.cu", 0, [], [])
-    try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(str.encode, options)])
-        if status:
-            log = bytearray(checked(nvrtc.nvrtcGetProgramLogSize, program))
-            nvrtc.nvrtcGetProgramLog(program, log)
-            first_line = log.decode(errors="replace").strip("\0\n").partition("\n")[0]
-            raise PlanError(f"the kernel does not compile: {first_line or status.name}")
-        image = bytearray(checked(nvrtc.nvrtcGetCUBINSize, program))
-        checked(nvrtc.nvrtcGetCUBIN, program, image)
-        return bytes(image)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)

@@ -1,0 +1,80 @@
+"""One call of NVRTC, in this process or in a helper. As a program, it is the helper.
+
+Threads of one process wait for each other inside NVRTC, and processes do not.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+
+from cuda.bindings import nvrtc
+
+from tuner.backends.cuda.kernel import checked
+from tuner.backends.mapped import mapped_libraries
+from tuner.core.errors import PlanError
+
+_thread = threading.local()
+
+
+def compile_here(source: str, options: list[str]) -> bytes:
+    program = checked(nvrtc.nvrtcCreateProgram, source.encode(), b"kernel.cu", 0, [], [])
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(str.encode, options)])
+        if status:
+            log = bytearray(checked(nvrtc.nvrtcGetProgramLogSize, program))
+            nvrtc.nvrtcGetProgramLog(program, log)
+            first_line = log.decode(errors="replace").strip("\0\n").partition("\n")[0]
+            raise PlanError(f"the kernel does not compile: {first_line or status.name}")
+        image = bytearray(checked(nvrtc.nvrtcGetCUBINSize, program))
+        checked(nvrtc.nvrtcGetCUBIN, program, image)
+        return bytes(image)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_apart(source: str, options: list[str]) -> bytes:
+    """In the calling thread's own helper, which ends when its connection does."""
+    try:
+        if not hasattr(_thread, "connection"):
+            _thread.process, _thread.connection = _start_helper()
+        _thread.connection.send((source, options))
+        reply: bytes | PlanError = _thread.connection.recv()
+    except (EOFError, OSError) as error:
+        vars(_thread).clear()
+        raise PlanError(f"the compiler's process failed: {error!r}") from error
+    if isinstance(reply, PlanError):
+        raise reply
+    return reply
+
+
+def _start_helper() -> tuple[subprocess.Popen[bytes], Connection]:
+    ours, theirs = Pipe()
+    with theirs:
+        # Left to itself, it might find another NVRTC than the one that names the cache's files.
+        arguments = map(str, (theirs.fileno(), *mapped_libraries("libnvrtc")))
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *arguments],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+    return process, ours
+
+
+def _serve(connection: Connection) -> None:
+    while True:
+        try:
+            connection.send(compile_here(*connection.recv()))
+        except PlanError as error:
+            connection.send(error)
+
+
+if __name__ == "__main__":
+    for library in sys.argv[2:]:
+        ctypes.CDLL(library)
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])))
