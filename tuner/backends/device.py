@@ -1,6 +1,7 @@
 """Memory and a stream, which CuPy gives alike on CUDA and on ROCm."""
 
 import ctypes
+import threading
 from contextlib import suppress
 
 import cupy
@@ -13,6 +14,13 @@ from tuner.core.errors import DeviceError
 _OUT_OF_MEMORY = 2  # in both runtimes
 
 
+class _Thread(threading.local):
+    has_context = False
+
+
+_thread = _Thread()
+
+
 class _Current:
     """A class, since every call enters one and a generator would take microseconds."""
 
@@ -21,8 +29,9 @@ class _Current:
 
     def __enter__(self) -> None:
         self._before = runtime.getDevice()
-        # Also when the index matches, as a new thread has no context yet.
-        runtime.setDevice(self._index)
+        if self._before != self._index or not _thread.has_context:
+            runtime.setDevice(self._index)
+            _thread.has_context = True
 
     def __exit__(self, *_: object) -> None:
         if self._before != self._index:

@@ -73,8 +73,9 @@ class Runtime:
 
         A quantised layer's weight comes from `pack`, and its x has `x_scales` if it is in FP8.
         """
-        scales = scale_x, scale_weight, scale_y, x_scales
-        given = linear.LinearArrays(x, weight, out, bias, residual, *scales)
+        given = linear.LinearArrays(
+            x, weight, out, bias, residual, scale_x, scale_weight, scale_y, x_scales
+        )
         return self._call("linear", self._caller.linears, name, given, stream)
 
     def experts(

@@ -80,7 +80,7 @@ def glance(given: Iterable[Any]) -> tuple[tuple[Any, ...], list[int]]:
         if x is None:
             facts.append(None)
             addresses.append(0)
-        elif is_tensor(x):
+        elif hasattr(x, "data_ptr"):  # `is_tensor`, without a call
             facts += x.dtype, x.shape, x.stride(), x.get_device(), x.is_neg() or x.is_conj()
             addresses.append(x.data_ptr())
         elif isinstance(x, Packed):
@@ -148,6 +148,7 @@ def _empty_like(array: Any, shape: tuple[int, ...], name: str, stream: Any) -> A
     if hasattr(stream, "cuda_stream"):
         with torch.cuda.stream(stream):
             return _empty_like(array, shape, name, None)
-    if (dtype := getattr(torch, name)) is array.dtype:  # a keyword would take a microsecond
-        return array.new_empty(shape)
-    return array.new_empty(shape, dtype=dtype)
+    # A keyword would take a microsecond, and so would sizes in a tuple.
+    if (dtype := getattr(torch, name)) is array.dtype:
+        return array.new_empty(*shape)
+    return array.new_empty(*shape, dtype=dtype)

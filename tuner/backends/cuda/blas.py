@@ -91,7 +91,7 @@ class CublasGemm:
         self._types = self._compute, scale, self._a_type, self._b_type, addend, self._out
         self._accumulator, self._is_classic = p.out_dtype.accumulator, p.is_classic
         self._takes_addend, self._has_scales = not p.out_dtype.is_fp8, p.a_dtype.is_fp8
-        self._ops_and_sizes = types.OPS[p.transa], types.OPS[p.transb], p.m, p.n, p.k
+        self._ops = types.OPS[p.transa], types.OPS[p.transb]
         self._algos: dict[Lt, Any] = {}
         self._drafts: dict[int, tuple[Any, Lt]] = {}
         self._defaults: dict[int, Lt] = {}
@@ -211,16 +211,21 @@ class CublasGemm:
     def _gemm_ex(self, algo: int, call: Arguments, alpha: int, beta: int) -> None:
         p = self._problem
         handle = self._blas.handle(algo, call.stream, call.workspace, self._workspace_bytes)
-        head = handle, *self._ops_and_sizes, alpha
-        a, b = (call.a, self._a_type, p.lda), (call.b, self._b_type, p.ldb)
-        c = call.c, self._out, p.ldc
+        transa, transb = self._ops
+        # Written out, since joining tuples would take a microsecond.
+        # fmt: off
         if p.batch == 1:
-            cublas.gemm_ex(*head, *a, *b, beta, *c, self._compute, algo)
+            cublas.gemm_ex(
+                handle, transa, transb, p.m, p.n, p.k, alpha, call.a, self._a_type, p.lda,
+                call.b, self._b_type, p.ldb, beta, call.c, self._out, p.ldc, self._compute, algo,
+            )
         else:
             cublas.gemm_strided_batched_ex(
-                *(*head, *a, p.stride_a, *b, p.stride_b, beta, *c, p.stride_c),
-                *(p.batch, self._compute, algo),
+                handle, transa, transb, p.m, p.n, p.k, alpha,
+                call.a, self._a_type, p.lda, p.stride_a, call.b, self._b_type, p.ldb, p.stride_b,
+                beta, call.c, self._out, p.ldc, p.stride_c, p.batch, self._compute, algo,
             )
+        # fmt: on
 
     def _describe(self, attribute: str, value: Any) -> None:
         _set(lt.matmul_desc_set_attribute, self._desc, lt.MatmulDescAttribute[attribute], value)
