@@ -1,4 +1,4 @@
-"""Roughly how long a sweep takes, with an empty kernel cache on an H100 with 16 host cores."""
+"""Roughly how long a sweep takes, with an empty kernel cache, on a Hopper card with 16 host cores."""
 
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
@@ -8,7 +8,7 @@ from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.search.cells import stretches
 
 # At normal effort: to search the library, to build and screen a family, and how many calls are run.
-_LIBRARY_S, _FAMILY_S, _CALLS = 1.35, 0.75, 5000
+_LIBRARY_S, _FAMILY_S, _CALLS = 0.8, 0.25, 2000
 _SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1, Effort.EXHAUSTIVE: 12}
 _STRETCH_S = 0.45  # its survey and its trial
 
