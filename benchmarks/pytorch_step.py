@@ -11,7 +11,7 @@ import random
 import tempfile
 import time
 from importlib import import_module
-from statistics import median
+from statistics import fmean, median
 
 import torch
 import transformers
@@ -137,6 +137,17 @@ def eager_us(steps):
     return [median(own) for own in times.values()]
 
 
+def eager_us_in_pairs(steps):
+    """Each takes turns with the first alone, and its time is scaled to the first's mean.
+
+    The unswitched twins share their compiled code. Among three it would run twice as often as the
+    other's, which gives it a lead of 4%.
+    """
+    pairs = [eager_us([steps[0], step]) for step in steps[1:]]
+    usual = fmean(first for first, _ in pairs)
+    return [usual, *(usual * other / first for first, other in pairs)]
+
+
 @torch.inference_mode()
 def main(name, also_compiled):
     model, table = build(name)
@@ -164,7 +175,7 @@ def main(name, also_compiled):
     if also_compiled:
         steps = each(lambda model: decoding_step(model, torch.compile))
         show("compiled, in a graph", graph_us([capture(step)[0] for step in steps]))
-        show("compiled, with no graph", eager_us(steps))
+        show("compiled, with no graph", eager_us_in_pairs(steps))
 
 
 if __name__ == "__main__":

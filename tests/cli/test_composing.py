@@ -234,6 +234,6 @@ def test_it_forecasts_what_is_left_before_it_starts(on):
         before = on(*arguments).err.split("[1/")[0]
         return re.search(r"(\d+ problems?) to measure, which takes roughly (.*)|$", before).groups()
 
-    assert forecast("1..512", "tune") == ("1 problem", "20 seconds")
-    assert forecast("[1..520, 600]", "tune") == ("2 problems", "10 seconds")
-    assert forecast("1..520", "tune") == (None, None)
+    assert forecast("1..704", "tune") == ("1 problem", "20 seconds")
+    assert forecast("[1..712, 800]", "tune") == ("2 problems", "10 seconds")
+    assert forecast("1..712", "tune") == (None, None)

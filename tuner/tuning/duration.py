@@ -1,4 +1,4 @@
-"""Roughly how long a sweep takes, with an empty kernel cache, on a Hopper card with 16 host cores."""
+"""Roughly how long a sweep takes, on a Hopper card with 16 host cores and an empty kernel cache."""
 
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
