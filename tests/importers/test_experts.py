@@ -100,4 +100,4 @@ def test_the_workspace_holds_the_most_tokens_within_reason(saved, imported):
     size = model.conditions.workspace_bytes
     assert not sharing(model, size) and sharing(model, size // 2)
     done = imported(source, "--tokens", 400_000)
-    assert done.model.conditions.workspace_bytes == 1 << 30 and "run in pieces" in done.err
+    assert done.model.conditions.workspace_bytes == 1 << 30 and "run in shares" in done.err

@@ -179,7 +179,14 @@ def test_dtype_is_for_all_where_the_model_states_none(saved, imported):
     assert plain(imported(source)) == "q_proj k_proj v_proj o_proj router"
     assert {*imported(source, "--dtype", "bf16").dtypes.values()} == {"bf16"}
     done = imported(source, "--dtype", "fp8_e4m3")
-    assert done.dtypes["lm_head"] == "fp16" and "taken as fp16" in done.err
+    assert done.dtypes["lm_head"] == "bf16" and "taken as bf16" in done.err
+
+
+@pytest.mark.parametrize(("method", "dtype"), [("mxfp4", "bf16"), ("awq", "fp16")])
+def test_a_model_that_states_no_type_gets_the_one_that_it_loads_in(saved, imported, method, dtype):
+    block = {"quant_method": method, "bits": 4, "group_size": 32}
+    done = imported(saved("GptOssForCausalLM", quantization_config=block))
+    assert {*done.dtypes.values(), *(x.dtype for x in done.experts.values())} == {dtype}
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def _check_experts(p: "Problem") -> None:
     if not 1 <= p.top_k <= MAX_TOP_K:
         raise FieldError("top_k", f"must be from 1 to {MAX_TOP_K}")
     if p.top_k > p.experts:
-        hint = f"if the others are on other GPUs, write `experts: {p.top_k}` and pad the weights"
+        hint = f"if the others are on other GPUs, write `experts: {p.top_k}` and pad the stacks"
         raise FieldError("top_k", f"{p.top_k} is more than the {p.experts} experts; {hint}")
     if not p.dtype.is_half:
         raise FieldError("dtype", "experts take x in bf16 or fp16")

@@ -14,7 +14,7 @@ from tuner.importers.mixtures import UNREGISTERED, mixture_of
 from tuner.importers.weight import Weight
 from tuner.kernels.experts import tiles
 
-# Each stream has a workspace, so a long prefill is better run in pieces than given more.
+# Each stream has a workspace, so a long prefill is better run in shares than given more.
 MOST_WORKSPACE = 1 << 30
 _ONE_OF_MANY = re.compile(r"(?<!shared_)experts\.(expert_)?\d+\.")
 _KEYS = {"k": "hidden_size", "m": "intermediate_size"}
@@ -90,6 +90,6 @@ def workspace(layers: list[Experts], tokens: int, notes: list[str]) -> list[Line
     size = min(1 << (needed - 1).bit_length(), MOST_WORKSPACE)
     fitting = min(tokens, *(tiles.room(p, size) for p in problems))
     if fitting < tokens:
-        pieces = f"Beyond about {fitting} tokens the experts run in pieces"
-        notes.append(f"{pieces}, each of which reads their weights. More `workspace` avoids that.")
+        shares = f"Beyond about {fitting} tokens the experts run in shares"
+        notes.append(f"{shares}, each of which reads their weights. More `workspace` avoids that.")
     return [Line({"workspace": f"{size >> 20}MiB"}, f"the experts run {fitting} tokens at once")]
