@@ -21,26 +21,7 @@ import psutil
 GEMM_TUNER = sys.executable, "-m", "tuner"
 LLAMA = Path("configs/llama3_8b.yaml")
 FOUR_LAYERS = [f"--only={name}" for name in ("qkv", "attn_out", "mlp_up", "mlp_down")]
-# As Qwen3-30B-A3B-FP8's config.json has it.
-MIXTURE = {
-    "architectures": ["Qwen3MoeForCausalLM"],
-    "model_type": "qwen3_moe",
-    "dtype": "bfloat16",
-    "num_hidden_layers": 48,
-    "hidden_size": 2048,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 4,
-    "head_dim": 128,
-    "num_experts": 128,
-    "num_experts_per_tok": 8,
-    "moe_intermediate_size": 768,
-    "vocab_size": 151936,
-    "quantization_config": {
-        "quant_method": "fp8",
-        "activation_scheme": "dynamic",
-        "weight_block_size": [128, 128],
-    },
-}
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
 
 
 def resident_bytes(process):
@@ -90,8 +71,11 @@ def token_range(out):
 
 
 def mixture(out):
+    from benchmarks.mixtures import qwen3_30b_a3b  # the other cases need no transformers
+
     source, config = out / "config.json", out / "mixture.yaml"
-    source.write_text(json.dumps(MIXTURE))
+    whole = qwen3_30b_a3b(num_hidden_layers=48, vocab_size=151936, quantization_config=FP8)
+    whole.save_pretrained(out)
     cold("importing a mixture of experts", "import", source, "--tokens", "1..256", "-o", config)
     cold("tuning it over 1..256", "tune", config, "--out", out)
     verify(config, out, "--samples", "20")

@@ -161,7 +161,7 @@ def test_a_gates_product_cannot_be_left_over_from_another_plan(use_backend):
 def test_the_card_is_not_measured_for_a_next_job_of_another_type(use_backend, monkeypatch):
     backend, measured = use_backend(Library(kernel_us=lambda _: 2)), set()
     monkeypatch.setattr(
-        "tuner.tuning.challengers.measure_card", lambda _, p: measured.add(p.dtype) or H100
+        "tuner.tuning.briefs.measure_card", lambda _, p: measured.add(p.dtype) or H100
     )
     other = Job((Problem.of(64, 4, 512, "T"), Conditions()), "", Effort.QUICK)
     Job((SMALL, Conditions(workspace_bytes=4096)), "", Effort.QUICK, then=other).run(backend)

@@ -5,7 +5,8 @@ from tuner.backends.runner import default_kernels
 from tuner.core.errors import DeviceError, TunerError
 from tuner.core.launch import Kernel
 from tuner.core.result import Effort, Key
-from tuner.tuning.challengers import brief_for, families_for, ranked_kernels
+from tuner.tuning.briefs import brief_for
+from tuner.tuning.challengers import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
 from tuner.tuning.scopes import sweeps_of
 

@@ -9,15 +9,12 @@ from tuner import kernels
 from tuner.backends.interface import Backend
 from tuner.core.launch import Kernel
 from tuner.core.plan import Plan, Steps, kernels_of
-from tuner.core.problem import Problem
 from tuner.core.result import Effort
-from tuner.core.target import Conditions
 from tuner.core.tokens import Subject, TokenRange
 from tuner.kernels.family import Brief, Family
 from tuner.tuning.contest import Contest
 from tuner.tuning.library_calls import search_apart, search_in_place
-from tuner.tuning.measure.ceiling import measure_card
-from tuner.tuning.search.cells import anchors
+from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.search.race import fastest_first
 
 
@@ -40,28 +37,12 @@ RESERVE_MARGIN, NEIGHBOUR_MARGIN = 1.25, 1.12
 
 def families_for(subject: Subject, architecture: int) -> list[Family[Any]]:
     """Those that apply to a problem, or to some part of a range."""
-    if not isinstance(subject, TokenRange):
-        problems = [subject]
-    elif subject.axis == "n":
-        problems = [*map(subject.at, anchors(subject.counts, Effort.QUICK))]
-    else:  # our plans are cut along n, and a weight's gradient has its tokens along k
-        problems = []
+    if isinstance(subject, TokenRange) and subject.axis != "n":
+        return []  # our plans are cut along n, and a weight's gradient has its tokens along k
+    problems = [x.problem for x in sweeps_of(subject, Effort.QUICK)]
     for_experts = any(p.experts for p in problems)
     kin = (x for x in kernels.families() if x.for_experts == for_experts)
     return [x for x in kin if any(x.applies(p, architecture) for p in problems)]
-
-
-def brief_for(
-    problem: Problem, backend: Backend, conditions: Conditions, effort: Effort, ragged: bool
-) -> Brief:
-    return Brief(
-        problem=problem,
-        card=measure_card(backend, problem),
-        architecture=backend.compiler.architecture,
-        conditions=conditions,
-        effort=effort,
-        ragged=ragged,
-    )
 
 
 def ranked_kernels(family: Family[Any], brief: Brief) -> list[Kernel]:

@@ -15,9 +15,9 @@ from tuner.core.result import Effort
 from tuner.core.target import Conditions
 from tuner.kernels import scale_modes
 from tuner.kernels.family import Brief
+from tuner.tuning.briefs import brief_for
 from tuner.tuning.contest import HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
-from tuner.tuning.measure.ceiling import measure_card
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 
 LEADERS = 4
@@ -87,10 +87,7 @@ def usual_plans(
     architecture = backend.compiler.architecture
     if problem.experts or not scale_modes.FAMILY.applies(problem, architecture):
         return []
-    card = measure_card(backend, problem)
-    brief = Brief(
-        problem=problem, card=card, architecture=architecture, conditions=conditions, ragged=ragged
-    )
+    brief = brief_for(problem, backend, conditions, Effort.NORMAL, ragged)
     return [scale_modes.plan(brief, direct) for direct in scale_modes.variants(brief)]
 
 

@@ -11,8 +11,9 @@ from tuner.core.plan import DEFAULT, Classic
 from tuner.core.problem import Problem
 from tuner.core.result import Effort, Notice, Result, Trouble
 from tuner.core.target import Conditions
+from tuner.tuning.briefs import brief_for
 from tuner.tuning.challenge import Challenge
-from tuner.tuning.challengers import Challenger, brief_for, families_for
+from tuner.tuning.challengers import Challenger, families_for
 from tuner.tuning.contest import HEATS, RUNNERS_UP, SHORT_HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.ceiling import rates

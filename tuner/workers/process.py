@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from typing import Any
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, NoGpuError, TunerError
 from tuner.core.plan import DEFAULT
+from tuner.core.processes import start_module
 from tuner.workers import journal
 from tuner.workers.blame import MAX_CRASHES, Blame, CrashError
 from tuner.workers.job import Answer, Identity, Job, UnsafeResultError, WorkerLostError
@@ -33,12 +33,12 @@ class _Child:
             self.journal = journal.Journal(memory)
             descriptors = theirs.fileno(), memory
             # In a session of its own it does not get Ctrl-C, which is the parent's to handle.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tuner.workers.child", *map(str, descriptors)],
+            self._process = start_module(
+                "tuner.workers.child",
+                *descriptors,
                 stdin=subprocess.PIPE,
                 stdout=2,
                 pass_fds=descriptors,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 start_new_session=True,
             )
         finally:

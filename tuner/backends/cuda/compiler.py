@@ -14,7 +14,7 @@ from tuner.core.files import digest
 from tuner.core.launch import Kernel
 
 _PREAMBLE = '#define GEMM_TUNED_KERNEL extern "C" __global__\n'
-_MAX_THREADS = 12
+_MAX_THREADS = 12  # each with a helper, in a tuning run; a host of 16 cores keeps some to launch
 
 
 class Nvrtc:

@@ -4,7 +4,6 @@ Threads of one process wait for each other inside NVRTC, and processes do not.
 """
 
 import ctypes
-import os
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ from cuda.bindings import nvrtc
 from tuner.backends.cuda.kernel import checked
 from tuner.backends.mapped import mapped_libraries
 from tuner.core.errors import PlanError
+from tuner.core.processes import start_module
 
 _thread = threading.local()
 
@@ -55,12 +55,9 @@ def _start_helper() -> tuple[subprocess.Popen[bytes], Connection]:
     ours, theirs = Pipe()
     with theirs:
         # Left to itself, it might find another NVRTC than the one that names the cache's files.
-        arguments = map(str, (theirs.fileno(), *mapped_libraries("libnvrtc")))
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *arguments],
-            stdin=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        arguments = theirs.fileno(), *mapped_libraries("libnvrtc")
+        process = start_module(
+            __name__, *arguments, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
         )
     return process, ours
 
