@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.expert_samples import inputs_for, stacks_for
-from generated import experts_suite, hf_gpt2, hf_llama32_1b, hf_llama32_1b_int4
+from generated import experts_suite, hf_llama32_1b, hf_llama32_1b_int4
 from tuner import Packed, Runtime
 
 CALLS, ROUNDS = 64, 101  # so few calls never fill the GPU's queue
@@ -38,21 +38,14 @@ def show(what, rt, ours, theirs):
 
 def linear(what, table, name, tokens, given_out=False):
     rt, layer = Runtime(table), table.linear_layers[name]
-    dtype = torch.float16 if layer.dtype == "fp16" else torch.bfloat16
-    out, in_ = layer.out_features, layer.in_features
+    out, in_, dtype = layer.out_features, layer.in_features, torch.bfloat16
     x, weight = torch.randn(tokens, in_, dtype=dtype), torch.randn(out, in_, dtype=dtype)
-    bias = torch.randn(out, dtype=dtype) if layer.epilogue == "bias" else None
     y = torch.empty(tokens, out, dtype=dtype) if given_out else None
-    own = weight if layer.weight_layout == "out_in" else weight.t().contiguous()
+    own = weight
     if layer.quantization != "none":
         nibbles = torch.randint(256, (out, in_ // 2), dtype=torch.uint8)
         own = Packed("int4", nibbles, torch.rand(out, in_ // 128, dtype=dtype))
-    return (
-        what,
-        rt,
-        lambda: rt.linear(name, x, own, bias=bias, out=y),
-        lambda: functional.linear(x, weight, bias),
-    )
+    return what, rt, lambda: rt.linear(name, x, own, out=y), lambda: functional.linear(x, weight)
 
 
 def experts(name):
@@ -77,8 +70,6 @@ def main():
             linear("with out=", hf_llama32_1b, "self_attn_q_proj", 1, given_out=True),
             linear("256 tokens", hf_llama32_1b, "self_attn_q_proj", 256),
             linear("an untuned count", hf_llama32_1b, "self_attn_q_proj", 3),
-            linear("with a bias", hf_gpt2, "attn_c_attn", 1),
-            linear("the same, 1,024 tokens", hf_gpt2, "attn_c_attn", 1024),
             linear("int4", hf_llama32_1b_int4, "self_attn_q_proj", 1),
             experts("qwen"),
         ]

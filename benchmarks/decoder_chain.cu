@@ -2,8 +2,8 @@
 // each product, and three before the second (rotary embedding, cache and attention).
 #include "gemm_tuned.hpp"
 #include "harness.hpp"
-#include "serving.hpp"
-#include "serving_overlap.hpp"
+#include "reference_suite.hpp"
+#include "with_overlap.hpp"
 
 namespace {
 
@@ -88,9 +88,9 @@ std::vector<float> time_chain(const std::vector<Method>& methods, cudaStream_t s
 int main() {
   cudaStream_t stream;
   check(cudaStreamCreate(&stream));
-  gemm_tuned::Context cublas(stream, serving::tables, {gemm_tuned::Mode::off});
-  gemm_tuned::Context tuned(stream, serving::tables, serving::kernels);
-  gemm_tuned::Context overlap(stream, serving_overlap::tables, serving_overlap::kernels);
+  gemm_tuned::Context cublas(stream, reference_suite::tables, {gemm_tuned::Mode::off});
+  gemm_tuned::Context tuned(stream, reference_suite::tables, reference_suite::kernels);
+  gemm_tuned::Context overlap(stream, with_overlap::tables, with_overlap::kernels);
   for (const auto* ctx : {&tuned, &overlap}) {
     if (!ctx->match().complete) fail(ctx->match().reason.c_str());
   }
@@ -99,8 +99,8 @@ int main() {
       {"tuned", tuned, false},     {"tuned, small kernels take part", tuned, true},
       {"overlap", overlap, false}, {"overlap, small kernels take part", overlap, true}};
 
-  for (std::size_t first = 0; first < serving_overlap::linear_layers.size(); first += 4) {
-    const gemm_tuned::Linear* four = &serving_overlap::linear_layers[first];
+  for (std::size_t first = 0; first < with_overlap::linear_layers.size(); first += 4) {
+    const gemm_tuned::Linear* four = &with_overlap::linear_layers[first];
     const std::vector<float> us = time_chain(methods, stream, four);
     std::printf("from %s to %s\n", four[0].name, four[3].name);
     for (std::size_t i = 0; i < methods.size(); ++i) {

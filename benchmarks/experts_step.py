@@ -3,6 +3,7 @@
 Each has two layers of a published model's shape, and random weights. From the top folder, in
 PyTorch's environment:
 
+    gemm-tuner tune benchmarks/configs/hf_gpt_oss.yaml --cublas torch
     python -m benchmarks.experts_step qwen3_moe gpt_oss
 """
 
@@ -25,6 +26,10 @@ from tuner.results.store import Store
 from tuner.review.summary import summarise
 
 MODELS = {"qwen3_moe": mixtures.qwen3_30b_a3b, "gpt_oss": mixtures.gpt_oss_20b}
+CONFIGS = {
+    "qwen3_moe": "configs/hf_qwen3_moe.yaml",
+    "gpt_oss": "benchmarks/configs/hf_gpt_oss.yaml",
+}
 # `generate` decodes with the second.
 IMPLEMENTATIONS = "grouped_mm", "batched_mm"
 BATCHES, CONTEXT, PROFILES = (1, 32), 127, 9
@@ -75,7 +80,7 @@ def gemms_of(model, step):
 
 def reported_us(name):
     """By token count."""
-    model, target = load_config(Path(f"configs/hf_{name}.yaml")), open_backend(0).target
+    model, target = load_config(Path(CONFIGS[name])), open_backend(0).target
     summary = summarise(model, target, Store(Path("generated")).load(target))
     return {step.tokens: step.winner_us for step in summary.steps if not step.missing}
 

@@ -10,7 +10,7 @@ from statistics import median
 import torch
 from transformers import StaticCache
 
-from benchmarks.pytorch_step import CONTEXT, build
+from benchmarks.pytorch_step import CONTEXT, build, table_of
 from tuner import use_tables
 
 STEPS, ROUNDS = 24, 5
@@ -51,7 +51,7 @@ def replays_in(work):
 
 
 def main():
-    model, table = build("llama")
+    model, table = build("llama"), table_of("llama")
     prompt = torch.randint(model.config.vocab_size, (1, CONTEXT), device="cuda")
     plain, tuned = generator(model, prompt), generator(model, prompt)
     plain()

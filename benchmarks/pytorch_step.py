@@ -1,8 +1,9 @@
 """Times a decoding step of a Hugging Face model at batch 1: as it is, with TunableOp, and switched
 to its generated table. The weights are random. From the top folder, in PyTorch's environment:
 
-    python -m benchmarks.pytorch_step gpt2
-    python -m benchmarks.pytorch_step llama --compile
+    python -m benchmarks.pytorch_step llama
+    gemm-tuner tune benchmarks/configs/hf_gpt2.yaml --cublas torch
+    python -m benchmarks.pytorch_step gpt2 --compile
 """
 
 import argparse
@@ -29,21 +30,25 @@ LLAMA_3_2_1B = transformers.LlamaConfig(
     tie_word_embeddings=True,
 )
 MODELS = {
-    "gpt2": (transformers.GPT2Config(), torch.float16, "generated.hf_gpt2"),
-    "llama": (LLAMA_3_2_1B, torch.bfloat16, "generated.hf_llama32_1b"),
+    "gpt2": (transformers.GPT2Config(), torch.float16, "hf_gpt2"),
+    "llama": (LLAMA_3_2_1B, torch.bfloat16, "hf_llama32_1b"),
 }
 CONTEXT, GRAPH_ROUNDS, EAGER_ROUNDS, PROFILED_REPLAYS = 128, 101, 201, 8
 
 
 def build(name):
-    config, dtype, table = MODELS[name]
+    config, dtype, _ = MODELS[name]
     torch.manual_seed(0)
     with torch.device("cuda"):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
     for parameter_name, parameter in model.named_parameters():
         if parameter_name.endswith("bias"):  # they start at zero, which would hide a lost one
             torch.nn.init.normal_(parameter, std=0.02)
-    return model, import_module(table)
+    return model
+
+
+def table_of(name):
+    return import_module(f"generated.{MODELS[name][-1]}")
 
 
 def twin(model):
@@ -150,7 +155,7 @@ def eager_us_in_pairs(steps):
 
 @torch.inference_mode()
 def main(name, also_compiled):
-    model, table = build(name)
+    table, model = table_of(name), build(name)
     plain, peer, tuned = (twin(model) for _ in range(3))
     print(switch_linears(tuned, table))
 

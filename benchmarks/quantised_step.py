@@ -13,7 +13,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from benchmarks.checkpoints import save_quantised
-from benchmarks.pytorch_step import build, capture, decoding_step, graph_us
+from benchmarks.pytorch_step import build, capture, decoding_step, graph_us, table_of
 from tuner import switch_linears
 
 # The library's preset, and its table.
@@ -43,13 +43,13 @@ def mebibytes(model):
 
 @torch.no_grad()
 def main():
-    dense, table = build("llama")
+    dense = build("llama")
     models, wanted = {"bf16": dense}, [decoding_step(dense)()]
     for name, (scheme, own_table) in FORMATS.items():
         models[name], twin = quantised(dense, scheme)
         wanted.append(decoding_step(twin)())
         print(f"{name}: {switch_linears(models[name], import_module(own_table))}")
-    switch_linears(dense, table)
+    switch_linears(dense, table_of("llama"))
 
     steps = [decoding_step(model) for model in models.values()]
     graphs, logits = zip(*map(capture, steps), strict=True)

@@ -61,7 +61,7 @@ def suite(out):
 
 def token_range(out):
     cold("four layers over 1..2048", "tune", LLAMA, "--out", out, *FOUR_LAYERS)
-    verify(LLAMA, out, *FOUR_LAYERS)
+    verify(LLAMA, out, *FOUR_LAYERS, "--samples", "50")
     with tempfile.TemporaryDirectory() as copy:
         shutil.copytree(out / "results", Path(copy, "results"))
         narrow = Path(copy, "narrow.yaml")

@@ -1,6 +1,6 @@
 # Six layers of Llama-3-8B, Llama-3.2-1B and DeepSeek-V3, in each FP8 format.
 dtype: bf16
-tokens: [1, 16, 64, 256]
+tokens: [1, 16, 64, 256, 2048]
 layers:
   - {name: block_qkv, in_features: 4096, out_features: 6144, quantization: fp8_block}
   - {name: block_attn_out, in_features: 4096, out_features: 4096, quantization: fp8_block}

@@ -99,8 +99,7 @@ def test_a_project_follows_its_config_and_results(cmake, project, cuda_home, tmp
         *("tune", str(project / "model.yaml"), "--out", str(project / "generated")),
         *("--cublas", str(cuda_home / "lib64/libcublas.so"), "--effort", "quick"),
     ]
-    (project / "generated/results").mkdir()
-    shutil.copy(next(cpp.ROOT.glob("generated/results/h200*")), project / "generated/results")
+    shutil.copytree(cpp.ROOT / "generated/results", project / "generated/results")
     assert built() == "3072 outputs, 1 tables"
 
     (project / "model.yaml").write_text(CONFIG.replace("3072", "2304"))

@@ -9,9 +9,13 @@ from tests.cpp import ROOT
 from tuner.backends import open_backend
 
 
-def gemm_tuner(*arguments):
-    command = [sys.executable, "-m", "tuner", *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+@pytest.fixture(scope="session")
+def gemm_tuner():
+    def run(*arguments):
+        command = [sys.executable, "-m", "tuner", *map(str, arguments)]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+    return run
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +24,7 @@ def backend():
 
 
 @pytest.fixture(scope="session")
-def tuned(tmp_path_factory, backend):
+def tuned(tmp_path_factory, backend, gemm_tuner):
     """The awkward config, tuned on this card by the real command."""
     config, out = ROOT / "tests/awkward.yaml", tmp_path_factory.mktemp("generated")
 

@@ -1,8 +1,10 @@
-"""Real models on the tables that ship for them. tests/pytorch has the rules, case by case."""
+"""Real models, tuned on this card. tests/pytorch has the rules, case by case."""
+
+import shutil
 
 import pytest
 
-from tests.cpp import need_extra
+from tests.cpp import ROOT, need_extra
 from tuner import restore_linears, switch_linears
 
 pytestmark = pytest.mark.gpu
@@ -10,13 +12,17 @@ torch = need_extra("torch")
 need_extra("transformers")
 from benchmarks.pytorch_step import build, capture  # noqa: E402
 
+CONFIGS = {"gpt2": "benchmarks/configs/hf_gpt2.yaml", "llama": "configs/hf_llama32_1b.yaml"}
 
-@pytest.fixture(scope="module", params=["gpt2", "llama"])
-def built(request, backend):
-    model, table = build(request.param)
-    if not any(vars(x.target) == vars(backend.target) for x in table.tables):
-        pytest.skip("no table for this card: gemm-tuner tune configs/hf_*.yaml --cublas torch")
-    return model, table
+
+@pytest.fixture(scope="module", params=CONFIGS)
+def built(request, tmp_path_factory, gemm_tuner, import_file):
+    """Measures only what the shipped results lack."""
+    config, out = ROOT / CONFIGS[request.param], tmp_path_factory.mktemp("generated")
+    shutil.copytree(ROOT / "generated/results", out / "results")
+    done = gemm_tuner("tune", config, "--out", out, "--cublas", "torch")
+    assert done.returncode == 0, done.stderr
+    return build(request.param), import_file(out / f"{config.stem}.py")
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
-# The same twelve layers as serving.yaml, where kernels may overlap.
+# The reference suite's twelve Llama layers, where kernels may overlap.
 dtype: bf16
 overlap: true
-tokens: [1, 16, 32, 64]
+tokens: [1, 16, 64]
 layers:
   # Llama-3-8B
   - {name: llama8b_qkv, in_features: 4096, out_features: 6144}
