@@ -18,6 +18,8 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import gains
+
 GEMM_TUNER = sys.executable, "-m", "tuner"
 LLAMA = Path("configs/llama3_8b.yaml")
 FOUR_LAYERS = [f"--only={name}" for name in ("qkv", "attn_out", "mlp_up", "mlp_down")]
@@ -50,7 +52,9 @@ def verify(config, out, *flags):
     with report.open("w") as file:
         command = *GEMM_TUNER, "verify", config, "--out", out, "--json", *flags
         subprocess.run(command, stdout=file, check=True)
-    print("  the winners over:", json.loads(report.read_text())["speedup"], flush=True)
+    verified = json.loads(report.read_text())
+    print("  the winners over:", verified["speedup"])
+    gains.show(verified["problems"])
 
 
 def suite(out):
