@@ -49,5 +49,9 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="the layers whose names start so")
     parser.add_argument("--bands", type=int, nargs="+", default=BANDS, help="each one's last count")
     asked = parser.parse_args()
-    listed = json.load(asked.report)["problems"]
-    show([x for x in listed if x["name"].startswith(asked.only)], sorted(asked.bands))
+    listed = [x for x in json.load(asked.report)["problems"] if x["name"].startswith(asked.only)]
+    if not listed:
+        sys.exit(f"no layer's name starts with {asked.only}")
+    if bad := sorted({f"{x['name']} is {x['status']}" for x in listed if x["status"] != "ok"}):
+        sys.exit(f"a mean would hide that {', '.join(bad)}")
+    show(listed, sorted(asked.bands))

@@ -96,7 +96,7 @@ def test_cpps_with_no_gpu(shell, tmp_path, cuda_home):
         if line.startswith("build/"):
             assert (tmp_path / line).exists()
         elif "--target tune" not in line:
-            shell(line + " -DCMAKE_CUDA_ARCHITECTURES=90" * (" -S " in line), **toolkit)
+            shell(line, **toolkit)
 
 
 @pytest.mark.gpu

@@ -100,16 +100,20 @@ def test_a_helper_gives_the_same_code_and_errors_and_is_replaced_if_it_dies(call
     def on_one_thread():
         assert calls.compile_apart(*EMPTY) == calls.compile_here(*EMPTY)
         with pytest.raises(PlanError, match=r"does not compile.*#error directive: no"):
-            calls.compile_apart("#error no", EMPTY[1])
+            calls.compile_apart("#warning first\n#error no", EMPTY[1])
         calls._thread.process.kill(), calls._thread.process.wait()
-        with pytest.raises(PlanError, match="the compiler's process failed"):
-            calls.compile_apart(*EMPTY)
-        assert calls.compile_apart(*EMPTY)
+        assert calls.compile_apart(*EMPTY) == calls.compile_here(*EMPTY)
         calls._thread.connection.close()
         assert calls._thread.process.wait(30) == 0
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(on_one_thread).result()
+
+
+def test_a_kernel_that_ends_every_helper_is_given_up(calls, monkeypatch):
+    monkeypatch.setattr(calls, "mapped_libraries", lambda _: ["no such library"])
+    with ThreadPoolExecutor(1) as thread, pytest.raises(PlanError, match="process failed"):
+        thread.submit(calls.compile_apart, *EMPTY).result()
 
 
 def test_a_helper_ends_in_silence_when_its_worker_is_killed(calls):

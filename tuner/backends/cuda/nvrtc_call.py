@@ -27,8 +27,9 @@ def compile_here(source: str, options: list[str]) -> bytes:
         if status:
             log = bytearray(checked(nvrtc.nvrtcGetProgramLogSize, program))
             nvrtc.nvrtcGetProgramLog(program, log)
-            first_line = log.decode(errors="replace").strip("\0\n").partition("\n")[0]
-            raise PlanError(f"the kernel does not compile: {first_line or status.name}")
+            lines = log.decode(errors="replace").strip("\0\n").splitlines()
+            errors = [line for line in lines if "error" in line]  # warnings may come first
+            raise PlanError(f"the kernel does not compile: {(errors or lines or [status.name])[0]}")
         image = bytearray(checked(nvrtc.nvrtcGetCUBINSize, program))
         checked(nvrtc.nvrtcGetCUBIN, program, image)
         return bytes(image)
@@ -38,14 +39,17 @@ def compile_here(source: str, options: list[str]) -> bytes:
 
 def compile_apart(source: str, options: list[str]) -> bytes:
     """In the calling thread's own helper, which ends when its connection does."""
-    try:
-        if not hasattr(_thread, "connection"):
-            _thread.process, _thread.connection = _start_helper()
-        _thread.connection.send((source, options))
-        reply: bytes | PlanError = _thread.connection.recv()
-    except (EOFError, OSError) as error:
-        vars(_thread).clear()
-        raise PlanError(f"the compiler's process failed: {error!r}") from error
+    # A helper may be killed through no fault of the kernel's, so that gets a second one.
+    for _ in range(2):
+        try:
+            if not hasattr(_thread, "connection"):
+                _thread.process, _thread.connection = _start_helper()
+            _thread.connection.send((source, options))
+            reply: bytes | PlanError = _thread.connection.recv()
+            break
+        except (EOFError, OSError) as error:
+            vars(_thread).clear()
+            reply = PlanError(f"the compiler's process failed: {error!r}")
     if isinstance(reply, PlanError):
         raise reply
     return reply
