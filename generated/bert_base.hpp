@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_bert_base = std::integer_sequence<unsigned
     // bert_qkv
-    , 0x1238efef
+    , 0xb5648f77
     // bert_scores
-    , 0x128caeab
+    , 0x2ea7c1dc
     // bert_context
-    , 0x56a86f62
+    , 0x6b660e40
     // bert_attn_out
-    , 0xc46015b3
+    , 0x9faa213e
     // bert_mlp_up
-    , 0x92293392
+    , 0x7f743671
     // bert_mlp_down
-    , 0x107e284c
+    , 0x7aa92d31
     // proj
-    , 0x4630da2c
+    , 0x2c2e5669
     // scores
-    , 0xaf139d2a
+    , 0xd7828457
     >;
 
 #ifndef GEMM_TUNED_TABLES_bert_base
@@ -442,27 +442,27 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"bert_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 144x64
+    {"bert_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 80x128, cluster 1x2, option 6
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
-     {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_qkv", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 128x64, cluster 1x4, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"bert_qkv", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 112x128, option 6
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/2304, /*k=*/512, /*lda=*/768, /*ldb=*/2304, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+     {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_qkv", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x1
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/2304, /*lda=*/768, /*ldb=*/2304, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"bert_scores", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
+    {"bert_scores", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x128, option 6
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/128, /*n=*/128, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/128,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/8192, /*stride_c=*/16384, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_scores", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_scores", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_scores", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
@@ -474,36 +474,36 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 6
+    {"bert_context", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+     {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
+    {"bert_context", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x128, option 6
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/128, /*n=*/128, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/128,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/8192, /*stride_c=*/16384, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_attn_out", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 48x64, option 2
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_attn_out", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x64, cluster 4x4
+    {"bert_attn_out", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x64, cluster 4x4, option 2
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/768, /*k=*/512, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
     {"bert_attn_out", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, cluster 1x2, option 6
+    {"bert_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, option 4
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"bert_mlp_up", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 128x80, cluster 1x4, option 3
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_mlp_up", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 192x96, option 1
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/3072, /*k=*/512, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+     {Kind::lt, /*algo=*/66, /*tile=*/458, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_mlp_up", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x1
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -512,10 +512,10 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"bert_mlp_down", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 192x96, option 1
+    {"bert_mlp_down", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x192
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/3072, /*n=*/768, /*k=*/512, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/458, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/151, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_mlp_down", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 96x128, option 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -536,16 +536,16 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/32768, /*stride_c=*/262144, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/95, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"scores", Pass::backward_weights, /*tokens=*/0, 0,  // algo 66, tile 64x64, cluster 1x4
+    {"scores", Pass::backward_weights, /*tokens=*/0, 0,  // algo 66, tile 64x64
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/512, /*k=*/512, /*lda=*/64, /*ldb=*/512, /*ldc=*/64,
       /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/262144, /*stride_c=*/32768, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
-    {"scores", Pass::backward_activations, /*tokens=*/0, 0,  // algo 66, tile 64x64, cluster 1x4, option 2
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"scores", Pass::backward_activations, /*tokens=*/0, 0,  // algo 66, tile 64x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/512, /*k=*/512, /*lda=*/64, /*ldb=*/512, /*ldc=*/64,
       /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/262144, /*stride_c=*/32768, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_bert_base>;
 
@@ -579,155 +579,10 @@ static constexpr const auto& table = table_of<gemm_tuned_config_bert_base>;
 
 }  // namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0
 
-// NVIDIA H200 (sm_90, 132 SMs) with cuBLAS 13.1.0
-namespace targets::h200_132sm_cublas_13_1_0 {
-
-using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type;
-
-template <class>
-inline constexpr gemm_tuned::Row rows_of[] = {
-    {"bert_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 80x128, option 4
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
-     {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_qkv", Pass::backward_weights, /*tokens=*/512, 512,  // default
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/2304, /*k=*/512, /*lda=*/768, /*ldb=*/2304, /*ldc=*/768},
-     {Kind::library_default}},
-    {"bert_qkv", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 1x2, option 2
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/2304, /*lda=*/768, /*ldb=*/2304, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"bert_scores", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/128, /*n=*/128, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/128,
-      /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/8192, /*stride_c=*/16384, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_scores", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 4
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
-      /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_scores", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 4
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
-      /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 4
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
-      /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 4
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
-      /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/128, /*n=*/128, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/128,
-      /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/8192, /*stride_c=*/16384, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_attn_out", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_attn_out", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 64x80, option 1
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/768, /*k=*/512, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_attn_out", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 48x64, option 2
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, option 6
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_up", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 128x144, option 7
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/3072, /*k=*/512, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/406, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_up", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_down", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x192, option 2
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/3072, /*n=*/768, /*k=*/512, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/151, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_down", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x104, option 1
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"proj", Pass::forward, /*tokens=*/0, 0,  // algo 66, tile 64x72, option 1
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/768, /*k=*/512, /*lda=*/768, /*ldb=*/512, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"proj", Pass::backward_weights, /*tokens=*/0, 0,  // algo 66, tile 64x64, option 2
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/512, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"proj", Pass::backward_activations, /*tokens=*/0, 0,  // algo 66, tile 48x64
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/512, /*n=*/768, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"scores", Pass::forward, /*tokens=*/0, 0,  // algo 66, tile 112x128, option 2
-     {Type::fp16, Type::fp16, 'T', 'N', /*m=*/512, /*n=*/512, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/512,
-      /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/32768, /*stride_c=*/262144, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"scores", Pass::backward_weights, /*tokens=*/0, 0,  // algo 66, tile 64x64, option 2
-     {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/512, /*k=*/512, /*lda=*/64, /*ldb=*/512, /*ldc=*/64,
-      /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/262144, /*stride_c=*/32768, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"scores", Pass::backward_activations, /*tokens=*/0, 0,  // algo 66, tile 64x64
-     {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/512, /*k=*/512, /*lda=*/64, /*ldb=*/512, /*ldc=*/64,
-      /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/262144, /*stride_c=*/32768, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-};
-static constexpr const auto& rows = rows_of<gemm_tuned_config_bert_base>;
-
-namespace classic {
-constexpr std::array<int, 3> bert_qkv{99, 99, 99};
-constexpr std::array<int, 3> bert_scores{99, 99, 99};
-constexpr std::array<int, 3> bert_context{99, 99, 99};
-constexpr std::array<int, 3> bert_attn_out{99, 99, 99};
-constexpr std::array<int, 3> bert_mlp_up{99, 99, 99};
-constexpr std::array<int, 3> bert_mlp_down{99, 99, 99};
-constexpr std::array<int, 3> proj{99, 99, 99};
-constexpr std::array<int, 3> scores{99, 99, 99};
-}  // namespace classic
-
-constexpr gemm_tuned::ClassicIds classic_ids[] = {
-    {"bert_qkv", classic::bert_qkv},
-    {"bert_scores", classic::bert_scores},
-    {"bert_context", classic::bert_context},
-    {"bert_attn_out", classic::bert_attn_out},
-    {"bert_mlp_up", classic::bert_mlp_up},
-    {"bert_mlp_down", classic::bert_mlp_down},
-    {"proj", classic::proj},
-    {"scores", classic::scores},
-};
-
-template <class>
-inline constexpr gemm_tuned::Table table_of{
-    {"NVIDIA H200", "sm_90", /*sm_count=*/132, "cuBLAS", "13.1.0"},
-    rows, classic_ids};
-static constexpr const auto& table = table_of<gemm_tuned_config_bert_base>;
-
-}  // namespace targets::h200_132sm_cublas_13_1_0
-
 namespace targets {
 template <class>
 inline constexpr gemm_tuned::Table all_of[] = {
     h100_80gb_hbm3_132sm_cublas_13_1_0::table,
-    h200_132sm_cublas_13_1_0::table,
 };
 static constexpr const auto& all = all_of<gemm_tuned_config_bert_base>;
 }  // namespace targets

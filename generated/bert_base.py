@@ -253,30 +253,30 @@ tables: tuple[Table, ...] = (
     Table(
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(  # algo 66, tile 144x64
+            Row(  # algo 66, tile 80x128, cluster 1x2, option 6
                 "bert_qkv", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
-                plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=135, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # algo 66, tile 128x64, cluster 1x4, option 2
+            Row(  # algo 66, tile 112x128, option 6
                 "bert_qkv", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=2304, k=512, lda=768, ldb=2304, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=18, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=8),
+                plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
                 "bert_qkv", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=2304, lda=768, ldb=2304, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
-            Row(  # algo 66, tile 64x64, option 2
+            Row(  # algo 66, tile 64x128, option 6
                 "bert_scores", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x64, option 6
+            Row(  # algo 66, tile 32x128, option 6
                 "bert_scores", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 32x128, option 6
                 "bert_scores", "backward_activations", first_tokens=512, last_tokens=512,
@@ -288,40 +288,40 @@ tables: tuple[Table, ...] = (
                 problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
                 plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x64, option 6
+            Row(  # algo 66, tile 32x128, option 6
                 "bert_context", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=14, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x64, option 2
+            Row(  # algo 66, tile 64x128, option 6
                 "bert_context", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 48x64, option 2
                 "bert_attn_out", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 96x64, cluster 4x4
+            Row(  # algo 66, tile 96x64, cluster 4x4, option 2
                 "bert_attn_out", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=768, k=512, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=10),
+                plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=10),
             ),
             Row(  # algo 66, tile 64x64
                 "bert_attn_out", "backward_activations", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 96x128, cluster 1x2, option 6
+            Row(  # algo 66, tile 96x128, option 4
                 "bert_mlp_up", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 128x80, cluster 1x4, option 3
+            Row(  # algo 66, tile 192x96, option 1
                 "bert_mlp_up", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=768, n=3072, k=512, lda=768, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=400, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=8),
+                plan=Plan(kind="lt", algo=66, tile=458, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64, cluster 4x1
                 "bert_mlp_up", "backward_activations", first_tokens=512, last_tokens=512,
@@ -333,10 +333,10 @@ tables: tuple[Table, ...] = (
                 problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
-            Row(  # algo 66, tile 192x96, option 1
+            Row(  # algo 66, tile 96x192
                 "bert_mlp_down", "backward_weights", first_tokens=512, last_tokens=512,
                 problem=Problem("fp16", "fp16", "N", "T", m=3072, n=768, k=512, lda=3072, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=458, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=151, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 96x128, option 4
                 "bert_mlp_down", "backward_activations", first_tokens=512, last_tokens=512,
@@ -363,145 +363,10 @@ tables: tuple[Table, ...] = (
                 problem=Problem("fp16", "fp16", "T", "N", m=512, n=512, k=64, lda=64, ldb=64, ldc=512, batch=12, stride_a=32768, stride_b=32768, stride_c=262144),
                 plan=Plan(kind="lt", algo=66, tile=95, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x64, cluster 1x4
+            Row(  # algo 66, tile 64x64
                 "scores", "backward_weights", first_tokens=0, last_tokens=0,
                 problem=Problem("fp16", "fp16", "N", "T", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=8),
-            ),
-            Row(  # algo 66, tile 64x64, cluster 1x4, option 2
-                "scores", "backward_activations", first_tokens=0, last_tokens=0,
-                problem=Problem("fp16", "fp16", "N", "N", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=8),
-            ),
-        ),
-        classic={
-            "bert_qkv": (99, 99, 99),
-            "bert_scores": (99, 99, 99),
-            "bert_context": (99, 99, 99),
-            "bert_attn_out": (99, 99, 99),
-            "bert_mlp_up": (99, 99, 99),
-            "bert_mlp_down": (99, 99, 99),
-            "proj": (99, 99, 99),
-            "scores": (99, 99, 99),
-        },
-    ),
-    Table(
-        Target(device="NVIDIA H200", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
-        rows=(
-            Row(  # algo 66, tile 80x128, option 4
-                "bert_qkv", "forward", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
-                plan=Plan(kind="lt", algo=66, tile=135, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # default
-                "bert_qkv", "backward_weights", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "T", m=768, n=2304, k=512, lda=768, ldb=2304, ldc=768),
-                plan=Plan(kind="default"),
-            ),
-            Row(  # algo 66, tile 64x64, cluster 1x2, option 2
-                "bert_qkv", "backward_activations", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=2304, lda=768, ldb=2304, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
-            ),
-            Row(  # algo 66, tile 64x64, option 2
-                "bert_scores", "forward", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 4
-                "bert_scores", "backward_weights", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 4
-                "bert_scores", "backward_activations", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 4
-                "bert_context", "forward", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "N", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 4
-                "bert_context", "backward_weights", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "T", m=64, n=128, k=128, lda=64, ldb=128, ldc=64, batch=48, stride_a=8192, stride_b=16384, stride_c=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 2
-                "bert_context", "backward_activations", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "T", "N", m=128, n=128, k=64, lda=64, ldb=64, ldc=128, batch=48, stride_a=8192, stride_b=8192, stride_c=16384),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 2
-                "bert_attn_out", "forward", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x80, option 1
-                "bert_attn_out", "backward_weights", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "T", m=768, n=768, k=512, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=318, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 48x64, option 2
-                "bert_attn_out", "backward_activations", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 96x128, option 6
-                "bert_mlp_up", "forward", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 128x144, option 7
-                "bert_mlp_up", "backward_weights", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "T", m=768, n=3072, k=512, lda=768, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=406, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64
-                "bert_mlp_up", "backward_activations", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=512, k=3072, lda=768, ldb=3072, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64
-                "bert_mlp_down", "forward", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 96x192, option 2
-                "bert_mlp_down", "backward_weights", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "T", m=3072, n=768, k=512, lda=3072, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=151, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x104, option 1
-                "bert_mlp_down", "backward_activations", first_tokens=512, last_tokens=512,
-                problem=Problem("fp16", "fp16", "N", "N", m=3072, n=512, k=768, lda=3072, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x72, option 1
-                "proj", "forward", first_tokens=0, last_tokens=0,
-                problem=Problem("fp16", "fp16", "N", "N", m=768, n=768, k=512, lda=768, ldb=512, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=317, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 2
-                "proj", "backward_weights", first_tokens=0, last_tokens=0,
-                problem=Problem("fp16", "fp16", "N", "T", m=768, n=512, k=768, lda=768, ldb=512, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 48x64
-                "proj", "backward_activations", first_tokens=0, last_tokens=0,
-                problem=Problem("fp16", "fp16", "T", "N", m=512, n=768, k=768, lda=768, ldb=768, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 112x128, option 2
-                "scores", "forward", first_tokens=0, last_tokens=0,
-                problem=Problem("fp16", "fp16", "T", "N", m=512, n=512, k=64, lda=64, ldb=64, ldc=512, batch=12, stride_a=32768, stride_b=32768, stride_c=262144),
-                plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-            ),
-            Row(  # algo 66, tile 64x64, option 2
-                "scores", "backward_weights", first_tokens=0, last_tokens=0,
-                problem=Problem("fp16", "fp16", "N", "T", m=64, n=512, k=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # algo 66, tile 64x64
                 "scores", "backward_activations", first_tokens=0, last_tokens=0,

@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_engine = std::integer_sequence<unsigned
     // qkv
-    , 0x95bf6e66
+    , 0x07f28518
     // attn_out
-    , 0x4eddf888
+    , 0x1cf7e091
     // gate_up
-    , 0x16d7a696
+    , 0xa082e060
     // down
-    , 0xb69fed0e
+    , 0xb5e83a0f
     // head
-    , 0x2b9ad3ef
+    , 0x70fe8277
     >;
 
 #ifndef GEMM_TUNED_TABLES_engine
@@ -432,70 +432,68 @@ namespace targets::steps {
 
 using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Type;
 
-inline constexpr gemm_tuned::Argument arguments_2189235e[] = {
-    {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta}};
 inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_e890bb133897[] = {  // kernel, block 4x1, warps 1x8
-    {{"small_batch_0477afccbe68", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_31e6fa635a40[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
+    {{"small_batch_5458492f839e", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_110b127fe024[] = {  // kernel, block 16x16, warps 1x4, cluster 2
-    {{"small_batch_6699c8dfb223", /*architecture=*/90, /*blocks=*/384, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_9a5f7e8af864[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
+    {{"pipeline_cd25779f9dda", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d528f7da7ca1[] = {  // pipeline, block 64x32, 9 stages of 128
-    {{"pipeline_918b8ef33ed8", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_214be6c88e4f[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_028640c3f1a0", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_cb3dbfc6f2e9[] = {  // kernel, block 4x1, warps 2x4
-    {{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4995c445cdea[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 2
+    {{"small_batch_5b5b3bb03241", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_45fcfeb42767[] = {  // kernel, block 8x16, warps 1x4
-    {{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_164dc86ed419[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_13d297353f6c", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, block 64x16, 11 stages of 128
-    {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_07bd50b08ff1[] = {  // pipeline, block 64x16, 11 stages of 128
+    {{"pipeline_887b5e1c28e1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_466aa870b3a2[] = {  // kernel, block 1x1, warps 1x2
-    {{"small_batch_4b677df79f2b", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4c66427c7204[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_f029f25cb81f", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0c8e9f3bad8a[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_db8e5e043792", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_b9d89e34def5[] = {  // pipeline, block 64x16, 5 stages of 128
+    {{"pipeline_ca53ee21ebb3", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_40982a90f212[] = {  // pipeline, block 64x64, 3 stages of 128
-    {{"pipeline_9e5c00b1087e", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_f9ef04003959[] = {  // pipeline, block 64x64, 7 stages of 64
+    {{"pipeline_1144148ac27d", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bc3ec30c4cf9[] = {  // kernel, block 2x1, warps 1x8
-    {{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4a587b0057bf[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+    {{"small_batch_6ccdaa21194c", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c43721767933[] = {  // kernel, block 8x16, warps 1x8
-    {{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_a2f59507282a[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_f16e427a1915", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_1c0a08bc5be0[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
-    {{"pipeline_9bd836bfef3d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_8531def4bebe[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+    {{"pipeline_63b03f03d4fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_73557b3882ac[] = {  // kernel, block 2x1, warps 1x2
-    {{"small_batch_4e3b806e56bf", /*architecture=*/80, /*blocks=*/64128, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_67fd840e4d69[] = {  // kernel, block 5x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_629bc02edb6d", /*architecture=*/80, /*blocks=*/25652, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b395ab345129[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_0a7e72cef878", /*architecture=*/80, /*blocks=*/8016, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2b035a097dd8[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_95024f025102", /*architecture=*/90, /*blocks=*/2291, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_19f287c46881[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_210958d04d52", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
 }  // namespace targets::steps
@@ -507,76 +505,76 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
+    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e890bb133897[0].launch, /*pieces=*/{}, steps::small_batch_e890bb133897},
-    {"qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, cluster 2
+     steps::small_batch_31e6fa635a40[0].launch, /*pieces=*/{}, steps::small_batch_31e6fa635a40},
+    {"qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_110b127fe024[0].launch, /*pieces=*/{}, steps::small_batch_110b127fe024},
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_9a5f7e8af864[0].launch, /*pieces=*/{}, steps::pipeline_9a5f7e8af864},
     {"qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_d528f7da7ca1[0].launch, /*pieces=*/{}, steps::pipeline_d528f7da7ca1},
-    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_214be6c88e4f[0].launch, /*pieces=*/{}, steps::pipeline_214be6c88e4f},
+    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
-    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
+     steps::small_batch_4995c445cdea[0].launch, /*pieces=*/{}, steps::small_batch_4995c445cdea},
+    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
+     steps::small_batch_164dc86ed419[0].launch, /*pieces=*/{}, steps::small_batch_164dc86ed419},
     {"attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
-    {"gate_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2
+     steps::pipeline_07bd50b08ff1[0].launch, /*pieces=*/{}, steps::pipeline_07bd50b08ff1},
+    {"gate_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_466aa870b3a2[0].launch, /*pieces=*/{}, steps::small_batch_466aa870b3a2},
-    {"gate_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     steps::small_batch_4c66427c7204[0].launch, /*pieces=*/{}, steps::small_batch_4c66427c7204},
+    {"gate_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_0c8e9f3bad8a[0].launch, /*pieces=*/{}, steps::small_batch_0c8e9f3bad8a},
-    {"gate_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 3 stages of 128
+     steps::pipeline_b9d89e34def5[0].launch, /*pieces=*/{}, steps::pipeline_b9d89e34def5},
+    {"gate_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_40982a90f212[0].launch, /*pieces=*/{}, steps::pipeline_40982a90f212},
-    {"down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_bc3ec30c4cf9[0].launch, /*pieces=*/{}, steps::small_batch_bc3ec30c4cf9},
-    {"down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8
+     steps::pipeline_f9ef04003959[0].launch, /*pieces=*/{}, steps::pipeline_f9ef04003959},
+    {"down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_4a587b0057bf[0].launch, /*pieces=*/{}, steps::small_batch_4a587b0057bf},
+    {"down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_c43721767933[0].launch, /*pieces=*/{}, steps::small_batch_c43721767933},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::small_batch_a2f59507282a[0].launch, /*pieces=*/{}, steps::small_batch_a2f59507282a},
     {"down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_1c0a08bc5be0[0].launch, /*pieces=*/{}, steps::pipeline_1c0a08bc5be0},
-    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2
+     steps::pipeline_8531def4bebe[0].launch, /*pieces=*/{}, steps::pipeline_8531def4bebe},
+    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_73557b3882ac[0].launch, /*pieces=*/{}, steps::small_batch_73557b3882ac},
-    {"head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     steps::small_batch_67fd840e4d69[0].launch, /*pieces=*/{}, steps::small_batch_67fd840e4d69},
+    {"head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_b395ab345129[0].launch, /*pieces=*/{}, steps::small_batch_b395ab345129},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_2b035a097dd8[0].launch, /*pieces=*/{}, steps::pipeline_2b035a097dd8},
     {"head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_f33e0077ba2b[0].launch, /*pieces=*/{}, steps::pipeline_f33e0077ba2b},
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_19f287c46881[0].launch, /*pieces=*/{}, steps::pipeline_19f287c46881},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_engine>;
 

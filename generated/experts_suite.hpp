@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_experts_suite = std::integer_sequence<unsigned
     // qwen
-    , 0x5d38fac3
+    , 0x3ef2c514
     // qwen_fp8
-    , 0x1552bc2d
+    , 0x83ff48c0
     // qwen_int4
-    , 0xbc5c7cb9
+    , 0xb30c82d8
     // mixtral
-    , 0x893ec96d
+    , 0xcc30a7c7
     // mixtral_fp8
-    , 0x7fad5150
+    , 0xb7a5aa78
     // mixtral_int4
     , 0x8d9e81c6
     >;
@@ -493,16 +493,6 @@ inline constexpr gemm_tuned::Argument arguments_59e41d03[] = {
     {Source::down_bias}, {Source::down_scales}, {Source::down_zero_points}};
 inline constexpr gemm_tuned::Argument arguments_b4b9b3b4[] = {
     {Source::workspace, 793088}, {Source::workspace, 4608}, {Source::expert_weights}, {Source::c}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_4002e3cd[] = {
-    {Source::expert_ids}, {Source::workspace}, {Source::workspace, 3328}, {Source::workspace, 11520}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_d764259c[] = {
-    {Source::workspace}, {Source::workspace, 3328}, {Source::b}, {Source::workspace, 19712}, {Source::a},
-    {Source::bias}, {Source::scale_a}, {Source::zero_points}};
-inline constexpr gemm_tuned::Argument arguments_78a99626[] = {
-    {Source::workspace}, {Source::workspace, 3328}, {Source::workspace, 19712}, {Source::workspace, 3165440}, {Source::down},
-    {Source::down_bias}, {Source::down_scales}, {Source::down_zero_points}};
-inline constexpr gemm_tuned::Argument arguments_8c71131d[] = {
-    {Source::workspace, 3165440}, {Source::workspace, 11520}, {Source::expert_weights}, {Source::c}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_13c79549[] = {
     {Source::expert_ids}, {Source::workspace}, {Source::workspace, 256}, {Source::workspace, 512}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_eb69c4ed[] = {
@@ -543,16 +533,16 @@ inline constexpr gemm_tuned::Argument arguments_b34f988b[] = {
     {Source::down_bias}, {Source::down_scales}, {Source::down_zero_points}};
 inline constexpr gemm_tuned::Argument arguments_acdebde3[] = {
     {Source::workspace, 29377024}, {Source::workspace, 8704}, {Source::expert_weights}, {Source::c}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_418790f6[] = {
-    {Source::expert_ids}, {Source::workspace}, {Source::workspace, 1024}, {Source::workspace, 33792}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_2e348cf5[] = {
-    {Source::workspace}, {Source::workspace, 1024}, {Source::b}, {Source::workspace, 66560}, {Source::a},
+inline constexpr gemm_tuned::Argument arguments_0c3077c4[] = {
+    {Source::expert_ids}, {Source::workspace}, {Source::workspace, 768}, {Source::workspace, 33536}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_cacd5403[] = {
+    {Source::workspace}, {Source::workspace, 768}, {Source::b}, {Source::workspace, 66304}, {Source::a},
     {Source::bias}, {Source::scale_a}, {Source::zero_points}};
-inline constexpr gemm_tuned::Argument arguments_e58a7985[] = {
-    {Source::workspace}, {Source::workspace, 1024}, {Source::workspace, 66560}, {Source::workspace, 117507072}, {Source::down},
+inline constexpr gemm_tuned::Argument arguments_d35f68d8[] = {
+    {Source::workspace}, {Source::workspace, 768}, {Source::workspace, 66304}, {Source::workspace, 117506816}, {Source::down},
     {Source::down_bias}, {Source::down_scales}, {Source::down_zero_points}};
-inline constexpr gemm_tuned::Argument arguments_5a2b1a2c[] = {
-    {Source::workspace, 117507072}, {Source::workspace, 33792}, {Source::expert_weights}, {Source::c}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_4821d417[] = {
+    {Source::workspace, 117506816}, {Source::workspace, 33536}, {Source::expert_weights}, {Source::c}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_fc75e8a2[] = {
     {Source::expert_ids}, {Source::workspace}, {Source::workspace, 6144}, {Source::workspace, 38912}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_c07bf2c2[] = {
@@ -579,31 +569,31 @@ inline constexpr gemm_tuned::Step expert_pairs_63091608e680[] = {  // unsorted p
     {{"expert_pairs_db6e21f2f7b6", /*architecture=*/90, /*blocks=*/1024, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_61bef4ae7cd7[] = {  // tiles of 8_ up_ pipeline, 256 rows, 3 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_9b6e9993b372[] = {  // tiles of 8_ up_ pipeline, 120 rows, 3 stages of 128_ down_ pipeline, 192 rows, 4 stages of 128
     {{"expert_sort_eaa52ab0ecfa", /*architecture=*/80, /*blocks=*/1, /*threads=*/128}, arguments_a807332c},
-    {{"expert_tiles_39c5efc0aeff", /*architecture=*/90, /*blocks=*/768, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/203776, /*overlap=*/true}, arguments_bee16456},
-    {{"expert_tiles_31dec49e53c4", /*architecture=*/90, /*blocks=*/2048, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/105472, /*overlap=*/true}, arguments_0bae5c9f},
+    {{"expert_tiles_6c9d1e29feb8", /*architecture=*/90, /*blocks=*/1664, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/105472, /*overlap=*/true}, arguments_bee16456},
+    {{"expert_tiles_58ba7aed673d", /*architecture=*/90, /*blocks=*/1408, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/true}, arguments_0bae5c9f},
     {{"expert_sum_a2a961cdc8d9", /*architecture=*/90, /*blocks=*/32, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_6f4af44f},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_3bd70d22e2ed[] = {  // tiles of 8_ up_ pipeline, 64 rows, 6 stages of 128_ down_ pipeline, 208 rows, 4 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_8647f45f094e[] = {  // tiles of 8_ up_ pipeline, 256 rows, 3 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
     {{"expert_sort_a9505d0a51ab", /*architecture=*/80, /*blocks=*/1, /*threads=*/512}, arguments_835eb9df},
-    {{"expert_tiles_7103b9f8fdcc", /*architecture=*/90, /*blocks=*/4224, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/111616, /*overlap=*/true}, arguments_bf72a646},
-    {{"expert_tiles_2228462c9a41", /*architecture=*/90, /*blocks=*/1760, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/225280, /*overlap=*/true}, arguments_f16286c8},
+    {{"expert_tiles_20d4352e8d9c", /*architecture=*/90, /*blocks=*/1056, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/203776, /*overlap=*/true}, arguments_bf72a646},
+    {{"expert_tiles_f9663e0cc769", /*architecture=*/90, /*blocks=*/2816, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/105472, /*overlap=*/true}, arguments_f16286c8},
     {{"expert_sum_2a8ee9ff868b", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_d680a03a},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_b6801c23e6a9[] = {  // tiles of 32_ up_ pipeline, 64 rows, 4 stages of 128_ down_ pipeline, 112 rows, 3 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_3646aaf84cd4[] = {  // tiles of 32_ up_ pipeline, 96 rows, 3 stages of 128_ down_ pipeline, 104 rows, 3 stages of 128
     {{"expert_sort_53ecfcaedf84", /*architecture=*/80, /*blocks=*/1, /*threads=*/1024}, arguments_800ca2a0},
-    {{"expert_tiles_98771ca331bb", /*architecture=*/90, /*blocks=*/4512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/true}, arguments_740f72e7},
-    {{"expert_tiles_6419561c4394", /*architecture=*/90, /*blocks=*/3572, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/111616, /*overlap=*/true}, arguments_f054499b},
+    {{"expert_tiles_30c4eccda1ec", /*architecture=*/90, /*blocks=*/3008, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/true}, arguments_740f72e7},
+    {{"expert_tiles_609dfe37b586", /*architecture=*/90, /*blocks=*/3760, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/111616, /*overlap=*/true}, arguments_f054499b},
     {{"expert_sum_bc88849d98eb", /*architecture=*/90, /*blocks=*/512, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_1566ec14},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_667a3ac67491[] = {  // tiles of 96_ up_ pipeline, 128 rows, 4 stages of 128_ down_ pipeline, 128 rows, 4 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_24dc3caaf244[] = {  // tiles of 96_ up_ pipeline, 128 rows, 4 stages of 128_ down_ pipeline, 128 rows, 4 stages of 64
     {{"expert_sort_cb72e06ffd70", /*architecture=*/80, /*blocks=*/1, /*threads=*/1024}, arguments_0f968df5},
     {{"expert_tiles_eefd67683633", /*architecture=*/90, /*blocks=*/2544, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/true}, arguments_0b816176},
-    {{"expert_tiles_c6aeb86a8d95", /*architecture=*/90, /*blocks=*/3392, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/true}, arguments_692f4302},
+    {{"expert_tiles_a6349d1a512c", /*architecture=*/90, /*blocks=*/3392, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/115712, /*overlap=*/true}, arguments_692f4302},
     {{"expert_sum_6d180b541b5a", /*architecture=*/90, /*blocks=*/2048, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_05c69019},
 };
 
@@ -619,10 +609,10 @@ inline constexpr gemm_tuned::Step expert_pairs_aaa8faec5c88[] = {  // unsorted p
     {{"expert_pairs_4c796a989efe", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_fc7c190b92d4[] = {  // tiles of 8_ up_ pipeline, 64 rows, 5 stages of 256_ down_ pipeline, 256 rows, 3 stages of 256
-    {{"expert_sort_bff8c4cda862", /*architecture=*/80, /*blocks=*/1, /*threads=*/128}, arguments_a807332c},
-    {{"expert_tiles_51ebe5e1a71d", /*architecture=*/90, /*blocks=*/3072, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/106496, /*overlap=*/true}, arguments_bee16456},
-    {{"expert_tiles_0e1e971831f9", /*architecture=*/90, /*blocks=*/1024, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/217088, /*overlap=*/true}, arguments_0bae5c9f},
+inline constexpr gemm_tuned::Step expert_tiles_48a9dddcce30[] = {  // tiles of 4_ up_ 16 rows, warps 1x1, fold 4, depth 1_ down_ 32 rows, warps 2x1, fold 4, depth 1
+    {{"expert_sort_8ce969c2671b", /*architecture=*/80, /*blocks=*/1, /*threads=*/128}, arguments_a807332c},
+    {{"expert_tiles_6ae0140785a0", /*architecture=*/90, /*blocks=*/12288, /*threads=*/32, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_bee16456},
+    {{"expert_tiles_02f691885cec", /*architecture=*/90, /*blocks=*/8192, /*threads=*/64, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_0bae5c9f},
     {{"expert_sum_61888364d1bb", /*architecture=*/90, /*blocks=*/32, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_6f4af44f},
 };
 
@@ -659,28 +649,28 @@ inline constexpr gemm_tuned::Step expert_tiles_be7a9205afe6[] = {  // tiles of 8
     {{"expert_sum_d06ef782e886", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_d680a03a},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_b17b2dd42a85[] = {  // tiles of 24_ up_ pipeline, 128 rows, 4 stages of 256_ down_ pipeline, 128 rows, 3 stages of 256
-    {{"expert_sort_01b5c0984321", /*architecture=*/80, /*blocks=*/1, /*threads=*/1024}, arguments_4002e3cd},
-    {{"expert_tiles_c0c9feea0db2", /*architecture=*/90, /*blocks=*/2496, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/115712, /*overlap=*/true}, arguments_d764259c},
-    {{"expert_tiles_9f66b15e89ad", /*architecture=*/90, /*blocks=*/3328, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/87040, /*overlap=*/true}, arguments_78a99626},
-    {{"expert_sum_f0326e87a12d", /*architecture=*/90, /*blocks=*/512, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_8c71131d},
+inline constexpr gemm_tuned::Step expert_tiles_3ea520f1f834[] = {  // tiles of 32_ up_ pipeline, 256 rows, 4 stages of 256_ down_ pipeline, 256 rows, 6 stages of 128
+    {{"expert_sort_beb56c5b72e7", /*architecture=*/80, /*blocks=*/1, /*threads=*/1024}, arguments_800ca2a0},
+    {{"expert_tiles_ae91c1e64699", /*architecture=*/90, /*blocks=*/1128, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_740f72e7},
+    {{"expert_tiles_b7cbb25e39e4", /*architecture=*/90, /*blocks=*/1504, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/148480, /*overlap=*/true}, arguments_f054499b},
+    {{"expert_sum_f0326e87a12d", /*architecture=*/90, /*blocks=*/512, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_1566ec14},
 };
 
-inline constexpr gemm_tuned::Step expert_pairs_063506e77e5f[] = {  // unsorted pairs_ up_ 2 rows, warps 1x2, fold 8, depth 2_ down_ 4 rows, warps 1x2, fold 8, depth 3
-    {{"expert_pairs_644604535b40", /*architecture=*/80, /*blocks=*/14336, /*threads=*/64}, arguments_15e13697},
-    {{"expert_pairs_d980b269dce4", /*architecture=*/90, /*blocks=*/1024, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
+inline constexpr gemm_tuned::Step expert_pairs_d36b9315027d[] = {  // unsorted pairs_ up_ 4 rows, warps 1x2, fold 8, depth 2_ down_ 4 rows, warps 1x2, fold 4, depth 4
+    {{"expert_pairs_85fa3322f746", /*architecture=*/80, /*blocks=*/7168, /*threads=*/64}, arguments_15e13697},
+    {{"expert_pairs_f0cd43457381", /*architecture=*/90, /*blocks=*/1024, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_3da07fa1219e[] = {  // tiles of 8_ up_ 14 rows, warps 1x1, fold 4, depth 2_ down_ pipeline, 128 rows, 3 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_b3428cd2e065[] = {  // tiles of 8_ up_ pipeline, 64 rows, 6 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
     {{"expert_sort_b6eeda67479a", /*architecture=*/80, /*blocks=*/1, /*threads=*/128}, arguments_13c79549},
-    {{"expert_tiles_bdeaee74b4ce", /*architecture=*/90, /*blocks=*/11264, /*threads=*/32, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_eb69c4ed},
+    {{"expert_tiles_0231fc7b50ca", /*architecture=*/90, /*blocks=*/2464, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/111616, /*overlap=*/true}, arguments_eb69c4ed},
     {{"expert_tiles_7b549211eea9", /*architecture=*/90, /*blocks=*/352, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/105472, /*overlap=*/true}, arguments_da6a527b},
     {{"expert_sum_dc63d66e2b26", /*architecture=*/90, /*blocks=*/64, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_8d504ee0},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_ee050ac2fe25[] = {  // tiles of 24_ up_ pipeline, 64 rows, 5 stages of 128_ down_ pipeline, 256 rows, 3 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_cdec3e0884ab[] = {  // tiles of 24_ up_ pipeline, 128 rows, 5 stages of 128_ down_ pipeline, 256 rows, 3 stages of 128
     {{"expert_sort_e37e59bdb1ac", /*architecture=*/80, /*blocks=*/1, /*threads=*/128}, arguments_0ab78652},
-    {{"expert_tiles_6351ea59858e", /*architecture=*/90, /*blocks=*/2912, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/113664, /*overlap=*/true}, arguments_d86bc539},
+    {{"expert_tiles_7e6bd7bc89df", /*architecture=*/90, /*blocks=*/1456, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/195584, /*overlap=*/true}, arguments_d86bc539},
     {{"expert_tiles_29ef30b5eaad", /*architecture=*/90, /*blocks=*/208, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/216064, /*overlap=*/true}, arguments_65b583f6},
     {{"expert_sum_88ded7cc8397", /*architecture=*/90, /*blocks=*/256, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_8d0782aa},
 };
@@ -699,16 +689,16 @@ inline constexpr gemm_tuned::Step expert_tiles_9098d1aa4b16[] = {  // tiles of 1
     {{"expert_sum_ba92c14fed13", /*architecture=*/90, /*blocks=*/4096, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_acdebde3},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_160cb8a35bab[] = {  // tiles of 192_ up_ pipeline, 192 rows, 4 stages of 64_ down_ pipeline, 192 rows, 4 stages of 64
-    {{"expert_sort_b14e315df1d6", /*architecture=*/80, /*blocks=*/1, /*threads=*/1024}, arguments_418790f6},
-    {{"expert_tiles_01b2bff12376", /*architecture=*/90, /*blocks=*/3750, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_2e348cf5},
-    {{"expert_tiles_e415a5968935", /*architecture=*/90, /*blocks=*/1100, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_e58a7985},
-    {{"expert_sum_d4bea3572b6c", /*architecture=*/90, /*blocks=*/16384, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_5a2b1a2c},
+inline constexpr gemm_tuned::Step expert_tiles_d3b069c893cd[] = {  // tiles of 256_ up_ pipeline, 128 rows, 4 stages of 64_ down_ pipeline, 128 rows, 4 stages of 64
+    {{"expert_sort_a603a08b2056", /*architecture=*/80, /*blocks=*/1, /*threads=*/1024}, arguments_0c3077c4},
+    {{"expert_tiles_347b7f7ad62e", /*architecture=*/90, /*blocks=*/4368, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_cacd5403},
+    {{"expert_tiles_c3339f52c0b2", /*architecture=*/90, /*blocks=*/1248, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/true}, arguments_d35f68d8},
+    {{"expert_sum_d4bea3572b6c", /*architecture=*/90, /*blocks=*/16384, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_4821d417},
 };
 
-inline constexpr gemm_tuned::Step expert_pairs_5bb0ecc5990a[] = {  // unsorted pairs_ up_ 16 rows, warps 1x1, fold 4, depth 1_ down_ 8 rows, warps 1x2, fold 4, depth 2
-    {{"expert_pairs_187e2b3488d1", /*architecture=*/80, /*blocks=*/1792, /*threads=*/32}, arguments_15e13697},
-    {{"expert_pairs_20688ecb85bf", /*architecture=*/90, /*blocks=*/512, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
+inline constexpr gemm_tuned::Step expert_pairs_b5732f352540[] = {  // unsorted pairs_ up_ 2 rows, warps 1x1, fold 8, depth 2_ down_ 4 rows, warps 1x2, fold 4, depth 3
+    {{"expert_pairs_6ba92317646c", /*architecture=*/80, /*blocks=*/14336, /*threads=*/32}, arguments_15e13697},
+    {{"expert_pairs_3a4298129e5c", /*architecture=*/90, /*blocks=*/1024, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
 };
 
 inline constexpr gemm_tuned::Step expert_tiles_9b1ac192757c[] = {  // tiles of 8_ up_ pipeline, 128 rows, 3 stages of 256_ down_ pipeline, 256 rows, 3 stages of 256
@@ -718,10 +708,10 @@ inline constexpr gemm_tuned::Step expert_tiles_9b1ac192757c[] = {  // tiles of 8
     {{"expert_sum_76a16926a60f", /*architecture=*/90, /*blocks=*/64, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_8d504ee0},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_4647e32b28ed[] = {  // tiles of 24_ up_ pipeline, 64 rows, 3 stages of 256_ down_ pipeline, 64 rows, 3 stages of 256
+inline constexpr gemm_tuned::Step expert_tiles_86bf0e7f4a75[] = {  // tiles of 24_ up_ pipeline, 184 rows, 3 stages of 256_ down_ pipeline, 128 rows, 5 stages of 256
     {{"expert_sort_0196c643edc5", /*architecture=*/80, /*blocks=*/1, /*threads=*/128}, arguments_0ab78652},
-    {{"expert_tiles_a943cc8ddbf4", /*architecture=*/90, /*blocks=*/2912, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/89088, /*overlap=*/true}, arguments_d86bc539},
-    {{"expert_tiles_b49b785ed961", /*architecture=*/90, /*blocks=*/832, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/89088, /*overlap=*/true}, arguments_65b583f6},
+    {{"expert_tiles_3227fe58f717", /*architecture=*/90, /*blocks=*/1014, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/190464, /*overlap=*/true}, arguments_d86bc539},
+    {{"expert_tiles_b484ce3dc957", /*architecture=*/90, /*blocks=*/416, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/232448, /*overlap=*/true}, arguments_65b583f6},
     {{"expert_sum_bc242049288c", /*architecture=*/90, /*blocks=*/256, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_8d0782aa},
 };
 
@@ -849,34 +839,34 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
      /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_63091608e680, /*scratch_bytes=*/12288},
-    {"qwen", Pass::forward, /*tokens=*/16, 16,  // tiles of 8_ up_ pipeline, 256 rows, 3 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
+    {"qwen", Pass::forward, /*tokens=*/16, 16,  // tiles of 8_ up_ pipeline, 120 rows, 3 stages of 128_ down_ pipeline, 192 rows, 4 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_61bef4ae7cd7, /*scratch_bytes=*/723968},
-    {"qwen", Pass::forward, /*tokens=*/64, 64,  // tiles of 8_ up_ pipeline, 64 rows, 6 stages of 128_ down_ pipeline, 208 rows, 4 stages of 128
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_9b6e9993b372, /*scratch_bytes=*/723968},
+    {"qwen", Pass::forward, /*tokens=*/64, 64,  // tiles of 8_ up_ pipeline, 256 rows, 3 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_3bd70d22e2ed, /*scratch_bytes=*/2890496},
-    {"qwen", Pass::forward, /*tokens=*/256, 256,  // tiles of 32_ up_ pipeline, 64 rows, 4 stages of 128_ down_ pipeline, 112 rows, 3 stages of 128
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_8647f45f094e, /*scratch_bytes=*/2890496},
+    {"qwen", Pass::forward, /*tokens=*/256, 256,  // tiles of 32_ up_ pipeline, 96 rows, 3 stages of 128_ down_ pipeline, 104 rows, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_b6801c23e6a9, /*scratch_bytes=*/11553792},
-    {"qwen", Pass::forward, /*tokens=*/1024, 1024,  // tiles of 96_ up_ pipeline, 128 rows, 4 stages of 128_ down_ pipeline, 128 rows, 4 stages of 128
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_3646aaf84cd4, /*scratch_bytes=*/11553792},
+    {"qwen", Pass::forward, /*tokens=*/1024, 1024,  // tiles of 96_ up_ pipeline, 128 rows, 4 stages of 128_ down_ pipeline, 128 rows, 4 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_667a3ac67491, /*scratch_bytes=*/46206464},
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_24dc3caaf244, /*scratch_bytes=*/46206464},
     {"qwen", Pass::forward, /*tokens=*/4096, 4096,  // tiles of 256_ up_ pipeline, 128 rows, 4 stages of 64_ down_ pipeline, 128 rows, 4 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/4096, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -891,13 +881,13 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
      /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_aaa8faec5c88, /*scratch_bytes=*/12288},
-    {"qwen_fp8", Pass::forward, /*tokens=*/16, 16,  // tiles of 8_ up_ pipeline, 64 rows, 5 stages of 256_ down_ pipeline, 256 rows, 3 stages of 256
+    {"qwen_fp8", Pass::forward, /*tokens=*/16, 16,  // tiles of 4_ up_ 16 rows, warps 1x1, fold 4, depth 1_ down_ 32 rows, warps 2x1, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_fc7c190b92d4, /*scratch_bytes=*/723968},
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_48a9dddcce30, /*scratch_bytes=*/723968},
     {"qwen_fp8", Pass::forward, /*tokens=*/64, 64,  // tiles of 16_ up_ pipeline, 64 rows, 4 stages of 256_ down_ pipeline, 128 rows, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -933,34 +923,34 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
      /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_be7a9205afe6, /*scratch_bytes=*/2890496},
-    {"qwen_int4", Pass::forward, /*tokens=*/256, 256,  // tiles of 24_ up_ pipeline, 128 rows, 4 stages of 256_ down_ pipeline, 128 rows, 3 stages of 256
+    {"qwen_int4", Pass::forward, /*tokens=*/256, 256,  // tiles of 32_ up_ pipeline, 256 rows, 4 stages of 256_ down_ pipeline, 256 rows, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_b17b2dd42a85, /*scratch_bytes=*/11554048},
-    {"mixtral", Pass::forward, /*tokens=*/1, 1,  // unsorted pairs_ up_ 2 rows, warps 1x2, fold 8, depth 2_ down_ 4 rows, warps 1x2, fold 8, depth 3
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_3ea520f1f834, /*scratch_bytes=*/11553792},
+    {"mixtral", Pass::forward, /*tokens=*/1, 1,  // unsorted pairs_ up_ 4 rows, warps 1x2, fold 8, depth 2_ down_ 4 rows, warps 1x2, fold 4, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_063506e77e5f, /*scratch_bytes=*/28672},
-    {"mixtral", Pass::forward, /*tokens=*/16, 16,  // tiles of 8_ up_ 14 rows, warps 1x1, fold 4, depth 2_ down_ pipeline, 128 rows, 3 stages of 128
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_d36b9315027d, /*scratch_bytes=*/28672},
+    {"mixtral", Pass::forward, /*tokens=*/16, 16,  // tiles of 8_ up_ pipeline, 64 rows, 6 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_3da07fa1219e, /*scratch_bytes=*/721664},
-    {"mixtral", Pass::forward, /*tokens=*/64, 64,  // tiles of 24_ up_ pipeline, 64 rows, 5 stages of 128_ down_ pipeline, 256 rows, 3 stages of 128
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_b3428cd2e065, /*scratch_bytes=*/721664},
+    {"mixtral", Pass::forward, /*tokens=*/64, 64,  // tiles of 24_ up_ pipeline, 128 rows, 5 stages of 128_ down_ pipeline, 256 rows, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_ee050ac2fe25, /*scratch_bytes=*/2884864},
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_cdec3e0884ab, /*scratch_bytes=*/2884864},
     {"mixtral", Pass::forward, /*tokens=*/256, 256,  // tiles of 96_ up_ pipeline, 128 rows, 4 stages of 128_ down_ pipeline, 128 rows, 4 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -975,20 +965,20 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
      /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_9098d1aa4b16, /*scratch_bytes=*/46154240},
-    {"mixtral", Pass::forward, /*tokens=*/4096, 4096,  // tiles of 192_ up_ pipeline, 192 rows, 4 stages of 64_ down_ pipeline, 192 rows, 4 stages of 64
+    {"mixtral", Pass::forward, /*tokens=*/4096, 4096,  // tiles of 256_ up_ pipeline, 128 rows, 4 stages of 64_ down_ pipeline, 128 rows, 4 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/4096, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_160cb8a35bab, /*scratch_bytes=*/184615936},
-    {"mixtral_fp8", Pass::forward, /*tokens=*/1, 1,  // unsorted pairs_ up_ 16 rows, warps 1x1, fold 4, depth 1_ down_ 8 rows, warps 1x2, fold 4, depth 2
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_d3b069c893cd, /*scratch_bytes=*/184615680},
+    {"mixtral_fp8", Pass::forward, /*tokens=*/1, 1,  // unsorted pairs_ up_ 2 rows, warps 1x1, fold 8, depth 2_ down_ 4 rows, warps 1x2, fold 4, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_5bb0ecc5990a, /*scratch_bytes=*/28672},
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_b5732f352540, /*scratch_bytes=*/28672},
     {"mixtral_fp8", Pass::forward, /*tokens=*/16, 16,  // tiles of 8_ up_ pipeline, 128 rows, 3 stages of 256_ down_ pipeline, 256 rows, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -996,13 +986,13 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
      /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_9b1ac192757c, /*scratch_bytes=*/721664},
-    {"mixtral_fp8", Pass::forward, /*tokens=*/64, 64,  // tiles of 24_ up_ pipeline, 64 rows, 3 stages of 256_ down_ pipeline, 64 rows, 3 stages of 256
+    {"mixtral_fp8", Pass::forward, /*tokens=*/64, 64,  // tiles of 24_ up_ pipeline, 184 rows, 3 stages of 256_ down_ pipeline, 128 rows, 5 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false, /*experts=*/8, /*top_k=*/2},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_4647e32b28ed, /*scratch_bytes=*/2884864},
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_86bf0e7f4a75, /*scratch_bytes=*/2884864},
     {"mixtral_fp8", Pass::forward, /*tokens=*/256, 256,  // tiles of 96_ up_ pipeline, 128 rows, 5 stages of 128_ down_ pipeline, 128 rows, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/14336, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,

@@ -8,29 +8,29 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_fp8_suite = std::integer_sequence<unsigned
     // block_qkv
-    , 0xef9e142d
+    , 0x19eb063f
     // block_attn_out
-    , 0x50d49346
+    , 0x5fba4a03
     // block_mlp_up
-    , 0x1a5462c3
+    , 0xf3e4816e
     // block_mlp_down
-    , 0x6081acb4
+    , 0xb0280a00
     // block_small
-    , 0x8ee2743b
+    , 0xc08905c2
     // block_latent
-    , 0xe6439cbe
+    , 0x123544a8
     // channel_qkv
-    , 0xa6774072
+    , 0x9fec8d54
     // channel_attn_out
-    , 0xaacee9a7
+    , 0x19a393f0
     // channel_mlp_up
-    , 0xeb200942
+    , 0x4598d513
     // channel_mlp_down
-    , 0x6130c3a7
+    , 0xbf4b5e64
     // channel_small
-    , 0x79f4a403
+    , 0xdd82f4a7
     // channel_latent
-    , 0xccae4f39
+    , 0x390123eb
     >;
 
 #ifndef GEMM_TUNED_TABLES_fp8_suite
@@ -527,6 +527,12 @@ inline constexpr gemm_tuned::Argument arguments_8bb3ee6e[] = {
 inline constexpr gemm_tuned::Argument arguments_8fe28def[] = {
     {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
     {Source::scale_a}, {Source::workspace, 1048576}};
+inline constexpr gemm_tuned::Argument arguments_b6bf00ce[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 8388608},
+    {Source::workspace, 8650752}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_70a3b9cc[] = {
+    {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
+    {Source::scale_a}, {Source::workspace, 8388608}};
 inline constexpr gemm_tuned::Argument arguments_a3c3f9de[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 65536},
     {Source::workspace, 67584}, {Source::tokens}};
@@ -545,6 +551,12 @@ inline constexpr gemm_tuned::Argument arguments_d215ce26[] = {
 inline constexpr gemm_tuned::Argument arguments_aca88ea1[] = {
     {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
     {Source::scale_a}, {Source::workspace, 3670016}};
+inline constexpr gemm_tuned::Argument arguments_45803170[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 27525120},
+    {Source::workspace, 28385280}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_2df9ae5d[] = {
+    {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
+    {Source::scale_a}, {Source::workspace, 27525120}};
 inline constexpr gemm_tuned::Argument arguments_bd331d3d[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 131072},
     {Source::workspace, 135168}, {Source::tokens}};
@@ -557,6 +569,12 @@ inline constexpr gemm_tuned::Argument arguments_5b7e0758[] = {
 inline constexpr gemm_tuned::Argument arguments_e0dfbb78[] = {
     {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
     {Source::scale_a}, {Source::workspace, 524288}};
+inline constexpr gemm_tuned::Argument arguments_ad48b3fd[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 4194304},
+    {Source::workspace, 4325376}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_cd3696ef[] = {
+    {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
+    {Source::scale_a}, {Source::workspace, 4194304}};
 inline constexpr gemm_tuned::Argument arguments_4a3d49b2[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 458752},
     {Source::workspace, 473088}, {Source::tokens}};
@@ -569,27 +587,33 @@ inline constexpr gemm_tuned::Argument arguments_f8e3a8cc[] = {
 inline constexpr gemm_tuned::Argument arguments_6fa683e9[] = {
     {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
     {Source::scale_a}, {Source::workspace, 1835008}};
+inline constexpr gemm_tuned::Argument arguments_919cc158[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 14680064},
+    {Source::workspace, 15138816}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_9aa83b93[] = {
+    {Source::a}, {Source::workspace}, {Source::c}, {Source::bias}, {Source::residual},
+    {Source::scale_a}, {Source::workspace, 14680064}};
 inline constexpr gemm_tuned::Argument arguments_a22f69dd[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 262144},
     {Source::workspace, 262400}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_7b198ac4[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 1048576},
     {Source::workspace, 1049600}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_bf22ba47[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 8388608},
+    {Source::workspace, 8396800}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_39c2c7f8[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 65536},
     {Source::workspace, 65792}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_33835d9e[] = {
-    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 229376},
-    {Source::workspace, 229632}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_2bb324ba[] = {
-    {Source::a}, {Source::workspace}, {Source::c}, {Source::alpha}, {Source::beta},
-    {Source::addend}, {Source::bias}, {Source::tokens}, {Source::scale_a}, {Source::workspace, 229376}};
 inline constexpr gemm_tuned::Argument arguments_852c42b8[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 917504},
     {Source::workspace, 917760}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_8a8cdd4b[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 3670016},
     {Source::workspace, 3671040}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_346f5f96[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 27525120},
+    {Source::workspace, 27532800}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_3c2d5eea[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 131072},
     {Source::workspace, 131328}, {Source::tokens}};
@@ -599,12 +623,18 @@ inline constexpr gemm_tuned::Argument arguments_f06237c3[] = {
 inline constexpr gemm_tuned::Argument arguments_0c819869[] = {
     {Source::a}, {Source::workspace}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}, {Source::scale_a}, {Source::workspace, 524288}};
+inline constexpr gemm_tuned::Argument arguments_79c1e890[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 4194304},
+    {Source::workspace, 4202496}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_45000e1b[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 458752},
     {Source::workspace, 459008}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_c91c3217[] = {
     {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 1835008},
     {Source::workspace, 1836032}, {Source::tokens}};
+inline constexpr gemm_tuned::Argument arguments_c3fea3b8[] = {
+    {Source::b}, {Source::scale_b}, {Source::scale_a}, {Source::workspace}, {Source::workspace, 14680064},
+    {Source::workspace, 14688256}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_71b90aeb[] = {
     {Source::a}, {Source::scale_a}, {Source::workspace}};
 inline constexpr gemm_tuned::Argument arguments_eff87dbc[] = {
@@ -678,21 +708,21 @@ inline constexpr gemm_tuned::Argument arguments_7fd8a9e1[] = {
 inline constexpr gemm_tuned::Argument arguments_6bcc2897[] = {
     {Source::a, 8257536}, {Source::scale_a, 4608}, {Source::workspace}};
 
-inline constexpr gemm_tuned::Step small_batch_e8db89cb277b[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
-    {{"small_batch_303fada193b5", /*architecture=*/80, /*blocks=*/6144, /*threads=*/64}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_604d573c25e5[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_9addb1db73ab", /*architecture=*/80, /*blocks=*/6144, /*threads=*/64}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1d7f030b70cd[] = {  // kernel, block 24x16, warps 1x8, fold 1, depth 2
-    {{"small_batch_3bb4d32101b2", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_00f689958feb[] = {  // kernel, block 24x16, warps 1x8, fold 1, depth 2
+    {{"small_batch_476f09106296", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_90b86be419d3[] = {  // x rounded, then pipeline, block 48x64, 3 stages of 256, cluster 2
-    {{"fp8_inputs_dd3ed96a21f6", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_cd4efa6d},
-    {{"pipeline_3fb765c268c3", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400, /*overlap=*/true}, arguments_d566fe12},
+inline constexpr gemm_tuned::Step rounded_35e91276eac9[] = {  // x rounded, then pipeline, block 48x64, 3 stages of 256, cluster 2
+    {{"fp8_inputs_41fd68a6e25a", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_cd4efa6d},
+    {{"pipeline_c1367b340a9c", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400, /*overlap=*/true}, arguments_d566fe12},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_a058739d854a[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_dc96c4e9915f", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
+inline constexpr gemm_tuned::Step scale_modes_f32ec39dc54b[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_3f106357ec96", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -702,21 +732,32 @@ inline constexpr gemm_tuned::Step scale_modes_a058739d854a[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c446f7a3fe30[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 3
-    {{"small_batch_7e28af798c05", /*architecture=*/80, /*blocks=*/4096, /*threads=*/64}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_88f6e4d19cde[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_580b47a20278", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_b6bf00ce},
+    {/*launch=*/{}, arguments_70a3b9cc,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_248faa8a5746[] = {  // kernel, block 16x16, warps 1x8, fold 1, depth 2
-    {{"small_batch_025e8e5ee201", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_83894efd3140[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_37246a26fb98", /*architecture=*/80, /*blocks=*/4096, /*threads=*/64}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_07f5bbf873cd[] = {  // x rounded, then pipeline, block 64x64, 12 stages of 128, cluster 2
-    {{"fp8_inputs_1bec6292bcdb", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_cd4efa6d},
-    {{"pipeline_705ac85a1ce3", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/220160, /*overlap=*/true}, arguments_d566fe12},
+inline constexpr gemm_tuned::Step small_batch_4b14a816388a[] = {  // kernel, block 16x16, warps 1x8, fold 1, depth 2
+    {{"small_batch_5494c1acd0c6", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_36bd022a5b41[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_da3ba34c7ef7", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
+inline constexpr gemm_tuned::Step rounded_d5bf5d4fe305[] = {  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
+    {{"fp8_inputs_536e90f3a2df", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_cd4efa6d},
+    {{"pipeline_9311186715af", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/220160, /*overlap=*/true}, arguments_d566fe12},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_64336e0c58b6[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_0166b3d1c9da", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -726,22 +767,33 @@ inline constexpr gemm_tuned::Step scale_modes_36bd022a5b41[] = {  // x rounded, 
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0819c7c5c53a[] = {  // kernel, block 4x1, warps 2x4, fold 8, depth 2
-    {{"small_batch_2a0d2759e74a", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_a8acb03d9bca[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_0c50e1cde537", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_b6bf00ce},
+    {/*launch=*/{}, arguments_70a3b9cc,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/5}},
 };
 
-inline constexpr gemm_tuned::Step rounded_075c4224d015[] = {  // x rounded, then pipeline, block 112x16, 3 stages of 256
-    {{"fp8_inputs_d333ec0be274", /*architecture=*/89, /*blocks=*/16, /*threads=*/256}, arguments_a3c3f9de},
-    {{"pipeline_dbce1449aeee", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/103424, /*overlap=*/true}, arguments_243601a1},
+inline constexpr gemm_tuned::Step small_batch_bc24bba132f9[] = {  // kernel, block 2x1, warps 1x1, fold 8, depth 2
+    {{"small_batch_fce6127b288e", /*architecture=*/80, /*blocks=*/14336, /*threads=*/32}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_3821aacabf26[] = {  // x rounded, then pipeline, block 64x64, 3 stages of 256
-    {{"fp8_inputs_461775ebcd10", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_cd4efa6d},
-    {{"pipeline_00c4ab3b7374", /*architecture=*/90, /*blocks=*/448, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/102400, /*overlap=*/true}, arguments_d566fe12},
+inline constexpr gemm_tuned::Step rounded_6762a92bf648[] = {  // x rounded, then pipeline, block 112x16, 3 stages of 256
+    {{"fp8_inputs_96293020d41b", /*architecture=*/89, /*blocks=*/16, /*threads=*/256}, arguments_a3c3f9de},
+    {{"pipeline_61dec0d1b7ff", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/103424, /*overlap=*/true}, arguments_243601a1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_0f69f4649f22[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_b077e2b09215", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
+inline constexpr gemm_tuned::Step rounded_183b92d88d11[] = {  // x rounded, then pipeline, block 224x64, 5 stages of 128
+    {{"fp8_inputs_74059732f851", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_cd4efa6d},
+    {{"pipeline_46930d40e61a", /*architecture=*/90, /*blocks=*/128, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/192512, /*overlap=*/true}, arguments_d566fe12},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_979b1fde03cd[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_640f651bf51a", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_8bb3ee6e},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -751,21 +803,32 @@ inline constexpr gemm_tuned::Step scale_modes_0f69f4649f22[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/6}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_2fe51b800796[] = {  // kernel, block 2x1, warps 1x2, fold 8, depth 3
-    {{"small_batch_e46d1cbf00f8", /*architecture=*/80, /*blocks=*/2048, /*threads=*/64}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_aff828ef748d[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_c27759298d53", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_b6bf00ce},
+    {/*launch=*/{}, arguments_70a3b9cc,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/5}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e10a05dc121f[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 1
-    {{"small_batch_47c11d90b0ad", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_d4c403b7d1ec[] = {  // kernel, block 4x1, warps 2x2, fold 8, depth 1
+    {{"small_batch_aa721243fd68", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_3858c270a351[] = {  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
-    {{"fp8_inputs_6bc405bab85b", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_939ab3e7},
-    {{"pipeline_05c505621fed", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/220160, /*overlap=*/true}, arguments_98767f97},
+inline constexpr gemm_tuned::Step small_batch_b51515b656ff[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 1
+    {{"small_batch_944221b6ed69", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_e63b06739bd5[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_9a65403bf718", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_d215ce26},
+inline constexpr gemm_tuned::Step rounded_81a465595f42[] = {  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
+    {{"fp8_inputs_13635e9970ec", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_939ab3e7},
+    {{"pipeline_4b93940384df", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/220160, /*overlap=*/true}, arguments_98767f97},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_7947681dfa71[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_5f2bbe754dd5", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_d215ce26},
     {/*launch=*/{}, arguments_aca88ea1,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -775,21 +838,32 @@ inline constexpr gemm_tuned::Step scale_modes_e63b06739bd5[] = {  // x rounded, 
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5c9dee10dc65[] = {  // kernel, block 1x1, warps 1x4, fold 8, depth 1
-    {{"small_batch_176b9890e6e5", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_8079aa6f66db[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_fb8e4341e6ab", /*architecture=*/89, /*blocks=*/1920, /*threads=*/448}, arguments_45803170},
+    {/*launch=*/{}, arguments_2df9ae5d,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1920, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_cbf47bb69e0a[] = {  // kernel, block 16x16, warps 1x8, fold 1, depth 4
-    {{"small_batch_b9f0bc26a926", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_94230a602a8a[] = {  // kernel, block 2x1, warps 2x4, fold 8, depth 1
+    {{"small_batch_415e98baf9f4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_0a544134ccf4[] = {  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
-    {{"fp8_inputs_d41a8a5f731b", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_bd331d3d},
-    {{"pipeline_41929daa2dc7", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/110592, /*overlap=*/true}, arguments_ad03f71c},
+inline constexpr gemm_tuned::Step small_batch_89997b23fd0d[] = {  // kernel, block 8x16, warps 1x16, fold 1, depth 2
+    {{"small_batch_331c24590cc0", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_234eb7ea0234[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_3d6ff6aa3239", /*architecture=*/89, /*blocks=*/256, /*threads=*/128}, arguments_5b7e0758},
+inline constexpr gemm_tuned::Step rounded_3231dd177ad6[] = {  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
+    {{"fp8_inputs_4c668214de39", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_bd331d3d},
+    {{"pipeline_cbabe87dfe4e", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/110592, /*overlap=*/true}, arguments_ad03f71c},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_524b9c6e5be8[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_4ef36ff6228d", /*architecture=*/89, /*blocks=*/256, /*threads=*/128}, arguments_5b7e0758},
     {/*launch=*/{}, arguments_e0dfbb78,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -799,21 +873,32 @@ inline constexpr gemm_tuned::Step scale_modes_234eb7ea0234[] = {  // x rounded, 
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_06e95fad64f3[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 3
-    {{"small_batch_5fa23b64e403", /*architecture=*/80, /*blocks=*/264, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_d2e08ce87ff8[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_b3040817cd0e", /*architecture=*/89, /*blocks=*/2048, /*threads=*/128}, arguments_ad48b3fd},
+    {/*launch=*/{}, arguments_cd3696ef,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_2b6c8d9fd158[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 3
-    {{"small_batch_3616b0deed6d", /*architecture=*/80, /*blocks=*/132, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_8ac02293ec8f[] = {  // kernel, block 8x1, warps 4x2, fold 8, depth 3
+    {{"small_batch_38e05b9c31da", /*architecture=*/80, /*blocks=*/264, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_543b659548d4[] = {  // x rounded, then pipeline, block 64x32, 8 stages of 256, cluster 2
-    {{"fp8_inputs_331a15c8674f", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_4a3d49b2},
-    {{"pipeline_0a202990ad34", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/211968, /*overlap=*/true}, arguments_42298b51},
+inline constexpr gemm_tuned::Step small_batch_42a9edc1f743[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 3
+    {{"small_batch_198c7e0cdc86", /*architecture=*/80, /*blocks=*/132, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_4a1953cba322[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_8fc6585f2739", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_f8e3a8cc},
+inline constexpr gemm_tuned::Step rounded_ca88aad28b8f[] = {  // x rounded, then pipeline, block 64x32, 8 stages of 256, cluster 2
+    {{"fp8_inputs_636958ad5ca1", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_4a3d49b2},
+    {{"pipeline_ad1117a1384d", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/211968, /*overlap=*/true}, arguments_42298b51},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_aaacf4ad79d0[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_c730b5e9c099", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_f8e3a8cc},
     {/*launch=*/{}, arguments_6fa683e9,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -823,21 +908,32 @@ inline constexpr gemm_tuned::Step scale_modes_4a1953cba322[] = {  // x rounded, 
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_14491206cb01[] = {  // kernel, block 4x1, warps 2x1, fold 8, depth 4
-    {{"small_batch_f73c8eca8129", /*architecture=*/80, /*blocks=*/1536, /*threads=*/64}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_53d2ee1839b1[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_bfc6af5637e5", /*architecture=*/89, /*blocks=*/2048, /*threads=*/448}, arguments_919cc158},
+    {/*launch=*/{}, arguments_9aa83b93,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/2048, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/19, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_128d26a2f940[] = {  // kernel, block 24x16, warps 1x8, fold 1, depth 4
-    {{"small_batch_aa04ecec0694", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_e100aef9436d[] = {  // kernel, block 1x1, warps 1x4, fold 8, depth 2
+    {{"small_batch_755b0a6b8c34", /*architecture=*/80, /*blocks=*/6144, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_e21061721d39[] = {  // x rounded, then pipeline, block 112x32, 5 stages of 256
-    {{"fp8_inputs_54a041915435", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_a22f69dd},
-    {{"pipeline_34885300941f", /*architecture=*/90, /*blocks=*/110, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/186368, /*overlap=*/true}, arguments_d566fe12},
+inline constexpr gemm_tuned::Step small_batch_fb61ec99dc31[] = {  // kernel, block 24x16, warps 1x8, fold 1, depth 4
+    {{"small_batch_fd10a7cc0a47", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_c1b9c66314fd[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_2270bb83cdf8", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
+inline constexpr gemm_tuned::Step rounded_e6304499eac9[] = {  // x rounded, then pipeline, block 112x32, 5 stages of 256
+    {{"fp8_inputs_f038e6297488", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_a22f69dd},
+    {{"pipeline_a4b0770c9401", /*architecture=*/90, /*blocks=*/110, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/186368, /*overlap=*/true}, arguments_d566fe12},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_6877c4503bad[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_4f5045403ae9", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -847,21 +943,32 @@ inline constexpr gemm_tuned::Step scale_modes_c1b9c66314fd[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5556eb2498de[] = {  // kernel, block 3x1, warps 1x8, fold 8, depth 1
-    {{"small_batch_ca5b6997a7fa", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_6a6f64cc7b59[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_2c2347db0b7a", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_bf22ba47},
+    {/*launch=*/{}, arguments_70a3b9cc,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_09b4093e8356[] = {  // kernel, block 16x16, warps 1x8, fold 1, depth 8
-    {{"small_batch_6861f14e25cc", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_577cbbd8b0b1[] = {  // kernel, block 8x1, warps 1x4, fold 4, depth 2
+    {{"small_batch_4b967d3c66af", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_6b4518709705[] = {  // x rounded, then pipeline, block 64x32, 8 stages of 256
-    {{"fp8_inputs_da5d74268c80", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_a22f69dd},
-    {{"pipeline_01a257d05262", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_d566fe12},
+inline constexpr gemm_tuned::Step small_batch_3662ed1bedf1[] = {  // kernel, block 16x16, warps 1x8, fold 1, depth 3
+    {{"small_batch_b81c3f0f3c71", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_bbeb4a4c0738[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_120fdb35d9cd", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
+inline constexpr gemm_tuned::Step rounded_45095534c8c2[] = {  // x rounded, then pipeline, block 64x32, 8 stages of 256
+    {{"fp8_inputs_c5edeee4cb61", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_a22f69dd},
+    {{"pipeline_71166115938c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_d566fe12},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_c484e012ee42[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_456d808b4e40", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -871,47 +978,68 @@ inline constexpr gemm_tuned::Step scale_modes_bbeb4a4c0738[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_eeed52356250[] = {  // kernel, block 2x1, warps 2x2, fold 8, depth 4
-    {{"small_batch_005713a5109e", /*architecture=*/80, /*blocks=*/14336, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_2737564716e3[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_c0145c4db2e9", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_bf22ba47},
+    {/*launch=*/{}, arguments_70a3b9cc,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/5}},
 };
 
-inline constexpr gemm_tuned::Step rounded_7c8ba96f11c7[] = {  // x rounded, then pipeline, block 112x16, 3 stages of 256
-    {{"fp8_inputs_df1a78ae9217", /*architecture=*/89, /*blocks=*/16, /*threads=*/256}, arguments_39c2c7f8},
-    {{"pipeline_77753b5bcd87", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_243601a1},
+inline constexpr gemm_tuned::Step small_batch_58df1b94aa2e[] = {  // kernel, block 1x1, warps 1x1, fold 8, depth 4
+    {{"small_batch_65c4fec90393", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_ccfc75981c11[] = {  // x rounded, then pipeline, block 112x64, 4 stages of 256
-    {{"fp8_inputs_3add002c1e74", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_a22f69dd},
-    {{"pipeline_3c35d8637dda", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/182272, /*overlap=*/true}, arguments_d566fe12},
+inline constexpr gemm_tuned::Step rounded_a68534a0b896[] = {  // x rounded, then pipeline, block 112x16, 3 stages of 256
+    {{"fp8_inputs_9104259269f9", /*architecture=*/89, /*blocks=*/16, /*threads=*/256}, arguments_39c2c7f8},
+    {{"pipeline_84402f54a986", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_243601a1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_a43ef4c32b36[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_a460a5be0888", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
+inline constexpr gemm_tuned::Step rounded_bf2e1d5b3e3c[] = {  // x rounded, then pipeline, block 64x64, 3 stages of 256
+    {{"fp8_inputs_225c040041ee", /*architecture=*/89, /*blocks=*/64, /*threads=*/256}, arguments_a22f69dd},
+    {{"pipeline_d03824eb0176", /*architecture=*/90, /*blocks=*/448, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_d566fe12},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_77684a54aba2[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_3a8f2df89dc8", /*architecture=*/89, /*blocks=*/256, /*threads=*/256}, arguments_7b198ac4},
     {/*launch=*/{}, arguments_8fe28def,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/5}},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_0aa4247ce387[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_11724b9b3a0a", /*architecture=*/89, /*blocks=*/2048, /*threads=*/256}, arguments_bf22ba47},
+    {/*launch=*/{}, arguments_70a3b9cc,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/5}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c654ca8c4f1c[] = {  // kernel, block 1x1, warps 1x7, fold 8, depth 4
-    {{"small_batch_5b7c9b600339", /*architecture=*/80, /*blocks=*/4096, /*threads=*/224}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_4f3d9f8043c2[] = {  // kernel, block 1x1, warps 1x7, fold 8, depth 4
+    {{"small_batch_5c396b1e0528", /*architecture=*/80, /*blocks=*/4096, /*threads=*/224}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_be40e3dc806f[] = {  // x rounded, then pipeline, block 200x16, 3 stages of 256, cluster 4
-    {{"fp8_inputs_f2a1393b2c74", /*architecture=*/89, /*blocks=*/16, /*threads=*/448}, arguments_33835d9e},
-    {{"pipeline_9e8be28011f0", /*architecture=*/90, /*blocks=*/84, /*threads=*/640, /*cluster=*/4, /*shared_bytes=*/201728, /*overlap=*/true}, arguments_2bb324ba},
+inline constexpr gemm_tuned::Step small_batch_479de8904b49[] = {  // kernel, block 32x16, warps 1x16, fold 1, depth 1
+    {{"small_batch_bd2c2584348c", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_6d8b26e152f6[] = {  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
-    {{"fp8_inputs_5e3afafe6a69", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_852c42b8},
-    {{"pipeline_e344adc5515a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/215040, /*overlap=*/true}, arguments_98767f97},
+inline constexpr gemm_tuned::Step rounded_49f413075ef3[] = {  // x rounded, then pipeline, block 64x32, 8 stages of 256
+    {{"fp8_inputs_bc5db5bb7b8f", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_852c42b8},
+    {{"pipeline_d5a2d765061f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_98767f97},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_2800765d252f[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_6644e4db9c31", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_8a8cdd4b},
+inline constexpr gemm_tuned::Step scale_modes_d47f2896da2a[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_f3f60b46bf52", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_8a8cdd4b},
     {/*launch=*/{}, arguments_aca88ea1,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -921,39 +1049,61 @@ inline constexpr gemm_tuned::Step scale_modes_2800765d252f[] = {  // x rounded, 
       /*option=*/4, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d26d1e7023f2[] = {  // kernel, block 2x1, warps 2x4, fold 8, depth 1
-    {{"small_batch_b7834f9d320f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_6c50bfe5d33a[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_1380066b9f49", /*architecture=*/89, /*blocks=*/1920, /*threads=*/448}, arguments_346f5f96},
+    {/*launch=*/{}, arguments_2df9ae5d,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1920, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_7a5e9351adc3[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 2
-    {{"small_batch_e94174b99a40", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_1498029ef81c[] = {  // kernel, block 2x1, warps 2x4, fold 8, depth 1
+    {{"small_batch_5d7bc7748fb3", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_486bd369e833[] = {  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
-    {{"fp8_inputs_eeac1f03fbec", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_3c2d5eea},
-    {{"pipeline_f7242157df5e", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/108544, /*overlap=*/true}, arguments_ad03f71c},
+inline constexpr gemm_tuned::Step small_batch_064b66bcbb10[] = {  // kernel, block 8x16, warps 1x16, fold 1, depth 1
+    {{"small_batch_8a6bade749fe", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_c4f18396c4b4[] = {  // x rounded, then pipeline, block 64x64, 6 stages of 256
-    {{"fp8_inputs_eb12bec3007f", /*architecture=*/89, /*blocks=*/256, /*threads=*/128}, arguments_f06237c3},
-    {{"pipeline_bdfc93e01307", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_0c819869},
+inline constexpr gemm_tuned::Step rounded_e897b83960fa[] = {  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
+    {{"fp8_inputs_13c0186f0cd7", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_3c2d5eea},
+    {{"pipeline_7f58adb9556a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/108544, /*overlap=*/true}, arguments_ad03f71c},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bfc8289118f8[] = {  // kernel, block 2x1, warps 2x2, fold 8, depth 4
-    {{"small_batch_7c8851c852ed", /*architecture=*/80, /*blocks=*/1056, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step rounded_c9860caba162[] = {  // x rounded, then pipeline, block 64x64, 6 stages of 256
+    {{"fp8_inputs_4d84093a7dce", /*architecture=*/89, /*blocks=*/256, /*threads=*/128}, arguments_f06237c3},
+    {{"pipeline_b111bd0938d6", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/198656, /*overlap=*/true}, arguments_0c819869},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e173ee585f12[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 3
-    {{"small_batch_2b0608272523", /*architecture=*/80, /*blocks=*/132, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step scale_modes_6b57510e9e23[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_b0720dea2482", /*architecture=*/89, /*blocks=*/2048, /*threads=*/128}, arguments_79c1e890},
+    {/*launch=*/{}, arguments_cd3696ef,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
-inline constexpr gemm_tuned::Step rounded_c9ae66823007[] = {  // x rounded, then pipeline, block 40x64, 3 stages of 256, cluster 4
-    {{"fp8_inputs_110cddeed8a3", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_45000e1b},
-    {{"pipeline_461aa927b33d", /*architecture=*/90, /*blocks=*/212, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_42298b51},
+inline constexpr gemm_tuned::Step small_batch_62cdf7526469[] = {  // kernel, block 2x1, warps 2x2, fold 8, depth 4
+    {{"small_batch_d2792966e69a", /*architecture=*/80, /*blocks=*/1056, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step scale_modes_30687c167921[] = {  // x rounded, then FP8 product
-    {{"fp8_inputs_bfdc1ed529bf", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_c91c3217},
+inline constexpr gemm_tuned::Step small_batch_712a1d3471f8[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 3
+    {{"small_batch_c8205aa1e607", /*architecture=*/80, /*blocks=*/132, /*threads=*/512}, arguments_2617abc1},
+};
+
+inline constexpr gemm_tuned::Step rounded_3422240d5447[] = {  // x rounded, then pipeline, block 80x64, 5 stages of 256, cluster 4
+    {{"fp8_inputs_af26e31d77bd", /*architecture=*/89, /*blocks=*/64, /*threads=*/448}, arguments_45000e1b},
+    {{"pipeline_e33b18642ed7", /*architecture=*/90, /*blocks=*/108, /*threads=*/384, /*cluster=*/4, /*shared_bytes=*/206848, /*overlap=*/true}, arguments_42298b51},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_2fc2c04bd62f[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_4be23e9b0929", /*architecture=*/89, /*blocks=*/256, /*threads=*/448}, arguments_c91c3217},
     {/*launch=*/{}, arguments_6fa683e9,
      {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
@@ -961,6 +1111,17 @@ inline constexpr gemm_tuned::Step scale_modes_30687c167921[] = {  // x rounded, 
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
+};
+
+inline constexpr gemm_tuned::Step scale_modes_8b11fbf77fd1[] = {  // x rounded, then FP8 product
+    {{"fp8_inputs_db89e5cf2886", /*architecture=*/89, /*blocks=*/2048, /*threads=*/448}, arguments_c3fea3b8},
+    {/*launch=*/{}, arguments_9aa83b93,
+     {Type::fp8_e4m3, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/2048, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/false},
+     {Kind::lt, /*algo=*/66, /*tile=*/19, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/36, /*inner_shape=*/0, /*cluster=*/2}},
 };
 
 inline constexpr gemm_tuned::Step default_b5a651b41a35[] = {  // weights widened in 2 pieces
@@ -1223,353 +1384,449 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"block_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {"block_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_e8db89cb277b[0].launch, /*pieces=*/{}, steps::small_batch_e8db89cb277b},
+     steps::small_batch_604d573c25e5[0].launch, /*pieces=*/{}, steps::small_batch_604d573c25e5},
     {"block_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 24x16, warps 1x8, fold 1, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_1d7f030b70cd[0].launch, /*pieces=*/{}, steps::small_batch_1d7f030b70cd},
+     steps::small_batch_00f689958feb[0].launch, /*pieces=*/{}, steps::small_batch_00f689958feb},
     {"block_qkv", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 48x64, 3 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_90b86be419d3, /*scratch_bytes=*/270336},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_35e91276eac9, /*scratch_bytes=*/270336},
     {"block_qkv", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_a058739d854a, /*scratch_bytes=*/1081344,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_f32ec39dc54b, /*scratch_bytes=*/1081344,
      {/*tokens=*/256}},
-    {"block_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 3
+    {"block_qkv", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_88f6e4d19cde, /*scratch_bytes=*/8650752,
+     {/*tokens=*/2048}},
+    {"block_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c446f7a3fe30[0].launch, /*pieces=*/{}, steps::small_batch_c446f7a3fe30},
+     steps::small_batch_83894efd3140[0].launch, /*pieces=*/{}, steps::small_batch_83894efd3140},
     {"block_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8, fold 1, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_248faa8a5746[0].launch, /*pieces=*/{}, steps::small_batch_248faa8a5746},
-    {"block_attn_out", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 12 stages of 128, cluster 2
+     steps::small_batch_4b14a816388a[0].launch, /*pieces=*/{}, steps::small_batch_4b14a816388a},
+    {"block_attn_out", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_07f5bbf873cd, /*scratch_bytes=*/270336},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_d5bf5d4fe305, /*scratch_bytes=*/270336},
     {"block_attn_out", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 128x64, cluster 2x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_36bd022a5b41, /*scratch_bytes=*/1081344,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_64336e0c58b6, /*scratch_bytes=*/1081344,
      {/*tokens=*/256}},
-    {"block_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4, fold 8, depth 2
+    {"block_attn_out", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 1x2, option 6
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_a8acb03d9bca, /*scratch_bytes=*/8650752,
+     {/*tokens=*/2048}},
+    {"block_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x1, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_0819c7c5c53a[0].launch, /*pieces=*/{}, steps::small_batch_0819c7c5c53a},
+     steps::small_batch_bc24bba132f9[0].launch, /*pieces=*/{}, steps::small_batch_bc24bba132f9},
     {"block_mlp_up", Pass::forward, /*tokens=*/16, 16,  // x rounded, then pipeline, block 112x16, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_075c4224d015, /*scratch_bytes=*/67584},
-    {"block_mlp_up", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 3 stages of 256
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_6762a92bf648, /*scratch_bytes=*/67584},
+    {"block_mlp_up", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 224x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_3821aacabf26, /*scratch_bytes=*/270336},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_183b92d88d11, /*scratch_bytes=*/270336},
     {"block_mlp_up", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_0f69f4649f22, /*scratch_bytes=*/1081344,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_979b1fde03cd, /*scratch_bytes=*/1081344,
      {/*tokens=*/256}},
-    {"block_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2, fold 8, depth 3
+    {"block_mlp_up", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 1x2, option 6
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_aff828ef748d, /*scratch_bytes=*/8650752,
+     {/*tokens=*/2048}},
+    {"block_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x2, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_2fe51b800796[0].launch, /*pieces=*/{}, steps::small_batch_2fe51b800796},
+     steps::small_batch_d4c403b7d1ec[0].launch, /*pieces=*/{}, steps::small_batch_d4c403b7d1ec},
     {"block_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_e10a05dc121f[0].launch, /*pieces=*/{}, steps::small_batch_e10a05dc121f},
+     steps::small_batch_b51515b656ff[0].launch, /*pieces=*/{}, steps::small_batch_b51515b656ff},
     {"block_mlp_down", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_3858c270a351, /*scratch_bytes=*/946176},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_81a465595f42, /*scratch_bytes=*/946176},
     {"block_mlp_down", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_e63b06739bd5, /*scratch_bytes=*/3784704,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_7947681dfa71, /*scratch_bytes=*/3784704,
      {/*tokens=*/256}},
-    {"block_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x4, fold 8, depth 1
+    {"block_mlp_down", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8079aa6f66db, /*scratch_bytes=*/28385280,
+     {/*tokens=*/1920}},
+    {"block_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5c9dee10dc65[0].launch, /*pieces=*/{}, steps::small_batch_5c9dee10dc65},
-    {"block_small", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8, fold 1, depth 4
+     steps::small_batch_94230a602a8a[0].launch, /*pieces=*/{}, steps::small_batch_94230a602a8a},
+    {"block_small", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16, fold 1, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_cbf47bb69e0a[0].launch, /*pieces=*/{}, steps::small_batch_cbf47bb69e0a},
+     steps::small_batch_89997b23fd0d[0].launch, /*pieces=*/{}, steps::small_batch_89997b23fd0d},
     {"block_small", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_0a544134ccf4, /*scratch_bytes=*/135168},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_3231dd177ad6, /*scratch_bytes=*/135168},
     {"block_small", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_234eb7ea0234, /*scratch_bytes=*/540672,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_524b9c6e5be8, /*scratch_bytes=*/540672,
      {/*tokens=*/256}},
-    {"block_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 3
+    {"block_small", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 4
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d2e08ce87ff8, /*scratch_bytes=*/4325376,
+     {/*tokens=*/2048}},
+    {"block_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 4x2, fold 8, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_06e95fad64f3[0].launch, /*pieces=*/{}, steps::small_batch_06e95fad64f3},
+     steps::small_batch_8ac02293ec8f[0].launch, /*pieces=*/{}, steps::small_batch_8ac02293ec8f},
     {"block_latent", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_2b6c8d9fd158[0].launch, /*pieces=*/{}, steps::small_batch_2b6c8d9fd158},
+     steps::small_batch_42a9edc1f743[0].launch, /*pieces=*/{}, steps::small_batch_42a9edc1f743},
     {"block_latent", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 8 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/64, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_543b659548d4, /*scratch_bytes=*/473088},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_ca88aad28b8f, /*scratch_bytes=*/473088},
     {"block_latent", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_4a1953cba322, /*scratch_bytes=*/1892352,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_aaacf4ad79d0, /*scratch_bytes=*/1892352,
      {/*tokens=*/256}},
-    {"channel_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x1, fold 8, depth 4
+    {"block_latent", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 64x256, option 6
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/2048, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_block, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_53d2ee1839b1, /*scratch_bytes=*/15138816,
+     {/*tokens=*/2048}},
+    {"channel_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_14491206cb01[0].launch, /*pieces=*/{}, steps::small_batch_14491206cb01},
+     steps::small_batch_e100aef9436d[0].launch, /*pieces=*/{}, steps::small_batch_e100aef9436d},
     {"channel_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 24x16, warps 1x8, fold 1, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_128d26a2f940[0].launch, /*pieces=*/{}, steps::small_batch_128d26a2f940},
+     steps::small_batch_fb61ec99dc31[0].launch, /*pieces=*/{}, steps::small_batch_fb61ec99dc31},
     {"channel_qkv", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 112x32, 5 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_e21061721d39, /*scratch_bytes=*/262400},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_e6304499eac9, /*scratch_bytes=*/262400},
     {"channel_qkv", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 96x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_c1b9c66314fd, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_6877c4503bad, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
-    {"channel_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
+    {"channel_qkv", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 5
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_6a6f64cc7b59, /*scratch_bytes=*/8396800,
+     {/*tokens=*/2048}},
+    {"channel_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x4, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5556eb2498de[0].launch, /*pieces=*/{}, steps::small_batch_5556eb2498de},
-    {"channel_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8, fold 1, depth 8
+     steps::small_batch_577cbbd8b0b1[0].launch, /*pieces=*/{}, steps::small_batch_577cbbd8b0b1},
+    {"channel_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_09b4093e8356[0].launch, /*pieces=*/{}, steps::small_batch_09b4093e8356},
+     steps::small_batch_3662ed1bedf1[0].launch, /*pieces=*/{}, steps::small_batch_3662ed1bedf1},
     {"channel_attn_out", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 8 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_6b4518709705, /*scratch_bytes=*/262400},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_45095534c8c2, /*scratch_bytes=*/262400},
     {"channel_attn_out", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 128x64, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_bbeb4a4c0738, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_c484e012ee42, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
-    {"channel_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2, fold 8, depth 4
+    {"channel_attn_out", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 1x2, option 7
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_2737564716e3, /*scratch_bytes=*/8396800,
+     {/*tokens=*/2048}},
+    {"channel_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x1, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_eeed52356250[0].launch, /*pieces=*/{}, steps::small_batch_eeed52356250},
+     steps::small_batch_58df1b94aa2e[0].launch, /*pieces=*/{}, steps::small_batch_58df1b94aa2e},
     {"channel_mlp_up", Pass::forward, /*tokens=*/16, 16,  // x rounded, then pipeline, block 112x16, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_7c8ba96f11c7, /*scratch_bytes=*/65792},
-    {"channel_mlp_up", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 112x64, 4 stages of 256
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_a68534a0b896, /*scratch_bytes=*/65792},
+    {"channel_mlp_up", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_ccfc75981c11, /*scratch_bytes=*/262400},
-    {"channel_mlp_up", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 112x128, cluster 1x2, option 6
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_bf2e1d5b3e3c, /*scratch_bytes=*/262400},
+    {"channel_mlp_up", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 112x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_a43ef4c32b36, /*scratch_bytes=*/1049600,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_77684a54aba2, /*scratch_bytes=*/1049600,
      {/*tokens=*/256}},
+    {"channel_mlp_up", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 1x2, option 6
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_0aa4247ce387, /*scratch_bytes=*/8396800,
+     {/*tokens=*/2048}},
     {"channel_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x7, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c654ca8c4f1c[0].launch, /*pieces=*/{}, steps::small_batch_c654ca8c4f1c},
-    {"channel_mlp_down", Pass::forward, /*tokens=*/16, 16,  // x rounded, then pipeline, block 200x16, 3 stages of 256, cluster 4
+     steps::small_batch_4f3d9f8043c2[0].launch, /*pieces=*/{}, steps::small_batch_4f3d9f8043c2},
+    {"channel_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x16, fold 1, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_be40e3dc806f, /*scratch_bytes=*/229632},
-    {"channel_mlp_down", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 6 stages of 256, cluster 2
+     steps::small_batch_479de8904b49[0].launch, /*pieces=*/{}, steps::small_batch_479de8904b49},
+    {"channel_mlp_down", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 8 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_6d8b26e152f6, /*scratch_bytes=*/917760},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_49f413075ef3, /*scratch_bytes=*/917760},
     {"channel_mlp_down", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 128x64, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_2800765d252f, /*scratch_bytes=*/3671040,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_d47f2896da2a, /*scratch_bytes=*/3671040,
      {/*tokens=*/256}},
+    {"channel_mlp_down", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, cluster 2x1, option 5
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_6c50bfe5d33a, /*scratch_bytes=*/27532800,
+     {/*tokens=*/1920}},
     {"channel_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d26d1e7023f2[0].launch, /*pieces=*/{}, steps::small_batch_d26d1e7023f2},
-    {"channel_small", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 2
+     steps::small_batch_1498029ef81c[0].launch, /*pieces=*/{}, steps::small_batch_1498029ef81c},
+    {"channel_small", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16, fold 1, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_7a5e9351adc3[0].launch, /*pieces=*/{}, steps::small_batch_7a5e9351adc3},
+     steps::small_batch_064b66bcbb10[0].launch, /*pieces=*/{}, steps::small_batch_064b66bcbb10},
     {"channel_small", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_486bd369e833, /*scratch_bytes=*/131328},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_e897b83960fa, /*scratch_bytes=*/131328},
     {"channel_small", Pass::forward, /*tokens=*/256, 256,  // x rounded, then pipeline, block 64x64, 6 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_c4f18396c4b4, /*scratch_bytes=*/525312},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_c9860caba162, /*scratch_bytes=*/525312},
+    {"channel_small", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 128x128, option 5
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_6b57510e9e23, /*scratch_bytes=*/4202496,
+     {/*tokens=*/2048}},
     {"channel_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_bfc8289118f8[0].launch, /*pieces=*/{}, steps::small_batch_bfc8289118f8},
+     steps::small_batch_62cdf7526469[0].launch, /*pieces=*/{}, steps::small_batch_62cdf7526469},
     {"channel_latent", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_e173ee585f12[0].launch, /*pieces=*/{}, steps::small_batch_e173ee585f12},
-    {"channel_latent", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 40x64, 3 stages of 256, cluster 4
+     steps::small_batch_712a1d3471f8[0].launch, /*pieces=*/{}, steps::small_batch_712a1d3471f8},
+    {"channel_latent", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 80x64, 5 stages of 256, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/64, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_c9ae66823007, /*scratch_bytes=*/459008},
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_3422240d5447, /*scratch_bytes=*/459008},
     {"channel_latent", Pass::forward, /*tokens=*/256, 256,  // x rounded, then FP8 product of algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_30687c167921, /*scratch_bytes=*/1836032,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_2fc2c04bd62f, /*scratch_bytes=*/1836032,
      {/*tokens=*/256}},
+    {"channel_latent", Pass::forward, /*tokens=*/2048, 2048,  // x rounded, then FP8 product of algo 66, tile 64x256, option 7
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/2048, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
+      /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
+      Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
+      gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, /*pieces=*/{}, steps::scale_modes_8b11fbf77fd1, /*scratch_bytes=*/14688256,
+     {/*tokens=*/2048}},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_fp8_suite>;
 

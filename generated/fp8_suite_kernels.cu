@@ -36,10 +36,11 @@ const gemm_tuned::Kernels fp8_suite::kernels{nullptr, 0};
 
 namespace gemm_tuned_kernels_fp8_suite {
 
-namespace with_small_batch_5ecb8246112d {
+namespace with_small_batch_1f7e68ae2282 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -113,6 +114,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -272,15 +289,37 @@ struct ClampedSwiglu {
 };
 
 // How the numbers of W or of x are stored. A format has:
-//   Stored, in_pack  the type of a number's bits, and how many numbers a pack holds
-//   pair<To>         numbers 2i and 2i + 1 of some packs, in a 16-bit type, with no scale and no
-//   loss scaled           whether it has fp32 scales. Each is then for `scale_rows` rows and for
-//                    `scale_depth` values of k, or with 0 for all of them.
-//   scale_index      of a number's scale, in a matrix whose rows have `length` numbers
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
 
 struct Dense {
   using Stored = u16;
-  static constexpr bool scaled = false;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -288,6 +327,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for FP8.
@@ -298,22 +341,6 @@ __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   return word;
 }
 
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
-}
-
 // To nearest, and at most 448. It needs sm_89.
 __device__ inline u32 to_fp8_pair(float low, float high) {
   u16 bits;
@@ -322,14 +349,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -369,46 +395,32 @@ struct Fp8 {
   }
 };
 
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
+// One warp's part of a product at few tokens, straight from memory through its registers.
 //
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads the same consecutive k of both, 16 bytes of W, which permutes k alike in
-// both, so nothing is shuffled. Every sum has a fixed order, so equal inputs give equal bits.
+// Weights go into the 8-column operand of an MMA, and tokens into its 16-row operand. Each lane
+// loads the same consecutive k of both, 16 bytes of W, which permutes k alike in both, so nothing
+// is shuffled.
 //
-//              <------------ one step of a block ------------>
-//              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
-//   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
-//   warp 1 of m: ...
+//   In a tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens g and
+//   g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
 //
-//   In a warp's tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens
-//   g and g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
-//
-// Quantised numbers are widened in registers, without loss, and their scales multiply the sums.
-//
-// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
-// a call. The rest are choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
+// FP8 numbers are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
+// says.
 template <class P>
-struct SmallBatch {
+struct WarpProduct {
   using In = typename P::In;
-  using Out = typename P::Out;
-  using Stored = typename Out::Stored;
   using Weights = typename P::Weights;
   using Tokens = typename P::Tokens;
   using W = typename Weights::Stored;
   using X = typename Tokens::Stored;
+  using Groups = typename Weights::Groups;
 
   static constexpr int lane_step = Weights::in_pack, x_packs = lane_step / Tokens::in_pack;
+  static constexpr int in_stored = lane_step * sizeof(W) / sizeof(Pack);
+  static constexpr i64 w_pitch = P::lda / in_stored;
   static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
   static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
   static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
   static constexpr int warp_step = 4 * lane_step * P::fold, block_step = warp_step * P::warps_k;
   static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
   static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
@@ -427,16 +439,19 @@ struct SmallBatch {
   static constexpr int scaled_tiles = tiles_alike ? 1 : P::tiles;
   static constexpr int scaled_columns = P::fold == 1 && (gated || Weights::scale_rows % 2) ? 2 : 1;
 
+  // Decoding is most of a 4-bit kernel's work. With two tiles as the 16-row operand, it has half as
+  // many MMAs at few tokens, and x needs no moving between registers.
+  static constexpr bool flipped = Weights::grouped;
+
   static_assert(Weights::scale_depth % (4 * lane_step) == 0, "an MMA stays within a scale's k");
   static_assert(P::out_in || !Weights::scaled, "quantised weights are [out, in]");
   static_assert(8 % P::fold == 0, "an MMA has 8 columns");
-  static_assert(threads <= 1024 && P::blocks_k <= 8, "the limits of a block and a cluster");
   static_assert(P::depth <= steps, "the ring must not load past the block's part of k");
   static_assert(warp_rows % (halves * run_rows) == 0, "a warp has each gate row's up row");
-  static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
+  static_assert(!flipped || P::tiles % 2 == 0, "two tiles make an operand");
 
   using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
+  using Partial = float[P::n][block_rows | 1];  // an odd pitch spreads over the banks
 
   struct Scales {
     float w[scaled_tiles][scaled_columns], x[2 * token_tiles];
@@ -446,6 +461,7 @@ struct SmallBatch {
     Pack w[P::tiles];
     Pack x[2 * token_tiles][x_packs];
     Scales scales;  // where they change along k
+    Group groups[P::tiles];
   };
 
   // The row of W, within its warp's, that a column of a tile holds.
@@ -464,21 +480,43 @@ struct SmallBatch {
     return gated ? (output / run_rows * 2 + half) * run_rows + output % run_rows : output;
   }
 
+  static __device__ Groups groups_at(Groups first, i64 row, int k) {
+    if constexpr (Weights::grouped) {
+      return first + (row * Weights::groups_in(P::k) + Weights::groups_before(k));
+    } else {
+      return {};
+    }
+  }
+
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
   // Where a lane reads next, and how much of the matrices lies from there on.
   struct Cursor {
     const W* w;
     const X* x;
+    Groups groups;
     int rows, tokens, ks;
+    Starts starts;
 
     __device__ Cursor after(int count) const {
       const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
+      return {w + (P::out_in ? k / in_stored : k * P::lda),
+              x + k,
+              groups_at(groups, 0, k),
+              rows,
+              tokens,
+              ks - k,
+              starts};
     }
   };
 
   // The scales of a lane's sums. One that does not exist is replaced by the last that does.
   struct ScaleSource {
-    const float *w, *x;
+    const typename Groups::Scale* w;
+    const float* x;
     int warp_row, tokens;
 
     __device__ void load_w(Scales& to, const Cursor& at) const {
@@ -557,8 +595,12 @@ struct SmallBatch {
       for (int tile = 0; tile < P::tiles; ++tile) {
         const int row = tile * tile_rows;
         const bool exists = m_is_whole || output_of(row) < at.rows;
-        const W* start = at.w + source_of(row) * P::lda;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(start, at.ks) : Pack{};
+        const W* start = at.w + source_of(row) * w_pitch;
+        step.w[tile] = exists ? load_along_k<true, w_pitch>(start, at.ks) : Pack{};
+        if constexpr (Weights::grouped) {
+          const bool inside = exists && (k_is_whole || at.ks > 0);
+          step.groups[tile] = inside ? groups_at(at.groups, source_of(row), 0).load() : Group{};
+        }
       }
     } else {
       load_along_m(step.w, at);
@@ -574,12 +616,21 @@ struct SmallBatch {
       const bool exists = always || (token < P::n && token < at.tokens);
 #pragma unroll
       for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + token * P::ldb + k;
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
         Pack& pack = step.x[half][k / Tokens::in_pack];
         pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
       }
     }
     if constexpr (by_block) scales.load_x(step.scales, at);
+  }
+
+  static __device__ u32 weights(const Step& step, int tile, int pair) {
+    if constexpr (Weights::grouped) {
+      const typename Weights::template Decoder<In> decoder(step.groups[tile]);
+      return decoder.pair(step.w[tile].pair[pair % 4], pair / 4);
+    } else {
+      return Weights::template pair<In>(step.w + tile, pair);
+    }
   }
 
   static __device__ void multiply(Sums& sums, const Step& step) {
@@ -591,9 +642,14 @@ struct SmallBatch {
       const auto x = [&](int half, int j) {
         return Tokens::template pair<In>(step.x[2 * t + half], p + j);
       };
-      const auto w = [&](int j) { return Weights::template pair<In>(step.w + tile, p + j); };
-      In::mma((by_block ? unscaled : sums)[tile][t], x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(0),
-              w(1));
+      const auto w = [&](int of, int j) { return weights(step, of, p + j); };
+      float (&c)[4] = (by_block ? unscaled : sums)[tile][t];
+      if (const int first = tile / 2 * 2, half = tile % 2; !flipped) {
+        In::mma(c, x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(tile, 0), w(tile, 1));
+      } else if ((2 * t + half) * half_tokens < P::n) {
+        In::mma(c, w(first, 0), w(first + 1, 0), w(first, 1), w(first + 1, 1), x(half, 0),
+                x(half, 1));
+      }
     }
     if constexpr (by_block) add_scaled(sums, unscaled, step.scales);
   }
@@ -608,26 +664,127 @@ struct SmallBatch {
 
   // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
   // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
+  static __device__ void share(const Sums& sums, Partial& partial, int row0) {
     const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
 #pragma unroll
     for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
       const int tile = i % P::tiles, half = i / P::tiles;
       if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
+      const float* two = flipped ? sums[tile / 2 * 2 + half % 2][half / 2] + tile % 2 * 2
+                                 : sums[tile][half / 2] + half % 2 * 2;
+      const float even = two[0], odd = two[1];
       float sum = P::fold > 1 && mma_row % 2 ? odd : even;
 #pragma unroll
       for (int part = 1; part < P::fold; part *= 2) {
         sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
       }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
+      const auto keep = [&](int at, float value) {
+        const int token = half * half_tokens + (flipped ? at : mma_row) / P::fold;
+        if (token < P::n) partial[token][row0 + row_of(tile, flipped ? mma_row : at)] = value;
+      };
+      if (mma_row % P::fold == 0 && column % P::fold == 0) keep(column, sum);
+      if (P::fold == 1) keep(column + 1, odd);
     }
   }
+
+  Cursor at;
+  ScaleSource scales;
+  Step ring[P::depth];
+  Scales by_row;
+
+  // For the rows from `warp_row` on, and that part of a step, of that part of k.
+  __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
+      : scales{groups.scales, x_scales, warp_row, tokens} {
+    const int lane = threadIdx.x % 32, column = lane / 4;
+    const int row = warp_row + row_of(0, column), token = column / P::fold;
+    const int k = rank * steps * block_step + warp_k * warp_step +
+                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
+    at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
+    at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
+  }
+
+  // Fills the ring. Where kernels overlap, it leaves x for later.
+  __device__ void start() {
+#pragma unroll
+    for (int i = 0; i < P::depth; ++i) {
+      load_w(ring[i], at.after(i), scales);
+      if (!P::overlap) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
+  }
+
+  __device__ void await_tokens() {
+    if constexpr (P::overlap) {
+      await_previous_kernel();
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (!by_block) scales.load_x(by_row, at);
+  }
+
+  // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
+  __device__ void finish(Partial& partial, int row0) {
+    Sums sums = {};
+    const auto load = [&](Step& step, const Cursor& from) {
+      load_w(step, from, scales), load_x(step, from, scales);
+    };
+    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
+#pragma unroll 1
+    for (int lap = 0; lap < full_laps; ++lap) {
+      at = at.after(P::depth);
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
+    }
+#pragma unroll
+    for (int i = 0; i < P::depth + rest; ++i) {
+      multiply(sums, ring[i % P::depth]);
+      if (i < rest) load(ring[i], at.after(P::depth + i));
+    }
+    Sums scaled = {};
+    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
+    share(Weights::scaled && !by_block ? scaled : sums, partial, row0);
+  }
+};
+
+// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
+//
+// Each warp multiplies its own part, as warp_product.cuh says, and their sums meet in shared
+// memory. Every sum has a fixed order, so equal inputs give equal bits.
+//
+//              <------------ one step of a block ------------>
+//              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
+//   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
+//   warp 1 of m: ...
+//
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
+//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
+//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
+//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
+//   warps_m   warps a block stacks along m
+//   warps_k   warps of a block that split k
+//   blocks_k  blocks of a cluster that split k
+//   depth     steps of k that a warp has in flight
+template <class P>
+struct SmallBatch {
+  using Warp = WarpProduct<P>;
+  using Groups = typename P::Weights::Groups;
+  using Out = typename P::Out;
+  using Stored = typename Out::Stored;
+
+  static constexpr bool gated = Warp::gated;
+  static constexpr int threads = 32 * P::warps_m * P::warps_k, halves = Warp::halves;
+  static constexpr int all_outputs = Warp::all_outputs, block_outputs = Warp::block_outputs;
+
+  static_assert(threads <= 1024 && P::blocks_k <= 8, "the limits of a block and a cluster");
+  static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
 
   // What is added to an output's product. The addend is y itself, or a residual that lies as y
   // does.
@@ -637,29 +794,18 @@ struct SmallBatch {
     return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
   }
 
-  static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens,
-                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
+  static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
+                             float alpha, float beta, const Stored* addend, const Stored* bias,
+                             int tokens, const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     if (!P::ragged) tokens = P::n;
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k = rank * steps * block_step + warp_k * warp_step +
-                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
-    Cursor at{w + (P::out_in ? source_of(row) * P::lda + k : k * P::lda + source_of(row)),
-              x + token * P::ldb + k, all_outputs - output_of(row), tokens - token, P::k - k};
-
-    const ScaleSource scales{w_scales, x_scales, block_row + warp_row, tokens};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) {
-      load_w(ring[i], at.after(i), scales);
-      if (!P::overlap) load_x(ring[i], at.after(i), scales);
-    }
-    Scales by_row;
-    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
+    const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
+    const int warp_row = warp / P::warps_k * Warp::warp_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
+    Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
+                 rank, sources);
+    product.start();
 
     // In a cluster, each block finishes an equal share of the outputs.
     constexpr int outputs = P::n * block_outputs, each = (outputs + P::blocks_k - 1) / P::blocks_k;
@@ -668,12 +814,7 @@ struct SmallBatch {
     __shared__ float received[P::blocks_k][halves][P::blocks_k > 1 ? each : 1];
     if constexpr (P::blocks_k > 1) inbox.open();
 
-    if constexpr (P::overlap) {
-      await_previous_kernel();
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
-    }
-    if constexpr (!by_block) scales.load_x(by_row, at);
+    product.await_tokens();
 
     // A thread finishes one output on each lap. What is added to them is fetched now, so that the
     // wait for it passes while the first weights are on their way.
@@ -708,28 +849,8 @@ struct SmallBatch {
       }
     };
 
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    const auto load = [&](Step& step, const Cursor& from) {
-      load_w(step, from, scales), load_x(step, from, scales);
-    };
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    Sums scaled = {};
-    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
-    share(Weights::scaled && !by_block ? scaled : sums, partials[warp_k], warp_row);
+    __shared__ typename Warp::Partial partials[P::warps_k];
+    product.finish(partials[warp_k], warp_row);
     __syncthreads();
 
     if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * halves * sizeof(float));
@@ -742,7 +863,7 @@ struct SmallBatch {
       for (int half = 0; half < halves; ++half) {
 #pragma unroll
         for (int part = 0; part < P::warps_k; ++part) {
-          sum[half] += partials[part][i / block_outputs][row_for(i % block_outputs, half)];
+          sum[half] += partials[part][i / block_outputs][Warp::row_for(i % block_outputs, half)];
         }
         if constexpr (P::blocks_k > 1) {
           inbox.send(i / each, &received[rank][half][i % each], sum[half]);
@@ -768,8 +889,8 @@ struct SmallBatch {
 };
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 6144x1x4096: kernel, block 1x1, warps 1x2, fold 8, depth 4
-struct small_batch_303fada193b5_constants {
+// fp8_block*bf16 TN 6144x1x4096: kernel, block 1x1, warps 1x2, fold 8, depth 2
+struct small_batch_9addb1db73ab_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -779,20 +900,20 @@ struct small_batch_303fada193b5_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_303fada193b5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_9addb1db73ab(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_303fada193b5_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_9addb1db73ab_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_303fada193b5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9addb1db73ab(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 6144x16x4096: kernel, block 24x16, warps 1x8, fold 1, depth 2
-struct small_batch_3bb4d32101b2_constants {
+struct small_batch_476f09106296_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -805,17 +926,17 @@ struct small_batch_3bb4d32101b2_constants {
   static constexpr int fold = 1, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_3bb4d32101b2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_476f09106296(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_3bb4d32101b2_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_476f09106296_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_3bb4d32101b2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_476f09106296(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 4096x1x4096: kernel, block 1x1, warps 1x2, fold 8, depth 3
-struct small_batch_7e28af798c05_constants {
+// fp8_block*bf16 TN 4096x1x4096: kernel, block 1x1, warps 1x2, fold 8, depth 4
+struct small_batch_37246a26fb98_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -825,20 +946,20 @@ struct small_batch_7e28af798c05_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 3;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_7e28af798c05(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_37246a26fb98(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_7e28af798c05_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_37246a26fb98_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_7e28af798c05(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_37246a26fb98(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8, fold 1, depth 2
-struct small_batch_025e8e5ee201_constants {
+struct small_batch_5494c1acd0c6_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -851,17 +972,17 @@ struct small_batch_025e8e5ee201_constants {
   static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_025e8e5ee201(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5494c1acd0c6(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_025e8e5ee201_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_5494c1acd0c6_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_025e8e5ee201(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5494c1acd0c6(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 28672x1x4096: kernel, block 4x1, warps 2x4, fold 8, depth 2
-struct small_batch_2a0d2759e74a_constants {
+// fp8_block*bf16 TN 28672x1x4096: kernel, block 2x1, warps 1x1, fold 8, depth 2
+struct small_batch_fce6127b288e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -871,20 +992,20 @@ struct small_batch_2a0d2759e74a_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 2;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_2a0d2759e74a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_fce6127b288e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_2a0d2759e74a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_fce6127b288e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_2a0d2759e74a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_fce6127b288e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 4096x1x14336: kernel, block 2x1, warps 1x2, fold 8, depth 3
-struct small_batch_e46d1cbf00f8_constants {
+// fp8_block*bf16 TN 4096x1x14336: kernel, block 4x1, warps 2x2, fold 8, depth 1
+struct small_batch_aa721243fd68_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -894,20 +1015,20 @@ struct small_batch_e46d1cbf00f8_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 3;
+  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_e46d1cbf00f8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_aa721243fd68(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_e46d1cbf00f8_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_aa721243fd68_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_e46d1cbf00f8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_aa721243fd68(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 4096x16x14336: kernel, block 16x16, warps 1x16, fold 1, depth 1
-struct small_batch_47c11d90b0ad_constants {
+struct small_batch_944221b6ed69_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -920,17 +1041,17 @@ struct small_batch_47c11d90b0ad_constants {
   static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_47c11d90b0ad(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_944221b6ed69(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_47c11d90b0ad_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_944221b6ed69_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_47c11d90b0ad(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_944221b6ed69(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 2048x1x2048: kernel, block 1x1, warps 1x4, fold 8, depth 1
-struct small_batch_176b9890e6e5_constants {
+// fp8_block*bf16 TN 2048x1x2048: kernel, block 2x1, warps 2x4, fold 8, depth 1
+struct small_batch_415e98baf9f4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -940,20 +1061,20 @@ struct small_batch_176b9890e6e5_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
+  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_176b9890e6e5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_415e98baf9f4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_176b9890e6e5_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_415e98baf9f4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_176b9890e6e5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_415e98baf9f4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 2048x16x2048: kernel, block 16x16, warps 1x8, fold 1, depth 4
-struct small_batch_b9f0bc26a926_constants {
+// fp8_block*bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x16, fold 1, depth 2
+struct small_batch_331c24590cc0_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -963,20 +1084,20 @@ struct small_batch_b9f0bc26a926_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 4;
+  static constexpr int fold = 1, tiles = 1, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_b9f0bc26a926(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_331c24590cc0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_b9f0bc26a926_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_331c24590cc0_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b9f0bc26a926(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_331c24590cc0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_block*bf16 TN 2112x1x7168: kernel, block 8x1, warps 2x4, fold 4, depth 3
-struct small_batch_5fa23b64e403_constants {
+// fp8_block*bf16 TN 2112x1x7168: kernel, block 8x1, warps 4x2, fold 8, depth 3
+struct small_batch_38e05b9c31da_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -986,20 +1107,20 @@ struct small_batch_5fa23b64e403_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 3;
+  static constexpr int fold = 8, tiles = 2, warps_m = 4, warps_k = 2, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_5fa23b64e403(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_38e05b9c31da(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_5fa23b64e403_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_38e05b9c31da_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5fa23b64e403(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_38e05b9c31da(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_block*bf16 TN 2112x16x7168: kernel, block 16x16, warps 1x16, fold 1, depth 3
-struct small_batch_3616b0deed6d_constants {
+struct small_batch_198c7e0cdc86_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1012,17 +1133,17 @@ struct small_batch_3616b0deed6d_constants {
   static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_3616b0deed6d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_198c7e0cdc86(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_3616b0deed6d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_198c7e0cdc86_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_3616b0deed6d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_198c7e0cdc86(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_channel*bf16 TN 6144x1x4096: kernel, block 4x1, warps 2x1, fold 8, depth 4
-struct small_batch_f73c8eca8129_constants {
+// fp8_channel*bf16 TN 6144x1x4096: kernel, block 1x1, warps 1x4, fold 8, depth 2
+struct small_batch_755b0a6b8c34_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1032,20 +1153,20 @@ struct small_batch_f73c8eca8129_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 4;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_f73c8eca8129(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_755b0a6b8c34(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_f73c8eca8129_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_755b0a6b8c34_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f73c8eca8129(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_755b0a6b8c34(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 6144x16x4096: kernel, block 24x16, warps 1x8, fold 1, depth 4
-struct small_batch_aa04ecec0694_constants {
+struct small_batch_fd10a7cc0a47_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1058,17 +1179,17 @@ struct small_batch_aa04ecec0694_constants {
   static constexpr int fold = 1, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_aa04ecec0694(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_fd10a7cc0a47(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_aa04ecec0694_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_fd10a7cc0a47_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_aa04ecec0694(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_fd10a7cc0a47(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_channel*bf16 TN 4096x1x4096: kernel, block 3x1, warps 1x8, fold 8, depth 1
-struct small_batch_ca5b6997a7fa_constants {
+// fp8_channel*bf16 TN 4096x1x4096: kernel, block 8x1, warps 1x4, fold 4, depth 2
+struct small_batch_4b967d3c66af_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1078,20 +1199,20 @@ struct small_batch_ca5b6997a7fa_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_ca5b6997a7fa(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_4b967d3c66af(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_ca5b6997a7fa_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_4b967d3c66af_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ca5b6997a7fa(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_4b967d3c66af(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_channel*bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8, fold 1, depth 8
-struct small_batch_6861f14e25cc_constants {
+// fp8_channel*bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8, fold 1, depth 3
+struct small_batch_b81c3f0f3c71_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1101,20 +1222,20 @@ struct small_batch_6861f14e25cc_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 8;
+  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_6861f14e25cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_b81c3f0f3c71(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_6861f14e25cc_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_b81c3f0f3c71_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_6861f14e25cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b81c3f0f3c71(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_channel*bf16 TN 28672x1x4096: kernel, block 2x1, warps 2x2, fold 8, depth 4
-struct small_batch_005713a5109e_constants {
+// fp8_channel*bf16 TN 28672x1x4096: kernel, block 1x1, warps 1x1, fold 8, depth 4
+struct small_batch_65c4fec90393_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1124,20 +1245,20 @@ struct small_batch_005713a5109e_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 4;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_005713a5109e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_65c4fec90393(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_005713a5109e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_65c4fec90393_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_005713a5109e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_65c4fec90393(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 4096x1x14336: kernel, block 1x1, warps 1x7, fold 8, depth 4
-struct small_batch_5b7c9b600339_constants {
+struct small_batch_5c396b1e0528_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1150,17 +1271,40 @@ struct small_batch_5b7c9b600339_constants {
   static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_5b7c9b600339(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5c396b1e0528(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_5b7c9b600339_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_5c396b1e0528_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5b7c9b600339(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5c396b1e0528(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
+// fp8_channel*bf16 TN 4096x16x14336: kernel, block 32x16, warps 1x16, fold 1, depth 1
+struct small_batch_bd2c2584348c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 16, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_bd2c2584348c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  SmallBatch<small_batch_bd2c2584348c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_bd2c2584348c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2048x1x2048: kernel, block 2x1, warps 2x4, fold 8, depth 1
-struct small_batch_b7834f9d320f_constants {
+struct small_batch_5d7bc7748fb3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1173,17 +1317,17 @@ struct small_batch_b7834f9d320f_constants {
   static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_b7834f9d320f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5d7bc7748fb3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_b7834f9d320f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_5d7bc7748fb3_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b7834f9d320f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5d7bc7748fb3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// fp8_channel*bf16 TN 2048x16x2048: kernel, block 16x16, warps 1x16, fold 1, depth 2
-struct small_batch_e94174b99a40_constants {
+// fp8_channel*bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x16, fold 1, depth 1
+struct small_batch_8a6bade749fe_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1193,20 +1337,20 @@ struct small_batch_e94174b99a40_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
+  static constexpr int fold = 1, tiles = 1, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_e94174b99a40(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_8a6bade749fe(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_e94174b99a40_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_8a6bade749fe_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_e94174b99a40(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_8a6bade749fe(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2112x1x7168: kernel, block 2x1, warps 2x2, fold 8, depth 4
-struct small_batch_7c8851c852ed_constants {
+struct small_batch_d2792966e69a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1219,17 +1363,17 @@ struct small_batch_7c8851c852ed_constants {
   static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_7c8851c852ed(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d2792966e69a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_7c8851c852ed_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_d2792966e69a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_7c8851c852ed(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_d2792966e69a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // fp8_channel*bf16 TN 2112x16x7168: kernel, block 16x16, warps 1x16, fold 1, depth 3
-struct small_batch_2b0608272523_constants {
+struct small_batch_c8205aa1e607_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1242,22 +1386,23 @@ struct small_batch_2b0608272523_constants {
   static constexpr int fold = 1, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_2b0608272523(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_c8205aa1e607(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_2b0608272523_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_c8205aa1e607_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_2b0608272523(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_c8205aa1e607(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_small_batch_5ecb8246112d
+}  // namespace with_small_batch_1f7e68ae2282
 
-namespace with_fp8_inputs_a88f0993a719 {
+namespace with_fp8_inputs_4df3406e819c {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -1331,6 +1476,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -1451,15 +1612,37 @@ struct Inbox {
 #endif
 
 // How the numbers of W or of x are stored. A format has:
-//   Stored, in_pack  the type of a number's bits, and how many numbers a pack holds
-//   pair<To>         numbers 2i and 2i + 1 of some packs, in a 16-bit type, with no scale and no
-//   loss scaled           whether it has fp32 scales. Each is then for `scale_rows` rows and for
-//                    `scale_depth` values of k, or with 0 for all of them.
-//   scale_index      of a number's scale, in a matrix whose rows have `length` numbers
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
 
 struct Dense {
   using Stored = u16;
-  static constexpr bool scaled = false;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -1467,6 +1650,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for FP8.
@@ -1477,22 +1664,6 @@ __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   return word;
 }
 
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
-}
-
 // To nearest, and at most 448. It needs sm_89.
 __device__ inline u32 to_fp8_pair(float low, float high) {
   u16 bits;
@@ -1501,14 +1672,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -1662,7 +1832,7 @@ struct Fp8Inputs {
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 6144x64x4096: round x to FP8
-struct fp8_inputs_dd3ed96a21f6_constants {
+struct fp8_inputs_41fd68a6e25a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1673,17 +1843,17 @@ struct fp8_inputs_dd3ed96a21f6_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_dd3ed96a21f6(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_41fd68a6e25a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_dd3ed96a21f6_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_41fd68a6e25a_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_dd3ed96a21f6(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_41fd68a6e25a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 6144x256x4096: round x to FP8
-struct fp8_inputs_dc96c4e9915f_constants {
+struct fp8_inputs_3f106357ec96_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1694,17 +1864,38 @@ struct fp8_inputs_dc96c4e9915f_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_dc96c4e9915f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_3f106357ec96(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_dc96c4e9915f_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_3f106357ec96_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_dc96c4e9915f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_3f106357ec96(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_block*bf16 TN 6144x2048x4096: round x to FP8
+struct fp8_inputs_580b47a20278_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 128>;
+  static constexpr int k = 4096, threads = 256, multiple = 4;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 4096;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+fp8_inputs_580b47a20278(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_580b47a20278_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_580b47a20278(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 4096x64x4096: round x to FP8
-struct fp8_inputs_1bec6292bcdb_constants {
+struct fp8_inputs_536e90f3a2df_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1715,17 +1906,17 @@ struct fp8_inputs_1bec6292bcdb_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_1bec6292bcdb(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_536e90f3a2df(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_1bec6292bcdb_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_536e90f3a2df_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_1bec6292bcdb(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_536e90f3a2df(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 4096x256x4096: round x to FP8
-struct fp8_inputs_da3ba34c7ef7_constants {
+struct fp8_inputs_0166b3d1c9da_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1736,17 +1927,38 @@ struct fp8_inputs_da3ba34c7ef7_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_da3ba34c7ef7(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_0166b3d1c9da(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_da3ba34c7ef7_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_0166b3d1c9da_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_da3ba34c7ef7(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_0166b3d1c9da(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_block*bf16 TN 4096x2048x4096: round x to FP8
+struct fp8_inputs_0c50e1cde537_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 128>;
+  static constexpr int k = 4096, threads = 256, multiple = 4;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 4096;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+fp8_inputs_0c50e1cde537(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_0c50e1cde537_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_0c50e1cde537(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 28672x16x4096: round x to FP8
-struct fp8_inputs_d333ec0be274_constants {
+struct fp8_inputs_96293020d41b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1757,17 +1969,17 @@ struct fp8_inputs_d333ec0be274_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_d333ec0be274(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_96293020d41b(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_d333ec0be274_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_96293020d41b_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_d333ec0be274(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_96293020d41b(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 28672x64x4096: round x to FP8
-struct fp8_inputs_461775ebcd10_constants {
+struct fp8_inputs_74059732f851_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1778,17 +1990,17 @@ struct fp8_inputs_461775ebcd10_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_461775ebcd10(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_74059732f851(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_461775ebcd10_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_74059732f851_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_461775ebcd10(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_74059732f851(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 28672x256x4096: round x to FP8
-struct fp8_inputs_b077e2b09215_constants {
+struct fp8_inputs_640f651bf51a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1799,17 +2011,38 @@ struct fp8_inputs_b077e2b09215_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_b077e2b09215(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_640f651bf51a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_b077e2b09215_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_640f651bf51a_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_b077e2b09215(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_640f651bf51a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_block*bf16 TN 28672x2048x4096: round x to FP8
+struct fp8_inputs_c27759298d53_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 128>;
+  static constexpr int k = 4096, threads = 256, multiple = 4;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 4096;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+fp8_inputs_c27759298d53(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_c27759298d53_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_c27759298d53(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 4096x64x14336: round x to FP8
-struct fp8_inputs_6bc405bab85b_constants {
+struct fp8_inputs_13635e9970ec_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1820,17 +2053,17 @@ struct fp8_inputs_6bc405bab85b_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_6bc405bab85b(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_13635e9970ec(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_6bc405bab85b_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_13635e9970ec_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_6bc405bab85b(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_13635e9970ec(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 4096x256x14336: round x to FP8
-struct fp8_inputs_9a65403bf718_constants {
+struct fp8_inputs_5f2bbe754dd5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1841,17 +2074,38 @@ struct fp8_inputs_9a65403bf718_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_9a65403bf718(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_5f2bbe754dd5(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_9a65403bf718_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_5f2bbe754dd5_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_9a65403bf718(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_5f2bbe754dd5(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_block*bf16 TN 4096x1920x14336: round x to FP8
+struct fp8_inputs_fb8e4341e6ab_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 128>;
+  static constexpr int k = 14336, threads = 448, multiple = 4;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 14336;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
+fp8_inputs_fb8e4341e6ab(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_fb8e4341e6ab_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_fb8e4341e6ab(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 2048x64x2048: round x to FP8
-struct fp8_inputs_d41a8a5f731b_constants {
+struct fp8_inputs_4c668214de39_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1862,17 +2116,17 @@ struct fp8_inputs_d41a8a5f731b_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-fp8_inputs_d41a8a5f731b(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_4c668214de39(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_d41a8a5f731b_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_4c668214de39_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_d41a8a5f731b(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_4c668214de39(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 2048x256x2048: round x to FP8
-struct fp8_inputs_3d6ff6aa3239_constants {
+struct fp8_inputs_4ef36ff6228d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1883,17 +2137,38 @@ struct fp8_inputs_3d6ff6aa3239_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-fp8_inputs_3d6ff6aa3239(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_4ef36ff6228d(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_3d6ff6aa3239_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_4ef36ff6228d_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_3d6ff6aa3239(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_4ef36ff6228d(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_block*bf16 TN 2048x2048x2048: round x to FP8
+struct fp8_inputs_b3040817cd0e_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 128>;
+  static constexpr int k = 2048, threads = 128, multiple = 4;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 2048;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+fp8_inputs_b3040817cd0e(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_b3040817cd0e_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_b3040817cd0e(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 2112x64x7168: round x to FP8
-struct fp8_inputs_331a15c8674f_constants {
+struct fp8_inputs_636958ad5ca1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1904,17 +2179,17 @@ struct fp8_inputs_331a15c8674f_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_331a15c8674f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_636958ad5ca1(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_331a15c8674f_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_636958ad5ca1_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_331a15c8674f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_636958ad5ca1(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_block*bf16 TN 2112x256x7168: round x to FP8
-struct fp8_inputs_8fc6585f2739_constants {
+struct fp8_inputs_c730b5e9c099_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1925,17 +2200,38 @@ struct fp8_inputs_8fc6585f2739_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_8fc6585f2739(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_c730b5e9c099(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_8fc6585f2739_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_c730b5e9c099_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_8fc6585f2739(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_c730b5e9c099(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_block*bf16 TN 2112x2048x7168: round x to FP8
+struct fp8_inputs_bfc6af5637e5_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 128>;
+  static constexpr int k = 7168, threads = 448, multiple = 4;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 7168;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
+fp8_inputs_bfc6af5637e5(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_bfc6af5637e5_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_bfc6af5637e5(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 6144x64x4096: round x to FP8
-struct fp8_inputs_54a041915435_constants {
+struct fp8_inputs_f038e6297488_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1946,17 +2242,17 @@ struct fp8_inputs_54a041915435_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_54a041915435(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_f038e6297488(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_54a041915435_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_f038e6297488_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_54a041915435(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_f038e6297488(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 6144x256x4096: round x to FP8
-struct fp8_inputs_2270bb83cdf8_constants {
+struct fp8_inputs_4f5045403ae9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1967,17 +2263,38 @@ struct fp8_inputs_2270bb83cdf8_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_2270bb83cdf8(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_4f5045403ae9(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_2270bb83cdf8_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_4f5045403ae9_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_2270bb83cdf8(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_4f5045403ae9(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_channel*bf16 TN 6144x2048x4096: round x to FP8
+struct fp8_inputs_2c2347db0b7a_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 4096, threads = 256, multiple = 1;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 4096;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+fp8_inputs_2c2347db0b7a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_2c2347db0b7a_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_2c2347db0b7a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 4096x64x4096: round x to FP8
-struct fp8_inputs_da5d74268c80_constants {
+struct fp8_inputs_c5edeee4cb61_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -1988,17 +2305,17 @@ struct fp8_inputs_da5d74268c80_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_da5d74268c80(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_c5edeee4cb61(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_da5d74268c80_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_c5edeee4cb61_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_da5d74268c80(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_c5edeee4cb61(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 4096x256x4096: round x to FP8
-struct fp8_inputs_120fdb35d9cd_constants {
+struct fp8_inputs_456d808b4e40_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2009,17 +2326,38 @@ struct fp8_inputs_120fdb35d9cd_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_120fdb35d9cd(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_456d808b4e40(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_120fdb35d9cd_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_456d808b4e40_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_120fdb35d9cd(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_456d808b4e40(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_channel*bf16 TN 4096x2048x4096: round x to FP8
+struct fp8_inputs_c0145c4db2e9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 4096, threads = 256, multiple = 1;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 4096;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+fp8_inputs_c0145c4db2e9(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_c0145c4db2e9_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_c0145c4db2e9(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 28672x16x4096: round x to FP8
-struct fp8_inputs_df1a78ae9217_constants {
+struct fp8_inputs_9104259269f9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2030,17 +2368,17 @@ struct fp8_inputs_df1a78ae9217_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_df1a78ae9217(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_9104259269f9(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_df1a78ae9217_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_9104259269f9_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_df1a78ae9217(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_9104259269f9(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 28672x64x4096: round x to FP8
-struct fp8_inputs_3add002c1e74_constants {
+struct fp8_inputs_225c040041ee_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2051,17 +2389,17 @@ struct fp8_inputs_3add002c1e74_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_3add002c1e74(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_225c040041ee(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_3add002c1e74_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_225c040041ee_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_3add002c1e74(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_225c040041ee(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 28672x256x4096: round x to FP8
-struct fp8_inputs_a460a5be0888_constants {
+struct fp8_inputs_3a8f2df89dc8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2072,38 +2410,38 @@ struct fp8_inputs_a460a5be0888_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-fp8_inputs_a460a5be0888(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_3a8f2df89dc8(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_a460a5be0888_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_3a8f2df89dc8_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_a460a5be0888(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_3a8f2df89dc8(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
-// fp8_channel*bf16 TN 4096x16x14336: round x to FP8
-struct fp8_inputs_f2a1393b2c74_constants {
+// fp8_channel*bf16 TN 28672x2048x4096: round x to FP8
+struct fp8_inputs_11724b9b3a0a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
-  using Tokens = Fp8<1, 0, 16>;
-  static constexpr int k = 14336, threads = 448, multiple = 1;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 4096, threads = 256, multiple = 1;
   static constexpr int padded_rows = 0;
-  static constexpr i64 ldb = 14336;
+  static constexpr i64 ldb = 4096;
   static constexpr bool copies = true;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_f2a1393b2c74(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+fp8_inputs_11724b9b3a0a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_f2a1393b2c74_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_11724b9b3a0a_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_f2a1393b2c74(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_11724b9b3a0a(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 4096x64x14336: round x to FP8
-struct fp8_inputs_5e3afafe6a69_constants {
+struct fp8_inputs_bc5db5bb7b8f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2114,17 +2452,17 @@ struct fp8_inputs_5e3afafe6a69_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_5e3afafe6a69(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_bc5db5bb7b8f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_5e3afafe6a69_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_bc5db5bb7b8f_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_5e3afafe6a69(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_bc5db5bb7b8f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 4096x256x14336: round x to FP8
-struct fp8_inputs_6644e4db9c31_constants {
+struct fp8_inputs_f3f60b46bf52_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2135,17 +2473,38 @@ struct fp8_inputs_6644e4db9c31_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_6644e4db9c31(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_f3f60b46bf52(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_6644e4db9c31_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_f3f60b46bf52_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_6644e4db9c31(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_f3f60b46bf52(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_channel*bf16 TN 4096x1920x14336: round x to FP8
+struct fp8_inputs_1380066b9f49_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 14336, threads = 448, multiple = 1;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 14336;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
+fp8_inputs_1380066b9f49(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_1380066b9f49_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_1380066b9f49(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 2048x64x2048: round x to FP8
-struct fp8_inputs_eeac1f03fbec_constants {
+struct fp8_inputs_13c0186f0cd7_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2156,17 +2515,17 @@ struct fp8_inputs_eeac1f03fbec_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-fp8_inputs_eeac1f03fbec(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_13c0186f0cd7(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_eeac1f03fbec_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_13c0186f0cd7_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_eeac1f03fbec(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_13c0186f0cd7(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 2048x256x2048: round x to FP8
-struct fp8_inputs_eb12bec3007f_constants {
+struct fp8_inputs_4d84093a7dce_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2177,17 +2536,38 @@ struct fp8_inputs_eb12bec3007f_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-fp8_inputs_eb12bec3007f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_4d84093a7dce(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_eb12bec3007f_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_4d84093a7dce_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_eb12bec3007f(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_4d84093a7dce(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_channel*bf16 TN 2048x2048x2048: round x to FP8
+struct fp8_inputs_b0720dea2482_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 2048, threads = 128, multiple = 1;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 2048;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+fp8_inputs_b0720dea2482(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_b0720dea2482_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_b0720dea2482(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 2112x64x7168: round x to FP8
-struct fp8_inputs_110cddeed8a3_constants {
+struct fp8_inputs_af26e31d77bd_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2198,17 +2578,17 @@ struct fp8_inputs_110cddeed8a3_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_110cddeed8a3(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_af26e31d77bd(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_110cddeed8a3_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_af26e31d77bd_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_110cddeed8a3(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_af26e31d77bd(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(89)
 // fp8_channel*bf16 TN 2112x256x7168: round x to FP8
-struct fp8_inputs_bfdc1ed529bf_constants {
+struct fp8_inputs_4be23e9b0929_constants {
   using In = Bf16;
   using Out = Bf16;
   using Given = Dense;
@@ -2219,22 +2599,44 @@ struct fp8_inputs_bfdc1ed529bf_constants {
   static constexpr bool copies = true;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
-fp8_inputs_bfdc1ed529bf(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+fp8_inputs_4be23e9b0929(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
     float* padded_w_scales, int tokens) {
-  Fp8Inputs<fp8_inputs_bfdc1ed529bf_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+  Fp8Inputs<fp8_inputs_4be23e9b0929_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_bfdc1ed529bf(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_4be23e9b0929(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(89)
+// fp8_channel*bf16 TN 2112x2048x7168: round x to FP8
+struct fp8_inputs_db89e5cf2886_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 7168, threads = 448, multiple = 1;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 7168;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1)
+fp8_inputs_db89e5cf2886(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_db89e5cf2886_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) fp8_inputs_db89e5cf2886(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales, float* padded_w_scales, int tokens) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_fp8_inputs_a88f0993a719
+}  // namespace with_fp8_inputs_4df3406e819c
 
-namespace with_pipeline_7a1efe3b177c {
+namespace with_pipeline_142ac02424b8 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -2308,6 +2710,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -2467,15 +2885,37 @@ struct ClampedSwiglu {
 };
 
 // How the numbers of W or of x are stored. A format has:
-//   Stored, in_pack  the type of a number's bits, and how many numbers a pack holds
-//   pair<To>         numbers 2i and 2i + 1 of some packs, in a 16-bit type, with no scale and no
-//   loss scaled           whether it has fp32 scales. Each is then for `scale_rows` rows and for
-//                    `scale_depth` values of k, or with 0 for all of them.
-//   scale_index      of a number's scale, in a matrix whose rows have `length` numbers
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
 
 struct Dense {
   using Stored = u16;
-  static constexpr bool scaled = false;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -2483,6 +2923,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for FP8.
@@ -2493,22 +2937,6 @@ __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   return word;
 }
 
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
-}
-
 // To nearest, and at most 448. It needs sm_89.
 __device__ inline u32 to_fp8_pair(float low, float high) {
   u16 bits;
@@ -2517,14 +2945,13 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
 }
 // The end of the instructions for FP8.
 
-using u8 = unsigned char;
-
 // e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
 // block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
 struct Fp8 {
   using Stored = u8;
-  static constexpr bool scaled = true;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 
   // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
@@ -2570,6 +2997,16 @@ __device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_
 
 // __syncthreads, for warps that meet from different branches.
 __device__ inline void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
+// Whole warpgroups lower or raise the registers that each of their threads has.
+template <int count>
+__device__ inline void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+template <int count>
+__device__ inline void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
 
 // Counts arrivals. When the last has come, its phase flips and it starts again.
 struct Barrier {
@@ -2634,6 +3071,14 @@ __device__ inline void start_copy(float* to, const float* from, bool exists, boo
 }
 
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
+__device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(pack))
+               : "memory");
+}
 
 // An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
 struct Operand {
@@ -2739,12 +3184,18 @@ __device__ inline void await_products(float (&c)[count]) {
 // How weights get from memory into a pipeline's products. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
 //   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
+//   Reader     what a multiplying lane fetches for itself; see grouped_weights.cuh
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
 //   multiply   starts one warpgroup's product for 16 values of k
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
+
+struct NoReader {
+  template <class... Anything>
+  __device__ NoReader(Anything...) {}
+};
 
 template <int count>
 struct alignas(1024) Lines {
@@ -2758,32 +3209,28 @@ struct alignas(1024) Lines {
 };
 
 // Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class T, class Offset, class Index>
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
+                                    u32 thread, Offset offset, Further further, Index index) {
   constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
   from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
     start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
 
 // W is [out, in]. Its rows are dealt so that a thread's two sums for a token are neighbours in y.
 template <class P>
-struct OutIn {
+struct DealtRows {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
-  struct Scales {};
-  // A product reads 64 lines, whatever lies there.
-  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ int output_of(u32 row) {
     return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
@@ -2792,12 +3239,22 @@ struct OutIn {
   static __device__ u32 source_of(u32 row) {
     return output_of(row) + gated * (row / 8 % 2) * (P::m / 2);
   }
+};
+
+template <class P>
+struct OutIn : DealtRows<P> {
+  using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
+  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
+  using Reader = NoReader;
+  struct Scales {};
+  // A product reads 64 lines, whatever lies there.
+  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -2812,6 +3269,7 @@ struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
+  using Reader = NoReader;
   struct Scales {};
   static_assert(P::m % 8 == 0, "a copy is all inside a row or all outside");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), "a pack is all gate or all up");
@@ -2970,8 +3428,10 @@ struct Pipeline {
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
   using Scales = typename Weights::Scales;
+  using Reader = typename Weights::Reader;
   using W = typename P::Weights::Stored;
   using X = typename P::Tokens::Stored;
+  using Groups = typename P::Weights::Groups;
 
   // Scales that hold for all of k come once, with the first stage.
   static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
@@ -2984,6 +3444,13 @@ struct Pipeline {
   static constexpr bool m_is_whole = P::m % P::rows == 0;
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
+
+  // Decoded weights need registers beside the sums, which the copiers can spare.
+  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
 
   struct Stage {
     typename Weights::Stage w;
@@ -3000,7 +3467,7 @@ struct Pipeline {
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
   static_assert(P::width % 8 == 0 && P::width <= 256, "wgmma takes tokens in eights");
-  static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, "a warp copies whole rows");
+  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
                 "a copy is aligned to 16 bytes");
   static_assert(P::k % P::Weights::in_pack == 0, "a copy is all inside a row or all outside");
@@ -3015,9 +3482,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -3056,6 +3523,43 @@ struct Pipeline {
       shared.full[turn.stage].arrive_after_copies();
     }
     await_copies();
+  }
+
+  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
+                                      const typename Groups::Scale* scales) {
+    const int copier = threadIdx.x % copiers;
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+    };
+    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
+    });
+  }
+
+  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
+    const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
+    meet();
+    if constexpr (P::overlap) await_previous_kernel();
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
+    };
+    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+    });
   }
 
   static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
@@ -3100,6 +3604,21 @@ struct Pipeline {
       for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
       Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
     }
+  }
+
+  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
+                                          Reader& reader) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
+        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+      });
+    }
+    await_products(sums);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -3188,36 +3707,27 @@ struct Pipeline {
 
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
-                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
+                             const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
-    const int warp = warp_index(), copier = threadIdx.x % copiers;
+    const int warp = warp_index();
 
-    // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
-    if (warp >= (multipliers + copiers) / 32) {
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-      };
-      return fill_ring<true>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (scaled) scales.copy_w(w_scales, part.first_output, part.outputs, k, copier);
-      });
-    }
     if (warp >= multipliers / 32) {
-      meet();
-      if constexpr (P::overlap) await_previous_kernel();
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        copy_along_k<false>(
-            stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-            copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
-      };
-      return fill_ring<false>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (P::Tokens::scaled)
-          scales.copy_x(x_scales, part.first_token, part.tokens, k, copier);
-      });
+      if constexpr (short_of_registers) give_up_registers<copier_registers>();
+      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
+      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
+    if constexpr (short_of_registers) take_registers<multiplier_registers>();
+
+    const int first_k = part.rank * steps * P::depth;
+    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
+                                   first_k, warp);
 
     // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
     if (threadIdx.x == 32) {
@@ -3235,6 +3745,8 @@ struct Pipeline {
     float sums[4 * units] = {};
     if constexpr (scaled) {
       multiply_scaled(shared, sums, warp);
+    } else if constexpr (P::Weights::grouped) {
+      multiply_grouped(shared, sums, reader);
     } else {
       multiply(shared, sums, warp / 4);
     }
@@ -3261,7 +3773,7 @@ struct Pipeline {
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_block*fp8_e4m3>bf16 TN 6144x64x4096: pipeline, block 48x64, 3 stages of 256, cluster 2
-struct pipeline_3fb765c268c3_constants {
+struct pipeline_c1367b340a9c_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3274,17 +3786,17 @@ struct pipeline_3fb765c268c3_constants {
   static constexpr int rows = 48, width = 64, blocks_k = 2, depth = 256, stages = 3, shared_bytes = 102400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_3fb765c268c3(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c1367b340a9c(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_3fb765c268c3_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_c1367b340a9c_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3fb765c268c3(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c1367b340a9c(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// fp8_block*fp8_e4m3>bf16 TN 4096x64x4096: pipeline, block 64x64, 12 stages of 128, cluster 2
-struct pipeline_705ac85a1ce3_constants {
+// fp8_block*fp8_e4m3>bf16 TN 4096x64x4096: pipeline, block 64x64, 6 stages of 256, cluster 2
+struct pipeline_9311186715af_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3294,20 +3806,20 @@ struct pipeline_705ac85a1ce3_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = true;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 12, shared_bytes = 220160;
+  static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 6, shared_bytes = 220160;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_705ac85a1ce3(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_9311186715af(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_705ac85a1ce3_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_9311186715af_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_705ac85a1ce3(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_9311186715af(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_block*fp8_e4m3>bf16 TN 28672x16x4096: pipeline, block 112x16, 3 stages of 256
-struct pipeline_dbce1449aeee_constants {
+struct pipeline_61dec0d1b7ff_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3320,17 +3832,17 @@ struct pipeline_dbce1449aeee_constants {
   static constexpr int rows = 112, width = 16, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 103424;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_dbce1449aeee(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_61dec0d1b7ff(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_dbce1449aeee_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_61dec0d1b7ff_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_dbce1449aeee(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_61dec0d1b7ff(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// fp8_block*fp8_e4m3>bf16 TN 28672x64x4096: pipeline, block 64x64, 3 stages of 256
-struct pipeline_00c4ab3b7374_constants {
+// fp8_block*fp8_e4m3>bf16 TN 28672x64x4096: pipeline, block 224x64, 5 stages of 128
+struct pipeline_46930d40e61a_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3340,20 +3852,20 @@ struct pipeline_00c4ab3b7374_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = true;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 102400;
+  static constexpr int rows = 224, width = 64, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 192512;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_00c4ab3b7374(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
+pipeline_46930d40e61a(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_00c4ab3b7374_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_46930d40e61a_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_00c4ab3b7374(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_46930d40e61a(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_block*fp8_e4m3>bf16 TN 4096x64x14336: pipeline, block 64x64, 6 stages of 256, cluster 2
-struct pipeline_05c505621fed_constants {
+struct pipeline_4b93940384df_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3366,17 +3878,17 @@ struct pipeline_05c505621fed_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 6, shared_bytes = 220160;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_05c505621fed(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_4b93940384df(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_05c505621fed_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_4b93940384df_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_05c505621fed(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_4b93940384df(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_block*fp8_e4m3>bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_41929daa2dc7_constants {
+struct pipeline_cbabe87dfe4e_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3389,17 +3901,17 @@ struct pipeline_41929daa2dc7_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 110592;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_41929daa2dc7(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_cbabe87dfe4e(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_41929daa2dc7_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_cbabe87dfe4e_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_41929daa2dc7(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_cbabe87dfe4e(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_block*fp8_e4m3>bf16 TN 2112x64x7168: pipeline, block 64x32, 8 stages of 256, cluster 2
-struct pipeline_0a202990ad34_constants {
+struct pipeline_ad1117a1384d_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3412,17 +3924,17 @@ struct pipeline_0a202990ad34_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 8, shared_bytes = 211968;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_0a202990ad34(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ad1117a1384d(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_0a202990ad34_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_ad1117a1384d_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_0a202990ad34(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ad1117a1384d(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_channel*fp8_e4m3>bf16 TN 6144x64x4096: pipeline, block 112x32, 5 stages of 256
-struct pipeline_34885300941f_constants {
+struct pipeline_a4b0770c9401_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3435,17 +3947,17 @@ struct pipeline_34885300941f_constants {
   static constexpr int rows = 112, width = 32, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 186368;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_34885300941f(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a4b0770c9401(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_34885300941f_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_a4b0770c9401_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_34885300941f(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a4b0770c9401(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_channel*fp8_e4m3>bf16 TN 4096x64x4096: pipeline, block 64x32, 8 stages of 256
-struct pipeline_01a257d05262_constants {
+struct pipeline_71166115938c_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3458,17 +3970,17 @@ struct pipeline_01a257d05262_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 256, stages = 8, shared_bytes = 198656;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_01a257d05262(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_71166115938c(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_01a257d05262_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_71166115938c_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_01a257d05262(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_71166115938c(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_channel*fp8_e4m3>bf16 TN 28672x16x4096: pipeline, block 112x16, 3 stages of 256
-struct pipeline_77753b5bcd87_constants {
+struct pipeline_84402f54a986_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3481,17 +3993,17 @@ struct pipeline_77753b5bcd87_constants {
   static constexpr int rows = 112, width = 16, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 100352;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_77753b5bcd87(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_84402f54a986(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_77753b5bcd87_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_84402f54a986_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_77753b5bcd87(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_84402f54a986(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// fp8_channel*fp8_e4m3>bf16 TN 28672x64x4096: pipeline, block 112x64, 4 stages of 256
-struct pipeline_3c35d8637dda_constants {
+// fp8_channel*fp8_e4m3>bf16 TN 28672x64x4096: pipeline, block 64x64, 3 stages of 256
+struct pipeline_d03824eb0176_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3501,43 +4013,20 @@ struct pipeline_3c35d8637dda_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = true;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 112, width = 64, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 182272;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 100352;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_3c35d8637dda(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_d03824eb0176(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_3c35d8637dda_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_d03824eb0176_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3c35d8637dda(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d03824eb0176(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// fp8_channel*fp8_e4m3>bf16 TN 4096x16x14336: pipeline, block 200x16, 3 stages of 256, cluster 4
-struct pipeline_9e8be28011f0_constants {
-  using In = Fp16;
-  using Out = Bf16;
-  using Activation = Identity;
-  using Weights = Fp8<1, 0>;
-  using Tokens = Fp8<1, 0, 16>;
-  static constexpr int m = 4096, n = 16, k = 14336;
-  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, ragged = false, overlap = true;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 200, width = 16, blocks_k = 4, depth = 256, stages = 3, shared_bytes = 201728;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(640, 1) GEMM_TUNED_CLUSTER(4)
-pipeline_9e8be28011f0(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_9e8be28011f0_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_9e8be28011f0(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
-#endif
-
-#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// fp8_channel*fp8_e4m3>bf16 TN 4096x64x14336: pipeline, block 64x64, 6 stages of 256, cluster 2
-struct pipeline_e344adc5515a_constants {
+// fp8_channel*fp8_e4m3>bf16 TN 4096x64x14336: pipeline, block 64x32, 8 stages of 256
+struct pipeline_d5a2d765061f_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3547,20 +4036,20 @@ struct pipeline_e344adc5515a_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = true;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 6, shared_bytes = 215040;
+  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 256, stages = 8, shared_bytes = 198656;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_e344adc5515a(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_d5a2d765061f(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_e344adc5515a_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_d5a2d765061f_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e344adc5515a(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d5a2d765061f(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_channel*fp8_e4m3>bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_f7242157df5e_constants {
+struct pipeline_7f58adb9556a_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3573,17 +4062,17 @@ struct pipeline_f7242157df5e_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 108544;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_f7242157df5e(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7f58adb9556a(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_f7242157df5e_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_7f58adb9556a_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_f7242157df5e(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7f58adb9556a(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // fp8_channel*fp8_e4m3>bf16 TN 2048x256x2048: pipeline, block 64x64, 6 stages of 256
-struct pipeline_bdfc93e01307_constants {
+struct pipeline_b111bd0938d6_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3596,17 +4085,17 @@ struct pipeline_bdfc93e01307_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 6, shared_bytes = 198656;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_bdfc93e01307(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b111bd0938d6(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_bdfc93e01307_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_b111bd0938d6_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bdfc93e01307(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b111bd0938d6(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// fp8_channel*fp8_e4m3>bf16 TN 2112x64x7168: pipeline, block 40x64, 3 stages of 256, cluster 4
-struct pipeline_461aa927b33d_constants {
+// fp8_channel*fp8_e4m3>bf16 TN 2112x64x7168: pipeline, block 80x64, 5 stages of 256, cluster 4
+struct pipeline_e33b18642ed7_constants {
   using In = Fp16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3616,20 +4105,20 @@ struct pipeline_461aa927b33d_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = true;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 40, width = 64, blocks_k = 4, depth = 256, stages = 3, shared_bytes = 100352;
+  static constexpr int rows = 80, width = 64, blocks_k = 4, depth = 256, stages = 5, shared_bytes = 206848;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-pipeline_461aa927b33d(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(4)
+pipeline_e33b18642ed7(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
-  Pipeline<pipeline_461aa927b33d_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_e33b18642ed7_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_461aa927b33d(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e33b18642ed7(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_pipeline_7a1efe3b177c
+}  // namespace with_pipeline_142ac02424b8
 
 namespace with_widen_47ceb8cc5b91 {
 
@@ -4239,70 +4728,81 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_277824338d59(const u8* from, c
 }  // namespace with_widen_47ceb8cc5b91
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_303fada193b5", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_303fada193b5)},
-    {"small_batch_3bb4d32101b2", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_3bb4d32101b2)},
-    {"small_batch_7e28af798c05", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_7e28af798c05)},
-    {"small_batch_025e8e5ee201", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_025e8e5ee201)},
-    {"small_batch_2a0d2759e74a", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_2a0d2759e74a)},
-    {"small_batch_e46d1cbf00f8", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_e46d1cbf00f8)},
-    {"small_batch_47c11d90b0ad", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_47c11d90b0ad)},
-    {"small_batch_176b9890e6e5", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_176b9890e6e5)},
-    {"small_batch_b9f0bc26a926", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_b9f0bc26a926)},
-    {"small_batch_5fa23b64e403", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_5fa23b64e403)},
-    {"small_batch_3616b0deed6d", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_3616b0deed6d)},
-    {"small_batch_f73c8eca8129", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_f73c8eca8129)},
-    {"small_batch_aa04ecec0694", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_aa04ecec0694)},
-    {"small_batch_ca5b6997a7fa", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_ca5b6997a7fa)},
-    {"small_batch_6861f14e25cc", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_6861f14e25cc)},
-    {"small_batch_005713a5109e", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_005713a5109e)},
-    {"small_batch_5b7c9b600339", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_5b7c9b600339)},
-    {"small_batch_b7834f9d320f", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_b7834f9d320f)},
-    {"small_batch_e94174b99a40", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_e94174b99a40)},
-    {"small_batch_7c8851c852ed", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_7c8851c852ed)},
-    {"small_batch_2b0608272523", reinterpret_cast<const void*>(with_small_batch_5ecb8246112d::small_batch_2b0608272523)},
-    {"fp8_inputs_dd3ed96a21f6", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_dd3ed96a21f6)},
-    {"fp8_inputs_dc96c4e9915f", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_dc96c4e9915f)},
-    {"fp8_inputs_1bec6292bcdb", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_1bec6292bcdb)},
-    {"fp8_inputs_da3ba34c7ef7", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_da3ba34c7ef7)},
-    {"fp8_inputs_d333ec0be274", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_d333ec0be274)},
-    {"fp8_inputs_461775ebcd10", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_461775ebcd10)},
-    {"fp8_inputs_b077e2b09215", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_b077e2b09215)},
-    {"fp8_inputs_6bc405bab85b", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_6bc405bab85b)},
-    {"fp8_inputs_9a65403bf718", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_9a65403bf718)},
-    {"fp8_inputs_d41a8a5f731b", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_d41a8a5f731b)},
-    {"fp8_inputs_3d6ff6aa3239", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_3d6ff6aa3239)},
-    {"fp8_inputs_331a15c8674f", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_331a15c8674f)},
-    {"fp8_inputs_8fc6585f2739", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_8fc6585f2739)},
-    {"fp8_inputs_54a041915435", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_54a041915435)},
-    {"fp8_inputs_2270bb83cdf8", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_2270bb83cdf8)},
-    {"fp8_inputs_da5d74268c80", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_da5d74268c80)},
-    {"fp8_inputs_120fdb35d9cd", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_120fdb35d9cd)},
-    {"fp8_inputs_df1a78ae9217", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_df1a78ae9217)},
-    {"fp8_inputs_3add002c1e74", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_3add002c1e74)},
-    {"fp8_inputs_a460a5be0888", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_a460a5be0888)},
-    {"fp8_inputs_f2a1393b2c74", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_f2a1393b2c74)},
-    {"fp8_inputs_5e3afafe6a69", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_5e3afafe6a69)},
-    {"fp8_inputs_6644e4db9c31", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_6644e4db9c31)},
-    {"fp8_inputs_eeac1f03fbec", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_eeac1f03fbec)},
-    {"fp8_inputs_eb12bec3007f", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_eb12bec3007f)},
-    {"fp8_inputs_110cddeed8a3", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_110cddeed8a3)},
-    {"fp8_inputs_bfdc1ed529bf", reinterpret_cast<const void*>(with_fp8_inputs_a88f0993a719::fp8_inputs_bfdc1ed529bf)},
-    {"pipeline_3fb765c268c3", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_3fb765c268c3)},
-    {"pipeline_705ac85a1ce3", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_705ac85a1ce3)},
-    {"pipeline_dbce1449aeee", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_dbce1449aeee)},
-    {"pipeline_00c4ab3b7374", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_00c4ab3b7374)},
-    {"pipeline_05c505621fed", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_05c505621fed)},
-    {"pipeline_41929daa2dc7", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_41929daa2dc7)},
-    {"pipeline_0a202990ad34", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_0a202990ad34)},
-    {"pipeline_34885300941f", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_34885300941f)},
-    {"pipeline_01a257d05262", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_01a257d05262)},
-    {"pipeline_77753b5bcd87", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_77753b5bcd87)},
-    {"pipeline_3c35d8637dda", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_3c35d8637dda)},
-    {"pipeline_9e8be28011f0", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_9e8be28011f0)},
-    {"pipeline_e344adc5515a", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_e344adc5515a)},
-    {"pipeline_f7242157df5e", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_f7242157df5e)},
-    {"pipeline_bdfc93e01307", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_bdfc93e01307)},
-    {"pipeline_461aa927b33d", reinterpret_cast<const void*>(with_pipeline_7a1efe3b177c::pipeline_461aa927b33d)},
+    {"small_batch_9addb1db73ab", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_9addb1db73ab)},
+    {"small_batch_476f09106296", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_476f09106296)},
+    {"small_batch_37246a26fb98", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_37246a26fb98)},
+    {"small_batch_5494c1acd0c6", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_5494c1acd0c6)},
+    {"small_batch_fce6127b288e", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_fce6127b288e)},
+    {"small_batch_aa721243fd68", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_aa721243fd68)},
+    {"small_batch_944221b6ed69", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_944221b6ed69)},
+    {"small_batch_415e98baf9f4", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_415e98baf9f4)},
+    {"small_batch_331c24590cc0", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_331c24590cc0)},
+    {"small_batch_38e05b9c31da", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_38e05b9c31da)},
+    {"small_batch_198c7e0cdc86", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_198c7e0cdc86)},
+    {"small_batch_755b0a6b8c34", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_755b0a6b8c34)},
+    {"small_batch_fd10a7cc0a47", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_fd10a7cc0a47)},
+    {"small_batch_4b967d3c66af", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_4b967d3c66af)},
+    {"small_batch_b81c3f0f3c71", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_b81c3f0f3c71)},
+    {"small_batch_65c4fec90393", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_65c4fec90393)},
+    {"small_batch_5c396b1e0528", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_5c396b1e0528)},
+    {"small_batch_bd2c2584348c", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_bd2c2584348c)},
+    {"small_batch_5d7bc7748fb3", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_5d7bc7748fb3)},
+    {"small_batch_8a6bade749fe", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_8a6bade749fe)},
+    {"small_batch_d2792966e69a", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_d2792966e69a)},
+    {"small_batch_c8205aa1e607", reinterpret_cast<const void*>(with_small_batch_1f7e68ae2282::small_batch_c8205aa1e607)},
+    {"fp8_inputs_41fd68a6e25a", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_41fd68a6e25a)},
+    {"fp8_inputs_3f106357ec96", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_3f106357ec96)},
+    {"fp8_inputs_580b47a20278", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_580b47a20278)},
+    {"fp8_inputs_536e90f3a2df", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_536e90f3a2df)},
+    {"fp8_inputs_0166b3d1c9da", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_0166b3d1c9da)},
+    {"fp8_inputs_0c50e1cde537", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_0c50e1cde537)},
+    {"fp8_inputs_96293020d41b", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_96293020d41b)},
+    {"fp8_inputs_74059732f851", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_74059732f851)},
+    {"fp8_inputs_640f651bf51a", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_640f651bf51a)},
+    {"fp8_inputs_c27759298d53", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_c27759298d53)},
+    {"fp8_inputs_13635e9970ec", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_13635e9970ec)},
+    {"fp8_inputs_5f2bbe754dd5", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_5f2bbe754dd5)},
+    {"fp8_inputs_fb8e4341e6ab", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_fb8e4341e6ab)},
+    {"fp8_inputs_4c668214de39", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_4c668214de39)},
+    {"fp8_inputs_4ef36ff6228d", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_4ef36ff6228d)},
+    {"fp8_inputs_b3040817cd0e", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_b3040817cd0e)},
+    {"fp8_inputs_636958ad5ca1", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_636958ad5ca1)},
+    {"fp8_inputs_c730b5e9c099", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_c730b5e9c099)},
+    {"fp8_inputs_bfc6af5637e5", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_bfc6af5637e5)},
+    {"fp8_inputs_f038e6297488", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_f038e6297488)},
+    {"fp8_inputs_4f5045403ae9", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_4f5045403ae9)},
+    {"fp8_inputs_2c2347db0b7a", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_2c2347db0b7a)},
+    {"fp8_inputs_c5edeee4cb61", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_c5edeee4cb61)},
+    {"fp8_inputs_456d808b4e40", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_456d808b4e40)},
+    {"fp8_inputs_c0145c4db2e9", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_c0145c4db2e9)},
+    {"fp8_inputs_9104259269f9", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_9104259269f9)},
+    {"fp8_inputs_225c040041ee", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_225c040041ee)},
+    {"fp8_inputs_3a8f2df89dc8", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_3a8f2df89dc8)},
+    {"fp8_inputs_11724b9b3a0a", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_11724b9b3a0a)},
+    {"fp8_inputs_bc5db5bb7b8f", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_bc5db5bb7b8f)},
+    {"fp8_inputs_f3f60b46bf52", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_f3f60b46bf52)},
+    {"fp8_inputs_1380066b9f49", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_1380066b9f49)},
+    {"fp8_inputs_13c0186f0cd7", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_13c0186f0cd7)},
+    {"fp8_inputs_4d84093a7dce", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_4d84093a7dce)},
+    {"fp8_inputs_b0720dea2482", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_b0720dea2482)},
+    {"fp8_inputs_af26e31d77bd", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_af26e31d77bd)},
+    {"fp8_inputs_4be23e9b0929", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_4be23e9b0929)},
+    {"fp8_inputs_db89e5cf2886", reinterpret_cast<const void*>(with_fp8_inputs_4df3406e819c::fp8_inputs_db89e5cf2886)},
+    {"pipeline_c1367b340a9c", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_c1367b340a9c)},
+    {"pipeline_9311186715af", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_9311186715af)},
+    {"pipeline_61dec0d1b7ff", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_61dec0d1b7ff)},
+    {"pipeline_46930d40e61a", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_46930d40e61a)},
+    {"pipeline_4b93940384df", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_4b93940384df)},
+    {"pipeline_cbabe87dfe4e", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_cbabe87dfe4e)},
+    {"pipeline_ad1117a1384d", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_ad1117a1384d)},
+    {"pipeline_a4b0770c9401", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_a4b0770c9401)},
+    {"pipeline_71166115938c", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_71166115938c)},
+    {"pipeline_84402f54a986", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_84402f54a986)},
+    {"pipeline_d03824eb0176", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_d03824eb0176)},
+    {"pipeline_d5a2d765061f", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_d5a2d765061f)},
+    {"pipeline_7f58adb9556a", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_7f58adb9556a)},
+    {"pipeline_b111bd0938d6", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_b111bd0938d6)},
+    {"pipeline_e33b18642ed7", reinterpret_cast<const void*>(with_pipeline_142ac02424b8::pipeline_e33b18642ed7)},
     {"widen_8731a62768ee", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_8731a62768ee)},
     {"widen_0b288144b86b", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_0b288144b86b)},
     {"widen_08daf29adf4c", reinterpret_cast<const void*>(with_widen_47ceb8cc5b91::widen_08daf29adf4c)},

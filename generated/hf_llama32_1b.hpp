@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_llama32_1b = std::integer_sequence<unsigned
     // self_attn_q_proj
-    , 0xe6eb858d
+    , 0x10830bd4
     // self_attn_k_proj
-    , 0x6cf84fc6
+    , 0x2230f024
     // self_attn_v_proj
-    , 0x4aff222c
+    , 0x824a6a83
     // self_attn_o_proj
-    , 0xfe3de3de
+    , 0xf387ce07
     // mlp_gate_proj
-    , 0x6fa07128
+    , 0x77415201
     // mlp_up_proj
-    , 0xce9775b3
+    , 0x4cea7d5e
     // mlp_down_proj
-    , 0xbb8f6af6
+    , 0x85f2113d
     // lm_head
-    , 0x046fdf48
+    , 0x297ce0c2
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b
@@ -456,86 +456,96 @@ namespace targets::steps {
 
 using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Type;
 
-inline constexpr gemm_tuned::Argument arguments_2189235e[] = {
-    {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta}};
 inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_cb3dbfc6f2e9[] = {  // kernel, block 4x1, warps 2x4
-    {{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4995c445cdea[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 2
+    {{"small_batch_5b5b3bb03241", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_61305d8a2404[] = {  // kernel, block 8x4, warps 2x6
-    {{"small_batch_d7e6fbf2a9eb", /*architecture=*/80, /*blocks=*/256, /*threads=*/384}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_84917a54ab75[] = {  // kernel, block 8x4, warps 2x8, fold 4, depth 2
+    {{"small_batch_b0e0f484c2d0", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_45fcfeb42767[] = {  // kernel, block 8x16, warps 1x4
-    {{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_164dc86ed419[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_13d297353f6c", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, block 64x16, 11 stages of 128
-    {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_07bd50b08ff1[] = {  // pipeline, block 64x16, 11 stages of 128
+    {{"pipeline_887b5e1c28e1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
 inline constexpr gemm_tuned::Step small_batch_8c33ae22e019[] = {  // kernel, block 3x1, warps 1x8, fold 8, depth 1
     {{"small_batch_99f823e93eed", /*architecture=*/80, /*blocks=*/171, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a1ca2db1a8cf[] = {  // kernel, block 6x4, warps 1x8
-    {{"small_batch_5862f1280995", /*architecture=*/80, /*blocks=*/86, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_976ac9f514bb[] = {  // kernel, block 4x4, warps 2x8, fold 4, depth 2
+    {{"small_batch_9335bca241fa", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_9a973c3f9edd[] = {  // kernel, block 4x16, warps 1x16
-    {{"small_batch_8c8088b9d3e6", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_6b9a3908fc2b[] = {  // kernel, block 4x16, warps 1x8, fold 2, depth 2
+    {{"small_batch_65b5868c0adc", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4cb808f2fec6[] = {  // kernel, block 24x64, warps 1x4, cluster 8
-    {{"small_batch_6d394efc7bd1", /*architecture=*/90, /*blocks=*/176, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2cd30122eb6a[] = {  // pipeline, block 48x32, 4 stages of 128, cluster 4
+    {{"pipeline_89b1485ff27b", /*architecture=*/90, /*blocks=*/88, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/89088}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e63fbb61ecaf[] = {  // kernel, block 3x1, warps 1x4
-    {{"small_batch_09dc6529f333", /*architecture=*/80, /*blocks=*/2731, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_d45975c7920d[] = {  // pipeline, block 64x16, 11 stages of 128
+    {{"pipeline_444ab4781fec", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_09feae443e8f[] = {  // kernel, block 6x4, warps 1x8
-    {{"small_batch_bffc3b459875", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_6fc7f128b8fb[] = {  // kernel, block 3x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_370848f0ccb9", /*architecture=*/80, /*blocks=*/2731, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3b79339ae7c1[] = {  // kernel, block 32x16, warps 2x4
-    {{"small_batch_556f94f51bfe", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_72f0ec034062[] = {  // kernel, block 6x4, warps 1x4, fold 4, depth 2
+    {{"small_batch_954038f9f536", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bc3ec30c4cf9[] = {  // kernel, block 2x1, warps 1x8
-    {{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_23f874949331[] = {  // pipeline, block 64x16, 5 stages of 128
+    {{"pipeline_d772a75df6e7", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_11ec8caa50b4[] = {  // kernel, block 8x4, warps 2x8
-    {{"small_batch_2787058caf55", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_08aa9cec123d[] = {  // pipeline, block 64x64, 7 stages of 64
+    {{"pipeline_7048e58e84d9", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c43721767933[] = {  // kernel, block 8x16, warps 1x8
-    {{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_0917fd8c6358[] = {  // pipeline, block 64x256, 5 stages of 64
+    {{"pipeline_aea2cdec5cd5", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_1c0a08bc5be0[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
-    {{"pipeline_9bd836bfef3d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_4a587b0057bf[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+    {{"small_batch_6ccdaa21194c", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_73557b3882ac[] = {  // kernel, block 2x1, warps 1x2
-    {{"small_batch_4e3b806e56bf", /*architecture=*/80, /*blocks=*/64128, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_be4fd100d9cf[] = {  // kernel, block 8x4, warps 2x8, fold 4, depth 2
+    {{"small_batch_ea751c2b5d1d", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f53151c70151[] = {  // kernel, block 4x4, warps 1x2
-    {{"small_batch_7f81680f4fdc", /*architecture=*/80, /*blocks=*/32064, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_a2f59507282a[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_f16e427a1915", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b395ab345129[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_0a7e72cef878", /*architecture=*/80, /*blocks=*/8016, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_8531def4bebe[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+    {{"pipeline_63b03f03d4fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_67fd840e4d69[] = {  // kernel, block 5x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_629bc02edb6d", /*architecture=*/80, /*blocks=*/25652, /*threads=*/64}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_4a22765ab1ef[] = {  // kernel, block 2x4, warps 1x1, fold 8, depth 2
+    {{"small_batch_926178912ff2", /*architecture=*/80, /*blocks=*/64128, /*threads=*/32}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_2b035a097dd8[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_95024f025102", /*architecture=*/90, /*blocks=*/2291, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_19f287c46881[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_210958d04d52", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
 }  // namespace targets::steps
@@ -547,208 +557,213 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"self_attn_q_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
+    {"self_attn_q_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
-    {"self_attn_q_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x6
+     steps::small_batch_4995c445cdea[0].launch, /*pieces=*/{}, steps::small_batch_4995c445cdea},
+    {"self_attn_q_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_61305d8a2404[0].launch, /*pieces=*/{}, steps::small_batch_61305d8a2404},
-    {"self_attn_q_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::small_batch_84917a54ab75[0].launch, /*pieces=*/{}, steps::small_batch_84917a54ab75},
+    {"self_attn_q_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
+     steps::small_batch_164dc86ed419[0].launch, /*pieces=*/{}, steps::small_batch_164dc86ed419},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
-    {"self_attn_q_proj", Pass::forward, /*tokens=*/256, 256,  // default
+     steps::pipeline_07bd50b08ff1[0].launch, /*pieces=*/{}, steps::pipeline_07bd50b08ff1},
+    {"self_attn_q_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
-     {Kind::library_default}},
-    {"self_attn_q_proj", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 64x256, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"self_attn_q_proj", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/19, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
      steps::small_batch_8c33ae22e019[0].launch, /*pieces=*/{}, steps::small_batch_8c33ae22e019},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 4x4, warps 2x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_a1ca2db1a8cf[0].launch, /*pieces=*/{}, steps::small_batch_a1ca2db1a8cf},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x16
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_976ac9f514bb[0].launch, /*pieces=*/{}, steps::small_batch_976ac9f514bb},
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x8, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_9a973c3f9edd[0].launch, /*pieces=*/{}, steps::small_batch_9a973c3f9edd},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/64, 64,  // kernel, block 24x64, warps 1x4, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_6b9a3908fc2b[0].launch, /*pieces=*/{}, steps::small_batch_6b9a3908fc2b},
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x32, 4 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/7, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_4cb808f2fec6[0].launch, /*pieces=*/{}, steps::small_batch_4cb808f2fec6},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x64
+     steps::pipeline_2cd30122eb6a[0].launch, /*pieces=*/{}, steps::pipeline_2cd30122eb6a},
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 64x96, cluster 4x1, option 3
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_d45975c7920d[0].launch, /*pieces=*/{}, steps::pipeline_d45975c7920d},
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+     {Kind::library_default}},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
      steps::small_batch_8c33ae22e019[0].launch, /*pieces=*/{}, steps::small_batch_8c33ae22e019},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 4x4, warps 2x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_a1ca2db1a8cf[0].launch, /*pieces=*/{}, steps::small_batch_a1ca2db1a8cf},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x16
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_976ac9f514bb[0].launch, /*pieces=*/{}, steps::small_batch_976ac9f514bb},
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x8, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_9a973c3f9edd[0].launch, /*pieces=*/{}, steps::small_batch_9a973c3f9edd},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/64, 64,  // kernel, block 24x64, warps 1x4, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_6b9a3908fc2b[0].launch, /*pieces=*/{}, steps::small_batch_6b9a3908fc2b},
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x32, 4 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/7, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_4cb808f2fec6[0].launch, /*pieces=*/{}, steps::small_batch_4cb808f2fec6},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x64
+     steps::pipeline_2cd30122eb6a[0].launch, /*pieces=*/{}, steps::pipeline_2cd30122eb6a},
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 64x96, cluster 4x1, option 3
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_d45975c7920d[0].launch, /*pieces=*/{}, steps::pipeline_d45975c7920d},
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
+     {Kind::library_default}},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x6
+     steps::small_batch_4995c445cdea[0].launch, /*pieces=*/{}, steps::small_batch_4995c445cdea},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_61305d8a2404[0].launch, /*pieces=*/{}, steps::small_batch_61305d8a2404},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::small_batch_84917a54ab75[0].launch, /*pieces=*/{}, steps::small_batch_84917a54ab75},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
+     steps::small_batch_164dc86ed419[0].launch, /*pieces=*/{}, steps::small_batch_164dc86ed419},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/256, 256,  // default
+     steps::pipeline_07bd50b08ff1[0].launch, /*pieces=*/{}, steps::pipeline_07bd50b08ff1},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
-     {Kind::library_default}},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 64x256, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/19, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_gate_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e63fbb61ecaf[0].launch, /*pieces=*/{}, steps::small_batch_e63fbb61ecaf},
-    {"mlp_gate_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_09feae443e8f[0].launch, /*pieces=*/{}, steps::small_batch_09feae443e8f},
-    {"mlp_gate_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 2x4
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_3b79339ae7c1[0].launch, /*pieces=*/{}, steps::small_batch_3b79339ae7c1},
-    {"mlp_gate_proj", Pass::forward, /*tokens=*/64, 64,  // default
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
-     {Kind::library_default}},
-    {"mlp_gate_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, cluster 1x2, option 6
-     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_gate_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x2, fold 8, depth 2
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::small_batch_6fc7f128b8fb[0].launch, /*pieces=*/{}, steps::small_batch_6fc7f128b8fb},
+    {"mlp_gate_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x4, fold 4, depth 2
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::small_batch_72f0ec034062[0].launch, /*pieces=*/{}, steps::small_batch_72f0ec034062},
+    {"mlp_gate_proj", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_23f874949331[0].launch, /*pieces=*/{}, steps::pipeline_23f874949331},
+    {"mlp_gate_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_08aa9cec123d[0].launch, /*pieces=*/{}, steps::pipeline_08aa9cec123d},
+    {"mlp_gate_proj", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x256, 5 stages of 64
+     {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_0917fd8c6358[0].launch, /*pieces=*/{}, steps::pipeline_0917fd8c6358},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
-    {"mlp_up_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
+    {"mlp_up_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e63fbb61ecaf[0].launch, /*pieces=*/{}, steps::small_batch_e63fbb61ecaf},
-    {"mlp_up_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x8
+     steps::small_batch_6fc7f128b8fb[0].launch, /*pieces=*/{}, steps::small_batch_6fc7f128b8fb},
+    {"mlp_up_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 6x4, warps 1x4, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_09feae443e8f[0].launch, /*pieces=*/{}, steps::small_batch_09feae443e8f},
-    {"mlp_up_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 2x4
+     steps::small_batch_72f0ec034062[0].launch, /*pieces=*/{}, steps::small_batch_72f0ec034062},
+    {"mlp_up_proj", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_3b79339ae7c1[0].launch, /*pieces=*/{}, steps::small_batch_3b79339ae7c1},
-    {"mlp_up_proj", Pass::forward, /*tokens=*/64, 64,  // default
+     steps::pipeline_23f874949331[0].launch, /*pieces=*/{}, steps::pipeline_23f874949331},
+    {"mlp_up_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
-     {Kind::library_default}},
-    {"mlp_up_proj", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, cluster 1x2, option 6
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_08aa9cec123d[0].launch, /*pieces=*/{}, steps::pipeline_08aa9cec123d},
+    {"mlp_up_proj", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x256, 5 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_0917fd8c6358[0].launch, /*pieces=*/{}, steps::pipeline_0917fd8c6358},
     {"mlp_up_proj", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192},
      {Kind::library_default}},
-    {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
+    {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_bc3ec30c4cf9[0].launch, /*pieces=*/{}, steps::small_batch_bc3ec30c4cf9},
-    {"mlp_down_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x8
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_4a587b0057bf[0].launch, /*pieces=*/{}, steps::small_batch_4a587b0057bf},
+    {"mlp_down_proj", Pass::forward, /*tokens=*/4, 4,  // kernel, block 8x4, warps 2x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/4, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_11ec8caa50b4[0].launch, /*pieces=*/{}, steps::small_batch_11ec8caa50b4},
-    {"mlp_down_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8
+     steps::small_batch_be4fd100d9cf[0].launch, /*pieces=*/{}, steps::small_batch_be4fd100d9cf},
+    {"mlp_down_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_c43721767933[0].launch, /*pieces=*/{}, steps::small_batch_c43721767933},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::small_batch_a2f59507282a[0].launch, /*pieces=*/{}, steps::small_batch_a2f59507282a},
     {"mlp_down_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_1c0a08bc5be0[0].launch, /*pieces=*/{}, steps::pipeline_1c0a08bc5be0},
+     steps::pipeline_8531def4bebe[0].launch, /*pieces=*/{}, steps::pipeline_8531def4bebe},
     {"mlp_down_proj", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
     {"mlp_down_proj", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1024, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2
+    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_73557b3882ac[0].launch, /*pieces=*/{}, steps::small_batch_73557b3882ac},
-    {"lm_head", Pass::forward, /*tokens=*/4, 4,  // kernel, block 4x4, warps 1x2
+     steps::small_batch_67fd840e4d69[0].launch, /*pieces=*/{}, steps::small_batch_67fd840e4d69},
+    {"lm_head", Pass::forward, /*tokens=*/4, 4,  // kernel, block 2x4, warps 1x1, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/4, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_f53151c70151[0].launch, /*pieces=*/{}, steps::small_batch_f53151c70151},
-    {"lm_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::small_batch_4a22765ab1ef[0].launch, /*pieces=*/{}, steps::small_batch_4a22765ab1ef},
+    {"lm_head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_b395ab345129[0].launch, /*pieces=*/{}, steps::small_batch_b395ab345129},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_2b035a097dd8[0].launch, /*pieces=*/{}, steps::pipeline_2b035a097dd8},
     {"lm_head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_f33e0077ba2b[0].launch, /*pieces=*/{}, steps::pipeline_f33e0077ba2b},
-    {"lm_head", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_19f287c46881[0].launch, /*pieces=*/{}, steps::pipeline_19f287c46881},
+    {"lm_head", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+     {Kind::library_default}},
     {"lm_head", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 144x128, cluster 1x2, option 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1024, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/184, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,

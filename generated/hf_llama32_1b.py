@@ -265,1805 +265,6 @@ linear_layers: dict[str, Linear] = {
 expert_layers: dict[str, Experts] = {
 }
 
-_SMALL_BATCH_D431918B4212 = """\
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-    u16 bits = 0;
-#if __CUDA_ARCH__ >= 800
-    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-#endif
-    return bits;
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  unsigned long long barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
-      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
-    }
-    asm volatile(\"barrier.cluster.arrive.relaxed;\");
-  }
-
-  // Every thread calls this after a barrier of its block. It returns when all inboxes are open.
-  __device__ void expect(int bytes) {
-    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
-                   \"r\"(bytes)
-                   : \"memory\");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        \"{ .reg .u32 slot, inbox;\"
-        \"mapa.shared::cluster.u32 slot, %0, %2;\"
-        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
-        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
-            address(slot)),
-        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
-        : \"memory\");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          \"{ .reg .pred done;\"
-          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
-          \"selp.u32 %0, 1, 0, done; }\"
-          : \"=r\"(done)
-          : \"r\"(address(this))
-          : \"memory\");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
-//
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
-// shuffled. Every sum has a fixed order, so equal inputs give equal bits.
-//
-// P has the problem's sizes and these choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
-template <class P>
-struct SmallBatch {
-  using In = typename P::In;
-  using Out = typename P::Out;
-
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
-  static constexpr int warp_step = 32 * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles];
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const u16 *w, *x;
-    int rows, tokens, ks;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
-    }
-  };
-
-  // Eight elements of a row that has `left` more, and zeros past its end.
-  template <bool once, i64 ld>
-  static __device__ Pack load_along_k(const u16* at, int left) {
-    if (ld % 8 == 0 && (k_is_whole || left >= 8)) return once ? load_once(at) : load_cached(at);
-    Pack pack = {};
-    if (ld % 8 != 0 || P::k % 8 != 0) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (i < left) pack.pair[i / 2] |= u32(at[i]) << i % 2 * 16;
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = P::m % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load(Step& step, const Cursor& at) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || row < at.rows;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(at.w + row * P::lda, at.ks) : Pack{};
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
-      step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
-    }
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const u32 *low = step.x[2 * t].pair, *high = step.x[2 * t + 1].pair, *w = step.w[tile].pair;
-      In::mma(sums[tile][t], low[p], high[p], low[p + 1], high[p + 1], w[p], w[p + 1]);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
-    }
-  }
-
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
-  }
-
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k =
-        rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
-    Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) load(ring[i], at.after(i));
-
-    // In a cluster, each block finishes an equal share of the outputs.
-    constexpr int outputs = P::n * block_rows, each = (outputs + P::blocks_k - 1) / P::blocks_k;
-    const int mine = max(0, min(each, outputs - rank * each));
-    __shared__ Inbox inbox;
-    __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
-    if constexpr (P::blocks_k > 1) inbox.open();
-
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    share(sums, partials[warp_k], warp_row);
-    __syncthreads();
-
-    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * sizeof(float));
-#pragma unroll
-    for (int first = 0; first < outputs; first += threads) {
-      const int i = first + threadIdx.x;
-      if (i >= outputs) break;
-      float sum = 0;
-#pragma unroll
-      for (int part = 0; part < P::warps_k; ++part) {
-        sum += partials[part][i / block_rows][i % block_rows];
-      }
-      if constexpr (P::blocks_k > 1) {
-        inbox.send(i / each, &received[rank][i % each], sum);
-      } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
-      }
-    }
-    if constexpr (P::blocks_k > 1) {
-      inbox.await_bytes();
-#pragma unroll
-      for (int first = 0; first < each; first += threads) {
-        const int j = first + threadIdx.x, i = rank * each + j;
-        if (j >= mine) break;
-        float sum = 0;
-#pragma unroll
-        for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
-      }
-    }
-  }
-};
-"""
-
-_SMALL_BATCH_D5FEEA1BBA02 = """\
-// bf16 TN 2048x1x2048: kernel, block 4x1, warps 2x4
-struct small_batch_d5feea1bba02_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_d5feea1bba02(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_d5feea1bba02_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_4C6BEBADB691 = """\
-// bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x4
-struct small_batch_4c6bebadb691_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_4c6bebadb691(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_4c6bebadb691_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_37530E805320 = """\
-// bf16 TN 2048x1x8192: kernel, block 2x1, warps 1x8
-struct small_batch_37530e805320_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 1, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_37530e805320(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_37530e805320_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_F732F3DEE3A3 = """\
-// bf16 TN 2048x16x8192: kernel, block 8x16, warps 1x8
-struct small_batch_f732f3dee3a3_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 16, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_f732f3dee3a3(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_f732f3dee3a3_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_AAEFD03D461C = """\
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-    u16 bits = 0;
-#if __CUDA_ARCH__ >= 800
-    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-#endif
-    return bits;
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  unsigned long long barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
-      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
-    }
-    asm volatile(\"barrier.cluster.arrive.relaxed;\");
-  }
-
-  // Every thread calls this after a barrier of its block. It returns when all inboxes are open.
-  __device__ void expect(int bytes) {
-    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
-                   \"r\"(bytes)
-                   : \"memory\");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        \"{ .reg .u32 slot, inbox;\"
-        \"mapa.shared::cluster.u32 slot, %0, %2;\"
-        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
-        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
-            address(slot)),
-        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
-        : \"memory\");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          \"{ .reg .pred done;\"
-          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
-          \"selp.u32 %0, 1, 0, done; }\"
-          : \"=r\"(done)
-          : \"r\"(address(this))
-          : \"memory\");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
-//
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
-// shuffled. Every sum has a fixed order, so equal inputs give equal bits.
-//
-// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
-// The rest are choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
-template <class P>
-struct SmallBatch {
-  using In = typename P::In;
-  using Out = typename P::Out;
-  using Stored = typename Out::Stored;
-
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
-  static constexpr int warp_step = 32 * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles];
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const u16 *w, *x;
-    int rows, tokens, ks;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
-    }
-  };
-
-  // Eight elements of a row that has `left` more, and zeros past its end.
-  template <bool once, i64 ld>
-  static __device__ Pack load_along_k(const u16* at, int left) {
-    if (ld % 8 == 0 && (k_is_whole || left >= 8)) return once ? load_once(at) : load_cached(at);
-    Pack pack = {};
-    if (ld % 8 != 0 || P::k % 8 != 0) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (i < left) pack.pair[i / 2] |= u32(at[i]) << i % 2 * 16;
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = P::m % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load(Step& step, const Cursor& at) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || row < at.rows;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(at.w + row * P::lda, at.ks) : Pack{};
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool always = !P::ragged && token + half_tokens <= P::n;
-      const bool exists = always || (token < P::n && token < at.tokens);
-      step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
-    }
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const u32 *low = step.x[2 * t].pair, *high = step.x[2 * t + 1].pair, *w = step.w[tile].pair;
-      In::mma(sums[tile][t], low[p], high[p], low[p + 1], high[p + 1], w[p], w[p + 1]);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
-    }
-  }
-
-  // What is added to an output's product. The addend is y itself, or a residual that lies as y
-  // does.
-  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
-                                   float beta) {
-    const float shift = P::bias ? Out::widen(bias[row]) : 0;
-    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
-  }
-
-  static __device__ float activate(float x) {
-    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
-    return P::relu && x < 0 ? 0 : x;
-  }
-
-  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens) {
-    if (!P::ragged) tokens = P::n;
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k =
-        rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
-    Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, tokens - token, P::k - k};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) load(ring[i], at.after(i));
-
-    // In a cluster, each block finishes an equal share of the outputs.
-    constexpr int outputs = P::n * block_rows, each = (outputs + P::blocks_k - 1) / P::blocks_k;
-    const int mine = max(0, min(each, outputs - rank * each));
-    __shared__ Inbox inbox;
-    __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
-    if constexpr (P::blocks_k > 1) inbox.open();
-
-    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
-    // wait for it passes while the first weights are on their way.
-    constexpr int laps = (each + threads - 1) / threads;
-    constexpr bool shifted = P::accumulate || P::bias;
-    float shifts[laps] = {};
-    const auto exists = [&](int i) {
-      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
-    };
-    if constexpr (shifted) {
-#pragma unroll
-      for (int lap = 0; lap < laps; ++lap) {
-        const int j = lap * threads + threadIdx.x, i = rank * each + j;
-        if (j >= mine || !exists(i)) continue;
-        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
-      }
-    }
-    const auto store = [&](int lap, int i, float sum) {
-      if (!exists(i)) return;
-      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
-      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
-    };
-
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    share(sums, partials[warp_k], warp_row);
-    __syncthreads();
-
-    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * sizeof(float));
-#pragma unroll
-    for (int first = 0; first < outputs; first += threads) {
-      const int i = first + threadIdx.x;
-      if (i >= outputs) break;
-      float sum = 0;
-#pragma unroll
-      for (int part = 0; part < P::warps_k; ++part) {
-        sum += partials[part][i / block_rows][i % block_rows];
-      }
-      if constexpr (P::blocks_k > 1) {
-        inbox.send(i / each, &received[rank][i % each], sum);
-      } else {
-        store(first / threads, i, sum);
-      }
-    }
-    if constexpr (P::blocks_k > 1) {
-      inbox.await_bytes();
-#pragma unroll
-      for (int first = 0; first < each; first += threads) {
-        const int j = first + threadIdx.x, i = rank * each + j;
-        if (j >= mine) break;
-        float sum = 0;
-#pragma unroll
-        for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(first / threads, i, sum);
-      }
-    }
-  }
-};
-"""
-
-_SMALL_BATCH_D7E6FBF2A9EB = """\
-// bf16 TN 2048x4x2048: kernel, block 8x4, warps 2x6
-struct small_batch_d7e6fbf2a9eb_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 4, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 6, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_d7e6fbf2a9eb(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_d7e6fbf2a9eb_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_5862F1280995 = """\
-// bf16 TN 512x4x2048: kernel, block 6x4, warps 1x8
-struct small_batch_5862f1280995_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 512, n = 4, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 4, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_5862f1280995(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_5862f1280995_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_8C8088B9D3E6 = """\
-// bf16 TN 512x16x2048: kernel, block 4x16, warps 1x16
-struct small_batch_8c8088b9d3e6_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 512, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 2, tiles = 1, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_8c8088b9d3e6(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_8c8088b9d3e6_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_6D394EFC7BD1 = """\
-// bf16 TN 512x64x2048: kernel, block 24x64, warps 1x4, cluster 8
-struct small_batch_6d394efc7bd1_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 512, n = 64, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 1, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_6d394efc7bd1(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_6d394efc7bd1_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_09DC6529F333 = """\
-// bf16 TN 8192x1x2048: kernel, block 3x1, warps 1x4
-struct small_batch_09dc6529f333_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_09dc6529f333(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_09dc6529f333_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_BFFC3B459875 = """\
-// bf16 TN 8192x4x2048: kernel, block 6x4, warps 1x8
-struct small_batch_bffc3b459875_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 4, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 4, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_bffc3b459875(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_bffc3b459875_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_556F94F51BFE = """\
-// bf16 TN 8192x16x2048: kernel, block 32x16, warps 2x4
-struct small_batch_556f94f51bfe_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_556f94f51bfe(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_556f94f51bfe_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_2787058CAF55 = """\
-// bf16 TN 2048x4x8192: kernel, block 8x4, warps 2x8
-struct small_batch_2787058caf55_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 4, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_2787058caf55(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_2787058caf55_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_4E3B806E56BF = """\
-// bf16 TN 128256x1x2048: kernel, block 2x1, warps 1x2
-struct small_batch_4e3b806e56bf_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128256, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_4e3b806e56bf(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_4e3b806e56bf_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_7F81680F4FDC = """\
-// bf16 TN 128256x4x2048: kernel, block 4x4, warps 1x2
-struct small_batch_7f81680f4fdc_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128256, n = 4, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_7f81680f4fdc(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_7f81680f4fdc_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_0A7E72CEF878 = """\
-// bf16 TN 128256x16x2048: kernel, block 16x16, warps 1x4
-struct small_batch_0a7e72cef878_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128256, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_0a7e72cef878(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_0a7e72cef878_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_PIPELINE_C18C19E711F3 = """\
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-using u64 = unsigned long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct alignas(16) Quad {
-  float value[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static constexpr bool is_bf16 = false;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static constexpr bool is_bf16 = true;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-#if __CUDA_ARCH__ >= 800
-    u16 bits;
-    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-    return bits;
-#else  // to nearest, and ties to even
-    const u32 bits = __float_as_uint(value);
-    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-#endif
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
-// kernel lives, so it could be moved above the wait for the kernel that does.
-__device__ inline Pack load_ordered(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at)
-               : \"memory\");
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// The compiler knows this to be the same for a whole warp.
-__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
-
-// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
-// the wait, so that it never runs beside the previous one.
-__device__ inline void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: \"memory\");
-#endif
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  u64 barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
-      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
-    }
-    asm volatile(\"barrier.cluster.arrive.relaxed;\");
-  }
-
-  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
-  __device__ void expect(int bytes) {
-    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
-                   \"r\"(bytes)
-                   : \"memory\");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        \"{ .reg .u32 slot, inbox;\"
-        \"mapa.shared::cluster.u32 slot, %0, %2;\"
-        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
-        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
-            address(slot)),
-        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
-        : \"memory\");
-  }
-
-  __device__ void send(int rank, Quad* slot, Quad four) {
-    asm volatile(
-        \"{ .reg .u32 slot, inbox;\"
-        \"mapa.shared::cluster.u32 slot, %0, %2;\"
-        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
-        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32\"
-        \" [slot], {%3, %4, %5, %6}, [inbox]; }\" ::\"r\"(address(slot)),
-        \"r\"(address(this)), \"r\"(rank), \"f\"(four.value[0]), \"f\"(four.value[1]), \"f\"(four.value[2]),
-        \"f\"(four.value[3])
-        : \"memory\");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          \"{ .reg .pred done;\"
-          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
-          \"selp.u32 %0, 1, 0, done; }\"
-          : \"=r\"(done)
-          : \"r\"(address(this))
-          : \"memory\");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void send(int, Quad*, Quad) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// What becomes of a sum once the bias and the residual have been added. A gate takes two.
-
-struct Identity {
-  static constexpr bool gated = false;
-  static __device__ float of(float x) { return x; }
-};
-
-struct Relu {
-  static constexpr bool gated = false;
-  static __device__ float of(float x) { return x < 0 ? 0 : x; }
-};
-
-struct Gelu {
-  static constexpr bool gated = false;
-  static __device__ float of(float x) {
-    return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
-  }
-};
-
-struct Swiglu {
-  static constexpr bool gated = true;
-  static __device__ float of(float gate, float up) {
-    return __fdividef(gate, 1 + __expf(-gate)) * up;
-  }
-};
-
-struct Geglu {
-  static constexpr bool gated = true;
-  static __device__ float of(float gate, float up) { return Gelu::of(gate) * up; }
-};
-
-struct ClampedSwiglu {
-  static constexpr bool gated = true;
-  static __device__ float of(float gate, float up) {
-    gate = gate > 7 ? 7 : gate, up = up > 7 ? 7 : up < -7 ? -7 : up;
-    return __fdividef(gate, 1 + __expf(-1.702f * gate)) * (up + 1);
-  }
-};
-
-// Hopper's instructions for a pipeline: asynchronous copies, barriers in shared memory, and wgmma.
-
-__device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
-
-// __syncthreads, for warps that meet from different branches.
-__device__ inline void meet() { asm volatile(\"barrier.sync 0;\" ::: \"memory\"); }
-
-// Counts arrivals. When the last has come, its phase flips and it starts again.
-struct Barrier {
-  u64 state;
-
-  __device__ void open(int arrivals) {
-    asm volatile(\"mbarrier.init.shared.b64 [%0], %1;\" ::\"r\"(shared_address(this)), \"r\"(arrivals)
-                 : \"memory\");
-  }
-  __device__ void arrive() {
-    asm volatile(\"mbarrier.arrive.shared.b64 _, [%0];\" ::\"r\"(shared_address(this)) : \"memory\");
-  }
-  // Returns at once, and arrives when this thread's copies have landed.
-  __device__ void arrive_after_copies() {
-    asm volatile(\"cp.async.mbarrier.arrive.noinc.shared.b64 [%0];\" ::\"r\"(shared_address(this))
-                 : \"memory\");
-  }
-  __device__ void await(int phase) {
-    asm volatile(
-        \"{ .reg .pred done;\"
-        \"again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\"
-        \"@!done bra again; }\" ::\"r\"(shared_address(this)),
-        \"r\"(phase)
-        : \"memory\");
-  }
-};
-
-// Starts to copy so many bytes, and fills the rest of the pack with zeros. What is read `once` is
-// the first to leave L2, so that weights do not push out the activations. A branch in place of
-// `wanted` would have the compiler work out every address afresh, at 25 instructions a copy.
-template <bool once>
-__device__ inline void start_copy(Pack* to, const u16* from, int bytes, bool wanted) {
-  if constexpr (once) {
-    u64 policy;
-    asm(\"createpolicy.fractional.L2::evict_first.b64 %0;\" : \"=l\"(policy));
-    asm volatile(
-        \"{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0;\"
-        \"@wanted cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %4; }\"
-        :
-        : \"r\"(shared_address(to)), \"l\"(from), \"r\"(bytes), \"r\"(u32(wanted)), \"l\"(policy)
-        : \"memory\");
-  } else {
-    asm volatile(
-        \"{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0;\"
-        \"@wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }\"
-        :
-        : \"r\"(shared_address(to)), \"l\"(from), \"r\"(bytes), \"r\"(u32(wanted))
-        : \"memory\");
-  }
-}
-
-__device__ inline void await_copies() { asm volatile(\"cp.async.wait_all;\" ::: \"memory\"); }
-
-// An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
-struct Operand {
-  u64 descriptor;
-
-  __device__ explicit Operand(u64 bits) : descriptor(bits) {}
-  __device__ explicit Operand(const void* lines)
-      : descriptor((shared_address(lines) & 0x3ffff) / 16 | 1ull << 16 | 64ull << 32 | 1ull << 62) {
-  }
-  __device__ Operand operator+(u32 bytes) const { return Operand(descriptor + bytes / 16); }
-};
-
-// clang-format off
-#define GEMM_TUNED_SUMS_8(i) \"+f\"(c[i]), \"+f\"(c[i + 1]), \"+f\"(c[i + 2]), \"+f\"(c[i + 3])
-#define GEMM_TUNED_SUMS_16(i) GEMM_TUNED_SUMS_8(i), GEMM_TUNED_SUMS_8(i + 4)
-#define GEMM_TUNED_SUMS_32(i) GEMM_TUNED_SUMS_16(i), GEMM_TUNED_SUMS_16(i + 8)
-#define GEMM_TUNED_SUMS_64(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_32(i + 16)
-#define GEMM_TUNED_SUMS_128(i) GEMM_TUNED_SUMS_64(i), GEMM_TUNED_SUMS_64(i + 32)
-#define GEMM_TUNED_LIST_8 \"%0,%1,%2,%3\"
-#define GEMM_TUNED_LIST_16 GEMM_TUNED_LIST_8 \",%4,%5,%6,%7\"
-#define GEMM_TUNED_LIST_32 GEMM_TUNED_LIST_16 \",%8,%9,%10,%11,%12,%13,%14,%15\"
-#define GEMM_TUNED_LIST_64 GEMM_TUNED_LIST_32 \",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31\"
-#define GEMM_TUNED_LIST_128 GEMM_TUNED_LIST_64 \",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47\" \\
-                                               \",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63\"
-#define GEMM_TUNED_WGMMA_OF(types, n, rest)                                                        \\
-  asm volatile(\"wgmma.mma_async.sync.aligned.m64n\" #n \"k16.f32\" types \" {\" GEMM_TUNED_LIST_##n \"}, \" rest \\
-               : GEMM_TUNED_SUMS_##n(0) : \"l\"(a.descriptor), \"l\"(b.descriptor), \"n\"(int(transposed)))
-#define GEMM_TUNED_WGMMA(n, a_at, b_at, transposed_at)                                             \\
-  if constexpr (width == n && In::is_bf16)                                                         \\
-    GEMM_TUNED_WGMMA_OF(\".bf16.bf16\", n, a_at \", \" b_at \", 1, 1, 1, \" transposed_at \", 0;\");       \\
-  else if constexpr (width == n)                                                                   \\
-    GEMM_TUNED_WGMMA_OF(\".f16.f16\", n, a_at \", \" b_at \", 1, 1, 1, \" transposed_at \", 0;\")
-// clang-format on
-
-// Starts c[64, width] += a[64, 16] * transpose(b[width, 16]) on four warps. The lines of a
-// `transposed` a are its columns.
-template <class In, int width, bool transposed>
-__device__ inline void start_product(float* c, Operand a, Operand b) {
-  GEMM_TUNED_WGMMA(8, \"%4\", \"%5\", \"%6\");
-  GEMM_TUNED_WGMMA(16, \"%8\", \"%9\", \"%10\");
-  GEMM_TUNED_WGMMA(32, \"%16\", \"%17\", \"%18\");
-  GEMM_TUNED_WGMMA(64, \"%32\", \"%33\", \"%34\");
-  GEMM_TUNED_WGMMA(128, \"%64\", \"%65\", \"%66\");
-  // Other widths are sums of those.
-  constexpr int last = (width & -width) < 128 ? width & -width : 128, first = width - last;
-  if constexpr (first > 0) {
-    start_product<In, first, transposed>(c, a, b);
-    start_product<In, last, transposed>(c + first / 2, a, b + first * 128);
-  }
-}
-
-// A batch of products lies between these two. The first also lets wgmma see what was copied.
-__device__ inline void open_products() {
-  asm volatile(\"fence.proxy.async.shared::cta; wgmma.fence.sync.aligned;\" ::: \"memory\");
-}
-__device__ inline void close_products() {
-  asm volatile(\"wgmma.commit_group.sync.aligned;\" ::: \"memory\");
-}
-
-// Waits for every batch but the latest.
-__device__ inline void await_earlier_products() {
-  asm volatile(\"wgmma.wait_group.sync.aligned 1;\" ::: \"memory\");
-}
-
-template <int count>
-__device__ inline void await_products(float (&c)[count]) {
-  asm volatile(\"wgmma.wait_group.sync.aligned 0;\" ::: \"memory\");
-#pragma unroll
-  for (int i = 0; i < count; ++i) asm volatile(\"\" : \"+f\"(c[i]));  // no use may move above the wait
-}
-// The end of Hopper's instructions.
-
-// How 16-bit weights get from memory into a pipeline's products. Each layout is a decoder, with:
-//   Stage      its part of a stage in shared memory
-//   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
-//              r + 8 of each 16 is the up row of gate row r.
-//   copy       starts a thread's share of a stage's copies
-//   multiply   starts one warpgroup's product for 16 values of k
-
-[[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
-
-template <int count>
-struct alignas(1024) Lines {
-  Pack packs[count][8];
-
-  // Line `first + line`. The swizzle repeats every 8, which lets a constant `first` cost nothing.
-  __device__ Pack* at(int first, u32 line, u32 pack) {
-    line += first % 8;
-    return &packs[line][(pack ^ line) % 8] + first / 8 * 64;
-  }
-};
-
-// Of a pack, where a row has `left` more numbers.
-__device__ inline int bytes_of_pack(int left) { return 2 * max(0, min(8, left)); }
-
-// Copies rows that run along k, of which `ks` are left. Each 64 values of k have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class Offset, class Index>
-__device__ inline void copy_along_k(Lines<count> (&to)[chunks], const u16* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
-  constexpr int across = 8 * chunks, each = copiers / across;
-  const int pack = thread % across, line = thread / across, bytes = bytes_of_pack(ks - 8 * pack);
-  from += offset(line) + 8 * pack, rows -= index(line);
-#pragma unroll
-  for (int first = 0; first < count; first += each) {
-    start_copy<once>(to[pack / 8].at(first, line, pack), from + offset(first), bytes,
-                     index(first) < rows);
-  }
-}
-
-// W is [out, in]. Its rows are dealt so that a thread's two sums for a token are neighbours in y.
-template <class P>
-struct OutIn {
-  static constexpr bool gated = P::Activation::gated, neighbours = !gated;
-  static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / 64];
-  // A product reads 64 lines, whatever lies there.
-  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
-
-  static __device__ int output_of(u32 row) {
-    return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
-  }
-
-  static __device__ void copy(Stage& to, const u16* w, int first_output, int outputs, int k, int ks,
-                              u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return (output_of(row) + gated * (row / 8 % 2) * (P::m / 2)) * P::lda; },
-        [](u32 row) { return output_of(row); });
-  }
-
-  static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
-    const int start = (slice / 4 * lines + group * 64) * 128 + slice % 4 * 32;
-    start_product<typename P::In, P::width, false>(sums, w + start, x);
-  }
-};
-
-// W is [in, out], so a line holds one k for a warpgroup's 64 rows.
-template <class P>
-struct InOut {
-  static constexpr bool gated = P::Activation::gated, neighbours = false;
-  static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
-  using Stage = Lines<P::depth>[groups];
-  static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), \"a pack is all gate or all up\");
-
-  static __device__ int output_of(u32 row) { return gated ? row / 16 * 8 + row % 8 : row; }
-
-  static __device__ void copy(Stage& to, const u16* w, int first_output, int outputs, int k, int ks,
-                              u32 thread) {
-    const int pack = thread % 8, line = thread / 8;
-    w += (k + line) * P::lda + first_output + gated * (pack % 2) * (P::m / 2);
-#pragma unroll
-    for (int group = 0; group < groups; ++group) {
-      const int output = output_of(group * 64 + pack * 8), bytes = bytes_of_pack(outputs - output);
-#pragma unroll
-      for (int first = 0; first < P::depth; first += copiers / 8) {
-        start_copy<true>(to[group].at(first, line, pack), w + first * P::lda + output,
-                         first + line < ks ? bytes : 0, bytes > 0);
-      }
-    }
-  }
-
-  static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
-    const int start = (group * P::depth + slice * 16) * 128;
-    start_product<typename P::In, P::width, true>(sums, w + start, x);
-  }
-};
-
-// y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens, on Hopper's wgmma.
-//
-// A block owns `rows` rows of W, up to `width` tokens and one part of k. Its warps have three jobs:
-//
-//   2 warps copy W --+    +- a ring of stages in shared memory -+    4 warps for each 64 rows
-//                    +--> | [W | x]  [W | x]  ...  [W | x]      | --> multiply, keeping sums
-//   2 warps copy x --+    +-- full: all copies have landed -----+    in registers
-//                             empty: every warp has read it
-//
-// Weights are the 64-row operand of a product. In each unit of 16 rows by 8 tokens, lane 4g + t
-// has:
-//
-//              token 2t   token 2t + 1
-//   row g        sum 0       sum 1        The decoder says which rows of W those two are:
-//   row g + 8    sum 2       sum 3        neighbours in y, or a gate and its up row.
-//
-// Where a cluster splits k, the units are dealt out among its blocks. Each is sent every block's
-// sums for its units, and adds them in the blocks' order, so equal inputs give equal bits.
-//
-// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
-// The rest are choices:
-//   rows      of W in a block. Any multiple of 8 will do, so that the SMs can be filled evenly.
-//   width     tokens in a block. Blocks that share rows are neighbours, and share them through L2.
-//   blocks_k  blocks of a cluster that split k
-//   depth     values of k in a stage
-//   stages    in the ring
-template <class P, template <class> class Decoder>
-struct Pipeline {
-  using Weights = Decoder<P>;
-  using Out = typename P::Out;
-  using Stored = typename Out::Stored;
-  using Activation = typename P::Activation;
-
-  static constexpr bool gated = Activation::gated;
-  static constexpr int outputs = P::m / (1 + gated), block_outputs = P::rows / (1 + gated);
-  static constexpr int multipliers = (P::rows + 63) / 64 * 128, used_warps = (P::rows + 15) / 16;
-  static constexpr int blocks_n = (P::n + P::width - 1) / P::width;
-  static constexpr int steps = (P::k + P::depth * P::blocks_k - 1) / (P::depth * P::blocks_k);
-  static constexpr int units = P::width / 8, share = (units + P::blocks_k - 1) / P::blocks_k;
-  static constexpr bool m_is_whole = P::m % P::rows == 0;
-  static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
-  static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
-
-  struct Stage {
-    typename Weights::Stage w;
-    Lines<P::width> x[P::depth / 64];
-  };
-
-  struct Shared {
-    Stage stages[P::stages];
-    Barrier full[P::stages], empty[P::stages];
-    Inbox inbox;
-    Quad received[P::blocks_k][P::blocks_k > 1 ? share * used_warps * 32 : 1];
-  };
-
-  static_assert(P::rows % 8 == 0 && P::rows <= 256, \"a block has up to four warpgroups\");
-  static_assert(P::width % 8 == 0 && P::width <= 256, \"wgmma takes tokens in eights\");
-  static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, \"a warp copies whole rows\");
-  static_assert(P::lda % 8 == 0 && P::ldb % 8 == 0, \"a copy is aligned to 16 bytes\");
-  static_assert(P::stages >= 2 || steps == 1, \"a stage is freed only once the next is full\");
-  static_assert(P::blocks_k <= 8, \"a larger cluster is not portable\");
-  static_assert(!(gated && P::accumulate), \"nothing of y's shape can be added before a gate\");
-  static_assert(sizeof(Shared) <= P::shared_bytes, \"the launch must ask for all of it\");
-  static_assert(sizeof(Shared::stages) - sizeof(Stage::x) + Weights::overrun <= P::shared_bytes,
-                \"the last stage's products must stay inside shared memory\");
-
-  // What a block owns.
-  struct Part {
-    int rank, first_output, first_token, outputs, tokens;
-
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
-      first_output = tile / blocks_n * block_outputs;
-      outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
-      // Blocks that share weights must keep pace, or the second would no longer find them in L2.
-      const int each = (count + blocks_n - 1) / blocks_n;
-      first_token = tile % blocks_n * each, tokens = min(each, count - first_token);
-    }
-
-    // The i-th of the units that this block finishes for a warp. It may lie past the last.
-    __device__ int unit(int warp, int i) const {
-      return i * P::blocks_k + (rank + used_warps * P::blocks_k - warp) % P::blocks_k;
-    }
-  };
-
-  // A place in the ring, and the phase of its barriers on this lap.
-  struct Turn {
-    int stage = 0, phase = 0;
-
-    __device__ void advance() {
-      if (++stage == P::stages) stage = 0, phase ^= 1;
-    }
-  };
-
-  // `copy` takes a stage, its first k, and how many are left. With `early`, the first copies start
-  // before the barriers are known to be open.
-  template <bool early, class Copy>
-  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy) {
-    Turn turn;
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, turn.advance()) {
-      if (step >= P::stages) shared.empty[turn.stage].await(turn.phase ^ 1);
-      const int k = (part.rank * steps + step) * P::depth;
-      copy(shared.stages[turn.stage], k, k_is_whole ? P::depth : P::k - k);
-      if (early && step == 0) meet();
-      shared.full[turn.stage].arrive_after_copies();
-    }
-    await_copies();
-  }
-
-  static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
-    Turn turn, before;
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
-      const Operand w(&shared.stages[turn.stage].w), x(&shared.stages[turn.stage].x);
-      shared.full[turn.stage].await(turn.phase);
-      open_products();
-#pragma unroll
-      for (int slice = 0; slice < P::depth / 16; ++slice) {
-        Weights::multiply(sums, w, group, slice, x + (slice / 4 * P::width * 128 + slice % 4 * 32));
-      }
-      close_products();
-      await_earlier_products();
-      if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
-    }
-    await_products(sums);
-  }
-
-  // Deals a warp's units out over the cluster, and waits for this block's.
-  static __device__ void exchange(Shared& shared, const Part& part, const float (&sums)[4 * units],
-                                  int warp) {
-#pragma unroll
-    for (int unit = 0; unit < units; ++unit) {
-      const float* four = sums + 4 * unit;
-      Quad* slot = &shared.received[part.rank][unit / P::blocks_k * used_warps * 32 + threadIdx.x];
-      shared.inbox.send((unit + warp) % P::blocks_k, slot, {four[0], four[1], four[2], four[3]});
-    }
-    shared.inbox.await_bytes();
-  }
-
-  static __device__ int bytes_received(const Part& part) {
-    int count = 0;
-#pragma unroll
-    for (int warp = 0; warp < used_warps; ++warp) {
-      count += share - (part.unit(warp, share - 1) >= units);
-    }
-    return count * P::blocks_k * 32 * sizeof(Quad);
-  }
-
-  // A thread's four outputs in each unit, or its two where the rows are a gate and its up row.
-  struct Outputs {
-    const Part& part;
-    int warp, output[2];
-    float shifts[P::accumulate ? share : 1][4] = {};  // what is added to each product
-
-    __device__ Outputs(const Part& block, int own_warp) : part(block), warp(own_warp) {
-      const int row = 16 * warp + threadIdx.x % 32 / 4;
-      output[0] = Weights::output_of(row), output[1] = output[0] + Weights::output_of(8);
-    }
-
-    __device__ int token(int i, int sum) const {
-      return part.unit(warp, i) * 8 + threadIdx.x % 4 * 2 + sum % 2;
-    }
-    __device__ bool has_row(int sum) const {
-      return (m_is_whole && P::rows % 16 == 0) || output[sum / 2] < part.outputs;
-    }
-    __device__ bool exists(int i, int sum) const {
-      const bool in_block = units % P::blocks_k == 0 || part.unit(warp, i) < units;
-      return in_block && has_row(sum) && (n_is_whole || token(i, sum) < part.tokens);
-    }
-    __device__ i64 index(int i, int sum) const {
-      return (part.first_token + token(i, sum)) * P::ldc + part.first_output + output[sum / 2];
-    }
-
-    __device__ void fetch(const Stored* addend, const Stored* bias, float beta) {
-#pragma unroll
-      for (int j = 0; j < 4 * (P::accumulate ? share : 1); ++j) {
-        const int i = j / 4, sum = j % 4;
-        const int row = part.first_output + output[sum / 2] + gated * (sum / 2) * outputs;
-        const float old = P::accumulate && exists(i, sum) ? Out::widen(addend[index(i, sum)]) : 0;
-        shifts[i][sum] = P::bias && has_row(sum) ? Out::widen(bias[row]) : 0;
-        if (P::accumulate) shifts[i][sum] += beta * old;
-      }
-    }
-
-    __device__ void store(Stored* y, int i, const Quad& sums, float alpha) const {
-      struct alignas(2 * sizeof(Stored)) Two {
-        Stored low, high;
-      };
-      const auto value = [&](int sum) {
-        const float product = alpha * sums.value[sum];
-        return P::accumulate || P::bias ? product + shifts[P::accumulate ? i : 0][sum] : product;
-      };
-#pragma unroll
-      for (int sum = 0; sum < 2; ++sum) {
-        if constexpr (gated) {
-          const Stored both = Out::narrow(Activation::of(value(sum), value(sum + 2)));
-          if (exists(i, sum)) y[index(i, sum)] = both;
-        } else {
-          const Two two{Out::narrow(Activation::of(value(sum))),
-                        Out::narrow(Activation::of(value(sum + 2)))};
-          if constexpr (Weights::neighbours && P::m % 2 == 0 && P::ldc % 2 == 0) {
-            if (exists(i, sum)) *reinterpret_cast<Two*>(y + index(i, sum)) = two;
-          } else {
-            if (exists(i, sum)) y[index(i, sum)] = two.low;
-            if (exists(i, sum + 2)) y[index(i, sum + 2)] = two.high;
-          }
-        }
-      }
-    }
-  };
-
-  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens) {
-    extern __shared__ __align__(1024) char dynamic[];
-    Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
-    if (P::ragged && part.tokens <= 0) return;
-    if constexpr (P::blocks_k > 1) shared.inbox.open();
-    const int warp = warp_index(), copier = threadIdx.x % copiers;
-
-    // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
-    if (warp >= (multipliers + copiers) / 32) {
-      return fill_ring<true>(shared, part, [&](Stage& stage, int k, int ks) {
-        Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-      });
-    }
-    if (warp >= multipliers / 32) {
-      meet();
-      if constexpr (P::overlap) await_previous_kernel();
-      return fill_ring<false>(shared, part, [&](Stage& stage, int k, int ks) {
-        copy_along_k<false>(
-            stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-            copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
-      });
-    }
-
-    // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
-    if (threadIdx.x == 32) {
-#pragma unroll
-      for (int stage = 0; stage < P::stages; ++stage) {
-        shared.full[stage].open(2 * copiers), shared.empty[stage].open(multipliers / 32);
-      }
-    }
-    meet();
-    if constexpr (P::blocks_k > 1) shared.inbox.expect(bytes_received(part));
-    if constexpr (P::overlap) await_previous_kernel();
-
-    Outputs mine(part, warp);
-    if (warp < used_warps) mine.fetch(addend, bias, beta);
-    float sums[4 * units] = {};
-    multiply(shared, sums, warp / 4);
-    if (warp >= used_warps) return;
-
-    if constexpr (P::blocks_k > 1) exchange(shared, part, sums, warp);
-#pragma unroll
-    for (int i = 0; i < share; ++i) {
-      Quad total{sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-      if constexpr (P::blocks_k > 1) {
-        if (units % P::blocks_k != 0 && part.unit(warp, i) >= units) break;
-        total = {};
-#pragma unroll
-        for (int rank = 0; rank < P::blocks_k; ++rank) {
-          const Quad other = shared.received[rank][i * used_warps * 32 + threadIdx.x];
-#pragma unroll
-          for (int sum = 0; sum < 4; ++sum) total.value[sum] += other.value[sum];
-        }
-      }
-      mine.store(y, i, total, alpha);
-    }
-  }
-};
-"""
-
-_PIPELINE_0801FD4425BE = """\
-// bf16 TN 2048x64x2048: pipeline, block 64x16, 11 stages of 128
-struct pipeline_0801fd4425be_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  static constexpr int m = 2048, n = 64, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
-  static constexpr bool out_in = true, ragged = false, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_0801fd4425be(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_0801fd4425be_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
-}"""
-
-_PIPELINE_9BD836BFEF3D = """\
-// bf16 TN 2048x64x8192: pipeline, block 32x64, 9 stages of 128, cluster 2
-struct pipeline_9bd836bfef3d_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  static constexpr int m = 2048, n = 64, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
-  static constexpr bool out_in = true, ragged = false, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 128, stages = 9, shared_bytes = 230400;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_9bd836bfef3d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_9bd836bfef3d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
-}"""
-
 _SMALL_BATCH_4F76CACEAA96 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -2854,6 +1055,66 @@ struct SmallBatch {
 };
 """
 
+_SMALL_BATCH_5B5B3BB03241 = """\
+// bf16 TN 2048x1x2048: kernel, block 4x1, warps 1x8, fold 4, depth 2
+struct small_batch_5b5b3bb03241_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_5b5b3bb03241(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_5b5b3bb03241_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_B0E0F484C2D0 = """\
+// bf16 TN 2048x4x2048: kernel, block 8x4, warps 2x8, fold 4, depth 2
+struct small_batch_b0e0f484c2d0_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 4, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_b0e0f484c2d0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_b0e0f484c2d0_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_13D297353F6C = """\
+// bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x8, fold 2, depth 3
+struct small_batch_13d297353f6c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_13d297353f6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_13d297353f6c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
 _SMALL_BATCH_99F823E93EED = """\
 // bf16 TN 512x1x2048: kernel, block 3x1, warps 1x8, fold 8, depth 1
 struct small_batch_99f823e93eed_constants {
@@ -2874,9 +1135,190 @@ small_batch_99f823e93eed(const u16* w, const u16* x, Bf16::Stored* y, float alph
   SmallBatch<small_batch_99f823e93eed_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_F30D434DE613 = """\
+_SMALL_BATCH_9335BCA241FA = """\
+// bf16 TN 512x4x2048: kernel, block 4x4, warps 2x8, fold 4, depth 2
+struct small_batch_9335bca241fa_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 4, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 1, warps_m = 2, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_9335bca241fa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_9335bca241fa_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_65B5868C0ADC = """\
+// bf16 TN 512x16x2048: kernel, block 4x16, warps 1x8, fold 2, depth 2
+struct small_batch_65b5868c0adc_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_65b5868c0adc(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_65b5868c0adc_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_370848F0CCB9 = """\
+// bf16 TN 8192x1x2048: kernel, block 3x1, warps 1x2, fold 8, depth 2
+struct small_batch_370848f0ccb9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_370848f0ccb9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_370848f0ccb9_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_954038F9F536 = """\
+// bf16 TN 8192x4x2048: kernel, block 6x4, warps 1x4, fold 4, depth 2
+struct small_batch_954038f9f536_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 4, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_954038f9f536(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_954038f9f536_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_6CCDAA21194C = """\
+// bf16 TN 2048x1x8192: kernel, block 4x1, warps 1x8, fold 8, depth 2
+struct small_batch_6ccdaa21194c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 1, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_6ccdaa21194c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_6ccdaa21194c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_EA751C2B5D1D = """\
+// bf16 TN 2048x4x8192: kernel, block 8x4, warps 2x8, fold 4, depth 2
+struct small_batch_ea751c2b5d1d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 4, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_ea751c2b5d1d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ea751c2b5d1d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_F16E427A1915 = """\
+// bf16 TN 2048x16x8192: kernel, block 8x16, warps 1x8, fold 2, depth 3
+struct small_batch_f16e427a1915_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 16, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_f16e427a1915(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_f16e427a1915_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_629BC02EDB6D = """\
+// bf16 TN 128256x1x2048: kernel, block 5x1, warps 1x2, fold 8, depth 2
+struct small_batch_629bc02edb6d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128256, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_629bc02edb6d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_629bc02edb6d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_926178912FF2 = """\
+// bf16 TN 128256x4x2048: kernel, block 2x4, warps 1x1, fold 8, depth 2
+struct small_batch_926178912ff2_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128256, n = 4, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_926178912ff2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_926178912ff2_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_873CA803615F = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -2950,6 +1392,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm(\"mul.rn.bf16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm(\"fma.rn.bf16x2 %0, %0, %1, %2;\" : \"+r\"(pair) : \"r\"(factors), \"r\"(0x80008000));
+  } else {
+    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -3109,15 +1567,37 @@ struct ClampedSwiglu {
 };
 
 // How the numbers of W or of x are stored. A format has:
-//   Stored, in_pack  the type of a number's bits, and how many numbers a pack holds
-//   pair<To>         numbers 2i and 2i + 1 of some packs, in a 16-bit type, with no scale and no
-//   loss scaled           whether it has fp32 scales. Each is then for `scale_rows` rows and for
-//                    `scale_depth` values of k, or with 0 for all of them.
-//   scale_index      of a number's scale, in a matrix whose rows have `length` numbers
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
 
 struct Dense {
   using Stored = u16;
-  static constexpr bool scaled = false;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -3127,12 +1607,26 @@ struct Dense {
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
 };
 
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
+};
+
 // Hopper's instructions for a pipeline: asynchronous copies, barriers in shared memory, and wgmma.
 
 __device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
 // __syncthreads, for warps that meet from different branches.
 __device__ inline void meet() { asm volatile(\"barrier.sync 0;\" ::: \"memory\"); }
+
+// Whole warpgroups lower or raise the registers that each of their threads has.
+template <int count>
+__device__ inline void give_up_registers() {
+  asm volatile(\"setmaxnreg.dec.sync.aligned.u32 %0;\" ::\"n\"(count));
+}
+template <int count>
+__device__ inline void take_registers() {
+  asm volatile(\"setmaxnreg.inc.sync.aligned.u32 %0;\" ::\"n\"(count));
+}
 
 // Counts arrivals. When the last has come, its phase flips and it starts again.
 struct Barrier {
@@ -3197,6 +1691,14 @@ __device__ inline void start_copy(float* to, const float* from, bool exists, boo
 }
 
 __device__ inline void await_copies() { asm volatile(\"cp.async.wait_all;\" ::: \"memory\"); }
+
+// Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
+__device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
+  asm volatile(\"ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(words[0]), \"=r\"(words[1]), \"=r\"(words[2]), \"=r\"(words[3])
+               : \"r\"(shared_address(pack))
+               : \"memory\");
+}
 
 // An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
 struct Operand {
@@ -3302,12 +1804,18 @@ __device__ inline void await_products(float (&c)[count]) {
 // How weights get from memory into a pipeline's products. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
 //   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
+//   Reader     what a multiplying lane fetches for itself; see grouped_weights.cuh
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
 //   multiply   starts one warpgroup's product for 16 values of k
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
+
+struct NoReader {
+  template <class... Anything>
+  __device__ NoReader(Anything...) {}
+};
 
 template <int count>
 struct alignas(1024) Lines {
@@ -3321,32 +1829,28 @@ struct alignas(1024) Lines {
 };
 
 // Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class T, class Offset, class Index>
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
+                                    u32 thread, Offset offset, Further further, Index index) {
   constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
   from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
     start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
 
 // W is [out, in]. Its rows are dealt so that a thread's two sums for a token are neighbours in y.
 template <class P>
-struct OutIn {
+struct DealtRows {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
-  struct Scales {};
-  // A product reads 64 lines, whatever lies there.
-  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ int output_of(u32 row) {
     return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
@@ -3355,12 +1859,22 @@ struct OutIn {
   static __device__ u32 source_of(u32 row) {
     return output_of(row) + gated * (row / 8 % 2) * (P::m / 2);
   }
+};
+
+template <class P>
+struct OutIn : DealtRows<P> {
+  using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
+  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
+  using Reader = NoReader;
+  struct Scales {};
+  // A product reads 64 lines, whatever lies there.
+  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -3375,6 +1889,7 @@ struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
+  using Reader = NoReader;
   struct Scales {};
   static_assert(P::m % 8 == 0, \"a copy is all inside a row or all outside\");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), \"a pack is all gate or all up\");
@@ -3435,8 +1950,10 @@ struct Pipeline {
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
   using Scales = typename Weights::Scales;
+  using Reader = typename Weights::Reader;
   using W = typename P::Weights::Stored;
   using X = typename P::Tokens::Stored;
+  using Groups = typename P::Weights::Groups;
 
   // Scales that hold for all of k come once, with the first stage.
   static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
@@ -3449,6 +1966,13 @@ struct Pipeline {
   static constexpr bool m_is_whole = P::m % P::rows == 0;
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
+
+  // Decoded weights need registers beside the sums, which the copiers can spare.
+  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
 
   struct Stage {
     typename Weights::Stage w;
@@ -3465,7 +1989,7 @@ struct Pipeline {
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, \"a block has up to four warpgroups\");
   static_assert(P::width % 8 == 0 && P::width <= 256, \"wgmma takes tokens in eights\");
-  static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, \"a warp copies whole rows\");
+  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, \"the copiers take whole rows\");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
                 \"a copy is aligned to 16 bytes\");
   static_assert(P::k % P::Weights::in_pack == 0, \"a copy is all inside a row or all outside\");
@@ -3480,9 +2004,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -3521,6 +2045,43 @@ struct Pipeline {
       shared.full[turn.stage].arrive_after_copies();
     }
     await_copies();
+  }
+
+  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
+                                      const typename Groups::Scale* scales) {
+    const int copier = threadIdx.x % copiers;
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+    };
+    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
+    });
+  }
+
+  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
+    const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
+    meet();
+    if constexpr (P::overlap) await_previous_kernel();
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
+    };
+    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+    });
   }
 
   static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
@@ -3565,6 +2126,21 @@ struct Pipeline {
       for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
       Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
     }
+  }
+
+  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
+                                          Reader& reader) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
+        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+      });
+    }
+    await_products(sums);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -3653,36 +2229,27 @@ struct Pipeline {
 
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
-                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
+                             const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
-    const int warp = warp_index(), copier = threadIdx.x % copiers;
+    const int warp = warp_index();
 
-    // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
-    if (warp >= (multipliers + copiers) / 32) {
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-      };
-      return fill_ring<true>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (scaled) scales.copy_w(w_scales, part.first_output, part.outputs, k, copier);
-      });
-    }
     if (warp >= multipliers / 32) {
-      meet();
-      if constexpr (P::overlap) await_previous_kernel();
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        copy_along_k<false>(
-            stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-            copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
-      };
-      return fill_ring<false>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (P::Tokens::scaled)
-          scales.copy_x(x_scales, part.first_token, part.tokens, k, copier);
-      });
+      if constexpr (short_of_registers) give_up_registers<copier_registers>();
+      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
+      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
+    if constexpr (short_of_registers) take_registers<multiplier_registers>();
+
+    const int first_k = part.rank * steps * P::depth;
+    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
+                                   first_k, warp);
 
     // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
     if (threadIdx.x == 32) {
@@ -3700,6 +2267,8 @@ struct Pipeline {
     float sums[4 * units] = {};
     if constexpr (scaled) {
       multiply_scaled(shared, sums, warp);
+    } else if constexpr (P::Weights::grouped) {
+      multiply_grouped(shared, sums, reader);
     } else {
       multiply(shared, sums, warp / 4);
     }
@@ -3725,9 +2294,169 @@ struct Pipeline {
 };
 """
 
-_PIPELINE_B7FEFFC29765 = """\
+_PIPELINE_887B5E1C28E1 = """\
+// bf16 TN 2048x64x2048: pipeline, block 64x16, 11 stages of 128
+struct pipeline_887b5e1c28e1_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 64, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_887b5e1c28e1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_887b5e1c28e1_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_89B1485FF27B = """\
+// bf16 TN 512x64x2048: pipeline, block 48x32, 4 stages of 128, cluster 4
+struct pipeline_89b1485ff27b_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 64, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 48, width = 32, blocks_k = 4, depth = 128, stages = 4, shared_bytes = 89088;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+pipeline_89b1485ff27b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_89b1485ff27b_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_444AB4781FEC = """\
+// bf16 TN 512x256x2048: pipeline, block 64x16, 11 stages of 128
+struct pipeline_444ab4781fec_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 256, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_444ab4781fec(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_444ab4781fec_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_D772A75DF6E7 = """\
+// bf16 TN 8192x16x2048: pipeline, block 64x16, 5 stages of 128
+struct pipeline_d772a75df6e7_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_d772a75df6e7(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_d772a75df6e7_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_7048E58E84D9 = """\
+// bf16 TN 8192x64x2048: pipeline, block 64x64, 7 stages of 64
+struct pipeline_7048e58e84d9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 64, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 115712;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_7048e58e84d9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_7048e58e84d9_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_AEA2CDEC5CD5 = """\
+// bf16 TN 8192x256x2048: pipeline, block 64x256, 5 stages of 64
+struct pipeline_aea2cdec5cd5_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 256, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 256, blocks_k = 1, depth = 64, stages = 5, shared_bytes = 205824;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_aea2cdec5cd5(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_aea2cdec5cd5_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_63B03F03D4FA = """\
+// bf16 TN 2048x64x8192: pipeline, block 32x64, 9 stages of 128, cluster 2
+struct pipeline_63b03f03d4fa_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 64, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 128, stages = 9, shared_bytes = 230400;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_63b03f03d4fa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_63b03f03d4fa_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_95024F025102 = """\
+// bf16 TN 128256x16x2048: pipeline, block 56x16, 5 stages of 128
+struct pipeline_95024f025102_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128256, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 56, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_95024f025102(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_95024f025102_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_210958D04D52 = """\
 // bf16 TN 128256x64x2048: pipeline, block 64x64, 7 stages of 128
-struct pipeline_b7feffc29765_constants {
+struct pipeline_210958d04d52_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3740,51 +2469,51 @@ struct pipeline_b7feffc29765_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_b7feffc29765(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_210958d04d52(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_b7feffc29765_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_210958d04d52_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_small_batch_cb3dbfc6f2e9 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_d5feea1bba02", summary="kernel, block 4x1, warps 2x4",
-            architecture=80, specific=False, tokens=0, blocks=512, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_D5FEEA1BBA02,
-        ),
-    ),
-)
-
-_small_batch_61305d8a2404 = (
+_small_batch_4995c445cdea = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_d7e6fbf2a9eb", summary="kernel, block 8x4, warps 2x6",
-            architecture=80, specific=False, tokens=4, blocks=256, threads=384, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_D7E6FBF2A9EB,
+            name="small_batch_5b5b3bb03241", summary="kernel, block 4x1, warps 1x8, fold 4, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=512, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_5B5B3BB03241,
         ),
     ),
 )
 
-_small_batch_45fcfeb42767 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_4c6bebadb691", summary="kernel, block 8x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=256, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_4C6BEBADB691,
-        ),
-    ),
-)
-
-_pipeline_eff4dc43f8e1 = (
+_small_batch_84917a54ab75 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_0801fd4425be", summary="pipeline, block 64x16, 11 stages of 128",
+            name="small_batch_b0e0f484c2d0", summary="kernel, block 8x4, warps 2x8, fold 4, depth 2",
+            architecture=80, specific=False, tokens=4, blocks=256, threads=512, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_B0E0F484C2D0,
+        ),
+    ),
+)
+
+_small_batch_164dc86ed419 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_13d297353f6c", summary="kernel, block 8x16, warps 1x8, fold 2, depth 3",
+            architecture=80, specific=False, tokens=16, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_13D297353F6C,
+        ),
+    ),
+)
+
+_pipeline_07bd50b08ff1 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_887b5e1c28e1", summary="pipeline, block 64x16, 11 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=226304, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_0801FD4425BE,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_887B5E1C28E1,
         ),
     ),
 )
@@ -3800,156 +2529,189 @@ _small_batch_8c33ae22e019 = (
     ),
 )
 
-_small_batch_a1ca2db1a8cf = (
+_small_batch_976ac9f514bb = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_5862f1280995", summary="kernel, block 6x4, warps 1x8",
-            architecture=80, specific=False, tokens=4, blocks=86, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_5862F1280995,
+            name="small_batch_9335bca241fa", summary="kernel, block 4x4, warps 2x8, fold 4, depth 2",
+            architecture=80, specific=False, tokens=4, blocks=128, threads=512, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_9335BCA241FA,
         ),
     ),
 )
 
-_small_batch_9a973c3f9edd = (
+_small_batch_6b9a3908fc2b = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_8c8088b9d3e6", summary="kernel, block 4x16, warps 1x16",
-            architecture=80, specific=False, tokens=16, blocks=128, threads=512, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_8C8088B9D3E6,
+            name="small_batch_65b5868c0adc", summary="kernel, block 4x16, warps 1x8, fold 2, depth 2",
+            architecture=80, specific=False, tokens=16, blocks=128, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_65B5868C0ADC,
         ),
     ),
 )
 
-_small_batch_4cb808f2fec6 = (
+_pipeline_2cd30122eb6a = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_6d394efc7bd1", summary="kernel, block 24x64, warps 1x4, cluster 8",
-            architecture=90, specific=False, tokens=64, blocks=176, threads=128, cluster=8, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_6D394EFC7BD1,
+            name="pipeline_89b1485ff27b", summary="pipeline, block 48x32, 4 stages of 128, cluster 4",
+            architecture=90, specific=True, tokens=64, blocks=88, threads=256, cluster=4, shared_bytes=89088, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_89B1485FF27B,
         ),
     ),
 )
 
-_small_batch_e63fbb61ecaf = (
+_pipeline_d45975c7920d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_09dc6529f333", summary="kernel, block 3x1, warps 1x4",
-            architecture=80, specific=False, tokens=1, blocks=2731, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_09DC6529F333,
+            name="pipeline_444ab4781fec", summary="pipeline, block 64x16, 11 stages of 128",
+            architecture=90, specific=True, tokens=256, blocks=128, threads=256, cluster=1, shared_bytes=226304, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_444AB4781FEC,
         ),
     ),
 )
 
-_small_batch_09feae443e8f = (
+_small_batch_6fc7f128b8fb = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_bffc3b459875", summary="kernel, block 6x4, warps 1x8",
-            architecture=80, specific=False, tokens=4, blocks=1366, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_BFFC3B459875,
+            name="small_batch_370848f0ccb9", summary="kernel, block 3x1, warps 1x2, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=2731, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_370848F0CCB9,
         ),
     ),
 )
 
-_small_batch_3b79339ae7c1 = (
+_small_batch_72f0ec034062 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_556f94f51bfe", summary="kernel, block 32x16, warps 2x4",
-            architecture=80, specific=False, tokens=16, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_556F94F51BFE,
+            name="small_batch_954038f9f536", summary="kernel, block 6x4, warps 1x4, fold 4, depth 2",
+            architecture=80, specific=False, tokens=4, blocks=1366, threads=128, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_954038F9F536,
         ),
     ),
 )
 
-_small_batch_bc3ec30c4cf9 = (
+_pipeline_23f874949331 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_37530e805320", summary="kernel, block 2x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_37530E805320,
+            name="pipeline_d772a75df6e7", summary="pipeline, block 64x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_D772A75DF6E7,
         ),
     ),
 )
 
-_small_batch_11ec8caa50b4 = (
+_pipeline_08aa9cec123d = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_2787058caf55", summary="kernel, block 8x4, warps 2x8",
+            name="pipeline_7048e58e84d9", summary="pipeline, block 64x64, 7 stages of 64",
+            architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=115712, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_7048E58E84D9,
+        ),
+    ),
+)
+
+_pipeline_0917fd8c6358 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_aea2cdec5cd5", summary="pipeline, block 64x256, 5 stages of 64",
+            architecture=90, specific=True, tokens=256, blocks=128, threads=256, cluster=1, shared_bytes=205824, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_AEA2CDEC5CD5,
+        ),
+    ),
+)
+
+_small_batch_4a587b0057bf = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_6ccdaa21194c", summary="kernel, block 4x1, warps 1x8, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=512, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_6CCDAA21194C,
+        ),
+    ),
+)
+
+_small_batch_be4fd100d9cf = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_ea751c2b5d1d", summary="kernel, block 8x4, warps 2x8, fold 4, depth 2",
             architecture=80, specific=False, tokens=4, blocks=256, threads=512, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_2787058CAF55,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_EA751C2B5D1D,
         ),
     ),
 )
 
-_small_batch_c43721767933 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_f732f3dee3a3", summary="kernel, block 8x16, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_F732F3DEE3A3,
-        ),
-    ),
-)
-
-_pipeline_1c0a08bc5be0 = (
+_small_batch_a2f59507282a = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_9bd836bfef3d", summary="pipeline, block 32x64, 9 stages of 128, cluster 2",
+            name="small_batch_f16e427a1915", summary="kernel, block 8x16, warps 1x8, fold 2, depth 3",
+            architecture=80, specific=False, tokens=16, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_F16E427A1915,
+        ),
+    ),
+)
+
+_pipeline_8531def4bebe = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_63b03f03d4fa", summary="pipeline, block 32x64, 9 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_9BD836BFEF3D,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_63B03F03D4FA,
         ),
     ),
 )
 
-_small_batch_73557b3882ac = (
+_small_batch_67fd840e4d69 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_4e3b806e56bf", summary="kernel, block 2x1, warps 1x2",
-            architecture=80, specific=False, tokens=1, blocks=64128, threads=64, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_4E3B806E56BF,
+            name="small_batch_629bc02edb6d", summary="kernel, block 5x1, warps 1x2, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=25652, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_629BC02EDB6D,
         ),
     ),
 )
 
-_small_batch_f53151c70151 = (
+_small_batch_4a22765ab1ef = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_7f81680f4fdc", summary="kernel, block 4x4, warps 1x2",
-            architecture=80, specific=False, tokens=4, blocks=32064, threads=64, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_7F81680F4FDC,
+            name="small_batch_926178912ff2", summary="kernel, block 2x4, warps 1x1, fold 8, depth 2",
+            architecture=80, specific=False, tokens=4, blocks=64128, threads=32, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_926178912FF2,
         ),
     ),
 )
 
-_small_batch_b395ab345129 = (
+_pipeline_2b035a097dd8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_0a7e72cef878", summary="kernel, block 16x16, warps 1x4",
-            architecture=80, specific=False, tokens=16, blocks=8016, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_0A7E72CEF878,
+            name="pipeline_95024f025102", summary="pipeline, block 56x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=2291, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_95024F025102,
         ),
     ),
 )
 
-_pipeline_f33e0077ba2b = (
+_pipeline_19f287c46881 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_b7feffc29765", summary="pipeline, block 64x64, 7 stages of 128",
+            name="pipeline_210958d04d52", summary="pipeline, block 64x64, 7 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=2004, threads=256, cluster=1, shared_bytes=230400, version=1,
-            template=_PIPELINE_F30D434DE613, instance=_PIPELINE_B7FEFFC29765,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_210958D04D52,
         ),
     ),
 )
@@ -3958,231 +2720,237 @@ tables: tuple[Table, ...] = (
     Table(
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(  # kernel, block 4x1, warps 2x4
+            Row(  # kernel, block 4x1, warps 1x8, fold 4, depth 2
                 "self_attn_q_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_cb3dbfc6f2e9, kernel=_small_batch_cb3dbfc6f2e9[0].kernel,
+                steps=_small_batch_4995c445cdea, kernel=_small_batch_4995c445cdea[0].kernel,
             ),
-            Row(  # kernel, block 8x4, warps 2x6
+            Row(  # kernel, block 8x4, warps 2x8, fold 4, depth 2
                 "self_attn_q_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=4, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_61305d8a2404, kernel=_small_batch_61305d8a2404[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+                steps=_small_batch_84917a54ab75, kernel=_small_batch_84917a54ab75[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x4
+            Row(  # kernel, block 8x16, warps 1x8, fold 2, depth 3
                 "self_attn_q_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_45fcfeb42767, kernel=_small_batch_45fcfeb42767[0].kernel,
+                steps=_small_batch_164dc86ed419, kernel=_small_batch_164dc86ed419[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "self_attn_q_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
+                steps=_pipeline_07bd50b08ff1, kernel=_pipeline_07bd50b08ff1[0].kernel,
             ),
-            Row(  # default
+            Row(  # algo 66, tile 64x64
                 "self_attn_q_proj", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="default"),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x256, cluster 1x2, option 7
+            Row(  # algo 66, tile 128x128, cluster 1x2, option 6
                 "self_attn_q_proj", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1024, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="lt", algo=66, tile=19, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # kernel, block 3x1, warps 1x8, fold 8, depth 1
                 "self_attn_k_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=0, cluster=0),
+                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=1, cluster=0),
                 steps=_small_batch_8c33ae22e019, kernel=_small_batch_8c33ae22e019[0].kernel,
             ),
-            Row(  # kernel, block 6x4, warps 1x8
+            Row(  # kernel, block 4x4, warps 2x8, fold 4, depth 2
                 "self_attn_k_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=4, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=13, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_a1ca2db1a8cf, kernel=_small_batch_a1ca2db1a8cf[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_976ac9f514bb, kernel=_small_batch_976ac9f514bb[0].kernel,
             ),
-            Row(  # kernel, block 4x16, warps 1x16
+            Row(  # kernel, block 4x16, warps 1x8, fold 2, depth 2
                 "self_attn_k_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=16, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=12, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_9a973c3f9edd, kernel=_small_batch_9a973c3f9edd[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_6b9a3908fc2b, kernel=_small_batch_6b9a3908fc2b[0].kernel,
             ),
-            Row(  # kernel, block 24x64, warps 1x4, cluster 8
+            Row(  # pipeline, block 48x32, 4 stages of 128, cluster 4
                 "self_attn_k_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=64, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=7, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_4cb808f2fec6, kernel=_small_batch_4cb808f2fec6[0].kernel,
+                steps=_pipeline_2cd30122eb6a, kernel=_pipeline_2cd30122eb6a[0].kernel,
             ),
-            Row(  # algo 66, tile 16x64
+            Row(  # pipeline, block 64x16, 11 stages of 128
                 "self_attn_k_proj", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=256, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_d45975c7920d, kernel=_pipeline_d45975c7920d[0].kernel,
             ),
-            Row(  # algo 66, tile 64x96, cluster 4x1, option 3
+            Row(  # default
                 "self_attn_k_proj", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1024, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+                plan=Plan(kind="default"),
             ),
             Row(  # kernel, block 3x1, warps 1x8, fold 8, depth 1
                 "self_attn_v_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=0, cluster=0),
+                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=1, cluster=0),
                 steps=_small_batch_8c33ae22e019, kernel=_small_batch_8c33ae22e019[0].kernel,
             ),
-            Row(  # kernel, block 6x4, warps 1x8
+            Row(  # kernel, block 4x4, warps 2x8, fold 4, depth 2
                 "self_attn_v_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=4, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=13, split_k=8, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_a1ca2db1a8cf, kernel=_small_batch_a1ca2db1a8cf[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_976ac9f514bb, kernel=_small_batch_976ac9f514bb[0].kernel,
             ),
-            Row(  # kernel, block 4x16, warps 1x16
+            Row(  # kernel, block 4x16, warps 1x8, fold 2, depth 2
                 "self_attn_v_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=16, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=12, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_9a973c3f9edd, kernel=_small_batch_9a973c3f9edd[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_6b9a3908fc2b, kernel=_small_batch_6b9a3908fc2b[0].kernel,
             ),
-            Row(  # kernel, block 24x64, warps 1x4, cluster 8
+            Row(  # pipeline, block 48x32, 4 stages of 128, cluster 4
                 "self_attn_v_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=64, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=7, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_4cb808f2fec6, kernel=_small_batch_4cb808f2fec6[0].kernel,
+                steps=_pipeline_2cd30122eb6a, kernel=_pipeline_2cd30122eb6a[0].kernel,
             ),
-            Row(  # algo 66, tile 16x64
+            Row(  # pipeline, block 64x16, 11 stages of 128
                 "self_attn_v_proj", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=256, k=2048, lda=2048, ldb=2048, ldc=512),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_d45975c7920d, kernel=_pipeline_d45975c7920d[0].kernel,
             ),
-            Row(  # algo 66, tile 64x96, cluster 4x1, option 3
+            Row(  # default
                 "self_attn_v_proj", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1024, k=2048, lda=2048, ldb=2048, ldc=512),
-                plan=Plan(kind="lt", algo=66, tile=26, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=4),
+                plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 4x1, warps 2x4
+            Row(  # kernel, block 4x1, warps 1x8, fold 4, depth 2
                 "self_attn_o_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_cb3dbfc6f2e9, kernel=_small_batch_cb3dbfc6f2e9[0].kernel,
+                steps=_small_batch_4995c445cdea, kernel=_small_batch_4995c445cdea[0].kernel,
             ),
-            Row(  # kernel, block 8x4, warps 2x6
+            Row(  # kernel, block 8x4, warps 2x8, fold 4, depth 2
                 "self_attn_o_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=4, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_61305d8a2404, kernel=_small_batch_61305d8a2404[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+                steps=_small_batch_84917a54ab75, kernel=_small_batch_84917a54ab75[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x4
+            Row(  # kernel, block 8x16, warps 1x8, fold 2, depth 3
                 "self_attn_o_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_45fcfeb42767, kernel=_small_batch_45fcfeb42767[0].kernel,
+                steps=_small_batch_164dc86ed419, kernel=_small_batch_164dc86ed419[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "self_attn_o_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
+                steps=_pipeline_07bd50b08ff1, kernel=_pipeline_07bd50b08ff1[0].kernel,
             ),
-            Row(  # default
+            Row(  # algo 66, tile 64x64
                 "self_attn_o_proj", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="default"),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x256, cluster 1x2, option 7
+            Row(  # algo 66, tile 128x128, cluster 1x2, option 6
                 "self_attn_o_proj", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1024, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="lt", algo=66, tile=19, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # kernel, block 3x1, warps 1x4
+            Row(  # kernel, block 3x1, warps 1x2, fold 8, depth 2
                 "mlp_gate_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_e63fbb61ecaf, kernel=_small_batch_e63fbb61ecaf[0].kernel,
+                steps=_small_batch_6fc7f128b8fb, kernel=_small_batch_6fc7f128b8fb[0].kernel,
             ),
-            Row(  # kernel, block 6x4, warps 1x8
+            Row(  # kernel, block 6x4, warps 1x4, fold 4, depth 2
                 "mlp_gate_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=4, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_09feae443e8f, kernel=_small_batch_09feae443e8f[0].kernel,
+                steps=_small_batch_72f0ec034062, kernel=_small_batch_72f0ec034062[0].kernel,
             ),
-            Row(  # kernel, block 32x16, warps 2x4
+            Row(  # pipeline, block 64x16, 5 stages of 128
                 "mlp_gate_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_3b79339ae7c1, kernel=_small_batch_3b79339ae7c1[0].kernel,
+                steps=_pipeline_23f874949331, kernel=_pipeline_23f874949331[0].kernel,
             ),
-            Row(  # default
+            Row(  # pipeline, block 64x64, 7 stages of 64
                 "mlp_gate_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
+                steps=_pipeline_08aa9cec123d, kernel=_pipeline_08aa9cec123d[0].kernel,
             ),
-            Row(  # algo 66, tile 128x128, cluster 1x2, option 6
+            Row(  # pipeline, block 64x256, 5 stages of 64
                 "mlp_gate_proj", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=2048, lda=2048, ldb=2048, ldc=8192),
-                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+                steps=_pipeline_0917fd8c6358, kernel=_pipeline_0917fd8c6358[0].kernel,
             ),
             Row(  # default
                 "mlp_gate_proj", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1024, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 3x1, warps 1x4
+            Row(  # kernel, block 3x1, warps 1x2, fold 8, depth 2
                 "mlp_up_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_e63fbb61ecaf, kernel=_small_batch_e63fbb61ecaf[0].kernel,
+                steps=_small_batch_6fc7f128b8fb, kernel=_small_batch_6fc7f128b8fb[0].kernel,
             ),
-            Row(  # kernel, block 6x4, warps 1x8
+            Row(  # kernel, block 6x4, warps 1x4, fold 4, depth 2
                 "mlp_up_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=4, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_09feae443e8f, kernel=_small_batch_09feae443e8f[0].kernel,
+                steps=_small_batch_72f0ec034062, kernel=_small_batch_72f0ec034062[0].kernel,
             ),
-            Row(  # kernel, block 32x16, warps 2x4
+            Row(  # pipeline, block 64x16, 5 stages of 128
                 "mlp_up_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_3b79339ae7c1, kernel=_small_batch_3b79339ae7c1[0].kernel,
+                steps=_pipeline_23f874949331, kernel=_pipeline_23f874949331[0].kernel,
             ),
-            Row(  # default
+            Row(  # pipeline, block 64x64, 7 stages of 64
                 "mlp_up_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
+                steps=_pipeline_08aa9cec123d, kernel=_pipeline_08aa9cec123d[0].kernel,
             ),
-            Row(  # algo 66, tile 128x128, cluster 1x2, option 6
+            Row(  # pipeline, block 64x256, 5 stages of 64
                 "mlp_up_proj", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=2048, lda=2048, ldb=2048, ldc=8192),
-                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+                steps=_pipeline_0917fd8c6358, kernel=_pipeline_0917fd8c6358[0].kernel,
             ),
             Row(  # default
                 "mlp_up_proj", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1024, k=2048, lda=2048, ldb=2048, ldc=8192),
                 plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 2x1, warps 1x8
+            Row(  # kernel, block 4x1, warps 1x8, fold 8, depth 2
                 "mlp_down_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
-                plan=Plan(kind="default"),
-                steps=_small_batch_bc3ec30c4cf9, kernel=_small_batch_bc3ec30c4cf9[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
+                steps=_small_batch_4a587b0057bf, kernel=_small_batch_4a587b0057bf[0].kernel,
             ),
-            Row(  # kernel, block 8x4, warps 2x8
+            Row(  # kernel, block 8x4, warps 2x8, fold 4, depth 2
                 "mlp_down_proj", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=4, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
-                steps=_small_batch_11ec8caa50b4, kernel=_small_batch_11ec8caa50b4[0].kernel,
+                steps=_small_batch_be4fd100d9cf, kernel=_small_batch_be4fd100d9cf[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x8
+            Row(  # kernel, block 8x16, warps 1x8, fold 2, depth 3
                 "mlp_down_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_c43721767933, kernel=_small_batch_c43721767933[0].kernel,
+                plan=Plan(kind="default"),
+                steps=_small_batch_a2f59507282a, kernel=_small_batch_a2f59507282a[0].kernel,
             ),
             Row(  # pipeline, block 32x64, 9 stages of 128, cluster 2
                 "mlp_down_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_1c0a08bc5be0, kernel=_pipeline_1c0a08bc5be0[0].kernel,
+                steps=_pipeline_8531def4bebe, kernel=_pipeline_8531def4bebe[0].kernel,
             ),
             Row(  # default
                 "mlp_down_proj", "forward", first_tokens=256, last_tokens=256,
@@ -4194,34 +2962,34 @@ tables: tuple[Table, ...] = (
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1024, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 2x1, warps 1x2
+            Row(  # kernel, block 5x1, warps 1x2, fold 8, depth 2
                 "lm_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=1, k=2048, lda=2048, ldb=2048, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_73557b3882ac, kernel=_small_batch_73557b3882ac[0].kernel,
+                steps=_small_batch_67fd840e4d69, kernel=_small_batch_67fd840e4d69[0].kernel,
             ),
-            Row(  # kernel, block 4x4, warps 1x2
+            Row(  # kernel, block 2x4, warps 1x1, fold 8, depth 2
                 "lm_head", "forward", first_tokens=4, last_tokens=4,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=4, k=2048, lda=2048, ldb=2048, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_f53151c70151, kernel=_small_batch_f53151c70151[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+                steps=_small_batch_4a22765ab1ef, kernel=_small_batch_4a22765ab1ef[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x4
+            Row(  # pipeline, block 56x16, 5 stages of 128
                 "lm_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=16, k=2048, lda=2048, ldb=2048, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_b395ab345129, kernel=_small_batch_b395ab345129[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                steps=_pipeline_2b035a097dd8, kernel=_pipeline_2b035a097dd8[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 128
                 "lm_head", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=64, k=2048, lda=2048, ldb=2048, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_f33e0077ba2b, kernel=_pipeline_f33e0077ba2b[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=134, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=3),
+                steps=_pipeline_19f287c46881, kernel=_pipeline_19f287c46881[0].kernel,
             ),
-            Row(  # algo 66, tile 128x128, cluster 1x2, option 3
+            Row(  # default
                 "lm_head", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=256, k=2048, lda=2048, ldb=2048, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 144x128, cluster 1x2, option 2
                 "lm_head", "forward", first_tokens=1024, last_tokens=1024,

@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_llama32_1b_fp8 = std::integer_sequence<unsigned
     // self_attn_q_proj
-    , 0x694da8a3
+    , 0x3cad4599
     // self_attn_k_proj
-    , 0x7443e10b
+    , 0x9401fbd0
     // self_attn_v_proj
-    , 0x3dd82efb
+    , 0xc39dbe95
     // self_attn_o_proj
-    , 0x6a89488a
+    , 0xabe638c9
     // mlp_gate_proj
-    , 0xdf6fa49e
+    , 0xd55d4abe
     // mlp_up_proj
-    , 0xed10830c
+    , 0xccf0a70a
     // mlp_down_proj
-    , 0xe98fd12b
+    , 0xcd57f65a
     // lm_head
-    , 0xdbb352bf
+    , 0xf9970985
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b_fp8
@@ -501,67 +501,67 @@ inline constexpr gemm_tuned::Argument arguments_486c50ce[] = {
 inline constexpr gemm_tuned::Argument arguments_1d3c6bd4[] = {
     {Source::workspace}, {Source::b}, {Source::c, 2048}, {Source::bias, 2048}, {Source::residual, 2048}};
 
-inline constexpr gemm_tuned::Step small_batch_d26d1e7023f2[] = {  // kernel, block 2x1, warps 2x4, fold 8, depth 1
-    {{"small_batch_b7834f9d320f", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_1498029ef81c[] = {  // kernel, block 2x1, warps 2x4, fold 8, depth 1
+    {{"small_batch_5d7bc7748fb3", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_7a5e9351adc3[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 2
-    {{"small_batch_e94174b99a40", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_064b66bcbb10[] = {  // kernel, block 8x16, warps 1x16, fold 1, depth 1
+    {{"small_batch_8a6bade749fe", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_486bd369e833[] = {  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
-    {{"fp8_inputs_eeac1f03fbec", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_3c2d5eea},
-    {{"pipeline_f7242157df5e", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/108544, /*overlap=*/true}, arguments_ad03f71c},
+inline constexpr gemm_tuned::Step rounded_e897b83960fa[] = {  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
+    {{"fp8_inputs_13c0186f0cd7", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_3c2d5eea},
+    {{"pipeline_7f58adb9556a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/108544, /*overlap=*/true}, arguments_ad03f71c},
 };
 
-inline constexpr gemm_tuned::Step small_batch_be964cc8b45f[] = {  // kernel, block 2x1, warps 2x4, fold 8, depth 1
-    {{"small_batch_0e27d40d4ab7", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_ba0b89dd6ffc[] = {  // kernel, block 4x1, warps 4x4, fold 8, depth 1
+    {{"small_batch_af81cc5c0ca4", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a8b99b519764[] = {  // kernel, block 8x16, warps 1x8, fold 1, depth 1, cluster 2
-    {{"small_batch_a9d9fc90e622", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_6cd0e174244a[] = {  // kernel, block 8x16, warps 1x8, fold 1, depth 1, cluster 2
+    {{"small_batch_7bab7c63945c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_982fec0da015[] = {  // pipeline, block 40x64, 1 stages of 256, cluster 8
-    {{"pipeline_13b1a584b239", /*architecture=*/90, /*blocks=*/104, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/59392}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_ba6bffe1e9be[] = {  // pipeline, block 40x64, 1 stages of 256, cluster 8
+    {{"pipeline_f21b68479bd7", /*architecture=*/90, /*blocks=*/104, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/59392}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c2fb8e88f0f6[] = {  // kernel, block 2x1, warps 2x2, fold 8, depth 2
-    {{"small_batch_e66455829ea3", /*architecture=*/80, /*blocks=*/4096, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_61b0b74a08bc[] = {  // kernel, block 2x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_8fb97e0c3216", /*architecture=*/80, /*blocks=*/4096, /*threads=*/64}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_85de3c159d56[] = {  // kernel, block 16x16, warps 1x4, fold 1, depth 8
-    {{"small_batch_8a4f333acdb7", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_03e5ca885f56[] = {  // kernel, block 16x16, warps 1x4, fold 1, depth 8
+    {{"small_batch_101839583ded", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_9e4cbe651790[] = {  // x rounded, then pipeline, block 64x64, 3 stages of 256
-    {{"fp8_inputs_4e33f39bbc3e", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_3c2d5eea},
-    {{"pipeline_757bba0ac5de", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_ad03f71c},
+inline constexpr gemm_tuned::Step rounded_c6e40ffd6ffe[] = {  // x rounded, then pipeline, block 64x64, 3 stages of 256
+    {{"fp8_inputs_a67c972d8614", /*architecture=*/89, /*blocks=*/64, /*threads=*/128}, arguments_3c2d5eea},
+    {{"pipeline_a731d850788b", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_ad03f71c},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f53cf7568212[] = {  // kernel, block 1x1, warps 1x4, fold 8, depth 2
-    {{"small_batch_ae1b71e8d732", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_4a4b5268570e[] = {  // kernel, block 8x1, warps 1x8, fold 4, depth 2
+    {{"small_batch_4637e21017e8", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d015d4f606b1[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 3
-    {{"small_batch_b95c539110c7", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_7712ac9e8a8d[] = {  // kernel, block 16x16, warps 1x16, fold 1, depth 3
+    {{"small_batch_055d98544f8e", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step rounded_19350cc1a5b9[] = {  // x rounded, then pipeline, block 40x64, 3 stages of 256, cluster 4
-    {{"fp8_inputs_1da31a0731c8", /*architecture=*/89, /*blocks=*/64, /*threads=*/512}, arguments_f5be5e90},
-    {{"pipeline_cbaa1e8e73e2", /*architecture=*/90, /*blocks=*/208, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_0c819869},
+inline constexpr gemm_tuned::Step rounded_3881d2ef8d4d[] = {  // x rounded, then pipeline, block 40x64, 3 stages of 256, cluster 4
+    {{"fp8_inputs_aea889e9ef02", /*architecture=*/89, /*blocks=*/64, /*threads=*/512}, arguments_f5be5e90},
+    {{"pipeline_c951ee1444da", /*architecture=*/90, /*blocks=*/208, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/100352, /*overlap=*/true}, arguments_0c819869},
 };
 
-inline constexpr gemm_tuned::Step small_batch_73557b3882ac[] = {  // kernel, block 2x1, warps 1x2
-    {{"small_batch_4e3b806e56bf", /*architecture=*/80, /*blocks=*/64128, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_67fd840e4d69[] = {  // kernel, block 5x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_629bc02edb6d", /*architecture=*/80, /*blocks=*/25652, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b395ab345129[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_0a7e72cef878", /*architecture=*/80, /*blocks=*/8016, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2b035a097dd8[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_95024f025102", /*architecture=*/90, /*blocks=*/2291, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_19f287c46881[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_210958d04d52", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
 inline constexpr gemm_tuned::Step default_e7674d4a07b1[] = {  // weights widened in 1 piece
@@ -638,162 +638,162 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d26d1e7023f2[0].launch, /*pieces=*/{}, steps::small_batch_d26d1e7023f2},
-    {"self_attn_q_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 2
+     steps::small_batch_1498029ef81c[0].launch, /*pieces=*/{}, steps::small_batch_1498029ef81c},
+    {"self_attn_q_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16, fold 1, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_7a5e9351adc3[0].launch, /*pieces=*/{}, steps::small_batch_7a5e9351adc3},
+     steps::small_batch_064b66bcbb10[0].launch, /*pieces=*/{}, steps::small_batch_064b66bcbb10},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_486bd369e833, /*scratch_bytes=*/131328},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x4, fold 8, depth 1
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_e897b83960fa, /*scratch_bytes=*/131328},
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 4x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_be964cc8b45f[0].launch, /*pieces=*/{}, steps::small_batch_be964cc8b45f},
+     steps::small_batch_ba0b89dd6ffc[0].launch, /*pieces=*/{}, steps::small_batch_ba0b89dd6ffc},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 1, depth 1, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_a8b99b519764[0].launch, /*pieces=*/{}, steps::small_batch_a8b99b519764},
+     steps::small_batch_6cd0e174244a[0].launch, /*pieces=*/{}, steps::small_batch_6cd0e174244a},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 40x64, 1 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_982fec0da015[0].launch, /*pieces=*/{}, steps::pipeline_982fec0da015},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x4, fold 8, depth 1
+     steps::pipeline_ba6bffe1e9be[0].launch, /*pieces=*/{}, steps::pipeline_ba6bffe1e9be},
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 4x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_be964cc8b45f[0].launch, /*pieces=*/{}, steps::small_batch_be964cc8b45f},
+     steps::small_batch_ba0b89dd6ffc[0].launch, /*pieces=*/{}, steps::small_batch_ba0b89dd6ffc},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 1, depth 1, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_a8b99b519764[0].launch, /*pieces=*/{}, steps::small_batch_a8b99b519764},
+     steps::small_batch_6cd0e174244a[0].launch, /*pieces=*/{}, steps::small_batch_6cd0e174244a},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 40x64, 1 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_982fec0da015[0].launch, /*pieces=*/{}, steps::pipeline_982fec0da015},
+     steps::pipeline_ba6bffe1e9be[0].launch, /*pieces=*/{}, steps::pipeline_ba6bffe1e9be},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d26d1e7023f2[0].launch, /*pieces=*/{}, steps::small_batch_d26d1e7023f2},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 2
+     steps::small_batch_1498029ef81c[0].launch, /*pieces=*/{}, steps::small_batch_1498029ef81c},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16, fold 1, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_7a5e9351adc3[0].launch, /*pieces=*/{}, steps::small_batch_7a5e9351adc3},
+     steps::small_batch_064b66bcbb10[0].launch, /*pieces=*/{}, steps::small_batch_064b66bcbb10},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_486bd369e833, /*scratch_bytes=*/131328},
-    {"mlp_gate_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2, fold 8, depth 2
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_e897b83960fa, /*scratch_bytes=*/131328},
+    {"mlp_gate_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c2fb8e88f0f6[0].launch, /*pieces=*/{}, steps::small_batch_c2fb8e88f0f6},
+     steps::small_batch_61b0b74a08bc[0].launch, /*pieces=*/{}, steps::small_batch_61b0b74a08bc},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, fold 1, depth 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_85de3c159d56[0].launch, /*pieces=*/{}, steps::small_batch_85de3c159d56},
+     steps::small_batch_03e5ca885f56[0].launch, /*pieces=*/{}, steps::small_batch_03e5ca885f56},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_9e4cbe651790, /*scratch_bytes=*/131328},
-    {"mlp_up_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x2, fold 8, depth 2
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_c6e40ffd6ffe, /*scratch_bytes=*/131328},
+    {"mlp_up_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c2fb8e88f0f6[0].launch, /*pieces=*/{}, steps::small_batch_c2fb8e88f0f6},
+     steps::small_batch_61b0b74a08bc[0].launch, /*pieces=*/{}, steps::small_batch_61b0b74a08bc},
     {"mlp_up_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, fold 1, depth 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_85de3c159d56[0].launch, /*pieces=*/{}, steps::small_batch_85de3c159d56},
+     steps::small_batch_03e5ca885f56[0].launch, /*pieces=*/{}, steps::small_batch_03e5ca885f56},
     {"mlp_up_proj", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 64x64, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_9e4cbe651790, /*scratch_bytes=*/131328},
-    {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x4, fold 8, depth 2
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_c6e40ffd6ffe, /*scratch_bytes=*/131328},
+    {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_f53cf7568212[0].launch, /*pieces=*/{}, steps::small_batch_f53cf7568212},
+     steps::small_batch_4a4b5268570e[0].launch, /*pieces=*/{}, steps::small_batch_4a4b5268570e},
     {"mlp_down_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x16, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d015d4f606b1[0].launch, /*pieces=*/{}, steps::small_batch_d015d4f606b1},
+     steps::small_batch_7712ac9e8a8d[0].launch, /*pieces=*/{}, steps::small_batch_7712ac9e8a8d},
     {"mlp_down_proj", Pass::forward, /*tokens=*/64, 64,  // x rounded, then pipeline, block 40x64, 3 stages of 256, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::fp8_channel, /*quantize_inputs=*/true},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_19350cc1a5b9, /*scratch_bytes=*/524544},
-    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2
+     /*kernel=*/{}, /*pieces=*/{}, steps::rounded_3881d2ef8d4d, /*scratch_bytes=*/524544},
+    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_73557b3882ac[0].launch, /*pieces=*/{}, steps::small_batch_73557b3882ac},
-    {"lm_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     steps::small_batch_67fd840e4d69[0].launch, /*pieces=*/{}, steps::small_batch_67fd840e4d69},
+    {"lm_head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_b395ab345129[0].launch, /*pieces=*/{}, steps::small_batch_b395ab345129},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_2b035a097dd8[0].launch, /*pieces=*/{}, steps::pipeline_2b035a097dd8},
     {"lm_head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_f33e0077ba2b[0].launch, /*pieces=*/{}, steps::pipeline_f33e0077ba2b},
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_19f287c46881[0].launch, /*pieces=*/{}, steps::pipeline_19f287c46881},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_hf_llama32_1b_fp8>;
 

@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_hf_llama32_1b_int4 = std::integer_sequence<unsigned
     // self_attn_q_proj
-    , 0x7d69231f
+    , 0x638c6430
     // self_attn_k_proj
-    , 0xc852222e
+    , 0xc8694eb3
     // self_attn_v_proj
-    , 0x41258c80
+    , 0x668ba740
     // self_attn_o_proj
-    , 0xb8da0c13
+    , 0x4d5c7695
     // mlp_gate_proj
-    , 0x5c1afa52
+    , 0xe0e5a2e1
     // mlp_up_proj
-    , 0x32935776
+    , 0x7433c708
     // mlp_down_proj
-    , 0x0ffb46dd
+    , 0x685588eb
     // lm_head
-    , 0xdbb352bf
+    , 0xf9970985
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_llama32_1b_int4
@@ -487,64 +487,64 @@ inline constexpr gemm_tuned::Argument arguments_5bd41956[] = {
 inline constexpr gemm_tuned::Argument arguments_1d3c6bd4[] = {
     {Source::workspace}, {Source::b}, {Source::c, 2048}, {Source::bias, 2048}, {Source::residual, 2048}};
 
-inline constexpr gemm_tuned::Step small_batch_c1a41a546bc6[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
-    {{"small_batch_dd2e94d03309", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_b13df471ed9b[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
+    {{"small_batch_ffea1af26e8f", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_80b4bfcb62bd[] = {  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-    {{"small_batch_f6cb62c6a55f", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_75eadc95fcf9[] = {  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
+    {{"small_batch_3c790a78a14a", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_06266a091056[] = {  // pipeline, block 64x32, 4 stages of 256, cluster 2
-    {{"pipeline_f4d4cece7907", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_6e8f4945903f[] = {  // pipeline, block 64x32, 4 stages of 256, cluster 2
+    {{"pipeline_eb1391faaec5", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_619a7a341ec5[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
-    {{"small_batch_2317d86a2d6b", /*architecture=*/80, /*blocks=*/64, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_c95d7e12292b[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
+    {{"small_batch_6fb31e44b8d4", /*architecture=*/80, /*blocks=*/64, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_80bd8a983dec[] = {  // pipeline, block 48x16, 1 stages of 256, cluster 8
-    {{"pipeline_00110ee56c56", /*architecture=*/90, /*blocks=*/88, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/27648}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_0e011c4c261e[] = {  // pipeline, block 48x16, 1 stages of 256, cluster 8
+    {{"pipeline_389548b89807", /*architecture=*/90, /*blocks=*/88, /*threads=*/256, /*cluster=*/8, /*shared_bytes=*/27648}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_e5b0a4f9d95e[] = {  // pipeline, block 48x32, 1 stages of 512, cluster 4
-    {{"pipeline_00594ffc3c85", /*architecture=*/90, /*blocks=*/88, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/52224}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_b24c5a0e9163[] = {  // pipeline, block 80x32, 1 stages of 256, cluster 8
+    {{"pipeline_c581a0d97757", /*architecture=*/90, /*blocks=*/112, /*threads=*/384, /*cluster=*/8, /*shared_bytes=*/48128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_9bc13b8bb003[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
-    {{"small_batch_e0606329a127", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_9d3c542f281e[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
+    {{"small_batch_10ad436c2fb4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3071ad93a71e[] = {  // kernel, block 32x16, warps 1x6, fold 1, depth 3
-    {{"small_batch_dbb6f67d9250", /*architecture=*/80, /*blocks=*/256, /*threads=*/192}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_868bcfd8aca6[] = {  // kernel, block 32x16, warps 1x6, fold 1, depth 3
+    {{"small_batch_d8f33e112922", /*architecture=*/80, /*blocks=*/256, /*threads=*/192}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_54bfa005e8f6[] = {  // pipeline, block 64x64, 5 stages of 128
-    {{"pipeline_4541d2cdab92", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_65f3b81fe65f[] = {  // pipeline, block 64x64, 5 stages of 128
+    {{"pipeline_063e66376305", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ee6c97d20a7b[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 2
-    {{"small_batch_99a0181882ed", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_d7d42aed0765[] = {  // kernel, block 8x1, warps 1x8, fold 2, depth 2
+    {{"small_batch_ec23b8c5f26b", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4e17d0867f03[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
-    {{"small_batch_fc86c4310dcb", /*architecture=*/90, /*blocks=*/344, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_b881717fdfa3[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
+    {{"small_batch_3178d0deaa78", /*architecture=*/90, /*blocks=*/344, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_b24400c4f966[] = {  // pipeline, block 144x64, 3 stages of 256, cluster 8
-    {{"pipeline_797f6518dc6c", /*architecture=*/90, /*blocks=*/120, /*threads=*/512, /*cluster=*/8, /*shared_bytes=*/191488}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_0e82d6ff6cad[] = {  // pipeline, block 144x64, 3 stages of 256, cluster 8
+    {{"pipeline_d8004a0e8791", /*architecture=*/90, /*blocks=*/120, /*threads=*/512, /*cluster=*/8, /*shared_bytes=*/191488}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_73557b3882ac[] = {  // kernel, block 2x1, warps 1x2
-    {{"small_batch_4e3b806e56bf", /*architecture=*/80, /*blocks=*/64128, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_67fd840e4d69[] = {  // kernel, block 5x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_629bc02edb6d", /*architecture=*/80, /*blocks=*/25652, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b395ab345129[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_0a7e72cef878", /*architecture=*/80, /*blocks=*/8016, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2b035a097dd8[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_95024f025102", /*architecture=*/90, /*blocks=*/2291, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f33e0077ba2b[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_b7feffc29765", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_19f287c46881[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_210958d04d52", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
 inline constexpr gemm_tuned::Step default_90dd65a773c3[] = {  // weights widened in 1 piece
@@ -621,162 +621,162 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c1a41a546bc6[0].launch, /*pieces=*/{}, steps::small_batch_c1a41a546bc6},
+     steps::small_batch_b13df471ed9b[0].launch, /*pieces=*/{}, steps::small_batch_b13df471ed9b},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_80b4bfcb62bd[0].launch, /*pieces=*/{}, steps::small_batch_80b4bfcb62bd},
+     steps::small_batch_75eadc95fcf9[0].launch, /*pieces=*/{}, steps::small_batch_75eadc95fcf9},
     {"self_attn_q_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_06266a091056[0].launch, /*pieces=*/{}, steps::pipeline_06266a091056},
+     steps::pipeline_6e8f4945903f[0].launch, /*pieces=*/{}, steps::pipeline_6e8f4945903f},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_619a7a341ec5[0].launch, /*pieces=*/{}, steps::small_batch_619a7a341ec5},
+     steps::small_batch_c95d7e12292b[0].launch, /*pieces=*/{}, steps::small_batch_c95d7e12292b},
     {"self_attn_k_proj", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 1 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_80bd8a983dec[0].launch, /*pieces=*/{}, steps::pipeline_80bd8a983dec},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x32, 1 stages of 512, cluster 4
+     steps::pipeline_0e011c4c261e[0].launch, /*pieces=*/{}, steps::pipeline_0e011c4c261e},
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 80x32, 1 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_e5b0a4f9d95e[0].launch, /*pieces=*/{}, steps::pipeline_e5b0a4f9d95e},
+     steps::pipeline_b24c5a0e9163[0].launch, /*pieces=*/{}, steps::pipeline_b24c5a0e9163},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_619a7a341ec5[0].launch, /*pieces=*/{}, steps::small_batch_619a7a341ec5},
+     steps::small_batch_c95d7e12292b[0].launch, /*pieces=*/{}, steps::small_batch_c95d7e12292b},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 1 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_80bd8a983dec[0].launch, /*pieces=*/{}, steps::pipeline_80bd8a983dec},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x32, 1 stages of 512, cluster 4
+     steps::pipeline_0e011c4c261e[0].launch, /*pieces=*/{}, steps::pipeline_0e011c4c261e},
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 80x32, 1 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_e5b0a4f9d95e[0].launch, /*pieces=*/{}, steps::pipeline_e5b0a4f9d95e},
+     steps::pipeline_b24c5a0e9163[0].launch, /*pieces=*/{}, steps::pipeline_b24c5a0e9163},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c1a41a546bc6[0].launch, /*pieces=*/{}, steps::small_batch_c1a41a546bc6},
+     steps::small_batch_b13df471ed9b[0].launch, /*pieces=*/{}, steps::small_batch_b13df471ed9b},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_80b4bfcb62bd[0].launch, /*pieces=*/{}, steps::small_batch_80b4bfcb62bd},
+     steps::small_batch_75eadc95fcf9[0].launch, /*pieces=*/{}, steps::small_batch_75eadc95fcf9},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_06266a091056[0].launch, /*pieces=*/{}, steps::pipeline_06266a091056},
+     steps::pipeline_6e8f4945903f[0].launch, /*pieces=*/{}, steps::pipeline_6e8f4945903f},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_9bc13b8bb003[0].launch, /*pieces=*/{}, steps::small_batch_9bc13b8bb003},
+     steps::small_batch_9d3c542f281e[0].launch, /*pieces=*/{}, steps::small_batch_9d3c542f281e},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x6, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_3071ad93a71e[0].launch, /*pieces=*/{}, steps::small_batch_3071ad93a71e},
+     steps::small_batch_868bcfd8aca6[0].launch, /*pieces=*/{}, steps::small_batch_868bcfd8aca6},
     {"mlp_gate_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_54bfa005e8f6[0].launch, /*pieces=*/{}, steps::pipeline_54bfa005e8f6},
+     steps::pipeline_65f3b81fe65f[0].launch, /*pieces=*/{}, steps::pipeline_65f3b81fe65f},
     {"mlp_up_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_9bc13b8bb003[0].launch, /*pieces=*/{}, steps::small_batch_9bc13b8bb003},
+     steps::small_batch_9d3c542f281e[0].launch, /*pieces=*/{}, steps::small_batch_9d3c542f281e},
     {"mlp_up_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x6, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_3071ad93a71e[0].launch, /*pieces=*/{}, steps::small_batch_3071ad93a71e},
+     steps::small_batch_868bcfd8aca6[0].launch, /*pieces=*/{}, steps::small_batch_868bcfd8aca6},
     {"mlp_up_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/8192,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_54bfa005e8f6[0].launch, /*pieces=*/{}, steps::pipeline_54bfa005e8f6},
-    {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 4, depth 2
+     steps::pipeline_65f3b81fe65f[0].launch, /*pieces=*/{}, steps::pipeline_65f3b81fe65f},
+    {"mlp_down_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x8, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_ee6c97d20a7b[0].launch, /*pieces=*/{}, steps::small_batch_ee6c97d20a7b},
+     steps::small_batch_d7d42aed0765[0].launch, /*pieces=*/{}, steps::small_batch_d7d42aed0765},
     {"mlp_down_proj", Pass::forward, /*tokens=*/16, 16,  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_4e17d0867f03[0].launch, /*pieces=*/{}, steps::small_batch_4e17d0867f03},
+     steps::small_batch_b881717fdfa3[0].launch, /*pieces=*/{}, steps::small_batch_b881717fdfa3},
     {"mlp_down_proj", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 144x64, 3 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_b24400c4f966[0].launch, /*pieces=*/{}, steps::pipeline_b24400c4f966},
-    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2
+     steps::pipeline_0e82d6ff6cad[0].launch, /*pieces=*/{}, steps::pipeline_0e82d6ff6cad},
+    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_73557b3882ac[0].launch, /*pieces=*/{}, steps::small_batch_73557b3882ac},
-    {"lm_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     steps::small_batch_67fd840e4d69[0].launch, /*pieces=*/{}, steps::small_batch_67fd840e4d69},
+    {"lm_head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_b395ab345129[0].launch, /*pieces=*/{}, steps::small_batch_b395ab345129},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_2b035a097dd8[0].launch, /*pieces=*/{}, steps::pipeline_2b035a097dd8},
     {"lm_head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_f33e0077ba2b[0].launch, /*pieces=*/{}, steps::pipeline_f33e0077ba2b},
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_19f287c46881[0].launch, /*pieces=*/{}, steps::pipeline_19f287c46881},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_hf_llama32_1b_int4>;
 

@@ -279,7 +279,7 @@ linear_layers: dict[str, Linear] = {
 expert_layers: dict[str, Experts] = {
 }
 
-_SMALL_BATCH_4EF5E626C837 = """\
+_SMALL_BATCH_52F38D1C0200 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
 using u8 = unsigned char;
@@ -538,6 +538,7 @@ struct ClampedSwiglu {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -560,7 +561,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -568,6 +569,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -772,12 +777,18 @@ struct WarpProduct {
     }
   }
 
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
   // Where a lane reads next, and how much of the matrices lies from there on.
   struct Cursor {
     const W* w;
     const X* x;
     Groups groups;
     int rows, tokens, ks;
+    Starts starts;
 
     __device__ Cursor after(int count) const {
       const int k = count * block_step;
@@ -786,7 +797,8 @@ struct WarpProduct {
               groups_at(groups, 0, k),
               rows,
               tokens,
-              ks - k};
+              ks - k,
+              starts};
     }
   };
 
@@ -893,7 +905,7 @@ struct WarpProduct {
       const bool exists = always || (token < P::n && token < at.tokens);
 #pragma unroll
       for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + token * P::ldb + k;
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
         Pack& pack = step.x[half][k / Tokens::in_pack];
         pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
       }
@@ -971,14 +983,19 @@ struct WarpProduct {
 
   // For the rows from `warp_row` on, and that part of a step, of that part of k.
   __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
-                         int warp_row, int warp_k, int rank)
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
       : scales{groups.scales, x_scales, warp_row, tokens} {
     const int lane = threadIdx.x % 32, column = lane / 4;
     const int row = warp_row + row_of(0, column), token = column / P::fold;
     const int k = rank * steps * block_step + warp_k * warp_step +
                   column % P::fold * 4 * lane_step + lane % 4 * lane_step;
     at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
-    at.x = x + token * P::ldb + k, at.groups = groups_at(groups, source_of(row), k);
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
     at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
   }
 
@@ -1069,14 +1086,14 @@ struct SmallBatch {
   static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
                              float alpha, float beta, const Stored* addend, const Stored* bias,
                              int tokens, const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     if (!P::ragged) tokens = P::n;
     const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
     const int warp_row = warp / P::warps_k * Warp::warp_rows;
-    const int rank = blockIdx.x % P::blocks_k,
-              block_row = blockIdx.x / P::blocks_k * Warp::block_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
     Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
-                 rank);
+                 rank, sources);
     product.start();
 
     // In a cluster, each block finishes an equal share of the outputs.
@@ -1161,9 +1178,9 @@ struct SmallBatch {
 };
 """
 
-_SMALL_BATCH_DD2E94D03309 = """\
+_SMALL_BATCH_FFEA1AF26E8F = """\
 // int4_g128*bf16 TN 2048x1x2048: kernel, block 8x1, warps 2x4, fold 4, depth 1
-struct small_batch_dd2e94d03309_constants {
+struct small_batch_ffea1af26e8f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1176,14 +1193,14 @@ struct small_batch_dd2e94d03309_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_dd2e94d03309(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_ffea1af26e8f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_dd2e94d03309_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_ffea1af26e8f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_F6CB62C6A55F = """\
+_SMALL_BATCH_3C790A78A14A = """\
 // int4_g128*bf16 TN 2048x16x2048: kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_f6cb62c6a55f_constants {
+struct small_batch_3c790a78a14a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1196,14 +1213,14 @@ struct small_batch_f6cb62c6a55f_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_f6cb62c6a55f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3c790a78a14a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_f6cb62c6a55f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_3c790a78a14a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_2317D86A2D6B = """\
+_SMALL_BATCH_6FB31E44B8D4 = """\
 // int4_g128*bf16 TN 512x1x2048: kernel, block 8x1, warps 2x4, fold 4, depth 1
-struct small_batch_2317d86a2d6b_constants {
+struct small_batch_6fb31e44b8d4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1216,14 +1233,14 @@ struct small_batch_2317d86a2d6b_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_2317d86a2d6b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_6fb31e44b8d4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_2317d86a2d6b_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_6fb31e44b8d4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_E0606329A127 = """\
+_SMALL_BATCH_10AD436C2FB4 = """\
 // int4_g128*bf16 TN 8192x1x2048: kernel, block 8x1, warps 2x4, fold 4, depth 1
-struct small_batch_e0606329a127_constants {
+struct small_batch_10ad436c2fb4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1236,14 +1253,14 @@ struct small_batch_e0606329a127_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e0606329a127(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_10ad436c2fb4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_e0606329a127_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_10ad436c2fb4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_DBB6F67D9250 = """\
+_SMALL_BATCH_D8F33E112922 = """\
 // int4_g128*bf16 TN 8192x16x2048: kernel, block 32x16, warps 1x6, fold 1, depth 3
-struct small_batch_dbb6f67d9250_constants {
+struct small_batch_d8f33e112922_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1256,14 +1273,14 @@ struct small_batch_dbb6f67d9250_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
-small_batch_dbb6f67d9250(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d8f33e112922(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_dbb6f67d9250_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_d8f33e112922_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_99A0181882ED = """\
-// int4_g128*bf16 TN 2048x1x8192: kernel, block 4x1, warps 1x4, fold 4, depth 2
-struct small_batch_99a0181882ed_constants {
+_SMALL_BATCH_EC23B8C5F26B = """\
+// int4_g128*bf16 TN 2048x1x8192: kernel, block 8x1, warps 1x8, fold 2, depth 2
+struct small_batch_ec23b8c5f26b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1273,17 +1290,17 @@ struct small_batch_99a0181882ed_constants {
   static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_99a0181882ed(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_ec23b8c5f26b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_99a0181882ed_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_ec23b8c5f26b_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_FC86C4310DCB = """\
+_SMALL_BATCH_3178D0DEAA78 = """\
 // int4_g128*bf16 TN 2048x16x8192: kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
-struct small_batch_fc86c4310dcb_constants {
+struct small_batch_3178d0deaa78_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1296,12 +1313,12 @@ struct small_batch_fc86c4310dcb_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_fc86c4310dcb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3178d0deaa78(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_fc86c4310dcb_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_3178d0deaa78_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_2EBBE292C446 = """\
+_PIPELINE_7E341EEAEC25 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
 using u8 = unsigned char;
@@ -1560,6 +1577,7 @@ struct ClampedSwiglu {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -1582,7 +1600,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -1590,6 +1608,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -1919,19 +1941,19 @@ struct alignas(1024) Lines {
 };
 
 // Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class T, class Offset, class Index>
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
+                                    u32 thread, Offset offset, Further further, Index index) {
   constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
   from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
     start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
@@ -1962,9 +1984,9 @@ struct OutIn : DealtRows<P> {
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -2020,7 +2042,8 @@ struct GroupedOutIn : DealtRows<P> {
 
   static constexpr int across = P::depth / Format::in_pack, overrun = 0;
   // Packs to a batch of products. Two batches are in registers at a time.
-  static constexpr int batch = P::width > 64 ? 1 : 2;
+  static constexpr int batch = P::width > 64 || across == 2 ? 1 : 2;
+  static_assert(across >= 2 * batch, \"a stage's only batch would be overwritten while it runs\");
   struct Scales {};
 
   struct alignas(1024) Stage {
@@ -2205,9 +2228,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -2260,14 +2283,25 @@ struct Pipeline {
   }
 
   static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
-                                     const float* scales) {
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
     const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
     meet();
     if constexpr (P::overlap) await_previous_kernel();
     const auto copy = [&](Stage& stage, int k, int ks) {
-      copy_along_k<false>(
-          stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-          copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
     };
     fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
       if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
@@ -2420,10 +2454,11 @@ struct Pipeline {
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
                              const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
     const int warp = warp_index();
@@ -2432,7 +2467,7 @@ struct Pipeline {
       if constexpr (short_of_registers) give_up_registers<copier_registers>();
       // The weights wait for nothing. x has warps of its own, so it never queues behind them.
       if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
-      return copy_tokens(shared, part, x, x_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
     if constexpr (short_of_registers) take_registers<multiplier_registers>();
 
@@ -2483,9 +2518,9 @@ struct Pipeline {
 };
 """
 
-_PIPELINE_F4D4CECE7907 = """\
+_PIPELINE_EB1391FAAEC5 = """\
 // int4_g128*bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_f4d4cece7907_constants {
+struct pipeline_eb1391faaec5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2498,14 +2533,14 @@ struct pipeline_f4d4cece7907_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 107520;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_f4d4cece7907(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_eb1391faaec5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_f4d4cece7907_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_eb1391faaec5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_00110EE56C56 = """\
+_PIPELINE_389548B89807 = """\
 // int4_g128*bf16 TN 512x16x2048: pipeline, block 48x16, 1 stages of 256, cluster 8
-struct pipeline_00110ee56c56_constants {
+struct pipeline_389548b89807_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2518,14 +2553,14 @@ struct pipeline_00110ee56c56_constants {
   static constexpr int rows = 48, width = 16, blocks_k = 8, depth = 256, stages = 1, shared_bytes = 27648;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(8)
-pipeline_00110ee56c56(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_389548b89807(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_00110ee56c56_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_389548b89807_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_00594FFC3C85 = """\
-// int4_g128*bf16 TN 512x64x2048: pipeline, block 48x32, 1 stages of 512, cluster 4
-struct pipeline_00594ffc3c85_constants {
+_PIPELINE_C581A0D97757 = """\
+// int4_g128*bf16 TN 512x64x2048: pipeline, block 80x32, 1 stages of 256, cluster 8
+struct pipeline_c581a0d97757_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2535,17 +2570,17 @@ struct pipeline_00594ffc3c85_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 32, blocks_k = 4, depth = 512, stages = 1, shared_bytes = 52224;
+  static constexpr int rows = 80, width = 32, blocks_k = 8, depth = 256, stages = 1, shared_bytes = 48128;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-pipeline_00594ffc3c85(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(8)
+pipeline_c581a0d97757(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_00594ffc3c85_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_c581a0d97757_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_4541D2CDAB92 = """\
+_PIPELINE_063E66376305 = """\
 // int4_g128*bf16 TN 8192x64x2048: pipeline, block 64x64, 5 stages of 128
-struct pipeline_4541d2cdab92_constants {
+struct pipeline_063e66376305_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2558,14 +2593,14 @@ struct pipeline_4541d2cdab92_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_4541d2cdab92(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_063e66376305(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_4541d2cdab92_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_063e66376305_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_797F6518DC6C = """\
+_PIPELINE_D8004A0E8791 = """\
 // int4_g128*bf16 TN 2048x64x8192: pipeline, block 144x64, 3 stages of 256, cluster 8
-struct pipeline_797f6518dc6c_constants {
+struct pipeline_d8004a0e8791_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2578,453 +2613,15 @@ struct pipeline_797f6518dc6c_constants {
   static constexpr int rows = 144, width = 64, blocks_k = 8, depth = 256, stages = 3, shared_bytes = 191488;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(8)
-pipeline_797f6518dc6c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_d8004a0e8791(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_797f6518dc6c_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_d8004a0e8791_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_AAEFD03D461C = """\
+_SMALL_BATCH_4F76CACEAA96 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-    u16 bits = 0;
-#if __CUDA_ARCH__ >= 800
-    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-#endif
-    return bits;
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  unsigned long long barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
-      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
-    }
-    asm volatile(\"barrier.cluster.arrive.relaxed;\");
-  }
-
-  // Every thread calls this after a barrier of its block. It returns when all inboxes are open.
-  __device__ void expect(int bytes) {
-    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
-                   \"r\"(bytes)
-                   : \"memory\");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        \"{ .reg .u32 slot, inbox;\"
-        \"mapa.shared::cluster.u32 slot, %0, %2;\"
-        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
-        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
-            address(slot)),
-        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
-        : \"memory\");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          \"{ .reg .pred done;\"
-          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
-          \"selp.u32 %0, 1, 0, done; }\"
-          : \"=r\"(done)
-          : \"r\"(address(this))
-          : \"memory\");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
-//
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
-// shuffled. Every sum has a fixed order, so equal inputs give equal bits.
-//
-// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
-// The rest are choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
-template <class P>
-struct SmallBatch {
-  using In = typename P::In;
-  using Out = typename P::Out;
-  using Stored = typename Out::Stored;
-
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
-  static constexpr int warp_step = 32 * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles];
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const u16 *w, *x;
-    int rows, tokens, ks;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
-    }
-  };
-
-  // Eight elements of a row that has `left` more, and zeros past its end.
-  template <bool once, i64 ld>
-  static __device__ Pack load_along_k(const u16* at, int left) {
-    if (ld % 8 == 0 && (k_is_whole || left >= 8)) return once ? load_once(at) : load_cached(at);
-    Pack pack = {};
-    if (ld % 8 != 0 || P::k % 8 != 0) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (i < left) pack.pair[i / 2] |= u32(at[i]) << i % 2 * 16;
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = P::m % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load(Step& step, const Cursor& at) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || row < at.rows;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(at.w + row * P::lda, at.ks) : Pack{};
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool always = !P::ragged && token + half_tokens <= P::n;
-      const bool exists = always || (token < P::n && token < at.tokens);
-      step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
-    }
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const u32 *low = step.x[2 * t].pair, *high = step.x[2 * t + 1].pair, *w = step.w[tile].pair;
-      In::mma(sums[tile][t], low[p], high[p], low[p + 1], high[p + 1], w[p], w[p + 1]);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
-    }
-  }
-
-  // What is added to an output's product. The addend is y itself, or a residual that lies as y
-  // does.
-  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
-                                   float beta) {
-    const float shift = P::bias ? Out::widen(bias[row]) : 0;
-    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
-  }
-
-  static __device__ float activate(float x) {
-    if (P::gelu) return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
-    return P::relu && x < 0 ? 0 : x;
-  }
-
-  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens) {
-    if (!P::ragged) tokens = P::n;
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k =
-        rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
-    Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, tokens - token, P::k - k};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) load(ring[i], at.after(i));
-
-    // In a cluster, each block finishes an equal share of the outputs.
-    constexpr int outputs = P::n * block_rows, each = (outputs + P::blocks_k - 1) / P::blocks_k;
-    const int mine = max(0, min(each, outputs - rank * each));
-    __shared__ Inbox inbox;
-    __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
-    if constexpr (P::blocks_k > 1) inbox.open();
-
-    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
-    // wait for it passes while the first weights are on their way.
-    constexpr int laps = (each + threads - 1) / threads;
-    constexpr bool shifted = P::accumulate || P::bias;
-    float shifts[laps] = {};
-    const auto exists = [&](int i) {
-      return block_row + i % block_rows < P::m && (!P::ragged || i / block_rows < tokens);
-    };
-    if constexpr (shifted) {
-#pragma unroll
-      for (int lap = 0; lap < laps; ++lap) {
-        const int j = lap * threads + threadIdx.x, i = rank * each + j;
-        if (j >= mine || !exists(i)) continue;
-        shifts[lap] = shift_of(addend, bias, i / block_rows, block_row + i % block_rows, beta);
-      }
-    }
-    const auto store = [&](int lap, int i, float sum) {
-      if (!exists(i)) return;
-      const float value = shifted ? alpha * sum + shifts[lap] : alpha * sum;
-      y[i / block_rows * P::ldc + block_row + i % block_rows] = Out::narrow(activate(value));
-    };
-
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    share(sums, partials[warp_k], warp_row);
-    __syncthreads();
-
-    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * sizeof(float));
-#pragma unroll
-    for (int first = 0; first < outputs; first += threads) {
-      const int i = first + threadIdx.x;
-      if (i >= outputs) break;
-      float sum = 0;
-#pragma unroll
-      for (int part = 0; part < P::warps_k; ++part) {
-        sum += partials[part][i / block_rows][i % block_rows];
-      }
-      if constexpr (P::blocks_k > 1) {
-        inbox.send(i / each, &received[rank][i % each], sum);
-      } else {
-        store(first / threads, i, sum);
-      }
-    }
-    if constexpr (P::blocks_k > 1) {
-      inbox.await_bytes();
-#pragma unroll
-      for (int first = 0; first < each; first += threads) {
-        const int j = first + threadIdx.x, i = rank * each + j;
-        if (j >= mine) break;
-        float sum = 0;
-#pragma unroll
-        for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(first / threads, i, sum);
-      }
-    }
-  }
-};
-"""
-
-_SMALL_BATCH_4E3B806E56BF = """\
-// bf16 TN 128256x1x2048: kernel, block 2x1, warps 1x2
-struct small_batch_4e3b806e56bf_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128256, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_4e3b806e56bf(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_4e3b806e56bf_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_SMALL_BATCH_0A7E72CEF878 = """\
-// bf16 TN 128256x16x2048: kernel, block 16x16, warps 1x4
-struct small_batch_0a7e72cef878_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128256, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
-  static constexpr bool out_in = true, ragged = false;
-  static constexpr bool accumulate = false, bias = false, relu = false, gelu = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_0a7e72cef878(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_0a7e72cef878_constants>::run(a, b, c, alpha, beta, addend, bias, tokens);
-}"""
-
-_PIPELINE_F30D434DE613 = """\
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -3098,6 +2695,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm(\"mul.rn.bf16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm(\"fma.rn.bf16x2 %0, %0, %1, %2;\" : \"+r\"(pair) : \"r\"(factors), \"r\"(0x80008000));
+  } else {
+    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -3257,15 +2870,37 @@ struct ClampedSwiglu {
 };
 
 // How the numbers of W or of x are stored. A format has:
-//   Stored, in_pack  the type of a number's bits, and how many numbers a pack holds
-//   pair<To>         numbers 2i and 2i + 1 of some packs, in a 16-bit type, with no scale and no
-//   loss scaled           whether it has fp32 scales. Each is then for `scale_rows` rows and for
-//                    `scale_depth` values of k, or with 0 for all of them.
-//   scale_index      of a number's scale, in a matrix whose rows have `length` numbers
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
 
 struct Dense {
   using Stored = u16;
-  static constexpr bool scaled = false;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -3275,12 +2910,836 @@ struct Dense {
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
 };
 
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
+};
+
+// One warp's part of a product at few tokens, straight from memory through its registers.
+//
+// Weights go into the 8-column operand of an MMA, and tokens into its 16-row operand. Each lane
+// loads the same consecutive k of both, 16 bytes of W, which permutes k alike in both, so nothing
+// is shuffled.
+//
+//   In a tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens g and
+//   g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
+//
+// FP8 numbers are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
+// says.
+template <class P>
+struct WarpProduct {
+  using In = typename P::In;
+  using Weights = typename P::Weights;
+  using Tokens = typename P::Tokens;
+  using W = typename Weights::Stored;
+  using X = typename Tokens::Stored;
+  using Groups = typename Weights::Groups;
+
+  static constexpr int lane_step = Weights::in_pack, x_packs = lane_step / Tokens::in_pack;
+  static constexpr int in_stored = lane_step * sizeof(W) / sizeof(Pack);
+  static constexpr i64 w_pitch = P::lda / in_stored;
+  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
+  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
+  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
+  static constexpr int warp_step = 4 * lane_step * P::fold, block_step = warp_step * P::warps_k;
+  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
+  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
+  static constexpr bool m_is_whole = P::m % block_rows == 0;
+
+  // With a gate, a block's rows are runs of gate rows and of their up rows, in turn.
+  static constexpr bool gated = P::Activation::gated;
+  static constexpr int halves = 1 + gated, run_rows = P::out_in ? 1 : P::tiles;
+  static constexpr int all_outputs = P::m / halves, block_outputs = block_rows / halves;
+
+  // A lane's sums belong to two rows of each tile, or to one. Often those all share a scale.
+  static constexpr bool by_block = Weights::scale_depth > 0;
+  static constexpr bool tiles_alike =
+      Weights::scale_rows % (warp_rows / halves) == 0 &&
+      (!gated || (all_outputs % Weights::scale_rows == 0 && P::fold < 8));
+  static constexpr int scaled_tiles = tiles_alike ? 1 : P::tiles;
+  static constexpr int scaled_columns = P::fold == 1 && (gated || Weights::scale_rows % 2) ? 2 : 1;
+
+  // Decoding is most of a 4-bit kernel's work. With two tiles as the 16-row operand, it has half as
+  // many MMAs at few tokens, and x needs no moving between registers.
+  static constexpr bool flipped = Weights::grouped;
+
+  static_assert(Weights::scale_depth % (4 * lane_step) == 0, \"an MMA stays within a scale's k\");
+  static_assert(P::out_in || !Weights::scaled, \"quantised weights are [out, in]\");
+  static_assert(8 % P::fold == 0, \"an MMA has 8 columns\");
+  static_assert(P::depth <= steps, \"the ring must not load past the block's part of k\");
+  static_assert(warp_rows % (halves * run_rows) == 0, \"a warp has each gate row's up row\");
+  static_assert(!flipped || P::tiles % 2 == 0, \"two tiles make an operand\");
+
+  using Sums = float[P::tiles][token_tiles][4];
+  using Partial = float[P::n][block_rows | 1];  // an odd pitch spreads over the banks
+
+  struct Scales {
+    float w[scaled_tiles][scaled_columns], x[2 * token_tiles];
+  };
+
+  struct Step {
+    Pack w[P::tiles];
+    Pack x[2 * token_tiles][x_packs];
+    Scales scales;  // where they change along k
+    Group groups[P::tiles];
+  };
+
+  // The row of W, within its warp's, that a column of a tile holds.
+  static __device__ int row_of(int tile, int column) {
+    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
+  }
+
+  // The output that such a row adds up, and where in W it lies.
+  static __device__ int output_of(int row) {
+    return gated ? row / (2 * run_rows) * run_rows + row % run_rows : row;
+  }
+  static __device__ int source_of(int row) {
+    return output_of(row) + gated * (row / run_rows % 2) * all_outputs;
+  }
+  static __device__ int row_for(int output, int half) {
+    return gated ? (output / run_rows * 2 + half) * run_rows + output % run_rows : output;
+  }
+
+  static __device__ Groups groups_at(Groups first, i64 row, int k) {
+    if constexpr (Weights::grouped) {
+      return first + (row * Weights::groups_in(P::k) + Weights::groups_before(k));
+    } else {
+      return {};
+    }
+  }
+
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
+  // Where a lane reads next, and how much of the matrices lies from there on.
+  struct Cursor {
+    const W* w;
+    const X* x;
+    Groups groups;
+    int rows, tokens, ks;
+    Starts starts;
+
+    __device__ Cursor after(int count) const {
+      const int k = count * block_step;
+      return {w + (P::out_in ? k / in_stored : k * P::lda),
+              x + k,
+              groups_at(groups, 0, k),
+              rows,
+              tokens,
+              ks - k,
+              starts};
+    }
+  };
+
+  // The scales of a lane's sums. One that does not exist is replaced by the last that does.
+  struct ScaleSource {
+    const typename Groups::Scale* w;
+    const float* x;
+    int warp_row, tokens;
+
+    __device__ void load_w(Scales& to, const Cursor& at) const {
+#pragma unroll
+      for (int i = 0; i < scaled_tiles * scaled_columns; ++i) {
+        const int tile = i / scaled_columns, column = i % scaled_columns;
+        const int row = min(warp_row + row_of(tile, threadIdx.x % 4 * 2 + column), P::m - 1);
+        to.w[tile][column] = w[Weights::scale_index(source_of(row), k_of(at), P::k)];
+      }
+    }
+
+    __device__ void load_x(Scales& to, const Cursor& at) const {
+#pragma unroll
+      for (int half = 0; half < 2 * token_tiles * Tokens::scaled; ++half) {
+        const int token = min(half * half_tokens + tokens - at.tokens, tokens - 1);
+        to.x[half] = x[Tokens::scale_index(token, k_of(at), P::k)];
+      }
+    }
+
+    static __device__ int k_of(const Cursor& at) {
+      return P::k - (k_is_whole ? at.ks : max(at.ks, 1));
+    }
+  };
+
+  static __device__ float scale_of(const Scales& scales, int tile, int t, int sum) {
+    const float w = scales.w[tile % scaled_tiles][sum % scaled_columns];
+    return Tokens::scaled ? w * scales.x[2 * t + sum / 2] : w;
+  }
+
+  // A pack of a row that has `left` more elements, and zeros past its end.
+  template <bool once, i64 ld, class T>
+  static __device__ Pack load_along_k(const T* at, int left) {
+    constexpr int count = sizeof(Pack) / sizeof(T), in_word = count / 4;
+    if (ld % count == 0 && (k_is_whole || left >= count)) {
+      const u16* bits = reinterpret_cast<const u16*>(at);
+      return once ? load_once(bits) : P::overlap ? load_ordered(bits) : load_cached(bits);
+    }
+    Pack pack = {};
+    if (ld % count != 0 || P::k % count != 0) {
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        if (i < left) pack.pair[i / in_word] |= u32(at[i]) << i % in_word * (32 / in_word);
+      }
+    }
+    return pack;
+  }
+
+  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
+  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
+    constexpr int widest = P::tiles & -P::tiles;
+    constexpr bool wide = all_outputs % P::tiles == 0 && P::lda % widest == 0;
+    struct alignas(wide ? 2 * widest : 2) Run {
+      u16 value[P::tiles];
+    } runs[8] = {};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (!k_is_whole && i >= at.ks) continue;
+      const u16* line = at.w + i * P::lda;
+      if (wide) {
+        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
+      } else {
+#pragma unroll
+        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles; ++i) {
+      const int tile = i / 4, pair = i % 4;
+      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
+    }
+  }
+
+  static __device__ void load_w(Step& step, const Cursor& at, const ScaleSource& scales) {
+    if constexpr (P::out_in) {
+#pragma unroll
+      for (int tile = 0; tile < P::tiles; ++tile) {
+        const int row = tile * tile_rows;
+        const bool exists = m_is_whole || output_of(row) < at.rows;
+        const W* start = at.w + source_of(row) * w_pitch;
+        step.w[tile] = exists ? load_along_k<true, w_pitch>(start, at.ks) : Pack{};
+        if constexpr (Weights::grouped) {
+          const bool inside = exists && (k_is_whole || at.ks > 0);
+          step.groups[tile] = inside ? groups_at(at.groups, source_of(row), 0).load() : Group{};
+        }
+      }
+    } else {
+      load_along_m(step.w, at);
+    }
+    if constexpr (by_block) scales.load_w(step.scales, at);
+  }
+
+  static __device__ void load_x(Step& step, const Cursor& at, const ScaleSource& scales) {
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles; ++half) {
+      const int token = half * half_tokens;
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
+#pragma unroll
+      for (int k = 0; k < lane_step; k += Tokens::in_pack) {
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
+        Pack& pack = step.x[half][k / Tokens::in_pack];
+        pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
+      }
+    }
+    if constexpr (by_block) scales.load_x(step.scales, at);
+  }
+
+  static __device__ u32 weights(const Step& step, int tile, int pair) {
+    if constexpr (Weights::grouped) {
+      const typename Weights::template Decoder<In> decoder(step.groups[tile]);
+      return decoder.pair(step.w[tile].pair[pair % 4], pair / 4);
+    } else {
+      return Weights::template pair<In>(step.w + tile, pair);
+    }
+  }
+
+  static __device__ void multiply(Sums& sums, const Step& step) {
+    Sums unscaled = {};
+#pragma unroll
+    for (int i = 0; i < lane_step / 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
+      const int p = i / (P::tiles * token_tiles) * 2;
+      const auto x = [&](int half, int j) {
+        return Tokens::template pair<In>(step.x[2 * t + half], p + j);
+      };
+      const auto w = [&](int of, int j) { return weights(step, of, p + j); };
+      float (&c)[4] = (by_block ? unscaled : sums)[tile][t];
+      if (const int first = tile / 2 * 2, half = tile % 2; !flipped) {
+        In::mma(c, x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(tile, 0), w(tile, 1));
+      } else if ((2 * t + half) * half_tokens < P::n) {
+        In::mma(c, w(first, 0), w(first + 1, 0), w(first, 1), w(first + 1, 1), x(half, 0),
+                x(half, 1));
+      }
+    }
+    if constexpr (by_block) add_scaled(sums, unscaled, step.scales);
+  }
+
+  static __device__ void add_scaled(Sums& sums, const Sums& unscaled, const Scales& scales) {
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i / (4 * token_tiles), t = i / 4 % token_tiles, sum = i % 4;
+      sums[tile][t][sum] += unscaled[tile][t][sum] * scale_of(scales, tile, t, sum);
+    }
+  }
+
+  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
+  // only entries whose row and column took the same part of k count, and those are added up.
+  static __device__ void share(const Sums& sums, Partial& partial, int row0) {
+    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
+      const int tile = i % P::tiles, half = i / P::tiles;
+      if (half * half_tokens >= P::n) continue;
+      const float* two = flipped ? sums[tile / 2 * 2 + half % 2][half / 2] + tile % 2 * 2
+                                 : sums[tile][half / 2] + half % 2 * 2;
+      const float even = two[0], odd = two[1];
+      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
+#pragma unroll
+      for (int part = 1; part < P::fold; part *= 2) {
+        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
+      }
+      const auto keep = [&](int at, float value) {
+        const int token = half * half_tokens + (flipped ? at : mma_row) / P::fold;
+        if (token < P::n) partial[token][row0 + row_of(tile, flipped ? mma_row : at)] = value;
+      };
+      if (mma_row % P::fold == 0 && column % P::fold == 0) keep(column, sum);
+      if (P::fold == 1) keep(column + 1, odd);
+    }
+  }
+
+  Cursor at;
+  ScaleSource scales;
+  Step ring[P::depth];
+  Scales by_row;
+
+  // For the rows from `warp_row` on, and that part of a step, of that part of k.
+  __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
+      : scales{groups.scales, x_scales, warp_row, tokens} {
+    const int lane = threadIdx.x % 32, column = lane / 4;
+    const int row = warp_row + row_of(0, column), token = column / P::fold;
+    const int k = rank * steps * block_step + warp_k * warp_step +
+                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
+    at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
+    at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
+  }
+
+  // Fills the ring. Where kernels overlap, it leaves x for later.
+  __device__ void start() {
+#pragma unroll
+    for (int i = 0; i < P::depth; ++i) {
+      load_w(ring[i], at.after(i), scales);
+      if (!P::overlap) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
+  }
+
+  __device__ void await_tokens() {
+    if constexpr (P::overlap) {
+      await_previous_kernel();
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (!by_block) scales.load_x(by_row, at);
+  }
+
+  // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
+  __device__ void finish(Partial& partial, int row0) {
+    Sums sums = {};
+    const auto load = [&](Step& step, const Cursor& from) {
+      load_w(step, from, scales), load_x(step, from, scales);
+    };
+    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
+#pragma unroll 1
+    for (int lap = 0; lap < full_laps; ++lap) {
+      at = at.after(P::depth);
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
+    }
+#pragma unroll
+    for (int i = 0; i < P::depth + rest; ++i) {
+      multiply(sums, ring[i % P::depth]);
+      if (i < rest) load(ring[i], at.after(P::depth + i));
+    }
+    Sums scaled = {};
+    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
+    share(Weights::scaled && !by_block ? scaled : sums, partial, row0);
+  }
+};
+
+// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
+//
+// Each warp multiplies its own part, as warp_product.cuh says, and their sums meet in shared
+// memory. Every sum has a fixed order, so equal inputs give equal bits.
+//
+//              <------------ one step of a block ------------>
+//              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
+//   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
+//   warp 1 of m: ...
+//
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
+//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
+//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
+//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
+//   warps_m   warps a block stacks along m
+//   warps_k   warps of a block that split k
+//   blocks_k  blocks of a cluster that split k
+//   depth     steps of k that a warp has in flight
+template <class P>
+struct SmallBatch {
+  using Warp = WarpProduct<P>;
+  using Groups = typename P::Weights::Groups;
+  using Out = typename P::Out;
+  using Stored = typename Out::Stored;
+
+  static constexpr bool gated = Warp::gated;
+  static constexpr int threads = 32 * P::warps_m * P::warps_k, halves = Warp::halves;
+  static constexpr int all_outputs = Warp::all_outputs, block_outputs = Warp::block_outputs;
+
+  static_assert(threads <= 1024 && P::blocks_k <= 8, \"the limits of a block and a cluster\");
+  static_assert(!(gated && P::accumulate), \"nothing of y's shape can be added before a gate\");
+
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   int half, float beta) {
+    const float shift = P::bias ? Out::widen(bias[half * all_outputs + row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
+  }
+
+  static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
+                             float alpha, float beta, const Stored* addend, const Stored* bias,
+                             int tokens, const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
+    if (!P::ragged) tokens = P::n;
+    const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
+    const int warp_row = warp / P::warps_k * Warp::warp_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
+    Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
+                 rank, sources);
+    product.start();
+
+    // In a cluster, each block finishes an equal share of the outputs.
+    constexpr int outputs = P::n * block_outputs, each = (outputs + P::blocks_k - 1) / P::blocks_k;
+    const int mine = max(0, min(each, outputs - rank * each)), first_output = block_row / halves;
+    __shared__ Inbox inbox;
+    __shared__ float received[P::blocks_k][halves][P::blocks_k > 1 ? each : 1];
+    if constexpr (P::blocks_k > 1) inbox.open();
+
+    product.await_tokens();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps][halves] = {};
+    const auto place = [&](int i) { return first_output + i % block_outputs; };
+    const auto exists = [&](int i) {
+      return place(i) < all_outputs && (!P::ragged || i / block_outputs < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+#pragma unroll
+        for (int half = 0; half < halves; ++half) {
+          shifts[lap][half] = shift_of(addend, bias, i / block_outputs, place(i), half, beta);
+        }
+      }
+    }
+    const auto store = [&](int lap, int i, const float (&sum)[halves]) {
+      if (!exists(i)) return;
+      const auto value = [&](int half) {
+        return shifted ? alpha * sum[half] + shifts[lap][half] : alpha * sum[half];
+      };
+      Stored& to = y[i / block_outputs * P::ldc + place(i)];
+      if constexpr (gated) {
+        to = Out::narrow(P::Activation::of(value(0), value(1)));
+      } else {
+        to = Out::narrow(P::Activation::of(value(0)));
+      }
+    };
+
+    __shared__ typename Warp::Partial partials[P::warps_k];
+    product.finish(partials[warp_k], warp_row);
+    __syncthreads();
+
+    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * halves * sizeof(float));
+#pragma unroll
+    for (int first = 0; first < outputs; first += threads) {
+      const int i = first + threadIdx.x;
+      if (i >= outputs) break;
+      float sum[halves] = {};
+#pragma unroll
+      for (int half = 0; half < halves; ++half) {
+#pragma unroll
+        for (int part = 0; part < P::warps_k; ++part) {
+          sum[half] += partials[part][i / block_outputs][Warp::row_for(i % block_outputs, half)];
+        }
+        if constexpr (P::blocks_k > 1) {
+          inbox.send(i / each, &received[rank][half][i % each], sum[half]);
+        }
+      }
+      if constexpr (P::blocks_k == 1) store(first / threads, i, sum);
+    }
+    if constexpr (P::blocks_k > 1) {
+      inbox.await_bytes();
+#pragma unroll
+      for (int first = 0; first < each; first += threads) {
+        const int j = first + threadIdx.x, i = rank * each + j;
+        if (j >= mine) break;
+        float sum[halves] = {};
+#pragma unroll
+        for (int part = 0; part < P::blocks_k * halves; ++part) {
+          sum[part % halves] += received[part / halves][part % halves][j];
+        }
+        store(first / threads, i, sum);
+      }
+    }
+  }
+};
+"""
+
+_SMALL_BATCH_629BC02EDB6D = """\
+// bf16 TN 128256x1x2048: kernel, block 5x1, warps 1x2, fold 8, depth 2
+struct small_batch_629bc02edb6d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128256, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_629bc02edb6d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_629bc02edb6d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_873CA803615F = """\
+// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+// Eight 16-bit numbers: one 16-byte load.
+struct alignas(16) Pack {
+  u32 pair[4];
+};
+
+struct alignas(16) Quad {
+  float value[4];
+};
+
+struct Fp16 {
+  using Stored = u16;
+  static constexpr bool is_bf16 = false;
+  static __device__ float widen(u16 bits) {
+    float value;
+    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
+    return value;
+  }
+  static __device__ u16 narrow(float value) {
+    u16 bits;
+    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
+    return bits;
+  }
+  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
+  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
+        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
+        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
+        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
+#else
+    __trap();
+#endif
+  }
+};
+
+struct Bf16 {
+  using Stored = u16;
+  static constexpr bool is_bf16 = true;
+  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
+  static __device__ u16 narrow(float value) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
+    return bits;
+#else  // to nearest, and ties to even
+    const u32 bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  }
+  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
+        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
+        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
+        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
+#else
+    __trap();
+#endif
+  }
+};
+
+struct Fp32 {
+  using Stored = float;
+  static __device__ float widen(float value) { return value; }
+  static __device__ float narrow(float value) { return value; }
+};
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm(\"mul.rn.bf16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm(\"fma.rn.bf16x2 %0, %0, %1, %2;\" : \"+r\"(pair) : \"r\"(factors), \"r\"(0x80008000));
+  } else {
+    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+  }
+  return pair;
+}
+
+// For activations, which other warps will want too.
+__device__ inline Pack load_cached(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at));
+  return p;
+}
+
+// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
+// kernel lives, so it could be moved above the wait for the kernel that does.
+__device__ inline Pack load_ordered(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at)
+               : \"memory\");
+  return p;
+}
+
+// For weights, which are read once and must not push the activations out of L1.
+__device__ inline Pack load_once(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at));
+  return p;
+}
+
+// The compiler knows this to be the same for a whole warp.
+__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
+// the wait, so that it never runs beside the previous one.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: \"memory\");
+#endif
+}
+
+// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
+// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
+#if __CUDA_ARCH__ >= 900
+#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
+
+struct Inbox {
+  u64 barrier;
+
+  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+  // Every thread calls this once, as early as it can.
+  __device__ void open() {
+    if (threadIdx.x == 0) {
+      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
+      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
+    }
+    asm volatile(\"barrier.cluster.arrive.relaxed;\");
+  }
+
+  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
+  __device__ void expect(int bytes) {
+    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
+    if (threadIdx.x == 0) {
+      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
+                   \"r\"(bytes)
+                   : \"memory\");
+    }
+  }
+
+  // Writes to where `slot` lies in block `rank`.
+  __device__ void send(int rank, float* slot, float value) {
+    asm volatile(
+        \"{ .reg .u32 slot, inbox;\"
+        \"mapa.shared::cluster.u32 slot, %0, %2;\"
+        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
+        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
+            address(slot)),
+        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
+        : \"memory\");
+  }
+
+  __device__ void send(int rank, Quad* slot, Quad four) {
+    asm volatile(
+        \"{ .reg .u32 slot, inbox;\"
+        \"mapa.shared::cluster.u32 slot, %0, %2;\"
+        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
+        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32\"
+        \" [slot], {%3, %4, %5, %6}, [inbox]; }\" ::\"r\"(address(slot)),
+        \"r\"(address(this)), \"r\"(rank), \"f\"(four.value[0]), \"f\"(four.value[1]), \"f\"(four.value[2]),
+        \"f\"(four.value[3])
+        : \"memory\");
+  }
+
+  __device__ void await_bytes() {
+    for (u32 done = 0; !done;) {
+      asm volatile(
+          \"{ .reg .pred done;\"
+          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
+          \"selp.u32 %0, 1, 0, done; }\"
+          : \"=r\"(done)
+          : \"r\"(address(this))
+          : \"memory\");
+    }
+  }
+};
+#else
+#define GEMM_TUNED_CLUSTER(blocks)
+
+// Kernels with clusters compile for older GPUs too, but are never chosen there.
+struct Inbox {
+  __device__ void open() { __trap(); }
+  __device__ void expect(int) {}
+  __device__ void send(int, float*, float) {}
+  __device__ void send(int, Quad*, Quad) {}
+  __device__ void await_bytes() {}
+};
+#endif
+
+// What becomes of a sum once the bias and the residual have been added. A gate takes two.
+
+struct Identity {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x; }
+};
+
+struct Relu {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x < 0 ? 0 : x; }
+};
+
+struct Gelu {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) {
+    return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+  }
+};
+
+struct Swiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    return __fdividef(gate, 1 + __expf(-gate)) * up;
+  }
+};
+
+struct Geglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) { return Gelu::of(gate) * up; }
+};
+
+struct ClampedSwiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    gate = gate > 7 ? 7 : gate, up = up > 7 ? 7 : up < -7 ? -7 : up;
+    return __fdividef(gate, 1 + __expf(-1.702f * gate)) * (up + 1);
+  }
+};
+
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
+};
+
 // Hopper's instructions for a pipeline: asynchronous copies, barriers in shared memory, and wgmma.
 
 __device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
 // __syncthreads, for warps that meet from different branches.
 __device__ inline void meet() { asm volatile(\"barrier.sync 0;\" ::: \"memory\"); }
+
+// Whole warpgroups lower or raise the registers that each of their threads has.
+template <int count>
+__device__ inline void give_up_registers() {
+  asm volatile(\"setmaxnreg.dec.sync.aligned.u32 %0;\" ::\"n\"(count));
+}
+template <int count>
+__device__ inline void take_registers() {
+  asm volatile(\"setmaxnreg.inc.sync.aligned.u32 %0;\" ::\"n\"(count));
+}
 
 // Counts arrivals. When the last has come, its phase flips and it starts again.
 struct Barrier {
@@ -3345,6 +3804,14 @@ __device__ inline void start_copy(float* to, const float* from, bool exists, boo
 }
 
 __device__ inline void await_copies() { asm volatile(\"cp.async.wait_all;\" ::: \"memory\"); }
+
+// Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
+__device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
+  asm volatile(\"ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(words[0]), \"=r\"(words[1]), \"=r\"(words[2]), \"=r\"(words[3])
+               : \"r\"(shared_address(pack))
+               : \"memory\");
+}
 
 // An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
 struct Operand {
@@ -3450,12 +3917,18 @@ __device__ inline void await_products(float (&c)[count]) {
 // How weights get from memory into a pipeline's products. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
 //   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
+//   Reader     what a multiplying lane fetches for itself; see grouped_weights.cuh
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
 //   multiply   starts one warpgroup's product for 16 values of k
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
+
+struct NoReader {
+  template <class... Anything>
+  __device__ NoReader(Anything...) {}
+};
 
 template <int count>
 struct alignas(1024) Lines {
@@ -3469,32 +3942,28 @@ struct alignas(1024) Lines {
 };
 
 // Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class T, class Offset, class Index>
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
+                                    u32 thread, Offset offset, Further further, Index index) {
   constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
   from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
     start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
 
 // W is [out, in]. Its rows are dealt so that a thread's two sums for a token are neighbours in y.
 template <class P>
-struct OutIn {
+struct DealtRows {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
-  struct Scales {};
-  // A product reads 64 lines, whatever lies there.
-  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ int output_of(u32 row) {
     return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
@@ -3503,12 +3972,22 @@ struct OutIn {
   static __device__ u32 source_of(u32 row) {
     return output_of(row) + gated * (row / 8 % 2) * (P::m / 2);
   }
+};
+
+template <class P>
+struct OutIn : DealtRows<P> {
+  using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
+  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
+  using Reader = NoReader;
+  struct Scales {};
+  // A product reads 64 lines, whatever lies there.
+  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -3523,6 +4002,7 @@ struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
+  using Reader = NoReader;
   struct Scales {};
   static_assert(P::m % 8 == 0, \"a copy is all inside a row or all outside\");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), \"a pack is all gate or all up\");
@@ -3583,8 +4063,10 @@ struct Pipeline {
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
   using Scales = typename Weights::Scales;
+  using Reader = typename Weights::Reader;
   using W = typename P::Weights::Stored;
   using X = typename P::Tokens::Stored;
+  using Groups = typename P::Weights::Groups;
 
   // Scales that hold for all of k come once, with the first stage.
   static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
@@ -3597,6 +4079,13 @@ struct Pipeline {
   static constexpr bool m_is_whole = P::m % P::rows == 0;
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
+
+  // Decoded weights need registers beside the sums, which the copiers can spare.
+  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
 
   struct Stage {
     typename Weights::Stage w;
@@ -3613,7 +4102,7 @@ struct Pipeline {
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, \"a block has up to four warpgroups\");
   static_assert(P::width % 8 == 0 && P::width <= 256, \"wgmma takes tokens in eights\");
-  static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, \"a warp copies whole rows\");
+  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, \"the copiers take whole rows\");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
                 \"a copy is aligned to 16 bytes\");
   static_assert(P::k % P::Weights::in_pack == 0, \"a copy is all inside a row or all outside\");
@@ -3628,9 +4117,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -3669,6 +4158,43 @@ struct Pipeline {
       shared.full[turn.stage].arrive_after_copies();
     }
     await_copies();
+  }
+
+  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
+                                      const typename Groups::Scale* scales) {
+    const int copier = threadIdx.x % copiers;
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+    };
+    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
+    });
+  }
+
+  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
+    const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
+    meet();
+    if constexpr (P::overlap) await_previous_kernel();
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
+    };
+    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+    });
   }
 
   static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
@@ -3713,6 +4239,21 @@ struct Pipeline {
       for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
       Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
     }
+  }
+
+  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
+                                          Reader& reader) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
+        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+      });
+    }
+    await_products(sums);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -3801,36 +4342,27 @@ struct Pipeline {
 
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
-                             const float* w_scales = nullptr, const float* x_scales = nullptr) {
+                             const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
-    const int warp = warp_index(), copier = threadIdx.x % copiers;
+    const int warp = warp_index();
 
-    // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
-    if (warp >= (multipliers + copiers) / 32) {
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-      };
-      return fill_ring<true>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (scaled) scales.copy_w(w_scales, part.first_output, part.outputs, k, copier);
-      });
-    }
     if (warp >= multipliers / 32) {
-      meet();
-      if constexpr (P::overlap) await_previous_kernel();
-      const auto copy = [&](Stage& stage, int k, int ks) {
-        copy_along_k<false>(
-            stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-            copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
-      };
-      return fill_ring<false>(shared, part, copy, [&](Scales& scales, int k) {
-        if constexpr (P::Tokens::scaled)
-          scales.copy_x(x_scales, part.first_token, part.tokens, k, copier);
-      });
+      if constexpr (short_of_registers) give_up_registers<copier_registers>();
+      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
+      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
+    if constexpr (short_of_registers) take_registers<multiplier_registers>();
+
+    const int first_k = part.rank * steps * P::depth;
+    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
+                                   first_k, warp);
 
     // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
     if (threadIdx.x == 32) {
@@ -3848,6 +4380,8 @@ struct Pipeline {
     float sums[4 * units] = {};
     if constexpr (scaled) {
       multiply_scaled(shared, sums, warp);
+    } else if constexpr (P::Weights::grouped) {
+      multiply_grouped(shared, sums, reader);
     } else {
       multiply(shared, sums, warp / 4);
     }
@@ -3873,9 +4407,29 @@ struct Pipeline {
 };
 """
 
-_PIPELINE_B7FEFFC29765 = """\
+_PIPELINE_95024F025102 = """\
+// bf16 TN 128256x16x2048: pipeline, block 56x16, 5 stages of 128
+struct pipeline_95024f025102_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128256, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 56, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_95024f025102(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_95024f025102_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_210958D04D52 = """\
 // bf16 TN 128256x64x2048: pipeline, block 64x64, 7 stages of 128
-struct pipeline_b7feffc29765_constants {
+struct pipeline_210958d04d52_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3888,172 +4442,172 @@ struct pipeline_b7feffc29765_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_b7feffc29765(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_210958d04d52(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_b7feffc29765_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_210958d04d52_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_small_batch_c1a41a546bc6 = (
+_small_batch_b13df471ed9b = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_dd2e94d03309", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
+            name="small_batch_ffea1af26e8f", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_DD2E94D03309,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_FFEA1AF26E8F,
         ),
     ),
 )
 
-_small_batch_80b4bfcb62bd = (
+_small_batch_75eadc95fcf9 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_f6cb62c6a55f", summary="kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2",
+            name="small_batch_3c790a78a14a", summary="kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2",
             architecture=90, specific=False, tokens=16, blocks=128, threads=128, cluster=2, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_F6CB62C6A55F,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_3C790A78A14A,
         ),
     ),
 )
 
-_pipeline_06266a091056 = (
+_pipeline_6e8f4945903f = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_f4d4cece7907", summary="pipeline, block 64x32, 4 stages of 256, cluster 2",
+            name="pipeline_eb1391faaec5", summary="pipeline, block 64x32, 4 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=107520, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_F4D4CECE7907,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_EB1391FAAEC5,
         ),
     ),
 )
 
-_small_batch_619a7a341ec5 = (
+_small_batch_c95d7e12292b = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_2317d86a2d6b", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
+            name="small_batch_6fb31e44b8d4", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=64, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_2317D86A2D6B,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_6FB31E44B8D4,
         ),
     ),
 )
 
-_pipeline_80bd8a983dec = (
+_pipeline_0e011c4c261e = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_00110ee56c56", summary="pipeline, block 48x16, 1 stages of 256, cluster 8",
+            name="pipeline_389548b89807", summary="pipeline, block 48x16, 1 stages of 256, cluster 8",
             architecture=90, specific=True, tokens=16, blocks=88, threads=256, cluster=8, shared_bytes=27648, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_00110EE56C56,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_389548B89807,
         ),
     ),
 )
 
-_pipeline_e5b0a4f9d95e = (
+_pipeline_b24c5a0e9163 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_00594ffc3c85", summary="pipeline, block 48x32, 1 stages of 512, cluster 4",
-            architecture=90, specific=True, tokens=64, blocks=88, threads=256, cluster=4, shared_bytes=52224, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_00594FFC3C85,
+            name="pipeline_c581a0d97757", summary="pipeline, block 80x32, 1 stages of 256, cluster 8",
+            architecture=90, specific=True, tokens=64, blocks=112, threads=384, cluster=8, shared_bytes=48128, version=1,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_C581A0D97757,
         ),
     ),
 )
 
-_small_batch_9bc13b8bb003 = (
+_small_batch_9d3c542f281e = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_e0606329a127", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
+            name="small_batch_10ad436c2fb4", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_E0606329A127,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_10AD436C2FB4,
         ),
     ),
 )
 
-_small_batch_3071ad93a71e = (
+_small_batch_868bcfd8aca6 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_dbb6f67d9250", summary="kernel, block 32x16, warps 1x6, fold 1, depth 3",
+            name="small_batch_d8f33e112922", summary="kernel, block 32x16, warps 1x6, fold 1, depth 3",
             architecture=80, specific=False, tokens=16, blocks=256, threads=192, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_DBB6F67D9250,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_D8F33E112922,
         ),
     ),
 )
 
-_pipeline_54bfa005e8f6 = (
+_pipeline_65f3b81fe65f = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_4541d2cdab92", summary="pipeline, block 64x64, 5 stages of 128",
+            name="pipeline_063e66376305", summary="pipeline, block 64x64, 5 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=103424, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_4541D2CDAB92,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_063E66376305,
         ),
     ),
 )
 
-_small_batch_ee6c97d20a7b = (
+_small_batch_d7d42aed0765 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_99a0181882ed", summary="kernel, block 4x1, warps 1x4, fold 4, depth 2",
-            architecture=80, specific=False, tokens=1, blocks=512, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_99A0181882ED,
+            name="small_batch_ec23b8c5f26b", summary="kernel, block 8x1, warps 1x8, fold 2, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_EC23B8C5F26B,
         ),
     ),
 )
 
-_small_batch_4e17d0867f03 = (
+_small_batch_b881717fdfa3 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_fc86c4310dcb", summary="kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8",
+            name="small_batch_3178d0deaa78", summary="kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8",
             architecture=90, specific=False, tokens=16, blocks=344, threads=128, cluster=8, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_FC86C4310DCB,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_3178D0DEAA78,
         ),
     ),
 )
 
-_pipeline_b24400c4f966 = (
+_pipeline_0e82d6ff6cad = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_797f6518dc6c", summary="pipeline, block 144x64, 3 stages of 256, cluster 8",
+            name="pipeline_d8004a0e8791", summary="pipeline, block 144x64, 3 stages of 256, cluster 8",
             architecture=90, specific=True, tokens=64, blocks=120, threads=512, cluster=8, shared_bytes=191488, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_797F6518DC6C,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_D8004A0E8791,
         ),
     ),
 )
 
-_small_batch_73557b3882ac = (
+_small_batch_67fd840e4d69 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_4e3b806e56bf", summary="kernel, block 2x1, warps 1x2",
-            architecture=80, specific=False, tokens=1, blocks=64128, threads=64, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_4E3B806E56BF,
+            name="small_batch_629bc02edb6d", summary="kernel, block 5x1, warps 1x2, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=25652, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_629BC02EDB6D,
         ),
     ),
 )
 
-_small_batch_b395ab345129 = (
+_pipeline_2b035a097dd8 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_0a7e72cef878", summary="kernel, block 16x16, warps 1x4",
-            architecture=80, specific=False, tokens=16, blocks=8016, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_AAEFD03D461C, instance=_SMALL_BATCH_0A7E72CEF878,
+            name="pipeline_95024f025102", summary="pipeline, block 56x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=2291, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_95024F025102,
         ),
     ),
 )
 
-_pipeline_f33e0077ba2b = (
+_pipeline_19f287c46881 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_b7feffc29765", summary="pipeline, block 64x64, 7 stages of 128",
+            name="pipeline_210958d04d52", summary="pipeline, block 64x64, 7 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=2004, threads=256, cluster=1, shared_bytes=230400, version=1,
-            template=_PIPELINE_F30D434DE613, instance=_PIPELINE_B7FEFFC29765,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_210958D04D52,
         ),
     ),
 )
@@ -4066,145 +4620,145 @@ tables: tuple[Table, ...] = (
                 "self_attn_q_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_c1a41a546bc6, kernel=_small_batch_c1a41a546bc6[0].kernel,
+                steps=_small_batch_b13df471ed9b, kernel=_small_batch_b13df471ed9b[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
                 "self_attn_q_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_80b4bfcb62bd, kernel=_small_batch_80b4bfcb62bd[0].kernel,
+                steps=_small_batch_75eadc95fcf9, kernel=_small_batch_75eadc95fcf9[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 4 stages of 256, cluster 2
                 "self_attn_q_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_06266a091056, kernel=_pipeline_06266a091056[0].kernel,
+                steps=_pipeline_6e8f4945903f, kernel=_pipeline_6e8f4945903f[0].kernel,
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 1
                 "self_attn_k_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1, k=2048, lda=2048, ldb=2048, ldc=512, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_619a7a341ec5, kernel=_small_batch_619a7a341ec5[0].kernel,
+                steps=_small_batch_c95d7e12292b, kernel=_small_batch_c95d7e12292b[0].kernel,
             ),
             Row(  # pipeline, block 48x16, 1 stages of 256, cluster 8
                 "self_attn_k_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=16, k=2048, lda=2048, ldb=2048, ldc=512, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_80bd8a983dec, kernel=_pipeline_80bd8a983dec[0].kernel,
+                steps=_pipeline_0e011c4c261e, kernel=_pipeline_0e011c4c261e[0].kernel,
             ),
-            Row(  # pipeline, block 48x32, 1 stages of 512, cluster 4
+            Row(  # pipeline, block 80x32, 1 stages of 256, cluster 8
                 "self_attn_k_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=64, k=2048, lda=2048, ldb=2048, ldc=512, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_e5b0a4f9d95e, kernel=_pipeline_e5b0a4f9d95e[0].kernel,
+                steps=_pipeline_b24c5a0e9163, kernel=_pipeline_b24c5a0e9163[0].kernel,
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 1
                 "self_attn_v_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=1, k=2048, lda=2048, ldb=2048, ldc=512, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_619a7a341ec5, kernel=_small_batch_619a7a341ec5[0].kernel,
+                steps=_small_batch_c95d7e12292b, kernel=_small_batch_c95d7e12292b[0].kernel,
             ),
             Row(  # pipeline, block 48x16, 1 stages of 256, cluster 8
                 "self_attn_v_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=16, k=2048, lda=2048, ldb=2048, ldc=512, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_80bd8a983dec, kernel=_pipeline_80bd8a983dec[0].kernel,
+                steps=_pipeline_0e011c4c261e, kernel=_pipeline_0e011c4c261e[0].kernel,
             ),
-            Row(  # pipeline, block 48x32, 1 stages of 512, cluster 4
+            Row(  # pipeline, block 80x32, 1 stages of 256, cluster 8
                 "self_attn_v_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=512, n=64, k=2048, lda=2048, ldb=2048, ldc=512, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_e5b0a4f9d95e, kernel=_pipeline_e5b0a4f9d95e[0].kernel,
+                steps=_pipeline_b24c5a0e9163, kernel=_pipeline_b24c5a0e9163[0].kernel,
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 1
                 "self_attn_o_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_c1a41a546bc6, kernel=_small_batch_c1a41a546bc6[0].kernel,
+                steps=_small_batch_b13df471ed9b, kernel=_small_batch_b13df471ed9b[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
                 "self_attn_o_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_80b4bfcb62bd, kernel=_small_batch_80b4bfcb62bd[0].kernel,
+                steps=_small_batch_75eadc95fcf9, kernel=_small_batch_75eadc95fcf9[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 4 stages of 256, cluster 2
                 "self_attn_o_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_06266a091056, kernel=_pipeline_06266a091056[0].kernel,
+                steps=_pipeline_6e8f4945903f, kernel=_pipeline_6e8f4945903f[0].kernel,
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 1
                 "mlp_gate_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_9bc13b8bb003, kernel=_small_batch_9bc13b8bb003[0].kernel,
+                steps=_small_batch_9d3c542f281e, kernel=_small_batch_9d3c542f281e[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x6, fold 1, depth 3
                 "mlp_gate_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_3071ad93a71e, kernel=_small_batch_3071ad93a71e[0].kernel,
+                steps=_small_batch_868bcfd8aca6, kernel=_small_batch_868bcfd8aca6[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 5 stages of 128
                 "mlp_gate_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_54bfa005e8f6, kernel=_pipeline_54bfa005e8f6[0].kernel,
+                steps=_pipeline_65f3b81fe65f, kernel=_pipeline_65f3b81fe65f[0].kernel,
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 1
                 "mlp_up_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_9bc13b8bb003, kernel=_small_batch_9bc13b8bb003[0].kernel,
+                steps=_small_batch_9d3c542f281e, kernel=_small_batch_9d3c542f281e[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x6, fold 1, depth 3
                 "mlp_up_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_3071ad93a71e, kernel=_small_batch_3071ad93a71e[0].kernel,
+                steps=_small_batch_868bcfd8aca6, kernel=_small_batch_868bcfd8aca6[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 5 stages of 128
                 "mlp_up_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=2048, lda=2048, ldb=2048, ldc=8192, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_54bfa005e8f6, kernel=_pipeline_54bfa005e8f6[0].kernel,
+                steps=_pipeline_65f3b81fe65f, kernel=_pipeline_65f3b81fe65f[0].kernel,
             ),
-            Row(  # kernel, block 4x1, warps 1x4, fold 4, depth 2
+            Row(  # kernel, block 8x1, warps 1x8, fold 2, depth 2
                 "mlp_down_proj", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_ee6c97d20a7b, kernel=_small_batch_ee6c97d20a7b[0].kernel,
+                steps=_small_batch_d7d42aed0765, kernel=_small_batch_d7d42aed0765[0].kernel,
             ),
             Row(  # kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
                 "mlp_down_proj", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_4e17d0867f03, kernel=_small_batch_4e17d0867f03[0].kernel,
+                steps=_small_batch_b881717fdfa3, kernel=_small_batch_b881717fdfa3[0].kernel,
             ),
             Row(  # pipeline, block 144x64, 3 stages of 256, cluster 8
                 "mlp_down_proj", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_b24400c4f966, kernel=_pipeline_b24400c4f966[0].kernel,
+                steps=_pipeline_0e82d6ff6cad, kernel=_pipeline_0e82d6ff6cad[0].kernel,
             ),
-            Row(  # kernel, block 2x1, warps 1x2
+            Row(  # kernel, block 5x1, warps 1x2, fold 8, depth 2
                 "lm_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=1, k=2048, lda=2048, ldb=2048, ldc=128256),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_73557b3882ac, kernel=_small_batch_73557b3882ac[0].kernel,
+                steps=_small_batch_67fd840e4d69, kernel=_small_batch_67fd840e4d69[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x4
+            Row(  # pipeline, block 56x16, 5 stages of 128
                 "lm_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=16, k=2048, lda=2048, ldb=2048, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_small_batch_b395ab345129, kernel=_small_batch_b395ab345129[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                steps=_pipeline_2b035a097dd8, kernel=_pipeline_2b035a097dd8[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 128
                 "lm_head", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=128256, n=64, k=2048, lda=2048, ldb=2048, ldc=128256),
-                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_f33e0077ba2b, kernel=_pipeline_f33e0077ba2b[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=134, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=3),
+                steps=_pipeline_19f287c46881, kernel=_pipeline_19f287c46881[0].kernel,
             ),
         ),
         classic={

@@ -10,17 +10,17 @@ using gemm_tuned_config_hf_qwen3_moe = std::integer_sequence<unsigned
     // self_attn_q_proj
     , 0x7ac0447f
     // self_attn_k_proj
-    , 0x08c47250
+    , 0xbd61266a
     // self_attn_v_proj
-    , 0xcf37ab7c
+    , 0xc4767a79
     // self_attn_o_proj
-    , 0xca28c92d
+    , 0xe9f2e375
     // mlp_experts
-    , 0x377ac23c
+    , 0x39f2390f
     // mlp_gate
-    , 0x64484f91
+    , 0xedfd700a
     // lm_head
-    , 0x290674b2
+    , 0x6c154b28
     >;
 
 #ifndef GEMM_TUNED_TABLES_hf_qwen3_moe
@@ -465,8 +465,6 @@ inline constexpr gemm_tuned::Argument arguments_98a852e7[] = {
     {Source::down_bias}, {Source::down_scales}, {Source::down_zero_points}};
 inline constexpr gemm_tuned::Argument arguments_87a64201[] = {
     {Source::workspace, 397568}, {Source::workspace, 3328}, {Source::expert_weights}, {Source::c}, {Source::tokens}};
-inline constexpr gemm_tuned::Argument arguments_2189235e[] = {
-    {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta}};
 inline constexpr gemm_tuned::Argument arguments_fc49123f[] = {
     {Source::expert_ids}, {Source::workspace}, {Source::workspace, 4608}, {Source::workspace, 25088}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_1abb3271[] = {
@@ -490,44 +488,44 @@ inline constexpr gemm_tuned::Step small_batch_8c33ae22e019[] = {  // kernel, blo
     {{"small_batch_99f823e93eed", /*architecture=*/80, /*blocks=*/171, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_38cf9569aa21[] = {  // pipeline, block 40x16, 4 stages of 128, cluster 4
-    {{"pipeline_5e32edb9da53", /*architecture=*/90, /*blocks=*/104, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/72704}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_0c770e461876[] = {  // kernel, block 24x32, warps 1x8, fold 1, depth 1, cluster 4
+    {{"small_batch_b2da0e0d6b5d", /*architecture=*/90, /*blocks=*/88, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e4974881cf4b[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
-    {{"small_batch_1e3c512f8c4a", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_a0deaf79c819[] = {  // kernel, block 4x1, warps 2x4, fold 8, depth 4
+    {{"small_batch_d4fb613bb7ce", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
 inline constexpr gemm_tuned::Step pipeline_d3bb31cfd3dc[] = {  // pipeline, block 32x32, 13 stages of 128, cluster 2
     {{"pipeline_ae88c4f90b7f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step expert_pairs_4171d5e31e6b[] = {  // unsorted pairs_ up_ 2 rows, warps 1x1, fold 8, depth 4_ down_ 2 rows, warps 1x1, fold 8, depth 3
-    {{"expert_pairs_af4e4c2f4c17", /*architecture=*/80, /*blocks=*/6144, /*threads=*/32}, arguments_15e13697},
+inline constexpr gemm_tuned::Step expert_pairs_63091608e680[] = {  // unsorted pairs_ up_ 2 rows, warps 1x2, fold 8, depth 2_ down_ 2 rows, warps 1x1, fold 8, depth 3
+    {{"expert_pairs_42051d0ab66a", /*architecture=*/80, /*blocks=*/6144, /*threads=*/64}, arguments_15e13697},
     {{"expert_pairs_db6e21f2f7b6", /*architecture=*/90, /*blocks=*/1024, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2feb0984},
 };
 
-inline constexpr gemm_tuned::Step expert_tiles_f60aeb8e58ab[] = {  // tiles of 8_ up_ pipeline, 128 rows, 3 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
+inline constexpr gemm_tuned::Step expert_tiles_a12c9968138f[] = {  // tiles of 8_ up_ 10 rows, warps 1x1, fold 4, depth 2_ down_ pipeline, 128 rows, 3 stages of 128
     {{"expert_sort_4e72eba60c62", /*architecture=*/80, /*blocks=*/1, /*threads=*/256}, arguments_1ea2ef08},
-    {{"expert_tiles_e0a590941007", /*architecture=*/90, /*blocks=*/1728, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/105472, /*overlap=*/true}, arguments_2252ccda},
+    {{"expert_tiles_f32837f26b76", /*architecture=*/90, /*blocks=*/22176, /*threads=*/32, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_2252ccda},
     {{"expert_tiles_933c18104a95", /*architecture=*/90, /*blocks=*/2304, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/105472, /*overlap=*/true}, arguments_98a852e7},
     {{"expert_sum_8257f6996df3", /*architecture=*/90, /*blocks=*/64, /*threads=*/128, /*cluster=*/1, /*shared_bytes=*/0, /*overlap=*/true}, arguments_87a64201},
 };
 
-inline constexpr gemm_tuned::Step small_batch_71076bddcf64[] = {  // kernel, block 4x1, warps 2x4
-    {{"small_batch_e42d1a08ebc6", /*architecture=*/80, /*blocks=*/32, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_5cee6e1cdcf8[] = {  // kernel, block 3x1, warps 1x8, fold 8, depth 1
+    {{"small_batch_59bd4af36457", /*architecture=*/80, /*blocks=*/43, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5cc7fe393d80[] = {  // kernel, block 8x32, warps 1x4, fold 1, depth 2, cluster 8
-    {{"small_batch_7d73cb62e4cb", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_4599a435bfde[] = {  // kernel, block 8x32, warps 1x4, fold 1, depth 1, cluster 8
+    {{"small_batch_32488b3afec0", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0640eda64b90[] = {  // kernel, block 2x1, warps 1x2, fold 8, depth 2
-    {{"small_batch_408ea7e13ffe", /*architecture=*/80, /*blocks=*/3168, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_0f09204936ab[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 2
+    {{"small_batch_5f387c77a0f1", /*architecture=*/80, /*blocks=*/1584, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3f9db552a739[] = {  // pipeline, block 48x32, 11 stages of 128
-    {{"pipeline_a65b868ac24c", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_29773f6d52ff[] = {  // pipeline, block 48x32, 5 stages of 128
+    {{"pipeline_17e30bd47825", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
 inline constexpr gemm_tuned::Step default_cf60353e05e7[] = {  // tiles of 32_ up_ 64 rows, warps 2x2, fold 1, depth 1_ down_ 64 rows, warps 2x2, fold 1, depth 1
@@ -565,67 +563,67 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"self_attn_k_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
      steps::small_batch_8c33ae22e019[0].launch, /*pieces=*/{}, steps::small_batch_8c33ae22e019},
-    {"self_attn_k_proj", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 40x16, 4 stages of 128, cluster 4
+    {"self_attn_k_proj", Pass::forward, /*tokens=*/32, 32,  // kernel, block 24x32, warps 1x8, fold 1, depth 1, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_38cf9569aa21[0].launch, /*pieces=*/{}, steps::pipeline_38cf9569aa21},
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_0c770e461876[0].launch, /*pieces=*/{}, steps::small_batch_0c770e461876},
     {"self_attn_v_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
      steps::small_batch_8c33ae22e019[0].launch, /*pieces=*/{}, steps::small_batch_8c33ae22e019},
-    {"self_attn_v_proj", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 40x16, 4 stages of 128, cluster 4
+    {"self_attn_v_proj", Pass::forward, /*tokens=*/32, 32,  // kernel, block 24x32, warps 1x8, fold 1, depth 1, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/512, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/512},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_38cf9569aa21[0].launch, /*pieces=*/{}, steps::pipeline_38cf9569aa21},
-    {"self_attn_o_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_0c770e461876[0].launch, /*pieces=*/{}, steps::small_batch_0c770e461876},
+    {"self_attn_o_proj", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_e4974881cf4b[0].launch, /*pieces=*/{}, steps::small_batch_e4974881cf4b},
+     steps::small_batch_a0deaf79c819[0].launch, /*pieces=*/{}, steps::small_batch_a0deaf79c819},
     {"self_attn_o_proj", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 32x32, 13 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/32, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
      steps::pipeline_d3bb31cfd3dc[0].launch, /*pieces=*/{}, steps::pipeline_d3bb31cfd3dc},
-    {"mlp_experts", Pass::forward, /*tokens=*/1, 1,  // unsorted pairs_ up_ 2 rows, warps 1x1, fold 8, depth 4_ down_ 2 rows, warps 1x1, fold 8, depth 3
+    {"mlp_experts", Pass::forward, /*tokens=*/1, 1,  // unsorted pairs_ up_ 2 rows, warps 1x2, fold 8, depth 2_ down_ 2 rows, warps 1x1, fold 8, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_4171d5e31e6b, /*scratch_bytes=*/12288},
-    {"mlp_experts", Pass::forward, /*tokens=*/32, 32,  // tiles of 8_ up_ pipeline, 128 rows, 3 stages of 128_ down_ pipeline, 128 rows, 3 stages of 128
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_pairs_63091608e680, /*scratch_bytes=*/12288},
+    {"mlp_experts", Pass::forward, /*tokens=*/32, 32,  // tiles of 8_ up_ 10 rows, warps 1x1, fold 4, depth 2_ down_ pipeline, 128 rows, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1536, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::swiglu, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::none, /*quantize_inputs=*/false, /*experts=*/128, /*top_k=*/8},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_f60aeb8e58ab, /*scratch_bytes=*/1446144},
-    {"mlp_gate", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
+     /*kernel=*/{}, /*pieces=*/{}, steps::expert_tiles_a12c9968138f, /*scratch_bytes=*/1446144},
+    {"mlp_gate", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_71076bddcf64[0].launch, /*pieces=*/{}, steps::small_batch_71076bddcf64},
-    {"mlp_gate", Pass::forward, /*tokens=*/32, 32,  // kernel, block 8x32, warps 1x4, fold 1, depth 2, cluster 8
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     steps::small_batch_5cee6e1cdcf8[0].launch, /*pieces=*/{}, steps::small_batch_5cee6e1cdcf8},
+    {"mlp_gate", Pass::forward, /*tokens=*/32, 32,  // kernel, block 8x32, warps 1x4, fold 1, depth 1, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_5cc7fe393d80[0].launch, /*pieces=*/{}, steps::small_batch_5cc7fe393d80},
-    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x2, fold 8, depth 2
+     steps::small_batch_4599a435bfde[0].launch, /*pieces=*/{}, steps::small_batch_4599a435bfde},
+    {"lm_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6336, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/6336},
-     {Kind::lt, /*algo=*/66, /*tile=*/143, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_0640eda64b90[0].launch, /*pieces=*/{}, steps::small_batch_0640eda64b90},
-    {"lm_head", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 48x32, 11 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_0f09204936ab[0].launch, /*pieces=*/{}, steps::small_batch_0f09204936ab},
+    {"lm_head", Pass::forward, /*tokens=*/32, 32,  // pipeline, block 48x32, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6336, /*n=*/32, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/6336},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_3f9db552a739[0].launch, /*pieces=*/{}, steps::pipeline_3f9db552a739},
+     steps::pipeline_29773f6d52ff[0].launch, /*pieces=*/{}, steps::pipeline_29773f6d52ff},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_hf_qwen3_moe>;
 

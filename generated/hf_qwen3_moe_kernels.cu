@@ -872,9 +872,32 @@ small_batch_99f823e93eed(const u16* w, const u16* x, Bf16::Stored* y, float alph
 GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_99f823e93eed(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
+#if GEMM_TUNED_HAS(90)
+// bf16 TN 512x32x2048: kernel, block 24x32, warps 1x8, fold 1, depth 1, cluster 4
+struct small_batch_b2da0e0d6b5d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 32, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 4, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+small_batch_b2da0e0d6b5d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_b2da0e0d6b5d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b2da0e0d6b5d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 2048x1x4096: kernel, block 4x1, warps 1x8, fold 8, depth 2
-struct small_batch_1e3c512f8c4a_constants {
+// bf16 TN 2048x1x4096: kernel, block 4x1, warps 2x4, fold 8, depth 4
+struct small_batch_d4fb613bb7ce_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -884,20 +907,43 @@ struct small_batch_1e3c512f8c4a_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_1e3c512f8c4a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d4fb613bb7ce(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_1e3c512f8c4a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  SmallBatch<small_batch_d4fb613bb7ce_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1e3c512f8c4a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_d4fb613bb7ce(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
+// bf16 TN 128x1x2048: kernel, block 3x1, warps 1x8, fold 8, depth 1
+struct small_batch_59bd4af36457_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_59bd4af36457(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_59bd4af36457_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_59bd4af36457(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
-// bf16 TN 128x32x2048: kernel, block 8x32, warps 1x4, fold 1, depth 2, cluster 8
-struct small_batch_7d73cb62e4cb_constants {
+// bf16 TN 128x32x2048: kernel, block 8x32, warps 1x4, fold 1, depth 1, cluster 8
+struct small_batch_32488b3afec0_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -907,20 +953,20 @@ struct small_batch_7d73cb62e4cb_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 1, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 2;
+  static constexpr int fold = 1, tiles = 1, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_7d73cb62e4cb(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_32488b3afec0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_7d73cb62e4cb_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  SmallBatch<small_batch_32488b3afec0_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_7d73cb62e4cb(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_32488b3afec0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 6336x1x2048: kernel, block 2x1, warps 1x2, fold 8, depth 2
-struct small_batch_408ea7e13ffe_constants {
+// bf16 TN 6336x1x2048: kernel, block 4x1, warps 1x4, fold 4, depth 2
+struct small_batch_5f387c77a0f1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -930,15 +976,15 @@ struct small_batch_408ea7e13ffe_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 6336;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_408ea7e13ffe(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_5f387c77a0f1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_408ea7e13ffe_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  SmallBatch<small_batch_5f387c77a0f1_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_408ea7e13ffe(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5f387c77a0f1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
@@ -1948,29 +1994,6 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ee108a3010d4(const u16* w, 
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 512x32x2048: pipeline, block 40x16, 4 stages of 128, cluster 4
-struct pipeline_5e32edb9da53_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  using Weights = Dense;
-  using Tokens = Dense;
-  static constexpr int m = 512, n = 32, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
-  static constexpr bool out_in = true, ragged = false, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 40, width = 16, blocks_k = 4, depth = 128, stages = 4, shared_bytes = 72704;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-pipeline_5e32edb9da53(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_5e32edb9da53_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5e32edb9da53(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
-#endif
-
-#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 2048x32x4096: pipeline, block 32x32, 13 stages of 128, cluster 2
 struct pipeline_ae88c4f90b7f_constants {
   using In = Bf16;
@@ -1994,8 +2017,8 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ae88c4f90b7f(const u16* w, 
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 6336x32x2048: pipeline, block 48x32, 11 stages of 128
-struct pipeline_a65b868ac24c_constants {
+// bf16 TN 6336x32x2048: pipeline, block 48x32, 5 stages of 128
+struct pipeline_17e30bd47825_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2005,15 +2028,15 @@ struct pipeline_a65b868ac24c_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 6336;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 32, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
+  static constexpr int rows = 48, width = 32, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_a65b868ac24c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_17e30bd47825(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_a65b868ac24c_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_17e30bd47825_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a65b868ac24c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_17e30bd47825(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
@@ -2918,8 +2941,8 @@ struct PairsDown {
 };
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 1536x1x2048 swiglu top 8 of 128: up: 2 rows, warps 1x1, fold 8, depth 4
-struct expert_pairs_af4e4c2f4c17_constants {
+// bf16 TN 1536x1x2048 swiglu top 8 of 128: up: 2 rows, warps 1x2, fold 8, depth 2
+struct expert_pairs_42051d0ab66a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Swiglu;
@@ -2929,18 +2952,18 @@ struct expert_pairs_af4e4c2f4c17_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 768;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
   static constexpr int experts = 128, top_k = 8, tile_blocks = 768;
   static constexpr i64 stored_weights = 3145728, stored_scales = 0;
   static constexpr bool chained = true;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
-expert_pairs_af4e4c2f4c17(const int* ids, int tokens, const u16* x, u16* inner, const u16* w,
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+expert_pairs_42051d0ab66a(const int* ids, int tokens, const u16* x, u16* inner, const u16* w,
     const u16* bias, const float* scales, const u8* zero_points) {
-  PairsUp<expert_pairs_af4e4c2f4c17_constants>::run(ids, tokens, x, inner, w, bias, scales, zero_points);
+  PairsUp<expert_pairs_42051d0ab66a_constants>::run(ids, tokens, x, inner, w, bias, scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_pairs_af4e4c2f4c17(const int* ids, int tokens, const u16* x, u16* inner, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_pairs_42051d0ab66a(const int* ids, int tokens, const u16* x, u16* inner, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
@@ -3359,6 +3382,935 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_sort_b5b9d7bf2c7b(const int* 
 #undef GEMM_TUNED_CLUSTER
 
 }  // namespace with_expert_sort_bef35a3b440d
+
+namespace with_expert_tiles_e839061432e0 {
+
+// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+// Eight 16-bit numbers: one 16-byte load.
+struct alignas(16) Pack {
+  u32 pair[4];
+};
+
+struct alignas(16) Quad {
+  float value[4];
+};
+
+struct Fp16 {
+  using Stored = u16;
+  static constexpr bool is_bf16 = false;
+  static __device__ float widen(u16 bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
+  static __device__ u16 narrow(float value) {
+    u16 bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+  }
+  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
+  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+#else
+    __trap();
+#endif
+  }
+};
+
+struct Bf16 {
+  using Stored = u16;
+  static constexpr bool is_bf16 = true;
+  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
+  static __device__ u16 narrow(float value) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else  // to nearest, and ties to even
+    const u32 bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  }
+  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+#else
+    __trap();
+#endif
+  }
+};
+
+struct Fp32 {
+  using Stored = float;
+  static __device__ float widen(float value) { return value; }
+  static __device__ float narrow(float value) { return value; }
+};
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
+  }
+  return pair;
+}
+
+// For activations, which other warps will want too.
+__device__ inline Pack load_cached(const u16* at) {
+  Pack p;
+  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
+               : "l"(at));
+  return p;
+}
+
+// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
+// kernel lives, so it could be moved above the wait for the kernel that does.
+__device__ inline Pack load_ordered(const u16* at) {
+  Pack p;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
+               : "l"(at)
+               : "memory");
+  return p;
+}
+
+// For weights, which are read once and must not push the activations out of L1.
+__device__ inline Pack load_once(const u16* at) {
+  Pack p;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
+               : "l"(at));
+  return p;
+}
+
+// The compiler knows this to be the same for a whole warp.
+__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
+// the wait, so that it never runs beside the previous one.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
+// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
+#if __CUDA_ARCH__ >= 900
+#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
+
+struct Inbox {
+  u64 barrier;
+
+  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+  // Every thread calls this once, as early as it can.
+  __device__ void open() {
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address(this)) : "memory");
+      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    asm volatile("barrier.cluster.arrive.relaxed;");
+  }
+
+  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
+  __device__ void expect(int bytes) {
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address(this)),
+                   "r"(bytes)
+                   : "memory");
+    }
+  }
+
+  // Writes to where `slot` lies in block `rank`.
+  __device__ void send(int rank, float* slot, float value) {
+    asm volatile(
+        "{ .reg .u32 slot, inbox;"
+        "mapa.shared::cluster.u32 slot, %0, %2;"
+        "mapa.shared::cluster.u32 inbox, %1, %2;"
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }" ::"r"(
+            address(slot)),
+        "r"(address(this)), "r"(rank), "r"(__float_as_uint(value))
+        : "memory");
+  }
+
+  __device__ void send(int rank, Quad* slot, Quad four) {
+    asm volatile(
+        "{ .reg .u32 slot, inbox;"
+        "mapa.shared::cluster.u32 slot, %0, %2;"
+        "mapa.shared::cluster.u32 inbox, %1, %2;"
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+        " [slot], {%3, %4, %5, %6}, [inbox]; }" ::"r"(address(slot)),
+        "r"(address(this)), "r"(rank), "f"(four.value[0]), "f"(four.value[1]), "f"(four.value[2]),
+        "f"(four.value[3])
+        : "memory");
+  }
+
+  __device__ void await_bytes() {
+    for (u32 done = 0; !done;) {
+      asm volatile(
+          "{ .reg .pred done;"
+          "mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;"
+          "selp.u32 %0, 1, 0, done; }"
+          : "=r"(done)
+          : "r"(address(this))
+          : "memory");
+    }
+  }
+};
+#else
+#define GEMM_TUNED_CLUSTER(blocks)
+
+// Kernels with clusters compile for older GPUs too, but are never chosen there.
+struct Inbox {
+  __device__ void open() { __trap(); }
+  __device__ void expect(int) {}
+  __device__ void send(int, float*, float) {}
+  __device__ void send(int, Quad*, Quad) {}
+  __device__ void await_bytes() {}
+};
+#endif
+
+// What becomes of a sum once the bias and the residual have been added. A gate takes two.
+
+struct Identity {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x; }
+};
+
+struct Relu {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x < 0 ? 0 : x; }
+};
+
+struct Gelu {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) {
+    return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+  }
+};
+
+struct Swiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    return __fdividef(gate, 1 + __expf(-gate)) * up;
+  }
+};
+
+struct Geglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) { return Gelu::of(gate) * up; }
+};
+
+struct ClampedSwiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    gate = gate > 7 ? 7 : gate, up = up > 7 ? 7 : up < -7 ? -7 : up;
+    return __fdividef(gate, 1 + __expf(-1.702f * gate)) * (up + 1);
+  }
+};
+
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
+};
+
+// One warp's part of a product at few tokens, straight from memory through its registers.
+//
+// Weights go into the 8-column operand of an MMA, and tokens into its 16-row operand. Each lane
+// loads the same consecutive k of both, 16 bytes of W, which permutes k alike in both, so nothing
+// is shuffled.
+//
+//   In a tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens g and
+//   g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
+//
+// FP8 numbers are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
+// says.
+template <class P>
+struct WarpProduct {
+  using In = typename P::In;
+  using Weights = typename P::Weights;
+  using Tokens = typename P::Tokens;
+  using W = typename Weights::Stored;
+  using X = typename Tokens::Stored;
+  using Groups = typename Weights::Groups;
+
+  static constexpr int lane_step = Weights::in_pack, x_packs = lane_step / Tokens::in_pack;
+  static constexpr int in_stored = lane_step * sizeof(W) / sizeof(Pack);
+  static constexpr i64 w_pitch = P::lda / in_stored;
+  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
+  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
+  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
+  static constexpr int warp_step = 4 * lane_step * P::fold, block_step = warp_step * P::warps_k;
+  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
+  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
+  static constexpr bool m_is_whole = P::m % block_rows == 0;
+
+  // With a gate, a block's rows are runs of gate rows and of their up rows, in turn.
+  static constexpr bool gated = P::Activation::gated;
+  static constexpr int halves = 1 + gated, run_rows = P::out_in ? 1 : P::tiles;
+  static constexpr int all_outputs = P::m / halves, block_outputs = block_rows / halves;
+
+  // A lane's sums belong to two rows of each tile, or to one. Often those all share a scale.
+  static constexpr bool by_block = Weights::scale_depth > 0;
+  static constexpr bool tiles_alike =
+      Weights::scale_rows % (warp_rows / halves) == 0 &&
+      (!gated || (all_outputs % Weights::scale_rows == 0 && P::fold < 8));
+  static constexpr int scaled_tiles = tiles_alike ? 1 : P::tiles;
+  static constexpr int scaled_columns = P::fold == 1 && (gated || Weights::scale_rows % 2) ? 2 : 1;
+
+  // Decoding is most of a 4-bit kernel's work. With two tiles as the 16-row operand, it has half as
+  // many MMAs at few tokens, and x needs no moving between registers.
+  static constexpr bool flipped = Weights::grouped;
+
+  static_assert(Weights::scale_depth % (4 * lane_step) == 0, "an MMA stays within a scale's k");
+  static_assert(P::out_in || !Weights::scaled, "quantised weights are [out, in]");
+  static_assert(8 % P::fold == 0, "an MMA has 8 columns");
+  static_assert(P::depth <= steps, "the ring must not load past the block's part of k");
+  static_assert(warp_rows % (halves * run_rows) == 0, "a warp has each gate row's up row");
+  static_assert(!flipped || P::tiles % 2 == 0, "two tiles make an operand");
+
+  using Sums = float[P::tiles][token_tiles][4];
+  using Partial = float[P::n][block_rows | 1];  // an odd pitch spreads over the banks
+
+  struct Scales {
+    float w[scaled_tiles][scaled_columns], x[2 * token_tiles];
+  };
+
+  struct Step {
+    Pack w[P::tiles];
+    Pack x[2 * token_tiles][x_packs];
+    Scales scales;  // where they change along k
+    Group groups[P::tiles];
+  };
+
+  // The row of W, within its warp's, that a column of a tile holds.
+  static __device__ int row_of(int tile, int column) {
+    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
+  }
+
+  // The output that such a row adds up, and where in W it lies.
+  static __device__ int output_of(int row) {
+    return gated ? row / (2 * run_rows) * run_rows + row % run_rows : row;
+  }
+  static __device__ int source_of(int row) {
+    return output_of(row) + gated * (row / run_rows % 2) * all_outputs;
+  }
+  static __device__ int row_for(int output, int half) {
+    return gated ? (output / run_rows * 2 + half) * run_rows + output % run_rows : output;
+  }
+
+  static __device__ Groups groups_at(Groups first, i64 row, int k) {
+    if constexpr (Weights::grouped) {
+      return first + (row * Weights::groups_in(P::k) + Weights::groups_before(k));
+    } else {
+      return {};
+    }
+  }
+
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
+  // Where a lane reads next, and how much of the matrices lies from there on.
+  struct Cursor {
+    const W* w;
+    const X* x;
+    Groups groups;
+    int rows, tokens, ks;
+    Starts starts;
+
+    __device__ Cursor after(int count) const {
+      const int k = count * block_step;
+      return {w + (P::out_in ? k / in_stored : k * P::lda),
+              x + k,
+              groups_at(groups, 0, k),
+              rows,
+              tokens,
+              ks - k,
+              starts};
+    }
+  };
+
+  // The scales of a lane's sums. One that does not exist is replaced by the last that does.
+  struct ScaleSource {
+    const typename Groups::Scale* w;
+    const float* x;
+    int warp_row, tokens;
+
+    __device__ void load_w(Scales& to, const Cursor& at) const {
+#pragma unroll
+      for (int i = 0; i < scaled_tiles * scaled_columns; ++i) {
+        const int tile = i / scaled_columns, column = i % scaled_columns;
+        const int row = min(warp_row + row_of(tile, threadIdx.x % 4 * 2 + column), P::m - 1);
+        to.w[tile][column] = w[Weights::scale_index(source_of(row), k_of(at), P::k)];
+      }
+    }
+
+    __device__ void load_x(Scales& to, const Cursor& at) const {
+#pragma unroll
+      for (int half = 0; half < 2 * token_tiles * Tokens::scaled; ++half) {
+        const int token = min(half * half_tokens + tokens - at.tokens, tokens - 1);
+        to.x[half] = x[Tokens::scale_index(token, k_of(at), P::k)];
+      }
+    }
+
+    static __device__ int k_of(const Cursor& at) {
+      return P::k - (k_is_whole ? at.ks : max(at.ks, 1));
+    }
+  };
+
+  static __device__ float scale_of(const Scales& scales, int tile, int t, int sum) {
+    const float w = scales.w[tile % scaled_tiles][sum % scaled_columns];
+    return Tokens::scaled ? w * scales.x[2 * t + sum / 2] : w;
+  }
+
+  // A pack of a row that has `left` more elements, and zeros past its end.
+  template <bool once, i64 ld, class T>
+  static __device__ Pack load_along_k(const T* at, int left) {
+    constexpr int count = sizeof(Pack) / sizeof(T), in_word = count / 4;
+    if (ld % count == 0 && (k_is_whole || left >= count)) {
+      const u16* bits = reinterpret_cast<const u16*>(at);
+      return once ? load_once(bits) : P::overlap ? load_ordered(bits) : load_cached(bits);
+    }
+    Pack pack = {};
+    if (ld % count != 0 || P::k % count != 0) {
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        if (i < left) pack.pair[i / in_word] |= u32(at[i]) << i % in_word * (32 / in_word);
+      }
+    }
+    return pack;
+  }
+
+  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
+  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
+    constexpr int widest = P::tiles & -P::tiles;
+    constexpr bool wide = all_outputs % P::tiles == 0 && P::lda % widest == 0;
+    struct alignas(wide ? 2 * widest : 2) Run {
+      u16 value[P::tiles];
+    } runs[8] = {};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (!k_is_whole && i >= at.ks) continue;
+      const u16* line = at.w + i * P::lda;
+      if (wide) {
+        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
+      } else {
+#pragma unroll
+        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles; ++i) {
+      const int tile = i / 4, pair = i % 4;
+      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
+    }
+  }
+
+  static __device__ void load_w(Step& step, const Cursor& at, const ScaleSource& scales) {
+    if constexpr (P::out_in) {
+#pragma unroll
+      for (int tile = 0; tile < P::tiles; ++tile) {
+        const int row = tile * tile_rows;
+        const bool exists = m_is_whole || output_of(row) < at.rows;
+        const W* start = at.w + source_of(row) * w_pitch;
+        step.w[tile] = exists ? load_along_k<true, w_pitch>(start, at.ks) : Pack{};
+        if constexpr (Weights::grouped) {
+          const bool inside = exists && (k_is_whole || at.ks > 0);
+          step.groups[tile] = inside ? groups_at(at.groups, source_of(row), 0).load() : Group{};
+        }
+      }
+    } else {
+      load_along_m(step.w, at);
+    }
+    if constexpr (by_block) scales.load_w(step.scales, at);
+  }
+
+  static __device__ void load_x(Step& step, const Cursor& at, const ScaleSource& scales) {
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles; ++half) {
+      const int token = half * half_tokens;
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
+#pragma unroll
+      for (int k = 0; k < lane_step; k += Tokens::in_pack) {
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
+        Pack& pack = step.x[half][k / Tokens::in_pack];
+        pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
+      }
+    }
+    if constexpr (by_block) scales.load_x(step.scales, at);
+  }
+
+  static __device__ u32 weights(const Step& step, int tile, int pair) {
+    if constexpr (Weights::grouped) {
+      const typename Weights::template Decoder<In> decoder(step.groups[tile]);
+      return decoder.pair(step.w[tile].pair[pair % 4], pair / 4);
+    } else {
+      return Weights::template pair<In>(step.w + tile, pair);
+    }
+  }
+
+  static __device__ void multiply(Sums& sums, const Step& step) {
+    Sums unscaled = {};
+#pragma unroll
+    for (int i = 0; i < lane_step / 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
+      const int p = i / (P::tiles * token_tiles) * 2;
+      const auto x = [&](int half, int j) {
+        return Tokens::template pair<In>(step.x[2 * t + half], p + j);
+      };
+      const auto w = [&](int of, int j) { return weights(step, of, p + j); };
+      float (&c)[4] = (by_block ? unscaled : sums)[tile][t];
+      if (const int first = tile / 2 * 2, half = tile % 2; !flipped) {
+        In::mma(c, x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(tile, 0), w(tile, 1));
+      } else if ((2 * t + half) * half_tokens < P::n) {
+        In::mma(c, w(first, 0), w(first + 1, 0), w(first, 1), w(first + 1, 1), x(half, 0),
+                x(half, 1));
+      }
+    }
+    if constexpr (by_block) add_scaled(sums, unscaled, step.scales);
+  }
+
+  static __device__ void add_scaled(Sums& sums, const Sums& unscaled, const Scales& scales) {
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i / (4 * token_tiles), t = i / 4 % token_tiles, sum = i % 4;
+      sums[tile][t][sum] += unscaled[tile][t][sum] * scale_of(scales, tile, t, sum);
+    }
+  }
+
+  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
+  // only entries whose row and column took the same part of k count, and those are added up.
+  static __device__ void share(const Sums& sums, Partial& partial, int row0) {
+    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
+      const int tile = i % P::tiles, half = i / P::tiles;
+      if (half * half_tokens >= P::n) continue;
+      const float* two = flipped ? sums[tile / 2 * 2 + half % 2][half / 2] + tile % 2 * 2
+                                 : sums[tile][half / 2] + half % 2 * 2;
+      const float even = two[0], odd = two[1];
+      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
+#pragma unroll
+      for (int part = 1; part < P::fold; part *= 2) {
+        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
+      }
+      const auto keep = [&](int at, float value) {
+        const int token = half * half_tokens + (flipped ? at : mma_row) / P::fold;
+        if (token < P::n) partial[token][row0 + row_of(tile, flipped ? mma_row : at)] = value;
+      };
+      if (mma_row % P::fold == 0 && column % P::fold == 0) keep(column, sum);
+      if (P::fold == 1) keep(column + 1, odd);
+    }
+  }
+
+  Cursor at;
+  ScaleSource scales;
+  Step ring[P::depth];
+  Scales by_row;
+
+  // For the rows from `warp_row` on, and that part of a step, of that part of k.
+  __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
+      : scales{groups.scales, x_scales, warp_row, tokens} {
+    const int lane = threadIdx.x % 32, column = lane / 4;
+    const int row = warp_row + row_of(0, column), token = column / P::fold;
+    const int k = rank * steps * block_step + warp_k * warp_step +
+                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
+    at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
+    at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
+  }
+
+  // Fills the ring. Where kernels overlap, it leaves x for later.
+  __device__ void start() {
+#pragma unroll
+    for (int i = 0; i < P::depth; ++i) {
+      load_w(ring[i], at.after(i), scales);
+      if (!P::overlap) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
+  }
+
+  __device__ void await_tokens() {
+    if constexpr (P::overlap) {
+      await_previous_kernel();
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (!by_block) scales.load_x(by_row, at);
+  }
+
+  // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
+  __device__ void finish(Partial& partial, int row0) {
+    Sums sums = {};
+    const auto load = [&](Step& step, const Cursor& from) {
+      load_w(step, from, scales), load_x(step, from, scales);
+    };
+    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
+#pragma unroll 1
+    for (int lap = 0; lap < full_laps; ++lap) {
+      at = at.after(P::depth);
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
+    }
+#pragma unroll
+    for (int i = 0; i < P::depth + rest; ++i) {
+      multiply(sums, ring[i % P::depth]);
+      if (i < rest) load(ring[i], at.after(P::depth + i));
+    }
+    Sums scaled = {};
+    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
+    share(Weights::scaled && !by_block ? scaled : sums, partial, row0);
+  }
+};
+
+// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
+//
+// Each warp multiplies its own part, as warp_product.cuh says, and their sums meet in shared
+// memory. Every sum has a fixed order, so equal inputs give equal bits.
+//
+//              <------------ one step of a block ------------>
+//              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
+//   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
+//   warp 1 of m: ...
+//
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
+//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
+//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
+//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
+//   warps_m   warps a block stacks along m
+//   warps_k   warps of a block that split k
+//   blocks_k  blocks of a cluster that split k
+//   depth     steps of k that a warp has in flight
+template <class P>
+struct SmallBatch {
+  using Warp = WarpProduct<P>;
+  using Groups = typename P::Weights::Groups;
+  using Out = typename P::Out;
+  using Stored = typename Out::Stored;
+
+  static constexpr bool gated = Warp::gated;
+  static constexpr int threads = 32 * P::warps_m * P::warps_k, halves = Warp::halves;
+  static constexpr int all_outputs = Warp::all_outputs, block_outputs = Warp::block_outputs;
+
+  static_assert(threads <= 1024 && P::blocks_k <= 8, "the limits of a block and a cluster");
+  static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
+
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   int half, float beta) {
+    const float shift = P::bias ? Out::widen(bias[half * all_outputs + row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
+  }
+
+  static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
+                             float alpha, float beta, const Stored* addend, const Stored* bias,
+                             int tokens, const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
+    if (!P::ragged) tokens = P::n;
+    const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
+    const int warp_row = warp / P::warps_k * Warp::warp_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
+    Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
+                 rank, sources);
+    product.start();
+
+    // In a cluster, each block finishes an equal share of the outputs.
+    constexpr int outputs = P::n * block_outputs, each = (outputs + P::blocks_k - 1) / P::blocks_k;
+    const int mine = max(0, min(each, outputs - rank * each)), first_output = block_row / halves;
+    __shared__ Inbox inbox;
+    __shared__ float received[P::blocks_k][halves][P::blocks_k > 1 ? each : 1];
+    if constexpr (P::blocks_k > 1) inbox.open();
+
+    product.await_tokens();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps][halves] = {};
+    const auto place = [&](int i) { return first_output + i % block_outputs; };
+    const auto exists = [&](int i) {
+      return place(i) < all_outputs && (!P::ragged || i / block_outputs < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+#pragma unroll
+        for (int half = 0; half < halves; ++half) {
+          shifts[lap][half] = shift_of(addend, bias, i / block_outputs, place(i), half, beta);
+        }
+      }
+    }
+    const auto store = [&](int lap, int i, const float (&sum)[halves]) {
+      if (!exists(i)) return;
+      const auto value = [&](int half) {
+        return shifted ? alpha * sum[half] + shifts[lap][half] : alpha * sum[half];
+      };
+      Stored& to = y[i / block_outputs * P::ldc + place(i)];
+      if constexpr (gated) {
+        to = Out::narrow(P::Activation::of(value(0), value(1)));
+      } else {
+        to = Out::narrow(P::Activation::of(value(0)));
+      }
+    };
+
+    __shared__ typename Warp::Partial partials[P::warps_k];
+    product.finish(partials[warp_k], warp_row);
+    __syncthreads();
+
+    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * halves * sizeof(float));
+#pragma unroll
+    for (int first = 0; first < outputs; first += threads) {
+      const int i = first + threadIdx.x;
+      if (i >= outputs) break;
+      float sum[halves] = {};
+#pragma unroll
+      for (int half = 0; half < halves; ++half) {
+#pragma unroll
+        for (int part = 0; part < P::warps_k; ++part) {
+          sum[half] += partials[part][i / block_outputs][Warp::row_for(i % block_outputs, half)];
+        }
+        if constexpr (P::blocks_k > 1) {
+          inbox.send(i / each, &received[rank][half][i % each], sum[half]);
+        }
+      }
+      if constexpr (P::blocks_k == 1) store(first / threads, i, sum);
+    }
+    if constexpr (P::blocks_k > 1) {
+      inbox.await_bytes();
+#pragma unroll
+      for (int first = 0; first < each; first += threads) {
+        const int j = first + threadIdx.x, i = rank * each + j;
+        if (j >= mine) break;
+        float sum[halves] = {};
+#pragma unroll
+        for (int part = 0; part < P::blocks_k * halves; ++part) {
+          sum[part % halves] += received[part / halves][part % halves][j];
+        }
+        store(first / threads, i, sum);
+      }
+    }
+  }
+};
+
+// What the kernels of an experts layer share. A pair is a token and one of the experts it chose.
+
+template <class P>
+__device__ inline bool is_expert(int id) {
+  return u32(id) < P::experts;
+}
+
+// Every expert's arrays for one product, each stacked, or with `of` just one expert's.
+template <class P>
+struct Stacked {
+  using Groups = typename P::Weights::Groups;
+
+  const typename P::Weights::Stored* w;
+  const u16* bias;
+  Groups groups;
+
+  __device__ Stacked of(i64 expert) const {
+    return {w + expert * P::stored_weights, P::bias ? bias + expert * P::m : nullptr,
+            P::stored_scales ? groups + expert * P::stored_scales : Groups{}};
+  }
+};
+
+// Sorted by expert, an expert's pairs are shared evenly among as few tiles as hold them. Each of
+// those has this same entry. The entries past the last tile have no pairs.
+struct alignas(16) Tile {
+  int expert, first_tile, first_pair, pairs;
+};
+
+// Runs one of an experts layer's two products on each tile of sorted pairs, as a small batch or a
+// pipeline would run a linear layer of P::n tokens. The first product gathers its rows of x.
+//
+// An expert's blocks are neighbours, and those that read the same weights are next to each other,
+// so that only the first of them goes to DRAM. The blocks of unused tiles come last.
+template <class P, template <class, template <class> class...> class Product,
+          template <class> class... Slots>
+struct ExpertTiles {
+  static __device__ void run(const Tile* tiles, const int* sources, const u16* x, u16* y,
+                             const typename P::Weights::Stored* w, const u16* bias,
+                             const typename Stacked<P>::Groups::Scale* scales,
+                             const u8* zero_points) {
+    // The second product starts only after this wait, so it can fetch its weights at once.
+    if constexpr (P::chained && !P::overlap) await_previous_kernel();
+    const Tile tile = tiles[blockIdx.x / P::tile_blocks];
+    if (!tile.pairs) return P::overlap ? await_previous_kernel() : void();
+
+    const u32 count = (tile.pairs + P::n - 1u) / P::n, each = (tile.pairs + count - 1) / count;
+    const u32 cluster = (blockIdx.x - tile.first_tile * P::tile_blocks) / P::blocks_k;
+    const u32 skipped = cluster % count * each, first = tile.first_pair + skipped;
+    const u32 block = cluster / count * P::blocks_k + blockIdx.x % P::blocks_k;
+    const auto own = Stacked<P>{w, bias, {scales, zero_points}}.of(tile.expert);
+    Product<P, Slots...>::run(own.w, P::Tokens::gathered ? x : x + first * P::ldb,
+                              y + first * P::ldc, 1, 0, nullptr, own.bias,
+                              min(each, tile.pairs - skipped), own.groups.scales, nullptr,
+                              own.groups.zero_points, block, sources + first);
+  }
+};
+
+#if GEMM_TUNED_HAS(90)
+// bf16 TN 1536x32x2048 swiglu top 8 of 128: up: 10 rows, warps 1x1, fold 4, depth 2
+struct expert_tiles_f32837f26b76_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Swiglu;
+  using Weights = Dense;
+  using Tokens = Gathered;
+  static constexpr int m = 1536, n = 8, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 768;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 5, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
+  static constexpr int experts = 128, top_k = 8, tile_blocks = 154;
+  static constexpr i64 stored_weights = 3145728, stored_scales = 0;
+  static constexpr bool chained = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+expert_tiles_f32837f26b76(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_f32837f26b76_constants, SmallBatch>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_tiles_f32837f26b76(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
+// bf16 TN 1536x640x2048 swiglu top 8 of 128: up: 64 rows, warps 2x2, fold 1, depth 1
+struct expert_tiles_0a06433d73cf_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Swiglu;
+  using Weights = Dense;
+  using Tokens = Gathered;
+  static constexpr int m = 1536, n = 32, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 768;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 1;
+  static constexpr int experts = 128, top_k = 8, tile_blocks = 24;
+  static constexpr i64 stored_weights = 3145728, stored_scales = 0;
+  static constexpr bool chained = false;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+expert_tiles_0a06433d73cf(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_0a06433d73cf_constants, SmallBatch>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_tiles_0a06433d73cf(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
+// bf16 TN 1536x640x2048 swiglu top 8 of 128: down: 64 rows, warps 2x2, fold 1, depth 1
+struct expert_tiles_c71594cc6203_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 32, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 2048;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 1;
+  static constexpr int experts = 128, top_k = 8, tile_blocks = 32;
+  static constexpr i64 stored_weights = 1572864, stored_scales = 0;
+  static constexpr bool chained = false;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+expert_tiles_c71594cc6203(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w,
+    const u16* bias, const float* scales, const u8* zero_points) {
+  ExpertTiles<expert_tiles_c71594cc6203_constants, SmallBatch>::run(tiles, sources, x, y, w, bias, scales, zero_points);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_tiles_c71594cc6203(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
+#endif
+
+#undef GEMM_TUNED_CLUSTER
+
+}  // namespace with_expert_tiles_e839061432e0
 
 namespace with_expert_tiles_42665987072c {
 
@@ -4397,32 +5349,6 @@ struct ExpertTiles {
 };
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 1536x32x2048 swiglu top 8 of 128: up: pipeline, 128 rows, 3 stages of 128
-struct expert_tiles_e0a590941007_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Swiglu;
-  using Weights = Dense;
-  using Tokens = Gathered;
-  static constexpr int m = 1536, n = 8, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 768;
-  static constexpr bool out_in = true, ragged = true, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 128, width = 8, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 105472;
-  static constexpr int experts = 128, top_k = 8, tile_blocks = 12;
-  static constexpr i64 stored_weights = 3145728, stored_scales = 0;
-  static constexpr bool chained = true;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-expert_tiles_e0a590941007(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w,
-    const u16* bias, const float* scales, const u8* zero_points) {
-  ExpertTiles<expert_tiles_e0a590941007_constants, Pipeline, OutIn>::run(tiles, sources, x, y, w, bias, scales, zero_points);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_tiles_e0a590941007(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
-#endif
-
-#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 1536x32x2048 swiglu top 8 of 128: down: pipeline, 128 rows, 3 stages of 128
 struct expert_tiles_933c18104a95_constants {
   using In = Bf16;
@@ -4731,1326 +5657,27 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_sum_5da7baca3ef4(const Pack* 
 
 }  // namespace with_expert_sum_2411a5976ae0
 
-namespace with_small_batch_d431918b4212 {
-
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-    u16 bits = 0;
-#if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-#endif
-    return bits;
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at));
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at));
-  return p;
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  unsigned long long barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address(this)) : "memory");
-      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
-    asm volatile("barrier.cluster.arrive.relaxed;");
-  }
-
-  // Every thread calls this after a barrier of its block. It returns when all inboxes are open.
-  __device__ void expect(int bytes) {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address(this)),
-                   "r"(bytes)
-                   : "memory");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        "{ .reg .u32 slot, inbox;"
-        "mapa.shared::cluster.u32 slot, %0, %2;"
-        "mapa.shared::cluster.u32 inbox, %1, %2;"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }" ::"r"(
-            address(slot)),
-        "r"(address(this)), "r"(rank), "r"(__float_as_uint(value))
-        : "memory");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          "{ .reg .pred done;"
-          "mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;"
-          "selp.u32 %0, 1, 0, done; }"
-          : "=r"(done)
-          : "r"(address(this))
-          : "memory");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
-//
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
-// shuffled. Every sum has a fixed order, so equal inputs give equal bits.
-//
-// P has the problem's sizes and these choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
-template <class P>
-struct SmallBatch {
-  using In = typename P::In;
-  using Out = typename P::Out;
-
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
-  static constexpr int warp_step = 32 * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles];
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const u16 *w, *x;
-    int rows, tokens, ks;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
-    }
-  };
-
-  // Eight elements of a row that has `left` more, and zeros past its end.
-  template <bool once, i64 ld>
-  static __device__ Pack load_along_k(const u16* at, int left) {
-    if (ld % 8 == 0 && (k_is_whole || left >= 8)) return once ? load_once(at) : load_cached(at);
-    Pack pack = {};
-    if (ld % 8 != 0 || P::k % 8 != 0) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (i < left) pack.pair[i / 2] |= u32(at[i]) << i % 2 * 16;
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = P::m % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load(Step& step, const Cursor& at) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || row < at.rows;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(at.w + row * P::lda, at.ks) : Pack{};
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
-      step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
-    }
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const u32 *low = step.x[2 * t].pair, *high = step.x[2 * t + 1].pair, *w = step.w[tile].pair;
-      In::mma(sums[tile][t], low[p], high[p], low[p + 1], high[p + 1], w[p], w[p + 1]);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
-    }
-  }
-
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
-  }
-
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k =
-        rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
-    Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) load(ring[i], at.after(i));
-
-    // In a cluster, each block finishes an equal share of the outputs.
-    constexpr int outputs = P::n * block_rows, each = (outputs + P::blocks_k - 1) / P::blocks_k;
-    const int mine = max(0, min(each, outputs - rank * each));
-    __shared__ Inbox inbox;
-    __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
-    if constexpr (P::blocks_k > 1) inbox.open();
-
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    share(sums, partials[warp_k], warp_row);
-    __syncthreads();
-
-    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * sizeof(float));
-#pragma unroll
-    for (int first = 0; first < outputs; first += threads) {
-      const int i = first + threadIdx.x;
-      if (i >= outputs) break;
-      float sum = 0;
-#pragma unroll
-      for (int part = 0; part < P::warps_k; ++part) {
-        sum += partials[part][i / block_rows][i % block_rows];
-      }
-      if constexpr (P::blocks_k > 1) {
-        inbox.send(i / each, &received[rank][i % each], sum);
-      } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
-      }
-    }
-    if constexpr (P::blocks_k > 1) {
-      inbox.await_bytes();
-#pragma unroll
-      for (int first = 0; first < each; first += threads) {
-        const int j = first + threadIdx.x, i = rank * each + j;
-        if (j >= mine) break;
-        float sum = 0;
-#pragma unroll
-        for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
-      }
-    }
-  }
-};
-
-#if GEMM_TUNED_HAS(80)
-// bf16 TN 128x1x2048: kernel, block 4x1, warps 2x4
-struct small_batch_e42d1a08ebc6_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e42d1a08ebc6(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e42d1a08ebc6_constants>::run(a, b, c, alpha, beta);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_e42d1a08ebc6(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {}
-#endif
-
-#undef GEMM_TUNED_CLUSTER
-
-}  // namespace with_small_batch_d431918b4212
-
-namespace with_expert_tiles_e839061432e0 {
-
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-using u64 = unsigned long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct alignas(16) Quad {
-  float value[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static constexpr bool is_bf16 = false;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static constexpr bool is_bf16 = true;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-#if __CUDA_ARCH__ >= 800
-    u16 bits;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-#else  // to nearest, and ties to even
-    const u32 bits = __float_as_uint(value);
-    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-#endif
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
-}
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at));
-  return p;
-}
-
-// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
-// kernel lives, so it could be moved above the wait for the kernel that does.
-__device__ inline Pack load_ordered(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at)
-               : "memory");
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at));
-  return p;
-}
-
-// The compiler knows this to be the same for a whole warp.
-__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
-
-// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
-// the wait, so that it never runs beside the previous one.
-__device__ inline void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  u64 barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address(this)) : "memory");
-      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
-    asm volatile("barrier.cluster.arrive.relaxed;");
-  }
-
-  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
-  __device__ void expect(int bytes) {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address(this)),
-                   "r"(bytes)
-                   : "memory");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        "{ .reg .u32 slot, inbox;"
-        "mapa.shared::cluster.u32 slot, %0, %2;"
-        "mapa.shared::cluster.u32 inbox, %1, %2;"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }" ::"r"(
-            address(slot)),
-        "r"(address(this)), "r"(rank), "r"(__float_as_uint(value))
-        : "memory");
-  }
-
-  __device__ void send(int rank, Quad* slot, Quad four) {
-    asm volatile(
-        "{ .reg .u32 slot, inbox;"
-        "mapa.shared::cluster.u32 slot, %0, %2;"
-        "mapa.shared::cluster.u32 inbox, %1, %2;"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
-        " [slot], {%3, %4, %5, %6}, [inbox]; }" ::"r"(address(slot)),
-        "r"(address(this)), "r"(rank), "f"(four.value[0]), "f"(four.value[1]), "f"(four.value[2]),
-        "f"(four.value[3])
-        : "memory");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          "{ .reg .pred done;"
-          "mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;"
-          "selp.u32 %0, 1, 0, done; }"
-          : "=r"(done)
-          : "r"(address(this))
-          : "memory");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void send(int, Quad*, Quad) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// What becomes of a sum once the bias and the residual have been added. A gate takes two.
-
-struct Identity {
-  static constexpr bool gated = false;
-  static __device__ float of(float x) { return x; }
-};
-
-struct Relu {
-  static constexpr bool gated = false;
-  static __device__ float of(float x) { return x < 0 ? 0 : x; }
-};
-
-struct Gelu {
-  static constexpr bool gated = false;
-  static __device__ float of(float x) {
-    return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
-  }
-};
-
-struct Swiglu {
-  static constexpr bool gated = true;
-  static __device__ float of(float gate, float up) {
-    return __fdividef(gate, 1 + __expf(-gate)) * up;
-  }
-};
-
-struct Geglu {
-  static constexpr bool gated = true;
-  static __device__ float of(float gate, float up) { return Gelu::of(gate) * up; }
-};
-
-struct ClampedSwiglu {
-  static constexpr bool gated = true;
-  static __device__ float of(float gate, float up) {
-    gate = gate > 7 ? 7 : gate, up = up > 7 ? 7 : up < -7 ? -7 : up;
-    return __fdividef(gate, 1 + __expf(-1.702f * gate)) * (up + 1);
-  }
-};
-
-// How the numbers of W or of x are stored. A format has:
-//   Stored       the type of a number's bits, or of two numbers'
-//   in_pack      how many numbers a pack holds
-//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
-//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
-//                `scale_depth` values of k, or with 0 for all of them.
-//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
-//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
-//   gathered     for x, whether a list says which of its rows each token is
-
-// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
-struct Group {
-  u32 scale, zero_point;
-};
-
-// Where a format's scales lie, and any zero points.
-template <class Bits, bool has_zero_points = false>
-struct ScalesAt {
-  using Scale = Bits;
-  const Scale* scales;
-  const u8* zero_points;
-
-  __device__ ScalesAt operator+(i64 count) const {
-    return {scales + count, has_zero_points ? zero_points + count : nullptr};
-  }
-  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
-};
-
-struct Dense {
-  using Stored = u16;
-  using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false, gathered = false;
-  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
-
-  template <class To>
-  static __device__ u32 pair(const Pack* packs, int i) {
-    return packs[i / 4].pair[i % 4];
-  }
-  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
-};
-
-struct Gathered : Dense {
-  static constexpr bool gathered = true;
-};
-
-// One warp's part of a product at few tokens, straight from memory through its registers.
-//
-// Weights go into the 8-column operand of an MMA, and tokens into its 16-row operand. Each lane
-// loads the same consecutive k of both, 16 bytes of W, which permutes k alike in both, so nothing
-// is shuffled.
-//
-//   In a tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens g and
-//   g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
-//
-// FP8 numbers are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
-// says.
-template <class P>
-struct WarpProduct {
-  using In = typename P::In;
-  using Weights = typename P::Weights;
-  using Tokens = typename P::Tokens;
-  using W = typename Weights::Stored;
-  using X = typename Tokens::Stored;
-  using Groups = typename Weights::Groups;
-
-  static constexpr int lane_step = Weights::in_pack, x_packs = lane_step / Tokens::in_pack;
-  static constexpr int in_stored = lane_step * sizeof(W) / sizeof(Pack);
-  static constexpr i64 w_pitch = P::lda / in_stored;
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int warp_step = 4 * lane_step * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
-
-  // With a gate, a block's rows are runs of gate rows and of their up rows, in turn.
-  static constexpr bool gated = P::Activation::gated;
-  static constexpr int halves = 1 + gated, run_rows = P::out_in ? 1 : P::tiles;
-  static constexpr int all_outputs = P::m / halves, block_outputs = block_rows / halves;
-
-  // A lane's sums belong to two rows of each tile, or to one. Often those all share a scale.
-  static constexpr bool by_block = Weights::scale_depth > 0;
-  static constexpr bool tiles_alike =
-      Weights::scale_rows % (warp_rows / halves) == 0 &&
-      (!gated || (all_outputs % Weights::scale_rows == 0 && P::fold < 8));
-  static constexpr int scaled_tiles = tiles_alike ? 1 : P::tiles;
-  static constexpr int scaled_columns = P::fold == 1 && (gated || Weights::scale_rows % 2) ? 2 : 1;
-
-  // Decoding is most of a 4-bit kernel's work. With two tiles as the 16-row operand, it has half as
-  // many MMAs at few tokens, and x needs no moving between registers.
-  static constexpr bool flipped = Weights::grouped;
-
-  static_assert(Weights::scale_depth % (4 * lane_step) == 0, "an MMA stays within a scale's k");
-  static_assert(P::out_in || !Weights::scaled, "quantised weights are [out, in]");
-  static_assert(8 % P::fold == 0, "an MMA has 8 columns");
-  static_assert(P::depth <= steps, "the ring must not load past the block's part of k");
-  static_assert(warp_rows % (halves * run_rows) == 0, "a warp has each gate row's up row");
-  static_assert(!flipped || P::tiles % 2 == 0, "two tiles make an operand");
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partial = float[P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Scales {
-    float w[scaled_tiles][scaled_columns], x[2 * token_tiles];
-  };
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles][x_packs];
-    Scales scales;  // where they change along k
-    Group groups[P::tiles];
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // The output that such a row adds up, and where in W it lies.
-  static __device__ int output_of(int row) {
-    return gated ? row / (2 * run_rows) * run_rows + row % run_rows : row;
-  }
-  static __device__ int source_of(int row) {
-    return output_of(row) + gated * (row / run_rows % 2) * all_outputs;
-  }
-  static __device__ int row_for(int output, int half) {
-    return gated ? (output / run_rows * 2 + half) * run_rows + output % run_rows : output;
-  }
-
-  static __device__ Groups groups_at(Groups first, i64 row, int k) {
-    if constexpr (Weights::grouped) {
-      return first + (row * Weights::groups_in(P::k) + Weights::groups_before(k));
-    } else {
-      return {};
-    }
-  }
-
-  // Where each of a lane's tokens starts in an x that is gathered.
-  struct Starts {
-    u32 of[2 * token_tiles];
-  };
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const W* w;
-    const X* x;
-    Groups groups;
-    int rows, tokens, ks;
-    Starts starts;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + (P::out_in ? k / in_stored : k * P::lda),
-              x + k,
-              groups_at(groups, 0, k),
-              rows,
-              tokens,
-              ks - k,
-              starts};
-    }
-  };
-
-  // The scales of a lane's sums. One that does not exist is replaced by the last that does.
-  struct ScaleSource {
-    const typename Groups::Scale* w;
-    const float* x;
-    int warp_row, tokens;
-
-    __device__ void load_w(Scales& to, const Cursor& at) const {
-#pragma unroll
-      for (int i = 0; i < scaled_tiles * scaled_columns; ++i) {
-        const int tile = i / scaled_columns, column = i % scaled_columns;
-        const int row = min(warp_row + row_of(tile, threadIdx.x % 4 * 2 + column), P::m - 1);
-        to.w[tile][column] = w[Weights::scale_index(source_of(row), k_of(at), P::k)];
-      }
-    }
-
-    __device__ void load_x(Scales& to, const Cursor& at) const {
-#pragma unroll
-      for (int half = 0; half < 2 * token_tiles * Tokens::scaled; ++half) {
-        const int token = min(half * half_tokens + tokens - at.tokens, tokens - 1);
-        to.x[half] = x[Tokens::scale_index(token, k_of(at), P::k)];
-      }
-    }
-
-    static __device__ int k_of(const Cursor& at) {
-      return P::k - (k_is_whole ? at.ks : max(at.ks, 1));
-    }
-  };
-
-  static __device__ float scale_of(const Scales& scales, int tile, int t, int sum) {
-    const float w = scales.w[tile % scaled_tiles][sum % scaled_columns];
-    return Tokens::scaled ? w * scales.x[2 * t + sum / 2] : w;
-  }
-
-  // A pack of a row that has `left` more elements, and zeros past its end.
-  template <bool once, i64 ld, class T>
-  static __device__ Pack load_along_k(const T* at, int left) {
-    constexpr int count = sizeof(Pack) / sizeof(T), in_word = count / 4;
-    if (ld % count == 0 && (k_is_whole || left >= count)) {
-      const u16* bits = reinterpret_cast<const u16*>(at);
-      return once ? load_once(bits) : P::overlap ? load_ordered(bits) : load_cached(bits);
-    }
-    Pack pack = {};
-    if (ld % count != 0 || P::k % count != 0) {
-#pragma unroll
-      for (int i = 0; i < count; ++i) {
-        if (i < left) pack.pair[i / in_word] |= u32(at[i]) << i % in_word * (32 / in_word);
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = all_outputs % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load_w(Step& step, const Cursor& at, const ScaleSource& scales) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || output_of(row) < at.rows;
-        const W* start = at.w + source_of(row) * w_pitch;
-        step.w[tile] = exists ? load_along_k<true, w_pitch>(start, at.ks) : Pack{};
-        if constexpr (Weights::grouped) {
-          const bool inside = exists && (k_is_whole || at.ks > 0);
-          step.groups[tile] = inside ? groups_at(at.groups, source_of(row), 0).load() : Group{};
-        }
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-    if constexpr (by_block) scales.load_w(step.scales, at);
-  }
-
-  static __device__ void load_x(Step& step, const Cursor& at, const ScaleSource& scales) {
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool always = !P::ragged && token + half_tokens <= P::n;
-      const bool exists = always || (token < P::n && token < at.tokens);
-#pragma unroll
-      for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
-        Pack& pack = step.x[half][k / Tokens::in_pack];
-        pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
-      }
-    }
-    if constexpr (by_block) scales.load_x(step.scales, at);
-  }
-
-  static __device__ u32 weights(const Step& step, int tile, int pair) {
-    if constexpr (Weights::grouped) {
-      const typename Weights::template Decoder<In> decoder(step.groups[tile]);
-      return decoder.pair(step.w[tile].pair[pair % 4], pair / 4);
-    } else {
-      return Weights::template pair<In>(step.w + tile, pair);
-    }
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-    Sums unscaled = {};
-#pragma unroll
-    for (int i = 0; i < lane_step / 4 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const auto x = [&](int half, int j) {
-        return Tokens::template pair<In>(step.x[2 * t + half], p + j);
-      };
-      const auto w = [&](int of, int j) { return weights(step, of, p + j); };
-      float (&c)[4] = (by_block ? unscaled : sums)[tile][t];
-      if (const int first = tile / 2 * 2, half = tile % 2; !flipped) {
-        In::mma(c, x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(tile, 0), w(tile, 1));
-      } else if ((2 * t + half) * half_tokens < P::n) {
-        In::mma(c, w(first, 0), w(first + 1, 0), w(first, 1), w(first + 1, 1), x(half, 0),
-                x(half, 1));
-      }
-    }
-    if constexpr (by_block) add_scaled(sums, unscaled, step.scales);
-  }
-
-  static __device__ void add_scaled(Sums& sums, const Sums& unscaled, const Scales& scales) {
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles * token_tiles; ++i) {
-      const int tile = i / (4 * token_tiles), t = i / 4 % token_tiles, sum = i % 4;
-      sums[tile][t][sum] += unscaled[tile][t][sum] * scale_of(scales, tile, t, sum);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, Partial& partial, int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float* two = flipped ? sums[tile / 2 * 2 + half % 2][half / 2] + tile % 2 * 2
-                                 : sums[tile][half / 2] + half % 2 * 2;
-      const float even = two[0], odd = two[1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const auto keep = [&](int at, float value) {
-        const int token = half * half_tokens + (flipped ? at : mma_row) / P::fold;
-        if (token < P::n) partial[token][row0 + row_of(tile, flipped ? mma_row : at)] = value;
-      };
-      if (mma_row % P::fold == 0 && column % P::fold == 0) keep(column, sum);
-      if (P::fold == 1) keep(column + 1, odd);
-    }
-  }
-
-  Cursor at;
-  ScaleSource scales;
-  Step ring[P::depth];
-  Scales by_row;
-
-  // For the rows from `warp_row` on, and that part of a step, of that part of k.
-  __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
-                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
-      : scales{groups.scales, x_scales, warp_row, tokens} {
-    const int lane = threadIdx.x % 32, column = lane / 4;
-    const int row = warp_row + row_of(0, column), token = column / P::fold;
-    const int k = rank * steps * block_step + warp_k * warp_step +
-                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
-    at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
-      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
-    }
-    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
-    at.groups = groups_at(groups, source_of(row), k);
-    at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
-  }
-
-  // Fills the ring. Where kernels overlap, it leaves x for later.
-  __device__ void start() {
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) {
-      load_w(ring[i], at.after(i), scales);
-      if (!P::overlap) load_x(ring[i], at.after(i), scales);
-    }
-    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
-  }
-
-  __device__ void await_tokens() {
-    if constexpr (P::overlap) {
-      await_previous_kernel();
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
-    }
-    if constexpr (!by_block) scales.load_x(by_row, at);
-  }
-
-  // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-  __device__ void finish(Partial& partial, int row0) {
-    Sums sums = {};
-    const auto load = [&](Step& step, const Cursor& from) {
-      load_w(step, from, scales), load_x(step, from, scales);
-    };
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-    Sums scaled = {};
-    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
-    share(Weights::scaled && !by_block ? scaled : sums, partial, row0);
-  }
-};
-
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
-//
-// Each warp multiplies its own part, as warp_product.cuh says, and their sums meet in shared
-// memory. Every sum has a fixed order, so equal inputs give equal bits.
-//
-//              <------------ one step of a block ------------>
-//              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
-//   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
-//   warp 1 of m: ...
-//
-// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
-// a call. The rest are choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
-template <class P>
-struct SmallBatch {
-  using Warp = WarpProduct<P>;
-  using Groups = typename P::Weights::Groups;
-  using Out = typename P::Out;
-  using Stored = typename Out::Stored;
-
-  static constexpr bool gated = Warp::gated;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k, halves = Warp::halves;
-  static constexpr int all_outputs = Warp::all_outputs, block_outputs = Warp::block_outputs;
-
-  static_assert(threads <= 1024 && P::blocks_k <= 8, "the limits of a block and a cluster");
-  static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
-
-  // What is added to an output's product. The addend is y itself, or a residual that lies as y
-  // does.
-  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
-                                   int half, float beta) {
-    const float shift = P::bias ? Out::widen(bias[half * all_outputs + row]) : 0;
-    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
-  }
-
-  static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
-                             float alpha, float beta, const Stored* addend, const Stored* bias,
-                             int tokens, const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
-                             u32 block = blockIdx.x, const int* sources = nullptr) {
-    if (!P::ragged) tokens = P::n;
-    const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
-    const int warp_row = warp / P::warps_k * Warp::warp_rows;
-    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
-    Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
-                 rank, sources);
-    product.start();
-
-    // In a cluster, each block finishes an equal share of the outputs.
-    constexpr int outputs = P::n * block_outputs, each = (outputs + P::blocks_k - 1) / P::blocks_k;
-    const int mine = max(0, min(each, outputs - rank * each)), first_output = block_row / halves;
-    __shared__ Inbox inbox;
-    __shared__ float received[P::blocks_k][halves][P::blocks_k > 1 ? each : 1];
-    if constexpr (P::blocks_k > 1) inbox.open();
-
-    product.await_tokens();
-
-    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
-    // wait for it passes while the first weights are on their way.
-    constexpr int laps = (each + threads - 1) / threads;
-    constexpr bool shifted = P::accumulate || P::bias;
-    float shifts[laps][halves] = {};
-    const auto place = [&](int i) { return first_output + i % block_outputs; };
-    const auto exists = [&](int i) {
-      return place(i) < all_outputs && (!P::ragged || i / block_outputs < tokens);
-    };
-    if constexpr (shifted) {
-#pragma unroll
-      for (int lap = 0; lap < laps; ++lap) {
-        const int j = lap * threads + threadIdx.x, i = rank * each + j;
-        if (j >= mine || !exists(i)) continue;
-#pragma unroll
-        for (int half = 0; half < halves; ++half) {
-          shifts[lap][half] = shift_of(addend, bias, i / block_outputs, place(i), half, beta);
-        }
-      }
-    }
-    const auto store = [&](int lap, int i, const float (&sum)[halves]) {
-      if (!exists(i)) return;
-      const auto value = [&](int half) {
-        return shifted ? alpha * sum[half] + shifts[lap][half] : alpha * sum[half];
-      };
-      Stored& to = y[i / block_outputs * P::ldc + place(i)];
-      if constexpr (gated) {
-        to = Out::narrow(P::Activation::of(value(0), value(1)));
-      } else {
-        to = Out::narrow(P::Activation::of(value(0)));
-      }
-    };
-
-    __shared__ typename Warp::Partial partials[P::warps_k];
-    product.finish(partials[warp_k], warp_row);
-    __syncthreads();
-
-    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * halves * sizeof(float));
-#pragma unroll
-    for (int first = 0; first < outputs; first += threads) {
-      const int i = first + threadIdx.x;
-      if (i >= outputs) break;
-      float sum[halves] = {};
-#pragma unroll
-      for (int half = 0; half < halves; ++half) {
-#pragma unroll
-        for (int part = 0; part < P::warps_k; ++part) {
-          sum[half] += partials[part][i / block_outputs][Warp::row_for(i % block_outputs, half)];
-        }
-        if constexpr (P::blocks_k > 1) {
-          inbox.send(i / each, &received[rank][half][i % each], sum[half]);
-        }
-      }
-      if constexpr (P::blocks_k == 1) store(first / threads, i, sum);
-    }
-    if constexpr (P::blocks_k > 1) {
-      inbox.await_bytes();
-#pragma unroll
-      for (int first = 0; first < each; first += threads) {
-        const int j = first + threadIdx.x, i = rank * each + j;
-        if (j >= mine) break;
-        float sum[halves] = {};
-#pragma unroll
-        for (int part = 0; part < P::blocks_k * halves; ++part) {
-          sum[part % halves] += received[part / halves][part % halves][j];
-        }
-        store(first / threads, i, sum);
-      }
-    }
-  }
-};
-
-// What the kernels of an experts layer share. A pair is a token and one of the experts it chose.
-
-template <class P>
-__device__ inline bool is_expert(int id) {
-  return u32(id) < P::experts;
-}
-
-// Every expert's arrays for one product, each stacked, or with `of` just one expert's.
-template <class P>
-struct Stacked {
-  using Groups = typename P::Weights::Groups;
-
-  const typename P::Weights::Stored* w;
-  const u16* bias;
-  Groups groups;
-
-  __device__ Stacked of(i64 expert) const {
-    return {w + expert * P::stored_weights, P::bias ? bias + expert * P::m : nullptr,
-            P::stored_scales ? groups + expert * P::stored_scales : Groups{}};
-  }
-};
-
-// Sorted by expert, an expert's pairs are shared evenly among as few tiles as hold them. Each of
-// those has this same entry. The entries past the last tile have no pairs.
-struct alignas(16) Tile {
-  int expert, first_tile, first_pair, pairs;
-};
-
-// Runs one of an experts layer's two products on each tile of sorted pairs, as a small batch or a
-// pipeline would run a linear layer of P::n tokens. The first product gathers its rows of x.
-//
-// An expert's blocks are neighbours, and those that read the same weights are next to each other,
-// so that only the first of them goes to DRAM. The blocks of unused tiles come last.
-template <class P, template <class, template <class> class...> class Product,
-          template <class> class... Slots>
-struct ExpertTiles {
-  static __device__ void run(const Tile* tiles, const int* sources, const u16* x, u16* y,
-                             const typename P::Weights::Stored* w, const u16* bias,
-                             const typename Stacked<P>::Groups::Scale* scales,
-                             const u8* zero_points) {
-    // The second product starts only after this wait, so it can fetch its weights at once.
-    if constexpr (P::chained && !P::overlap) await_previous_kernel();
-    const Tile tile = tiles[blockIdx.x / P::tile_blocks];
-    if (!tile.pairs) return P::overlap ? await_previous_kernel() : void();
-
-    const u32 count = (tile.pairs + P::n - 1u) / P::n, each = (tile.pairs + count - 1) / count;
-    const u32 cluster = (blockIdx.x - tile.first_tile * P::tile_blocks) / P::blocks_k;
-    const u32 skipped = cluster % count * each, first = tile.first_pair + skipped;
-    const u32 block = cluster / count * P::blocks_k + blockIdx.x % P::blocks_k;
-    const auto own = Stacked<P>{w, bias, {scales, zero_points}}.of(tile.expert);
-    Product<P, Slots...>::run(own.w, P::Tokens::gathered ? x : x + first * P::ldb,
-                              y + first * P::ldc, 1, 0, nullptr, own.bias,
-                              min(each, tile.pairs - skipped), own.groups.scales, nullptr,
-                              own.groups.zero_points, block, sources + first);
-  }
-};
-
-#if GEMM_TUNED_HAS(80)
-// bf16 TN 1536x640x2048 swiglu top 8 of 128: up: 64 rows, warps 2x2, fold 1, depth 1
-struct expert_tiles_0a06433d73cf_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Swiglu;
-  using Weights = Dense;
-  using Tokens = Gathered;
-  static constexpr int m = 1536, n = 32, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 768;
-  static constexpr bool out_in = true, ragged = true, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 1;
-  static constexpr int experts = 128, top_k = 8, tile_blocks = 24;
-  static constexpr i64 stored_weights = 3145728, stored_scales = 0;
-  static constexpr bool chained = false;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-expert_tiles_0a06433d73cf(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w,
-    const u16* bias, const float* scales, const u8* zero_points) {
-  ExpertTiles<expert_tiles_0a06433d73cf_constants, SmallBatch>::run(tiles, sources, x, y, w, bias, scales, zero_points);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_tiles_0a06433d73cf(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
-#endif
-
-#if GEMM_TUNED_HAS(80)
-// bf16 TN 1536x640x2048 swiglu top 8 of 128: down: 64 rows, warps 2x2, fold 1, depth 1
-struct expert_tiles_c71594cc6203_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  using Weights = Dense;
-  using Tokens = Dense;
-  static constexpr int m = 2048, n = 32, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 2048;
-  static constexpr bool out_in = true, ragged = true, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 2, warps_k = 2, blocks_k = 1, depth = 1;
-  static constexpr int experts = 128, top_k = 8, tile_blocks = 32;
-  static constexpr i64 stored_weights = 1572864, stored_scales = 0;
-  static constexpr bool chained = false;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-expert_tiles_c71594cc6203(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w,
-    const u16* bias, const float* scales, const u8* zero_points) {
-  ExpertTiles<expert_tiles_c71594cc6203_constants, SmallBatch>::run(tiles, sources, x, y, w, bias, scales, zero_points);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) expert_tiles_c71594cc6203(const Tile* tiles, const int* sources, const u16* x, u16* y, const u16* w, const u16* bias, const float* scales, const u8* zero_points) {}
-#endif
-
-#undef GEMM_TUNED_CLUSTER
-
-}  // namespace with_expert_tiles_e839061432e0
-
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_68f1be350c38", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_68f1be350c38)},
     {"small_batch_99f823e93eed", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_99f823e93eed)},
-    {"small_batch_1e3c512f8c4a", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_1e3c512f8c4a)},
-    {"small_batch_7d73cb62e4cb", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_7d73cb62e4cb)},
-    {"small_batch_408ea7e13ffe", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_408ea7e13ffe)},
+    {"small_batch_b2da0e0d6b5d", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_b2da0e0d6b5d)},
+    {"small_batch_d4fb613bb7ce", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_d4fb613bb7ce)},
+    {"small_batch_59bd4af36457", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_59bd4af36457)},
+    {"small_batch_32488b3afec0", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_32488b3afec0)},
+    {"small_batch_5f387c77a0f1", reinterpret_cast<const void*>(with_small_batch_4f76caceaa96::small_batch_5f387c77a0f1)},
     {"pipeline_ee108a3010d4", reinterpret_cast<const void*>(with_pipeline_873ca803615f::pipeline_ee108a3010d4)},
-    {"pipeline_5e32edb9da53", reinterpret_cast<const void*>(with_pipeline_873ca803615f::pipeline_5e32edb9da53)},
     {"pipeline_ae88c4f90b7f", reinterpret_cast<const void*>(with_pipeline_873ca803615f::pipeline_ae88c4f90b7f)},
-    {"pipeline_a65b868ac24c", reinterpret_cast<const void*>(with_pipeline_873ca803615f::pipeline_a65b868ac24c)},
-    {"expert_pairs_af4e4c2f4c17", reinterpret_cast<const void*>(with_expert_pairs_cf6ca1e0e78b::expert_pairs_af4e4c2f4c17)},
+    {"pipeline_17e30bd47825", reinterpret_cast<const void*>(with_pipeline_873ca803615f::pipeline_17e30bd47825)},
+    {"expert_pairs_42051d0ab66a", reinterpret_cast<const void*>(with_expert_pairs_cf6ca1e0e78b::expert_pairs_42051d0ab66a)},
     {"expert_pairs_db6e21f2f7b6", reinterpret_cast<const void*>(with_expert_pairs_cf6ca1e0e78b::expert_pairs_db6e21f2f7b6)},
     {"expert_sort_4e72eba60c62", reinterpret_cast<const void*>(with_expert_sort_bef35a3b440d::expert_sort_4e72eba60c62)},
     {"expert_sort_b5b9d7bf2c7b", reinterpret_cast<const void*>(with_expert_sort_bef35a3b440d::expert_sort_b5b9d7bf2c7b)},
-    {"expert_tiles_e0a590941007", reinterpret_cast<const void*>(with_expert_tiles_42665987072c::expert_tiles_e0a590941007)},
+    {"expert_tiles_f32837f26b76", reinterpret_cast<const void*>(with_expert_tiles_e839061432e0::expert_tiles_f32837f26b76)},
+    {"expert_tiles_0a06433d73cf", reinterpret_cast<const void*>(with_expert_tiles_e839061432e0::expert_tiles_0a06433d73cf)},
+    {"expert_tiles_c71594cc6203", reinterpret_cast<const void*>(with_expert_tiles_e839061432e0::expert_tiles_c71594cc6203)},
     {"expert_tiles_933c18104a95", reinterpret_cast<const void*>(with_expert_tiles_42665987072c::expert_tiles_933c18104a95)},
     {"expert_sum_8257f6996df3", reinterpret_cast<const void*>(with_expert_sum_2411a5976ae0::expert_sum_8257f6996df3)},
     {"expert_sum_5da7baca3ef4", reinterpret_cast<const void*>(with_expert_sum_2411a5976ae0::expert_sum_5da7baca3ef4)},
-    {"small_batch_e42d1a08ebc6", reinterpret_cast<const void*>(with_small_batch_d431918b4212::small_batch_e42d1a08ebc6)},
-    {"expert_tiles_0a06433d73cf", reinterpret_cast<const void*>(with_expert_tiles_e839061432e0::expert_tiles_0a06433d73cf)},
-    {"expert_tiles_c71594cc6203", reinterpret_cast<const void*>(with_expert_tiles_e839061432e0::expert_tiles_c71594cc6203)},
 };
 
 }  // namespace gemm_tuned_kernels_hf_qwen3_moe

@@ -8,29 +8,29 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_int4_suite = std::integer_sequence<unsigned
     // qkv
-    , 0xb760a66e
+    , 0x0466020f
     // attn_out
-    , 0x687bbf07
+    , 0xcb78da86
     // mlp_up
-    , 0x399a47fb
+    , 0x01b421cd
     // mlp_down
-    , 0x7c19a1e5
+    , 0x4d9148f1
     // small
-    , 0x2d561370
+    , 0xf9244321
     // latent
-    , 0xe3c00371
+    , 0x1c47c685
     // zp_qkv
-    , 0xa6aed977
+    , 0x088c5a23
     // zp_attn_out
-    , 0x80061cfc
+    , 0x715a183f
     // zp_mlp_up
-    , 0xa8fe0bda
+    , 0x0a894012
     // zp_mlp_down
-    , 0xc00fdaaf
+    , 0xb00cfcd3
     // zp_small
-    , 0x3d57e2c5
+    , 0x8207c7c9
     // zp_latent
-    , 0x0c1de818
+    , 0x0adbf42a
     >;
 
 #ifndef GEMM_TUNED_TABLES_int4_suite
@@ -566,252 +566,252 @@ inline constexpr gemm_tuned::Argument arguments_053008f1[] = {
 inline constexpr gemm_tuned::Argument arguments_f5e30da0[] = {
     {Source::workspace}, {Source::b}, {Source::c, 2304}, {Source::bias, 2304}, {Source::residual, 2304}};
 
-inline constexpr gemm_tuned::Step small_batch_d5352816aff7[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
-    {{"small_batch_1678fc827e61", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_2f7218126825[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
+    {{"small_batch_a212a281491f", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_70ae93aa6359[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2
-    {{"small_batch_9f3ceb8ec606", /*architecture=*/90, /*blocks=*/256, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_67c4cbeaf1e8[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2
+    {{"small_batch_be402715e895", /*architecture=*/90, /*blocks=*/256, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_04fb8100205c[] = {  // pipeline, block 96x64, 4 stages of 256, cluster 2
-    {{"pipeline_eaefe63f5097", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/205824}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_b943d9850a15[] = {  // pipeline, block 96x64, 4 stages of 256, cluster 2
+    {{"pipeline_aed35f15c18b", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/205824}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_65f02deff5ea[] = {  // pipeline, block 112x128, 5 stages of 128
-    {{"pipeline_f208f6042127", /*architecture=*/90, /*blocks=*/110, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/200704}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_2551f641be75[] = {  // pipeline, block 128x128, 5 stages of 128
+    {{"pipeline_0e395a9eeb1c", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_444cfbccad67[] = {  // pipeline, block 128x256, 6 stages of 64
-    {{"pipeline_d74d8ee227c3", /*architecture=*/90, /*blocks=*/384, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_d4b357470595[] = {  // pipeline, block 128x256, 6 stages of 64
+    {{"pipeline_8c5725ec9ee5", /*architecture=*/90, /*blocks=*/384, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_af8b3e08e15b[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 1
-    {{"small_batch_3c9f14169416", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_5d2fd000afc0[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 1
+    {{"small_batch_bfc20e6347c3", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_514d2f97d8ea[] = {  // kernel, block 32x16, warps 1x16, fold 1, depth 1
-    {{"small_batch_59e05f5d5d24", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_595a0da00714[] = {  // kernel, block 32x16, warps 1x16, fold 1, depth 1
+    {{"small_batch_d9bcc1742a46", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_19884e0ec6e0[] = {  // pipeline, block 64x64, 4 stages of 128, cluster 2
-    {{"pipeline_e09b87b7d5c1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/99328}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_89fecfe0d8fe[] = {  // pipeline, block 64x64, 4 stages of 128, cluster 2
+    {{"pipeline_7548c46dee6a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/99328}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d20ca153e7e2[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
-    {{"pipeline_312dc18187c3", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_69e1e857e1b3[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
+    {{"pipeline_ca6e5c700bf1", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_172fe5b1296c[] = {  // pipeline, block 128x256, 3 stages of 64
-    {{"pipeline_d6055ca0e2eb", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/111616}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_5372a7279694[] = {  // pipeline, block 128x256, 3 stages of 64
+    {{"pipeline_8f61e2e4305d", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/111616}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1109eb1d192a[] = {  // kernel, block 4x1, warps 1x4, fold 8, depth 1
-    {{"small_batch_aeb0c9740157", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_d30cee239f9e[] = {  // kernel, block 4x1, warps 1x4, fold 8, depth 1
+    {{"small_batch_154eb5539510", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_4d4a2202c4d2[] = {  // pipeline, block 120x16, 4 stages of 256
-    {{"pipeline_5cccc3de4e8b", /*architecture=*/90, /*blocks=*/239, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_c61ef4f2045f[] = {  // pipeline, block 128x16, 4 stages of 256
+    {{"pipeline_7b313d6a2795", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_1404e3bd3738[] = {  // pipeline, block 256x64, 3 stages of 256
-    {{"pipeline_c3fc6fcbf428", /*architecture=*/90, /*blocks=*/112, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_d111c0c06ef9[] = {  // pipeline, block 256x64, 3 stages of 256
+    {{"pipeline_b5371b0fb67b", /*architecture=*/90, /*blocks=*/112, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9d84ba41324a[] = {  // pipeline, block 128x256, 6 stages of 64
-    {{"pipeline_bd1cc6c8097d", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_1def2e6f78c0[] = {  // pipeline, block 128x256, 6 stages of 64
+    {{"pipeline_067795658de2", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_40898fc138dd[] = {  // pipeline, block 128x256, 3 stages of 128
-    {{"pipeline_850db602b997", /*architecture=*/90, /*blocks=*/1792, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_71e14b8b4be5[] = {  // pipeline, block 128x256, 3 stages of 128
+    {{"pipeline_d210e1efe72f", /*architecture=*/90, /*blocks=*/1792, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_03ac56026879[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
-    {{"small_batch_0cdb97947f50", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_3f75f14c3fa8[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
+    {{"small_batch_1951cd49e31e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6ea8507c6f36[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4
-    {{"small_batch_ce7f3b3d2f9b", /*architecture=*/90, /*blocks=*/344, /*threads=*/128, /*cluster=*/4, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_95d6248725b2[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4
+    {{"small_batch_b98e7d5eef4e", /*architecture=*/90, /*blocks=*/344, /*threads=*/128, /*cluster=*/4, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_0d256414a41c[] = {  // pipeline, block 64x64, 5 stages of 256, cluster 2
-    {{"pipeline_069d832d0f21", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/222208}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_58dadc6303af[] = {  // pipeline, block 64x64, 5 stages of 256, cluster 2
+    {{"pipeline_dd3c2a591715", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/222208}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_0dba05310f8f[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
-    {{"pipeline_0a0a76b5c150", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_fb6fbbb62b8c[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
+    {{"pipeline_0176ab14c8a5", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_90ed50392be0[] = {  // pipeline, block 128x256, 3 stages of 128
-    {{"pipeline_6047c1364460", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_d336979df473[] = {  // pipeline, block 128x256, 3 stages of 128
+    {{"pipeline_626e82a9970d", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c1a41a546bc6[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
-    {{"small_batch_dd2e94d03309", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_b13df471ed9b[] = {  // kernel, block 8x1, warps 2x4, fold 4, depth 1
+    {{"small_batch_ffea1af26e8f", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_80b4bfcb62bd[] = {  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-    {{"small_batch_f6cb62c6a55f", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_75eadc95fcf9[] = {  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
+    {{"small_batch_3c790a78a14a", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_06266a091056[] = {  // pipeline, block 64x32, 4 stages of 256, cluster 2
-    {{"pipeline_f4d4cece7907", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_6e8f4945903f[] = {  // pipeline, block 64x32, 4 stages of 256, cluster 2
+    {{"pipeline_eb1391faaec5", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7f840afb01a1[] = {  // pipeline, block 64x64, 5 stages of 256
-    {{"pipeline_9869bc9bb265", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_d644e9faae97[] = {  // pipeline, block 64x64, 5 stages of 256
+    {{"pipeline_8990d3a12427", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step widened_b8a664d78c64[] = {  // weights widened in 1 piece
-    {{"widen_groups_2cffa19adc6e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step widened_8e73dba2201c[] = {  // weights widened in 1 piece
+    {{"widen_groups_3532808d87d7", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_04dadad718d9[] = {  // kernel, block 8x1, warps 1x7, fold 2, depth 4
-    {{"small_batch_2b5a4b816417", /*architecture=*/80, /*blocks=*/264, /*threads=*/224}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_0b0edb52c594[] = {  // kernel, block 8x1, warps 1x7, fold 2, depth 2
+    {{"small_batch_1c9185a44298", /*architecture=*/80, /*blocks=*/264, /*threads=*/224}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_89270b427ee6[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
-    {{"small_batch_438e61dd7397", /*architecture=*/90, /*blocks=*/352, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step small_batch_ad7604b40dd0[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
+    {{"small_batch_5289e769c75a", /*architecture=*/90, /*blocks=*/352, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_325641da00fc[] = {  // pipeline, block 144x64, 3 stages of 256, cluster 8
-    {{"pipeline_937ad46cee35", /*architecture=*/90, /*blocks=*/120, /*threads=*/512, /*cluster=*/8, /*shared_bytes=*/191488}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_e17ea9f5eb41[] = {  // pipeline, block 144x64, 3 stages of 256, cluster 8
+    {{"pipeline_b0e49bcf916d", /*architecture=*/90, /*blocks=*/120, /*threads=*/512, /*cluster=*/8, /*shared_bytes=*/191488}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_cf591b66abea[] = {  // pipeline, block 64x128, 5 stages of 128, cluster 2
-    {{"pipeline_1d2cbdbd434a", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_391d847dd0fb[] = {  // pipeline, block 64x128, 5 stages of 128, cluster 2
+    {{"pipeline_ac4c8494a632", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step pipeline_78ff318f6945[] = {  // pipeline, block 64x256, 3 stages of 128
-    {{"pipeline_123d81560528", /*architecture=*/90, /*blocks=*/264, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/209920}, arguments_2617abc1},
+inline constexpr gemm_tuned::Step pipeline_603437c1c416[] = {  // pipeline, block 64x256, 3 stages of 128
+    {{"pipeline_c023e9a34450", /*architecture=*/90, /*blocks=*/264, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/209920}, arguments_2617abc1},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f05ada0d892a[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 2
-    {{"small_batch_1fe7299d78c4", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_32ffd304b611[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 2
+    {{"small_batch_fc94a8f200d1", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_af9e8cce2963[] = {  // kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
-    {{"small_batch_883558026fbf", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
+    {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_086e45d5b74b[] = {  // pipeline, block 128x64, 4 stages of 256, cluster 2
-    {{"pipeline_ed8ec70d2045", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_e149f891c14c[] = {  // pipeline, block 128x64, 4 stages of 256, cluster 2
+    {{"pipeline_304f4d2054ec", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_dea2439238d7[] = {  // pipeline, block 192x64, 4 stages of 256
-    {{"pipeline_5770c993bd98", /*architecture=*/90, /*blocks=*/128, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_b8194cc49cdc[] = {  // pipeline, block 192x64, 4 stages of 256
+    {{"pipeline_bbc17c606c4b", /*architecture=*/90, /*blocks=*/128, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ce30537c839a[] = {  // pipeline, block 128x256, 6 stages of 64
-    {{"pipeline_a2214bc510fa", /*architecture=*/90, /*blocks=*/384, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_716027ba9995[] = {  // pipeline, block 128x256, 6 stages of 64
+    {{"pipeline_639e116f4a55", /*architecture=*/90, /*blocks=*/384, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_2d1e134b9041[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 1
-    {{"small_batch_cbac0f0ca7c6", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_59c33901bc85[] = {  // kernel, block 16x1, warps 1x16, fold 2, depth 1
+    {{"small_batch_81b92ee13ead", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_31934f0d79e1[] = {  // kernel, block 32x16, warps 1x8, fold 1, depth 2
-    {{"small_batch_b7f9787dead0", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_b64057575eee[] = {  // kernel, block 32x16, warps 1x8, fold 1, depth 3
+    {{"small_batch_3ca310bd9d22", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_aea9c65b6106[] = {  // pipeline, block 64x64, 4 stages of 128, cluster 2
-    {{"pipeline_20272435dadb", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/99328}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_2285c3242ca2[] = {  // pipeline, block 64x64, 4 stages of 128, cluster 2
+    {{"pipeline_c0757c9580cc", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/99328}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_07bc556b6b37[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
-    {{"pipeline_14b0e4c2cef7", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_9243146e2b9a[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
+    {{"pipeline_531838c45aea", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_80ad4823effb[] = {  // pipeline, block 128x256, 3 stages of 128
-    {{"pipeline_afa2c216d271", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_1a4309c3baef[] = {  // pipeline, block 128x256, 3 stages of 128
+    {{"pipeline_14081c6bdc9a", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_afe5f9f5dc4d[] = {  // kernel, block 4x1, warps 1x4, fold 8, depth 1
-    {{"small_batch_ae88cc2ad72c", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_efa1b8250aff[] = {  // kernel, block 4x1, warps 1x4, fold 8, depth 1
+    {{"small_batch_26b0322fa99c", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_35dff86848de[] = {  // pipeline, block 224x16, 3 stages of 512
-    {{"pipeline_c777065df904", /*architecture=*/90, /*blocks=*/128, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_e2e9a98a50db[] = {  // pipeline, block 232x16, 5 stages of 256
+    {{"pipeline_a4940a4b607f", /*architecture=*/90, /*blocks=*/124, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/195584}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c6f7ab249819[] = {  // pipeline, block 256x64, 3 stages of 256
-    {{"pipeline_b8c2dd9a283b", /*architecture=*/90, /*blocks=*/112, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_1ae2bb2fb6fe[] = {  // pipeline, block 256x64, 3 stages of 256
+    {{"pipeline_f39730b8261b", /*architecture=*/90, /*blocks=*/112, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_73b657e10183[] = {  // pipeline, block 128x256, 6 stages of 64
-    {{"pipeline_a1c968c9930c", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_0b4ac4a39cba[] = {  // pipeline, block 128x256, 3 stages of 128
+    {{"pipeline_c234e8859a05", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_43edfe6848b7[] = {  // pipeline, block 128x256, 3 stages of 128
-    {{"pipeline_df0a75278cdf", /*architecture=*/90, /*blocks=*/1792, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_696334836f21[] = {  // pipeline, block 128x256, 3 stages of 128
+    {{"pipeline_401231b62fef", /*architecture=*/90, /*blocks=*/1792, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1084dd0a04cf[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
-    {{"small_batch_e8468953152e", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_d7bb5a279b5c[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
+    {{"small_batch_b5327809c745", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_53e6c9861f3c[] = {  // kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8
-    {{"small_batch_1e58e4a7b0e4", /*architecture=*/90, /*blocks=*/344, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_c6775c6b591b[] = {  // kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8
+    {{"small_batch_d750d265479f", /*architecture=*/90, /*blocks=*/344, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ab1a6ad5546e[] = {  // pipeline, block 64x64, 5 stages of 256, cluster 2
-    {{"pipeline_da65bd79620a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_eac6de35bc36[] = {  // pipeline, block 64x64, 5 stages of 256, cluster 2
+    {{"pipeline_b1101c47392f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/222208}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_79ad857764e2[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
-    {{"pipeline_b0f20af9ba4b", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_70fd79af0724[] = {  // pipeline, block 128x128, 4 stages of 128, cluster 2
+    {{"pipeline_14126000bb24", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9b201348b620[] = {  // pipeline, block 128x256, 3 stages of 128
-    {{"pipeline_4fd6393f5af9", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_9f48e64a17c3[] = {  // pipeline, block 128x256, 3 stages of 128
+    {{"pipeline_53ee7692d017", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0b55a706eb4d[] = {  // kernel, block 4x1, warps 1x4, fold 4, depth 1
-    {{"small_batch_fb00196c8904", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_6ca54dfd2945[] = {  // kernel, block 8x1, warps 1x8, fold 2, depth 1
+    {{"small_batch_d5ebb5793db4", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_2accdd1e572d[] = {  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-    {{"small_batch_36375521b3bc", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_f3799f383878[] = {  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
+    {{"small_batch_06968cc9dd70", /*architecture=*/90, /*blocks=*/128, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_81249bccc060[] = {  // pipeline, block 64x32, 4 stages of 256, cluster 2
-    {{"pipeline_31322c8a87f7", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_70e779899887[] = {  // pipeline, block 64x32, 4 stages of 256, cluster 2
+    {{"pipeline_b366f11107cf", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f04a49895b01[] = {  // pipeline, block 64x64, 5 stages of 256
-    {{"pipeline_249cccca3535", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_979424acf0d8[] = {  // pipeline, block 64x64, 5 stages of 256
+    {{"pipeline_5cc9b5fe584b", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step widened_0a2bb328b5d7[] = {  // weights widened in 1 piece
-    {{"widen_groups_adeffe704e44", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step widened_a2da41b552b3[] = {  // weights widened in 1 piece
+    {{"widen_groups_9a3b813d4c94", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6ac1dd08da89[] = {  // kernel, block 8x1, warps 1x7, fold 2, depth 4
-    {{"small_batch_95543ffa4d56", /*architecture=*/80, /*blocks=*/264, /*threads=*/224}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_31da0cd69ce1[] = {  // kernel, block 8x1, warps 1x7, fold 2, depth 2
+    {{"small_batch_78b92b252634", /*architecture=*/80, /*blocks=*/264, /*threads=*/224}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step small_batch_597d76d5b821[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8
-    {{"small_batch_8d4459e16607", /*architecture=*/90, /*blocks=*/352, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_2e8d0c63be89[] = {  // kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8
+    {{"small_batch_5ac6ac15e189", /*architecture=*/90, /*blocks=*/352, /*threads=*/128, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c65ed04743d4[] = {  // pipeline, block 144x64, 3 stages of 256, cluster 8
-    {{"pipeline_8f487cd22b68", /*architecture=*/90, /*blocks=*/120, /*threads=*/512, /*cluster=*/8, /*shared_bytes=*/191488}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_7e68d9bda702[] = {  // pipeline, block 144x64, 3 stages of 256, cluster 8
+    {{"pipeline_a24bc1d3c45a", /*architecture=*/90, /*blocks=*/120, /*threads=*/512, /*cluster=*/8, /*shared_bytes=*/191488}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_fd4d10ec144d[] = {  // pipeline, block 64x128, 5 stages of 128, cluster 2
-    {{"pipeline_be29fe9aebc0", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_3a098e6948a0[] = {  // pipeline, block 64x128, 5 stages of 128, cluster 2
+    {{"pipeline_1f02665da4c3", /*architecture=*/90, /*blocks=*/132, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/218112}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step pipeline_bb9a756a22ff[] = {  // pipeline, block 64x256, 3 stages of 128
-    {{"pipeline_ba780f08ae27", /*architecture=*/90, /*blocks=*/264, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/209920}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step pipeline_f9b6b44115e4[] = {  // pipeline, block 192x192, 7 stages of 64
+    {{"pipeline_dec9fb55e89f", /*architecture=*/90, /*blocks=*/121, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/216064}, arguments_2bda8e40},
 };
 
 inline constexpr gemm_tuned::Step default_c818632f890f[] = {  // weights widened in 2 pieces
@@ -1080,422 +1080,422 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d5352816aff7[0].launch, /*pieces=*/{}, steps::small_batch_d5352816aff7},
+     steps::small_batch_2f7218126825[0].launch, /*pieces=*/{}, steps::small_batch_2f7218126825},
     {"qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_70ae93aa6359[0].launch, /*pieces=*/{}, steps::small_batch_70ae93aa6359},
+     steps::small_batch_67c4cbeaf1e8[0].launch, /*pieces=*/{}, steps::small_batch_67c4cbeaf1e8},
     {"qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 96x64, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_04fb8100205c[0].launch, /*pieces=*/{}, steps::pipeline_04fb8100205c},
-    {"qkv", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 112x128, 5 stages of 128
+     steps::pipeline_b943d9850a15[0].launch, /*pieces=*/{}, steps::pipeline_b943d9850a15},
+    {"qkv", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x128, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_65f02deff5ea[0].launch, /*pieces=*/{}, steps::pipeline_65f02deff5ea},
+     steps::pipeline_2551f641be75[0].launch, /*pieces=*/{}, steps::pipeline_2551f641be75},
     {"qkv", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 6 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_444cfbccad67[0].launch, /*pieces=*/{}, steps::pipeline_444cfbccad67},
+     steps::pipeline_d4b357470595[0].launch, /*pieces=*/{}, steps::pipeline_d4b357470595},
     {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_af8b3e08e15b[0].launch, /*pieces=*/{}, steps::small_batch_af8b3e08e15b},
+     steps::small_batch_5d2fd000afc0[0].launch, /*pieces=*/{}, steps::small_batch_5d2fd000afc0},
     {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x16, fold 1, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_514d2f97d8ea[0].launch, /*pieces=*/{}, steps::small_batch_514d2f97d8ea},
+     steps::small_batch_595a0da00714[0].launch, /*pieces=*/{}, steps::small_batch_595a0da00714},
     {"attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_19884e0ec6e0[0].launch, /*pieces=*/{}, steps::pipeline_19884e0ec6e0},
+     steps::pipeline_89fecfe0d8fe[0].launch, /*pieces=*/{}, steps::pipeline_89fecfe0d8fe},
     {"attn_out", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x128, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_d20ca153e7e2[0].launch, /*pieces=*/{}, steps::pipeline_d20ca153e7e2},
+     steps::pipeline_69e1e857e1b3[0].launch, /*pieces=*/{}, steps::pipeline_69e1e857e1b3},
     {"attn_out", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 3 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_172fe5b1296c[0].launch, /*pieces=*/{}, steps::pipeline_172fe5b1296c},
+     steps::pipeline_5372a7279694[0].launch, /*pieces=*/{}, steps::pipeline_5372a7279694},
     {"mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_1109eb1d192a[0].launch, /*pieces=*/{}, steps::small_batch_1109eb1d192a},
-    {"mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 120x16, 4 stages of 256
+     steps::small_batch_d30cee239f9e[0].launch, /*pieces=*/{}, steps::small_batch_d30cee239f9e},
+    {"mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 128x16, 4 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_4d4a2202c4d2[0].launch, /*pieces=*/{}, steps::pipeline_4d4a2202c4d2},
+     steps::pipeline_c61ef4f2045f[0].launch, /*pieces=*/{}, steps::pipeline_c61ef4f2045f},
     {"mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 256x64, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_1404e3bd3738[0].launch, /*pieces=*/{}, steps::pipeline_1404e3bd3738},
+     steps::pipeline_d111c0c06ef9[0].launch, /*pieces=*/{}, steps::pipeline_d111c0c06ef9},
     {"mlp_up", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x256, 6 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_9d84ba41324a[0].launch, /*pieces=*/{}, steps::pipeline_9d84ba41324a},
+     steps::pipeline_1def2e6f78c0[0].launch, /*pieces=*/{}, steps::pipeline_1def2e6f78c0},
     {"mlp_up", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_40898fc138dd[0].launch, /*pieces=*/{}, steps::pipeline_40898fc138dd},
+     steps::pipeline_71e14b8b4be5[0].launch, /*pieces=*/{}, steps::pipeline_71e14b8b4be5},
     {"mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_03ac56026879[0].launch, /*pieces=*/{}, steps::small_batch_03ac56026879},
+     steps::small_batch_3f75f14c3fa8[0].launch, /*pieces=*/{}, steps::small_batch_3f75f14c3fa8},
     {"mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_6ea8507c6f36[0].launch, /*pieces=*/{}, steps::small_batch_6ea8507c6f36},
+     steps::small_batch_95d6248725b2[0].launch, /*pieces=*/{}, steps::small_batch_95d6248725b2},
     {"mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 5 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_0d256414a41c[0].launch, /*pieces=*/{}, steps::pipeline_0d256414a41c},
+     steps::pipeline_58dadc6303af[0].launch, /*pieces=*/{}, steps::pipeline_58dadc6303af},
     {"mlp_down", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x128, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_0dba05310f8f[0].launch, /*pieces=*/{}, steps::pipeline_0dba05310f8f},
+     steps::pipeline_fb6fbbb62b8c[0].launch, /*pieces=*/{}, steps::pipeline_fb6fbbb62b8c},
     {"mlp_down", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_90ed50392be0[0].launch, /*pieces=*/{}, steps::pipeline_90ed50392be0},
+     steps::pipeline_d336979df473[0].launch, /*pieces=*/{}, steps::pipeline_d336979df473},
     {"small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_c1a41a546bc6[0].launch, /*pieces=*/{}, steps::small_batch_c1a41a546bc6},
+     steps::small_batch_b13df471ed9b[0].launch, /*pieces=*/{}, steps::small_batch_b13df471ed9b},
     {"small", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_80b4bfcb62bd[0].launch, /*pieces=*/{}, steps::small_batch_80b4bfcb62bd},
+     steps::small_batch_75eadc95fcf9[0].launch, /*pieces=*/{}, steps::small_batch_75eadc95fcf9},
     {"small", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_06266a091056[0].launch, /*pieces=*/{}, steps::pipeline_06266a091056},
+     steps::pipeline_6e8f4945903f[0].launch, /*pieces=*/{}, steps::pipeline_6e8f4945903f},
     {"small", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x64, 5 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_7f840afb01a1[0].launch, /*pieces=*/{}, steps::pipeline_7f840afb01a1},
-    {"small", Pass::forward, /*tokens=*/2048, 2048,  // weights widened in 1 piece of algo 66, tile 128x128, cluster 1x2, option 2
+     steps::pipeline_d644e9faae97[0].launch, /*pieces=*/{}, steps::pipeline_d644e9faae97},
+    {"small", Pass::forward, /*tokens=*/2048, 2048,  // weights widened in 1 piece of algo 66, tile 128x128, cluster 1x2, option 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::widened_b8a664d78c64, /*scratch_bytes=*/8388608,
+     /*kernel=*/{}, /*pieces=*/{}, steps::widened_8e73dba2201c, /*scratch_bytes=*/8388608,
      {/*tokens=*/2048}},
-    {"latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x7, fold 2, depth 4
+    {"latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x7, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_04dadad718d9[0].launch, /*pieces=*/{}, steps::small_batch_04dadad718d9},
+     steps::small_batch_0b0edb52c594[0].launch, /*pieces=*/{}, steps::small_batch_0b0edb52c594},
     {"latent", Pass::forward, /*tokens=*/16, 16,  // kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_89270b427ee6[0].launch, /*pieces=*/{}, steps::small_batch_89270b427ee6},
+     steps::small_batch_ad7604b40dd0[0].launch, /*pieces=*/{}, steps::small_batch_ad7604b40dd0},
     {"latent", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 144x64, 3 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/64, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_325641da00fc[0].launch, /*pieces=*/{}, steps::pipeline_325641da00fc},
+     steps::pipeline_e17ea9f5eb41[0].launch, /*pieces=*/{}, steps::pipeline_e17ea9f5eb41},
     {"latent", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x128, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_cf591b66abea[0].launch, /*pieces=*/{}, steps::pipeline_cf591b66abea},
+     steps::pipeline_391d847dd0fb[0].launch, /*pieces=*/{}, steps::pipeline_391d847dd0fb},
     {"latent", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 64x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/2048, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_78ff318f6945[0].launch, /*pieces=*/{}, steps::pipeline_78ff318f6945},
+     steps::pipeline_603437c1c416[0].launch, /*pieces=*/{}, steps::pipeline_603437c1c416},
     {"zp_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_f05ada0d892a[0].launch, /*pieces=*/{}, steps::small_batch_f05ada0d892a},
+     steps::small_batch_32ffd304b611[0].launch, /*pieces=*/{}, steps::small_batch_32ffd304b611},
     {"zp_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_af9e8cce2963[0].launch, /*pieces=*/{}, steps::small_batch_af9e8cce2963},
+     steps::small_batch_b665ae74abd9[0].launch, /*pieces=*/{}, steps::small_batch_b665ae74abd9},
     {"zp_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 128x64, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_086e45d5b74b[0].launch, /*pieces=*/{}, steps::pipeline_086e45d5b74b},
+     steps::pipeline_e149f891c14c[0].launch, /*pieces=*/{}, steps::pipeline_e149f891c14c},
     {"zp_qkv", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 192x64, 4 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_dea2439238d7[0].launch, /*pieces=*/{}, steps::pipeline_dea2439238d7},
+     steps::pipeline_b8194cc49cdc[0].launch, /*pieces=*/{}, steps::pipeline_b8194cc49cdc},
     {"zp_qkv", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 6 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_ce30537c839a[0].launch, /*pieces=*/{}, steps::pipeline_ce30537c839a},
-    {"zp_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 1
+     steps::pipeline_716027ba9995[0].launch, /*pieces=*/{}, steps::pipeline_716027ba9995},
+    {"zp_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 1x16, fold 2, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_2d1e134b9041[0].launch, /*pieces=*/{}, steps::small_batch_2d1e134b9041},
-    {"zp_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x8, fold 1, depth 2
+     steps::small_batch_59c33901bc85[0].launch, /*pieces=*/{}, steps::small_batch_59c33901bc85},
+    {"zp_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x8, fold 1, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_31934f0d79e1[0].launch, /*pieces=*/{}, steps::small_batch_31934f0d79e1},
+     steps::small_batch_b64057575eee[0].launch, /*pieces=*/{}, steps::small_batch_b64057575eee},
     {"zp_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_aea9c65b6106[0].launch, /*pieces=*/{}, steps::pipeline_aea9c65b6106},
+     steps::pipeline_2285c3242ca2[0].launch, /*pieces=*/{}, steps::pipeline_2285c3242ca2},
     {"zp_attn_out", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x128, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_07bc556b6b37[0].launch, /*pieces=*/{}, steps::pipeline_07bc556b6b37},
+     steps::pipeline_9243146e2b9a[0].launch, /*pieces=*/{}, steps::pipeline_9243146e2b9a},
     {"zp_attn_out", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_80ad4823effb[0].launch, /*pieces=*/{}, steps::pipeline_80ad4823effb},
+     steps::pipeline_1a4309c3baef[0].launch, /*pieces=*/{}, steps::pipeline_1a4309c3baef},
     {"zp_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_afe5f9f5dc4d[0].launch, /*pieces=*/{}, steps::small_batch_afe5f9f5dc4d},
-    {"zp_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 224x16, 3 stages of 512
+     steps::small_batch_efa1b8250aff[0].launch, /*pieces=*/{}, steps::small_batch_efa1b8250aff},
+    {"zp_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 232x16, 5 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_35dff86848de[0].launch, /*pieces=*/{}, steps::pipeline_35dff86848de},
+     steps::pipeline_e2e9a98a50db[0].launch, /*pieces=*/{}, steps::pipeline_e2e9a98a50db},
     {"zp_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 256x64, 3 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_c6f7ab249819[0].launch, /*pieces=*/{}, steps::pipeline_c6f7ab249819},
-    {"zp_mlp_up", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x256, 6 stages of 64
+     steps::pipeline_1ae2bb2fb6fe[0].launch, /*pieces=*/{}, steps::pipeline_1ae2bb2fb6fe},
+    {"zp_mlp_up", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_73b657e10183[0].launch, /*pieces=*/{}, steps::pipeline_73b657e10183},
+     steps::pipeline_0b4ac4a39cba[0].launch, /*pieces=*/{}, steps::pipeline_0b4ac4a39cba},
     {"zp_mlp_up", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/2048, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_43edfe6848b7[0].launch, /*pieces=*/{}, steps::pipeline_43edfe6848b7},
+     steps::pipeline_696334836f21[0].launch, /*pieces=*/{}, steps::pipeline_696334836f21},
     {"zp_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 4, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_1084dd0a04cf[0].launch, /*pieces=*/{}, steps::small_batch_1084dd0a04cf},
+     steps::small_batch_d7bb5a279b5c[0].launch, /*pieces=*/{}, steps::small_batch_d7bb5a279b5c},
     {"zp_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_53e6c9861f3c[0].launch, /*pieces=*/{}, steps::small_batch_53e6c9861f3c},
+     steps::small_batch_c6775c6b591b[0].launch, /*pieces=*/{}, steps::small_batch_c6775c6b591b},
     {"zp_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 5 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_ab1a6ad5546e[0].launch, /*pieces=*/{}, steps::pipeline_ab1a6ad5546e},
+     steps::pipeline_eac6de35bc36[0].launch, /*pieces=*/{}, steps::pipeline_eac6de35bc36},
     {"zp_mlp_down", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x128, 4 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_79ad857764e2[0].launch, /*pieces=*/{}, steps::pipeline_79ad857764e2},
+     steps::pipeline_70fd79af0724[0].launch, /*pieces=*/{}, steps::pipeline_70fd79af0724},
     {"zp_mlp_down", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 128x256, 3 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/2048, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_9b201348b620[0].launch, /*pieces=*/{}, steps::pipeline_9b201348b620},
-    {"zp_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x4, fold 4, depth 1
+     steps::pipeline_9f48e64a17c3[0].launch, /*pieces=*/{}, steps::pipeline_9f48e64a17c3},
+    {"zp_small", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x8, fold 2, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_0b55a706eb4d[0].launch, /*pieces=*/{}, steps::small_batch_0b55a706eb4d},
+     steps::small_batch_6ca54dfd2945[0].launch, /*pieces=*/{}, steps::small_batch_6ca54dfd2945},
     {"zp_small", Pass::forward, /*tokens=*/16, 16,  // kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_2accdd1e572d[0].launch, /*pieces=*/{}, steps::small_batch_2accdd1e572d},
+     steps::small_batch_f3799f383878[0].launch, /*pieces=*/{}, steps::small_batch_f3799f383878},
     {"zp_small", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 4 stages of 256, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_81249bccc060[0].launch, /*pieces=*/{}, steps::pipeline_81249bccc060},
+     steps::pipeline_70e779899887[0].launch, /*pieces=*/{}, steps::pipeline_70e779899887},
     {"zp_small", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x64, 5 stages of 256
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_f04a49895b01[0].launch, /*pieces=*/{}, steps::pipeline_f04a49895b01},
-    {"zp_small", Pass::forward, /*tokens=*/2048, 2048,  // weights widened in 1 piece of algo 66, tile 128x128, option 1
+     steps::pipeline_979424acf0d8[0].launch, /*pieces=*/{}, steps::pipeline_979424acf0d8},
+    {"zp_small", Pass::forward, /*tokens=*/2048, 2048,  // weights widened in 1 piece of algo 66, tile 128x128, cluster 2x1, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/2048, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, /*pieces=*/{}, steps::widened_0a2bb328b5d7, /*scratch_bytes=*/8388608,
+     /*kernel=*/{}, /*pieces=*/{}, steps::widened_a2da41b552b3, /*scratch_bytes=*/8388608,
      {/*tokens=*/2048}},
-    {"zp_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x7, fold 2, depth 4
+    {"zp_latent", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 1x7, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_6ac1dd08da89[0].launch, /*pieces=*/{}, steps::small_batch_6ac1dd08da89},
+     steps::small_batch_31da0cd69ce1[0].launch, /*pieces=*/{}, steps::small_batch_31da0cd69ce1},
     {"zp_latent", Pass::forward, /*tokens=*/16, 16,  // kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_597d76d5b821[0].launch, /*pieces=*/{}, steps::small_batch_597d76d5b821},
+     steps::small_batch_2e8d0c63be89[0].launch, /*pieces=*/{}, steps::small_batch_2e8d0c63be89},
     {"zp_latent", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 144x64, 3 stages of 256, cluster 8
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/64, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_c65ed04743d4[0].launch, /*pieces=*/{}, steps::pipeline_c65ed04743d4},
+     steps::pipeline_7e68d9bda702[0].launch, /*pieces=*/{}, steps::pipeline_7e68d9bda702},
     {"zp_latent", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x128, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_fd4d10ec144d[0].launch, /*pieces=*/{}, steps::pipeline_fd4d10ec144d},
-    {"zp_latent", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 64x256, 3 stages of 128
+     steps::pipeline_3a098e6948a0[0].launch, /*pieces=*/{}, steps::pipeline_3a098e6948a0},
+    {"zp_latent", Pass::forward, /*tokens=*/2048, 2048,  // pipeline, block 192x192, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2112, /*n=*/2048, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/2112,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_bb9a756a22ff[0].launch, /*pieces=*/{}, steps::pipeline_bb9a756a22ff},
+     steps::pipeline_f9b6b44115e4[0].launch, /*pieces=*/{}, steps::pipeline_f9b6b44115e4},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_int4_suite>;
 

@@ -305,7 +305,7 @@ linear_layers: dict[str, Linear] = {
 expert_layers: dict[str, Experts] = {
 }
 
-_SMALL_BATCH_4EF5E626C837 = """\
+_SMALL_BATCH_52F38D1C0200 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
 using u8 = unsigned char;
@@ -564,6 +564,7 @@ struct ClampedSwiglu {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -586,7 +587,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -594,6 +595,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -798,12 +803,18 @@ struct WarpProduct {
     }
   }
 
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
   // Where a lane reads next, and how much of the matrices lies from there on.
   struct Cursor {
     const W* w;
     const X* x;
     Groups groups;
     int rows, tokens, ks;
+    Starts starts;
 
     __device__ Cursor after(int count) const {
       const int k = count * block_step;
@@ -812,7 +823,8 @@ struct WarpProduct {
               groups_at(groups, 0, k),
               rows,
               tokens,
-              ks - k};
+              ks - k,
+              starts};
     }
   };
 
@@ -919,7 +931,7 @@ struct WarpProduct {
       const bool exists = always || (token < P::n && token < at.tokens);
 #pragma unroll
       for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + token * P::ldb + k;
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
         Pack& pack = step.x[half][k / Tokens::in_pack];
         pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
       }
@@ -997,14 +1009,19 @@ struct WarpProduct {
 
   // For the rows from `warp_row` on, and that part of a step, of that part of k.
   __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
-                         int warp_row, int warp_k, int rank)
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
       : scales{groups.scales, x_scales, warp_row, tokens} {
     const int lane = threadIdx.x % 32, column = lane / 4;
     const int row = warp_row + row_of(0, column), token = column / P::fold;
     const int k = rank * steps * block_step + warp_k * warp_step +
                   column % P::fold * 4 * lane_step + lane % 4 * lane_step;
     at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
-    at.x = x + token * P::ldb + k, at.groups = groups_at(groups, source_of(row), k);
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
     at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
   }
 
@@ -1095,14 +1112,14 @@ struct SmallBatch {
   static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
                              float alpha, float beta, const Stored* addend, const Stored* bias,
                              int tokens, const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     if (!P::ragged) tokens = P::n;
     const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
     const int warp_row = warp / P::warps_k * Warp::warp_rows;
-    const int rank = blockIdx.x % P::blocks_k,
-              block_row = blockIdx.x / P::blocks_k * Warp::block_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
     Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
-                 rank);
+                 rank, sources);
     product.start();
 
     // In a cluster, each block finishes an equal share of the outputs.
@@ -1187,9 +1204,9 @@ struct SmallBatch {
 };
 """
 
-_SMALL_BATCH_1678FC827E61 = """\
+_SMALL_BATCH_A212A281491F = """\
 // int4_g128*bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_1678fc827e61_constants {
+struct small_batch_a212a281491f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1202,14 +1219,14 @@ struct small_batch_1678fc827e61_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1678fc827e61(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_a212a281491f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_1678fc827e61_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_a212a281491f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_9F3CEB8EC606 = """\
+_SMALL_BATCH_BE402715E895 = """\
 // int4_g128*bf16 TN 6144x16x4096: kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_9f3ceb8ec606_constants {
+struct small_batch_be402715e895_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1222,14 +1239,14 @@ struct small_batch_9f3ceb8ec606_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_9f3ceb8ec606(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_be402715e895(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_9f3ceb8ec606_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_be402715e895_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_3C9F14169416 = """\
+_SMALL_BATCH_BFC20E6347C3 = """\
 // int4_g128*bf16 TN 4096x1x4096: kernel, block 4x1, warps 1x8, fold 4, depth 1
-struct small_batch_3c9f14169416_constants {
+struct small_batch_bfc20e6347c3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1242,14 +1259,14 @@ struct small_batch_3c9f14169416_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_3c9f14169416(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_bfc20e6347c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_3c9f14169416_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_bfc20e6347c3_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_59E05F5D5D24 = """\
+_SMALL_BATCH_D9BCC1742A46 = """\
 // int4_g128*bf16 TN 4096x16x4096: kernel, block 32x16, warps 1x16, fold 1, depth 1
-struct small_batch_59e05f5d5d24_constants {
+struct small_batch_d9bcc1742a46_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1262,14 +1279,14 @@ struct small_batch_59e05f5d5d24_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_59e05f5d5d24(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d9bcc1742a46(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_59e05f5d5d24_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_d9bcc1742a46_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_AEB0C9740157 = """\
+_SMALL_BATCH_154EB5539510 = """\
 // int4_g128*bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x4, fold 8, depth 1
-struct small_batch_aeb0c9740157_constants {
+struct small_batch_154eb5539510_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1282,14 +1299,14 @@ struct small_batch_aeb0c9740157_constants {
   static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_aeb0c9740157(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_154eb5539510(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_aeb0c9740157_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_154eb5539510_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_0CDB97947F50 = """\
+_SMALL_BATCH_1951CD49E31E = """\
 // int4_g128*bf16 TN 4096x1x14336: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_0cdb97947f50_constants {
+struct small_batch_1951cd49e31e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1302,14 +1319,14 @@ struct small_batch_0cdb97947f50_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_0cdb97947f50(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_1951cd49e31e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_0cdb97947f50_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_1951cd49e31e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_CE7F3B3D2F9B = """\
+_SMALL_BATCH_B98E7D5EEF4E = """\
 // int4_g128*bf16 TN 4096x16x14336: kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4
-struct small_batch_ce7f3b3d2f9b_constants {
+struct small_batch_b98e7d5eef4e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1322,14 +1339,14 @@ struct small_batch_ce7f3b3d2f9b_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 4, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_ce7f3b3d2f9b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_b98e7d5eef4e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_ce7f3b3d2f9b_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_b98e7d5eef4e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_DD2E94D03309 = """\
+_SMALL_BATCH_FFEA1AF26E8F = """\
 // int4_g128*bf16 TN 2048x1x2048: kernel, block 8x1, warps 2x4, fold 4, depth 1
-struct small_batch_dd2e94d03309_constants {
+struct small_batch_ffea1af26e8f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1342,14 +1359,14 @@ struct small_batch_dd2e94d03309_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_dd2e94d03309(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_ffea1af26e8f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_dd2e94d03309_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_ffea1af26e8f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_F6CB62C6A55F = """\
+_SMALL_BATCH_3C790A78A14A = """\
 // int4_g128*bf16 TN 2048x16x2048: kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_f6cb62c6a55f_constants {
+struct small_batch_3c790a78a14a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1362,14 +1379,14 @@ struct small_batch_f6cb62c6a55f_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_f6cb62c6a55f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3c790a78a14a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_f6cb62c6a55f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_3c790a78a14a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_2B5A4B816417 = """\
-// int4_g128*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 4
-struct small_batch_2b5a4b816417_constants {
+_SMALL_BATCH_1C9185A44298 = """\
+// int4_g128*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 2
+struct small_batch_1c9185a44298_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1379,17 +1396,17 @@ struct small_batch_2b5a4b816417_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 4;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_2b5a4b816417(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_1c9185a44298(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_2b5a4b816417_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_1c9185a44298_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_438E61DD7397 = """\
+_SMALL_BATCH_5289E769C75A = """\
 // int4_g128*bf16 TN 2112x16x7168: kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
-struct small_batch_438e61dd7397_constants {
+struct small_batch_5289e769c75a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1402,14 +1419,14 @@ struct small_batch_438e61dd7397_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_438e61dd7397(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5289e769c75a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_438e61dd7397_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_5289e769c75a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_SMALL_BATCH_1FE7299D78C4 = """\
+_SMALL_BATCH_FC94A8F200D1 = """\
 // int4_g128_zp*bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x4, fold 4, depth 2
-struct small_batch_1fe7299d78c4_constants {
+struct small_batch_fc94a8f200d1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1422,15 +1439,15 @@ struct small_batch_1fe7299d78c4_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1fe7299d78c4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_fc94a8f200d1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_1fe7299d78c4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_fc94a8f200d1_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_883558026FBF = """\
+_SMALL_BATCH_DFADD9C404E8 = """\
 // int4_g128_zp*bf16 TN 6144x16x4096: kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
-struct small_batch_883558026fbf_constants {
+struct small_batch_dfadd9c404e8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1443,15 +1460,15 @@ struct small_batch_883558026fbf_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 6, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_883558026fbf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_883558026fbf_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_dfadd9c404e8_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_CBAC0F0CA7C6 = """\
-// int4_g128_zp*bf16 TN 4096x1x4096: kernel, block 4x1, warps 1x8, fold 4, depth 1
-struct small_batch_cbac0f0ca7c6_constants {
+_SMALL_BATCH_81B92EE13EAD = """\
+// int4_g128_zp*bf16 TN 4096x1x4096: kernel, block 16x1, warps 1x16, fold 2, depth 1
+struct small_batch_81b92ee13ead_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1461,18 +1478,18 @@ struct small_batch_cbac0f0ca7c6_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_cbac0f0ca7c6(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_81b92ee13ead(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_cbac0f0ca7c6_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_81b92ee13ead_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_B7F9787DEAD0 = """\
-// int4_g128_zp*bf16 TN 4096x16x4096: kernel, block 32x16, warps 1x8, fold 1, depth 2
-struct small_batch_b7f9787dead0_constants {
+_SMALL_BATCH_3CA310BD9D22 = """\
+// int4_g128_zp*bf16 TN 4096x16x4096: kernel, block 32x16, warps 1x8, fold 1, depth 3
+struct small_batch_3ca310bd9d22_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1482,18 +1499,18 @@ struct small_batch_b7f9787dead0_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_b7f9787dead0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3ca310bd9d22(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_b7f9787dead0_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_3ca310bd9d22_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_AE88CC2AD72C = """\
+_SMALL_BATCH_26B0322FA99C = """\
 // int4_g128_zp*bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x4, fold 8, depth 1
-struct small_batch_ae88cc2ad72c_constants {
+struct small_batch_26b0322fa99c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1506,15 +1523,15 @@ struct small_batch_ae88cc2ad72c_constants {
   static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_ae88cc2ad72c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_26b0322fa99c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_ae88cc2ad72c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_26b0322fa99c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_E8468953152E = """\
+_SMALL_BATCH_B5327809C745 = """\
 // int4_g128_zp*bf16 TN 4096x1x14336: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_e8468953152e_constants {
+struct small_batch_b5327809c745_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1527,15 +1544,15 @@ struct small_batch_e8468953152e_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_e8468953152e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_b5327809c745(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_e8468953152e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_b5327809c745_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_1E58E4A7B0E4 = """\
+_SMALL_BATCH_D750D265479F = """\
 // int4_g128_zp*bf16 TN 4096x16x14336: kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8
-struct small_batch_1e58e4a7b0e4_constants {
+struct small_batch_d750d265479f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1548,15 +1565,15 @@ struct small_batch_1e58e4a7b0e4_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 2, warps_k = 2, blocks_k = 8, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_1e58e4a7b0e4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d750d265479f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_1e58e4a7b0e4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_d750d265479f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_FB00196C8904 = """\
-// int4_g128_zp*bf16 TN 2048x1x2048: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_fb00196c8904_constants {
+_SMALL_BATCH_D5EBB5793DB4 = """\
+// int4_g128_zp*bf16 TN 2048x1x2048: kernel, block 8x1, warps 1x8, fold 2, depth 1
+struct small_batch_d5ebb5793db4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1566,18 +1583,18 @@ struct small_batch_fb00196c8904_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_fb00196c8904(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_d5ebb5793db4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_fb00196c8904_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_d5ebb5793db4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_36375521B3BC = """\
+_SMALL_BATCH_06968CC9DD70 = """\
 // int4_g128_zp*bf16 TN 2048x16x2048: kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_36375521b3bc_constants {
+struct small_batch_06968cc9dd70_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1590,15 +1607,15 @@ struct small_batch_36375521b3bc_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_36375521b3bc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_06968cc9dd70(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_36375521b3bc_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_06968cc9dd70_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_95543FFA4D56 = """\
-// int4_g128_zp*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 4
-struct small_batch_95543ffa4d56_constants {
+_SMALL_BATCH_78B92B252634 = """\
+// int4_g128_zp*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 2
+struct small_batch_78b92b252634_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1608,18 +1625,18 @@ struct small_batch_95543ffa4d56_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 4;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_95543ffa4d56(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_78b92b252634(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_95543ffa4d56_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_78b92b252634_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_SMALL_BATCH_8D4459E16607 = """\
+_SMALL_BATCH_5AC6AC15E189 = """\
 // int4_g128_zp*bf16 TN 2112x16x7168: kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8
-struct small_batch_8d4459e16607_constants {
+struct small_batch_5ac6ac15e189_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1632,13 +1649,13 @@ struct small_batch_8d4459e16607_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_8d4459e16607(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5ac6ac15e189(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_8d4459e16607_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_5ac6ac15e189_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_2EBBE292C446 = """\
+_PIPELINE_7E341EEAEC25 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
 using u8 = unsigned char;
@@ -1897,6 +1914,7 @@ struct ClampedSwiglu {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -1919,7 +1937,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -1927,6 +1945,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -2256,19 +2278,19 @@ struct alignas(1024) Lines {
 };
 
 // Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class T, class Offset, class Index>
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
+                                    u32 thread, Offset offset, Further further, Index index) {
   constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
   from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
     start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
@@ -2299,9 +2321,9 @@ struct OutIn : DealtRows<P> {
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -2357,7 +2379,8 @@ struct GroupedOutIn : DealtRows<P> {
 
   static constexpr int across = P::depth / Format::in_pack, overrun = 0;
   // Packs to a batch of products. Two batches are in registers at a time.
-  static constexpr int batch = P::width > 64 ? 1 : 2;
+  static constexpr int batch = P::width > 64 || across == 2 ? 1 : 2;
+  static_assert(across >= 2 * batch, \"a stage's only batch would be overwritten while it runs\");
   struct Scales {};
 
   struct alignas(1024) Stage {
@@ -2542,9 +2565,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -2597,14 +2620,25 @@ struct Pipeline {
   }
 
   static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
-                                     const float* scales) {
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
     const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
     meet();
     if constexpr (P::overlap) await_previous_kernel();
     const auto copy = [&](Stage& stage, int k, int ks) {
-      copy_along_k<false>(
-          stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-          copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
     };
     fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
       if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
@@ -2757,10 +2791,11 @@ struct Pipeline {
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
                              const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
     const int warp = warp_index();
@@ -2769,7 +2804,7 @@ struct Pipeline {
       if constexpr (short_of_registers) give_up_registers<copier_registers>();
       // The weights wait for nothing. x has warps of its own, so it never queues behind them.
       if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
-      return copy_tokens(shared, part, x, x_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
     if constexpr (short_of_registers) take_registers<multiplier_registers>();
 
@@ -2820,9 +2855,9 @@ struct Pipeline {
 };
 """
 
-_PIPELINE_EAEFE63F5097 = """\
+_PIPELINE_AED35F15C18B = """\
 // int4_g128*bf16 TN 6144x64x4096: pipeline, block 96x64, 4 stages of 256, cluster 2
-struct pipeline_eaefe63f5097_constants {
+struct pipeline_aed35f15c18b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2835,14 +2870,14 @@ struct pipeline_eaefe63f5097_constants {
   static constexpr int rows = 96, width = 64, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_eaefe63f5097(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_aed35f15c18b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_eaefe63f5097_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_aed35f15c18b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_F208F6042127 = """\
-// int4_g128*bf16 TN 6144x256x4096: pipeline, block 112x128, 5 stages of 128
-struct pipeline_f208f6042127_constants {
+_PIPELINE_0E395A9EEB1C = """\
+// int4_g128*bf16 TN 6144x256x4096: pipeline, block 128x128, 5 stages of 128
+struct pipeline_0e395a9eeb1c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2852,17 +2887,17 @@ struct pipeline_f208f6042127_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 112, width = 128, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 200704;
+  static constexpr int rows = 128, width = 128, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_f208f6042127(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_0e395a9eeb1c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_f208f6042127_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_0e395a9eeb1c_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_D74D8EE227C3 = """\
+_PIPELINE_8C5725EC9EE5 = """\
 // int4_g128*bf16 TN 6144x2048x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_d74d8ee227c3_constants {
+struct pipeline_8c5725ec9ee5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2875,14 +2910,14 @@ struct pipeline_d74d8ee227c3_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_d74d8ee227c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8c5725ec9ee5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_d74d8ee227c3_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_8c5725ec9ee5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_E09B87B7D5C1 = """\
+_PIPELINE_7548C46DEE6A = """\
 // int4_g128*bf16 TN 4096x64x4096: pipeline, block 64x64, 4 stages of 128, cluster 2
-struct pipeline_e09b87b7d5c1_constants {
+struct pipeline_7548c46dee6a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2895,14 +2930,14 @@ struct pipeline_e09b87b7d5c1_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 99328;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_e09b87b7d5c1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7548c46dee6a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_e09b87b7d5c1_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_7548c46dee6a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_312DC18187C3 = """\
+_PIPELINE_CA6E5C700BF1 = """\
 // int4_g128*bf16 TN 4096x256x4096: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_312dc18187c3_constants {
+struct pipeline_ca6e5c700bf1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2915,14 +2950,14 @@ struct pipeline_312dc18187c3_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_312dc18187c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ca6e5c700bf1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_312dc18187c3_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_ca6e5c700bf1_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_D6055CA0E2EB = """\
+_PIPELINE_8F61E2E4305D = """\
 // int4_g128*bf16 TN 4096x2048x4096: pipeline, block 128x256, 3 stages of 64
-struct pipeline_d6055ca0e2eb_constants {
+struct pipeline_8f61e2e4305d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2935,14 +2970,14 @@ struct pipeline_d6055ca0e2eb_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 3, shared_bytes = 111616;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_d6055ca0e2eb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8f61e2e4305d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_d6055ca0e2eb_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_8f61e2e4305d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_5CCCC3DE4E8B = """\
-// int4_g128*bf16 TN 28672x16x4096: pipeline, block 120x16, 4 stages of 256
-struct pipeline_5cccc3de4e8b_constants {
+_PIPELINE_7B313D6A2795 = """\
+// int4_g128*bf16 TN 28672x16x4096: pipeline, block 128x16, 4 stages of 256
+struct pipeline_7b313d6a2795_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2952,17 +2987,17 @@ struct pipeline_5cccc3de4e8b_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 120, width = 16, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 99328;
+  static constexpr int rows = 128, width = 16, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 99328;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_5cccc3de4e8b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7b313d6a2795(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_5cccc3de4e8b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_7b313d6a2795_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_C3FC6FCBF428 = """\
+_PIPELINE_B5371B0FB67B = """\
 // int4_g128*bf16 TN 28672x64x4096: pipeline, block 256x64, 3 stages of 256
-struct pipeline_c3fc6fcbf428_constants {
+struct pipeline_b5371b0fb67b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2975,14 +3010,14 @@ struct pipeline_c3fc6fcbf428_constants {
   static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 197632;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_c3fc6fcbf428(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b5371b0fb67b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_c3fc6fcbf428_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_b5371b0fb67b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_BD1CC6C8097D = """\
+_PIPELINE_067795658DE2 = """\
 // int4_g128*bf16 TN 28672x256x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_bd1cc6c8097d_constants {
+struct pipeline_067795658de2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2995,14 +3030,14 @@ struct pipeline_bd1cc6c8097d_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_bd1cc6c8097d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_067795658de2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_bd1cc6c8097d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_067795658de2_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_850DB602B997 = """\
+_PIPELINE_D210E1EFE72F = """\
 // int4_g128*bf16 TN 28672x2048x4096: pipeline, block 128x256, 3 stages of 128
-struct pipeline_850db602b997_constants {
+struct pipeline_d210e1efe72f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3015,14 +3050,14 @@ struct pipeline_850db602b997_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_850db602b997(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_d210e1efe72f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_850db602b997_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_d210e1efe72f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_069D832D0F21 = """\
+_PIPELINE_DD3C2A591715 = """\
 // int4_g128*bf16 TN 4096x64x14336: pipeline, block 64x64, 5 stages of 256, cluster 2
-struct pipeline_069d832d0f21_constants {
+struct pipeline_dd3c2a591715_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3035,14 +3070,14 @@ struct pipeline_069d832d0f21_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 5, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_069d832d0f21(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_dd3c2a591715(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_069d832d0f21_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_dd3c2a591715_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_0A0A76B5C150 = """\
+_PIPELINE_0176AB14C8A5 = """\
 // int4_g128*bf16 TN 4096x256x14336: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_0a0a76b5c150_constants {
+struct pipeline_0176ab14c8a5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3055,14 +3090,14 @@ struct pipeline_0a0a76b5c150_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_0a0a76b5c150(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_0176ab14c8a5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_0a0a76b5c150_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_0176ab14c8a5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_6047C1364460 = """\
+_PIPELINE_626E82A9970D = """\
 // int4_g128*bf16 TN 4096x2048x14336: pipeline, block 128x256, 3 stages of 128
-struct pipeline_6047c1364460_constants {
+struct pipeline_626e82a9970d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3075,14 +3110,14 @@ struct pipeline_6047c1364460_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_6047c1364460(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_626e82a9970d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_6047c1364460_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_626e82a9970d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_F4D4CECE7907 = """\
+_PIPELINE_EB1391FAAEC5 = """\
 // int4_g128*bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_f4d4cece7907_constants {
+struct pipeline_eb1391faaec5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3095,14 +3130,14 @@ struct pipeline_f4d4cece7907_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 107520;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_f4d4cece7907(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_eb1391faaec5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_f4d4cece7907_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_eb1391faaec5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_9869BC9BB265 = """\
+_PIPELINE_8990D3A12427 = """\
 // int4_g128*bf16 TN 2048x256x2048: pipeline, block 64x64, 5 stages of 256
-struct pipeline_9869bc9bb265_constants {
+struct pipeline_8990d3a12427_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3115,14 +3150,14 @@ struct pipeline_9869bc9bb265_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_9869bc9bb265(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8990d3a12427(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_9869bc9bb265_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_8990d3a12427_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_937AD46CEE35 = """\
+_PIPELINE_B0E49BCF916D = """\
 // int4_g128*bf16 TN 2112x64x7168: pipeline, block 144x64, 3 stages of 256, cluster 8
-struct pipeline_937ad46cee35_constants {
+struct pipeline_b0e49bcf916d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3135,14 +3170,14 @@ struct pipeline_937ad46cee35_constants {
   static constexpr int rows = 144, width = 64, blocks_k = 8, depth = 256, stages = 3, shared_bytes = 191488;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(8)
-pipeline_937ad46cee35(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b0e49bcf916d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_937ad46cee35_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_b0e49bcf916d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_1D2CBDBD434A = """\
+_PIPELINE_AC4C8494A632 = """\
 // int4_g128*bf16 TN 2112x256x7168: pipeline, block 64x128, 5 stages of 128, cluster 2
-struct pipeline_1d2cbdbd434a_constants {
+struct pipeline_ac4c8494a632_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3155,14 +3190,14 @@ struct pipeline_1d2cbdbd434a_constants {
   static constexpr int rows = 64, width = 128, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 218112;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_1d2cbdbd434a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ac4c8494a632(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_1d2cbdbd434a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_ac4c8494a632_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_123D81560528 = """\
+_PIPELINE_C023E9A34450 = """\
 // int4_g128*bf16 TN 2112x2048x7168: pipeline, block 64x256, 3 stages of 128
-struct pipeline_123d81560528_constants {
+struct pipeline_c023e9a34450_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3175,14 +3210,14 @@ struct pipeline_123d81560528_constants {
   static constexpr int rows = 64, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 209920;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_123d81560528(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c023e9a34450(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_123d81560528_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_c023e9a34450_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }"""
 
-_PIPELINE_ED8EC70D2045 = """\
+_PIPELINE_304F4D2054EC = """\
 // int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 128x64, 4 stages of 256, cluster 2
-struct pipeline_ed8ec70d2045_constants {
+struct pipeline_304f4d2054ec_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3195,15 +3230,15 @@ struct pipeline_ed8ec70d2045_constants {
   static constexpr int rows = 128, width = 64, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_ed8ec70d2045(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_304f4d2054ec(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_ed8ec70d2045_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_304f4d2054ec_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_5770C993BD98 = """\
+_PIPELINE_BBC17C606C4B = """\
 // int4_g128_zp*bf16 TN 6144x256x4096: pipeline, block 192x64, 4 stages of 256
-struct pipeline_5770c993bd98_constants {
+struct pipeline_bbc17c606c4b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3216,15 +3251,15 @@ struct pipeline_5770c993bd98_constants {
   static constexpr int rows = 192, width = 64, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_5770c993bd98(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_bbc17c606c4b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_5770c993bd98_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_bbc17c606c4b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_A2214BC510FA = """\
+_PIPELINE_639E116F4A55 = """\
 // int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_a2214bc510fa_constants {
+struct pipeline_639e116f4a55_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3237,15 +3272,15 @@ struct pipeline_a2214bc510fa_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_a2214bc510fa(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_639e116f4a55(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_a2214bc510fa_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_639e116f4a55_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_20272435DADB = """\
+_PIPELINE_C0757C9580CC = """\
 // int4_g128_zp*bf16 TN 4096x64x4096: pipeline, block 64x64, 4 stages of 128, cluster 2
-struct pipeline_20272435dadb_constants {
+struct pipeline_c0757c9580cc_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3258,15 +3293,15 @@ struct pipeline_20272435dadb_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 99328;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_20272435dadb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c0757c9580cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_20272435dadb_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_c0757c9580cc_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_14B0E4C2CEF7 = """\
+_PIPELINE_531838C45AEA = """\
 // int4_g128_zp*bf16 TN 4096x256x4096: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_14b0e4c2cef7_constants {
+struct pipeline_531838c45aea_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3279,15 +3314,15 @@ struct pipeline_14b0e4c2cef7_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_14b0e4c2cef7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_531838c45aea(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_14b0e4c2cef7_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_531838c45aea_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_AFA2C216D271 = """\
+_PIPELINE_14081C6BDC9A = """\
 // int4_g128_zp*bf16 TN 4096x2048x4096: pipeline, block 128x256, 3 stages of 128
-struct pipeline_afa2c216d271_constants {
+struct pipeline_14081c6bdc9a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3300,15 +3335,15 @@ struct pipeline_afa2c216d271_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_afa2c216d271(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_14081c6bdc9a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_afa2c216d271_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_14081c6bdc9a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_C777065DF904 = """\
-// int4_g128_zp*bf16 TN 28672x16x4096: pipeline, block 224x16, 3 stages of 512
-struct pipeline_c777065df904_constants {
+_PIPELINE_A4940A4B607F = """\
+// int4_g128_zp*bf16 TN 28672x16x4096: pipeline, block 232x16, 5 stages of 256
+struct pipeline_a4940a4b607f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3318,18 +3353,18 @@ struct pipeline_c777065df904_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 224, width = 16, blocks_k = 1, depth = 512, stages = 3, shared_bytes = 222208;
+  static constexpr int rows = 232, width = 16, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 195584;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_c777065df904(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a4940a4b607f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_c777065df904_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_a4940a4b607f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_B8C2DD9A283B = """\
+_PIPELINE_F39730B8261B = """\
 // int4_g128_zp*bf16 TN 28672x64x4096: pipeline, block 256x64, 3 stages of 256
-struct pipeline_b8c2dd9a283b_constants {
+struct pipeline_f39730b8261b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3342,15 +3377,15 @@ struct pipeline_b8c2dd9a283b_constants {
   static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 197632;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_b8c2dd9a283b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_f39730b8261b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_b8c2dd9a283b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_f39730b8261b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_A1C968C9930C = """\
-// int4_g128_zp*bf16 TN 28672x256x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_a1c968c9930c_constants {
+_PIPELINE_C234E8859A05 = """\
+// int4_g128_zp*bf16 TN 28672x256x4096: pipeline, block 128x256, 3 stages of 128
+struct pipeline_c234e8859a05_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3360,18 +3395,18 @@ struct pipeline_a1c968c9930c_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
+  static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_a1c968c9930c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c234e8859a05(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_a1c968c9930c_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_c234e8859a05_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_DF0A75278CDF = """\
+_PIPELINE_401231B62FEF = """\
 // int4_g128_zp*bf16 TN 28672x2048x4096: pipeline, block 128x256, 3 stages of 128
-struct pipeline_df0a75278cdf_constants {
+struct pipeline_401231b62fef_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3384,15 +3419,15 @@ struct pipeline_df0a75278cdf_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_df0a75278cdf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_401231b62fef(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_df0a75278cdf_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_401231b62fef_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_DA65BD79620A = """\
+_PIPELINE_B1101C47392F = """\
 // int4_g128_zp*bf16 TN 4096x64x14336: pipeline, block 64x64, 5 stages of 256, cluster 2
-struct pipeline_da65bd79620a_constants {
+struct pipeline_b1101c47392f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3405,15 +3440,15 @@ struct pipeline_da65bd79620a_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 5, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_da65bd79620a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b1101c47392f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_da65bd79620a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_b1101c47392f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_B0F20AF9BA4B = """\
+_PIPELINE_14126000BB24 = """\
 // int4_g128_zp*bf16 TN 4096x256x14336: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_b0f20af9ba4b_constants {
+struct pipeline_14126000bb24_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3426,15 +3461,15 @@ struct pipeline_b0f20af9ba4b_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_b0f20af9ba4b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_14126000bb24(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_b0f20af9ba4b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_14126000bb24_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_4FD6393F5AF9 = """\
+_PIPELINE_53EE7692D017 = """\
 // int4_g128_zp*bf16 TN 4096x2048x14336: pipeline, block 128x256, 3 stages of 128
-struct pipeline_4fd6393f5af9_constants {
+struct pipeline_53ee7692d017_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3447,15 +3482,15 @@ struct pipeline_4fd6393f5af9_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_4fd6393f5af9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_53ee7692d017(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_4fd6393f5af9_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_53ee7692d017_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_31322C8A87F7 = """\
+_PIPELINE_B366F11107CF = """\
 // int4_g128_zp*bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_31322c8a87f7_constants {
+struct pipeline_b366f11107cf_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3468,15 +3503,15 @@ struct pipeline_31322c8a87f7_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 107520;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_31322c8a87f7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b366f11107cf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_31322c8a87f7_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_b366f11107cf_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_249CCCCA3535 = """\
+_PIPELINE_5CC9B5FE584B = """\
 // int4_g128_zp*bf16 TN 2048x256x2048: pipeline, block 64x64, 5 stages of 256
-struct pipeline_249cccca3535_constants {
+struct pipeline_5cc9b5fe584b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3489,15 +3524,15 @@ struct pipeline_249cccca3535_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_249cccca3535(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_5cc9b5fe584b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_249cccca3535_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_5cc9b5fe584b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_8F487CD22B68 = """\
+_PIPELINE_A24BC1D3C45A = """\
 // int4_g128_zp*bf16 TN 2112x64x7168: pipeline, block 144x64, 3 stages of 256, cluster 8
-struct pipeline_8f487cd22b68_constants {
+struct pipeline_a24bc1d3c45a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3510,15 +3545,15 @@ struct pipeline_8f487cd22b68_constants {
   static constexpr int rows = 144, width = 64, blocks_k = 8, depth = 256, stages = 3, shared_bytes = 191488;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(8)
-pipeline_8f487cd22b68(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a24bc1d3c45a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_8f487cd22b68_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_a24bc1d3c45a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_BE29FE9AEBC0 = """\
+_PIPELINE_1F02665DA4C3 = """\
 // int4_g128_zp*bf16 TN 2112x256x7168: pipeline, block 64x128, 5 stages of 128, cluster 2
-struct pipeline_be29fe9aebc0_constants {
+struct pipeline_1f02665da4c3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3531,15 +3566,15 @@ struct pipeline_be29fe9aebc0_constants {
   static constexpr int rows = 64, width = 128, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 218112;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_be29fe9aebc0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_1f02665da4c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_be29fe9aebc0_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_1f02665da4c3_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_PIPELINE_BA780F08AE27 = """\
-// int4_g128_zp*bf16 TN 2112x2048x7168: pipeline, block 64x256, 3 stages of 128
-struct pipeline_ba780f08ae27_constants {
+_PIPELINE_DEC9FB55E89F = """\
+// int4_g128_zp*bf16 TN 2112x2048x7168: pipeline, block 192x192, 7 stages of 64
+struct pipeline_dec9fb55e89f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3549,16 +3584,16 @@ struct pipeline_ba780f08ae27_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 209920;
+  static constexpr int rows = 192, width = 192, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 216064;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_ba780f08ae27(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+pipeline_dec9fb55e89f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_ba780f08ae27_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_dec9fb55e89f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }"""
 
-_WIDEN_GROUPS_9622C40A01F8 = """\
+_WIDEN_GROUPS_8CCB0D5F6B94 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
 using u8 = unsigned char;
@@ -3778,6 +3813,7 @@ struct Inbox {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -3800,7 +3836,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -3808,6 +3844,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -3958,9 +3998,9 @@ struct WidenGroups {
 };
 """
 
-_WIDEN_GROUPS_2CFFA19ADC6E = """\
+_WIDEN_GROUPS_3532808D87D7 = """\
 // int4_g128*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_2cffa19adc6e_constants {
+struct widen_groups_3532808d87d7_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, false>;
@@ -3968,13 +4008,13 @@ struct widen_groups_2cffa19adc6e_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_2cffa19adc6e(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_2cffa19adc6e_constants>::run(from, scales, zero_points, to);
+widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_3532808d87d7_constants>::run(from, scales, zero_points, to);
 }"""
 
-_WIDEN_GROUPS_ADEFFE704E44 = """\
+_WIDEN_GROUPS_9A3B813D4C94 = """\
 // int4_g128_zp*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_adeffe704e44_constants {
+struct widen_groups_9a3b813d4c94_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -3982,676 +4022,676 @@ struct widen_groups_adeffe704e44_constants {
   static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_adeffe704e44(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_adeffe704e44_constants>::run(from, scales, zero_points, to);
+widen_groups_9a3b813d4c94(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_9a3b813d4c94_constants>::run(from, scales, zero_points, to);
 }"""
 
-_small_batch_d5352816aff7 = (
+_small_batch_2f7218126825 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_1678fc827e61", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
+            name="small_batch_a212a281491f", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=1536, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_1678FC827E61,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_A212A281491F,
         ),
     ),
 )
 
-_small_batch_70ae93aa6359 = (
+_small_batch_67c4cbeaf1e8 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_9f3ceb8ec606", summary="kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2",
+            name="small_batch_be402715e895", summary="kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2",
             architecture=90, specific=False, tokens=16, blocks=256, threads=128, cluster=2, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_9F3CEB8EC606,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_BE402715E895,
         ),
     ),
 )
 
-_pipeline_04fb8100205c = (
+_pipeline_b943d9850a15 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_eaefe63f5097", summary="pipeline, block 96x64, 4 stages of 256, cluster 2",
+            name="pipeline_aed35f15c18b", summary="pipeline, block 96x64, 4 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=384, cluster=2, shared_bytes=205824, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_EAEFE63F5097,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_AED35F15C18B,
         ),
     ),
 )
 
-_pipeline_65f02deff5ea = (
+_pipeline_2551f641be75 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_f208f6042127", summary="pipeline, block 112x128, 5 stages of 128",
-            architecture=90, specific=True, tokens=256, blocks=110, threads=384, cluster=1, shared_bytes=200704, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_F208F6042127,
+            name="pipeline_0e395a9eeb1c", summary="pipeline, block 128x128, 5 stages of 128",
+            architecture=90, specific=True, tokens=256, blocks=96, threads=384, cluster=1, shared_bytes=205824, version=1,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_0E395A9EEB1C,
         ),
     ),
 )
 
-_pipeline_444cfbccad67 = (
+_pipeline_d4b357470595 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_d74d8ee227c3", summary="pipeline, block 128x256, 6 stages of 64",
+            name="pipeline_8c5725ec9ee5", summary="pipeline, block 128x256, 6 stages of 64",
             architecture=90, specific=True, tokens=2048, blocks=384, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_D74D8EE227C3,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_8C5725EC9EE5,
         ),
     ),
 )
 
-_small_batch_af8b3e08e15b = (
+_small_batch_5d2fd000afc0 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_3c9f14169416", summary="kernel, block 4x1, warps 1x8, fold 4, depth 1",
+            name="small_batch_bfc20e6347c3", summary="kernel, block 4x1, warps 1x8, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_3C9F14169416,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_BFC20E6347C3,
         ),
     ),
 )
 
-_small_batch_514d2f97d8ea = (
+_small_batch_595a0da00714 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_59e05f5d5d24", summary="kernel, block 32x16, warps 1x16, fold 1, depth 1",
+            name="small_batch_d9bcc1742a46", summary="kernel, block 32x16, warps 1x16, fold 1, depth 1",
             architecture=80, specific=False, tokens=16, blocks=128, threads=512, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_59E05F5D5D24,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_D9BCC1742A46,
         ),
     ),
 )
 
-_pipeline_19884e0ec6e0 = (
+_pipeline_89fecfe0d8fe = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_e09b87b7d5c1", summary="pipeline, block 64x64, 4 stages of 128, cluster 2",
+            name="pipeline_7548c46dee6a", summary="pipeline, block 64x64, 4 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=99328, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_E09B87B7D5C1,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_7548C46DEE6A,
         ),
     ),
 )
 
-_pipeline_d20ca153e7e2 = (
+_pipeline_69e1e857e1b3 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_312dc18187c3", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
+            name="pipeline_ca6e5c700bf1", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=256, blocks=128, threads=384, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_312DC18187C3,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_CA6E5C700BF1,
         ),
     ),
 )
 
-_pipeline_172fe5b1296c = (
+_pipeline_5372a7279694 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_d6055ca0e2eb", summary="pipeline, block 128x256, 3 stages of 64",
+            name="pipeline_8f61e2e4305d", summary="pipeline, block 128x256, 3 stages of 64",
             architecture=90, specific=True, tokens=2048, blocks=256, threads=384, cluster=1, shared_bytes=111616, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_D6055CA0E2EB,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_8F61E2E4305D,
         ),
     ),
 )
 
-_small_batch_1109eb1d192a = (
+_small_batch_d30cee239f9e = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_aeb0c9740157", summary="kernel, block 4x1, warps 1x4, fold 8, depth 1",
+            name="small_batch_154eb5539510", summary="kernel, block 4x1, warps 1x4, fold 8, depth 1",
             architecture=80, specific=False, tokens=1, blocks=7168, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_AEB0C9740157,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_154EB5539510,
         ),
     ),
 )
 
-_pipeline_4d4a2202c4d2 = (
+_pipeline_c61ef4f2045f = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_5cccc3de4e8b", summary="pipeline, block 120x16, 4 stages of 256",
-            architecture=90, specific=True, tokens=16, blocks=239, threads=384, cluster=1, shared_bytes=99328, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_5CCCC3DE4E8B,
+            name="pipeline_7b313d6a2795", summary="pipeline, block 128x16, 4 stages of 256",
+            architecture=90, specific=True, tokens=16, blocks=224, threads=384, cluster=1, shared_bytes=99328, version=1,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_7B313D6A2795,
         ),
     ),
 )
 
-_pipeline_1404e3bd3738 = (
+_pipeline_d111c0c06ef9 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_c3fc6fcbf428", summary="pipeline, block 256x64, 3 stages of 256",
+            name="pipeline_b5371b0fb67b", summary="pipeline, block 256x64, 3 stages of 256",
             architecture=90, specific=True, tokens=64, blocks=112, threads=640, cluster=1, shared_bytes=197632, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_C3FC6FCBF428,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_B5371B0FB67B,
         ),
     ),
 )
 
-_pipeline_9d84ba41324a = (
+_pipeline_1def2e6f78c0 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_bd1cc6c8097d", summary="pipeline, block 128x256, 6 stages of 64",
+            name="pipeline_067795658de2", summary="pipeline, block 128x256, 6 stages of 64",
             architecture=90, specific=True, tokens=256, blocks=224, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_BD1CC6C8097D,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_067795658DE2,
         ),
     ),
 )
 
-_pipeline_40898fc138dd = (
+_pipeline_71e14b8b4be5 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_850db602b997", summary="pipeline, block 128x256, 3 stages of 128",
+            name="pipeline_d210e1efe72f", summary="pipeline, block 128x256, 3 stages of 128",
             architecture=90, specific=True, tokens=2048, blocks=1792, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_850DB602B997,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_D210E1EFE72F,
         ),
     ),
 )
 
-_small_batch_03ac56026879 = (
+_small_batch_3f75f14c3fa8 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_0cdb97947f50", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
+            name="small_batch_1951cd49e31e", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=1024, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_0CDB97947F50,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_1951CD49E31E,
         ),
     ),
 )
 
-_small_batch_6ea8507c6f36 = (
+_small_batch_95d6248725b2 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_ce7f3b3d2f9b", summary="kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4",
+            name="small_batch_b98e7d5eef4e", summary="kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4",
             architecture=90, specific=False, tokens=16, blocks=344, threads=128, cluster=4, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_CE7F3B3D2F9B,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_B98E7D5EEF4E,
         ),
     ),
 )
 
-_pipeline_0d256414a41c = (
+_pipeline_58dadc6303af = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_069d832d0f21", summary="pipeline, block 64x64, 5 stages of 256, cluster 2",
+            name="pipeline_dd3c2a591715", summary="pipeline, block 64x64, 5 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_069D832D0F21,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_DD3C2A591715,
         ),
     ),
 )
 
-_pipeline_0dba05310f8f = (
+_pipeline_fb6fbbb62b8c = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_0a0a76b5c150", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
+            name="pipeline_0176ab14c8a5", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=256, blocks=128, threads=384, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_0A0A76B5C150,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_0176AB14C8A5,
         ),
     ),
 )
 
-_pipeline_90ed50392be0 = (
+_pipeline_d336979df473 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_6047c1364460", summary="pipeline, block 128x256, 3 stages of 128",
+            name="pipeline_626e82a9970d", summary="pipeline, block 128x256, 3 stages of 128",
             architecture=90, specific=True, tokens=2048, blocks=256, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_6047C1364460,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_626E82A9970D,
         ),
     ),
 )
 
-_small_batch_c1a41a546bc6 = (
+_small_batch_b13df471ed9b = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_dd2e94d03309", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
+            name="small_batch_ffea1af26e8f", summary="kernel, block 8x1, warps 2x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_DD2E94D03309,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_FFEA1AF26E8F,
         ),
     ),
 )
 
-_small_batch_80b4bfcb62bd = (
+_small_batch_75eadc95fcf9 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_f6cb62c6a55f", summary="kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2",
+            name="small_batch_3c790a78a14a", summary="kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2",
             architecture=90, specific=False, tokens=16, blocks=128, threads=128, cluster=2, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_F6CB62C6A55F,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_3C790A78A14A,
         ),
     ),
 )
 
-_pipeline_06266a091056 = (
+_pipeline_6e8f4945903f = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_f4d4cece7907", summary="pipeline, block 64x32, 4 stages of 256, cluster 2",
+            name="pipeline_eb1391faaec5", summary="pipeline, block 64x32, 4 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=107520, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_F4D4CECE7907,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_EB1391FAAEC5,
         ),
     ),
 )
 
-_pipeline_7f840afb01a1 = (
+_pipeline_d644e9faae97 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_9869bc9bb265", summary="pipeline, block 64x64, 5 stages of 256",
+            name="pipeline_8990d3a12427", summary="pipeline, block 64x64, 5 stages of 256",
             architecture=90, specific=True, tokens=256, blocks=128, threads=256, cluster=1, shared_bytes=205824, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_9869BC9BB265,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_8990D3A12427,
         ),
     ),
 )
 
-_widened_b8a664d78c64 = (
+_widened_8e73dba2201c = (
     Step(
         "a scale_a zero_points workspace",
         Kernel(
-            name="widen_groups_2cffa19adc6e", summary="widen into the workspace",
+            name="widen_groups_3532808d87d7", summary="widen into the workspace",
             architecture=80, specific=False, tokens=1, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_WIDEN_GROUPS_9622C40A01F8, instance=_WIDEN_GROUPS_2CFFA19ADC6E,
+            template=_WIDEN_GROUPS_8CCB0D5F6B94, instance=_WIDEN_GROUPS_3532808D87D7,
         ),
     ),
     Step(
         "workspace b c bias residual",
         problem=Problem("bf16", "bf16", "T", "N", m=2048, n=2048, k=2048, lda=2048, ldb=2048, ldc=2048),
-        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
+        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
     ),
 )
 
-_small_batch_04dadad718d9 = (
+_small_batch_0b0edb52c594 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_2b5a4b816417", summary="kernel, block 8x1, warps 1x7, fold 2, depth 4",
+            name="small_batch_1c9185a44298", summary="kernel, block 8x1, warps 1x7, fold 2, depth 2",
             architecture=80, specific=False, tokens=1, blocks=264, threads=224, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_2B5A4B816417,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_1C9185A44298,
         ),
     ),
 )
 
-_small_batch_89270b427ee6 = (
+_small_batch_ad7604b40dd0 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="small_batch_438e61dd7397", summary="kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8",
+            name="small_batch_5289e769c75a", summary="kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8",
             architecture=90, specific=False, tokens=16, blocks=352, threads=128, cluster=8, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_438E61DD7397,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_5289E769C75A,
         ),
     ),
 )
 
-_pipeline_325641da00fc = (
+_pipeline_e17ea9f5eb41 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_937ad46cee35", summary="pipeline, block 144x64, 3 stages of 256, cluster 8",
+            name="pipeline_b0e49bcf916d", summary="pipeline, block 144x64, 3 stages of 256, cluster 8",
             architecture=90, specific=True, tokens=64, blocks=120, threads=512, cluster=8, shared_bytes=191488, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_937AD46CEE35,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_B0E49BCF916D,
         ),
     ),
 )
 
-_pipeline_cf591b66abea = (
+_pipeline_391d847dd0fb = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_1d2cbdbd434a", summary="pipeline, block 64x128, 5 stages of 128, cluster 2",
+            name="pipeline_ac4c8494a632", summary="pipeline, block 64x128, 5 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=256, blocks=132, threads=256, cluster=2, shared_bytes=218112, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_1D2CBDBD434A,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_AC4C8494A632,
         ),
     ),
 )
 
-_pipeline_78ff318f6945 = (
+_pipeline_603437c1c416 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b",
         Kernel(
-            name="pipeline_123d81560528", summary="pipeline, block 64x256, 3 stages of 128",
+            name="pipeline_c023e9a34450", summary="pipeline, block 64x256, 3 stages of 128",
             architecture=90, specific=True, tokens=2048, blocks=264, threads=256, cluster=1, shared_bytes=209920, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_123D81560528,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_C023E9A34450,
         ),
     ),
 )
 
-_small_batch_f05ada0d892a = (
+_small_batch_32ffd304b611 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_1fe7299d78c4", summary="kernel, block 4x1, warps 1x4, fold 4, depth 2",
+            name="small_batch_fc94a8f200d1", summary="kernel, block 4x1, warps 1x4, fold 4, depth 2",
             architecture=80, specific=False, tokens=1, blocks=1536, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_1FE7299D78C4,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_FC94A8F200D1,
         ),
     ),
 )
 
-_small_batch_af9e8cce2963 = (
+_small_batch_b665ae74abd9 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_883558026fbf", summary="kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2",
+            name="small_batch_dfadd9c404e8", summary="kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2",
             architecture=90, specific=False, tokens=16, blocks=256, threads=192, cluster=2, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_883558026FBF,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_DFADD9C404E8,
         ),
     ),
 )
 
-_pipeline_086e45d5b74b = (
+_pipeline_e149f891c14c = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_ed8ec70d2045", summary="pipeline, block 128x64, 4 stages of 256, cluster 2",
+            name="pipeline_304f4d2054ec", summary="pipeline, block 128x64, 4 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=96, threads=384, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_ED8EC70D2045,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_304F4D2054EC,
         ),
     ),
 )
 
-_pipeline_dea2439238d7 = (
+_pipeline_b8194cc49cdc = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_5770c993bd98", summary="pipeline, block 192x64, 4 stages of 256",
+            name="pipeline_bbc17c606c4b", summary="pipeline, block 192x64, 4 stages of 256",
             architecture=90, specific=True, tokens=256, blocks=128, threads=512, cluster=1, shared_bytes=230400, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_5770C993BD98,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_BBC17C606C4B,
         ),
     ),
 )
 
-_pipeline_ce30537c839a = (
+_pipeline_716027ba9995 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_a2214bc510fa", summary="pipeline, block 128x256, 6 stages of 64",
+            name="pipeline_639e116f4a55", summary="pipeline, block 128x256, 6 stages of 64",
             architecture=90, specific=True, tokens=2048, blocks=384, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_A2214BC510FA,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_639E116F4A55,
         ),
     ),
 )
 
-_small_batch_2d1e134b9041 = (
+_small_batch_59c33901bc85 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_cbac0f0ca7c6", summary="kernel, block 4x1, warps 1x8, fold 4, depth 1",
-            architecture=80, specific=False, tokens=1, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_CBAC0F0CA7C6,
+            name="small_batch_81b92ee13ead", summary="kernel, block 16x1, warps 1x16, fold 2, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=256, threads=512, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_81B92EE13EAD,
         ),
     ),
 )
 
-_small_batch_31934f0d79e1 = (
+_small_batch_b64057575eee = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_b7f9787dead0", summary="kernel, block 32x16, warps 1x8, fold 1, depth 2",
+            name="small_batch_3ca310bd9d22", summary="kernel, block 32x16, warps 1x8, fold 1, depth 3",
             architecture=80, specific=False, tokens=16, blocks=128, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_B7F9787DEAD0,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_3CA310BD9D22,
         ),
     ),
 )
 
-_pipeline_aea9c65b6106 = (
+_pipeline_2285c3242ca2 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_20272435dadb", summary="pipeline, block 64x64, 4 stages of 128, cluster 2",
+            name="pipeline_c0757c9580cc", summary="pipeline, block 64x64, 4 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=99328, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_20272435DADB,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_C0757C9580CC,
         ),
     ),
 )
 
-_pipeline_07bc556b6b37 = (
+_pipeline_9243146e2b9a = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_14b0e4c2cef7", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
+            name="pipeline_531838c45aea", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=256, blocks=128, threads=384, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_14B0E4C2CEF7,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_531838C45AEA,
         ),
     ),
 )
 
-_pipeline_80ad4823effb = (
+_pipeline_1a4309c3baef = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_afa2c216d271", summary="pipeline, block 128x256, 3 stages of 128",
+            name="pipeline_14081c6bdc9a", summary="pipeline, block 128x256, 3 stages of 128",
             architecture=90, specific=True, tokens=2048, blocks=256, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_AFA2C216D271,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_14081C6BDC9A,
         ),
     ),
 )
 
-_small_batch_afe5f9f5dc4d = (
+_small_batch_efa1b8250aff = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_ae88cc2ad72c", summary="kernel, block 4x1, warps 1x4, fold 8, depth 1",
+            name="small_batch_26b0322fa99c", summary="kernel, block 4x1, warps 1x4, fold 8, depth 1",
             architecture=80, specific=False, tokens=1, blocks=7168, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_AE88CC2AD72C,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_26B0322FA99C,
         ),
     ),
 )
 
-_pipeline_35dff86848de = (
+_pipeline_e2e9a98a50db = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_c777065df904", summary="pipeline, block 224x16, 3 stages of 512",
-            architecture=90, specific=True, tokens=16, blocks=128, threads=640, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_C777065DF904,
+            name="pipeline_a4940a4b607f", summary="pipeline, block 232x16, 5 stages of 256",
+            architecture=90, specific=True, tokens=16, blocks=124, threads=640, cluster=1, shared_bytes=195584, version=1,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_A4940A4B607F,
         ),
     ),
 )
 
-_pipeline_c6f7ab249819 = (
+_pipeline_1ae2bb2fb6fe = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_b8c2dd9a283b", summary="pipeline, block 256x64, 3 stages of 256",
+            name="pipeline_f39730b8261b", summary="pipeline, block 256x64, 3 stages of 256",
             architecture=90, specific=True, tokens=64, blocks=112, threads=640, cluster=1, shared_bytes=197632, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_B8C2DD9A283B,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_F39730B8261B,
         ),
     ),
 )
 
-_pipeline_73b657e10183 = (
+_pipeline_0b4ac4a39cba = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_a1c968c9930c", summary="pipeline, block 128x256, 6 stages of 64",
+            name="pipeline_c234e8859a05", summary="pipeline, block 128x256, 3 stages of 128",
             architecture=90, specific=True, tokens=256, blocks=224, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_A1C968C9930C,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_C234E8859A05,
         ),
     ),
 )
 
-_pipeline_43edfe6848b7 = (
+_pipeline_696334836f21 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_df0a75278cdf", summary="pipeline, block 128x256, 3 stages of 128",
+            name="pipeline_401231b62fef", summary="pipeline, block 128x256, 3 stages of 128",
             architecture=90, specific=True, tokens=2048, blocks=1792, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_DF0A75278CDF,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_401231B62FEF,
         ),
     ),
 )
 
-_small_batch_1084dd0a04cf = (
+_small_batch_d7bb5a279b5c = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_e8468953152e", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
+            name="small_batch_b5327809c745", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
             architecture=80, specific=False, tokens=1, blocks=1024, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_E8468953152E,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_B5327809C745,
         ),
     ),
 )
 
-_small_batch_53e6c9861f3c = (
+_small_batch_c6775c6b591b = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_1e58e4a7b0e4", summary="kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8",
+            name="small_batch_d750d265479f", summary="kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8",
             architecture=90, specific=False, tokens=16, blocks=344, threads=128, cluster=8, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_1E58E4A7B0E4,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_D750D265479F,
         ),
     ),
 )
 
-_pipeline_ab1a6ad5546e = (
+_pipeline_eac6de35bc36 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_da65bd79620a", summary="pipeline, block 64x64, 5 stages of 256, cluster 2",
+            name="pipeline_b1101c47392f", summary="pipeline, block 64x64, 5 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_DA65BD79620A,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_B1101C47392F,
         ),
     ),
 )
 
-_pipeline_79ad857764e2 = (
+_pipeline_70fd79af0724 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_b0f20af9ba4b", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
+            name="pipeline_14126000bb24", summary="pipeline, block 128x128, 4 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=256, blocks=128, threads=384, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_B0F20AF9BA4B,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_14126000BB24,
         ),
     ),
 )
 
-_pipeline_9b201348b620 = (
+_pipeline_9f48e64a17c3 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_4fd6393f5af9", summary="pipeline, block 128x256, 3 stages of 128",
+            name="pipeline_53ee7692d017", summary="pipeline, block 128x256, 3 stages of 128",
             architecture=90, specific=True, tokens=2048, blocks=256, threads=384, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_4FD6393F5AF9,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_53EE7692D017,
         ),
     ),
 )
 
-_small_batch_0b55a706eb4d = (
+_small_batch_6ca54dfd2945 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_fb00196c8904", summary="kernel, block 4x1, warps 1x4, fold 4, depth 1",
-            architecture=80, specific=False, tokens=1, blocks=512, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_FB00196C8904,
+            name="small_batch_d5ebb5793db4", summary="kernel, block 8x1, warps 1x8, fold 2, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_D5EBB5793DB4,
         ),
     ),
 )
 
-_small_batch_2accdd1e572d = (
+_small_batch_f3799f383878 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_36375521b3bc", summary="kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2",
+            name="small_batch_06968cc9dd70", summary="kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2",
             architecture=90, specific=False, tokens=16, blocks=128, threads=128, cluster=2, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_36375521B3BC,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_06968CC9DD70,
         ),
     ),
 )
 
-_pipeline_81249bccc060 = (
+_pipeline_70e779899887 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_31322c8a87f7", summary="pipeline, block 64x32, 4 stages of 256, cluster 2",
+            name="pipeline_b366f11107cf", summary="pipeline, block 64x32, 4 stages of 256, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=107520, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_31322C8A87F7,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_B366F11107CF,
         ),
     ),
 )
 
-_pipeline_f04a49895b01 = (
+_pipeline_979424acf0d8 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_249cccca3535", summary="pipeline, block 64x64, 5 stages of 256",
+            name="pipeline_5cc9b5fe584b", summary="pipeline, block 64x64, 5 stages of 256",
             architecture=90, specific=True, tokens=256, blocks=128, threads=256, cluster=1, shared_bytes=205824, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_249CCCCA3535,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_5CC9B5FE584B,
         ),
     ),
 )
 
-_widened_0a2bb328b5d7 = (
+_widened_a2da41b552b3 = (
     Step(
         "a scale_a zero_points workspace",
         Kernel(
-            name="widen_groups_adeffe704e44", summary="widen into the workspace",
+            name="widen_groups_9a3b813d4c94", summary="widen into the workspace",
             architecture=80, specific=False, tokens=1, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_WIDEN_GROUPS_9622C40A01F8, instance=_WIDEN_GROUPS_ADEFFE704E44,
+            template=_WIDEN_GROUPS_8CCB0D5F6B94, instance=_WIDEN_GROUPS_9A3B813D4C94,
         ),
     ),
     Step(
         "workspace b c bias residual",
         problem=Problem("bf16", "bf16", "T", "N", m=2048, n=2048, k=2048, lda=2048, ldb=2048, ldc=2048),
-        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
     ),
 )
 
-_small_batch_6ac1dd08da89 = (
+_small_batch_31da0cd69ce1 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_95543ffa4d56", summary="kernel, block 8x1, warps 1x7, fold 2, depth 4",
+            name="small_batch_78b92b252634", summary="kernel, block 8x1, warps 1x7, fold 2, depth 2",
             architecture=80, specific=False, tokens=1, blocks=264, threads=224, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_95543FFA4D56,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_78B92B252634,
         ),
     ),
 )
 
-_small_batch_597d76d5b821 = (
+_small_batch_2e8d0c63be89 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="small_batch_8d4459e16607", summary="kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8",
+            name="small_batch_5ac6ac15e189", summary="kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8",
             architecture=90, specific=False, tokens=16, blocks=352, threads=128, cluster=8, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_4EF5E626C837, instance=_SMALL_BATCH_8D4459E16607,
+            template=_SMALL_BATCH_52F38D1C0200, instance=_SMALL_BATCH_5AC6AC15E189,
         ),
     ),
 )
 
-_pipeline_c65ed04743d4 = (
+_pipeline_7e68d9bda702 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_8f487cd22b68", summary="pipeline, block 144x64, 3 stages of 256, cluster 8",
+            name="pipeline_a24bc1d3c45a", summary="pipeline, block 144x64, 3 stages of 256, cluster 8",
             architecture=90, specific=True, tokens=64, blocks=120, threads=512, cluster=8, shared_bytes=191488, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_8F487CD22B68,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_A24BC1D3C45A,
         ),
     ),
 )
 
-_pipeline_fd4d10ec144d = (
+_pipeline_3a098e6948a0 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_be29fe9aebc0", summary="pipeline, block 64x128, 5 stages of 128, cluster 2",
+            name="pipeline_1f02665da4c3", summary="pipeline, block 64x128, 5 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=256, blocks=132, threads=256, cluster=2, shared_bytes=218112, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_BE29FE9AEBC0,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_1F02665DA4C3,
         ),
     ),
 )
 
-_pipeline_bb9a756a22ff = (
+_pipeline_f9b6b44115e4 = (
     Step(
         "a b c alpha beta addend bias tokens scale_a scale_b zero_points",
         Kernel(
-            name="pipeline_ba780f08ae27", summary="pipeline, block 64x256, 3 stages of 128",
-            architecture=90, specific=True, tokens=2048, blocks=264, threads=256, cluster=1, shared_bytes=209920, version=1,
-            template=_PIPELINE_2EBBE292C446, instance=_PIPELINE_BA780F08AE27,
+            name="pipeline_dec9fb55e89f", summary="pipeline, block 192x192, 7 stages of 64",
+            architecture=90, specific=True, tokens=2048, blocks=121, threads=512, cluster=1, shared_bytes=216064, version=1,
+            template=_PIPELINE_7E341EEAEC25, instance=_PIPELINE_DEC9FB55E89F,
         ),
     ),
 )
@@ -4664,361 +4704,361 @@ tables: tuple[Table, ...] = (
                 "qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_d5352816aff7, kernel=_small_batch_d5352816aff7[0].kernel,
+                steps=_small_batch_2f7218126825, kernel=_small_batch_2f7218126825[0].kernel,
             ),
             Row(  # kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2
                 "qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_70ae93aa6359, kernel=_small_batch_70ae93aa6359[0].kernel,
+                steps=_small_batch_67c4cbeaf1e8, kernel=_small_batch_67c4cbeaf1e8[0].kernel,
             ),
             Row(  # pipeline, block 96x64, 4 stages of 256, cluster 2
                 "qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_04fb8100205c, kernel=_pipeline_04fb8100205c[0].kernel,
+                steps=_pipeline_b943d9850a15, kernel=_pipeline_b943d9850a15[0].kernel,
             ),
-            Row(  # pipeline, block 112x128, 5 stages of 128
+            Row(  # pipeline, block 128x128, 5 stages of 128
                 "qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_65f02deff5ea, kernel=_pipeline_65f02deff5ea[0].kernel,
+                steps=_pipeline_2551f641be75, kernel=_pipeline_2551f641be75[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 6 stages of 64
                 "qkv", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=2048, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_444cfbccad67, kernel=_pipeline_444cfbccad67[0].kernel,
+                steps=_pipeline_d4b357470595, kernel=_pipeline_d4b357470595[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x8, fold 4, depth 1
                 "attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_af8b3e08e15b, kernel=_small_batch_af8b3e08e15b[0].kernel,
+                steps=_small_batch_5d2fd000afc0, kernel=_small_batch_5d2fd000afc0[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x16, fold 1, depth 1
                 "attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_514d2f97d8ea, kernel=_small_batch_514d2f97d8ea[0].kernel,
+                steps=_small_batch_595a0da00714, kernel=_small_batch_595a0da00714[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 4 stages of 128, cluster 2
                 "attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_19884e0ec6e0, kernel=_pipeline_19884e0ec6e0[0].kernel,
+                steps=_pipeline_89fecfe0d8fe, kernel=_pipeline_89fecfe0d8fe[0].kernel,
             ),
             Row(  # pipeline, block 128x128, 4 stages of 128, cluster 2
                 "attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_d20ca153e7e2, kernel=_pipeline_d20ca153e7e2[0].kernel,
+                steps=_pipeline_69e1e857e1b3, kernel=_pipeline_69e1e857e1b3[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 3 stages of 64
                 "attn_out", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=2048, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_172fe5b1296c, kernel=_pipeline_172fe5b1296c[0].kernel,
+                steps=_pipeline_5372a7279694, kernel=_pipeline_5372a7279694[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x4, fold 8, depth 1
                 "mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_1109eb1d192a, kernel=_small_batch_1109eb1d192a[0].kernel,
+                steps=_small_batch_d30cee239f9e, kernel=_small_batch_d30cee239f9e[0].kernel,
             ),
-            Row(  # pipeline, block 120x16, 4 stages of 256
+            Row(  # pipeline, block 128x16, 4 stages of 256
                 "mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_4d4a2202c4d2, kernel=_pipeline_4d4a2202c4d2[0].kernel,
+                steps=_pipeline_c61ef4f2045f, kernel=_pipeline_c61ef4f2045f[0].kernel,
             ),
             Row(  # pipeline, block 256x64, 3 stages of 256
                 "mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_1404e3bd3738, kernel=_pipeline_1404e3bd3738[0].kernel,
+                steps=_pipeline_d111c0c06ef9, kernel=_pipeline_d111c0c06ef9[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 6 stages of 64
                 "mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_9d84ba41324a, kernel=_pipeline_9d84ba41324a[0].kernel,
+                steps=_pipeline_1def2e6f78c0, kernel=_pipeline_1def2e6f78c0[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 3 stages of 128
                 "mlp_up", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=2048, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_40898fc138dd, kernel=_pipeline_40898fc138dd[0].kernel,
+                steps=_pipeline_71e14b8b4be5, kernel=_pipeline_71e14b8b4be5[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x4, fold 4, depth 1
                 "mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_03ac56026879, kernel=_small_batch_03ac56026879[0].kernel,
+                steps=_small_batch_3f75f14c3fa8, kernel=_small_batch_3f75f14c3fa8[0].kernel,
             ),
             Row(  # kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4
                 "mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_6ea8507c6f36, kernel=_small_batch_6ea8507c6f36[0].kernel,
+                steps=_small_batch_95d6248725b2, kernel=_small_batch_95d6248725b2[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 5 stages of 256, cluster 2
                 "mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_0d256414a41c, kernel=_pipeline_0d256414a41c[0].kernel,
+                steps=_pipeline_58dadc6303af, kernel=_pipeline_58dadc6303af[0].kernel,
             ),
             Row(  # pipeline, block 128x128, 4 stages of 128, cluster 2
                 "mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_0dba05310f8f, kernel=_pipeline_0dba05310f8f[0].kernel,
+                steps=_pipeline_fb6fbbb62b8c, kernel=_pipeline_fb6fbbb62b8c[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 3 stages of 128
                 "mlp_down", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=2048, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_90ed50392be0, kernel=_pipeline_90ed50392be0[0].kernel,
+                steps=_pipeline_d336979df473, kernel=_pipeline_d336979df473[0].kernel,
             ),
             Row(  # kernel, block 8x1, warps 2x4, fold 4, depth 1
                 "small", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_c1a41a546bc6, kernel=_small_batch_c1a41a546bc6[0].kernel,
+                steps=_small_batch_b13df471ed9b, kernel=_small_batch_b13df471ed9b[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
                 "small", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_80b4bfcb62bd, kernel=_small_batch_80b4bfcb62bd[0].kernel,
+                steps=_small_batch_75eadc95fcf9, kernel=_small_batch_75eadc95fcf9[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 4 stages of 256, cluster 2
                 "small", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_06266a091056, kernel=_pipeline_06266a091056[0].kernel,
+                steps=_pipeline_6e8f4945903f, kernel=_pipeline_6e8f4945903f[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 5 stages of 256
                 "small", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_7f840afb01a1, kernel=_pipeline_7f840afb01a1[0].kernel,
+                steps=_pipeline_d644e9faae97, kernel=_pipeline_d644e9faae97[0].kernel,
             ),
-            Row(  # weights widened in 1 piece of algo 66, tile 128x128, cluster 1x2, option 2
+            Row(  # weights widened in 1 piece of algo 66, tile 128x128, cluster 1x2, option 3
                 "small", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=2048, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_widened_b8a664d78c64, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
+                steps=_widened_8e73dba2201c, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
             ),
-            Row(  # kernel, block 8x1, warps 1x7, fold 2, depth 4
+            Row(  # kernel, block 8x1, warps 1x7, fold 2, depth 2
                 "latent", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=1, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_04dadad718d9, kernel=_small_batch_04dadad718d9[0].kernel,
+                steps=_small_batch_0b0edb52c594, kernel=_small_batch_0b0edb52c594[0].kernel,
             ),
             Row(  # kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
                 "latent", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=16, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_89270b427ee6, kernel=_small_batch_89270b427ee6[0].kernel,
+                steps=_small_batch_ad7604b40dd0, kernel=_small_batch_ad7604b40dd0[0].kernel,
             ),
             Row(  # pipeline, block 144x64, 3 stages of 256, cluster 8
                 "latent", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=64, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_325641da00fc, kernel=_pipeline_325641da00fc[0].kernel,
+                steps=_pipeline_e17ea9f5eb41, kernel=_pipeline_e17ea9f5eb41[0].kernel,
             ),
             Row(  # pipeline, block 64x128, 5 stages of 128, cluster 2
                 "latent", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=256, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_cf591b66abea, kernel=_pipeline_cf591b66abea[0].kernel,
+                steps=_pipeline_391d847dd0fb, kernel=_pipeline_391d847dd0fb[0].kernel,
             ),
             Row(  # pipeline, block 64x256, 3 stages of 128
                 "latent", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=2048, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_78ff318f6945, kernel=_pipeline_78ff318f6945[0].kernel,
+                steps=_pipeline_603437c1c416, kernel=_pipeline_603437c1c416[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x4, fold 4, depth 2
                 "zp_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_f05ada0d892a, kernel=_small_batch_f05ada0d892a[0].kernel,
+                steps=_small_batch_32ffd304b611, kernel=_small_batch_32ffd304b611[0].kernel,
             ),
             Row(  # kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
                 "zp_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_af9e8cce2963, kernel=_small_batch_af9e8cce2963[0].kernel,
+                steps=_small_batch_b665ae74abd9, kernel=_small_batch_b665ae74abd9[0].kernel,
             ),
             Row(  # pipeline, block 128x64, 4 stages of 256, cluster 2
                 "zp_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_086e45d5b74b, kernel=_pipeline_086e45d5b74b[0].kernel,
+                steps=_pipeline_e149f891c14c, kernel=_pipeline_e149f891c14c[0].kernel,
             ),
             Row(  # pipeline, block 192x64, 4 stages of 256
                 "zp_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=256, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_dea2439238d7, kernel=_pipeline_dea2439238d7[0].kernel,
+                steps=_pipeline_b8194cc49cdc, kernel=_pipeline_b8194cc49cdc[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 6 stages of 64
                 "zp_qkv", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=2048, k=4096, lda=4096, ldb=4096, ldc=6144, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_ce30537c839a, kernel=_pipeline_ce30537c839a[0].kernel,
+                steps=_pipeline_716027ba9995, kernel=_pipeline_716027ba9995[0].kernel,
             ),
-            Row(  # kernel, block 4x1, warps 1x8, fold 4, depth 1
+            Row(  # kernel, block 16x1, warps 1x16, fold 2, depth 1
                 "zp_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_2d1e134b9041, kernel=_small_batch_2d1e134b9041[0].kernel,
+                steps=_small_batch_59c33901bc85, kernel=_small_batch_59c33901bc85[0].kernel,
             ),
-            Row(  # kernel, block 32x16, warps 1x8, fold 1, depth 2
+            Row(  # kernel, block 32x16, warps 1x8, fold 1, depth 3
                 "zp_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_31934f0d79e1, kernel=_small_batch_31934f0d79e1[0].kernel,
+                steps=_small_batch_b64057575eee, kernel=_small_batch_b64057575eee[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 4 stages of 128, cluster 2
                 "zp_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_aea9c65b6106, kernel=_pipeline_aea9c65b6106[0].kernel,
+                steps=_pipeline_2285c3242ca2, kernel=_pipeline_2285c3242ca2[0].kernel,
             ),
             Row(  # pipeline, block 128x128, 4 stages of 128, cluster 2
                 "zp_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_07bc556b6b37, kernel=_pipeline_07bc556b6b37[0].kernel,
+                steps=_pipeline_9243146e2b9a, kernel=_pipeline_9243146e2b9a[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 3 stages of 128
                 "zp_attn_out", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=2048, k=4096, lda=4096, ldb=4096, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_80ad4823effb, kernel=_pipeline_80ad4823effb[0].kernel,
+                steps=_pipeline_1a4309c3baef, kernel=_pipeline_1a4309c3baef[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x4, fold 8, depth 1
                 "zp_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_afe5f9f5dc4d, kernel=_small_batch_afe5f9f5dc4d[0].kernel,
+                steps=_small_batch_efa1b8250aff, kernel=_small_batch_efa1b8250aff[0].kernel,
             ),
-            Row(  # pipeline, block 224x16, 3 stages of 512
+            Row(  # pipeline, block 232x16, 5 stages of 256
                 "zp_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_35dff86848de, kernel=_pipeline_35dff86848de[0].kernel,
+                steps=_pipeline_e2e9a98a50db, kernel=_pipeline_e2e9a98a50db[0].kernel,
             ),
             Row(  # pipeline, block 256x64, 3 stages of 256
                 "zp_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_c6f7ab249819, kernel=_pipeline_c6f7ab249819[0].kernel,
+                steps=_pipeline_1ae2bb2fb6fe, kernel=_pipeline_1ae2bb2fb6fe[0].kernel,
             ),
-            Row(  # pipeline, block 128x256, 6 stages of 64
+            Row(  # pipeline, block 128x256, 3 stages of 128
                 "zp_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_73b657e10183, kernel=_pipeline_73b657e10183[0].kernel,
+                steps=_pipeline_0b4ac4a39cba, kernel=_pipeline_0b4ac4a39cba[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 3 stages of 128
                 "zp_mlp_up", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=2048, k=4096, lda=4096, ldb=4096, ldc=28672, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_43edfe6848b7, kernel=_pipeline_43edfe6848b7[0].kernel,
+                steps=_pipeline_696334836f21, kernel=_pipeline_696334836f21[0].kernel,
             ),
             Row(  # kernel, block 4x1, warps 1x4, fold 4, depth 1
                 "zp_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_1084dd0a04cf, kernel=_small_batch_1084dd0a04cf[0].kernel,
+                steps=_small_batch_d7bb5a279b5c, kernel=_small_batch_d7bb5a279b5c[0].kernel,
             ),
             Row(  # kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8
                 "zp_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_53e6c9861f3c, kernel=_small_batch_53e6c9861f3c[0].kernel,
+                steps=_small_batch_c6775c6b591b, kernel=_small_batch_c6775c6b591b[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 5 stages of 256, cluster 2
                 "zp_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_ab1a6ad5546e, kernel=_pipeline_ab1a6ad5546e[0].kernel,
+                steps=_pipeline_eac6de35bc36, kernel=_pipeline_eac6de35bc36[0].kernel,
             ),
             Row(  # pipeline, block 128x128, 4 stages of 128, cluster 2
                 "zp_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_79ad857764e2, kernel=_pipeline_79ad857764e2[0].kernel,
+                steps=_pipeline_70fd79af0724, kernel=_pipeline_70fd79af0724[0].kernel,
             ),
             Row(  # pipeline, block 128x256, 3 stages of 128
                 "zp_mlp_down", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=2048, k=14336, lda=14336, ldb=14336, ldc=4096, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_9b201348b620, kernel=_pipeline_9b201348b620[0].kernel,
+                steps=_pipeline_9f48e64a17c3, kernel=_pipeline_9f48e64a17c3[0].kernel,
             ),
-            Row(  # kernel, block 4x1, warps 1x4, fold 4, depth 1
+            Row(  # kernel, block 8x1, warps 1x8, fold 2, depth 1
                 "zp_small", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_0b55a706eb4d, kernel=_small_batch_0b55a706eb4d[0].kernel,
+                steps=_small_batch_6ca54dfd2945, kernel=_small_batch_6ca54dfd2945[0].kernel,
             ),
             Row(  # kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
                 "zp_small", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_2accdd1e572d, kernel=_small_batch_2accdd1e572d[0].kernel,
+                steps=_small_batch_f3799f383878, kernel=_small_batch_f3799f383878[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 4 stages of 256, cluster 2
                 "zp_small", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_81249bccc060, kernel=_pipeline_81249bccc060[0].kernel,
+                steps=_pipeline_70e779899887, kernel=_pipeline_70e779899887[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 5 stages of 256
                 "zp_small", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_f04a49895b01, kernel=_pipeline_f04a49895b01[0].kernel,
+                steps=_pipeline_979424acf0d8, kernel=_pipeline_979424acf0d8[0].kernel,
             ),
-            Row(  # weights widened in 1 piece of algo 66, tile 128x128, option 1
+            Row(  # weights widened in 1 piece of algo 66, tile 128x128, cluster 2x1, option 1
                 "zp_small", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=2048, k=2048, lda=2048, ldb=2048, ldc=2048, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_widened_0a2bb328b5d7, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
+                steps=_widened_a2da41b552b3, scratch_bytes=8388608, sharing=(2048, 1, 0, 0),
             ),
-            Row(  # kernel, block 8x1, warps 1x7, fold 2, depth 4
+            Row(  # kernel, block 8x1, warps 1x7, fold 2, depth 2
                 "zp_latent", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=1, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_6ac1dd08da89, kernel=_small_batch_6ac1dd08da89[0].kernel,
+                steps=_small_batch_31da0cd69ce1, kernel=_small_batch_31da0cd69ce1[0].kernel,
             ),
             Row(  # kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8
                 "zp_latent", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=16, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_small_batch_597d76d5b821, kernel=_small_batch_597d76d5b821[0].kernel,
+                steps=_small_batch_2e8d0c63be89, kernel=_small_batch_2e8d0c63be89[0].kernel,
             ),
             Row(  # pipeline, block 144x64, 3 stages of 256, cluster 8
                 "zp_latent", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=64, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_c65ed04743d4, kernel=_pipeline_c65ed04743d4[0].kernel,
+                steps=_pipeline_7e68d9bda702, kernel=_pipeline_7e68d9bda702[0].kernel,
             ),
             Row(  # pipeline, block 64x128, 5 stages of 128, cluster 2
                 "zp_latent", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=256, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_fd4d10ec144d, kernel=_pipeline_fd4d10ec144d[0].kernel,
+                steps=_pipeline_3a098e6948a0, kernel=_pipeline_3a098e6948a0[0].kernel,
             ),
-            Row(  # pipeline, block 64x256, 3 stages of 128
+            Row(  # pipeline, block 192x192, 7 stages of 64
                 "zp_latent", "forward", first_tokens=2048, last_tokens=2048,
                 problem=Problem("bf16", "bf16", "T", "N", m=2112, n=2048, k=7168, lda=7168, ldb=7168, ldc=2112, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False),
                 plan=Plan(kind="heuristic"),
-                steps=_pipeline_bb9a756a22ff, kernel=_pipeline_bb9a756a22ff[0].kernel,
+                steps=_pipeline_f9b6b44115e4, kernel=_pipeline_f9b6b44115e4[0].kernel,
             ),
         ),
         classic={

@@ -36,7 +36,7 @@ const gemm_tuned::Kernels int4_suite::kernels{nullptr, 0};
 
 namespace gemm_tuned_kernels_int4_suite {
 
-namespace with_small_batch_4ef5e626c837 {
+namespace with_small_batch_52f38d1c0200 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -296,6 +296,7 @@ struct ClampedSwiglu {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -318,7 +319,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -326,6 +327,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -530,12 +535,18 @@ struct WarpProduct {
     }
   }
 
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
   // Where a lane reads next, and how much of the matrices lies from there on.
   struct Cursor {
     const W* w;
     const X* x;
     Groups groups;
     int rows, tokens, ks;
+    Starts starts;
 
     __device__ Cursor after(int count) const {
       const int k = count * block_step;
@@ -544,7 +555,8 @@ struct WarpProduct {
               groups_at(groups, 0, k),
               rows,
               tokens,
-              ks - k};
+              ks - k,
+              starts};
     }
   };
 
@@ -651,7 +663,7 @@ struct WarpProduct {
       const bool exists = always || (token < P::n && token < at.tokens);
 #pragma unroll
       for (int k = 0; k < lane_step; k += Tokens::in_pack) {
-        const X* start = at.x + token * P::ldb + k;
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
         Pack& pack = step.x[half][k / Tokens::in_pack];
         pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
       }
@@ -729,14 +741,19 @@ struct WarpProduct {
 
   // For the rows from `warp_row` on, and that part of a step, of that part of k.
   __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
-                         int warp_row, int warp_k, int rank)
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
       : scales{groups.scales, x_scales, warp_row, tokens} {
     const int lane = threadIdx.x % 32, column = lane / 4;
     const int row = warp_row + row_of(0, column), token = column / P::fold;
     const int k = rank * steps * block_step + warp_k * warp_step +
                   column % P::fold * 4 * lane_step + lane % 4 * lane_step;
     at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
-    at.x = x + token * P::ldb + k, at.groups = groups_at(groups, source_of(row), k);
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
     at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
   }
 
@@ -827,14 +844,14 @@ struct SmallBatch {
   static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
                              float alpha, float beta, const Stored* addend, const Stored* bias,
                              int tokens, const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     if (!P::ragged) tokens = P::n;
     const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
     const int warp_row = warp / P::warps_k * Warp::warp_rows;
-    const int rank = blockIdx.x % P::blocks_k,
-              block_row = blockIdx.x / P::blocks_k * Warp::block_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
     Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
-                 rank);
+                 rank, sources);
     product.start();
 
     // In a cluster, each block finishes an equal share of the outputs.
@@ -920,7 +937,7 @@ struct SmallBatch {
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_1678fc827e61_constants {
+struct small_batch_a212a281491f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -933,17 +950,17 @@ struct small_batch_1678fc827e61_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1678fc827e61(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_a212a281491f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_1678fc827e61_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_a212a281491f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1678fc827e61(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_a212a281491f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128*bf16 TN 6144x16x4096: kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_9f3ceb8ec606_constants {
+struct small_batch_be402715e895_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -956,17 +973,17 @@ struct small_batch_9f3ceb8ec606_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_9f3ceb8ec606(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_be402715e895(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_9f3ceb8ec606_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_be402715e895_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9f3ceb8ec606(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_be402715e895(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 4096x1x4096: kernel, block 4x1, warps 1x8, fold 4, depth 1
-struct small_batch_3c9f14169416_constants {
+struct small_batch_bfc20e6347c3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -979,17 +996,17 @@ struct small_batch_3c9f14169416_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_3c9f14169416(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_bfc20e6347c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_3c9f14169416_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_bfc20e6347c3_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_3c9f14169416(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_bfc20e6347c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 4096x16x4096: kernel, block 32x16, warps 1x16, fold 1, depth 1
-struct small_batch_59e05f5d5d24_constants {
+struct small_batch_d9bcc1742a46_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1002,17 +1019,17 @@ struct small_batch_59e05f5d5d24_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_59e05f5d5d24(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d9bcc1742a46(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_59e05f5d5d24_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_d9bcc1742a46_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_59e05f5d5d24(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_d9bcc1742a46(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x4, fold 8, depth 1
-struct small_batch_aeb0c9740157_constants {
+struct small_batch_154eb5539510_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1025,17 +1042,17 @@ struct small_batch_aeb0c9740157_constants {
   static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_aeb0c9740157(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_154eb5539510(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_aeb0c9740157_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_154eb5539510_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_aeb0c9740157(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_154eb5539510(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 4096x1x14336: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_0cdb97947f50_constants {
+struct small_batch_1951cd49e31e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1048,17 +1065,17 @@ struct small_batch_0cdb97947f50_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_0cdb97947f50(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_1951cd49e31e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_0cdb97947f50_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_1951cd49e31e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_0cdb97947f50(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1951cd49e31e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128*bf16 TN 4096x16x14336: kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 4
-struct small_batch_ce7f3b3d2f9b_constants {
+struct small_batch_b98e7d5eef4e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1071,17 +1088,17 @@ struct small_batch_ce7f3b3d2f9b_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 4, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_ce7f3b3d2f9b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_b98e7d5eef4e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_ce7f3b3d2f9b_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_b98e7d5eef4e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ce7f3b3d2f9b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b98e7d5eef4e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 2048x1x2048: kernel, block 8x1, warps 2x4, fold 4, depth 1
-struct small_batch_dd2e94d03309_constants {
+struct small_batch_ffea1af26e8f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1094,17 +1111,17 @@ struct small_batch_dd2e94d03309_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_dd2e94d03309(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_ffea1af26e8f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_dd2e94d03309_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_ffea1af26e8f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dd2e94d03309(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ffea1af26e8f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128*bf16 TN 2048x16x2048: kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_f6cb62c6a55f_constants {
+struct small_batch_3c790a78a14a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1117,17 +1134,17 @@ struct small_batch_f6cb62c6a55f_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_f6cb62c6a55f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3c790a78a14a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_f6cb62c6a55f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_3c790a78a14a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f6cb62c6a55f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_3c790a78a14a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// int4_g128*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 4
-struct small_batch_2b5a4b816417_constants {
+// int4_g128*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 2
+struct small_batch_1c9185a44298_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1137,20 +1154,20 @@ struct small_batch_2b5a4b816417_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 4;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_2b5a4b816417(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_1c9185a44298(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_2b5a4b816417_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_1c9185a44298_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_2b5a4b816417(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1c9185a44298(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128*bf16 TN 2112x16x7168: kernel, block 48x16, warps 1x4, fold 1, depth 2, cluster 8
-struct small_batch_438e61dd7397_constants {
+struct small_batch_5289e769c75a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1163,17 +1180,17 @@ struct small_batch_438e61dd7397_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_438e61dd7397(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5289e769c75a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  SmallBatch<small_batch_438e61dd7397_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  SmallBatch<small_batch_5289e769c75a_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_438e61dd7397(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5289e769c75a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x4, fold 4, depth 2
-struct small_batch_1fe7299d78c4_constants {
+struct small_batch_fc94a8f200d1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1186,18 +1203,18 @@ struct small_batch_1fe7299d78c4_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1fe7299d78c4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_fc94a8f200d1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_1fe7299d78c4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_fc94a8f200d1_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1fe7299d78c4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_fc94a8f200d1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128_zp*bf16 TN 6144x16x4096: kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
-struct small_batch_883558026fbf_constants {
+struct small_batch_dfadd9c404e8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1210,18 +1227,18 @@ struct small_batch_883558026fbf_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 6, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_883558026fbf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_883558026fbf_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_dfadd9c404e8_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_883558026fbf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// int4_g128_zp*bf16 TN 4096x1x4096: kernel, block 4x1, warps 1x8, fold 4, depth 1
-struct small_batch_cbac0f0ca7c6_constants {
+// int4_g128_zp*bf16 TN 4096x1x4096: kernel, block 16x1, warps 1x16, fold 2, depth 1
+struct small_batch_81b92ee13ead_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1231,21 +1248,21 @@ struct small_batch_cbac0f0ca7c6_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_cbac0f0ca7c6(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_81b92ee13ead(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_cbac0f0ca7c6_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_81b92ee13ead_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_cbac0f0ca7c6(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_81b92ee13ead(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// int4_g128_zp*bf16 TN 4096x16x4096: kernel, block 32x16, warps 1x8, fold 1, depth 2
-struct small_batch_b7f9787dead0_constants {
+// int4_g128_zp*bf16 TN 4096x16x4096: kernel, block 32x16, warps 1x8, fold 1, depth 3
+struct small_batch_3ca310bd9d22_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1255,21 +1272,21 @@ struct small_batch_b7f9787dead0_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_b7f9787dead0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3ca310bd9d22(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_b7f9787dead0_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_3ca310bd9d22_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b7f9787dead0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_3ca310bd9d22(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x4, fold 8, depth 1
-struct small_batch_ae88cc2ad72c_constants {
+struct small_batch_26b0322fa99c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1282,18 +1299,18 @@ struct small_batch_ae88cc2ad72c_constants {
   static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_ae88cc2ad72c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_26b0322fa99c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_ae88cc2ad72c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_26b0322fa99c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ae88cc2ad72c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_26b0322fa99c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 4096x1x14336: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_e8468953152e_constants {
+struct small_batch_b5327809c745_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1306,18 +1323,18 @@ struct small_batch_e8468953152e_constants {
   static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_e8468953152e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_b5327809c745(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_e8468953152e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_b5327809c745_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_e8468953152e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_b5327809c745(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128_zp*bf16 TN 4096x16x14336: kernel, block 96x16, warps 2x2, fold 1, depth 1, cluster 8
-struct small_batch_1e58e4a7b0e4_constants {
+struct small_batch_d750d265479f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1330,18 +1347,18 @@ struct small_batch_1e58e4a7b0e4_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 2, warps_k = 2, blocks_k = 8, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_1e58e4a7b0e4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_d750d265479f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_1e58e4a7b0e4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_d750d265479f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1e58e4a7b0e4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_d750d265479f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// int4_g128_zp*bf16 TN 2048x1x2048: kernel, block 4x1, warps 1x4, fold 4, depth 1
-struct small_batch_fb00196c8904_constants {
+// int4_g128_zp*bf16 TN 2048x1x2048: kernel, block 8x1, warps 1x8, fold 2, depth 1
+struct small_batch_d5ebb5793db4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1351,21 +1368,21 @@ struct small_batch_fb00196c8904_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_fb00196c8904(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_d5ebb5793db4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_fb00196c8904_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_d5ebb5793db4_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_fb00196c8904(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_d5ebb5793db4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128_zp*bf16 TN 2048x16x2048: kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
-struct small_batch_36375521b3bc_constants {
+struct small_batch_06968cc9dd70_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1378,18 +1395,18 @@ struct small_batch_36375521b3bc_constants {
   static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_36375521b3bc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_06968cc9dd70(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_36375521b3bc_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_06968cc9dd70_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_36375521b3bc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_06968cc9dd70(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// int4_g128_zp*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 4
-struct small_batch_95543ffa4d56_constants {
+// int4_g128_zp*bf16 TN 2112x1x7168: kernel, block 8x1, warps 1x7, fold 2, depth 2
+struct small_batch_78b92b252634_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1399,21 +1416,21 @@ struct small_batch_95543ffa4d56_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 4;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_95543ffa4d56(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_78b92b252634(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_95543ffa4d56_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_78b92b252634_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_95543ffa4d56(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_78b92b252634(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90)
 // int4_g128_zp*bf16 TN 2112x16x7168: kernel, block 48x16, warps 1x4, fold 1, depth 1, cluster 8
-struct small_batch_8d4459e16607_constants {
+struct small_batch_5ac6ac15e189_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -1426,20 +1443,20 @@ struct small_batch_8d4459e16607_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 4, blocks_k = 8, depth = 1;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_8d4459e16607(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_5ac6ac15e189(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  SmallBatch<small_batch_8d4459e16607_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  SmallBatch<small_batch_5ac6ac15e189_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_8d4459e16607(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5ac6ac15e189(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_small_batch_4ef5e626c837
+}  // namespace with_small_batch_52f38d1c0200
 
-namespace with_pipeline_2ebbe292c446 {
+namespace with_pipeline_7e341eeaec25 {
 
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
@@ -1699,6 +1716,7 @@ struct ClampedSwiglu {
 //                `scale_depth` values of k, or with 0 for all of them.
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
 
 // A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
 struct Group {
@@ -1721,7 +1739,7 @@ struct ScalesAt {
 struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
   template <class To>
@@ -1729,6 +1747,10 @@ struct Dense {
     return packs[i / 4].pair[i % 4];
   }
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
 };
 
 // The instructions for 4-bit weights.
@@ -2058,19 +2080,19 @@ struct alignas(1024) Lines {
 };
 
 // Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class T, class Offset, class Index>
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
+                                    u32 thread, Offset offset, Further further, Index index) {
   constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
   from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
     start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + offset(first)), in_pack * pack < ks,
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
@@ -2101,9 +2123,9 @@ struct OutIn : DealtRows<P> {
 
   static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
                               int outputs, int k, int ks, u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return source_of(row) * P::lda; }, [](u32 row) { return output_of(row); });
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -2159,7 +2181,8 @@ struct GroupedOutIn : DealtRows<P> {
 
   static constexpr int across = P::depth / Format::in_pack, overrun = 0;
   // Packs to a batch of products. Two batches are in registers at a time.
-  static constexpr int batch = P::width > 64 ? 1 : 2;
+  static constexpr int batch = P::width > 64 || across == 2 ? 1 : 2;
+  static_assert(across >= 2 * batch, "a stage's only batch would be overwritten while it runs");
   struct Scales {};
 
   struct alignas(1024) Stage {
@@ -2344,9 +2367,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -2399,14 +2422,25 @@ struct Pipeline {
   }
 
   static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
-                                     const float* scales) {
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
     const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
     meet();
     if constexpr (P::overlap) await_previous_kernel();
     const auto copy = [&](Stage& stage, int k, int ks) {
-      copy_along_k<false>(
-          stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-          copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
     };
     fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
       if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
@@ -2559,10 +2593,11 @@ struct Pipeline {
   static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
                              const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
     const int warp = warp_index();
@@ -2571,7 +2606,7 @@ struct Pipeline {
       if constexpr (short_of_registers) give_up_registers<copier_registers>();
       // The weights wait for nothing. x has warps of its own, so it never queues behind them.
       if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
-      return copy_tokens(shared, part, x, x_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
     if constexpr (short_of_registers) take_registers<multiplier_registers>();
 
@@ -2623,7 +2658,7 @@ struct Pipeline {
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 6144x64x4096: pipeline, block 96x64, 4 stages of 256, cluster 2
-struct pipeline_eaefe63f5097_constants {
+struct pipeline_aed35f15c18b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2636,17 +2671,17 @@ struct pipeline_eaefe63f5097_constants {
   static constexpr int rows = 96, width = 64, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_eaefe63f5097(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_aed35f15c18b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_eaefe63f5097_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_aed35f15c18b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_eaefe63f5097(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_aed35f15c18b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// int4_g128*bf16 TN 6144x256x4096: pipeline, block 112x128, 5 stages of 128
-struct pipeline_f208f6042127_constants {
+// int4_g128*bf16 TN 6144x256x4096: pipeline, block 128x128, 5 stages of 128
+struct pipeline_0e395a9eeb1c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2656,20 +2691,20 @@ struct pipeline_f208f6042127_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 112, width = 128, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 200704;
+  static constexpr int rows = 128, width = 128, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_f208f6042127(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_0e395a9eeb1c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_f208f6042127_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_0e395a9eeb1c_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_f208f6042127(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_0e395a9eeb1c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 6144x2048x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_d74d8ee227c3_constants {
+struct pipeline_8c5725ec9ee5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2682,17 +2717,17 @@ struct pipeline_d74d8ee227c3_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_d74d8ee227c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8c5725ec9ee5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_d74d8ee227c3_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_8c5725ec9ee5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d74d8ee227c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8c5725ec9ee5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 4096x64x4096: pipeline, block 64x64, 4 stages of 128, cluster 2
-struct pipeline_e09b87b7d5c1_constants {
+struct pipeline_7548c46dee6a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2705,17 +2740,17 @@ struct pipeline_e09b87b7d5c1_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 99328;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_e09b87b7d5c1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7548c46dee6a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_e09b87b7d5c1_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_7548c46dee6a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e09b87b7d5c1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7548c46dee6a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 4096x256x4096: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_312dc18187c3_constants {
+struct pipeline_ca6e5c700bf1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2728,17 +2763,17 @@ struct pipeline_312dc18187c3_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_312dc18187c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ca6e5c700bf1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_312dc18187c3_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_ca6e5c700bf1_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_312dc18187c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ca6e5c700bf1(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 4096x2048x4096: pipeline, block 128x256, 3 stages of 64
-struct pipeline_d6055ca0e2eb_constants {
+struct pipeline_8f61e2e4305d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2751,17 +2786,17 @@ struct pipeline_d6055ca0e2eb_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 3, shared_bytes = 111616;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_d6055ca0e2eb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8f61e2e4305d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_d6055ca0e2eb_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_8f61e2e4305d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d6055ca0e2eb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8f61e2e4305d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// int4_g128*bf16 TN 28672x16x4096: pipeline, block 120x16, 4 stages of 256
-struct pipeline_5cccc3de4e8b_constants {
+// int4_g128*bf16 TN 28672x16x4096: pipeline, block 128x16, 4 stages of 256
+struct pipeline_7b313d6a2795_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2771,20 +2806,20 @@ struct pipeline_5cccc3de4e8b_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 120, width = 16, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 99328;
+  static constexpr int rows = 128, width = 16, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 99328;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_5cccc3de4e8b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7b313d6a2795(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_5cccc3de4e8b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_7b313d6a2795_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5cccc3de4e8b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7b313d6a2795(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 28672x64x4096: pipeline, block 256x64, 3 stages of 256
-struct pipeline_c3fc6fcbf428_constants {
+struct pipeline_b5371b0fb67b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2797,17 +2832,17 @@ struct pipeline_c3fc6fcbf428_constants {
   static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 197632;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_c3fc6fcbf428(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b5371b0fb67b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_c3fc6fcbf428_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_b5371b0fb67b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c3fc6fcbf428(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b5371b0fb67b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 28672x256x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_bd1cc6c8097d_constants {
+struct pipeline_067795658de2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2820,17 +2855,17 @@ struct pipeline_bd1cc6c8097d_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_bd1cc6c8097d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_067795658de2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_bd1cc6c8097d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_067795658de2_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bd1cc6c8097d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_067795658de2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 28672x2048x4096: pipeline, block 128x256, 3 stages of 128
-struct pipeline_850db602b997_constants {
+struct pipeline_d210e1efe72f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2843,17 +2878,17 @@ struct pipeline_850db602b997_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_850db602b997(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_d210e1efe72f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_850db602b997_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_d210e1efe72f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_850db602b997(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d210e1efe72f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 4096x64x14336: pipeline, block 64x64, 5 stages of 256, cluster 2
-struct pipeline_069d832d0f21_constants {
+struct pipeline_dd3c2a591715_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2866,17 +2901,17 @@ struct pipeline_069d832d0f21_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 5, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_069d832d0f21(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_dd3c2a591715(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_069d832d0f21_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_dd3c2a591715_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_069d832d0f21(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_dd3c2a591715(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 4096x256x14336: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_0a0a76b5c150_constants {
+struct pipeline_0176ab14c8a5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2889,17 +2924,17 @@ struct pipeline_0a0a76b5c150_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_0a0a76b5c150(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_0176ab14c8a5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_0a0a76b5c150_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_0176ab14c8a5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_0a0a76b5c150(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_0176ab14c8a5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 4096x2048x14336: pipeline, block 128x256, 3 stages of 128
-struct pipeline_6047c1364460_constants {
+struct pipeline_626e82a9970d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2912,17 +2947,17 @@ struct pipeline_6047c1364460_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_6047c1364460(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_626e82a9970d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_6047c1364460_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_626e82a9970d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6047c1364460(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_626e82a9970d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_f4d4cece7907_constants {
+struct pipeline_eb1391faaec5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2935,17 +2970,17 @@ struct pipeline_f4d4cece7907_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 107520;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_f4d4cece7907(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_eb1391faaec5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_f4d4cece7907_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_eb1391faaec5_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_f4d4cece7907(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_eb1391faaec5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 2048x256x2048: pipeline, block 64x64, 5 stages of 256
-struct pipeline_9869bc9bb265_constants {
+struct pipeline_8990d3a12427_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2958,17 +2993,17 @@ struct pipeline_9869bc9bb265_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_9869bc9bb265(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8990d3a12427(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_9869bc9bb265_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_8990d3a12427_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_9869bc9bb265(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8990d3a12427(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 2112x64x7168: pipeline, block 144x64, 3 stages of 256, cluster 8
-struct pipeline_937ad46cee35_constants {
+struct pipeline_b0e49bcf916d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -2981,17 +3016,17 @@ struct pipeline_937ad46cee35_constants {
   static constexpr int rows = 144, width = 64, blocks_k = 8, depth = 256, stages = 3, shared_bytes = 191488;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(8)
-pipeline_937ad46cee35(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b0e49bcf916d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_937ad46cee35_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_b0e49bcf916d_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_937ad46cee35(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b0e49bcf916d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 2112x256x7168: pipeline, block 64x128, 5 stages of 128, cluster 2
-struct pipeline_1d2cbdbd434a_constants {
+struct pipeline_ac4c8494a632_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3004,17 +3039,17 @@ struct pipeline_1d2cbdbd434a_constants {
   static constexpr int rows = 64, width = 128, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 218112;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_1d2cbdbd434a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ac4c8494a632(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_1d2cbdbd434a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_ac4c8494a632_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_1d2cbdbd434a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ac4c8494a632(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128*bf16 TN 2112x2048x7168: pipeline, block 64x256, 3 stages of 128
-struct pipeline_123d81560528_constants {
+struct pipeline_c023e9a34450_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3027,17 +3062,17 @@ struct pipeline_123d81560528_constants {
   static constexpr int rows = 64, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 209920;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_123d81560528(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c023e9a34450(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
-  Pipeline<pipeline_123d81560528_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+  Pipeline<pipeline_c023e9a34450_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_123d81560528(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c023e9a34450(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 128x64, 4 stages of 256, cluster 2
-struct pipeline_ed8ec70d2045_constants {
+struct pipeline_304f4d2054ec_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3050,18 +3085,18 @@ struct pipeline_ed8ec70d2045_constants {
   static constexpr int rows = 128, width = 64, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_ed8ec70d2045(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_304f4d2054ec(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_ed8ec70d2045_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_304f4d2054ec_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ed8ec70d2045(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_304f4d2054ec(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x256x4096: pipeline, block 192x64, 4 stages of 256
-struct pipeline_5770c993bd98_constants {
+struct pipeline_bbc17c606c4b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3074,18 +3109,18 @@ struct pipeline_5770c993bd98_constants {
   static constexpr int rows = 192, width = 64, blocks_k = 1, depth = 256, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_5770c993bd98(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_bbc17c606c4b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_5770c993bd98_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_bbc17c606c4b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5770c993bd98(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bbc17c606c4b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_a2214bc510fa_constants {
+struct pipeline_639e116f4a55_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3098,18 +3133,18 @@ struct pipeline_a2214bc510fa_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_a2214bc510fa(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_639e116f4a55(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_a2214bc510fa_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_639e116f4a55_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a2214bc510fa(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_639e116f4a55(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 4096x64x4096: pipeline, block 64x64, 4 stages of 128, cluster 2
-struct pipeline_20272435dadb_constants {
+struct pipeline_c0757c9580cc_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3122,18 +3157,18 @@ struct pipeline_20272435dadb_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 99328;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_20272435dadb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c0757c9580cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_20272435dadb_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_c0757c9580cc_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_20272435dadb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c0757c9580cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 4096x256x4096: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_14b0e4c2cef7_constants {
+struct pipeline_531838c45aea_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3146,18 +3181,18 @@ struct pipeline_14b0e4c2cef7_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_14b0e4c2cef7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_531838c45aea(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_14b0e4c2cef7_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_531838c45aea_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_14b0e4c2cef7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_531838c45aea(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 4096x2048x4096: pipeline, block 128x256, 3 stages of 128
-struct pipeline_afa2c216d271_constants {
+struct pipeline_14081c6bdc9a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3170,18 +3205,18 @@ struct pipeline_afa2c216d271_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_afa2c216d271(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_14081c6bdc9a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_afa2c216d271_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_14081c6bdc9a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_afa2c216d271(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_14081c6bdc9a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// int4_g128_zp*bf16 TN 28672x16x4096: pipeline, block 224x16, 3 stages of 512
-struct pipeline_c777065df904_constants {
+// int4_g128_zp*bf16 TN 28672x16x4096: pipeline, block 232x16, 5 stages of 256
+struct pipeline_a4940a4b607f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3191,21 +3226,21 @@ struct pipeline_c777065df904_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 224, width = 16, blocks_k = 1, depth = 512, stages = 3, shared_bytes = 222208;
+  static constexpr int rows = 232, width = 16, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 195584;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_c777065df904(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a4940a4b607f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_c777065df904_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_a4940a4b607f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c777065df904(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a4940a4b607f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 28672x64x4096: pipeline, block 256x64, 3 stages of 256
-struct pipeline_b8c2dd9a283b_constants {
+struct pipeline_f39730b8261b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3218,18 +3253,18 @@ struct pipeline_b8c2dd9a283b_constants {
   static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 197632;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_b8c2dd9a283b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_f39730b8261b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_b8c2dd9a283b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_f39730b8261b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b8c2dd9a283b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_f39730b8261b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// int4_g128_zp*bf16 TN 28672x256x4096: pipeline, block 128x256, 6 stages of 64
-struct pipeline_a1c968c9930c_constants {
+// int4_g128_zp*bf16 TN 28672x256x4096: pipeline, block 128x256, 3 stages of 128
+struct pipeline_c234e8859a05_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3239,21 +3274,21 @@ struct pipeline_a1c968c9930c_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 6, shared_bytes = 222208;
+  static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_a1c968c9930c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c234e8859a05(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_a1c968c9930c_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_c234e8859a05_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a1c968c9930c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c234e8859a05(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 28672x2048x4096: pipeline, block 128x256, 3 stages of 128
-struct pipeline_df0a75278cdf_constants {
+struct pipeline_401231b62fef_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3266,18 +3301,18 @@ struct pipeline_df0a75278cdf_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_df0a75278cdf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_401231b62fef(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_df0a75278cdf_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_401231b62fef_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_df0a75278cdf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_401231b62fef(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 4096x64x14336: pipeline, block 64x64, 5 stages of 256, cluster 2
-struct pipeline_da65bd79620a_constants {
+struct pipeline_b1101c47392f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3290,18 +3325,18 @@ struct pipeline_da65bd79620a_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 256, stages = 5, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_da65bd79620a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b1101c47392f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_da65bd79620a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_b1101c47392f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_da65bd79620a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b1101c47392f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 4096x256x14336: pipeline, block 128x128, 4 stages of 128, cluster 2
-struct pipeline_b0f20af9ba4b_constants {
+struct pipeline_14126000bb24_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3314,18 +3349,18 @@ struct pipeline_b0f20af9ba4b_constants {
   static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_b0f20af9ba4b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_14126000bb24(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_b0f20af9ba4b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_14126000bb24_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b0f20af9ba4b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_14126000bb24(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 4096x2048x14336: pipeline, block 128x256, 3 stages of 128
-struct pipeline_4fd6393f5af9_constants {
+struct pipeline_53ee7692d017_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3338,18 +3373,18 @@ struct pipeline_4fd6393f5af9_constants {
   static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_4fd6393f5af9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_53ee7692d017(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_4fd6393f5af9_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_53ee7692d017_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_4fd6393f5af9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_53ee7692d017(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 2048x64x2048: pipeline, block 64x32, 4 stages of 256, cluster 2
-struct pipeline_31322c8a87f7_constants {
+struct pipeline_b366f11107cf_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3362,18 +3397,18 @@ struct pipeline_31322c8a87f7_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 107520;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_31322c8a87f7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b366f11107cf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_31322c8a87f7_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_b366f11107cf_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_31322c8a87f7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b366f11107cf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 2048x256x2048: pipeline, block 64x64, 5 stages of 256
-struct pipeline_249cccca3535_constants {
+struct pipeline_5cc9b5fe584b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3386,18 +3421,18 @@ struct pipeline_249cccca3535_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 5, shared_bytes = 205824;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_249cccca3535(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_5cc9b5fe584b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_249cccca3535_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_5cc9b5fe584b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_249cccca3535(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5cc9b5fe584b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 2112x64x7168: pipeline, block 144x64, 3 stages of 256, cluster 8
-struct pipeline_8f487cd22b68_constants {
+struct pipeline_a24bc1d3c45a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3410,18 +3445,18 @@ struct pipeline_8f487cd22b68_constants {
   static constexpr int rows = 144, width = 64, blocks_k = 8, depth = 256, stages = 3, shared_bytes = 191488;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(8)
-pipeline_8f487cd22b68(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a24bc1d3c45a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_8f487cd22b68_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_a24bc1d3c45a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8f487cd22b68(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a24bc1d3c45a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 2112x256x7168: pipeline, block 64x128, 5 stages of 128, cluster 2
-struct pipeline_be29fe9aebc0_constants {
+struct pipeline_1f02665da4c3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3434,18 +3469,18 @@ struct pipeline_be29fe9aebc0_constants {
   static constexpr int rows = 64, width = 128, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 218112;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_be29fe9aebc0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_1f02665da4c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_be29fe9aebc0_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_1f02665da4c3_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_be29fe9aebc0(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_1f02665da4c3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// int4_g128_zp*bf16 TN 2112x2048x7168: pipeline, block 64x256, 3 stages of 128
-struct pipeline_ba780f08ae27_constants {
+// int4_g128_zp*bf16 TN 2112x2048x7168: pipeline, block 192x192, 7 stages of 64
+struct pipeline_dec9fb55e89f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -3455,459 +3490,21 @@ struct pipeline_ba780f08ae27_constants {
   static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 256, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 209920;
+  static constexpr int rows = 192, width = 192, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 216064;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_ba780f08ae27(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+pipeline_dec9fb55e89f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  Pipeline<pipeline_ba780f08ae27_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+  Pipeline<pipeline_dec9fb55e89f_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ba780f08ae27(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_dec9fb55e89f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
 
-}  // namespace with_pipeline_2ebbe292c446
-
-namespace with_widen_groups_9622c40a01f8 {
-
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-using u64 = unsigned long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct alignas(16) Quad {
-  float value[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static constexpr bool is_bf16 = false;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static constexpr bool is_bf16 = true;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-#if __CUDA_ARCH__ >= 800
-    u16 bits;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-#else  // to nearest, and ties to even
-    const u32 bits = __float_as_uint(value);
-    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-#endif
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-template <class T>
-__device__ inline u32 times_pair(u32 pair, u32 factors) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (T::is_bf16) {
-    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-    return pair;
-  }
-#endif
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(0x80008000));
-  } else {
-    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
-  }
-  return pair;
-}
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at));
-  return p;
-}
-
-// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
-// kernel lives, so it could be moved above the wait for the kernel that does.
-__device__ inline Pack load_ordered(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at)
-               : "memory");
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
-               : "l"(at));
-  return p;
-}
-
-// The compiler knows this to be the same for a whole warp.
-__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
-
-// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
-// the wait, so that it never runs beside the previous one.
-__device__ inline void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  u64 barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address(this)) : "memory");
-      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
-    asm volatile("barrier.cluster.arrive.relaxed;");
-  }
-
-  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
-  __device__ void expect(int bytes) {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address(this)),
-                   "r"(bytes)
-                   : "memory");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        "{ .reg .u32 slot, inbox;"
-        "mapa.shared::cluster.u32 slot, %0, %2;"
-        "mapa.shared::cluster.u32 inbox, %1, %2;"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }" ::"r"(
-            address(slot)),
-        "r"(address(this)), "r"(rank), "r"(__float_as_uint(value))
-        : "memory");
-  }
-
-  __device__ void send(int rank, Quad* slot, Quad four) {
-    asm volatile(
-        "{ .reg .u32 slot, inbox;"
-        "mapa.shared::cluster.u32 slot, %0, %2;"
-        "mapa.shared::cluster.u32 inbox, %1, %2;"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
-        " [slot], {%3, %4, %5, %6}, [inbox]; }" ::"r"(address(slot)),
-        "r"(address(this)), "r"(rank), "f"(four.value[0]), "f"(four.value[1]), "f"(four.value[2]),
-        "f"(four.value[3])
-        : "memory");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          "{ .reg .pred done;"
-          "mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;"
-          "selp.u32 %0, 1, 0, done; }"
-          : "=r"(done)
-          : "r"(address(this))
-          : "memory");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void send(int, Quad*, Quad) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// How the numbers of W or of x are stored. A format has:
-//   Stored       the type of a number's bits, or of two numbers'
-//   in_pack      how many numbers a pack holds
-//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
-//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
-//                `scale_depth` values of k, or with 0 for all of them.
-//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
-//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
-
-// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
-struct Group {
-  u32 scale, zero_point;
-};
-
-// Where a format's scales lie, and any zero points.
-template <class Bits, bool has_zero_points = false>
-struct ScalesAt {
-  using Scale = Bits;
-  const Scale* scales;
-  const u8* zero_points;
-
-  __device__ ScalesAt operator+(i64 count) const {
-    return {scales + count, has_zero_points ? zero_points + count : nullptr};
-  }
-  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
-};
-
-struct Dense {
-  using Stored = u16;
-  using Groups = ScalesAt<float>;
-  static constexpr bool scaled = false, grouped = false;
-  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
-
-  template <class To>
-  static __device__ u32 pair(const Pack* packs, int i) {
-    return packs[i / 4].pair[i % 4];
-  }
-  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
-};
-
-// The instructions for 4-bit weights.
-
-template <class T>
-__device__ inline u32 fma_pair(u32 pair, u32 factors, u32 addends) {
-  if constexpr (T::is_bf16) {
-    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
-  } else {
-    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
-  }
-  return pair;
-}
-
-// word & mask | bits. Given two constants, the compiler would spend two instructions.
-__device__ inline u32 masked_onto(u32 word, u32 mask, u32 bits) {
-  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(mask), "r"(bits));
-  return word;
-}
-// The end of the instructions for 4-bit weights.
-
-// A pack holds 32 values of k. Pair i of a word is its nibbles i and i + 4, which one mask takes:
-//
-//   nibble of word t  |  0    1    2    3  |  4    5    6    7
-//   has k = 2t +      |  0    8   16   24  |  1    9   17   25
-//
-// These are just the values of k that an MMA wants from lane t of each four.
-//
-// A format has a `Decoder` for a group of weights, which gives each as the nearest 16-bit number.
-// So every plan multiplies the very weights that a dequantised checkpoint would hold.
-
-constexpr __device__ u32 twice(u32 bits) { return bits * 0x10001; }
-
-// Two of 2^exponent, or of its negative.
-template <class T>
-constexpr __device__ u32 two_to(int exponent, bool negative = false) {
-  return twice(negative << 15 | (T::is_bf16 ? (127 + exponent) << 7 : (15 + exponent) << 10));
-}
-
-template <class Scale, int group_size, bool zero_points>
-struct FourBits {
-  using Stored = u8;
-  using Groups = ScalesAt<Scale, zero_points>;
-  static constexpr bool scaled = false, grouped = true;
-  static constexpr int in_pack = 32, scale_rows = 1, scale_depth = 0;
-
-  // In a row of so many values of k, how many groups there are, and how many come before value k.
-  static constexpr __device__ int groups_in(int length) {
-    return group_size ? length / group_size : 1;
-  }
-  static constexpr __device__ u32 groups_before(u32 k) { return group_size ? k / group_size : 0; }
-};
-
-// (nibble - zero point) * scale. The zero point comes off first, and exactly: taken off the sums,
-// it would cancel their leading bits wherever x is large.
-template <int group_size, bool zero_points>
-struct Int4 : FourBits<u16, group_size, zero_points> {
-  template <class To>
-  struct Decoder {
-    u32 factors, offsets[2];
-
-    // A byte's two nibbles are used where they lie, so the upper counts 16 times as much.
-    //   fp16  Set into the mantissa of 1024, they give 1024 + q and 16 * (64 + q).
-    //   bf16  Its mantissa is too short for that. As bits alone they are multiples of 2^-133, since
-    //         subnormals count on into the first exponent. Times 2^127, they are 64 times too
-    //         small.
-    __device__ explicit Decoder(Group group) {
-      const u32 zero = twice(zero_points ? group.zero_point : 8);
-      if constexpr (To::is_bf16) {
-        factors = times_pair<To>(twice(group.scale), two_to<To>(6));
-        offsets[0] = offsets[1] =
-            zero_points ? times_pair<To>(zero, two_to<To>(127, true)) : two_to<To>(-3, true);
-      } else {
-        factors = twice(group.scale);
-        offsets[0] = two_to<To>(10, true) + zero, offsets[1] = two_to<To>(6, true) + 16 * zero;
-      }
-    }
-
-    __device__ u32 pair(u32 word, int i) const {
-      const u32 bytes = word >> i / 2 * 8, mask = twice(i % 2 ? 0xf0 : 0x0f);
-      const u32 bits = To::is_bf16 ? bytes & mask : masked_onto(bytes, mask, two_to<To>(10));
-      const u32 unit = two_to<To>(127 * To::is_bf16 - i % 2 * 4);
-      return times_pair<To>(fma_pair<To>(bits, unit, offsets[i % 2]), factors);
-    }
-  };
-};
-
-// e2m1 times 2^(scale - 127). Each number is moved to the foot of the wider exponent, and a product
-// makes up for the bias, subnormals included.
-//
-//   s ee m  ->  s 000000ee m000000  times 2^126 in bf16
-//               s 000ee m000000000  times 2^14 in fp16
-struct Mxfp4 : FourBits<u8, 32, false> {
-  template <class To>
-  struct Decoder {
-    u32 factors;
-
-    __device__ explicit Decoder(Group group) {
-      const u32 as_bf16 = max(group.scale << 7, 0x40u);  // 2^-127 is subnormal
-      factors = twice(To::is_bf16 ? as_bf16 : To::narrow(Bf16::widen(as_bf16)));
-    }
-
-    __device__ u32 pair(u32 word, int i) const {
-      const int foot = To::is_bf16 ? 6 : 9, up = foot - 4 * i;
-      const u32 sign = word << (12 - 4 * i) & twice(0x8000);
-      const u32 bits = masked_onto(up < 0 ? word >> -up : word << up, twice(7 << foot), sign);
-      return times_pair<To>(times_pair<To>(bits, two_to<To>(To::is_bf16 ? 126 : 14)), factors);
-    }
-  };
-};
-
-// Writes 4-bit rows to the workspace as 16-bit numbers, for the library to multiply. Four threads
-// share a pack, so that a warp's stores are contiguous. It runs from sm_80, at any alignment.
-//
-//   from   rows 0 .. P::rows - 1, and for a gate as many from row `up` on
-//   to     those rows one after another
-template <class P>
-struct WidenGroups {
-  using Format = typename P::Format;
-  using Groups = typename Format::Groups;
-
-  static constexpr int packs = P::k / Format::in_pack, total = (P::up ? 2 : 1) * P::rows * packs;
-
-  static __device__ void run(const u8* __restrict__ from,
-                             const typename Groups::Scale* __restrict__ scales,
-                             const u8* __restrict__ zero_points, u16* __restrict__ to) {
-    const bool aligned = reinterpret_cast<u64>(from) % sizeof(Pack) == 0;
-    const u32 quarter = threadIdx.x % 4, first = (blockIdx.x * P::threads + threadIdx.x) / 4;
-    for (u32 i = first; i < total; i += P::blocks * P::threads / 4) {
-      const u32 line = i / packs, k = i % packs * Format::in_pack;
-      const i64 row = line < P::rows ? line : line - P::rows + P::up;
-      const u8* start = from + row * (P::k / 2) + k / 2;
-      const i64 index = row * Format::groups_in(P::k) + Format::groups_before(k);
-      const Group group = (Groups{scales, zero_points} + index).load();
-      Pack pack = {};
-      if (aligned) {
-        pack = *reinterpret_cast<const Pack*>(start);
-      } else {
-#pragma unroll
-        for (int j = 0; j < 16; ++j) pack.pair[j / 4] |= u32(start[j]) << j % 4 * 8;
-      }
-      const typename Format::template Decoder<typename P::In> decoder(group);
-#pragma unroll
-      for (u32& word : pack.pair) word = decoder.pair(word >> 4 * quarter, 0);
-      reinterpret_cast<Pack*>(to)[4 * i + quarter] = pack;
-    }
-  }
-};
-
-#if GEMM_TUNED_HAS(80)
-// int4_g128*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_2cffa19adc6e_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Format = Int4<128, false>;
-  using Wide = Bf16;
-  static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_2cffa19adc6e(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_2cffa19adc6e_constants>::run(from, scales, zero_points, to);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_2cffa19adc6e(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
-#endif
-
-#if GEMM_TUNED_HAS(80)
-// int4_g128_zp*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_adeffe704e44_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Format = Int4<128, true>;
-  using Wide = Bf16;
-  static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_adeffe704e44(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_adeffe704e44_constants>::run(from, scales, zero_points, to);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_adeffe704e44(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
-#endif
-
-#undef GEMM_TUNED_CLUSTER
-
-}  // namespace with_widen_groups_9622c40a01f8
+}  // namespace with_pipeline_7e341eeaec25
 
 namespace with_widen_groups_8ccb0d5f6b94 {
 
@@ -4315,6 +3912,40 @@ struct WidenGroups {
 };
 
 #if GEMM_TUNED_HAS(80)
+// int4_g128*bf16 TN 2048x1x2048: widen into the workspace
+struct widen_groups_3532808d87d7_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Format = Int4<128, false>;
+  using Wide = Bf16;
+  static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_3532808d87d7_constants>::run(from, scales, zero_points, to);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
+// int4_g128_zp*bf16 TN 2048x1x2048: widen into the workspace
+struct widen_groups_9a3b813d4c94_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Format = Int4<128, true>;
+  using Wide = Bf16;
+  static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+widen_groups_9a3b813d4c94(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_9a3b813d4c94_constants>::run(from, scales, zero_points, to);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_9a3b813d4c94(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
 // int4_g128*bf16 TN 6144x1x4096: widen into the workspace
 struct widen_groups_ea555b4470cb_constants {
   using In = Bf16;
@@ -4380,23 +4011,6 @@ widen_groups_1fb1ed24f8f4(const u8* from, const u16* scales, const u8* zero_poin
 }
 #else
 GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_1fb1ed24f8f4(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
-#endif
-
-#if GEMM_TUNED_HAS(80)
-// int4_g128*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_3532808d87d7_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Format = Int4<128, false>;
-  using Wide = Bf16;
-  static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_3532808d87d7_constants>::run(from, scales, zero_points, to);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_3532808d87d7(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
@@ -4502,23 +4116,6 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_12ee809ef38c(const u8* 
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// int4_g128_zp*bf16 TN 2048x1x2048: widen into the workspace
-struct widen_groups_9a3b813d4c94_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Format = Int4<128, true>;
-  using Wide = Bf16;
-  static constexpr int rows = 2048, up = 0, k = 2048, blocks = 1024, threads = 256;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_9a3b813d4c94(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_9a3b813d4c94_constants>::run(from, scales, zero_points, to);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_9a3b813d4c94(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
-#endif
-
-#if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 2112x1x7168: widen into the workspace
 struct widen_groups_e64fefd7c2dd_constants {
   using In = Bf16;
@@ -4557,78 +4154,76 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_f8801454343d(const u8* 
 }  // namespace with_widen_groups_8ccb0d5f6b94
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_1678fc827e61", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_1678fc827e61)},
-    {"small_batch_9f3ceb8ec606", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_9f3ceb8ec606)},
-    {"small_batch_3c9f14169416", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_3c9f14169416)},
-    {"small_batch_59e05f5d5d24", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_59e05f5d5d24)},
-    {"small_batch_aeb0c9740157", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_aeb0c9740157)},
-    {"small_batch_0cdb97947f50", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_0cdb97947f50)},
-    {"small_batch_ce7f3b3d2f9b", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_ce7f3b3d2f9b)},
-    {"small_batch_dd2e94d03309", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_dd2e94d03309)},
-    {"small_batch_f6cb62c6a55f", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_f6cb62c6a55f)},
-    {"small_batch_2b5a4b816417", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_2b5a4b816417)},
-    {"small_batch_438e61dd7397", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_438e61dd7397)},
-    {"small_batch_1fe7299d78c4", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_1fe7299d78c4)},
-    {"small_batch_883558026fbf", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_883558026fbf)},
-    {"small_batch_cbac0f0ca7c6", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_cbac0f0ca7c6)},
-    {"small_batch_b7f9787dead0", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_b7f9787dead0)},
-    {"small_batch_ae88cc2ad72c", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_ae88cc2ad72c)},
-    {"small_batch_e8468953152e", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_e8468953152e)},
-    {"small_batch_1e58e4a7b0e4", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_1e58e4a7b0e4)},
-    {"small_batch_fb00196c8904", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_fb00196c8904)},
-    {"small_batch_36375521b3bc", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_36375521b3bc)},
-    {"small_batch_95543ffa4d56", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_95543ffa4d56)},
-    {"small_batch_8d4459e16607", reinterpret_cast<const void*>(with_small_batch_4ef5e626c837::small_batch_8d4459e16607)},
-    {"pipeline_eaefe63f5097", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_eaefe63f5097)},
-    {"pipeline_f208f6042127", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_f208f6042127)},
-    {"pipeline_d74d8ee227c3", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_d74d8ee227c3)},
-    {"pipeline_e09b87b7d5c1", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_e09b87b7d5c1)},
-    {"pipeline_312dc18187c3", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_312dc18187c3)},
-    {"pipeline_d6055ca0e2eb", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_d6055ca0e2eb)},
-    {"pipeline_5cccc3de4e8b", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_5cccc3de4e8b)},
-    {"pipeline_c3fc6fcbf428", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_c3fc6fcbf428)},
-    {"pipeline_bd1cc6c8097d", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_bd1cc6c8097d)},
-    {"pipeline_850db602b997", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_850db602b997)},
-    {"pipeline_069d832d0f21", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_069d832d0f21)},
-    {"pipeline_0a0a76b5c150", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_0a0a76b5c150)},
-    {"pipeline_6047c1364460", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_6047c1364460)},
-    {"pipeline_f4d4cece7907", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_f4d4cece7907)},
-    {"pipeline_9869bc9bb265", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_9869bc9bb265)},
-    {"pipeline_937ad46cee35", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_937ad46cee35)},
-    {"pipeline_1d2cbdbd434a", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_1d2cbdbd434a)},
-    {"pipeline_123d81560528", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_123d81560528)},
-    {"pipeline_ed8ec70d2045", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_ed8ec70d2045)},
-    {"pipeline_5770c993bd98", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_5770c993bd98)},
-    {"pipeline_a2214bc510fa", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_a2214bc510fa)},
-    {"pipeline_20272435dadb", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_20272435dadb)},
-    {"pipeline_14b0e4c2cef7", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_14b0e4c2cef7)},
-    {"pipeline_afa2c216d271", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_afa2c216d271)},
-    {"pipeline_c777065df904", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_c777065df904)},
-    {"pipeline_b8c2dd9a283b", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_b8c2dd9a283b)},
-    {"pipeline_a1c968c9930c", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_a1c968c9930c)},
-    {"pipeline_df0a75278cdf", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_df0a75278cdf)},
-    {"pipeline_da65bd79620a", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_da65bd79620a)},
-    {"pipeline_b0f20af9ba4b", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_b0f20af9ba4b)},
-    {"pipeline_4fd6393f5af9", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_4fd6393f5af9)},
-    {"pipeline_31322c8a87f7", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_31322c8a87f7)},
-    {"pipeline_249cccca3535", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_249cccca3535)},
-    {"pipeline_8f487cd22b68", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_8f487cd22b68)},
-    {"pipeline_be29fe9aebc0", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_be29fe9aebc0)},
-    {"pipeline_ba780f08ae27", reinterpret_cast<const void*>(with_pipeline_2ebbe292c446::pipeline_ba780f08ae27)},
-    {"widen_groups_2cffa19adc6e", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_2cffa19adc6e)},
-    {"widen_groups_adeffe704e44", reinterpret_cast<const void*>(with_widen_groups_9622c40a01f8::widen_groups_adeffe704e44)},
+    {"small_batch_a212a281491f", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_a212a281491f)},
+    {"small_batch_be402715e895", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_be402715e895)},
+    {"small_batch_bfc20e6347c3", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_bfc20e6347c3)},
+    {"small_batch_d9bcc1742a46", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_d9bcc1742a46)},
+    {"small_batch_154eb5539510", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_154eb5539510)},
+    {"small_batch_1951cd49e31e", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_1951cd49e31e)},
+    {"small_batch_b98e7d5eef4e", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_b98e7d5eef4e)},
+    {"small_batch_ffea1af26e8f", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_ffea1af26e8f)},
+    {"small_batch_3c790a78a14a", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_3c790a78a14a)},
+    {"small_batch_1c9185a44298", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_1c9185a44298)},
+    {"small_batch_5289e769c75a", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_5289e769c75a)},
+    {"small_batch_fc94a8f200d1", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_fc94a8f200d1)},
+    {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_dfadd9c404e8)},
+    {"small_batch_81b92ee13ead", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_81b92ee13ead)},
+    {"small_batch_3ca310bd9d22", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_3ca310bd9d22)},
+    {"small_batch_26b0322fa99c", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_26b0322fa99c)},
+    {"small_batch_b5327809c745", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_b5327809c745)},
+    {"small_batch_d750d265479f", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_d750d265479f)},
+    {"small_batch_d5ebb5793db4", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_d5ebb5793db4)},
+    {"small_batch_06968cc9dd70", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_06968cc9dd70)},
+    {"small_batch_78b92b252634", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_78b92b252634)},
+    {"small_batch_5ac6ac15e189", reinterpret_cast<const void*>(with_small_batch_52f38d1c0200::small_batch_5ac6ac15e189)},
+    {"pipeline_aed35f15c18b", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_aed35f15c18b)},
+    {"pipeline_0e395a9eeb1c", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_0e395a9eeb1c)},
+    {"pipeline_8c5725ec9ee5", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_8c5725ec9ee5)},
+    {"pipeline_7548c46dee6a", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_7548c46dee6a)},
+    {"pipeline_ca6e5c700bf1", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_ca6e5c700bf1)},
+    {"pipeline_8f61e2e4305d", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_8f61e2e4305d)},
+    {"pipeline_7b313d6a2795", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_7b313d6a2795)},
+    {"pipeline_b5371b0fb67b", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_b5371b0fb67b)},
+    {"pipeline_067795658de2", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_067795658de2)},
+    {"pipeline_d210e1efe72f", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_d210e1efe72f)},
+    {"pipeline_dd3c2a591715", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_dd3c2a591715)},
+    {"pipeline_0176ab14c8a5", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_0176ab14c8a5)},
+    {"pipeline_626e82a9970d", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_626e82a9970d)},
+    {"pipeline_eb1391faaec5", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_eb1391faaec5)},
+    {"pipeline_8990d3a12427", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_8990d3a12427)},
+    {"pipeline_b0e49bcf916d", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_b0e49bcf916d)},
+    {"pipeline_ac4c8494a632", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_ac4c8494a632)},
+    {"pipeline_c023e9a34450", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_c023e9a34450)},
+    {"pipeline_304f4d2054ec", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_304f4d2054ec)},
+    {"pipeline_bbc17c606c4b", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_bbc17c606c4b)},
+    {"pipeline_639e116f4a55", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_639e116f4a55)},
+    {"pipeline_c0757c9580cc", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_c0757c9580cc)},
+    {"pipeline_531838c45aea", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_531838c45aea)},
+    {"pipeline_14081c6bdc9a", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_14081c6bdc9a)},
+    {"pipeline_a4940a4b607f", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_a4940a4b607f)},
+    {"pipeline_f39730b8261b", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_f39730b8261b)},
+    {"pipeline_c234e8859a05", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_c234e8859a05)},
+    {"pipeline_401231b62fef", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_401231b62fef)},
+    {"pipeline_b1101c47392f", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_b1101c47392f)},
+    {"pipeline_14126000bb24", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_14126000bb24)},
+    {"pipeline_53ee7692d017", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_53ee7692d017)},
+    {"pipeline_b366f11107cf", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_b366f11107cf)},
+    {"pipeline_5cc9b5fe584b", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_5cc9b5fe584b)},
+    {"pipeline_a24bc1d3c45a", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_a24bc1d3c45a)},
+    {"pipeline_1f02665da4c3", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_1f02665da4c3)},
+    {"pipeline_dec9fb55e89f", reinterpret_cast<const void*>(with_pipeline_7e341eeaec25::pipeline_dec9fb55e89f)},
+    {"widen_groups_3532808d87d7", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_3532808d87d7)},
+    {"widen_groups_9a3b813d4c94", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_9a3b813d4c94)},
     {"widen_groups_ea555b4470cb", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_ea555b4470cb)},
     {"widen_groups_00aa2b21b264", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_00aa2b21b264)},
     {"widen_groups_1f31c149a370", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_1f31c149a370)},
     {"widen_groups_1fb1ed24f8f4", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_1fb1ed24f8f4)},
-    {"widen_groups_3532808d87d7", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_3532808d87d7)},
     {"widen_groups_b0bb986ba8d0", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_b0bb986ba8d0)},
     {"widen_groups_131fb5edb4f1", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_131fb5edb4f1)},
     {"widen_groups_09d00c117155", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_09d00c117155)},
     {"widen_groups_569a3e9bb79f", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_569a3e9bb79f)},
     {"widen_groups_63ad49abefd4", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_63ad49abefd4)},
     {"widen_groups_12ee809ef38c", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_12ee809ef38c)},
-    {"widen_groups_9a3b813d4c94", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_9a3b813d4c94)},
     {"widen_groups_e64fefd7c2dd", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_e64fefd7c2dd)},
     {"widen_groups_f8801454343d", reinterpret_cast<const void*>(with_widen_groups_8ccb0d5f6b94::widen_groups_f8801454343d)},
 };

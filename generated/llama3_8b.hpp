@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0x3cd40ce9
+    , 0x9745e654
     // attn_out
-    , 0xf3d8277f
+    , 0x2203cd15
     // mlp_up
-    , 0xed2f3135
+    , 0xae8e666f
     // mlp_down
-    , 0xc5a88a48
+    , 0x9f92776b
     // head
-    , 0xd35c88c2
+    , 0x85841937
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b
@@ -438,92 +438,152 @@ inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_97e808303a05[] = {  // kernel, block 4x1, warps 1x6
-    {{"small_batch_40f43cce29ed", /*architecture=*/80, /*blocks=*/1536, /*threads=*/192}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_767814d9e1ec[] = {  // kernel, block 3x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_481e9c33ff2e", /*architecture=*/80, /*blocks=*/2048, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d4b7180393a3[] = {  // kernel, block 1x2, warps 1x1
-    {{"small_batch_44d286a54378", /*architecture=*/80, /*blocks=*/6144, /*threads=*/32}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_c408e35f1aac[] = {  // kernel, block 2x2, warps 1x2, fold 8, depth 2
+    {{"small_batch_fc7aefa10d9f", /*architecture=*/80, /*blocks=*/3072, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3b16667ed3f6[] = {  // kernel, block 4x8, warps 1x4
-    {{"small_batch_e79252bc1bd9", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_abd41015eab8[] = {  // kernel, block 8x8, warps 1x8, fold 2, depth 2
+    {{"small_batch_458c661de4e1", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_02ee98868d03[] = {  // kernel, block 12x16, warps 1x8
-    {{"small_batch_28ce6fce5db5", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_c58b0636cd4d[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
+    {{"pipeline_bbd53af38079", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4983687502b0[] = {  // kernel, block 2x1, warps 1x8
-    {{"small_batch_60749a4796a3", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_5d2020511a10[] = {  // pipeline, block 48x32, 11 stages of 128
+    {{"pipeline_d180dd3ee160", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_99cbff07216c[] = {  // kernel, block 8x2, warps 1x4
-    {{"small_batch_3030a1be4cdc", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_315cf767c814[] = {  // pipeline, block 48x64, 8 stages of 128
+    {{"pipeline_fcab8d396aac", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1c194fdd3609[] = {  // kernel, block 8x4, warps 1x8
-    {{"small_batch_fc6cdafc52e1", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_0170f33e9e7a[] = {  // pipeline, block 56x96, 5 stages of 128
+    {{"pipeline_b7a74cbccf55", /*architecture=*/90, /*blocks=*/110, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6d898c502eea[] = {  // kernel, block 16x8, warps 1x14
-    {{"small_batch_7fb43cf1a426", /*architecture=*/80, /*blocks=*/256, /*threads=*/448}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2f5b472aef55[] = {  // pipeline, block 96x64, 5 stages of 128
+    {{"pipeline_672cf42180b3", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_183bd2867fdb[] = {  // kernel, block 32x16, warps 2x4, cluster 2
-    {{"small_batch_ec7290a3727b", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/0}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_7d38503aa3c0[] = {  // kernel, block 3x1, warps 1x4, fold 8, depth 4
+    {{"small_batch_ef87fb49ea6c", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4e6b4415c32a[] = {  // kernel, block 4x1, warps 1x6
-    {{"small_batch_56d60bc81a0a", /*architecture=*/80, /*blocks=*/7168, /*threads=*/192}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_3a4a8aab5ccd[] = {  // kernel, block 8x2, warps 1x4, fold 8, depth 2
+    {{"small_batch_de1bb889ef10", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4e81cd527d01[] = {  // kernel, block 1x2, warps 1x1
-    {{"small_batch_7dd35e252fc6", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_4db23d1c877d[] = {  // kernel, block 8x4, warps 1x8, fold 4, depth 1
+    {{"small_batch_a0e49fa47395", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_65b8068c2102[] = {  // kernel, block 4x8, warps 1x4
-    {{"small_batch_e532c3d49e96", /*architecture=*/80, /*blocks=*/7168, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_821ff0e74c71[] = {  // kernel, block 12x8, warps 1x8, fold 2, depth 2
+    {{"small_batch_335f99509dca", /*architecture=*/80, /*blocks=*/342, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e836876990ba[] = {  // kernel, block 16x16, warps 1x8
-    {{"small_batch_1856aadbb695", /*architecture=*/80, /*blocks=*/1792, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_15cd1203afea[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
+    {{"pipeline_70630931f3a4", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_fffcdaa8653f[] = {  // kernel, block 40x24, warps 1x4
-    {{"small_batch_b6dc9350182e", /*architecture=*/80, /*blocks=*/717, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_3f298bfda4d7[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
+    {{"pipeline_924e233ed6f0", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1423cfb46580[] = {  // kernel, block 2x1, warps 1x4
-    {{"small_batch_a76034edf66e", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_41cb295ecd84[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_e97437741aae", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_cf52035037be[] = {  // kernel, block 5x2, warps 1x4
-    {{"small_batch_9da3ca38c16d", /*architecture=*/80, /*blocks=*/820, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_22816d0b9c42[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_f5442da12e4a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e294f748d274[] = {  // kernel, block 8x8, warps 1x16
-    {{"small_batch_70d61df33163", /*architecture=*/80, /*blocks=*/512, /*threads=*/512}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_62f35b50aceb[] = {  // kernel, block 2x1, warps 2x1, fold 8, depth 4
+    {{"small_batch_ea7332c997f1", /*architecture=*/80, /*blocks=*/14336, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c547cb50a1c9[] = {  // kernel, block 16x16, warps 1x8
-    {{"small_batch_9dfbbfdd9c29", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_d39d6c346357[] = {  // kernel, block 1x2, warps 1x1, fold 8, depth 4
+    {{"small_batch_96019b6f4ad1", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0982510162ec[] = {  // kernel, block 4x1, warps 1x6
-    {{"small_batch_6efe51231a1e", /*architecture=*/80, /*blocks=*/32064, /*threads=*/192}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_5fb04317e307[] = {  // kernel, block 20x8, warps 1x4, fold 2, depth 2
+    {{"small_batch_10a6ecf0dc3e", /*architecture=*/80, /*blocks=*/1434, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3f150254f8f9[] = {  // kernel, block 1x2, warps 1x1
-    {{"small_batch_523eefb35d40", /*architecture=*/80, /*blocks=*/128256, /*threads=*/32}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_ea3579b6d006[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_e9106f811f45", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_990d1d1a2de7[] = {  // kernel, block 4x8, warps 1x8
-    {{"small_batch_42124cc90ade", /*architecture=*/80, /*blocks=*/32064, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_288b39f5bec1[] = {  // pipeline, block 56x32, 4 stages of 128
+    {{"pipeline_a2acf8b1856b", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c8ebf3dd46a8[] = {  // kernel, block 12x16, warps 1x8
-    {{"small_batch_afcc986afe08", /*architecture=*/80, /*blocks=*/10688, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_e761317124ec[] = {  // pipeline, block 56x64, 7 stages of 128
+    {{"pipeline_8bd5dc321ab2", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_bcadd2aa48a2[] = {  // pipeline, block 128x96, 4 stages of 128
+    {{"pipeline_ff81c93d2800", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_f298bb4fd4d7[] = {  // pipeline, block 112x128, 7 stages of 64
+    {{"pipeline_b09f831315f3", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/216064}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_2f5d833665d4[] = {  // pipeline, block 112x192, 5 stages of 64
+    {{"pipeline_01a9552e73d7", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/195584}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_627aed616b91[] = {  // kernel, block 3x1, warps 1x4, fold 8, depth 3
+    {{"small_batch_f5ce20916e0f", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_171a6da12757[] = {  // kernel, block 5x2, warps 1x4, fold 8, depth 2
+    {{"small_batch_5eae4dfc2957", /*architecture=*/80, /*blocks=*/820, /*threads=*/128}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_58221dd6f080[] = {  // kernel, block 8x4, warps 1x8, fold 4, depth 1
+    {{"small_batch_89f7b606350d", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_775a9278cee8[] = {  // kernel, block 8x8, warps 1x8, fold 2, depth 2
+    {{"small_batch_177a87a43fa3", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_3426df33c391[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
+    {{"pipeline_2f09364fa86d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_7599f10d4d8e[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
+    {{"pipeline_338a0aab55bc", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_d522520c9302[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+    {{"pipeline_6431a5ad5ede", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_5ec3d9597be8[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_6fd7ce5627ae", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_d5e593e3c67b[] = {  // kernel, block 1x2, warps 1x1, fold 8, depth 4
+    {{"small_batch_bfc4ffcdc1e9", /*architecture=*/80, /*blocks=*/128256, /*threads=*/32}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_69455d6cf003[] = {  // kernel, block 8x8, warps 1x1, fold 4, depth 2
+    {{"small_batch_9ea61bef7986", /*architecture=*/80, /*blocks=*/16032, /*threads=*/32}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_a4f3fbaa8c76[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
+    {{"pipeline_84e58104235a", /*architecture=*/90, /*blocks=*/4008, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_a729dd24dad8[] = {  // pipeline, block 64x32, 4 stages of 128, cluster 2
+    {{"pipeline_ab69362aac47", /*architecture=*/90, /*blocks=*/4008, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
 };
 
 }  // namespace targets::steps
@@ -535,111 +595,127 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 4x1, warps 1x6
-     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_97e808303a05[0].launch, /*pieces=*/{}, steps::small_batch_97e808303a05},
-    {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 1x2, warps 1x1
-     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_d4b7180393a3[0].launch, /*pieces=*/{}, steps::small_batch_d4b7180393a3},
-    {"qkv", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::qkv.problem(4),  // kernel, block 4x8, warps 1x4
-     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_3b16667ed3f6[0].launch, /*pieces=*/{}, steps::small_batch_3b16667ed3f6},
-    {"qkv", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 4x8, warps 1x4
+    {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 3x1, warps 1x2, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_3b16667ed3f6[0].launch, /*pieces=*/{}, steps::small_batch_3b16667ed3f6},
-    {"qkv", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::qkv.problem(16),  // kernel, block 12x16, warps 1x8
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::small_batch_767814d9e1ec[0].launch, /*pieces=*/{}, steps::small_batch_767814d9e1ec},
+    {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 2x2, warps 1x2, fold 8, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_c408e35f1aac[0].launch, /*pieces=*/{}, steps::small_batch_c408e35f1aac},
+    {"qkv", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_02ee98868d03[0].launch, /*pieces=*/{}, steps::small_batch_02ee98868d03},
-    {"qkv", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::qkv.problem(32),  // algo 66, tile 128x16, cluster 4x2, option 7
-     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
-    {"qkv", Pass::forward, /*tokens=*/33, 56, ::llama3_8b::qkv.problem(56),  // algo 66, tile 96x64, cluster 4x1, option 2
-     {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"qkv", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::qkv.problem(64), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/65, 104, ::llama3_8b::qkv.problem(104),  // algo 66, tile 112x64, cluster 4x2, option 2
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_abd41015eab8[0].launch, /*pieces=*/{}, steps::small_batch_abd41015eab8},
+    {"qkv", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::qkv.problem(16),  // pipeline, block 48x16, 6 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_c58b0636cd4d[0].launch, /*pieces=*/{}, steps::pipeline_c58b0636cd4d},
+    {"qkv", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::qkv.problem(32),  // pipeline, block 48x32, 11 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_5d2020511a10[0].launch, /*pieces=*/{}, steps::pipeline_5d2020511a10},
+    {"qkv", Pass::forward, /*tokens=*/33, 56, ::llama3_8b::qkv.problem(56),  // pipeline, block 48x64, 8 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_315cf767c814[0].launch, /*pieces=*/{}, steps::pipeline_315cf767c814},
+    {"qkv", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::qkv.problem(64),  // pipeline, block 48x64, 8 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_315cf767c814[0].launch, /*pieces=*/{}, steps::pipeline_315cf767c814},
+    {"qkv", Pass::forward, /*tokens=*/65, 88, ::llama3_8b::qkv.problem(88),  // pipeline, block 56x96, 5 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
-    {"qkv", Pass::forward, /*tokens=*/105, 160, ::llama3_8b::qkv.problem(160), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::qkv.problem(176),  // algo 66, tile 144x64, option 4
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_0170f33e9e7a[0].launch, /*pieces=*/{}, steps::pipeline_0170f33e9e7a},
+    {"qkv", Pass::forward, /*tokens=*/89, 96, ::llama3_8b::qkv.problem(96),  // pipeline, block 56x96, 5 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_0170f33e9e7a[0].launch, /*pieces=*/{}, steps::pipeline_0170f33e9e7a},
+    {"qkv", Pass::forward, /*tokens=*/97, 104, ::llama3_8b::qkv.problem(104),  // pipeline, block 96x64, 5 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_2f5b472aef55[0].launch, /*pieces=*/{}, steps::pipeline_2f5b472aef55},
+    {"qkv", Pass::forward, /*tokens=*/105, 128, ::llama3_8b::qkv.problem(128),  // pipeline, block 96x64, 5 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_2f5b472aef55[0].launch, /*pieces=*/{}, steps::pipeline_2f5b472aef55},
+    {"qkv", Pass::forward, /*tokens=*/129, 160, ::llama3_8b::qkv.problem(160), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/161, 192, ::llama3_8b::qkv.problem(192),  // algo 66, tile 144x64
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"qkv", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::qkv.problem(192), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::qkv.problem(208),  // algo 66, tile 128x104, cluster 1x2, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"qkv", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::qkv.problem(224),  // algo 66, tile 128x112, option 5
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/193, 207, ::llama3_8b::qkv.problem(207), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/208, 224, ::llama3_8b::qkv.problem(224),  // algo 66, tile 128x112, cluster 4x2, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/403, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"qkv", Pass::forward, /*tokens=*/225, 240, ::llama3_8b::qkv.problem(240),  // algo 66, tile 96x128, cluster 1x2, option 4
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+    {"qkv", Pass::forward, /*tokens=*/225, 256, ::llama3_8b::qkv.problem(256),  // algo 66, tile 96x128, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"qkv", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::qkv.problem(256),  // algo 66, tile 96x128, cluster 1x2, option 6
-     {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"qkv", Pass::forward, /*tokens=*/257, 272, ::llama3_8b::qkv.problem(272),  // algo 66, tile 192x72, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/455, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"qkv", Pass::forward, /*tokens=*/273, 448, ::llama3_8b::qkv.problem(448), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/449, 512, ::llama3_8b::qkv.problem(512),  // algo 66, tile 192x128, cluster 2x1, option 4
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/257, 351, ::llama3_8b::qkv.problem(351), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/352, 384, ::llama3_8b::qkv.problem(384),  // algo 66, tile 144x128, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/184, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/385, 448, ::llama3_8b::qkv.problem(448), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/449, 512, ::llama3_8b::qkv.problem(512),  // algo 66, tile 192x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"qkv", Pass::forward, /*tokens=*/513, 832, ::llama3_8b::qkv.problem(832), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/833, 896, ::llama3_8b::qkv.problem(896),  // algo 66, tile 384x112, cluster 1x2, option 7
-     {Kind::lt, /*algo=*/66, /*tile=*/549, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"qkv", Pass::forward, /*tokens=*/833, 896, ::llama3_8b::qkv.problem(896),  // algo 66, tile 192x112, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/460, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"qkv", Pass::forward, /*tokens=*/897, 960, ::llama3_8b::qkv.problem(960), {Kind::heuristic}},
     {"qkv", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::qkv.problem(1024),  // algo 66, tile 192x128, cluster 1x2, option 6
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"qkv", Pass::forward, /*tokens=*/1025, 2048, ::llama3_8b::qkv.problem(2048), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 2x1, warps 1x8
+    {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_4983687502b0[0].launch, /*pieces=*/{}, steps::small_batch_4983687502b0},
-    {"attn_out", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::attn_out.problem(2),  // kernel, block 8x2, warps 1x4
+     steps::small_batch_7d38503aa3c0[0].launch, /*pieces=*/{}, steps::small_batch_7d38503aa3c0},
+    {"attn_out", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::attn_out.problem(2),  // kernel, block 8x2, warps 1x4, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_99cbff07216c[0].launch, /*pieces=*/{}, steps::small_batch_99cbff07216c},
-    {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 8x4, warps 1x8
+     steps::small_batch_3a4a8aab5ccd[0].launch, /*pieces=*/{}, steps::small_batch_3a4a8aab5ccd},
+    {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_1c194fdd3609[0].launch, /*pieces=*/{}, steps::small_batch_1c194fdd3609},
-    {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 16x8, warps 1x14
+     steps::small_batch_4db23d1c877d[0].launch, /*pieces=*/{}, steps::small_batch_4db23d1c877d},
+    {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 12x8, warps 1x8, fold 2, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_6d898c502eea[0].launch, /*pieces=*/{}, steps::small_batch_6d898c502eea},
-    {"attn_out", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::attn_out.problem(16),  // kernel, block 32x16, warps 2x4, cluster 2
+     steps::small_batch_821ff0e74c71[0].launch, /*pieces=*/{}, steps::small_batch_821ff0e74c71},
+    {"attn_out", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::attn_out.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_183bd2867fdb[0].launch, /*pieces=*/{}, steps::small_batch_183bd2867fdb},
-    {"attn_out", Pass::forward, /*tokens=*/17, 144, ::llama3_8b::attn_out.problem(144), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/145, 152, ::llama3_8b::attn_out.problem(152),  // algo 66, tile 64x80, option 1
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_15cd1203afea[0].launch, /*pieces=*/{}, steps::pipeline_15cd1203afea},
+    {"attn_out", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::attn_out.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_3f298bfda4d7[0].launch, /*pieces=*/{}, steps::pipeline_3f298bfda4d7},
+    {"attn_out", Pass::forward, /*tokens=*/33, 64, ::llama3_8b::attn_out.problem(64),  // pipeline, block 64x32, 9 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_41cb295ecd84[0].launch, /*pieces=*/{}, steps::pipeline_41cb295ecd84},
+    {"attn_out", Pass::forward, /*tokens=*/65, 128, ::llama3_8b::attn_out.problem(128),  // pipeline, block 64x64, 7 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_22816d0b9c42[0].launch, /*pieces=*/{}, steps::pipeline_22816d0b9c42},
+    {"attn_out", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::attn_out.problem(144),  // algo 66, tile 64x72, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::attn_out.problem(160),  // algo 66, tile 64x80, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/153, 160, ::llama3_8b::attn_out.problem(160), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::attn_out.problem(176),  // algo 66, tile 64x88, cluster 1x2, option 1
+    {"attn_out", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::attn_out.problem(176),  // algo 66, tile 64x88, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"attn_out", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::attn_out.problem(192),  // algo 66, tile 64x96, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::attn_out.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 1
+    {"attn_out", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::attn_out.problem(208),  // algo 66, tile 64x104, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"attn_out", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::attn_out.problem(224),  // algo 66, tile 64x112, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/321, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"attn_out", Pass::forward, /*tokens=*/225, 240, ::llama3_8b::attn_out.problem(240),  // algo 66, tile 64x120, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/322, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::attn_out.problem(256),  // algo 66, tile 128x64, option 4
-     {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+    {"attn_out", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::attn_out.problem(256),  // algo 66, tile 64x128, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"attn_out", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::attn_out.problem(288),  // algo 66, tile 128x72, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -653,181 +729,194 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/353, 359, ::llama3_8b::attn_out.problem(359),  // algo 66, tile 128x96, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/360, 360, ::llama3_8b::attn_out.problem(360), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/361, 375, ::llama3_8b::attn_out.problem(375),  // algo 66, tile 128x96, option 5
+    {"attn_out", Pass::forward, /*tokens=*/360, 384, ::llama3_8b::attn_out.problem(384),  // algo 66, tile 128x96, cluster 1x2, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/376, 384, ::llama3_8b::attn_out.problem(384),  // algo 66, tile 128x96, cluster 1x2, option 7
-     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::attn_out.problem(416),  // algo 66, tile 128x104, cluster 1x2, option 7
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::attn_out.problem(416),  // algo 66, tile 128x104, cluster 1x2, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/417, 863, ::llama3_8b::attn_out.problem(863), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/864, 896, ::llama3_8b::attn_out.problem(896),  // algo 66, tile 256x112, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/497, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/417, 448, ::llama3_8b::attn_out.problem(448),  // algo 66, tile 128x112, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/403, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/897, 2048, ::llama3_8b::attn_out.problem(2048), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_up.problem(1),  // kernel, block 4x1, warps 1x6
+    {"attn_out", Pass::forward, /*tokens=*/449, 863, ::llama3_8b::attn_out.problem(863), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/864, 896, ::llama3_8b::attn_out.problem(896),  // algo 66, tile 256x112, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/497, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/897, 1727, ::llama3_8b::attn_out.problem(1727), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/1728, 1792, ::llama3_8b::attn_out.problem(1792),  // algo 66, tile 256x112, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/497, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/1793, 2048, ::llama3_8b::attn_out.problem(2048), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_up.problem(1),  // kernel, block 2x1, warps 2x1, fold 8, depth 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_4e6b4415c32a[0].launch, /*pieces=*/{}, steps::small_batch_4e6b4415c32a},
-    {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_up.problem(2),  // kernel, block 1x2, warps 1x1
+     steps::small_batch_62f35b50aceb[0].launch, /*pieces=*/{}, steps::small_batch_62f35b50aceb},
+    {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_up.problem(2),  // kernel, block 1x2, warps 1x1, fold 8, depth 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_4e81cd527d01[0].launch, /*pieces=*/{}, steps::small_batch_4e81cd527d01},
-    {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_up.problem(8),  // kernel, block 4x8, warps 1x4
+     steps::small_batch_d39d6c346357[0].launch, /*pieces=*/{}, steps::small_batch_d39d6c346357},
+    {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_up.problem(8),  // kernel, block 20x8, warps 1x4, fold 2, depth 2
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_65b8068c2102[0].launch, /*pieces=*/{}, steps::small_batch_65b8068c2102},
-    {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_up.problem(16),  // kernel, block 16x16, warps 1x8
+     steps::small_batch_5fb04317e307[0].launch, /*pieces=*/{}, steps::small_batch_5fb04317e307},
+    {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_up.problem(16),  // pipeline, block 56x16, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_e836876990ba[0].launch, /*pieces=*/{}, steps::small_batch_e836876990ba},
-    {"mlp_up", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_up.problem(24),  // kernel, block 40x24, warps 1x4
+     steps::pipeline_ea3579b6d006[0].launch, /*pieces=*/{}, steps::pipeline_ea3579b6d006},
+    {"mlp_up", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::mlp_up.problem(32),  // pipeline, block 56x32, 4 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_fffcdaa8653f[0].launch, /*pieces=*/{}, steps::small_batch_fffcdaa8653f},
-    {"mlp_up", Pass::forward, /*tokens=*/25, 56, ::llama3_8b::mlp_up.problem(56), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::mlp_up.problem(64),  // algo 66, tile 128x88, cluster 4x1, option 3
-     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_up", Pass::forward, /*tokens=*/65, 128, ::llama3_8b::mlp_up.problem(128),  // algo 66, tile 224x64
+     steps::pipeline_288b39f5bec1[0].launch, /*pieces=*/{}, steps::pipeline_288b39f5bec1},
+    {"mlp_up", Pass::forward, /*tokens=*/33, 64, ::llama3_8b::mlp_up.problem(64),  // pipeline, block 56x64, 7 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_e761317124ec[0].launch, /*pieces=*/{}, steps::pipeline_e761317124ec},
+    {"mlp_up", Pass::forward, /*tokens=*/65, 72, ::llama3_8b::mlp_up.problem(72),  // pipeline, block 128x96, 4 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_bcadd2aa48a2[0].launch, /*pieces=*/{}, steps::pipeline_bcadd2aa48a2},
+    {"mlp_up", Pass::forward, /*tokens=*/73, 96, ::llama3_8b::mlp_up.problem(96),  // pipeline, block 128x96, 4 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_up", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_up.problem(144),  // algo 66, tile 256x72, cluster 2x2, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/492, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"mlp_up", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::mlp_up.problem(160),  // algo 66, tile 128x160, cluster 4x1, option 3
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_bcadd2aa48a2[0].launch, /*pieces=*/{}, steps::pipeline_bcadd2aa48a2},
+    {"mlp_up", Pass::forward, /*tokens=*/97, 120, ::llama3_8b::mlp_up.problem(120),  // pipeline, block 112x128, 7 stages of 64
+     {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_f298bb4fd4d7[0].launch, /*pieces=*/{}, steps::pipeline_f298bb4fd4d7},
+    {"mlp_up", Pass::forward, /*tokens=*/121, 128, ::llama3_8b::mlp_up.problem(128),  // pipeline, block 112x128, 7 stages of 64
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_f298bb4fd4d7[0].launch, /*pieces=*/{}, steps::pipeline_f298bb4fd4d7},
+    {"mlp_up", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_up.problem(144),  // algo 66, tile 128x144, cluster 4x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/406, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/145, 152, ::llama3_8b::mlp_up.problem(152),  // algo 66, tile 128x160, cluster 4x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_up", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::mlp_up.problem(176), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_up.problem(192),  // algo 66, tile 112x192, cluster 2x1, option 2
-     {Kind::lt, /*algo=*/66, /*tile=*/166, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"mlp_up", Pass::forward, /*tokens=*/153, 160, ::llama3_8b::mlp_up.problem(160),  // pipeline, block 112x192, 5 stages of 64
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_2f5d833665d4[0].launch, /*pieces=*/{}, steps::pipeline_2f5d833665d4},
+    {"mlp_up", Pass::forward, /*tokens=*/161, 192, ::llama3_8b::mlp_up.problem(192),  // pipeline, block 112x192, 5 stages of 64
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_2f5d833665d4[0].launch, /*pieces=*/{}, steps::pipeline_2f5d833665d4},
     {"mlp_up", Pass::forward, /*tokens=*/193, 224, ::llama3_8b::mlp_up.problem(224), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/225, 232, ::llama3_8b::mlp_up.problem(232),  // algo 66, tile 224x128, cluster 2x1, option 4
+    {"mlp_up", Pass::forward, /*tokens=*/225, 256, ::llama3_8b::mlp_up.problem(256),  // algo 66, tile 224x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/221, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/233, 256, ::llama3_8b::mlp_up.problem(256),  // algo 66, tile 112x128, cluster 1x2
-     {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/257, 272, ::llama3_8b::mlp_up.problem(272),  // algo 66, tile 256x136, cluster 2x2, option 7
-     {Kind::lt, /*algo=*/66, /*tile=*/499, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}},
-    {"mlp_up", Pass::forward, /*tokens=*/273, 320, ::llama3_8b::mlp_up.problem(320), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/321, 368, ::llama3_8b::mlp_up.problem(368),  // algo 66, tile 224x192, cluster 1x2, option 6
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/257, 320, ::llama3_8b::mlp_up.problem(320), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/321, 384, ::llama3_8b::mlp_up.problem(384),  // algo 66, tile 224x192, cluster 1x2, option 6
      {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/369, 384, ::llama3_8b::mlp_up.problem(384), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::mlp_up.problem(416),  // algo 66, tile 192x104, cluster 2x4, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/459, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
-    {"mlp_up", Pass::forward, /*tokens=*/417, 448, ::llama3_8b::mlp_up.problem(448),  // algo 66, tile 192x112, cluster 1x4, option 3
-     {Kind::lt, /*algo=*/66, /*tile=*/460, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+    {"mlp_up", Pass::forward, /*tokens=*/385, 432, ::llama3_8b::mlp_up.problem(432), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/433, 448, ::llama3_8b::mlp_up.problem(448),  // algo 66, tile 128x224, cluster 4x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/414, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
     {"mlp_up", Pass::forward, /*tokens=*/449, 456, ::llama3_8b::mlp_up.problem(456), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/457, 464, ::llama3_8b::mlp_up.problem(464),  // algo 66, tile 176x128, cluster 1x2, option 2
+    {"mlp_up", Pass::forward, /*tokens=*/457, 480, ::llama3_8b::mlp_up.problem(480),  // algo 66, tile 176x128, cluster 1x2, option 2
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/465, 480, ::llama3_8b::mlp_up.problem(480),  // algo 66, tile 176x128, cluster 1x2
-     {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_up", Pass::forward, /*tokens=*/481, 512, ::llama3_8b::mlp_up.problem(512), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/513, 544, ::llama3_8b::mlp_up.problem(544),  // algo 66, tile 128x136, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/405, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/545, 576, ::llama3_8b::mlp_up.problem(576),  // algo 66, tile 128x144, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/406, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/577, 608, ::llama3_8b::mlp_up.problem(608),  // algo 66, tile 128x152, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/407, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/609, 640, ::llama3_8b::mlp_up.problem(640),  // algo 66, tile 128x160, cluster 1x2, option 1
+    {"mlp_up", Pass::forward, /*tokens=*/513, 576, ::llama3_8b::mlp_up.problem(576),  // algo 66, tile 224x192, cluster 2x1, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/577, 591, ::llama3_8b::mlp_up.problem(591),  // algo 66, tile 128x160, cluster 2x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/641, 672, ::llama3_8b::mlp_up.problem(672),  // algo 66, tile 128x168, cluster 2x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/408, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/673, 704, ::llama3_8b::mlp_up.problem(704),  // algo 66, tile 128x176, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/409, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/705, 720, ::llama3_8b::mlp_up.problem(720), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/721, 768, ::llama3_8b::mlp_up.problem(768),  // algo 66, tile 336x128, cluster 1x2, option 4
-     {Kind::lt, /*algo=*/66, /*tile=*/252, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+    {"mlp_up", Pass::forward, /*tokens=*/592, 592, ::llama3_8b::mlp_up.problem(592), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/593, 607, ::llama3_8b::mlp_up.problem(607),  // algo 66, tile 128x160, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/608, 608, ::llama3_8b::mlp_up.problem(608), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/609, 640, ::llama3_8b::mlp_up.problem(640),  // algo 66, tile 128x160, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/641, 672, ::llama3_8b::mlp_up.problem(672),  // algo 66, tile 224x192, cluster 2x1, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/673, 703, ::llama3_8b::mlp_up.problem(703), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/704, 719, ::llama3_8b::mlp_up.problem(719),  // algo 66, tile 224x192, cluster 1x2, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/769, 800, ::llama3_8b::mlp_up.problem(800),  // algo 66, tile 128x160, cluster 2x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+    {"mlp_up", Pass::forward, /*tokens=*/720, 720, ::llama3_8b::mlp_up.problem(720), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/721, 768, ::llama3_8b::mlp_up.problem(768),  // algo 66, tile 224x192, cluster 1x2, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/769, 880, ::llama3_8b::mlp_up.problem(880), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/881, 896, ::llama3_8b::mlp_up.problem(896),  // algo 66, tile 128x128, cluster 2x1, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/801, 863, ::llama3_8b::mlp_up.problem(863), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/864, 896, ::llama3_8b::mlp_up.problem(896),  // algo 66, tile 256x128, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/24, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_up", Pass::forward, /*tokens=*/897, 952, ::llama3_8b::mlp_up.problem(952),  // algo 66, tile 256x136, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/499, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_up", Pass::forward, /*tokens=*/953, 960, ::llama3_8b::mlp_up.problem(960), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::mlp_up.problem(1024),  // algo 66, tile 176x128, cluster 1x2
+    {"mlp_up", Pass::forward, /*tokens=*/897, 960, ::llama3_8b::mlp_up.problem(960),  // algo 66, tile 224x192, cluster 2x1, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::mlp_up.problem(1024),  // algo 66, tile 176x256, cluster 2x1, option 4
+     {Kind::lt, /*algo=*/66, /*tile=*/203, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_up", Pass::forward, /*tokens=*/1025, 1456, ::llama3_8b::mlp_up.problem(1456), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/1457, 1536, ::llama3_8b::mlp_up.problem(1536),  // algo 66, tile 176x128, cluster 1x2, option 2
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_up", Pass::forward, /*tokens=*/1025, 1040, ::llama3_8b::mlp_up.problem(1040), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/1041, 1120, ::llama3_8b::mlp_up.problem(1120),  // algo 66, tile 128x160, cluster 2x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/1121, 1168, ::llama3_8b::mlp_up.problem(1168),  // algo 66, tile 128x168, cluster 2x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/408, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/1169, 1232, ::llama3_8b::mlp_up.problem(1232),  // algo 66, tile 128x176, cluster 2x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/409, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/1233, 2048, ::llama3_8b::mlp_up.problem(2048), {Kind::heuristic}},
-    {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 2x1, warps 1x4
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/1537, 2048, ::llama3_8b::mlp_up.problem(2048), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 3
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_627aed616b91[0].launch, /*pieces=*/{}, steps::small_batch_627aed616b91},
+    {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 5x2, warps 1x4, fold 8, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_171a6da12757[0].launch, /*pieces=*/{}, steps::small_batch_171a6da12757},
+    {"mlp_down", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::mlp_down.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_58221dd6f080[0].launch, /*pieces=*/{}, steps::small_batch_58221dd6f080},
+    {"mlp_down", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_775a9278cee8[0].launch, /*pieces=*/{}, steps::small_batch_775a9278cee8},
+    {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_3426df33c391[0].launch, /*pieces=*/{}, steps::pipeline_3426df33c391},
+    {"mlp_down", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_down.problem(24),  // pipeline, block 64x32, 9 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_7599f10d4d8e[0].launch, /*pieces=*/{}, steps::pipeline_7599f10d4d8e},
+    {"mlp_down", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::mlp_down.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_7599f10d4d8e[0].launch, /*pieces=*/{}, steps::pipeline_7599f10d4d8e},
+    {"mlp_down", Pass::forward, /*tokens=*/33, 48, ::llama3_8b::mlp_down.problem(48),  // pipeline, block 64x64, 6 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_d522520c9302[0].launch, /*pieces=*/{}, steps::pipeline_d522520c9302},
+    {"mlp_down", Pass::forward, /*tokens=*/49, 64, ::llama3_8b::mlp_down.problem(64),  // pipeline, block 64x64, 6 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_d522520c9302[0].launch, /*pieces=*/{}, steps::pipeline_d522520c9302},
+    {"mlp_down", Pass::forward, /*tokens=*/65, 80, ::llama3_8b::mlp_down.problem(80),  // pipeline, block 64x64, 7 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_1423cfb46580[0].launch, /*pieces=*/{}, steps::small_batch_1423cfb46580},
-    {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 5x2, warps 1x4
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_cf52035037be[0].launch, /*pieces=*/{}, steps::small_batch_cf52035037be},
-    {"mlp_down", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x16
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_e294f748d274[0].launch, /*pieces=*/{}, steps::small_batch_e294f748d274},
-    {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // kernel, block 16x16, warps 1x8
-     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_c547cb50a1c9[0].launch, /*pieces=*/{}, steps::small_batch_c547cb50a1c9},
-    {"mlp_down", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::mlp_down.problem(32),  // algo 66, tile 64x32, cluster 4x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_down", Pass::forward, /*tokens=*/33, 40, ::llama3_8b::mlp_down.problem(40),  // algo 66, tile 64x40, cluster 4x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_down", Pass::forward, /*tokens=*/41, 64, ::llama3_8b::mlp_down.problem(64),  // algo 66, tile 64x32, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/65, 80, ::llama3_8b::mlp_down.problem(80),  // algo 66, tile 64x40, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/81, 96, ::llama3_8b::mlp_down.problem(96),  // algo 66, tile 64x48, cluster 1x2, option 3
+     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+    {"mlp_down", Pass::forward, /*tokens=*/81, 96, ::llama3_8b::mlp_down.problem(96),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/97, 112, ::llama3_8b::mlp_down.problem(112),  // algo 66, tile 64x56, cluster 1x2, option 3
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+    {"mlp_down", Pass::forward, /*tokens=*/97, 112, ::llama3_8b::mlp_down.problem(112),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/113, 128, ::llama3_8b::mlp_down.problem(128),  // algo 66, tile 64x64, cluster 1x2, option 3
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+    {"mlp_down", Pass::forward, /*tokens=*/113, 128, ::llama3_8b::mlp_down.problem(128),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_down.problem(144),  // algo 66, tile 64x72, cluster 1x2, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+    {"mlp_down", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_down.problem(144),  // algo 66, tile 64x72, cluster 1x2, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::mlp_down.problem(160),  // algo 66, tile 64x80, cluster 1x2, option 3
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::mlp_down.problem(160),  // algo 66, tile 64x80, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::mlp_down.problem(176),  // algo 66, tile 64x88, cluster 1x2, option 3
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::mlp_down.problem(176),  // algo 66, tile 64x88, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_down.problem(192),  // algo 66, tile 64x96, cluster 1x2, option 3
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_down.problem(192),  // algo 66, tile 64x96, cluster 1x2, option 7
      {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::mlp_down.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 3
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::mlp_down.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_down", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::mlp_down.problem(224),  // algo 66, tile 128x56, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/398, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -837,56 +926,42 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_down", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::mlp_down.problem(256),  // algo 66, tile 128x64, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/257, 272, ::llama3_8b::mlp_down.problem(272),  // algo 66, tile 128x72, cluster 2x1, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::mlp_down.problem(288),  // algo 66, tile 128x72, cluster 2x1, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_down", Pass::forward, /*tokens=*/273, 288, ::llama3_8b::mlp_down.problem(288),  // algo 66, tile 128x72, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/289, 296, ::llama3_8b::mlp_down.problem(296),  // algo 66, tile 64x152, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/325, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/297, 320, ::llama3_8b::mlp_down.problem(320),  // algo 66, tile 128x80, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/289, 320, ::llama3_8b::mlp_down.problem(320),  // algo 66, tile 128x80, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/321, 336, ::llama3_8b::mlp_down.problem(336),  // algo 66, tile 128x88, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/321, 336, ::llama3_8b::mlp_down.problem(336),  // algo 66, tile 128x88, cluster 2x1, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/337, 352, ::llama3_8b::mlp_down.problem(352), {Kind::heuristic}},
-    {"mlp_down", Pass::forward, /*tokens=*/353, 367, ::llama3_8b::mlp_down.problem(367),  // algo 66, tile 128x96, cluster 2x1, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_down", Pass::forward, /*tokens=*/368, 368, ::llama3_8b::mlp_down.problem(368), {Kind::heuristic}},
-    {"mlp_down", Pass::forward, /*tokens=*/369, 375, ::llama3_8b::mlp_down.problem(375),  // algo 66, tile 128x96, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/337, 351, ::llama3_8b::mlp_down.problem(351), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/352, 375, ::llama3_8b::mlp_down.problem(375),  // algo 66, tile 128x96, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/376, 376, ::llama3_8b::mlp_down.problem(376), {Kind::heuristic}},
-    {"mlp_down", Pass::forward, /*tokens=*/377, 384, ::llama3_8b::mlp_down.problem(384),  // algo 66, tile 128x96, cluster 2x1, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_down", Pass::forward, /*tokens=*/385, 2048, ::llama3_8b::mlp_down.problem(2048), {Kind::heuristic}},
-    {"head", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::head.problem(1),  // kernel, block 4x1, warps 1x6
+    {"mlp_down", Pass::forward, /*tokens=*/376, 2048, ::llama3_8b::mlp_down.problem(2048), {Kind::heuristic}},
+    {"head", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::head.problem(1),  // algo 66, tile 64x8, cluster 4x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_0982510162ec[0].launch, /*pieces=*/{}, steps::small_batch_0982510162ec},
-    {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // kernel, block 1x2, warps 1x1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // kernel, block 1x2, warps 1x1, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_3f150254f8f9[0].launch, /*pieces=*/{}, steps::small_batch_3f150254f8f9},
-    {"head", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::head.problem(8),  // kernel, block 4x8, warps 1x8
+     steps::small_batch_d5e593e3c67b[0].launch, /*pieces=*/{}, steps::small_batch_d5e593e3c67b},
+    {"head", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::head.problem(4),  // algo 66, tile 64x8, cluster 4x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_990d1d1a2de7[0].launch, /*pieces=*/{}, steps::small_batch_990d1d1a2de7},
-    {"head", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::head.problem(16),  // kernel, block 12x16, warps 1x8
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_c8ebf3dd46a8[0].launch, /*pieces=*/{}, steps::small_batch_c8ebf3dd46a8},
-    {"head", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::head.problem(24),  // algo 66, tile 128x24, cluster 4x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/395, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
-    {"head", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::head.problem(32),  // algo 66, tile 128x16, cluster 4x2, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"head", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::head.problem(8),  // kernel, block 8x8, warps 1x1, fold 4, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::small_batch_69455d6cf003[0].launch, /*pieces=*/{}, steps::small_batch_69455d6cf003},
+    {"head", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::head.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_a4f3fbaa8c76[0].launch, /*pieces=*/{}, steps::pipeline_a4f3fbaa8c76},
+    {"head", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::head.problem(32),  // pipeline, block 64x32, 4 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_a729dd24dad8[0].launch, /*pieces=*/{}, steps::pipeline_a729dd24dad8},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_llama3_8b>;
 

@@ -8,49 +8,49 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_reference_suite = std::integer_sequence<unsigned
     // llama8b_qkv
-    , 0xc9d31eed
+    , 0xb4b6ac1d
     // llama8b_attn_out
-    , 0xe3f79343
+    , 0x75c6fbf5
     // llama8b_mlp_up
-    , 0x364b14b9
+    , 0xe1c1e11a
     // llama8b_mlp_down
-    , 0x329ddcfd
+    , 0x4696bd1e
     // llama1b_qkv
-    , 0xae2c921a
+    , 0xed754c2b
     // llama1b_attn_out
-    , 0xc7daf9ef
+    , 0x3bf03900
     // llama1b_mlp_up
-    , 0xa39ae091
+    , 0x712f4cf4
     // llama1b_mlp_down
-    , 0x26c53882
+    , 0xf4cc9ea5
     // gpt2_qkv
-    , 0xd3b4a700
+    , 0xd4496e4f
     // gpt2_attn_out
-    , 0xbc4bfe17
+    , 0xf0711d8e
     // gpt2_mlp_up
-    , 0xe2316207
+    , 0xf7e8a0e3
     // gpt2_mlp_down
-    , 0xaa9ed4f2
+    , 0xdfd206d4
     // gpt2_head
-    , 0x7dd8cfc9
+    , 0x412d6629
     // llama70b_tp8_qkv
-    , 0x1f0d1977
+    , 0xc28689f6
     // llama70b_tp8_attn_out
-    , 0xecb1b100
+    , 0xf3a819b0
     // llama70b_tp8_mlp_up
-    , 0x1e865e53
+    , 0x637a4fd1
     // llama70b_tp8_mlp_down
-    , 0x7980fd09
+    , 0x61355cea
     // ragged_qkv
     , 0xf52dfd74
     // ragged_attn_out
-    , 0xa8abed40
+    , 0x07c6780d
     // ragged_mlp_down
-    , 0x2e9b3bd9
+    , 0x81a16abc
     // router_128
-    , 0x3f9d0dca
+    , 0xc0f5d248
     // router_256
-    , 0xc83b7f2b
+    , 0x03061e8c
     >;
 
 #ifndef GEMM_TUNED_TABLES_reference_suite
@@ -568,231 +568,249 @@ namespace targets::steps {
 
 using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Type;
 
-inline constexpr gemm_tuned::Argument arguments_2189235e[] = {
-    {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta}};
 inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_3a3676b9[] = {
     {Source::a}, {Source::b}, {Source::workspace}, {Source::bias}, {Source::residual}};
-inline constexpr gemm_tuned::Argument arguments_7f189a8e[] = {
-    {Source::workspace}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta}};
+inline constexpr gemm_tuned::Argument arguments_618cbb98[] = {
+    {Source::workspace}, {Source::c}, {Source::tokens}};
 inline constexpr gemm_tuned::Argument arguments_2347afcf[] = {
     {Source::a, 38585856}, {Source::b}, {Source::workspace}, {Source::bias}, {Source::residual}};
-inline constexpr gemm_tuned::Argument arguments_efdbefad[] = {
-    {Source::workspace}, {Source::b}, {Source::c, 50242}, {Source::alpha}, {Source::beta}};
+inline constexpr gemm_tuned::Argument arguments_28911365[] = {
+    {Source::workspace}, {Source::c, 50242}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_23df15ff9df6[] = {  // kernel, block 4x1, warps 1x8
-    {{"small_batch_913d793ba5f5", /*architecture=*/80, /*blocks=*/1536, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_767814d9e1ec[] = {  // kernel, block 3x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_481e9c33ff2e", /*architecture=*/80, /*blocks=*/2048, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_fa56dd521d44[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_db630f513043", /*architecture=*/80, /*blocks=*/384, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_74b99f96dc35[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
+    {{"pipeline_9869ec82ff31", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_0e94921ecb98[] = {  // pipeline, block 48x64, 8 stages of 128
-    {{"pipeline_3aced0a68b55", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_f9d0fb4bb916[] = {  // pipeline, block 48x32, 5 stages of 128
+    {{"pipeline_c2470ae619cc", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_7a7995d8aaa0[] = {  // kernel, block 3x1, warps 1x8
-    {{"small_batch_47734f891451", /*architecture=*/80, /*blocks=*/1366, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_1de58f6b83bc[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
+    {{"small_batch_53e325c6e152", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4d69b79432ef[] = {  // kernel, block 16x16, warps 1x8
-    {{"small_batch_17817c4b91e1", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_ddc00800a25b[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
+    {{"pipeline_9dc231fbf33a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_86839a952a1f[] = {  // pipeline, block 64x32, 9 stages of 128
-    {{"pipeline_dcd5d4a7f8fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_e0ac58cc6925[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_f522eebfa788", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6f79a4898feb[] = {  // kernel, block 4x1, warps 1x8
-    {{"small_batch_a9534f96d893", /*architecture=*/80, /*blocks=*/7168, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_30f5a5d5bbe5[] = {  // kernel, block 3x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_d710a5925a90", /*architecture=*/80, /*blocks=*/9558, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_de4f9ce84517[] = {  // kernel, block 8x16, warps 1x2
-    {{"small_batch_c81f56832d33", /*architecture=*/80, /*blocks=*/3584, /*threads=*/64}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_6c65571dad92[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_d6b21aabfbe5", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_93abbeadfe60[] = {  // pipeline, block 112x64, 5 stages of 128
-    {{"pipeline_5157dedc5ec1", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_6e36377a8485[] = {  // pipeline, block 112x64, 5 stages of 128
+    {{"pipeline_5b773208bbb9", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_54dfb20e161e[] = {  // kernel, block 3x1, warps 1x4
-    {{"small_batch_1e30d6775a4d", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_3d3bf5087b64[] = {  // kernel, block 3x1, warps 1x4, fold 8, depth 3
+    {{"small_batch_a4376f475766", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4d24df0e4c48[] = {  // kernel, block 16x16, warps 1x8
-    {{"small_batch_e705d4ffd8ca", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_164472045f95[] = {  // pipeline, block 64x16, 11 stages of 128, cluster 2
+    {{"pipeline_b30933ece1e9", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_11c5ce358aec[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
-    {{"pipeline_71e6eee7d129", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2974c1abcc39[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
+    {{"pipeline_a3847b35c47d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_e890bb133897[] = {  // kernel, block 4x1, warps 1x8
-    {{"small_batch_0477afccbe68", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_31e6fa635a40[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
+    {{"small_batch_5458492f839e", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_110b127fe024[] = {  // kernel, block 16x16, warps 1x4, cluster 2
-    {{"small_batch_6699c8dfb223", /*architecture=*/90, /*blocks=*/384, /*threads=*/128, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_9a5f7e8af864[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
+    {{"pipeline_cd25779f9dda", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d528f7da7ca1[] = {  // pipeline, block 64x32, 9 stages of 128
-    {{"pipeline_918b8ef33ed8", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_214be6c88e4f[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_028640c3f1a0", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_cb3dbfc6f2e9[] = {  // kernel, block 4x1, warps 2x4
-    {{"small_batch_d5feea1bba02", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4995c445cdea[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 2
+    {{"small_batch_5b5b3bb03241", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_45fcfeb42767[] = {  // kernel, block 8x16, warps 1x4
-    {{"small_batch_4c6bebadb691", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_164dc86ed419[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_13d297353f6c", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_eff4dc43f8e1[] = {  // pipeline, block 64x16, 11 stages of 128
-    {{"pipeline_0801fd4425be", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_07bd50b08ff1[] = {  // pipeline, block 64x16, 11 stages of 128
+    {{"pipeline_887b5e1c28e1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_466aa870b3a2[] = {  // kernel, block 1x1, warps 1x2
-    {{"small_batch_4b677df79f2b", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4c66427c7204[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_f029f25cb81f", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0c8e9f3bad8a[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_db8e5e043792", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_b9d89e34def5[] = {  // pipeline, block 64x16, 5 stages of 128
+    {{"pipeline_ca53ee21ebb3", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_40982a90f212[] = {  // pipeline, block 64x64, 3 stages of 128
-    {{"pipeline_9e5c00b1087e", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_f9ef04003959[] = {  // pipeline, block 64x64, 7 stages of 64
+    {{"pipeline_1144148ac27d", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_bc3ec30c4cf9[] = {  // kernel, block 2x1, warps 1x8
-    {{"small_batch_37530e805320", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_4e430c929421[] = {  // pipeline, block 128x256, 4 stages of 64
+    {{"pipeline_b5f47c1c5ea8", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c43721767933[] = {  // kernel, block 8x16, warps 1x8
-    {{"small_batch_f732f3dee3a3", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_4a587b0057bf[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+    {{"small_batch_6ccdaa21194c", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_1c0a08bc5be0[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
-    {{"pipeline_9bd836bfef3d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_a2f59507282a[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_f16e427a1915", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6aaaeef64532[] = {  // kernel, block 8x1, warps 2x3
-    {{"small_batch_8c280b2112be", /*architecture=*/80, /*blocks=*/288, /*threads=*/192}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_8531def4bebe[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+    {{"pipeline_63b03f03d4fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_da775ce399f8[] = {  // kernel, block 8x16, warps 2x6
-    {{"small_batch_da1a7b49f23e", /*architecture=*/80, /*blocks=*/288, /*threads=*/384}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_eefc2b6ce76f[] = {  // kernel, block 4x1, warps 2x3, fold 8, depth 1
+    {{"small_batch_28605f1d94a8", /*architecture=*/80, /*blocks=*/576, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_967d56df9e40[] = {  // kernel, block 4x1, warps 1x6
-    {{"small_batch_f356816b9dd2", /*architecture=*/80, /*blocks=*/192, /*threads=*/192}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_fd33afa1351e[] = {  // kernel, block 4x16, warps 1x7, fold 2, depth 1
+    {{"small_batch_33d1df938b73", /*architecture=*/80, /*blocks=*/576, /*threads=*/224}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ee1a143aed55[] = {  // kernel, block 8x16, warps 2x12
-    {{"small_batch_ab0157cbe5d8", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_e0d445fd5eb7[] = {  // kernel, block 4x1, warps 2x3, fold 8, depth 1
+    {{"small_batch_3641b1ea38fd", /*architecture=*/80, /*blocks=*/192, /*threads=*/192}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_28c26f2f4614[] = {  // kernel, block 16x1, warps 4x3
-    {{"small_batch_4772d0bec928", /*architecture=*/80, /*blocks=*/192, /*threads=*/384}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_bacc3dc9b1ee[] = {  // kernel, block 8x16, warps 2x12, fold 2, depth 1
+    {{"small_batch_225a9c16dde7", /*architecture=*/80, /*blocks=*/96, /*threads=*/768}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_1e7889eb2376[] = {  // kernel, block 8x16, warps 2x6
-    {{"small_batch_2bd34e1e26a5", /*architecture=*/80, /*blocks=*/384, /*threads=*/384}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_2d65227f2366[] = {  // kernel, block 5x1, warps 1x3, fold 8, depth 1
+    {{"small_batch_4ed353a6baff", /*architecture=*/80, /*blocks=*/615, /*threads=*/96}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_f431e3942e9a[] = {  // kernel, block 2x1, warps 1x7
-    {{"small_batch_e6a951e5cfff", /*architecture=*/80, /*blocks=*/384, /*threads=*/224}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_9e46e8a9e21e[] = {  // kernel, block 8x16, warps 2x6, fold 2, depth 2
+    {{"small_batch_046f662d9615", /*architecture=*/80, /*blocks=*/384, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_6a1b5ee5f12f[] = {  // kernel, block 8x16, warps 1x16
-    {{"small_batch_988075db9b8c", /*architecture=*/80, /*blocks=*/96, /*threads=*/512}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_30655abb8757[] = {  // kernel, block 4x1, warps 1x12, fold 8, depth 1
+    {{"small_batch_45d42401b019", /*architecture=*/80, /*blocks=*/192, /*threads=*/384}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_ffe4535a484f[] = {  // kernel, block 16x1, warps 8x1
-    {{"small_batch_bdd3d7ca16f0", /*architecture=*/80, /*blocks=*/3142, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_a1105a144473[] = {  // kernel, block 8x16, warps 1x4, fold 2, depth 2, cluster 4
+    {{"small_batch_8d7d0a16392b", /*architecture=*/90, /*blocks=*/384, /*threads=*/128, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3ba9d8fdf4b8[] = {  // kernel, block 20x16, warps 1x4
-    {{"small_batch_94717b05119e", /*architecture=*/80, /*blocks=*/2513, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_3b0a99e5d4d8[] = {  // kernel, block 2x1, warps 2x1, fold 8, depth 3
+    {{"small_batch_ad3e9def8101", /*architecture=*/80, /*blocks=*/25129, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pieces_c9f878959f00[] = {  // 2 staged pieces
+inline constexpr gemm_tuned::Step small_batch_60dea12b14a2[] = {  // kernel, block 24x16, warps 2x4, fold 2, depth 2
+    {{"small_batch_b53843eeaaad", /*architecture=*/80, /*blocks=*/2095, /*threads=*/256}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pieces_ce0f45ee9906[] = {  // 2 staged pieces
     {/*launch=*/{}, arguments_3a3676b9,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {{"copy_rows_200a5b83c497", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_7f189a8e},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {{"copy_rows_cb4bc221886a", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_618cbb98},
     {/*launch=*/{}, arguments_2347afcf,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/25136, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/25136},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {{"copy_rows_200a5b83c497", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_efdbefad},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {{"copy_rows_cb4bc221886a", /*architecture=*/80, /*blocks=*/2048, /*threads=*/256}, arguments_28911365},
 };
-inline constexpr gemm_tuned::Piece pieces_c9f878959f00_pieces[] = {
-    {pieces_c9f878959f00[0].problem, /*first_row=*/0, pieces_c9f878959f00[0].plan, pieces_c9f878959f00[1].launch},
-    {pieces_c9f878959f00[2].problem, /*first_row=*/25121, pieces_c9f878959f00[2].plan, pieces_c9f878959f00[3].launch},
-};
-
-inline constexpr gemm_tuned::Step small_batch_5b81a75ccd3e[] = {  // kernel, block 2x1, warps 1x12
-    {{"small_batch_4288c4775137", /*architecture=*/80, /*blocks=*/640, /*threads=*/384}, arguments_2189235e},
+inline constexpr gemm_tuned::Piece pieces_ce0f45ee9906_pieces[] = {
+    {pieces_ce0f45ee9906[0].problem, /*first_row=*/0, pieces_ce0f45ee9906[0].plan, pieces_ce0f45ee9906[1].launch},
+    {pieces_ce0f45ee9906[2].problem, /*first_row=*/25121, pieces_ce0f45ee9906[2].plan, pieces_ce0f45ee9906[3].launch},
 };
 
-inline constexpr gemm_tuned::Step small_batch_45f7c8429ca4[] = {  // kernel, block 12x16, warps 1x16
-    {{"small_batch_5d8b526777de", /*architecture=*/80, /*blocks=*/107, /*threads=*/512}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_dfe8e6513cd9[] = {  // kernel, block 3x1, warps 1x8, fold 8, depth 2
+    {{"small_batch_ea72788e58f9", /*architecture=*/80, /*blocks=*/427, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_89f9f2ad5366[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 4
-    {{"pipeline_3b2ca3e90f41", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/214016}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_10338ed1a9ab[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 4
+    {{"pipeline_f7222be9663f", /*architecture=*/90, /*blocks=*/108, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/105472}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_7007e7db4834[] = {  // kernel, block 8x1, warps 4x2
-    {{"small_batch_9c7c981c0092", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_8a796fd2de6f[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 4
+    {{"pipeline_57ae48ed3967", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_916c0bac623f[] = {  // kernel, block 8x16, warps 1x4
-    {{"small_batch_fb882953b8c4", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_8ad804b9082e[] = {  // kernel, block 3x1, warps 1x2, fold 8, depth 2
+    {{"small_batch_f43eb7db69cc", /*architecture=*/80, /*blocks=*/2731, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d59c8e9e2afc[] = {  // pipeline, block 64x64, 7 stages of 64
-    {{"pipeline_4a0d72226f4b", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_d33e2cf5adfe[] = {  // pipeline, block 64x16, 5 stages of 128
+    {{"pipeline_d07606c2160f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_74ec278d297b[] = {  // kernel, block 2x1, warps 1x8
-    {{"small_batch_488544485d9f", /*architecture=*/80, /*blocks=*/3584, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_5191517d738b[] = {  // pipeline, block 64x64, 7 stages of 64
+    {{"pipeline_515eacf83f3c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d37a79f9f049[] = {  // pipeline, block 56x64, 7 stages of 128
-    {{"pipeline_7feda4e78643", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_c474ba32bc35[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_34ee1f4cea7b", /*architecture=*/80, /*blocks=*/7168, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_85f260b3bcbd[] = {  // kernel, block 3x1, warps 1x7
-    {{"small_batch_15ec7d0d12c5", /*architecture=*/80, /*blocks=*/2731, /*threads=*/224}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_06da525291a6[] = {  // pipeline, block 56x16, 5 stages of 128, cluster 2
+    {{"pipeline_f0e0c2a52785", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_0d5bee7f1b4a[] = {  // kernel, block 16x16, warps 1x4
-    {{"small_batch_33ed4d7cb504", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_4bc2a46fc8d5[] = {  // pipeline, block 56x64, 7 stages of 128
+    {{"pipeline_4e7760d1dec5", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_a362c6ec0545[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_f618372a8f84", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_787e0e9e16d5[] = {  // kernel, block 3x1, warps 1x7, fold 8, depth 2
+    {{"small_batch_e1fc0d2d845c", /*architecture=*/80, /*blocks=*/2731, /*threads=*/224}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_71076bddcf64[] = {  // kernel, block 4x1, warps 2x4
-    {{"small_batch_e42d1a08ebc6", /*architecture=*/80, /*blocks=*/32, /*threads=*/256}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_6d2f4b614bad[] = {  // pipeline, block 64x16, 5 stages of 128
+    {{"pipeline_af8d6f228312", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_b2395a2bfaec[] = {  // kernel, block 8x16, warps 2x4, cluster 4
-    {{"small_batch_5a3f3b82def7", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/0}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_b71f61761c34[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_34a714f764f9", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_74fe301698d0[] = {  // kernel, block 2x1, warps 1x16
-    {{"small_batch_c15e5ec69603", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_2189235e},
+inline constexpr gemm_tuned::Step pipeline_45bce2f31dc0[] = {  // pipeline, block 64x256, 5 stages of 64
+    {{"pipeline_b6e6e2b78673", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_58d8e4c5cbcd[] = {  // kernel, block 24x16, warps 1x7, cluster 8
-    {{"small_batch_678f7d31e4b2", /*architecture=*/90, /*blocks=*/88, /*threads=*/224, /*cluster=*/8, /*shared_bytes=*/0}, arguments_2189235e},
+inline constexpr gemm_tuned::Step small_batch_5cee6e1cdcf8[] = {  // kernel, block 3x1, warps 1x8, fold 8, depth 1
+    {{"small_batch_59bd4af36457", /*architecture=*/80, /*blocks=*/43, /*threads=*/256}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_fb9bc8cf4c29[] = {  // kernel, block 8x16, warps 2x4, fold 2, depth 2, cluster 4
+    {{"small_batch_d79485f2a5c5", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/0}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_b75807f605ad[] = {  // pipeline, block 64x32, 4 stages of 128, cluster 4
+    {{"pipeline_083b6f9d8689", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/107520}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_90079f9ab855[] = {  // kernel, block 2x1, warps 1x16, fold 8, depth 2
+    {{"small_batch_cab369028b11", /*architecture=*/80, /*blocks=*/128, /*threads=*/512}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step small_batch_3d66c910bdb6[] = {  // kernel, block 4x16, warps 1x14, fold 2, depth 4, cluster 2
+    {{"small_batch_4b652a9b6f63", /*architecture=*/90, /*blocks=*/128, /*threads=*/448, /*cluster=*/2, /*shared_bytes=*/0}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_aa0f2095dce6[] = {  // pipeline, block 56x64, 6 stages of 128, cluster 4
+    {{"pipeline_14cc390bb416", /*architecture=*/90, /*blocks=*/80, /*threads=*/256, /*cluster=*/4, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
 }  // namespace targets::steps
@@ -804,20 +822,20 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"llama8b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
+    {"llama8b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_23df15ff9df6[0].launch, /*pieces=*/{}, steps::small_batch_23df15ff9df6},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::small_batch_767814d9e1ec[0].launch, /*pieces=*/{}, steps::small_batch_767814d9e1ec},
+    {"llama8b_qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_fa56dd521d44[0].launch, /*pieces=*/{}, steps::small_batch_fa56dd521d44},
-    {"llama8b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x64, 8 stages of 128
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_74b99f96dc35[0].launch, /*pieces=*/{}, steps::pipeline_74b99f96dc35},
+    {"llama8b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x32, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_0e94921ecb98[0].launch, /*pieces=*/{}, steps::pipeline_0e94921ecb98},
+     steps::pipeline_f9d0fb4bb916[0].launch, /*pieces=*/{}, steps::pipeline_f9d0fb4bb916},
     {"llama8b_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -826,64 +844,63 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_7a7995d8aaa0[0].launch, /*pieces=*/{}, steps::small_batch_7a7995d8aaa0},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
+     steps::small_batch_1de58f6b83bc[0].launch, /*pieces=*/{}, steps::small_batch_1de58f6b83bc},
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_4d69b79432ef[0].launch, /*pieces=*/{}, steps::small_batch_4d69b79432ef},
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_ddc00800a25b[0].launch, /*pieces=*/{}, steps::pipeline_ddc00800a25b},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_86839a952a1f[0].launch, /*pieces=*/{}, steps::pipeline_86839a952a1f},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_e0ac58cc6925[0].launch, /*pieces=*/{}, steps::pipeline_e0ac58cc6925},
     {"llama8b_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama8b_attn_out", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 128x128, cluster 1x2, option 2
+    {"llama8b_attn_out", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
+     {Kind::library_default}},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_6f79a4898feb[0].launch, /*pieces=*/{}, steps::small_batch_6f79a4898feb},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x2
+     steps::small_batch_30f5a5d5bbe5[0].launch, /*pieces=*/{}, steps::small_batch_30f5a5d5bbe5},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/16, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_de4f9ce84517[0].launch, /*pieces=*/{}, steps::small_batch_de4f9ce84517},
+     steps::pipeline_6c65571dad92[0].launch, /*pieces=*/{}, steps::pipeline_6c65571dad92},
     {"llama8b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 112x64, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/64, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_93abbeadfe60[0].launch, /*pieces=*/{}, steps::pipeline_93abbeadfe60},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 112x128, cluster 1x2
+     steps::pipeline_6e36377a8485[0].launch, /*pieces=*/{}, steps::pipeline_6e36377a8485},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 224x128, cluster 1x2, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/256, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
-     {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 176x128, cluster 1x2, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/221, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"llama8b_mlp_up", Pass::forward, /*tokens=*/1024, 1024,  // algo 66, tile 176x128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/28672, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/28672},
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x4, fold 8, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_54dfb20e161e[0].launch, /*pieces=*/{}, steps::small_batch_54dfb20e161e},
-    {"llama8b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x8
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::small_batch_3d3bf5087b64[0].launch, /*pieces=*/{}, steps::small_batch_3d3bf5087b64},
+    {"llama8b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 11 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/16, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_4d24df0e4c48[0].launch, /*pieces=*/{}, steps::small_batch_4d24df0e4c48},
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_164472045f95[0].launch, /*pieces=*/{}, steps::pipeline_164472045f95},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/64, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_11c5ce358aec[0].launch, /*pieces=*/{}, steps::pipeline_11c5ce358aec},
+     steps::pipeline_2974c1abcc39[0].launch, /*pieces=*/{}, steps::pipeline_2974c1abcc39},
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/256, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -891,212 +908,214 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"llama8b_mlp_down", Pass::forward, /*tokens=*/1024, 1024,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1024, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8
+    {"llama1b_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_e890bb133897[0].launch, /*pieces=*/{}, steps::small_batch_e890bb133897},
-    {"llama1b_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4, cluster 2
+     steps::small_batch_31e6fa635a40[0].launch, /*pieces=*/{}, steps::small_batch_31e6fa635a40},
+    {"llama1b_qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_110b127fe024[0].launch, /*pieces=*/{}, steps::small_batch_110b127fe024},
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_9a5f7e8af864[0].launch, /*pieces=*/{}, steps::pipeline_9a5f7e8af864},
     {"llama1b_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_d528f7da7ca1[0].launch, /*pieces=*/{}, steps::pipeline_d528f7da7ca1},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_214be6c88e4f[0].launch, /*pieces=*/{}, steps::pipeline_214be6c88e4f},
     {"llama1b_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 96x64, cluster 2x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_cb3dbfc6f2e9[0].launch, /*pieces=*/{}, steps::small_batch_cb3dbfc6f2e9},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
+     steps::small_batch_4995c445cdea[0].launch, /*pieces=*/{}, steps::small_batch_4995c445cdea},
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_45fcfeb42767[0].launch, /*pieces=*/{}, steps::small_batch_45fcfeb42767},
+     steps::small_batch_164dc86ed419[0].launch, /*pieces=*/{}, steps::small_batch_164dc86ed419},
     {"llama1b_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_eff4dc43f8e1[0].launch, /*pieces=*/{}, steps::pipeline_eff4dc43f8e1},
-    {"llama1b_attn_out", Pass::forward, /*tokens=*/256, 256,  // default
+     steps::pipeline_07bd50b08ff1[0].launch, /*pieces=*/{}, steps::pipeline_07bd50b08ff1},
+    {"llama1b_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
-     {Kind::library_default}},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_466aa870b3a2[0].launch, /*pieces=*/{}, steps::small_batch_466aa870b3a2},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     steps::small_batch_4c66427c7204[0].launch, /*pieces=*/{}, steps::small_batch_4c66427c7204},
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_0c8e9f3bad8a[0].launch, /*pieces=*/{}, steps::small_batch_0c8e9f3bad8a},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 3 stages of 128
+     steps::pipeline_b9d89e34def5[0].launch, /*pieces=*/{}, steps::pipeline_b9d89e34def5},
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_40982a90f212[0].launch, /*pieces=*/{}, steps::pipeline_40982a90f212},
-    {"llama1b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_f9ef04003959[0].launch, /*pieces=*/{}, steps::pipeline_f9ef04003959},
+    {"llama1b_mlp_up", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 128x256, 4 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_4e430c929421[0].launch, /*pieces=*/{}, steps::pipeline_4e430c929421},
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_bc3ec30c4cf9[0].launch, /*pieces=*/{}, steps::small_batch_bc3ec30c4cf9},
-    {"llama1b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_4a587b0057bf[0].launch, /*pieces=*/{}, steps::small_batch_4a587b0057bf},
+    {"llama1b_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_c43721767933[0].launch, /*pieces=*/{}, steps::small_batch_c43721767933},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::small_batch_a2f59507282a[0].launch, /*pieces=*/{}, steps::small_batch_a2f59507282a},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_1c0a08bc5be0[0].launch, /*pieces=*/{}, steps::pipeline_1c0a08bc5be0},
+     steps::pipeline_8531def4bebe[0].launch, /*pieces=*/{}, steps::pipeline_8531def4bebe},
     {"llama1b_mlp_down", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 2x3
+    {"gpt2_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x3, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_6aaaeef64532[0].launch, /*pieces=*/{}, steps::small_batch_6aaaeef64532},
-    {"gpt2_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6
+     steps::small_batch_eefc2b6ce76f[0].launch, /*pieces=*/{}, steps::small_batch_eefc2b6ce76f},
+    {"gpt2_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x7, fold 2, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_da775ce399f8[0].launch, /*pieces=*/{}, steps::small_batch_da775ce399f8},
+     steps::small_batch_fd33afa1351e[0].launch, /*pieces=*/{}, steps::small_batch_fd33afa1351e},
     {"gpt2_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 144x64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x6
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x3, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/74, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_967d56df9e40[0].launch, /*pieces=*/{}, steps::small_batch_967d56df9e40},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x12
+      /*option=*/74, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
+     steps::small_batch_e0d445fd5eb7[0].launch, /*pieces=*/{}, steps::small_batch_e0d445fd5eb7},
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x12, fold 2, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_ee1a143aed55[0].launch, /*pieces=*/{}, steps::small_batch_ee1a143aed55},
-    {"gpt2_attn_out", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64
+     steps::small_batch_bacc3dc9b1ee[0].launch, /*pieces=*/{}, steps::small_batch_bacc3dc9b1ee},
+    {"gpt2_attn_out", Pass::forward, /*tokens=*/512, 512,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 4x3
+     {Kind::library_default}},
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x3, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/104, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_28c26f2f4614[0].launch, /*pieces=*/{}, steps::small_batch_28c26f2f4614},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6
+     steps::small_batch_2d65227f2366[0].launch, /*pieces=*/{}, steps::small_batch_2d65227f2366},
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x6, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::small_batch_1e7889eb2376[0].launch, /*pieces=*/{}, steps::small_batch_1e7889eb2376},
-    {"gpt2_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, cluster 1x2, option 4
+     steps::small_batch_9e46e8a9e21e[0].launch, /*pieces=*/{}, steps::small_batch_9e46e8a9e21e},
+    {"gpt2_mlp_up", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 96x128, cluster 1x2, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x7
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x12, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/1, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_f431e3942e9a[0].launch, /*pieces=*/{}, steps::small_batch_f431e3942e9a},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x16
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
+     steps::small_batch_30655abb8757[0].launch, /*pieces=*/{}, steps::small_batch_30655abb8757},
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4, fold 2, depth 2, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/16, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_6a1b5ee5f12f[0].launch, /*pieces=*/{}, steps::small_batch_6a1b5ee5f12f},
-    {"gpt2_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x4
+     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_a1105a144473[0].launch, /*pieces=*/{}, steps::small_batch_a1105a144473},
+    {"gpt2_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
-    {"gpt2_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 16x1, warps 8x1
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+    {"gpt2_head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 2x1, fold 8, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/1, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_ffe4535a484f[0].launch, /*pieces=*/{}, steps::small_batch_ffe4535a484f},
-    {"gpt2_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 20x16, warps 1x4
+     steps::small_batch_3b0a99e5d4d8[0].launch, /*pieces=*/{}, steps::small_batch_3b0a99e5d4d8},
+    {"gpt2_head", Pass::forward, /*tokens=*/16, 16,  // kernel, block 24x16, warps 2x4, fold 2, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/16, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/0, /*inner_shape=*/1, /*cluster=*/0}, /*default_is_wrong=*/true,
-     steps::small_batch_3ba9d8fdf4b8[0].launch, /*pieces=*/{}, steps::small_batch_3ba9d8fdf4b8},
-    {"gpt2_head", Pass::forward, /*tokens=*/512, 512,  // 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}, /*default_is_wrong=*/true,
+     steps::small_batch_60dea12b14a2[0].launch, /*pieces=*/{}, steps::small_batch_60dea12b14a2},
+    {"gpt2_head", Pass::forward, /*tokens=*/512, 512,  // 2 staged pieces of algo 66, tile 128x128, cluster 1x2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/50257, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/50257},
      {Kind::lt, /*algo=*/24, /*tile=*/23, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/0, /*inner_shape=*/4, /*cluster=*/0}, /*default_is_wrong=*/false,
-     /*kernel=*/{}, steps::pieces_c9f878959f00_pieces, steps::pieces_c9f878959f00, /*scratch_bytes=*/25739264},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x12
+      /*option=*/0, /*stages=*/0, /*inner_shape=*/3, /*cluster=*/0}, /*default_is_wrong=*/false,
+     /*kernel=*/{}, steps::pieces_ce0f45ee9906_pieces, steps::pieces_ce0f45ee9906, /*scratch_bytes=*/25739264},
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
-     {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_5b81a75ccd3e[0].launch, /*pieces=*/{}, steps::small_batch_5b81a75ccd3e},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16, 16,  // kernel, block 12x16, warps 1x16
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/12, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_dfe8e6513cd9[0].launch, /*pieces=*/{}, steps::small_batch_dfe8e6513cd9},
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_45f7c8429ca4[0].launch, /*pieces=*/{}, steps::small_batch_45f7c8429ca4},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_10338ed1a9ab[0].launch, /*pieces=*/{}, steps::pipeline_10338ed1a9ab},
     {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 6 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/80, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_89f9f2ad5366[0].launch, /*pieces=*/{}, steps::pipeline_89f9f2ad5366},
-    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_8a796fd2de6f[0].launch, /*pieces=*/{}, steps::pipeline_8a796fd2de6f},
+    {"llama70b_tp8_qkv", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 80x128, cluster 1x2, split-K 4, option 6
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/1280, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/1280},
      {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 8x1, warps 4x2
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_7007e7db4834[0].launch, /*pieces=*/{}, steps::small_batch_7007e7db4834},
-    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4
+     steps::small_batch_8ad804b9082e[0].launch, /*pieces=*/{}, steps::small_batch_8ad804b9082e},
+    {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_916c0bac623f[0].launch, /*pieces=*/{}, steps::small_batch_916c0bac623f},
+     steps::pipeline_d33e2cf5adfe[0].launch, /*pieces=*/{}, steps::pipeline_d33e2cf5adfe},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_d59c8e9e2afc[0].launch, /*pieces=*/{}, steps::pipeline_d59c8e9e2afc},
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_5191517d738b[0].launch, /*pieces=*/{}, steps::pipeline_5191517d738b},
     {"llama70b_tp8_attn_out", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, option 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/1024, /*lda=*/1024, /*ldb=*/1024, /*ldc=*/8192},
      {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x8
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_74ec278d297b[0].launch, /*pieces=*/{}, steps::small_batch_74ec278d297b},
-    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16, 16,  // algo 66, tile 128x16, cluster 4x1, option 5
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_c474ba32bc35[0].launch, /*pieces=*/{}, steps::small_batch_c474ba32bc35},
+    {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_06da525291a6[0].launch, /*pieces=*/{}, steps::pipeline_06da525291a6},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 56x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_d37a79f9f049[0].launch, /*pieces=*/{}, steps::pipeline_d37a79f9f049},
+     steps::pipeline_4bc2a46fc8d5[0].launch, /*pieces=*/{}, steps::pipeline_4bc2a46fc8d5},
     {"llama70b_tp8_mlp_up", Pass::forward, /*tokens=*/256, 256,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/7168, /*n=*/256, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/7168},
      {Kind::library_default}},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x7
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x7, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/1, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_85f260b3bcbd[0].launch, /*pieces=*/{}, steps::small_batch_85f260b3bcbd},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 16x16, warps 1x4
+     steps::small_batch_787e0e9e16d5[0].launch, /*pieces=*/{}, steps::small_batch_787e0e9e16d5},
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/16, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_0d5bee7f1b4a[0].launch, /*pieces=*/{}, steps::small_batch_0d5bee7f1b4a},
+     steps::pipeline_6d2f4b614bad[0].launch, /*pieces=*/{}, steps::pipeline_6d2f4b614bad},
     {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/64, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_a362c6ec0545[0].launch, /*pieces=*/{}, steps::pipeline_a362c6ec0545},
-    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 128x128, option 4
+     steps::pipeline_b71f61761c34[0].launch, /*pieces=*/{}, steps::pipeline_b71f61761c34},
+    {"llama70b_tp8_mlp_down", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x256, 5 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/8192, /*n=*/256, /*k=*/3584, /*lda=*/3584, /*ldb=*/3584, /*ldc=*/8192},
-     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_45bce2f31dc0[0].launch, /*pieces=*/{}, steps::pipeline_45bce2f31dc0},
     {"ragged_qkv", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 128x104, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/200, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -1111,10 +1130,10 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1100, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::lt, /*algo=*/66, /*tile=*/496, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 64x104, option 1
+    {"ragged_attn_out", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 64x104, cluster 1x2, option 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/200, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"ragged_attn_out", Pass::forward, /*tokens=*/333, 333,  // algo 66, tile 64x168, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/333, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/327, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -1122,53 +1141,54 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"ragged_attn_out", Pass::forward, /*tokens=*/600, 600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/600, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
      {Kind::library_default}},
-    {"ragged_attn_out", Pass::forward, /*tokens=*/1100, 1100,  // algo 66, tile 128x280, cluster 2x1, option 5
+    {"ragged_attn_out", Pass::forward, /*tokens=*/1100, 1100,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1100, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/4096},
-     {Kind::lt, /*algo=*/66, /*tile=*/420, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+     {Kind::library_default}},
     {"ragged_mlp_down", Pass::forward, /*tokens=*/200, 200,  // algo 66, tile 64x104, cluster 1x2, option 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/200, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/333, 333,  // algo 66, tile 64x168, cluster 1x2, option 1
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/333, 333,  // algo 66, tile 64x168, option 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/333, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/327, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"ragged_mlp_down", Pass::forward, /*tokens=*/600, 600,  // default
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/600, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::library_default}},
-    {"ragged_mlp_down", Pass::forward, /*tokens=*/1100, 1100,  // algo 66, tile 128x280, cluster 1x2, option 7
+    {"ragged_mlp_down", Pass::forward, /*tokens=*/1100, 1100,  // algo 66, tile 128x280, cluster 2x1, option 5
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/4096, /*n=*/1100, /*k=*/14336, /*lda=*/14336, /*ldb=*/14336, /*ldc=*/4096},
      {Kind::lt, /*algo=*/66, /*tile=*/420, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"router_128", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"router_128", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x8, fold 8, depth 1
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/13, /*tile=*/0, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/75, /*stages=*/0, /*inner_shape=*/2, /*cluster=*/0}, /*default_is_wrong=*/false,
-     steps::small_batch_71076bddcf64[0].launch, /*pieces=*/{}, steps::small_batch_71076bddcf64},
-    {"router_128", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x4, cluster 4
+      /*option=*/75, /*stages=*/0, /*inner_shape=*/0, /*cluster=*/0}, /*default_is_wrong=*/false,
+     steps::small_batch_5cee6e1cdcf8[0].launch, /*pieces=*/{}, steps::small_batch_5cee6e1cdcf8},
+    {"router_128", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 2x4, fold 2, depth 2, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_b2395a2bfaec[0].launch, /*pieces=*/{}, steps::small_batch_b2395a2bfaec},
-    {"router_128", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 16x128, split-K 8, option 6
+     steps::small_batch_fb9bc8cf4c29[0].launch, /*pieces=*/{}, steps::small_batch_fb9bc8cf4c29},
+    {"router_128", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 64x32, 4 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128, /*n=*/256, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128},
-     {Kind::lt, /*algo=*/66, /*tile=*/48, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"router_256", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x16
+     {Kind::lt, /*algo=*/66, /*tile=*/7, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_b75807f605ad[0].launch, /*pieces=*/{}, steps::pipeline_b75807f605ad},
+    {"router_256", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x16, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/1, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_74fe301698d0[0].launch, /*pieces=*/{}, steps::small_batch_74fe301698d0},
-    {"router_256", Pass::forward, /*tokens=*/16, 16,  // kernel, block 24x16, warps 1x7, cluster 8
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::small_batch_90079f9ab855[0].launch, /*pieces=*/{}, steps::small_batch_90079f9ab855},
+    {"router_256", Pass::forward, /*tokens=*/16, 16,  // kernel, block 4x16, warps 1x14, fold 2, depth 4, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/16, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
-     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_58d8e4c5cbcd[0].launch, /*pieces=*/{}, steps::small_batch_58d8e4c5cbcd},
-    {"router_256", Pass::forward, /*tokens=*/256, 256,  // algo 66, tile 64x64, split-K 8, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/12, /*split_k=*/16, /*reduction=*/2, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::small_batch_3d66c910bdb6[0].launch, /*pieces=*/{}, steps::small_batch_3d66c910bdb6},
+    {"router_256", Pass::forward, /*tokens=*/256, 256,  // pipeline, block 56x64, 6 stages of 128, cluster 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/256, /*n=*/256, /*k=*/7168, /*lda=*/7168, /*ldb=*/7168, /*ldc=*/256},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/8, /*reduction=*/2, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_aa0f2095dce6[0].launch, /*pieces=*/{}, steps::pipeline_aa0f2095dce6},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_reference_suite>;
 

@@ -321,938 +321,10 @@ linear_layers: dict[str, Linear] = {
 expert_layers: dict[str, Experts] = {
 }
 
-_SMALL_BATCH_D431918B4212 = """\
+_SMALL_BATCH_4F76CACEAA96 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
-using u16 = unsigned short;
-using u32 = unsigned int;
-using i64 = long long;
-
-// Eight 16-bit numbers: one 16-byte load.
-struct alignas(16) Pack {
-  u32 pair[4];
-};
-
-struct Fp16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) {
-    float value;
-    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
-    return value;
-  }
-  static __device__ u16 narrow(float value) {
-    u16 bits;
-    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-    return bits;
-  }
-  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Bf16 {
-  using Stored = u16;
-  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
-  static __device__ u16 narrow(float value) {
-    u16 bits = 0;
-#if __CUDA_ARCH__ >= 800
-    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-#endif
-    return bits;
-  }
-  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile(
-        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
-        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
-        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
-        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
-#else
-    __trap();
-#endif
-  }
-};
-
-struct Fp32 {
-  using Stored = float;
-  static __device__ float widen(float value) { return value; }
-  static __device__ float narrow(float value) { return value; }
-};
-
-// For activations, which other warps will want too.
-__device__ inline Pack load_cached(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// For weights, which are read once and must not push the activations out of L1.
-__device__ inline Pack load_once(const u16* at) {
-  Pack p;
-  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
-               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
-               : \"l\"(at));
-  return p;
-}
-
-// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
-// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
-#if __CUDA_ARCH__ >= 900
-#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
-
-struct Inbox {
-  unsigned long long barrier;
-
-  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
-
-  // Every thread calls this once, as early as it can.
-  __device__ void open() {
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
-      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
-    }
-    asm volatile(\"barrier.cluster.arrive.relaxed;\");
-  }
-
-  // Every thread calls this after a barrier of its block. It returns when all inboxes are open.
-  __device__ void expect(int bytes) {
-    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
-    if (threadIdx.x == 0) {
-      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
-                   \"r\"(bytes)
-                   : \"memory\");
-    }
-  }
-
-  // Writes to where `slot` lies in block `rank`.
-  __device__ void send(int rank, float* slot, float value) {
-    asm volatile(
-        \"{ .reg .u32 slot, inbox;\"
-        \"mapa.shared::cluster.u32 slot, %0, %2;\"
-        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
-        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
-            address(slot)),
-        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
-        : \"memory\");
-  }
-
-  __device__ void await_bytes() {
-    for (u32 done = 0; !done;) {
-      asm volatile(
-          \"{ .reg .pred done;\"
-          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
-          \"selp.u32 %0, 1, 0, done; }\"
-          : \"=r\"(done)
-          : \"r\"(address(this))
-          : \"memory\");
-    }
-  }
-};
-#else
-#define GEMM_TUNED_CLUSTER(blocks)
-
-// Kernels with clusters compile for older GPUs too, but are never chosen there.
-struct Inbox {
-  __device__ void open() { __trap(); }
-  __device__ void expect(int) {}
-  __device__ void send(int, float*, float) {}
-  __device__ void await_bytes() {}
-};
-#endif
-
-// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
-//
-// Weights go from memory straight into the 8-column operand of an MMA, and tokens into its 16-row
-// operand. Each lane loads 8 consecutive k of both, which permutes k alike in both, so nothing is
-// shuffled. Every sum has a fixed order, so equal inputs give equal bits.
-//
-// P has the problem's sizes and these choices:
-//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
-//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
-//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
-//   warps_m   warps a block stacks along m
-//   warps_k   warps of a block that split k
-//   blocks_k  blocks of a cluster that split k
-//   depth     steps of k that a warp has in flight
-template <class P>
-struct SmallBatch {
-  using In = typename P::In;
-  using Out = typename P::Out;
-
-  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
-  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
-  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
-  static constexpr int threads = 32 * P::warps_m * P::warps_k;
-  static constexpr int warp_step = 32 * P::fold, block_step = warp_step * P::warps_k;
-  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
-  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
-  static constexpr bool m_is_whole = P::m % block_rows == 0;
-
-  using Sums = float[P::tiles][token_tiles][4];
-  using Partials = float[P::warps_k][P::n][block_rows | 1];  // an odd pitch spreads over the banks
-
-  struct Step {
-    Pack w[P::tiles];
-    Pack x[2 * token_tiles];
-  };
-
-  // The row of W, within its warp's, that a column of a tile holds.
-  static __device__ int row_of(int tile, int column) {
-    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
-  }
-
-  // Where a lane reads next, and how much of the matrices lies from there on.
-  struct Cursor {
-    const u16 *w, *x;
-    int rows, tokens, ks;
-
-    __device__ Cursor after(int count) const {
-      const int k = count * block_step;
-      return {w + k * (P::out_in ? 1 : P::lda), x + k, rows, tokens, ks - k};
-    }
-  };
-
-  // Eight elements of a row that has `left` more, and zeros past its end.
-  template <bool once, i64 ld>
-  static __device__ Pack load_along_k(const u16* at, int left) {
-    if (ld % 8 == 0 && (k_is_whole || left >= 8)) return once ? load_once(at) : load_cached(at);
-    Pack pack = {};
-    if (ld % 8 != 0 || P::k % 8 != 0) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (i < left) pack.pair[i / 2] |= u32(at[i]) << i % 2 * 16;
-      }
-    }
-    return pack;
-  }
-
-  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
-  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
-    constexpr int widest = P::tiles & -P::tiles;
-    constexpr bool wide = P::m % P::tiles == 0 && P::lda % widest == 0;
-    struct alignas(wide ? 2 * widest : 2) Run {
-      u16 value[P::tiles];
-    } runs[8] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      if (!k_is_whole && i >= at.ks) continue;
-      const u16* line = at.w + i * P::lda;
-      if (wide) {
-        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
-      } else {
-#pragma unroll
-        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < 4 * P::tiles; ++i) {
-      const int tile = i / 4, pair = i % 4;
-      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
-    }
-  }
-
-  static __device__ void load(Step& step, const Cursor& at) {
-    if constexpr (P::out_in) {
-#pragma unroll
-      for (int tile = 0; tile < P::tiles; ++tile) {
-        const int row = tile * tile_rows;
-        const bool exists = m_is_whole || row < at.rows;
-        step.w[tile] = exists ? load_along_k<true, P::lda>(at.w + row * P::lda, at.ks) : Pack{};
-      }
-    } else {
-      load_along_m(step.w, at);
-    }
-#pragma unroll
-    for (int half = 0; half < 2 * token_tiles; ++half) {
-      const int token = half * half_tokens;
-      const bool exists = token + half_tokens <= P::n || (token < P::n && token < at.tokens);
-      step.x[half] = exists ? load_along_k<false, P::ldb>(at.x + token * P::ldb, at.ks) : Pack{};
-    }
-  }
-
-  static __device__ void multiply(Sums& sums, const Step& step) {
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
-      const int p = i / (P::tiles * token_tiles) * 2;
-      const u32 *low = step.x[2 * t].pair, *high = step.x[2 * t + 1].pair, *w = step.w[tile].pair;
-      In::mma(sums[tile][t], low[p], high[p], low[p + 1], high[p + 1], w[p], w[p + 1]);
-    }
-  }
-
-  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
-  // only entries whose row and column took the same part of k count, and those are added up.
-  static __device__ void share(const Sums& sums, float (&partial)[P::n][block_rows | 1], int row0) {
-    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
-      const int tile = i % P::tiles, half = i / P::tiles;
-      if (half * half_tokens >= P::n) continue;
-      const float even = sums[tile][half / 2][half % 2 * 2];
-      const float odd = sums[tile][half / 2][half % 2 * 2 + 1];
-      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
-#pragma unroll
-      for (int part = 1; part < P::fold; part *= 2) {
-        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
-      }
-      const int token = half * half_tokens + mma_row / P::fold;
-      if (token < P::n && mma_row % P::fold == 0 && column % P::fold == 0) {
-        partial[token][row0 + row_of(tile, column)] = sum;
-        if (P::fold == 1) partial[token][row0 + row_of(tile, column + 1)] = odd;
-      }
-    }
-  }
-
-  // Everything that happens to a finished sum.
-  static __device__ void store(typename Out::Stored* y, int token, int row, float sum, float alpha,
-                               float beta) {
-    if (row >= P::m) return;
-    auto& out = y[token * P::ldc + row];
-    out = Out::narrow(P::accumulate ? alpha * sum + beta * Out::widen(out) : alpha * sum);
-  }
-
-  static __device__ void run(const u16* w, const u16* x, typename Out::Stored* y, float alpha,
-                             float beta) {
-    const int lane = threadIdx.x % 32, column = lane / 4, warp = threadIdx.x / 32;
-    const int warp_k = warp % P::warps_k, warp_row = warp / P::warps_k * warp_rows;
-    const int rank = blockIdx.x % P::blocks_k, block_row = blockIdx.x / P::blocks_k * block_rows;
-    const int row = block_row + warp_row + row_of(0, column), token = column / P::fold;
-    const int k =
-        rank * steps * block_step + warp_k * warp_step + column % P::fold * 32 + lane % 4 * 8;
-    Cursor at{w + (P::out_in ? row * P::lda + k : k * P::lda + row), x + token * P::ldb + k,
-              P::m - row, P::n - token, P::k - k};
-
-    Step ring[P::depth];
-#pragma unroll
-    for (int i = 0; i < P::depth; ++i) load(ring[i], at.after(i));
-
-    // In a cluster, each block finishes an equal share of the outputs.
-    constexpr int outputs = P::n * block_rows, each = (outputs + P::blocks_k - 1) / P::blocks_k;
-    const int mine = max(0, min(each, outputs - rank * each));
-    __shared__ Inbox inbox;
-    __shared__ float received[P::blocks_k][P::blocks_k > 1 ? each : 1];
-    if constexpr (P::blocks_k > 1) inbox.open();
-
-    // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
-    Sums sums = {};
-    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
-#pragma unroll 1
-    for (int lap = 0; lap < full_laps; ++lap) {
-      at = at.after(P::depth);
-#pragma unroll
-      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
-    }
-#pragma unroll
-    for (int i = 0; i < P::depth + rest; ++i) {
-      multiply(sums, ring[i % P::depth]);
-      if (i < rest) load(ring[i], at.after(P::depth + i));
-    }
-
-    __shared__ Partials partials;
-    share(sums, partials[warp_k], warp_row);
-    __syncthreads();
-
-    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * sizeof(float));
-#pragma unroll
-    for (int first = 0; first < outputs; first += threads) {
-      const int i = first + threadIdx.x;
-      if (i >= outputs) break;
-      float sum = 0;
-#pragma unroll
-      for (int part = 0; part < P::warps_k; ++part) {
-        sum += partials[part][i / block_rows][i % block_rows];
-      }
-      if constexpr (P::blocks_k > 1) {
-        inbox.send(i / each, &received[rank][i % each], sum);
-      } else {
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
-      }
-    }
-    if constexpr (P::blocks_k > 1) {
-      inbox.await_bytes();
-#pragma unroll
-      for (int first = 0; first < each; first += threads) {
-        const int j = first + threadIdx.x, i = rank * each + j;
-        if (j >= mine) break;
-        float sum = 0;
-#pragma unroll
-        for (int part = 0; part < P::blocks_k; ++part) sum += received[part][j];
-        store(y, i / block_rows, block_row + i % block_rows, sum, alpha, beta);
-      }
-    }
-  }
-};
-"""
-
-_SMALL_BATCH_913D793BA5F5 = """\
-// bf16 TN 6144x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_913d793ba5f5_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 6144, n = 1, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_913d793ba5f5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_913d793ba5f5_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_DB630F513043 = """\
-// bf16 TN 6144x16x4096: kernel, block 16x16, warps 1x4
-struct small_batch_db630f513043_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 6144, n = 16, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_db630f513043(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_db630f513043_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_47734F891451 = """\
-// bf16 TN 4096x1x4096: kernel, block 3x1, warps 1x8
-struct small_batch_47734f891451_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 4096, n = 1, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_47734f891451(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_47734f891451_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_17817C4B91E1 = """\
-// bf16 TN 4096x16x4096: kernel, block 16x16, warps 1x8
-struct small_batch_17817c4b91e1_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 4096, n = 16, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_17817c4b91e1(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_17817c4b91e1_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_A9534F96D893 = """\
-// bf16 TN 28672x1x4096: kernel, block 4x1, warps 1x8
-struct small_batch_a9534f96d893_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 28672, n = 1, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_a9534f96d893(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_a9534f96d893_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_C81F56832D33 = """\
-// bf16 TN 28672x16x4096: kernel, block 8x16, warps 1x2
-struct small_batch_c81f56832d33_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 28672, n = 16, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_c81f56832d33(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_c81f56832d33_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_1E30D6775A4D = """\
-// bf16 TN 4096x1x14336: kernel, block 3x1, warps 1x4
-struct small_batch_1e30d6775a4d_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 4096, n = 1, k = 14336;
-  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_1e30d6775a4d(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_1e30d6775a4d_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_E705D4FFD8CA = """\
-// bf16 TN 4096x16x14336: kernel, block 16x16, warps 1x8
-struct small_batch_e705d4ffd8ca_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 4096, n = 16, k = 14336;
-  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e705d4ffd8ca(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e705d4ffd8ca_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_0477AFCCBE68 = """\
-// bf16 TN 3072x1x2048: kernel, block 4x1, warps 1x8
-struct small_batch_0477afccbe68_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 3072, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_0477afccbe68(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_0477afccbe68_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_6699C8DFB223 = """\
-// bf16 TN 3072x16x2048: kernel, block 16x16, warps 1x4, cluster 2
-struct small_batch_6699c8dfb223_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 3072, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_6699c8dfb223(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_6699c8dfb223_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_D5FEEA1BBA02 = """\
-// bf16 TN 2048x1x2048: kernel, block 4x1, warps 2x4
-struct small_batch_d5feea1bba02_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_d5feea1bba02(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_d5feea1bba02_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_4C6BEBADB691 = """\
-// bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x4
-struct small_batch_4c6bebadb691_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_4c6bebadb691(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_4c6bebadb691_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_4B677DF79F2B = """\
-// bf16 TN 16384x1x2048: kernel, block 1x1, warps 1x2
-struct small_batch_4b677df79f2b_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 16384, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_4b677df79f2b(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_4b677df79f2b_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_DB8E5E043792 = """\
-// bf16 TN 16384x16x2048: kernel, block 16x16, warps 1x4
-struct small_batch_db8e5e043792_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 16384, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_db8e5e043792(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_db8e5e043792_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_37530E805320 = """\
-// bf16 TN 2048x1x8192: kernel, block 2x1, warps 1x8
-struct small_batch_37530e805320_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 1, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_37530e805320(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_37530e805320_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_F732F3DEE3A3 = """\
-// bf16 TN 2048x16x8192: kernel, block 8x16, warps 1x8
-struct small_batch_f732f3dee3a3_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2048, n = 16, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_f732f3dee3a3(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_f732f3dee3a3_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_8C280B2112BE = """\
-// bf16 TN 2304x1x768: kernel, block 8x1, warps 2x3
-struct small_batch_8c280b2112be_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2304, n = 1, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 2304;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 2, warps_k = 3, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
-small_batch_8c280b2112be(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_8c280b2112be_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_DA1A7B49F23E = """\
-// bf16 TN 2304x16x768: kernel, block 8x16, warps 2x6
-struct small_batch_da1a7b49f23e_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 2304, n = 16, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 2304;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 6, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_da1a7b49f23e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_da1a7b49f23e_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_F356816B9DD2 = """\
-// bf16 TN 768x1x768: kernel, block 4x1, warps 1x6
-struct small_batch_f356816b9dd2_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 768, n = 1, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
-small_batch_f356816b9dd2(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_f356816b9dd2_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_AB0157CBE5D8 = """\
-// bf16 TN 768x16x768: kernel, block 8x16, warps 2x12
-struct small_batch_ab0157cbe5d8_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 768, n = 16, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 12, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
-small_batch_ab0157cbe5d8(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_ab0157cbe5d8_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_4772D0BEC928 = """\
-// bf16 TN 3072x1x768: kernel, block 16x1, warps 4x3
-struct small_batch_4772d0bec928_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 3072, n = 1, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 3072;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 4, warps_m = 4, warps_k = 3, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_4772d0bec928(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_4772d0bec928_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_2BD34E1E26A5 = """\
-// bf16 TN 3072x16x768: kernel, block 8x16, warps 2x6
-struct small_batch_2bd34e1e26a5_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 3072, n = 16, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 3072;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 6, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_2bd34e1e26a5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_2bd34e1e26a5_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_E6A951E5CFFF = """\
-// bf16 TN 768x1x3072: kernel, block 2x1, warps 1x7
-struct small_batch_e6a951e5cfff_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 768, n = 1, k = 3072;
-  static constexpr i64 lda = 3072, ldb = 3072, ldc = 768;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_e6a951e5cfff(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e6a951e5cfff_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_988075DB9B8C = """\
-// bf16 TN 768x16x3072: kernel, block 8x16, warps 1x16
-struct small_batch_988075db9b8c_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 768, n = 16, k = 3072;
-  static constexpr i64 lda = 3072, ldb = 3072, ldc = 768;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_988075db9b8c(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_988075db9b8c_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_BDD3D7CA16F0 = """\
-// bf16 TN 50257x1x768: kernel, block 16x1, warps 8x1
-struct small_batch_bdd3d7ca16f0_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 50257, n = 1, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 8, warps_k = 1, blocks_k = 1, depth = 3;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_bdd3d7ca16f0(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_bdd3d7ca16f0_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_94717B05119E = """\
-// bf16 TN 50257x16x768: kernel, block 20x16, warps 1x4
-struct small_batch_94717b05119e_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 50257, n = 16, k = 768;
-  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 1;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_94717b05119e(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_94717b05119e_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_4288C4775137 = """\
-// bf16 TN 1280x1x8192: kernel, block 2x1, warps 1x12
-struct small_batch_4288c4775137_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 1280, n = 1, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 1280;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-small_batch_4288c4775137(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_4288c4775137_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_5D8B526777DE = """\
-// bf16 TN 1280x16x8192: kernel, block 12x16, warps 1x16
-struct small_batch_5d8b526777de_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 1280, n = 16, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 1280;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_5d8b526777de(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_5d8b526777de_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_9C7C981C0092 = """\
-// bf16 TN 8192x1x1024: kernel, block 8x1, warps 4x2
-struct small_batch_9c7c981c0092_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 1, k = 1024;
-  static constexpr i64 lda = 1024, ldb = 1024, ldc = 8192;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 4, warps_k = 2, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_9c7c981c0092(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_9c7c981c0092_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_FB882953B8C4 = """\
-// bf16 TN 8192x16x1024: kernel, block 8x16, warps 1x4
-struct small_batch_fb882953b8c4_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 16, k = 1024;
-  static constexpr i64 lda = 1024, ldb = 1024, ldc = 8192;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_fb882953b8c4(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_fb882953b8c4_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_488544485D9F = """\
-// bf16 TN 7168x1x8192: kernel, block 2x1, warps 1x8
-struct small_batch_488544485d9f_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 7168, n = 1, k = 8192;
-  static constexpr i64 lda = 8192, ldb = 8192, ldc = 7168;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_488544485d9f(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_488544485d9f_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_15EC7D0D12C5 = """\
-// bf16 TN 8192x1x3584: kernel, block 3x1, warps 1x7
-struct small_batch_15ec7d0d12c5_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 1, k = 3584;
-  static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
-small_batch_15ec7d0d12c5(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_15ec7d0d12c5_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_33ED4D7CB504 = """\
-// bf16 TN 8192x16x3584: kernel, block 16x16, warps 1x4
-struct small_batch_33ed4d7cb504_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 8192, n = 16, k = 3584;
-  static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_33ed4d7cb504(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_33ed4d7cb504_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_E42D1A08EBC6 = """\
-// bf16 TN 128x1x2048: kernel, block 4x1, warps 2x4
-struct small_batch_e42d1a08ebc6_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128, n = 1, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_e42d1a08ebc6(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_e42d1a08ebc6_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_5A3F3B82DEF7 = """\
-// bf16 TN 128x16x2048: kernel, block 8x16, warps 2x4, cluster 4
-struct small_batch_5a3f3b82def7_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 128, n = 16, k = 2048;
-  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 4, blocks_k = 4, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-small_batch_5a3f3b82def7(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_5a3f3b82def7_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_C15E5EC69603 = """\
-// bf16 TN 256x1x7168: kernel, block 2x1, warps 1x16
-struct small_batch_c15e5ec69603_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 256, n = 1, k = 7168;
-  static constexpr i64 lda = 7168, ldb = 7168, ldc = 256;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-small_batch_c15e5ec69603(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_c15e5ec69603_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_SMALL_BATCH_678F7D31E4B2 = """\
-// bf16 TN 256x16x7168: kernel, block 24x16, warps 1x7, cluster 8
-struct small_batch_678f7d31e4b2_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  static constexpr int m = 256, n = 16, k = 7168;
-  static constexpr i64 lda = 7168, ldb = 7168, ldc = 256;
-  static constexpr bool out_in = true, accumulate = false;
-  static constexpr int fold = 1, tiles = 3, warps_m = 1, warps_k = 7, blocks_k = 8, depth = 4;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(224, 1) GEMM_TUNED_CLUSTER(8)
-small_batch_678f7d31e4b2(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  SmallBatch<small_batch_678f7d31e4b2_constants>::run(a, b, c, alpha, beta);
-}"""
-
-_PIPELINE_C18C19E711F3 = """\
-// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
-
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
@@ -1326,6 +398,22 @@ struct Fp32 {
   static __device__ float widen(float value) { return value; }
   static __device__ float narrow(float value) { return value; }
 };
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm(\"mul.rn.bf16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm(\"fma.rn.bf16x2 %0, %0, %1, %2;\" : \"+r\"(pair) : \"r\"(factors), \"r\"(0x80008000));
+  } else {
+    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+  }
+  return pair;
+}
 
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
@@ -1484,12 +572,1417 @@ struct ClampedSwiglu {
   }
 };
 
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
+};
+
+// One warp's part of a product at few tokens, straight from memory through its registers.
+//
+// Weights go into the 8-column operand of an MMA, and tokens into its 16-row operand. Each lane
+// loads the same consecutive k of both, 16 bytes of W, which permutes k alike in both, so nothing
+// is shuffled.
+//
+//   In a tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens g and
+//   g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
+//
+// FP8 numbers are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
+// says.
+template <class P>
+struct WarpProduct {
+  using In = typename P::In;
+  using Weights = typename P::Weights;
+  using Tokens = typename P::Tokens;
+  using W = typename Weights::Stored;
+  using X = typename Tokens::Stored;
+  using Groups = typename Weights::Groups;
+
+  static constexpr int lane_step = Weights::in_pack, x_packs = lane_step / Tokens::in_pack;
+  static constexpr int in_stored = lane_step * sizeof(W) / sizeof(Pack);
+  static constexpr i64 w_pitch = P::lda / in_stored;
+  static constexpr int tile_rows = 8 / P::fold, half_tokens = 8 / P::fold;
+  static constexpr int token_tiles = (P::n + 2 * half_tokens - 1) / (2 * half_tokens);
+  static constexpr int warp_rows = P::tiles * tile_rows, block_rows = P::warps_m * warp_rows;
+  static constexpr int warp_step = 4 * lane_step * P::fold, block_step = warp_step * P::warps_k;
+  static constexpr int steps = (P::k + block_step * P::blocks_k - 1) / (block_step * P::blocks_k);
+  static constexpr bool k_is_whole = steps * block_step * P::blocks_k == P::k;
+  static constexpr bool m_is_whole = P::m % block_rows == 0;
+
+  // With a gate, a block's rows are runs of gate rows and of their up rows, in turn.
+  static constexpr bool gated = P::Activation::gated;
+  static constexpr int halves = 1 + gated, run_rows = P::out_in ? 1 : P::tiles;
+  static constexpr int all_outputs = P::m / halves, block_outputs = block_rows / halves;
+
+  // A lane's sums belong to two rows of each tile, or to one. Often those all share a scale.
+  static constexpr bool by_block = Weights::scale_depth > 0;
+  static constexpr bool tiles_alike =
+      Weights::scale_rows % (warp_rows / halves) == 0 &&
+      (!gated || (all_outputs % Weights::scale_rows == 0 && P::fold < 8));
+  static constexpr int scaled_tiles = tiles_alike ? 1 : P::tiles;
+  static constexpr int scaled_columns = P::fold == 1 && (gated || Weights::scale_rows % 2) ? 2 : 1;
+
+  // Decoding is most of a 4-bit kernel's work. With two tiles as the 16-row operand, it has half as
+  // many MMAs at few tokens, and x needs no moving between registers.
+  static constexpr bool flipped = Weights::grouped;
+
+  static_assert(Weights::scale_depth % (4 * lane_step) == 0, \"an MMA stays within a scale's k\");
+  static_assert(P::out_in || !Weights::scaled, \"quantised weights are [out, in]\");
+  static_assert(8 % P::fold == 0, \"an MMA has 8 columns\");
+  static_assert(P::depth <= steps, \"the ring must not load past the block's part of k\");
+  static_assert(warp_rows % (halves * run_rows) == 0, \"a warp has each gate row's up row\");
+  static_assert(!flipped || P::tiles % 2 == 0, \"two tiles make an operand\");
+
+  using Sums = float[P::tiles][token_tiles][4];
+  using Partial = float[P::n][block_rows | 1];  // an odd pitch spreads over the banks
+
+  struct Scales {
+    float w[scaled_tiles][scaled_columns], x[2 * token_tiles];
+  };
+
+  struct Step {
+    Pack w[P::tiles];
+    Pack x[2 * token_tiles][x_packs];
+    Scales scales;  // where they change along k
+    Group groups[P::tiles];
+  };
+
+  // The row of W, within its warp's, that a column of a tile holds.
+  static __device__ int row_of(int tile, int column) {
+    return P::out_in ? tile * tile_rows + column / P::fold : column / P::fold * P::tiles + tile;
+  }
+
+  // The output that such a row adds up, and where in W it lies.
+  static __device__ int output_of(int row) {
+    return gated ? row / (2 * run_rows) * run_rows + row % run_rows : row;
+  }
+  static __device__ int source_of(int row) {
+    return output_of(row) + gated * (row / run_rows % 2) * all_outputs;
+  }
+  static __device__ int row_for(int output, int half) {
+    return gated ? (output / run_rows * 2 + half) * run_rows + output % run_rows : output;
+  }
+
+  static __device__ Groups groups_at(Groups first, i64 row, int k) {
+    if constexpr (Weights::grouped) {
+      return first + (row * Weights::groups_in(P::k) + Weights::groups_before(k));
+    } else {
+      return {};
+    }
+  }
+
+  // Where each of a lane's tokens starts in an x that is gathered.
+  struct Starts {
+    u32 of[2 * token_tiles];
+  };
+
+  // Where a lane reads next, and how much of the matrices lies from there on.
+  struct Cursor {
+    const W* w;
+    const X* x;
+    Groups groups;
+    int rows, tokens, ks;
+    Starts starts;
+
+    __device__ Cursor after(int count) const {
+      const int k = count * block_step;
+      return {w + (P::out_in ? k / in_stored : k * P::lda),
+              x + k,
+              groups_at(groups, 0, k),
+              rows,
+              tokens,
+              ks - k,
+              starts};
+    }
+  };
+
+  // The scales of a lane's sums. One that does not exist is replaced by the last that does.
+  struct ScaleSource {
+    const typename Groups::Scale* w;
+    const float* x;
+    int warp_row, tokens;
+
+    __device__ void load_w(Scales& to, const Cursor& at) const {
+#pragma unroll
+      for (int i = 0; i < scaled_tiles * scaled_columns; ++i) {
+        const int tile = i / scaled_columns, column = i % scaled_columns;
+        const int row = min(warp_row + row_of(tile, threadIdx.x % 4 * 2 + column), P::m - 1);
+        to.w[tile][column] = w[Weights::scale_index(source_of(row), k_of(at), P::k)];
+      }
+    }
+
+    __device__ void load_x(Scales& to, const Cursor& at) const {
+#pragma unroll
+      for (int half = 0; half < 2 * token_tiles * Tokens::scaled; ++half) {
+        const int token = min(half * half_tokens + tokens - at.tokens, tokens - 1);
+        to.x[half] = x[Tokens::scale_index(token, k_of(at), P::k)];
+      }
+    }
+
+    static __device__ int k_of(const Cursor& at) {
+      return P::k - (k_is_whole ? at.ks : max(at.ks, 1));
+    }
+  };
+
+  static __device__ float scale_of(const Scales& scales, int tile, int t, int sum) {
+    const float w = scales.w[tile % scaled_tiles][sum % scaled_columns];
+    return Tokens::scaled ? w * scales.x[2 * t + sum / 2] : w;
+  }
+
+  // A pack of a row that has `left` more elements, and zeros past its end.
+  template <bool once, i64 ld, class T>
+  static __device__ Pack load_along_k(const T* at, int left) {
+    constexpr int count = sizeof(Pack) / sizeof(T), in_word = count / 4;
+    if (ld % count == 0 && (k_is_whole || left >= count)) {
+      const u16* bits = reinterpret_cast<const u16*>(at);
+      return once ? load_once(bits) : P::overlap ? load_ordered(bits) : load_cached(bits);
+    }
+    Pack pack = {};
+    if (ld % count != 0 || P::k % count != 0) {
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        if (i < left) pack.pair[i / in_word] |= u32(at[i]) << i % in_word * (32 / in_word);
+      }
+    }
+    return pack;
+  }
+
+  // Where W is [in, out], a lane reads one run of `tiles` outputs for each of its 8 k.
+  static __device__ void load_along_m(Pack (&w)[P::tiles], const Cursor& at) {
+    constexpr int widest = P::tiles & -P::tiles;
+    constexpr bool wide = all_outputs % P::tiles == 0 && P::lda % widest == 0;
+    struct alignas(wide ? 2 * widest : 2) Run {
+      u16 value[P::tiles];
+    } runs[8] = {};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (!k_is_whole && i >= at.ks) continue;
+      const u16* line = at.w + i * P::lda;
+      if (wide) {
+        if (m_is_whole || at.rows > 0) runs[i] = *reinterpret_cast<const Run*>(line);
+      } else {
+#pragma unroll
+        for (int j = 0; j < P::tiles; ++j) runs[i].value[j] = j < at.rows ? line[j] : 0;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles; ++i) {
+      const int tile = i / 4, pair = i % 4;
+      w[tile].pair[pair] = runs[2 * pair].value[tile] | u32(runs[2 * pair + 1].value[tile]) << 16;
+    }
+  }
+
+  static __device__ void load_w(Step& step, const Cursor& at, const ScaleSource& scales) {
+    if constexpr (P::out_in) {
+#pragma unroll
+      for (int tile = 0; tile < P::tiles; ++tile) {
+        const int row = tile * tile_rows;
+        const bool exists = m_is_whole || output_of(row) < at.rows;
+        const W* start = at.w + source_of(row) * w_pitch;
+        step.w[tile] = exists ? load_along_k<true, w_pitch>(start, at.ks) : Pack{};
+        if constexpr (Weights::grouped) {
+          const bool inside = exists && (k_is_whole || at.ks > 0);
+          step.groups[tile] = inside ? groups_at(at.groups, source_of(row), 0).load() : Group{};
+        }
+      }
+    } else {
+      load_along_m(step.w, at);
+    }
+    if constexpr (by_block) scales.load_w(step.scales, at);
+  }
+
+  static __device__ void load_x(Step& step, const Cursor& at, const ScaleSource& scales) {
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles; ++half) {
+      const int token = half * half_tokens;
+      const bool always = !P::ragged && token + half_tokens <= P::n;
+      const bool exists = always || (token < P::n && token < at.tokens);
+#pragma unroll
+      for (int k = 0; k < lane_step; k += Tokens::in_pack) {
+        const X* start = at.x + (Tokens::gathered ? at.starts.of[half] : token * P::ldb) + k;
+        Pack& pack = step.x[half][k / Tokens::in_pack];
+        pack = exists ? load_along_k<false, P::ldb>(start, at.ks - k) : Pack{};
+      }
+    }
+    if constexpr (by_block) scales.load_x(step.scales, at);
+  }
+
+  static __device__ u32 weights(const Step& step, int tile, int pair) {
+    if constexpr (Weights::grouped) {
+      const typename Weights::template Decoder<In> decoder(step.groups[tile]);
+      return decoder.pair(step.w[tile].pair[pair % 4], pair / 4);
+    } else {
+      return Weights::template pair<In>(step.w + tile, pair);
+    }
+  }
+
+  static __device__ void multiply(Sums& sums, const Step& step) {
+    Sums unscaled = {};
+#pragma unroll
+    for (int i = 0; i < lane_step / 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i % P::tiles, t = i / P::tiles % token_tiles;
+      const int p = i / (P::tiles * token_tiles) * 2;
+      const auto x = [&](int half, int j) {
+        return Tokens::template pair<In>(step.x[2 * t + half], p + j);
+      };
+      const auto w = [&](int of, int j) { return weights(step, of, p + j); };
+      float (&c)[4] = (by_block ? unscaled : sums)[tile][t];
+      if (const int first = tile / 2 * 2, half = tile % 2; !flipped) {
+        In::mma(c, x(0, 0), x(1, 0), x(0, 1), x(1, 1), w(tile, 0), w(tile, 1));
+      } else if ((2 * t + half) * half_tokens < P::n) {
+        In::mma(c, w(first, 0), w(first + 1, 0), w(first, 1), w(first + 1, 1), x(half, 0),
+                x(half, 1));
+      }
+    }
+    if constexpr (by_block) add_scaled(sums, unscaled, step.scales);
+  }
+
+  static __device__ void add_scaled(Sums& sums, const Sums& unscaled, const Scales& scales) {
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i / (4 * token_tiles), t = i / 4 % token_tiles, sum = i % 4;
+      sums[tile][t][sum] += unscaled[tile][t][sum] * scale_of(scales, tile, t, sum);
+    }
+  }
+
+  // A lane holds MMA rows `lane / 4` and 8 more, at columns `lane % 4 * 2` and the next. Folded,
+  // only entries whose row and column took the same part of k count, and those are added up.
+  static __device__ void share(const Sums& sums, Partial& partial, int row0) {
+    const int lane = threadIdx.x % 32, mma_row = lane / 4, column = lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 2 * P::tiles * token_tiles; ++i) {
+      const int tile = i % P::tiles, half = i / P::tiles;
+      if (half * half_tokens >= P::n) continue;
+      const float* two = flipped ? sums[tile / 2 * 2 + half % 2][half / 2] + tile % 2 * 2
+                                 : sums[tile][half / 2] + half % 2 * 2;
+      const float even = two[0], odd = two[1];
+      float sum = P::fold > 1 && mma_row % 2 ? odd : even;
+#pragma unroll
+      for (int part = 1; part < P::fold; part *= 2) {
+        sum += __shfl_xor_sync(~0u, sum, 4 * part + part / 2);
+      }
+      const auto keep = [&](int at, float value) {
+        const int token = half * half_tokens + (flipped ? at : mma_row) / P::fold;
+        if (token < P::n) partial[token][row0 + row_of(tile, flipped ? mma_row : at)] = value;
+      };
+      if (mma_row % P::fold == 0 && column % P::fold == 0) keep(column, sum);
+      if (P::fold == 1) keep(column + 1, odd);
+    }
+  }
+
+  Cursor at;
+  ScaleSource scales;
+  Step ring[P::depth];
+  Scales by_row;
+
+  // For the rows from `warp_row` on, and that part of a step, of that part of k.
+  __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
+                         int warp_row, int warp_k, int rank, const int* sources = nullptr)
+      : scales{groups.scales, x_scales, warp_row, tokens} {
+    const int lane = threadIdx.x % 32, column = lane / 4;
+    const int row = warp_row + row_of(0, column), token = column / P::fold;
+    const int k = rank * steps * block_step + warp_k * warp_step +
+                  column % P::fold * 4 * lane_step + lane % 4 * lane_step;
+    at.w = w + (P::out_in ? source_of(row) * w_pitch + k / in_stored : k * P::lda + source_of(row));
+#pragma unroll
+    for (int half = 0; half < 2 * token_tiles * Tokens::gathered; ++half) {
+      at.starts.of[half] = sources[min(token + half * half_tokens, tokens - 1)] * u32(P::ldb);
+    }
+    at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
+    at.groups = groups_at(groups, source_of(row), k);
+    at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
+  }
+
+  // Fills the ring. Where kernels overlap, it leaves x for later.
+  __device__ void start() {
+#pragma unroll
+    for (int i = 0; i < P::depth; ++i) {
+      load_w(ring[i], at.after(i), scales);
+      if (!P::overlap) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (Weights::scaled && !by_block) scales.load_w(by_row, at);
+  }
+
+  __device__ void await_tokens() {
+    if constexpr (P::overlap) {
+      await_previous_kernel();
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) load_x(ring[i], at.after(i), scales);
+    }
+    if constexpr (!by_block) scales.load_x(by_row, at);
+  }
+
+  // Each slot of the ring is refilled as soon as it is used. The last laps refill fewer.
+  __device__ void finish(Partial& partial, int row0) {
+    Sums sums = {};
+    const auto load = [&](Step& step, const Cursor& from) {
+      load_w(step, from, scales), load_x(step, from, scales);
+    };
+    constexpr int full_laps = steps / P::depth - 1, rest = steps % P::depth;
+#pragma unroll 1
+    for (int lap = 0; lap < full_laps; ++lap) {
+      at = at.after(P::depth);
+#pragma unroll
+      for (int i = 0; i < P::depth; ++i) multiply(sums, ring[i]), load(ring[i], at.after(i));
+    }
+#pragma unroll
+    for (int i = 0; i < P::depth + rest; ++i) {
+      multiply(sums, ring[i % P::depth]);
+      if (i < rest) load(ring[i], at.after(P::depth + i));
+    }
+    Sums scaled = {};
+    if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
+    share(Weights::scaled && !by_block ? scaled : sums, partial, row0);
+  }
+};
+
+// y[n, m] = x[n, k] * transpose(W) for a few tokens, in little more time than it takes to read W.
+//
+// Each warp multiplies its own part, as warp_product.cuh says, and their sums meet in shared
+// memory. Every sum has a fixed order, so equal inputs give equal bits.
+//
+//              <------------ one step of a block ------------>
+//              |  warp 0 of k  |  warp 1 of k  |     ...      |   then the next step, and the
+//   warp 0 of m: `tiles` tiles of 8 / fold rows                   next block of the cluster
+//   warp 1 of m: ...
+//
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
+//   fold      how many of an MMA's 8 columns take parts of the same row of W. Folding trades tokens
+//             for longer contiguous reads and for blocks of fewer rows, which fill more SMs.
+//   tiles     MMA tiles a warp stacks along m. They share its loads of x.
+//   warps_m   warps a block stacks along m
+//   warps_k   warps of a block that split k
+//   blocks_k  blocks of a cluster that split k
+//   depth     steps of k that a warp has in flight
+template <class P>
+struct SmallBatch {
+  using Warp = WarpProduct<P>;
+  using Groups = typename P::Weights::Groups;
+  using Out = typename P::Out;
+  using Stored = typename Out::Stored;
+
+  static constexpr bool gated = Warp::gated;
+  static constexpr int threads = 32 * P::warps_m * P::warps_k, halves = Warp::halves;
+  static constexpr int all_outputs = Warp::all_outputs, block_outputs = Warp::block_outputs;
+
+  static_assert(threads <= 1024 && P::blocks_k <= 8, \"the limits of a block and a cluster\");
+  static_assert(!(gated && P::accumulate), \"nothing of y's shape can be added before a gate\");
+
+  // What is added to an output's product. The addend is y itself, or a residual that lies as y
+  // does.
+  static __device__ float shift_of(const Stored* addend, const Stored* bias, int token, int row,
+                                   int half, float beta) {
+    const float shift = P::bias ? Out::widen(bias[half * all_outputs + row]) : 0;
+    return P::accumulate ? shift + beta * Out::widen(addend[token * P::ldc + row]) : shift;
+  }
+
+  static __device__ void run(const typename Warp::W* w, const typename Warp::X* x, Stored* y,
+                             float alpha, float beta, const Stored* addend, const Stored* bias,
+                             int tokens, const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
+    if (!P::ragged) tokens = P::n;
+    const int warp = threadIdx.x / 32, warp_k = warp % P::warps_k;
+    const int warp_row = warp / P::warps_k * Warp::warp_rows;
+    const int rank = block % P::blocks_k, block_row = block / P::blocks_k * Warp::block_rows;
+    Warp product(w, x, {w_scales, zero_points}, x_scales, tokens, block_row + warp_row, warp_k,
+                 rank, sources);
+    product.start();
+
+    // In a cluster, each block finishes an equal share of the outputs.
+    constexpr int outputs = P::n * block_outputs, each = (outputs + P::blocks_k - 1) / P::blocks_k;
+    const int mine = max(0, min(each, outputs - rank * each)), first_output = block_row / halves;
+    __shared__ Inbox inbox;
+    __shared__ float received[P::blocks_k][halves][P::blocks_k > 1 ? each : 1];
+    if constexpr (P::blocks_k > 1) inbox.open();
+
+    product.await_tokens();
+
+    // A thread finishes one output on each lap. What is added to them is fetched now, so that the
+    // wait for it passes while the first weights are on their way.
+    constexpr int laps = (each + threads - 1) / threads;
+    constexpr bool shifted = P::accumulate || P::bias;
+    float shifts[laps][halves] = {};
+    const auto place = [&](int i) { return first_output + i % block_outputs; };
+    const auto exists = [&](int i) {
+      return place(i) < all_outputs && (!P::ragged || i / block_outputs < tokens);
+    };
+    if constexpr (shifted) {
+#pragma unroll
+      for (int lap = 0; lap < laps; ++lap) {
+        const int j = lap * threads + threadIdx.x, i = rank * each + j;
+        if (j >= mine || !exists(i)) continue;
+#pragma unroll
+        for (int half = 0; half < halves; ++half) {
+          shifts[lap][half] = shift_of(addend, bias, i / block_outputs, place(i), half, beta);
+        }
+      }
+    }
+    const auto store = [&](int lap, int i, const float (&sum)[halves]) {
+      if (!exists(i)) return;
+      const auto value = [&](int half) {
+        return shifted ? alpha * sum[half] + shifts[lap][half] : alpha * sum[half];
+      };
+      Stored& to = y[i / block_outputs * P::ldc + place(i)];
+      if constexpr (gated) {
+        to = Out::narrow(P::Activation::of(value(0), value(1)));
+      } else {
+        to = Out::narrow(P::Activation::of(value(0)));
+      }
+    };
+
+    __shared__ typename Warp::Partial partials[P::warps_k];
+    product.finish(partials[warp_k], warp_row);
+    __syncthreads();
+
+    if constexpr (P::blocks_k > 1) inbox.expect(P::blocks_k * mine * halves * sizeof(float));
+#pragma unroll
+    for (int first = 0; first < outputs; first += threads) {
+      const int i = first + threadIdx.x;
+      if (i >= outputs) break;
+      float sum[halves] = {};
+#pragma unroll
+      for (int half = 0; half < halves; ++half) {
+#pragma unroll
+        for (int part = 0; part < P::warps_k; ++part) {
+          sum[half] += partials[part][i / block_outputs][Warp::row_for(i % block_outputs, half)];
+        }
+        if constexpr (P::blocks_k > 1) {
+          inbox.send(i / each, &received[rank][half][i % each], sum[half]);
+        }
+      }
+      if constexpr (P::blocks_k == 1) store(first / threads, i, sum);
+    }
+    if constexpr (P::blocks_k > 1) {
+      inbox.await_bytes();
+#pragma unroll
+      for (int first = 0; first < each; first += threads) {
+        const int j = first + threadIdx.x, i = rank * each + j;
+        if (j >= mine) break;
+        float sum[halves] = {};
+#pragma unroll
+        for (int part = 0; part < P::blocks_k * halves; ++part) {
+          sum[part % halves] += received[part / halves][part % halves][j];
+        }
+        store(first / threads, i, sum);
+      }
+    }
+  }
+};
+"""
+
+_SMALL_BATCH_481E9C33FF2E = """\
+// bf16 TN 6144x1x4096: kernel, block 3x1, warps 1x2, fold 8, depth 4
+struct small_batch_481e9c33ff2e_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 1, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_481e9c33ff2e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_481e9c33ff2e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_53E325C6E152 = """\
+// bf16 TN 4096x1x4096: kernel, block 2x1, warps 1x4, fold 8, depth 2
+struct small_batch_53e325c6e152_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 1, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_53e325c6e152(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_53e325c6e152_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_D710A5925A90 = """\
+// bf16 TN 28672x1x4096: kernel, block 3x1, warps 1x2, fold 8, depth 2
+struct small_batch_d710a5925a90_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 28672, n = 1, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_d710a5925a90(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_d710a5925a90_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_A4376F475766 = """\
+// bf16 TN 4096x1x14336: kernel, block 3x1, warps 1x4, fold 8, depth 3
+struct small_batch_a4376f475766_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 1, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_a4376f475766(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a4376f475766_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_5458492F839E = """\
+// bf16 TN 3072x1x2048: kernel, block 2x1, warps 1x4, fold 8, depth 2
+struct small_batch_5458492f839e_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 3072, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_5458492f839e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_5458492f839e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_5B5B3BB03241 = """\
+// bf16 TN 2048x1x2048: kernel, block 4x1, warps 1x8, fold 4, depth 2
+struct small_batch_5b5b3bb03241_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_5b5b3bb03241(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_5b5b3bb03241_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_13D297353F6C = """\
+// bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x8, fold 2, depth 3
+struct small_batch_13d297353f6c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_13d297353f6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_13d297353f6c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_F029F25CB81F = """\
+// bf16 TN 16384x1x2048: kernel, block 1x1, warps 1x2, fold 8, depth 4
+struct small_batch_f029f25cb81f_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 16384, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_f029f25cb81f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_f029f25cb81f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_6CCDAA21194C = """\
+// bf16 TN 2048x1x8192: kernel, block 4x1, warps 1x8, fold 8, depth 2
+struct small_batch_6ccdaa21194c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 1, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_6ccdaa21194c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_6ccdaa21194c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_F16E427A1915 = """\
+// bf16 TN 2048x16x8192: kernel, block 8x16, warps 1x8, fold 2, depth 3
+struct small_batch_f16e427a1915_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 16, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_f16e427a1915(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_f16e427a1915_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_28605F1D94A8 = """\
+// bf16 TN 2304x1x768: kernel, block 4x1, warps 2x3, fold 8, depth 1
+struct small_batch_28605f1d94a8_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2304, n = 1, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 2304;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 3, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_28605f1d94a8(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_28605f1d94a8_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_33D1DF938B73 = """\
+// bf16 TN 2304x16x768: kernel, block 4x16, warps 1x7, fold 2, depth 1
+struct small_batch_33d1df938b73_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 2304, n = 16, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 2304;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
+small_batch_33d1df938b73(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_33d1df938b73_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_3641B1EA38FD = """\
+// bf16 TN 768x1x768: kernel, block 4x1, warps 2x3, fold 8, depth 1
+struct small_batch_3641b1ea38fd_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 768, n = 1, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 3, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_3641b1ea38fd(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_3641b1ea38fd_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_225A9C16DDE7 = """\
+// bf16 TN 768x16x768: kernel, block 8x16, warps 2x12, fold 2, depth 1
+struct small_batch_225a9c16dde7_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 768, n = 16, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 768;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 12, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(768, 1)
+small_batch_225a9c16dde7(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_225a9c16dde7_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_4ED353A6BAFF = """\
+// bf16 TN 3072x1x768: kernel, block 5x1, warps 1x3, fold 8, depth 1
+struct small_batch_4ed353a6baff_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 3072, n = 1, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 3072;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 3, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(96, 1)
+small_batch_4ed353a6baff(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_4ed353a6baff_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_046F662D9615 = """\
+// bf16 TN 3072x16x768: kernel, block 8x16, warps 2x6, fold 2, depth 2
+struct small_batch_046f662d9615_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 3072, n = 16, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 3072;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 6, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_046f662d9615(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_046f662d9615_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_45D42401B019 = """\
+// bf16 TN 768x1x3072: kernel, block 4x1, warps 1x12, fold 8, depth 1
+struct small_batch_45d42401b019_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 768, n = 1, k = 3072;
+  static constexpr i64 lda = 3072, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 12, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+small_batch_45d42401b019(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_45d42401b019_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_8D7D0A16392B = """\
+// bf16 TN 768x16x3072: kernel, block 8x16, warps 1x4, fold 2, depth 2, cluster 4
+struct small_batch_8d7d0a16392b_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 768, n = 16, k = 3072;
+  static constexpr i64 lda = 3072, ldb = 3072, ldc = 768;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 4, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(4)
+small_batch_8d7d0a16392b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_8d7d0a16392b_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_AD3E9DEF8101 = """\
+// bf16 TN 50257x1x768: kernel, block 2x1, warps 2x1, fold 8, depth 3
+struct small_batch_ad3e9def8101_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 50257, n = 1, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_ad3e9def8101(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ad3e9def8101_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_B53843EEAAAD = """\
+// bf16 TN 50257x16x768: kernel, block 24x16, warps 2x4, fold 2, depth 2
+struct small_batch_b53843eeaaad_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 50257, n = 16, k = 768;
+  static constexpr i64 lda = 768, ldb = 768, ldc = 50257;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 3, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_b53843eeaaad(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_b53843eeaaad_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_EA72788E58F9 = """\
+// bf16 TN 1280x1x8192: kernel, block 3x1, warps 1x8, fold 8, depth 2
+struct small_batch_ea72788e58f9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 1280, n = 1, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 1280;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_ea72788e58f9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_ea72788e58f9_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_F43EB7DB69CC = """\
+// bf16 TN 8192x1x1024: kernel, block 3x1, warps 1x2, fold 8, depth 2
+struct small_batch_f43eb7db69cc_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 1, k = 1024;
+  static constexpr i64 lda = 1024, ldb = 1024, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_f43eb7db69cc(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_f43eb7db69cc_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_34EE1F4CEA7B = """\
+// bf16 TN 7168x1x8192: kernel, block 1x1, warps 1x2, fold 8, depth 4
+struct small_batch_34ee1f4cea7b_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 7168, n = 1, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 7168;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
+small_batch_34ee1f4cea7b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_34ee1f4cea7b_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_E1FC0D2D845C = """\
+// bf16 TN 8192x1x3584: kernel, block 3x1, warps 1x7, fold 8, depth 2
+struct small_batch_e1fc0d2d845c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 1, k = 3584;
+  static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 7, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(224, 1)
+small_batch_e1fc0d2d845c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_e1fc0d2d845c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_59BD4AF36457 = """\
+// bf16 TN 128x1x2048: kernel, block 3x1, warps 1x8, fold 8, depth 1
+struct small_batch_59bd4af36457_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128, n = 1, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_59bd4af36457(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_59bd4af36457_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_D79485F2A5C5 = """\
+// bf16 TN 128x16x2048: kernel, block 8x16, warps 2x4, fold 2, depth 2, cluster 4
+struct small_batch_d79485f2a5c5_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 2, warps_k = 4, blocks_k = 4, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+small_batch_d79485f2a5c5(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_d79485f2a5c5_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_CAB369028B11 = """\
+// bf16 TN 256x1x7168: kernel, block 2x1, warps 1x16, fold 8, depth 2
+struct small_batch_cab369028b11_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 256, n = 1, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_cab369028b11(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_cab369028b11_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_SMALL_BATCH_4B652A9B6F63 = """\
+// bf16 TN 256x16x7168: kernel, block 4x16, warps 1x14, fold 2, depth 4, cluster 2
+struct small_batch_4b652a9b6f63_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 256, n = 16, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 1, warps_m = 1, warps_k = 14, blocks_k = 2, depth = 4;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(448, 1) GEMM_TUNED_CLUSTER(2)
+small_batch_4b652a9b6f63(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_4b652a9b6f63_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_873CA803615F = """\
+// The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+// Eight 16-bit numbers: one 16-byte load.
+struct alignas(16) Pack {
+  u32 pair[4];
+};
+
+struct alignas(16) Quad {
+  float value[4];
+};
+
+struct Fp16 {
+  using Stored = u16;
+  static constexpr bool is_bf16 = false;
+  static __device__ float widen(u16 bits) {
+    float value;
+    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
+    return value;
+  }
+  static __device__ u16 narrow(float value) {
+    u16 bits;
+    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
+    return bits;
+  }
+  // c[16, 8] += a[16, 16] * b[16, 8], each spread over a warp's registers.
+  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        \"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32\"
+        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
+        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
+        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
+#else
+    __trap();
+#endif
+  }
+};
+
+struct Bf16 {
+  using Stored = u16;
+  static constexpr bool is_bf16 = true;
+  static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
+  static __device__ u16 narrow(float value) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
+    return bits;
+#else  // to nearest, and ties to even
+    const u32 bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  }
+  static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\"
+        \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"
+        : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3])
+        : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \"r\"(b0), \"r\"(b1));
+#else
+    __trap();
+#endif
+  }
+};
+
+struct Fp32 {
+  using Stored = float;
+  static __device__ float widen(float value) { return value; }
+  static __device__ float narrow(float value) { return value; }
+};
+
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm(\"mul.rn.bf16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm(\"fma.rn.bf16x2 %0, %0, %1, %2;\" : \"+r\"(pair) : \"r\"(factors), \"r\"(0x80008000));
+  } else {
+    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+  }
+  return pair;
+}
+
+// For activations, which other warps will want too.
+__device__ inline Pack load_cached(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at));
+  return p;
+}
+
+// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
+// kernel lives, so it could be moved above the wait for the kernel that does.
+__device__ inline Pack load_ordered(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at)
+               : \"memory\");
+  return p;
+}
+
+// For weights, which are read once and must not push the activations out of L1.
+__device__ inline Pack load_once(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at));
+  return p;
+}
+
+// The compiler knows this to be the same for a whole warp.
+__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
+// the wait, so that it never runs beside the previous one.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: \"memory\");
+#endif
+}
+
+// The blocks of a cluster run together, and can send numbers to each other's shared memory. An
+// inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
+#if __CUDA_ARCH__ >= 900
+#define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
+
+struct Inbox {
+  u64 barrier;
+
+  static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
+
+  // Every thread calls this once, as early as it can.
+  __device__ void open() {
+    if (threadIdx.x == 0) {
+      asm volatile(\"mbarrier.init.shared.b64 [%0], 1;\" ::\"r\"(address(this)) : \"memory\");
+      asm volatile(\"fence.mbarrier_init.release.cluster;\" ::: \"memory\");
+    }
+    asm volatile(\"barrier.cluster.arrive.relaxed;\");
+  }
+
+  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
+  __device__ void expect(int bytes) {
+    asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
+    if (threadIdx.x == 0) {
+      asm volatile(\"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\" ::\"r\"(address(this)),
+                   \"r\"(bytes)
+                   : \"memory\");
+    }
+  }
+
+  // Writes to where `slot` lies in block `rank`.
+  __device__ void send(int rank, float* slot, float value) {
+    asm volatile(
+        \"{ .reg .u32 slot, inbox;\"
+        \"mapa.shared::cluster.u32 slot, %0, %2;\"
+        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
+        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
+            address(slot)),
+        \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
+        : \"memory\");
+  }
+
+  __device__ void send(int rank, Quad* slot, Quad four) {
+    asm volatile(
+        \"{ .reg .u32 slot, inbox;\"
+        \"mapa.shared::cluster.u32 slot, %0, %2;\"
+        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
+        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32\"
+        \" [slot], {%3, %4, %5, %6}, [inbox]; }\" ::\"r\"(address(slot)),
+        \"r\"(address(this)), \"r\"(rank), \"f\"(four.value[0]), \"f\"(four.value[1]), \"f\"(four.value[2]),
+        \"f\"(four.value[3])
+        : \"memory\");
+  }
+
+  __device__ void await_bytes() {
+    for (u32 done = 0; !done;) {
+      asm volatile(
+          \"{ .reg .pred done;\"
+          \"mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], 0;\"
+          \"selp.u32 %0, 1, 0, done; }\"
+          : \"=r\"(done)
+          : \"r\"(address(this))
+          : \"memory\");
+    }
+  }
+};
+#else
+#define GEMM_TUNED_CLUSTER(blocks)
+
+// Kernels with clusters compile for older GPUs too, but are never chosen there.
+struct Inbox {
+  __device__ void open() { __trap(); }
+  __device__ void expect(int) {}
+  __device__ void send(int, float*, float) {}
+  __device__ void send(int, Quad*, Quad) {}
+  __device__ void await_bytes() {}
+};
+#endif
+
+// What becomes of a sum once the bias and the residual have been added. A gate takes two.
+
+struct Identity {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x; }
+};
+
+struct Relu {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x < 0 ? 0 : x; }
+};
+
+struct Gelu {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) {
+    return 0.5f * x * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+  }
+};
+
+struct Swiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    return __fdividef(gate, 1 + __expf(-gate)) * up;
+  }
+};
+
+struct Geglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) { return Gelu::of(gate) * up; }
+};
+
+struct ClampedSwiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    gate = gate > 7 ? 7 : gate, up = up > 7 ? 7 : up < -7 ? -7 : up;
+    return __fdividef(gate, 1 + __expf(-1.702f * gate)) * (up + 1);
+  }
+};
+
+// How the numbers of W or of x are stored. A format has:
+//   Stored       the type of a number's bits, or of two numbers'
+//   in_pack      how many numbers a pack holds
+//   pair<To>     numbers 2i and 2i + 1 of some packs, in a 16-bit type, unscaled and exact
+//   scaled       whether fp32 scales multiply the sums. Each is then for `scale_rows` rows and for
+//                `scale_depth` values of k, or with 0 for all of them.
+//   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
+//   grouped      whether scales multiply the weights themselves; see four_bits.cuh
+//   gathered     for x, whether a list says which of its rows each token is
+
+// A scale's bits and a zero point, as loaded. They are decoded once the weights have come too.
+struct Group {
+  u32 scale, zero_point;
+};
+
+// Where a format's scales lie, and any zero points.
+template <class Bits, bool has_zero_points = false>
+struct ScalesAt {
+  using Scale = Bits;
+  const Scale* scales;
+  const u8* zero_points;
+
+  __device__ ScalesAt operator+(i64 count) const {
+    return {scales + count, has_zero_points ? zero_points + count : nullptr};
+  }
+  __device__ Group load() const { return {*scales, has_zero_points ? *zero_points : 0u}; }
+};
+
+struct Dense {
+  using Stored = u16;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = false, grouped = false, gathered = false;
+  static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return packs[i / 4].pair[i % 4];
+  }
+  static __device__ u32 scale_index(u32, u32, u32) { return 0; }
+};
+
+struct Gathered : Dense {
+  static constexpr bool gathered = true;
+};
+
 // Hopper's instructions for a pipeline: asynchronous copies, barriers in shared memory, and wgmma.
 
 __device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
 // __syncthreads, for warps that meet from different branches.
 __device__ inline void meet() { asm volatile(\"barrier.sync 0;\" ::: \"memory\"); }
+
+// Whole warpgroups lower or raise the registers that each of their threads has.
+template <int count>
+__device__ inline void give_up_registers() {
+  asm volatile(\"setmaxnreg.dec.sync.aligned.u32 %0;\" ::\"n\"(count));
+}
+template <int count>
+__device__ inline void take_registers() {
+  asm volatile(\"setmaxnreg.inc.sync.aligned.u32 %0;\" ::\"n\"(count));
+}
 
 // Counts arrivals. When the last has come, its phase flips and it starts again.
 struct Barrier {
@@ -1517,11 +2010,13 @@ struct Barrier {
   }
 };
 
-// Starts to copy so many bytes, and fills the rest of the pack with zeros. What is read `once` is
-// the first to leave L2, so that weights do not push out the activations. A branch in place of
-// `wanted` would have the compiler work out every address afresh, at 25 instructions a copy.
+// Starts to copy a pack, or zeros where none `exists`. It is all or nothing, since a shorter copy
+// still reads 16 bytes. What is read `once` is the first to leave L2, so that weights do not push
+// out the activations. A branch in place of `wanted` would have the compiler work out every address
+// afresh, at 25 instructions a copy.
 template <bool once>
-__device__ inline void start_copy(Pack* to, const u16* from, int bytes, bool wanted) {
+__device__ inline void start_copy(Pack* to, const u16* from, bool exists, bool wanted) {
+  const int bytes = exists ? sizeof(Pack) : 0;
   if constexpr (once) {
     u64 policy;
     asm(\"createpolicy.fractional.L2::evict_first.b64 %0;\" : \"=l\"(policy));
@@ -1541,7 +2036,25 @@ __device__ inline void start_copy(Pack* to, const u16* from, int bytes, bool wan
   }
 }
 
+// The same for one scale.
+__device__ inline void start_copy(float* to, const float* from, bool exists, bool wanted) {
+  asm volatile(
+      \"{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0;\"
+      \"@wanted cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2; }\"
+      :
+      : \"r\"(shared_address(to)), \"l\"(from), \"r\"(exists ? 4 : 0), \"r\"(u32(wanted))
+      : \"memory\");
+}
+
 __device__ inline void await_copies() { asm volatile(\"cp.async.wait_all;\" ::: \"memory\"); }
+
+// Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
+__device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
+  asm volatile(\"ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(words[0]), \"=r\"(words[1]), \"=r\"(words[2]), \"=r\"(words[3])
+               : \"r\"(shared_address(pack))
+               : \"memory\");
+}
 
 // An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
 struct Operand {
@@ -1566,37 +2079,67 @@ struct Operand {
 #define GEMM_TUNED_LIST_64 GEMM_TUNED_LIST_32 \",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31\"
 #define GEMM_TUNED_LIST_128 GEMM_TUNED_LIST_64 \",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47\" \\
                                                \",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63\"
-#define GEMM_TUNED_WGMMA_OF(types, n, rest)                                                        \\
-  asm volatile(\"wgmma.mma_async.sync.aligned.m64n\" #n \"k16.f32\" types \" {\" GEMM_TUNED_LIST_##n \"}, \" rest \\
-               : GEMM_TUNED_SUMS_##n(0) : \"l\"(a.descriptor), \"l\"(b.descriptor), \"n\"(int(transposed)))
-#define GEMM_TUNED_WGMMA(n, a_at, b_at, transposed_at)                                             \\
-  if constexpr (width == n && In::is_bf16)                                                         \\
-    GEMM_TUNED_WGMMA_OF(\".bf16.bf16\", n, a_at \", \" b_at \", 1, 1, 1, \" transposed_at \", 0;\");       \\
-  else if constexpr (width == n)                                                                   \\
-    GEMM_TUNED_WGMMA_OF(\".f16.f16\", n, a_at \", \" b_at \", 1, 1, 1, \" transposed_at \", 0;\")
+#define GEMM_TUNED_WIDTH(n, types, rest, ...)                                                      \\
+  if constexpr (width == n)                                                                        \\
+    asm volatile(\"wgmma.mma_async.sync.aligned.m64n\" #n types \" {\" GEMM_TUNED_LIST_##n \"}, \" rest  \\
+                 : GEMM_TUNED_SUMS_##n(0) : __VA_ARGS__);
+#define GEMM_TUNED_WGMMA_16(...)                                                                   \\
+  if constexpr (In::is_bf16) { GEMM_TUNED_WIDTHS(\"k16.f32.bf16.bf16\", __VA_ARGS__) }               \\
+  else { GEMM_TUNED_WIDTHS(\"k16.f32.f16.f16\", __VA_ARGS__) }
+// An instruction's inputs are numbered after its sums, so `rest` is told their numbers.
+#define GEMM_TUNED_WIDTHS(types, rest, ...)                                                        \\
+  GEMM_TUNED_WIDTH(8, types, rest(\"%4\", \"%5\", \"%6\", \"%7\", \"%8\", \"%9\"), __VA_ARGS__)                \\
+  GEMM_TUNED_WIDTH(16, types, rest(\"%8\", \"%9\", \"%10\", \"%11\", \"%12\", \"%13\"), __VA_ARGS__)           \\
+  GEMM_TUNED_WIDTH(32, types, rest(\"%16\", \"%17\", \"%18\", \"%19\", \"%20\", \"%21\"), __VA_ARGS__)         \\
+  GEMM_TUNED_WIDTH(64, types, rest(\"%32\", \"%33\", \"%34\", \"%35\", \"%36\", \"%37\"), __VA_ARGS__)         \\
+  GEMM_TUNED_WIDTH(128, types, rest(\"%64\", \"%65\", \"%66\", \"%67\", \"%68\", \"%69\"), __VA_ARGS__)
+#define GEMM_TUNED_SHARED(a, b, transposed, ...) a \", \" b \", 1, 1, 1, \" transposed \", 0;\"
+#define GEMM_TUNED_FP8(a, b, adds, ...) a \", \" b \", \" adds \", 1, 1;\"
+#define GEMM_TUNED_HELD(a0, a1, a2, a3, b, adds) \"{\" a0 \", \" a1 \", \" a2 \", \" a3 \"}, \" b \", \" adds \", 1, 1, 0;\"
 // clang-format on
+
+// An instruction has a power of two of tokens. Any other width is its head, and one such more.
+template <int width>
+constexpr int head = width - ((width & -width) < 128 ? width & -width : 128);
 
 // Starts c[64, width] += a[64, 16] * transpose(b[width, 16]) on four warps. The lines of a
 // `transposed` a are its columns.
 template <class In, int width, bool transposed>
 __device__ inline void start_product(float* c, Operand a, Operand b) {
-  GEMM_TUNED_WGMMA(8, \"%4\", \"%5\", \"%6\");
-  GEMM_TUNED_WGMMA(16, \"%8\", \"%9\", \"%10\");
-  GEMM_TUNED_WGMMA(32, \"%16\", \"%17\", \"%18\");
-  GEMM_TUNED_WGMMA(64, \"%32\", \"%33\", \"%34\");
-  GEMM_TUNED_WGMMA(128, \"%64\", \"%65\", \"%66\");
-  // Other widths are sums of those.
-  constexpr int last = (width & -width) < 128 ? width & -width : 128, first = width - last;
-  if constexpr (first > 0) {
+  GEMM_TUNED_WGMMA_16(GEMM_TUNED_SHARED, \"l\"(a.descriptor), \"l\"(b.descriptor), \"n\"(int(transposed)))
+  if constexpr (constexpr int first = head<width>; first > 0) {
     start_product<In, first, transposed>(c, a, b);
-    start_product<In, last, transposed>(c + first / 2, a, b + first * 128);
+    start_product<In, width - first, transposed>(c + first / 2, a, b + first * 128);
   }
 }
 
-// A batch of products lies between these two. The first also lets wgmma see what was copied.
-__device__ inline void open_products() {
-  asm volatile(\"fence.proxy.async.shared::cta; wgmma.fence.sync.aligned;\" ::: \"memory\");
+// The same for an a in registers, laid out as for mma.sync. Unless it `adds`, it overwrites c.
+template <class In, int width, bool adds>
+__device__ inline void start_product(float* c, const u32 (&a)[4], Operand b) {
+  GEMM_TUNED_WGMMA_16(GEMM_TUNED_HELD, \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]),
+                      \"l\"(b.descriptor), \"n\"(int(adds)))
+  if constexpr (constexpr int first = head<width>; first > 0) {
+    start_product<In, first, adds>(c, a, b);
+    start_product<In, width - first, adds>(c + first / 2, a, b + first * 128);
+  }
 }
+
+// The same for 32 values of k in e4m3. It keeps only about 14 bits of a sum.
+template <int width, bool adds>
+__device__ inline void start_fp8_product(float* c, Operand a, Operand b) {
+  GEMM_TUNED_WIDTHS(\"k32.f32.e4m3.e4m3\", GEMM_TUNED_FP8, \"l\"(a.descriptor), \"l\"(b.descriptor),
+                    \"n\"(int(adds)))
+  if constexpr (constexpr int first = head<width>; first > 0) {
+    start_fp8_product<first, adds>(c, a, b);
+    start_fp8_product<width - first, adds>(c + first / 2, a, b + first * 128);
+  }
+}
+
+// Lets wgmma see what was copied.
+__device__ inline void see_copies() { asm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\"); }
+
+// A batch of products lies between these two.
+__device__ inline void open_products() { asm volatile(\"wgmma.fence.sync.aligned;\" ::: \"memory\"); }
 __device__ inline void close_products() {
   asm volatile(\"wgmma.commit_group.sync.aligned;\" ::: \"memory\");
 }
@@ -1614,14 +2157,21 @@ __device__ inline void await_products(float (&c)[count]) {
 }
 // The end of Hopper's instructions.
 
-// How 16-bit weights get from memory into a pipeline's products. Each layout is a decoder, with:
+// How weights get from memory into a pipeline's products. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
+//   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
+//   Reader     what a multiplying lane fetches for itself; see grouped_weights.cuh
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
 //   multiply   starts one warpgroup's product for 16 values of k
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
+
+struct NoReader {
+  template <class... Anything>
+  __device__ NoReader(Anything...) {}
+};
 
 template <int count>
 struct alignas(1024) Lines {
@@ -1634,45 +2184,53 @@ struct alignas(1024) Lines {
   }
 };
 
-// Of a pack, where a row has `left` more numbers.
-__device__ inline int bytes_of_pack(int left) { return 2 * max(0, min(8, left)); }
-
-// Copies rows that run along k, of which `ks` are left. Each 64 values of k have lines of their
-// own. A line's row starts at its `offset`, and exists if its `index` is below `rows`. Both must
-// add up over the bits of a line's number, so that a copy costs a thread only an addition and a
-// comparison.
-template <bool once, int count, int chunks, class Offset, class Index>
-__device__ inline void copy_along_k(Lines<count> (&to)[chunks], const u16* from, int rows, int ks,
-                                    u32 thread, Offset offset, Index index) {
-  constexpr int across = 8 * chunks, each = copiers / across;
-  const int pack = thread % across, line = thread / across, bytes = bytes_of_pack(ks - 8 * pack);
-  from += offset(line) + 8 * pack, rows -= index(line);
+// Copies rows that run along k, of which `ks` are left. Each 128 bytes of a row have lines of their
+// own. A thread's first row starts at its line's `offset`, and a row so many lines on lies
+// `further`. It exists if its `index` is below `rows`. That must add up over the bits of a line's
+// number, so that a copy costs a thread only an addition and a comparison.
+template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
+__device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
+                                    u32 thread, Offset offset, Further further, Index index) {
+  constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
+  const int pack = thread % across, line = thread / across;
+  from += offset(line) + in_pack * pack, rows -= index(line);
 #pragma unroll
   for (int first = 0; first < count; first += each) {
-    start_copy<once>(to[pack / 8].at(first, line, pack), from + offset(first), bytes,
+    start_copy<once>(to[pack / 8].at(first, line, pack),
+                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
                      index(first) < rows);
   }
 }
 
 // W is [out, in]. Its rows are dealt so that a thread's two sums for a token are neighbours in y.
 template <class P>
-struct OutIn {
+struct DealtRows {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
-  using Stage = Lines<lines>[P::depth / 64];
-  // A product reads 64 lines, whatever lies there.
-  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
   static __device__ int output_of(u32 row) {
     return gated ? row / 16 * 8 + row % 8 : row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
   }
 
-  static __device__ void copy(Stage& to, const u16* w, int first_output, int outputs, int k, int ks,
-                              u32 thread) {
-    copy_along_k<true>(
-        to, w + first_output * P::lda + k, outputs, ks, thread,
-        [](u32 row) { return (output_of(row) + gated * (row / 8 % 2) * (P::m / 2)) * P::lda; },
-        [](u32 row) { return output_of(row); });
+  static __device__ u32 source_of(u32 row) {
+    return output_of(row) + gated * (row / 8 % 2) * (P::m / 2);
+  }
+};
+
+template <class P>
+struct OutIn : DealtRows<P> {
+  using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
+  using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
+  using Reader = NoReader;
+  struct Scales {};
+  // A product reads 64 lines, whatever lies there.
+  static constexpr int overrun = (64 - lines % 64) % 64 * 128;
+
+  static __device__ void copy(Stage& to, const typename P::Weights::Stored* w, int first_output,
+                              int outputs, int k, int ks, u32 thread) {
+    const auto offset = [](u32 row) { return source_of(row) * P::lda; };
+    copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
+                       [](u32 row) { return output_of(row); });
   }
 
   static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
@@ -1687,6 +2245,9 @@ struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
+  using Reader = NoReader;
+  struct Scales {};
+  static_assert(P::m % 8 == 0, \"a copy is all inside a row or all outside\");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), \"a pack is all gate or all up\");
 
   static __device__ int output_of(u32 row) { return gated ? row / 16 * 8 + row % 8 : row; }
@@ -1697,11 +2258,11 @@ struct InOut {
     w += (k + line) * P::lda + first_output + gated * (pack % 2) * (P::m / 2);
 #pragma unroll
     for (int group = 0; group < groups; ++group) {
-      const int output = output_of(group * 64 + pack * 8), bytes = bytes_of_pack(outputs - output);
+      const int output = output_of(group * 64 + pack * 8);
 #pragma unroll
       for (int first = 0; first < P::depth; first += copiers / 8) {
         start_copy<true>(to[group].at(first, line, pack), w + first * P::lda + output,
-                         first + line < ks ? bytes : 0, bytes > 0);
+                         first + line < ks, output < outputs);
       }
     }
   }
@@ -1731,8 +2292,8 @@ struct InOut {
 // Where a cluster splits k, the units are dealt out among its blocks. Each is sent every block's
 // sums for its units, and adds them in the blocks' order, so equal inputs give equal bits.
 //
-// P has the problem's sizes and epilogue. If it is `ragged`, n is only the most tokens of a call.
-// The rest are choices:
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
 //   rows      of W in a block. Any multiple of 8 will do, so that the SMs can be filled evenly.
 //   width     tokens in a block. Blocks that share rows are neighbours, and share them through L2.
 //   blocks_k  blocks of a cluster that split k
@@ -1744,7 +2305,14 @@ struct Pipeline {
   using Out = typename P::Out;
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
+  using Scales = typename Weights::Scales;
+  using Reader = typename Weights::Reader;
+  using W = typename P::Weights::Stored;
+  using X = typename P::Tokens::Stored;
+  using Groups = typename P::Weights::Groups;
 
+  // Scales that hold for all of k come once, with the first stage.
+  static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
   static constexpr bool gated = Activation::gated;
   static constexpr int outputs = P::m / (1 + gated), block_outputs = P::rows / (1 + gated);
   static constexpr int multipliers = (P::rows + 63) / 64 * 128, used_warps = (P::rows + 15) / 16;
@@ -1755,22 +2323,32 @@ struct Pipeline {
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
 
+  // Decoded weights need registers beside the sums, which the copiers can spare.
+  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
+
   struct Stage {
     typename Weights::Stage w;
-    Lines<P::width> x[P::depth / 64];
+    Lines<P::width> x[P::depth / (8 * P::Tokens::in_pack)];
   };
 
   struct Shared {
     Stage stages[P::stages];
     Barrier full[P::stages], empty[P::stages];
     Inbox inbox;
+    Scales scales[by_block ? P::stages : 1];
     Quad received[P::blocks_k][P::blocks_k > 1 ? share * used_warps * 32 : 1];
   };
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, \"a block has up to four warpgroups\");
   static_assert(P::width % 8 == 0 && P::width <= 256, \"wgmma takes tokens in eights\");
-  static_assert(P::depth == 64 || P::depth == 128 || P::depth == 256, \"a warp copies whole rows\");
-  static_assert(P::lda % 8 == 0 && P::ldb % 8 == 0, \"a copy is aligned to 16 bytes\");
+  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, \"the copiers take whole rows\");
+  static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
+                \"a copy is aligned to 16 bytes\");
+  static_assert(P::k % P::Weights::in_pack == 0, \"a copy is all inside a row or all outside\");
   static_assert(P::stages >= 2 || steps == 1, \"a stage is freed only once the next is full\");
   static_assert(P::blocks_k <= 8, \"a larger cluster is not portable\");
   static_assert(!(gated && P::accumulate), \"nothing of y's shape can be added before a gate\");
@@ -1782,9 +2360,9 @@ struct Pipeline {
   struct Part {
     int rank, first_output, first_token, outputs, tokens;
 
-    __device__ explicit Part(int count) {
-      const int tile = blockIdx.x / P::blocks_k;
-      rank = blockIdx.x % P::blocks_k;
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
       first_output = tile / blocks_n * block_outputs;
       outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
       // Blocks that share weights must keep pace, or the second would no longer find them in L2.
@@ -1809,18 +2387,57 @@ struct Pipeline {
 
   // `copy` takes a stage, its first k, and how many are left. With `early`, the first copies start
   // before the barriers are known to be open.
-  template <bool early, class Copy>
-  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy) {
+  template <bool early, class Copy, class CopyScales>
+  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy,
+                                   CopyScales copy_scales) {
     Turn turn;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, turn.advance()) {
       if (step >= P::stages) shared.empty[turn.stage].await(turn.phase ^ 1);
       const int k = (part.rank * steps + step) * P::depth;
       copy(shared.stages[turn.stage], k, k_is_whole ? P::depth : P::k - k);
+      if (by_block || (scaled && step == 0)) copy_scales(shared.scales[by_block * turn.stage], k);
       if (early && step == 0) meet();
       shared.full[turn.stage].arrive_after_copies();
     }
     await_copies();
+  }
+
+  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
+                                      const typename Groups::Scale* scales) {
+    const int copier = threadIdx.x % copiers;
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+    };
+    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
+    });
+  }
+
+  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
+    const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
+    meet();
+    if constexpr (P::overlap) await_previous_kernel();
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
+    };
+    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+    });
   }
 
   static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
@@ -1829,7 +2446,7 @@ struct Pipeline {
     for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
       const Operand w(&shared.stages[turn.stage].w), x(&shared.stages[turn.stage].x);
       shared.full[turn.stage].await(turn.phase);
-      open_products();
+      see_copies(), open_products();
 #pragma unroll
       for (int slice = 0; slice < P::depth / 16; ++slice) {
         Weights::multiply(sums, w, group, slice, x + (slice / 4 * P::width * 128 + slice % 4 * 32));
@@ -1837,6 +2454,47 @@ struct Pipeline {
       close_products();
       await_earlier_products();
       if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+    }
+    await_products(sums);
+  }
+
+  // Scales apply to finished products, so none is in flight from one stage to the next.
+  static __device__ void multiply_scaled(Shared& shared, float (&sums)[4 * units], int warp) {
+    Turn turn;
+    float unscaled[4 * units] = {};
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, turn.advance()) {
+      const Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+#pragma unroll
+      for (int block = 0; block < Weights::blocks; ++block) {
+        Weights::multiply(unscaled, stage.w, Operand(&stage.x), warp, block);
+        await_products(unscaled);
+        Weights::template add<by_block>(sums, unscaled, shared.scales[by_block * turn.stage],
+                                        block);
+      }
+      __syncwarp();
+      if (threadIdx.x % 32 == 0) shared.empty[turn.stage].arrive();
+    }
+    if constexpr (!by_block) {
+#pragma unroll
+      for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
+      Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
+    }
+  }
+
+  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
+                                          Reader& reader) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
+        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+      });
     }
     await_products(sums);
   }
@@ -1925,30 +2583,29 @@ struct Pipeline {
     }
   };
 
-  static __device__ void run(const u16* w, const u16* x, Stored* y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens) {
+  static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens,
+                             const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
     Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(P::ragged ? tokens : P::n);
+    const Part part(block, P::ragged ? tokens : P::n);
     if (P::ragged && part.tokens <= 0) return;
     if constexpr (P::blocks_k > 1) shared.inbox.open();
-    const int warp = warp_index(), copier = threadIdx.x % copiers;
+    const int warp = warp_index();
 
-    // The weights wait for nothing, and x has warps of its own so that it never queues behind them.
-    if (warp >= (multipliers + copiers) / 32) {
-      return fill_ring<true>(shared, part, [&](Stage& stage, int k, int ks) {
-        Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-      });
-    }
     if (warp >= multipliers / 32) {
-      meet();
-      if constexpr (P::overlap) await_previous_kernel();
-      return fill_ring<false>(shared, part, [&](Stage& stage, int k, int ks) {
-        copy_along_k<false>(
-            stage.x, x + part.first_token * P::ldb + k, n_is_whole ? P::width : part.tokens, ks,
-            copier, [](int token) { return token * P::ldb; }, [](int token) { return token; });
-      });
+      if constexpr (short_of_registers) give_up_registers<copier_registers>();
+      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
+      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
     }
+    if constexpr (short_of_registers) take_registers<multiplier_registers>();
+
+    const int first_k = part.rank * steps * P::depth;
+    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
+                                   first_k, warp);
 
     // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
     if (threadIdx.x == 32) {
@@ -1964,7 +2621,13 @@ struct Pipeline {
     Outputs mine(part, warp);
     if (warp < used_warps) mine.fetch(addend, bias, beta);
     float sums[4 * units] = {};
-    multiply(shared, sums, warp / 4);
+    if constexpr (scaled) {
+      multiply_scaled(shared, sums, warp);
+    } else if constexpr (P::Weights::grouped) {
+      multiply_grouped(shared, sums, reader);
+    } else {
+      multiply(shared, sums, warp / 4);
+    }
     if (warp >= used_warps) return;
 
     if constexpr (P::blocks_k > 1) exchange(shared, part, sums, warp);
@@ -1987,30 +2650,74 @@ struct Pipeline {
 };
 """
 
-_PIPELINE_3ACED0A68B55 = """\
-// bf16 TN 6144x64x4096: pipeline, block 48x64, 8 stages of 128
-struct pipeline_3aced0a68b55_constants {
+_PIPELINE_9869EC82FF31 = """\
+// bf16 TN 6144x16x4096: pipeline, block 48x16, 6 stages of 128, cluster 2
+struct pipeline_9869ec82ff31_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 16, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 48, width = 16, blocks_k = 2, depth = 128, stages = 6, shared_bytes = 102400;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_9869ec82ff31(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_9869ec82ff31_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_C2470AE619CC = """\
+// bf16 TN 6144x64x4096: pipeline, block 48x32, 5 stages of 128
+struct pipeline_c2470ae619cc_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 6144, n = 64, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 64, blocks_k = 1, depth = 128, stages = 8, shared_bytes = 230400;
+  static constexpr int rows = 48, width = 32, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_3aced0a68b55(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_c2470ae619cc(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_3aced0a68b55_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_c2470ae619cc_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_DCD5D4A7F8FA = """\
-// bf16 TN 4096x64x4096: pipeline, block 64x32, 9 stages of 128
-struct pipeline_dcd5d4a7f8fa_constants {
+_PIPELINE_9DC231FBF33A = """\
+// bf16 TN 4096x16x4096: pipeline, block 64x16, 5 stages of 128, cluster 2
+struct pipeline_9dc231fbf33a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 16, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 107520;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_9dc231fbf33a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_9dc231fbf33a_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_F522EEBFA788 = """\
+// bf16 TN 4096x64x4096: pipeline, block 64x32, 9 stages of 128
+struct pipeline_f522eebfa788_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 4096, n = 64, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2018,17 +2725,39 @@ struct pipeline_dcd5d4a7f8fa_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_dcd5d4a7f8fa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_f522eebfa788(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_dcd5d4a7f8fa_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_f522eebfa788_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_5157DEDC5EC1 = """\
-// bf16 TN 28672x64x4096: pipeline, block 112x64, 5 stages of 128
-struct pipeline_5157dedc5ec1_constants {
+_PIPELINE_D6B21AABFBE5 = """\
+// bf16 TN 28672x16x4096: pipeline, block 56x16, 5 stages of 128
+struct pipeline_d6b21aabfbe5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 28672, n = 16, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 56, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_d6b21aabfbe5(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_d6b21aabfbe5_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_5B773208BBB9 = """\
+// bf16 TN 28672x64x4096: pipeline, block 112x64, 5 stages of 128
+struct pipeline_5b773208bbb9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 28672, n = 64, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2036,17 +2765,39 @@ struct pipeline_5157dedc5ec1_constants {
   static constexpr int rows = 112, width = 64, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 226304;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_5157dedc5ec1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_5b773208bbb9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_5157dedc5ec1_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_5b773208bbb9_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_71E6EEE7D129 = """\
-// bf16 TN 4096x64x14336: pipeline, block 64x64, 6 stages of 128, cluster 2
-struct pipeline_71e6eee7d129_constants {
+_PIPELINE_B30933ECE1E9 = """\
+// bf16 TN 4096x16x14336: pipeline, block 64x16, 11 stages of 128, cluster 2
+struct pipeline_b30933ece1e9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 16, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 11, shared_bytes = 230400;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_b30933ece1e9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_b30933ece1e9_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_A3847B35C47D = """\
+// bf16 TN 4096x64x14336: pipeline, block 64x64, 6 stages of 128, cluster 2
+struct pipeline_a3847b35c47d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 4096, n = 64, k = 14336;
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2054,17 +2805,39 @@ struct pipeline_71e6eee7d129_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 6, shared_bytes = 214016;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_71e6eee7d129(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a3847b35c47d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_71e6eee7d129_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_a3847b35c47d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_918B8EF33ED8 = """\
-// bf16 TN 3072x64x2048: pipeline, block 64x32, 9 stages of 128
-struct pipeline_918b8ef33ed8_constants {
+_PIPELINE_CD25779F9DDA = """\
+// bf16 TN 3072x16x2048: pipeline, block 48x16, 6 stages of 128, cluster 2
+struct pipeline_cd25779f9dda_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 3072, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 48, width = 16, blocks_k = 2, depth = 128, stages = 6, shared_bytes = 102400;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_cd25779f9dda(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_cd25779f9dda_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_028640C3F1A0 = """\
+// bf16 TN 3072x64x2048: pipeline, block 64x32, 9 stages of 128
+struct pipeline_028640c3f1a0_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 3072, n = 64, k = 2048;
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2072,17 +2845,19 @@ struct pipeline_918b8ef33ed8_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, shared_bytes = 222208;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_918b8ef33ed8(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_028640c3f1a0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_918b8ef33ed8_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_028640c3f1a0_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_0801FD4425BE = """\
+_PIPELINE_887B5E1C28E1 = """\
 // bf16 TN 2048x64x2048: pipeline, block 64x16, 11 stages of 128
-struct pipeline_0801fd4425be_constants {
+struct pipeline_887b5e1c28e1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 2048, n = 64, k = 2048;
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2090,35 +2865,79 @@ struct pipeline_0801fd4425be_constants {
   static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_0801fd4425be(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_887b5e1c28e1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_0801fd4425be_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_887b5e1c28e1_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_9E5C00B1087E = """\
-// bf16 TN 16384x64x2048: pipeline, block 64x64, 3 stages of 128
-struct pipeline_9e5c00b1087e_constants {
+_PIPELINE_CA53EE21EBB3 = """\
+// bf16 TN 16384x16x2048: pipeline, block 64x16, 5 stages of 128
+struct pipeline_ca53ee21ebb3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 16384, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_ca53ee21ebb3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_ca53ee21ebb3_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_1144148AC27D = """\
+// bf16 TN 16384x64x2048: pipeline, block 64x64, 7 stages of 64
+struct pipeline_1144148ac27d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 16384, n = 64, k = 2048;
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 3, shared_bytes = 99328;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 115712;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_9e5c00b1087e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_1144148ac27d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_9e5c00b1087e_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_1144148ac27d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_9BD836BFEF3D = """\
-// bf16 TN 2048x64x8192: pipeline, block 32x64, 9 stages of 128, cluster 2
-struct pipeline_9bd836bfef3d_constants {
+_PIPELINE_B5F47C1C5EA8 = """\
+// bf16 TN 16384x256x2048: pipeline, block 128x256, 4 stages of 64
+struct pipeline_b5f47c1c5ea8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 16384, n = 256, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 128, width = 256, blocks_k = 1, depth = 64, stages = 4, shared_bytes = 197632;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_b5f47c1c5ea8(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_b5f47c1c5ea8_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_63B03F03D4FA = """\
+// bf16 TN 2048x64x8192: pipeline, block 32x64, 9 stages of 128, cluster 2
+struct pipeline_63b03f03d4fa_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 2048, n = 64, k = 8192;
   static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2126,17 +2945,39 @@ struct pipeline_9bd836bfef3d_constants {
   static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 128, stages = 9, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_9bd836bfef3d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_63b03f03d4fa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_9bd836bfef3d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_63b03f03d4fa_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_3B2CA3E90F41 = """\
-// bf16 TN 1280x64x8192: pipeline, block 64x64, 6 stages of 128, cluster 4
-struct pipeline_3b2ca3e90f41_constants {
+_PIPELINE_F7222BE9663F = """\
+// bf16 TN 1280x16x8192: pipeline, block 48x16, 6 stages of 128, cluster 4
+struct pipeline_f7222be9663f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 1280, n = 16, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 1280;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 48, width = 16, blocks_k = 4, depth = 128, stages = 6, shared_bytes = 105472;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+pipeline_f7222be9663f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_f7222be9663f_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_57AE48ED3967 = """\
+// bf16 TN 1280x64x8192: pipeline, block 64x64, 6 stages of 128, cluster 4
+struct pipeline_57ae48ed3967_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 1280, n = 64, k = 8192;
   static constexpr i64 lda = 8192, ldb = 8192, ldc = 1280;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2144,17 +2985,39 @@ struct pipeline_3b2ca3e90f41_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 4, depth = 128, stages = 6, shared_bytes = 214016;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
-pipeline_3b2ca3e90f41(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_57ae48ed3967(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_3b2ca3e90f41_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_57ae48ed3967_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_4A0D72226F4B = """\
-// bf16 TN 8192x64x1024: pipeline, block 64x64, 7 stages of 64
-struct pipeline_4a0d72226f4b_constants {
+_PIPELINE_D07606C2160F = """\
+// bf16 TN 8192x16x1024: pipeline, block 64x16, 5 stages of 128
+struct pipeline_d07606c2160f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 16, k = 1024;
+  static constexpr i64 lda = 1024, ldb = 1024, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_d07606c2160f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_d07606c2160f_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_515EACF83F3C = """\
+// bf16 TN 8192x64x1024: pipeline, block 64x64, 7 stages of 64
+struct pipeline_515eacf83f3c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 8192, n = 64, k = 1024;
   static constexpr i64 lda = 1024, ldb = 1024, ldc = 8192;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2162,17 +3025,39 @@ struct pipeline_4a0d72226f4b_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 115712;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_4a0d72226f4b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_515eacf83f3c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_4a0d72226f4b_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_515eacf83f3c_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_7FEDA4E78643 = """\
-// bf16 TN 7168x64x8192: pipeline, block 56x64, 7 stages of 128
-struct pipeline_7feda4e78643_constants {
+_PIPELINE_F0E0C2A52785 = """\
+// bf16 TN 7168x16x8192: pipeline, block 56x16, 5 stages of 128, cluster 2
+struct pipeline_f0e0c2a52785_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 7168, n = 16, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 7168;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 56, width = 16, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 107520;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_f0e0c2a52785(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_f0e0c2a52785_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_4E7760D1DEC5 = """\
+// bf16 TN 7168x64x8192: pipeline, block 56x64, 7 stages of 128
+struct pipeline_4e7760d1dec5_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 7168, n = 64, k = 8192;
   static constexpr i64 lda = 8192, ldb = 8192, ldc = 7168;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2180,17 +3065,39 @@ struct pipeline_7feda4e78643_constants {
   static constexpr int rows = 56, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_7feda4e78643(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_4e7760d1dec5(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_7feda4e78643_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_4e7760d1dec5_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_PIPELINE_F618372A8F84 = """\
-// bf16 TN 8192x64x3584: pipeline, block 64x64, 7 stages of 128
-struct pipeline_f618372a8f84_constants {
+_PIPELINE_AF8D6F228312 = """\
+// bf16 TN 8192x16x3584: pipeline, block 64x16, 5 stages of 128
+struct pipeline_af8d6f228312_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 16, k = 3584;
+  static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_af8d6f228312(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_af8d6f228312_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_34A714F764F9 = """\
+// bf16 TN 8192x64x3584: pipeline, block 64x64, 7 stages of 128
+struct pipeline_34a714f764f9_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
   static constexpr int m = 8192, n = 64, k = 3584;
   static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
   static constexpr bool out_in = true, ragged = false, overlap = false;
@@ -2198,25 +3105,92 @@ struct pipeline_f618372a8f84_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_f618372a8f84(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_34a714f764f9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_f618372a8f84_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  Pipeline<pipeline_34a714f764f9_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }"""
 
-_COPY_ROWS_DCE23D4CB07B = """\
+_PIPELINE_B6E6E2B78673 = """\
+// bf16 TN 8192x256x3584: pipeline, block 64x256, 5 stages of 64
+struct pipeline_b6e6e2b78673_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 256, k = 3584;
+  static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 256, blocks_k = 1, depth = 64, stages = 5, shared_bytes = 205824;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_b6e6e2b78673(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_b6e6e2b78673_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_083B6F9D8689 = """\
+// bf16 TN 128x256x2048: pipeline, block 64x32, 4 stages of 128, cluster 4
+struct pipeline_083b6f9d8689_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128, n = 256, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 32, blocks_k = 4, depth = 128, stages = 4, shared_bytes = 107520;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+pipeline_083b6f9d8689(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_083b6f9d8689_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_PIPELINE_14CC390BB416 = """\
+// bf16 TN 256x256x7168: pipeline, block 56x64, 6 stages of 128, cluster 4
+struct pipeline_14cc390bb416_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 256, n = 256, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 56, width = 64, blocks_k = 4, depth = 128, stages = 6, shared_bytes = 214016;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(4)
+pipeline_14cc390bb416(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_14cc390bb416_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}"""
+
+_COPY_ROWS_8FEBC03AC046 = """\
 // The instructions that the kernels are made of. No header is needed, so NVRTC compiles them fast.
 
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using i64 = long long;
+using u64 = unsigned long long;
 
 // Eight 16-bit numbers: one 16-byte load.
 struct alignas(16) Pack {
   u32 pair[4];
 };
 
+struct alignas(16) Quad {
+  float value[4];
+};
+
 struct Fp16 {
   using Stored = u16;
+  static constexpr bool is_bf16 = false;
   static __device__ float widen(u16 bits) {
     float value;
     asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"(bits));
@@ -2243,13 +3217,17 @@ struct Fp16 {
 
 struct Bf16 {
   using Stored = u16;
+  static constexpr bool is_bf16 = true;
   static __device__ float widen(u16 bits) { return __uint_as_float(u32(bits) << 16); }
   static __device__ u16 narrow(float value) {
-    u16 bits = 0;
 #if __CUDA_ARCH__ >= 800
+    u16 bits;
     asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));
-#endif
     return bits;
+#else  // to nearest, and ties to even
+    const u32 bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
   }
   static __device__ void mma(float (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
 #if __CUDA_ARCH__ >= 800
@@ -2270,12 +3248,39 @@ struct Fp32 {
   static __device__ float narrow(float value) { return value; }
 };
 
+template <class T>
+__device__ inline u32 times_pair(u32 pair, u32 factors) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (T::is_bf16) {
+    asm(\"mul.rn.bf16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+    return pair;
+  }
+#endif
+  if constexpr (T::is_bf16) {
+    asm(\"fma.rn.bf16x2 %0, %0, %1, %2;\" : \"+r\"(pair) : \"r\"(factors), \"r\"(0x80008000));
+  } else {
+    asm(\"mul.rn.f16x2 %0, %0, %1;\" : \"+r\"(pair) : \"r\"(factors));
+  }
+  return pair;
+}
+
 // For activations, which other warps will want too.
 __device__ inline Pack load_cached(const u16* at) {
   Pack p;
   asm volatile(\"ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];\"
                : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
                : \"l\"(at));
+  return p;
+}
+
+// The same where kernels overlap. A `.nc` load promises that nothing writes its address while the
+// kernel lives, so it could be moved above the wait for the kernel that does.
+__device__ inline Pack load_ordered(const u16* at) {
+  Pack p;
+  asm volatile(\"ld.global.v4.u32 {%0, %1, %2, %3}, [%4];\"
+               : \"=r\"(p.pair[0]), \"=r\"(p.pair[1]), \"=r\"(p.pair[2]), \"=r\"(p.pair[3])
+               : \"l\"(at)
+               : \"memory\");
   return p;
 }
 
@@ -2288,13 +3293,24 @@ __device__ inline Pack load_once(const u16* at) {
   return p;
 }
 
+// The compiler knows this to be the same for a whole warp.
+__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// Where kernels overlap, only weights may be touched before this. The next kernel is let in after
+// the wait, so that it never runs beside the previous one.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: \"memory\");
+#endif
+}
+
 // The blocks of a cluster run together, and can send numbers to each other's shared memory. An
 // inbox counts the bytes that arrive, which is cheaper than a fence and a barrier of the cluster.
 #if __CUDA_ARCH__ >= 900
 #define GEMM_TUNED_CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
 
 struct Inbox {
-  unsigned long long barrier;
+  u64 barrier;
 
   static __device__ u32 address(const void* shared) { return __cvta_generic_to_shared(shared); }
 
@@ -2307,7 +3323,7 @@ struct Inbox {
     asm volatile(\"barrier.cluster.arrive.relaxed;\");
   }
 
-  // Every thread calls this after a barrier of its block. It returns when all inboxes are open.
+  // Thread 0 and every sender call this after a barrier of the block. All inboxes are then open.
   __device__ void expect(int bytes) {
     asm volatile(\"barrier.cluster.wait;\" ::: \"memory\");
     if (threadIdx.x == 0) {
@@ -2326,6 +3342,18 @@ struct Inbox {
         \"st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [inbox]; }\" ::\"r\"(
             address(slot)),
         \"r\"(address(this)), \"r\"(rank), \"r\"(__float_as_uint(value))
+        : \"memory\");
+  }
+
+  __device__ void send(int rank, Quad* slot, Quad four) {
+    asm volatile(
+        \"{ .reg .u32 slot, inbox;\"
+        \"mapa.shared::cluster.u32 slot, %0, %2;\"
+        \"mapa.shared::cluster.u32 inbox, %1, %2;\"
+        \"st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32\"
+        \" [slot], {%3, %4, %5, %6}, [inbox]; }\" ::\"r\"(address(slot)),
+        \"r\"(address(this)), \"r\"(rank), \"f\"(four.value[0]), \"f\"(four.value[1]), \"f\"(four.value[2]),
+        \"f\"(four.value[3])
         : \"memory\");
   }
 
@@ -2349,20 +3377,26 @@ struct Inbox {
   __device__ void open() { __trap(); }
   __device__ void expect(int) {}
   __device__ void send(int, float*, float) {}
+  __device__ void send(int, Quad*, Quad) {}
   __device__ void await_bytes() {}
 };
 #endif
 
-// Copies P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart, at
-// any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
+// Copies up to P::n rows of P::m 16-bit numbers from a packed buffer to rows that lie P::ldc apart,
+// at any alignment. Stores are aligned to 16 bytes, so it is the loads that are shifted.
+//
+//   to     ... | lead | pack of thread 0 | pack of thread 1 | ... | tail |    16-byte bounds
+//   from       |  the row's m numbers, read 4 bytes at a time and shifted  |
 template <class P>
 struct CopyRows {
   static constexpr int threads = 256, each = 4;  // packs a thread
   static constexpr int blocks_a_row = (P::m / 8 + 1 + threads * each - 1) / (threads * each);
+  static_assert(P::m % 2 == 0, \"every row of the buffer starts on a word\");
+  static_assert(P::ldc >= P::m, \"the rows must not overlap\");
 
-  static __device__ void run(const u16* __restrict__ from, const u16*, u16* __restrict__ to, float,
-                             float) {
+  static __device__ void run(const u16* __restrict__ from, u16* __restrict__ to, int rows) {
     const i64 row = blockIdx.x / blocks_a_row;
+    if (row >= rows) return;
     from += row * P::m, to += row * P::ldc;
     const int lead = reinterpret_cast<unsigned long long>(to) / 2 % 8;
     const int start = (blockIdx.x % blocks_a_row * each * threads + threadIdx.x) * 8 - lead;
@@ -2396,583 +3430,638 @@ struct CopyRows {
 };
 """
 
-_COPY_ROWS_200A5B83C497 = """\
+_COPY_ROWS_CB4BC221886A = """\
 // bf16 TN 25136x512x768: copy out of the workspace
-struct copy_rows_200a5b83c497_constants {
+struct copy_rows_cb4bc221886a_constants {
   using In = Bf16;
   using Out = Bf16;
   static constexpr int m = 25136, n = 512;
   static constexpr i64 ldc = 50257;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-copy_rows_200a5b83c497(const u16* a, const u16* b, Bf16::Stored* c, float alpha, float beta) {
-  CopyRows<copy_rows_200a5b83c497_constants>::run(a, b, c, alpha, beta);
+copy_rows_cb4bc221886a(const u16* from, u16* to, int rows) {
+  CopyRows<copy_rows_cb4bc221886a_constants>::run(from, to, rows);
 }"""
 
-_small_batch_23df15ff9df6 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_913d793ba5f5", summary="kernel, block 4x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=1536, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_913D793BA5F5,
-        ),
-    ),
-)
-
-_small_batch_fa56dd521d44 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_db630f513043", summary="kernel, block 16x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=384, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_DB630F513043,
-        ),
-    ),
-)
-
-_pipeline_0e94921ecb98 = (
+_small_batch_767814d9e1ec = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_3aced0a68b55", summary="pipeline, block 48x64, 8 stages of 128",
-            architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=230400, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_3ACED0A68B55,
+            name="small_batch_481e9c33ff2e", summary="kernel, block 3x1, warps 1x2, fold 8, depth 4",
+            architecture=80, specific=False, tokens=1, blocks=2048, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_481E9C33FF2E,
         ),
     ),
 )
 
-_small_batch_7a7995d8aaa0 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_47734f891451", summary="kernel, block 3x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=1366, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_47734F891451,
-        ),
-    ),
-)
-
-_small_batch_4d69b79432ef = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_17817c4b91e1", summary="kernel, block 16x16, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_17817C4B91E1,
-        ),
-    ),
-)
-
-_pipeline_86839a952a1f = (
+_pipeline_74b99f96dc35 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_dcd5d4a7f8fa", summary="pipeline, block 64x32, 9 stages of 128",
+            name="pipeline_9869ec82ff31", summary="pipeline, block 48x16, 6 stages of 128, cluster 2",
+            architecture=90, specific=True, tokens=16, blocks=256, threads=256, cluster=2, shared_bytes=102400, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_9869EC82FF31,
+        ),
+    ),
+)
+
+_pipeline_f9d0fb4bb916 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_c2470ae619cc", summary="pipeline, block 48x32, 5 stages of 128",
+            architecture=90, specific=True, tokens=64, blocks=256, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_C2470AE619CC,
+        ),
+    ),
+)
+
+_small_batch_1de58f6b83bc = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_53e325c6e152", summary="kernel, block 2x1, warps 1x4, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=2048, threads=128, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_53E325C6E152,
+        ),
+    ),
+)
+
+_pipeline_ddc00800a25b = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_9dc231fbf33a", summary="pipeline, block 64x16, 5 stages of 128, cluster 2",
+            architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=107520, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_9DC231FBF33A,
+        ),
+    ),
+)
+
+_pipeline_e0ac58cc6925 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_f522eebfa788", summary="pipeline, block 64x32, 9 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_DCD5D4A7F8FA,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_F522EEBFA788,
         ),
     ),
 )
 
-_small_batch_6f79a4898feb = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_a9534f96d893", summary="kernel, block 4x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=7168, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_A9534F96D893,
-        ),
-    ),
-)
-
-_small_batch_de4f9ce84517 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_c81f56832d33", summary="kernel, block 8x16, warps 1x2",
-            architecture=80, specific=False, tokens=0, blocks=3584, threads=64, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_C81F56832D33,
-        ),
-    ),
-)
-
-_pipeline_93abbeadfe60 = (
+_small_batch_30f5a5d5bbe5 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_5157dedc5ec1", summary="pipeline, block 112x64, 5 stages of 128",
+            name="small_batch_d710a5925a90", summary="kernel, block 3x1, warps 1x2, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=9558, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_D710A5925A90,
+        ),
+    ),
+)
+
+_pipeline_6c65571dad92 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_d6b21aabfbe5", summary="pipeline, block 56x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=512, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_D6B21AABFBE5,
+        ),
+    ),
+)
+
+_pipeline_6e36377a8485 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_5b773208bbb9", summary="pipeline, block 112x64, 5 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=256, threads=384, cluster=1, shared_bytes=226304, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_5157DEDC5EC1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_5B773208BBB9,
         ),
     ),
 )
 
-_small_batch_54dfb20e161e = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_1e30d6775a4d", summary="kernel, block 3x1, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=1366, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_1E30D6775A4D,
-        ),
-    ),
-)
-
-_small_batch_4d24df0e4c48 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_e705d4ffd8ca", summary="kernel, block 16x16, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_E705D4FFD8CA,
-        ),
-    ),
-)
-
-_pipeline_11c5ce358aec = (
+_small_batch_3d3bf5087b64 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_71e6eee7d129", summary="pipeline, block 64x64, 6 stages of 128, cluster 2",
+            name="small_batch_a4376f475766", summary="kernel, block 3x1, warps 1x4, fold 8, depth 3",
+            architecture=80, specific=False, tokens=1, blocks=1366, threads=128, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_A4376F475766,
+        ),
+    ),
+)
+
+_pipeline_164472045f95 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_b30933ece1e9", summary="pipeline, block 64x16, 11 stages of 128, cluster 2",
+            architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=230400, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_B30933ECE1E9,
+        ),
+    ),
+)
+
+_pipeline_2974c1abcc39 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_a3847b35c47d", summary="pipeline, block 64x64, 6 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=214016, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_71E6EEE7D129,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_A3847B35C47D,
         ),
     ),
 )
 
-_small_batch_e890bb133897 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_0477afccbe68", summary="kernel, block 4x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=768, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_0477AFCCBE68,
-        ),
-    ),
-)
-
-_small_batch_110b127fe024 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_6699c8dfb223", summary="kernel, block 16x16, warps 1x4, cluster 2",
-            architecture=90, specific=False, tokens=0, blocks=384, threads=128, cluster=2, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_6699C8DFB223,
-        ),
-    ),
-)
-
-_pipeline_d528f7da7ca1 = (
+_small_batch_31e6fa635a40 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_918b8ef33ed8", summary="pipeline, block 64x32, 9 stages of 128",
+            name="small_batch_5458492f839e", summary="kernel, block 2x1, warps 1x4, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=1536, threads=128, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_5458492F839E,
+        ),
+    ),
+)
+
+_pipeline_9a5f7e8af864 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_cd25779f9dda", summary="pipeline, block 48x16, 6 stages of 128, cluster 2",
+            architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=102400, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_CD25779F9DDA,
+        ),
+    ),
+)
+
+_pipeline_214be6c88e4f = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_028640c3f1a0", summary="pipeline, block 64x32, 9 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=96, threads=256, cluster=1, shared_bytes=222208, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_918B8EF33ED8,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_028640C3F1A0,
         ),
     ),
 )
 
-_small_batch_cb3dbfc6f2e9 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_d5feea1bba02", summary="kernel, block 4x1, warps 2x4",
-            architecture=80, specific=False, tokens=0, blocks=512, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_D5FEEA1BBA02,
-        ),
-    ),
-)
-
-_small_batch_45fcfeb42767 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_4c6bebadb691", summary="kernel, block 8x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=256, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_4C6BEBADB691,
-        ),
-    ),
-)
-
-_pipeline_eff4dc43f8e1 = (
+_small_batch_4995c445cdea = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_0801fd4425be", summary="pipeline, block 64x16, 11 stages of 128",
+            name="small_batch_5b5b3bb03241", summary="kernel, block 4x1, warps 1x8, fold 4, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=512, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_5B5B3BB03241,
+        ),
+    ),
+)
+
+_small_batch_164dc86ed419 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_13d297353f6c", summary="kernel, block 8x16, warps 1x8, fold 2, depth 3",
+            architecture=80, specific=False, tokens=16, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_13D297353F6C,
+        ),
+    ),
+)
+
+_pipeline_07bd50b08ff1 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_887b5e1c28e1", summary="pipeline, block 64x16, 11 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=226304, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_0801FD4425BE,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_887B5E1C28E1,
         ),
     ),
 )
 
-_small_batch_466aa870b3a2 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_4b677df79f2b", summary="kernel, block 1x1, warps 1x2",
-            architecture=80, specific=False, tokens=0, blocks=16384, threads=64, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_4B677DF79F2B,
-        ),
-    ),
-)
-
-_small_batch_0c8e9f3bad8a = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_db8e5e043792", summary="kernel, block 16x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=1024, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_DB8E5E043792,
-        ),
-    ),
-)
-
-_pipeline_40982a90f212 = (
+_small_batch_4c66427c7204 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_9e5c00b1087e", summary="pipeline, block 64x64, 3 stages of 128",
-            architecture=90, specific=True, tokens=64, blocks=256, threads=256, cluster=1, shared_bytes=99328, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_9E5C00B1087E,
+            name="small_batch_f029f25cb81f", summary="kernel, block 1x1, warps 1x2, fold 8, depth 4",
+            architecture=80, specific=False, tokens=1, blocks=16384, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_F029F25CB81F,
         ),
     ),
 )
 
-_small_batch_bc3ec30c4cf9 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_37530e805320", summary="kernel, block 2x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_37530E805320,
-        ),
-    ),
-)
-
-_small_batch_c43721767933 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_f732f3dee3a3", summary="kernel, block 8x16, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_F732F3DEE3A3,
-        ),
-    ),
-)
-
-_pipeline_1c0a08bc5be0 = (
+_pipeline_b9d89e34def5 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_9bd836bfef3d", summary="pipeline, block 32x64, 9 stages of 128, cluster 2",
+            name="pipeline_ca53ee21ebb3", summary="pipeline, block 64x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=256, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_CA53EE21EBB3,
+        ),
+    ),
+)
+
+_pipeline_f9ef04003959 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_1144148ac27d", summary="pipeline, block 64x64, 7 stages of 64",
+            architecture=90, specific=True, tokens=64, blocks=256, threads=256, cluster=1, shared_bytes=115712, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_1144148AC27D,
+        ),
+    ),
+)
+
+_pipeline_4e430c929421 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_b5f47c1c5ea8", summary="pipeline, block 128x256, 4 stages of 64",
+            architecture=90, specific=True, tokens=256, blocks=128, threads=384, cluster=1, shared_bytes=197632, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_B5F47C1C5EA8,
+        ),
+    ),
+)
+
+_small_batch_4a587b0057bf = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_6ccdaa21194c", summary="kernel, block 4x1, warps 1x8, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=512, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_6CCDAA21194C,
+        ),
+    ),
+)
+
+_small_batch_a2f59507282a = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_f16e427a1915", summary="kernel, block 8x16, warps 1x8, fold 2, depth 3",
+            architecture=80, specific=False, tokens=16, blocks=256, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_F16E427A1915,
+        ),
+    ),
+)
+
+_pipeline_8531def4bebe = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_63b03f03d4fa", summary="pipeline, block 32x64, 9 stages of 128, cluster 2",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=230400, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_9BD836BFEF3D,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_63B03F03D4FA,
         ),
     ),
 )
 
-_small_batch_6aaaeef64532 = (
+_small_batch_eefc2b6ce76f = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_8c280b2112be", summary="kernel, block 8x1, warps 2x3",
-            architecture=80, specific=False, tokens=0, blocks=288, threads=192, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_8C280B2112BE,
+            name="small_batch_28605f1d94a8", summary="kernel, block 4x1, warps 2x3, fold 8, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=576, threads=192, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_28605F1D94A8,
         ),
     ),
 )
 
-_small_batch_da775ce399f8 = (
+_small_batch_fd33afa1351e = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_da1a7b49f23e", summary="kernel, block 8x16, warps 2x6",
-            architecture=80, specific=False, tokens=0, blocks=288, threads=384, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_DA1A7B49F23E,
+            name="small_batch_33d1df938b73", summary="kernel, block 4x16, warps 1x7, fold 2, depth 1",
+            architecture=80, specific=False, tokens=16, blocks=576, threads=224, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_33D1DF938B73,
         ),
     ),
 )
 
-_small_batch_967d56df9e40 = (
+_small_batch_e0d445fd5eb7 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_f356816b9dd2", summary="kernel, block 4x1, warps 1x6",
-            architecture=80, specific=False, tokens=0, blocks=192, threads=192, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_F356816B9DD2,
+            name="small_batch_3641b1ea38fd", summary="kernel, block 4x1, warps 2x3, fold 8, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=192, threads=192, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_3641B1EA38FD,
         ),
     ),
 )
 
-_small_batch_ee1a143aed55 = (
+_small_batch_bacc3dc9b1ee = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_ab0157cbe5d8", summary="kernel, block 8x16, warps 2x12",
-            architecture=80, specific=False, tokens=0, blocks=96, threads=768, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_AB0157CBE5D8,
+            name="small_batch_225a9c16dde7", summary="kernel, block 8x16, warps 2x12, fold 2, depth 1",
+            architecture=80, specific=False, tokens=16, blocks=96, threads=768, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_225A9C16DDE7,
         ),
     ),
 )
 
-_small_batch_28c26f2f4614 = (
+_small_batch_2d65227f2366 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_4772d0bec928", summary="kernel, block 16x1, warps 4x3",
-            architecture=80, specific=False, tokens=0, blocks=192, threads=384, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_4772D0BEC928,
+            name="small_batch_4ed353a6baff", summary="kernel, block 5x1, warps 1x3, fold 8, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=615, threads=96, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_4ED353A6BAFF,
         ),
     ),
 )
 
-_small_batch_1e7889eb2376 = (
+_small_batch_9e46e8a9e21e = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_2bd34e1e26a5", summary="kernel, block 8x16, warps 2x6",
-            architecture=80, specific=False, tokens=0, blocks=384, threads=384, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_2BD34E1E26A5,
+            name="small_batch_046f662d9615", summary="kernel, block 8x16, warps 2x6, fold 2, depth 2",
+            architecture=80, specific=False, tokens=16, blocks=384, threads=384, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_046F662D9615,
         ),
     ),
 )
 
-_small_batch_f431e3942e9a = (
+_small_batch_30655abb8757 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_e6a951e5cfff", summary="kernel, block 2x1, warps 1x7",
-            architecture=80, specific=False, tokens=0, blocks=384, threads=224, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_E6A951E5CFFF,
+            name="small_batch_45d42401b019", summary="kernel, block 4x1, warps 1x12, fold 8, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=192, threads=384, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_45D42401B019,
         ),
     ),
 )
 
-_small_batch_6a1b5ee5f12f = (
+_small_batch_a1105a144473 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_988075db9b8c", summary="kernel, block 8x16, warps 1x16",
-            architecture=80, specific=False, tokens=0, blocks=96, threads=512, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_988075DB9B8C,
+            name="small_batch_8d7d0a16392b", summary="kernel, block 8x16, warps 1x4, fold 2, depth 2, cluster 4",
+            architecture=90, specific=False, tokens=16, blocks=384, threads=128, cluster=4, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_8D7D0A16392B,
         ),
     ),
 )
 
-_small_batch_ffe4535a484f = (
+_small_batch_3b0a99e5d4d8 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_bdd3d7ca16f0", summary="kernel, block 16x1, warps 8x1",
-            architecture=80, specific=False, tokens=0, blocks=3142, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_BDD3D7CA16F0,
+            name="small_batch_ad3e9def8101", summary="kernel, block 2x1, warps 2x1, fold 8, depth 3",
+            architecture=80, specific=False, tokens=1, blocks=25129, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_AD3E9DEF8101,
         ),
     ),
 )
 
-_small_batch_3ba9d8fdf4b8 = (
+_small_batch_60dea12b14a2 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_94717b05119e", summary="kernel, block 20x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=2513, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_94717B05119E,
+            name="small_batch_b53843eeaaad", summary="kernel, block 24x16, warps 2x4, fold 2, depth 2",
+            architecture=80, specific=False, tokens=16, blocks=2095, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_B53843EEAAAD,
         ),
     ),
 )
 
-_pieces_c9f878959f00 = (
+_pieces_ce0f45ee9906 = (
     Step(
         "a b workspace bias residual",
         problem=Problem("bf16", "bf16", "T", "N", m=25136, n=512, k=768, lda=768, ldb=768, ldc=25136),
-        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
     ),
     Step(
-        "workspace b c alpha beta",
+        "workspace c tokens",
         Kernel(
-            name="copy_rows_200a5b83c497", summary="copy out of the workspace",
-            architecture=80, specific=False, tokens=0, blocks=2048, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_COPY_ROWS_DCE23D4CB07B, instance=_COPY_ROWS_200A5B83C497,
+            name="copy_rows_cb4bc221886a", summary="copy out of the workspace",
+            architecture=80, specific=False, tokens=512, blocks=2048, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_COPY_ROWS_8FEBC03AC046, instance=_COPY_ROWS_CB4BC221886A,
         ),
     ),
     Step(
         "a+38585856 b workspace bias residual",
         problem=Problem("bf16", "bf16", "T", "N", m=25136, n=512, k=768, lda=768, ldb=768, ldc=25136),
-        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+        plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
     ),
     Step(
-        "workspace b c+50242 alpha beta",
+        "workspace c+50242 tokens",
         Kernel(
-            name="copy_rows_200a5b83c497", summary="copy out of the workspace",
-            architecture=80, specific=False, tokens=0, blocks=2048, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_COPY_ROWS_DCE23D4CB07B, instance=_COPY_ROWS_200A5B83C497,
+            name="copy_rows_cb4bc221886a", summary="copy out of the workspace",
+            architecture=80, specific=False, tokens=512, blocks=2048, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_COPY_ROWS_8FEBC03AC046, instance=_COPY_ROWS_CB4BC221886A,
         ),
     ),
 )
 
-_small_batch_5b81a75ccd3e = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_4288c4775137", summary="kernel, block 2x1, warps 1x12",
-            architecture=80, specific=False, tokens=0, blocks=640, threads=384, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_4288C4775137,
-        ),
-    ),
-)
-
-_small_batch_45f7c8429ca4 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_5d8b526777de", summary="kernel, block 12x16, warps 1x16",
-            architecture=80, specific=False, tokens=0, blocks=107, threads=512, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_5D8B526777DE,
-        ),
-    ),
-)
-
-_pipeline_89f9f2ad5366 = (
+_small_batch_dfe8e6513cd9 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_3b2ca3e90f41", summary="pipeline, block 64x64, 6 stages of 128, cluster 4",
+            name="small_batch_ea72788e58f9", summary="kernel, block 3x1, warps 1x8, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=427, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_EA72788E58F9,
+        ),
+    ),
+)
+
+_pipeline_10338ed1a9ab = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_f7222be9663f", summary="pipeline, block 48x16, 6 stages of 128, cluster 4",
+            architecture=90, specific=True, tokens=16, blocks=108, threads=256, cluster=4, shared_bytes=105472, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_F7222BE9663F,
+        ),
+    ),
+)
+
+_pipeline_8a796fd2de6f = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_57ae48ed3967", summary="pipeline, block 64x64, 6 stages of 128, cluster 4",
             architecture=90, specific=True, tokens=64, blocks=80, threads=256, cluster=4, shared_bytes=214016, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_3B2CA3E90F41,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_57AE48ED3967,
         ),
     ),
 )
 
-_small_batch_7007e7db4834 = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_9c7c981c0092", summary="kernel, block 8x1, warps 4x2",
-            architecture=80, specific=False, tokens=0, blocks=1024, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_9C7C981C0092,
-        ),
-    ),
-)
-
-_small_batch_916c0bac623f = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_fb882953b8c4", summary="kernel, block 8x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=1024, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_FB882953B8C4,
-        ),
-    ),
-)
-
-_pipeline_d59c8e9e2afc = (
+_small_batch_8ad804b9082e = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_4a0d72226f4b", summary="pipeline, block 64x64, 7 stages of 64",
+            name="small_batch_f43eb7db69cc", summary="kernel, block 3x1, warps 1x2, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=2731, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_F43EB7DB69CC,
+        ),
+    ),
+)
+
+_pipeline_d33e2cf5adfe = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_d07606c2160f", summary="pipeline, block 64x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_D07606C2160F,
+        ),
+    ),
+)
+
+_pipeline_5191517d738b = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_515eacf83f3c", summary="pipeline, block 64x64, 7 stages of 64",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=115712, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_4A0D72226F4B,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_515EACF83F3C,
         ),
     ),
 )
 
-_small_batch_74ec278d297b = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_488544485d9f", summary="kernel, block 2x1, warps 1x8",
-            architecture=80, specific=False, tokens=0, blocks=3584, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_488544485D9F,
-        ),
-    ),
-)
-
-_pipeline_d37a79f9f049 = (
+_small_batch_c474ba32bc35 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_7feda4e78643", summary="pipeline, block 56x64, 7 stages of 128",
-            architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=230400, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_7FEDA4E78643,
+            name="small_batch_34ee1f4cea7b", summary="kernel, block 1x1, warps 1x2, fold 8, depth 4",
+            architecture=80, specific=False, tokens=1, blocks=7168, threads=64, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_34EE1F4CEA7B,
         ),
     ),
 )
 
-_small_batch_85f260b3bcbd = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_15ec7d0d12c5", summary="kernel, block 3x1, warps 1x7",
-            architecture=80, specific=False, tokens=0, blocks=2731, threads=224, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_15EC7D0D12C5,
-        ),
-    ),
-)
-
-_small_batch_0d5bee7f1b4a = (
-    Step(
-        "a b c alpha beta",
-        Kernel(
-            name="small_batch_33ed4d7cb504", summary="kernel, block 16x16, warps 1x4",
-            architecture=80, specific=False, tokens=0, blocks=512, threads=128, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_33ED4D7CB504,
-        ),
-    ),
-)
-
-_pipeline_a362c6ec0545 = (
+_pipeline_06da525291a6 = (
     Step(
         "a b c alpha beta addend bias tokens",
         Kernel(
-            name="pipeline_f618372a8f84", summary="pipeline, block 64x64, 7 stages of 128",
+            name="pipeline_f0e0c2a52785", summary="pipeline, block 56x16, 5 stages of 128, cluster 2",
+            architecture=90, specific=True, tokens=16, blocks=256, threads=256, cluster=2, shared_bytes=107520, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_F0E0C2A52785,
+        ),
+    ),
+)
+
+_pipeline_4bc2a46fc8d5 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_4e7760d1dec5", summary="pipeline, block 56x64, 7 stages of 128",
             architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=230400, version=1,
-            template=_PIPELINE_C18C19E711F3, instance=_PIPELINE_F618372A8F84,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_4E7760D1DEC5,
         ),
     ),
 )
 
-_small_batch_71076bddcf64 = (
+_small_batch_787e0e9e16d5 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_e42d1a08ebc6", summary="kernel, block 4x1, warps 2x4",
-            architecture=80, specific=False, tokens=0, blocks=32, threads=256, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_E42D1A08EBC6,
+            name="small_batch_e1fc0d2d845c", summary="kernel, block 3x1, warps 1x7, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=2731, threads=224, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_E1FC0D2D845C,
         ),
     ),
 )
 
-_small_batch_b2395a2bfaec = (
+_pipeline_6d2f4b614bad = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_5a3f3b82def7", summary="kernel, block 8x16, warps 2x4, cluster 4",
-            architecture=90, specific=False, tokens=0, blocks=64, threads=256, cluster=4, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_5A3F3B82DEF7,
+            name="pipeline_af8d6f228312", summary="pipeline, block 64x16, 5 stages of 128",
+            architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=1, shared_bytes=103424, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_AF8D6F228312,
         ),
     ),
 )
 
-_small_batch_74fe301698d0 = (
+_pipeline_b71f61761c34 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_c15e5ec69603", summary="kernel, block 2x1, warps 1x16",
-            architecture=80, specific=False, tokens=0, blocks=128, threads=512, cluster=1, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_C15E5EC69603,
+            name="pipeline_34a714f764f9", summary="pipeline, block 64x64, 7 stages of 128",
+            architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=1, shared_bytes=230400, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_34A714F764F9,
         ),
     ),
 )
 
-_small_batch_58d8e4c5cbcd = (
+_pipeline_45bce2f31dc0 = (
     Step(
-        "a b c alpha beta",
+        "a b c alpha beta addend bias tokens",
         Kernel(
-            name="small_batch_678f7d31e4b2", summary="kernel, block 24x16, warps 1x7, cluster 8",
-            architecture=90, specific=False, tokens=0, blocks=88, threads=224, cluster=8, shared_bytes=0, version=1,
-            template=_SMALL_BATCH_D431918B4212, instance=_SMALL_BATCH_678F7D31E4B2,
+            name="pipeline_b6e6e2b78673", summary="pipeline, block 64x256, 5 stages of 64",
+            architecture=90, specific=True, tokens=256, blocks=128, threads=256, cluster=1, shared_bytes=205824, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_B6E6E2B78673,
+        ),
+    ),
+)
+
+_small_batch_5cee6e1cdcf8 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_59bd4af36457", summary="kernel, block 3x1, warps 1x8, fold 8, depth 1",
+            architecture=80, specific=False, tokens=1, blocks=43, threads=256, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_59BD4AF36457,
+        ),
+    ),
+)
+
+_small_batch_fb9bc8cf4c29 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_d79485f2a5c5", summary="kernel, block 8x16, warps 2x4, fold 2, depth 2, cluster 4",
+            architecture=90, specific=False, tokens=16, blocks=64, threads=256, cluster=4, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_D79485F2A5C5,
+        ),
+    ),
+)
+
+_pipeline_b75807f605ad = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_083b6f9d8689", summary="pipeline, block 64x32, 4 stages of 128, cluster 4",
+            architecture=90, specific=True, tokens=256, blocks=64, threads=256, cluster=4, shared_bytes=107520, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_083B6F9D8689,
+        ),
+    ),
+)
+
+_small_batch_90079f9ab855 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_cab369028b11", summary="kernel, block 2x1, warps 1x16, fold 8, depth 2",
+            architecture=80, specific=False, tokens=1, blocks=128, threads=512, cluster=1, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_CAB369028B11,
+        ),
+    ),
+)
+
+_small_batch_3d66c910bdb6 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="small_batch_4b652a9b6f63", summary="kernel, block 4x16, warps 1x14, fold 2, depth 4, cluster 2",
+            architecture=90, specific=False, tokens=16, blocks=128, threads=448, cluster=2, shared_bytes=0, version=1,
+            template=_SMALL_BATCH_4F76CACEAA96, instance=_SMALL_BATCH_4B652A9B6F63,
+        ),
+    ),
+)
+
+_pipeline_aa0f2095dce6 = (
+    Step(
+        "a b c alpha beta addend bias tokens",
+        Kernel(
+            name="pipeline_14cc390bb416", summary="pipeline, block 56x64, 6 stages of 128, cluster 4",
+            architecture=90, specific=True, tokens=256, blocks=80, threads=256, cluster=4, shared_bytes=214016, version=1,
+            template=_PIPELINE_873CA803615F, instance=_PIPELINE_14CC390BB416,
         ),
     ),
 )
@@ -2981,23 +4070,23 @@ tables: tuple[Table, ...] = (
     Table(
         Target(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(  # kernel, block 4x1, warps 1x8
+            Row(  # kernel, block 3x1, warps 1x2, fold 8, depth 4
                 "llama8b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1, k=4096, lda=4096, ldb=4096, ldc=6144),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_23df15ff9df6, kernel=_small_batch_23df15ff9df6[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                steps=_small_batch_767814d9e1ec, kernel=_small_batch_767814d9e1ec[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x4
+            Row(  # pipeline, block 48x16, 6 stages of 128, cluster 2
                 "llama8b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=16, k=4096, lda=4096, ldb=4096, ldc=6144),
-                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=7),
-                steps=_small_batch_fa56dd521d44, kernel=_small_batch_fa56dd521d44[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=7),
+                steps=_pipeline_74b99f96dc35, kernel=_pipeline_74b99f96dc35[0].kernel,
             ),
-            Row(  # pipeline, block 48x64, 8 stages of 128
+            Row(  # pipeline, block 48x32, 5 stages of 128
                 "llama8b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=64, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="default"),
-                steps=_pipeline_0e94921ecb98, kernel=_pipeline_0e94921ecb98[0].kernel,
+                steps=_pipeline_f9d0fb4bb916, kernel=_pipeline_f9d0fb4bb916[0].kernel,
             ),
             Row(  # algo 66, tile 96x128, cluster 1x2, option 6
                 "llama8b_qkv", "forward", first_tokens=256, last_tokens=256,
@@ -3009,79 +4098,79 @@ tables: tuple[Table, ...] = (
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1024, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=31, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # kernel, block 3x1, warps 1x8
+            Row(  # kernel, block 2x1, warps 1x4, fold 8, depth 2
                 "llama8b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_7a7995d8aaa0, kernel=_small_batch_7a7995d8aaa0[0].kernel,
+                steps=_small_batch_1de58f6b83bc, kernel=_small_batch_1de58f6b83bc[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x8
+            Row(  # pipeline, block 64x16, 5 stages of 128, cluster 2
                 "llama8b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_4d69b79432ef, kernel=_small_batch_4d69b79432ef[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+                steps=_pipeline_ddc00800a25b, kernel=_pipeline_ddc00800a25b[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama8b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_86839a952a1f, kernel=_pipeline_86839a952a1f[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
+                steps=_pipeline_e0ac58cc6925, kernel=_pipeline_e0ac58cc6925[0].kernel,
             ),
             Row(  # algo 66, tile 64x128
                 "llama8b_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=256, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=17, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 128x128, cluster 1x2, option 2
+            Row(  # default
                 "llama8b_attn_out", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 4x1, warps 1x8
+            Row(  # kernel, block 3x1, warps 1x2, fold 8, depth 2
                 "llama8b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_small_batch_6f79a4898feb, kernel=_small_batch_6f79a4898feb[0].kernel,
+                steps=_small_batch_30f5a5d5bbe5, kernel=_small_batch_30f5a5d5bbe5[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x2
+            Row(  # pipeline, block 56x16, 5 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=16, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_small_batch_de4f9ce84517, kernel=_small_batch_de4f9ce84517[0].kernel,
+                steps=_pipeline_6c65571dad92, kernel=_pipeline_6c65571dad92[0].kernel,
             ),
             Row(  # pipeline, block 112x64, 5 stages of 128
                 "llama8b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=64, k=4096, lda=4096, ldb=4096, ldc=28672),
                 plan=Plan(kind="default"),
-                steps=_pipeline_93abbeadfe60, kernel=_pipeline_93abbeadfe60[0].kernel,
+                steps=_pipeline_6e36377a8485, kernel=_pipeline_6e36377a8485[0].kernel,
             ),
-            Row(  # algo 66, tile 112x128, cluster 1x2
+            Row(  # algo 66, tile 224x128, cluster 1x2, option 4
                 "llama8b_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=256, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="lt", algo=66, tile=165, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=221, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # algo 66, tile 176x128, cluster 1x2, option 2
+            Row(  # algo 66, tile 176x128
                 "llama8b_mlp_up", "forward", first_tokens=1024, last_tokens=1024,
                 problem=Problem("bf16", "bf16", "T", "N", m=28672, n=1024, k=4096, lda=4096, ldb=4096, ldc=28672),
-                plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=201, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 3x1, warps 1x4
+            Row(  # kernel, block 3x1, warps 1x4, fold 8, depth 3
                 "llama8b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_54dfb20e161e, kernel=_small_batch_54dfb20e161e[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+                steps=_small_batch_3d3bf5087b64, kernel=_small_batch_3d3bf5087b64[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x8
+            Row(  # pipeline, block 64x16, 11 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=16, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_4d24df0e4c48, kernel=_small_batch_4d24df0e4c48[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=4),
+                steps=_pipeline_164472045f95, kernel=_pipeline_164472045f95[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 2
                 "llama8b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=64, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=13, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
-                steps=_pipeline_11c5ce358aec, kernel=_pipeline_11c5ce358aec[0].kernel,
+                steps=_pipeline_2974c1abcc39, kernel=_pipeline_2974c1abcc39[0].kernel,
             ),
             Row(  # algo 66, tile 128x64
                 "llama8b_mlp_down", "forward", first_tokens=256, last_tokens=256,
@@ -3093,279 +4182,282 @@ tables: tuple[Table, ...] = (
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1024, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 4x1, warps 1x8
+            Row(  # kernel, block 2x1, warps 1x4, fold 8, depth 2
                 "llama1b_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="default"),
-                steps=_small_batch_e890bb133897, kernel=_small_batch_e890bb133897[0].kernel,
+                steps=_small_batch_31e6fa635a40, kernel=_small_batch_31e6fa635a40[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x4, cluster 2
+            Row(  # pipeline, block 48x16, 6 stages of 128, cluster 2
                 "llama1b_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=2048, lda=2048, ldb=2048, ldc=3072),
-                plan=Plan(kind="default"),
-                steps=_small_batch_110b127fe024, kernel=_small_batch_110b127fe024[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+                steps=_pipeline_9a5f7e8af864, kernel=_pipeline_9a5f7e8af864[0].kernel,
             ),
             Row(  # pipeline, block 64x32, 9 stages of 128
                 "llama1b_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=64, k=2048, lda=2048, ldb=2048, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=4),
-                steps=_pipeline_d528f7da7ca1, kernel=_pipeline_d528f7da7ca1[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
+                steps=_pipeline_214be6c88e4f, kernel=_pipeline_214be6c88e4f[0].kernel,
             ),
             Row(  # algo 66, tile 96x64, cluster 2x1
                 "llama1b_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=256, k=2048, lda=2048, ldb=2048, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=27, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=3),
             ),
-            Row(  # kernel, block 4x1, warps 2x4
+            Row(  # kernel, block 4x1, warps 1x8, fold 4, depth 2
                 "llama1b_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_cb3dbfc6f2e9, kernel=_small_batch_cb3dbfc6f2e9[0].kernel,
+                steps=_small_batch_4995c445cdea, kernel=_small_batch_4995c445cdea[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x4
+            Row(  # kernel, block 8x16, warps 1x8, fold 2, depth 3
                 "llama1b_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_45fcfeb42767, kernel=_small_batch_45fcfeb42767[0].kernel,
+                steps=_small_batch_164dc86ed419, kernel=_small_batch_164dc86ed419[0].kernel,
             ),
             Row(  # pipeline, block 64x16, 11 stages of 128
                 "llama1b_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=2048, lda=2048, ldb=2048, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_eff4dc43f8e1, kernel=_pipeline_eff4dc43f8e1[0].kernel,
+                steps=_pipeline_07bd50b08ff1, kernel=_pipeline_07bd50b08ff1[0].kernel,
             ),
-            Row(  # default
+            Row(  # algo 66, tile 64x64
                 "llama1b_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=2048, lda=2048, ldb=2048, ldc=2048),
-                plan=Plan(kind="default"),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 1x1, warps 1x2
+            Row(  # kernel, block 1x1, warps 1x2, fold 8, depth 4
                 "llama1b_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=1, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
-                steps=_small_batch_466aa870b3a2, kernel=_small_batch_466aa870b3a2[0].kernel,
+                steps=_small_batch_4c66427c7204, kernel=_small_batch_4c66427c7204[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x4
+            Row(  # pipeline, block 64x16, 5 stages of 128
                 "llama1b_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=16, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="default"),
-                steps=_small_batch_0c8e9f3bad8a, kernel=_small_batch_0c8e9f3bad8a[0].kernel,
+                steps=_pipeline_b9d89e34def5, kernel=_pipeline_b9d89e34def5[0].kernel,
             ),
-            Row(  # pipeline, block 64x64, 3 stages of 128
+            Row(  # pipeline, block 64x64, 7 stages of 64
                 "llama1b_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=64, k=2048, lda=2048, ldb=2048, ldc=16384),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_40982a90f212, kernel=_pipeline_40982a90f212[0].kernel,
+                plan=Plan(kind="default"),
+                steps=_pipeline_f9ef04003959, kernel=_pipeline_f9ef04003959[0].kernel,
             ),
-            Row(  # algo 66, tile 128x128
+            Row(  # pipeline, block 128x256, 4 stages of 64
                 "llama1b_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=16384, n=256, k=2048, lda=2048, ldb=2048, ldc=16384),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_4e430c929421, kernel=_pipeline_4e430c929421[0].kernel,
             ),
-            Row(  # kernel, block 2x1, warps 1x8
+            Row(  # kernel, block 4x1, warps 1x8, fold 8, depth 2
                 "llama1b_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=1, k=8192, lda=8192, ldb=8192, ldc=2048),
-                plan=Plan(kind="default"),
-                steps=_small_batch_bc3ec30c4cf9, kernel=_small_batch_bc3ec30c4cf9[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
+                steps=_small_batch_4a587b0057bf, kernel=_small_batch_4a587b0057bf[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x8
+            Row(  # kernel, block 8x16, warps 1x8, fold 2, depth 3
                 "llama1b_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=16, k=8192, lda=8192, ldb=8192, ldc=2048),
-                plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_c43721767933, kernel=_small_batch_c43721767933[0].kernel,
+                plan=Plan(kind="default"),
+                steps=_small_batch_a2f59507282a, kernel=_small_batch_a2f59507282a[0].kernel,
             ),
             Row(  # pipeline, block 32x64, 9 stages of 128, cluster 2
                 "llama1b_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=64, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="lt", algo=66, tile=312, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_1c0a08bc5be0, kernel=_pipeline_1c0a08bc5be0[0].kernel,
+                steps=_pipeline_8531def4bebe, kernel=_pipeline_8531def4bebe[0].kernel,
             ),
             Row(  # default
                 "llama1b_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=2048, n=256, k=8192, lda=8192, ldb=8192, ldc=2048),
                 plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 8x1, warps 2x3
+            Row(  # kernel, block 4x1, warps 2x3, fold 8, depth 1
                 "gpt2_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=1, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=92, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_6aaaeef64532, kernel=_small_batch_6aaaeef64532[0].kernel,
+                steps=_small_batch_eefc2b6ce76f, kernel=_small_batch_eefc2b6ce76f[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 2x6
+            Row(  # kernel, block 4x16, warps 1x7, fold 2, depth 1
                 "gpt2_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=16, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_da775ce399f8, kernel=_small_batch_da775ce399f8[0].kernel,
+                steps=_small_batch_fd33afa1351e, kernel=_small_batch_fd33afa1351e[0].kernel,
             ),
             Row(  # algo 66, tile 144x64
                 "gpt2_qkv", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=2304, n=512, k=768, lda=768, ldb=768, ldc=2304),
                 plan=Plan(kind="lt", algo=66, tile=183, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 4x1, warps 1x6
+            Row(  # kernel, block 4x1, warps 2x3, fold 8, depth 1
                 "gpt2_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=768, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=74, stages=0, inner_shape=4, cluster=0),
-                steps=_small_batch_967d56df9e40, kernel=_small_batch_967d56df9e40[0].kernel,
+                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=74, stages=0, inner_shape=1, cluster=0),
+                steps=_small_batch_e0d445fd5eb7, kernel=_small_batch_e0d445fd5eb7[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 2x12
+            Row(  # kernel, block 8x16, warps 2x12, fold 2, depth 1
                 "gpt2_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=768, lda=768, ldb=768, ldc=768),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_ee1a143aed55, kernel=_small_batch_ee1a143aed55[0].kernel,
+                steps=_small_batch_bacc3dc9b1ee, kernel=_small_batch_bacc3dc9b1ee[0].kernel,
             ),
-            Row(  # algo 66, tile 64x64
+            Row(  # default
                 "gpt2_attn_out", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=512, k=768, lda=768, ldb=768, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 16x1, warps 4x3
+            Row(  # kernel, block 5x1, warps 1x3, fold 8, depth 1
                 "gpt2_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=1, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=104, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_28c26f2f4614, kernel=_small_batch_28c26f2f4614[0].kernel,
+                steps=_small_batch_2d65227f2366, kernel=_small_batch_2d65227f2366[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 2x6
+            Row(  # kernel, block 8x16, warps 2x6, fold 2, depth 2
                 "gpt2_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=16, k=768, lda=768, ldb=768, ldc=3072),
                 plan=Plan(kind="lt", algo=66, tile=10, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=3),
-                steps=_small_batch_1e7889eb2376, kernel=_small_batch_1e7889eb2376[0].kernel,
+                steps=_small_batch_9e46e8a9e21e, kernel=_small_batch_9e46e8a9e21e[0].kernel,
             ),
-            Row(  # algo 66, tile 96x128, cluster 1x2, option 4
+            Row(  # algo 66, tile 96x128, cluster 1x2, option 6
                 "gpt2_mlp_up", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=3072, n=512, k=768, lda=768, ldb=768, ldc=3072),
-                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=28, split_k=1, reduction=0, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # kernel, block 2x1, warps 1x7
+            Row(  # kernel, block 4x1, warps 1x12, fold 8, depth 1
                 "gpt2_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=1, k=3072, lda=3072, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=1, cluster=0),
-                steps=_small_batch_f431e3942e9a, kernel=_small_batch_f431e3942e9a[0].kernel,
+                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=4, cluster=0),
+                steps=_small_batch_30655abb8757, kernel=_small_batch_30655abb8757[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x16
+            Row(  # kernel, block 8x16, warps 1x4, fold 2, depth 2, cluster 4
                 "gpt2_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=16, k=3072, lda=3072, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=8, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_6a1b5ee5f12f, kernel=_small_batch_6a1b5ee5f12f[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=313, split_k=8, reduction=2, swizzle=0, option=3, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_a1105a144473, kernel=_small_batch_a1105a144473[0].kernel,
             ),
-            Row(  # algo 66, tile 64x64, cluster 4x4
+            Row(  # algo 66, tile 64x64, cluster 4x1
                 "gpt2_mlp_down", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=768, n=512, k=3072, lda=3072, ldb=3072, ldc=768),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=10),
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=4),
             ),
-            Row(  # kernel, block 16x1, warps 8x1
+            Row(  # kernel, block 2x1, warps 2x1, fold 8, depth 3
                 "gpt2_head", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=1, k=768, lda=768, ldb=768, ldc=50257),
                 plan=Plan(kind="default"),
-                steps=_small_batch_ffe4535a484f, kernel=_small_batch_ffe4535a484f[0].kernel,
+                steps=_small_batch_3b0a99e5d4d8, kernel=_small_batch_3b0a99e5d4d8[0].kernel,
             ),
-            Row(  # kernel, block 20x16, warps 1x4
+            Row(  # kernel, block 24x16, warps 2x4, fold 2, depth 2
                 "gpt2_head", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=16, k=768, lda=768, ldb=768, ldc=50257),
-                plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=1, cluster=0),
-                steps=_small_batch_3ba9d8fdf4b8, kernel=_small_batch_3ba9d8fdf4b8[0].kernel,
+                plan=Plan(kind="lt", algo=24, tile=18, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=2, cluster=0),
+                steps=_small_batch_60dea12b14a2, kernel=_small_batch_60dea12b14a2[0].kernel,
                 default_is_wrong=True,
             ),
-            Row(  # 2 staged pieces of algo 66, tile 128x128, cluster 1x2, option 1
+            Row(  # 2 staged pieces of algo 66, tile 128x128, cluster 1x2
                 "gpt2_head", "forward", first_tokens=512, last_tokens=512,
                 problem=Problem("bf16", "bf16", "T", "N", m=50257, n=512, k=768, lda=768, ldb=768, ldc=50257),
-                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=4, cluster=0),
-                steps=_pieces_c9f878959f00, scratch_bytes=25739264,
+                plan=Plan(kind="lt", algo=24, tile=23, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=3, cluster=0),
+                steps=_pieces_ce0f45ee9906, scratch_bytes=25739264,
                 pieces=(
-                    Piece(_pieces_c9f878959f00[0].problem, 0, _pieces_c9f878959f00[0].plan, _pieces_c9f878959f00[1].kernel),
-                    Piece(_pieces_c9f878959f00[2].problem, 25121, _pieces_c9f878959f00[2].plan, _pieces_c9f878959f00[3].kernel),
+                    Piece(_pieces_ce0f45ee9906[0].problem, 0, _pieces_ce0f45ee9906[0].plan, _pieces_ce0f45ee9906[1].kernel),
+                    Piece(_pieces_ce0f45ee9906[2].problem, 25121, _pieces_ce0f45ee9906[2].plan, _pieces_ce0f45ee9906[3].kernel),
                 ),
             ),
-            Row(  # kernel, block 2x1, warps 1x12
+            Row(  # kernel, block 3x1, warps 1x8, fold 8, depth 2
                 "llama70b_tp8_qkv", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=1, k=8192, lda=8192, ldb=8192, ldc=1280),
-                plan=Plan(kind="default"),
-                steps=_small_batch_5b81a75ccd3e, kernel=_small_batch_5b81a75ccd3e[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=393, split_k=12, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_dfe8e6513cd9, kernel=_small_batch_dfe8e6513cd9[0].kernel,
             ),
-            Row(  # kernel, block 12x16, warps 1x16
+            Row(  # pipeline, block 48x16, 6 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=16, k=8192, lda=8192, ldb=8192, ldc=1280),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, swizzle=0, option=5, stages=35, inner_shape=0, cluster=6),
-                steps=_small_batch_45f7c8429ca4, kernel=_small_batch_45f7c8429ca4[0].kernel,
+                plan=Plan(kind="default"),
+                steps=_pipeline_10338ed1a9ab, kernel=_pipeline_10338ed1a9ab[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 6 stages of 128, cluster 4
                 "llama70b_tp8_qkv", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=64, k=8192, lda=8192, ldb=8192, ldc=1280),
-                plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_89f9f2ad5366, kernel=_pipeline_89f9f2ad5366[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=80, split_k=4, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_8a796fd2de6f, kernel=_pipeline_8a796fd2de6f[0].kernel,
             ),
-            Row(  # algo 66, tile 80x128, cluster 1x2, split-K 4, option 4
+            Row(  # algo 66, tile 80x128, cluster 1x2, split-K 4, option 6
                 "llama70b_tp8_qkv", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=1280, n=256, k=8192, lda=8192, ldb=8192, ldc=1280),
-                plan=Plan(kind="lt", algo=66, tile=135, split_k=4, reduction=2, swizzle=0, option=4, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=135, split_k=4, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # kernel, block 8x1, warps 4x2
+            Row(  # kernel, block 3x1, warps 1x2, fold 8, depth 2
                 "llama70b_tp8_attn_out", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_7007e7db4834, kernel=_small_batch_7007e7db4834[0].kernel,
+                steps=_small_batch_8ad804b9082e, kernel=_small_batch_8ad804b9082e[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 1x4
+            Row(  # pipeline, block 64x16, 5 stages of 128
                 "llama70b_tp8_attn_out", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_916c0bac623f, kernel=_small_batch_916c0bac623f[0].kernel,
+                steps=_pipeline_d33e2cf5adfe, kernel=_pipeline_d33e2cf5adfe[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 64
                 "llama70b_tp8_attn_out", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=1024, lda=1024, ldb=1024, ldc=8192),
-                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
-                steps=_pipeline_d59c8e9e2afc, kernel=_pipeline_d59c8e9e2afc[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=15, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_5191517d738b, kernel=_pipeline_5191517d738b[0].kernel,
             ),
             Row(  # algo 66, tile 128x128, option 4
                 "llama70b_tp8_attn_out", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=1024, lda=1024, ldb=1024, ldc=8192),
                 plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # kernel, block 2x1, warps 1x8
+            Row(  # kernel, block 1x1, warps 1x2, fold 8, depth 4
                 "llama70b_tp8_mlp_up", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=1, k=8192, lda=8192, ldb=8192, ldc=7168),
-                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_74ec278d297b, kernel=_small_batch_74ec278d297b[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=4),
+                steps=_small_batch_c474ba32bc35, kernel=_small_batch_c474ba32bc35[0].kernel,
             ),
-            Row(  # algo 66, tile 128x16, cluster 4x1, option 5
+            Row(  # pipeline, block 56x16, 5 stages of 128, cluster 2
                 "llama70b_tp8_mlp_up", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=16, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="lt", algo=66, tile=394, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=4),
+                steps=_pipeline_06da525291a6, kernel=_pipeline_06da525291a6[0].kernel,
             ),
             Row(  # pipeline, block 56x64, 7 stages of 128
                 "llama70b_tp8_mlp_up", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=64, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
-                steps=_pipeline_d37a79f9f049, kernel=_pipeline_d37a79f9f049[0].kernel,
+                steps=_pipeline_4bc2a46fc8d5, kernel=_pipeline_4bc2a46fc8d5[0].kernel,
             ),
             Row(  # default
                 "llama70b_tp8_mlp_up", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=7168, n=256, k=8192, lda=8192, ldb=8192, ldc=7168),
                 plan=Plan(kind="default"),
             ),
-            Row(  # kernel, block 3x1, warps 1x7
+            Row(  # kernel, block 3x1, warps 1x7, fold 8, depth 2
                 "llama70b_tp8_mlp_down", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=1, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_85f260b3bcbd, kernel=_small_batch_85f260b3bcbd[0].kernel,
+                steps=_small_batch_787e0e9e16d5, kernel=_small_batch_787e0e9e16d5[0].kernel,
             ),
-            Row(  # kernel, block 16x16, warps 1x4
+            Row(  # pipeline, block 64x16, 5 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=16, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_small_batch_0d5bee7f1b4a, kernel=_small_batch_0d5bee7f1b4a[0].kernel,
+                steps=_pipeline_6d2f4b614bad, kernel=_pipeline_6d2f4b614bad[0].kernel,
             ),
             Row(  # pipeline, block 64x64, 7 stages of 128
                 "llama70b_tp8_mlp_down", "forward", first_tokens=64, last_tokens=64,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=64, k=3584, lda=3584, ldb=3584, ldc=8192),
                 plan=Plan(kind="default"),
-                steps=_pipeline_a362c6ec0545, kernel=_pipeline_a362c6ec0545[0].kernel,
+                steps=_pipeline_b71f61761c34, kernel=_pipeline_b71f61761c34[0].kernel,
             ),
-            Row(  # algo 66, tile 128x128, option 4
+            Row(  # pipeline, block 64x256, 5 stages of 64
                 "llama70b_tp8_mlp_down", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=8192, n=256, k=3584, lda=3584, ldb=3584, ldc=8192),
-                plan=Plan(kind="lt", algo=66, tile=20, split_k=1, reduction=0, swizzle=0, option=4, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="default"),
+                steps=_pipeline_45bce2f31dc0, kernel=_pipeline_45bce2f31dc0[0].kernel,
             ),
             Row(  # algo 66, tile 128x104, option 5
                 "ragged_qkv", "forward", first_tokens=200, last_tokens=200,
@@ -3387,10 +4479,10 @@ tables: tuple[Table, ...] = (
                 problem=Problem("bf16", "bf16", "T", "N", m=6144, n=1100, k=4096, lda=4096, ldb=4096, ldc=6144),
                 plan=Plan(kind="lt", algo=66, tile=496, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=2),
             ),
-            Row(  # algo 66, tile 64x104, option 1
+            Row(  # algo 66, tile 64x104, cluster 1x2, option 3
                 "ragged_attn_out", "forward", first_tokens=200, last_tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=200, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
             ),
             Row(  # algo 66, tile 64x168, option 1
                 "ragged_attn_out", "forward", first_tokens=333, last_tokens=333,
@@ -3402,64 +4494,66 @@ tables: tuple[Table, ...] = (
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=600, k=4096, lda=4096, ldb=4096, ldc=4096),
                 plan=Plan(kind="default"),
             ),
-            Row(  # algo 66, tile 128x280, cluster 2x1, option 5
+            Row(  # default
                 "ragged_attn_out", "forward", first_tokens=1100, last_tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1100, k=4096, lda=4096, ldb=4096, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
+                plan=Plan(kind="default"),
             ),
             Row(  # algo 66, tile 64x104, cluster 1x2, option 3
                 "ragged_mlp_down", "forward", first_tokens=200, last_tokens=200,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=200, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="lt", algo=66, tile=320, split_k=1, reduction=0, swizzle=0, option=3, stages=35, inner_shape=0, cluster=5),
             ),
-            Row(  # algo 66, tile 64x168, cluster 1x2, option 1
+            Row(  # algo 66, tile 64x168, option 1
                 "ragged_mlp_down", "forward", first_tokens=333, last_tokens=333,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=333, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=327, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=327, split_k=1, reduction=0, swizzle=0, option=1, stages=35, inner_shape=0, cluster=2),
             ),
             Row(  # default
                 "ragged_mlp_down", "forward", first_tokens=600, last_tokens=600,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=600, k=14336, lda=14336, ldb=14336, ldc=4096),
                 plan=Plan(kind="default"),
             ),
-            Row(  # algo 66, tile 128x280, cluster 1x2, option 7
+            Row(  # algo 66, tile 128x280, cluster 2x1, option 5
                 "ragged_mlp_down", "forward", first_tokens=1100, last_tokens=1100,
                 problem=Problem("bf16", "bf16", "T", "N", m=4096, n=1100, k=14336, lda=14336, ldb=14336, ldc=4096),
-                plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=7, stages=35, inner_shape=0, cluster=5),
+                plan=Plan(kind="lt", algo=66, tile=420, split_k=1, reduction=0, swizzle=0, option=5, stages=35, inner_shape=0, cluster=3),
             ),
-            Row(  # kernel, block 4x1, warps 2x4
+            Row(  # kernel, block 3x1, warps 1x8, fold 8, depth 1
                 "router_128", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=1, k=2048, lda=2048, ldb=2048, ldc=128),
-                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=2, cluster=0),
-                steps=_small_batch_71076bddcf64, kernel=_small_batch_71076bddcf64[0].kernel,
+                plan=Plan(kind="lt", algo=13, tile=0, split_k=1, reduction=0, swizzle=0, option=75, stages=0, inner_shape=0, cluster=0),
+                steps=_small_batch_5cee6e1cdcf8, kernel=_small_batch_5cee6e1cdcf8[0].kernel,
             ),
-            Row(  # kernel, block 8x16, warps 2x4, cluster 4
+            Row(  # kernel, block 8x16, warps 2x4, fold 2, depth 2, cluster 4
                 "router_128", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=16, k=2048, lda=2048, ldb=2048, ldc=128),
                 plan=Plan(kind="lt", algo=66, tile=47, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=4),
-                steps=_small_batch_b2395a2bfaec, kernel=_small_batch_b2395a2bfaec[0].kernel,
+                steps=_small_batch_fb9bc8cf4c29, kernel=_small_batch_fb9bc8cf4c29[0].kernel,
             ),
-            Row(  # algo 66, tile 16x128, split-K 8, option 6
+            Row(  # pipeline, block 64x32, 4 stages of 128, cluster 4
                 "router_128", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=128, n=256, k=2048, lda=2048, ldb=2048, ldc=128),
-                plan=Plan(kind="lt", algo=66, tile=48, split_k=8, reduction=2, swizzle=0, option=6, stages=35, inner_shape=0, cluster=2),
+                plan=Plan(kind="lt", algo=66, tile=7, split_k=1, reduction=0, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_b75807f605ad, kernel=_pipeline_b75807f605ad[0].kernel,
             ),
-            Row(  # kernel, block 2x1, warps 1x16
+            Row(  # kernel, block 2x1, warps 1x16, fold 8, depth 2
                 "router_256", "forward", first_tokens=1, last_tokens=1,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=1, k=7168, lda=7168, ldb=7168, ldc=256),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_74fe301698d0, kernel=_small_batch_74fe301698d0[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=10, split_k=16, reduction=2, swizzle=0, option=1, stages=35, inner_shape=0, cluster=3),
+                steps=_small_batch_90079f9ab855, kernel=_small_batch_90079f9ab855[0].kernel,
             ),
-            Row(  # kernel, block 24x16, warps 1x7, cluster 8
+            Row(  # kernel, block 4x16, warps 1x14, fold 2, depth 4, cluster 2
                 "router_256", "forward", first_tokens=16, last_tokens=16,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=16, k=7168, lda=7168, ldb=7168, ldc=256),
-                plan=Plan(kind="lt", algo=66, tile=393, split_k=16, reduction=2, swizzle=0, option=7, stages=35, inner_shape=0, cluster=2),
-                steps=_small_batch_58d8e4c5cbcd, kernel=_small_batch_58d8e4c5cbcd[0].kernel,
+                plan=Plan(kind="lt", algo=66, tile=12, split_k=16, reduction=2, swizzle=0, option=0, stages=35, inner_shape=0, cluster=2),
+                steps=_small_batch_3d66c910bdb6, kernel=_small_batch_3d66c910bdb6[0].kernel,
             ),
-            Row(  # algo 66, tile 64x64, split-K 8, option 2
+            Row(  # pipeline, block 56x64, 6 stages of 128, cluster 4
                 "router_256", "forward", first_tokens=256, last_tokens=256,
                 problem=Problem("bf16", "bf16", "T", "N", m=256, n=256, k=7168, lda=7168, ldb=7168, ldc=256),
                 plan=Plan(kind="lt", algo=66, tile=15, split_k=8, reduction=2, swizzle=0, option=2, stages=35, inner_shape=0, cluster=2),
+                steps=_pipeline_aa0f2095dce6, kernel=_pipeline_aa0f2095dce6[0].kernel,
             ),
         ),
         classic={

@@ -1,0 +1,18 @@
+#include "fp8_inputs_4df3406e819c.cuh"
+
+// fp8_channel*bf16 TN 2048x256x2048: round x to FP8
+struct fp8_inputs_6ef3903d3c7c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Given = Dense;
+  using Tokens = Fp8<1, 0>;
+  static constexpr int k = 2048, threads = 128, multiple = 1;
+  static constexpr int padded_rows = 0;
+  static constexpr i64 ldb = 2048;
+  static constexpr bool copies = true;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+fp8_inputs_6ef3903d3c7c(const u16* x, const float* x_scales, const float* w_scales, u8* to, float* scales,
+    float* padded_w_scales, int tokens) {
+  Fp8Inputs<fp8_inputs_6ef3903d3c7c_constants>::run(x, x_scales, w_scales, to, scales, padded_w_scales, tokens);
+}

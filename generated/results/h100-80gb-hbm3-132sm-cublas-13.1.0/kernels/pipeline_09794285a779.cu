@@ -1,0 +1,20 @@
+#include "pipeline_142ac02424b8.cuh"
+
+// fp8_channel*fp8_e4m3>bf16 TN 6144x64x4096: pipeline, block 96x32, 6 stages of 256
+struct pipeline_09794285a779_constants {
+  using In = Fp16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Fp8<1, 0, 64>;
+  static constexpr int m = 6144, n = 64, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = false, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 96, width = 32, blocks_k = 1, depth = 256, stages = 6, shared_bytes = 198656;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_09794285a779(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  Pipeline<pipeline_09794285a779_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

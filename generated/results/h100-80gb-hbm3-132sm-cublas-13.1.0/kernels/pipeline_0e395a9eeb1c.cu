@@ -1,0 +1,20 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128*bf16 TN 6144x256x4096: pipeline, block 128x128, 5 stages of 128
+struct pipeline_0e395a9eeb1c_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 256, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 128, width = 128, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 205824;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_0e395a9eeb1c(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
+  Pipeline<pipeline_0e395a9eeb1c_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

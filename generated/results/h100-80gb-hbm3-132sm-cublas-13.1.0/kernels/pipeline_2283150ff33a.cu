@@ -1,0 +1,21 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128_zp*bf16 TN 2048x64x2048: pipeline, block 32x64, 4 stages of 256, cluster 2
+struct pipeline_2283150ff33a_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 64, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 256, stages = 4, shared_bytes = 156672;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_2283150ff33a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  Pipeline<pipeline_2283150ff33a_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}

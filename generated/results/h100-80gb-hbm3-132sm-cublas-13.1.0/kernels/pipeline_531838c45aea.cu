@@ -1,0 +1,21 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128_zp*bf16 TN 4096x256x4096: pipeline, block 128x128, 4 stages of 128, cluster 2
+struct pipeline_531838c45aea_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 256, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 128, width = 128, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 230400;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_531838c45aea(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  Pipeline<pipeline_531838c45aea_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}

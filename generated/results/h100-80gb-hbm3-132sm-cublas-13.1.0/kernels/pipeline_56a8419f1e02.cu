@@ -1,0 +1,20 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128*bf16 TN 2112x256x7168: pipeline, block 144x128, 3 stages of 128, cluster 4
+struct pipeline_56a8419f1e02_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 2112, n = 256, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 144, width = 128, blocks_k = 4, depth = 128, stages = 3, shared_bytes = 200704;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(4)
+pipeline_56a8419f1e02(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
+  Pipeline<pipeline_56a8419f1e02_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

@@ -1,0 +1,20 @@
+#include "pipeline_142ac02424b8.cuh"
+
+// fp8_channel*fp8_e4m3>bf16 TN 4096x64x4096: pipeline, block 72x32, 7 stages of 256
+struct pipeline_5cbf58722e93_constants {
+  using In = Fp16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Fp8<1, 0, 64>;
+  static constexpr int m = 4096, n = 64, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 72, width = 32, blocks_k = 1, depth = 256, stages = 7, shared_bytes = 202752;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_5cbf58722e93(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  Pipeline<pipeline_5cbf58722e93_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

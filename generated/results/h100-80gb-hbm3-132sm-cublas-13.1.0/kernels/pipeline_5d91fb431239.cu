@@ -1,0 +1,20 @@
+#include "pipeline_142ac02424b8.cuh"
+
+// fp8_channel*bf16 TN 512x64x2048: pipeline, block 80x32, 1 stages of 256, cluster 8
+struct pipeline_5d91fb431239_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 64, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 80, width = 32, blocks_k = 8, depth = 256, stages = 1, shared_bytes = 59392;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1) GEMM_TUNED_CLUSTER(8)
+pipeline_5d91fb431239(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  Pipeline<pipeline_5d91fb431239_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

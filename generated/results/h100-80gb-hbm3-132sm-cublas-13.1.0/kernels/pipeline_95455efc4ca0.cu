@@ -1,0 +1,20 @@
+#include "pipeline_873ca803615f.cuh"
+
+// bf16 TN 4096x32x2048: pipeline, block 64x32, 8 stages of 128, cluster 2
+struct pipeline_95455efc4ca0_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 32, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 128, stages = 8, shared_bytes = 205824;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_95455efc4ca0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_95455efc4ca0_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}

@@ -1,0 +1,20 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128*bf16 TN 2112x64x7168: pipeline, block 176x64, 6 stages of 128, cluster 8
+struct pipeline_a8bc3366c102_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 2112, n = 64, k = 7168;
+  static constexpr i64 lda = 7168, ldb = 7168, ldc = 2112;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 176, width = 64, blocks_k = 8, depth = 128, stages = 6, shared_bytes = 211968;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(8)
+pipeline_a8bc3366c102(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
+  Pipeline<pipeline_a8bc3366c102_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

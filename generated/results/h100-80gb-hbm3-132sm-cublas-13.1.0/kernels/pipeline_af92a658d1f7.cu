@@ -1,0 +1,20 @@
+#include "pipeline_873ca803615f.cuh"
+
+// bf16 TN 8192x64x3584: pipeline, block 64x64, 7 stages of 64
+struct pipeline_af92a658d1f7_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 64, k = 3584;
+  static constexpr i64 lda = 3584, ldb = 3584, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 115712;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_af92a658d1f7(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_af92a658d1f7_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}

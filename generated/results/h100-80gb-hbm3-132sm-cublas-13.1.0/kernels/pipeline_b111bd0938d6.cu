@@ -1,0 +1,20 @@
+#include "pipeline_142ac02424b8.cuh"
+
+// fp8_channel*fp8_e4m3>bf16 TN 2048x256x2048: pipeline, block 64x64, 6 stages of 256
+struct pipeline_b111bd0938d6_constants {
+  using In = Fp16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Fp8<1, 0, 256>;
+  static constexpr int m = 2048, n = 256, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = true;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 6, shared_bytes = 198656;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_b111bd0938d6(const u8* w, const u8* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  Pipeline<pipeline_b111bd0938d6_constants, ScaledOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

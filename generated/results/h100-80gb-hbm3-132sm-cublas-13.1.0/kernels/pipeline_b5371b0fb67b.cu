@@ -1,0 +1,20 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128*bf16 TN 28672x64x4096: pipeline, block 256x64, 3 stages of 256
+struct pipeline_b5371b0fb67b_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 28672, n = 64, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 256, stages = 3, shared_bytes = 197632;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
+pipeline_b5371b0fb67b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
+  Pipeline<pipeline_b5371b0fb67b_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

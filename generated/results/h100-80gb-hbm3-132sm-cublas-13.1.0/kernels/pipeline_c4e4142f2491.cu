@@ -1,0 +1,20 @@
+#include "pipeline_873ca803615f.cuh"
+
+// bf16 TN 128256x16x2048: pipeline, block 184x16, 4 stages of 128, cluster 2
+struct pipeline_c4e4142f2491_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 128256, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 184, width = 16, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 226304;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_c4e4142f2491(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_c4e4142f2491_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}

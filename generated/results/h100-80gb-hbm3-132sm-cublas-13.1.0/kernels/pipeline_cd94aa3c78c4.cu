@@ -1,0 +1,21 @@
+#include "pipeline_7e341eeaec25.cuh"
+
+// int4_g128_zp*bf16 TN 6144x256x4096: pipeline, block 192x128, 5 stages of 64, cluster 2
+struct pipeline_cd94aa3c78c4_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 256, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 192, width = 128, blocks_k = 2, depth = 64, stages = 5, shared_bytes = 211968;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_cd94aa3c78c4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  Pipeline<pipeline_cd94aa3c78c4_constants, GroupedOutIn>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}

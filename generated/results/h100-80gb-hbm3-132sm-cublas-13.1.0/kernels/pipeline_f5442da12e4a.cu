@@ -1,0 +1,20 @@
+#include "pipeline_873ca803615f.cuh"
+
+// bf16 TN 4096x128x4096 residual: pipeline, block 64x64, 7 stages of 128
+struct pipeline_f5442da12e4a_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 128, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = true, bias = false;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_f5442da12e4a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  Pipeline<pipeline_f5442da12e4a_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}

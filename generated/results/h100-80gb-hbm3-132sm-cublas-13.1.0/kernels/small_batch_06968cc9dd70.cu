@@ -1,0 +1,21 @@
+#include "small_batch_52f38d1c0200.cuh"
+
+// int4_g128_zp*bf16 TN 2048x16x2048: kernel, block 32x16, warps 1x4, fold 1, depth 2, cluster 2
+struct small_batch_06968cc9dd70_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 4, blocks_k = 2, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1) GEMM_TUNED_CLUSTER(2)
+small_batch_06968cc9dd70(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  SmallBatch<small_batch_06968cc9dd70_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}

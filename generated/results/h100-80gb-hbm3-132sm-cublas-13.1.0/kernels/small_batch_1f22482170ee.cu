@@ -1,0 +1,20 @@
+#include "small_batch_1f7e68ae2282.cuh"
+
+// fp8_channel*bf16 TN 512x64x2048: kernel, block 8x64, warps 1x8, fold 1, depth 2, cluster 2
+struct small_batch_1f22482170ee_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Dense;
+  static constexpr int m = 512, n = 64, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 512;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 1, warps_m = 1, warps_k = 8, blocks_k = 2, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+small_batch_1f22482170ee(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  SmallBatch<small_batch_1f22482170ee_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

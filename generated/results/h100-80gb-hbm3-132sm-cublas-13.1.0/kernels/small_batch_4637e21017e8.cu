@@ -1,0 +1,20 @@
+#include "small_batch_1f7e68ae2282.cuh"
+
+// fp8_channel*bf16 TN 2048x1x8192: kernel, block 8x1, warps 1x8, fold 4, depth 2
+struct small_batch_4637e21017e8_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Fp8<1, 0>;
+  using Tokens = Dense;
+  static constexpr int m = 2048, n = 1, k = 8192;
+  static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_4637e21017e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const float* w_scales, const float* x_scales) {
+  SmallBatch<small_batch_4637e21017e8_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

@@ -1,0 +1,21 @@
+#include "small_batch_52f38d1c0200.cuh"
+
+// int4_g128_zp*bf16 TN 4096x16x14336: kernel, block 48x16, warps 1x2, fold 1, depth 1, cluster 8
+struct small_batch_9c10a81fe532_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 16, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 2, blocks_k = 8, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(64, 1) GEMM_TUNED_CLUSTER(8)
+small_batch_9c10a81fe532(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  SmallBatch<small_batch_9c10a81fe532_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}

@@ -1,0 +1,20 @@
+#include "small_batch_4f76caceaa96.cuh"
+
+// bf16 TN 4096x16x14336: kernel, block 8x16, warps 1x8, fold 2, depth 3
+struct small_batch_a7dee085a7af_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 16, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_a7dee085a7af(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  SmallBatch<small_batch_a7dee085a7af_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}

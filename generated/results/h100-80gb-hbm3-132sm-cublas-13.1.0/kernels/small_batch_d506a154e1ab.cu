@@ -1,0 +1,20 @@
+#include "small_batch_52f38d1c0200.cuh"
+
+// int4_g128*bf16 TN 4096x1x4096: kernel, block 8x1, warps 1x8, fold 2, depth 1
+struct small_batch_d506a154e1ab_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 1, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_d506a154e1ab(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
+  SmallBatch<small_batch_d506a154e1ab_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

@@ -1,0 +1,20 @@
+#include "small_batch_52f38d1c0200.cuh"
+
+// int4_g128*bf16 TN 8192x16x2048: kernel, block 32x16, warps 1x6, fold 1, depth 3
+struct small_batch_d8f33e112922_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, false>;
+  using Tokens = Dense;
+  static constexpr int m = 8192, n = 16, k = 2048;
+  static constexpr i64 lda = 2048, ldb = 2048, ldc = 8192;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 4, warps_m = 1, warps_k = 6, blocks_k = 1, depth = 3;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1)
+small_batch_d8f33e112922(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales) {
+  SmallBatch<small_batch_d8f33e112922_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales);
+}

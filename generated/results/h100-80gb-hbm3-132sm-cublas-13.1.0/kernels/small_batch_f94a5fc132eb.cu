@@ -1,0 +1,21 @@
+#include "small_batch_52f38d1c0200.cuh"
+
+// int4_g128_zp*bf16 TN 4096x1x14336: kernel, block 32x1, warps 4x8, fold 2, depth 1
+struct small_batch_f94a5fc132eb_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 1, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = false, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 4, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(1024, 1)
+small_batch_f94a5fc132eb(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  SmallBatch<small_batch_f94a5fc132eb_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}
