@@ -64,8 +64,11 @@ def race(methods, copies, tokens, stream):
     return [us / launches for us in replay_us(graphs)]
 
 
-def show(label, times):
-    print(f"{label:28}", *(f"{us:11.2f}" for us in times), f"{min(times[1:]) / times[0]:9.3f}x")
+def show(label, rows):
+    """Geometric means. Each layer is held to its own fastest peer."""
+    times = map(geometric_mean, zip(*rows, strict=True))
+    gain = geometric_mean(min(peers) / ours for ours, *peers in rows)
+    print(f"{label:28}", *(f"{us:11.2f}" for us in times), f"{gain:9.3f}x")
 
 
 def main(table, counts, peers, only):
@@ -85,10 +88,10 @@ def main(table, counts, peers, only):
         for tokens in counts:
             times = race(methods | {x: known[x] for x in peers}, copies, tokens, stream)
             by_count[layer.quantization, tokens].append(times)
-            show(f"{name} @{tokens}", times)
+            show(f"{name} @{tokens}", [times])
     print("geometric means")
     for (quantization, tokens), rows in by_count.items():
-        show(f"{quantization} @{tokens}", [*map(geometric_mean, zip(*rows, strict=True))])
+        show(f"{quantization} @{tokens}", rows)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
     .venv/bin/python -m benchmarks.scheduler_cost
 
-Each sweep is a sleep as long as a quick one on an H100, so all that is left over is overhead.
+Each sweep is a sleep about as long as a quick one on an H100, so all that is left over is overhead.
 """
 
+import argparse
 import tempfile
 import time
 from dataclasses import replace
@@ -19,7 +20,7 @@ from tuner.core.target import Target
 from tuner.results.store import Store
 from tuner.workers import job
 
-WORKERS, PROBLEMS, SECONDS = 4, 340, 0.7
+WORKERS, SECONDS = 4, 0.7
 
 
 def open_sleeper(usual, *_):
@@ -35,20 +36,23 @@ def open_sleeper(usual, *_):
         device=SimpleNamespace(is_shared=lambda: False),
         probes=None,
         blas=SimpleNamespace(path=Path("nowhere")),
-        compiler=SimpleNamespace(architecture=0),
+        compiler=SimpleNamespace(architecture=0, look_ahead=lambda _: None),
     )
 
 
 if __name__ == "__main__":
     from benchmarks.scheduler_cost import open_sleeper  # under a name that a worker can import
 
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--problems", type=int, default=340)
+    problems = parser.parse_args().problems
     stored = next(iter(Store(Path("generated")).load_all().values())).values()
     usual = next(x for x in stored if isinstance(x, Result) and len(x.runners_up) == 3)
     backends.open_backend, backends.device_count = partial(open_sleeper, usual), lambda: WORKERS
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "model.yaml")
-        config.write_text(f"- {{name: a, m: 4096, n: {[*range(1, PROBLEMS + 1)]}, k: 4096}}")
+        config.write_text(f"- {{name: a, m: 4096, n: {[*range(1, problems + 1)]}, k: 4096}}")
         start = time.monotonic()
         cli.app(["tune", str(config), "--out", folder, "--device", "all"], standalone_mode=False)
-        took, ideal = time.monotonic() - start, PROBLEMS * SECONDS / WORKERS
+        took, ideal = time.monotonic() - start, problems * SECONDS / WORKERS
     print(f"{took:.1f} s for {ideal:.1f} s of sweeps on each worker: {took / ideal - 1:.1%} more")

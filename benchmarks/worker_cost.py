@@ -1,6 +1,6 @@
 """Times what a worker process adds to tuning, on a GPU. From the top folder:
 
-    .venv/bin/python -m benchmarks.worker_cost configs/reference_suite.yaml
+    .venv/bin/python -m benchmarks.worker_cost configs/engine.yaml
 
 Each problem is swept in a worker and in this process, in turns, so that the host's drift favours
 neither. Each side starts with an empty kernel cache.
