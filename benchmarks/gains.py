@@ -25,11 +25,11 @@ def groups(problems, bands):
     labels = [
         f"{below + 1} to {last} tokens" if below + 1 < last else f"at {last}"
         for below, last in zip([0, *bands], bands, strict=False)
-    ]
-    by_band, by_layer = {label: [] for label in (*labels, "more")}, defaultdict(list)
+    ] + ["more"]
+    by_band, by_layer = {label: [] for label in labels}, defaultdict(list)
     for problem in problems:
         if problem["tokens"]:  # a plain BLAS call has none
-            [*by_band.values()][bisect_left(bands, problem["tokens"])].append(problem)
+            by_band[labels[bisect_left(bands, problem["tokens"])]].append(problem)
         by_layer[problem["name"]].append(problem)
     return [("all", problems), *(x for x in by_band.items() if x[1]), *by_layer.items()]
 
