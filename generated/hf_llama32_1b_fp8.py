@@ -223,9 +223,10 @@ def find(table: Table, what: Problem | str, tokens: int = 0, pass_: str = "forwa
     return choose_row(rows, *problems) if len(problems) == 1 else None
 
 
-FORMAT = 2
+FORMAT = 3
 
 workspace_bytes = 33554432
+overlap = False
 
 linear_layers: dict[str, Linear] = {
     "self_attn_q_proj": Linear(

@@ -5,15 +5,13 @@ import re
 import shutil
 from dataclasses import asdict, replace
 
-import numpy as np
 import pytest
 
-from tests import cpp, matrix
-from tests.standins.emulator import build_driver, emulated
-from tests.standins.gpu import TARGET, Array, make_backend
+from tests import cpp
+from tests.standins.emulator import build_driver
+from tests.standins.gpu import TARGET
 from tests.standins.results import make_result
-from tuner import Runtime, backends, switch_linears
-from tuner.core.launch import Kernel
+from tuner import InputError, Runtime
 from tuner.core.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.results.store import Store
@@ -31,18 +29,6 @@ def sample(request, tmp_path):
 @pytest.fixture(scope="module")
 def released(import_file):
     return import_file(SMALL / "model.py")
-
-
-@pytest.fixture(scope="module")
-def emulating(tmp_path_factory):
-    return emulated(make_backend(), tmp_path_factory.mktemp("emulated"))
-
-
-@pytest.fixture
-def backend(emulating, monkeypatch):
-    monkeypatch.setattr(backends, "open_backend", lambda *_: emulating)
-    emulating.blas.launched.clear()
-    return emulating
 
 
 def contents(folder):
@@ -133,21 +119,6 @@ def test_it_renders_to_the_same_rows_which_a_released_program_reads(
     assert {row[0] for row in rows if "kernel" not in row[3]} == {"staged", "padded", "wrong"}
 
 
-def test_its_table_runs_as_it_is(released, backend):
-    rt, moves = Runtime(released, mode="require"), (lambda *x: Array(x[-1]), lambda x: x.host)
-    for row, p in matrix.rows_and_problems(released):
-        assert matrix.is_right(rt, released, row, p, *moves, stream=0), p
-        ran = "kernel" if row.kernel else "pieces" if row.pieces else "tuned plan"
-        assert rt.last_call().row is row and ran in rt.last_call().reason
-
-
-@pytest.mark.parametrize(("sizes", "tokens"), [((2048, 128), 1), ((64, 24), 4), ((40, 301), 72)])
-def test_its_table_switches_a_model(released, backend, torch_on_cpu, sizes, tokens):
-    torch, rng = torch_on_cpu, np.random.default_rng(0)
-    layer = torch.nn.Linear(*sizes, bias=tokens == 4).bfloat16().requires_grad_(False)
-    x = torch.empty(tokens, sizes[0], dtype=torch.bfloat16)
-    for tensor in (x, *layer.parameters()):
-        tensor.copy_(torch.from_numpy(rng.integers(-1, 2, tensor.shape)))
-    expected = layer(x)
-    assert switch_linears(layer, released).layers == ("",)
-    assert torch.equal(layer(x), expected) and isinstance(backend.blas.launched[-1][0], Kernel)
+def test_its_table_must_be_rendered_again(released):
+    with pytest.raises(InputError, match="from an earlier gemm-tuner; render it again"):
+        Runtime(released)

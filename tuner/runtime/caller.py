@@ -15,7 +15,6 @@ from tuner.runtime.dynamo import opaque_to_dynamo
 from tuner.runtime.experts import ExpertsLayer
 from tuner.runtime.layouts import Reading
 from tuner.runtime.linear import LinearLayer
-from tuner.runtime.tables import expert_layers
 
 # A compiled graph can hold only plain values, so it names its runtime.
 by_handle: weakref.WeakValueDictionary[str, "Caller"] = weakref.WeakValueDictionary()
@@ -28,7 +27,7 @@ class Caller:
     def __init__(self, module: ModuleType, backend: Backend, mode: str) -> None:
         self.device, index = backend.device, backend.device.index
         self.linears = {x: LinearLayer(x, y, index) for x, y in module.linear_layers.items()}
-        self.experts = {x: ExpertsLayer(x, y, index) for x, y in expert_layers(module).items()}
+        self.experts = {x: ExpertsLayer(x, y, index) for x, y in module.expert_layers.items()}
         self.dispatcher = Dispatcher(module, backend, mode)
         self.latest = Explanation(None, "nothing has run")
         self.handle = f"runtime #{next(_numbers)}"

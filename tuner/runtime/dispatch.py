@@ -22,7 +22,6 @@ from tuner.runtime.layouts import Reading
 from tuner.runtime.tables import (
     RowIndex,
     TunedRow,
-    expert_layers,
     problem_of,
     rows_for,
     tables_by_target,
@@ -230,7 +229,7 @@ class Dispatcher:
 
     def _load_defaults(self, module: ModuleType) -> str:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
-        layers = *module.linear_layers.values(), *expert_layers(module).values()
+        layers = *module.linear_layers.values(), *module.expert_layers.values()
         problems = (problem_of(layer.problem(1)) for layer in layers)
         users = {x: p for p in problems for x in default_kernels(p, self._workspace_bytes)}
         self._backend.compiler.start(users)

@@ -7,13 +7,13 @@ from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
+from tuner.core.quantization import Quantization
 from tuner.runtime import arrays, layouts
 from tuner.runtime.arrays import Layout, Output, Place
 from tuner.runtime.dispatch import Route
 from tuner.runtime.extras import Extras, check_extras, require_presence
 from tuner.runtime.layouts import Product, Reading, as_rows
 from tuner.runtime.quantised import check_format, check_x_scales, packed_layout
-from tuner.runtime.tables import quantization_of
 
 
 class LinearArrays(NamedTuple):
@@ -37,7 +37,7 @@ class LinearLayer:
 
     def __init__(self, name: str, layer: Any, device: int) -> None:
         self.name, self._layer, self._device = name, layer, device
-        self._epilogue, self._format = Epilogue(layer.epilogue), quantization_of(layer)
+        self._epilogue, self._format = Epilogue(layer.epilogue), Quantization(layer.quantization)
         self._is_packed, self.token_multiple = bool(self._format.dtype), self._format.token_multiple
         self._out_dtype = DType(layer.out_dtype)
         outputs = self._epilogue.outputs(layer.out_features)

@@ -1,4 +1,4 @@
-"""Reads a generated module, of any format so far, back into problems and plans."""
+"""Reads a generated module back into problems and plans."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -11,16 +11,14 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.launch import LAUNCH_VERSION, Kernel, Launch, arguments_of
 from tuner.core.lookup import RowOfCounts, choose_row
-from tuner.core.pieces import Piece, in_steps
 from tuner.core.plan import DEFAULT, Classic, LibraryCall, LibraryPlan, Lt, Solution, Step, Steps
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
 from tuner.core.sharing import Sharing
 from tuner.core.target import Conditions, Target
-from tuner.core.undescribed import copy_launch, kernel_plan
 from tuner.runtime.layouts import without_idle_strides
 
-_FORMATS = 1, 2
+_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,12 @@ class TunedRow(RowOfCounts):
 
 def check_module(module: ModuleType) -> None:
     version = getattr(module, "FORMAT", None)
-    if version is None:
+    if not isinstance(version, int):
         raise InputError(f"{module!r} is not a module that gemm-tuner generated")
-    if version not in _FORMATS:
+    if version < _FORMAT:
+        advice = "render it again with `gemm-tuner render`, which needs no GPU"
+        raise InputError(f"{module.__name__} is from an earlier gemm-tuner; {advice}")
+    if version > _FORMAT:
         raise InputError(f"{module.__name__} has format {version}, which needs a newer gemm-tuner")
 
 
@@ -50,6 +51,10 @@ def joined(*modules: ModuleType) -> ModuleType:
     if len({module.workspace_bytes for module in modules}) > 1:
         sizes = " and ".join(f"{x.__name__} has {x.workspace_bytes:,} bytes" for x in modules)
         raise InputError(f"modules that are used together need the same `workspace`, but {sizes}")
+    # A call may run any module's row, so one's promise would be taken for the others' layers too.
+    if len({module.overlap for module in modules}) > 1:
+        keys = " and ".join(f"{x.__name__} has {str(x.overlap).lower()}" for x in modules)
+        raise InputError(f"modules that are used together need the same `overlap`, but {keys}")
     return modules[0] if len(modules) == 1 else _joined(modules)
 
 
@@ -57,24 +62,21 @@ def joined(*modules: ModuleType) -> ModuleType:
 def _joined(modules: tuple[ModuleType, ...]) -> ModuleType:
     tables: dict[Target, Any] = {}
     whole = ModuleType(" and ".join(module.__name__ for module in modules))
-    size = modules[0].workspace_bytes if modules else Conditions().workspace_bytes
-    vars(whole).update(workspace_bytes=size, linear_layers={}, expert_layers={})
+    conditions = conditions_of(modules[0]) if modules else Conditions()
+    vars(whole).update(workspace_bytes=conditions.workspace_bytes, overlap=conditions.overlap)
+    vars(whole).update(linear_layers={}, expert_layers={})
     for place, module in enumerate(modules):
         for target, table in tables_by_target(module).items():
             tables.setdefault(target, SimpleNamespace(target=table.target, rows=()))
             tables[target].rows += table.rows
         whole.linear_layers.update({(place, x): y for x, y in module.linear_layers.items()})
-        whole.expert_layers.update({(place, x): y for x, y in expert_layers(module).items()})
+        whole.expert_layers.update({(place, x): y for x, y in module.expert_layers.items()})
     vars(whole)["tables"] = tuple(tables.values())
     return whole
 
 
 def conditions_of(module: ModuleType) -> Conditions:
-    """As far as its rows show them."""
-    rows = (row for table in module.tables for row in table.rows)
-    kernels = (step.kernel for row in rows for step in getattr(row, "steps", ()))
-    overlap = any(kernel and kernel.overlap for kernel in kernels)
-    return Conditions(workspace_bytes=module.workspace_bytes, overlap=overlap)
+    return Conditions(workspace_bytes=module.workspace_bytes, overlap=module.overlap)
 
 
 def tables_by_target(module: ModuleType) -> dict[Target, Any]:
@@ -119,19 +121,9 @@ class RowIndex:
         return choose_row((row for row, _ in alike), problem, layer), problem
 
 
-def expert_layers(module: ModuleType) -> dict[str, Any]:
-    """Format 1 has none."""
-    return dict(getattr(module, "expert_layers", {}))
-
-
-def quantization_of(layer_or_problem: Any) -> Quantization:
-    """Format 1 has none."""
-    return Quantization(getattr(layer_or_problem, "quantization", "none"))
-
-
 def problem_of(problem: Any) -> Problem:
     named = {"dtype": DType, "out_dtype": DType, "weight_dtype": DType, "epilogue": Epilogue}
-    values = vars(problem) | {"quantization": quantization_of(problem)}
+    values = vars(problem) | {"quantization": Quantization(problem.quantization)}
     return Problem(**values | {x: kind(values[x]) for x, kind in named.items() if values[x]})
 
 
@@ -141,24 +133,15 @@ def _row(row: Any) -> TunedRow:
 
 
 def _steps(row: Any) -> Steps | None:
-    if steps := getattr(row, "steps", ()):
-        made = tuple(map(_step, steps))
-        return Steps(
-            family="table",
-            summary="",
-            steps=made,
-            scratch_bytes=row.scratch_bytes,
-            sharing=Sharing(*row.sharing),
-        )
-    # Format 1 has these two in place of steps.
-    if row.pieces:
-        return in_steps(
-            [
-                Piece(problem_of(x.problem), x.first_row, _lt(x.plan), copy_launch(x.copy))
-                for x in row.pieces
-            ]
-        )
-    return kernel_plan(row.kernel) if row.kernel else None
+    if not row.steps:
+        return None
+    return Steps(
+        family="table",
+        summary="",
+        steps=tuple(map(_step, row.steps)),
+        scratch_bytes=row.scratch_bytes,
+        sharing=Sharing(*row.sharing),
+    )
 
 
 def _step(step: Any) -> Step:
