@@ -35,9 +35,16 @@ def check_together(arrays: Mapping[str, Any], anywhere: str = "") -> None:
             raise InputError(f"{name} must be an array or a tensor, not {type(x).__name__}")
         if getattr(x, "is_meta", False):
             raise InputError(f"{name} is on the meta device, so it has no values")
+        if _is_sparse_or_nested(x):
+            raise InputError(f"{name} is sparse or nested, and must be a dense tensor")
         same = library_of(x) is library_of(arrays[first]) and x.device == arrays[first].device
         if not same and name != anywhere:
             raise InputError(f"{first} and {name} must be arrays of one library, on one device")
+
+
+def _is_sparse_or_nested(array: Any) -> bool:
+    library = library_of(array)
+    return library.__name__ == "torch" and (array.layout != library.strided or array.is_nested)
 
 
 def device_of(array: Any) -> AbstractContextManager[Any]:

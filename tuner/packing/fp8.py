@@ -5,12 +5,16 @@ from typing import Any
 from tuner.core.dtypes import SPELLINGS
 from tuner.core.errors import InputError
 from tuner.core.quantization import Quantization
+from tuner.packing import nibbles
 from tuner.packing.arrays import row_major, type_of
 from tuner.packing.packed import Packed
 
 _NAN = 0x7F
 # An exponent alone, which is what `scale_fmt: ue8m0` stores.
 _SCALE_TYPES = "float32", "bfloat16", "float16", "float64", "float8_e8m0fnu"
+# No model has a weight beyond fp16's range. GPTQModel stores 448 / amax as `weight_scale_inv` and
+# divides by it, so under that name a lower limit catches every matrix with an amax below 49.
+_LARGEST_WEIGHT = {"weight_scale": 65504, "weight_scale_inv": 4096}
 
 
 def pack(weight: Any, name: str, scales: Any) -> Packed:
@@ -33,12 +37,31 @@ def pack(weight: Any, name: str, scales: Any) -> Packed:
         scales = scales.astype("float32")
         bits, own = weight.view("uint8"), scales.ravel()[:1].repeat(grid[0] * grid[1]).reshape(grid)
     own[...] = scales.reshape(-1, grid[1])
-    # A kernel that widens to bf16 would read it as 480.
-    if ((bits & _NAN) == _NAN).any():
-        raise InputError("weight holds a NaN, so the checkpoint is damaged or is not e4m3fn")
-    if not (abs(own) < float("inf")).all():
-        raise InputError(f"{name} holds a NaN or an infinity")
+    _check_values(bits, name, own)
     return Packed(quantization.value, weight, own)
+
+
+def _check_values(bits: Any, name: str, scales: Any) -> None:
+    """The weight is read in pieces, so that the check takes little memory."""
+    step = max(1, nibbles.PIECE // bits.shape[1])
+    code = max(int((bits[row : row + step] & _NAN).max()) for row in range(0, len(bits), step))
+    # A kernel that widens to bf16 would read it as 480.
+    if code == _NAN:
+        raise InputError("weight holds a NaN, so the checkpoint is damaged or is not e4m3fn")
+    if not (abs(scales) < float("inf")).all():
+        raise InputError(f"{name} holds a NaN or an infinity")
+    largest = _value_of(code) * float(abs(scales).max())
+    if largest > _LARGEST_WEIGHT[name]:
+        raise InputError(
+            f"multiplying by {name} gives weights of up to {largest:.3g}, which no model has. If "
+            f"its quantiser divides by it, as GPTQModel does, give weight_scale=1 / {name}"
+        )
+
+
+def _value_of(code: int) -> float:
+    """An e4m3 number with no sign has four bits of exponent, and then three of fraction."""
+    exponent, fraction = divmod(code, 8)
+    return (8 + fraction) * 2.0 ** (exponent - 10) if exponent else fraction * 2.0**-9
 
 
 def _format_of(weight: tuple[int, ...], name: str, shape: tuple[int, ...]) -> Quantization:
