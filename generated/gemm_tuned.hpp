@@ -930,7 +930,8 @@ class Matmul {
   }
 
   // Takes the library's first suggestion. None is known not to split K.
-  bool pick(LtHandle lt, const Problem& p, std::uint32_t, Workspace workspace, bool unsplit) {
+  bool pick(LtHandle lt, const Problem& p, std::uint32_t, Workspace workspace, bool unsplit,
+            Stream) {
     hipblasLtMatmulPreference_t raw = nullptr;
     if (unsplit || !describe(p) || hipblasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<hipblasLtMatmulPreference_t, hipblasLtMatmulPreferenceDestroy> preference(raw);
@@ -1199,6 +1200,14 @@ class Libraries {
 
 #include <algorithm>
 
+// cuBLAS 13.5.1 has this. It is weak, so that a program may be built and run with any two versions.
+#ifdef __ELF__
+extern "C" __attribute__((weak)) cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
+    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
+    cublasLtMatmulHeuristicResult_t[], int*, cudaStream_t);
+#endif
+
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
@@ -1269,7 +1278,7 @@ class Matmul {
   // Takes the library's first suggestion that sums in the accumulator's type, or that does not
   // split K at all.
   bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment, Workspace workspace,
-            bool unsplit) {
+            bool unsplit, Stream stream) {
     cublasLtMatmulPreference_t raw = nullptr;
     if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
@@ -1286,9 +1295,8 @@ class Matmul {
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment) ||
-        cublasLtMatmulAlgoGetHeuristic(lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
-                                       unsplit ? static_cast<int>(results.size()) : 1,
-                                       results.data(), &count)) {
+        suggest(stream, lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
+                unsplit ? static_cast<int>(results.size()) : 1, results.data(), &count)) {
       return false;
     }
     return std::any_of(results.begin(), results.begin() + count, [&](const auto& result) {
@@ -1316,6 +1324,17 @@ class Matmul {
   }
 
  private:
+  // From cuBLAS 13.5.1 to 13.6.0, a query that names no stream spoils the capture of a blocking
+  // one.
+  template <class... Query>
+  static cublasStatus_t suggest([[maybe_unused]] Stream stream, Query... query) {
+#ifdef __ELF__
+    const auto for_stream = &cublasLtMatmulAlgoGetHeuristicForStream;
+    if (for_stream && cublasLtGetVersion() >= 130501) return for_stream(query..., stream);
+#endif
+    return cublasLtMatmulAlgoGetHeuristic(query...);
+  }
+
   bool describe(const Problem& p, std::uintptr_t alignment) {
     cublasLtMatmulDesc_t raw = nullptr;
     if (cublasLtMatmulDescCreate(&raw, compute_type(p), scale_type(p))) return false;
@@ -1335,8 +1354,10 @@ class Matmul {
            d_.create(data_type(p.out_dtype), p.ldc, p.batch, p.stride_c) && reshape(p);
   }
 
-  // By number, so that headers from before 12.9 will do. A library that old refuses them.
+  // By number, so that headers from before 12.9 will do. 12.8 takes any mode without complaint, so
+  // only the version tells.
   bool describe_scales(const Problem& p) {
+    if (cublasLtGetVersion() < 120900) return false;
     constexpr int a_scale_mode = 31, b_scale_mode = 32, outer_vec = 3, vec128 = 4, blk128x128 = 5;
     const bool by_block = p.quantization == Quantization::fp8_block;
     const auto* like_scales = reinterpret_cast<const void*>(std::uintptr_t{256});
@@ -1994,13 +2015,14 @@ class Defaults {
 
   // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
   // get it.
-  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit) {
+  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit,
+                     Stream stream) {
     const std::uint32_t alignment = alignment_of(call);
     if (alignment >= 16 && alignment < 256) {
-      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace);
+      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace, stream);
       if (usual && usual->alignment() <= alignment) return usual;
     }
-    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace);
+    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace, stream);
   }
 
  private:
@@ -2020,11 +2042,13 @@ class Defaults {
   };
 
   // Asking takes tens of microseconds, so the answer is kept.
-  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace) {
+  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace, Stream stream) {
     const auto known = suggestions_.find(key);
     if (known != suggestions_.end()) return &known->second;
     Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit)) return nullptr;
+    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit, stream)) {
+      return nullptr;
+    }
     if (suggestions_.size() >= max_remembered) suggestions_.clear();
     return &suggestions_.emplace(key, std::move(matmul)).first->second;
   }
@@ -2206,8 +2230,8 @@ class Steps {
     const Workspace rest{static_cast<char*>(workspace.data) + scratch_bytes_,
                          workspace.bytes - scratch_bytes_};
     const bool suggested = step.plan.kind == Kind::library_default;
-    Matmul* matmul =
-        suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false) : &ready.matmul;
+    Matmul* matmul = suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false, stream)
+                               : &ready.matmul;
     if (matmul) return matmul->run(lt, product, rest, stream);
     return {Code::library_error, "the library has no plan for this problem and alignment"};
   }
@@ -2873,7 +2897,7 @@ class Context {
     if (const char* lack = detail::beyond_lt(call.problem, architecture_)) {
       return {Code::library_error, lack};
     }
-    if (detail::Matmul* matmul = defaults_.suggestion(libraries_.lt(), call, workspace, unsplit)) {
+    if (auto* matmul = defaults_.suggestion(libraries_.lt(), call, workspace, unsplit, stream_)) {
       return matmul->run(libraries_.lt(), call, workspace, stream_);
     }
     if (!unsplit)

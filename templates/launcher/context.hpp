@@ -315,7 +315,7 @@ class Context {
     if (const char* lack = detail::beyond_lt(call.problem, architecture_)) {
       return {Code::library_error, lack};
     }
-    if (detail::Matmul* matmul = defaults_.suggestion(libraries_.lt(), call, workspace, unsplit)) {
+    if (auto* matmul = defaults_.suggestion(libraries_.lt(), call, workspace, unsplit, stream_)) {
       return matmul->run(libraries_.lt(), call, workspace, stream_);
     }
     if (!unsplit)

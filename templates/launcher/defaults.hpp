@@ -25,13 +25,14 @@ class Defaults {
 
   // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
   // get it.
-  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit) {
+  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit,
+                     Stream stream) {
     const std::uint32_t alignment = alignment_of(call);
     if (alignment >= 16 && alignment < 256) {
-      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace);
+      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace, stream);
       if (usual && usual->alignment() <= alignment) return usual;
     }
-    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace);
+    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace, stream);
   }
 
  private:
@@ -51,11 +52,13 @@ class Defaults {
   };
 
   // Asking takes tens of microseconds, so the answer is kept.
-  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace) {
+  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace, Stream stream) {
     const auto known = suggestions_.find(key);
     if (known != suggestions_.end()) return &known->second;
     Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit)) return nullptr;
+    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit, stream)) {
+      return nullptr;
+    }
     if (suggestions_.size() >= max_remembered) suggestions_.clear();
     return &suggestions_.emplace(key, std::move(matmul)).first->second;
   }

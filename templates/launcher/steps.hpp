@@ -167,8 +167,8 @@ class Steps {
     const Workspace rest{static_cast<char*>(workspace.data) + scratch_bytes_,
                          workspace.bytes - scratch_bytes_};
     const bool suggested = step.plan.kind == Kind::library_default;
-    Matmul* matmul =
-        suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false) : &ready.matmul;
+    Matmul* matmul = suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false, stream)
+                               : &ready.matmul;
     if (matmul) return matmul->run(lt, product, rest, stream);
     return {Code::library_error, "the library has no plan for this problem and alignment"};
   }

@@ -19,6 +19,7 @@ path = load_cublas(sys.argv[1], 13)
 
 from tuner.backends.cuda.blas import Cublas  # noqa: E402
 
+OWN_STREAM = 64
 plan = Lt(
     algo=66,
     tile=18,
@@ -34,7 +35,7 @@ p = Problem.of(5, 3, 7, "T", out_dtype=DType.FP32, batch=2, lda=9, ldc=6, stride
 rng = np.random.default_rng(0)
 a, b = (rng.integers(-4, 5, x.extent).astype(np.float16) for x in (p.a, p.b))
 
-with closing(Cublas(path, 90).bind(p, 4096)) as gemm:
+with closing(Cublas(path, 90, OWN_STREAM).bind(p, 4096)) as gemm:
     for each in (DEFAULT, Classic(algo=104), plan):
         c = np.ones(p.c.extent, np.float32)
         gemm.launch(each, Arguments(a.ctypes.data, b.ctypes.data, c.ctypes.data, 2, -1, 256, 0))
@@ -49,14 +50,14 @@ with closing(Cublas(path, 90).bind(p, 4096)) as gemm:
     assert gemm.describe(plan) == "algo 66, tile 128x64, cluster 4x2, split-K 3, option 5, swizzled"
     assert gemm.accepts(plan) and not gemm.accepts(Lt(algo=7))
 
-blas = Cublas(path, 90)
+blas = Cublas(path, 90, OWN_STREAM)
 for workspace_bytes, stream in ((512, 0), (512, 0), (1024, 0), (1024, 8)):
     with closing(blas.bind(p, workspace_bytes)) as gemm:
         addresses = a.ctypes.data, b.ctypes.data, c.ctypes.data
         gemm.launch(DEFAULT, Arguments(*addresses, 1, 0, 256, stream))
 
-with closing(Cublas(path, 90).bind(p, 0)) as gemm:
+with closing(Cublas(path, 90, OWN_STREAM).bind(p, 0)) as gemm:
     assert [*map(gemm.accepts, (plan, replace(plan, split_k=1), plan))] == [False, True, False]
 
 with pytest.raises(TunerError, match="FNUZ types are AMD's"):
-    Cublas(path, 90).bind(Problem.of(16, 16, 16, "T", dtype=DType.FP8_E4M3_FNUZ), 0)
+    Cublas(path, 90, OWN_STREAM).bind(Problem.of(16, 16, 16, "T", dtype=DType.FP8_E4M3_FNUZ), 0)

@@ -2,7 +2,7 @@
 // checks each output. An interval runs at its ends and its middle. Prints a line for each call:
 // "LAYER | STATUS | right or wrong | EXPLANATION".
 // Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, spare=ROWS, require,
-// insist, off, in_place, row_major, and with -DREAL_GPU, graph.
+// insist, off, in_place, row_major, blocking, and with -DREAL_GPU, graph.
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -146,7 +146,7 @@ std::atomic<long> ready = 0;
 
 void drive() {
   cudaStream_t stream;
-  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  cudaStreamCreateWithFlags(&stream, flag("blocking") ? 0 : cudaStreamNonBlocking);
   ContextOptions options;
   options.mode = flag("off") ? Mode::off : flag("require") ? Mode::require : Mode::prefer;
   if (flag("insist")) options.mode = Mode::insist;

@@ -6,9 +6,11 @@ from functools import cache
 import pytest
 
 from tests import cpp
-from tests.standins.library import FAST, SPLIT
-from tests.standins.results import generate, make_result
+from tests.standins.gpu import TARGET
+from tests.standins.library import FAST, SPLIT, brief_for
+from tests.standins.results import beaten, generate, make_result
 from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.kernels import scale_modes
 
 EVERY_ATTRIBUTE = Lt(
     algo=66,
@@ -123,6 +125,30 @@ def test_where_gemm_ex_will_not_do_the_default_is_the_first_heuristic(drive):
     outcomes = drive("off")
     assert {outcomes[x][2] for x in ("ranged", "gelu", "fp8")} == {"lt 66 15 4 2 0 0 0 0 0"}
     assert outcomes["whole"][2].startswith("gemm_ex -1 compute 72")
+
+
+@pytest.mark.parametrize("version", [130501, 130600])
+def test_asking_the_heuristic_spoils_no_capture(drive, version):
+    outcomes = drive(STANDIN_VERSION=version, STANDIN_CAPTURING=1)
+    assert {status for status, _, _ in outcomes.values()} == {"ok"}
+    assert (outcomes["gelu"][2], outcomes["tail"][2]) == ("lt 66 15 4 2 0 0 0 0 0", UNSPLIT)
+
+
+def test_scale_modes_go_by_the_version(tmp_path, cuda):
+    def result_of(call):
+        plan = scale_modes.plan(brief_for(call.problem), direct=True)
+        (product,) = plan.steps
+        return beaten(call.problem, replace(plan, steps=(replace(product, plan=FAST),)))
+
+    layer = "name: up, in_features: 32, out_features: 16, tokens: 4, quantization: fp8_channel"
+    (config := tmp_path / "model.yaml").write_text(f"- {{{layer}, dtype: fp8_e4m3}}")
+    generate(
+        config, tmp_path, result_of, [replace(TARGET, version=x) for x in ("12.8.4", "12.9.0")]
+    )
+    program = cpp.build_drive(tmp_path, [*cpp.SANITIZED, *cuda.compile_flags], cuda.link_flags)
+    (old,), (new,) = (cpp.outcomes(cpp.run(program, STANDIN_VERSION=x)) for x in (120804, 120900))
+    assert new[1:3] == ("ok", "right") and new[4].startswith("lt 66")
+    assert old[1] != "ok" and old[4] is None  # this program has no kernels for the default
 
 
 def test_contexts_on_several_threads_share_nothing(folder, cuda):

@@ -1,6 +1,7 @@
 // The parts of the CUDA driver, runtime, cuBLAS and cuBLASLt that the project calls, on the CPU.
 // It is compiled against the real headers, computes real products, and prints what it is asked
-// to run. STANDIN_DEVICE, STANDIN_VERSION and STANDIN_INIT set what it claims to be.
+// to run. STANDIN_DEVICE, STANDIN_VERSION and STANDIN_INIT set what it claims to be, and with
+// STANDIN_CAPTURING a blocking stream is being captured.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda.h>
@@ -114,6 +115,14 @@ cublasStatus_t take(T& field, const void* value, size_t size) {
 size_t width(int attribute) { return attribute < 7 ? 4 : 2; }
 size_t workspace_needed(const Algo& algo) { return algo.attribute[2] > 1 ? 4096 : 0; }
 
+// From 13.5.1 to 13.6.0, a query looks at the default stream unless it names another.
+cublasStatus_t query_on(cudaStream_t stream) {
+  const size_t version = cublasLtGetVersion();
+  if (stream || !std::getenv("STANDIN_CAPTURING") || version < 130501 || version > 130600)
+    return ok;
+  return std::puts("spoiled the capture"), CUBLAS_STATUS_INTERNAL_ERROR;
+}
+
 }  // namespace
 
 extern "C" {
@@ -153,7 +162,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) 
 }
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
-  return *stream = nullptr, cudaSuccess;
+  static char any;
+  return *stream = cudaStream_t(&any), cudaSuccess;
 }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
@@ -244,7 +254,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t desc,
                                               cublasLtMatmulDescAttributes_t what,
                                               const void* value, size_t size) {
   Desc& d = as<Desc>(desc);
-  if (cublasLtGetVersion() >= 120900) {
+  if (cublasLtGetVersion() >= 120800) {  // which knows other modes than ours, but checks none
     if (what == CUBLASLT_MATMUL_DESC_A_SCALE_MODE) return take(d.mode_a, value, size);
     if (what == CUBLASLT_MATMUL_DESC_B_SCALE_MODE) return take(d.mode_b, value, size);
   }
@@ -336,25 +346,42 @@ cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t*,
     return give({CUBLASLT_REDUCTION_SCHEME_MASK});
   return give({what >= CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES ? 16u : 1u});
 }
+cublasStatus_t cublasLtMatmulAlgoCheckForStream(cublasLtHandle_t, cublasLtMatmulDesc_t,
+                                                cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                                cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                                const cublasLtMatmulAlgo_t* algo,
+                                                cublasLtMatmulHeuristicResult_t* result,
+                                                cudaStream_t stream) {
+  if (const cublasStatus_t error = query_on(stream)) return error;
+  result->state = ok, result->workspaceSize = workspace_needed(as<Algo>(algo));
+  return as<Algo>(algo).attribute[0] == refused_algo ? CUBLAS_STATUS_NOT_SUPPORTED : ok;
+}
 cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t,
                                        cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                        cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                        const cublasLtMatmulAlgo_t* algo,
                                        cublasLtMatmulHeuristicResult_t* result) {
-  result->state = ok, result->workspaceSize = workspace_needed(as<Algo>(algo));
-  return as<Algo>(algo).attribute[0] == refused_algo ? CUBLAS_STATUS_NOT_SUPPORTED : ok;
+  return cublasLtMatmulAlgoCheckForStream({}, {}, {}, {}, {}, {}, algo, result, nullptr);
 }
 // The first suggestion splits K if it has the workspace, so callers cannot lean on the mask alone.
+cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
+    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t wish, int wanted,
+    cublasLtMatmulHeuristicResult_t* results, int* count, cudaStream_t stream) {
+  if (const cublasStatus_t error = query_on(stream)) return error;
+  const int parts = as<Preference>(wish).workspace < 4096 ? 1 : 4;
+  as<Algo>(&results[0].algo) = {{66, 15, parts, int32_t(as<Preference>(wish).reductions)}};
+  if (wanted > 1) as<Algo>(&results[1].algo) = {{21, 5, 1}};
+  return *count = std::min(wanted, 2), ok;
+}
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatmulPreference_t wish, int wanted,
                                               cublasLtMatmulHeuristicResult_t* results,
                                               int* count) {
-  const int parts = as<Preference>(wish).workspace < 4096 ? 1 : 4;
-  as<Algo>(&results[0].algo) = {{66, 15, parts, int32_t(as<Preference>(wish).reductions)}};
-  if (wanted > 1) as<Algo>(&results[1].algo) = {{21, 5, 1}};
-  return *count = std::min(wanted, 2), ok;
+  return cublasLtMatmulAlgoGetHeuristicForStream({}, {}, {}, {}, {}, {}, wish, wanted, results,
+                                                 count, nullptr);
 }
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc, const void* alpha,
                               const void* a, cublasLtMatrixLayout_t la, const void* b,

@@ -2,6 +2,14 @@
 
 #include <algorithm>
 
+// cuBLAS 13.5.1 has this. It is weak, so that a program may be built and run with any two versions.
+#ifdef __ELF__
+extern "C" __attribute__((weak)) cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
+    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
+    cublasLtMatmulHeuristicResult_t[], int*, cudaStream_t);
+#endif
+
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
@@ -72,7 +80,7 @@ class Matmul {
   // Takes the library's first suggestion that sums in the accumulator's type, or that does not
   // split K at all.
   bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment, Workspace workspace,
-            bool unsplit) {
+            bool unsplit, Stream stream) {
     cublasLtMatmulPreference_t raw = nullptr;
     if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
@@ -89,9 +97,8 @@ class Matmul {
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment) ||
-        cublasLtMatmulAlgoGetHeuristic(lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
-                                       unsplit ? static_cast<int>(results.size()) : 1,
-                                       results.data(), &count)) {
+        suggest(stream, lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
+                unsplit ? static_cast<int>(results.size()) : 1, results.data(), &count)) {
       return false;
     }
     return std::any_of(results.begin(), results.begin() + count, [&](const auto& result) {
@@ -119,6 +126,17 @@ class Matmul {
   }
 
  private:
+  // From cuBLAS 13.5.1 to 13.6.0, a query that names no stream spoils the capture of a blocking
+  // one.
+  template <class... Query>
+  static cublasStatus_t suggest([[maybe_unused]] Stream stream, Query... query) {
+#ifdef __ELF__
+    const auto for_stream = &cublasLtMatmulAlgoGetHeuristicForStream;
+    if (for_stream && cublasLtGetVersion() >= 130501) return for_stream(query..., stream);
+#endif
+    return cublasLtMatmulAlgoGetHeuristic(query...);
+  }
+
   bool describe(const Problem& p, std::uintptr_t alignment) {
     cublasLtMatmulDesc_t raw = nullptr;
     if (cublasLtMatmulDescCreate(&raw, compute_type(p), scale_type(p))) return false;
@@ -138,8 +156,10 @@ class Matmul {
            d_.create(data_type(p.out_dtype), p.ldc, p.batch, p.stride_c) && reshape(p);
   }
 
-  // By number, so that headers from before 12.9 will do. A library that old refuses them.
+  // By number, so that headers from before 12.9 will do. 12.8 takes any mode without complaint, so
+  // only the version tells.
   bool describe_scales(const Problem& p) {
+    if (cublasLtGetVersion() < 120900) return false;
     constexpr int a_scale_mode = 31, b_scale_mode = 32, outer_vec = 3, vec128 = 4, blk128x128 = 5;
     const bool by_block = p.quantization == Quantization::fp8_block;
     const auto* like_scales = reinterpret_cast<const void*>(std::uintptr_t{256});

@@ -62,7 +62,8 @@ class Matmul {
   }
 
   // Takes the library's first suggestion. None is known not to split K.
-  bool pick(LtHandle lt, const Problem& p, std::uint32_t, Workspace workspace, bool unsplit) {
+  bool pick(LtHandle lt, const Problem& p, std::uint32_t, Workspace workspace, bool unsplit,
+            Stream) {
     hipblasLtMatmulPreference_t raw = nullptr;
     if (unsplit || !describe(p) || hipblasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<hipblasLtMatmulPreference_t, hipblasLtMatmulPreferenceDestroy> preference(raw);

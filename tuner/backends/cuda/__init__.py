@@ -52,7 +52,7 @@ def _open(index: int, library: Path) -> Backend:
 
     device = CudaDevice(index)
     with device.current():
-        blas = Cublas(library, device.capability)
+        blas = Cublas(library, device.capability, device.stream)
     target = Target(
         device=device.name,
         architecture=f"sm_{device.capability}",

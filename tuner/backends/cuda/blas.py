@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from tuner.core.space import Algorithm
 
 _MAX_ALGO_IDS = 256
 _ALIGNED = 256
+_WITH_SCALE_MODES, _WITH_QUERIES_FOR_STREAMS = (12, 9), (13, 5, 1)  # the first versions
 # These change what the library runs, so they are part of the target.
 _SWITCHES = (
     "NVIDIA_TF32_OVERRIDE",
@@ -46,11 +48,18 @@ _SWITCHES = (
 class Cublas:
     default_id = -1
 
-    def __init__(self, path: Path, architecture: int) -> None:
+    def __init__(self, path: Path, architecture: int, stream: int) -> None:
+        """The stream is a non-blocking one of our own, on which nothing is launched here."""
         self.path, self.architecture = path, architecture
         switches = (f"{name}={value}" for name in _SWITCHES if (value := os.environ.get(name)))
         self.version = " + ".join([version_of(path), *switches])
-        self.autotune_id = 999 if int(self.version.split(".")[0]) >= 13 else None
+        self.release = tuple(map(int, version_of(path).split(".")))
+        self.autotune_id = 999 if self.release >= (13,) else None
+        self.check, self.suggest = lt.matmul_algo_check, lt.matmul_algo_get_heuristic
+        if self.release >= _WITH_QUERIES_FOR_STREAMS:
+            # Up to 13.6.0, a query that names no stream spoils the capture of a blocking one.
+            self.check = partial(lt.matmul_algo_check_for_stream, stream=stream)
+            self.suggest = partial(lt.matmul_algo_get_heuristic_for_stream, stream=stream)
         # A handle holds its stream and workspace between calls, so threads take turns.
         self.lock = threading.Lock()
         self._last_use: tuple[bool, int, int, int] | None = None
@@ -62,6 +71,9 @@ class Cublas:
     def bind(self, problem: Problem, workspace_bytes: int) -> "CublasGemm":
         if problem.dtype.is_fnuz:  # cuBLAS has no name for these types
             raise TunerError(exceeded_limit(problem, self.architecture))
+        # 12.8 takes any scale mode without complaint, so only the version tells.
+        if problem.is_quantised and self.release < _WITH_SCALE_MODES:
+            raise PlanError("scales by channel or block need cuBLAS 12.9")
         return CublasGemm(self, problem, workspace_bytes)
 
     def open_stream(self, stream: int) -> None:
@@ -160,7 +172,7 @@ class CublasGemm:
             draft, now = self._drafts.pop(plan.algo, None) or (self._blank(plan.algo), None)
             algos.configure(draft, plan, now)
             self._drafts[plan.algo] = draft, plan
-            lt.matmul_algo_check(*self._description, draft, result)
+            self._blas.check(*self._description, draft, result)
         except lt.cuBLASLtError:
             return False
         return bool(result.state == 0 and result.workspace_size <= self._workspace_bytes)
@@ -231,15 +243,9 @@ class CublasGemm:
         _set(lt.matmul_desc_set_attribute, self._desc, lt.MatmulDescAttribute[attribute], value)
 
     def _describe_scales(self) -> None:
-        try:
-            for operand, mode in zip(
-                "AB", types.SCALE_MODES[self._problem.quantization], strict=True
-            ):
-                self._describe(f"{operand}_SCALE_MODE", ctypes.c_int32(mode))
-                self._point(f"{operand}_SCALE_POINTER", _ALIGNED)
-        except lt.cuBLASLtError as error:
-            self.close()
-            raise PlanError("scales by channel or block need cuBLAS 12.9") from error
+        for operand, mode in zip("AB", types.SCALE_MODES[self._problem.quantization], strict=True):
+            self._describe(f"{operand}_SCALE_MODE", ctypes.c_int32(mode))
+            self._point(f"{operand}_SCALE_POINTER", _ALIGNED)
 
     def _point(self, attribute: str, address: int) -> None:
         if self._pointers.get(attribute, 0) != address:
@@ -273,7 +279,7 @@ class CublasGemm:
             for which, value in wishes.items():
                 attribute = lt.MatmulPreferenceAttribute[which]
                 _set(lt.matmul_preference_set_attribute, preference, attribute, value)
-            lt.matmul_algo_get_heuristic(
+            self._blas.suggest(
                 *self._description, preference, count, results.ptr, ctypes.addressof(found)
             )
         except lt.cuBLASLtError:
