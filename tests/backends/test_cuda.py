@@ -70,11 +70,11 @@ def test_another_cublas_cannot_be_loaded_over_the_first(standin_cuda, tmp_path):
     assert f"already uses {standin_cuda}" in done.stderr
 
 
-def test_the_bindings_pass_every_attribute_and_stride(standin_cuda):
+@pytest.mark.parametrize("version", [130100, 130501, 130600])
+def test_the_bindings_pass_every_attribute_and_stride_and_spoil_no_capture(standin_cuda, version):
     script = cpp.ROOT / "tests/backends/call_cublas.py"
-    done = python(
-        script, standin_cuda, LD_LIBRARY_PATH=standin_cuda, PYTHONPATH=os.pathsep.join(sys.path)
-    )
+    setting = {"STANDIN_VERSION": version, "STANDIN_CAPTURING": 1, "LD_LIBRARY_PATH": standin_cuda}
+    done = python(script, standin_cuda, PYTHONPATH=os.pathsep.join(sys.path), **setting)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == [
         "ran gemm_ex -1 compute 68 workspace 4096",
@@ -95,15 +95,25 @@ def test_a_library_newer_than_the_driver_is_refused_with_advice(standin_cuda, tm
     assert "`cuda12` extra" in done.stderr
 
 
-def open_cublas(standin_cuda, **settings):
+def open_cublas(standin_cuda, then="", **settings):
     code = "from tuner.backends.cuda.loader import load_cublas as load; path = load(None, 13)\n"
-    code += "from tuner.backends.cuda.blas import Cublas; print(Cublas(path, 90).version)"
-    return python("-c", code, LD_LIBRARY_PATH=standin_cuda, **settings)
+    code += "from tuner.backends.cuda.blas import Cublas; print(Cublas(path, 90, 64).version)"
+    return python("-c", f"{code}\n{then}", LD_LIBRARY_PATH=standin_cuda, **settings)
 
 
 def test_a_cublas_that_cannot_start_is_no_usable_gpu(standin_cuda):
     said = open_cublas(standin_cuda, STANDIN_CREATE_FAILS=1).stderr.splitlines()[-1]
     assert "NoGpuError: cuBLAS cannot start" in said
+
+
+@pytest.mark.parametrize(("version", "has_modes"), [(120804, False), (120900, True)])
+def test_scale_modes_go_by_the_version(standin_cuda, version, has_modes):
+    code = "from tuner.core.problem import DType, Problem, Quantization\n"
+    code += "fp8 = {'dtype': DType.FP8_E4M3, 'quantization': Quantization.FP8_BLOCK}\n"
+    code += "Cublas(path, 90, 64).bind(Problem.of(128, 16, 128, 'T', **fp8), 0)"
+    done = open_cublas(standin_cuda, code, STANDIN_VERSION=version)
+    assert (done.returncode == 0) == has_modes, done.stderr
+    assert ("PlanError: scales by channel or block need cuBLAS 12.9" in done.stderr) != has_modes
 
 
 def test_switches_that_steer_the_library_are_part_of_the_target(standin_cuda):
@@ -121,7 +131,7 @@ def test_fp8_that_is_not_tn_gets_its_reason(architecture, needs_tn):
     assert ("needs transa T" in (limit or "")) == needs_tn
 
 
-def test_each_launch_gives_the_driver_its_own_arguments(tmp_path):
+def test_each_launch_has_its_own_arguments_and_a_dropped_kernel_is_used_again(tmp_path):
     source, flags = cpp.ROOT / "tests/standins/launches.cpp", cpp.toolkit(13).compile_flags
     cpp.gxx("-shared", "-fPIC", *flags, source, "-o", tmp_path / "libcuda.so.1")
     done = python("-m", "tests.backends.launch_kernel", LD_LIBRARY_PATH=tmp_path)
@@ -130,3 +140,4 @@ def test_each_launch_gives_the_driver_its_own_arguments(tmp_path):
         for start in (f"3 on 5: 256 {2**40 + 8}", "3 on 0: 256 0", "4 on 0: 256 24")
         for tokens in (7, 9)
     ], done.stderr
+    assert done.returncode == 0, done.stderr

@@ -67,7 +67,7 @@ def test_steps_that_overlap_each_other_are_no_promise(use_backend, torch_on_cpu,
 def test_a_mix_is_refused_as_in_cpp(table, order):
     modules = [table("early", True), table("plain", False)][::order]
     layer = torch.nn.Linear(32, 8, bias=False).half()
-    with pytest.raises(InputError, match="same `overlap`, but .*early has true"):
+    with pytest.raises(InputError, match=r"same `overlap`, but .*early has true"):
         switch_linears(layer, *modules)
     with pytest.raises(InputError, match="same `overlap`"), use_tables(*modules):
         pass

@@ -4,6 +4,7 @@ import gc
 import random
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.standins.results import beaten, generate, make_result
 from tuner import InputError, NotTunedError, Runtime, TunerError
 from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
+from tuner.core.launch import Kernel
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.kernels import small_batch
@@ -158,6 +160,25 @@ def test_under_overlap_x_is_never_read_as_the_weights(write_config, tmp_path, im
 def call_kernel(rt):
     x, w, y = (Array(numbers(*shape, dtype="f2")) for shape in ((2, 32), (8, 32), (2, 8)))
     rt.linear("kernel", x, w, out=y, stream=0)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_an_ending_runtime_unloads_no_kernel(module, backend, monkeypatch, closed):
+    """That waits for the device, which would spoil any graph that is being captured."""
+    load, unloaded = backend.compiler.load, []
+
+    def watched(kernel):
+        return SimpleNamespace(launch=load(kernel).launch, close=lambda: unloaded.append(kernel))
+
+    monkeypatch.setattr(backend.compiler, "load", watched)
+    call_kernel(rt := Runtime(module))
+    up(rt)
+    assert backend.device.buffers and isinstance(backend.blas.launched[0][0], Kernel)
+    if closed:
+        rt.close()
+    del rt
+    gc.collect()
+    assert not unloaded and not backend.device.buffers
 
 
 def test_match_says_whether_all_will_run_and_a_program_can_insist(module, backend):

@@ -2,7 +2,7 @@
 
 import ctypes
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import cupy
 from cupy.cuda import runtime
@@ -54,20 +54,25 @@ class CupyDevice:
         except CUPY_ERRORS:  # the launch that follows will say what is wrong
             return True
 
+    def beside_captures(self) -> AbstractContextManager[object]:
+        """CuPy has no call for this, so it is up to each vendor's device."""
+        return nullcontext()
+
     def free_bytes(self) -> int:
         with device_faults():
             return int(runtime.memGetInfo()[0])
 
     def allocate(self, size: int) -> Span:
         try:
-            return Span(runtime.malloc(size) if size else 0, size)
+            with self.beside_captures():
+                return Span(runtime.malloc(size) if size else 0, size)
         except runtime.CUDARuntimeError as error:
             kind = MemoryError if error.status == _OUT_OF_MEMORY else DeviceError
             raise kind(f"cannot allocate {size} bytes on the GPU: {error}") from error
 
     def free(self, span: Span) -> None:
         # After a fault this fails too, and would hide the first error.
-        with suppress(*CUPY_ERRORS):
+        with suppress(DeviceError, *CUPY_ERRORS), self.beside_captures():
             runtime.free(span.address)
 
     def upload(self, address: int, content: bytes) -> None:

@@ -129,12 +129,16 @@ class Device(Protocol):
 
     def is_capturing(self, stream: int) -> bool: ...
 
+    def beside_captures(self) -> AbstractContextManager[object]:
+        """Lets this thread allocate and free memory without spoiling any capture in progress."""
+
     def free_bytes(self) -> int: ...
 
     def allocate(self, size: int) -> Span:
         """Aligned to 256 bytes, and on CUDA allowed during a capture. Raises `MemoryError`."""
 
-    def free(self, span: Span) -> None: ...
+    def free(self, span: Span) -> None:
+        """Waits for work that uses the memory, and on CUDA is allowed during a capture."""
 
     def upload(self, address: int, content: bytes) -> None: ...
 
@@ -266,7 +270,8 @@ class LoadedKernel(Protocol):
     def launch(self, launch: Launch, call: Arguments, tokens: int) -> None:
         """Raises `PlanError` if the device refuses."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Waits for the device, which spoils any capture. Dropping it unclosed is always safe."""
 
 
 class Compiler(Protocol):

@@ -37,6 +37,10 @@ class Kernels:
         while self._loaded:
             self._loaded.popitem()[1].close()
 
+    def release(self) -> None:
+        """Leaves them on the device, where a later load may find them."""
+        self._loaded.clear()
+
 
 def default_kernels(p: Problem, workspace_bytes: int) -> list[Kernel]:
     """Those that even an untuned call needs."""

@@ -8,7 +8,7 @@ from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, parse_op
-from tuner.runtime import arrays, experts, linear
+from tuner.runtime import arrays, experts, linear, streams
 from tuner.runtime.caller import Caller
 from tuner.runtime.dispatch import MODES, Explanation, Match
 from tuner.runtime.dynamo import is_traced, opaque_to_dynamo
@@ -146,7 +146,7 @@ class Runtime:
         with caller.dispatcher.lock, caller.device.current():
             if not (route := caller.route(product, readings, None)):
                 return
-            handle = arrays.stream_of(stream, c)
+            handle = streams.current_of(c) if stream is None else streams.handle_of(stream)
             check_extras(route.problem, *scalars, Extras(bias, scales), index)
             if route.swapped:
                 a, b, scales = b, a, (scale_b, scale_a, scale_c)

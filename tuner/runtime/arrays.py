@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -108,46 +107,27 @@ def layout_of(name: str, array: Any, device: int, bytes_too: bool = False) -> La
     return Layout(dtype, array.shape, tuple(stride // dtype.size for stride in array.strides))
 
 
-def stream_of(stream: Any, array: Any) -> int:
-    """A stream's handle. By default, that of the current stream in the array's own library."""
-    if stream is None:
-        if is_tensor(array):
-            # The call that Triton and Inductor make. The public one takes microseconds.
-            return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
-        stream = import_module("cupy").cuda.get_current_stream()
-    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if not isinstance(handle, int) or not 0 <= handle < 2**63:
-        raise InputError(f"stream must be a CuPy or PyTorch stream, or a handle, not {stream!r}")
-    return handle
-
-
 def type_named(dtype: DType) -> str:
     return _TYPE_NAMES.get(dtype.storage, str(dtype.storage))
 
 
-def new_output(x: Any, output: Output, stream: Any, spare_rows: int = 0) -> Any:
-    """It has x's leading sizes."""
+def new_output(x: Any, output: Output, spare_rows: int) -> Any:
+    """Makes an output with x's leading sizes, on the current stream of x's library."""
     name, width, stride = output
     *leading, _ = x.shape
     if spare_rows:
         rows = math.prod(leading)
-        whole = _empty_like(x, (rows + spare_rows, stride), name, stream)
+        whole = _empty_like(x, (rows + spare_rows, stride), name)
         y = whole[:rows].reshape(*leading, stride)
     else:
-        y = _empty_like(x, (*leading, stride), name, stream)
+        y = _empty_like(x, (*leading, stride), name)
     return y if width == stride else y[..., :width]
 
 
-def _empty_like(array: Any, shape: tuple[int, ...], name: str, stream: Any) -> Any:
-    """Both libraries pool memory by stream, so the array is made on the one that will write it."""
+def _empty_like(array: Any, shape: tuple[int, ...], name: str) -> Any:
     if not is_tensor(array):
-        with stream if hasattr(stream, "ptr") else nullcontext():
-            numpy_type = getattr(import_module("ml_dtypes"), name, name)
-            return import_module("cupy").empty(shape, numpy_type)
+        return import_module("cupy").empty(shape, getattr(import_module("ml_dtypes"), name, name))
     torch = sys.modules["torch"]
-    if hasattr(stream, "cuda_stream"):
-        with torch.cuda.stream(stream):
-            return _empty_like(array, shape, name, None)
     # A keyword would take a microsecond, and so would sizes in a tuple.
     if (dtype := getattr(torch, name)) is array.dtype:
         return array.new_empty(*shape)

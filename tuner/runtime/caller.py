@@ -3,12 +3,13 @@
 import itertools
 import weakref
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from tuner.backends.interface import Arguments, Backend
 from tuner.core.errors import InputError
-from tuner.runtime import arrays
+from tuner.runtime import arrays, streams
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.dispatch import Dispatcher, Explanation, Route, What
 from tuner.runtime.dynamo import opaque_to_dynamo
@@ -44,13 +45,19 @@ class Caller:
             layer.readings(given)  # which says what is no array
             raise
         y, spare_rows = given.out, 0
+        handle = None if stream is None else streams.handle_of(stream)
         with self.dispatcher.lock, self.device.current():
             route = self.route(facts, lambda _: layer.readings(given), layer.name)
             if is_new := y is None:
                 spare_rows = -route.problem.n % layer.token_multiple if route else 0
-                y = arrays.new_output(given.x, layer.output, stream, spare_rows)
+                if handle is None:
+                    y = arrays.new_output(given.x, layer.output, spare_rows)
+                else:
+                    make = partial(arrays.new_output, given.x, layer.output, spare_rows)
+                    y = streams.made_on(handle, self.device, given.x, make)
             if route:
-                place = arrays.address_of(y), arrays.stream_of(stream, y), spare_rows
+                handle = streams.current_of(y) if handle is None else handle
+                place = arrays.address_of(y), handle, spare_rows
                 self.launch(route, layer.arguments(route, given, addresses, place), is_new)
         return y
 

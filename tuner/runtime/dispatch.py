@@ -131,10 +131,14 @@ class Dispatcher:
             warnings.warn(f"no library plan is tuned: {match.reason}. {advice}", stacklevel=3)
 
     def close(self) -> None:
-        self._workspaces.close()
+        """Python may call this on any thread, while any graph is being captured.
+
+        So kernels are let go and not unloaded, which would have to wait for the whole device.
+        """
         self._forget_routes()
+        self._kernels.release()
         with self._backend.device.current():
-            self._kernels.close()
+            self._workspaces.close()
 
     def route(
         self, what: What, readings: Callable[[What], list[Reading]], layer: str | None = None

@@ -4,9 +4,7 @@ import threading
 
 from tuner.backends.interface import Backend, Span
 from tuner.core.errors import TunerError
-
-# cudaStreamPerThread and hipStreamPerThread: one handle, which is another stream in each thread.
-_PER_THREAD = 2
+from tuner.runtime.streams import PER_THREAD
 
 
 class Workspaces:
@@ -15,7 +13,7 @@ class Workspaces:
         self._spans: dict[tuple[int, int], Span] = {}
 
     def address(self, stream: int) -> int:
-        key = stream, threading.get_native_id() if stream == _PER_THREAD else 0
+        key = stream, threading.get_native_id() if stream == PER_THREAD else 0
         if key not in self._spans:
             self._blas.open_stream(stream)
             try:

@@ -24,6 +24,7 @@ class Nvrtc:
         self._started: dict[Kernel, Future[bytes]] = {}
         self._ahead: dict[Kernel, Future[bytes]] = {}
         self._compile = compile_here
+        self._idle: dict[Kernel, list[object]] = {}  # modules that are loaded, and have no user
 
     def start(self, kernels: Iterable[Kernel]) -> None:
         new = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._started]
@@ -50,7 +51,7 @@ class Nvrtc:
     def load(self, kernel: Kernel) -> CudaKernel:
         started = self._started.pop(kernel, None) or self._under_way(kernel)
         image = started.result() if started else cubin(kernel, self.architecture, compile_here)
-        return CudaKernel(image, kernel.name)
+        return CudaKernel(image, kernel.name, self._idle.setdefault(kernel, []))
 
     def _submit(self, kernel: Kernel) -> Future[bytes]:
         return self._pool.submit(cubin, kernel, self.architecture, self._compile)

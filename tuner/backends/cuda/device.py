@@ -1,8 +1,7 @@
 """Graphs and events on an NVIDIA GPU."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import cupy
@@ -12,7 +11,7 @@ from cupy.cuda import runtime
 from tuner.backends.cuda.tenants import process_count
 from tuner.backends.device import CupyDevice
 from tuner.backends.faults import CUPY_ERRORS, device_faults
-from tuner.backends.interface import Recording, Span
+from tuner.backends.interface import Recording
 from tuner.core.errors import DeviceError, PlanError
 from tuner.core.result import Trace
 
@@ -30,12 +29,12 @@ class CudaDevice(CupyDevice):
     def is_shared(self) -> bool:
         return process_count(runtime.deviceGetPCIBusId(self.index)) > 1
 
-    def allocate(self, size: int) -> Span:
-        # Unless the thread is in relaxed mode, cudaMalloc would abort a capture in progress.
+    @contextmanager
+    def beside_captures(self) -> Iterator[None]:
         relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         mode = _call(driver.cuThreadExchangeStreamCaptureMode, relaxed)
         try:
-            return super().allocate(size)
+            yield
         finally:
             _call(driver.cuThreadExchangeStreamCaptureMode, mode)
 
@@ -49,7 +48,7 @@ class CudaDevice(CupyDevice):
                 self.cupy_stream.end_capture()
             raise
         try:
-            return _Graph(self.cupy_stream.end_capture(), self.cupy_stream)
+            return _Graph(self.cupy_stream.end_capture(), self)
         except CUPY_ERRORS as error:
             raise PlanError(f"cannot be captured in a graph: {error}") from error
 
@@ -69,14 +68,18 @@ class CudaDevice(CupyDevice):
             return [1000 * cupy.cuda.get_elapsed_time(start, stop) for start, stop in events]
 
 
-@dataclass(frozen=True)
 class _Graph:
-    graph: Any
-    stream: Any
+    def __init__(self, graph: Any, device: CudaDevice) -> None:
+        self.graph, self._device = graph, device
+
+    def __del__(self) -> None:
+        """After a `GemmTest`, Python may collect this while the program captures a graph."""
+        with suppress(DeviceError), self._device.beside_captures():
+            del self.graph
 
     def replay(self) -> None:
         with device_faults():
-            self.graph.launch(self.stream)
+            self.graph.launch(self._device.cupy_stream)
 
     def kernels(self) -> tuple[Trace, ...]:
         handle = driver.CUgraph(self.graph.graph)

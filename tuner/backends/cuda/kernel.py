@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import weakref
 from typing import Any
 
 from cuda.bindings import driver
@@ -30,8 +31,13 @@ class _Prepared:
 
 
 class CudaKernel:
-    def __init__(self, image: bytes, name: str) -> None:
-        self._module = checked(driver.cuModuleLoadData, image)
+    def __init__(self, image: bytes, name: str, idle: list[Any]) -> None:
+        """`idle` has this image's modules that were dropped while loaded, and may get this one."""
+        try:
+            self._module = idle.pop()
+        except IndexError:
+            self._module = checked(driver.cuModuleLoadData, image)
+        self._finalizer = weakref.finalize(self, idle.append, self._module)
         self._function = checked(driver.cuModuleGetFunction, self._module, name.encode())
         self._prepared: dict[int, _Prepared] = {}  # by the launch's id, which is quick to hash
         self._shared_bytes = 0
@@ -49,6 +55,7 @@ class CudaKernel:
         checked(driver.cuLaunchKernelEx, ready.config, self._function, ready.address, 0)
 
     def close(self) -> None:
+        self._finalizer.detach()
         driver.cuCtxSynchronize()  # a launch may still be running
         driver.cuModuleUnload(self._module)
 
