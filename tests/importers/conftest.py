@@ -50,6 +50,7 @@ def imported(command, tmp_path):
         done.experts = {x.name: x.experts for x in done.model.layers if x.experts}
         done.sizes = {name: (x.in_features, x.out_features) for name, x in layers.items()}
         done.dtypes = {name: x.dtype for name, x in layers.items()}
+        done.formats = {name: x.quantization for name, x in layers.items()}
         done.text = (tmp_path / "model.yaml").read_text()
         return done
 

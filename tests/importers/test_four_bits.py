@@ -100,6 +100,17 @@ def test_single_layers_may_have_their_own_settings_and_only_like_ones_are_fused(
     assert "epilogue: swiglu" in done.text and "(8-bit weights)" in done.err
 
 
+def test_a_wide_layer_gets_a_workspace_that_fits(saved, imported):
+    source = saved(LLAMA, **SIZES | {"intermediate_size": 131200}, quantization_config=AWQ)
+    assert imported(source).model.conditions.workspace_bytes == 64 << 20
+
+
+def test_a_layer_that_no_workspace_holds_is_an_error(saved, command):
+    source = saved(LLAMA, **SIZES | {"intermediate_size": 1 << 23}, quantization_config=AWQ)
+    done = command("import", source)
+    assert done.code == 2 and "down_proj, of 8388608 to 256, is too large for any" in done.err
+
+
 @pytest.mark.parametrize(
     ("size", "gpus", "refusal"),
     [(128, 2, "192 would cut through its groups of 128"), (-1, 8, "its packed runs of 32")],

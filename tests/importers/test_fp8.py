@@ -31,7 +31,7 @@ def formats(done):
     [
         (BY_BLOCK, BLOCK),
         ({"quant_method": "fp8", "activation_scheme": "static"}, CHANNEL),
-        ({"quant_method": "fbgemm_fp8"}, CHANNEL),
+        ({"quant_method": "fbgemm_fp8", "activation_scale_ub": None}, CHANNEL),
         (compressed(g=group(strategy="channel")), CHANNEL),
         (compressed(g=group(strategy="tensor")), CHANNEL),
         (compressed(g=group(strategy="channel", inputs=None)), ("fp8_channel", False)),

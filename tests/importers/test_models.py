@@ -100,15 +100,15 @@ def test_options_and_defaults(saved, imported, tmp_path):
         (
             "LlamaForCausalLM",
             "--tensor-parallel 2",
-            "48>16 48>4 48>4 16>48 48>40 48>40 40>48 48>100",
+            "48>16 48>4 48>4 16>48 48>40 48>40 40>48 48>128",
         ),
         # With more GPUs than KV heads, each has a whole one.
-        ("LlamaForCausalLM", "--tensor-parallel 8 --fuse", "48>12 4>48 48>20 10>48 48>25"),
-        ("Phi3ForCausalLM", "--tensor-parallel 8", "4>48 48>12 48>20 10>48 48>25"),
-        ("FalconForCausalLM", "--tensor-parallel 2", "48>36 24>48 48>96 96>48 48>100"),
+        ("LlamaForCausalLM", "--tensor-parallel 8 --fuse", "48>12 4>48 48>20 10>48 48>32"),
+        ("Phi3ForCausalLM", "--tensor-parallel 8", "4>48 48>12 48>20 10>48 48>32"),
+        ("FalconForCausalLM", "--tensor-parallel 2", "48>36 24>48 48>96 96>48 48>128"),
         ("GPT2LMHeadModel", "--tensor-parallel 2 --fuse", "48>72 24>48 48>96 96>48 48>128"),
-        ("BertForMaskedLM", "--tensor-parallel 2 --fuse", "48>72 24>48 48>40 40>48 48>48 48>100"),
-        ("MixtralForCausalLM", "--tensor-parallel 2 --fuse", "48>24 16>48 48>3 48>100"),
+        ("BertForMaskedLM", "--tensor-parallel 2 --fuse", "48>72 24>48 48>40 40>48 48>48 48>128"),
+        ("MixtralForCausalLM", "--tensor-parallel 2 --fuse", "48>24 16>48 48>3 48>128"),
         (
             "T5ForConditionalGeneration",
             "--fuse",
@@ -119,6 +119,13 @@ def test_options_and_defaults(saved, imported, tmp_path):
 def test_fusing_and_sharding(saved, imported, architecture, flags, sizes):
     found = imported(saved(architecture), *flags.split()).sizes.values()
     assert " ".join(f"{in_}>{out}" for in_, out in found) == sizes
+
+
+@pytest.mark.parametrize(("words", "gpus", "rows"), [(32002, 2, 16032), (32000, 4, 8000)])
+def test_a_shared_vocabulary_is_padded_to_64_words(saved, imported, words, gpus, rows):
+    source = saved("LlamaForCausalLM", vocab_size=words)
+    assert imported(source, "--tensor-parallel", gpus).sizes["lm_head"] == (48, rows)
+    assert imported(source).sizes["lm_head"] == (48, words)
 
 
 def test_convolutions_are_named(imported, tmp_path):

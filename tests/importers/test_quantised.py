@@ -29,7 +29,7 @@ def test_quantised_weights_are_left_out_unless_a_type_is_given(saved, imported):
     done = imported(source)
     assert [*done.sizes] == ["self_attn_o_proj", "mlp_gate", "lm_head"]
     assert (
-        "as quantised (hqq) in a format that no layer can have: model.layers.*.self_attn.q_proj (2)"
+        "as quantised in a format that no layer can have (hqq): model.layers.*.self_attn.q_proj (2)"
         in done.err
     )
     dtypes = imported(source, "--dtype", "fp8_e4m3").dtypes
@@ -127,8 +127,12 @@ def test_a_wildcard_ends_with_a_part_of_the_path(saved, imported):
     ("architecture", "names", "spared"),
     [
         (MIXTRAL, ["re:.*block_sparse_moe.experts.*w2"], "experts_down_proj gate"),
-        (MIXTRAL, [f"experts.{x}.w2" for x in range(3)], "experts_down_proj gate"),
-        (MIXTRAL, ["experts.0.w2"], "gate"),
+        (
+            MIXTRAL,
+            [f"model.layers.{x // 3}.mlp.experts.{x % 3}.down_proj" for x in range(6)],
+            "experts_down_proj gate",
+        ),
+        (MIXTRAL, ["model.layers.0.block_sparse_moe.experts.0.w2"], "gate"),
         ("GptOssForCausalLM", [r"re:.*experts\.\d+\.down_proj"], "router experts_down_proj"),
         (LLAVA, ["re:language_model.model.layers.*o_proj"], "o_proj"),
         (LLAVA, ["re:model.layers.*o_proj"], "o_proj"),

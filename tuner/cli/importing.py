@@ -66,6 +66,8 @@ def run(source: str, request: ImportOptions, output: Path | None, force: bool) -
     text = draft.text()
     refusal = "exists and differs; choose another name, or add --force"
     deliver(text, output, lambda path: force or holds(path, text), refusal)
+    if draft.summary:
+        say(draft.summary)
 
 
 def _draft(source: str, request: ImportOptions) -> Draft:

@@ -32,10 +32,12 @@ class Draft:
     notes: list[str]  # what was assumed or left out, which the user must hear
     lines: list[Line]
     top: list[Line] = field(default_factory=list)
+    summary: str = ""  # it follows the notes
 
     def text(self) -> str:
         shared = {key: value for key in _SHARED if (value := self._usual(key)) is not None}
-        parts = [line for remark in (self.title, *self.notes) for line in _comment(remark)]
+        remarks = self.title, *self.notes, self.summary
+        parts = [line for remark in remarks for line in _comment(remark)]
         for line in self.top:
             parts += [f"{_pairs(line.entry)}{line.remark and '  # '}{line.remark}"]
         parts += [*(_pairs({key: value}) for key, value in shared.items()), "layers:"]

@@ -1,4 +1,4 @@
-"""Joins a model's stacked matrices into experts layers, and finds the workspace that they need."""
+"""Joins a model's stacked matrices into experts layers."""
 
 import re
 from dataclasses import replace
@@ -8,14 +8,9 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import FieldError
 from tuner.core.model import Experts
-from tuner.core.target import Conditions
-from tuner.importers.draft import Line
 from tuner.importers.mixtures import UNREGISTERED, mixture_of
 from tuner.importers.weight import Weight
-from tuner.kernels.experts import tiles
 
-# Each stream has a workspace, so a long prefill is better run in shares than given more.
-MOST_WORKSPACE = 1 << 30
 _ONE_OF_MANY = re.compile(r"(?<!shared_)experts\.(expert_)?\d+\.")
 _KEYS = {"k": "hidden_size", "m": "intermediate_size"}
 
@@ -79,17 +74,3 @@ def has_seam_in_a_block(weight: Weight) -> bool:
     """Whether a block of scales would hold the gate's last rows and the first up rows."""
     rows = weight.format.quantization.weight_grid.rows
     return bool(weight.top_k and weight.out_features // 2 % rows)
-
-
-def workspace(layers: list[Experts], tokens: int, notes: list[str]) -> list[Line]:
-    """Nothing if the usual one will do. It is part of a result's key, so it takes few values."""
-    problems = [x.problem(1) for x in layers]
-    needed = max((tiles.workspace_for(p, tokens) for p in problems), default=0)
-    if needed <= Conditions.workspace_bytes:
-        return []
-    size = min(1 << (needed - 1).bit_length(), MOST_WORKSPACE)
-    fitting = min(tokens, *(tiles.room(p, size) for p in problems))
-    if fitting < tokens:
-        shares = f"Beyond about {fitting} tokens the experts run in shares"
-        notes.append(f"{shares}, each of which reads their weights. More `workspace` avoids that.")
-    return [Line({"workspace": f"{size >> 20}MiB"}, f"the experts run {fitting} tokens at once")]

@@ -13,7 +13,8 @@ from typing import Any
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Checkpoint, Settings, gist
 from tuner.importers.inventory import Inventory, take_inventory
-from tuner.importers.quantisation import Quantisation, find_quantisation
+from tuner.importers.quantisation import find_schemes
+from tuner.importers.quantisation.scheme import Scheme
 from tuner.importers.stored_names import stored_names
 
 MAX_REPEATS = 4096
@@ -36,7 +37,7 @@ _TASKS = (
 class Built:
     architecture: str
     dtype: str | None  # as the config states it
-    quantisation: Quantisation
+    schemes: dict[str, Scheme]  # of its quantisation blocks, by section of the config
     inventory: Inventory
     notes: list[str]
     model: Any  # on the meta device
@@ -73,10 +74,10 @@ def build(checkpoint: Checkpoint) -> Built:
         notes.append(guess)
     if sizes := _unstated_sizes(config, settings):
         notes.append(f"The config does not state {', '.join(sizes)}: transformers' defaults hold.")
-    quantisation = find_quantisation(checkpoint, settings)
-    stored = _stored_names(model, notes) if quantisation.schemes else str
+    schemes = find_schemes(checkpoint, settings, notes)
+    stored = _stored_names(model, notes) if schemes else str
     inventory = take_inventory(torch.nn, model, stored)
-    return Built(kind.__name__, dtype and str(dtype), quantisation, inventory, notes, model)
+    return Built(kind.__name__, dtype and str(dtype), schemes, inventory, notes, model)
 
 
 def _read_config(transformers: Any, settings: Settings, source: str, notes: list[str]) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuner.core.model import WeightLayout
+from tuner.importers.own_forward import groups_in_forward
 from tuner.importers.usage import layout_in_use
 from tuner.importers.weight import Weight
 
@@ -16,7 +17,10 @@ _GATES = "gate", "gating", "shared_expert_gate"
 class Inventory:
     weights: list[Weight] = field(default_factory=list)
     convolutions: list[str] = field(default_factory=list)
-    unexplained: list[str] = field(default_factory=list)  # matrices in no product that we know
+    # These are the matrices in no product that we know, with how many numbers each has.
+    unexplained: dict[str, int] = field(default_factory=dict)
+    own_forwards: list[str] = field(default_factory=list)  # subclasses of nn.Linear that have one
+    other_tensors: list[str] = field(default_factory=list)  # by our names and the checkpoint's
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class _Place:
 def take_inventory(nn: Any, model: Any, stored: Callable[[str], str]) -> Inventory:
     sections = dict(_sections(model.config, ""))
     found = Inventory()
+    kept = model._keep_in_fp32_modules or ()
     head = model.get_output_embeddings()
     embeddings = {id(x.weight) for x in model.modules() if isinstance(x, nn.Embedding)}
     for module, place in _walk(model, _Place(), sections):
@@ -40,6 +45,10 @@ def take_inventory(nn: Any, model: Any, stored: Callable[[str], str]) -> Invento
         if hasattr(module, "kernel_size") and hasattr(module, "weight"):
             found.convolutions.append(place.path)
             continue
+        groups: int | None = 1
+        if isinstance(module, nn.Linear) and type(module).forward is not nn.Linear.forward:
+            groups = groups_in_forward(module)
+            found.own_forwards.append(place.path)
         own = dict(module.named_parameters(recurse=False))
         for name, tensor in own.items():
             is_vector = sum(size > 1 for size in tensor.shape) < 2
@@ -47,26 +56,32 @@ def take_inventory(nn: Any, model: Any, stored: Callable[[str], str]) -> Invento
                 continue
             full_name = f"{place.path}.{name}".lstrip(".")
             where = full_name.removesuffix(".weight")
-            if tensor.ndim in (2, 3) and (layout := _layout(nn, module, name)):
+            if groups and tensor.ndim in (2, 3) and (layout := _layout(nn, module, name)):
                 out, in_ = tensor.shape[-2:][:: 1 if layout == "out_in" else -1]
                 weight = Weight(
                     path=where,
                     in_features=in_,
-                    out_features=out,
+                    out_features=out // groups,
+                    groups=groups,
                     layout=layout,
                     bias=name.removesuffix("weight").removesuffix("_") in _biased(own),
                     experts=tensor.shape[0] if tensor.ndim == 3 else 1,
                     heads=place.heads,
                     is_head=module is head,
                     is_router=place.in_router,
-                    remark="Shares the embedding's weights." * (id(tensor) in embeddings),
-                    stored_as=stored(full_name),
+                    remark="Shares the embedding's weights." if id(tensor) in embeddings else "",
+                    stored_as=stored(full_name).removesuffix(".weight"),
                     classes=_classes(module, tensor.ndim == 3 or "expert" in where),
+                    is_kept=any(f".{x}." in f".{full_name}." for x in kept),
                     section=place.section,
                 )
                 found.weights.append(weight)
             elif "bias" not in name and tensor.ndim > 1:
-                found.unexplained.append(where)
+                found.unexplained[where] = tensor.numel()
+    listed = {x.path for x in found.weights}
+    for name in model.state_dict():
+        if (path := name.removesuffix(".weight")) not in listed:
+            found.other_tensors += path, stored(name)
     return found
 
 
@@ -103,7 +118,8 @@ def _heads(module: Any) -> int | None:
 
 def _classes(module: Any, is_expert: bool) -> tuple[str, ...]:
     """Experts were linear layers when they were quantised, and are stacked on loading."""
-    return *(kind.__name__ for kind in type(module).__mro__), *["Linear"] * is_expert
+    own = tuple(kind.__name__ for kind in type(module).__mro__)
+    return (*own, "Linear") if is_expert else own
 
 
 def _layout(nn: Any, module: Any, name: str) -> WeightLayout | None:

@@ -1,7 +1,5 @@
-"""Drafts a config from a model: an entry for each kind of weight matrix."""
+"""Drafts a config from a model, and notes whatever it assumes or leaves out."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,17 +7,20 @@ from tuner.backends.cuda.limits import exceeded_limit
 from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import InputError
-from tuner.core.names import free_name, identifier
 from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
-from tuner.importers import experts, serving
+from tuner.importers import experts, quantisation, serving
 from tuner.importers.checkpoint import Checkpoint
+from tuner.importers.coverage import coverage
 from tuner.importers.draft import Draft, Line
 from tuner.importers.gates import find_gates
 from tuner.importers.huggingface import Built, build
-from tuner.importers.scheme import Scheme
-from tuner.importers.weight import Weight, pattern
+from tuner.importers.inventory import Inventory
+from tuner.importers.model_lines import lines_of
+from tuner.importers.quantisation.scheme import Scheme
+from tuner.importers.weight import Weight, listed
 from tuner.importers.weight_formats import WeightFormat
+from tuner.importers.workspace import workspace_lines
 
 TOKENS = "1,16,128,1024"
 _HOPPER = 90
@@ -37,23 +38,21 @@ class ModelOptions:
 def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     source, built = checkpoint.source, build(checkpoint)
     found = built.inventory
-    notes = [*built.notes, *built.quantisation.notes]
-    weights = built.quantisation.mark(found.weights)
+    notes = [*built.notes]
+    weights = stored = quantisation.marked(found, built.schemes, notes)
     if options.dtype:
         weights = [replace(x, format=WeightFormat()) for x in weights]
     if options.gpus > 1:
         weights = serving.shard(weights, options.gpus)
         notes.append(f"The sizes are those on one of {options.gpus} tensor-parallel GPUs.")
         if whole := [x.path for x in weights if serving.WHOLE in x.remark]:
-            notes.append(f"Not sharded: {_listed(whole)}.")
+            notes.append(f"Not sharded: {listed(whole)}.")
     if options.fuse or options.fuse_gates:
         weights = serving.fuse(weights)
-    if built.quantisation.schemes:
-        notes += _about_quantisation(weights, [*built.quantisation.schemes.values()], options.dtype)
-        weights = [x for x in weights if options.dtype or not x.quantised or x.format.is_ours]
-    if found.convolutions:
-        notes.append(f"Left out, as convolutions: {_listed(found.convolutions)}.")
-    notes += _about_unexplained(found.unexplained)
+    if built.schemes:
+        notes += _about_quantisation(weights, [*built.schemes.values()], options.dtype)
+        weights = [x for x in weights if options.dtype or x.is_tunable]
+    notes += _about_modules(found)
     if not weights:
         raise InputError(" ".join([f"{source} leaves no matrix to tune.", *notes]))
 
@@ -63,12 +62,12 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         notes.append(f"Quantised layers take no {plain}, so their x is taken as bf16.")
     weights, apart = experts.joined(weights, built.model, dtypes)
     for why, paths in apart.items():
-        notes.append(f"Listed as plain layers, not as experts, since {why}: {_listed(paths)}.")
+        notes.append(f"Listed as plain layers, not as experts, since {why}: {listed(paths)}.")
     if apart:
         notes.append("Each of those is counted. For a report, lower `count` to those a step runs.")
     if seamed := [x.path for x in weights if experts.has_seam_in_a_block(x)]:
         notes.append(
-            f"The gate's rows end inside a block of scales: {_listed(seamed)}. If the checkpoint "
+            f"The gate's rows end inside a block of scales: {listed(seamed)}. If the checkpoint "
             "scales them apart from the up rows, pad `intermediate_size` to whole blocks."
         )
     notes += _beyond_the_library([x for x in weights if not x.top_k], dtypes)
@@ -78,25 +77,38 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     counts = ", ".join(map(str, options.tokens))
     tokens = counts if len(options.tokens) == 1 else f"[{counts}]"
     top = [Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")]
-    mixtures = [experts.layer_of(x, dtypes[x.quantised]) for x in weights if x.top_k]
-    top += experts.workspace(mixtures, max(x.last for x in options.tokens), notes)
+    top += workspace_lines(weights, dtypes, max(x.last for x in options.tokens), notes)
+    left_out = {x.path for x in stored if not (options.dtype or x.is_tunable)}
     path = Path(source).resolve()
     where = (path.parent if path.name == "config.json" else path).name if path.exists() else source
     return Draft(
         title=f"{built.architecture}, from {where}. `count` is how many such matrices it has.",
         notes=notes,
         top=top,
-        lines=_lines(weights, dtypes),
+        lines=lines_of(weights, dtypes, options.tokens),
+        summary=coverage(stored, left_out, sum(found.unexplained.values()), plain),
     )
 
 
-def _about_unexplained(paths: list[str]) -> list[str]:
-    reasons = {
-        False: "no known product uses them",
-        True: "experts whose sizes cannot be told from their tensors, so write their entry",
+def _about_modules(found: Inventory) -> list[str]:
+    """Names the modules that are not plain products."""
+    untraced = [x for x in found.own_forwards if x in found.unexplained]
+    rest = [x for x in found.unexplained if x not in untraced]
+    flat = "experts whose sizes cannot be told from their tensors, so write their entry"
+    remarks = {
+        "Left out, as convolutions": found.convolutions,
+        "Left out, as no known product uses them": [x for x in rest if ".experts." not in x],
+        f"Left out, as {flat}": [x for x in rest if ".experts." in x],
+        "Left out, as linear layers whose own `forward` is not a known product": untraced,
     }
-    groups = {why: [x for x in paths if (".experts." in x) == key] for key, why in reasons.items()}
-    return [f"Left out, as {why}: {_listed(each)}." for why, each in groups.items() if each]
+    for x in (x for x in found.weights if x.path in found.own_forwards):
+        batch = f"a batch of {x.groups} products of {x.in_features} to {x.out_features}"
+        product = batch if x.groups > 1 else "a plain product"
+        remark = (
+            f"These have their own `forward`. It starts with {product}, which is what is listed"
+        )
+        remarks.setdefault(remark, []).append(x.path)
+    return [f"{remark}: {listed(paths)}." for remark, paths in remarks.items() if paths]
 
 
 def _with_gates(
@@ -105,17 +117,17 @@ def _with_gates(
     able = (x for x in weights if dtypes[x.quantised].is_half or dtypes[x.quantised].is_fp8)
     fused = {x.path: replace(x, gate=gates[x.path]) for x in able if x.path in gates}
     if fused:
-        notes.append(f"With a fused gate, and so half as many outputs: {_listed([*fused])}.")
+        notes.append(f"With a fused gate, and so half as many outputs: {listed([*fused])}.")
     joined = (x.path for x in weights if x.path in gates or "gate_up" in x.path)
     if (left := [path for path in joined if path not in fused]) or not fused:
         rule = "That takes a 16-bit or FP8 MLP, not a stack of experts, that computes a known gate"
-        notes.append(f"No gate is fused into {_listed(left) or 'any linear layer'}. {rule}.")
+        notes.append(f"No gate is fused into {listed(left) or 'any linear layer'}. {rule}.")
     return [fused.get(x.path, x) for x in weights]
 
 
 def _plain_dtype(built: Built, asked: DType | None, notes: list[str]) -> DType:
     """The type of the matrices that are not quantised."""
-    if not built.quantisation.schemes:
+    if not built.schemes:
         if asked or built.dtype:
             return asked or parse_dtype(built.dtype)
         notes.append("The model states no type, so this takes fp16; --dtype sets another.")
@@ -129,7 +141,7 @@ def _plain_dtype(built: Built, asked: DType | None, notes: list[str]) -> DType:
     if asked and asked.size > 1:
         return asked
     # gpt-oss states none, and transformers widens MXFP4 to bf16.
-    methods = {x.method for x in built.quantisation.schemes.values()}
+    methods = {x.method for x in built.schemes.values()}
     taken = DType.BF16 if "mxfp4" in methods else DType.FP16
     unstated = "The model states no type for what is not quantised"
     notes.append(f"{unstated}, so that is taken as {taken}. Edit `dtype` if it loads as another.")
@@ -144,20 +156,19 @@ def _about_quantisation(
     notes = []
     if dtype:
         scales = ", with one scale for each and not by row or block" if dtype.is_fp8 else ""
-        listed = (
-            f"are listed as plain {dtype}{scales}: {_listed([x.path for x in others]) or 'none'}"
-        )
-        notes.append(f"With --dtype, the quantised matrices ({method}) {listed}.")
+        paths = listed([x.path for x in others]) or "none"
+        how = f"are listed as plain {dtype}{scales}"
+        notes.append(f"With --dtype, the quantised matrices ({method}) {how}: {paths}.")
     elif others:
         for obstacle in dict.fromkeys(x.format.obstacle for x in others):
-            paths = _listed([x.path for x in others if x.format.obstacle == obstacle])
-            why = f"as quantised ({method}) in a format that no layer can have"
-            why += f" ({obstacle})" * bool(obstacle)
+            paths = listed([x.path for x in others if x.format.obstacle == obstacle])
+            # The method may be that of other matrices, as with FP4 experts in an `fp8` block.
+            why = f"as quantised in a format that no layer can have ({obstacle or method})"
             notes.append(f"Left out, {why}: {paths}. --dtype lists them as plain matrices.")
     elif not any(x.quantised for x in weights):
         notes.append(f"The quantisation block ({method}) takes none of the matrices.")
     if routers := [x.path for x in weights if x.is_router]:
-        notes.append(f"Taken as not quantised, since they are routers: {_listed(routers)}.")
+        notes.append(f"Taken as not quantised, since they are routers: {listed(routers)}.")
     return notes
 
 
@@ -170,58 +181,4 @@ def _beyond_the_library(weights: list[Weight], dtypes: dict[bool, DType]) -> lis
             epilogue=Epilogue.BIAS if x.bias else Epilogue.NONE,
         )
         paths.setdefault(exceeded_limit(problem, _HOPPER), []).append(x.path)
-    return [f"An H100 cannot run {_listed(each)}: {why}." for why, each in paths.items() if why]
-
-
-def _lines(weights: list[Weight], dtypes: dict[bool, DType]) -> list[Line]:
-    kinds = Counter(replace(weight, path=pattern(weight.path)) for weight in weights)
-    lines = []
-    for (weight, repeats), name in zip(kinds.items(), _short_names(kinds), strict=True):
-        if weight.top_k:
-            lines.append(_experts_line(weight, name, repeats, dtypes[weight.quantised]))
-            continue
-        entry = {
-            "name": name,
-            "in_features": weight.in_features,
-            "out_features": weight.out_features,
-            "dtype": dtypes[weight.quantised],
-            **_format_keys(weight.format),
-            "weight_layout": "out_in" if weight.format.is_ours else weight.layout,
-            "epilogue": Epilogue.of(weight.bias, weight.gate or Activation.IDENTITY).value,
-            "count": repeats * weight.experts,
-        }
-        stack = f"{repeats} x {weight.experts} experts, each of which sees only its own tokens. "
-        lines.append(Line(entry, (stack if weight.experts > 1 else "") + weight.remark))
-    return lines
-
-
-def _experts_line(weight: Weight, name: str, count: int, dtype: DType) -> Line:
-    layer = experts.layer_of(weight, dtype)
-    sizes = "experts", "top_k", "hidden_size", "intermediate_size", "dtype"
-    entry = {"name": name} | {key: getattr(layer, key) for key in sizes}
-    rest = {"epilogue": layer.epilogue.value, "count": count}
-    return Line(entry | _format_keys(weight.format, may_round=False) | rest, weight.remark)
-
-
-def _format_keys(format_: WeightFormat, may_round: bool = True) -> dict[str, object]:
-    keys = format_.quantization.keys
-    if may_round and format_.quantization.is_fp8 and not format_.quantize_inputs:
-        keys["quantize_inputs"] = False
-    return {key: str(x).lower() if isinstance(x, bool) else x for key, x in keys.items()}
-
-
-def _short_names(weights: Iterable[Weight]) -> list[str]:
-    """The path inside a block. Where there are several stacks of blocks, it says which."""
-    paths = [weight.path.split(".") for weight in weights]
-    stacks = [path[: path.index("*")] if "*" in path else [] for path in paths]
-    names: dict[str, None] = {}
-    for path, stack in zip(paths, stacks, strict=True):
-        telling = [part for part in stack if any(x and part not in x for x in stacks)]
-        words = [*telling[:1], *path[len(stack) :]] if stack else path[-2:]
-        names[identifier(free_name(identifier("_".join(words)[-90:]), names))] = None
-    return [*names]
-
-
-def _listed(paths: list[str], most: int = 8) -> str:
-    kinds = [f"{path} ({n})" if n > 1 else path for path, n in Counter(map(pattern, paths)).items()]
-    return ", ".join(kinds[:most]) + f" and {len(kinds) - most} more" * (len(kinds) > most)
+    return [f"An H100 cannot run {listed(each)}: {why}." for why, each in paths.items() if why]

@@ -13,7 +13,7 @@ from tuner.core.errors import InputError
 from tuner.core.siblings import SIBLINGS
 from tuner.importers.weight import Weight, pattern
 
-# As vLLM pads a vocabulary.
+# vLLM pads a vocabulary to a multiple of this, even if the GPUs could share it as it is.
 VOCABULARY_STEP = 64
 MOST_GPUS = 64  # that an error suggests
 
@@ -60,7 +60,14 @@ def fuse(weights: list[Weight]) -> list[Weight]:
             whole = not any(
                 x.out_features % x.format.quantization.weight_grid.rows for x in group[:-1]
             )
-            if name == names[0] and len(group) == len(names) and len(kinds) == 1 and whole:
+            plain = all(x.groups == 1 for x in group)
+            if (
+                name == names[0]
+                and len(group) == len(names)
+                and len(kinds) == 1
+                and whole
+                and plain
+            ):
                 fused |= dict.fromkeys(x.path for x in group)
                 fused[weight.path] = replace(
                     weight,
@@ -121,8 +128,7 @@ def _share(w: Weight, part: Part | None, unit: dict[Part | None, Weight], gpus: 
     def remarked(remark: str, out: int) -> Weight:
         return replace(w, out_features=out, remark=f"{w.remark} {remark}".strip())
 
-    if w.is_head and w.out_features % gpus:
-        step = math.lcm(VOCABULARY_STEP, gpus)
+    if w.is_head and w.out_features % (step := math.lcm(VOCABULARY_STEP, gpus)):
         padded = math.ceil(w.out_features / step) * step
         return remarked(f"Padded from {w.out_features} to {padded} rows.", padded // gpus)
     # The first matrices of a unit are cut by outputs only if its last is cut by inputs.
@@ -144,7 +150,9 @@ def _share(w: Weight, part: Part | None, unit: dict[Part | None, Weight], gpus: 
         out = w.out_features // (heads + 2 * kv_heads) * (heads // gpus + 2 * own)
     else:
         out = w.out_features // kv_heads * own
-    return remarked(f"Each KV head is repeated on {gpus // kv_heads} GPUs." * repeated, out)
+    return remarked(
+        f"Each KV head is repeated on {gpus // kv_heads} GPUs." if repeated else "", out
+    )
 
 
 def _head_counts(attention: dict[Part | None, Weight]) -> tuple[int, int] | None:
@@ -168,6 +176,8 @@ def _place(weight: Weight, attentions: set[str]) -> tuple[str, Part | None]:
 
 
 def _part(weight: Weight, parts: tuple[Part, ...]) -> Part | None:
+    if weight.groups > 1:
+        return None
     return next((x for x in parts if re.search(rf"\.({x.value})$", weight.path)), None)
 
 

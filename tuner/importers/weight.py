@@ -1,6 +1,7 @@
 """A weight matrix of a model, as plain values."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from tuner.core.epilogue import Activation
@@ -16,6 +17,7 @@ class Weight:
     layout: WeightLayout
     bias: bool
     experts: int = 1  # how many are stacked in one tensor
+    groups: int = 1  # how many products of these sizes it holds, each for its own part of x
     top_k: int = 0  # if it stands for a whole experts layer, whose gate and up matrices it is
     heads: int | None = None  # the attention heads of the model that it is part of
     is_head: bool = False  # it gives the logits
@@ -27,9 +29,23 @@ class Weight:
     # What a quantisation block may know it by. These do not make it another kind of matrix.
     stored_as: str = field(default="", compare=False)  # its path in the checkpoint
     classes: tuple[str, ...] = field(default=(), compare=False)
+    is_kept: bool = field(
+        default=False, compare=False
+    )  # in 16 bits or more, says its model's class
     section: str = field(default="", compare=False)  # of the config, such as `vision_config.`
+
+    @property
+    def is_tunable(self) -> bool:
+        return not self.quantised or self.format.is_ours
 
 
 def pattern(path: str) -> str:
     """What the repeats of a layer have in common: `model.layers.*.mlp.up_proj`."""
     return re.sub(r"(?:^|(?<=\.)|(?<=expert_))\d+(?=\.)", "*", path)
+
+
+def listed(paths: list[str], most: int = 8) -> str:
+    """Words the paths for a note, with the repeats of a layer counted."""
+    kinds = [f"{path} ({n})" if n > 1 else path for path, n in Counter(map(pattern, paths)).items()]
+    more = f" and {len(kinds) - most} more" if len(kinds) > most else ""
+    return ", ".join(kinds[:most]) + more

@@ -44,7 +44,9 @@ def check_together(arrays: Mapping[str, Any], anywhere: str = "") -> None:
 
 def _is_sparse_or_nested(array: Any) -> bool:
     library = library_of(array)
-    return library.__name__ == "torch" and (array.layout != library.strided or array.is_nested)
+    if library.__name__ != "torch":
+        return False
+    return bool(array.layout != library.strided or array.is_nested)
 
 
 def device_of(array: Any) -> AbstractContextManager[Any]:

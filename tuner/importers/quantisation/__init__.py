@@ -1,0 +1,88 @@
+"""Reads a model's quantisation blocks, and marks each weight with the format that they give it.
+
+Each quantiser has a reader, which turns its block into the rules of a `Scheme` and lists the keys
+that it knows. Any other key, and any entry that matches nothing, gets a note.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from tuner.importers.checkpoint import Checkpoint, Settings
+from tuner.importers.inventory import Inventory
+from tuner.importers.quantisation.blocks import find_blocks, is_text
+from tuner.importers.quantisation.lookup import Lookup
+from tuner.importers.quantisation.names import matrices_of
+from tuner.importers.quantisation.readers import read_scheme
+from tuner.importers.quantisation.scheme import Scheme
+from tuner.importers.weight import Weight, listed
+from tuner.importers.weight_formats import WeightFormat, other
+
+
+def find_schemes(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> dict[str, Scheme]:
+    """Gives the schemes by section of the config."""
+    schemes = {}
+    for section, (block, beneath) in find_blocks(checkpoint, config, notes).items():
+        scheme = read_scheme(block)
+        if beneath:
+            scheme.base = read_scheme(beneath)
+            scheme.method += f" over {scheme.base.method}"
+        if scheme.has_weights:
+            schemes[section] = scheme
+        else:
+            notes.append("A quantisation block names no weights, so it is passed over.")
+            notes += scheme.all_notes()
+    return schemes
+
+
+def marked(inventory: Inventory, schemes: dict[str, Scheme], notes: list[str]) -> list[Weight]:
+    """A section's block is for its part, but transformers takes the text model's for all."""
+    if not schemes:
+        return inventory.weights
+    sections = {x.section for x in inventory.weights}
+    placed = {x for x in schemes if any(y.startswith(x) for y in sections)}
+    for_all = next((x for x in schemes if is_text(x) or x not in placed), None)
+    lookup = Lookup(matrices_of(inventory.weights), inventory.other_tensors)
+    formats = {section: x.formats(lookup, notes) for section, x in schemes.items()}
+
+    counts: dict[str, Counter[WeightFormat | None]] = defaultdict(Counter)
+    for matrix in lookup.matrices:
+        weight = matrix.weight
+        around = (x for x in schemes if weight.section.startswith(x))
+        nearest = max(around, key=len, default=for_all)
+        own = formats[nearest][matrix] if nearest is not None and _is_layer(weight) else {}
+        counts[weight.path].update({x: experts.bit_count() for x, experts in own.items()})
+        counts[weight.path][None] += weight.experts - sum(own.values()).bit_count()
+    weights = [_with_format(x, +counts[x.path]) for x in inventory.weights]
+    if paths := [x.path for x in weights if x.is_kept and x.quantised]:
+        notes.append(
+            "Taken as quantised, as the block says, though the model's class keeps them in 16 "
+            f"bits or more: {listed(paths)}."
+        )
+    return weights
+
+
+def _is_layer(weight: Weight) -> bool:
+    """Quantisers replace layers, and leave a router or a bare parameter as it is."""
+    return not weight.is_router and not {"Linear", "Conv1D"}.isdisjoint(weight.classes)
+
+
+def _with_format(weight: Weight, counts: Counter[WeightFormat | None]) -> Weight:
+    """`counts` has how many of the matrices that are stacked in it have each format."""
+    found, *others = counts
+    if others:
+        kinds = sorted(map(_described, counts))
+        bits = sum((x.bits if x else 16) * n for x, n in counts.items()) / counts.total()
+        found = other(f"experts that mix {' and '.join(kinds)}", bits)
+    if not found:
+        return weight
+    # FP8 stays as the model has it, whereas `pack` gives 4-bit weights a row for each output.
+    # Experts are quantised as linear layers, however the plain model stacks them.
+    if found.quantization.is_fp8 and weight.layout != "out_in" and weight.experts == 1:
+        found = other("FP8 with a row for each input", 8)
+    return replace(weight, quantised=True, format=found.for_inputs(weight.in_features))
+
+
+def _described(found: WeightFormat | None) -> str:
+    if not found:
+        return "plain weights"
+    return found.quantization.value if found.is_ours else found.obstacle or "quantised weights"

@@ -1,0 +1,160 @@
+"""Reads the block of compressed-tensors, and resolves its targets as that library does."""
+
+from tuner.core.errors import InputError
+from tuner.importers.checkpoint import Settings
+from tuner.importers.quantisation.entries import Entry, Spelling
+from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
+from tuner.importers.quantisation.settings import (
+    EVERY_BLOCK,
+    mapping,
+    mappings,
+    names,
+    spared,
+    with_any_value,
+)
+from tuner.importers.weight_formats import (
+    MXFP4,
+    WeightFormat,
+    bits_in_name,
+    fp8_by_block,
+    fp8_by_channel,
+    int4,
+    other,
+)
+
+_KEYS = EVERY_BLOCK | with_any_value(
+    """config_groups format quantization_status global_compression_ratio version sparsity_config
+    transform_config run_compressed use_optimized_inference"""
+)
+_GROUP_KEYS = with_any_value("targets weights input_activations format")
+_NUMBER_KEYS = with_any_value(
+    """num_bits type symmetric group_size strategy block_structure dynamic actorder scale_dtype
+    zp_dtype observer observer_kwargs"""
+)
+_PRESETS = {
+    "UNQUANTIZED": None,
+    "FP8": fp8_by_channel(True),
+    "FP8_DYNAMIC": fp8_by_channel(True),
+    "FP8_BLOCK": fp8_by_block([128, 128], True),
+    "W4A16": int4(128, False),
+    "W4A16_ASYM": int4(128, True),
+    "MXFP4A16": MXFP4,
+    "MXFP4": other("MXFP4 with a 4-bit x", 4),
+}
+# The layouts that `pack` reads.
+_FP8_LAYOUTS = None, "mixed-precision", "float-quantized", "naive-quantized"
+_4BIT_LAYOUTS = None, "mixed-precision", "pack-quantized", "mxfp4-pack-quantized"
+
+
+def read(block: Settings) -> Scheme:
+    scheme = Scheme("compressed-tensors", [Rule(spared(block, Spelling.WHOLE), None)])
+    scheme.check_keys(block, _KEYS)
+    _note_sparsity_and_transforms(scheme, block)
+    formats: dict[str, WeightFormat | None] = {}  # of two groups with one target, the later holds
+    groups = mapping(block, "config_groups")
+    for name, group in groups.items():
+        layout = block.get("format")
+        if isinstance(group, dict):
+            targets, found = names(group, "targets"), _of_group(scheme, group)
+            layout = group.get("format") or layout
+        else:  # it is the name of a preset, with only its targets
+            targets = names(groups, name)
+            found = _PRESETS.get(name.upper(), other(name, bits_in_name(name)))
+        if found and found.is_ours:
+            found = _in_layout(found, layout)
+        formats |= dict.fromkeys(targets or ["Linear"], found)
+    for target in sorted(formats, key=_precedence):
+        scheme.rules.append(Rule([Entry(target, "targets", Spelling.WHOLE)], formats[target]))
+    return scheme
+
+
+def _precedence(target: str) -> tuple[bool, bool, str]:
+    """Paths go first, then patterns, then classes. Each of those is in alphabetical order."""
+    return target.isidentifier() and target[0].isupper(), "re:" in target, target
+
+
+def _note_sparsity_and_transforms(scheme: Scheme, block: Settings) -> None:
+    if (layout := mapping(block, "sparsity_config").get("format")) not in (None, "dense"):
+        scheme.notes.append(
+            f"The weights are stored as {layout} (`sparsity_config`). The config is for dense "
+            "ones, so decompress them first."
+        )
+    if not (transforms := mapping(block, "transform_config")):
+        return
+    uses = [x for own in mappings(transforms, "config_groups").values() for x in _uses(own)]
+    if uses and all(x.get("location") in ("weight_input", "weight_output") for x in uses):
+        scheme.notes.append("The transforms of `transform_config` are all inside the weights.")
+    else:
+        scheme.note_transform("transform_config")
+
+
+def _uses(transform: Settings) -> list[Settings]:
+    uses = transform.get("apply") or []
+    if not isinstance(uses, list) or not all(isinstance(x, dict) for x in uses):
+        raise InputError("the quantisation block: apply is not a list of mappings")
+    return uses
+
+
+def _of_group(scheme: Scheme, group: Settings) -> WeightFormat | None:
+    weights, inputs = mapping(group, "weights"), mapping(group, "input_activations")
+    scheme.check_keys(group, _GROUP_KEYS)
+    if not weights:
+        if inputs:
+            scheme.notes.append("A group rounds `input_activations` alone, which no plan does.")
+        return None
+    for numbers in (weights, inputs):
+        scheme.check_keys(numbers, _NUMBER_KEYS)
+    bits = weights.get("num_bits", 8)
+    if weights.get("dynamic"):
+        return other("weights that are quantised as they run", bits)
+    if _is_fp8(weights):
+        if inputs and not inputs.get("dynamic"):
+            scheme.notes.append(STATIC_INPUTS)
+        return _fp8(weights, _is_fp8(inputs))
+    if bits != 4:
+        return other(f"{bits}-bit weights", bits)
+    if weights.get("type") == "float" and weights.get("strategy") == "tensor_group":
+        return other("NVFP4", 4)
+    if inputs:
+        return other(f"W4A{inputs.get('num_bits', 8)}, which quantises x", 4)
+    return _four_bits(weights)
+
+
+def _in_layout(found: WeightFormat, layout: object) -> WeightFormat:
+    readable = _FP8_LAYOUTS if found.quantization.is_fp8 else _4BIT_LAYOUTS
+    return found if layout in readable else other(f"the {layout} layout", found.bits)
+
+
+def _is_fp8(numbers: Settings) -> bool:
+    return numbers.get("type") == "float" and numbers.get("num_bits", 8) == 8
+
+
+def _strategy(weights: Settings) -> object:
+    size = weights.get("group_size")
+    implied = "tensor" if size is None else "channel" if size == -1 else "group"
+    return weights.get("strategy") or implied
+
+
+def _fp8(weights: Settings, quantize_inputs: bool) -> WeightFormat:
+    if not weights.get("symmetric", True):
+        return other("FP8 with zero points", 8)
+    if (strategy := _strategy(weights)) == "block":
+        return fp8_by_block(weights.get("block_structure"), quantize_inputs)
+    if strategy in ("tensor", "channel"):
+        return fp8_by_channel(quantize_inputs)
+    return other(f"FP8 with scales by {strategy}", 8)
+
+
+def _four_bits(weights: Settings) -> WeightFormat:
+    size, symmetric = weights.get("group_size"), weights.get("symmetric", True)
+    if (strategy := _strategy(weights)) not in ("group", "channel"):
+        return other(f"scales by {strategy}", 4)
+    # These orders only change how the weights were found.
+    if weights.get("actorder") not in (None, False, "weight", "static"):
+        return other("activation order", 4)
+    if (kind := weights.get("type", "int")) == "float":
+        is_mx = size == 32 and symmetric and "float" not in str(weights.get("scale_dtype"))
+        return MXFP4 if is_mx else other("4-bit floats that are not MXFP4", 4)
+    if kind != "int":
+        return other(f"weights of type {kind}", 4)
+    return int4(size if strategy == "group" else -1, not symmetric)

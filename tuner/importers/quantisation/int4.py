@@ -1,0 +1,91 @@
+"""Reads the blocks of AWQ, GPTQ and AutoRound, which writes the tensors of either."""
+
+from tuner.importers.checkpoint import Settings
+from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
+from tuner.importers.quantisation.scheme import Scheme
+from tuner.importers.quantisation.settings import with_any_value
+from tuner.importers.weight_formats import WeightFormat, int4, other
+
+# These say how the weights were found, or which kernel should load them.
+_HARMLESS = with_any_value(
+    """act_group_aware amp autoround_version batch_size cache_block_outputs damp_auto_increment
+    damp_percent dataset disable_exllama do_fuse enable_minmax_tuning enable_norm_bias_tuning
+    enable_quanted_input exllama_config fuse_max_seq_len gradient_accumulate_steps iters
+    low_gpu_mem_usage lr max_input_length minmax_lr model_file_base_name model_name_or_path
+    model_seqlen module_name_preceding_first_block modules_to_fuse nsamples pad_token_id provider
+    scale_dtype seqlen static_attention_dtype static_attention_granularity static_kv_dtype
+    static_kv_granularity to_quant_block_names tokenizer true_sequential use_cuda_fp16
+    use_exllama"""
+)
+_SHARED = GPTQMODEL_KEYS | _HARMLESS
+_SHARED |= with_any_value(
+    """bits group_size sym data_type pack_dtype backend activation act_bits act_data_type
+    act_dynamic act_group_size act_sym"""
+)
+_GPTQ_LAYOUT, _AWQ_LAYOUT = (
+    ("checkpoint_format", "format"),
+    ("version", "format", "checkpoint_format"),
+)
+_GPTQ = _SHARED | with_any_value("desc_act static_groups is_marlin_format")
+_GPTQ |= dict.fromkeys(_GPTQ_LAYOUT, ())
+_AWQ = _SHARED | with_any_value("zero_point w_bit q_group_size") | {"desc_act": (False,)}
+_AWQ |= dict.fromkeys(_AWQ_LAYOUT, ())
+_AUTOROUND = _SHARED | with_any_value("packing_format") | {"desc_act": (False,)}
+_AUTOROUND_LAYOUTS = (
+    *("auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"),
+)
+
+
+def read_gptq(block: Settings) -> Scheme:
+    return read_layers(block, _gptq, _GPTQ)
+
+
+def read_awq(block: Settings) -> Scheme:
+    return read_layers(block, _awq, _AWQ)
+
+
+def read_autoround(block: Settings) -> Scheme:
+    return read_layers(block, _autoround, _AUTOROUND)
+
+
+def _gptq(settings: Settings) -> WeightFormat:
+    layout = "marlin" if settings.get("is_marlin_format") else _layout(settings, _GPTQ_LAYOUT)
+    found = _format(settings, layout, ("gptq", "gptq_v2"), not settings.get("sym", True))
+    # With one group, or with groups that were fixed beforehand, g_idx stays in order.
+    has_groups = found.quantization.weight_grid.depth
+    if settings.get("desc_act") and has_groups and not settings.get("static_groups"):
+        return other("activation order", 4)
+    return found
+
+
+def _awq(settings: Settings) -> WeightFormat:
+    layout = "llm-awq" if settings.get("backend") == "llm-awq" else _layout(settings, _AWQ_LAYOUT)
+    return _format(settings, layout, ("gemm",), bool(settings.get("zero_point", True)))
+
+
+def _autoround(settings: Settings) -> WeightFormat:
+    layout = _layout(settings, ("packing_format",))
+    return _format(settings, layout, _AUTOROUND_LAYOUTS, not settings.get("sym", True))
+
+
+def _layout(settings: Settings, keys: tuple[str, ...]) -> str:
+    return next((str(settings[key]).lower() for key in keys if settings.get(key)), "")
+
+
+def _format(
+    settings: Settings, layout: str, readable: tuple[str, ...], zero_points: bool
+) -> WeightFormat:
+    bits = settings.get("bits", settings.get("w_bit", 4))
+    if (kind := settings.get("data_type") or "int") not in ("int", "int_sym", "int_asym"):
+        return other(f"{bits}-bit weights of type {kind}", bits)
+    if layout and layout not in readable:
+        return other(f"the {layout} layout", bits)
+    if (words := settings.get("pack_dtype") or "int32") != "int32":
+        return other(f"words of {words}", bits)
+    if bits != 4:
+        return other(f"{bits}-bit weights", bits)
+    if settings.get("act_bits") not in (None, 16, 32):
+        return other(f"W4A{settings['act_bits']}, which quantises x", 4)
+    if settings.get("activation"):
+        return other("`activation`, which quantises x", 4)
+    return int4(settings.get("group_size", settings.get("q_group_size", 128)), zero_points)

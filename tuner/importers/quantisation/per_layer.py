@@ -1,0 +1,71 @@
+"""Reads a block that states one format, and then the layers that differ from it."""
+
+import re
+from collections.abc import Callable
+
+from tuner.importers.checkpoint import Settings
+from tuner.importers.quantisation.entries import Entry, Spelling
+from tuner.importers.quantisation.names import HEAD
+from tuner.importers.quantisation.scheme import Rule, Scheme
+from tuner.importers.quantisation.settings import (
+    EVERY_BLOCK,
+    KnownKeys,
+    mapping,
+    mappings,
+    names,
+    spared,
+    with_any_value,
+)
+from tuner.importers.weight_formats import WeightFormat
+
+# A matrix is quantised only if it is in each of these lists that the block has.
+_TAKEN = "modules_in_block_to_quantize", "block_name_to_quantize"
+_ROTATIONS = "rotation", "rotation_config", "rotation_configs", "spinquant_config"
+_KEYS = dict.fromkeys((*_TAKEN, *_ROTATIONS, "dynamic", "extra_config", "lm_head"), ())
+GPTQMODEL_KEYS = EVERY_BLOCK | with_any_value("meta method")
+# AutoRound takes a name with one of these signs for a regular expression.
+_PATTERN = re.compile(r"[*+?^$()[\]{}|\\]")
+
+
+def read_layers(
+    block: Settings, format_of: Callable[[Settings], WeightFormat], known: KnownKeys | None
+) -> Scheme:
+    """`known` is None for a method whose matrices are left out whatever its keys say."""
+    scheme = Scheme(str(block.get("quant_method") or "an unknown method")[:60])
+
+    def format_with(own: Settings) -> WeightFormat | None:
+        settings = block | own
+        return None if settings.get("bits") in (16, 32) else format_of(settings)
+
+    # These are AutoRound's settings for single layers, and GPTQModel's.
+    extra = mappings(block, "extra_config")
+    dynamic = {} if isinstance(block.get("dynamic"), bool) else mapping(block, "dynamic")
+    changed = {x: mapping(dynamic, x) for x in dynamic if not x.startswith("-:")}
+    for settings in (block, *extra.values(), *changed.values()):
+        if known is not None:
+            scheme.check_keys(settings, _KEYS | known)
+        for key in filter(settings.get, _ROTATIONS):
+            scheme.note_transform(key)
+
+    # GPTQModel applies every exclusion before its other rules, and AutoRound names before patterns.
+    excluded = [_dynamic(x[2:]) for x in dynamic if x not in changed]
+    scheme.rules.append(Rule([*spared(block), *excluded], None))
+    for name in sorted((x for x in extra if not _PATTERN.search(x)), key=len, reverse=True):
+        scheme.rules.append(Rule([Entry(name, "extra_config")], format_with(extra[name])))
+    if not block.get("lm_head"):
+        scheme.rules.append(Rule([Entry(HEAD)], None))
+    for key in _TAKEN:
+        if taken := [Entry(x, key) for x in names(block, key)]:
+            scheme.rules.append(Rule([*taken, Entry(HEAD)], None, inverted=True))
+    for text, own in changed.items():
+        scheme.rules.append(Rule([_dynamic(text.removeprefix("+:"))], format_with(own)))
+    for text in filter(_PATTERN.search, extra):
+        # No regular expression starts with a star, so that is a wildcard.
+        spelling = Spelling.ANY if text.startswith("*") else Spelling.ANYWHERE
+        scheme.rules.append(Rule([Entry(text, "extra_config", spelling)], format_with(extra[text])))
+    scheme.default = format_with({})
+    return scheme
+
+
+def _dynamic(pattern: str) -> Entry:
+    return Entry(pattern, "dynamic", Spelling.FROM_START)

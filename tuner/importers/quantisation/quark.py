@@ -1,0 +1,88 @@
+"""Reads the block of AMD's Quark, whose FP8 tensors are the usual ones."""
+
+from tuner.importers.checkpoint import Settings
+from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
+from tuner.importers.quantisation.settings import (
+    EVERY_BLOCK,
+    mapping,
+    mappings,
+    spared,
+    with_any_value,
+)
+from tuner.importers.weight_formats import (
+    WeightFormat,
+    bits_in_name,
+    fp8_by_block,
+    fp8_by_channel,
+    other,
+)
+
+_KEYS = EVERY_BLOCK | with_any_value(
+    """global_quant_config layer_quant_config layer_type_quant_config export algo_config version
+    quant_mode kv_cache_quant_config kv_cache_post_rope softmax_quant_spec"""
+)
+_EXPORT_KEYS = with_any_value("kv_cache_group min_kv_scale pack_method weight_format")
+_LAYER_KEYS = with_any_value("weight input_tensors target_device")
+_NUMBER_KEYS = with_any_value(
+    """dtype qscheme ch_axis group_size block_size symmetric is_dynamic round_method scale_type
+    zero_point_type scale_format scale_calculation_mode mx_element_dtype observer_cls
+    is_scale_quant enable_buffer_reuse max_input_numel"""
+)
+# These only change how the weights were found, or are folded into them.
+_FOLDED = "smooth", "autosmoothquant", "awq", "gptq", "gptaq", "autoround", "qronos"
+
+
+def read(block: Settings) -> Scheme:
+    scheme, export = Scheme("quark", [Rule(spared(block), None)]), mapping(block, "export")
+    scheme.check_keys(block, _KEYS)
+    scheme.check_keys(export, _EXPORT_KEYS)
+    algorithms = block.get("algo_config") or []
+    for algorithm in algorithms if isinstance(algorithms, list) else [algorithms]:
+        name = algorithm.get("name") if isinstance(algorithm, dict) else algorithm
+        if name in ("rotation", "quarot"):
+            scheme.note_transform("algo_config")
+        else:
+            scheme.check_keys({"algo_config": name}, {"algo_config": _FOLDED})
+    for key in ("layer_quant_config", "layer_type_quant_config"):
+        for name, layer in mappings(block, key).items():
+            scheme.rules.append(Rule([Entry(name, key)], _of_layer(scheme, layer, export)))
+    if layer := mapping(block, "global_quant_config"):
+        scheme.default = _of_layer(scheme, layer, export)
+    else:
+        scheme.default = other("no `global_quant_config`", 0)
+    return scheme
+
+
+def _of_layer(scheme: Scheme, layer: Settings, export: Settings) -> WeightFormat | None:
+    # Quark describes a quantised KV cache as the outputs of the layers that fill it.
+    outputs = with_any_value("output_tensors") if export.get("kv_cache_group") else {}
+    scheme.check_keys(layer, _LAYER_KEYS | outputs)
+    if not (stages := _stages(layer, "weight")):
+        return None
+    weights, inputs = stages[0], next(iter(_stages(layer, "input_tensors")), {})
+    scheme.check_keys(weights, _NUMBER_KEYS)
+    kind = str(weights.get("dtype"))
+    if kind in ("bfloat16", "float16"):
+        return None
+    if (stored := export.get("weight_format") or "real_quantized") != "real_quantized":
+        return other(f"{stored} weights", 16)
+    if kind != "fp8_e4m3" or len(stages) > 1:
+        last = stages[-1] if kind == "fp8_e4m3" else weights
+        return other(f"Quark's {last.get('dtype')}", bits_in_name(str(last.get("dtype"))))
+    if weights.get("symmetric") is False or weights.get("is_dynamic"):
+        return other("FP8 with zero points, or quantised as it runs", 8)
+    if inputs and not inputs.get("is_dynamic"):
+        scheme.notes.append(STATIC_INPUTS)
+    rounds, grid = inputs.get("dtype") == "fp8_e4m3", weights.get("qscheme")
+    if grid == "per_block":
+        return fp8_by_block(weights.get("block_size"), rounds)
+    if grid == "per_tensor" or (grid == "per_channel" and weights.get("ch_axis", 0) in (0, -2)):
+        return fp8_by_channel(rounds)
+    return other(f"FP8 with scales {grid} along axis {weights.get('ch_axis')}", 8)
+
+
+def _stages(layer: Settings, key: str) -> list[Settings]:
+    """A tensor may be quantised in several stages, which are then a list."""
+    stages = layer[key] if isinstance(layer.get(key), list) else [layer.get(key)]
+    return [mapping({key: x}, key) for x in stages if x]

@@ -1,0 +1,67 @@
+"""Chooses the reader of a quantisation block by its method."""
+
+from collections.abc import Callable
+
+from tuner.importers.checkpoint import Settings
+from tuner.importers.quantisation import compressed_tensors, fp8, int4, modelopt, quark
+from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.names import KEPT
+from tuner.importers.quantisation.per_layer import read_layers
+from tuner.importers.quantisation.scheme import Rule, Scheme
+from tuner.importers.quantisation.settings import EVERY_BLOCK
+from tuner.importers.weight_formats import MXFP4, WeightFormat, bits_in_name, other
+
+
+def _read_mxfp4(block: Settings) -> Scheme:
+    scheme = read_layers(block, lambda _: MXFP4, EVERY_BLOCK)
+    scheme.rules.insert(0, Rule([Entry("experts")], None, inverted=True))
+    return scheme
+
+
+def _read_unknown(block: Settings) -> Scheme:
+    return read_layers(block, _unknown_format, None)
+
+
+def _unknown_format(settings: Settings) -> WeightFormat:
+    stated = (settings.get(x) for x in ("bits", "nbits", "num_bits"))
+    flagged = (x for x in (4, 8) if settings.get(f"load_in_{x}bit"))
+    named = bits_in_name(str(settings.get("quant_method")))
+    return other("", next(filter(None, (*stated, *flagged)), named))
+
+
+_READERS: dict[str, Callable[[Settings], Scheme]] = {
+    "fp8": fp8.read,
+    "fbgemm_fp8": fp8.read_fbgemm,
+    "awq": int4.read_awq,
+    "gptq": int4.read_gptq,
+    "auto-round": int4.read_autoround,
+    "intel/auto-round": int4.read_autoround,
+    "compressed-tensors": compressed_tensors.read,
+    "quark": quark.read,
+    "mxfp4": _read_mxfp4,
+}
+# These quantisers ask the model nothing. transformers' own leave alone what it keeps in 16 bits.
+_OWN_LISTS = "gptq", "auto-round", "intel/auto-round", "compressed-tensors", "quark"
+
+
+def is_modelopt(block: Settings) -> bool:
+    """Its early releases named no method, or that of compressed-tensors."""
+    method = method_of(block)
+    unnamed = method in ("", "compressed-tensors") and "quant_algo" in block
+    return unnamed or method.startswith("modelopt")
+
+
+def method_of(block: Settings) -> str:
+    return str(block.get("quant_method") or "").lower()
+
+
+def read_scheme(block: Settings) -> Scheme:
+    if is_modelopt(block):
+        return modelopt.read(block)
+    method = method_of(block)
+    if method not in _READERS and "config_groups" in block:
+        method = "compressed-tensors"
+    scheme = _READERS.get(method, _read_unknown)(block)
+    if method not in _OWN_LISTS:
+        scheme.rules.insert(0, Rule([Entry(KEPT)], None))
+    return scheme

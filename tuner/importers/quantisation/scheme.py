@@ -1,0 +1,99 @@
+"""What one quantisation block says, as rules, and the formats that those give the matrices."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tuner.importers.checkpoint import Settings
+from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.lookup import Found, Lookup
+from tuner.importers.quantisation.names import Matrix
+from tuner.importers.quantisation.settings import KnownKeys
+from tuner.importers.weight import listed
+from tuner.importers.weight_formats import WeightFormat
+
+STATIC_INPUTS = (
+    "The checkpoint has calibrated scales for x, which clip outliers. Tuned plans do not use them, "
+    "and clip nothing."
+)
+
+
+class Rule(NamedTuple):
+    entries: list[Entry]
+    format: WeightFormat | None  # None if the matrices are left as they are
+    inverted: bool = False  # it holds for the matrices that no entry names
+
+
+@dataclass
+class Scheme:
+    method: str
+    rules: list[Rule] = field(default_factory=list)  # the first that holds for a matrix decides
+    default: WeightFormat | None = None
+    base: "Scheme | None" = None  # it decides what this one leaves as it is
+    notes: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # settings that its reader does not know
+
+    @property
+    def has_weights(self) -> bool:
+        return any((self.default, self.base, *(x.format for x in self.rules)))
+
+    def check_keys(self, settings: Settings, known: KnownKeys) -> None:
+        for key, value in settings.items():
+            is_known = key in known and (not known[key] or value in known[key])
+            if not is_known and value not in (None, [], {}):
+                shown = "" if isinstance(value, dict | list) else f": {json.dumps(value)[:40]}"
+                self.unknown.append(f"`{key[:60]}{shown}`")
+
+    def note_transform(self, key: str) -> None:
+        self.notes.append(
+            f"The weights were rotated (`{key}`), so some layers need a transform such as "
+            "Hadamard's on x or y. The config has the products alone: apply that yourself."
+        )
+
+    def formats(self, lookup: Lookup, notes: list[str]) -> dict[Matrix, dict[WeightFormat, int]]:
+        """Gives a bit for each expert of a matrix that is in a format. The rest are plain."""
+        found = lookup.find(dict.fromkeys(x for rule in self.rules for x in rule.entries))
+        notes += [*self.all_notes(), *self._about_entries(found)]
+        undecided = {x: x.every_expert for x in lookup.matrices}
+        formats: dict[Matrix, dict[WeightFormat, int]] = {x: {} for x in lookup.matrices}
+        for rule in (*self.rules, Rule([], self.default, inverted=True)):
+            named: dict[Matrix, int] = defaultdict(int)
+            for entry in rule.entries:
+                for matrix, experts in found[entry].experts.items():
+                    named[matrix] |= experts
+            if rule.inverted:
+                named = {x: ~named[x] for x in lookup.matrices}
+            for matrix, experts in named.items():
+                if rule.format and (own := experts & undecided[matrix]):
+                    formats[matrix][rule.format] = formats[matrix].get(rule.format, 0) | own
+                undecided[matrix] &= ~experts
+        for matrix, beneath in self.base.formats(lookup, notes).items() if self.base else ():
+            taken = sum(formats[matrix].values())
+            for format_, experts in beneath.items():
+                if own := experts & ~taken:
+                    formats[matrix][format_] = formats[matrix].get(format_, 0) | own
+        return formats
+
+    def all_notes(self) -> list[str]:
+        notes = [*dict.fromkeys(self.notes)]
+        if unknown := [*dict.fromkeys(self.unknown)]:
+            notes.append(
+                f"Not understood in the quantisation block ({self.method}): {listed(unknown, 20)}. "
+                "The config ignores that, so check that it does not change the arithmetic."
+            )
+        return notes
+
+    def _about_entries(self, found: dict[Entry, Found]) -> list[str]:
+        """Lists of what is spared often name norms and embeddings, which is no mistake."""
+        unmatched: dict[str, dict[str, None]] = defaultdict(dict)
+        for rule in self.rules:
+            spares = not rule.format and not rule.inverted
+            for entry in (x for x in rule.entries if x.key):
+                if not found[entry].experts and not (spares and found[entry].has_other_tensors):
+                    unmatched[entry.key][entry.text[:100]] = None
+        return [
+            f"In `{key}`, these match nothing in the model: {listed([*texts])}. If they mean "
+            "matrices that it has under other names, those are listed in the wrong format."
+            for key, texts in unmatched.items()
+        ]
