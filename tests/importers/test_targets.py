@@ -9,9 +9,9 @@ import pytest
 from tests.cpp import need_extra
 from tests.importers.blocks import AUTOROUND, E4M3, FP8, GPTQ, NVFP4, SIZES, compressed, int4
 from tests.importers.small_models import torch
-from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.lookup import Lookup
-from tuner.importers.quantisation.names import Matrix
+from tuner.importers.quantisation.names import StoredMatrix
 from tuner.importers.weight import Weight
 
 LLAMA, MIXTRAL, QWEN = "LlamaForCausalLM", "MixtralForCausalLM", "Qwen3MoeForCausalLM"
@@ -149,8 +149,8 @@ def test_only_the_layer_whose_stored_up_matrix_differs_is_left_out(saved, import
 def test_the_index_finds_what_trying_every_name_finds(pattern):
     stack = Weight(path="", in_features=1, out_features=1, layout="out_in", bias=False, experts=120)
     names = [f"layers.{x}.experts.*.up" for x in range(13)]
-    matrices = [Matrix(stack, x, {x}) for x in names]
-    (found,) = Lookup(matrices, []).find([Entry(f"re:{pattern}")]).values()
+    matrices = [StoredMatrix(stack, x, {x}) for x in names]
+    (found,) = Lookup(matrices, []).find([ListEntry(f"re:{pattern}")]).values()
     wanted = [
         sum(1 << e for e in range(120) if re.match(pattern, x.replace("*", str(e)))) for x in names
     ]

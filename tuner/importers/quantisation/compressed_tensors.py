@@ -2,7 +2,7 @@
 
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry, Spelling
+from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import (
     EVERY_BLOCK,
@@ -64,7 +64,7 @@ def read(block: Settings) -> Scheme:
             found = _in_layout(found, layout)
         formats |= dict.fromkeys(targets or ["Linear"], found)
     for target in sorted(formats, key=_precedence):
-        scheme.rules.append(Rule([Entry(target, "targets", Spelling.WHOLE)], formats[target]))
+        scheme.rules.append(Rule([ListEntry(target, "targets", Spelling.WHOLE)], formats[target]))
     return scheme
 
 

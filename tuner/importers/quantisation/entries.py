@@ -29,7 +29,7 @@ class Matcher(NamedTuple):
     numbers: frozenset[str]  # every path that it matches has these among its parts
 
 
-class Entry(NamedTuple):
+class ListEntry(NamedTuple):
     text: str
     key: str = ""  # of its list in the block, or nothing if a reader has made it
     spelling: Spelling = Spelling.ANY

@@ -1,7 +1,7 @@
 """Reads the blocks of `fp8`, as DeepSeek and Qwen publish it, and of `fbgemm_fp8`."""
 
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK, with_any_value
@@ -38,7 +38,7 @@ def read(block: Settings) -> Scheme:
         # DeepSeek-V4's `fp4` is MXFP4, in tensors that `pack` does not read.
         name = "MXFP4" if kind == "fp4" else kind.upper()
         experts = other(f"{name} experts, by `{key}: {kind}`", bits_in_name(name))
-        scheme.rules.append(Rule([Entry("experts")], experts))
+        scheme.rules.append(Rule([ListEntry("experts")], experts))
     return scheme
 
 

@@ -12,8 +12,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 from tuner.core.errors import InputError
-from tuner.importers.quantisation.entries import Entry
-from tuner.importers.quantisation.names import Matrix, spellings
+from tuner.importers.quantisation.entries import ListEntry
+from tuner.importers.quantisation.names import StoredMatrix, spellings
 
 # A pattern is refused if so much processor time passes with fewer names tried than this. An
 # ordinary one is a hundred times as fast.
@@ -21,21 +21,21 @@ _SECONDS, _FEWEST_TRIES = 2, 2000
 
 
 class Found(NamedTuple):
-    experts: dict[Matrix, int]  # a bit for each expert of the matrix that the entry names
+    experts: dict[StoredMatrix, int]  # a bit for each expert of the matrix that the entry names
     has_other_tensors: bool  # such as norms and embeddings
 
 
 class _Name(NamedTuple):
     text: str
-    matrix: Matrix | None
+    matrix: StoredMatrix | None
 
 
 class Lookup:
-    def __init__(self, matrices: list[Matrix], other_tensors: Iterable[str]) -> None:
+    def __init__(self, matrices: list[StoredMatrix], other_tensors: Iterable[str]) -> None:
         self.matrices = matrices
         self._by_numbers: dict[frozenset[str], list[_Name]] = defaultdict(list)
-        self._by_class: dict[str, list[Matrix]] = defaultdict(list)
-        self._members: dict[str, list[Matrix]] = defaultdict(list)  # of each joint name
+        self._by_class: dict[str, list[StoredMatrix]] = defaultdict(list)
+        self._members: dict[str, list[StoredMatrix]] = defaultdict(list)  # of each joint name
         self._tries = 0
         for matrix in matrices:
             for name in matrix.names | matrix.joint_names | {matrix.stored}:
@@ -47,9 +47,9 @@ class Lookup:
         for name in {x for path in other_tensors for x in spellings(path)}:
             self._add(_Name(name, None))
 
-    def find(self, entries: Iterable[Entry]) -> dict[Entry, Found]:
+    def find(self, entries: Iterable[ListEntry]) -> dict[ListEntry, Found]:
         """A regular expression can take for ever, and only a signal can interrupt it."""
-        found, entry = {}, Entry("")
+        found, entry = {}, ListEntry("")
 
         def check_progress(*_: object) -> None:
             if self._tries < _FEWEST_TRIES:
@@ -75,7 +75,7 @@ class Lookup:
             for some in combinations(numbers, count):
                 self._by_numbers[frozenset(some)].append(name)
 
-    def _find(self, entry: Entry) -> Found:
+    def _find(self, entry: ListEntry) -> Found:
         experts = {x: x.every_expert for x in self._by_class.get(entry.text, ())}
         joint, has_other_tensors = [], False
         for (text, matrix), bits in self._matches(entry):
@@ -90,7 +90,7 @@ class Lookup:
         experts |= {x: x.every_expert for name in meant for x in self._members[name]}
         return Found(experts, has_other_tensors)
 
-    def _matches(self, entry: Entry) -> Iterator[tuple[_Name, int]]:
+    def _matches(self, entry: ListEntry) -> Iterator[tuple[_Name, int]]:
         """Yields each name that it matches, with a bit for each expert or with all bits set."""
         matches, numbers = entry.matcher()
         # A pattern that excludes one of a matrix's names would match it under another.

@@ -1,7 +1,7 @@
 """Reads the block of NVIDIA's ModelOpt. Its groups name layers, and its algorithms give formats."""
 
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import HEAD
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import (
@@ -36,16 +36,18 @@ def read(block: Settings) -> Scheme:
     layers, groups = mappings(block, "quantized_layers"), mappings(block, "config_groups")
     for name in sorted(layers, key=len, reverse=True):
         scheme.check_keys(layers[name], _LAYER_KEYS)
-        scheme.rules.append(Rule([Entry(name, "quantized_layers")], _format(scheme, layers[name])))
+        scheme.rules.append(
+            Rule([ListEntry(name, "quantized_layers")], _format(scheme, layers[name]))
+        )
     if layers:
         return scheme
     for group in (x for x in groups.values() if x.get("weights")):
         scheme.check_keys(group, _LAYER_KEYS | with_any_value("targets weights input_activations"))
-        targets = [Entry(x, "targets") for x in names(group, "targets") or ["Linear"]]
+        targets = [ListEntry(x, "targets") for x in names(group, "targets") or ["Linear"]]
         size = mapping(group, "weights").get("block_structure")
         scheme.rules.append(Rule(targets, _format(scheme, block, size)))
     if algorithm and not groups:
-        scheme.rules.append(Rule([Entry(HEAD)], None))
+        scheme.rules.append(Rule([ListEntry(HEAD)], None))
         scheme.default = _format(scheme, block)
     return scheme
 

@@ -29,7 +29,7 @@ _TEXT_ROOTS = "model.language_model.", "language_model.model.", "language_model.
 
 
 @dataclass(eq=False)
-class Matrix:
+class StoredMatrix:
     """A matrix as a checkpoint stores it, or that matrix of every expert in a stack."""
 
     weight: Weight
@@ -48,7 +48,7 @@ class Matrix:
         return (1 << self.weight.experts) - 1
 
 
-def matrices_of(weights: list[Weight]) -> list[Matrix]:
+def matrices_of(weights: list[Weight]) -> list[StoredMatrix]:
     matrices = [x for weight in weights for x in _stored_apart(weight)]
     by_name = {name: x for x in matrices for name in x.names if "*" not in name}
     for name in by_name:
@@ -67,15 +67,15 @@ def spellings(path: str) -> set[str]:
     return {path, path.removeprefix("model.")}
 
 
-def _stored_apart(weight: Weight) -> Iterator[Matrix]:
+def _stored_apart(weight: Weight) -> Iterator[StoredMatrix]:
     parent, _, last = weight.path.rpartition(".")
     stored_parent, _, stored_last = weight.stored_as.rpartition(".")
     parents = {parent, stored_parent.removesuffix(".*")}
     if weight.is_head:  # it lies outside the roots, so a pattern for those must not reach it
-        yield Matrix(weight, weight.stored_as, {weight.path, weight.stored_as, last})
+        yield StoredMatrix(weight, weight.stored_as, {weight.path, weight.stored_as, last})
         return
     if weight.experts == 1:
-        yield Matrix(weight, weight.stored_as, _paths(parents, {last, stored_last}))
+        yield StoredMatrix(weight, weight.stored_as, _paths(parents, {last, stored_last}))
         return
     # A stack was quantised expert by expert, with each gate apart from its up matrix.
     halves = [(last, stored_last)]
@@ -85,7 +85,7 @@ def _stored_apart(weight: Weight) -> Iterator[Matrix]:
     stack = _paths(parents, {last, ""})
     for own, stored in halves:
         name = f"{stored_parent}.{stored}" if "*" in stored_parent else weight.stored_as
-        yield Matrix(weight, name, _paths(parents, {f"*.{own}", f"*.{stored}"}), {*stack})
+        yield StoredMatrix(weight, name, _paths(parents, {f"*.{own}", f"*.{stored}"}), {*stack})
 
 
 def _paths(parents: set[str], ends: set[str]) -> set[str]:

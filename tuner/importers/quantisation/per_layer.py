@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry, Spelling
+from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.names import HEAD
 from tuner.importers.quantisation.scheme import Rule, Scheme
 from tuner.importers.quantisation.settings import (
@@ -51,21 +51,23 @@ def read_layers(
     excluded = [_dynamic(x[2:]) for x in dynamic if x not in changed]
     scheme.rules.append(Rule([*spared(block), *excluded], None))
     for name in sorted((x for x in extra if not _PATTERN.search(x)), key=len, reverse=True):
-        scheme.rules.append(Rule([Entry(name, "extra_config")], format_with(extra[name])))
+        scheme.rules.append(Rule([ListEntry(name, "extra_config")], format_with(extra[name])))
     if not block.get("lm_head"):
-        scheme.rules.append(Rule([Entry(HEAD)], None))
+        scheme.rules.append(Rule([ListEntry(HEAD)], None))
     for key in _TAKEN:
-        if taken := [Entry(x, key) for x in names(block, key)]:
-            scheme.rules.append(Rule([*taken, Entry(HEAD)], None, inverted=True))
+        if taken := [ListEntry(x, key) for x in names(block, key)]:
+            scheme.rules.append(Rule([*taken, ListEntry(HEAD)], None, inverted=True))
     for text, own in changed.items():
         scheme.rules.append(Rule([_dynamic(text.removeprefix("+:"))], format_with(own)))
     for text in filter(_PATTERN.search, extra):
         # No regular expression starts with a star, so that is a wildcard.
         spelling = Spelling.ANY if text.startswith("*") else Spelling.ANYWHERE
-        scheme.rules.append(Rule([Entry(text, "extra_config", spelling)], format_with(extra[text])))
+        scheme.rules.append(
+            Rule([ListEntry(text, "extra_config", spelling)], format_with(extra[text]))
+        )
     scheme.default = format_with({})
     return scheme
 
 
-def _dynamic(pattern: str) -> Entry:
-    return Entry(pattern, "dynamic", Spelling.FROM_START)
+def _dynamic(pattern: str) -> ListEntry:
+    return ListEntry(pattern, "dynamic", Spelling.FROM_START)

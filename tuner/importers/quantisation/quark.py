@@ -1,7 +1,7 @@
 """Reads the block of AMD's Quark, whose FP8 tensors are the usual ones."""
 
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import (
     EVERY_BLOCK,
@@ -46,7 +46,7 @@ def read(block: Settings) -> Scheme:
             scheme.check_keys({"algo_config": name}, {"algo_config": _FOLDED})
     for key in ("layer_quant_config", "layer_type_quant_config"):
         for name, layer in mappings(block, key).items():
-            scheme.rules.append(Rule([Entry(name, key)], _of_layer(scheme, layer, export)))
+            scheme.rules.append(Rule([ListEntry(name, key)], _of_layer(scheme, layer, export)))
     if layer := mapping(block, "global_quant_config"):
         scheme.default = _of_layer(scheme, layer, export)
     else:

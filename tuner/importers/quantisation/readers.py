@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tuner.importers.checkpoint import Settings
 from tuner.importers.quantisation import compressed_tensors, fp8, int4, modelopt, quark
-from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import KEPT
 from tuner.importers.quantisation.per_layer import read_layers
 from tuner.importers.quantisation.scheme import Rule, Scheme
@@ -14,7 +14,7 @@ from tuner.importers.weight_formats import MXFP4, WeightFormat, bits_in_name, ot
 
 def _read_mxfp4(block: Settings) -> Scheme:
     scheme = read_layers(block, lambda _: MXFP4, EVERY_BLOCK)
-    scheme.rules.insert(0, Rule([Entry("experts")], None, inverted=True))
+    scheme.rules.insert(0, Rule([ListEntry("experts")], None, inverted=True))
     return scheme
 
 
@@ -63,5 +63,5 @@ def read_scheme(block: Settings) -> Scheme:
         method = "compressed-tensors"
     scheme = _READERS.get(method, _read_unknown)(block)
     if method not in _OWN_LISTS:
-        scheme.rules.insert(0, Rule([Entry(KEPT)], None))
+        scheme.rules.insert(0, Rule([ListEntry(KEPT)], None))
     return scheme

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry
+from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.lookup import Found, Lookup
-from tuner.importers.quantisation.names import Matrix
+from tuner.importers.quantisation.names import StoredMatrix
 from tuner.importers.quantisation.settings import KnownKeys
 from tuner.importers.weight import listed
 from tuner.importers.weight_formats import WeightFormat
@@ -20,7 +20,7 @@ STATIC_INPUTS = (
 
 
 class Rule(NamedTuple):
-    entries: list[Entry]
+    entries: list[ListEntry]
     format: WeightFormat | None  # None if the matrices are left as they are
     inverted: bool = False  # it holds for the matrices that no entry names
 
@@ -51,14 +51,16 @@ class Scheme:
             "Hadamard's on x or y. The config has the products alone: apply that yourself."
         )
 
-    def formats(self, lookup: Lookup, notes: list[str]) -> dict[Matrix, dict[WeightFormat, int]]:
+    def formats(
+        self, lookup: Lookup, notes: list[str]
+    ) -> dict[StoredMatrix, dict[WeightFormat, int]]:
         """Gives a bit for each expert of a matrix that is in a format. The rest are plain."""
         found = lookup.find(dict.fromkeys(x for rule in self.rules for x in rule.entries))
         notes += [*self.all_notes(), *self._about_entries(found)]
         undecided = {x: x.every_expert for x in lookup.matrices}
-        formats: dict[Matrix, dict[WeightFormat, int]] = {x: {} for x in lookup.matrices}
+        formats: dict[StoredMatrix, dict[WeightFormat, int]] = {x: {} for x in lookup.matrices}
         for rule in (*self.rules, Rule([], self.default, inverted=True)):
-            named: dict[Matrix, int] = defaultdict(int)
+            named: dict[StoredMatrix, int] = defaultdict(int)
             for entry in rule.entries:
                 for matrix, experts in found[entry].experts.items():
                     named[matrix] |= experts
@@ -84,7 +86,7 @@ class Scheme:
             )
         return notes
 
-    def _about_entries(self, found: dict[Entry, Found]) -> list[str]:
+    def _about_entries(self, found: dict[ListEntry, Found]) -> list[str]:
         """Lists of what is spared often name norms and embeddings, which is no mistake."""
         unmatched: dict[str, dict[str, None]] = defaultdict(dict)
         for rule in self.rules:

@@ -2,7 +2,7 @@
 
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Settings
-from tuner.importers.quantisation.entries import Entry, Spelling
+from tuner.importers.quantisation.entries import ListEntry, Spelling
 
 # The keys that a reader follows or knows to be harmless. A key with values is known only with one
 # of them.
@@ -25,8 +25,8 @@ EVERY_BLOCK = dict.fromkeys(_SPARED, ()) | with_any_value(
 )
 
 
-def spared(block: Settings, spelling: Spelling = Spelling.ANY) -> list[Entry]:
-    return [Entry(x, key, spelling) for key in _SPARED for x in names(block, key)]
+def spared(block: Settings, spelling: Spelling = Spelling.ANY) -> list[ListEntry]:
+    return [ListEntry(x, key, spelling) for key in _SPARED for x in names(block, key)]
 
 
 def names(block: Settings, key: str) -> list[str]:
