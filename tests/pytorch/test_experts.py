@@ -213,12 +213,78 @@ def test_fp8_experts(table_of, block):
         for axis in (1, 2):
             each = each.repeat_interleave(weight.shape[axis] // scales.shape[axis], axis)
         widened.copy_(weight.float() * each)
+    shapes = {name: x.shape for name, x in layer.state_dict().items()}
     assert PATH in switch_linears(model, table_of(config)).layers
     x, ids, weights = routed(TUNED, 256)
     right = experts_of(plain)(x, ids, weights)
     assert error(layer(x, ids, weights), right) < CLOSE
     with pytest.warns(UserWarning, match="not as tuned"):
         assert error(layer(x.float(), ids, weights), right) < CLOSE
+
+    state = copy.deepcopy(layer.state_dict())
+    assert {name: x.shape for name, x in state.items()} == shapes
+    doubled = {"down_proj_scale_inv": 2 * state["down_proj_scale_inv"].bfloat16()}
+    assert error(torch.func.functional_call(layer, doubled, (x, ids, weights)), 2 * right) < CLOSE
+    layer.down_proj_scale_inv.data.mul_(4)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    assert all(error(call(x, ids, weights), 4 * right) < CLOSE for call in (layer, compiled))
+    layer.gate_up_proj_scale_inv.zero_()
+    assert not layer(x, ids, weights).any()
+    layer.load_state_dict(state)
+    assert error(layer(x, ids, weights), right) < CLOSE
+    restore_linears(model)
+    assert all(torch.equal(x, state[name]) for name, x in layer.named_parameters())
+
+
+def test_experts_that_transformers_has_widened_are_left_with_that_reason(table_of, tmp_path):
+    from safetensors.torch import save_file
+
+    fp8 = {"num_bits": 8, "type": "float", "strategy": "channel"}
+    groups = {"group_0": {"targets": ["re:.*experts.*"], "weights": fp8}}
+    settings = {"quant_method": "compressed-tensors", "format": "float-quantized"}
+    settings |= {"quantization_status": "compressed", "config_groups": groups}
+    config = mixtures.qwen3_30b_a3b(**QWEN, quantization_config=settings)
+    config.save_pretrained(folder := tmp_path / "checkpoint")
+    tensors = mixtures.build(CONFIGS["qwen"]()).state_dict()
+    gate, up = tensors.pop(f"{PATH}.gate_up_proj").chunk(2, 1)
+    for name, stack in {"gate": gate, "up": up, "down": tensors.pop(f"{PATH}.down_proj")}.items():
+        for expert, matrix in enumerate(stack):
+            scales, key = matrix.abs().amax(1, True) / 400, f"{PATH}.{expert}.{name}_proj.weight"
+            tensors |= {key: (matrix / scales).to(torch.float8_e4m3fn), f"{key}_scale": scales}
+    save_file(tensors, folder / "model.safetensors")
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    assert error(experts_of(model).gate_up_proj[:, :32], gate) < 2**-4
+    with pytest.warns(UserWarning, match="0 of 1 experts"):
+        reason = switch_linears(model, table_of(config)).left[PATH]
+    assert "are bf16, but the table has it in fp8_channel; transformers widens" in reason
+
+
+@pytest.mark.parametrize("name", ["gpt-oss", "mxfp4"])
+def test_replaced_parameters_follow_the_model_as_it_is_frozen_and_cast(
+    switched, table_of, name, tmp_path
+):
+    from safetensors.torch import load_file
+
+    def facts(model):
+        return {key: (x.dtype, x.requires_grad) for key, x in model.named_parameters()}
+
+    def thaw_by_name(model):
+        for key, parameter in model.named_parameters():
+            parameter.requires_grad = key.endswith("gate_up_proj")
+
+    model, plain = switched(name)
+    table = table_of(model.config)
+    for change in (lambda x: x.requires_grad_(False), thaw_by_name, torch.nn.Module.half):
+        with torch.inference_mode():
+            assert switch_linears(model, table).layers == (PATH,)
+        model.load_state_dict(plain.state_dict())
+        change(model), change(plain)
+        assert facts(copy.deepcopy(model)) == facts(plain)
+        model.save_pretrained(tmp_path / "saved")
+        assert load_file(tmp_path / "saved/model.safetensors").keys() == facts(plain).keys()
+        restore_linears(model)
+        assert facts(model) == facts(plain) and same_state(model, plain)
 
 
 def wrap_forward(layer):

@@ -11,7 +11,7 @@ from tests.pytorch.conftest import AS_IT_IS, ROUNDED, UNTUNED
 from tests.pytorch.saved_models import error, load, save_llama, saved_again, twin_of
 from tests.standins.library import brief_for
 from tests.standins.results import beaten, generate
-from tuner import Runtime, backends, pack, restore_linears, switch_linears
+from tuner import InputError, Runtime, backends, pack, restore_linears, switch_linears
 from tuner.backends.runner import Runner
 from tuner.core.plan import kernels_of
 from tuner.core.sharing import Sharing
@@ -167,6 +167,29 @@ def test_an_output_that_we_allocate_has_room_for_padded_tokens(
                 y = call()
             assert y.shape == x.shape and error(y, twin(x)) < 2**-4
     assert [x.is_tail for x in tails] == [has_tail] * len(calls)
+
+
+def test_a_cast_of_transformers_own_classes_is_refused(own_class):
+    """Their own forward would multiply by the weight without its scales."""
+    layer, x, _ = own_class
+    with pytest.raises(InputError, match=r"has become torch\.bfloat16; do not cast"):
+        layer.bfloat16()(x)
+
+
+def test_x_is_not_rounded_for_fbgemm_which_would_clip_it(saved, device, table_for):
+    from transformers.integrations.fbgemm_fp8 import FbgemmFp8Linear
+
+    source = load(saved["FP8_DYNAMIC"], device).model.layers[0].mlp.up_proj
+    layer = FbgemmFp8Linear(256, 256, bias=False).to(device).eval()
+    layer.load_state_dict(source.state_dict())
+    layer.input_scale_ub.fill_(1200)
+    with pytest.warns(UserWarning, match="with `quantize_inputs: false`"):
+        assert not switch_linears(layer, table_for(saved["FP8_DYNAMIC"])).layers
+    assert switch_linears(layer, table_for(saved["weights"])).layers == ("",)
+    x = torch.randn(ROUNDED, 256, device=device, dtype=torch.bfloat16)
+    x[:, 0] = 3000
+    right = x.float() @ (source.weight.float() * source.weight_scale.float()).T
+    assert error(layer(x), right) < 2**-8
 
 
 def test_new_scales_are_seen(own_class):

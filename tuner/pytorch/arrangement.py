@@ -1,7 +1,8 @@
 """How an experts module's tensors differ from those that a call takes, and the way there and back.
 
 What has to be rearranged is held only in our order, as buffers that no `state_dict` has. The
-module's own parameters are None meanwhile, so that nothing can read one order as the other.
+module's own parameters are None meanwhile, so that nothing can read one order as the other. An
+empty parameter stands in for each, and so follows the model as it is frozen or cast.
 """
 
 from dataclasses import dataclass
@@ -14,10 +15,10 @@ from tuner.core.quantization import Quantization
 from tuner.packing import pack
 from tuner.packing.arrays import copied
 from tuner.packing.stacks import gate_rows_first
-from tuner.pytorch import four_bits, fp8
+from tuner.pytorch import four_bits, fp8, fp8_scales
 
 GATE_UP, DOWN = STACKS = "gate_up_proj", "down_proj"
-OURS = "_our_"
+OURS, _EMPTY = "_our_", "_empty_"
 
 
 class Stack(NamedTuple):
@@ -33,13 +34,18 @@ def held(layer: Any, stack: str) -> Stack:
         return getattr(layer, name) if ours is None else ours
 
     bias = part(f"{stack}_bias") if layer.has_bias else None
+    if fp8_scales.are_held(layer):
+        return Stack(part(stack), fp8_scales.current(layer, f"{stack}_scale_inv"), bias)
     return Stack(part(stack), layer._buffers.get(f"{OURS}{stack}_scales"), bias)
+
+
+def stand_ins(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in parameters.items() if name.startswith(_EMPTY)}
 
 
 @dataclass(frozen=True)
 class Arrangement:
     quantization: Quantization
-    dtype: Any  # of the module's own weights
     transposed: bool
     alternates: bool
     has_bias: bool
@@ -62,25 +68,38 @@ class Arrangement:
                 packed = pack("mxfp4", **_exactly_in_mxfp4(name, x))
                 x, found[f"{name}_scales"] = packed.weight, packed.scales
             found[name] = x.contiguous()
+        return {OURS + name: x for name, x in found.items()}
+
+    def fp8_grids(self, parameters: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+        """Returns the shape that a call needs of each stack's scales. May raise `InputError`."""
+        grids = {}
         for name in STACKS if self.quantization.is_fp8 else ():
             weight, scales = parameters[name], parameters[f"{name}_scale_inv"].detach().float()
             if self.quantization is Quantization.FP8_CHANNEL:  # the gate's rows have their own
                 scales = scales.repeat_interleave(weight.shape[1] // scales.shape[1], 1)
-            found[f"{name}_scales"] = pack("fp8", weight=weight, weight_scale_inv=scales).scales
-        return {OURS + name: x for name, x in found.items()}
+            packed = pack("fp8", weight=weight, weight_scale_inv=scales)
+            grids[f"{name}_scale_inv"] = packed.scales.shape
+        return grids
 
-    def theirs(self, buffers: dict[str, Any], trained: frozenset[str]) -> dict[str, Any]:
-        """The `replaced` parameters, anew. Those in `trained` need a gradient."""
+    def vacate(self, parameters: dict[str, Any]) -> None:
+        """Drops the `replaced` parameters, and adds their stand-ins."""
+        with torch.inference_mode(False):  # or they could never be made to need a gradient
+            for name in self.replaced:
+                own, parameters[name] = parameters[name], None
+                parameters[_EMPTY + name] = torch.nn.Parameter(own.new_empty(0), own.requires_grad)
+
+    def theirs(self, buffers: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+        """Returns the `replaced` parameters anew, as their stand-ins now are."""
         found = {}
         with torch.inference_mode(False):  # or they could never be loaded into
             for name in self.replaced:
-                x = buffers[OURS + name]
+                x, like = buffers[OURS + name], parameters[_EMPTY + name]
                 if (scales := buffers.get(f"{OURS}{name}_scales")) is not None:
                     pairs = zip(x, scales, strict=True)
-                    x = torch.stack([self.widened(*pair).to(self.dtype) for pair in pairs])
+                    x = torch.stack([self.widened(*pair).to(like.dtype) for pair in pairs])
                 x = self.in_turns(x) if name != DOWN else x
                 x = x.mT if self.transposed and name in STACKS else x
-                found[name] = torch.nn.Parameter(copied(x), name in trained)
+                found[name] = torch.nn.Parameter(copied(x), like.requires_grad)
         return found
 
     def in_turns(self, x: Any) -> Any:

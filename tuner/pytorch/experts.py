@@ -8,7 +8,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -23,10 +23,19 @@ from tuner.core.errors import FieldError, InputError
 from tuner.core.model import Experts
 from tuner.core.quantization import Quantization
 from tuner.importers.mixtures import UNREGISTERED, Mixture, is_registered, mixture_of
-from tuner.pytorch import counting, experts_operator, launch, layers, quantised
-from tuner.pytorch.arrangement import DOWN, GATE_UP, OURS, STACKS, Arrangement, Stack, held
+from tuner.pytorch import counting, experts_operator, fp8_scales, launch, layers, quantised
+from tuner.pytorch.arrangement import (
+    DOWN,
+    GATE_UP,
+    OURS,
+    STACKS,
+    Arrangement,
+    Stack,
+    held,
+    stand_ins,
+)
 from tuner.pytorch.holder import check_vacant, refilled
-from tuner.pytorch.table import TableLayer, layer_on, table_on
+from tuner.pytorch.table import DeviceTable, TableLayer, layer_on, table_on
 from tuner.pytorch.usage import Absent
 
 NAME = "gemm_tuner"
@@ -36,6 +45,10 @@ _REGISTRIES = {
     "transformers.integrations.finegrained_fp8": "ALL_FP8_EXPERTS_FUNCTIONS",
 }
 _SWIZZLED = "kernels from the Hub have rearranged it; load it with Mxfp4Config(dequantize=True)"
+_WIDENED = (
+    "transformers widens compressed-tensors' experts as it loads them. Tune what "
+    "`usage.write_config` writes, or give the checkpoint's tensors to tuner.pack"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +66,6 @@ class _Switch:
     eager: Any  # the class's own forward
     # Whether transformers can still run it, with no kernel from the Hub.
     is_intact: bool
-    trained: frozenset[str]  # the replaced parameters that needed a gradient
 
 
 def is_experts(layer: Any) -> bool:
@@ -83,21 +95,37 @@ def switched_class(
         if lack := table.lack(entry):
             continue
         flags = layer.is_transposed, mixture.alternates, layer.has_bias
-        arrangement = Arrangement(entry.quantization, layer.down_proj.dtype, *flags)
+        arrangement = Arrangement(entry.quantization, *flags)
         try:
-            ours = arrangement.ours(layer._parameters)
+            ours, grids = (
+                arrangement.ours(layer._parameters),
+                arrangement.fp8_grids(layer._parameters),
+            )
         except InputError as error:
             refusal = str(error)
             continue
+        for name, grid in grids.items():
+            fp8_scales.hold(layer, name, grid)
         _hold(layer, ours, layer_on(table, entry), entry, arrangement, dtype)
         return _subclass(layer.__class__)
-    return refusal or lack
+    return refusal or (_if_widened(lack, table) if isinstance(lack, Absent) else lack)
 
 
 def restore(layer: Any) -> None:
     """All but its class."""
-    quantised.keep_if_captured(layer, (*held(layer, GATE_UP), *held(layer, DOWN)))
+    quantised.keep_if_captured(layer)
+    fp8_scales.restore(layer)
     layer.__dict__ = _plain_state(vars(layer))
+
+
+def _if_widened(lack: Absent, table: DeviceTable) -> Absent:
+    """Gives a better reason if the table has these 16-bit experts in their checkpoint's format."""
+    wanted = lack.problem
+    for p in (p for p in table.gains if p.experts and p.is_quantised):
+        if not wanted.is_quantised and replace(p, quantization=Quantization.NONE) == wanted:
+            found = f"its weights are {wanted.dtype}, but the table has it in {p.quantization.word}"
+            return lack._replace(reason=f"{found}; {_WIDENED}")
+    return lack
 
 
 def _obstacle(layer: Any) -> str | None:
@@ -161,23 +189,22 @@ def _hold(
     for home, registry in _REGISTRIES.items():
         if home in sys.modules:
             getattr(sys.modules[home], registry).register(NAME, _forward)
-    trained = frozenset(x for x in arrangement.replaced if layer._parameters[x].requires_grad)
     for name, array in ours.items():
         layer.register_buffer(name, array, persistent=False)
-    layer._parameters.update(dict.fromkeys(arrangement.replaced))
-    quantised.forget_capture(held(layer, GATE_UP).weight)
+    arrangement.vacate(layer._parameters)
+    stacks = held(layer, GATE_UP), held(layer, DOWN)
+    quantised.forget_capture(stacks[0].weight)
     vars(layer)["_switch"] = _Switch(
         entry=entry,
         arrangement=arrangement,
         handle=tuned.handle,
         index=tuned.index,
         dtype=dtype,
-        forms=_forms((held(layer, GATE_UP), held(layer, DOWN))),
+        forms=_forms(stacks),
         spans=tuple((x.counts.first, x.counts.last) for x in tuned.gains),
         config=layer.config,
         eager=inspect.unwrap(type(layer).forward),
-        is_intact=not ours,
-        trained=trained,
+        is_intact=not (ours or entry.quantization.is_fp8),
     )
     layer.config = copy.copy(layer.config)
     # The property would also set it on the config's parts, which the model shares.
@@ -185,17 +212,25 @@ def _hold(
 
 
 def _forms(stacks: tuple[Stack, Stack]) -> tuple[Any, ...]:
-    return tuple(x if x is None else (x.dtype, x.shape) for stack in stacks for x in stack)
+    """FP8 scales may have any type, and `held` checks their shape."""
+    arrays = (
+        x
+        for weight, scales, bias in stacks
+        for x in (weight, None if weight.dtype is torch.float8_e4m3fn else scales, bias)
+    )
+    return tuple(x if x is None else (x.dtype, x.shape) for x in arrays)
 
 
 def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
     """What a switched module holds, as its plain class needs it."""
-    switch, buffers = state["_switch"], state["_buffers"]
+    state = fp8_scales.plain_state(state)
+    switch, buffers, parameters = state["_switch"], state["_buffers"], state["_parameters"]
     ours = {name for name in buffers if name.startswith(OURS)}
-    theirs = switch.arrangement.theirs(buffers, switch.trained)
+    theirs = switch.arrangement.theirs(buffers, parameters)
+    parameters = {name: x for name, x in parameters.items() if name not in stand_ins(parameters)}
     return {key: x for key, x in state.items() if key != "_switch"} | {
         "config": switch.config,
-        "_parameters": refilled(state["_parameters"], theirs),
+        "_parameters": refilled(parameters, theirs),
         "_buffers": {name: x for name, x in buffers.items() if name not in ours},
         "_non_persistent_buffers_set": state["_non_persistent_buffers_set"] - ours,
     }
@@ -205,16 +240,18 @@ def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
 def _subclass(plain: Any) -> type:
     def load(self: Any, *arguments: Any) -> None:
         """In place, so that a captured graph sees what was loaded."""
-        switch = self._switch
-        check_vacant(self, switch.arrangement.replaced)
-        self._parameters.update(switch.arrangement.theirs(self._buffers, switch.trained))
+        arrangement, parameters = self._switch.arrangement, self._parameters
+        check_vacant(self, arrangement.replaced)
+        parameters.update(arrangement.theirs(self._buffers, parameters))
+        empty = {name: parameters.pop(name) for name in stand_ins(parameters)}
         try:
-            plain._load_from_state_dict(self, *arguments)
+            with fp8_scales.loading(self):
+                plain._load_from_state_dict(self, *arguments)
             with torch.inference_mode():
-                for name, array in switch.arrangement.ours(self._parameters).items():
+                for name, array in arrangement.ours(parameters).items():
                     self._buffers[name].copy_(array)
         finally:
-            self._parameters.update(dict.fromkeys(switch.arrangement.replaced))
+            parameters.update(dict.fromkeys(arrangement.replaced) | empty)
 
     save = layers.saver(plain, _plain_state)
     return layers.subclass(
@@ -233,7 +270,8 @@ def _forward(self: Any, hidden_states: Any, top_k_index: Any, top_k_weights: Any
     if cause := _call_obstacle(switch, x, ids, weights, (up, down)):
         counting.left(switch.handle, cause)
         # Training is expected to pass us by, but not to leave weights without their gradient.
-        layers.warn("run", cause, self.training and not switch.trained)
+        is_lost = any(x.requires_grad for x in stand_ins(self._parameters).values())
+        layers.warn("run", cause, self.training and not is_lost)
         return (_by_transformers if switch.is_intact else _by_pytorch)(self, x, ids, weights)
     is_seen = is_dynamo_compiling() or layers.is_watched()
     run = torch.ops.gemm_tuner.experts if is_seen else experts_operator.run

@@ -5,11 +5,9 @@ from typing import Any
 import torch
 
 from tuner.backends.interface import Arguments
-from tuner.pytorch import layers, quantised
+from tuner.pytorch import layers, operands, quantised
 from tuner.pytorch.operators import define
 from tuner.pytorch.table import by_handle
-
-_ALIGNMENT = 16
 
 
 def run(x: Any, ids: Any, weights: Any, *rest: Any) -> Any:
@@ -19,23 +17,20 @@ def run(x: Any, ids: Any, weights: Any, *rest: Any) -> Any:
     y = x.new_empty(x.shape)
     if not (tokens := x.numel() // x.shape[-1]):
         return y
-    biases = (bias if bias is None else bias.to(x.dtype) for bias in (up_bias, down_bias))
-    given = up, x, ids.int(), weights.float(), down, up_scales, down_scales, *biases
-    arrays = [array if array is None else _dense(array) for array in given]  # alive until launched
-    a, b, *addresses = (0 if array is None else array.data_ptr() for array in arrays)
-    names = "expert_ids expert_weights down scale_a down_scales bias down_bias"
     stream = torch._C._cuda_getCurrentRawStream(layer.index)
     quantised.note_capture(stream, up)
+    up, up_scales, _ = operands.weights(layer, 0, up, up_scales)
+    down, down_scales, _ = operands.weights(layer, 1, down, down_scales)
+    inputs = map(operands.dense, (x, ids.int(), weights.float()))
+    biases = (b if b is None else operands.dense(b.to(x.dtype)) for b in (up_bias, down_bias))
+    arrays = [up, *inputs, down, up_scales, down_scales, *biases]  # alive until launched
+    a, b, *addresses = (0 if array is None else array.data_ptr() for array in arrays)
+    names = "expert_ids expert_weights down scale_a down_scales bias down_bias"
     others = dict(zip(names.split(), addresses, strict=True))
     call = Arguments(a, b, y.data_ptr(), 1.0, 0.0, 0, stream, **others)
     if not (ran := layer.launch(tokens, call)):
         layers.warn("run", f"{ran.reason}, which is slow. Tune each token count in use", False)
     return y
-
-
-def _dense(array: Any) -> Any:
-    array = array.contiguous()
-    return array.clone() if array.data_ptr() % _ALIGNMENT else array
 
 
 def _like_output(x: Any, *_: Any) -> Any:

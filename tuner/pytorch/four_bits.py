@@ -57,7 +57,9 @@ class FourBitHolder(Holder):
         _tidy(layer)
 
     def held(self, layer: Any) -> Held:
-        return layer._buffers[_WEIGHT], layer._parameters["weight_scale"], layer._buffers[_ZEROS]
+        scales = layer._parameters.get("weight_scale")  # unless it has since been parametrised
+        scales = layer.weight_scale if scales is None else scales
+        return layer._buffers[_WEIGHT], scales, layer._buffers[_ZEROS]
 
     def plain_state(self, state: dict[str, Any]) -> dict[str, Any]:
         buffers = state["_buffers"]
@@ -95,7 +97,7 @@ def _tidy(layer: Any) -> None:
     layer._parameters.update({name: None for name in _THEIRS if name in layer._parameters})
     scales = layer.weight_scale
     if scales.data_ptr() % _ALIGNMENT or not scales.is_contiguous():
-        layer.weight_scale = torch.nn.Parameter(copied(scales), requires_grad=False)
+        layer.weight_scale = torch.nn.Parameter(copied(scales), scales.requires_grad)
 
 
 def widened(quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:

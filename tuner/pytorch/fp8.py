@@ -1,17 +1,20 @@
-"""FP8 layers keep their own weight and scales, and gain a copy of the scales in fp32."""
+"""FP8 layers keep their own weight, and their scales become fp32."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from tuner.core.errors import InputError
 from tuner.core.quantization import Quantization
 from tuner.packing import fp8
 from tuner.packing.arrays import check_together
 from tuner.packing.packed import Packed
-from tuner.pytorch import compressed
+from tuner.pytorch import compressed, fp8_scales
 from tuner.pytorch.holder import Held, Holder
+from tuner.pytorch.layers import PLAIN
 
 # The classes that transformers builds, and what each calls its scales.
 _CLASSES = {
@@ -21,7 +24,7 @@ _CLASSES = {
 }
 
 
-def holder_of(layer: Any) -> Holder | str | None:
+def holder_of(layer: Any, will_be_widened: bool) -> Holder | str | None:
     """Or else why the layer stays as it is; None if it is not in FP8."""
     if getattr(layer._parameters.get("weight"), "dtype", None) is not torch.float8_e4m3fn:
         return None
@@ -30,37 +33,49 @@ def holder_of(layer: Any) -> Holder | str | None:
     if is_own and kind.__name__ in _CLASSES:
         return Fp8Holder(_CLASSES[kind.__name__])
     if compressed.is_plain_product(layer) and layer.quantization_scheme.weights.symmetric:
-        return Fp8Holder("weight_scale")
+        # The library widens a weight to the type of its scales, so those must then keep theirs.
+        return Fp8Holder("weight_scale", converts=not will_be_widened)
     return "it is not a kind of FP8 layer that is known, or has a forward of its own"
+
+
+def may_round_x(layer: Any) -> bool:
+    """FBGEMM caps a token's scale as it rounds x, and so clips outliers. Our rounding does not."""
+    return not hasattr(layer, "input_scale_ub") and compressed.may_round_x(layer)
 
 
 @dataclass(frozen=True)
 class Fp8Holder(Holder):
     name: str  # of the scales
+    converts: bool = True  # the scales to fp32 at the switch, and not at each call
 
     def pack(self, layer: Any) -> Packed:
-        scales = getattr(layer, self.name)
+        scales = layer._parameters.get(self.name)
+        if type(scales) not in PLAIN:
+            raise InputError("its scales are sharded or computed")
         is_row = type(layer).__name__ == "CompressedTensorsFP8Linear"
         check_together({"weight": layer.weight, self.name: scales})
         return fp8.pack(layer.weight, self.name, scales.t() if is_row else scales)
 
     def hold(self, layer: Any, packed: Packed) -> None:
-        vars(layer)["_fp32_scales"] = packed.scales
+        fp8_scales.hold(layer, self.name, packed.scales.shape, self.converts)
 
     def held(self, layer: Any) -> Held | None:
-        weight = layer._parameters["weight"]
+        weight = layer._parameters.get("weight")
+        weight = layer.weight if weight is None else weight
         # A cast leaves a compressed weight without its scales.
         if weight.dtype is torch.float8_e4m3fn or compressed.is_compressed(layer):
-            return weight, layer._fp32_scales, None
-        return None
+            return weight, fp8_scales.current(layer, self.name), None
+        if compressed.was_decompressed(layer):
+            return None
+        # The layer's own forward would drop the scales, which is wrong after a cast.
+        raise InputError(f"an FP8 layer's weight has become {weight.dtype}; do not cast the model")
 
     def plain_state(self, state: dict[str, Any]) -> dict[str, Any]:
-        return {key: x for key, x in state.items() if key != "_fp32_scales"}
+        return fp8_scales.plain_state(state)
 
     def load(self, layer: Any, plain_load: Callable[[], None]) -> None:
-        plain_load()
-        with torch.inference_mode():
-            layer._fp32_scales.copy_(self.pack(layer).scales)
+        with fp8_scales.loading(layer):
+            plain_load()
 
     def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
         return widened(quantization, weight, scales, zeros)
@@ -68,5 +83,7 @@ class Fp8Holder(Holder):
 
 def widened(quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
     (rows, depth), (out, in_) = quantization.weight_grid, weight.shape
+    grid = quantization.weight_grid.shape(out, in_)
+    scales = fp8_scales.in_fp32(scales, math.prod(grid)).reshape(grid)
     each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)[:out, :in_]
     return weight.float() * each

@@ -190,14 +190,19 @@ def warn(how: str, cause: str, training: bool) -> None:
         warnings.warn(f"a switched layer was {how} untuned: {cause}", stacklevel=1)
 
 
-def obstacle(x: Any, weight: Any, bias: Any) -> str | None:
+def obstacle(x: Any, weight: Any, bias: Any, scales: Any = None) -> str | None:
     """None if PyTorch would just multiply: with no gradient, cast or other meaning."""
     if _is_exporting():
         return "it is being exported, and our operators live only in this process"
     if type(weight) not in PLAIN or not (bias is None or type(bias) in PLAIN):
         return "its weight or bias is a subclass of Tensor"
+    if scales is not None and type(scales) not in PLAIN:
+        return "its scales are a subclass of Tensor"
     if torch.is_grad_enabled() and (
-        x.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)
+        x.requires_grad
+        or weight.requires_grad
+        or (bias is not None and bias.requires_grad)
+        or (scales is not None and scales.requires_grad)
     ):
         return _GRAD
     if torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda") != x.dtype:

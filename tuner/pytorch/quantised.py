@@ -16,7 +16,7 @@ from tuner.core.errors import InputError
 from tuner.core.model import Linear
 from tuner.core.quantization import Quantization
 from tuner.packing.packed import Packed
-from tuner.pytorch import compressed, counting, four_bits, fp8, launch, layers
+from tuner.pytorch import compressed, counting, four_bits, fp8, fp8_scales, launch, layers, operands
 from tuner.pytorch.holder import Holder, check_vacant
 from tuner.pytorch.operators import define
 from tuner.pytorch.table import DeviceTable, by_handle, layer_on, table_on
@@ -25,14 +25,13 @@ from tuner.pytorch.usage import Absent
 _WIDENED = "its weight has been widened; switch the whole model that was loaded, and do not cast it"
 _READ = "its weight was read, and is widened at every read"
 HALVES = torch.bfloat16, torch.float16
-_SCALE_TYPES = {DType.FP32: torch.float32, DType.UINT8: torch.uint8}  # or else x's
 _captured: set[int] = set()  # the addresses of weights that a CUDA graph reads
 _kept: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()  # for those graphs, by layer
 
 
 def holder_of(layer: Any, will_be_widened: bool) -> Holder | str | None:
     """Or else why the layer stays as it is; None if it has no quantised format of ours."""
-    return fp8.holder_of(layer) or four_bits.holder_of(layer, will_be_widened)
+    return fp8.holder_of(layer, will_be_widened) or four_bits.holder_of(layer, will_be_widened)
 
 
 def is_switched(layer: Any) -> bool:
@@ -70,8 +69,8 @@ def switched_class(
 
 def restore(layer: Any) -> None:
     """All but its class."""
-    if held := layer._holder.held(layer):
-        keep_if_captured(layer, held)
+    keep_if_captured(layer)
+    fp8_scales.restore(layer)
     layer.__dict__ = _plain_state(vars(layer))
 
 
@@ -86,11 +85,13 @@ def forget_capture(weight: Any) -> None:
     _captured.discard(weight.data_ptr())
 
 
-def keep_if_captured(layer: Any, held: tuple[Any, ...]) -> None:
-    """For as long as the layer lives. The weight comes first."""
-    if held[0].data_ptr() in _captured:
-        _captured.remove(held[0].data_ptr())
-        _kept.setdefault(layer, []).append(held)
+def keep_if_captured(layer: Any) -> None:
+    """Keeps the memory of the layer's present tensors for as long as it lives."""
+    parameters = (x.detach() for x in layer._parameters.values() if type(x) in layers.PLAIN)
+    own = [*parameters, *(x for x in layer._buffers.values() if type(x) in layers.PLAIN)]
+    if addresses := _captured.intersection(x.data_ptr() for x in own):
+        _captured.difference_update(addresses)
+        _kept.setdefault(layer, []).append(own)
 
 
 def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +114,7 @@ def _linears(layer: Any, packed: Packed, dtypes: list[Any]) -> list[Linear]:
         and x.zero_points == (packed.zero_points is not None)
         and (x.is_fp8 or x.weight_grid.depth in (0, in_ / packed.scales.shape[1]))
         for dtype in ([packed.scales.dtype] if x.group_size else dtypes)
-        for rounds in dict.fromkeys((x.is_fp8 and compressed.may_round_x(layer), False))
+        for rounds in dict.fromkeys((x.is_fp8 and fp8.may_round_x(layer), False))
     ]
 
 
@@ -126,7 +127,8 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
     grid = quantization.weight_grid.shape(linear.out_features, in_)
     bias_shape = (linear.out_features,) if linear.epilogue.has_bias else None
     weight_dtype = torch.uint8 if quantization.is_4bit else torch.float8_e4m3fn
-    scale_dtype = _SCALE_TYPES.get(quantization.scale_dtype(linear.dtype), dtype)
+    scale_dtype = torch.uint8 if quantization.scale_dtype(linear.dtype) is DType.UINT8 else dtype
+    is_fp8 = quantization.is_fp8  # its holder checks the scales, which may have any type
 
     def forward(self: Any, input: Any) -> Any:
         x, bias = input, self.bias
@@ -140,14 +142,16 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
         (weight, scales, zeros), bias = held, bias if bias is None else bias.to(x.dtype)
         fits = (
             type(x) is torch.Tensor
-            and (x.dtype, weight.dtype, scales.dtype) == (dtype, weight_dtype, scale_dtype)
+            and (x.dtype, weight.dtype) == (dtype, weight_dtype)
             and x.device == weight.device == scales.device
             and weight.get_device() == table.index
-            and (x.shape[-1:], weight.shape, scales.shape) == ((in_,), shape, grid)
+            and (x.shape[-1:], weight.shape) == ((in_,), shape)
+            and (is_fp8 or (scales.dtype, scales.shape) == (scale_dtype, grid))
+            and (zeros is None or (zeros.dtype, zeros.shape) == (torch.uint8, grid))
             and (None if bias is None else bias.shape) == bias_shape
             and (bias is None or bias.device == x.device)
         )
-        if cause := layers.obstacle(x, weight, bias) or (None if fits else layers.UNLIKE):
+        if cause := layers.obstacle(x, weight, bias, scales) or (None if fits else layers.UNLIKE):
             counting.left(handle, cause)
             layers.warn("run", cause, self.training)
             return functional.linear(x, widened(self).to(x.dtype), bias)
@@ -163,8 +167,7 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
     def read_weight(self: Any) -> Any:
         """Some models read a layer's weight, which the library would have widened by then."""
         layers.warn("run", _READ, self.training)
-        scales = self._parameters["weight_scale"]
-        return widened(self).to(scales.dtype if quantization.group_size else dtype)
+        return widened(self).to(self.weight_scale.dtype if quantization.group_size else dtype)
 
     def load(self: Any, *arguments: Any) -> None:
         check_vacant(self, holder.replaced)
@@ -180,8 +183,7 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
 def _operator(x: Any, weight: Any, scales: Any, zeros: Any, bias: Any, handle: str) -> Any:
     layer = by_handle[handle]
     linear: Any = layer.described
-    x, weight, scales = x.contiguous(), weight.contiguous(), scales.contiguous()
-    bias = bias if bias is None else bias.contiguous()
+    x, bias = x.contiguous(), bias if bias is None else operands.dense(bias)
     tokens = x.numel() // linear.in_features
     spare_rows = -tokens % linear.quantization.token_multiple
     # Shrinking keeps the memory, and unlike a slice gives a tensor that is not a view.
@@ -194,6 +196,7 @@ def _operator(x: Any, weight: Any, scales: Any, zeros: Any, bias: Any, handle: s
         0 if bias is None else bias.data_ptr(),
     )
     note_capture(stream, weight)
+    weight, scales, zeros = operands.weights(layer, 0, weight, scales, zeros)
     call = Arguments(
         *(weight.data_ptr(), x.data_ptr(), y.data_ptr(), 1.0, 0.0, 0, stream, added),
         scale_a=scales.data_ptr(),

@@ -35,7 +35,7 @@ def table_on(module: ModuleType, device: int) -> "DeviceTable":
 
 class DeviceTable:
     def __init__(self, module: ModuleType, index: int) -> None:
-        self.index, self.ledger = index, ledger_of(module)
+        self.index, self.ledger, self.overlap = index, ledger_of(module), module.overlap
         backend = backends.open_backend(index)
         self.device, self.dispatcher = backend.device, Dispatcher(module, backend, "prefer")
         if module.tables or module.linear_layers:
@@ -78,6 +78,11 @@ class TableLayer:
         shape = described.problem(1)
         self.gains = table.gains[shape]
         self.counts = cache(lambda fate: table.ledger.counts(fate, shape))
+        # For each product, how many fp32 scales its weights have, or 0 if they are not in FP8.
+        self.fp8_scale_counts = [
+            max(1, shape.experts) * p.a_scale_bytes // 4 if p.quantization.is_fp8 else 0
+            for p in shape.products
+        ]
         self.handle = f"{shape} #{len(by_handle)}"
         by_handle[self.handle] = self
 
