@@ -185,10 +185,12 @@ def _operator(x: Any, weight: Any, scales: Any, zeros: Any, bias: Any, handle: s
     linear: Any = layer.described
     x, bias = x.contiguous(), bias if bias is None else operands.dense(bias)
     tokens = x.numel() // linear.in_features
-    spare_rows = -tokens % linear.quantization.token_multiple
-    # Shrinking keeps the memory, and unlike a slice gives a tensor that is not a view.
-    y = x.new_empty((tokens + spare_rows, linear.out_features))
-    y.resize_((*x.shape[:-1], linear.out_features))
+    if spare_rows := -tokens % linear.quantization.token_multiple:
+        # Shrinking keeps the memory, and unlike a slice gives a tensor that is not a view.
+        y = x.new_empty(tokens + spare_rows, linear.out_features)
+        y.resize_(*x.shape[:-1], linear.out_features)
+    else:
+        y = x.new_empty(*x.shape[:-1], linear.out_features)
     if not tokens:
         return y
     stream, added = (
