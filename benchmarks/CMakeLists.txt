@@ -16,5 +16,4 @@ gemm_tuner_add(dispatch_cost CONFIGS ../configs/llama3_8b.yaml OUT ../generated)
 
 add_executable(decoder_chain decoder_chain.cu)
 target_include_directories(decoder_chain PRIVATE ../examples)
-gemm_tuner_add(decoder_chain CONFIGS ../configs/reference_suite.yaml configs/with_overlap.yaml
-               OUT ../generated)
+gemm_tuner_add(decoder_chain CONFIGS configs/reference_suite.yaml configs/with_overlap.yaml)

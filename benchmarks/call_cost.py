@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.expert_samples import inputs_for, stacks_for
-from generated import experts_suite, hf_llama32_1b, hf_llama32_1b_int4
+from benchmarks.tables import table
 from tuner import Packed, Runtime
 
 CALLS, ROUNDS = 64, 101  # so few calls never fill the GPU's queue
@@ -50,7 +50,8 @@ def linear(what, table, name, tokens, given_out=False):
 
 def experts(name):
     """Beside one product, though it stands for many of PyTorch's calls."""
-    rt, layer = Runtime(experts_suite), experts_suite.expert_layers[name]
+    suite = table("experts_suite")
+    rt, layer = Runtime(suite), suite.expert_layers[name]
     inputs, weights = inputs_for(layer, 1, 1)[0], [x.ours() for x in stacks_for(layer)]
     one = weights[0][0]
     return (
@@ -66,11 +67,11 @@ def main():
     torch.compile(abs)  # once Dynamo is loaded, each call has to keep it out
     with torch.device("cuda"):
         cases = [
-            linear("1 token", hf_llama32_1b, "self_attn_q_proj", 1),
-            linear("with out=", hf_llama32_1b, "self_attn_q_proj", 1, given_out=True),
-            linear("256 tokens", hf_llama32_1b, "self_attn_q_proj", 256),
-            linear("an untuned count", hf_llama32_1b, "self_attn_q_proj", 3),
-            linear("int4", hf_llama32_1b_int4, "self_attn_q_proj", 1),
+            linear("1 token", table("hf_llama32_1b"), "self_attn_q_proj", 1),
+            linear("with out=", table("hf_llama32_1b"), "self_attn_q_proj", 1, given_out=True),
+            linear("256 tokens", table("hf_llama32_1b"), "self_attn_q_proj", 256),
+            linear("an untuned count", table("hf_llama32_1b"), "self_attn_q_proj", 3),
+            linear("int4", table("hf_llama32_1b_int4"), "self_attn_q_proj", 1),
             experts("qwen"),
         ]
     print(f"{'':24} {'Runtime':>9} {'F.linear':>9}")

@@ -93,7 +93,7 @@ int main() {
       for (int tries = 0; counts.size() < calls && tries < 1000000; ++tries) {
         const int tokens = 1 + random() % 2048;
         const gemm_tuned::Row& row = *llama3_8b::find(*match.table, layer, tokens);
-        const char* kind = row.kernel.name             ? "a kernel"
+        const char* kind = row.steps.size()            ? "a kernel"
                            : row.plan.kind == Kind::lt ? "a library plan"
                                                        : "the default";
         if (runs != kind || (!counts.empty() && counts.back().tokens == tokens)) continue;

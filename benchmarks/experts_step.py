@@ -3,13 +3,12 @@
 Each has two layers of a published model's shape, and random weights. From the top folder, in
 PyTorch's environment:
 
-    gemm-tuner tune benchmarks/configs/hf_gpt_oss.yaml --cublas torch
+    gemm-tuner tune benchmarks/configs/hf_gpt_oss.yaml --out benchmarks/generated --cublas torch
     python -m benchmarks.experts_step qwen3_moe gpt_oss
 """
 
 import argparse
 import copy
-from importlib import import_module
 from math import nan
 from pathlib import Path
 from statistics import median
@@ -19,6 +18,7 @@ from torch.nn import functional
 
 from benchmarks import mixtures
 from benchmarks.pytorch_step import capture, graph_us, kernels_of
+from benchmarks.tables import OUT, table
 from tuner import switch_linears
 from tuner.backends import open_backend
 from tuner.config import load_config
@@ -27,7 +27,7 @@ from tuner.review.summary import summarise
 
 MODELS = {"qwen3_moe": mixtures.qwen3_30b_a3b, "gpt_oss": mixtures.gpt_oss_20b}
 CONFIGS = {
-    "qwen3_moe": "configs/hf_qwen3_moe.yaml",
+    "qwen3_moe": "benchmarks/configs/hf_qwen3_moe.yaml",
     "gpt_oss": "benchmarks/configs/hf_gpt_oss.yaml",
 }
 # `generate` decodes with the second.
@@ -81,7 +81,7 @@ def gemms_of(model, step):
 def reported_us(name):
     """By token count."""
     model, target = load_config(Path(CONFIGS[name])), open_backend(0).target
-    summary = summarise(model, target, Store(Path("generated")).load(target))
+    summary = summarise(model, target, Store(OUT).load(target))
     return {step.tokens: step.winner_us for step in summary.steps if not step.missing}
 
 
@@ -117,7 +117,7 @@ def main(name):
             graphs[batch][implementation] = capture(step)
     # Those graphs read these, of which switching may let go.
     weights = [*model.parameters()]
-    print(f"{name}: {switch_linears(model, import_module(f'generated.hf_{name}'))}")
+    print(f"{name}: {switch_linears(model, table(f'hf_{name}'))}")
 
     reported = reported_us(name)
     for batch, step in steps.items():

@@ -10,11 +10,11 @@ From the top folder, in PyTorch's environment, with `humming-kernels` installed:
 import argparse
 import math
 from collections import defaultdict
-from importlib import import_module
 from statistics import geometric_mean
 
 import torch
 
+from benchmarks import tables
 from benchmarks.expert_peers import PEERS
 from benchmarks.expert_samples import copy_of, inputs_for, reference, stacks_for
 from benchmarks.quantised_suite import graph_of, replay_us
@@ -119,10 +119,12 @@ def main(table, names, peers, asked):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("table", nargs="?", default="experts_suite", help="a module in generated/")
+    parser.add_argument(
+        "table", nargs="?", default="experts_suite", help="a config in benchmarks/configs/"
+    )
     parser.add_argument("--layers", nargs="+", default=[], help="default: all")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS])
     parser.add_argument("--tokens", nargs="+", type=int, help="default: the last of each row")
     arguments = parser.parse_args()
-    module = import_module(f"generated.{arguments.table}")
+    module = tables.table(arguments.table)
     main(module, arguments.layers, arguments.peers, arguments.tokens)

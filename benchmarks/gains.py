@@ -1,6 +1,7 @@
 """Sums up a report of `gemm-tuner verify --json`, by token count and by layer. From the top folder:
 
-gemm-tuner verify configs/reference_suite.yaml --json | python -m benchmarks.gains
+gemm-tuner verify benchmarks/configs/reference_suite.yaml --out benchmarks/generated --json |
+    python -m benchmarks.gains
 python -m benchmarks.gains report.json --only llama70b_tp8 --bands 1 16 64 256
 """
 

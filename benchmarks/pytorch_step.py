@@ -2,7 +2,7 @@
 to its generated table. The weights are random. From the top folder, in PyTorch's environment:
 
     python -m benchmarks.pytorch_step llama
-    gemm-tuner tune benchmarks/configs/hf_gpt2.yaml --cublas torch
+    gemm-tuner tune benchmarks/configs/hf_gpt2.yaml --out benchmarks/generated --cublas torch
     python -m benchmarks.pytorch_step gpt2 --compile
 """
 
@@ -11,13 +11,13 @@ import copy
 import random
 import tempfile
 import time
-from importlib import import_module
 from statistics import fmean, median
 
 import torch
 import transformers
 from torch.cuda import tunable
 
+from benchmarks import tables
 from tuner import switch_linears
 
 LLAMA_3_2_1B = transformers.LlamaConfig(
@@ -48,7 +48,7 @@ def build(name):
 
 
 def table_of(name):
-    return import_module(f"generated.{MODELS[name][-1]}")
+    return tables.table(MODELS[name][-1])
 
 
 def twin(model):

@@ -7,19 +7,19 @@ environment:
 
 import copy
 import tempfile
-from importlib import import_module
 
 import torch
 from transformers import AutoModelForCausalLM
 
+from benchmarks import tables
 from benchmarks.checkpoints import save_quantised
 from benchmarks.pytorch_step import build, capture, decoding_step, graph_us, table_of
 from tuner import switch_linears
 
 # The library's preset, and its table.
 FORMATS = {
-    "FP8": ("FP8_DYNAMIC", "generated.hf_llama32_1b_fp8"),
-    "W4A16": ("W4A16", "generated.hf_llama32_1b_int4"),
+    "FP8": ("FP8_DYNAMIC", "hf_llama32_1b_fp8"),
+    "W4A16": ("W4A16", "hf_llama32_1b_int4"),
 }
 
 
@@ -48,7 +48,7 @@ def main():
     for name, (scheme, own_table) in FORMATS.items():
         models[name], twin = quantised(dense, scheme)
         wanted.append(decoding_step(twin)())
-        print(f"{name}: {switch_linears(models[name], import_module(own_table))}")
+        print(f"{name}: {switch_linears(models[name], tables.table(own_table))}")
     switch_linears(dense, table_of("llama"))
 
     steps = [decoding_step(model) for model in models.values()]

@@ -8,12 +8,11 @@ From the top folder, in PyTorch's environment, with `humming-kernels` installed:
 
 import argparse
 from collections import defaultdict
-from importlib import import_module
 from statistics import geometric_mean, median
 
 import torch
 
-from benchmarks import fp8_peers, int4_peers
+from benchmarks import fp8_peers, int4_peers, tables
 from benchmarks.samples import samples_for
 from tuner import Runtime
 
@@ -96,13 +95,13 @@ def main(table, counts, peers, only):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("table", help="a module in generated/")
+    parser.add_argument("table", help="a config in benchmarks/configs/")
     parser.add_argument("--tokens", type=int, nargs="+", default=[1, 16, 64, 256])
     parser.add_argument("--peers", nargs="+", help="default: PyTorch's and Humming")
     parser.add_argument("--only", default="", help="one format of the table's, such as int4_g128")
     arguments = parser.parse_args()
     main(
-        import_module(f"generated.{arguments.table}"),
+        tables.table(arguments.table),
         arguments.tokens,
         arguments.peers,
         arguments.only,

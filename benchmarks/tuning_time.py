@@ -58,7 +58,7 @@ def verify(config, out, *flags):
 
 
 def suite(out):
-    config = Path("configs/reference_suite.yaml")
+    config = Path("benchmarks/configs/reference_suite.yaml")
     cold("the reference suite", "tune", config, "--out", out)
     verify(config, out)
 

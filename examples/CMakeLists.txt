@@ -26,7 +26,7 @@ gemm_tuner_add(transformer_layer CONFIGS ../configs/${MODEL}.yaml OUT ../generat
 
 if(NOT LIBRARY_ONLY)
   add_executable(packed_layer packed_layer.cpp)
-  gemm_tuner_add(packed_layer CONFIGS ../configs/int4_suite.yaml OUT ../generated)
+  gemm_tuner_add(packed_layer CONFIGS ../configs/awq_layer.yaml OUT ../generated)
 endif()
 
 # The tables alone need nothing of CUDA.

@@ -2,9 +2,9 @@
 #include <cstdint>
 #include <fstream>
 
+#include "awq_layer.hpp"
 #include "gemm_tuned.hpp"
 #include "harness.hpp"
-#include "int4_suite.hpp"
 
 template <class T>
 std::vector<T> read(std::ifstream& file, std::size_t count) {
@@ -25,7 +25,7 @@ struct Loaded : Buffer<T> {
 
 int main(int argc, char** argv) {
   if (argc != 2) fail("give the file that pack_layer.py wrote");
-  constexpr const gemm_tuned::Linear& layer = int4_suite::zp_qkv;
+  constexpr const gemm_tuned::Linear& layer = awq_layer::qkv;
   constexpr std::size_t in = layer.in_features, out = layer.out_features, group = 128, tokens = 16;
 
   std::ifstream file(argv[1], std::ios::binary);
@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
 
   cudaStream_t stream;
   check(cudaStreamCreate(&stream));
-  gemm_tuned::Context ctx(stream, int4_suite::tables, int4_suite::kernels);
+  gemm_tuned::Context ctx(stream, awq_layer::tables, awq_layer::kernels);
   gemm_tuned::LinearOptions options;
   options.weight_scales = scales.data, options.zero_points = zero_points.data;
   const gemm_tuned::Status status = ctx.linear(layer, tokens, x.data, weight.data, y.data, options);

@@ -24,7 +24,7 @@ using gemm_tuned_config_engine = std::integer_sequence<unsigned
 
 // Every generated header carries these types, so that each stands alone.
 #ifndef GEMM_TUNED_TYPES
-#define GEMM_TUNED_TYPES 2
+#define GEMM_TUNED_TYPES 3
 
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)
 #define GEMM_TUNED_HIP 1
@@ -38,7 +38,7 @@ using gemm_tuned_config_engine = std::integer_sequence<unsigned
 #include <utility>
 
 namespace gemm_tuned {
-inline namespace v2 {
+inline namespace v3 {
 
 // clang-format off
 enum class Type {
@@ -195,14 +195,6 @@ struct Sharing {
   std::size_t tail_steps = 0;
 };
 
-// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
-struct Piece {
-  Problem problem;
-  std::int64_t first_row;
-  Plan plan;
-  Launch copy = {};
-};
-
 // One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
@@ -211,8 +203,6 @@ struct Row {
   Problem problem;                         // at `last_tokens`
   Plan plan;                               // the best that the library has
   bool default_is_wrong = false;
-  Launch kernel = {};             // where `steps` are one kernel
-  Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
@@ -274,9 +264,20 @@ struct Portable {
   Sharing sharing;
 };
 
+// Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
+// they are at risk at any token count, stride or card.
+struct Suspect {
+  const char* library;
+  const char* architecture;
+  Type dtype, out_dtype;
+  std::int64_t m, k;
+  std::int64_t n;  // of a weight's gradient, which has the weights' shape in m and n; or else 0
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
+  Span<Suspect> suspects = {};
   Span<Gate> gates = {};
   Span<Portable> portables = {};
 };
@@ -379,10 +380,10 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
   return lookup.row;
 }
 
-}  // namespace v2
+}  // namespace v3
 }  // namespace gemm_tuned
 
-#elif GEMM_TUNED_TYPES != 2
+#elif GEMM_TUNED_TYPES != 3
 #error "These headers come from different versions of gemm-tuner. Render every config again."
 #endif  // GEMM_TUNED_TYPES
 
@@ -508,73 +509,73 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_31e6fa635a40[0].launch, /*pieces=*/{}, steps::small_batch_31e6fa635a40},
+     steps::small_batch_31e6fa635a40},
     {"qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_9a5f7e8af864[0].launch, /*pieces=*/{}, steps::pipeline_9a5f7e8af864},
+     steps::pipeline_9a5f7e8af864},
     {"qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_214be6c88e4f[0].launch, /*pieces=*/{}, steps::pipeline_214be6c88e4f},
+     steps::pipeline_214be6c88e4f},
     {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_4995c445cdea[0].launch, /*pieces=*/{}, steps::small_batch_4995c445cdea},
+     steps::small_batch_4995c445cdea},
     {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_164dc86ed419[0].launch, /*pieces=*/{}, steps::small_batch_164dc86ed419},
+     steps::small_batch_164dc86ed419},
     {"attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_07bd50b08ff1[0].launch, /*pieces=*/{}, steps::pipeline_07bd50b08ff1},
+     steps::pipeline_07bd50b08ff1},
     {"gate_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_4c66427c7204[0].launch, /*pieces=*/{}, steps::small_batch_4c66427c7204},
+     steps::small_batch_4c66427c7204},
     {"gate_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_b9d89e34def5[0].launch, /*pieces=*/{}, steps::pipeline_b9d89e34def5},
+     steps::pipeline_b9d89e34def5},
     {"gate_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_f9ef04003959[0].launch, /*pieces=*/{}, steps::pipeline_f9ef04003959},
+     steps::pipeline_f9ef04003959},
     {"down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_4a587b0057bf[0].launch, /*pieces=*/{}, steps::small_batch_4a587b0057bf},
+     steps::small_batch_4a587b0057bf},
     {"down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_a2f59507282a[0].launch, /*pieces=*/{}, steps::small_batch_a2f59507282a},
+     steps::small_batch_a2f59507282a},
     {"down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_8531def4bebe[0].launch, /*pieces=*/{}, steps::pipeline_8531def4bebe},
+     steps::pipeline_8531def4bebe},
     {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x2, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_67fd840e4d69[0].launch, /*pieces=*/{}, steps::small_batch_67fd840e4d69},
+     steps::small_batch_67fd840e4d69},
     {"head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::pipeline_2b035a097dd8[0].launch, /*pieces=*/{}, steps::pipeline_2b035a097dd8},
+     steps::pipeline_2b035a097dd8},
     {"head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_19f287c46881[0].launch, /*pieces=*/{}, steps::pipeline_19f287c46881},
+     steps::pipeline_19f287c46881},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_engine>;
 
@@ -594,7 +595,8 @@ inline constexpr gemm_tuned::Table all_of[] = {
 static constexpr const auto& all = all_of<gemm_tuned_config_engine>;
 }  // namespace targets
 
-constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes};
+constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes, /*overlap=*/false,
+    /*suspects=*/{}, /*gates=*/{}, /*portables=*/{}};
 
 }  // namespace engine
 

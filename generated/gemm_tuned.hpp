@@ -8,7 +8,7 @@
 
 // Every generated header carries these types, so that each stands alone.
 #ifndef GEMM_TUNED_TYPES
-#define GEMM_TUNED_TYPES 2
+#define GEMM_TUNED_TYPES 3
 
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)
 #define GEMM_TUNED_HIP 1
@@ -22,7 +22,7 @@
 #include <utility>
 
 namespace gemm_tuned {
-inline namespace v2 {
+inline namespace v3 {
 
 // clang-format off
 enum class Type {
@@ -179,14 +179,6 @@ struct Sharing {
   std::size_t tail_steps = 0;
 };
 
-// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
-struct Piece {
-  Problem problem;
-  std::int64_t first_row;
-  Plan plan;
-  Launch copy = {};
-};
-
 // One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
@@ -195,8 +187,6 @@ struct Row {
   Problem problem;                         // at `last_tokens`
   Plan plan;                               // the best that the library has
   bool default_is_wrong = false;
-  Launch kernel = {};             // where `steps` are one kernel
-  Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
@@ -258,9 +248,20 @@ struct Portable {
   Sharing sharing;
 };
 
+// Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
+// they are at risk at any token count, stride or card.
+struct Suspect {
+  const char* library;
+  const char* architecture;
+  Type dtype, out_dtype;
+  std::int64_t m, k;
+  std::int64_t n;  // of a weight's gradient, which has the weights' shape in m and n; or else 0
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
+  Span<Suspect> suspects = {};
   Span<Gate> gates = {};
   Span<Portable> portables = {};
 };
@@ -363,10 +364,10 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
   return lookup.row;
 }
 
-}  // namespace v2
+}  // namespace v3
 }  // namespace gemm_tuned
 
-#elif GEMM_TUNED_TYPES != 2
+#elif GEMM_TUNED_TYPES != 3
 #error "These headers come from different versions of gemm-tuner. Render every config again."
 #endif  // GEMM_TUNED_TYPES
 
@@ -388,7 +389,7 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
 #include <type_traits>
 
 // One program may hold both vendors' launchers.
-#define GEMM_TUNED_LAUNCHER v2_hip
+#define GEMM_TUNED_LAUNCHER v3_hip
 
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
@@ -440,7 +441,7 @@ constexpr std::optional<Type> vendor_type_of() {
 #include <type_traits>
 
 // One program may hold both vendors' launchers.
-#define GEMM_TUNED_LAUNCHER v2_cuda
+#define GEMM_TUNED_LAUNCHER v3_cuda
 
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
@@ -2000,16 +2001,12 @@ namespace detail {
 
 class Defaults {
  public:
-  void suspect(const Row& wrong) { suspects_.push_back(&wrong); }
+  void suspect(const Suspect& wrong) { suspects_.push_back(wrong); }
 
-  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
-  // stride or card. A weight's gradient has its tokens along k, and the weights' shape in m and n.
   bool is_suspect(const Problem& p) const {
-    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Row* row) {
-      const Problem& wrong = row->problem;
-      const bool same = wrong.k == p.k || (row->axis() == &Problem::k && wrong.n == p.n);
-      return same && !is_unaided(p) && wrong.m == p.m && wrong.dtype == p.dtype &&
-             wrong.out_dtype == p.out_dtype;
+    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Suspect& wrong) {
+      return (wrong.k == p.k || wrong.n == p.n) && !is_unaided(p) && wrong.m == p.m &&
+             wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
     });
   }
 
@@ -2053,7 +2050,7 @@ class Defaults {
     return &suggestions_.emplace(key, std::move(matmul)).first->second;
   }
 
-  std::vector<const Row*> suspects_;
+  std::vector<Suspect> suspects_;
   std::unordered_map<Key, Matmul, KeyHash> suggestions_;
 };
 
@@ -2625,11 +2622,8 @@ class Context {
       allocations_.emplace_back(data);  // older ones stay, since a graph may point at them
       workspace_ = {data, tables.workspace_bytes};
     }
-    for (const Table& table : tables) {
-      if (!shares_faults(table.target)) continue;
-      for (const Row& row : table.rows) {
-        if (row.default_is_wrong) defaults_.suspect(row);
-      }
+    for (const Suspect& wrong : tables.suspects) {
+      if (shares_faults(wrong)) defaults_.suspect(wrong);
     }
     added_.push_back(tables);
     gates_.add(tables, kernels);
@@ -2767,7 +2761,7 @@ class Context {
   }
 
   // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
-  bool shares_faults(const Target& tuned) const {
+  bool shares_faults(const Suspect& tuned) const {
     return std::string_view(tuned.library) == detail::Libraries::name &&
            (detail::Libraries::can_keep_k_whole || tuned.architecture == architecture_);
   }
@@ -2923,9 +2917,8 @@ class Context {
     const std::uint32_t alignment = detail::alignment_of(request.call);
     std::string what = "the tuned plan runs";
     if (const char* no_steps = route->against_steps(alignment, workspace_); !no_steps) {
-      what = row.kernel.name     ? "the generated kernel runs"
-             : row.pieces.size() ? "the product runs in pieces"
-                                 : "the generated steps run";
+      const bool one_kernel = row.steps.size() == 1 && row.steps[0].launch.name;
+      what = one_kernel ? "the generated kernel runs" : "the generated steps run";
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {

@@ -24,7 +24,7 @@ using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
 
 // Every generated header carries these types, so that each stands alone.
 #ifndef GEMM_TUNED_TYPES
-#define GEMM_TUNED_TYPES 2
+#define GEMM_TUNED_TYPES 3
 
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)
 #define GEMM_TUNED_HIP 1
@@ -38,7 +38,7 @@ using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
 #include <utility>
 
 namespace gemm_tuned {
-inline namespace v2 {
+inline namespace v3 {
 
 // clang-format off
 enum class Type {
@@ -195,14 +195,6 @@ struct Sharing {
   std::size_t tail_steps = 0;
 };
 
-// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
-struct Piece {
-  Problem problem;
-  std::int64_t first_row;
-  Plan plan;
-  Launch copy = {};
-};
-
 // One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
@@ -211,8 +203,6 @@ struct Row {
   Problem problem;                         // at `last_tokens`
   Plan plan;                               // the best that the library has
   bool default_is_wrong = false;
-  Launch kernel = {};             // where `steps` are one kernel
-  Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
@@ -274,9 +264,20 @@ struct Portable {
   Sharing sharing;
 };
 
+// Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
+// they are at risk at any token count, stride or card.
+struct Suspect {
+  const char* library;
+  const char* architecture;
+  Type dtype, out_dtype;
+  std::int64_t m, k;
+  std::int64_t n;  // of a weight's gradient, which has the weights' shape in m and n; or else 0
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
+  Span<Suspect> suspects = {};
   Span<Gate> gates = {};
   Span<Portable> portables = {};
 };
@@ -379,10 +380,10 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
   return lookup.row;
 }
 
-}  // namespace v2
+}  // namespace v3
 }  // namespace gemm_tuned
 
-#elif GEMM_TUNED_TYPES != 2
+#elif GEMM_TUNED_TYPES != 3
 #error "These headers come from different versions of gemm-tuner. Render every config again."
 #endif  // GEMM_TUNED_TYPES
 
@@ -598,44 +599,44 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 3x1, warps 1x2, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_767814d9e1ec[0].launch, /*pieces=*/{}, steps::small_batch_767814d9e1ec},
+     steps::small_batch_767814d9e1ec},
     {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 2x2, warps 1x2, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_c408e35f1aac[0].launch, /*pieces=*/{}, steps::small_batch_c408e35f1aac},
+     steps::small_batch_c408e35f1aac},
     {"qkv", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_abd41015eab8[0].launch, /*pieces=*/{}, steps::small_batch_abd41015eab8},
+     steps::small_batch_abd41015eab8},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::qkv.problem(16),  // pipeline, block 48x16, 6 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_c58b0636cd4d[0].launch, /*pieces=*/{}, steps::pipeline_c58b0636cd4d},
+     steps::pipeline_c58b0636cd4d},
     {"qkv", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::qkv.problem(32),  // pipeline, block 48x32, 11 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_5d2020511a10[0].launch, /*pieces=*/{}, steps::pipeline_5d2020511a10},
+     steps::pipeline_5d2020511a10},
     {"qkv", Pass::forward, /*tokens=*/33, 56, ::llama3_8b::qkv.problem(56),  // pipeline, block 48x64, 8 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_315cf767c814[0].launch, /*pieces=*/{}, steps::pipeline_315cf767c814},
+     steps::pipeline_315cf767c814},
     {"qkv", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::qkv.problem(64),  // pipeline, block 48x64, 8 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_315cf767c814[0].launch, /*pieces=*/{}, steps::pipeline_315cf767c814},
+     steps::pipeline_315cf767c814},
     {"qkv", Pass::forward, /*tokens=*/65, 88, ::llama3_8b::qkv.problem(88),  // pipeline, block 56x96, 5 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::pipeline_0170f33e9e7a[0].launch, /*pieces=*/{}, steps::pipeline_0170f33e9e7a},
+     steps::pipeline_0170f33e9e7a},
     {"qkv", Pass::forward, /*tokens=*/89, 96, ::llama3_8b::qkv.problem(96),  // pipeline, block 56x96, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_0170f33e9e7a[0].launch, /*pieces=*/{}, steps::pipeline_0170f33e9e7a},
+     steps::pipeline_0170f33e9e7a},
     {"qkv", Pass::forward, /*tokens=*/97, 104, ::llama3_8b::qkv.problem(104),  // pipeline, block 96x64, 5 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5b472aef55[0].launch, /*pieces=*/{}, steps::pipeline_2f5b472aef55},
+     steps::pipeline_2f5b472aef55},
     {"qkv", Pass::forward, /*tokens=*/105, 128, ::llama3_8b::qkv.problem(128),  // pipeline, block 96x64, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5b472aef55[0].launch, /*pieces=*/{}, steps::pipeline_2f5b472aef55},
+     steps::pipeline_2f5b472aef55},
     {"qkv", Pass::forward, /*tokens=*/129, 160, ::llama3_8b::qkv.problem(160), {Kind::heuristic}},
     {"qkv", Pass::forward, /*tokens=*/161, 192, ::llama3_8b::qkv.problem(192),  // algo 66, tile 144x64
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -667,32 +668,32 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_7d38503aa3c0[0].launch, /*pieces=*/{}, steps::small_batch_7d38503aa3c0},
+     steps::small_batch_7d38503aa3c0},
     {"attn_out", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::attn_out.problem(2),  // kernel, block 8x2, warps 1x4, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_3a4a8aab5ccd[0].launch, /*pieces=*/{}, steps::small_batch_3a4a8aab5ccd},
+     steps::small_batch_3a4a8aab5ccd},
     {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_4db23d1c877d[0].launch, /*pieces=*/{}, steps::small_batch_4db23d1c877d},
+     steps::small_batch_4db23d1c877d},
     {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 12x8, warps 1x8, fold 2, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_821ff0e74c71[0].launch, /*pieces=*/{}, steps::small_batch_821ff0e74c71},
+     steps::small_batch_821ff0e74c71},
     {"attn_out", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::attn_out.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_15cd1203afea[0].launch, /*pieces=*/{}, steps::pipeline_15cd1203afea},
+     steps::pipeline_15cd1203afea},
     {"attn_out", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::attn_out.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_3f298bfda4d7[0].launch, /*pieces=*/{}, steps::pipeline_3f298bfda4d7},
+     steps::pipeline_3f298bfda4d7},
     {"attn_out", Pass::forward, /*tokens=*/33, 64, ::llama3_8b::attn_out.problem(64),  // pipeline, block 64x32, 9 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_41cb295ecd84[0].launch, /*pieces=*/{}, steps::pipeline_41cb295ecd84},
+     steps::pipeline_41cb295ecd84},
     {"attn_out", Pass::forward, /*tokens=*/65, 128, ::llama3_8b::attn_out.problem(128),  // pipeline, block 64x64, 7 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_22816d0b9c42[0].launch, /*pieces=*/{}, steps::pipeline_22816d0b9c42},
+     steps::pipeline_22816d0b9c42},
     {"attn_out", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::attn_out.problem(144),  // algo 66, tile 64x72, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -749,37 +750,37 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/1793, 2048, ::llama3_8b::attn_out.problem(2048), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_up.problem(1),  // kernel, block 2x1, warps 2x1, fold 8, depth 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_62f35b50aceb[0].launch, /*pieces=*/{}, steps::small_batch_62f35b50aceb},
+     steps::small_batch_62f35b50aceb},
     {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_up.problem(2),  // kernel, block 1x2, warps 1x1, fold 8, depth 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d39d6c346357[0].launch, /*pieces=*/{}, steps::small_batch_d39d6c346357},
+     steps::small_batch_d39d6c346357},
     {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_up.problem(8),  // kernel, block 20x8, warps 1x4, fold 2, depth 2
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5fb04317e307[0].launch, /*pieces=*/{}, steps::small_batch_5fb04317e307},
+     steps::small_batch_5fb04317e307},
     {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_up.problem(16),  // pipeline, block 56x16, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_ea3579b6d006[0].launch, /*pieces=*/{}, steps::pipeline_ea3579b6d006},
+     steps::pipeline_ea3579b6d006},
     {"mlp_up", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::mlp_up.problem(32),  // pipeline, block 56x32, 4 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_288b39f5bec1[0].launch, /*pieces=*/{}, steps::pipeline_288b39f5bec1},
+     steps::pipeline_288b39f5bec1},
     {"mlp_up", Pass::forward, /*tokens=*/33, 64, ::llama3_8b::mlp_up.problem(64),  // pipeline, block 56x64, 7 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_e761317124ec[0].launch, /*pieces=*/{}, steps::pipeline_e761317124ec},
+     steps::pipeline_e761317124ec},
     {"mlp_up", Pass::forward, /*tokens=*/65, 72, ::llama3_8b::mlp_up.problem(72),  // pipeline, block 128x96, 4 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_bcadd2aa48a2[0].launch, /*pieces=*/{}, steps::pipeline_bcadd2aa48a2},
+     steps::pipeline_bcadd2aa48a2},
     {"mlp_up", Pass::forward, /*tokens=*/73, 96, ::llama3_8b::mlp_up.problem(96),  // pipeline, block 128x96, 4 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_bcadd2aa48a2[0].launch, /*pieces=*/{}, steps::pipeline_bcadd2aa48a2},
+     steps::pipeline_bcadd2aa48a2},
     {"mlp_up", Pass::forward, /*tokens=*/97, 120, ::llama3_8b::mlp_up.problem(120),  // pipeline, block 112x128, 7 stages of 64
      {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_f298bb4fd4d7[0].launch, /*pieces=*/{}, steps::pipeline_f298bb4fd4d7},
+     steps::pipeline_f298bb4fd4d7},
     {"mlp_up", Pass::forward, /*tokens=*/121, 128, ::llama3_8b::mlp_up.problem(128),  // pipeline, block 112x128, 7 stages of 64
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_f298bb4fd4d7[0].launch, /*pieces=*/{}, steps::pipeline_f298bb4fd4d7},
+     steps::pipeline_f298bb4fd4d7},
     {"mlp_up", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_up.problem(144),  // algo 66, tile 128x144, cluster 4x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/406, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
@@ -789,10 +790,10 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_up", Pass::forward, /*tokens=*/153, 160, ::llama3_8b::mlp_up.problem(160),  // pipeline, block 112x192, 5 stages of 64
      {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5d833665d4[0].launch, /*pieces=*/{}, steps::pipeline_2f5d833665d4},
+     steps::pipeline_2f5d833665d4},
     {"mlp_up", Pass::forward, /*tokens=*/161, 192, ::llama3_8b::mlp_up.problem(192),  // pipeline, block 112x192, 5 stages of 64
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5d833665d4[0].launch, /*pieces=*/{}, steps::pipeline_2f5d833665d4},
+     steps::pipeline_2f5d833665d4},
     {"mlp_up", Pass::forward, /*tokens=*/193, 224, ::llama3_8b::mlp_up.problem(224), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/225, 256, ::llama3_8b::mlp_up.problem(256),  // algo 66, tile 224x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/221, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -853,55 +854,55 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 3
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_627aed616b91[0].launch, /*pieces=*/{}, steps::small_batch_627aed616b91},
+     steps::small_batch_627aed616b91},
     {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 5x2, warps 1x4, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_171a6da12757[0].launch, /*pieces=*/{}, steps::small_batch_171a6da12757},
+     steps::small_batch_171a6da12757},
     {"mlp_down", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::mlp_down.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_58221dd6f080[0].launch, /*pieces=*/{}, steps::small_batch_58221dd6f080},
+     steps::small_batch_58221dd6f080},
     {"mlp_down", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_775a9278cee8[0].launch, /*pieces=*/{}, steps::small_batch_775a9278cee8},
+     steps::small_batch_775a9278cee8},
     {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_3426df33c391[0].launch, /*pieces=*/{}, steps::pipeline_3426df33c391},
+     steps::pipeline_3426df33c391},
     {"mlp_down", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_down.problem(24),  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_7599f10d4d8e[0].launch, /*pieces=*/{}, steps::pipeline_7599f10d4d8e},
+     steps::pipeline_7599f10d4d8e},
     {"mlp_down", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::mlp_down.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_7599f10d4d8e[0].launch, /*pieces=*/{}, steps::pipeline_7599f10d4d8e},
+     steps::pipeline_7599f10d4d8e},
     {"mlp_down", Pass::forward, /*tokens=*/33, 48, ::llama3_8b::mlp_down.problem(48),  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_d522520c9302[0].launch, /*pieces=*/{}, steps::pipeline_d522520c9302},
+     steps::pipeline_d522520c9302},
     {"mlp_down", Pass::forward, /*tokens=*/49, 64, ::llama3_8b::mlp_down.problem(64),  // pipeline, block 64x64, 6 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_d522520c9302[0].launch, /*pieces=*/{}, steps::pipeline_d522520c9302},
+     steps::pipeline_d522520c9302},
     {"mlp_down", Pass::forward, /*tokens=*/65, 80, ::llama3_8b::mlp_down.problem(80),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+     steps::pipeline_5ec3d9597be8},
     {"mlp_down", Pass::forward, /*tokens=*/81, 96, ::llama3_8b::mlp_down.problem(96),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+     steps::pipeline_5ec3d9597be8},
     {"mlp_down", Pass::forward, /*tokens=*/97, 112, ::llama3_8b::mlp_down.problem(112),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+     steps::pipeline_5ec3d9597be8},
     {"mlp_down", Pass::forward, /*tokens=*/113, 128, ::llama3_8b::mlp_down.problem(128),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8[0].launch, /*pieces=*/{}, steps::pipeline_5ec3d9597be8},
+     steps::pipeline_5ec3d9597be8},
     {"mlp_down", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_down.problem(144),  // algo 66, tile 64x72, cluster 1x2, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
@@ -946,22 +947,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // kernel, block 1x2, warps 1x1, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_d5e593e3c67b[0].launch, /*pieces=*/{}, steps::small_batch_d5e593e3c67b},
+     steps::small_batch_d5e593e3c67b},
     {"head", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::head.problem(4),  // algo 66, tile 64x8, cluster 4x1, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
     {"head", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::head.problem(8),  // kernel, block 8x8, warps 1x1, fold 4, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_69455d6cf003[0].launch, /*pieces=*/{}, steps::small_batch_69455d6cf003},
+     steps::small_batch_69455d6cf003},
     {"head", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::head.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_a4f3fbaa8c76[0].launch, /*pieces=*/{}, steps::pipeline_a4f3fbaa8c76},
+     steps::pipeline_a4f3fbaa8c76},
     {"head", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::head.problem(32),  // pipeline, block 64x32, 4 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_a729dd24dad8[0].launch, /*pieces=*/{}, steps::pipeline_a729dd24dad8},
+     steps::pipeline_a729dd24dad8},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_llama3_8b>;
 
@@ -981,7 +982,8 @@ inline constexpr gemm_tuned::Table all_of[] = {
 static constexpr const auto& all = all_of<gemm_tuned_config_llama3_8b>;
 }  // namespace targets
 
-constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes};
+constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes, /*overlap=*/false,
+    /*suspects=*/{}, /*gates=*/{}, /*portables=*/{}};
 
 }  // namespace llama3_8b
 

@@ -23,7 +23,7 @@ from tuner import Packed
 from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Matrix, Pass
-from tuner.runtime.tables import problem_of
+from tuner.runtime.tables import load
 
 
 def type_keys(fnuz):
@@ -61,11 +61,11 @@ def write_config(folder, every=1, fnuz=False):
 
 def rows_and_problems(module):
     """Each row at its ends and its middle."""
-    for row in module.tables[0].rows:
+    for row in next(iter(load(module).rows.values())):
         for tokens in sorted(
             {row.first_tokens, (row.first_tokens + row.last_tokens) // 2, row.last_tokens}
         ):
-            yield row, problem_of(row.problem_at(tokens))
+            yield row.source, row.problem_at(tokens)
 
 
 def _four_bit_weights(p, rng, limit, to_device, offset):

@@ -72,7 +72,10 @@ def cmake(cuda_home, tmp_path):
         return run("-S", source, "-B", build, *places, *flags, **keywords)
 
     return SimpleNamespace(
-        configure=configure, build=lambda *x, **y: run("--build", build, *x, **y), folder=build
+        run=run,
+        configure=configure,
+        build=lambda *x, **y: run("--build", build, *x, **y),
+        folder=build,
     )
 
 
@@ -124,12 +127,37 @@ def test_kernels_need_the_cuda_language(cmake, project):
 
 
 def test_the_recipe_in_the_docs_compiles_kernels_for_the_tuned_card(cmake, tmp_path, monkeypatch):
-    project = write_recipe(tmp_path / "app", cpp.ROOT / "generated/results")
+    project = write_recipe(tmp_path / "app", cpp.ROOT / "benchmarks/generated/results")
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     cmake.configure(project, "-DCMAKE_CUDA_SEPARABLE_COMPILATION=ON")
     lines = cmake.build("--verbose").splitlines()
     (line,) = (x for x in lines if "nvcc" in x and "_kernels.cu " in x)
     assert "-gencode=arch=compute_90,code=sm_90" in line and "-rdc" not in line
+
+
+def test_a_quantised_layers_default_is_built_for_every_card_from_sm_80(
+    cmake, tmp_path, monkeypatch
+):
+    project = write_recipe(tmp_path / "app")
+    layer = "{name: qkv, in_features: 128, out_features: 128, tokens: 1, quantization: fp8_block}"
+    (project / "my_model.yaml").write_text(f"[{layer}]")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    cmake.configure(project, "-DCMAKE_CUDA_FLAGS=--keep"), cmake.build()
+    (ptx,) = cmake.folder.rglob("my_model_kernels.compute_80.ptx")
+    assert re.findall(r"\.maxntid (\d+)", ptx.read_text()) == ["256"]
+    assert [*cmake.folder.rglob("my_model_kernels.compute_80.sm_80.cubin")]
+
+
+def test_the_recipe_names_a_missing_command(cmake, tmp_path, monkeypatch):
+    project = write_recipe(tmp_path / "app")
+    monkeypatch.setenv("PATH", os.defpath)
+    said = cmake.run("-S", project, "-B", cmake.folder, succeeds=False)
+    assert "Could not find GEMM_TUNER_COMMAND using the following names: gemm-tuner" in said
+
+
+def test_a_toolkit_with_no_cublas_is_named(cmake, project):
+    said = cmake.configure(project, "-DCUDA_cublas_LIBRARY=OFF", succeeds=False)
+    assert "has no cuBLAS" in said
 
 
 @pytest.mark.gpu

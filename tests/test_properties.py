@@ -20,7 +20,7 @@ from tuner.core.problem import Problem
 from tuner.importers import serving
 from tuner.importers.logs import draft_log
 from tuner.importers.weight import Weight
-from tuner.results.file import parse_results
+from tuner.results.target_folder import TargetFolder
 
 HERE = Path(__file__).parent
 seeded = settings(
@@ -106,9 +106,10 @@ def test_a_damaged_config_renders_or_is_refused(tmp_path, import_file, text):
 
 @seeded
 @given(damaged(next(HERE.glob("formats/1/results/stand*")).read_text()))
-def test_a_damaged_results_file_opens_or_is_named(text):
+def test_a_damaged_results_file_opens_or_is_named(tmp_path, text):
+    (tmp_path / "some.json").write_text(text)
     try:
-        assert parse_results(text.encode(), Path("some.json"))[1]
+        assert TargetFolder(tmp_path / "some.json").read()[1].results
     except InputError as error:
         assert "some.json" in str(error)
 

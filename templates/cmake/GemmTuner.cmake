@@ -35,6 +35,10 @@ function(gemm_tuner_add target)
   else()
     find_package(CUDAToolkit 12 REQUIRED)
     set(libraries CUDA::cublas CUDA::cublasLt)
+    if(NOT TARGET CUDA::cublas OR NOT TARGET CUDA::cublasLt)
+      message(FATAL_ERROR "gemm_tuner_add: the CUDA toolkit at ${CUDAToolkit_BIN_DIR} has no cuBLAS. "
+                          "Install its development files, or set CUDAToolkit_ROOT.")
+    endif()
   endif()
   list(GET libraries 0 blas)
 
@@ -105,7 +109,8 @@ function(_gemm_tuner_add_kernels target sources)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:${kernels}>)
 endfunction()
 
-# Kernels are compiled for the cards that they were tuned on, besides whatever the target asks for.
+# Kernels are compiled for the cards that they were tuned on, and defaults for every card that can
+# run them, besides whatever the target asks for.
 function(_gemm_tuner_add_architectures target source)
   file(STRINGS "${source}" line REGEX "^// Architectures: " LIMIT_COUNT 1)
   string(REGEX MATCHALL "[0-9]+a?" wanted "${line}")
@@ -123,6 +128,8 @@ function(_gemm_tuner_add_architectures target source)
       list(APPEND flags "-gencode=arch=compute_${architecture},code=sm_${architecture}")
       if(architecture STREQUAL "90a")
         list(APPEND flags -DGEMM_TUNED_WITH_SM_90A)
+      elseif(architecture STREQUAL "80")  # the driver compiles the defaults for any later card
+        list(APPEND flags -gencode=arch=compute_80,code=compute_80)
       endif()
     elseif(number GREATER newest)  # the driver compiles it for a card that this nvcc predates
       list(APPEND flags "-gencode=arch=compute_${newest},code=compute_${newest}")
@@ -156,7 +163,7 @@ function(_gemm_tuner_render configs out result)
   endif()
   string(REPLACE "\n" ";" files "${files}")
   string(REGEX REPLACE "([][*?])" "[\\1]" literal "${out}")
-  file(GLOB results CONFIGURE_DEPENDS "${literal}/results/*.json")
+  file(GLOB_RECURSE results CONFIGURE_DEPENDS "${literal}/results/*.json")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs} ${results} ${files})
   set(${result} "${files}" PARENT_SCOPE)
 endfunction()

@@ -43,11 +43,8 @@ class Context {
       allocations_.emplace_back(data);  // older ones stay, since a graph may point at them
       workspace_ = {data, tables.workspace_bytes};
     }
-    for (const Table& table : tables) {
-      if (!shares_faults(table.target)) continue;
-      for (const Row& row : table.rows) {
-        if (row.default_is_wrong) defaults_.suspect(row);
-      }
+    for (const Suspect& wrong : tables.suspects) {
+      if (shares_faults(wrong)) defaults_.suspect(wrong);
     }
     added_.push_back(tables);
     gates_.add(tables, kernels);
@@ -185,7 +182,7 @@ class Context {
   }
 
   // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
-  bool shares_faults(const Target& tuned) const {
+  bool shares_faults(const Suspect& tuned) const {
     return std::string_view(tuned.library) == detail::Libraries::name &&
            (detail::Libraries::can_keep_k_whole || tuned.architecture == architecture_);
   }
@@ -341,9 +338,8 @@ class Context {
     const std::uint32_t alignment = detail::alignment_of(request.call);
     std::string what = "the tuned plan runs";
     if (const char* no_steps = route->against_steps(alignment, workspace_); !no_steps) {
-      what = row.kernel.name     ? "the generated kernel runs"
-             : row.pieces.size() ? "the product runs in pieces"
-                                 : "the generated steps run";
+      const bool one_kernel = row.steps.size() == 1 && row.steps[0].launch.name;
+      what = one_kernel ? "the generated kernel runs" : "the generated steps run";
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {

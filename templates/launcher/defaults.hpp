@@ -10,16 +10,12 @@ namespace detail {
 
 class Defaults {
  public:
-  void suspect(const Row& wrong) { suspects_.push_back(&wrong); }
+  void suspect(const Suspect& wrong) { suspects_.push_back(wrong); }
 
-  // The default goes wrong in how it splits K, so the same weights are at risk at any token count,
-  // stride or card. A weight's gradient has its tokens along k, and the weights' shape in m and n.
   bool is_suspect(const Problem& p) const {
-    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Row* row) {
-      const Problem& wrong = row->problem;
-      const bool same = wrong.k == p.k || (row->axis() == &Problem::k && wrong.n == p.n);
-      return same && !is_unaided(p) && wrong.m == p.m && wrong.dtype == p.dtype &&
-             wrong.out_dtype == p.out_dtype;
+    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Suspect& wrong) {
+      return (wrong.k == p.k || wrong.n == p.n) && !is_unaided(p) && wrong.m == p.m &&
+             wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
     });
   }
 
@@ -63,7 +59,7 @@ class Defaults {
     return &suggestions_.emplace(key, std::move(matmul)).first->second;
   }
 
-  std::vector<const Row*> suspects_;
+  std::vector<Suspect> suspects_;
   std::unordered_map<Key, Matmul, KeyHash> suggestions_;
 };
 

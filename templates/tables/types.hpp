@@ -1,6 +1,6 @@
 // Every generated header carries these types, so that each stands alone.
 #ifndef GEMM_TUNED_TYPES
-#define GEMM_TUNED_TYPES 2
+#define GEMM_TUNED_TYPES 3
 
 #if defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)
 #define GEMM_TUNED_HIP 1
@@ -14,7 +14,7 @@
 #include <utility>
 
 namespace gemm_tuned {
-inline namespace v2 {
+inline namespace v3 {
 
 // clang-format off
 enum class Type {
@@ -171,14 +171,6 @@ struct Sharing {
   std::size_t tail_steps = 0;
 };
 
-// Some rows of an output that is not aligned. With `copy`, they go through the workspace.
-struct Piece {
-  Problem problem;
-  std::int64_t first_row;
-  Plan plan;
-  Launch copy = {};
-};
-
 // One problem, or the same one at each token count of an interval.
 struct Row {
   const char* layer;
@@ -187,8 +179,6 @@ struct Row {
   Problem problem;                         // at `last_tokens`
   Plan plan;                               // the best that the library has
   bool default_is_wrong = false;
-  Launch kernel = {};             // where `steps` are one kernel
-  Span<Piece> pieces = {};        // where they are pieces
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
@@ -250,9 +240,20 @@ struct Portable {
   Sharing sharing;
 };
 
+// Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
+// they are at risk at any token count, stride or card.
+struct Suspect {
+  const char* library;
+  const char* architecture;
+  Type dtype, out_dtype;
+  std::int64_t m, k;
+  std::int64_t n;  // of a weight's gradient, which has the weights' shape in m and n; or else 0
+};
+
 struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
+  Span<Suspect> suspects = {};
   Span<Gate> gates = {};
   Span<Portable> portables = {};
 };
@@ -355,9 +356,9 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
   return lookup.row;
 }
 
-}  // namespace v2
+}  // namespace v3
 }  // namespace gemm_tuned
 
-#elif GEMM_TUNED_TYPES != 2
+#elif GEMM_TUNED_TYPES != 3
 #error "These headers come from different versions of gemm-tuner. Render every config again."
 #endif  // GEMM_TUNED_TYPES

@@ -7,7 +7,7 @@ from tuner.backends.interface import Arguments
 from tuner.core.launch import Kernel, Launch, arguments_of
 
 driver.cuInit(0)
-kernel = Kernel(name="k", summary="", architecture=90, tokens=9, template="", instance="")
+kernel = Kernel(name="k", summary="", architecture=90, tokens=9)
 idle = []
 loaded = CudaKernel(b"image", kernel.name, idle)
 for blocks, stream, bias in ((3, 5, 1 << 40), (3, 0, 0), (4, 0, 16)):

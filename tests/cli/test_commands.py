@@ -73,6 +73,7 @@ def test_tune_measures_each_problem_once_and_then_nothing(command, config, use_b
         "model_kernels.cu",
         "gemm_tuned.hpp",
         ".model.config",
+        ".gitattributes",
     }
     assert "measured 0 problems" in command("tune", config).err
     assert (files(tmp_path / "generated"), len(backend.device.timed)) == (written, timed)
@@ -189,11 +190,12 @@ def test_verify(command, config, use_backend, library, code, status):
     assert "tune it first" in command("verify", config).err
     command("tune", config)
     use_backend(library)
+    shutil.copytree(config.with_name("generated"), config.with_name("copy"))
+    assert status in command("verify", config, "--out", "copy").out
     done = command("verify", config, "--json")
     report = json.loads(done.out)
     assert done.code == code and {problem["status"] for problem in report["problems"]} == {status}
     assert (report["speedup"].get("default") == 1.25) == (status == "ok")
-    assert status in command("verify", config).out
 
 
 def test_verify_leaves_out_a_plan_that_crashed(command, config, use_backend, tmp_path):

@@ -10,8 +10,9 @@ from tests.cpp import ROOT
 from tests.standins.gpu import TARGET
 from tests.standins.library import MEDIUM, NARROW, WIDE, TiledLibrary
 from tuner.core.errors import TunerError
+from tuner.core.faults import Fault
 from tuner.results.store import Store
-from tuner.workers.job import Job, UnsafeResultError
+from tuner.workers.job import Job, JobError
 
 LAYER = "name: up, in_features: 32, out_features: 16"
 
@@ -53,7 +54,7 @@ def plans(tmp_path, import_file):
             row for x in import_file(tmp_path / f"generated/{name}.py").tables for row in x.rows
         )
         return {
-            n: (row.kernel and row.kernel.name, vars(row.plan))
+            n: (row.steps and row.steps[0].kernel, vars(row.plan))
             for row in rows
             for n in range(row.first_tokens, row.last_tokens + 1)
         }
@@ -152,12 +153,12 @@ def test_after_a_merge_the_more_thorough_range_serves(on, command, plans, tmp_pa
 
 def test_a_crash_drops_only_the_intervals_that_have_the_plan(on, monkeypatch, tmp_path):
     def crashing(job, backend):
-        raise UnsafeResultError("its stored winner crashed too")
+        raise JobError("it crashed", (Fault(job.key[0], MEDIUM, "", "it hung", crashed=True),))
 
     on("1..64", "tune", "--library-only")
     monkeypatch.setattr(Job, "run", crashing)
-    assert "16x9..18x32 are dropped" in on("10..12", "tune", "--retune", code=1).err
-    assert stored(tmp_path) == ["1..8", "19..64"]
+    assert "is withdrawn" in on("10..12", "tune", "--retune", code=1).err
+    assert stored(tmp_path) == ["1..8", "19..20", "25..64"]
 
 
 def test_a_counts_own_result_beats_an_interval_of_that_count(

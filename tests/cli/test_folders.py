@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests import cpp
+from tests.cli.repository import git
 from tests.standins.gpu import TARGET
 from tests.standins.results import generate
 from tuner.results.store import Store
@@ -45,13 +46,6 @@ def unprivileged():
     libc.capset(header, sets)
 
 
-def git(folder, *words, succeeds=True):
-    identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
-    done = subprocess.run(["git", "-C", folder, *identity, *words], capture_output=True, text=True)
-    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.fixture
 def branch(tuned, command, tmp_path):
     git(tmp_path, "init", "-b", "main"), git(tmp_path, "add", "."), git(tmp_path, "commit", "-m.")
@@ -74,19 +68,6 @@ def test_a_clean_merge_gives_the_files_that_rendering_would(branch, command, tmp
         '#include "model.hpp"\nstatic_assert(model::tables[0].rows.size() == 5);'
     )
     cpp.gxx("-fsyntax-only", "-I", tmp_path / "generated", tmp_path / "x.cpp")
-
-
-def test_a_conflict_is_settled_as_the_docs_say_and_nothing_is_lost(branch, command, tmp_path):
-    branch("one", "16, tokens: [1]", "16, tokens: [1, 2]")
-    branch("two", "16, tokens: [1]", "16, tokens: [1, 3]")
-    assert "evidence.json" in git(tmp_path, "merge", "one", succeeds=False)
-    path = f"generated/results/{TARGET.name}.json"
-    (tmp_path / "theirs.json").write_text(git(tmp_path, "show", f":3:{path}"))
-    git(tmp_path, "checkout", "--ours", path)
-    assert "1 new" in command("merge", "theirs.json").out
-    results = Store(tmp_path / "generated").load(TARGET).values()
-    assert [bool(result.rates) for result in results] == [True] * 5
-    assert "<<<" not in (tmp_path / path.removesuffix(".json") / "evidence.json").read_text()
 
 
 def test_a_checkout_with_crlf_is_up_to_date(branch, command, tmp_path):
@@ -191,23 +172,35 @@ def test_a_read_only_folder_fails_first_and_only_if_it_must_be_written(
 
 
 def test_a_save_keeps_the_users_lines_and_modes(tuned, command, write_config):
-    ignored, path = tuned / "results/.gitignore", Store(tuned).path(TARGET)
+    ignored, path = tuned / "results/.gitignore", tuned / "model.hpp"
     ignored.write_text("mine")
     path.chmod(0o664)
     command("tune", write_config(THREE.replace("[1]", "[2]")))
     assert ignored.read_text() == "mine\n.lock\n" and path.stat().st_mode & 0o777 == 0o664
 
 
-def test_pruning_can_be_previewed_and_names_an_old_names_files(tuned, command, write_config):
+def test_pruning_can_be_previewed(tuned, command, write_config):
     renamed = write_config(THREE.replace("24", "16"), "renamed.yaml")
-    preview = command("prune", renamed, "--dry-run")
+    preview = command("prune", renamed, "--forget", "model", "--dry-run")
     assert preview.out == f"{TARGET.name}: fp16 TN 24x1x8\n" and len(Store(tuned).load(TARGET)) == 3
-    for said in (preview.err, command("tune", renamed, "--prune").err):
-        assert (
-            "model.hpp, model.py, model_kernels.cu, .model.config" in said
-            and "renamed.hpp," not in said
-        )
-    assert len(Store(tuned).load(TARGET)) == 2
+    assert "would delete generated/model.hpp" in preview.err and (tuned / "model.hpp").exists()
+    assert command("prune", renamed, "--forget", "model").code == 0
+    assert len(Store(tuned).load(TARGET)) == 2 and not [*tuned.glob("*model*")]
+
+
+def test_rendering_sweeps_up_after_one_that_was_killed(tuned, command):
+    (draft := tuned / ".gemm-tuner-0.tmp").write_text("half")
+    assert command("render", "model.yaml").code == 0 and not draft.exists()
+
+
+def test_a_review_folds_what_is_rendered_and_nothing_else(tuned, command, tmp_path):
+    (tuned / "my own.py").write_text("x = 1")
+    command("render", "model.yaml")
+    git(tmp_path, "init")
+    files = [x.relative_to(tuned) for x in tuned.rglob("*") if x.is_file()]
+    lines = git(tuned, "check-attr", "linguist-generated", *files).splitlines()
+    folded = {x.partition(":")[0] for x in lines if x.endswith(": set")}
+    assert folded == {"model.hpp", "model.py", "model_kernels.cu", "gemm_tuned.hpp"}
 
 
 def test_a_mistyped_target_gets_its_line(tuned, command, write_config):

@@ -6,6 +6,7 @@ import pytest
 from tests.standins.gpu import TARGET
 from tests.standins.library import FIRST, SPLIT
 from tests.standins.results import make_result
+from tuner.core.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.result import Effort, Reject
 from tuner.results.store import Store
@@ -14,6 +15,7 @@ OTHER = replace(TARGET, device="Other")
 A, B, C, D = (make_result(Problem.of(m, 2, 2)) for m in (1, 2, 3, 4))
 THOROUGH = replace(make_result(A.problem, FIRST), effort=Effort.EXHAUSTIVE)
 SAFE = replace(make_result(B.problem, SPLIT, default_is_wrong=True), effort=Effort.QUICK)
+B = make_result(B.problem, DEFAULT)
 MACHINES = {
     "one": {TARGET: [A, B, C]},
     "two": {TARGET: [THOROUGH, make_result(C.problem, FIRST)], OTHER: [A]},
@@ -29,7 +31,7 @@ def machines(tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("results/*.json")}
+    return {x.relative_to(folder): x.read_bytes() for x in folder.rglob("*.json")}
 
 
 def test_any_order_and_grouping_gives_the_same_files(machines, command, tmp_path):
@@ -51,8 +53,8 @@ def test_a_plan_that_crashed_does_not_come_back(machines, command, tmp_path):
 
 
 def test_a_file_may_have_any_name(machines, command, tmp_path):
-    Store(tmp_path / "three").path(TARGET).rename(tmp_path / "theirs.txt")
-    done = command("merge", "theirs.txt", "--out", "one")
+    Store(tmp_path / "three").path(TARGET).rename(tmp_path / "three/results/theirs.txt")
+    done = command("merge", "three/results/theirs.txt", "--out", "one")
     assert done.out == f"{TARGET.name}: 1 new, 1 replaced, 2 kept\n"
 
 
@@ -82,9 +84,49 @@ def test_prune(command, write_config, use_backend, tmp_path):
     assert len(stored()) == 3
 
     done = command("tune", first, second, "--prune", "--only", "a")
-    assert stored() == {"Other": [2], TARGET.device: [1, 2, 3]} and "and so its file" in done.err
+    assert stored() == {"Other": [2], TARGET.device: [1, 2, 3]}
+    assert "pruned 1 result of retired" in done.err
     first.write_text(f"targets: stand-in\nlayers: {first.read_text()}")
     assert "nothing was pruned" in command("tune", first, "--prune").err and len(stored()) == 2
     first.write_text(first.read_text().replace("stand-in", TARGET.name))
     command("tune", first, "--prune")
-    assert stored() == {TARGET.device: [1, 2]}
+    assert stored() == {TARGET.device: [1, 2, 3]}
+    assert command("prune", "--forget", "second").code == 0
+    assert stored() == {TARGET.device: [1, 2]} and not [*tmp_path.glob("generated/*second*")]
+    assert [x.name for x in tmp_path.glob("generated/results/*.json")] == [f"{TARGET.name}.json"]
+
+
+@pytest.fixture
+def shared(command, write_config, use_backend, tmp_path):
+    """Two configs that are tuned into one folder."""
+    use_backend()
+    for name, m in (("mine", 1), ("theirs", 2)):
+        assert command("tune", write_config(f"[{{m: {m}, n: 2, k: 2}}]", f"{name}.yaml")).code == 0
+    return lambda: sorted(key[0].m for key in Store(tmp_path / "generated").load(TARGET))
+
+
+def test_pruning_with_one_config_keeps_the_others_results(shared, command, write_config):
+    write_config("[{m: 5, n: 2, k: 2}]", "mine.yaml")
+    assert command("prune", "mine.yaml").code == 0 and shared() == [2]
+
+
+@pytest.mark.parametrize("mishap", ["moved", "mistyped", "unrecorded"])
+def test_a_config_that_cannot_be_read_stops_the_pruning(shared, command, tmp_path, mishap):
+    if mishap == "moved":
+        (tmp_path / "theirs.yaml").rename(tmp_path / "theirs.yml")
+    elif mishap == "mistyped":
+        (tmp_path / "theirs.yaml").write_text("- {a typo")
+    else:
+        (tmp_path / "generated/.theirs.config").unlink()
+    for words in (["prune"], ["tune", "--prune"]):
+        done = command(*words, "mine.yaml")
+        assert done.code == 2 and "theirs" in done.err and shared() == [1, 2]
+    if mishap == "moved":
+        assert command("prune", "theirs.yml").code == 0 and shared() == [1, 2]
+    assert command("prune", "--forget", "theirs").code == 0 and shared() == [1]
+
+
+@pytest.mark.parametrize(("name", "words"), [("other", "it has mine, theirs"), ("mine", "also")])
+def test_only_a_known_config_can_be_forgotten(shared, command, name, words):
+    done = command("prune", "mine.yaml", "--forget", name)
+    assert done.code == 2 and words in done.err and shared() == [1, 2]

@@ -14,7 +14,7 @@ def test_the_reference_knows_each_and_tells_the_same_ones_apart():
 
 
 def test_the_kernels_know_each_activation():
-    structs = re.findall(r"struct (\w+)", template_text("kernels/epilogues.cuh"))
+    structs = re.findall(r"struct (\w+)", template_text("kernels/gemm/epilogues.cuh"))
     assert {DEVICE_ACTIVATIONS[x] for x in Activation} <= set(structs)
 
 

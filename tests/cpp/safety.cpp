@@ -50,7 +50,7 @@ static void suspects() {
 }
 
 static void completeness(Context& without) {
-  const Kernel built[] = {{find(model::tables[0], model::kernel)->kernel.name, memory}};
+  const Kernel built[] = {{find(model::tables[0], model::kernel)->steps[0].launch.name, memory}};
   const auto call = [](Context& ctx) {
     __half* halves = reinterpret_cast<__half*>(memory);
     return ctx.linear(model::kernel, 2, halves, halves + 512, halves + 1024);

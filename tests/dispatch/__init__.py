@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tests.standins.library import FAST, H100, brief_for
 from tests.standins.results import beaten, make_result
-from tuner.core.pieces import in_steps
 from tuner.core.plan import Lt
 from tuner.kernels import pieces, small_batch
+from tuner.kernels.pieces import in_steps
 
 CONFIG = """
     in_features: 16

@@ -11,9 +11,11 @@ from tests.standins.gpu import TARGET, Array
 from tests.standins.library import Library
 from tests.standins.results import generate, results_for
 from tuner import Runtime, TunerError, switch_linears
+from tuner.core.faults import Faults
 from tuner.core.launch import Kernel
 from tuner.core.plan import DEFAULT
 from tuner.results.store import Store
+from tuner.results.target_folder import Knowledge
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:no library plan is tuned", "ignore:0 of 1 linear", "ignore:.*cannot run their winner"
@@ -30,7 +32,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dispatch")
     (folder / "model.yaml").write_text(dedent(CONFIG))
     model = generate(folder / "model.yaml", folder, result_of)
-    Store(folder).replace(TARGET, results_for(model, result_of))  # `save` would cut its overlaps
+    # `save` would cut its overlaps.
+    Store(folder).replace(TARGET, Knowledge(results_for(model, result_of), Faults()))
     return folder
 
 

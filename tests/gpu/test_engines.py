@@ -32,8 +32,10 @@ def test_the_report_agrees_with_the_profiler_and_the_graphs_outlive_it(backend):
     calls = 4 * LAYERS + 1
     assert (usage.ran, usage.left["no row has this problem"]) == (3 * calls, calls)
     for batch in sizes.batches:
-        rows = [row for row in fitting[0].rows if row.last_tokens == batch and row.kernel]
-        wanted = [x.kernel.name for x in rows for _ in range(1 if x.layer == "head" else LAYERS)]
+        rows = [row for row in fitting[0].rows if row.last_tokens == batch and row.steps]
+        wanted = [
+            x.steps[0].kernel for x in rows for _ in range(1 if x.layer == "head" else LAYERS)
+        ]
         for engine, expected in ((plain, []), (tuned, wanted)):
             names = (name for name, _ in kernels_of(engine.graphs[batch]))
             ours = [name for name in names if name.startswith(("small_batch", "pipeline"))]

@@ -73,7 +73,7 @@ def won_by(body):
     """A stored result, whose winner a retuning must check."""
     source = f"GEMM_TUNED_KERNEL void\nbad(int* c) {{ {body} }}"
     name = kernel_name("bad", "", source)
-    facts = {"summary": "bad", "architecture": 80, "tokens": 128, "template": ""}
+    facts = {"summary": "bad", "architecture": 80, "tokens": 128}
     kernel = Kernel(name=name, instance=source.replace("bad", name), **facts)
     launch = Launch(kernel=kernel, blocks=1, threads=32, arguments=arguments_of("c"))
     result = make_result(PROBLEM, Steps.of("bad", launch), summary="bad")

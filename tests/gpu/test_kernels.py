@@ -58,9 +58,7 @@ def drive(awkward, backend):
         rows = cpp.outcomes("\n".join(line for line in printed.splitlines() if " | " in line))
         assert len({row[0] for row in rows}) == KERNELS + 2
         assert not [row for row in rows if row[1:3] != ("ok", "right")]
-        assert sum("generated kernel" in row[3] or "in pieces" in row[3] for row in rows) == len(
-            rows
-        )
+        assert sum("the generated" in row[3] for row in rows) == len(rows)
 
     return drive
 

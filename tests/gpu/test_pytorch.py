@@ -12,14 +12,17 @@ torch = need_extra("torch")
 need_extra("transformers")
 from benchmarks.pytorch_step import build, capture  # noqa: E402
 
-CONFIGS = {"gpt2": "benchmarks/configs/hf_gpt2.yaml", "llama": "configs/hf_llama32_1b.yaml"}
+CONFIGS = {
+    "gpt2": "benchmarks/configs/hf_gpt2.yaml",
+    "llama": "benchmarks/configs/hf_llama32_1b.yaml",
+}
 
 
 @pytest.fixture(scope="module", params=CONFIGS)
 def built(request, tmp_path_factory, gemm_tuner, import_file):
     """Measures only what the shipped results lack."""
     config, out = ROOT / CONFIGS[request.param], tmp_path_factory.mktemp("generated")
-    shutil.copytree(ROOT / "generated/results", out / "results")
+    shutil.copytree(ROOT / "benchmarks/generated/results", out / "results")
     done = gemm_tuner("tune", config, "--out", out, "--cublas", "torch")
     assert done.returncode == 0, done.stderr
     return build(request.param), import_file(out / f"{config.stem}.py")

@@ -8,8 +8,8 @@ from tests.standins.library import FAST, H100, brief_for
 from tests.standins.results import beaten, generate, results_for
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
-from tuner.core.pieces import in_steps
 from tuner.kernels import pieces, pipeline, small_batch
+from tuner.kernels.pieces import in_steps
 
 SMALL, PIPELINES = 24, 18
 KERNELS = SMALL + PIPELINES

@@ -3,16 +3,15 @@
 import numpy as np
 import pytest
 
-from tests.standins.gpu import TARGET, Array
+from tests.standins.gpu import Array
 from tests.standins.library import FAST, H100, Library
 from tuner import Runtime
 from tuner.core.dtypes import DType
-from tuner.core.pieces import pieces_of
+from tuner.core.files import template_text
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
-from tuner.kernels import pieces, small_batch
+from tuner.kernels import headers, pieces, small_batch
 from tuner.kernels.family import Brief
-from tuner.kernels.source import joined
 from tuner.tuning.challengers import Challenger
 from tuner.tuning.sweep import sweep
 
@@ -65,7 +64,8 @@ def test_an_odd_output_is_computed_in_pieces(use_backend, ldc, copies):
     problem = Problem.of(301, 80, 16, "T", ldc=ldc)
     result = sweep(problem, use_backend(library()), CONDITIONS)
     assert result.winner.plan.family == "pieces" and result.speedup == 50 / 16
-    assert [bool(piece.copy) for piece in pieces_of(result.winner.plan)] == [copies] * 2
+    plan = result.winner.plan
+    assert (len(plan.library_calls), len(plan.launches)) == (2, 2 if copies else 0)
 
 
 @pytest.mark.parametrize("m", [257, 1001, 50257])
@@ -94,28 +94,49 @@ def tuned(command, write_config, use_backend):
     return config
 
 
-def test_rendering_uses_the_stored_source_not_todays(command, tuned, tmp_path, monkeypatch):
-    templates = [*(tmp_path / "generated/results" / TARGET.name).glob("kernels/*.cuh")]
-    assert len(templates) == 2
-    newer = lambda names: joined(names).replace("No header is needed", "Newer")  # noqa: E731
-    for module in ("family", "source"):
-        monkeypatch.setattr(f"tuner.kernels.{module}.joined", newer)
+@pytest.fixture
+def edit_template(monkeypatch):
+    def clear():
+        headers.included.cache_clear(), headers.code_digest.cache_clear()
+
+    def edit(name, old, new):
+        def text(path):
+            return template_text(path).replace(old, new if path.endswith(name) else old)
+
+        assert old in template_text(f"kernels/{name}")
+        monkeypatch.setattr(headers, "template_text", text), clear()
+
+    yield edit
+    clear()
+
+
+def test_rendering_uses_the_stored_source_not_todays(command, tuned, tmp_path, edit_template):
+    (stored,) = tmp_path.glob("generated/results/kernels/primitives_*.cuh")
+    edit_template("ptx/primitives.cuh", "struct Fp32", "struct alignas(4) Fp32")
     done = command("tune", tuned)
     assert "measured 0" in done.err and "might do better on 2 problems" in done.err
-    for name in ("model_kernels.cu", "model.py"):
-        assert "No header is needed" in (tmp_path / "generated" / name).read_text()
+    assert stored.name in (tmp_path / "generated/model_kernels.cu").read_text()
 
-    templates[0].write_text(templates[0].read_text().replace("needed", "wanted"))
+    stored.write_text(stored.read_text().replace("needed", "wanted"))
     assert "is not as it was timed" in command("render", tuned).err
-    templates[0].unlink()
-    assert "template is missing" in command("render", tuned).err
+    stored.unlink()
+    assert f"{stored.name} is missing" in command("render", tuned).err
 
 
-def test_a_newer_template_dates_only_its_own_familys_results(command, tuned, monkeypatch):
-    monkeypatch.setattr(
-        "tuner.kernels.family.joined", lambda names: joined(names) + "//" * ("copy_rows" in names)
-    )
-    assert "might do better on 1 problem;" in command("tune", tuned).err
+@pytest.mark.parametrize(
+    ("name", "old", "new", "dated"),
+    [
+        ("gemm/copy_rows.cuh", "struct CopyRows", "struct alignas(4) CopyRows", True),
+        ("gemm/copy_rows.cuh", "// Copies", "// It copies", False),
+        ("formats/four_bits.cuh", "0x10001", "65537", False),
+    ],
+)
+def test_only_code_that_a_problem_uses_dates_its_result(
+    command, tuned, edit_template, name, old, new, dated
+):
+    edit_template(name, old, new)
+    said = command("tune", tuned).err
+    assert ("might do better on 1 problem;" in said) == ("might do better" in said) == dated
 
 
 def test_a_family_cancels_its_own_compiles_and_no_others(use_backend):
@@ -146,7 +167,7 @@ def test_library_only(command, write_config, use_backend, tmp_path):
 @pytest.mark.parametrize(
     ("setting", "small", "head"),
     [
-        ({}, "generated kernel ran", "ran in pieces"),
+        ({}, "generated kernel ran", "generated steps ran"),
         ({"version": "13.2.0"}, "generated kernel ran", "the default ran"),
         ({"device": "Other"}, "the default ran", "the default ran"),
         (

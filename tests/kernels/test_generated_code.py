@@ -36,7 +36,7 @@ def count(explanations, words):
 @pytest.mark.parametrize("flags", [[], ["in_place"]])
 def test_every_kernel_and_piece_is_exact(drive, flags):
     ran = drive("require", *flags)
-    assert (count(ran, "the generated kernel runs"), count(ran, "in pieces")) == (KERNELS, 2)
+    assert (count(ran, "the generated kernel runs"), count(ran, "generated steps")) == (KERNELS, 2)
 
 
 def test_kernels_outlive_a_library_upgrade_but_pieces_do_not(drive):
@@ -53,13 +53,13 @@ def test_the_library_runs_where_a_kernel_was_built_too_old_or_lacks_workspace(
     drive, folder, import_file
 ):
     rows = import_file(folder / "model.py").tables[0].rows
-    last_rows = {row.layer: row for row in rows if row.kernel}.values()
-    newer = sum(row.kernel.architecture == 90 for row in last_rows)
+    last_rows = {row.layer: row for row in rows if len(row.steps) == 1}.values()
+    newer = sum(row.steps[0].architecture == 90 for row in last_rows)
     ran = drive("workspace=8192", STANDIN_PTX=80)
     # A gate's library plan was tuned for the whole workspace.
     assert count(ran, "the best library plan runs") + count(ran, "too small") >= newer + 1
     assert count(ran, "the generated kernel runs") == KERNELS - newer
-    assert "library" in ran["staged"] and "in pieces" in ran["padded"]
+    assert "library" in ran["staged"] and "generated steps" in ran["padded"]
 
 
 @pytest.mark.parametrize("architecture", ["80", "90a", "100", "120"])

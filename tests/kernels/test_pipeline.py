@@ -94,10 +94,14 @@ def test_overlap_has_results_and_launches_of_its_own(
             done = command(words[0], config, *words[1:])
             assert bool(re.search("takes? part", done.out + done.err)) == overlap
         (row,) = import_file(tmp_path / f"generated/{name}.py").tables[0].rows
-        assert row.kernel.overlap == overlap == ("overlap = true" in row.kernel.instance)
+        source = (tmp_path / f"generated/{name}_kernels.cu").read_text()
+        assert row.steps[0].overlap == overlap == ("overlap = true" in source)
         assert ("/*overlap=*/true" in (tmp_path / f"generated/{name}.hpp").read_text()) == overlap
     stored = Store(tmp_path / "generated").load(TARGET)
-    assert [x.winner.plan.steps[0].overlap for x in stored.values()] == [False, True]
+    assert {x.conditions.overlap: x.winner.plan.steps[0].overlap for x in stored.values()} == {
+        False: False,
+        True: True,
+    }
 
 
 def test_a_context_does_not_mix_the_two(command, write_config, tmp_path, standin_cuda):

@@ -185,7 +185,7 @@ def test_a_model_is_switched_and_restored_in_inference_mode(case):
 @pytest.mark.parametrize("scheme", ["FP8_DYNAMIC"])
 @pytest.mark.parametrize("overlap", [False, True])
 def test_under_overlap_a_kernel_never_follows_the_copy_of_its_scales(case, monkeypatch, overlap):
-    monkeypatch.setattr(table_on(case.table, -1), "overlap", overlap)
+    monkeypatch.setattr(table_on(load_once(case.table), -1), "overlap", overlap)
 
     def last_kernel(given):
         with torch.profiler.profile() as profile:

@@ -5,7 +5,6 @@ import gc
 import io
 import warnings
 import weakref
-from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -180,7 +179,7 @@ def test_a_part_of_a_model_is_left_to_the_librarys_hook(saved, device, table):
 def test_layers_that_the_table_lacks_stay_compressed(saved, device, table_for, tmp_path):
     model, table = load(saved("channel"), device), table_for(saved("channel"), [TUNED])
     rows = tuple(row for row in table.tables[0].rows if row.problem.epilogue == "none")
-    table.tables = (replace(table.tables[0], rows=rows),)
+    table.tables[0].rows = rows
     with pytest.warns(UserWarning, match="3 compressed layers were not switched"):
         outcome = switch_linears(model, table)
     assert "no layer of int4_channel_zp" in outcome.left["model.layers.0.mlp.up_proj"]

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from dataclasses import replace
 
 import pytest
 
@@ -83,7 +82,7 @@ def test_a_restored_or_copied_model_is_the_librarys_again(saved, device, table_f
 def test_layers_that_the_table_lacks_stay_compressed(saved, device, table_for, tmp_path):
     model, table = load(saved["FP8_DYNAMIC"], device), table_for(saved["FP8_DYNAMIC"])
     rows = tuple(row for row in table.tables[0].rows if row.problem.m == 256)
-    table.tables = (replace(table.tables[0], rows=rows),)
+    table.tables[0].rows = rows
     with pytest.warns(UserWarning, match="2 compressed layers were not switched"):
         outcome = switch_linears(model, table)
     assert "no layer of fp8_channel*bf16" in outcome.left["model.layers.0.self_attn.k_proj"]

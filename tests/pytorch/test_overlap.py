@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks import tables
 from tests.cpp import need_extra
 from tests.standins.library import Library, brief_for
 from tests.standins.results import beaten, generate
@@ -55,9 +56,9 @@ def test_misses_are_written_with_the_configs_overlap(table, tmp_path, overlap, c
 @pytest.mark.parametrize("name", ["hf_qwen3_moe", "hf_llama32_1b_fp8"])
 def test_steps_that_overlap_each_other_are_no_promise(use_backend, torch_on_cpu, tmp_path, name):
     use_backend()
-    module = need_extra(f"generated.{name}")
+    module = tables.table(name)
     steps = (step for table in module.tables for row in table.rows for step in row.steps)
-    assert any(step.kernel and step.kernel.overlap for step in steps)
+    assert any(getattr(step, "overlap", False) for step in steps)
     shipped = vars(module) | {"linear_layers": {}, "expert_layers": {}}  # which would compile
     vars(light := type(module)(name)).update(shipped)
     assert overlap_of_misses([light], tmp_path) is False

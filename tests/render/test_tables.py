@@ -1,7 +1,7 @@
 """NAME.hpp and NAME.py, compiled and imported."""
 
 import sys
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -48,13 +48,14 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
             for ask in (
                 problem,
                 *(row.problem_at(tokens) for tokens in (first - 1, first, last + 1)),
-                replace(problem, ldc=p.ldc + 1),
-                replace(problem, accumulate=True),
-                replace(problem, epilogue="relu"),
-                replace(problem, residual=False),
-                replace(problem, weight_dtype=None),
+                module.Problem(**vars(problem) | {"ldc": p.ldc + 1}),
+                module.Problem(**vars(problem) | {"accumulate": True}),
+                module.Problem(**vars(problem) | {"epilogue": "relu"}),
+                module.Problem(**vars(problem) | {"residual": False}),
+                module.Problem(**vars(problem) | {"weight_dtype": None}),
             ):
-                sizes = ", ".join(str(value).lower() for value in astuple(ask)[4:15])
+                names = "m n k lda ldb ldc batch stride_a stride_b stride_c accumulate"
+                sizes = ", ".join(str(getattr(ask, x)).lower() for x in names.split())
                 head = f"Type::{p.dtype}, Type::{p.out_dtype}, '{p.transa}', '{p.transb}'"
                 weights = ask.weight_dtype or p.dtype
                 tail = f"Epilogue::{ask.epilogue}, {int(ask.residual)}, Type::{weights}"
@@ -66,7 +67,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
                 lines.append(f"show(model::find(model::tables[{index}], {ask}));")
                 expected.append(module.find(table, call.layer, tokens, call.pass_))
 
-    fields = " << ' ' << ".join(f"r->plan.{name}" for name in [*asdict(module.Plan("lt"))][1:])
+    fields = " << ' ' << ".join(f"r->plan.{name}" for name in [*asdict(Lt(algo=0))][1:])
     printed = run_cpp(
         tmp_path,
         f"""#include "model.hpp"
@@ -89,7 +90,7 @@ def test_cpp_and_python_look_ups_agree_with_the_results(tmp_path, import_file):
             PASSES.index(row.pass_),
             int(row.default_is_wrong),
             kind,
-            *astuple(row.plan)[1:],
+            *(getattr(row.plan, name) for name in asdict(Lt(algo=0)) if name != "kind"),
         )
         return " ".join(map(str, words))
 

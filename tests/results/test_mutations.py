@@ -30,6 +30,7 @@ JUNK = [
     {},
 ]
 SAMPLE = cpp.ROOT / "tests/formats/1/small"
+FORMAT_2 = cpp.ROOT / "tests/formats/2"
 
 
 def places(value):
@@ -78,19 +79,22 @@ def test_what_would_trip_a_later_stage_is_named(old, new, words, command, tmp_pa
 )
 def test_a_kernel_cannot_be_given_another_problem_or_launch(old, new, command, tmp_path):
     command("merge", SAMPLE)
-    path = next(tmp_path.glob("generated/results/*.json"))
+    paths = sorted(tmp_path.glob("generated/results/*/*TN-24x*.json"))
+    path = next(x for x in paths if '"blocks"' in x.read_text())
     path.write_text(path.read_text().replace(old, new))
     done = command("render", SAMPLE / "model.yaml", "--allow-untuned")
     assert done.code == 2 and f"{path.name} is damaged" in done.err
 
 
-@pytest.mark.parametrize("part", ["format 1", "records", "evidence"])
+@pytest.mark.parametrize("part", ["format 1", "format 2", "a result", "a fault"])
 def test_no_stage_trips(part, command, tmp_path, import_file):
-    rng, out, config = random.Random(part), tmp_path / "generated", SAMPLE / "model.yaml"
-    shutil.copytree(SAMPLE / "results", out / "results")
-    if part != "format 1":
+    sample = FORMAT_2 if part == "format 2" else SAMPLE
+    rng, out, config = random.Random(part), tmp_path / "generated", sample / "model.yaml"
+    shutil.copytree(sample / "results", out / "results")
+    if not part.startswith("format"):
         command("merge", out)
-    path = next(out.glob("results/*/evidence.json" if part == "evidence" else "results/*.json"))
+    pattern = {"a result": "*/*1..8*.json", "a fault": "*/faults/*.json"}.get(part, "*.json")
+    path = min(out.glob(f"results/{pattern}"))
     text, headers, refused = path.read_text(), {}, 0
     for _ in range(150):
         path.write_text(mutated(text, rng))
@@ -103,10 +107,9 @@ def test_no_stage_trips(part, command, tmp_path, import_file):
         headers[(out / "model.hpp").read_text()] = None
         assert command("report", config).code in (0, 1, 2)
         assert command("explain", config, "ranged").code in (0, 1, 2)
-        for target, results in Store(out).load_all().items():
-            (copy := Store(tmp_path / "copy")).folder.mkdir(parents=True, exist_ok=True)
-            copy.replace(target, results)
-            assert Store(copy.out).load(target) == results
+        for target, known in Store(out).read_all().items():
+            Store(tmp_path / "copy").replace(target, known)
+            assert Store(tmp_path / "copy").load(target) == known.results
     assert 20 < refused < 150
 
     units = (x.replace("model", f"model{i}") for i, x in enumerate(headers))

@@ -1,4 +1,3 @@
-import json
 import resource
 import subprocess
 import sys
@@ -24,10 +23,13 @@ RESULTS = [
 ]
 
 
-def repeated_with_another_time(text):
-    content = json.loads(text)
-    content["results"] += json.loads(text.replace("8.0", "9.0"))["results"]
-    return json.dumps(content)
+def file_of(store):
+    (path,) = store.path(TARGET).with_suffix("").glob("*.json")
+    return path
+
+
+def contents(folder):
+    return {x.relative_to(folder): x.read_bytes() for x in folder.rglob("*.json")}
 
 
 def save_all(folder, results):
@@ -40,7 +42,7 @@ def save_all(folder, results):
 def test_results_come_back_whole_and_their_order_leaves_no_trace(tmp_path):
     one, other = save_all(tmp_path / "a", RESULTS), save_all(tmp_path / "b", RESULTS[::-1])
     assert Store(one.out).load_all() == {TARGET: {result.key: result for result in RESULTS}}
-    assert one.path(TARGET).read_bytes() == other.path(TARGET).read_bytes()
+    assert contents(one.out) == contents(other.out)
 
 
 WRITER = """
@@ -70,23 +72,25 @@ def test_four_writers_keep_each_others_results_though_one_is_killed(tmp_path):
 
 def test_what_a_killed_writer_left_is_ignored_and_then_removed(tmp_path):
     store = save_all(tmp_path, RESULTS[:1])
-    (draft := store.folder / ".gemm-tuner-0.tmp").write_text("{")
+    drafts = [x / ".gemm-tuner-0.tmp" for x in (tmp_path, store.folder, file_of(store).parent)]
+    for draft in drafts:
+        draft.write_text("{")
     assert len(store.load_all()) == 1
     store.save(TARGET, RESULTS[1])
-    assert not draft.exists()
+    assert not any(draft.exists() for draft in drafts)
 
 
 def test_a_full_disk_leaves_the_file_as_it_was(tmp_path):
     store = save_all(tmp_path, RESULTS[:1])
-    before = store.path(TARGET).read_bytes()
+    before = contents(tmp_path)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (store.path(TARGET).stat().st_size, usual[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, usual[1]))
     try:
         with pytest.raises(InputError, match=r"cannot write .*\.json"):
             store.save(TARGET, RESULTS[1])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
-    assert store.path(TARGET).read_bytes() == before and not [*store.folder.rglob("*.tmp")]
+    assert contents(tmp_path) == before and not [*store.folder.rglob("*.tmp")]
     assert [*Store(tmp_path).load(TARGET).values()] == RESULTS[:1]
 
 
@@ -94,30 +98,35 @@ def test_cards_of_one_architecture_have_their_own_files(tmp_path):
     assert save_all(tmp_path, RESULTS).load(replace(TARGET, device="NVIDIA H200")) == {}
 
 
+def replacing(old, new):
+    return lambda text: text.replace(old, new)
+
+
 @pytest.mark.parametrize(
-    ("damage", "reason"),
+    ("part", "damage", "reason"),
     [
-        (lambda text: text[:-40], "is damaged"),
-        (lambda text: text.replace('  "method"', '<<<<<<< HEAD\n  "method"'), ":4: it has a merge"),
-        (lambda text: "", "is damaged"),
-        (lambda text: "[" * 100_000, "is damaged"),
-        (lambda text: text.replace('"method"', '"results"'), "the key 'results' is repeated"),
-        (lambda text: text.replace('"us": 8.0', '"us": NaN'), "finite number"),
-        (repeated_with_another_time, "two results for fp16 NN 8x4x2"),
-        (lambda text: "[]", "is not a results file"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "needs a newer gemm-tuner"),
-        (
-            lambda text: text.replace('"runs"', '"with": {"new": 1}, "runs"'),
-            "at results.0.problem.new",
-        ),
-        (lambda text: text.replace("8x4x2", "-8x4x2"), "at results.0: .* is not a problem"),
-        (lambda text: text.replace('"us": 8.0', '"us": 0'), "not a time"),
-        (lambda text: text.replace("13.1.0", "13.2.0"), "must be named for its target"),
+        ("target", lambda text: text[:-40], "is damaged"),
+        ("target", replacing('  "method"', '<<<<<<< HEAD\n  "method"'), ":4: it has a merge"),
+        ("target", lambda text: "", "is damaged"),
+        ("target", lambda text: "[]", "is not a target's file"),
+        ("target", replacing('"format": 3', '"format": 4'), "needs a newer gemm-tuner"),
+        ("result", lambda text: text[:-40], "is damaged"),
+        ("result", lambda text: f"<<<<<<< HEAD\n{text}", "`gemm-tuner resolve` settles it"),
+        ("result", lambda text: "[" * 100_000, "is damaged"),
+        ("result", lambda text: "[]", "is damaged"),
+        ("result", replacing('"search"', '"runs"'), "the key 'runs' is repeated"),
+        ("result", replacing('"us": 8.0', '"us": NaN'), "finite number"),
+        ("result", replacing('"runs"', '"with": {"new": 1}, "runs"'), "at problem.new"),
+        ("result", replacing('"runs"', '"new": 1, "runs"'), "at new"),
+        ("result", replacing("8x4x2", "-8x4x2"), "is not a problem"),
+        ("result", replacing("8x4x2", "9x4x2"), "must be named fp16-NN-9x4x2.json"),
+        ("result", replacing('"us": 8.0', '"us": 0'), "not a time"),
+        ("target", replacing("13.1.0", "13.2.0"), "13.2.0 is missing"),
     ],
 )
-def test_a_file_that_cannot_be_read_whole_is_named_and_left_alone(tmp_path, damage, reason):
+def test_a_file_that_cannot_be_read_whole_is_named_and_left_alone(tmp_path, part, damage, reason):
     store = save_all(tmp_path, RESULTS[:1])
-    path = store.path(TARGET)
+    path = store.path(TARGET) if part == "target" else file_of(store)
     path.write_text(damaged := damage(path.read_text()))
     with pytest.raises(InputError, match=reason) as raised:
         store.save(TARGET, RESULTS[1])

@@ -74,6 +74,7 @@ def in_a_capture(folder):
                 print(matrix.is_right(rt, module, *rows["fused"], *HOST_MOVES, stream=stream))
             except TunerError as error:
                 print(error)
+    print(bool(cupy.is_capturing(used.ptr)))  # after the runtime has freed its workspace
 
 
 def classic():

@@ -74,7 +74,7 @@ def test_one_program_can_hold_both_launchers(project, standin, standin_cuda):
     assert lines == [*ON_AMD, "cuBLAS", "ran lt 66 18 1 0 0 1 0 0 3", "ran lt 21 5 1 0 0 0 0 0 0"]
 
 
-@pytest.mark.parametrize("name", ["llama3_8b", "hf_llama32_1b_fp8"])
+@pytest.mark.parametrize("name", ["llama3_8b", "awq_layer"])
 def test_the_committed_files_compile_under_hip(tmp_path, name):
     (tmp_path / "twice.cpp").write_text(
         '#include "gemm_tuned.hpp"\n' * 2 + f'#include "{name}_kernels.cu"\n'

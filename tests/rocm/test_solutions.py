@@ -170,8 +170,8 @@ def test_only_mi200_may_read_subnormals_as_zero(standin, tmp_path, architecture,
 
 
 def test_a_capture_needs_one_earlier_call_on_its_stream(standin, tuned):
-    first, later = standin.program("in_a_capture", tuned[0]).splitlines()
-    assert "first call must come before any capture" in first and later == "True"
+    first, later, holds = standin.program("in_a_capture", tuned[0]).splitlines()
+    assert "first call must come before any capture" in first and later == holds == "True"
 
 
 def test_verify_runs_no_rocblas_solution_but_the_stored_one(standin, tuned):

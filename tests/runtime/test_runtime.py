@@ -1,4 +1,3 @@
-from dataclasses import astuple
 from itertools import product
 
 import numpy as np
@@ -119,7 +118,7 @@ def test_a_table_that_does_not_fit_is_warned_of(module, use_backend):
     with pytest.warns(UserWarning, match=r"no table for .* 12\.8\.4"):
         assert not Runtime(module).match()
     use_backend()
-    assert astuple(Runtime(module).match().table.target) == astuple(TARGET)
+    assert vars(Runtime(module).match().table.target) == vars(TARGET)
 
 
 def test_weights_on_which_the_default_was_wrong_never_get_it(module, backend):

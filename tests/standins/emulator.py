@@ -6,18 +6,22 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from tests import cpp
+from tuner.core.header import joined, read_header
 
 # A fortified longjmp would refuse to change stacks.
 FLAGS = "-O1", "-U_FORTIFY_SOURCE", "-fsanitize=alignment,bounds", "-fno-sanitize-recover"
 
 
+# The stand-ins have their own version of each header of instructions.
+INSTRUCTIONS = {path.stem for path in (cpp.ROOT / "templates/kernels/ptx").glob("*.cuh")}
+
+
+def without_instructions(headers):
+    return joined(x for x in headers if x.stem not in INSTRUCTIONS)
+
+
 def for_cpu(source):
-    """Whichever release wrote it."""
     for pattern, instead in {
-        r"(?s)// The instructions that the kernels.*?await_bytes\(\) \{\}\n\};\n#endif\n": "",
-        r"(?s)// Hopper's instructions for.*?// The end of Hopper's instructions.\n": "",
-        r"(?s)// The instructions for FP8.*?// The end of the instructions for FP8.\n": "",
-        r"(?s)// The instructions for 4-bit.*?// The end of the instructions.*?\n": "",
         r" __global__| GEMM_TUNED_CLUSTER\(\d+\)": "",
         r"extern __shared__ (?:__align__\(1024\) )?(\w+) (\w+)\[\];": (
             r"\1* \2 = (\1*)fibers::dynamic_shared;"
@@ -36,7 +40,12 @@ def _compile(source, *flags):
 def emulated_kernels(folder):
     """An object file with those of the `model` in that folder."""
     source, kernels = folder / "emulated.cpp", folder / "emulated.o"
-    source.write_text(for_cpu((folder / "model_kernels.cu").read_text()))
+    text = re.sub(
+        r'#include "results/kernels/(\w+)\.cuh"',
+        lambda line: without_instructions([read_header(folder / "results", line[1])]),
+        (folder / "model_kernels.cu").read_text(),
+    )
+    source.write_text(for_cpu(text))
     _compile(source, "-c", "-o", kernels)
     return kernels
 
@@ -86,11 +95,13 @@ class Emulator:
         return SimpleNamespace(launch=launch, close=lambda: None)
 
     def _build(self, kernels):
-        templates = {x.template_name: x.template for x in kernels}
-        parts = [f"namespace with_{name} {{\n{text}\n}}\n" for name, text in templates.items()]
+        groups = {headers: i for i, headers in enumerate({x.headers for x in kernels})}
+        parts = [
+            f"namespace with_{i} {{\n{without_instructions(x)}\n}}\n" for x, i in groups.items()
+        ]
         parts += [
-            f"namespace with_{x.template_name} {{\n{x.instance}\n}}\n"
-            f"auto address_of_{x.name} = fibers::enrol(with_{x.template_name}::{x.name});\n"
+            f"namespace with_{groups[x.headers]} {{\n{x.instance}\n}}\n"
+            f"auto address_of_{x.name} = fibers::enrol(with_{groups[x.headers]}::{x.name});\n"
             for x in kernels
         ]
         source = self.folder / f"kernels{len(self.libraries)}.cpp"
@@ -101,3 +112,13 @@ class Emulator:
 
 def emulated(backend, folder, **keywords):
     return replace(backend, compiler=Emulator(backend.blas, folder, **keywords))
+
+
+def mutated(launch, right, wrong):
+    """Returns the launch with a fault planted in its kernel's source."""
+    kernel = launch.kernel
+    assert right in kernel.source
+    headers = tuple(replace(x, text=x.text.replace(right, wrong)) for x in kernel.headers)
+    kernel = replace(kernel, headers=headers, instance=kernel.instance.replace(right, wrong))
+    instance = kernel.instance.replace(kernel.name, kernel.true_name)
+    return replace(launch, kernel=replace(kernel, name=kernel.true_name, instance=instance))

@@ -9,6 +9,7 @@ from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
 from tuner.render import render
 from tuner.render.tables import build_tables
+from tuner.results.sources import Headers
 
 from .gpu import TARGET
 from .library import FAST
@@ -60,8 +61,10 @@ def generate(config, folder, result_of=lambda call: make_result(call.problem), t
     """Renders a config into a folder."""
     model = load_config(config)
     stored = dict.fromkeys(targets, results_for(model, result_of))
-    for name, text in render(model, build_tables(model, stored, allow_untuned=True)).items():
+    rendered = render(model, build_tables(model, stored, allow_untuned=True))
+    for name, text in rendered.files.items():
         (folder / name).write_text(text)
+    Headers(folder / "results").write(rendered.headers)
     return model
 
 

@@ -15,7 +15,7 @@ from tuner import backends, cli
 from tuner.core.errors import DeviceError, NoGpuError
 from tuner.tuning import briefs, ranges
 from tuner.workers import cluster
-from tuner.workers.job import Answer, Identity
+from tuner.workers.job import Identity
 
 from .gpu import make_backend
 from .library import H100, RECORDED, Library, recorded
@@ -31,7 +31,7 @@ class ThreadWorker:
         return Identity.of(self.backend)
 
     def run(self, job):
-        return Answer(job.run(self.backend), self.backend.device.is_shared())
+        return job.run(self.backend)
 
     def close(self):
         pass

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from tests.standins.emulator import emulated
+from tests.standins.emulator import emulated, mutated
 from tests.standins.gpu import make_backend
 from tests.standins.library import FAST, FIRST, Library, brief_for
 from tuner import InputError, backends
 from tuner.config import load_config
 from tuner.core.dtypes import DType
-from tuner.core.launch import kernel_name
 from tuner.core.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
@@ -125,14 +124,7 @@ def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(
 )
 def test_the_check_finds_a_misused_scale(emulator, family, right, wrong, probe):
     def broken(launch):
-        template, instance = (
-            x.replace(right, wrong) for x in (launch.kernel.template, launch.kernel.instance)
-        )
-        name = kernel_name(launch.kernel.stem, template, instance)
-        instance = instance.replace(launch.kernel.name, name)
-        return replace(
-            launch, kernel=replace(launch.kernel, name=name, template=template, instance=instance)
-        )
+        return mutated(launch, right, wrong) if right in launch.kernel.source else launch
 
     brief = brief_for(Problem.of(264, 16, 272, "T", **FORMAT))
     plan = family.plan(brief, family.variants(brief)[0])

@@ -71,5 +71,5 @@ def config():
 def alone(start, config):
     """What one worker makes of that config."""
     done = start(replaying(), config, "--effort", "quick").finish()
-    assert done.code == 0 and len(done.files()) == 6
+    assert done.code == 0 and len(done.files()) == 14
     return done.files()

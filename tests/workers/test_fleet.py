@@ -76,7 +76,7 @@ def test_a_stored_winner_that_crashes_is_dropped_even_if_nothing_replaces_it(sta
     done = start(
         broken, ONE, "--retune", "--prune", "--device", "0,0", folder=first.folder
     ).finish()
-    assert done.code == 1 and "stored winner crashed too" in done.said
+    assert done.code == 1 and "is withdrawn" in done.said
     assert "nothing was pruned" in done.said and not Store(done.out).load_all()
 
 

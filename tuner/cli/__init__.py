@@ -23,6 +23,10 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML list of layers.")]
 Configs = Annotated[list[Path], typer.Argument(metavar="CONFIG...", help="YAML lists of layers.")]
+OtherConfigs = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[CONFIG]...", help="Configs that have moved or were never rendered."),
+]
 Out = Annotated[Path, typer.Option(help="The folder of generated files and their results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Device = Annotated[int, typer.Option(min=0, help="The GPU's index.")]
@@ -108,7 +112,7 @@ def tune(
     only: Only = None,
     library_only: LibraryOnly = False,
     prune: Annotated[
-        bool, typer.Option("--prune", help="Drop the results that none of these configs uses.")
+        bool, typer.Option("--prune", help="Then drop the results that no config uses.")
     ] = False,
     device: Annotated[
         str | None,
@@ -277,25 +281,51 @@ def merge(
     out: Out = GENERATED,
 ) -> None:
     """Join results from other machines to these. Needs no GPU."""
-    from tuner.cli.upkeep import merge
+    from tuner.cli.merging import run
 
-    merge(sources, out)
+    run(sources, out)
+
+
+@app.command()
+def resolve(configs: OtherConfigs = None, out: Out = GENERATED) -> None:
+    """Settle git's conflicts in the output folder, render, and stage it. Needs no GPU."""
+    from tuner.cli.models import load_models
+    from tuner.cli.resolving import run
+
+    run(load_models(configs or []), out)
+
+
+@app.command()
+def diff(
+    old: Annotated[
+        str, typer.Argument(metavar="OLD", help="An output folder, or a revision in git.")
+    ],
+    out: Out = GENERATED,
+) -> None:
+    """Say what has changed in the results since OLD. Needs no GPU."""
+    from tuner.cli.diffing import run
+
+    run(old, out)
 
 
 @app.command()
 def prune(
-    configs: Configs,
+    configs: OtherConfigs = None,
     out: Out = GENERATED,
+    forget: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A config that is gone; deletes its files. May repeat."),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only list what would be dropped.")
     ] = False,
 ) -> None:
-    """Drop the results that none of these configs uses. Needs no GPU."""
+    """Drop the results that none of the folder's configs uses. Needs no GPU."""
     from tuner.cli.models import load_models
-    from tuner.cli.upkeep import prune
+    from tuner.cli.pruning import run
     from tuner.results.store import Store
 
-    prune(Store(out), load_models(configs), dry_run=dry_run)
+    run(Store(out), load_models(configs or []), forget or [], dry_run=dry_run)
 
 
 @app.command()

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tuner.cli.models import label
-from tuner.core.coverage import Coverage, Portion, kin_of
+from tuner.core.coverage import Coverage, kin_of
 from tuner.core.model import Call, Layer, Model
-from tuner.core.result import Effort, Key, RangeResult, Result, Results
+from tuner.core.result import UNFINISHED, Effort, Key, RangeResult, Result
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
+from tuner.results.target_folder import Knowledge
 from tuner.tuning.challengers import families_for
 from tuner.workers.job import Job
 
@@ -30,7 +31,8 @@ class TuneOptions:
         if not stored or self.retune or (stored.cut_short and self.budget is None):
             return True
         families = [] if self.library_only else families_for(stored.key[0], architecture)
-        if any(family.name not in stored.families for family in families):
+        turns = [stored.families.get(family.name) for family in families]
+        if None in turns or (UNFINISHED in turns and self.budget is None):
             return True
         return bool(self.effort and self.effort.exceeds(stored.effort))
 
@@ -38,14 +40,14 @@ class TuneOptions:
 class Task(NamedTuple):
     job: Job
     wanted: Key  # the config's problem or range, of which the job may be a part
-    source: Key | None  # all that shares the stored plans that it measures again
 
 
 class Agenda:
     """For one target."""
 
-    def __init__(self, results: Results, request: TuneOptions, architecture: int) -> None:
-        self._results, self._coverage = results, Coverage(results)
+    def __init__(self, known: Knowledge, request: TuneOptions, architecture: int) -> None:
+        self._results, self._faults = known
+        self._coverage = Coverage(known.results)
         self._request, self._architecture = request, architecture
         self._planned: dict[object, list[Counts]] = {}  # by kin
         self.touched: set[Key] = set()  # the config's problems and ranges that its tasks measure
@@ -64,7 +66,7 @@ class Agenda:
                 continue
             if self._request.wants(stored, self._architecture):
                 self.touched.add(key)
-                tasks.append(Task(self._job(key, calls, stored), key, key if stored else None))
+                tasks.append(Task(self._job(key, calls, stored), key))
         return tasks
 
     def _for_range(
@@ -84,7 +86,7 @@ class Agenda:
             own = [replace(call, tokens=part.counts) for call in calls]
             job = self._job((tokens.over(part.counts), conditions), own, part.result)
             job = replace(job, budget=job.budget and job.budget / len(needed), whole=tokens)
-            yield Task(job, (tokens, conditions), _pinned_with(part))
+            yield Task(job, (tokens, conditions))
 
     def _a_range_will_do(self, key: Key, calls: list[Call]) -> bool:
         """For a single count, now or once the ranges of this run are tuned."""
@@ -107,21 +109,14 @@ class Agenda:
             effort=asked.effort or Effort.NORMAL,
             budget=asked.budget,
             stored=stored,
+            faults=tuple(x for x in self._faults.about(key[0]) if not (x.crashed and asked.retune)),
             similar=self._coverage.similar(key),
             library_only=asked.library_only,
-            retune=asked.retune,
         )
 
 
-def _pinned_with(part: Portion) -> Key | None:
-    if not (stored := part.source):
-        return None
-    first, last = map(stored.interval_of, part.counts)
-    return stored.range.over(Counts(first.first, last.last)), stored.conditions
-
-
 def _is_within(counts: Counts, others: list[Counts]) -> bool:
-    return any(x.first <= counts.first and counts.last <= x.last for x in others)
+    return any(x.holds(counts) for x in others)
 
 
 def _searched_alone(layer: Layer) -> list[Call]:

@@ -7,6 +7,7 @@ from tuner.cli.console import plural, print_table, printable, say
 from tuner.cli.models import load_model, say_caveats, stored_results
 from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, NotTunedError
+from tuner.core.faults import Faults
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
 from tuner.core.plan import DEFAULT
@@ -17,6 +18,7 @@ from tuner.core.target import Target
 from tuner.core.tokens import Counts
 from tuner.kernels.fp8_inputs import rounds_x
 from tuner.render.tables import Row
+from tuner.results.store import Store
 from tuner.review.advice import advise
 from tuner.review.launches import launches, told_apart
 from tuner.review.points import Point, measured_points
@@ -43,7 +45,7 @@ def run(
         raise NotTunedError(f"{out} has no result for {calls[0]}{at}; tune it first")
     for index, (row, here, results) in enumerate(found):
         print("\n" * bool(index), end="")
-        _explain(row, here, results, layer, model)
+        _explain(row, here, results, Store(out).read(here).faults, layer, model)
     say_caveats([(calls[0].subject, model.conditions)])
     if tokens is None and (len(layer.calls) > len(calls) or calls[0].subject != calls[0].problem):
         say(f"note: {layer.name} has {_choices(layer)}")
@@ -86,7 +88,9 @@ def _choices(layer: Layer) -> str:
     return f"--tokens {', '.join(counts)}" + f" and --pass {', '.join(passes)}" * (len(passes) > 1)
 
 
-def _explain(row: Row, target: Target, results: Results, layer: Layer, model: Model) -> None:
+def _explain(
+    row: Row, target: Target, results: Results, faults: Faults, layer: Layer, model: Model
+) -> None:
     call, result = row.call, row.result
     point = next(x for x in measured_points(result) if x.outcome is row.outcome)
     print(f"{call}: {_in_words(point.problem)}\non {printable(str(target))}")
@@ -99,7 +103,13 @@ def _explain(row: Row, target: Target, results: Results, layer: Layer, model: Mo
     _section("Routing", _routing(point.problem))
     _section("Precision", _precision(point))
     _section("Limit", [_limit(point)])
+    earlier = faults.barred(result.key[0])
     rejects = [f"{reject.summary}: {reject.reason}" for reject in result.rejects]
+    rejects += sorted(
+        f"{x.summary}: on {x.subject}, {x.reason}"
+        for plan, x in earlier.items()
+        if plan not in (reject.plan for reject in result.rejects)
+    )
     _section("Rejected", rejects or ["Nothing: every plan that was checked was right."])
     _section("Warnings", [*map(str, result.warnings)])
     alike = (x for x in results.values() if x.conditions == result.conditions)

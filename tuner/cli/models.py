@@ -7,11 +7,13 @@ from tuner.cli.console import say
 from tuner.config import load_config
 from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, NotTunedError
+from tuner.core.faults import Faults
 from tuner.core.model import Call, Model
 from tuner.core.result import Key, Results
 from tuner.core.target import Target
 from tuner.core.tokens import TokenRange
 from tuner.results.store import Store
+from tuner.results.target_folder import Knowledge
 
 
 def load_model(path: Path) -> Model:
@@ -34,6 +36,19 @@ def say_caveats(keys: Collection[Key]) -> None:
         say("note: with `overlap`, these times hold only where the kernel before takes part")
 
 
+def say_if_withdrawn(before: Knowledge, after: Knowledge) -> None:
+    """Other configs of the folder may have been rendered with the same plan."""
+    pinned = (
+        (key[0], y.plan)
+        for key, result in before.results.items()
+        for x in result.outcomes
+        for y in (x.winner, x.best_library)
+    )
+    new = Faults({*after.faults} - {*before.faults})
+    if any(plan in new.barred(subject) for subject, plan in pinned):
+        say("warning: a stored plan was found wrong, and is withdrawn; render every config again")
+
+
 def load_models(paths: Sequence[Path]) -> list[Model]:
     # Some file systems ignore case.
     models: dict[str, tuple[Path, Model]] = {}
@@ -51,8 +66,8 @@ def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, 
     if out.suffix and not out.is_dir():
         raise InputError(f"--out is the folder that holds the results, which {out} is not")
     stored = {x: each for x, each in Store(out).load_all().items() if keys_used([model], each)}
-    if not wanted and model.targets is not None:
-        stored = {x: results for x, results in stored.items() if x.name in model.targets}
+    if not wanted:
+        stored = {x: results for x, results in stored.items() if model.is_for(x)}
     if not stored:
         raise NotTunedError(f"{out} has no results for {model.file_name}; tune it first")
     chosen = {x: results for x, results in stored.items() if (wanted or "").lower() in x.name}

@@ -1,17 +1,19 @@
 """`gemm-tuner render`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tuner.cli.console import plural, say
+from tuner.cli.console import say
 from tuner.core.errors import InputError, TunerError
 from tuner.core.files import holds, write_if_changed
+from tuner.core.header import Header
 from tuner.core.model import Model
 from tuner.core.result import library_results
-from tuner.render import is_generated, render
+from tuner.render import is_generated, mark_as_generated, render
 from tuner.render.owners import claim, refuse_if_taken
 from tuner.render.tables import Table, build_tables
+from tuner.results.sources import Headers
 from tuner.results.store import Store
 
 
@@ -24,35 +26,56 @@ def run(
     check: bool = False,
 ) -> list[Path]:
     """Returns the generated files, whether or not they changed."""
-    out, stored = store.out, store.load_all()
-    if library_only:
-        stored = {target: library_results(results) for target, results in stored.items()}
-    texts: dict[Path, str] = {}
-    for model in models:
-        refuse_if_taken(model, out)
-        tables = build_tables(model, stored, allow_untuned)
-        _mention_gaps(model, tables)
-        files = render(model, tables, " --library-only" if library_only else "")
-        texts |= {out / name: text for name, text in files.items()}
-
-    for path in texts:
-        if not check and path.is_file() and not is_generated(path):
-            raise InputError(f"{path} was not written by gemm-tuner; move it, or use another --out")
-
-    if check:
-        if stale := [str(path) for path, text in texts.items() if not holds(path, text)]:
-            raise TunerError(f"out of date: {', '.join(stale)}; run `gemm-tuner render`")
-        written = []
-    else:
-        written = [path for path, text in texts.items() if write_if_changed(path, text)]
-        for model in models:
+    out = store.out
+    with ExitStack() as stack:
+        # The lock keeps a slower run from replacing the files with what it read earlier.
+        with suppress(InputError):  # a folder that cannot be written may need no writing
+            if not check and out.is_dir():
+                stack.enter_context(store.locked())
+                store.tidy()
+        texts, headers = _rendered(models, store, allow_untuned, library_only)
+        if check:
+            texts |= {store.folder / Header.path_of(x.name): x.text for x in headers}
+            if stale := [str(path) for path, text in texts.items() if not holds(path, text)]:
+                raise TunerError(f"out of date: {', '.join(stale)}; run `gemm-tuner render`")
+            written = []
+        else:
+            for path in (x for x in texts if x.is_file() and not is_generated(x)):
+                raise InputError(
+                    f"{path} was not written by gemm-tuner; move it, or use another --out"
+                )
+            Headers(store.folder).write(headers)
+            written = [path for path, text in texts.items() if write_if_changed(path, text)]
             with suppress(InputError):  # a folder that is up to date may be read-only
-                claim(model, out)
+                mark_as_generated(out)
+                for model in models:
+                    claim(model, out)
     for path in written:
         say(f"wrote {path}")
     if not written:
-        say(f"{plural(len(texts), 'file')} in {out} are up to date")
+        say(f"the generated files in {out} are up to date")
     return [*texts]
+
+
+def _rendered(
+    models: Sequence[Model], store: Store, allow_untuned: bool, library_only: bool
+) -> tuple[dict[Path, str], list[Header]]:
+    known = store.read_all()
+    stored = {target: x.results for target, x in known.items() if x.results}
+    if library_only:
+        stored = {target: library_results(results) for target, results in stored.items()}
+    texts: dict[Path, str] = {}
+    headers: list[Header] = []
+    for model in models:
+        refuse_if_taken(model, store.out)
+        tables = build_tables(model, stored, allow_untuned)
+        _mention_gaps(model, tables)
+        rendered = render(
+            model, tables, {x: each.faults for x, each in known.items()}, library_only
+        )
+        texts |= {store.out / name: text for name, text in rendered.files.items()}
+        headers += rendered.headers
+    return texts, headers
 
 
 def _mention_gaps(model: Model, tables: list[Table]) -> None:

@@ -1,23 +1,34 @@
 """Saves results on a thread of its own, so that no GPU waits for the disk."""
 
+import operator
 import queue
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
+from tuner.core.faults import Fault
 from tuner.core.result import RangeResult, Result
 from tuner.core.target import Target
 from tuner.results.store import Store
 
 
+class News(NamedTuple):
+    """What a job has found out."""
+
+    results: tuple[Result | RangeResult, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    pardoned: tuple[Fault, ...] = ()
+
+
 class Saver:
     def __init__(self, store: Store) -> None:
         self._store, self._thread = store, ThreadPoolExecutor(1)
-        self._unsaved: queue.SimpleQueue[tuple[Target, Result | RangeResult]] = queue.SimpleQueue()
+        self._unsaved: queue.SimpleQueue[tuple[Target, News]] = queue.SimpleQueue()
         self._saves: list[Future[None]] = []
         self.is_done = False
 
-    def add(self, target: Target, result: Result | RangeResult) -> None:
+    def add(self, target: Target, news: News) -> None:
         """Raises the error of an earlier save, since measuring on would be wasted."""
-        self._unsaved.put((target, result))
+        self._unsaved.put((target, news))
         self._saves.append(self._thread.submit(self._save))
         while self._saves and self._saves[0].done():
             self._saves.pop(0).result()
@@ -29,10 +40,10 @@ class Saver:
         self.is_done = True
 
     def _save(self) -> None:
-        """A save rewrites the file, so it takes all that has come in since the last."""
-        batches: dict[Target, list[Result | RangeResult]] = {}
+        """A save reads the whole folder, so it takes all that has come in since the last."""
+        batches: dict[Target, News] = {}
         while not self._unsaved.empty():
-            target, result = self._unsaved.get()
-            batches.setdefault(target, []).append(result)
-        for target, results in batches.items():
-            self._store.save(target, *results)
+            target, news = self._unsaved.get()
+            batches[target] = News(*map(operator.add, batches.get(target, News()), news))
+        for target, (results, faults, pardoned) in batches.items():
+            self._store.save(target, *results, faults=faults, pardoned=pardoned)

@@ -1,28 +1,30 @@
 """`gemm-tuner tune`."""
 
 import signal
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tuner.cli import rendering
+from tuner.cli import pruning, rendering
 from tuner.cli.agenda import Agenda, Task, TuneOptions
 from tuner.cli.console import Progress, plural, roughly, say
 from tuner.cli.gpus import Gpus
-from tuner.cli.models import announce, load_models, select
+from tuner.cli.models import announce, load_models, say_if_withdrawn, select
 from tuner.cli.outcomes import report
-from tuner.cli.saving import Saver
-from tuner.cli.upkeep import prune
+from tuner.cli.saving import News, Saver
 from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, TunerError
+from tuner.core.faults import Fault
 from tuner.core.files import require_writable
 from tuner.core.model import Call, Model
-from tuner.core.result import Key, RangeResult, Result, Results, library_results
+from tuner.core.result import UNFINISHED, Key, RangeResult, Result, library_results
 from tuner.core.target import Target
+from tuner.core.tokens import as_range
 from tuner.render.owners import refuse_if_taken
 from tuner.results.store import Store
+from tuner.results.target_folder import Knowledge
 from tuner.tuning.challengers import families_for
-from tuner.workers.job import Answer, Identity, Job, UnsafeResultError
+from tuner.workers.job import Answer, Identity, Job, JobError
 from tuner.workers.schedule import run_jobs
 
 
@@ -30,11 +32,12 @@ from tuner.workers.schedule import run_jobs
 class _TargetTally:
     """One target's part in a run."""
 
-    before: Results
+    before: Knowledge
     architecture: int
-    tasks: dict[Key, Task]  # by the job's
-    touched: set[Key]
+    tasks: dict[Key, Task] = field(default_factory=dict)  # by the job's
+    touched: set[Key] = field(default_factory=set)
     failed: set[Key] = field(default_factory=set)  # as the config has them
+    found: set[Fault] = field(default_factory=set)
 
 
 @dataclass
@@ -56,19 +59,20 @@ class _Run:
         target = identity.target
         announce(target, identity.library, self.cublas)
         for model in self.models:
-            if model.targets is not None and target.name not in model.targets:
+            if not model.is_for(target):
                 say(f"warning: {model.targets_place}: {target.name} is not among them")
-        before = self.store.load(target)
-        agenda = Agenda(before, self.request, identity.architecture)
-        tasks = agenda.tasks(self.models, self.chosen)
+        known = self.store.read(target)
+        tally = self.tallies.setdefault(target, _TargetTally(known, identity.architecture))
+        agenda = Agenda(known, self.request, identity.architecture)
+        open_ = {key: calls for key, calls in self.chosen.items() if key not in tally.failed}
+        tasks = agenda.tasks(self.models, open_)
         jobs = [task.job for task in tasks]
         if jobs:  # before the measuring, not after it
             require_writable(self.store.out)
             require_writable(self.store.folder)
             self._forecast(jobs, len(agenda.touched), identity.architecture)
-        self.tallies[target] = _TargetTally(
-            before, identity.architecture, {x.job.key: x for x in tasks}, agenda.touched
-        )
+        tally.tasks = {x.job.key: x for x in tasks}
+        tally.touched |= agenda.touched
         self.progress.total += len(jobs)
         return jobs
 
@@ -83,12 +87,13 @@ class _Run:
         self.progress.begin(f"{job.label}, on {worker}")
 
     def finished(self, worker: str, target: Target, job: Job, answer: Answer) -> None:
-        result, stored = answer.result, job.stored
-        # The stored winner took part, so a lesser search loses none of the earlier one.
-        complete = stored and not stored.cut_short and stored.families == result.families
-        if stored and complete and not result.effort.exceeds(stored.effort):
-            result = replace(result, effort=stored.effort, cut_short=False)
-        self.saver.add(target, result)
+        tally, result = self.tallies[target], _credited(answer, job.stored)
+        tally.found.update(answer.faults)
+        # A retune has tried the plans that once crashed, and those that won are in the clear.
+        pinned = {y.plan for x in result.outcomes for y in (x.winner, x.best_library)}
+        crashes = (x for x in tally.before.faults.about(job.key[0]) if x.crashed)
+        pardoned = (x for x in crashes if x.plan in pinned and x not in tally.found)
+        self.saver.add(target, News((result,), answer.faults, (*pardoned,)))
         self.progress.end()
         if answer.shared and worker not in self._shared:
             self._shared.add(worker)
@@ -96,15 +101,30 @@ class _Run:
 
     def failed(self, target: Target, job: Job, error: TunerError) -> None:
         say(f"error: {job.label} could not be tuned on {target.name}: {error}")
-        task = self.tallies[target].tasks[job.key]
-        if isinstance(error, UnsafeResultError) and task.source:
-            self.store.drop(target, task.source)
-            say(f"note: the stored plans for {task.source[0]} are dropped")
-        self.tallies[target].failed.add(task.wanted)
+        tally = self.tallies[target]
+        if isinstance(error, JobError) and error.faults:
+            tally.found.update(error.faults)
+            self.saver.add(target, News(faults=error.faults))
+        tally.failed.add(tally.tasks[job.key].wanted)
         self.progress.end()
 
     def lost(self, worker: str, reason: str) -> None:
         say(f"warning: {worker} was lost: {reason}")
+
+
+def _credited(answer: Answer, stored: Result | RangeResult | None) -> Result | RangeResult:
+    """The stored winners took part, so a lesser search loses none of a complete one."""
+    result = answer.result
+    if not stored or stored.cut_short:
+        return result
+    if {x.winner.plan for x in stored.outcomes} & {fault.plan for fault in answer.faults}:
+        return result
+    if result.cut_short:
+        families = dict.fromkeys(result.families, UNFINISHED) | dict(stored.families)
+        return replace(result, effort=stored.effort, cut_short=False, families=families)
+    if stored.families == result.families and stored.effort.exceeds(result.effort):
+        return replace(result, effort=stored.effort)
+    return result
 
 
 def run(paths: list[Path], out: Path, request: TuneOptions, gpus: Gpus) -> None:
@@ -117,15 +137,45 @@ def run(paths: list[Path], out: Path, request: TuneOptions, gpus: Gpus) -> None:
     for model in models:
         refuse_if_taken(model, out)
 
+    tallies: dict[Target, _TargetTally] = {}
+    unstarted = _measure(models, chosen, request, gpus, store, tallies)
+    while _has_new_gaps(chosen, store, tallies):
+        say("a plan was found wrong, so the other counts that it had won are measured again")
+        _measure(models, chosen, replace(request, retune=False), gpus, store, tallies)
+
+    for target, tally in sorted(tallies.items()):
+        if len(tallies) > 1:
+            print(f"\n{target}")
+        _summarise(chosen, tally, store.read(target), request.library_only)
+    troubles = [f"{name} did not start: {error}" for name, error in unstarted.items()]
+    if failed := sum(len(tally.failed) for tally in tallies.values()):
+        troubles.append(f"{plural(failed, 'problem')} could not be tuned")
+    # What is tuned is rendered, whatever else is missing.
+    rendering.run(models, store, allow_untuned=True, library_only=request.library_only)
+    if request.prune and troubles:
+        troubles.append("so nothing was pruned")
+    elif request.prune:
+        pruning.run(store, models, keep=tallies.keys())
+    if troubles:
+        raise TunerError("; ".join(troubles))
+
+
+def _measure(
+    models: list[Model],
+    chosen: dict[Key, list[Call]],
+    request: TuneOptions,
+    gpus: Gpus,
+    store: Store,
+    tallies: dict[Target, _TargetTally],
+) -> dict[str, TunerError]:
+    """Returns the workers that never started."""
     saver = Saver(store)
     try:
         with gpus.workers() as workers, closing(saver), Progress() as progress:
             # A build system's way to cancel is as good as Ctrl-C.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            client = _Run(
-                models, chosen, request, gpus.cublas, store, saver, progress, len(workers)
-            )
-            unstarted = run_jobs(workers, client)
+            parts = models, chosen, request, gpus.cublas, store, saver, progress, len(workers)
+            return run_jobs(workers, _Run(*parts, tallies))
     except KeyboardInterrupt:
         what = "what was finished is saved" if saver.is_done else "the last results may be unsaved"
         say(f"stopped; {what}, and the same command goes on from there")
@@ -133,36 +183,31 @@ def run(paths: list[Path], out: Path, request: TuneOptions, gpus: Gpus) -> None:
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
-    for target, tally in sorted(client.tallies.items()):
-        if len(client.tallies) > 1:
-            print(f"\n{target}")
-        _summarise(chosen, tally, store.load(target), request.library_only)
-    troubles = [f"{name} did not start: {error}" for name, error in unstarted.items()]
-    if failed := sum(len(tally.failed) for tally in client.tallies.values()):
-        troubles.append(f"{plural(failed, 'problem')} could not be tuned")
-    if request.prune and troubles:
-        troubles.append("so nothing was pruned")
-    elif request.prune:
-        prune(store, models, keep=client.tallies.keys())
-    # What is tuned is rendered, whatever else is missing. The lock keeps a slower run from
-    # replacing the files with what it read earlier.
-    with ExitStack() as stack:
-        with suppress(InputError):  # a folder that cannot be written may need no writing
-            stack.enter_context(store.locked())
-        rendering.run(models, store, allow_untuned=True, library_only=request.library_only)
-    if troubles:
-        raise TunerError("; ".join(troubles))
+
+def _has_new_gaps(
+    chosen: dict[Key, list[Call]], store: Store, tallies: dict[Target, _TargetTally]
+) -> bool:
+    """A plan that is found wrong at one count also loses the others that it had won."""
+    gaps = False
+    for target, tally in tallies.items():
+        if tally.found:
+            served = Coverage(store.load(target)).served(chosen)
+            gaps |= bool(chosen.keys() - tally.failed - served.keys())
+            tally.found.clear()
+    return gaps
 
 
 def _is_older(result: Result | RangeResult, architecture: int) -> bool:
-    families = families_for(result.key[0], architecture)
-    return any(result.families.get(x.name, x.digest) != x.digest for x in families)
+    problem = as_range(result.key[0]).problem
+    families = (x for x in families_for(result.key[0], architecture) if x.name in result.families)
+    return any(result.families[x.name] not in (x.digest(problem), UNFINISHED) for x in families)
 
 
 def _summarise(
-    chosen: dict[Key, list[Call]], tally: _TargetTally, after: Results, library_only: bool
+    chosen: dict[Key, list[Call]], tally: _TargetTally, known: Knowledge, library_only: bool
 ) -> None:
-    before = tally.before
+    before, after = tally.before.results, known.results
+    say_if_withdrawn(tally.before, known)
     if library_only:
         before, after = library_results(before), library_results(after)
     served = Coverage(after).served(chosen)

@@ -11,9 +11,10 @@ from tuner import backends
 from tuner.backends.interface import Backend
 from tuner.cli.console import Progress, plural, print_table, say
 from tuner.cli.listing import describe
-from tuner.cli.models import announce, label, load_model, say_caveats, select
+from tuner.cli.models import announce, label, load_model, say_caveats, say_if_withdrawn, select
 from tuner.core.coverage import Coverage
 from tuner.core.errors import DeviceError, NotTunedError, TunerError
+from tuner.core.faults import Faults
 from tuner.core.model import Call
 from tuner.core.result import RangeResult, Result
 from tuner.core.tokens import Counts, TokenRange
@@ -49,12 +50,12 @@ class _Case:
     draws: int = 1
     verdict: Verdict = _UNTUNED
 
-    def judge(self, backend: Backend) -> None:
+    def judge(self, backend: Backend, faults: Faults) -> None:
         try:
             if isinstance(self.result, RangeResult) and (tokens := self.calls[0].tokens):
-                self.verdict = verify_count(self.result, tokens.last, backend)
+                self.verdict = verify_count(self.result, tokens.last, backend, faults)
             elif isinstance(self.result, Result):
-                self.verdict = verify(self.result, backend)
+                self.verdict = verify(self.result, backend, faults)
         except DeviceError:
             raise
         except TunerError as error:
@@ -66,7 +67,8 @@ def run(path: Path, out: Path, request: VerifyOptions, device: int, cublas: str 
     say_caveats(chosen)
     backend = backends.open_backend(device, cublas, True)
     announce(backend.target, backend.blas.path, cublas)
-    coverage = Coverage(Store(out).load(backend.target))
+    known = (store := Store(out)).read(backend.target)
+    coverage, faults = Coverage(known.results), Faults(known.faults)
     results = {key: coverage.results_for(calls[0], key[1]) for key, calls in chosen.items()}
     if not any(results.values()):
         raise NotTunedError(f"{out} has no results for {path} on {backend.target}; tune it first")
@@ -83,7 +85,7 @@ def run(path: Path, out: Path, request: VerifyOptions, device: int, cublas: str 
     with Progress(len(cases)) as progress:
         for case in cases:
             progress.begin(label(case.calls))
-            case.judge(backend)
+            case.judge(backend, faults)
             progress.end()
 
     means = {name: mean for name in _BASELINES if (mean := _mean(cases, name))}
@@ -98,6 +100,9 @@ def run(path: Path, out: Path, request: VerifyOptions, device: int, cublas: str 
         if case.verdict.reason:
             kind = "warning" if case.verdict.status == "ok" else "error"
             say(f"{kind}: {label(case.calls)}: {case.verdict.reason}")
+    if found := [x for x in faults if x not in {*known.faults}]:
+        store.save(backend.target, faults=found)
+        say_if_withdrawn(known, store.read(backend.target))
     if bad := sum(case.verdict.status != "ok" for case in cases):
         raise TunerError(f"{bad} of {plural(len(cases), 'problem')} failed")
 

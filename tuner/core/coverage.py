@@ -7,7 +7,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tuner.core.model import Call
-from tuner.core.result import Effort, Interval, Key, RangeResult, Result, Results, thoroughness
+from tuner.core.result import (
+    Effort,
+    Interval,
+    Key,
+    RangeResult,
+    Result,
+    Results,
+    merit,
+    thoroughness,
+)
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange, is_power_of_two
 
@@ -32,14 +41,15 @@ class Coverage:
                 self._ranges.setdefault(kin_of(result.range, result.conditions), []).append(result)
 
     def portions(self, tokens: TokenRange, conditions: Conditions) -> list[Portion]:
-        """Saving leaves no overlaps, but a merge or an earlier release may have.
+        """Gives each count to the most thorough range that has it.
 
-        Then a range's own result serves it, as it always has, and otherwise the most thorough.
+        Ranges overlap after a merge. Of equally thorough ones, that with these very ends serves.
         """
-        if isinstance(own := self._results.get((tokens, conditions)), RangeResult):
-            return [Portion(tokens.counts, own)]
-        stored = self._ranges.get(kin_of(tokens, conditions), [])
-        stored = sorted(stored, key=lambda x: (thoroughness(x), x.range.counts), reverse=True)
+
+        def rank(x: RangeResult) -> tuple[object, ...]:
+            return thoroughness(x), x.range == tokens, x.range.counts
+
+        stored = sorted(self._ranges.get(kin_of(tokens, conditions), []), key=rank, reverse=True)
         cells = tokens.counts.cut_around(x.range.counts for x in stored)
 
         def place_of(cell: Counts) -> int | None:
@@ -53,8 +63,9 @@ class Coverage:
         ]
 
     def results_for(self, call: Call, conditions: Conditions) -> list[Result | RangeResult]:
-        """One for each unbroken run of its counts that is tuned."""
-        if own := self._results.get((call.subject, conditions)):
+        """Returns one for each unbroken run of the call's counts that is tuned."""
+        own = self._results.get((call.subject, conditions))
+        if isinstance(own, Result) and not self._yields_to_a_range(own, call):
             return [own]
         if not self._ranges or not (tokens := call.token_range):
             return []
@@ -93,28 +104,59 @@ class Coverage:
         return singles
 
     def keys_used(self, call: Call, conditions: Conditions) -> list[Key]:
-        if (call.subject, conditions) in self._results:
-            return [(call.subject, conditions)]
+        """A count's own result is always in use, since it has the classic id."""
+        own = self._results.get((call.subject, conditions))
+        keys = [own.key] if isinstance(own, Result) else []
+        if isinstance(own, Result) and not self._yields_to_a_range(own, call):
+            return keys
         parts = self.portions(call.token_range, conditions) if call.token_range else []
-        return [part.source.key for part in parts if part.source]
+        return keys + [part.source.key for part in parts if part.source]
+
+    def _yields_to_a_range(self, own: Result, call: Call) -> bool:
+        if not (own.cut_short and call.token_range):
+            return False
+        (part,) = self.portions(call.token_range, own.conditions)
+        return bool(part.source and not part.source.cut_short)
 
 
-def without(results: Results, key: Key) -> Results:
-    """A range's counts are cut out of every range of its problem."""
-    tokens, conditions = key
-    kept = {x: result for x, result in results.items() if x != key}
-    if not isinstance(tokens, TokenRange):
-        return kept
-    kin = kin_of(tokens, conditions)
-    for old in [x for x in kept.values() if isinstance(x, RangeResult)]:
-        meets = old.range.first <= tokens.last and tokens.first <= old.range.last
-        if meets and kin_of(old.range, old.conditions) == kin:
-            del kept[old.key]
-            for counts in old.range.counts.cut_around([tokens.counts]):
-                if counts.first not in tokens.counts.each:
-                    rest = _clipped(old, counts)
-                    kept[rest.key] = max(kept.get(rest.key, rest), rest, key=thoroughness)
-    return kept
+def keep_best(results: Results, result: Result | RangeResult) -> None:
+    """Adds a result, unless a better one has its key."""
+    if results.setdefault(result.key, result) != result:
+        results[result.key] = max(results[result.key], result, key=merit)
+
+
+def supersede(results: Results, new: Result | RangeResult) -> None:
+    """Gives a new result its counts. One that was cut short takes none from a complete one."""
+
+    def stays(old: Result | RangeResult) -> bool:
+        return new.cut_short and not old.cut_short
+
+    if isinstance(new, RangeResult):
+        kin = kin_of(new.range, new.conditions)
+        ranges = [x for x in results.values() if isinstance(x, RangeResult) and not stays(x)]
+        meeting = (x for x in ranges if x.range.counts.meets(new.range.counts))
+        replaced = [x for x in meeting if kin_of(x.range, x.conditions) == kin]
+        for old in replaced:
+            del results[old.key]
+        for old in replaced:
+            for counts in old.range.counts.cut_around([new.range.counts]):
+                if not counts.meets(new.range.counts):
+                    keep_best(results, _clipped(old, counts))
+    if new.key not in results or not stays(results[new.key]):
+        results[new.key] = new
+
+
+def parts_of(result: RangeResult, intervals: Sequence[Interval]) -> list[RangeResult]:
+    """Returns a result for each unbroken run of these intervals."""
+    runs: list[list[Interval]] = []
+    for interval in intervals:
+        if not runs or runs[-1][-1].last + 1 < interval.first:
+            runs.append([])
+        runs[-1].append(interval)
+    return [
+        replace(result, range=result.range.over(Counts(x[0].first, x[-1].last)), intervals=(*x,))
+        for x in runs
+    ]
 
 
 def kin_of(tokens: TokenRange, conditions: Conditions) -> Hashable:

@@ -40,6 +40,10 @@ class PartlyRunError(PlanError):
     """A step was refused after others had run, so the output may no longer be as it was."""
 
 
+class UnsteadyError(PlanError):
+    """A plan gave different bits on the same data."""
+
+
 class OutOfMemoryError(TunerError):
     """A problem does not fit in the device's free memory."""
 

@@ -1,11 +1,13 @@
 """A generated kernel, and all that it takes to start one without knowing its family."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
 from tuner.core.files import digest
+from tuner.core.header import Header, joined
 
 # Of the description. Raise it with any field or source that an older launcher would ignore.
 LAUNCH_VERSION = 1
@@ -65,12 +67,13 @@ class Kernel:
     """Source, specialised for one problem."""
 
     name: str  # ends in a digest of the source, and so stands for it
-    summary: str
+    summary: str = field(compare=False)
     architecture: int  # the oldest that has its instructions: 80 for sm_80
     specific: bool = False  # it runs on that architecture alone, as code for sm_90a does
     tokens: int  # the most that it serves, or 0 if it takes no count
-    template: str = field(compare=False, repr=False)  # shared with other kernels
-    instance: str = field(compare=False, repr=False)
+    # A stored plan that did not win has neither of these.
+    headers: tuple[Header, ...] = field(default=(), compare=False, repr=False)
+    instance: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.name):
@@ -84,11 +87,11 @@ class Kernel:
     @property
     def true_name(self) -> str:
         """The name that its source earns, which is another if that has been edited."""
-        return kernel_name(self.stem, self.template, self.instance.replace(self.name, self.stem))
+        return kernel_name(self.stem, self.headers, self.instance.replace(self.name, self.stem))
 
     @property
-    def template_name(self) -> str:
-        return f"{self.stem}_{digest(self.template)}"
+    def source(self) -> str:
+        return f"{joined(self.headers)}\n{self.instance}"
 
     @property
     def parameters(self) -> str:
@@ -101,9 +104,9 @@ class Kernel:
         return f"sm_{self.architecture}{'a' * self.specific}"
 
 
-def kernel_name(stem: str, template: str, instance: str) -> str:
-    """For an instance that calls itself just `stem`."""
-    return f"{stem}_{digest(template + instance)}"
+def kernel_name(stem: str, headers: Iterable[Header], instance: str) -> str:
+    """Returns the name of an instance that calls itself just `stem`."""
+    return f"{stem}_{digest(joined(headers) + instance)}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Which row runs a problem. Every generated Python table carries the code below the imports.
+"""Which row runs a problem.
 
 `Lookup` in `templates/tables/types.hpp` is the same rule in C++.
 """

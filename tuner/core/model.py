@@ -9,7 +9,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Pass, Problem
 from tuner.core.quantization import Quantization
-from tuner.core.target import Conditions
+from tuner.core.target import Conditions, Target
 from tuner.core.tokens import Counts, Subject, TokenRange, axis_of
 
 WeightLayout = Literal["out_in", "in_out"]
@@ -142,6 +142,9 @@ class Model:
     def targets_place(self) -> str:
         """How a message about that key starts."""
         return f"{self.path}:{self.targets_line}: targets"
+
+    def is_for(self, target: Target) -> bool:
+        return self.targets is None or target.name in self.targets
 
     @property
     def calls(self) -> list[Call]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from itertools import groupby
 from statistics import fmean
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from tuner.core.plan import Plan
 from tuner.core.problem import Problem
@@ -127,6 +127,11 @@ class Outcome:
             self.winner.microseconds / self.library.microseconds
         )
         return replace(self, winner=self.library, library=None, rates=rates)
+
+
+AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)
+# Stands for a family's digest where a budget ended its turn early.
+UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,14 +270,21 @@ Results = dict[Key, Result | RangeResult]
 
 
 def thoroughness(result: Result | RangeResult) -> tuple[object, ...]:
-    """Orders results for the same counts. Safety goes first, and then the wider search."""
+    """Orders results for the same counts by how far their searches went."""
     return (
-        any(outcome.default_is_wrong for outcome in result.outcomes),
-        any(reject.crashed for reject in result.rejects),
         not result.cut_short,
-        len(result.families),
+        sum(digest != UNFINISHED for digest in result.families.values()),
         [*Effort].index(result.effort),
     )
+
+
+def merit(result: Result | RangeResult) -> tuple[object, ...]:
+    """A total order, so the best of many results is the same in whatever order they come.
+
+    Times on two machines do not compare, but their speed-ups do.
+    """
+    has_evidence = all(outcome.rates for outcome in result.outcomes)
+    return *thoroughness(result), has_evidence, result.speedup, repr(result)
 
 
 def library_results(results: Results) -> Results:

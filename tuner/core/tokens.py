@@ -27,6 +27,12 @@ class Counts(NamedTuple):
     def each(self) -> range:
         return range(self.first, self.last + 1)
 
+    def holds(self, other: "Counts") -> bool:
+        return self.first <= other.first and other.last <= self.last
+
+    def meets(self, other: "Counts") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
     def cut_after(self, ends: Iterable[int]) -> list["Counts"]:
         inside = {end for end in ends if self.first <= end < self.last}
         edges = self.first - 1, *sorted(inside), self.last
@@ -77,3 +83,12 @@ class TokenRange:
 
 # What is tuned as one, and has one result.
 Subject = Problem | TokenRange
+
+
+def as_range(subject: Subject) -> TokenRange:
+    """Returns a problem as a range of one count. Only a weight's gradient transposes its B."""
+    if isinstance(subject, TokenRange):
+        return subject
+    if subject.transb == "N":
+        return TokenRange(subject, subject.n)
+    return TokenRange(subject, subject.k, "k")

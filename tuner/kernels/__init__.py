@@ -22,7 +22,3 @@ _MODULES = [
 @cache
 def families() -> tuple[Family[Any], ...]:
     return tuple(import_module(f"{__name__}.{name}").FAMILY for name in _MODULES)
-
-
-def digests() -> dict[str, str]:
-    return {family.name: family.digest for family in families()}

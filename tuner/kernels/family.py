@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from tuner.core.files import digest
 from tuner.core.plan import Steps
 from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.space import Card
 from tuner.core.target import Conditions
-from tuner.kernels.source import HOPPER, joined
+from tuner.kernels.headers import code_digest
+from tuner.kernels.source import HOPPER
 
 Variant = TypeVar("Variant")
 # A variant ranks this much lower for every relative ahead of it.
@@ -37,7 +37,7 @@ class Brief:
 @dataclass(frozen=True, kw_only=True)
 class Family(Generic[Variant]):
     name: str
-    templates: tuple[str, ...]  # stems of files in templates/kernels
+    headers: Callable[[Problem], tuple[str, ...]]  # that its kernels for a problem may include
     applies: Callable[[Problem, int], bool]  # to a problem, on an architecture
     variants: Callable[[Brief], Sequence[Variant]]  # the most promising first
     build: Callable[[Brief, Variant], Steps]
@@ -49,10 +49,9 @@ class Family(Generic[Variant]):
     # It only falls further behind as the token count grows, so a range may give up on it.
     fades: bool = False
 
-    @property
-    def digest(self) -> str:
-        """Changes when a newer gemm-tuner would generate other kernels."""
-        return digest(joined(self.templates))
+    def digest(self, problem: Problem) -> str:
+        """It changes when a newer gemm-tuner would generate other kernels for that problem."""
+        return code_digest(self.headers(problem))
 
 
 def varied(

@@ -10,6 +10,7 @@ from tuner.core.launch import Launch
 from tuner.core.problem import Problem
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 
+FINISH_HEADER = "gemm/finish.cuh"
 MAX_BLOCKS, THREADS = 1024, 256
 ANY_ARCHITECTURE = 50
 
@@ -41,7 +42,7 @@ def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0) -> Laun
     given, out = DEVICE_TYPES[staged(p).out_dtype], f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
     skipped, blocks = p.out_dtype.bytes_of(first), min(MAX_BLOCKS, math.ceil(outputs / 8))
     return specialise(
-        ("primitives", "epilogues", "finish"),
+        (FINISH_HEADER,),
         "Finish",
         p,
         "the epilogue after a product by the library",

@@ -1,14 +1,11 @@
 """What the kernels call each format, and the files that define it."""
 
-from collections.abc import Iterable
-
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 from tuner.core.quantization import Grid, Quantization
 
 FP8_ARCHITECTURE = 89  # from which on a card can round to FP8, and multiply it
 PACK_BYTES = 16
-_FOR_FP8, _FOR_4_BITS = ("fp8", "scaled_weights"), ("four_bits", "grouped_weights")
 _SCALE_TYPES = {32: "float", 16: "u16", 8: "u8"}
 
 
@@ -33,11 +30,10 @@ def tokens_format(p: Problem, pitch: int = 0) -> str:
     return fp8_format(p.quantization.token_grid, pitch) if p.dtype.is_fp8 else "Dense"
 
 
-def needed(templates: Iterable[str], p: Problem) -> tuple[str, ...]:
-    """Without the formats that a problem does not have."""
-    format_ = p.quantization
-    unused = _FOR_FP8 * (not format_.is_fp8) + _FOR_4_BITS * (not format_.is_4bit)
-    return tuple(x for x in templates if x not in unused)
+def format_headers(p: Problem) -> tuple[str, ...]:
+    if not p.is_quantised:
+        return ()
+    return ("formats/fp8.cuh" if p.quantization.is_fp8 else "formats/four_bits.cuh",)
 
 
 def is_decodable(p: Problem) -> bool:

@@ -11,7 +11,7 @@ from tuner.core.sharing import round_up
 from tuner.kernels.formats import FP8_ARCHITECTURE, PACK_BYTES, fp8_format, tokens_format
 from tuner.kernels.source import specialise
 
-TEMPLATES = "primitives", "formats", "fp8", "fp8_inputs"
+INPUTS_HEADER = "gemm/fp8_inputs.cuh"
 MAX_THREADS, MAX_LAPS = 512, 8
 
 
@@ -36,7 +36,7 @@ def can_stage(p: Problem, architecture: int) -> bool:
 
 
 def rounds_x(p: Problem, plan: Plan) -> bool:
-    return p.quantize_inputs and any(kernel.stem == TEMPLATES[-1] for kernel in kernels_of(plan))
+    return p.quantize_inputs and any(kernel.stem == "fp8_inputs" for kernel in kernels_of(plan))
 
 
 def in_fp8(p: Problem) -> Problem:
@@ -56,7 +56,7 @@ def stage(
     packs = p.k // PACK_BYTES
     threads = round_up(math.ceil(packs / math.ceil(packs / MAX_THREADS)), 32)
     launch = specialise(
-        TEMPLATES,
+        (INPUTS_HEADER,),
         "Fp8Inputs",
         p,
         ("round x to FP8" if p.quantize_inputs else "arrange x") + ", overlapped" * overlap,

@@ -6,7 +6,7 @@ from typing import Any
 from tuner.core.plan import Steps
 from tuner.core.problem import Problem
 from tuner.kernels.family import Brief, Family
-from tuner.kernels.formats import needed, scale_type, tokens_format, weights_format
+from tuner.kernels.formats import scale_type, tokens_format, weights_format
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 
 
@@ -41,7 +41,7 @@ def linear_plan(
     scales = {f"const {scale_type(p)}* w_scales": "scale_a", "const float* x_scales": "scale_b"}
     scales |= {"const u8* zero_points": "zero_points"} if p.quantization.zero_points else {}
     kernel = specialise(
-        needed(family.templates, p),
+        family.headers(p),
         struct,
         p,
         summary + f", cluster {cluster}" * (cluster > 1),

@@ -5,9 +5,12 @@ back on kernels that are several times slower.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from tuner.core.pieces import PIECES, Piece, in_steps
+from tuner.core.launch import Argument, Launch, Source
+from tuner.core.plan import DEFAULT, Default, LibraryCall, Lt, Step, Steps
 from tuner.core.problem import Problem
 from tuner.core.space import Card
 from tuner.kernels.family import Family
@@ -16,8 +19,48 @@ from tuner.kernels.source import FIRST_ARCHITECTURE, MAX_SIZE, scratch_room, spe
 ALIGNED = 8  # elements
 MIN_ROWS = 256
 MAX_PIECES = 64
-# As in templates/kernels/copy_rows.cuh.
+# As in templates/kernels/gemm/copy_rows.cuh.
 COPY_THREADS, COPY_PACKS = 256, 4
+PIECES = "pieces"  # the family's name
+
+
+class Piece(NamedTuple):
+    """Some rows of the output. With `copy`, they go through the workspace."""
+
+    problem: Problem
+    first_row: int
+    plan: Lt | Default = DEFAULT
+    copy: Launch | None = None
+
+
+def in_steps(pieces: Sequence[Piece]) -> Steps:
+    steps: list[Step] = []
+    for p, first_row, plan, copy in pieces:
+        skipped = p.out_dtype.bytes_of(first_row)
+        rows = Argument(Source.C, skipped)
+        arguments = (
+            Argument(Source.A, first_row * _row_bytes(p)),
+            Argument(Source.B),
+            Argument(Source.WORKSPACE) if copy else rows,
+            Argument(Source.BIAS, skipped * p.epilogue.has_bias),
+            Argument(Source.RESIDUAL, skipped * p.residual),
+        )
+        steps.append(LibraryCall(problem=p, plan=plan, arguments=arguments))
+        if copy:
+            shifted = (rows if x.source is Source.C else x for x in copy.arguments)
+            steps.append(replace(copy, arguments=tuple(shifted)))
+    staged = [x.problem.out_dtype.bytes_of(x.problem.c.extent) for x in pieces if x.copy]
+    return Steps(
+        family=PIECES,
+        summary=f"{len(pieces)} staged pieces" if staged else "body and tail",
+        steps=tuple(steps),
+        scratch_bytes=-(-max(staged, default=0) // 256) * 256,
+    )
+
+
+def _row_bytes(p: Problem) -> int:
+    """From the weights of one output to those of the next."""
+    return p.a_dtype.bytes_of(p.lda if p.transa == "T" else 1)
 
 
 def applies(p: Problem, architecture: int) -> bool:
@@ -54,7 +97,7 @@ def _staged(p: Problem, count: int) -> list[Piece]:
     rows = math.ceil(p.m / (count * ALIGNED)) * ALIGNED
     piece = replace(p, m=rows, ldc=rows)
     copy = specialise(
-        FAMILY.templates,
+        FAMILY.headers(p),
         "CopyRows",
         piece,
         "copy out of the workspace",
@@ -68,7 +111,7 @@ def _staged(p: Problem, count: int) -> list[Piece]:
 
 FAMILY: Family[list[Piece]] = Family(
     name=PIECES,
-    templates=("primitives", "copy_rows"),
+    headers=lambda _: ("gemm/copy_rows.cuh",),
     applies=applies,
     variants=lambda brief: designs(brief.problem, brief.card, brief.conditions.workspace_bytes),
     build=lambda _, design: in_steps(design),

@@ -1,4 +1,4 @@
-"""The shapes that `templates/kernels/pipeline.cuh` can take for a problem, most promising first.
+"""The shapes that `gemm/pipeline.cuh` can take for a problem, most promising first.
 
 The model's constants are fitted to times on an H100: of 1,700 kernels on 35 problems, and for 4-bit
 weights of 1,200 on 56.
@@ -14,7 +14,7 @@ from tuner.core.problem import Problem
 from tuner.core.sharing import round_up
 from tuner.core.space import Card
 from tuner.kernels.family import Brief, Family, varied
-from tuner.kernels.formats import PACK_BYTES, is_decodable
+from tuner.kernels.formats import PACK_BYTES, format_headers, is_decodable
 from tuner.kernels.linear import linear_plan
 from tuner.kernels.source import HOPPER, MAX_SIZE
 
@@ -24,10 +24,10 @@ MIN_TOKENS, MAX_TOKENS = 9, 256
 MAX_4_BIT_TOKENS = 4096
 # By the weights' transpose and bits.
 DECODERS = {
-    ("T", 16): "OutIn",
-    ("N", 16): "InOut",
-    ("T", 8): "ScaledOutIn",
-    ("T", 4): "GroupedOutIn",
+    ("T", 16): ("OutIn", "gemm/dense_weights.cuh"),
+    ("N", 16): ("InOut", "gemm/dense_weights.cuh"),
+    ("T", 8): ("ScaledOutIn", "gemm/scaled_weights.cuh"),
+    ("T", 4): ("GroupedOutIn", "gemm/grouped_weights.cuh"),
 }
 
 LINE_BYTES = 128
@@ -207,7 +207,7 @@ def plan(brief: Brief, shape: RingShape, pitch: int = 0) -> Steps:
 def launch_of(p: Problem, shape: RingShape) -> dict[str, Any]:
     """Keywords for `specialise`."""
     return {
-        "slots": [DECODERS[p.transa, p.a_dtype.bits]],
+        "slots": [DECODERS[p.transa, p.a_dtype.bits][0]],
         "threads": shape.threads,
         "shared_bytes": shape.shared_bytes(p),
         "architecture": HOPPER,
@@ -217,17 +217,10 @@ def launch_of(p: Problem, shape: RingShape) -> dict[str, Any]:
 
 FAMILY: Family[RingShape] = Family(
     name="pipeline",
-    templates=(
-        "primitives",
-        "epilogues",
-        "formats",
-        "fp8",
-        "four_bits",
-        "hopper",
-        "dense_weights",
-        "scaled_weights",
-        "grouped_weights",
-        "pipeline",
+    headers=lambda p: (
+        *format_headers(p),
+        DECODERS[p.transa, p.a_dtype.bits][1],
+        "gemm/pipeline.cuh",
     ),
     applies=applies,
     variants=variants,

@@ -11,7 +11,7 @@ from tuner.core.plan import Steps
 from tuner.core.problem import Problem
 from tuner.kernels import pipeline
 from tuner.kernels.family import Brief, Family
-from tuner.kernels.fp8_inputs import TEMPLATES, Staging, can_stage, in_fp8, stage
+from tuner.kernels.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
 from tuner.kernels.pipeline import RingShape
 
 
@@ -49,7 +49,7 @@ def _of_product(brief: Brief) -> Brief:
 
 FAMILY: Family[RingShape] = Family(
     name="rounded",
-    templates=(*pipeline.FAMILY.templates, TEMPLATES[-1]),
+    headers=lambda p: (*pipeline.FAMILY.headers(p), INPUTS_HEADER),
     applies=applies,
     variants=variants,
     build=plan,

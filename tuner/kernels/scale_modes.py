@@ -13,8 +13,8 @@ from tuner.core.plan import LibraryCall, Step, Steps
 from tuner.core.problem import Problem
 from tuner.core.sharing import Sharing, round_up, share_size
 from tuner.kernels.family import Brief, Family
-from tuner.kernels.finish import finish_launch, staged
-from tuner.kernels.fp8_inputs import TEMPLATES, Staging, can_stage, in_fp8, stage
+from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
+from tuner.kernels.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
 from tuner.kernels.source import scratch_room
 
 
@@ -92,7 +92,7 @@ def _path(brief: Brief, direct: bool) -> _Path:
 
 FAMILY: Family[bool] = Family(
     name="scale_modes",
-    templates=(*TEMPLATES, "epilogues", "finish"),
+    headers=lambda _: (INPUTS_HEADER, FINISH_HEADER),
     applies=can_stage,
     variants=variants,
     build=plan,

@@ -1,4 +1,4 @@
-"""The shapes that `templates/kernels/small_batch.cuh` can take for a problem, most promising first.
+"""The shapes that `gemm/small_batch.cuh` can take for a problem, most promising first.
 
 The models' constants are fitted to times on an H100: of 2,400 kernels on 32 problems, and for 4-bit
 weights of 1,900 on 48.
@@ -14,7 +14,7 @@ from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.space import Card
 from tuner.kernels.family import Brief, Family, varied
-from tuner.kernels.formats import PACK_BYTES, is_decodable
+from tuner.kernels.formats import PACK_BYTES, format_headers, is_decodable
 from tuner.kernels.linear import linear_plan
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER, MAX_SIZE
 
@@ -209,15 +209,7 @@ def plan(brief: Brief, shape: Shape) -> Steps:
 
 FAMILY: Family[Shape] = Family(
     name="small_batch",
-    templates=(
-        "primitives",
-        "epilogues",
-        "formats",
-        "fp8",
-        "four_bits",
-        "warp_product",
-        "small_batch",
-    ),
+    headers=lambda p: (*format_headers(p), "gemm/small_batch.cuh"),
     applies=applies,
     variants=variants,
     build=plan,

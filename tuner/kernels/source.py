@@ -10,6 +10,7 @@ from tuner.core.epilogue import Activation
 from tuner.core.files import template_text
 from tuner.core.launch import Argument, Kernel, Launch, kernel_name
 from tuner.core.problem import Problem
+from tuner.kernels.headers import included
 
 FIRST_ARCHITECTURE = 80
 HOPPER = 90  # from which on there are clusters, and kernels can overlap
@@ -28,7 +29,7 @@ DEVICE_ACTIVATIONS = {
 
 
 def specialise(
-    templates: tuple[str, ...],
+    headers: tuple[str, ...],
     struct: str,
     problem: Problem,
     summary: str,
@@ -44,13 +45,14 @@ def specialise(
     specific: bool = False,
     overlap: bool = False,
 ) -> Launch:
-    """A kernel that calls `struct<P, slots...>::run(parameters...)`, named for the last template.
+    """A kernel that calls `struct<P, slots...>::run(parameters...)`, named for the last header.
 
     P has `In`, `Out` and the `constants`: groups of values, each under its C++ type or `using`.
     For an x in FP8, `In` is fp16, which holds it without loss.
     `parameters` maps each C++ declaration to its argument, as in `{"float* sums": "workspace"}`.
     """
-    stem, template = templates[-1], joined(templates)
+    above = included(*headers)
+    stem = above[-1].stem
     inputs = DType.FP16 if problem.dtype.is_fp8 else problem.dtype
 
     def instance(name: str) -> str:
@@ -66,14 +68,14 @@ def specialise(
             cluster=cluster,
         )
 
-    name = kernel_name(stem, template, instance(stem))
+    name = kernel_name(stem, above, instance(stem))
     kernel = Kernel(
         name=name,
         summary=summary,
         architecture=max(architecture, HOPPER) if cluster > 1 or overlap else architecture,
         specific=specific,
         tokens=problem.n,
-        template=template,
+        headers=above,
         instance=instance(name),
     )
     return Launch(
@@ -90,11 +92,6 @@ def specialise(
 def scratch_room(workspace_bytes: int) -> int:
     """What steps may take of the workspace. The library keeps an eighth."""
     return workspace_bytes // 8 * 7
-
-
-@cache
-def joined(templates: tuple[str, ...]) -> str:
-    return "\n".join(template_text(f"kernels/{stem}.cuh") for stem in templates)
 
 
 @cache

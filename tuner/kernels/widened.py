@@ -17,8 +17,14 @@ from tuner.core.quantization import Quantization
 from tuner.core.sharing import GRAIN, Sharing, round_up, share_size
 from tuner.kernels import small_batch
 from tuner.kernels.family import Brief, Family
-from tuner.kernels.finish import finish_launch, staged
-from tuner.kernels.formats import PACK_BYTES, scale_type, tokens_format, weights_format
+from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
+from tuner.kernels.formats import (
+    PACK_BYTES,
+    format_headers,
+    scale_type,
+    tokens_format,
+    weights_format,
+)
 from tuner.kernels.source import DEVICE_TYPES, FIRST_ARCHITECTURE, scratch_room, specialise
 
 MAX_BLOCKS, THREADS = 1024, 256
@@ -28,10 +34,10 @@ MAX_PIECES = 512
 # Each share of the tokens widens the weights again. That costs about as much as 300 tokens do.
 STAGED_TOKENS, DIRECT_TOKENS = 2048, 65536
 MAX_PIECE_BYTES = 1 << 30  # keeps the kernel's indices inside 32 bits
-# By the weights' bits: a kernel, its templates, and how many numbers a thread takes at a time.
+# By the weights' bits: a kernel, its header, and how many numbers a thread takes at a time.
 _KERNELS = {
-    8: ("Widen", ("fp8", "widen"), 16),
-    4: ("WidenGroups", ("four_bits", "widen_groups"), 8),
+    8: ("Widen", "gemm/widen.cuh", 16),
+    4: ("WidenGroups", "gemm/widen_groups.cuh", 8),
 }
 
 
@@ -136,11 +142,11 @@ def _widen_tokens(p: Problem, x_at: int) -> Launch:
 
 
 def _widen(p: Problem, format_: str, sizes: dict[str, int], parameters: dict[str, str]) -> Launch:
-    struct, templates, each = _KERNELS[p.a_dtype.bits]
+    struct, header, each = _KERNELS[p.a_dtype.bits]
     shares = math.ceil(p.k / each) * (sizes["rows"] or THREADS)
     blocks = min(MAX_BLOCKS, math.ceil(shares / THREADS))
     return specialise(
-        ("primitives", "formats", *templates),
+        (*format_headers(p), header),
         struct,
         any_call(p),
         "widen into the workspace",
@@ -168,7 +174,7 @@ def _build(brief: Brief, _: None) -> Steps:
 
 FAMILY: Family[None] = Family(
     name="widened",
-    templates=("primitives", "formats", "fp8", "four_bits", "widen", "widen_groups"),
+    headers=lambda p: (*format_headers(p), _KERNELS[p.a_dtype.bits][1], FINISH_HEADER),
     applies=_applies,
     variants=lambda _: [None],
     build=_build,

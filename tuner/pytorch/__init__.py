@@ -8,7 +8,7 @@ from typing import Any
 from tuner.core.errors import InputError
 from tuner.pytorch.holder import Holder
 from tuner.pytorch.usage import Absent, Usage, ledger_of
-from tuner.runtime.tables import joined
+from tuner.runtime.tables import load_once
 
 _REPACKED = "AWQ's and GPTQ's loaders rearrange their tensors; give the checkpoint's to tuner.pack"
 
@@ -51,7 +51,7 @@ def switch_linears(model: Any, module: ModuleType, *more: ModuleType) -> Switche
 
     Move the model to its GPU and type first. Its `state_dict` stays as it is.
     """
-    module = joined(module, *more)
+    tables = load_once(module, *more)
     restore_linears(model)
     from tuner.pytorch import compressed, experts, layers, quantised
 
@@ -61,15 +61,15 @@ def switch_linears(model: Any, module: ModuleType, *more: ModuleType) -> Switche
     mixtures = tuple(name for name, layer in model.named_modules() if experts.is_experts(layer))
     for name, layer in model.named_modules():
         if name in mixtures:
-            found = experts.switched_class(model, name, module, dtypes)
+            found = experts.switched_class(model, name, tables, dtypes)
         elif layers.is_awq_or_gptq(layer):
             found = _REPACKED
         elif not layers.is_linear(layer):
             continue
         elif isinstance(holder := quantised.holder_of(layer, layer in hooked), Holder):
-            found = quantised.switched_class(layer, holder, module, dtypes)
+            found = quantised.switched_class(layer, holder, tables, dtypes)
         else:
-            found = holder or layers.switched_class(layer, module)
+            found = holder or layers.switched_class(layer, tables)
         if isinstance(found, Absent):
             left[name] = found.reason
             absent.append(found.problem)
@@ -80,7 +80,7 @@ def switch_linears(model: Any, module: ModuleType, *more: ModuleType) -> Switche
             switched[name] = layer
     compressed.remove_hooks(model, {*filter(quantised.is_switched, switched.values())})
     notes = [f"not counted: the calls of {len(left)} modules that were not switched"] * bool(left)
-    outcome = Switched(tuple(switched), left, Usage(ledger_of(module), notes, absent), mixtures)
+    outcome = Switched(tuple(switched), left, Usage(ledger_of(tables), notes, absent), mixtures)
     if not switched:
         warnings.warn(str(outcome), stacklevel=2)
     return outcome

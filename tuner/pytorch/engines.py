@@ -7,11 +7,11 @@ from types import ModuleType
 
 from tuner.core.errors import InputError
 from tuner.pytorch.usage import Ledger, Usage
-from tuner.runtime.tables import conditions_of, joined
+from tuner.runtime.tables import Tables, load_once
 
 _REPLACED = "no call was seen: PyTorch's own product has been replaced, as batch-invariant modes do"
 _IDLE = "no tuned plan ran inside `use_tables`; it must surround the capture of CUDA graphs"
-_have_run: set[ModuleType] = set()
+_have_run: set[Tables] = set()
 
 
 @contextmanager
@@ -20,15 +20,15 @@ def use_tables(*modules: ModuleType) -> Iterator[Usage]:
 
     The graphs stay valid afterwards. With no modules, it only notes the shapes.
     """
-    module = joined(*modules)
+    tables = load_once(*modules)
     from tuner.pytorch import launch, override, products
 
-    ledger = Ledger(conditions_of(module))
+    ledger = Ledger(tables.conditions)
     if launch.is_replaced():
         warnings.warn(_REPLACED, stacklevel=3)
         yield Usage(ledger, [_REPLACED])
         return
-    seen, usage = products.Products(module, ledger), Usage(ledger)
+    seen, usage = products.Products(tables, ledger), Usage(ledger)
     for index in launch.gpus_in_use():
         if launch.is_capturing(index):  # cuBLAS cannot start there
             raise InputError("`use_tables` goes around a capture, and not inside it")
@@ -36,7 +36,7 @@ def use_tables(*modules: ModuleType) -> Iterator[Usage]:
     with override.overriding(seen.run):
         yield usage
     if usage.ran:
-        _have_run.add(module)
+        _have_run.add(tables)
     # With no capture, the graphs of an earlier `with` may have been replayed.
-    elif modules and (seen.saw_a_capture or module not in _have_run):
+    elif modules and (seen.saw_a_capture or tables not in _have_run):
         warnings.warn(f"{_IDLE}\n{usage}", stacklevel=3)

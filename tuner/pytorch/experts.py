@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -37,6 +36,7 @@ from tuner.pytorch.arrangement import (
 from tuner.pytorch.holder import check_vacant, refilled
 from tuner.pytorch.table import DeviceTable, TableLayer, layer_on, table_on
 from tuner.pytorch.usage import Absent
+from tuner.runtime.tables import Tables
 
 NAME = "gemm_tuner"
 _HOME = "transformers.integrations.moe"  # of the forward that looks in a registry
@@ -78,9 +78,7 @@ def is_switched(layer: Any) -> bool:
     return "_switch" in vars(layer)
 
 
-def switched_class(
-    model: Any, path: str, module: ModuleType, dtypes: list[Any]
-) -> type | Absent | str:
+def switched_class(model: Any, path: str, tables: Tables, dtypes: list[Any]) -> type | Absent | str:
     """Or else why the module stays as it is. Nothing comes between this and the change of class."""
     layer = model.get_submodule(path)
     if isinstance(mixture := mixture_of(model, path), str):
@@ -88,7 +86,7 @@ def switched_class(
         return _SWIZZLED if is_swizzled else mixture
     if reason := _obstacle(layer):
         return reason
-    table = table_on(module, layer.down_proj.get_device())
+    table = table_on(tables, layer.down_proj.get_device())
     lack: Absent | str = "no experts layer can have its sizes or scales"
     refusal = ""
     for entry, dtype in _entries(layer, mixture, dtypes):

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from tuner.core.dtypes import DType
+from tuner.core.plan import Plan, Steps
 
 # Outside a graph, our launch is sure to be hidden only behind a kernel that outlasts the host's
 # work on a whole layer.
@@ -49,11 +50,9 @@ def uses_tf32(dtype: Any) -> bool:
     return dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
-def is_long(nominal_us: float) -> bool:
-    """Whether a plan, if there were one, would run even outside a graph."""
-    return nominal_us >= LONG_US
-
-
-def least_us(row: Any) -> float:
-    """Of a call that runs a row's plan even outside a graph. A right result is worth any wait."""
-    return 0 if row.default_is_wrong else LONG_US / (UNALIGNED_SLOWDOWN if row.pieces else 1)
+def least_us(plan: Plan | None, default_is_wrong: bool) -> float:
+    """Returns how long a call must be for its plan to run even outside a graph."""
+    if default_is_wrong:  # a right result is worth any wait
+        return 0
+    in_pieces = isinstance(plan, Steps) and plan.library_calls
+    return LONG_US / UNALIGNED_SLOWDOWN if in_pieces else LONG_US

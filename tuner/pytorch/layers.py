@@ -4,7 +4,6 @@ import copyreg
 import warnings
 from collections.abc import Callable
 from functools import cache
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -23,6 +22,7 @@ from tuner.pytorch.launch import DTYPES
 from tuner.pytorch.table import table_on
 from tuner.pytorch.tuned_linear import UNFIT, TunedLinear, tuned_on
 from tuner.pytorch.usage import Absent
+from tuner.runtime.tables import Tables
 
 # A subclass of these may hold no memory of its own, or mean something else by it.
 PLAIN = torch.Tensor, torch.nn.Parameter
@@ -43,7 +43,7 @@ def plain_class(kind: type) -> type:
     return kind.__bases__[0] if is_ours else kind
 
 
-def switched_class(layer: Any, module: ModuleType) -> type | Absent | str:
+def switched_class(layer: Any, tables: Tables) -> type | Absent | str:
     """Or else why the layer stays with PyTorch."""
     if compressed.was_decompressed(layer):
         return "compressed-tensors has widened its weight; switch a model before its first call"
@@ -55,7 +55,7 @@ def switched_class(layer: Any, module: ModuleType) -> type | Absent | str:
         return "its weight or bias is quantised, sharded or computed"
     if not launch.is_on_gpu(weight) or not weight.numel():
         return "its weight is not on a GPU"
-    table = table_on(module, weight.get_device())
+    table = table_on(tables, weight.get_device())
     linear = linear_of(layer, weight.dtype, weight.shape)
     if lack := table.lack(linear):
         return lack

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
-from types import ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,6 +21,7 @@ from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.arrays import Layout, address_of, glance
 from tuner.runtime.dispatch import Route
 from tuner.runtime.layouts import Product, readings
+from tuner.runtime.tables import Tables
 
 _TOO_LATE = Fate("its GPU was first used during a capture; run one step before capturing")
 _ALIASED = Fate("its output shares memory with an input")
@@ -59,8 +59,8 @@ class _Recipe(NamedTuple):
 
 
 class Products:
-    def __init__(self, module: ModuleType, ledger: Ledger) -> None:
-        self._module, self._ledger = module, ledger
+    def __init__(self, tables: Tables, ledger: Ledger) -> None:
+        self._loaded, self._ledger = tables, ledger
         self.saw_a_capture = False
         self._tables: dict[int, DeviceTable] = {}
         self._zeros: dict[int, int] = {}
@@ -69,7 +69,7 @@ class Products:
 
     def open(self, index: int) -> DeviceTable:
         if index not in self._tables:
-            table = table_on(self._module, index)
+            table = table_on(self._loaded, index)
             self._tables[index], self._zeros[index] = table, table.zeros
         return self._tables[index]
 
@@ -150,8 +150,8 @@ class Products:
 
 
 def _is_long(route: Route) -> bool:
-    us, rows = route.problem.nominal_us, (way.explanation.row for way in route.ways)
-    return launch.is_long(us) or any(us >= launch.least_us(row) for row in rows)
+    bounds = (launch.least_us(x.plan, x.explanation.row.default_is_wrong) for x in route.ways)
+    return route.problem.nominal_us >= min(bounds, default=launch.LONG_US)
 
 
 def _overlaps(plan: object) -> bool:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,6 +20,7 @@ from tuner.pytorch.holder import Holder, check_vacant
 from tuner.pytorch.operators import define
 from tuner.pytorch.table import DeviceTable, by_handle, layer_on, table_on
 from tuner.pytorch.usage import Absent
+from tuner.runtime.tables import Tables
 
 _WIDENED = "its weight has been widened; switch the whole model that was loaded, and do not cast it"
 _READ = "its weight was read, and is widened at every read"
@@ -45,7 +45,7 @@ def dtypes_of(model: Any) -> list[Any]:
 
 
 def switched_class(
-    layer: Any, holder: Holder, module: ModuleType, dtypes: list[Any]
+    layer: Any, holder: Holder, tables: Tables, dtypes: list[Any]
 ) -> type | Absent | str:
     """Or else why the layer stays as it is. Nothing comes between this and the change of class."""
     weight = layer._parameters.get("weight_packed", layer._parameters.get("weight"))
@@ -55,7 +55,7 @@ def switched_class(
         packed = holder.pack(layer)
     except InputError as error:
         return str(error)
-    table, linears = table_on(module, weight.get_device()), _linears(layer, packed, dtypes)
+    table, linears = table_on(tables, weight.get_device()), _linears(layer, packed, dtypes)
     if not (linear := next((x for x in linears if not table.lack(x)), None)):
         return table.lack(linears[0])
     holder.hold(layer, packed)

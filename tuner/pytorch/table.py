@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache, cached_property
-from types import ModuleType
 from typing import NamedTuple
 
 from tuner import backends
@@ -15,6 +14,7 @@ from tuner.pytorch import launch
 from tuner.pytorch.usage import RAN, UNBEATEN, Absent, Fate, ledger_of
 from tuner.runtime.dispatch import Dispatcher, Explanation, Route
 from tuner.runtime.layouts import Reading
+from tuner.runtime.tables import Tables
 
 # A compiled graph can hold only plain values, so it names its layers.
 by_handle: dict[str, "TableLayer"] = {}
@@ -28,17 +28,17 @@ class Gain(NamedTuple):
 
 
 @cache
-def table_on(module: ModuleType, device: int) -> "DeviceTable":
+def table_on(tables: Tables, device: int) -> "DeviceTable":
     """It lasts as long as the process, since a captured graph may still use its kernels."""
-    return DeviceTable(module, device)
+    return DeviceTable(tables, device)
 
 
 class DeviceTable:
-    def __init__(self, module: ModuleType, index: int) -> None:
-        self.index, self.ledger, self.overlap = index, ledger_of(module), module.overlap
+    def __init__(self, tables: Tables, index: int) -> None:
+        self.index, self.ledger, self.overlap = index, ledger_of(tables), tables.conditions.overlap
         backend = backends.open_backend(index)
-        self.device, self.dispatcher = backend.device, Dispatcher(module, backend, "prefer")
-        if module.tables or module.linear_layers:
+        self.device, self.dispatcher = backend.device, Dispatcher(tables, backend, "prefer")
+        if tables.rows or tables.layers:
             self.dispatcher.warn_of_lost_gain("torch")
         self.gains: dict[Problem, list[Gain]] = {}  # by the problem at one token
         for row in self.dispatcher.rows:
@@ -48,7 +48,7 @@ class DeviceTable:
                 # PyTorch has no product for quantised experts, so there our default will do.
                 if row.steps or row.plan != DEFAULT or (p.experts and p.is_quantised):
                     counts = Counts(row.first_tokens if is_interval else p.n, p.n)
-                    gains.append(Gain(counts, launch.least_us(row.source)))
+                    gains.append(Gain(counts, launch.least_us(row.steps, row.default_is_wrong)))
 
     @cached_property
     def zeros(self) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
 from tuner.core.errors import InputError
@@ -13,7 +12,7 @@ from tuner.core.files import holds, write_if_changed
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.importers.misses import draft_misses
-from tuner.runtime.tables import conditions_of
+from tuner.runtime.tables import Tables
 
 _MOST_SHAPES, _MOST_COUNTS = 12, 8  # that are shown under one heading, and on one line
 
@@ -58,9 +57,9 @@ class Ledger:
 
 
 @cache
-def ledger_of(module: ModuleType) -> Ledger:
+def ledger_of(tables: Tables) -> Ledger:
     """For all the layers that are switched to it, since like ones share their compiled code."""
-    return Ledger(conditions_of(module))
+    return Ledger(tables.conditions)
 
 
 class Usage:

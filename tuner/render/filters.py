@@ -1,15 +1,36 @@
 """How values are written in each language. Text from a user or a file stays text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, asdict, fields
+from typing import Any
 
 from tuner.core.files import digest
-from tuner.core.launch import Argument, spelled
+from tuner.core.launch import Argument, Launch, spelled
 from tuner.core.model import Model
 from tuner.core.names import identifier
-from tuner.core.pieces import pieces_of
-from tuner.core.plan import kernels_of
-from tuner.render.tables import Table
+from tuner.core.plan import Lt
+from tuner.core.problem import Problem
+from tuner.render.tables import Row
+
+
+def _usual(kind: Any) -> dict[str, object]:
+    return {x.name: x.default for x in fields(kind) if x.default is not MISSING}
+
+
+# The values that a Python table leaves out.
+USUAL = {
+    "problem": _usual(Problem),
+    "plan": {"algo": -1} | _usual(Lt) | {"kind": "default"},
+    "launch": _usual(Launch) | {"specific": False},
+    "row": {
+        "pass_": "forward",
+        "default_is_wrong": False,
+        "steps": (),
+        "scratch_bytes": 0,
+        "sharing": (),
+    },
+}
 
 
 def comment(value: object) -> str:
@@ -41,14 +62,29 @@ def py(value: object) -> str:
     return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
 
 
-def py_text(text: str) -> str:
-    """Many lines, as a literal that reads as they do."""
-    return '"""\\\n' + "\n".join(py(line)[1:-1] for line in text.split("\n")) + '"""'
+def py_keywords(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={py(value)}" for name, value in values.items())
 
 
-def py_fields(value: object, *names: str) -> str:
-    """Keyword arguments, by default for every field."""
-    return ", ".join(f"{name}={py(getattr(value, name))}" for name in names or vars(value))
+def py_changes(value: Any, usual: Mapping[str, object]) -> str:
+    """Returns keyword arguments for the fields that do not have their usual values."""
+    values = value if isinstance(value, dict) else asdict(value)
+    return py_keywords({x: y for x, y in values.items() if x not in usual or usual[x] != y})
+
+
+def launch_facts(launch: Launch) -> dict[str, object]:
+    kernel = {x: getattr(launch.kernel, x) for x in ("architecture", "specific", "tokens")}
+    facts = {name: value for name, value in vars(launch).items() if name != "kernel"}
+    return kernel | facts | {"arguments": spelled(launch.arguments)}
+
+
+def row_facts(row: Row) -> dict[str, object]:
+    facts = {x: getattr(row, x) for x in ("pass_", "first_tokens", "last_tokens")}
+    facts["default_is_wrong"] = row.outcome.default_is_wrong
+    if row.steps:
+        facts["scratch_bytes"] = row.steps.scratch_bytes
+        facts["sharing"] = (*row.steps.sharing,) if row.steps.sharing.tokens else ()
+    return facts
 
 
 def macro_like(model: Model) -> list[str]:
@@ -62,29 +98,10 @@ def list_name(arguments: tuple[Argument, ...]) -> str:
     return f"arguments_{digest(spelled(arguments), 8)}"
 
 
-def architectures(tables: list[Table]) -> list[str]:
-    """What nvcc must be asked for, so that each table's card has all of its kernels."""
-    wanted = {
-        table.target.architecture + "a" * any(kernel.specific for kernel in kernels)
-        for table in tables
-        if (kernels := [kernel for row in table.rows for kernel in kernels_of(row.steps)])
-    }
-    return sorted(map(comment, wanted))
-
-
 FILTERS: dict[str, Callable[..., object]] = {
     f.__name__: f
     for f in (
-        *(
-            architectures,
-            comment,
-            cpp_fields,
-            cpp_string,
-            identifier,
-            list_name,
-            macro_like,
-            pieces_of,
-        ),
-        *(py, py_fields, py_text, spelled),
+        *(comment, cpp_fields, cpp_string, identifier, list_name, macro_like, spelled),
+        *(launch_facts, py, py_changes, py_keywords, row_facts),
     )
 }

@@ -4,7 +4,6 @@ The record is a file of its own, since generated code must not depend on where i
 """
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from tuner.config import load_config
 from tuner.core.errors import InputError
 from tuner.core.files import write_if_changed
 from tuner.core.model import Model
+from tuner.render import OUTPUTS, is_generated
 
 
 def refuse_if_taken(model: Model, out: Path) -> None:
@@ -19,7 +19,7 @@ def refuse_if_taken(model: Model, out: Path) -> None:
     if (owner := _other_owner(model, out)) and not _may_share(owner, model):
         raise InputError(
             f"{model.path} would replace the {model.name}.hpp that {owner} gave; give one of "
-            f"them another `name`, or delete {_record(model, out)} if that is meant"
+            f"them another `name`, or delete {_record(model.name, out)} if that is meant"
         )
 
 
@@ -28,17 +28,44 @@ def claim(model: Model, out: Path) -> None:
     owner = _other_owner(model, out)
     if model.path.is_file() and not (owner and load_config(owner) == model):
         place = os.path.relpath(model.path.parent.resolve() / model.path.name, out.resolve())
-        write_if_changed(_record(model, out), f"{place}\n")
+        write_if_changed(_record(model.name, out), f"{place}\n")
 
 
-def stray_records(out: Path, models: Sequence[Model]) -> set[Path]:
-    return {*out.glob(".*.config")} - {_record(model, out) for model in models}
+def names_in(out: Path) -> list[str]:
+    """Returns the name of every config that has been rendered there."""
+    recorded = {x.name[1:].removesuffix(".config") for x in out.glob(".*.config")}
+    rendered = {x.stem for x in out.glob("*.py") if _is_ours(x)}
+    return sorted(recorded | rendered)
+
+
+def files_of(name: str, out: Path) -> list[Path]:
+    """Returns those that are there."""
+    paths = (out / file.format(name=name) for file, _ in OUTPUTS if "{name}" in file)
+    record = _record(name, out)
+    return [*filter(_is_ours, paths), *([record] if record.exists() else [])]
+
+
+def config_of(name: str, out: Path, recorded_in: Path | None = None) -> Model | None:
+    """Returns None if it is no longer where it was. `recorded_in` is another copy of `out`."""
+    path = _recorded_path(name, out, recorded_in or out)
+    return load_config(path) if path else None
+
+
+def _is_ours(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0 and is_generated(path)
+
+
+def _recorded_path(name: str, out: Path, recorded_in: Path) -> Path | None:
+    with suppress(OSError, ValueError):
+        path = out / os.fsdecode(_record(name, recorded_in).read_bytes().rstrip(b"\r\n"))
+        if path.is_file():
+            return path
+    return None
 
 
 def _other_owner(model: Model, out: Path) -> Path | None:
-    with suppress(OSError, ValueError):
-        path = out / os.fsdecode(_record(model, out).read_bytes().rstrip(b"\r\n"))
-        if path.is_file() and not path.samefile(model.path):
+    with suppress(OSError):
+        if (path := _recorded_path(model.name, out, out)) and not path.samefile(model.path):
             return path
     return None
 
@@ -51,5 +78,5 @@ def _may_share(owner: Path, model: Model) -> bool:
     return other.name != model.name or other == model
 
 
-def _record(model: Model, out: Path) -> Path:
-    return out / f".{model.name}.config"
+def _record(name: str, out: Path) -> Path:
+    return out / f".{name}.config"

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, NotTunedError
+from tuner.core.faults import Faults, Suspect
 from tuner.core.files import digest
-from tuner.core.launch import Kernel
 from tuner.core.lookup import RowOfCounts
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
-from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of
+from tuner.core.plan import DEFAULT, Plan, Steps
 from tuner.core.problem import Pass, Problem
 from tuner.core.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Target
-from tuner.core.tokens import Counts
+from tuner.core.tokens import Counts, as_range
 from tuner.kernels.defaults import any_call, default_plan
 from tuner.kernels.finish import gate_launch
 
@@ -58,10 +58,6 @@ class Row(RowOfCounts):
         """What beat that."""
         return plan if isinstance(plan := self.outcome.winner.plan, Steps) else None
 
-    @property
-    def is_one_kernel(self) -> bool:
-        return bool(self.steps and len(self.steps.steps) == len(self.steps.launches) == 1)
-
 
 @dataclass(frozen=True)
 class Table:
@@ -76,9 +72,7 @@ def build_tables(
 ) -> list[Table]:
     """A problem with no row runs the default."""
     tables = [
-        _table(model, target, stored[target])
-        for target in sorted(stored)
-        if model.targets is None or target.name in model.targets
+        _table(model, target, stored[target]) for target in sorted(stored) if model.is_for(target)
     ]
     tables = [table for table in tables if table.rows]
     if not allow_untuned:
@@ -131,17 +125,30 @@ def _layer_problems(model: Model) -> Iterator[Problem]:
     return (kind.problem(1) for x in model.layers if (kind := x.linear or x.experts))
 
 
-def kernels_by_template(plans: list[Steps]) -> dict[str, list[Kernel]]:
-    groups: dict[str, list[Kernel]] = {}
-    for kernel in dict.fromkeys(kernel for plan in plans for kernel in kernels_of(plan)):
-        groups.setdefault(kernel.template_name, []).append(kernel)
-    return groups
+def suspects_of(
+    model: Model, tables: list[Table], faults: Mapping[Target, Faults]
+) -> list[Suspect]:
+    """A wrong default is known by its fault, even where no row is left that pins another plan."""
+    wrong = [
+        (x.target, row.problem, row.call.pass_)
+        for x in tables
+        for row in x.rows
+        if row.outcome.default_is_wrong
+    ]
+    wrong += [
+        (target, as_range(fault.subject).problem, call.pass_)
+        for target, known in faults.items()
+        for call in model.calls
+        for fault in known.about(call.subject)
+        if fault.plan == DEFAULT and model.is_for(target)
+    ]
+    return sorted({Suspect.of(*each) for each in wrong})
 
 
-def fingerprints(model: Model, tables: list[Table]) -> dict[str, str]:
+def fingerprints(model: Model, tables: list[Table], suspects: list[Suspect]) -> dict[str, str]:
     """Of all that a header says of each layer, so that a change to one layer changes one line."""
     facts: dict[str, list[object]] = {x.name: [x.name, x.experts or x.linear] for x in model.layers}
-    facts[model.layers[0].name] += [model.conditions]
+    facts[model.layers[0].name] += [model.conditions, *suspects]
     for table in tables:
         for row in table.rows:
             ids = row.result.classic_id if isinstance(row.result, Result) else None
@@ -161,7 +168,7 @@ def _require(model: Model, tables: list[Table], where: str) -> None:
         raise NotTunedError(
             f"{model.file_name}: {len(missing)} of {len(model.calls)} problems are not tuned "
             f"{where} ({some}). Run `gemm-tuner tune` on the GPU, or render with --allow-untuned "
-            "to give them the default"
+            "to give them the default. If a merge in git has lost them, run `gemm-tuner resolve`"
         )
 
 

@@ -1,6 +1,6 @@
 """Results on disk.
 
-`store` owns the folder, and `file` one target's files in it. `records`, `evidence` and `sources`
-are the three parts of today's format, and `format1` reads the one before. Whichever it came from,
-a result passes `sanity` before any other stage sees it.
+`store` owns the folder, and `target_folder` one target's files in it. A result's file is made of
+its `records`, `sources` and `evidence`. `released` reads the formats before today's. Whichever it
+came from, a result passes `sanity` before any other stage sees it.
 """

@@ -1,10 +1,11 @@
-"""A result in TARGET/evidence.json: why its winner won. `explain` and `report` read it."""
+"""The end of a result's file: why its winner won. `explain` and `report` read it."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from tuner.core.result import (
     Anchor,
+    AnyOutcome,
     Evidence,
     Interval,
     Outcome,
@@ -16,12 +17,7 @@ from tuner.core.result import (
 )
 from tuner.results.plans import Named, Timed, named, timed
 from tuner.results.records import StoredReject, stored_reject
-from tuner.results.sources import Sources
 from tuner.results.text import Stored, present
-
-FILE = "evidence.json"
-
-AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)
 
 
 class OutcomeEvidence(Stored):
@@ -53,25 +49,23 @@ class StoredAnchor(Named):
 
 
 class ResultEvidence(Stored):
-    problem: str  # for whoever reads the file
+    problem: str = ""  # format 2 names it here too
     outcomes: list[OutcomeEvidence]
     runners_up: tuple[RunnerUp, ...] = ()
     powers_of_two: tuple[StoredAnchor, ...] = ()
     rejects: tuple[StoredReject, ...] = ()
 
 
-def with_evidence(
-    result: Result | RangeResult, content: Any, sources: Sources
-) -> Result | RangeResult:
+def with_evidence(result: Result | RangeResult, content: Any) -> Result | RangeResult:
     found = ResultEvidence.model_validate(content)
-    rejects = *result.rejects, *(x.reject(sources) for x in found.rejects)
+    rejects = *result.rejects, *(x.reject() for x in found.rejects)
     if len(found.outcomes) != len(result.outcomes):
         raise ValueError(f"it has {len(found.outcomes)} outcomes, not {len(result.outcomes)}")
     if isinstance(result, Result):
-        others = (replace(x.timing(sources), kernels=x.kernels) for x in found.runners_up)
+        others = (replace(x.timing(), kernels=x.kernels) for x in found.runners_up)
         return replace(found.outcomes[0].added_to(result), runners_up=(*others,), rejects=rejects)
     intervals = map(OutcomeEvidence.added_to, found.outcomes, result.intervals)
-    anchors = (Anchor(x.tokens, x.read_plan(sources)) for x in found.powers_of_two)
+    anchors = (Anchor(x.tokens, x.read_plan()) for x in found.powers_of_two)
     return replace(result, intervals=(*intervals,), powers_of_two=(*anchors,), rejects=rejects)
 
 
@@ -91,7 +85,7 @@ def evidence_of(result: Result | RangeResult) -> dict[str, Any] | None:
             ]
         }
     rejects = [stored_reject(reject) for reject in result.rejects if not reject.crashed]
-    return present(problem=str(result.key[0]), outcomes=outcomes, **others, rejects=rejects)
+    return present(outcomes=outcomes, **others, rejects=rejects)
 
 
 def _outcome(outcome: Outcome, rates: Rates) -> dict[str, Any]:

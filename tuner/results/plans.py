@@ -1,18 +1,21 @@
 """A plan in a results file, without the fields that have their usual values."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
 
-from tuner.core.launch import LAUNCH_VERSION, Launch, arguments_of, spelled
+from tuner.core.launch import LAUNCH_VERSION, Kernel, Launch, arguments_of, spelled
 from tuner.core.plan import DEFAULT, Default, LibraryCall, LibraryPlan, Lt, Plan, Step, Steps
 from tuner.core.problem import Problem
 from tuner.core.result import Timing
 from tuner.core.sharing import Sharing
 from tuner.results import subjects
-from tuner.results.sources import Sources
 from tuner.results.text import Stored, changes, present
+
+# Gives a winner's kernel its source.
+Sources = Callable[[Kernel], Kernel]
 
 
 class NewerLaunchError(Exception):
@@ -20,7 +23,7 @@ class NewerLaunchError(Exception):
 
 
 class StoredLaunch(Stored):
-    kernel: str
+    kernel: str = Field(pattern=r"^[a-z][a-z0-9_]{0,120}$")
     version: int
     architecture: str = Field(pattern=r"^sm_[1-9][0-9]{1,2}a?$")
     tokens: int
@@ -32,18 +35,18 @@ class StoredLaunch(Stored):
     arguments: str
     summary: str | None = None  # the plan's
 
-    def read(self, summary: str, sources: Sources) -> Launch:
+    def read(self, summary: str, sources: Sources | None) -> Launch:
         if self.version > LAUNCH_VERSION:
             raise NewerLaunchError(f"a launch of version {self.version}")
-        kernel = sources.kernel(
-            self.kernel,
+        kernel = Kernel(
+            name=self.kernel,
             summary=summary if self.summary is None else self.summary,
             architecture=int(self.architecture.strip("sm_a")),
             specific=self.architecture.endswith("a"),
             tokens=self.tokens,
         )
         return Launch(
-            kernel=kernel,
+            kernel=sources(kernel) if sources else kernel,
             blocks=self.blocks,
             threads=self.threads,
             cluster=self.cluster,
@@ -60,7 +63,7 @@ class StoredCall(Stored):
     others: dict[str, Any] = Field({}, alias="with")
     plan: Lt | Default
 
-    def read(self, _summary: str, _sources: Sources) -> LibraryCall:
+    def read(self, _summary: str, _sources: Sources | None) -> LibraryCall:
         problem, _ = subjects.read(self.problem, self.others)
         if not isinstance(problem, Problem):
             raise ValueError("a step has a range for a problem")
@@ -89,7 +92,7 @@ class Named(Stored):
     runs: str
     plan: LibraryPlan | StoredSteps = Field(DEFAULT, discriminator="kind")
 
-    def read_plan(self, sources: Sources) -> Plan:
+    def read_plan(self, sources: Sources | None = None) -> Plan:
         if not isinstance(stored := self.plan, StoredSteps):
             return stored
         summary = self.runs if stored.summary is None else stored.summary
@@ -106,7 +109,7 @@ class Named(Stored):
 class Timed(Named):
     us: float
 
-    def timing(self, sources: Sources) -> Timing:
+    def timing(self, sources: Sources | None = None) -> Timing:
         return Timing(self.read_plan(sources), self.runs, self.us)
 
 

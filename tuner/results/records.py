@@ -1,4 +1,4 @@
-"""A result in TARGET.json: what runs and how fast, and all that rendering and safety depend on."""
+"""The head of a result's file: what runs and how fast, and all that rendering depends on."""
 
 import json
 from typing import Any
@@ -11,8 +11,7 @@ from tuner.core.problem import Problem
 from tuner.core.result import Effort, Interval, Notice, Outcome, RangeResult, Reject, Result, Timing
 from tuner.core.tokens import Counts, TokenRange
 from tuner.results import subjects
-from tuner.results.plans import Named, Timed, named, timed
-from tuner.results.sources import Sources
+from tuner.results.plans import Named, Sources, Timed, named, timed
 from tuner.results.text import Stored, present
 
 
@@ -24,7 +23,7 @@ class StoredOutcome(Timed):
     def outcome(self, sources: Sources) -> dict[str, Any]:
         return {
             "winner": self.timing(sources),
-            "library": self.library and self.library.timing(sources),
+            "library": self.library and self.library.timing(),
             "default": Timing(DEFAULT, "default", self.default_us),
             "default_is_wrong": self.default_is_wrong,
             "rates": None,
@@ -50,8 +49,8 @@ class StoredInterval(StoredOutcome):
 class StoredReject(Named):
     reason: str
 
-    def reject(self, sources: Sources, crashed: bool = False) -> Reject:
-        return Reject(self.read_plan(sources), self.runs, self.reason, crashed)
+    def reject(self, crashed: bool = False) -> Reject:
+        return Reject(self.read_plan(), self.runs, self.reason, crashed)
 
 
 class Search(Stored):
@@ -69,9 +68,9 @@ class Record(Stored):
     crashed: tuple[StoredReject, ...] = ()
     warnings: tuple[str, ...] = ()
 
-    def shared(self, sources: Sources) -> dict[str, Any]:
+    def shared(self) -> dict[str, Any]:
         return vars(self.search) | {
-            "rejects": tuple(x.reject(sources, crashed=True) for x in self.crashed),
+            "rejects": tuple(x.reject(crashed=True) for x in self.crashed),
             "warnings": tuple(map(Notice, self.warnings)),
         }
 
@@ -85,11 +84,18 @@ class RangeRecord(Record):
 
 
 def read_record(content: Any, sources: Sources) -> Result | RangeResult:
-    """Without its evidence."""
+    """Returns the result without its evidence."""
+    result = _read(content, sources)
+    if content.get("seal") != seal_of(content):
+        raise ValueError("its problem or its steps have been edited")
+    return result
+
+
+def _read(content: Any, sources: Sources) -> Result | RangeResult:
     is_range = isinstance(content, dict) and "intervals" in content
     record = (RangeRecord if is_range else ProblemRecord).model_validate(content)
     subject, conditions = subjects.read(record.problem, record.others)
-    shared: dict[str, Any] = record.shared(sources) | {"conditions": conditions}
+    shared: dict[str, Any] = record.shared() | {"conditions": conditions}
     if isinstance(record, RangeRecord) and isinstance(subject, TokenRange):
         intervals = tuple(x.interval(sources) for x in record.intervals)
         return RangeResult(range=subject, intervals=intervals, **shared)

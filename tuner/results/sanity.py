@@ -1,10 +1,8 @@
 """What every later stage takes for granted in a result. Each check raises `ValueError`."""
 
 import re
-from dataclasses import replace
 
 from tuner.core.launch import Argument, Launch, Source
-from tuner.core.pieces import PIECES, in_steps, pieces_of
 from tuner.core.plan import DEFAULT, Classic, LibraryCall, Lt, Plan, Solution, Steps
 from tuner.core.problem import MAX_SIZE, Problem
 from tuner.core.result import Interval, Outcome, RangeResult, Result, Timing
@@ -37,12 +35,14 @@ def check(result: Result | RangeResult, target: Target) -> None:
             result.range.at(x.timed_at)
         problems = [result.range.at(interval.last) for interval in result.intervals]
     for plan in result.plans:
-        _check_plan(plan)
+        check_plan(plan)
     for outcome, problem in zip(result.outcomes, problems, strict=True):
         _check_outcome(outcome)
         if isinstance(plan := outcome.winner.plan, Steps):
             _require(not target.is_amd, "generated kernels do not run on ROCm")
             _within("scratch_bytes", plan.scratch_bytes, 0, result.conditions.workspace_bytes)
+            for launch in plan.launches:
+                _check_source(launch)
             _check_fit(plan, problem, isinstance(outcome, Interval))
 
 
@@ -71,7 +71,7 @@ def _check_timing(timing: Timing) -> None:
             _within("a grid or block", size, 0, 1 << 32)
 
 
-def _check_plan(plan: Plan) -> None:
+def check_plan(plan: Plan) -> None:
     if isinstance(plan, Classic | Lt | Solution):
         for name, value in vars(plan).items():
             if name != "kind":
@@ -88,11 +88,6 @@ def _check_plan(plan: Plan) -> None:
                 _check_call(step)
         if plan.sharing != Sharing():
             _check_sharing(plan)
-        if plan.family == PIECES:
-            pieces = pieces_of(plan)
-            alike = len({piece.copy is None for piece in pieces}) == 1
-            whole = alike and replace(in_steps(pieces), summary=plan.summary) == plan
-            _require(whole, "its steps are not those of pieces")
 
 
 def _check_sharing(plan: Steps) -> None:
@@ -117,14 +112,18 @@ def _check_launch(launch: Launch) -> None:
     _within("cluster", launch.cluster, 1, 16)
     _within("shared_bytes", launch.shared_bytes, 0, 1 << 24)
     _within("version", launch.version, 1, MAX_SIZE)
-    _require("\r" not in kernel.template + kernel.instance, "a source has a carriage return")
+
+
+def _check_source(launch: Launch) -> None:
+    kernel = launch.kernel
+    _require("\r" not in kernel.source, "a source has a carriage return")
     _require(bool(kernel.parameters), f"{kernel.name} is not defined by its source")
     same = kernel.parameters.count(",") + 1 == len(launch.arguments)
     _require(same, f"{kernel.name} takes other arguments than its launch gives")
 
 
 def _check_call(call: LibraryCall) -> None:
-    _check_plan(call.plan)
+    check_plan(call.plan)
     addresses = [x for x in call.arguments if x.source not in _NUMBERS]
     wanted = 5 + 2 * call.problem.is_quantised
     _require(

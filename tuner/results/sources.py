@@ -1,67 +1,62 @@
-"""Kernels' sources as files: a `.cu` for each, which includes a `.cuh` that it shares."""
+"""The winners' sources. A result holds each kernel's own lines, and names the headers above them.
 
-import re
-from collections.abc import Sequence
+A header is stored once, under a digest of its text. None is ever deleted: git would merge that
+deletion, with no conflict, into a branch whose new results need the header.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tuner.core.errors import InputError
-from tuner.core.files import read_bytes
+from tuner.core.files import add_line, write_if_changed
+from tuner.core.header import Header, read_header
 from tuner.core.launch import Kernel
-
-FOLDER = "kernels"
-NAME = re.compile(r"[a-z][a-z0-9_]{0,100}_[0-9a-f]{12}")
-_FILE = re.compile(rf'#include "({NAME.pattern}\.cuh)"\n\n(.*)\n', re.DOTALL)
-_MAX_BYTES = 8 << 20
+from tuner.core.plan import kernels_of
+from tuner.core.result import RangeResult, Result
+from tuner.results.text import Stored
 
 
-def files_of(kernel: Kernel) -> dict[str, str]:
-    """Their text, by their paths in a target's folder."""
-    header = f"{kernel.template_name}.cuh"
+class StoredSource(Stored):
+    headers: str
+    lines: list[str]
+
+
+def winning_kernels(result: Result | RangeResult) -> list[Kernel]:
+    return [*dict.fromkeys(x for each in result.outcomes for x in kernels_of(each.winner.plan))]
+
+
+def sources_of(result: Result | RangeResult) -> dict[str, Any]:
     return {
-        f"{FOLDER}/{header}": kernel.template,
-        f"{FOLDER}/{kernel.name}.cu": f'#include "{header}"\n\n{kernel.instance}\n',
+        x.name: {"headers": " ".join(y.name for y in x.headers), "lines": x.instance.split("\n")}
+        for x in winning_kernels(result)
     }
 
 
-def is_ours(path: Path) -> bool:
-    return path.suffix in (".cu", ".cuh") and bool(NAME.fullmatch(path.stem))
+class Headers:
+    """Those of one `results` folder, which all of its targets share."""
 
+    def __init__(self, results: Path) -> None:
+        self._results = results
+        self._known: dict[str, Header] = {}
 
-class Sources:
-    """Those of a results file. Each is taken from the first of the folders that has it."""
+    def attach(self, kernel: Kernel, source: StoredSource | None) -> Kernel:
+        """Returns the kernel with its source. Raises `ValueError` if that has been edited."""
+        if not source:
+            raise ValueError(f"{kernel.name[:100]} has no source")
+        headers = tuple(map(self._read, source.headers.split()))
+        whole = replace(kernel, headers=headers, instance="\n".join(source.lines))
+        if whole.true_name != kernel.name:
+            raise ValueError(f"the source of {kernel.name} is not as it was timed and checked")
+        return whole
 
-    def __init__(self, owner: Path, folders: Sequence[Path]) -> None:
-        self._owner, self._folders = owner, [folder / FOLDER for folder in folders]
-        self._templates: dict[str, str] = {}
+    def write(self, headers: Iterable[Header]) -> None:
+        for header in dict.fromkeys(headers):
+            path = self._results / Header.path_of(header.name)
+            add_line(path.with_name(".clang-format"), "DisableFormat: true")
+            write_if_changed(path, header.text)
 
-    def kernel(self, name: str, **facts: Any) -> Kernel:
-        if not NAME.fullmatch(name):
-            raise ValueError(f"{name[:100]!r} is not a kernel's name")
-        path = self._find(f"{name}.cu", "source")
-        if parts := _FILE.fullmatch(_text(path)):
-            header, instance = parts.groups()
-            if header not in self._templates:
-                self._templates[header] = _text(self._find(header, "template"))
-            kernel = Kernel(name=name, template=self._templates[header], instance=instance, **facts)
-            if kernel.true_name == name:
-                return kernel
-        raise InputError(
-            f"{path}, or the template that it includes, is not as it was timed and checked; "
-            "restore it from version control"
-        )
-
-    def _find(self, name: str, what: str) -> Path:
-        for folder in self._folders:
-            if (folder / name).exists():
-                return folder / name
-        raise InputError(
-            f"{self._owner} is incomplete: a kernel's {what} is missing, "
-            f"{self._folders[0] / name}. Copy and commit it together with the folder of its name"
-        )
-
-
-def _text(path: Path) -> str:
-    # Git may have checked it out with CRLF.
-    data = read_bytes(path, _MAX_BYTES, "a kernel")
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    def _read(self, name: str) -> Header:
+        if name not in self._known:
+            self._known[name] = read_header(self._results, name)
+        return self._known[name]

@@ -1,24 +1,21 @@
 """The results of every target, shared by every config that renders to the same folder."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from tuner.core.coverage import without
+from tuner.core.coverage import supersede
 from tuner.core.errors import InputError
-from tuner.core.files import DRAFTS, add_line, write_if_changed
-from tuner.core.result import Key, RangeResult, Result, Results
+from tuner.core.faults import Fault, Faults
+from tuner.core.files import DRAFTS, add_line
+from tuner.core.result import RangeResult, Result, Results
 from tuner.core.target import Target
-from tuner.results import evidence, sources
-from tuner.results.file import Written, evidence_text, parse_results, read_file, records_text
-
-# In a target's folder, so that reviews fold the evidence away and formatters spare the sources.
-_SETTINGS = {
-    ".gitattributes": f"{evidence.FILE} linguist-generated",
-    ".clang-format": "DisableFormat: true",
-}
+from tuner.results import git
+from tuner.results.entries import FAULTS
+from tuner.results.released import EVIDENCE
+from tuner.results.target_folder import Knowledge, TargetFolder, entry_files
 
 
 class Store:
@@ -28,73 +25,75 @@ class Store:
         self.out, self.folder = out, out / "results"
         # The system frees it when its holder dies.
         self._lock = FileLock(self.folder / ".lock")
-        # A run saves after every result, so it keeps the others both parsed and as text.
-        self._known: dict[Path, tuple[bytes, Target, Results]] = {}
-        self._written: dict[Target, dict[int, Written]] = {}
+        self._targets: dict[Path, TargetFolder] = {}
 
     def path(self, target: Target) -> Path:
         return self.folder / f"{target.name}.json"
 
-    def load_all(self) -> dict[Target, Results]:
+    def read_all(self) -> dict[Target, Knowledge]:
         """Half a copy of a target is refused, since its table would quietly go missing."""
-        files = self._files()
-        for path in (Path(f"{x.parent}.json") for x in self.folder.glob(f"*/{evidence.FILE}")):
-            if not path.exists() and (path.with_suffix("") / evidence.FILE).exists():
+        for folder in (x for x in self._listing() if x.is_dir()):
+            has_results = (folder / EVIDENCE).exists() or any(map(_is_filled, entry_files(folder)))
+            if has_results and not (path := Path(f"{folder}.json")).exists():
                 advice = "Restore it, or delete that folder to drop the target"
                 raise InputError(f"{path} is missing, though its folder is there. {advice}")
-        return {target: results for target, results in map(self._read, files) if results}
+        return dict(self._read(x) for x in self._listing() if x.suffix == ".json")
 
-    def load(self, target: Target) -> Results:
-        path = self.path(target)
-        if path not in self._files():
-            return {}
-        stored, results = self._read(path)
+    def read(self, target: Target) -> Knowledge:
+        if (path := self.path(target)) not in self._listing():
+            return Knowledge({}, Faults())
+        stored, known = self._read(path)
         if stored != target:
             raise InputError(f"{path} holds results for {stored}, not for {target}")
-        return results
+        return known
 
-    def save(self, target: Target, *results: Result | RangeResult) -> None:
-        """Adds or replaces results, and keeps what other processes have saved meanwhile."""
+    def load_all(self) -> dict[Target, Results]:
+        return {target: x.results for target, x in self.read_all().items() if x.results}
+
+    def load(self, target: Target) -> Results:
+        return self.read(target).results
+
+    def save(
+        self,
+        target: Target,
+        *results: Result | RangeResult,
+        faults: Iterable[Fault] = (),
+        pardoned: Collection[Fault] = (),
+    ) -> None:
+        """Adds results and faults, and keeps what other processes have saved meanwhile."""
         with self.locked():
-            stored = self.load(target)
+            before = self.read(target)
+            known = Faults(x for x in before.faults if x not in pardoned)
             for result in results:
-                if isinstance(result, RangeResult):
-                    stored = without(stored, result.key)
-                stored[result.key] = result
-            self.replace(target, stored)
+                known.learn_from(result)
+            for fault in faults:
+                known.add(fault)
+            # A stored result that is no longer trusted must not keep a new one out.
+            stored = Knowledge.of(target, before.results.values(), known).results
+            for result in Knowledge.of(target, results, known).results.values():
+                supersede(stored, result)
+            self.replace(target, Knowledge(stored, known))
 
-    def drop(self, target: Target, key: Key) -> None:
-        with self.locked():
-            self.replace(target, without(self.load(target), key))
+    def replace(self, target: Target, known: Knowledge) -> None:
+        """The caller must have held the lock since it read."""
+        self._target_at(self.path(target)).write(target, known)
 
-    def replace(self, target: Target, results: Results) -> None:
-        """For a caller that has held the lock since it read. With no results, there is no file.
+    def tidy(self) -> None:
+        """Deletes the emptied files that no merge in git needs, and then any empty target.
 
-        Replacing TARGET.json is the one step that counts. What it needs is written before, and
-        what only the old one needed goes after, so a reader or a crash finds one of them whole.
+        The caller holds the lock.
         """
-        path, aside = self.path(target), self.folder / target.name
-        if not results or not path.exists():  # the folder never stands alone
-            write_if_changed(path, records_text(target, ()))
-        if not results:
-            _tidy(aside, keep=())
+        folders = [x for x in self._listing() if x.is_dir()]
+        empty = {path for x in folders for path in entry_files(x) if not _is_filled(path)}
+        for path in empty - git.changed_lately(self.folder) if empty else ():
             path.unlink()
-            return
-        known = self._written.get(target, {})
-        new = {id(x): known.get(id(x)) or Written.of(x) for x in results.values()}
-        old = (x for x in self.load(target).values() if id(x) not in new)
-        leaving = [known.get(id(x)) or Written.of(x) for x in old]
-        for name, line in _SETTINGS.items():
-            add_line(aside / name, line)
-        files = {name: text for x in new.values() for name, text in x.sources.items()}
-        for name, text in files.items():
-            write_if_changed(aside / name, text)
-        write_if_changed(aside / evidence.FILE, evidence_text([*leaving, *new.values()]))
-        write_if_changed(path, text := records_text(target, new.values()))
-        self._known[path], self._written[target] = (text.encode(), target, dict(results)), new
-        if leaving:
-            write_if_changed(aside / evidence.FILE, evidence_text(new.values()))
-        _tidy(aside, keep={*files, *_SETTINGS, evidence.FILE})
+        for folder in folders:
+            with suppress(OSError):
+                (folder / FAULTS).rmdir()
+            if [x.name for x in folder.iterdir()] == [".gitattributes"] and self._is_bare(folder):
+                Path(f"{folder}.json").unlink(missing_ok=True)
+                (folder / ".gitattributes").unlink()
+                folder.rmdir()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -104,46 +103,43 @@ class Store:
         except OSError as error:
             raise InputError(f"cannot write to {self.folder}: {error.strerror}") from error
         try:
-            with suppress(OSError):
-                for draft in self.folder.rglob(DRAFTS):  # of a writer that was killed
+            # A writer that was killed leaves these.
+            for draft in (*self.out.glob(DRAFTS), *self.folder.rglob(DRAFTS)):
+                with suppress(OSError):
                     draft.unlink()
             add_line(self.folder / ".gitignore", ".lock")
             yield
         finally:
             self._lock.release()
 
-    def _files(self) -> list[Path]:
+    def _is_bare(self, folder: Path) -> bool:
+        """A file of an earlier format holds its results itself."""
+        if not (path := Path(f"{folder}.json")).exists():
+            return True
+        return not self._read(path)[1].results
+
+    def _listing(self) -> list[Path]:
         """An unreadable folder must not pass for an empty one, which would empty the tables."""
         try:
-            return sorted(x for x in self.folder.iterdir() if x.suffix == ".json")
+            return sorted(x for x in self.folder.iterdir() if not x.name.startswith("."))
         except OSError as error:
             links = (x for x in (self.folder, *self.folder.parents) if x.is_symlink())
             if isinstance(error, FileNotFoundError) and all(x.exists() for x in links):
                 return []
             raise InputError(f"cannot read {self.folder}: {error.strerror}") from error
 
-    def _read(self, path: Path) -> tuple[Target, Results]:
-        """Parses until the file is the same afterwards, since a writer may tidy meanwhile."""
-        while (data := read_file(path)) != self._known.get(path, [None])[0]:
-            try:
-                self._known[path] = data, *parse_results(data, path)
-            except InputError:
-                if read_file(path) == data:
-                    raise
-        _, target, results = self._known[path]
+    def _target_at(self, path: Path) -> TargetFolder:
+        return self._targets.setdefault(path, TargetFolder(path))
+
+    def _read(self, path: Path) -> tuple[Target, Knowledge]:
+        target, known = self._target_at(path).read()
         if path.stem != target.name:
             advice = f"it must be named for its target, {target.name}.json"
             raise InputError(f"{path}: {advice}; `gemm-tuner merge` takes it from another folder")
-        return target, dict(results)
+        return target, known
 
 
-def _tidy(aside: Path, keep: Collection[str]) -> None:
-    """Removes the files of ours that no result needs, and then any folder that is empty."""
-    kernels = (x for x in (aside / sources.FOLDER).glob("*.cu*") if sources.is_ours(x))
-    for path in (*kernels, *(aside / name for name in (*_SETTINGS, evidence.FILE))):
-        if path.relative_to(aside).as_posix() not in keep:
-            with suppress(OSError):
-                path.unlink()
-    for folder in (aside / sources.FOLDER, aside):
-        with suppress(OSError):
-            folder.rmdir()
+def _is_filled(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return path.stat().st_size > 0
+    return False

@@ -11,11 +11,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tuner.core.errors import InputError
+from tuner.core.files import read_bytes
 
 WIDTH = 160
 # These stay on an outcome's first line however long it grows, so that one grep reviews a change.
 _HEADLINE = '"runs":', '"us":', '"default_us":'
-_CONFLICT = re.compile(rb"(?ms)^<{7} [^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\r?\n(.*?)^>{7} [^\n]*\n")
+_MAX_BYTES = 1 << 30
 
 
 class Stored(BaseModel):
@@ -42,21 +43,25 @@ def reading(path: Path, where: str = "") -> Iterator[None]:
         raise InputError(f"{path} is damaged{at}: {reason}. It is untouched: {advice}") from error
 
 
+def read_file(path: Path, missing_ok: bool = False) -> bytes:
+    try:
+        return read_bytes(path, _MAX_BYTES, "a results file")
+    except InputError as error:
+        if missing_ok and isinstance(error.__cause__, FileNotFoundError) and not path.is_symlink():
+            return b""
+        raise
+
+
 def load(data: bytes, path: Path) -> Any:
     if marker := re.search(rb"^<{7} ", data, re.MULTILINE):
         line = data.count(b"\n", 0, marker.start()) + 1
-        advice = "take one side, and join the other to it with `gemm-tuner merge`"
+        advice = "`gemm-tuner resolve` settles it"
         raise InputError(f"{path}:{line}: it has a merge conflict, and is untouched; {advice}")
     with reading(path):
         content = json.loads(data, object_pairs_hook=_mapping)
         if re.search(rb"\\u[dD]|\xed", data):  # half of a surrogate pair cannot be written anywhere
             json.dumps(content, ensure_ascii=False).encode()
         return content
-
-
-def sides(data: bytes) -> list[bytes]:
-    """What each branch had, if git has left a conflict in it."""
-    return [*dict.fromkeys(_CONFLICT.sub(side, data) for side in (rb"\1", rb"\2"))]
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def point_at(result: Result | RangeResult, tokens: int) -> Point:
 
 def _rates(problem: Problem, outcome: Outcome) -> Rates:
     if not outcome.rates:
-        advice = "restore the evidence.json in its target's folder, or tune it with --retune"
+        advice = "restore it from version control, or tune it with --retune"
         raise InputError(f"the evidence for {problem} is missing; {advice}")
     return outcome.rates
 

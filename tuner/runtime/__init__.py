@@ -20,7 +20,7 @@ from tuner.runtime.extras import (
     require_presence,
 )
 from tuner.runtime.layouts import Product, readings
-from tuner.runtime.tables import check_module
+from tuner.runtime.tables import load
 
 
 class Runtime:
@@ -41,9 +41,9 @@ class Runtime:
     ) -> None:
         if mode not in MODES:
             raise InputError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
-        check_module(module)
+        tables = load(module)
         backend = backends.open_backend(device, cublas)
-        self._caller = Caller(module, backend, mode)
+        self._caller = Caller(tables, backend, mode)
         self._caller.dispatcher.warn_of_lost_gain(str(backend.blas.path))
 
     def match(self) -> Match:

@@ -4,11 +4,11 @@ import itertools
 import weakref
 from collections.abc import Callable
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 from tuner.backends.interface import Arguments, Backend
 from tuner.core.errors import InputError
+from tuner.core.model import Experts, Linear
 from tuner.runtime import arrays, streams
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.dispatch import Dispatcher, Explanation, Route, What
@@ -16,6 +16,7 @@ from tuner.runtime.dynamo import opaque_to_dynamo
 from tuner.runtime.experts import ExpertsLayer
 from tuner.runtime.layouts import Reading
 from tuner.runtime.linear import LinearLayer
+from tuner.runtime.tables import Tables
 
 # A compiled graph can hold only plain values, so it names its runtime.
 by_handle: weakref.WeakValueDictionary[str, "Caller"] = weakref.WeakValueDictionary()
@@ -25,11 +26,12 @@ _captured: set[Dispatcher] = set()
 
 
 class Caller:
-    def __init__(self, module: ModuleType, backend: Backend, mode: str) -> None:
+    def __init__(self, tables: Tables, backend: Backend, mode: str) -> None:
         self.device, index = backend.device, backend.device.index
-        self.linears = {x: LinearLayer(x, y, index) for x, y in module.linear_layers.items()}
-        self.experts = {x: ExpertsLayer(x, y, index) for x, y in module.expert_layers.items()}
-        self.dispatcher = Dispatcher(module, backend, mode)
+        named = tables.named.items()
+        self.linears = {x: LinearLayer(x, y, index) for x, y in named if isinstance(y, Linear)}
+        self.experts = {x: ExpertsLayer(x, y, index) for x, y in named if isinstance(y, Experts)}
+        self.dispatcher = Dispatcher(tables, backend, mode)
         self.latest = Explanation(None, "nothing has run")
         self.handle = f"runtime #{next(_numbers)}"
         by_handle[self.handle] = self

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from tuner.backends.interface import Arguments, Backend
@@ -19,13 +18,8 @@ from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of, uses_workspace
 from tuner.core.problem import Problem
 from tuner.core.target import Target
 from tuner.runtime.layouts import Reading
-from tuner.runtime.tables import (
-    RowIndex,
-    TunedRow,
-    problem_of,
-    rows_for,
-    tables_by_target,
-)
+from tuner.runtime.rows import RowIndex, rows_for
+from tuner.runtime.tables import Tables, TunedRow
 from tuner.runtime.workspaces import Workspaces
 
 MODES = ("prefer", "require", "insist", "off")
@@ -83,30 +77,20 @@ class Route:
 class Dispatcher:
     """A generated module on one GPU. A caller holds `lock` from `route` until it has launched."""
 
-    def __init__(self, module: ModuleType, backend: Backend, mode: str) -> None:
+    def __init__(self, tables: Tables, backend: Backend, mode: str) -> None:
         self.lock = threading.Lock()
-        self._workspace_bytes: int = module.workspace_bytes
-        self._workspaces = Workspaces(backend, module.workspace_bytes)
+        self._tables, self._workspace_bytes = tables, tables.conditions.workspace_bytes
+        self._workspaces = Workspaces(backend, self._workspace_bytes)
         self._backend, self._mode, self._strict = backend, mode, mode in ("require", "insist")
         self._troubles: dict[int, str] = {}  # why winners cannot run, by their generated row's id
         self._asked = False
         self._routes: dict[Hashable, Route | None] = {}
         self._runners: dict[Problem, Runner] = {}
         self._kernels = Kernels(backend)
-        tables = tables_by_target(module)
-        self._fit = _match(tables, backend.target)
+        self._fit = _match(tables.sources, backend.target)
         self.rows = self._loaded(rows_for(tables, backend.target) if mode != "off" else [])
         self._index = RowIndex(self.rows)
-        self._no_default = self._load_defaults(module)
-        # The default goes wrong in how it splits K, so the same weights are at risk elsewhere. A
-        # weight's gradient has its tokens along k, and the weights' shape in m and n.
-        kin = (table for x, table in tables.items() if _shares_faults(x, backend.target))
-        wrong = (row for table in kin for row in table.rows if row.default_is_wrong)
-        self._suspects = {
-            _fault_key(problem_of(row.problem), size)
-            for row in wrong
-            for size in {"k", "n" if row.axis == "k" else "k"}
-        }
+        self._no_default = self._load_defaults()
 
     def match(self) -> Match:
         if not self._fit:
@@ -191,7 +175,9 @@ class Dispatcher:
                 if self._strict:
                     break
             else:
-                return _second_best(way.explanation.row, reason) if passed_over else way.explanation
+                if passed_over:
+                    return _second_best(way.explanation.row, route.problem, reason)
+                return way.explanation
         return Explanation(None, reason)
 
     def _run_default(self, route: Route, call: Arguments, reason: str) -> Explanation:
@@ -231,10 +217,9 @@ class Dispatcher:
                 self._troubles[id(row.source)] = broken[kernel]
         return [row for row in rows if row.plan or id(row.source) not in self._troubles]
 
-    def _load_defaults(self, module: ModuleType) -> str:
+    def _load_defaults(self) -> str:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
-        layers = *module.linear_layers.values(), *module.expert_layers.values()
-        problems = (problem_of(layer.problem(1)) for layer in layers)
+        problems = (layer.problem(1) for layer in self._tables.layers)
         users = {x: p for p in problems for x in default_kernels(p, self._workspace_bytes)}
         self._backend.compiler.start(users)
         with self._backend.device.current():
@@ -276,8 +261,8 @@ class Dispatcher:
         else:
             problem, swapped = readings[0]
             route = Route(problem, swapped, self._runner(problem), (), self._miss(problem))
-        keys = (_fault_key(route.problem, size) for size in "nk")
-        return replace(route, is_suspect=not self._suspects.isdisjoint(keys))
+        suspects = (x.endangers(route.problem, self._backend.target) for x in self._tables.suspects)
+        return replace(route, is_suspect=any(suspects))
 
     def _runner(self, problem: Problem) -> Runner:
         if problem not in self._runners:
@@ -296,7 +281,7 @@ class Dispatcher:
             except PlanError as error:
                 trouble = str(error)
                 continue
-            told = _second_best(row.source, trouble) if trouble else _best(row)
+            told = _second_best(row.source, problem, trouble) if trouble else _best(row)
             ways.append(Way(plan, runner.alignment(plan), uses_workspace(plan), told))
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
@@ -314,10 +299,9 @@ class Dispatcher:
 
 def _best(row: TunedRow) -> Explanation:
     what = "the default ran, as nothing beat it" if row.plan == DEFAULT else "the tuned plan ran"
-    if row.source.kernel:
-        what = "the generated kernel ran"
-    elif row.steps:
-        what = "the product ran in pieces" if row.source.pieces else "the generated steps ran"
+    if row.steps:
+        one_kernel = len(row.steps.steps) == len(row.steps.launches) == 1
+        what = "the generated kernel ran" if one_kernel else "the generated steps ran"
     return Explanation(row.source, f"{row.layer}: {what}")
 
 
@@ -326,8 +310,8 @@ def _default_ran(reason: str) -> Explanation:
     return Explanation(None, f"{reason}; the default ran")
 
 
-def _second_best(row: Any, trouble: str) -> Explanation:
-    what = "the default" if problem_of(row.problem).is_unaided else "the best library plan"
+def _second_best(row: Any, problem: Problem, trouble: str) -> Explanation:
+    what = "the default" if problem.is_unaided else "the best library plan"
     return Explanation(row, f"{row.layer}: {what} ran, since {trouble}")
 
 
@@ -336,21 +320,3 @@ def _match(tables: dict[Target, Any], here: Target) -> Match:
         return Match(tables[here], f"tuned for {here}")
     others = f"; tuned for {' and '.join(map(str, tables))}" if tables else ""
     return Match(None, f"no table for {here}{others}")
-
-
-def _shares_faults(tuned: Target, here: Target) -> bool:
-    """On ROCm a suspect is refused, so suspicion stops at the architecture, as kernels do."""
-    same_kernels = tuned.architecture == here.architecture
-    return tuned.library == here.library and (same_kernels or not here.is_amd)
-
-
-def _fault_key(problem: Problem, size: str) -> tuple[object, ...]:
-    return (
-        problem.quantization,
-        problem.experts,
-        problem.dtype,
-        problem.out_dtype,
-        problem.m,
-        size,
-        getattr(problem, size),
-    )

@@ -13,7 +13,6 @@ from tuner.runtime.arrays import Output, Place
 from tuner.runtime.extras import require_presence
 from tuner.runtime.layouts import Reading
 from tuner.runtime.quantised import check_array, check_format, packed_layout
-from tuner.runtime.tables import problem_of
 
 
 class ExpertsArrays(NamedTuple):
@@ -35,7 +34,7 @@ class ExpertsLayer:
     given, token_multiple = ExpertsArrays, 1
 
     def __init__(self, name: str, layer: Any, device: int) -> None:
-        self.name, self._problem, self._device = name, problem_of(layer.problem(1)), device
+        self.name, self._problem, self._device = name, layer.problem(1), device
         hidden = self._problem.k
         self.output = Output(arrays.type_named(self._problem.dtype), hidden, hidden)
 

@@ -8,9 +8,11 @@ from itertools import islice
 from statistics import median
 
 from tuner.core.errors import PlanError, TunerError
+from tuner.core.faults import Fault, Faults
 from tuner.core.plan import DEFAULT, Classic, Plan
 from tuner.core.result import Effort, Notice, Reject, Timing, Trouble
 from tuner.tuning.measure.bench import ROUND_US, SHORT_ROUND_US, Bench
+from tuner.tuning.measure.check import Wrong
 from tuner.tuning.search.race import Rounds, beats, keeps_up, settle, standings
 
 RUNNERS_UP = 3
@@ -44,8 +46,14 @@ class Contest:
     bench: Bench
     heats: Heats
     deadline: float
-    faults: dict[Plan, str] = field(default_factory=dict)
+    known: Faults = field(default_factory=Faults)  # it adds each plan that it finds wrong
+    faults: dict[Plan, str] = field(default_factory=dict)  # why plans are out, for any reason
     _right: set[Plan] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        barred = self.known.barred(self.bench.problem)
+        self._barred_before = barred.keys() - self.faults.keys()
+        self.faults.update({plan: barred[plan].reason for plan in self._barred_before})
 
     def audit(self, first_choice: list[Plan]) -> list[Notice]:
         """Checks what a program would run if it were not tuned."""
@@ -117,22 +125,29 @@ class Contest:
         )
 
     def rejects(self) -> tuple[Reject, ...]:
-        """The first few."""
-        faults = islice(self.faults.items(), STORED_REJECTS)
+        """Returns the first few of its own findings."""
+        found = (x for x in self.faults.items() if x[0] not in self._barred_before)
+        faults = islice(found, STORED_REJECTS)
         return tuple(Reject(plan, self.bench.runner.describe(plan), why) for plan, why in faults)
 
     def passes_exact(self, plan: Plan) -> bool:
         if plan not in self.faults and (fault := self.bench.check.exact(plan)):
-            self.faults[plan] = fault
+            self._reject(plan, fault)
         return plan not in self.faults
 
     def is_right(self, plan: Plan) -> bool:
         if plan not in self.faults and plan not in self._right:
             if fault := self.bench.check.full(plan):
-                self.faults[plan] = fault
+                self._reject(plan, fault)
             else:
                 self._right.add(plan)
         return plan in self._right
+
+    def _reject(self, plan: Plan, reason: str) -> None:
+        self.faults[plan] = str(reason)
+        if isinstance(reason, Wrong):
+            words = self.bench.runner.describe(plan)
+            self.known.add(Fault(self.bench.problem, plan, words, str(reason)))
 
     def _entrants(self) -> int:
         # Checking and timing an entrant takes about as long as 100 calls.

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tuner.backends.interface import Backend
+from tuner.core.faults import Faults
 from tuner.core.plan import DEFAULT, Classic
 from tuner.core.problem import Problem
 from tuner.core.result import Effort, Notice, Result, Trouble
@@ -34,6 +35,7 @@ def sweep(
     effort: Effort = Effort.NORMAL,
     budget: float | None = None,
     stored: Result | None = None,
+    faults: Faults | None = None,
     similar: Collection[Result] = (),
     library_only: bool = False,
     scope: Scope = WHOLE,
@@ -41,6 +43,7 @@ def sweep(
     """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten.
 
     The search starts from the winners of `similar`, the same product at other token counts.
+    No plan that `faults` bars can win, and those that are found wrong are added to it.
     """
     brief = brief_for(problem, backend, conditions, effort, scope.ragged)
     heats = SHORT_HEATS if scope.short_races else HEATS
@@ -58,7 +61,7 @@ def sweep(
             if not library_only and family.name not in scope.without
         ]
         bench = stack.enter_context(open_bench(backend, problem, conditions))
-        contest = Contest(bench, heats[effort], deadline=start + seconds)
+        contest = Contest(bench, heats[effort], start + seconds, faults or Faults())
         heuristics, classics = bench.gemm.heuristics(HEURISTICS), bench.classic_plans()
         warnings = contest.audit(heuristics[:1])
 
@@ -87,7 +90,7 @@ def sweep(
 
         families = dict(stored.families) if stored else {}
         for each in challengers:
-            families[each.family.name] = each.family.digest
+            families[each.family.name] = each.family.digest(problem)
             if each.times and min(each.times.values()) == math.inf:
                 # Most likely the compiler is broken, so the next run should try again.
                 del families[each.family.name]

@@ -10,11 +10,13 @@ from statistics import median
 from typing import Literal
 
 from tuner.backends.interface import Backend
+from tuner.core.faults import Fault, Faults
 from tuner.core.plan import DEFAULT, Classic, Plan
 from tuner.core.result import Interval, Outcome, RangeResult, Result
 from tuner.core.tokens import Counts
 from tuner.tuning.library_calls import usual_plans
 from tuner.tuning.measure.bench import WARM_UP_US, Bench, open_bench
+from tuner.tuning.measure.check import Wrong
 from tuner.tuning.search.explore import HEURISTICS
 from tuner.tuning.search.race import Rounds, loses, standings
 
@@ -37,7 +39,8 @@ class Verdict:
         return times[over] / times["winner"] if {"winner", over} <= times.keys() else None
 
 
-def verify(result: Result, backend: Backend) -> Verdict:
+def verify(result: Result, backend: Backend, faults: Faults | None = None) -> Verdict:
+    """A stored plan that is found wrong is added to `faults`."""
     with open_bench(backend, result.problem, result.conditions) as bench:
         autotune = backend.blas.autotune_id
         # With no worker to take a fault, rocBLAS's hundreds of solutions are not run again.
@@ -50,10 +53,12 @@ def verify(result: Result, backend: Backend) -> Verdict:
             "heuristics": bench.gemm.heuristics(HEURISTICS),
             "scale_modes": usual_plans(bench.problem, backend, result.conditions),
         }
-        return _verdict(bench, result, _without_crashed(peers, result), with_reading=True)
+        return _verdict(bench, result, peers, faults or Faults(), with_reading=True)
 
 
-def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
+def verify_count(
+    result: RangeResult, tokens: int, backend: Backend, faults: Faults | None = None
+) -> Verdict:
     """At one count of a range. The peer is a tuner that rounds it up to a tuned power of two.
 
     The memory is that count's own, so nothing is as it was when the range was tuned.
@@ -64,7 +69,7 @@ def verify_count(result: RangeResult, tokens: int, backend: Backend) -> Verdict:
         if bench.problem.is_unaided:
             peers = {"scale_modes": usual_plans(bench.problem, backend, result.conditions)}
         interval = result.interval_of(tokens)
-        return _verdict(bench, interval, _without_crashed(peers, result), with_reading=False)
+        return _verdict(bench, interval, peers, faults or Faults(), with_reading=False)
 
 
 def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
@@ -74,17 +79,23 @@ def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
     return dict(sorted(Counter(min(max(n, counts.first), counts.last) for n in drawn).items()))
 
 
-def _without_crashed(peers: Peers, result: Result | RangeResult) -> Peers:
-    crashed = {reject.plan for reject in result.rejects if reject.crashed}
-    return {method: [x for x in plans if x not in crashed] for method, plans in peers.items()}
+def _note(faults: Faults, bench: Bench, plan: Plan, reason: str) -> None:
+    if isinstance(reason, Wrong):
+        faults.add(Fault(bench.problem, plan, bench.runner.describe(plan), str(reason)))
 
 
-def _verdict(bench: Bench, stored: Outcome, peers: Peers, with_reading: bool) -> Verdict:
+def _verdict(
+    bench: Bench, stored: Outcome, peers: Peers, faults: Faults, with_reading: bool
+) -> Verdict:
     winner, library = stored.winner.plan, stored.best_library.plan
     for plan, role in {library: "best library plan", winner: "winner"}.items():
         if fault := bench.check.full(plan):
+            _note(faults, bench, plan, fault)
             return Verdict("wrong", reason=f"the {role} is wrong: {fault}")
-    default_fault = bench.check.full(DEFAULT)
+    if default_fault := bench.check.full(DEFAULT):
+        _note(faults, bench, DEFAULT, default_fault)
+    barred = faults.barred(bench.problem)
+    peers = {method: [x for x in plans if x not in barred] for method, plans in peers.items()}
     plans = {"winner": winner, "library": library, "default": DEFAULT}
     plans |= {method: best for method, each in peers.items() if (best := _best(bench, each))}
 

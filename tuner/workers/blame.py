@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from tuner.core.errors import TunerError
+from tuner.core.faults import Fault
 from tuner.core.plan import DEFAULT, Classic, Plan, Solution, Steps
 from tuner.core.result import Notice, Reject, Trouble
+from tuner.core.tokens import Subject
 from tuner.workers.job import Answer
 from tuner.workers.journal import ban_on, kin_of
 
@@ -76,6 +78,13 @@ class Blame:
             reason = f"{hunt.reason}, among {len(hunt.everyone)} plans that ran together"
             self.banned |= dict.fromkeys(hunt.everyone, reason)
         return False
+
+    def faults(self, subject: Subject) -> list[Fault]:
+        return [
+            Fault(subject, plan, _words(plan), why, crashed=True)
+            for plan, why in self.banned.items()
+            if not isinstance(plan, str) and plan != DEFAULT
+        ]
 
     def recorded_in(self, answer: Answer) -> Answer:
         """A result lists only the first plans that its sweep rejected, and these must be there."""

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, InputError, NoGpuError, TunerError
-from tuner.workers.job import Answer, Identity, Job
+from tuner.workers.job import Answer, Identity, Job, JobError
 from tuner.workers.journal import Journal
 
 
@@ -32,8 +32,9 @@ def main(connection: Connection, journal: Journal) -> None:
 
 def _answer(job: Job, backend: Backend) -> Answer | TunerError:
     try:
-        shared = backend.device.is_shared()
-        return Answer(job.run(backend), shared)
+        return job.run(backend)
+    except JobError as error:
+        return error
     except TunerError as error:
         return (DeviceError if isinstance(error, DeviceError) else TunerError)(str(error))
     except Exception as error:  # after a fault, any call of any library may raise anything

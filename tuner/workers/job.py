@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tuner.backends.interface import Backend
-from tuner.core.errors import TunerError
-from tuner.core.files import digest
+from tuner.core.errors import DeviceError, TunerError
+from tuner.core.faults import Fault, Faults
+from tuner.core.files import digest, template_path
 from tuner.core.problem import Problem
 from tuner.core.result import Effort, Key, RangeResult, Result
 from tuner.core.target import Target
 from tuner.core.tokens import TokenRange
-from tuner.kernels import digests
 from tuner.tuning.ahead import first_kernels, rated_alike
 from tuner.tuning.duration import rough_seconds
 from tuner.tuning.ranges import sweep_range
@@ -41,7 +41,8 @@ def release() -> str:
         number = version("gemm-tuner")
     except PackageNotFoundError:
         number = "not installed"
-    return f"{number} with templates {digest(str(digests()))}"
+    headers = sorted(template_path("kernels").rglob("*.cuh"))
+    return f"{number} with templates {digest(str([x.read_bytes() for x in headers]))}"
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,23 @@ class Job:
     effort: Effort
     budget: float | None = None
     stored: Result | RangeResult | None = None
+    faults: tuple[Fault, ...] = ()  # of plans that must not win
     similar: tuple[Result, ...] = ()  # a single problem's search starts from their winners
     library_only: bool = False
-    retune: bool = False  # plans that crashed before get another chance
     whole: TokenRange | None = None  # the range that this is a part of
     then: "Job | None" = None  # what its worker will be given next
 
-    def run(self, backend: Backend) -> Result | RangeResult:
+    def run(self, backend: Backend) -> "Answer":
+        is_shared, faults = backend.device.is_shared(), Faults(self.faults)
+        try:
+            result = self._sweep(backend, faults)
+        except DeviceError:
+            raise
+        except TunerError as error:
+            raise JobError(str(error), (*faults,)) from error
+        return Answer(result, is_shared, (*faults,))
+
+    def _sweep(self, backend: Backend, faults: Faults) -> Result | RangeResult:
         if not self.budget:  # of which it would take a share
             self._look_ahead(backend)
         subject, conditions = self.key
@@ -70,6 +81,7 @@ class Job:
             effort=self.effort,
             budget=self.budget,
             stored=self.stored,
+            faults=faults,
             library_only=self.library_only,
         )
 
@@ -97,14 +109,19 @@ class Job:
 class Answer(NamedTuple):
     result: Result | RangeResult
     shared: bool  # another process was on the GPU
+    faults: tuple[Fault, ...] = ()
 
 
 class WorkerLostError(TunerError):
     """The worker is gone, through no known fault of its job."""
 
 
-class UnsafeResultError(TunerError):
-    """The job failed, and a plan of its stored result was among those that crashed."""
+class JobError(TunerError):
+    """A job has no result, though it may have found plans to be wrong."""
+
+    def __init__(self, message: str, faults: tuple[Fault, ...] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults
 
 
 class Worker(Protocol):

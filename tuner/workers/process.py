@@ -13,11 +13,10 @@ from typing import Any
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, NoGpuError, TunerError
-from tuner.core.plan import DEFAULT
 from tuner.core.processes import start_module
 from tuner.workers import journal
 from tuner.workers.blame import MAX_CRASHES, Blame, CrashError
-from tuner.workers.job import Answer, Identity, Job, UnsafeResultError, WorkerLostError
+from tuner.workers.job import Answer, Identity, Job, JobError, WorkerLostError
 
 POLL_S, EXIT_S = 0.25, 5.0
 # No plan sends these. A person does, or a system that is short of memory.
@@ -89,16 +88,15 @@ class ProcessWorker:
         return identity
 
     def run(self, job: Job) -> Answer:
-        earlier = job.stored.rejects if job.stored and not job.retune else ()
-        blame = Blame({reject.plan: reject.reason for reject in earlier if reject.crashed})
+        blame = Blame({fault.plan: fault.reason for fault in job.faults if fault.crashed})
         try:
-            return self._run(job, blame)
-        except TunerError as error:
-            outcomes = job.stored.outcomes if job.stored else ()
-            pinned = {y.plan for x in outcomes for y in (x.winner, x.best_library)} - {DEFAULT}
-            if pinned & blame.banned.keys():
-                raise UnsafeResultError(f"{error}; its stored winner crashed too") from None
+            answer = self._run(job, blame)
+        except WorkerLostError:
             raise
+        except TunerError as error:
+            found = error.faults if isinstance(error, JobError) else ()
+            raise JobError(str(error), (*found, *blame.faults(job.key[0]))) from None
+        return answer._replace(faults=(*answer.faults, *blame.faults(job.key[0])))
 
     def _run(self, job: Job, blame: Blame) -> Answer:
         began, crashes = time.monotonic(), 0

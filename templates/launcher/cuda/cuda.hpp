@@ -10,7 +10,7 @@
 #include <type_traits>
 
 // One program may hold both vendors' launchers.
-#define GEMM_TUNED_LAUNCHER v2_cuda
+#define GEMM_TUNED_LAUNCHER v3_cuda
 
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {

@@ -14,7 +14,7 @@
 #include <type_traits>
 
 // One program may hold both vendors' launchers.
-#define GEMM_TUNED_LAUNCHER v2_hip
+#define GEMM_TUNED_LAUNCHER v3_hip
 
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {

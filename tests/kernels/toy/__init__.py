@@ -18,7 +18,7 @@ def package_with_toy(folder):
     for name in ("tuner", "templates"):
         shutil.copytree(cpp.ROOT / name, folder / name, ignore=skip)
     shutil.copy(here / "toy.py", folder / "tuner/kernels")
-    shutil.copy(here / "toy.cuh", folder / "templates/kernels")
+    shutil.copy(here / "toy.cuh", folder / "templates/kernels/gemm")
     registry = folder / "tuner/kernels/__init__.py"
     registry.write_text(registry.read_text().replace('"pieces",\n', '"pieces",\n    "toy",\n'))
     return folder

@@ -1,3 +1,5 @@
+#include "../ptx/primitives.cuh"
+
 // A family for tests. One kernel multiplies into the workspace, and another finishes from there.
 
 // A block takes one token, and keeps its x at the far end of its dynamic shared memory.

@@ -18,7 +18,7 @@ def build(brief, threads):
     p, summary = brief.problem, f"toy of {threads} threads"
     sizes = {name: getattr(p, name) for name in ("m", "k", "lda", "ldb", "ldc")}
     constants = [("int", sizes | {"threads": threads, "shared_bytes": SHARED_BYTES})]
-    kernel = partial(specialise, FAMILY.templates, constants=constants, threads=threads)
+    kernel = partial(specialise, FAMILY.headers(p), constants=constants, threads=threads)
     sums, tokens = {"float* sums": "workspace+256"}, {"int tokens": "tokens"}
     product = kernel(
         *("ToyProduct", p, summary),
@@ -37,7 +37,7 @@ def build(brief, threads):
 
 FAMILY = Family(
     name="toy",
-    templates=("primitives", "toy"),
+    headers=lambda _: ("gemm/toy.cuh",),
     applies=applies,
     variants=lambda _: (32, 64),
     build=build,

@@ -8,6 +8,7 @@
 namespace {
 std::atomic<long> now_us = 0, streams = 0;
 hipStream_t captured = nullptr;
+thread_local hipStreamCaptureMode own_mode = hipStreamCaptureModeGlobal;
 }  // namespace
 
 extern "C" {
@@ -40,7 +41,14 @@ hipError_t hipMalloc(void** data, size_t bytes) {
   return *data ? hipSuccess : hipErrorOutOfMemory;
 }
 
-hipError_t hipFree(void* data) { return std::free(data), hipSuccess; }
+hipError_t hipFree(void* data) {
+  if (own_mode != hipStreamCaptureModeRelaxed) captured = nullptr;  // which spoils a capture
+  return std::free(data), hipSuccess;
+}
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
+  return std::swap(*mode, own_mode), hipSuccess;
+}
 
 hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind) {
   return std::memcpy(to, from, bytes), hipSuccess;

@@ -5,8 +5,7 @@ from itertools import count
 
 import pytest
 
-from tests.standins.gpu import TARGET
-from tests.standins.library import MEDIUM, NARROW, WIDE, TiledLibrary
+from tests.standins.library import FIRST, MEDIUM, NARROW, SPLIT, WIDE, Library, TiledLibrary
 from tuner.core.dtypes import DType
 from tuner.core.errors import TunerError
 from tuner.core.plan import DEFAULT, is_ours
@@ -14,7 +13,6 @@ from tuner.core.problem import Problem
 from tuner.core.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
-from tuner.results.store import Store
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.verify import verify_count
 
@@ -72,7 +70,8 @@ def test_under_noise_no_count_loses_and_every_step_has_evidence(run, effort):
 def test_a_plan_that_fails_at_one_count_loses_its_cell(run, fault, where):
     result = run(TiledLibrary(faults={MEDIUM: lambda p: fault if p.n == where else None}))
     assert result.interval_of(where).winner.plan == DEFAULT
-    assert result.interval_of(17).winner.plan == MEDIUM
+    # One that is wrong, and not just refused, is trusted nowhere.
+    assert (result.interval_of(17).winner.plan == MEDIUM) == (where != 9)
     assert [x.reason[:12] for x in result.rejects] == ["at 9 tokens,"] * (where == 9)
 
 
@@ -103,6 +102,27 @@ def test_where_the_default_is_wrong_a_right_plan_is_pinned_even_if_slower(run):
     }
     with pytest.raises(TunerError, match=r"no plan is right at 49\.\.56 tokens"):
         run(TiledLibrary(faults=wrong))
+
+
+def splits_badly(p):
+    """As a library does that drops what is left of K after its even splits."""
+    return "drops the tail of K" if p.k % 3 and p.k // 3 % 16 == 0 else None
+
+
+def test_a_gradients_default_is_probed_at_every_count(run):
+    times = {DEFAULT: 8.0, SPLIT: 7.0, FIRST: 10.0}
+    library = Library(times, faults=dict.fromkeys([DEFAULT, SPLIT], splits_badly))
+    tokens = TokenRange(Problem.of(16, 24, 64, "N", "T"), first=33, axis="k")
+    result = run(library, tokens)
+    assert winners(result) == [(33, 48, DEFAULT), (49, 56, FIRST), (57, 64, DEFAULT)]
+    assert [x.default_is_wrong for x in result.intervals] == [False, True, False]
+
+
+def test_a_gradients_winner_is_probed_at_every_count(run):
+    wrong_inside = {SPLIT: lambda p: "drops the tail of K" if p.k == 52 else None}
+    library = Library({DEFAULT: 10.0, SPLIT: 7.0, FIRST: 10.0}, faults=wrong_inside)
+    tokens = TokenRange(Problem.of(16, 24, 64, "N", "T"), first=33, axis="k")
+    assert winners(run(library, tokens)) == [(33, 64, DEFAULT)]
 
 
 def test_a_default_that_only_random_data_shows_wrong_is_replaced_too(run):
@@ -176,7 +196,7 @@ def test_tune_and_verify(command, write_config, use_backend, tmp_path):
     header = (tmp_path / "generated/model.hpp").read_text()
     assert "up.problem(20), {Kind::library_default}" in header  # the heuristic differs there
     assert "up.problem(64), {Kind::heuristic}" in header
-    path = Store(tmp_path / "generated").path(TARGET)
+    path = min(tmp_path.glob("generated/results/*/*.json"))
     stored = path.read_text()
     assert "measured 0 problems" in command("tune", config).err
     assert command("tune", config, "--retune").code == 0 and path.read_text() == stored

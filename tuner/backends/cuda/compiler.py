@@ -74,7 +74,7 @@ def cubin(kernel: Kernel, architecture: int, compile_: Callable[[str, list[str]]
     """From the cache on disk, if it is there."""
     if not nvrtc_major():
         raise PlanError("NVRTC is not installed")
-    source = f"{_PREAMBLE}{kernel.template}\n{kernel.instance}"
+    source = _PREAMBLE + kernel.source
     options = ["-std=c++17", f"-arch=sm_{architecture}{'a' * kernel.specific}"]
     key = digest(f"{nvrtc.nvrtcVersion()[1:]} {options} {source}", length=32)
     if (image := cubins.read(key)) is None:

@@ -11,6 +11,7 @@ from typing import Any
 from tuner.backends.rocm import driver
 
 hipStreamCaptureStatusNone = 0
+hipStreamCaptureModeRelaxed = 2
 
 rocblas_operation_none = HIPBLAS_OP_N = 111
 rocblas_operation_transpose = HIPBLAS_OP_T = 112
@@ -93,7 +94,10 @@ _STRIDED = (*_HEAD, *_BATCHES * 2, _P, *_BATCHES * 2, c_int, c_int, c_int)
 _SETTER = _P, c_int, _P, c_size_t
 
 # The parameters of each function. All return an int, but for those in `RETURN_TEXT`.
-HIP_FUNCTIONS: Mapping[str, Sequence[Any]] = {"hipStreamIsCapturing": (_P, _P)}
+HIP_FUNCTIONS: Mapping[str, Sequence[Any]] = {
+    "hipStreamIsCapturing": (_P, _P),
+    "hipThreadExchangeStreamCaptureMode": (_P,),
+}
 ROCBLAS_FUNCTIONS: Mapping[str, Sequence[Any]] = {
     "rocblas_create_handle": (_P,),
     "rocblas_set_stream": (_P, _P),

@@ -4,8 +4,10 @@ Python takes longer over a launch than a small kernel runs. So a kernel that onl
 stream while the host queues a recording, which then runs back to back, as a graph would.
 """
 
+import ctypes
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +16,7 @@ import cupy
 from tuner.backends.device import CupyDevice
 from tuner.backends.faults import device_faults
 from tuner.backends.interface import Recording
+from tuner.backends.rocm import abi, driver
 from tuner.core.result import Trace
 
 # It counts, since not every architecture gives a kernel a clock that is safe to wait on. It
@@ -46,7 +49,7 @@ class _Launches:
 class RocmDevice(CupyDevice):
     def __init__(self, index: int, l2_bytes: int) -> None:
         super().__init__(index)
-        self.l2_bytes = l2_bytes
+        self.l2_bytes, self._hip = l2_bytes, abi.functions(driver.HIP, abi.HIP_FUNCTIONS)
         with self.current():
             self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
             self._sink = self.allocate(4)
@@ -54,6 +57,15 @@ class RocmDevice(CupyDevice):
 
     def is_shared(self) -> bool:
         return False
+
+    @contextmanager
+    def beside_captures(self) -> Iterator[None]:
+        mode = ctypes.c_int(abi.hipStreamCaptureModeRelaxed)
+        self._hip["hipThreadExchangeStreamCaptureMode"](ctypes.byref(mode))
+        try:
+            yield
+        finally:
+            self._hip["hipThreadExchangeStreamCaptureMode"](ctypes.byref(mode))
 
     def record(self, launch: Callable[[], object]) -> Recording:
         """Runs the launches once, so that a refusal or a fault comes now."""

@@ -1,4 +1,4 @@
-"""Experts in two launches, for very few tokens: `templates/kernels/expert_pairs.cuh`."""
+"""Experts in two launches, for very few tokens."""
 
 import math
 from dataclasses import replace
@@ -19,6 +19,7 @@ from tuner.kernels.family import Brief, Family, varied
 from tuner.kernels.small_batch import SM_REGISTERS, Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
 
+_HEADER = "experts/expert_pairs.cuh"
 # Sorting pays once the pairs outnumber the experts that they reach by this much.
 MOST_REREADS, MAX_TOKENS = 1.5, 16
 SHAPES_EACH = 14  # that are tried for each product
@@ -54,7 +55,7 @@ def plan(brief: Brief, shapes: Shapes) -> Steps:
     p, chained = brief.problem, brief.architecture >= HOPPER
     ids, tokens = {"const int* ids": "expert_ids"}, {"int tokens": "tokens"}
     up = product_launch(
-        *(p, 0, shapes.up, "PairsUp", "expert_pairs"),
+        *(p, 0, shapes.up, "PairsUp", _HEADER),
         width=1,
         tiles=p.n * p.top_k,
         parameters=ids | tokens | {"const u16* x": "b", "u16* inner": "workspace"},
@@ -64,7 +65,7 @@ def plan(brief: Brief, shapes: Shapes) -> Steps:
     )
     weights = {"const float* weights": "expert_weights"}
     down = product_launch(
-        *(p, 1, shapes.down, "PairsDown", "expert_pairs"),
+        *(p, 1, shapes.down, "PairsDown", _HEADER),
         width=1,
         tiles=p.n,
         parameters=ids | weights | tokens | {"const u16* inner": "workspace", "u16* y": "c"},
@@ -85,7 +86,7 @@ def _inner_bytes(p: Problem) -> int:
 
 FAMILY: Family[Shapes] = Family(
     name="expert_pairs",
-    templates=(*small_batch.FAMILY.templates, "experts", "expert_pairs"),
+    headers=lambda p: (*small_batch.FAMILY.headers(p), _HEADER),
     applies=applies,
     variants=variants,
     build=plan,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tuner.core.launch import Launch
 from tuner.core.problem import Problem
 from tuner.kernels import pipeline, small_batch
-from tuner.kernels.formats import needed, scale_type
+from tuner.kernels.formats import scale_type
 from tuner.kernels.linear import product_constants
 from tuner.kernels.pipeline import RingShape
 from tuner.kernels.small_batch import Shape
@@ -66,7 +66,7 @@ def product_launch(
     which: int,
     shape: AnyShape,
     struct: str,
-    template: str,
+    header: str,
     *,
     width: int,
     tiles: int,
@@ -104,7 +104,7 @@ def product_launch(
     arrays = zip((*stacks, "const u8* zero_points"), _STACKS[which].split(), strict=True)
     launch["blocks"] = tiles * shape.blocks(product)
     return specialise(
-        needed((*family.templates, "experts", template), p),
+        (*family.headers(p), header),
         struct,
         p,
         f"{('up', 'down')[which]}: {_words(shape)}",

@@ -20,6 +20,7 @@ from tuner.kernels.family import Brief, Family
 from tuner.kernels.small_batch import Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER, specialise
 
+_SORT, _TILES, _SUM = (f"experts/expert_{x}.cuh" for x in ("sort", "tiles", "sum"))
 # A launch has blocks for the most tokens of a share, and so the default's shares are small.
 DEFAULT_TOKENS, DEFAULT_WIDTH = 1024, 32
 DEFAULT_SHAPE = Shape(fold=1, tiles=4, warps_m=2, warps_k=2, blocks_k=1, depth=1)
@@ -91,7 +92,7 @@ def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
     def product(which: int, x: str, y: str) -> Launch:
         parameters = {"const Tile* tiles": tiles, "const int* sources": sources}
         return product_launch(
-            *(p, which, shapes[1 + which], "ExpertTiles", "expert_tiles"),  # type: ignore[arg-type]
+            *(p, which, shapes[1 + which], "ExpertTiles", _TILES),  # type: ignore[arg-type]
             width=width,
             tiles=count,
             parameters=parameters | {"const u16* x": x, "u16* y": y},
@@ -103,7 +104,7 @@ def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
 
     threads = min(1024, round_up(max(pairs, 128), 32))
     sort = specialise(
-        ("primitives", "formats", "experts", "expert_sort"),
+        (_SORT,),
         "ExpertSort",
         p,
         "sort the pairs into tiles",
@@ -123,7 +124,7 @@ def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
         overlap=overlap,
     )
     add = specialise(
-        ("primitives", "expert_sum"),
+        (_SUM,),
         "ExpertSum",
         p,
         "add up each token's experts",
@@ -149,9 +150,12 @@ def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
 
 FAMILY: Family[Shapes] = Family(
     name="expert_tiles",
-    templates=(
-        *dict.fromkeys((*small_batch.FAMILY.templates, *pipeline.FAMILY.templates)),
-        *("experts", "expert_sort", "expert_tiles", "expert_sum"),
+    headers=lambda p: (
+        *small_batch.FAMILY.headers(p),
+        *pipeline.FAMILY.headers(p),
+        _SORT,
+        _TILES,
+        _SUM,
     ),
     applies=lambda _, architecture: architecture >= FIRST_ARCHITECTURE,
     variants=variants,

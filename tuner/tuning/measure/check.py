@@ -7,7 +7,7 @@ from tuner.backends.interface import Arguments, Backend, Expectation, Span, Valu
 from tuner.backends.runner import Runner
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation
-from tuner.core.errors import PlanError
+from tuner.core.errors import PlanError, UnsteadyError
 from tuner.core.plan import Plan
 from tuner.core.problem import Problem
 from tuner.kernels.fp8_inputs import rounds_x
@@ -30,6 +30,14 @@ SCALE_SPREAD = 64
 WEIGHT_SPREAD, TYPICAL_WEIGHT = 16 * 8, 6
 # MI200's matrix cores read fp16 numbers below 2^-14 as 0. A short sum seldom holds two of them.
 FLUSHING_ARCHITECTURE, FLUSH_TOLERANCE = "gfx90a", 2.0**-13
+
+
+class Wrong(str):
+    """The reason of a check that saw a wrong output, and not just a refusal to run."""
+
+
+def reason_for(error: PlanError) -> str:
+    return Wrong(error) if isinstance(error, UnsteadyError) else str(error)
 
 
 @dataclass(frozen=True)
@@ -129,7 +137,7 @@ class Rig:
                 self.runner.launch(plan, call)
                 after.add(probes.checksum(output))
         if len(after) > 1:
-            raise PlanError("two runs on the same data gave different bits")
+            raise UnsteadyError("two runs on the same data gave different bits")
         return untouched, after.pop()
 
 
@@ -148,6 +156,14 @@ class Checker(Rig):
     def full(self, plan: Plan) -> str | None:
         probe = random_probe(self.problem, self.backend.target.architecture)
         return self.exact(plan) or self._fault(plan, probe, twice=True)
+
+    def agree(self, *plans: Plan) -> bool:
+        """Says whether the plans give equal bits in the exact probe, which takes no reference."""
+        call, before = self._set_up(exact_probes(self.problem)[0])
+        try:
+            return len({self.run(plan, call, before, times=1)[1] for plan in plans}) == 1
+        except PlanError:
+            return False
 
     def keep_output(self, plan: Plan) -> None:
         """If it passes the exact probe, then its output spares the reference at any smaller n."""
@@ -181,7 +197,7 @@ class Checker(Rig):
         try:
             untouched, checksum = self.run(plan, call, before, times=1 + twice)
         except PlanError as error:
-            return str(error)
+            return reason_for(error)
         # Whole numbers round without loss, so the reference need not.
         rounds = not probe.values.limit and rounds_x(self.problem, plan)
         if (probe, rounds, checksum) in self._passed:
@@ -193,8 +209,9 @@ class Checker(Rig):
         )
         if wrong := probes.compare(self.problem, call, expect):
             share = f"{wrong.elements} of {self.problem.c.elements} outputs are wrong"
-            return f"{share} on {probe.name}, such as {wrong.got:.9g} for {wrong.expected:.9g}"
+            example = f"{wrong.got:.9g} for {wrong.expected:.9g}"
+            return Wrong(f"{share} on {probe.name}, such as {example}")
         if probes.checksum(operands.output) != untouched:
-            return "it writes outside its output"
+            return Wrong("it writes outside its output")
         self._passed.add((probe, rounds, checksum))
         return None

@@ -12,7 +12,7 @@ from typing import Any
 from tuner.core.errors import PlanError
 from tuner.core.plan import Plan
 from tuner.core.routing import Routing
-from tuner.tuning.measure.check import Rig, exact_probes
+from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for
 from tuner.tuning.measure.memory import UNIFORM
 
 _WORDS = {
@@ -53,16 +53,15 @@ class ExpertsChecker(Rig):
         try:
             untouched, _ = self.run(plan, call, None, times=2 - is_exact)
         except PlanError as error:
-            return str(error)
+            return reason_for(error)
         if routing not in self._bounds:
             errors = sum_error(p.k) * (not is_exact), sum_error(p.m // 2)
             ids = operands.memory.routings.first_ids(routing, p.n)
             self._bounds[routing] = probes.bound_experts(p, call, ids, errors)
         if wrong := probes.compare_bounds(p, call.c, self._bounds[routing]):
             share = f"{wrong.elements} of {p.c.elements} outputs are wrong"
-            return f"{share} on {_WORDS[routing]}, such as {wrong.got:.9g} for {wrong.expected:.9g}"
-        return (
-            "it writes outside its output"
-            if probes.checksum(operands.output) != untouched
-            else None
-        )
+            example = f"{wrong.got:.9g} for {wrong.expected:.9g}"
+            return Wrong(f"{share} on {_WORDS[routing]}, such as {example}")
+        if probes.checksum(operands.output) != untouched:
+            return Wrong("it writes outside its output")
+        return None

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from tuner.backends.interface import Backend
+from tuner.core.faults import Faults
 from tuner.core.plan import DEFAULT
 from tuner.core.result import Anchor, Effort, Interval, Notice, RangeResult, Result, Trouble
 from tuner.core.space import Card
@@ -38,10 +39,12 @@ def sweep_range(
     effort: Effort = Effort.NORMAL,
     budget: float | None = None,
     stored: RangeResult | None = None,
+    faults: Faults | None = None,
     library_only: bool = False,
 ) -> RangeResult:
     """Takes the arguments of `sweep`. A budget is for the whole range."""
     start, seconds = time.monotonic(), budget or math.inf
+    faults = faults or Faults()
 
     def past(share: float) -> Callable[[], bool]:
         return lambda: time.monotonic() > start + share * seconds
@@ -50,11 +53,11 @@ def sweep_range(
     with open_benches(backend, tokens.problem, conditions) as benches:
         default = DefaultMap(tokens, benches)
     anchors = search_anchors(
-        tokens, backend, conditions, effort, start + ANCHOR_SHARE * seconds, library_only
+        tokens, backend, conditions, effort, start + ANCHOR_SHARE * seconds, faults, library_only
     )
     card = measure_card(backend, tokens.problem)
     with open_benches(backend, tokens.problem, conditions) as benches:
-        arena = Arena(tokens, benches)
+        arena = Arena(tokens, benches, faults)
         arena.keep_output()
         kept = [interval.last for interval in stored.intervals] if stored else []
         usual = Usual(arena, anchors, backend, conditions)

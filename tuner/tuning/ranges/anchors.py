@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import TunerError
+from tuner.core.faults import Faults
 from tuner.core.result import Effort, Result
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
@@ -22,6 +23,7 @@ def search_anchors(
     conditions: Conditions,
     effort: Effort,
     deadline: float,
+    faults: Faults,
     library_only: bool,
 ) -> dict[int, Result]:
     """From the fewest tokens up, since that is where most is gained if time runs out."""
@@ -41,6 +43,7 @@ def search_anchors(
                 conditions,
                 effort=search.effort,
                 budget=max(share, 1e-9),
+                faults=faults,
                 similar=[*results.values()][-1:],
                 library_only=library_only or tokens.axis != "n",
                 scope=replace(search.scope, without=faded),

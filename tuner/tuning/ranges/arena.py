@@ -7,13 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from tuner.core.dtypes import DType
+from tuner.core.faults import Fault, Faults
 from tuner.core.plan import DEFAULT, LibraryCall, Lt, Plan, Steps
 from tuner.core.result import Effort, Reject
 from tuner.core.sharing import TILE
 from tuner.core.space import Algorithm
-from tuner.core.tokens import TokenRange
+from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.contest import HEATS, STORED_REJECTS, Contest
 from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp
+from tuner.tuning.measure.check import Checker
 from tuner.tuning.search.cells import MIN_STRETCH
 from tuner.tuning.search.race import Rounds
 
@@ -23,8 +25,8 @@ STAGE_DEPTH = 64  # how far along k a stage of the pipeline goes
 
 
 class Arena:
-    def __init__(self, tokens: TokenRange, benches: Benches) -> None:
-        self.tokens, self._benches = tokens, benches
+    def __init__(self, tokens: TokenRange, benches: Benches, faults: Faults) -> None:
+        self.tokens, self._benches, self._faults = tokens, benches, faults
         self._rejects: dict[Plan, Reject] = {}
         self._of_steps: dict[tuple[DType, DType], dict[int, Algorithm]] = {}
 
@@ -37,11 +39,29 @@ class Arena:
     @contextmanager
     def contest(self, count: int) -> Iterator[Contest]:
         with self._benches(self.tokens.at(count)) as bench:
-            contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
+            contest = Contest(bench, HEATS[Effort.QUICK], math.inf, self._faults)
             yield contest
             for reject in contest.rejects():
                 reason = f"at {count} tokens, {reject.reason}"
                 self._rejects.setdefault(reject.plan, replace(reject, reason=reason))
+
+    def barred(self, cell: Counts) -> dict[Plan, Fault]:
+        return self._faults.barred(self.tokens.over(cell))
+
+    def probe_every_depth(self, plan: Plan, cell: Counts) -> str | None:
+        """Returns why a plan is wrong at some count of a cell, where the tokens are K.
+
+        A split of K can fail at any one depth. A reference at each would take minutes, so it is
+        computed only where the plan's bits differ from those of a plan that does not split.
+        """
+        for count in cell.each if self.tokens.axis == "k" else ():
+            with self.contest(count) as contest:
+                check, unsplit = contest.bench.check, contest.bench.gemm.unsplit(256)
+                assert isinstance(check, Checker)  # experts have no gradients
+                agrees = unsplit and check.agree(plan, unsplit)
+                if not (agrees or contest.passes_exact(plan)):
+                    return contest.faults[plan]
+        return None
 
     def line_up(self, count: int, plans: Iterable[Plan]) -> LineUp:
         with self._benches(self.tokens.at(count)) as bench:

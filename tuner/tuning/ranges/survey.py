@@ -81,7 +81,10 @@ def _start(arena: Arena, cell: Counts, stored: RangeResult | None, suspect: bool
     holders = (interval.winner.plan, interval.best_library.plan) if interval else ()
     with arena.contest(cell.last) as contest:
         (contest.is_right if suspect else contest.passes_exact)(DEFAULT)
-    return Survey(cell, {DEFAULT: 1}, contest.faults.get(DEFAULT), holders=holders)
+    known = arena.barred(cell).get(DEFAULT)
+    fault = known.reason if known else contest.faults.get(DEFAULT)
+    fault = fault or arena.probe_every_depth(DEFAULT, cell)
+    return Survey(cell, {DEFAULT: 1}, fault, holders=holders)
 
 
 def _screen(
@@ -104,7 +107,8 @@ def _heirs(arena: Arena, near: dict[int, Result], count: int) -> list[Plan]:
 def _time(arena: Arena, found: Survey, entrants: list[Plan]) -> None:
     if entrants:
         with arena.contest(found.cell.last) as contest:
-            usable = filter(contest.bench.runs, dict.fromkeys(entrants))
+            allowed = (x for x in dict.fromkeys(entrants) if x not in contest.faults)
+            usable = filter(contest.bench.runs, allowed)
             rounds = contest.bench.rounds([DEFAULT, *usable], ROUNDS, SHORT_ROUND_US)
         found.times = {plan: speedup(rounds, DEFAULT, plan) for plan in rounds}
 

@@ -65,7 +65,18 @@ class Trial:
     _evidence: dict[tuple[Plan, int], Evidence] = field(default_factory=dict)
 
     def settle(self, surveys: list[Survey]) -> list[Choice]:
-        """In parts that the same families serve. The fewest tokens gain most, so they go first."""
+        """Chooses again whenever a later cell has shown an earlier one's plan to be wrong."""
+        while True:
+            choices = self._choose(surveys)
+            barred = (self.arena.barred(x.survey.cell) for x in choices)
+            if all(
+                y.keys().isdisjoint({x.library, x.winner})
+                for x, y in zip(choices, barred, strict=True)
+            ):
+                return choices
+
+    def _choose(self, surveys: list[Survey]) -> list[Choice]:
+        """Goes in parts that the same families serve. The fewest tokens gain most, so are first."""
 
         def families(survey: Survey) -> object:
             return families_for(self.arena.tokens.at(survey.cell.last), self.architecture)
@@ -118,6 +129,7 @@ class Trial:
         A stored plan always gets its trial, and so does any that could replace a wrong default.
         """
         must_change = holder == DEFAULT and bool(survey.default_fault)
+        barred = self.arena.barred(survey.cell)
         to_beat = min(survey.times[holder], survey.times[self._usual(survey)])
 
         def allowed(plan: Plan) -> bool:
@@ -126,7 +138,7 @@ class Trial:
             promising = not closed and to_beat / survey.times[plan] >= MIN_GAIN
             untried = must_change or promising or plan in survey.holders
             passed = self._passed.get((plan, survey.cell), untried)
-            return is_ours(plan) == ours and plan != DEFAULT and passed
+            return is_ours(plan) == ours and plan != DEFAULT and passed and plan not in barred
 
         if options := {plan: survey.rating(plan) for plan in survey.times if allowed(plan)}:
             return options
@@ -171,7 +183,7 @@ class Trial:
                     (burst,) = contest.bench.run([line_up], BURST_ROUNDS, warm_up_us=0)
                     if not claim.is_upheld_by(burst, unusual):
                         return False
-        return True
+        return not self.arena.probe_every_depth(claim.plan, cell)
 
     def _admit(self, claim: _Claim, loaded: dict[int, Rounds]) -> None:
         points = [

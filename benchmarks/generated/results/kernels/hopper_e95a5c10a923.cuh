@@ -1,0 +1,189 @@
+// Hopper's instructions for a pipeline: asynchronous copies, barriers in shared memory, and wgmma.
+
+__device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+
+// __syncthreads, for warps that meet from different branches.
+__device__ inline void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
+// Whole warpgroups lower or raise the registers that each of their threads has.
+template <int count>
+__device__ inline void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+template <int count>
+__device__ inline void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+// Counts arrivals. When the last has come, its phase flips and it starts again.
+struct Barrier {
+  u64 state;
+
+  __device__ void open(int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
+                 : "memory");
+  }
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+  // Returns at once, and arrives when this thread's copies have landed.
+  __device__ void arrive_after_copies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(this))
+                 : "memory");
+  }
+  __device__ void await(int phase) {
+    asm volatile(
+        "{ .reg .pred done;"
+        "again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+        "@!done bra again; }" ::"r"(shared_address(this)),
+        "r"(phase)
+        : "memory");
+  }
+};
+
+// Starts to copy a pack, or zeros where none `exists`. It is all or nothing, since a shorter copy
+// still reads 16 bytes. What is read `once` is the first to leave L2, so that weights do not push
+// out the activations. A branch in place of `wanted` would have the compiler work out every address
+// afresh, at 25 instructions a copy.
+template <bool once>
+__device__ inline void start_copy(Pack* to, const u16* from, bool exists, bool wanted) {
+  const int bytes = exists ? sizeof(Pack) : 0;
+  if constexpr (once) {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile(
+        "{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0;"
+        "@wanted cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %4; }"
+        :
+        : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(u32(wanted)), "l"(policy)
+        : "memory");
+  } else {
+    asm volatile(
+        "{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0;"
+        "@wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }"
+        :
+        : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(u32(wanted))
+        : "memory");
+  }
+}
+
+// The same for one scale.
+__device__ inline void start_copy(float* to, const float* from, bool exists, bool wanted) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.u32 wanted, %3, 0;"
+      "@wanted cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2; }"
+      :
+      : "r"(shared_address(to)), "l"(from), "r"(exists ? 4 : 0), "r"(u32(wanted))
+      : "memory");
+}
+
+__device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
+__device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(pack))
+               : "memory");
+}
+
+// An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
+struct Operand {
+  u64 descriptor;
+
+  __device__ explicit Operand(u64 bits) : descriptor(bits) {}
+  __device__ explicit Operand(const void* lines)
+      : descriptor((shared_address(lines) & 0x3ffff) / 16 | 1ull << 16 | 64ull << 32 | 1ull << 62) {
+  }
+  __device__ Operand operator+(u32 bytes) const { return Operand(descriptor + bytes / 16); }
+};
+
+// clang-format off
+#define GEMM_TUNED_SUMS_8(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
+#define GEMM_TUNED_SUMS_16(i) GEMM_TUNED_SUMS_8(i), GEMM_TUNED_SUMS_8(i + 4)
+#define GEMM_TUNED_SUMS_32(i) GEMM_TUNED_SUMS_16(i), GEMM_TUNED_SUMS_16(i + 8)
+#define GEMM_TUNED_SUMS_64(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_32(i + 16)
+#define GEMM_TUNED_SUMS_128(i) GEMM_TUNED_SUMS_64(i), GEMM_TUNED_SUMS_64(i + 32)
+#define GEMM_TUNED_LIST_8 "%0,%1,%2,%3"
+#define GEMM_TUNED_LIST_16 GEMM_TUNED_LIST_8 ",%4,%5,%6,%7"
+#define GEMM_TUNED_LIST_32 GEMM_TUNED_LIST_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
+#define GEMM_TUNED_LIST_64 GEMM_TUNED_LIST_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define GEMM_TUNED_LIST_128 GEMM_TUNED_LIST_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+                                               ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define GEMM_TUNED_WIDTH(n, types, rest, ...)                                                      \
+  if constexpr (width == n)                                                                        \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" GEMM_TUNED_LIST_##n "}, " rest  \
+                 : GEMM_TUNED_SUMS_##n(0) : __VA_ARGS__);
+#define GEMM_TUNED_WGMMA_16(...)                                                                   \
+  if constexpr (In::is_bf16) { GEMM_TUNED_WIDTHS("k16.f32.bf16.bf16", __VA_ARGS__) }               \
+  else { GEMM_TUNED_WIDTHS("k16.f32.f16.f16", __VA_ARGS__) }
+// An instruction's inputs are numbered after its sums, so `rest` is told their numbers.
+#define GEMM_TUNED_WIDTHS(types, rest, ...)                                                        \
+  GEMM_TUNED_WIDTH(8, types, rest("%4", "%5", "%6", "%7", "%8", "%9"), __VA_ARGS__)                \
+  GEMM_TUNED_WIDTH(16, types, rest("%8", "%9", "%10", "%11", "%12", "%13"), __VA_ARGS__)           \
+  GEMM_TUNED_WIDTH(32, types, rest("%16", "%17", "%18", "%19", "%20", "%21"), __VA_ARGS__)         \
+  GEMM_TUNED_WIDTH(64, types, rest("%32", "%33", "%34", "%35", "%36", "%37"), __VA_ARGS__)         \
+  GEMM_TUNED_WIDTH(128, types, rest("%64", "%65", "%66", "%67", "%68", "%69"), __VA_ARGS__)
+#define GEMM_TUNED_SHARED(a, b, transposed, ...) a ", " b ", 1, 1, 1, " transposed ", 0;"
+#define GEMM_TUNED_FP8(a, b, adds, ...) a ", " b ", " adds ", 1, 1;"
+#define GEMM_TUNED_HELD(a0, a1, a2, a3, b, adds) "{" a0 ", " a1 ", " a2 ", " a3 "}, " b ", " adds ", 1, 1, 0;"
+// clang-format on
+
+// An instruction has a power of two of tokens. Any other width is its head, and one such more.
+template <int width>
+constexpr int head = width - ((width & -width) < 128 ? width & -width : 128);
+
+// Starts c[64, width] += a[64, 16] * transpose(b[width, 16]) on four warps. The lines of a
+// `transposed` a are its columns.
+template <class In, int width, bool transposed>
+__device__ inline void start_product(float* c, Operand a, Operand b) {
+  GEMM_TUNED_WGMMA_16(GEMM_TUNED_SHARED, "l"(a.descriptor), "l"(b.descriptor), "n"(int(transposed)))
+  if constexpr (constexpr int first = head<width>; first > 0) {
+    start_product<In, first, transposed>(c, a, b);
+    start_product<In, width - first, transposed>(c + first / 2, a, b + first * 128);
+  }
+}
+
+// The same for an a in registers, laid out as for mma.sync. Unless it `adds`, it overwrites c.
+template <class In, int width, bool adds>
+__device__ inline void start_product(float* c, const u32 (&a)[4], Operand b) {
+  GEMM_TUNED_WGMMA_16(GEMM_TUNED_HELD, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]),
+                      "l"(b.descriptor), "n"(int(adds)))
+  if constexpr (constexpr int first = head<width>; first > 0) {
+    start_product<In, first, adds>(c, a, b);
+    start_product<In, width - first, adds>(c + first / 2, a, b + first * 128);
+  }
+}
+
+// The same for 32 values of k in e4m3. It keeps only about 14 bits of a sum.
+template <int width, bool adds>
+__device__ inline void start_fp8_product(float* c, Operand a, Operand b) {
+  GEMM_TUNED_WIDTHS("k32.f32.e4m3.e4m3", GEMM_TUNED_FP8, "l"(a.descriptor), "l"(b.descriptor),
+                    "n"(int(adds)))
+  if constexpr (constexpr int first = head<width>; first > 0) {
+    start_fp8_product<first, adds>(c, a, b);
+    start_fp8_product<width - first, adds>(c + first / 2, a, b + first * 128);
+  }
+}
+
+// Lets wgmma see what was copied.
+__device__ inline void see_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// A batch of products lies between these two.
+__device__ inline void open_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void close_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits for every batch but the latest.
+__device__ inline void await_earlier_products() {
+  asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+}
+
+template <int count>
+__device__ inline void await_products(float (&c)[count]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+  for (int i = 0; i < count; ++i) asm volatile("" : "+f"(c[i]));  // no use may move above the wait
+}
+// The end of Hopper's instructions.

@@ -1,0 +1,30 @@
+// The instructions that decode and round numbers of 8 bits or fewer.
+
+// Each nibble of the selector picks a byte of the word, or with 8 added, that byte's sign.
+__device__ inline u32 pick_bytes(u32 word, u32 selector) {
+  asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(selector));
+  return word;
+}
+
+// To nearest, and at most 448. It needs sm_89.
+__device__ inline u32 to_fp8_pair(float low, float high) {
+  u16 bits;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+template <class T>
+__device__ inline u32 fma_pair(u32 pair, u32 factors, u32 addends) {
+  if constexpr (T::is_bf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
+  } else {
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
+  }
+  return pair;
+}
+
+// word & mask | bits. Given two constants, the compiler would spend two instructions.
+__device__ inline u32 masked_onto(u32 word, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(mask), "r"(bits));
+  return word;
+}

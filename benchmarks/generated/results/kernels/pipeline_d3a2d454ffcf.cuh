@@ -1,0 +1,375 @@
+// y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens, on Hopper's wgmma.
+//
+// A block owns `rows` rows of W, up to `width` tokens and one part of k. Its warps have three jobs:
+//
+//   2 warps copy W --+    +- a ring of stages in shared memory -+    4 warps for each 64 rows
+//                    +--> | [W | x]  [W | x]  ...  [W | x]      | --> multiply, keeping sums
+//   2 warps copy x --+    +-- full: all copies have landed -----+    in registers
+//                             empty: every warp has read it
+//
+// Weights are the 64-row operand of a product. In each unit of 16 rows by 8 tokens, lane 4g + t
+// has:
+//
+//              token 2t   token 2t + 1
+//   row g        sum 0       sum 1        The decoder says which rows of W those two are:
+//   row g + 8    sum 2       sum 3        neighbours in y, or a gate and its up row.
+//
+// Where a cluster splits k, the units are dealt out among its blocks. Each is sent every block's
+// sums for its units, and adds them in the blocks' order, so equal inputs give equal bits.
+//
+// P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
+// a call. The rest are choices:
+//   rows      of W in a block. Any multiple of 8 will do, so that the SMs can be filled evenly.
+//   width     tokens in a block. Blocks that share rows are neighbours, and share them through L2.
+//   blocks_k  blocks of a cluster that split k
+//   depth     values of k in a stage
+//   stages    in the ring
+template <class P, template <class> class Decoder>
+struct Pipeline {
+  using Weights = Decoder<P>;
+  using Out = typename P::Out;
+  using Stored = typename Out::Stored;
+  using Activation = typename P::Activation;
+  using Scales = typename Weights::Scales;
+  using Reader = typename Weights::Reader;
+  using W = typename P::Weights::Stored;
+  using X = typename P::Tokens::Stored;
+  using Groups = typename P::Weights::Groups;
+
+  // Scales that hold for all of k come once, with the first stage.
+  static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
+  static constexpr bool gated = Activation::gated;
+  static constexpr int outputs = P::m / (1 + gated), block_outputs = P::rows / (1 + gated);
+  static constexpr int multipliers = (P::rows + 63) / 64 * 128, used_warps = (P::rows + 15) / 16;
+  static constexpr int blocks_n = (P::n + P::width - 1) / P::width;
+  static constexpr int steps = (P::k + P::depth * P::blocks_k - 1) / (P::depth * P::blocks_k);
+  static constexpr int units = P::width / 8, share = (units + P::blocks_k - 1) / P::blocks_k;
+  static constexpr bool m_is_whole = P::m % P::rows == 0;
+  static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
+  static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
+
+  // Decoded weights need registers beside the sums, which the copiers can spare.
+  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
+
+  struct Stage {
+    typename Weights::Stage w;
+    Lines<P::width> x[P::depth / (8 * P::Tokens::in_pack)];
+  };
+
+  struct Shared {
+    Stage stages[P::stages];
+    Barrier full[P::stages], empty[P::stages];
+    Inbox inbox;
+    Scales scales[by_block ? P::stages : 1];
+    Quad received[P::blocks_k][P::blocks_k > 1 ? share * used_warps * 32 : 1];
+  };
+
+  static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
+  static_assert(P::width % 8 == 0 && P::width <= 256, "wgmma takes tokens in eights");
+  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
+  static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
+                "a copy is aligned to 16 bytes");
+  static_assert(P::k % P::Weights::in_pack == 0, "a copy is all inside a row or all outside");
+  static_assert(P::stages >= 2 || steps == 1, "a stage is freed only once the next is full");
+  static_assert(P::blocks_k <= 8, "a larger cluster is not portable");
+  static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
+  static_assert(sizeof(Shared) <= P::shared_bytes, "the launch must ask for all of it");
+  static_assert(sizeof(Shared::stages) - sizeof(Stage::x) + Weights::overrun <= P::shared_bytes,
+                "the last stage's products must stay inside shared memory");
+
+  // What a block owns.
+  struct Part {
+    int rank, first_output, first_token, outputs, tokens;
+
+    __device__ Part(u32 block, int count) {
+      const int tile = block / P::blocks_k;
+      rank = block % P::blocks_k;
+      first_output = tile / blocks_n * block_outputs;
+      outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
+      // Blocks that share weights must keep pace, or the second would no longer find them in L2.
+      const int each = (count + blocks_n - 1) / blocks_n;
+      first_token = tile % blocks_n * each, tokens = min(each, count - first_token);
+    }
+
+    // The i-th of the units that this block finishes for a warp. It may lie past the last.
+    __device__ int unit(int warp, int i) const {
+      return i * P::blocks_k + (rank + used_warps * P::blocks_k - warp) % P::blocks_k;
+    }
+  };
+
+  // A place in the ring, and the phase of its barriers on this lap.
+  struct Turn {
+    int stage = 0, phase = 0;
+
+    __device__ void advance() {
+      if (++stage == P::stages) stage = 0, phase ^= 1;
+    }
+  };
+
+  // `copy` takes a stage, its first k, and how many are left. With `early`, the first copies start
+  // before the barriers are known to be open.
+  template <bool early, class Copy, class CopyScales>
+  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy,
+                                   CopyScales copy_scales) {
+    Turn turn;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, turn.advance()) {
+      if (step >= P::stages) shared.empty[turn.stage].await(turn.phase ^ 1);
+      const int k = (part.rank * steps + step) * P::depth;
+      copy(shared.stages[turn.stage], k, k_is_whole ? P::depth : P::k - k);
+      if (by_block || (scaled && step == 0)) copy_scales(shared.scales[by_block * turn.stage], k);
+      if (early && step == 0) meet();
+      shared.full[turn.stage].arrive_after_copies();
+    }
+    await_copies();
+  }
+
+  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
+                                      const typename Groups::Scale* scales) {
+    const int copier = threadIdx.x % copiers;
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
+    };
+    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
+    });
+  }
+
+  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
+                                     const float* scales, const int* sources) {
+    // A thread copies from every `each`-th token.
+    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
+    const int copier = threadIdx.x % copiers;
+    u32 starts[(P::width + each - 1) / each];
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
+      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    }
+    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
+    const auto further = [&](int first) {
+      return P::Tokens::gathered ? starts[first / each] : own(first);
+    };
+    meet();
+    if constexpr (P::overlap) await_previous_kernel();
+    const auto copy = [&](Stage& stage, int k, int ks) {
+      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
+                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
+                          [](int token) { return token; });
+    };
+    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+    });
+  }
+
+  static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      const Operand w(&shared.stages[turn.stage].w), x(&shared.stages[turn.stage].x);
+      shared.full[turn.stage].await(turn.phase);
+      see_copies(), open_products();
+#pragma unroll
+      for (int slice = 0; slice < P::depth / 16; ++slice) {
+        Weights::multiply(sums, w, group, slice, x + (slice / 4 * P::width * 128 + slice % 4 * 32));
+      }
+      close_products();
+      await_earlier_products();
+      if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+    }
+    await_products(sums);
+  }
+
+  // Scales apply to finished products, so none is in flight from one stage to the next.
+  static __device__ void multiply_scaled(Shared& shared, float (&sums)[4 * units], int warp) {
+    Turn turn;
+    float unscaled[4 * units] = {};
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, turn.advance()) {
+      const Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+#pragma unroll
+      for (int block = 0; block < Weights::blocks; ++block) {
+        Weights::multiply(unscaled, stage.w, Operand(&stage.x), warp, block);
+        await_products(unscaled);
+        Weights::template add<by_block>(sums, unscaled, shared.scales[by_block * turn.stage],
+                                        block);
+      }
+      __syncwarp();
+      if (threadIdx.x % 32 == 0) shared.empty[turn.stage].arrive();
+    }
+    if constexpr (!by_block) {
+#pragma unroll
+      for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
+      Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
+    }
+  }
+
+  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
+                                          Reader& reader) {
+    Turn turn, before;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
+      Stage& stage = shared.stages[turn.stage];
+      shared.full[turn.stage].await(turn.phase);
+      see_copies();
+      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
+        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
+      });
+    }
+    await_products(sums);
+  }
+
+  // Deals a warp's units out over the cluster, and waits for this block's.
+  static __device__ void exchange(Shared& shared, const Part& part, const float (&sums)[4 * units],
+                                  int warp) {
+#pragma unroll
+    for (int unit = 0; unit < units; ++unit) {
+      const float* four = sums + 4 * unit;
+      Quad* slot = &shared.received[part.rank][unit / P::blocks_k * used_warps * 32 + threadIdx.x];
+      shared.inbox.send((unit + warp) % P::blocks_k, slot, {four[0], four[1], four[2], four[3]});
+    }
+    shared.inbox.await_bytes();
+  }
+
+  static __device__ int bytes_received(const Part& part) {
+    int count = 0;
+#pragma unroll
+    for (int warp = 0; warp < used_warps; ++warp) {
+      count += share - (part.unit(warp, share - 1) >= units);
+    }
+    return count * P::blocks_k * 32 * sizeof(Quad);
+  }
+
+  // A thread's four outputs in each unit, or its two where the rows are a gate and its up row.
+  struct Outputs {
+    const Part& part;
+    int warp, output[2];
+    float shifts[P::accumulate ? share : 1][4] = {};  // what is added to each product
+
+    __device__ Outputs(const Part& block, int own_warp) : part(block), warp(own_warp) {
+      const int row = 16 * warp + threadIdx.x % 32 / 4;
+      output[0] = Weights::output_of(row), output[1] = output[0] + Weights::output_of(8);
+    }
+
+    __device__ int token(int i, int sum) const {
+      return part.unit(warp, i) * 8 + threadIdx.x % 4 * 2 + sum % 2;
+    }
+    __device__ bool has_row(int sum) const {
+      return (m_is_whole && P::rows % 16 == 0) || output[sum / 2] < part.outputs;
+    }
+    __device__ bool exists(int i, int sum) const {
+      const bool in_block = units % P::blocks_k == 0 || part.unit(warp, i) < units;
+      return in_block && has_row(sum) && (n_is_whole || token(i, sum) < part.tokens);
+    }
+    __device__ i64 index(int i, int sum) const {
+      return (part.first_token + token(i, sum)) * P::ldc + part.first_output + output[sum / 2];
+    }
+
+    __device__ void fetch(const Stored* addend, const Stored* bias, float beta) {
+#pragma unroll
+      for (int j = 0; j < 4 * (P::accumulate ? share : 1); ++j) {
+        const int i = j / 4, sum = j % 4;
+        const int row = part.first_output + output[sum / 2] + gated * (sum / 2) * outputs;
+        const float old = P::accumulate && exists(i, sum) ? Out::widen(addend[index(i, sum)]) : 0;
+        shifts[i][sum] = P::bias && has_row(sum) ? Out::widen(bias[row]) : 0;
+        if (P::accumulate) shifts[i][sum] += beta * old;
+      }
+    }
+
+    __device__ void store(Stored* y, int i, const Quad& sums, float alpha) const {
+      struct alignas(2 * sizeof(Stored)) Two {
+        Stored low, high;
+      };
+      const auto value = [&](int sum) {
+        const float product = alpha * sums.value[sum];
+        return P::accumulate || P::bias ? product + shifts[P::accumulate ? i : 0][sum] : product;
+      };
+#pragma unroll
+      for (int sum = 0; sum < 2; ++sum) {
+        if constexpr (gated) {
+          const Stored both = Out::narrow(Activation::of(value(sum), value(sum + 2)));
+          if (exists(i, sum)) y[index(i, sum)] = both;
+        } else {
+          const Two two{Out::narrow(Activation::of(value(sum))),
+                        Out::narrow(Activation::of(value(sum + 2)))};
+          if constexpr (Weights::neighbours && P::m % 2 == 0 && P::ldc % 2 == 0) {
+            if (exists(i, sum)) *reinterpret_cast<Two*>(y + index(i, sum)) = two;
+          } else {
+            if (exists(i, sum)) y[index(i, sum)] = two.low;
+            if (exists(i, sum + 2)) y[index(i, sum + 2)] = two.high;
+          }
+        }
+      }
+    }
+  };
+
+  static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
+                             const Stored* addend, const Stored* bias, int tokens,
+                             const typename Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
+                             u32 block = blockIdx.x, const int* sources = nullptr) {
+    extern __shared__ __align__(1024) char dynamic[];
+    Shared& shared = *reinterpret_cast<Shared*>(dynamic);
+    const Part part(block, P::ragged ? tokens : P::n);
+    if (P::ragged && part.tokens <= 0) return;
+    if constexpr (P::blocks_k > 1) shared.inbox.open();
+    const int warp = warp_index();
+
+    if (warp >= multipliers / 32) {
+      if constexpr (short_of_registers) give_up_registers<copier_registers>();
+      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
+      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
+      return copy_tokens(shared, part, x, x_scales, sources);
+    }
+    if constexpr (short_of_registers) take_registers<multiplier_registers>();
+
+    const int first_k = part.rank * steps * P::depth;
+    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
+                                   first_k, warp);
+
+    // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
+    if (threadIdx.x == 32) {
+#pragma unroll
+      for (int stage = 0; stage < P::stages; ++stage) {
+        shared.full[stage].open(2 * copiers), shared.empty[stage].open(multipliers / 32);
+      }
+    }
+    meet();
+    if constexpr (P::blocks_k > 1) shared.inbox.expect(bytes_received(part));
+    if constexpr (P::overlap) await_previous_kernel();
+
+    Outputs mine(part, warp);
+    if (warp < used_warps) mine.fetch(addend, bias, beta);
+    float sums[4 * units] = {};
+    if constexpr (scaled) {
+      multiply_scaled(shared, sums, warp);
+    } else if constexpr (P::Weights::grouped) {
+      multiply_grouped(shared, sums, reader);
+    } else {
+      multiply(shared, sums, warp / 4);
+    }
+    if (warp >= used_warps) return;
+
+    if constexpr (P::blocks_k > 1) exchange(shared, part, sums, warp);
+#pragma unroll
+    for (int i = 0; i < share; ++i) {
+      Quad total{sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
+      if constexpr (P::blocks_k > 1) {
+        if (units % P::blocks_k != 0 && part.unit(warp, i) >= units) break;
+        total = {};
+#pragma unroll
+        for (int rank = 0; rank < P::blocks_k; ++rank) {
+          const Quad other = shared.received[rank][i * used_warps * 32 + threadIdx.x];
+#pragma unroll
+          for (int sum = 0; sum < 4; ++sum) total.value[sum] += other.value[sum];
+        }
+      }
+      mine.store(y, i, total, alpha);
+    }
+  }
+};

@@ -1,0 +1,101 @@
+#pragma once
+
+#include "dense_weights.cuh"
+
+// The pipeline's decoder for FP8 weights. A line holds a block of 128 values of k, whose product
+// starts from zero and is then added to the sums in fp32:
+//   multiply   starts one warpgroup's product for a block of a stage
+//   add        adds it, perhaps times its scales
+//
+// Against an x in FP8, wgmma reads both from shared memory. Against a 16-bit x, each lane reads and
+// widens the weights that wgmma wants from its registers:
+//
+//   16 bytes of row g or g + 8    | 0  1  2  3 | 4  5  6  7 | 8  9 10 11 | 12 13 14 15 |
+//   are for lane 4g +               0  0  1  1   2  2  3  3   0  0  1  1    2  2  3  3
+template <class P>
+struct ScaledOutIn : OutIn<P> {
+  using Rows = OutIn<P>;
+  using Weights = typename P::Weights;
+  using Tokens = typename P::Tokens;
+
+  static constexpr int blocks = P::depth / 128, all_rows = (P::rows + 63) / 64 * 64;
+  static constexpr bool by_block = Weights::scale_depth > 0;
+  // A thread's two rows are neighbours, unless they are a gate and its up row.
+  static constexpr bool rows_alike = !Rows::gated && Weights::scale_rows % 2 == 0;
+  static_assert(P::depth % 128 == 0 && Weights::scale_depth % 128 == 0, "a line has one scale");
+
+  struct alignas(8) Scales {
+    static constexpr int kept = by_block ? blocks : 1;
+    float w[kept][all_rows], x[kept][Tokens::scaled ? P::width : 2];
+
+    __device__ void copy_w(const float* from, int first_output, int outputs, int k, u32 thread) {
+      copy<Weights>(
+          w, from, k, thread, [=](u32 row) { return first_output + Rows::source_of(row); },
+          [=](u32 row) { return row < Rows::lines && Rows::output_of(row) < outputs; });
+    }
+
+    __device__ void copy_x(const float* from, int first_token, int tokens, int k, u32 thread) {
+      copy<Tokens>(
+          x, from, k, thread, [=](u32 token) { return first_token + token; },
+          [=](int token) { return token < tokens; });
+    }
+
+    // Past the end of k they are zero, as the numbers are.
+    template <class Format, int count, class Source, class Wanted>
+    static __device__ void copy(float (&to)[kept][count], const float* from, int first_k,
+                                u32 thread, Source source, Wanted wanted) {
+#pragma unroll
+      for (int block = 0; block < kept; ++block) {
+        const int k = first_k + 128 * block;
+#pragma unroll
+        for (int first = 0; first < count; first += copiers) {
+          const u32 i = first + thread,
+                    index = Format::scale_index(source(i), min(k, P::k - 1), P::k);
+          start_copy(to[block] + (i < count ? i : 0), from + index, k < P::k, wanted(i));
+        }
+      }
+    }
+  };
+
+  template <int slice = 0>
+  static __device__ void multiply(float* sums, const typename Rows::Stage& w, Operand x, int warp,
+                                  int block) {
+    if constexpr (Tokens::scaled) {
+      if (slice == 0) open_products();
+      start_fp8_product<P::width, slice != 0>(
+          sums, Operand(&w) + ((block * Rows::lines + warp / 4 * 64) * 128 + slice * 32),
+          x + (block * P::width * 128 + slice * 32));
+      if constexpr (slice < 3) multiply<slice + 1>(sums, w, x, warp, block);
+      if (slice == 3) close_products();
+    } else {
+      // A warp with no rows of its own must take part, so it repeats the first's.
+      const u32 lane = threadIdx.x % 32,
+                line = (16 * warp < Rows::lines ? 16 * warp : 0) + lane / 4;
+      u32 a[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Pack& pack = w[block].packs[line + i % 2 * 8][slice ^ lane / 4];
+        a[i] =
+            Weights::template widen<typename P::In>(pack.pair[i / 2 * 2 + lane % 4 / 2], lane % 2);
+      }
+      open_products();
+      start_product<typename P::In, P::width, slice != 0>(
+          sums, a, x + ((2 * block + slice / 4) * P::width * 128 + slice % 4 * 32));
+      close_products();
+      if constexpr (slice < 7) multiply<slice + 1>(sums, w, x, warp, block);
+    }
+  }
+
+  template <bool with_scales>
+  static __device__ void add(float* sums, const float* product, const Scales& scales, int block) {
+    const int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, token = threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < P::width / 2; ++i) {
+      float scale = 1;
+      if constexpr (with_scales) scale = scales.w[block][row + (rows_alike ? 0 : i / 2 % 2 * 8)];
+      if constexpr (with_scales && Tokens::scaled)
+        scale *= scales.x[block][i / 4 * 8 + token + i % 2];
+      sums[i] += product[i] * scale;
+    }
+  }
+};

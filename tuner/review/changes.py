@@ -1,0 +1,84 @@
+"""What differs between two sets of one target's results, in words."""
+
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from tuner.core.coverage import Coverage, kin_of
+from tuner.core.result import Interval, Outcome, RangeResult, Result, Results
+from tuner.core.target import Conditions
+from tuner.core.tokens import Counts, Subject
+
+# The same plan's times in two runs on one card lie this near each other.
+NOISE = 1.05
+
+
+class Change(NamedTuple):
+    kind: str  # new, gone, winner, slower or faster
+    subject: Subject
+    conditions: Conditions
+    words: str
+
+
+def changes(old: Results, new: Results) -> list[Change]:
+    """Ranges are compared count by count, so it does not matter how each is cut into parts."""
+    before, after = (
+        {k: x for k, x in each.items() if isinstance(x, Result)} for each in (old, new)
+    )
+    found = [
+        Change(change[0], *key, change[1])
+        for key in before | after
+        if (change := _compared(before.get(key), after.get(key)))
+    ]
+    ranges: dict[Hashable, list[RangeResult]] = {}
+    for result in (*old.values(), *new.values()):
+        if isinstance(result, RangeResult):
+            ranges.setdefault(kin_of(result.range, result.conditions), []).append(result)
+    for kin in ranges.values():
+        found += _in_ranges(kin, Coverage(old), Coverage(new))
+    return found
+
+
+def _in_ranges(kin: list[RangeResult], *sides: Coverage) -> Iterator[Change]:
+    tokens, conditions = kin[0].range, kin[0].conditions
+    span = Counts(min(x.range.first for x in kin), max(x.range.last for x in kin))
+    cells = span.cut_around(Counts(y.first, y.last) for x in kin for y in x.intervals)
+
+    def interval(side: Coverage, cell: Counts) -> Interval | None:
+        source = side.portions(tokens.over(cell), conditions)[0].source
+        return source.interval_of(cell.first) if source else None
+
+    for change, group in groupby(cells, lambda x: _compared(*(interval(y, x) for y in sides))):
+        run = [*group]
+        if change:
+            counts = Counts(run[0].first, run[-1].last)
+            yield Change(change[0], tokens.over(counts), conditions, change[1])
+
+
+def _compared(old: Outcome | None, new: Outcome | None) -> tuple[str, str] | None:
+    if not (old and new):
+        return ("new", _described(new)) if new else ("gone", _described(old)) if old else None
+    if old.winner.plan != new.winner.plan:
+        same_words = old.winner.summary == new.winner.summary
+        was = f"another source, {_timed(old)}" if same_words else _described(old)
+        return "winner", f"{_described(new)}; was {was}"
+    # Intervals that end at different counts have their times at different counts.
+    if _timed_at(old) != _timed_at(new):
+        return None
+    ratio = new.winner.microseconds / old.winner.microseconds
+    if 1 / NOISE <= ratio <= NOISE:
+        return None
+    return "slower" if ratio > 1 else "faster", f"{_described(new)}; was {_timed(old)}"
+
+
+def _timed_at(outcome: Outcome) -> int | None:
+    return outcome.timed_at if isinstance(outcome, Interval) else None
+
+
+def _timed(outcome: Outcome) -> str:
+    at = f" at {outcome.timed_at}" if isinstance(outcome, Interval) else ""
+    return f"{outcome.winner.microseconds:.2f} us{at}, {outcome.speedup:.2f}x"
+
+
+def _described(outcome: Outcome) -> str:
+    return f"{outcome.winner.summary} ({_timed(outcome)})"

@@ -1,0 +1,48 @@
+"""The rows that hold on one GPU, and which of them a problem takes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tuner.core.lookup import choose_row
+from tuner.core.problem import Problem
+from tuner.core.target import Target
+from tuner.runtime.layouts import without_idle_strides
+from tuner.runtime.tables import Tables, TunedRow
+
+
+def rows_for(tables: Tables, here: Target) -> list[TunedRow]:
+    """Kernels owe nothing to the library, so with another version their rows still hold."""
+    if here in tables.rows:
+        return tables.rows[here]
+    cards = (x for x in tables.rows if replace(x, version=here.version) == here)
+    rows = (row for target in cards for row in tables.rows[target])
+    return [replace(x, plan=None) for x in rows if x.steps and not x.steps.library_calls]
+
+
+class RowIndex:
+    """Keeps `choose_row` from reading every row of a large table."""
+
+    def __init__(self, rows: list[TunedRow]) -> None:
+        self._by_sizes: dict[tuple[int, ...], list[tuple[int, TunedRow]]] = {}
+        for place, row in enumerate(rows):
+            sizes = {"m": row.problem.m, "n": row.problem.n, "k": row.problem.k}
+            if row.first_tokens < row.last_tokens:
+                sizes[row.axis] = 0
+            self._by_sizes.setdefault(tuple(sizes.values()), []).append((place, row))
+
+    def sized_like(self, p: Problem) -> Iterator[tuple[TunedRow, Problem]]:
+        """Each row that has these m, n and k, with its problem at them."""
+        keys = (p.m, p.n, p.k), (p.m, 0, p.k), (p.m, p.n, 0)
+        for _, row in sorted(x for key in keys for x in self._by_sizes.get(key, ())):
+            count, first, last = getattr(p, row.axis), row.first_tokens, row.last_tokens
+            if first == last or first <= count <= last:
+                yield row, row.problem_at(count)
+
+    def find(self, p: Problem, layer: str | None) -> tuple[TunedRow, Problem] | None:
+        """An array with one column does not tell its leading dimension, so the rows supply it."""
+        wanted = without_idle_strides(p)
+        alike = [(row, x) for row, x in self.sized_like(p) if without_idle_strides(x) == wanted]
+        if not alike:
+            return None
+        _, problem = min(alike, key=lambda found: (found[0].layer != layer, found[1] != p))
+        return choose_row((row for row, _ in alike), problem, layer), problem
