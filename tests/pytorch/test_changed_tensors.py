@@ -11,6 +11,7 @@ from tests.pytorch.conftest import AS_IT_IS as TUNED
 from tests.pytorch.saved_models import error, load, save_llama, saved_again, twin_of
 from tuner import InputError, restore_linears, switch_linears
 from tuner.backends.runner import Runner
+from tuner.runtime.tables import load_once
 
 torch = need_extra("torch")
 parametrize = need_extra("torch.nn.utils.parametrize")
