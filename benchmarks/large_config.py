@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.host_cost import measure
 from tuner.config import load_config
-from tuner.core.result import Result
+from tuner.core.results.result import Result
 from tuner.results.store import Store
 
 

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 from tuner import backends, cli
 from tuner.backends.interface import Backend
-from tuner.core.result import Result
+from tuner.core.results.result import Result
 from tuner.core.target import Target
 from tuner.results.store import Store
 from tuner.workers import job

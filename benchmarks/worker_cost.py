@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tuner.backends import open_backend
 from tuner.cli.models import load_models, select
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.workers.job import Job
 from tuner.workers.process import ProcessWorker
 

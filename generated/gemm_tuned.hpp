@@ -582,7 +582,7 @@ constexpr std::int64_t outputs(const Problem& p) {
 }
 
 // Whether the library cannot start on it, so that even its default is steps of ours.
-constexpr bool is_unaided(const Problem& p) { return p.is_quantised() || p.experts; }
+constexpr bool is_beyond_library(const Problem& p) { return p.is_quantised() || p.experts; }
 
 // An expert's second product.
 constexpr Problem down_of(Problem p) {
@@ -1729,7 +1729,7 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
 inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
                              Scalar beta, void* c, const ExtraInputs& extras) {
   Request made = request(p, alpha, a, b, beta, c, extras);
-  if (is_unaided(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
+  if (is_beyond_library(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
   return made;
 }
 
@@ -1959,7 +1959,7 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
                        groups = stack * weight_scales(of);
     const Type type = of.a_dtype();
-    check(is_unaided(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
+    check(is_beyond_library(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
                          : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
           also_an_input);
     if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");
@@ -2005,7 +2005,7 @@ class Defaults {
 
   bool is_suspect(const Problem& p) const {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Suspect& wrong) {
-      return (wrong.k == p.k || wrong.n == p.n) && !is_unaided(p) && wrong.m == p.m &&
+      return (wrong.k == p.k || wrong.n == p.n) && !is_beyond_library(p) && wrong.m == p.m &&
              wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
     });
   }
@@ -2822,7 +2822,7 @@ class Context {
 
   // Why the kernels that the library needs around it cannot run, or null.
   const char* against_default(const Problem& p) const {
-    return detail::is_unaided(p) ? portables_.against(p, workspace_)
+    return detail::is_beyond_library(p) ? portables_.against(p, workspace_)
                                  : gates_.against(p, workspace_);
   }
 
@@ -2863,7 +2863,7 @@ class Context {
 
   // Runs a route's plan, or with none the default, and then any gate.
   Status by_library(const detail::Call& call, detail::Route* route) {
-    if (detail::is_unaided(call.problem))
+    if (detail::is_beyond_library(call.problem))
       return portables_.run(libraries_.lt(), call, workspace_, stream_);
     if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
     const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
@@ -2922,7 +2922,7 @@ class Context {
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
-      what = (detail::is_unaided(p) ? "the default" : "the best library plan") +
+      what = (detail::is_beyond_library(p) ? "the default" : "the best library plan") +
              (" runs, since " + std::string(no_steps));
     } else if (row.plan.kind == Kind::library_default || row.plan.kind == Kind::heuristic) {
       what = "the default runs, as nothing beat it";

@@ -47,7 +47,7 @@ def use_backend(monkeypatch):
         backend = make_backend(*arguments, **keywords)
         monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
         monkeypatch.setattr("tuner.cli.gpus.ProcessWorker", ThreadWorker)
-        for module in ("briefs", "ranges"):
+        for module in ("requests", "ranges"):
             monkeypatch.setattr(f"tuner.tuning.{module}.measure_card", lambda *_: H100)
         return backend
 

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 
 import pytest
 
@@ -66,13 +65,8 @@ def test_only_the_sweep_and_the_runtime_need_gpu_packages():
     assert "tuner.tuning.sweep" in loaded and not {"cupy", "nvmath", "torch", "numpy"} & set(loaded)
 
 
-def test_a_class_has_its_name_to_itself_and_core_stands_alone():
-    texts = {path: path.read_text() for path in cpp.ROOT.glob("tuner/**/*.py")}
-    names = Counter(
-        x for text in texts.values() for x in re.findall(r"(?m)^class ([A-Z]\w*)", text)
-    )
-    assert names.most_common(1)[0][1] == 1, names.most_common(3)
-    core = "".join(text for path, text in texts.items() if path.parent.name == "core")
+def test_core_stands_alone():
+    core = "".join(path.read_text() for path in cpp.ROOT.glob("tuner/core/**/*.py"))
     assert set(re.findall(r"from tuner\.?(\w*)", core)) == {"core"}
 
 

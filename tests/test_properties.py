@@ -17,8 +17,8 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Problem
-from tuner.importers import serving
 from tuner.importers.logs import draft_log
+from tuner.importers.models import serving
 from tuner.importers.weight import Weight
 from tuner.results.target_folder import TargetFolder
 

@@ -85,7 +85,7 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
                        groups = stack * weight_scales(of);
     const Type type = of.a_dtype();
-    check(is_unaided(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
+    check(is_beyond_library(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
                          : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
           also_an_input);
     if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");

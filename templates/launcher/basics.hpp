@@ -113,7 +113,7 @@ constexpr std::int64_t outputs(const Problem& p) {
 }
 
 // Whether the library cannot start on it, so that even its default is steps of ours.
-constexpr bool is_unaided(const Problem& p) { return p.is_quantised() || p.experts; }
+constexpr bool is_beyond_library(const Problem& p) { return p.is_quantised() || p.experts; }
 
 // An expert's second product.
 constexpr Problem down_of(Problem p) {

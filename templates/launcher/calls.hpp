@@ -164,7 +164,7 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
 inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
                              Scalar beta, void* c, const ExtraInputs& extras) {
   Request made = request(p, alpha, a, b, beta, c, extras);
-  if (is_unaided(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
+  if (is_beyond_library(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
   return made;
 }
 

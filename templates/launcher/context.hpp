@@ -243,7 +243,7 @@ class Context {
 
   // Why the kernels that the library needs around it cannot run, or null.
   const char* against_default(const Problem& p) const {
-    return detail::is_unaided(p) ? portables_.against(p, workspace_)
+    return detail::is_beyond_library(p) ? portables_.against(p, workspace_)
                                  : gates_.against(p, workspace_);
   }
 
@@ -284,7 +284,7 @@ class Context {
 
   // Runs a route's plan, or with none the default, and then any gate.
   Status by_library(const detail::Call& call, detail::Route* route) {
-    if (detail::is_unaided(call.problem))
+    if (detail::is_beyond_library(call.problem))
       return portables_.run(libraries_.lt(), call, workspace_, stream_);
     if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
     const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
@@ -343,7 +343,7 @@ class Context {
     } else if (const char* no_plan = against_library(*route, alignment)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
-      what = (detail::is_unaided(p) ? "the default" : "the best library plan") +
+      what = (detail::is_beyond_library(p) ? "the default" : "the best library plan") +
              (" runs, since " + std::string(no_steps));
     } else if (row.plan.kind == Kind::library_default || row.plan.kind == Kind::heuristic) {
       what = "the default runs, as nothing beat it";

@@ -14,7 +14,7 @@ class Defaults {
 
   bool is_suspect(const Problem& p) const {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Suspect& wrong) {
-      return (wrong.k == p.k || wrong.n == p.n) && !is_unaided(p) && wrong.m == p.m &&
+      return (wrong.k == p.k || wrong.n == p.n) && !is_beyond_library(p) && wrong.m == p.m &&
              wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
     });
   }

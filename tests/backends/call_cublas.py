@@ -12,7 +12,7 @@ from tuner.backends.cuda.loader import load_cublas
 from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.errors import TunerError
-from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
 from tuner.core.problem import Problem
 
 path = load_cublas(sys.argv[1], 13)

@@ -4,7 +4,7 @@ from cuda.bindings import driver
 
 from tuner.backends.cuda.kernel import CudaKernel
 from tuner.backends.interface import Arguments
-from tuner.core.launch import Kernel, Launch, arguments_of
+from tuner.core.plans.launch import Kernel, Launch, arguments_of
 
 driver.cuInit(0)
 kernel = Kernel(name="k", summary="", architecture=90, tokens=9)

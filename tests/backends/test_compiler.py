@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.standins.library import H100, brief_for
+from tests.standins.library import H100, request_for
 from tuner.core.errors import PlanError
 from tuner.core.problem import Problem
-from tuner.kernels import small_batch
+from tuner.kernels.linear import small_batch
 
 PROBLEM = Problem.of(64, 1, 256, "T")
 
@@ -19,7 +19,7 @@ def compiled(monkeypatch, tmp_path):
     """Compiles a kernel through the cache, and returns how often NVRTC has been asked."""
     compiler = pytest.importorskip("tuner.backends.cuda.compiler")
     kernel, sources = (
-        small_batch.plan(brief_for(PROBLEM), small_batch.ranked_shapes(PROBLEM, H100, 90)[0])
+        small_batch.plan(request_for(PROBLEM), small_batch.ranked_shapes(PROBLEM, H100, 90)[0])
         .steps[0]
         .kernel,
         [],

@@ -6,8 +6,8 @@ import pytest
 
 from tests.standins.gpu import TARGET
 from tests.standins.library import FAST, FIRST, Library
-from tuner.core.plan import DEFAULT
-from tuner.core.result import Reject
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.results.result import Reject
 from tuner.results.store import Store
 from tuner.tuning import sweep
 

@@ -10,7 +10,7 @@ from tests.cpp import ROOT
 from tests.standins.gpu import TARGET
 from tests.standins.library import MEDIUM, NARROW, WIDE, TiledLibrary
 from tuner.core.errors import TunerError
-from tuner.core.faults import Fault
+from tuner.core.results.faults import Fault
 from tuner.results.store import Store
 from tuner.workers.job import Job, JobError
 

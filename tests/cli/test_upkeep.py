@@ -6,9 +6,9 @@ import pytest
 from tests.standins.gpu import TARGET
 from tests.standins.library import FIRST, SPLIT
 from tests.standins.results import make_result
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
-from tuner.core.result import Effort, Reject
+from tuner.core.results.result import Effort, Reject
 from tuner.results.store import Store
 
 OTHER = replace(TARGET, device="Other")

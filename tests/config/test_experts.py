@@ -75,7 +75,7 @@ def test_the_workspace_that_the_error_names_is_enough(tmp_path):
 
 @pytest.mark.parametrize("tokens", [1, 4, 16, 64])
 def test_the_experts_that_are_counted_are_those_that_the_routing_reaches(tokens):
-    rows = rows_of(Routing.USUAL, 128, 8, 1024)
+    rows = rows_of(Routing.BALANCED, 128, 8, 1024)
     reached = [len({*chain(*rows[i : i + tokens])}) for i in range(0, 1024, tokens)]
     assert sum(reached) / len(reached) == pytest.approx(touched(128, 8, tokens), rel=0.03)
 

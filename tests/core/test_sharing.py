@@ -1,6 +1,6 @@
 import pytest
 
-from tuner.core.sharing import GRAIN, Sharing
+from tuner.core.plans.sharing import GRAIN, Sharing
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ A library plan's `option` tells which row it came from.
 
 from typing import NamedTuple
 
-from tests.standins.library import FAST, H100, brief_for
+from tests.standins.library import FAST, H100, request_for
 from tests.standins.results import beaten, make_result
-from tuner.core.plan import Lt
-from tuner.kernels import pieces, small_batch
-from tuner.kernels.pieces import in_steps
+from tuner.core.plans.plan import Lt
+from tuner.kernels.linear import pieces, small_batch
+from tuner.kernels.linear.pieces import in_steps
 
 CONFIG = """
     in_features: 16
@@ -34,7 +34,7 @@ def result_of(call):
     p, plan = call.problem, plan_for(*call.tokens)
     if call.layer == "kernel":
         return beaten(
-            p, small_batch.plan(brief_for(p), small_batch.ranked_shapes(p, H100, 80)[0]), plan
+            p, small_batch.plan(request_for(p), small_batch.ranked_shapes(p, H100, 80)[0]), plan
         )
     if call.layer == "staged":
         cuts = pieces.designs(p, H100, 1 << 20)[0]

@@ -11,9 +11,9 @@ from tests.standins.gpu import TARGET, Array
 from tests.standins.library import Library
 from tests.standins.results import generate, results_for
 from tuner import Runtime, TunerError, switch_linears
-from tuner.core.faults import Faults
-from tuner.core.launch import Kernel
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.launch import Kernel
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.results.faults import Faults
 from tuner.results.store import Store
 from tuner.results.target_folder import Knowledge
 

@@ -10,7 +10,7 @@ from tests.kernels.experts import LARGE, build_caller, case_for, generate_expert
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
 from tuner.config import load_config
-from tuner.core.plan import DEFAULT, kernels_of
+from tuner.core.plans.plan import DEFAULT, kernels_of
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu

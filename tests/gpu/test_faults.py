@@ -17,10 +17,10 @@ from tests.standins.results import make_result
 from tests.standins.workers import is_alive
 from tuner.backends import open_backend
 from tuner.core.dtypes import DType
-from tuner.core.launch import Kernel, Launch, arguments_of, kernel_name
-from tuner.core.plan import DEFAULT, Classic, Steps
+from tuner.core.plans.launch import Kernel, Launch, arguments_of, kernel_name
+from tuner.core.plans.plan import DEFAULT, Classic, Steps
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.results.store import Store
 from tuner.tuning.measure.bench import WARM_UP_US, open_bench

@@ -8,17 +8,17 @@ import pytest
 from tests import cpp, matrix
 from tests.gpu.arrays import Cupy
 from tests.kernels.gated import GATES, WORKSPACE, generate_gated
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tuner import Runtime
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.gates import shares_of
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.gates import shares_of
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
-from tuner.kernels import small_batch
+from tuner.kernels.linear import small_batch
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.verify import verify_count
@@ -68,7 +68,7 @@ def test_the_exact_probe_sees_a_dropped_tail_and_another_gate(backend, gate):
     other = Epilogue.GEGLU if gate is Epilogue.SWIGLU else Epilogue.SWIGLU
     with open_bench(backend, p, Conditions()) as bench:
         for built_for in (p, replace(p, k=p.k - 1), replace(p, epilogue=other)):
-            fault = bench.check.exact(small_batch.plan(brief_for(built_for, 80), shape))
+            fault = bench.check.exact(small_batch.plan(request_for(built_for, 80), shape))
             assert (fault is None) == (built_for == p), fault
 
 

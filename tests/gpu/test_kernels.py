@@ -14,12 +14,12 @@ from tests.kernels.large import large_plans
 from tests.standins.library import H100
 from tests.standins.results import beaten, generate
 from tuner import Runtime
-from tuner.core.plan import kernels_of
+from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
-from tuner.kernels import pieces
-from tuner.kernels.family import Brief
+from tuner.kernels.family import KernelRequest
+from tuner.kernels.linear import pieces
 from tuner.tuning.challengers import Challenger
 from tuner.tuning.contest import HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
@@ -115,10 +115,10 @@ def test_the_sweep_builds_pieces_that_run_and_are_right(backend, ldc, workspace)
     )
     card = measure_card(backend, problem)
     facts = {"architecture": backend.compiler.architecture, "effort": Effort.QUICK}
-    brief = Brief(problem=problem, card=card, conditions=conditions, **facts)
+    request = KernelRequest(problem=problem, card=card, conditions=conditions, **facts)
     with open_bench(backend, problem, conditions) as bench:
         contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
-        challenger = Challenger(pieces.FAMILY, brief, backend)
+        challenger = Challenger(pieces.FAMILY, request, backend)
         challenger.screen(contest, math.inf, lambda: False)
         assert challenger.times and not contest.faults
         for plan in challenger.times:
@@ -135,8 +135,8 @@ def test_a_family_with_shared_memory_scratch_and_two_steps(
     (config := tmp_path / "model.yaml").write_text(dedent(toy.CONFIG).replace("64KiB", "32MiB"))
 
     def result_of(call):
-        brief = Brief(problem=call.problem, card=H100, architecture=80)
-        return beaten(call.problem, family.build(brief, 64)) if call.layer == "few" else None
+        request = KernelRequest(problem=call.problem, card=H100, architecture=80)
+        return beaten(call.problem, family.build(request, 64)) if call.layer == "few" else None
 
     generate(config, tmp_path, result_of, [backend.target])
     module = import_file(tmp_path / "model.py")

@@ -8,7 +8,7 @@ import pytest
 from tests.cpp import need_extra
 from tests.standins.results import generate, make_result
 from tuner import Runtime, switch_linears
-from tuner.core.plan import REDUCE_IN_ACCUMULATOR, Lt
+from tuner.core.plans.plan import REDUCE_IN_ACCUMULATOR, Lt
 from tuner.tuning.search.lanes import with_split
 
 torch = need_extra("torch")

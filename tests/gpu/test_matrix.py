@@ -9,7 +9,7 @@ from tests.gpu.arrays import Cupy, Torch
 from tests.standins.results import generate, make_result
 from tuner import Runtime
 from tuner.core.errors import PlanError
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.target import Conditions
 from tuner.tuning.measure.bench import open_bench
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from tests import cpp
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tests.standins.results import beaten, generate
 from tuner import Runtime
 from tuner.core.target import Conditions
-from tuner.kernels import pipeline, small_batch
+from tuner.kernels.linear import pipeline, small_batch
 
 pytestmark = pytest.mark.gpu
 
@@ -37,7 +37,7 @@ def folder(request, backend, tmp_path):
     family, shape = SHAPES[request.param]
 
     def result_of(call):
-        result = beaten(call.problem, family.plan(brief_for(call.problem, overlap=True), shape))
+        result = beaten(call.problem, family.plan(request_for(call.problem, overlap=True), shape))
         return replace(result, conditions=Conditions(overlap=True))
 
     generate(tmp_path / "model.yaml", tmp_path, result_of, [backend.target])

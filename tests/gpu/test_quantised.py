@@ -12,7 +12,7 @@ from tests.kernels.quantised import FEW_TOKENS, LARGE, generate_quantised
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
 from tuner.config import load_config
-from tuner.core.plan import DEFAULT, kernels_of
+from tuner.core.plans.plan import DEFAULT, kernels_of
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu

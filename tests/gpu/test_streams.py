@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from tests.cpp import need_extra
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tests.standins.results import beaten, generate, make_result
 from tuner import Runtime
 from tuner.backends.interface import Span
-from tuner.core.plan import DEFAULT
-from tuner.kernels import small_batch
+from tuner.core.plans.plan import DEFAULT
+from tuner.kernels.linear import small_batch
 
 torch = need_extra("torch")
 pytestmark = pytest.mark.gpu
@@ -50,8 +50,8 @@ def it(backend, tmp_path_factory, import_file):
             return None
         if p.n != BY_KERNEL:
             return make_result(p, DEFAULT)
-        brief = brief_for(p, backend.compiler.architecture)
-        return beaten(p, small_batch.plan(brief, small_batch.variants(brief)[0]))
+        request = request_for(p, backend.compiler.architecture)
+        return beaten(p, small_batch.plan(request, small_batch.variants(request)[0]))
 
     folder = tmp_path_factory.mktemp("streams")
     (folder / "model.yaml").write_text(CONFIG)

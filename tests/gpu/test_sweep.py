@@ -7,9 +7,9 @@ import pytest
 from tuner import GemmTest, StridedGemmTest
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.plan import DEFAULT, Lt
+from tuner.core.plans.plan import DEFAULT, Lt
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.results.store import Store
 from tuner.tuning.measure.bench import open_bench

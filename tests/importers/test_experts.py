@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import Experts
@@ -91,9 +91,9 @@ def test_a_gate_that_ends_inside_a_block_of_scales_is_noted(saved, imported, siz
 
 def test_the_workspace_holds_the_most_tokens_within_reason(saved, imported):
     def sharing(model, workspace_bytes):
-        brief = brief_for(next(x for x in model.layers if x.experts).calls[-1].problem, 90)
-        brief = replace(brief, conditions=Conditions(workspace_bytes=workspace_bytes))
-        return tiles.plan(brief, tiles.variants(brief)[0]).sharing.tokens
+        request = request_for(next(x for x in model.layers if x.experts).calls[-1].problem, 90)
+        request = replace(request, conditions=Conditions(workspace_bytes=workspace_bytes))
+        return tiles.plan(request, tiles.variants(request)[0]).sharing.tokens
 
     source = saved(MIXTRAL, **WIDE)
     model = imported(source, "--tokens", "1,20000").model

@@ -4,7 +4,7 @@ import pytest
 
 from tests.importers.blocks import AWQ, E4M3, FP8, compressed
 from tests.importers.small_models import torch
-from tuner.importers.own_forward import groups_in_forward
+from tuner.importers.models.own_forward import groups_in_forward
 
 V4, T5 = "DeepseekV4ForCausalLM", "T5ForConditionalGeneration"
 COMPRESSOR = (

@@ -4,12 +4,12 @@ import json
 import random
 
 from tests.standins.gpu import TARGET
-from tests.standins.library import FAST, H100, brief_for
+from tests.standins.library import FAST, H100, request_for
 from tests.standins.results import beaten, generate, results_for
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
-from tuner.kernels import pieces, pipeline, small_batch
-from tuner.kernels.pieces import in_steps
+from tuner.kernels.linear import pieces, pipeline, small_batch
+from tuner.kernels.linear.pieces import in_steps
 
 SMALL, PIPELINES = 24, 18
 KERNELS = SMALL + PIPELINES
@@ -62,14 +62,14 @@ def awkward_layer(rng, index, family, sizes):
 def awkward_plan(call, rng, architecture):
     """Any that its family could try, with a ring so short that it wraps."""
     p, ragged = call.problem, call.tokens.first < call.tokens.last
-    brief = brief_for(p, architecture, ragged=ragged, overlap=rng.random() < 0.5)
+    request = request_for(p, architecture, ragged=ragged, overlap=rng.random() < 0.5)
     if call.layer.startswith("small"):
         shapes = small_batch.valid_shapes(p, architecture)
-        return small_batch.plan(brief, rng.choice([s for s in shapes if s.warps <= 8]))
-    shapes = [s for s in pipeline.valid_shapes(p, brief.overlap) if s.blocks(p) <= 12]
+        return small_batch.plan(request, rng.choice([s for s in shapes if s.warps <= 8]))
+    shapes = [s for s in pipeline.valid_shapes(p, request.overlap) if s.blocks(p) <= 12]
     cluster = rng.choice(sorted({s.blocks_k for s in shapes}))
     shape = rng.choice([s for s in shapes if s.blocks_k == cluster])
-    return pipeline.plan(brief, shape._replace(stages=min(shape.stages, rng.choice([2, 3]))))
+    return pipeline.plan(request, shape._replace(stages=min(shape.stages, rng.choice([2, 3]))))
 
 
 def _write_config(folder):

@@ -11,7 +11,7 @@ from tests import cpp
 from tests.standins.arithmetic import TYPES, blocks_of, group_of, has_4_bits, narrow, wide
 from tests.standins.experts import bounds
 from tests.standins.gpu import TARGET
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tests.standins.results import beaten, generate
 from tuner import Packed
 from tuner.config import load_config
@@ -21,7 +21,7 @@ from tuner.core.routing import Routing, rows_of
 from tuner.kernels.experts import pairs, tiles
 from tuner.kernels.experts.products import products_at
 from tuner.kernels.experts.ranking import shapes_for
-from tuner.kernels.pipeline import RingShape
+from tuner.kernels.linear.pipeline import RingShape
 
 FORMATS = "none", "fp8_block", "int4_g32_zp", "fp8_channel", "mxfp4", "int4_channel", "int4_g64"
 GATES = [x for x in Epilogue if x.is_gated]
@@ -57,22 +57,24 @@ def _layer(rng, index, kind, sizes):
 
 
 def _plan(call, rng, architecture, conditions):
-    brief = brief_for(call.problem, architecture)
-    brief = replace(brief, conditions=replace(conditions, overlap=rng.random() < 0.5))
+    request = request_for(call.problem, architecture)
+    request = replace(request, conditions=replace(conditions, overlap=rng.random() < 0.5))
     if call.layer.startswith("pairs"):
-        return pairs.plan(brief, rng.choice(pairs.variants(brief)))
+        return pairs.plan(request, rng.choice(pairs.variants(request)))
     rings, load = call.layer.startswith("rings"), call.problem.n * call.problem.top_k
     widths = [8, 24] if load < 200 else [32, 80, 128, 256]
     widths = [x for x in widths if x < 256 or not call.problem.quantization.is_fp8]
     width = rng.choice(widths if rings else [2, 4, 8, 16])
 
     def shape(product):
-        shapes = [s for _, s in shapes_for(brief, product, 4) if isinstance(s, RingShape) == rings]
+        shapes = [
+            s for _, s in shapes_for(request, product, 4) if isinstance(s, RingShape) == rings
+        ]
         few = [s for s in shapes if s.blocks(product) <= max(8, product.m // 16)]
         chosen = rng.choice([s for s in few if rings or s.warps <= 8])
         return chosen._replace(stages=min(chosen.stages, 3)) if rings else chosen
 
-    return tiles.plan(brief, tiles.Shapes(width, *map(shape, products_at(call.problem, width))))
+    return tiles.plan(request, tiles.Shapes(width, *map(shape, products_at(call.problem, width))))
 
 
 def generate_experts(

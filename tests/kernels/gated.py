@@ -5,7 +5,7 @@ import json
 from tests.standins.gpu import TARGET
 from tests.standins.results import generate, make_result
 from tuner.core.epilogue import Epilogue
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.target import Conditions
 
 WORKSPACE = 8 << 10

@@ -5,9 +5,9 @@ import random
 from operator import attrgetter
 
 from tests.kernels import awkward_layer
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tuner.config import load_config
-from tuner.kernels import pipeline
+from tuner.kernels.linear import pipeline
 
 COUNT = 64
 
@@ -41,6 +41,6 @@ def large_plans(folder):
     plans = {}
     for index, (call, shape) in enumerate(large_shapes(folder)):
         ragged = call.tokens.first < call.tokens.last
-        brief = brief_for(call.problem, ragged=ragged, overlap=index % 3 == 0)
-        plans[call.problem] = pipeline.plan(brief, shape)
+        request = request_for(call.problem, ragged=ragged, overlap=index % 3 == 0)
+        plans[call.problem] = pipeline.plan(request, shape)
     return plans

@@ -5,22 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tuner.backends.interface import Arguments
 from tuner.backends.runner import Kernels, Runner, default_kernels
-from tuner.core.plan import DEFAULT, kernels_of
-from tuner.kernels import pipeline, rounded, scale_modes, small_batch
+from tuner.core.plans.plan import DEFAULT, kernels_of
+from tuner.kernels.linear import pipeline, rounded, scale_modes, small_batch
 
 WORKSPACE = 1 << 20
 
 
 def outputs(backend, p, **inputs):
     """Each plan's words and its y, which is fp32. `inputs` are named as in `Arguments`."""
-    brief = brief_for(p, backend.compiler.architecture)
-    brief = replace(brief, conditions=replace(brief.conditions, workspace_bytes=WORKSPACE))
+    request = request_for(p, backend.compiler.architecture)
+    request = replace(request, conditions=replace(request.conditions, workspace_bytes=WORKSPACE))
     families = (x.FAMILY for x in (small_batch, pipeline, rounded, scale_modes))
     drafts = [
-        x.build(brief, x.variants(brief)[0]) for x in families if x.applies(p, brief.architecture)
+        x.build(request, x.variants(request)[0])
+        for x in families
+        if x.applies(p, request.architecture)
     ]
     backend.compiler.start(
         [*(x for plan in drafts for x in kernels_of(plan)), *default_kernels(p, WORKSPACE)]

@@ -9,12 +9,12 @@ from tests.standins.library import FAST, H100
 from tests.standins.results import beaten, generate
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
-from tuner.core.plan import LibraryCall
+from tuner.core.plans.plan import LibraryCall
 from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
-from tuner.kernels import pipeline, rounded, scale_modes, small_batch, widened
-from tuner.kernels.family import Brief
-from tuner.kernels.fp8_inputs import in_fp8
+from tuner.kernels.family import KernelRequest
+from tuner.kernels.linear import pipeline, rounded, scale_modes, small_batch, widened
+from tuner.kernels.prologues.fp8_inputs import in_fp8
 
 # So small that weights are widened in pieces, and tokens go in shares.
 WORKSPACE = 288 << 10
@@ -114,7 +114,7 @@ def _ring(rng, p, overlap):
 def draft_for(call, rng, architecture, workspace):
     """Any that its family could try. Its library calls have no plans yet."""
     p, family = call.problem, call.layer.rstrip("0123456789")
-    brief = Brief(
+    request = KernelRequest(
         problem=p,
         card=H100,
         architecture=architecture,
@@ -123,14 +123,14 @@ def draft_for(call, rng, architecture, workspace):
     )
     if family == "small":
         shapes = [s for s in small_batch.valid_shapes(p, architecture) if s.warps <= 8]
-        return small_batch.plan(brief, rng.choice(shapes))
+        return small_batch.plan(request, rng.choice(shapes))
     if family == "pipeline":
-        return pipeline.plan(brief, _ring(rng, p, brief.overlap))
+        return pipeline.plan(request, _ring(rng, p, request.overlap))
     if family == "rounded":
-        return rounded.plan(brief, _ring(rng, in_fp8(p), True))
+        return rounded.plan(request, _ring(rng, in_fp8(p), True))
     if family in ("library", "usual"):
-        return scale_modes.plan(brief, scale_modes.variants(brief)[0])
-    return widened.FAMILY.build(brief, None)
+        return scale_modes.plan(request, scale_modes.variants(request)[0])
+    return widened.FAMILY.build(request, None)
 
 
 def generate_quantised(

@@ -10,8 +10,9 @@ from tuner.core.dtypes import DType
 from tuner.core.files import template_text
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
-from tuner.kernels import headers, pieces, small_batch
-from tuner.kernels.family import Brief
+from tuner.kernels import headers
+from tuner.kernels.family import KernelRequest
+from tuner.kernels.linear import pieces, small_batch
 from tuner.tuning.challengers import Challenger
 from tuner.tuning.sweep import sweep
 
@@ -141,8 +142,8 @@ def test_only_code_that_a_problem_uses_dates_its_result(
 
 def test_a_family_cancels_its_own_compiles_and_no_others(use_backend):
     backend, problem = use_backend(library()), Problem.of(301, 16, 64, "T")
-    brief = Brief(problem=problem, card=H100, architecture=90, conditions=CONDITIONS)
-    first, second = (Challenger(x.FAMILY, brief, backend) for x in (small_batch, pieces))
+    request = KernelRequest(problem=problem, card=H100, architecture=90, conditions=CONDITIONS)
+    first, second = (Challenger(x.FAMILY, request, backend) for x in (small_batch, pieces))
     for challenger, left in ((None, {"small_batch", "copy_rows"}), (second, {"small_batch"})):
         if challenger:
             challenger.close()

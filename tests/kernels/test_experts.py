@@ -13,7 +13,7 @@ from tests.standins.gpu import Array, make_backend
 from tuner import InputError, Runtime, backends
 from tuner.backends.runner import default_kernels
 from tuner.config import load_config
-from tuner.core.plan import DEFAULT, kernels_of
+from tuner.core.plans.plan import DEFAULT, kernels_of
 from tuner.tuning.measure.bench import open_bench
 
 

@@ -14,8 +14,8 @@ from tuner import InputError, Runtime, TunerError, backends
 from tuner.config import load_config
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.gates import shares_of
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.gates import shares_of
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.tuning.sweep import sweep

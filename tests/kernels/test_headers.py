@@ -3,10 +3,10 @@
 import pytest
 
 from tests import cpp
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.plan import kernels_of
+from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
 from tuner.kernels.headers import included
@@ -40,11 +40,11 @@ def test_a_familys_digest_covers_the_headers_of_its_kernels(format_, tokens, exp
         experts=experts,
         top_k=experts // 4,
     )
-    brief, checked = brief_for(p), 0
+    request, checked = request_for(p), 0
     for family in families_for(p, 90):
         covered = {*included(*family.headers(p))}
-        for variant in family.variants(brief)[:6]:
-            for kernel in kernels_of(family.build(brief, variant)):
+        for variant in family.variants(request)[:6]:
+            for kernel in kernels_of(family.build(request, variant)):
                 assert {*kernel.headers} <= covered, family.name
                 checked += 1
         if not p.is_quantised:

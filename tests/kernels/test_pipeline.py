@@ -9,12 +9,12 @@ from tests import cpp
 from tests.kernels import generate_awkward
 from tests.kernels.large import large_shapes
 from tests.standins.gpu import TARGET
-from tests.standins.library import H100, Library, brief_for
+from tests.standins.library import H100, Library, request_for
 from tuner import InputError
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Problem
-from tuner.kernels import pipeline
+from tuner.kernels.linear import pipeline
 from tuner.results.store import Store
 
 LAYER = "- {name: up, in_features: 256, out_features: 32, tokens: 2}"
@@ -42,13 +42,13 @@ def test_every_size_has_shapes_that_fit_an_sm():
     for _ in range(30):
         m, k = (rng.choice([8, 264, 4096, 128256]) for _ in "mk")
         p = Problem.of(m, rng.randint(1, 256), k, rng.choice("NT"), residual=rng.random() < 0.5)
-        shapes = pipeline.variants(brief_for(p, overlap=True))
+        shapes = pipeline.variants(request_for(p, overlap=True))
         assert shapes and all(x.shared_bytes(p) <= 227 << 10 for x in shapes), p
 
 
 def test_the_first_choice_fills_the_sms_in_one_wave():
     p = Problem.of(5120, 64, 5120, "T")
-    assert 100 <= pipeline.variants(brief_for(p))[0].blocks(p) <= H100.sm_count
+    assert 100 <= pipeline.variants(request_for(p))[0].blocks(p) <= H100.sm_count
 
 
 def test_it_is_for_hopper():

@@ -5,15 +5,15 @@ import pytest
 from tests.cpp import need_extra
 from tests.standins.emulator import emulated
 from tests.standins.gpu import make_backend
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tests.standins.results import beaten, generate
 from tuner import backends
 from tuner.backends.runner import default_kernels
-from tuner.core.plan import kernels_of
+from tuner.core.plans.plan import kernels_of
 from tuner.core.tokens import Counts
-from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.models import ModelOptions, draft_model
-from tuner.kernels import rounded, small_batch
+from tuner.importers.models.checkpoint import Checkpoint
+from tuner.kernels.linear import rounded, small_batch
 
 AS_IT_IS, ROUNDED, UNTUNED = 2, 16, 5  # token counts
 
@@ -42,10 +42,10 @@ def table_for(device, tmp_path, import_file):
     def result_of(call):
         if not (p := call.problem).is_quantised:
             return None
-        brief = brief_for(p, backend.compiler.architecture)
-        rounds = p.n == ROUNDED and rounded.applies(p, brief.architecture)
+        request = request_for(p, backend.compiler.architecture)
+        rounds = p.n == ROUNDED and rounded.applies(p, request.architecture)
         family = rounded if rounds else small_batch
-        plan = family.plan(brief, family.variants(brief)[0])
+        plan = family.plan(request, family.variants(request)[0])
         backend.compiler.start([*kernels_of(plan), *default_kernels(p, 32 << 20)])
         return beaten(p, plan)
 

@@ -1,12 +1,12 @@
 """Tables for mixtures of experts."""
 
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tests.standins.results import beaten, generate, make_result
 from tuner import backends
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.tokens import Counts
-from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.models import ModelOptions, draft_model
+from tuner.importers.models.checkpoint import Checkpoint
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes
 
@@ -27,7 +27,7 @@ def write_table(config, counts, folder, unbeaten=()):
             return None
         if p.n in unbeaten:
             return make_result(p, DEFAULT)
-        return beaten(p, tiles.plan(brief_for(p, backend.compiler.architecture), SHAPES))
+        return beaten(p, tiles.plan(request_for(p, backend.compiler.architecture), SHAPES))
 
     generate(folder / "model.yaml", folder, result_of, [backend.target])
     return folder / "model.py"

@@ -15,7 +15,7 @@ from tests.pytorch.conftest import UNTUNED
 from tests.pytorch.saved_models import error, load, save_llama, saved_again, twin_of
 from tuner import InputError, Runtime, pack, restore_linears, switch_linears
 from tuner.backends.runner import Runner
-from tuner.core.plan import kernels_of
+from tuner.core.plans.plan import kernels_of
 
 torch = need_extra("torch")
 

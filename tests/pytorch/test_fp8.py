@@ -8,13 +8,13 @@ import pytest
 from tests.cpp import need_extra
 from tests.pytorch.conftest import AS_IT_IS, ROUNDED, UNTUNED
 from tests.pytorch.saved_models import error, load, save_llama, saved_again, twin_of
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tests.standins.results import beaten, generate
 from tuner import InputError, Runtime, backends, pack, restore_linears, switch_linears
 from tuner.backends.runner import Runner
-from tuner.core.plan import kernels_of
-from tuner.core.sharing import Sharing
-from tuner.kernels import scale_modes
+from tuner.core.plans.plan import kernels_of
+from tuner.core.plans.sharing import Sharing
+from tuner.kernels.linear import scale_modes
 
 torch = need_extra("torch")
 
@@ -148,7 +148,7 @@ def test_an_output_that_we_allocate_has_room_for_padded_tokens(
     (config := tmp_path / "model.yaml").write_text(f"dtype: bf16\ntokens: 1..7\nlayers: [{layer}]")
 
     def result_of(call):
-        plan = scale_modes.plan(brief_for(call.problem, ragged=True), direct=True)
+        plan = scale_modes.plan(request_for(call.problem, ragged=True), direct=True)
         return beaten(call.problem, plan)
 
     generate(config, tmp_path, result_of, [backends.open_backend().target])

@@ -6,12 +6,12 @@ import pytest
 
 from benchmarks import tables
 from tests.cpp import need_extra
-from tests.standins.library import Library, brief_for
+from tests.standins.library import Library, request_for
 from tests.standins.results import beaten, generate
 from tuner import InputError, switch_linears, use_tables
 from tuner.config import load_config
 from tuner.core.target import Conditions
-from tuner.kernels import small_batch
+from tuner.kernels.linear import small_batch
 
 torch = need_extra("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:no tuned plan ran")
@@ -23,8 +23,8 @@ def table(use_backend, torch_on_cpu, write_config, tmp_path, import_file):
 
     def make(name, overlap):
         def result_of(call):
-            brief = brief_for(call.problem, overlap=overlap)
-            plan = small_batch.plan(brief, small_batch.variants(brief)[0])
+            request = request_for(call.problem, overlap=overlap)
+            plan = small_batch.plan(request, small_batch.variants(request)[0])
             return replace(beaten(call.problem, plan), conditions=Conditions(overlap=overlap))
 
         layer = "{name: up, in_features: 32, out_features: 8, tokens: 2}"

@@ -17,7 +17,7 @@ from tests.standins.library import FAST
 from tests.standins.results import generate, make_result
 from tuner import InputError, backends, restore_linears, switch_linears
 from tuner.backends.runner import Runner
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 
 torch = need_extra("torch")

@@ -18,7 +18,7 @@ from tests.standins.results import generate, make_result
 from tuner import InputError, backends, switch_linears, use_tables
 from tuner.backends.runner import Runner
 from tuner.config import load_config
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 
 torch = need_extra("torch")
 linear = torch.nn.functional.linear

@@ -7,10 +7,10 @@ import pytest
 
 from tests import cpp
 from tests.standins.gpu import TARGET
-from tests.standins.library import FAST, SPLIT, brief_for
+from tests.standins.library import FAST, SPLIT, request_for
 from tests.standins.results import beaten, generate, make_result
-from tuner.core.plan import DEFAULT, Classic, Lt
-from tuner.kernels import scale_modes
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
+from tuner.kernels.linear import scale_modes
 
 EVERY_ATTRIBUTE = Lt(
     algo=66,
@@ -136,7 +136,7 @@ def test_asking_the_heuristic_spoils_no_capture(drive, version):
 
 def test_scale_modes_go_by_the_version(tmp_path, cuda):
     def result_of(call):
-        plan = scale_modes.plan(brief_for(call.problem), direct=True)
+        plan = scale_modes.plan(request_for(call.problem), direct=True)
         (product,) = plan.steps
         return beaten(call.problem, replace(plan, steps=(replace(product, plan=FAST),)))
 

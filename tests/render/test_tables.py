@@ -8,7 +8,7 @@ import pytest
 from tests import cpp
 from tests.standins.gpu import TARGET
 from tests.standins.results import generate, make_result
-from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
 
 PASSES = "forward", "backward_weights", "backward_activations"
 

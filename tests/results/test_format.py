@@ -11,11 +11,11 @@ from tests.kernels import awkward_results
 from tests.standins.gpu import TARGET
 from tests.standins.results import make_result
 from tuner.config import load_config
-from tuner.core.coverage import Coverage, parts_of
 from tuner.core.errors import InputError
-from tuner.core.faults import Faults
 from tuner.core.files import write_if_changed
-from tuner.core.result import RangeResult, Result
+from tuner.core.results.coverage import Coverage, parts_of
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import RangeResult, Result
 from tuner.results import subjects, target_folder
 from tuner.results.sources import winning_kernels
 from tuner.results.store import Store

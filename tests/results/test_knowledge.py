@@ -8,9 +8,9 @@ import pytest
 from tests.standins.gpu import TARGET
 from tests.standins.library import MEDIUM, NARROW, WIDE, TiledLibrary
 from tuner.config import load_config
-from tuner.core.coverage import Coverage
-from tuner.core.plan import DEFAULT, Lt
-from tuner.core.result import Result
+from tuner.core.plans.plan import DEFAULT, Lt
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.result import Result
 from tuner.core.tokens import Counts
 from tuner.results.store import Store
 from tuner.tuning.contest import Contest

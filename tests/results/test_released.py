@@ -16,8 +16,8 @@ from tests.standins.emulator import build_driver
 from tests.standins.gpu import TARGET
 from tests.standins.results import make_result
 from tuner import InputError, Runtime
-from tuner.core.header import joined
-from tuner.core.plan import DEFAULT, kernels_of
+from tuner.core.plans.header import joined
+from tuner.core.plans.plan import DEFAULT, kernels_of
 from tuner.core.problem import Problem
 from tuner.results.sources import winning_kernels
 from tuner.results.store import Store

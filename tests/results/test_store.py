@@ -9,7 +9,7 @@ from tests import cpp
 from tests.standins.gpu import TARGET
 from tests.standins.results import make_result
 from tuner.core.errors import InputError
-from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.results.store import Store

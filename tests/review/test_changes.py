@@ -2,9 +2,9 @@ from dataclasses import replace
 
 from tests.standins.library import FAST, FIRST
 from tests.standins.results import make_result
-from tuner.core.coverage import parts_of
 from tuner.core.problem import Problem
-from tuner.core.result import Effort, Interval, RangeResult
+from tuner.core.results.coverage import parts_of
+from tuner.core.results.result import Effort, Interval, RangeResult
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
 from tuner.review.changes import changes

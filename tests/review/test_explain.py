@@ -1,12 +1,12 @@
 import pytest
 
 from tests import cpp
-from tests.standins.library import FIRST, H100, SPLIT, brief_for
-from tuner.core.plan import DEFAULT, Lt
+from tests.standins.library import FIRST, H100, SPLIT, request_for
+from tuner.core.plans.plan import DEFAULT, Lt
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
-from tuner.core.result import Reject, Timing, Trace
-from tuner.kernels import scale_modes, small_batch
+from tuner.core.results.result import Reject, Timing, Trace
+from tuner.kernels.linear import scale_modes, small_batch
 from tuner.review.launches import launches, readable, told_apart
 
 HEAD = "- {name: head, in_features: 768, out_features: 50257, tokens: [16, 2048]}\n"
@@ -69,7 +69,7 @@ def test_batching_and_fusing(stored, explain):
 def test_plans_that_differ_never_read_the_same():
     p = Problem.of(768, 16, 768, "T")
     plans = [
-        small_batch.plan(brief_for(p), shape)
+        small_batch.plan(request_for(p), shape)
         for shape in small_batch.ranked_shapes(p, H100, 90)[:300]
     ]
     assert len({plan.summary for plan in plans}) == 300
@@ -112,7 +112,7 @@ def test_the_product_has_the_tile_though_x_is_rounded_first():
     p = Problem.of(6144, 1020, 4096, "T", **formats)
     rounding = Trace("fp8_inputs_0123456789ab", (1056, 1, 1), (256, 1, 1))
     product = Trace("nvjet", (132, 1, 1), (384, 1, 1))
-    plan = scale_modes.plan(brief_for(p), direct=True)
+    plan = scale_modes.plan(request_for(p), direct=True)
     found = launches(Timing(plan, "of tile 128x128", 1.0, (rounding, product)), p, 128)
     assert [(x.tile, x.waves) for x in found] == [(None, 8.25), ((128, 128), 3)]
 

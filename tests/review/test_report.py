@@ -6,7 +6,7 @@ import pytest
 from tests import cpp
 from tests.standins.gpu import TARGET
 from tuner.config import load_config
-from tuner.core.result import Notice
+from tuner.core.results.result import Notice
 from tuner.results.store import Store
 from tuner.review.roofline import BOTTOM, LEFT, RIGHT, TOP, roofline
 from tuner.review.summary import summarise

@@ -13,9 +13,9 @@ from tests.standins.gpu import Array
 from tuner import GemmTest, Runtime, StridedGemmTest, TunerError
 from tuner.backends import open_backend
 from tuner.cli.gpus import Gpus
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.sweep import sweep

@@ -7,7 +7,7 @@ import pytest
 from tests import matrix
 from tests.standins.results import generate, make_result
 from tuner.backends.rocm.limits import exceeded_limit
-from tuner.core.plan import DEFAULT, Classic, Solution
+from tuner.core.plans.plan import DEFAULT, Classic, Solution
 from tuner.core.target import Target
 from tuner.results.store import Store
 

@@ -11,7 +11,7 @@ from tests.standins.results import generate, make_result
 from tuner import InputError, NotTunedError, Runtime, TunerError
 from tuner.backends.cuda.limits import exceeded_limit
 from tuner.config import load_config
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 
 CONFIG = """
     dtype: fp32

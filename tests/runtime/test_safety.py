@@ -12,15 +12,15 @@ import pytest
 from tests import cpp
 from tests.standins.arithmetic import numbers
 from tests.standins.gpu import Array
-from tests.standins.library import FIRST, H100, Library, brief_for
+from tests.standins.library import FIRST, H100, Library, request_for
 from tests.standins.results import beaten, generate, make_result
 from tuner import InputError, NotTunedError, Runtime, TunerError
 from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
-from tuner.core.launch import Kernel
+from tuner.core.plans.launch import Kernel
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
-from tuner.kernels import small_batch
+from tuner.kernels.linear import small_batch
 from tuner.runtime.aliasing import aliased_input
 
 CONFIG = """
@@ -37,7 +37,7 @@ def result_of(call):
     p = call.problem
     if call.layer == "kernel":
         return beaten(
-            p, small_batch.plan(brief_for(p), small_batch.ranked_shapes(p, H100, 80)[0]), FIRST
+            p, small_batch.plan(request_for(p), small_batch.ranked_shapes(p, H100, 80)[0]), FIRST
         )
     return make_result(p, default_is_wrong=call.layer == "learns")
 
@@ -144,7 +144,7 @@ def test_under_overlap_x_is_never_read_as_the_weights(write_config, tmp_path, im
     def early(call):
         p = call.problem
         plan = small_batch.plan(
-            brief_for(p, overlap=True), small_batch.ranked_shapes(p, H100, 80)[0]
+            request_for(p, overlap=True), small_batch.ranked_shapes(p, H100, 80)[0]
         )
         return replace(beaten(p, plan, FIRST), conditions=Conditions(overlap=True))
 

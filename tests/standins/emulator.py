@@ -6,7 +6,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from tests import cpp
-from tuner.core.header import joined, read_header
+from tuner.core.plans.header import joined, read_header
 
 # A fortified longjmp would refuse to change stacks.
 FLAGS = "-O1", "-U_FORTIFY_SOURCE", "-fsanitize=alignment,bounds", "-fno-sanitize-recover"

@@ -16,9 +16,9 @@ from tuner.backends.interface import Backend, Mismatch, Span
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import DeviceError, PlanError
-from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
 from tuner.core.problem import Matrix, Problem
-from tuner.core.result import Trace
+from tuner.core.results.result import Trace
 from tuner.core.target import Target
 
 from .arithmetic import (

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from tuner.core.dtypes import DType
-from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.space import Algorithm, Card
 from tuner.core.problem import Problem
-from tuner.core.space import Algorithm, Card
 from tuner.core.target import Conditions
-from tuner.kernels.family import Brief
+from tuner.kernels.family import KernelRequest
 
 RECORDED = sorted((Path(__file__).parent.parent / "recorded").glob("*.csv.gz"))
 H100 = Card(sm_count=132, l2_bytes=50 << 20, flop_per_us=800e6, bytes_per_us=3e6)
 
 
-def brief_for(problem, architecture=90, overlap=False, **facts):
+def request_for(problem, architecture=90, overlap=False, **facts):
     conditions = Conditions(overlap=overlap)
-    return Brief(
+    return KernelRequest(
         problem=problem, card=H100, architecture=architecture, conditions=conditions, **facts
     )
 

@@ -3,8 +3,17 @@
 from dataclasses import replace
 
 from tuner.config import load_config
-from tuner.core.plan import DEFAULT
-from tuner.core.result import Effort, Interval, RangeResult, Rates, Reject, Result, Timing, Trace
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.results.result import (
+    Effort,
+    Interval,
+    RangeResult,
+    Rates,
+    Reject,
+    Result,
+    Timing,
+    Trace,
+)
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
 from tuner.render import render

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tuner import backends, cli
 from tuner.core.errors import DeviceError, NoGpuError
-from tuner.tuning import briefs, ranges
+from tuner.tuning import ranges, requests
 from tuner.workers import cluster
 from tuner.workers.job import Identity
 
@@ -67,7 +67,7 @@ class Fleet:
     def __call__(self, index, *_):
         if not self.cards[index]:
             raise NoGpuError("it has fallen off the bus")
-        briefs.measure_card = ranges.measure_card = lambda *_: H100
+        requests.measure_card = ranges.measure_card = lambda *_: H100
         backend = make_backend(self.library, device=self.cards[index])
         usual = backend.device.time
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.standins.library import Library
 from tuner import GemmTest, InputError, StridedGemmTest
-from tuner.core.plan import Classic
+from tuner.core.plans.plan import Classic
 
 
 def test_ids_that_launch_one_kernel_give_99_and_say_so(use_backend, capsys):

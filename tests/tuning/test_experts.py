@@ -7,11 +7,11 @@ import pytest
 
 from tests.standins.emulator import emulated, mutated
 from tests.standins.gpu import make_backend
-from tests.standins.library import brief_for
+from tests.standins.library import request_for
 from tuner import backends
 from tuner.core.dtypes import DType
 from tuner.core.model import Experts
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
@@ -83,7 +83,7 @@ def test_nor_does_it_win_a_range(slow_if_skewed, command, tmp_path):
 
 def test_a_plan_is_tried_on_both_sides_of_a_further_share():
     p = LAYER.problem(256)
-    plan = tiles.plan(replace(brief_for(p, 90), conditions=SMALL), SHAPES)
+    plan = tiles.plan(replace(request_for(p, 90), conditions=SMALL), SHAPES)
     width = Arena(TokenRange(p, 1, "n"), None, None).tile_width(plan)
     assert plan.sharing.tokens == 128 and witnesses(Counts(100, 256), width) == [100, 128, 129, 256]
 
@@ -104,7 +104,7 @@ def test_a_plan_is_tried_on_both_sides_of_a_further_share():
 )
 def test_the_check_finds_a_fault(backend, step, old, new, words):
     p = LAYER.problem(9)
-    plan = tiles.plan(replace(brief_for(p, 90), conditions=SMALL), SHAPES)
+    plan = tiles.plan(replace(request_for(p, 90), conditions=SMALL), SHAPES)
     steps = [*plan.steps]
     steps[step] = mutated(steps[step], old, new)
     with open_bench(backend, p, SMALL) as bench:

@@ -7,15 +7,15 @@ import pytest
 
 from tests.standins.emulator import emulated, mutated
 from tests.standins.gpu import make_backend
-from tests.standins.library import FAST, FIRST, Library, brief_for
+from tests.standins.library import FAST, FIRST, Library, request_for
 from tuner import InputError, backends
 from tuner.config import load_config
 from tuner.core.dtypes import DType
-from tuner.core.plan import kernels_of
+from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
-from tuner.kernels import rounded, small_batch
+from tuner.kernels.linear import rounded, small_batch
 from tuner.tuning.challengers import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.sweep import sweep
@@ -126,11 +126,11 @@ def test_the_check_finds_a_misused_scale(emulator, family, right, wrong, probe):
     def broken(launch):
         return mutated(launch, right, wrong) if right in launch.kernel.source else launch
 
-    brief = brief_for(Problem.of(264, 16, 272, "T", **FORMAT))
-    plan = family.plan(brief, family.variants(brief)[0])
+    request = request_for(Problem.of(264, 16, 272, "T", **FORMAT))
+    plan = family.plan(request, family.variants(request)[0])
     plan = replace(plan, steps=tuple(map(broken, plan.steps)))
     emulator.compiler.start(kernels_of(plan))
-    with open_bench(emulator, brief.problem, SMALL) as bench:
+    with open_bench(emulator, request.problem, SMALL) as bench:
         assert f"outputs are wrong on {probe}" in bench.check.full(plan)
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from tests.standins.library import FAST, FIRST, H100, RECORDED, Library, recorded
 from tests.standins.results import make_result
-from tuner.core.coverage import Coverage
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.plan import DEFAULT, Lt, is_ours
+from tuner.core.plans.plan import DEFAULT, Lt, is_ours
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
 from tuner.tuning.contest import HEATS, Contest
@@ -161,7 +161,7 @@ def test_a_gates_product_cannot_be_left_over_from_another_plan(use_backend):
 def test_the_card_is_not_measured_for_a_next_job_of_another_type(use_backend, monkeypatch):
     backend, measured = use_backend(Library(kernel_us=lambda _: 2)), set()
     monkeypatch.setattr(
-        "tuner.tuning.briefs.measure_card", lambda _, p: measured.add(p.dtype) or H100
+        "tuner.tuning.requests.measure_card", lambda _, p: measured.add(p.dtype) or H100
     )
     other = Job((Problem.of(64, 4, 512, "T"), Conditions()), "", Effort.QUICK)
     Job((SMALL, Conditions(workspace_bytes=4096)), "", Effort.QUICK, then=other).run(backend)

@@ -7,9 +7,9 @@ from tests.standins.library import FAST, FIRST, RECORDED, SPLIT, Library, record
 from tests.standins.results import make_result
 from tuner.core.dtypes import DType
 from tuner.core.errors import TunerError
-from tuner.core.plan import DEFAULT, Classic, Lt
+from tuner.core.plans.plan import DEFAULT, Classic, Lt
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.tuning.sweep import sweep
 from tuner.tuning.verify import verify

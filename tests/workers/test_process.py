@@ -7,9 +7,9 @@ import pytest
 from tests.standins.library import FAST, FIRST, Library
 from tests.standins.workers import Fleet
 from tuner.core.errors import NoGpuError, TunerError
-from tuner.core.plan import DEFAULT, Lt, Solution
+from tuner.core.plans.plan import DEFAULT, Lt, Solution
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
 from tuner.workers.blame import Blame, CrashError

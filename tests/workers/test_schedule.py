@@ -9,7 +9,7 @@ import pytest
 from tests.standins.gpu import TARGET
 from tuner.core.errors import NoGpuError, TunerError
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.workers.job import Identity, Job, WorkerLostError, release
 from tuner.workers.schedule import MAX_LOSSES, run_jobs

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from tuner.core.dtypes import DType
-from tuner.core.launch import Argument, Kernel, Launch, Source
-from tuner.core.plan import LibraryPlan, Lt, Plan
+from tuner.core.plans.launch import Argument, Kernel, Launch, Source
+from tuner.core.plans.plan import LibraryPlan, Lt, Plan
+from tuner.core.plans.space import Space
 from tuner.core.problem import Problem
-from tuner.core.result import Trace
-from tuner.core.space import Space
+from tuner.core.results.result import Trace
 from tuner.core.target import Target
 
 _NUMBERS: dict[Source, type] = {

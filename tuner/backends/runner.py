@@ -9,11 +9,20 @@ from tuner.backends.interface import Arguments, Backend, Gemm, LoadedKernel
 from tuner.backends.unaided import Unaided
 from tuner.core.dtypes import DType
 from tuner.core.errors import PartlyRunError, PlanError
-from tuner.core.gates import Shares, shares_of
-from tuner.core.launch import Kernel, Launch, Source
-from tuner.core.plan import DEFAULT, LibraryCall, LibraryPlan, Pinned, Plan, Step, Steps, kernels_of
+from tuner.core.plans.gates import Shares, shares_of
+from tuner.core.plans.launch import Kernel, Launch, Source
+from tuner.core.plans.plan import (
+    DEFAULT,
+    LibraryCall,
+    LibraryPlan,
+    Pinned,
+    Plan,
+    Step,
+    Steps,
+    kernels_of,
+)
+from tuner.core.plans.sharing import Share, round_up
 from tuner.core.problem import Problem
-from tuner.core.sharing import Share, round_up
 from tuner.kernels.defaults import default_plan
 from tuner.kernels.finish import gate_launch
 
@@ -44,7 +53,7 @@ class Kernels:
 
 def default_kernels(p: Problem, workspace_bytes: int) -> list[Kernel]:
     """Those that even an untuned call needs."""
-    if p.is_unaided:
+    if p.is_beyond_library:
         return kernels_of(default_plan(p, workspace_bytes))
     return [gate_launch(p).kernel] if p.epilogue.is_gated else []
 
@@ -63,15 +72,17 @@ class Runner:
     ) -> None:
         self._backend, self._workspace_bytes = backend, workspace_bytes
         self._problem, self._kernels = problem, kernels
-        self._cleanup, self._is_unaided = ExitStack(), problem.is_unaided
+        self._cleanup, self._is_beyond_library = ExitStack(), problem.is_beyond_library
         self._parts: dict[tuple[object, ...], Gemm] = {}
         self._suggested: dict[tuple[Gemm, int], LibraryPlan | None] = {}
-        library_gate = problem.epilogue.is_gated and not problem.is_unaided
+        library_gate = problem.epilogue.is_gated and not problem.is_beyond_library
         self._shares = shares_of(problem, workspace_bytes) if library_gate else None
         # What the library is given, which for a gate is only the product before it.
         self.product = self._shares.product if self._shares else problem
         scratch_bytes = self._shares.scratch_bytes if self._shares else 0
-        self.library = Unaided() if problem.is_unaided else self._bind(self.product, scratch_bytes)
+        self.library = (
+            Unaided() if problem.is_beyond_library else self._bind(self.product, scratch_bytes)
+        )
 
     def close(self) -> None:
         self._cleanup.close()
@@ -107,7 +118,7 @@ class Runner:
                 self._kernels.load(lone.kernel).launch(lone, call, self._problem.n)
             else:
                 self._launch_steps(plan, call)
-        elif self._is_unaided and plan == DEFAULT:
+        elif self._is_beyond_library and plan == DEFAULT:
             self._launch_steps(default_plan(self._problem, self._workspace_bytes), call)
         elif self._shares:
             self._launch_with_gate(plan, call, self._shares)
@@ -116,7 +127,7 @@ class Runner:
 
     def scratch_bytes(self, plan: Plan) -> int:
         """At the start of the workspace, where its steps hand over to each other."""
-        if self._is_unaided and plan == DEFAULT:
+        if self._is_beyond_library and plan == DEFAULT:
             plan = default_plan(self._problem, self._workspace_bytes)
         if isinstance(plan, Steps):
             return plan.scratch_bytes

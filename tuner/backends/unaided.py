@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tuner.backends.interface import Arguments
 from tuner.core.errors import PlanError
-from tuner.core.plan import LibraryPlan, Lt, Pinned, Plan
-from tuner.core.space import Algorithm
+from tuner.core.plans.plan import LibraryPlan, Lt, Pinned, Plan
+from tuner.core.plans.space import Algorithm
 
 
 class Unaided:

@@ -16,7 +16,7 @@ from tuner.cli.console import say
 from tuner.core.errors import TunerError
 from tuner.core.files import template_path
 from tuner.core.problem import Pass
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 
 # Importing Rich would double the time of `--help`.
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

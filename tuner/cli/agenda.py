@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tuner.cli.models import label
-from tuner.core.coverage import Coverage, kin_of
 from tuner.core.model import Call, Layer, Model
-from tuner.core.result import UNFINISHED, Effort, Key, RangeResult, Result
+from tuner.core.results.coverage import Coverage, kin_of
+from tuner.core.results.result import UNFINISHED, Effort, Key, RangeResult, Result
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
 from tuner.results.target_folder import Knowledge

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tuner.cli.console import printable
-from tuner.core.coverage import kin_of
 from tuner.core.errors import InputError
-from tuner.core.faults import Faults
 from tuner.core.model import Model
+from tuner.core.results.coverage import kin_of
+from tuner.core.results.faults import Faults
 from tuner.core.target import Target
 from tuner.core.tokens import as_range
 from tuner.render import owners

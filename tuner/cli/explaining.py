@@ -5,18 +5,18 @@ from pathlib import Path
 
 from tuner.cli.console import plural, print_table, printable, say
 from tuner.cli.models import load_model, say_caveats, stored_results
-from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, NotTunedError
-from tuner.core.faults import Faults
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import LAUNCH_US, Pass, Problem
-from tuner.core.result import Interval, RangeResult, Result, Results, Timing
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import Interval, RangeResult, Result, Results, Timing
 from tuner.core.routing import touched
 from tuner.core.target import Target
 from tuner.core.tokens import Counts
-from tuner.kernels.fp8_inputs import rounds_x
+from tuner.kernels.prologues.fp8_inputs import rounds_x
 from tuner.render.tables import Row
 from tuner.results.store import Store
 from tuner.review.advice import advise

@@ -11,7 +11,7 @@ from tuner.backends.rocm import driver as amd
 from tuner.backends.rocm.loader import load_choice, loaded_rocblas
 from tuner.core.errors import NoGpuError, TunerError
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.workers.job import Job
 from tuner.workers.process import ProcessWorker

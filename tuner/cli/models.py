@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tuner.cli.console import say
 from tuner.config import load_config
-from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, NotTunedError
-from tuner.core.faults import Faults
 from tuner.core.model import Call, Model
-from tuner.core.result import Key, Results
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import Key, Results
 from tuner.core.target import Target
 from tuner.core.tokens import TokenRange
 from tuner.results.store import Store

@@ -6,9 +6,9 @@ from statistics import geometric_mean
 
 from tuner.cli.console import plural, print_table, say
 from tuner.cli.models import label, say_caveats
-from tuner.core.coverage import Coverage
 from tuner.core.model import Call
-from tuner.core.result import Interval, Key, Outcome, RangeResult, Result, Results
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.result import Interval, Key, Outcome, RangeResult, Result, Results
 from tuner.core.tokens import Counts
 
 _HEADERS = "layer", "problem", "default us", "winner us", "speed-up", "TFLOP/s", "ceiling"

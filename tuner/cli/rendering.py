@@ -7,9 +7,9 @@ from pathlib import Path
 from tuner.cli.console import say
 from tuner.core.errors import InputError, TunerError
 from tuner.core.files import holds, write_if_changed
-from tuner.core.header import Header
 from tuner.core.model import Model
-from tuner.core.result import library_results
+from tuner.core.plans.header import Header
+from tuner.core.results.result import library_results
 from tuner.render import is_generated, mark_as_generated, render
 from tuner.render.owners import claim, refuse_if_taken
 from tuner.render.tables import Table, build_tables

@@ -5,8 +5,8 @@ import queue
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from tuner.core.faults import Fault
-from tuner.core.result import RangeResult, Result
+from tuner.core.results.faults import Fault
+from tuner.core.results.result import RangeResult, Result
 from tuner.core.target import Target
 from tuner.results.store import Store
 

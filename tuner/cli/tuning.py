@@ -12,12 +12,12 @@ from tuner.cli.gpus import Gpus
 from tuner.cli.models import announce, load_models, say_if_withdrawn, select
 from tuner.cli.outcomes import report
 from tuner.cli.saving import News, Saver
-from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, TunerError
-from tuner.core.faults import Fault
 from tuner.core.files import require_writable
 from tuner.core.model import Call, Model
-from tuner.core.result import UNFINISHED, Key, RangeResult, Result, library_results
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Fault
+from tuner.core.results.result import UNFINISHED, Key, RangeResult, Result, library_results
 from tuner.core.target import Target
 from tuner.core.tokens import as_range
 from tuner.render.owners import refuse_if_taken

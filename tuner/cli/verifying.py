@@ -12,11 +12,11 @@ from tuner.backends.interface import Backend
 from tuner.cli.console import Progress, plural, print_table, say
 from tuner.cli.listing import describe
 from tuner.cli.models import announce, label, load_model, say_caveats, say_if_withdrawn, select
-from tuner.core.coverage import Coverage
 from tuner.core.errors import DeviceError, NotTunedError, TunerError
-from tuner.core.faults import Faults
 from tuner.core.model import Call
-from tuner.core.result import RangeResult, Result
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import RangeResult, Result
 from tuner.core.tokens import Counts, TokenRange
 from tuner.results.store import Store
 from tuner.tuning.verify import Verdict, draw, verify, verify_count

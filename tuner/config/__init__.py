@@ -8,9 +8,9 @@ from tuner.config.document import Document, Location, read_document
 from tuner.config.entries import Entry
 from tuner.config.schema import EntrySettings, TopSettings, validate
 from tuner.core.errors import FieldError, PlanError
-from tuner.core.gates import most_tokens
 from tuner.core.model import Layer, Model
 from tuner.core.names import identifier, module_name
+from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import Pass
 from tuner.core.target import Conditions
 from tuner.kernels.defaults import default_plan
@@ -50,7 +50,7 @@ def load_config(path: Path) -> Model:
 def _check_room_for_defaults(layers: list[Layer], workspace_bytes: int) -> None:
     kinds = (x.experts or x.linear for x in layers if not (x.linear and x.linear.is_classic))
     for p in (x.problem(1) for x in kinds if x):
-        if p.is_unaided:
+        if p.is_beyond_library:
             try:
                 default_plan(p, workspace_bytes)
             except PlanError as error:

@@ -193,7 +193,7 @@ class Problem:
         return self.batch == 1 and self.transb == "N" and self.lda == self.a.rows
 
     @property
-    def is_unaided(self) -> bool:
+    def is_beyond_library(self) -> bool:
         """Whether the library cannot start on it, so that even its default is steps of ours."""
         return self.is_quantised or bool(self.experts)
 
@@ -283,7 +283,7 @@ class Problem:
 
     @cached_property
     def weight_bytes(self) -> int:
-        """Of experts, only those that the usual routing reaches."""
+        """Of experts, only those that the balanced routing reaches."""
         if self.experts:
             each = sum(x.weight_bytes for x in self.products)
             return round(each * touched(self.experts, self.top_k, self.n))

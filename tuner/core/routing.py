@@ -14,7 +14,7 @@ Row = tuple[int, ...]
 
 
 class Routing(Enum):
-    USUAL = auto()
+    BALANCED = auto()
     SKEWED = auto()
     AWKWARD = auto()  # the usual, but some ids are repeated in their row, and some are out of range
     ONE_EXPERT = auto()
@@ -48,7 +48,7 @@ def rows_of(routing: Routing, experts: int, top_k: int, count: int) -> list[Row]
 
 
 def touched(experts: int, top_k: int, tokens: int) -> float:
-    """How many experts the usual routing reaches, on average."""
+    """How many experts the balanced routing reaches, on average."""
     weights = _popularity(experts)
     unit = top_k / sum(weights)
     return max(top_k, sum(1 - (1 - min(1, unit * x)) ** tokens for x in weights))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tuner.core.epilogue import Activation
 from tuner.core.model import WeightLayout
-from tuner.importers.weight_formats import WeightFormat
+from tuner.importers.stored_formats import StoredFormat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Weight:
     is_head: bool = False  # it gives the logits
     is_router: bool = False  # it chooses or weighs experts
     quantised: bool = False
-    format: WeightFormat = WeightFormat()  # if it is quantised in one of ours
+    format: StoredFormat = StoredFormat()  # if it is quantised in one of ours
     gate: Activation | None = None  # fused into it
     remark: str = ""
     # What a quantisation block may know it by. These do not make it another kind of matrix.

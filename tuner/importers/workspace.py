@@ -3,11 +3,11 @@
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import InputError, PlanError
-from tuner.core.gates import most_tokens
+from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
-from tuner.importers import experts
 from tuner.importers.draft import Line
+from tuner.importers.models import experts
 from tuner.importers.weight import Weight
 from tuner.kernels.defaults import default_plan
 from tuner.kernels.experts import tiles
@@ -61,7 +61,7 @@ def _problem(weight: Weight, dtype: DType) -> Problem:
 
 
 def _has_room(problem: Problem, size: int) -> bool:
-    if not problem.is_unaided:
+    if not problem.is_beyond_library:
         return most_tokens(problem, size) > 0
     try:
         default_plan(problem, size)

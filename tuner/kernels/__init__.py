@@ -8,12 +8,12 @@ from tuner.kernels.family import Family
 
 # Modules of this package, each with a `FAMILY`.
 _MODULES = [
-    "small_batch",
-    "pipeline",
-    "pieces",
-    "rounded",
-    "scale_modes",
-    "widened",
+    "linear.small_batch",
+    "linear.pipeline",
+    "linear.pieces",
+    "linear.rounded",
+    "linear.scale_modes",
+    "linear.widened",
     "experts.pairs",
     "experts.tiles",
 ]

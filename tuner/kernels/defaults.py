@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from tuner.core.plan import Steps
+from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
-from tuner.kernels import widened
 from tuner.kernels.experts import tiles
+from tuner.kernels.linear import widened
 
 
 def any_call(p: Problem) -> Problem:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from tuner.core.plan import Steps
+from tuner.core.plans.plan import Steps
+from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
-from tuner.core.space import Card
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.kernels.headers import code_digest
 from tuner.kernels.source import HOPPER
@@ -19,7 +19,7 @@ RELATIVE_PENALTY = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brief:
+class KernelRequest:
     """What a family is asked to make plans for."""
 
     problem: Problem
@@ -39,8 +39,8 @@ class Family(Generic[Variant]):
     name: str
     headers: Callable[[Problem], tuple[str, ...]]  # that its kernels for a problem may include
     applies: Callable[[Problem, int], bool]  # to a problem, on an architecture
-    variants: Callable[[Brief], Sequence[Variant]]  # the most promising first
-    build: Callable[[Brief, Variant], Steps]
+    variants: Callable[[KernelRequest], Sequence[Variant]]  # the most promising first
+    build: Callable[[KernelRequest, Variant], Steps]
     # After a shortlist, the sweep tries the variants that are nearest to the fastest.
     distance: Callable[[Variant, Variant], float] = lambda _one, _other: 0
     # And then those that it makes from the times of all so far.

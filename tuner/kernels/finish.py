@@ -6,7 +6,7 @@ from functools import cache
 
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation, Epilogue
-from tuner.core.launch import Launch
+from tuner.core.plans.launch import Launch
 from tuner.core.problem import Problem
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from tuner.core.files import digest, template_text
-from tuner.core.header import Header, joined
+from tuner.core.plans.header import Header, joined
 
 _PREAMBLE = re.compile(r'^(?:#pragma once|#include "(.+)")\n+', re.MULTILINE)
 _COMMENT = re.compile(r"//.*")

@@ -8,7 +8,7 @@ from jinja2 import StrictUndefined, Template
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation
 from tuner.core.files import template_text
-from tuner.core.launch import Argument, Kernel, Launch, kernel_name
+from tuner.core.plans.launch import Argument, Kernel, Launch, kernel_name
 from tuner.core.problem import Problem
 from tuner.kernels.headers import included
 

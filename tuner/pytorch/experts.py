@@ -21,7 +21,7 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
 from tuner.core.model import Experts
 from tuner.core.quantization import Quantization
-from tuner.importers.mixtures import UNREGISTERED, Mixture, is_registered, mixture_of
+from tuner.importers.models.mixtures import UNREGISTERED, Mixture, is_registered, mixture_of
 from tuner.pytorch import counting, experts_operator, fp8_scales, launch, layers, quantised
 from tuner.pytorch.arrangement import (
     DOWN,

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from tuner.core.dtypes import DType
-from tuner.core.plan import Plan, Steps
+from tuner.core.plans.plan import Plan, Steps
 
 # Outside a graph, our launch is sure to be hidden only behind a kernel that outlasts the host's
 # work on a whole layer.

@@ -11,7 +11,7 @@ import torch
 from tuner.backends.interface import Arguments
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
-from tuner.core.plan import DEFAULT, Steps
+from tuner.core.plans.plan import DEFAULT, Steps
 from tuner.core.problem import Problem
 from tuner.pytorch import launch
 from tuner.pytorch.launch import DTYPES

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.core.model import Experts, Linear
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
 from tuner.pytorch import launch

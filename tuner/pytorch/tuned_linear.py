@@ -11,7 +11,7 @@ from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.errors import PartlyRunError
 from tuner.core.model import Linear
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.pytorch import launch
 from tuner.pytorch.table import DeviceTable, Gain, TableLayer
 from tuner.pytorch.usage import NO_GRAPH, RAN, Fate

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from tuner.core.errors import InputError
-from tuner.core.faults import Faults
 from tuner.core.files import add_line, template_text
-from tuner.core.header import Header
 from tuner.core.model import Model
+from tuner.core.plans.header import Header
+from tuner.core.results.faults import Faults
 from tuner.core.target import Target
 from tuner.render.filters import FILTERS, USUAL
 from tuner.render.kernels import architectures_of, groups_of

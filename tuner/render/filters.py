@@ -6,10 +6,10 @@ from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 from tuner.core.files import digest
-from tuner.core.launch import Argument, Launch, spelled
 from tuner.core.model import Model
 from tuner.core.names import identifier
-from tuner.core.plan import Lt
+from tuner.core.plans.launch import Argument, Launch, spelled
+from tuner.core.plans.plan import Lt
 from tuner.core.problem import Problem
 from tuner.render.tables import Row
 

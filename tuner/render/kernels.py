@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tuner.core.files import digest
-from tuner.core.header import Header
-from tuner.core.launch import Kernel
-from tuner.core.plan import Steps, kernels_of
+from tuner.core.plans.header import Header
+from tuner.core.plans.launch import Kernel
+from tuner.core.plans.plan import Steps, kernels_of
 from tuner.render.tables import Table
 
 

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError, NotTunedError
-from tuner.core.faults import Faults, Suspect
 from tuner.core.files import digest
-from tuner.core.lookup import RowOfCounts
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
-from tuner.core.plan import DEFAULT, Plan, Steps
+from tuner.core.plans.plan import DEFAULT, Plan, Steps
 from tuner.core.problem import Pass, Problem
-from tuner.core.result import Interval, Outcome, RangeResult, Result, Results
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Faults, Suspect
+from tuner.core.results.lookup import RowOfCounts
+from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.core.tokens import Counts, as_range
 from tuner.kernels.defaults import any_call, default_plan
@@ -111,13 +111,13 @@ def plans_of(tables: list[Table]) -> list[Steps]:
 
 def gates_of(model: Model) -> dict[Problem, Steps]:
     """The kernel that follows the library's product in each gated layer, on any card."""
-    problems = (p for p in _layer_problems(model) if not p.is_unaided)
+    problems = (p for p in _layer_problems(model) if not p.is_beyond_library)
     return {p: Steps.of("gate", gate_launch(p)) for p in problems if p.epilogue.is_gated}
 
 
 def portables_of(model: Model) -> dict[Problem, Steps]:
     """The default of each quantised layer, and of each of experts."""
-    problems = (any_call(p) for p in _layer_problems(model) if p.is_unaided)
+    problems = (any_call(p) for p in _layer_problems(model) if p.is_beyond_library)
     return {p: default_plan(p, model.conditions.workspace_bytes) for p in problems}
 
 

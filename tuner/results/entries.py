@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from tuner.core.faults import Fault
 from tuner.core.files import digest
-from tuner.core.result import RangeResult, Result
+from tuner.core.results.faults import Fault
+from tuner.core.results.result import RangeResult, Result
 from tuner.core.target import Target
 from tuner.results import evidence, sanity, subjects, text
 from tuner.results.plans import named

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from tuner.core.result import (
+from tuner.core.results.result import (
     Anchor,
     AnyOutcome,
     Evidence,

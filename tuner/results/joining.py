@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tuner.core.coverage import Coverage
 from tuner.core.errors import InputError
-from tuner.core.faults import Faults
 from tuner.core.model import Model
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Faults
 from tuner.core.target import Target
 from tuner.results.target_folder import Knowledge
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from tuner.core.launch import LAUNCH_VERSION, Kernel, Launch, arguments_of, spelled
-from tuner.core.plan import DEFAULT, Default, LibraryCall, LibraryPlan, Lt, Plan, Step, Steps
+from tuner.core.plans.launch import LAUNCH_VERSION, Kernel, Launch, arguments_of, spelled
+from tuner.core.plans.plan import DEFAULT, Default, LibraryCall, LibraryPlan, Lt, Plan, Step, Steps
+from tuner.core.plans.sharing import Sharing
 from tuner.core.problem import Problem
-from tuner.core.result import Timing
-from tuner.core.sharing import Sharing
+from tuner.core.results.result import Timing
 from tuner.results import subjects
 from tuner.results.text import Stored, changes, present
 

@@ -6,9 +6,18 @@ from typing import Any
 from pydantic import Field
 
 from tuner.core.files import digest
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
-from tuner.core.result import Effort, Interval, Notice, Outcome, RangeResult, Reject, Result, Timing
+from tuner.core.results.result import (
+    Effort,
+    Interval,
+    Notice,
+    Outcome,
+    RangeResult,
+    Reject,
+    Result,
+    Timing,
+)
 from tuner.core.tokens import Counts, TokenRange
 from tuner.results import subjects
 from tuner.results.plans import Named, Sources, Timed, named, timed

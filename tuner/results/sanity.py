@@ -2,11 +2,11 @@
 
 import re
 
-from tuner.core.launch import Argument, Launch, Source
-from tuner.core.plan import DEFAULT, Classic, LibraryCall, Lt, Plan, Solution, Steps
+from tuner.core.plans.launch import Argument, Launch, Source
+from tuner.core.plans.plan import DEFAULT, Classic, LibraryCall, Lt, Plan, Solution, Steps
+from tuner.core.plans.sharing import GRAIN, Sharing
 from tuner.core.problem import MAX_SIZE, Problem
-from tuner.core.result import Interval, Outcome, RangeResult, Result, Timing
-from tuner.core.sharing import GRAIN, Sharing
+from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Timing
 from tuner.core.target import Target
 from tuner.core.tokens import MAX_RANGE
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner.core.files import add_line, write_if_changed
-from tuner.core.header import Header, read_header
-from tuner.core.launch import Kernel
-from tuner.core.plan import kernels_of
-from tuner.core.result import RangeResult, Result
+from tuner.core.plans.header import Header, read_header
+from tuner.core.plans.launch import Kernel
+from tuner.core.plans.plan import kernels_of
+from tuner.core.results.result import RangeResult, Result
 from tuner.results.text import Stored
 
 

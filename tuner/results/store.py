@@ -6,11 +6,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tuner.core.coverage import supersede
 from tuner.core.errors import InputError
-from tuner.core.faults import Fault, Faults
 from tuner.core.files import DRAFTS, add_line
-from tuner.core.result import RangeResult, Result, Results
+from tuner.core.results.coverage import supersede
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.results import git
 from tuner.results.entries import FAULTS

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tuner.core.errors import InputError
-from tuner.core.faults import Fault, Faults
 from tuner.core.files import write_if_changed
-from tuner.core.result import RangeResult, Result, Results
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.results import entries, released, sanity, text
 from tuner.results.plans import NewerLaunchError

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from tuner.core.coverage import Coverage, kin_of
-from tuner.core.result import Interval, Outcome, RangeResult, Result, Results
+from tuner.core.results.coverage import Coverage, kin_of
+from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, Subject
 

@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from tuner.core.plan import Steps, kernels_of
+from tuner.core.plans.plan import Steps, kernels_of
 from tuner.core.problem import Problem
-from tuner.core.result import Timing, Trace
+from tuner.core.results.result import Timing, Trace
 
 # As in `nvjet_sm90_tst_64x8_...`, `..._gemm_bf16_128x256_tn...` and `..._tilesize128x128x64_...`.
 _TILE_IN_NAME = re.compile(r"(?:_|tilesize)([1-9]\d{0,4})x([1-9]\d{0,4})")

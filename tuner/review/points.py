@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tuner.core.errors import InputError
 from tuner.core.problem import Problem
-from tuner.core.result import Outcome, RangeResult, Rates, Result
+from tuner.core.results.result import Outcome, RangeResult, Rates, Result
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Which stored result a call runs, by the rule of the generated tables."""
 
-from tuner.core.lookup import choose_row
 from tuner.core.model import Call, Model
-from tuner.core.result import Results
+from tuner.core.results.lookup import choose_row
+from tuner.core.results.result import Results
 from tuner.core.tokens import TokenRange
 from tuner.render.tables import Row, rows_of
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from tuner.core.coverage import Coverage
 from tuner.core.model import Call, Layer, Model
 from tuner.core.problem import Pass
-from tuner.core.result import RangeResult, Result, Results
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.result import RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.review.points import Point, measured_points, point_at
 from tuner.review.running import Running

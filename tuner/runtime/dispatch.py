@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from tuner.backends.interface import Arguments, Backend
 from tuner.backends.runner import Kernels, Runner, default_kernels
 from tuner.core.errors import NotTunedError, PartlyRunError, PlanError, TunerError
-from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of, uses_workspace
+from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of, uses_workspace
 from tuner.core.problem import Problem
 from tuner.core.target import Target
 from tuner.runtime.layouts import Reading
@@ -311,7 +311,7 @@ def _default_ran(reason: str) -> Explanation:
 
 
 def _second_best(row: Any, problem: Problem, trouble: str) -> Explanation:
-    what = "the default" if problem.is_unaided else "the best library plan"
+    what = "the default" if problem.is_beyond_library else "the best library plan"
     return Explanation(row, f"{row.layer}: {what} ran, since {trouble}")
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tuner.core.lookup import choose_row
 from tuner.core.problem import Problem
+from tuner.core.results.lookup import choose_row
 from tuner.core.target import Target
 from tuner.runtime.layouts import without_idle_strides
 from tuner.runtime.tables import Tables, TunedRow

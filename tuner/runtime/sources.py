@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tuner.core.errors import InputError
-from tuner.core.header import Header, read_header, read_source
-from tuner.core.launch import Kernel
+from tuner.core.plans.header import Header, read_header, read_source
+from tuner.core.plans.launch import Kernel
 
 _GROUP = re.compile(r"^namespace with_(.*?)^}  // namespace", re.MULTILINE | re.DOTALL)
 _INCLUDE = re.compile(r'^#include "results/kernels/(\w+)\.cuh"$', re.MULTILINE)

@@ -10,14 +10,23 @@ from typing import Any, TypeVar
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
-from tuner.core.faults import Suspect
-from tuner.core.launch import LAUNCH_VERSION, Kernel, Launch, arguments_of
-from tuner.core.lookup import RowOfCounts
 from tuner.core.model import Experts, Linear
-from tuner.core.plan import DEFAULT, Classic, LibraryCall, LibraryPlan, Lt, Solution, Step, Steps
+from tuner.core.plans.launch import LAUNCH_VERSION, Kernel, Launch, arguments_of
+from tuner.core.plans.plan import (
+    DEFAULT,
+    Classic,
+    LibraryCall,
+    LibraryPlan,
+    Lt,
+    Solution,
+    Step,
+    Steps,
+)
+from tuner.core.plans.sharing import Sharing
 from tuner.core.problem import Problem
 from tuner.core.quantization import Quantization
-from tuner.core.sharing import Sharing
+from tuner.core.results.faults import Suspect
+from tuner.core.results.lookup import RowOfCounts
 from tuner.core.target import Conditions, Target
 from tuner.runtime.sources import Sources
 

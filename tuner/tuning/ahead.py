@@ -3,11 +3,11 @@
 from tuner.backends.interface import Backend
 from tuner.backends.runner import default_kernels
 from tuner.core.errors import DeviceError, TunerError
-from tuner.core.launch import Kernel
-from tuner.core.result import Effort, Key
-from tuner.tuning.briefs import brief_for
+from tuner.core.plans.launch import Kernel
+from tuner.core.results.result import Effort, Key
 from tuner.tuning.challengers import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
+from tuner.tuning.requests import request_for
 from tuner.tuning.scopes import sweeps_of
 
 
@@ -20,8 +20,8 @@ def first_kernels(key: Key, backend: Backend, effort: Effort, library_only: bool
         for _, problem, own_effort, scope in sweeps_of(subject, effort):
             kernels += default_kernels(problem, conditions.workspace_bytes)
             for family in (x for x in families if x.applies(problem, architecture)):
-                brief = brief_for(problem, backend, conditions, own_effort, scope.ragged)
-                kernels += ranked_kernels(family, brief)
+                request = request_for(problem, backend, conditions, own_effort, scope.ragged)
+                kernels += ranked_kernels(family, request)
     except DeviceError:
         raise
     except TunerError:  # the sweep will meet it too, and report it

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tuner.core.plan import DEFAULT, Plan
-from tuner.core.result import Effort
-from tuner.kernels.family import Brief
+from tuner.core.plans.plan import DEFAULT, Plan
+from tuner.core.results.result import Effort
+from tuner.kernels.family import KernelRequest
 from tuner.tuning.challengers import Challenger
 from tuner.tuning.contest import Contest
 from tuner.tuning.search.race import fastest_first
@@ -17,13 +17,13 @@ class Challenge:
     def __init__(
         self,
         challengers: Sequence[Challenger],
-        brief: Brief,
+        request: KernelRequest,
         contest: Contest,
         library: Sequence[Plan],  # fastest first
         out_of_time: Callable[[], bool],
     ) -> None:
         self._challengers, self._contest, self._out_of_time = challengers, contest, out_of_time
-        self._brief, self._library = brief, library
+        self._request, self._library = request, library
         self._library_us = self._best_us = math.inf
         self._floor_us = 0.0
         self._waiting: list[Challenger] | None = None  # until the shortlists are screened
@@ -33,7 +33,7 @@ class Challenge:
         if self._challengers:
             best = next(filter(self._contest.is_right, self._library), DEFAULT)
             self._library_us = self._best_us = self._contest.screen(best)
-            if _stops_at_floor(self._brief):
+            if _stops_at_floor(self._request):
                 self._floor_us = self._contest.bench.screen_reading()
         self._waiting = self._advance(self._challengers)
         return self._waiting
@@ -64,7 +64,9 @@ class Challenge:
         return [each for each in challengers if each.start_next(self._best_us)]
 
 
-def _stops_at_floor(brief: Brief) -> bool:
+def _stops_at_floor(request: KernelRequest) -> bool:
     """Overlap and a warm cache can beat a plain read, and experts read only some of the weights."""
-    is_plain = brief.conditions.cache == "cold" and not (brief.overlap or brief.problem.experts)
-    return is_plain and brief.effort is not Effort.EXHAUSTIVE
+    is_plain = request.conditions.cache == "cold" and not (
+        request.overlap or request.problem.experts
+    )
+    return is_plain and request.effort is not Effort.EXHAUSTIVE

@@ -7,11 +7,11 @@ from typing import Any
 
 from tuner import kernels
 from tuner.backends.interface import Backend
-from tuner.core.launch import Kernel
-from tuner.core.plan import Plan, Steps, kernels_of
-from tuner.core.result import Effort
+from tuner.core.plans.launch import Kernel
+from tuner.core.plans.plan import Plan, Steps, kernels_of
+from tuner.core.results.result import Effort
 from tuner.core.tokens import Subject, TokenRange
-from tuner.kernels.family import Brief, Family
+from tuner.kernels.family import Family, KernelRequest
 from tuner.tuning.contest import Contest
 from tuner.tuning.library_calls import search_apart, search_in_place
 from tuner.tuning.scopes import sweeps_of
@@ -45,28 +45,28 @@ def families_for(subject: Subject, architecture: int) -> list[Family[Any]]:
     return [x for x in kin if any(x.applies(p, architecture) for p in problems)]
 
 
-def ranked_kernels(family: Family[Any], brief: Brief) -> list[Kernel]:
+def ranked_kernels(family: Family[Any], request: KernelRequest) -> list[Kernel]:
     """Those of a challenger's waves that do not depend on any time."""
-    breadth = BREADTH[brief.effort]
-    variants = _variants(family, brief)[: breadth.shortlist + breadth.reserves]
-    return [kernel for x in variants for kernel in kernels_of(family.build(brief, x))]
+    breadth = BREADTH[request.effort]
+    variants = _variants(family, request)[: breadth.shortlist + breadth.reserves]
+    return [kernel for x in variants for kernel in kernels_of(family.build(request, x))]
 
 
 @lru_cache(maxsize=128)  # ranking thousands of variants takes as long as screening a wave
-def _variants(family: Family[Any], brief: Brief) -> Sequence[Any]:
-    return family.variants(brief)
+def _variants(family: Family[Any], request: KernelRequest) -> Sequence[Any]:
+    return family.variants(request)
 
 
 class Challenger:
     """One family's part in a sweep, in waves. Its shortlist starts to compile at once."""
 
-    def __init__(self, family: Family[Any], brief: Brief, backend: Backend) -> None:
-        self.family, self._brief, self._backend = family, brief, backend
-        self._breadth = BREADTH[brief.effort]
+    def __init__(self, family: Family[Any], request: KernelRequest, backend: Backend) -> None:
+        self.family, self._request, self._backend = family, request, backend
+        self._breadth = BREADTH[request.effort]
         self.times: dict[Plan, float] = {}
         self._variant_of: dict[Plan, Any] = {}
         self._started: list[Kernel] = []
-        self._variants = _variants(family, brief)
+        self._variants = _variants(family, request)
         self._wave = self._start(self._variants[: self._breadth.shortlist])
         self._later = iter((self._reserves, self._neighbours, self._crossed))
 
@@ -90,7 +90,7 @@ class Challenger:
         return False
 
     def _start(self, variants: Iterable[Any]) -> dict[Steps, Any]:
-        drafts = {self.family.build(self._brief, variant): variant for variant in variants}
+        drafts = {self.family.build(self._request, variant): variant for variant in variants}
         wanted = [kernel for draft in drafts for kernel in kernels_of(draft)]
         self._backend.compiler.start(wanted)
         self._started += wanted
@@ -126,6 +126,6 @@ class Challenger:
         """The best ways to fill in a draft's library calls, if it has any."""
         if not draft.library_calls:
             return [draft]
-        if self._brief.problem.is_quantised:
-            return search_in_place(draft, self._brief, contest, to_beat, out_of_time)
-        return search_apart(draft, self._brief, self._backend, out_of_time)
+        if self._request.problem.is_quantised:
+            return search_in_place(draft, self._request, contest, to_beat, out_of_time)
+        return search_apart(draft, self._request, self._backend, out_of_time)

@@ -11,9 +11,9 @@ from typing import Self, SupportsIndex
 from tuner import backends
 from tuner.core.dtypes import parse_dtype
 from tuner.core.errors import InputError, PlanError, TunerError
-from tuner.core.plan import Classic
+from tuner.core.plans.plan import Classic
 from tuner.core.problem import Pass, Problem, parse_op
-from tuner.core.result import Effort, Result
+from tuner.core.results.result import Effort, Result
 from tuner.core.target import Conditions
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.sweep import sweep

@@ -8,9 +8,9 @@ from itertools import islice
 from statistics import median
 
 from tuner.core.errors import PlanError, TunerError
-from tuner.core.faults import Fault, Faults
-from tuner.core.plan import DEFAULT, Classic, Plan
-from tuner.core.result import Effort, Notice, Reject, Timing, Trouble
+from tuner.core.plans.plan import DEFAULT, Classic, Plan
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import Effort, Notice, Reject, Timing, Trouble
 from tuner.tuning.measure.bench import ROUND_US, SHORT_ROUND_US, Bench
 from tuner.tuning.measure.check import Wrong
 from tuner.tuning.search.race import Rounds, beats, keeps_up, settle, standings

@@ -1,7 +1,7 @@
 """Roughly how long a sweep takes, on a Hopper card with 16 host cores and an empty kernel cache."""
 
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.tokens import Subject, TokenRange
 from tuner.tuning.challengers import families_for
 from tuner.tuning.scopes import sweeps_of

@@ -9,15 +9,15 @@ from typing import cast
 from tuner.backends.interface import Backend, Gemm
 from tuner.backends.runner import Runner
 from tuner.core.errors import OutOfMemoryError, PlanError
-from tuner.core.plan import LibraryCall, Lt, Plan, Steps
+from tuner.core.plans.plan import LibraryCall, Lt, Plan, Steps
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
-from tuner.kernels import scale_modes
-from tuner.kernels.family import Brief
-from tuner.tuning.briefs import brief_for
+from tuner.kernels.family import KernelRequest
+from tuner.kernels.linear import scale_modes
 from tuner.tuning.contest import HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.requests import request_for
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 
 LEADERS = 4
@@ -26,16 +26,16 @@ HOPELESS = 1.6
 
 
 def search_apart(
-    draft: Steps, brief: Brief, backend: Backend, out_of_time: Callable[[], bool]
+    draft: Steps, request: KernelRequest, backend: Backend, out_of_time: Callable[[], bool]
 ) -> list[Steps]:
     """A quick search for each call, on a bench of its own. It may find no memory or right plan."""
-    room = brief.conditions.workspace_bytes - draft.scratch_bytes
-    conditions = replace(brief.conditions, workspace_bytes=room)
+    room = request.conditions.workspace_bytes - draft.scratch_bytes
+    conditions = replace(request.conditions, workspace_bytes=room)
 
     def best(problem: Problem) -> Lt | None:
         with suppress(OutOfMemoryError), open_bench(backend, problem, conditions) as bench:
             contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
-            explorer = Explorer(problem, brief.card, bench.gemm, contest.screen, out_of_time)
+            explorer = Explorer(problem, request.card, bench.gemm, contest.screen, out_of_time)
             ranking = explorer.explore(bench.gemm.heuristics(HEURISTICS), Effort.QUICK)
             lt = (plan for plan in ranking if isinstance(plan, Lt))
             return next((plan for plan in lt if not bench.check.exact(plan)), None)
@@ -50,13 +50,17 @@ def search_apart(
 
 
 def search_in_place(
-    draft: Steps, brief: Brief, contest: Contest, to_beat: float, out_of_time: Callable[[], bool]
+    draft: Steps,
+    request: KernelRequest,
+    contest: Contest,
+    to_beat: float,
+    out_of_time: Callable[[], bool],
 ) -> list[Steps]:
     """One search, which times the whole plan: a quantised layer's calls need the steps before them.
 
     They are all alike, so each takes the plan that is on trial, or else its own first suggestion.
     """
-    runner, tokens = contest.bench.runner, brief.problem.n
+    runner, tokens = contest.bench.runner, request.problem.n
     if not (usual := _as_suggested(draft, runner, tokens)):
         return []
     if contest.screen(usual) > HOPELESS * to_beat:
@@ -70,12 +74,12 @@ def search_in_place(
     first = draft.library_calls[0].problem
     explorer = Explorer(
         replace(first, n=min(tokens, first.n)),
-        brief.card,
+        request.card,
         gemms[first],
         lambda plan: contest.screen(with_plan(plan)),
         out_of_time,
     )
-    leaders = explorer.explore(_suggestions(gemms[first]), brief.effort)[:LEADERS]
+    leaders = explorer.explore(_suggestions(gemms[first]), request.effort)[:LEADERS]
     # The library's own choice races too, so that a winner is never slower than it.
     return [*dict.fromkeys([*map(with_plan, leaders), usual])]
 
@@ -87,8 +91,8 @@ def usual_plans(
     architecture = backend.compiler.architecture
     if problem.experts or not scale_modes.FAMILY.applies(problem, architecture):
         return []
-    brief = brief_for(problem, backend, conditions, Effort.NORMAL, ragged)
-    return [scale_modes.plan(brief, direct) for direct in scale_modes.variants(brief)]
+    request = request_for(problem, backend, conditions, Effort.NORMAL, ragged)
+    return [scale_modes.plan(request, direct) for direct in scale_modes.variants(request)]
 
 
 def _as_suggested(draft: Steps, runner: Runner, tokens: int) -> Steps | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.tokens import Subject, TokenRange, is_power_of_two
 from tuner.tuning.search.cells import anchors
 

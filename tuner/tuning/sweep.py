@@ -7,17 +7,17 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tuner.backends.interface import Backend
-from tuner.core.faults import Faults
-from tuner.core.plan import DEFAULT, Classic
+from tuner.core.plans.plan import DEFAULT, Classic
 from tuner.core.problem import Problem
-from tuner.core.result import Effort, Notice, Result, Trouble
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import Effort, Notice, Result, Trouble
 from tuner.core.target import Conditions
-from tuner.tuning.briefs import brief_for
 from tuner.tuning.challenge import Challenge
 from tuner.tuning.challengers import Challenger, families_for
 from tuner.tuning.contest import HEATS, RUNNERS_UP, SHORT_HEATS, Contest
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.ceiling import rates
+from tuner.tuning.requests import request_for
 from tuner.tuning.scopes import WHOLE, Scope
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 from tuner.tuning.search.race import MAX_NOISE, noise, standings
@@ -45,9 +45,9 @@ def sweep(
     The search starts from the winners of `similar`, the same product at other token counts.
     No plan that `faults` bars can win, and those that are found wrong are added to it.
     """
-    brief = brief_for(problem, backend, conditions, effort, scope.ragged)
+    request = request_for(problem, backend, conditions, effort, scope.ragged)
     heats = SHORT_HEATS if scope.short_races else HEATS
-    card, architecture = brief.card, brief.architecture
+    card, architecture = request.card, request.architecture
     start, seconds = time.monotonic(), budget or math.inf
 
     def past(share: float) -> bool:
@@ -56,7 +56,7 @@ def sweep(
     with ExitStack() as stack:
         # Their kernels compile while the library is explored.
         challengers = [
-            stack.enter_context(closing(Challenger(family, brief, backend)))
+            stack.enter_context(closing(Challenger(family, request, backend)))
             for family in families_for(problem, architecture)
             if not library_only and family.name not in scope.without
         ]
@@ -77,7 +77,9 @@ def sweep(
         ranking = explorer.explore(seeds, effort, similar, scope.stays_near)
         cut_short = explorer.out_of_time()
 
-        challenge = Challenge(challengers, brief, contest, ranking, lambda: past(CHALLENGING_SHARE))
+        challenge = Challenge(
+            challengers, request, contest, ranking, lambda: past(CHALLENGING_SHARE)
+        )
         if seconds == math.inf:  # or a slow compiler could leave the library's race no time
             challenge.screen_shortlists()
         # A library plan that is outrun serves only where our kernels are left out.

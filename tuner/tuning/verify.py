@@ -10,9 +10,9 @@ from statistics import median
 from typing import Literal
 
 from tuner.backends.interface import Backend
-from tuner.core.faults import Fault, Faults
-from tuner.core.plan import DEFAULT, Classic, Plan
-from tuner.core.result import Interval, Outcome, RangeResult, Result
+from tuner.core.plans.plan import DEFAULT, Classic, Plan
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import Interval, Outcome, RangeResult, Result
 from tuner.core.tokens import Counts
 from tuner.tuning.library_calls import usual_plans
 from tuner.tuning.measure.bench import WARM_UP_US, Bench, open_bench
@@ -48,7 +48,7 @@ def verify(result: Result, backend: Backend, faults: Faults | None = None) -> Ve
         peers: Peers = {
             "classic": stored if backend.target.is_amd else bench.classic_plans(),
             "autotune": []
-            if autotune is None or result.problem.is_unaided
+            if autotune is None or result.problem.is_beyond_library
             else [Classic(algo=autotune)],
             "heuristics": bench.gemm.heuristics(HEURISTICS),
             "scale_modes": usual_plans(bench.problem, backend, result.conditions),
@@ -66,7 +66,7 @@ def verify_count(
     with open_bench(backend, result.range.at(tokens), result.conditions) as bench:
         above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
         peers: Peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
-        if bench.problem.is_unaided:
+        if bench.problem.is_beyond_library:
             peers = {"scale_modes": usual_plans(bench.problem, backend, result.conditions)}
         interval = result.interval_of(tokens)
         return _verdict(bench, interval, peers, faults or Faults(), with_reading=False)

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from tuner.core.errors import TunerError
-from tuner.core.faults import Fault
-from tuner.core.plan import DEFAULT, Classic, Plan, Solution, Steps
-from tuner.core.result import Notice, Reject, Trouble
+from tuner.core.plans.plan import DEFAULT, Classic, Plan, Solution, Steps
+from tuner.core.results.faults import Fault
+from tuner.core.results.result import Notice, Reject, Trouble
 from tuner.core.tokens import Subject
 from tuner.workers.job import Answer
 from tuner.workers.journal import ban_on, kin_of

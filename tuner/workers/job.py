@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, TunerError
-from tuner.core.faults import Fault, Faults
 from tuner.core.files import digest, template_path
 from tuner.core.problem import Problem
-from tuner.core.result import Effort, Key, RangeResult, Result
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import Effort, Key, RangeResult, Result
 from tuner.core.target import Target
 from tuner.core.tokens import TokenRange
 from tuner.tuning.ahead import first_kernels, rated_alike

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from tuner.core.errors import PlanError
-from tuner.core.plan import Lt, Plan, Steps
+from tuner.core.plans.plan import Lt, Plan, Steps
 
 SIZE = 16 << 20
 # A plan has hung once it takes this long, and so many times what an H100 at its limits would. A

@@ -20,5 +20,5 @@ def package_with_toy(folder):
     shutil.copy(here / "toy.py", folder / "tuner/kernels")
     shutil.copy(here / "toy.cuh", folder / "templates/kernels/gemm")
     registry = folder / "tuner/kernels/__init__.py"
-    registry.write_text(registry.read_text().replace('"pieces",\n', '"pieces",\n    "toy",\n'))
+    registry.write_text(registry.read_text().replace('pieces",\n', 'pieces",\n    "toy",\n'))
     return folder

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tuner.core.plan import Steps
+from tuner.core.plans.plan import Steps
 from tuner.kernels.family import Family
 from tuner.kernels.source import specialise
 
@@ -14,8 +14,8 @@ def applies(p, architecture):
     return architecture >= 80 and plain and p.transa + p.transb == "TN" and p.n <= 8
 
 
-def build(brief, threads):
-    p, summary = brief.problem, f"toy of {threads} threads"
+def build(request, threads):
+    p, summary = request.problem, f"toy of {threads} threads"
     sizes = {name: getattr(p, name) for name in ("m", "k", "lda", "ldb", "ldc")}
     constants = [("int", sizes | {"threads": threads, "shared_bytes": SHARED_BYTES})]
     kernel = partial(specialise, FAMILY.headers(p), constants=constants, threads=threads)

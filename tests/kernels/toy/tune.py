@@ -9,7 +9,7 @@ from tests.standins.library import H100, Library
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
 from tuner.cli import gpus
-from tuner.tuning import briefs
+from tuner.tuning import requests
 
 backend = make_backend(Library(kernel_us=lambda _: 6))
 emulator = Emulator(backend.blas, Path.cwd(), lambda launch: 64 / launch.threads)
@@ -27,5 +27,5 @@ class Compiler:
 
 
 backends.open_backend = lambda *_: replace(backend, compiler=Compiler())
-gpus.ProcessWorker, briefs.measure_card = ThreadWorker, lambda *_: H100
+gpus.ProcessWorker, requests.measure_card = ThreadWorker, lambda *_: H100
 cli.main()

@@ -4,7 +4,7 @@ from tests.standins.gpu import make_backend
 from tests.standins.library import FAST, H100
 from tuner.core.dtypes import DType
 from tuner.core.errors import TunerError
-from tuner.core.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.tuning.measure.bench import open_bench

@@ -8,9 +8,9 @@ import pytest
 from tests.standins.library import FIRST, MEDIUM, NARROW, SPLIT, WIDE, Library, TiledLibrary
 from tuner.core.dtypes import DType
 from tuner.core.errors import TunerError
-from tuner.core.plan import DEFAULT, is_ours
+from tuner.core.plans.plan import DEFAULT, is_ours
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
 from tuner.tuning.ranges import sweep_range

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.standins.library import MEDIUM, NARROW
-from tuner.core.plan import DEFAULT, Lt
-from tuner.core.result import Effort
-from tuner.core.space import Algorithm
+from tuner.core.plans.plan import DEFAULT, Lt
+from tuner.core.plans.space import Algorithm
+from tuner.core.results.result import Effort
 from tuner.core.tokens import Counts
 from tuner.tuning.search.cells import anchors, stretches, witnesses
 from tuner.tuning.search.intervals import INTERVAL_PRICE, cheapest

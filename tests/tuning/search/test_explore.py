@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from tests.standins.library import H100, RECORDED, Library, recorded
-from tuner.core.plan import Lt
+from tuner.core.plans.plan import Lt
+from tuner.core.plans.space import Algorithm
 from tuner.core.problem import Problem
-from tuner.core.result import Effort
-from tuner.core.space import Algorithm
+from tuner.core.results.result import Effort
 from tuner.tuning.search.cost import predict_us, waves
 from tuner.tuning.search.explore import Explorer
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tuner.core.plan import DEFAULT, Lt
+from tuner.core.plans.plan import DEFAULT, Lt
 from tuner.tuning.search.race import beats, settle, standings
 
 NEW, OLD = Lt(algo=1), Lt(algo=2)

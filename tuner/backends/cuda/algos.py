@@ -7,8 +7,8 @@ from typing import Any
 
 from nvmath.bindings import cublasLt as lt
 
-from tuner.core.plan import REDUCE_IN_ACCUMULATOR, Lt
-from tuner.core.space import Algorithm, Size
+from tuner.core.plans.plan import REDUCE_IN_ACCUMULATOR, Lt
+from tuner.core.plans.space import Algorithm, Size
 
 _Cap = lt.MatmulAlgoCapAttribute
 # A plan's fields are in the order of cublasLtMatmulAlgoConfigAttributes_t.

@@ -18,7 +18,7 @@ from tuner.backends.cuda.loader import version_of
 from tuner.backends.interface import Arguments
 from tuner.backends.scalars import scalar
 from tuner.core.errors import NoGpuError, PlanError, TunerError
-from tuner.core.plan import (
+from tuner.core.plans.plan import (
     NO_REDUCTION,
     REDUCE_IN_ACCUMULATOR,
     Classic,
@@ -28,8 +28,8 @@ from tuner.core.plan import (
     Plan,
     Solution,
 )
+from tuner.core.plans.space import Algorithm
 from tuner.core.problem import Matrix, Problem
-from tuner.core.space import Algorithm
 
 _MAX_ALGO_IDS = 256
 _ALIGNED = 256

@@ -11,7 +11,7 @@ from tuner.backends.cuda.kernel import CudaKernel
 from tuner.backends.cuda.nvrtc_call import compile_apart, compile_here
 from tuner.core.errors import PlanError
 from tuner.core.files import digest
-from tuner.core.launch import Kernel
+from tuner.core.plans.launch import Kernel
 
 _PREAMBLE = '#define GEMM_TUNED_KERNEL extern "C" __global__\n'
 _MAX_THREADS = 12  # each with a helper, in a tuning run; a host of 16 cores keeps some to launch

@@ -13,7 +13,7 @@ from tuner.backends.device import CupyDevice
 from tuner.backends.faults import CUPY_ERRORS, device_faults
 from tuner.backends.interface import Recording
 from tuner.core.errors import DeviceError, PlanError
-from tuner.core.result import Trace
+from tuner.core.results.result import Trace
 
 
 class CudaDevice(CupyDevice):

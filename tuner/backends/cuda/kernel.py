@@ -9,7 +9,7 @@ from cuda.bindings import driver
 
 from tuner.backends.interface import Arguments
 from tuner.core.errors import PlanError
-from tuner.core.launch import Launch
+from tuner.core.plans.launch import Launch
 
 _MOST_PREPARED = 256  # equal launches may be other objects without end
 _SLOT = 8  # bytes

@@ -12,7 +12,7 @@ from tuner.backends.interface import Backend
 from tuner.backends.rocm import driver
 from tuner.backends.rocm.loader import load_choice, loaded_rocblas
 from tuner.core.errors import InputError, NoGpuError, PlanError
-from tuner.core.launch import Kernel
+from tuner.core.plans.launch import Kernel
 from tuner.core.target import Target
 
 # HIP reports only L2. Behind it lies the Infinity Cache, which is at most this large.

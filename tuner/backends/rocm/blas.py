@@ -12,9 +12,9 @@ from tuner.backends.rocm import abi, driver, limits
 from tuner.backends.rocm.hipblaslt import HipblasLt, Matmul
 from tuner.backends.rocm.rocblas import DEFAULT_INDEX, Rocblas
 from tuner.core.errors import PlanError, TunerError
-from tuner.core.plan import DEFAULT, Classic, LibraryPlan, Lt, Pinned, Plan, Solution
+from tuner.core.plans.plan import DEFAULT, Classic, LibraryPlan, Lt, Pinned, Plan, Solution
+from tuner.core.plans.space import Algorithm
 from tuner.core.problem import Problem
-from tuner.core.space import Algorithm
 
 # These change what an index means, so they are part of the target. A path is not, as it moves.
 _SWITCH = "ROCBLAS_USE_HIPBLASLT"

@@ -17,7 +17,7 @@ from tuner.backends.device import CupyDevice
 from tuner.backends.faults import device_faults
 from tuner.backends.interface import Recording
 from tuner.backends.rocm import abi, driver
-from tuner.core.result import Trace
+from tuner.core.results.result import Trace
 
 # It counts, since not every architecture gives a kernel a clock that is safe to wait on. It
 # stores what it computes, since a compiler may drop an idle loop, even one over a volatile.

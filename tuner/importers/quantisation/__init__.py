@@ -7,15 +7,15 @@ that it knows. Any other key, and any entry that matches nothing, gets a note.
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from tuner.importers.checkpoint import Checkpoint, Settings
-from tuner.importers.inventory import Inventory
+from tuner.importers.models.checkpoint import Checkpoint, Settings
+from tuner.importers.models.matrices import Inventory
 from tuner.importers.quantisation.blocks import find_blocks, is_text
 from tuner.importers.quantisation.lookup import Lookup
 from tuner.importers.quantisation.names import matrices_of
 from tuner.importers.quantisation.readers import read_scheme
 from tuner.importers.quantisation.scheme import Scheme
+from tuner.importers.stored_formats import StoredFormat, other
 from tuner.importers.weight import Weight, listed
-from tuner.importers.weight_formats import WeightFormat, other
 
 
 def find_schemes(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> dict[str, Scheme]:
@@ -44,7 +44,7 @@ def marked(inventory: Inventory, schemes: dict[str, Scheme], notes: list[str]) -
     lookup = Lookup(matrices_of(inventory.weights), inventory.other_tensors)
     formats = {section: x.formats(lookup, notes) for section, x in schemes.items()}
 
-    counts: dict[str, Counter[WeightFormat | None]] = defaultdict(Counter)
+    counts: dict[str, Counter[StoredFormat | None]] = defaultdict(Counter)
     for matrix in lookup.matrices:
         weight = matrix.weight
         around = (x for x in schemes if weight.section.startswith(x))
@@ -66,7 +66,7 @@ def _is_layer(weight: Weight) -> bool:
     return not weight.is_router and not {"Linear", "Conv1D"}.isdisjoint(weight.classes)
 
 
-def _with_format(weight: Weight, counts: Counter[WeightFormat | None]) -> Weight:
+def _with_format(weight: Weight, counts: Counter[StoredFormat | None]) -> Weight:
     """`counts` has how many of the matrices that are stacked in it have each format."""
     found, *others = counts
     if others:
@@ -82,7 +82,7 @@ def _with_format(weight: Weight, counts: Counter[WeightFormat | None]) -> Weight
     return replace(weight, quantised=True, format=found.for_inputs(weight.in_features))
 
 
-def _described(found: WeightFormat | None) -> str:
+def _described(found: StoredFormat | None) -> str:
     if not found:
         return "plain weights"
     return found.quantization.value if found.is_ours else found.obstacle or "quantised weights"

@@ -1,7 +1,7 @@
 """Reads the block of compressed-tensors, and resolves its targets as that library does."""
 
 from tuner.core.errors import InputError
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import (
@@ -12,9 +12,9 @@ from tuner.importers.quantisation.settings import (
     spared,
     with_any_value,
 )
-from tuner.importers.weight_formats import (
+from tuner.importers.stored_formats import (
     MXFP4,
-    WeightFormat,
+    StoredFormat,
     bits_in_name,
     fp8_by_block,
     fp8_by_channel,
@@ -50,7 +50,7 @@ def read(block: Settings) -> Scheme:
     scheme = Scheme("compressed-tensors", [Rule(spared(block, Spelling.WHOLE), None)])
     scheme.check_keys(block, _KEYS)
     _note_sparsity_and_transforms(scheme, block)
-    formats: dict[str, WeightFormat | None] = {}  # of two groups with one target, the later holds
+    formats: dict[str, StoredFormat | None] = {}  # of two groups with one target, the later holds
     groups = mapping(block, "config_groups")
     for name, group in groups.items():
         layout = block.get("format")
@@ -95,7 +95,7 @@ def _uses(transform: Settings) -> list[Settings]:
     return uses
 
 
-def _of_group(scheme: Scheme, group: Settings) -> WeightFormat | None:
+def _of_group(scheme: Scheme, group: Settings) -> StoredFormat | None:
     weights, inputs = mapping(group, "weights"), mapping(group, "input_activations")
     scheme.check_keys(group, _GROUP_KEYS)
     if not weights:
@@ -120,7 +120,7 @@ def _of_group(scheme: Scheme, group: Settings) -> WeightFormat | None:
     return _four_bits(weights)
 
 
-def _in_layout(found: WeightFormat, layout: object) -> WeightFormat:
+def _in_layout(found: StoredFormat, layout: object) -> StoredFormat:
     readable = _FP8_LAYOUTS if found.quantization.is_fp8 else _4BIT_LAYOUTS
     return found if layout in readable else other(f"the {layout} layout", found.bits)
 
@@ -135,7 +135,7 @@ def _strategy(weights: Settings) -> object:
     return weights.get("strategy") or implied
 
 
-def _fp8(weights: Settings, quantize_inputs: bool) -> WeightFormat:
+def _fp8(weights: Settings, quantize_inputs: bool) -> StoredFormat:
     if not weights.get("symmetric", True):
         return other("FP8 with zero points", 8)
     if (strategy := _strategy(weights)) == "block":
@@ -145,7 +145,7 @@ def _fp8(weights: Settings, quantize_inputs: bool) -> WeightFormat:
     return other(f"FP8 with scales by {strategy}", 8)
 
 
-def _four_bits(weights: Settings) -> WeightFormat:
+def _four_bits(weights: Settings) -> StoredFormat:
     size, symmetric = weights.get("group_size"), weights.get("symmetric", True)
     if (strategy := _strategy(weights)) not in ("group", "channel"):
         return other(f"scales by {strategy}", 4)

@@ -1,12 +1,12 @@
 """Reads the blocks of `fp8`, as DeepSeek and Qwen publish it, and of `fbgemm_fp8`."""
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK, with_any_value
-from tuner.importers.weight_formats import (
-    WeightFormat,
+from tuner.importers.stored_formats import (
+    StoredFormat,
     bits_in_name,
     fp8_by_block,
     fp8_by_channel,
@@ -55,7 +55,7 @@ def read_fbgemm(block: Settings) -> Scheme:
     return scheme
 
 
-def _format(settings: Settings) -> WeightFormat:
+def _format(settings: Settings) -> StoredFormat:
     for key in _TYPE_KEYS:
         if settings.get(key) not in _E4M3:
             return other(f"{settings[key]} weights", 8)

@@ -1,10 +1,10 @@
 """Reads the blocks of AWQ, GPTQ and AutoRound, which writes the tensors of either."""
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
 from tuner.importers.quantisation.scheme import Scheme
 from tuner.importers.quantisation.settings import with_any_value
-from tuner.importers.weight_formats import WeightFormat, int4, other
+from tuner.importers.stored_formats import StoredFormat, int4, other
 
 # These say how the weights were found, or which kernel should load them.
 _HARMLESS = with_any_value(
@@ -48,7 +48,7 @@ def read_autoround(block: Settings) -> Scheme:
     return read_layers(block, _autoround, _AUTOROUND)
 
 
-def _gptq(settings: Settings) -> WeightFormat:
+def _gptq(settings: Settings) -> StoredFormat:
     layout = "marlin" if settings.get("is_marlin_format") else _layout(settings, _GPTQ_LAYOUT)
     found = _format(settings, layout, ("gptq", "gptq_v2"), not settings.get("sym", True))
     # With one group, or with groups that were fixed beforehand, g_idx stays in order.
@@ -58,12 +58,12 @@ def _gptq(settings: Settings) -> WeightFormat:
     return found
 
 
-def _awq(settings: Settings) -> WeightFormat:
+def _awq(settings: Settings) -> StoredFormat:
     layout = "llm-awq" if settings.get("backend") == "llm-awq" else _layout(settings, _AWQ_LAYOUT)
     return _format(settings, layout, ("gemm",), bool(settings.get("zero_point", True)))
 
 
-def _autoround(settings: Settings) -> WeightFormat:
+def _autoround(settings: Settings) -> StoredFormat:
     layout = _layout(settings, ("packing_format",))
     return _format(settings, layout, _AUTOROUND_LAYOUTS, not settings.get("sym", True))
 
@@ -74,7 +74,7 @@ def _layout(settings: Settings, keys: tuple[str, ...]) -> str:
 
 def _format(
     settings: Settings, layout: str, readable: tuple[str, ...], zero_points: bool
-) -> WeightFormat:
+) -> StoredFormat:
     bits = settings.get("bits", settings.get("w_bit", 4))
     if (kind := settings.get("data_type") or "int") not in ("int", "int_sym", "int_asym"):
         return other(f"{bits}-bit weights of type {kind}", bits)

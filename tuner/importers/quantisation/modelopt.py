@@ -1,6 +1,6 @@
 """Reads the block of NVIDIA's ModelOpt. Its groups name layers, and its algorithms give formats."""
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import HEAD
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
@@ -12,8 +12,8 @@ from tuner.importers.quantisation.settings import (
     spared,
     with_any_value,
 )
-from tuner.importers.weight_formats import (
-    WeightFormat,
+from tuner.importers.stored_formats import (
+    StoredFormat,
     bits_in_name,
     fp8_by_block,
     fp8_by_channel,
@@ -52,7 +52,7 @@ def read(block: Settings) -> Scheme:
     return scheme
 
 
-def _format(scheme: Scheme, settings: Settings, block_size: object = None) -> WeightFormat:
+def _format(scheme: Scheme, settings: Settings, block_size: object = None) -> StoredFormat:
     algorithm = str(settings.get("quant_algo") or "no `quant_algo`")
     block_size = block_size or [settings.get("group_size") or 128] * 2
     match algorithm.upper():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.names import HEAD
 from tuner.importers.quantisation.scheme import Rule, Scheme
@@ -16,7 +16,7 @@ from tuner.importers.quantisation.settings import (
     spared,
     with_any_value,
 )
-from tuner.importers.weight_formats import WeightFormat
+from tuner.importers.stored_formats import StoredFormat
 
 # A matrix is quantised only if it is in each of these lists that the block has.
 _TAKEN = "modules_in_block_to_quantize", "block_name_to_quantize"
@@ -28,12 +28,12 @@ _PATTERN = re.compile(r"[*+?^$()[\]{}|\\]")
 
 
 def read_layers(
-    block: Settings, format_of: Callable[[Settings], WeightFormat], known: KnownKeys | None
+    block: Settings, format_of: Callable[[Settings], StoredFormat], known: KnownKeys | None
 ) -> Scheme:
     """`known` is None for a method whose matrices are left out whatever its keys say."""
     scheme = Scheme(str(block.get("quant_method") or "an unknown method")[:60])
 
-    def format_with(own: Settings) -> WeightFormat | None:
+    def format_with(own: Settings) -> StoredFormat | None:
         settings = block | own
         return None if settings.get("bits") in (16, 32) else format_of(settings)
 

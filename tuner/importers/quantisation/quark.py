@@ -1,6 +1,6 @@
 """Reads the block of AMD's Quark, whose FP8 tensors are the usual ones."""
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import (
@@ -10,8 +10,8 @@ from tuner.importers.quantisation.settings import (
     spared,
     with_any_value,
 )
-from tuner.importers.weight_formats import (
-    WeightFormat,
+from tuner.importers.stored_formats import (
+    StoredFormat,
     bits_in_name,
     fp8_by_block,
     fp8_by_channel,
@@ -54,7 +54,7 @@ def read(block: Settings) -> Scheme:
     return scheme
 
 
-def _of_layer(scheme: Scheme, layer: Settings, export: Settings) -> WeightFormat | None:
+def _of_layer(scheme: Scheme, layer: Settings, export: Settings) -> StoredFormat | None:
     # Quark describes a quantised KV cache as the outputs of the layers that fill it.
     outputs = with_any_value("output_tensors") if export.get("kv_cache_group") else {}
     scheme.check_keys(layer, _LAYER_KEYS | outputs)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation import compressed_tensors, fp8, int4, modelopt, quark
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import KEPT
 from tuner.importers.quantisation.per_layer import read_layers
 from tuner.importers.quantisation.scheme import Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK
-from tuner.importers.weight_formats import MXFP4, WeightFormat, bits_in_name, other
+from tuner.importers.stored_formats import MXFP4, StoredFormat, bits_in_name, other
 
 
 def _read_mxfp4(block: Settings) -> Scheme:
@@ -22,7 +22,7 @@ def _read_unknown(block: Settings) -> Scheme:
     return read_layers(block, _unknown_format, None)
 
 
-def _unknown_format(settings: Settings) -> WeightFormat:
+def _unknown_format(settings: Settings) -> StoredFormat:
     stated = (settings.get(x) for x in ("bits", "nbits", "num_bits"))
     flagged = (x for x in (4, 8) if settings.get(f"load_in_{x}bit"))
     named = bits_in_name(str(settings.get("quant_method")))

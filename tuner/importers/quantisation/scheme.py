@@ -5,13 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.lookup import Found, Lookup
 from tuner.importers.quantisation.names import StoredMatrix
 from tuner.importers.quantisation.settings import KnownKeys
+from tuner.importers.stored_formats import StoredFormat
 from tuner.importers.weight import listed
-from tuner.importers.weight_formats import WeightFormat
 
 STATIC_INPUTS = (
     "The checkpoint has calibrated scales for x, which clip outliers. Tuned plans do not use them, "
@@ -21,7 +21,7 @@ STATIC_INPUTS = (
 
 class Rule(NamedTuple):
     entries: list[ListEntry]
-    format: WeightFormat | None  # None if the matrices are left as they are
+    format: StoredFormat | None  # None if the matrices are left as they are
     inverted: bool = False  # it holds for the matrices that no entry names
 
 
@@ -29,7 +29,7 @@ class Rule(NamedTuple):
 class Scheme:
     method: str
     rules: list[Rule] = field(default_factory=list)  # the first that holds for a matrix decides
-    default: WeightFormat | None = None
+    default: StoredFormat | None = None
     base: "Scheme | None" = None  # it decides what this one leaves as it is
     notes: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # settings that its reader does not know
@@ -53,12 +53,12 @@ class Scheme:
 
     def formats(
         self, lookup: Lookup, notes: list[str]
-    ) -> dict[StoredMatrix, dict[WeightFormat, int]]:
+    ) -> dict[StoredMatrix, dict[StoredFormat, int]]:
         """Gives a bit for each expert of a matrix that is in a format. The rest are plain."""
         found = lookup.find(dict.fromkeys(x for rule in self.rules for x in rule.entries))
         notes += [*self.all_notes(), *self._about_entries(found)]
         undecided = {x: x.every_expert for x in lookup.matrices}
-        formats: dict[StoredMatrix, dict[WeightFormat, int]] = {x: {} for x in lookup.matrices}
+        formats: dict[StoredMatrix, dict[StoredFormat, int]] = {x: {} for x in lookup.matrices}
         for rule in (*self.rules, Rule([], self.default, inverted=True)):
             named: dict[StoredMatrix, int] = defaultdict(int)
             for entry in rule.entries:

@@ -1,7 +1,7 @@
 """Reads the values of a quantisation block that every quantiser spells alike."""
 
 from tuner.core.errors import InputError
-from tuner.importers.checkpoint import Settings
+from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 
 # The keys that a reader follows or knows to be harmless. A key with values is known only with one

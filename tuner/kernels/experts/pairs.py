@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 
-from tuner.core.plan import Steps
+from tuner.core.plans.plan import Steps
+from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
 from tuner.core.routing import touched
-from tuner.core.sharing import round_up
-from tuner.kernels import small_batch
 from tuner.kernels.experts.products import (
     Shapes,
     crossed,
@@ -15,8 +14,9 @@ from tuner.kernels.experts.products import (
     product_launch,
     products_at,
 )
-from tuner.kernels.family import Brief, Family, varied
-from tuner.kernels.small_batch import SM_REGISTERS, Shape
+from tuner.kernels.family import Family, KernelRequest, varied
+from tuner.kernels.linear import small_batch
+from tuner.kernels.linear.small_batch import SM_REGISTERS, Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
 
 _HEADER = "experts/expert_pairs.cuh"
@@ -30,9 +30,9 @@ def applies(p: Problem, architecture: int) -> bool:
     return few and architecture >= FIRST_ARCHITECTURE
 
 
-def variants(brief: Brief) -> list[Shapes]:
-    p, card = brief.problem, brief.card
-    if _inner_bytes(p) > brief.conditions.workspace_bytes:
+def variants(request: KernelRequest) -> list[Shapes]:
+    p, card = request.problem, request.card
+    if _inner_bytes(p) > request.conditions.workspace_bytes:
         return []
     up, down = (
         replace(x, m=x.m * p.n * p.top_k, ldc=x.ldc * p.n * p.top_k) for x in products_at(p, 1)
@@ -51,8 +51,8 @@ def _fits(p: Problem, down: Problem, s: Shape) -> bool:
     return s.warps_m == 1 and warps <= 32 and s.registers(down) <= registers
 
 
-def plan(brief: Brief, shapes: Shapes) -> Steps:
-    p, chained = brief.problem, brief.architecture >= HOPPER
+def plan(request: KernelRequest, shapes: Shapes) -> Steps:
+    p, chained = request.problem, request.architecture >= HOPPER
     ids, tokens = {"const int* ids": "expert_ids"}, {"int tokens": "tokens"}
     up = product_launch(
         *(p, 0, shapes.up, "PairsUp", _HEADER),
@@ -60,8 +60,8 @@ def plan(brief: Brief, shapes: Shapes) -> Steps:
         tiles=p.n * p.top_k,
         parameters=ids | tokens | {"const u16* x": "b", "u16* inner": "workspace"},
         chained=chained,
-        overlap=brief.overlap,
-        early=brief.overlap,
+        overlap=request.overlap,
+        early=request.overlap,
     )
     weights = {"const float* weights": "expert_weights"}
     down = product_launch(

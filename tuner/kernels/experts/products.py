@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tuner.core.launch import Launch
+from tuner.core.plans.launch import Launch
 from tuner.core.problem import Problem
-from tuner.kernels import pipeline, small_batch
 from tuner.kernels.formats import scale_type
-from tuner.kernels.linear import product_constants
-from tuner.kernels.pipeline import RingShape
-from tuner.kernels.small_batch import Shape
+from tuner.kernels.linear import pipeline, small_batch
+from tuner.kernels.linear.pipeline import RingShape
+from tuner.kernels.linear.product import product_constants
+from tuner.kernels.linear.small_batch import Shape
 from tuner.kernels.source import specialise
 
 AnyShape = Shape | RingShape

@@ -7,28 +7,28 @@ from itertools import chain, zip_longest
 
 from tuner.core.problem import Problem
 from tuner.core.routing import Routing, rows_of
-from tuner.kernels import pipeline, small_batch
 from tuner.kernels.experts.products import AnyShape, Shapes, one_at_a_time, products_at
-from tuner.kernels.family import RELATIVE_PENALTY, Brief
-from tuner.kernels.small_batch import Shape
+from tuner.kernels.family import RELATIVE_PENALTY, KernelRequest
+from tuner.kernels.linear import pipeline, small_batch
+from tuner.kernels.linear.small_batch import Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE
 
 WIDTHS = 2, 4, 8, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256
 WIDTHS_TRIED, SHAPES_EACH = 2, 9
 # A block that reads more of x than of W loses this much for each further W's worth.
 X_LOSS = 0.3
-# Tiles are counted over about this many tokens of the usual routing.
+# Tiles are counted over about this many tokens of the balanced routing.
 SAMPLE_TOKENS = 512
 MAX_REGISTER_WIDTH = 16  # where there are pipelines
 
 Ranking = list[tuple[float, AnyShape]]
 
 
-def ranked(brief: Brief) -> list[Shapes]:
+def ranked(request: KernelRequest) -> list[Shapes]:
     """The best few widths take turns, so that a short list has some of each."""
     options = []
-    for width, tiles in tile_counts(brief.problem).items():
-        ups, downs = (shapes_for(brief, x, tiles) for x in products_at(brief.problem, width))
+    for width, tiles in tile_counts(request.problem).items():
+        ups, downs = (shapes_for(request, x, tiles) for x in products_at(request.problem, width))
         if ups and downs:
             plans = one_at_a_time(width, *([s for _, s in x[:SHAPES_EACH]] for x in (ups, downs)))
             options.append((ups[0][0] + downs[0][0], width, [*plans]))
@@ -39,7 +39,7 @@ def ranked(brief: Brief) -> list[Shapes]:
 def tile_counts(p: Problem) -> dict[int, float]:
     """The mean number of tiles, by each width that is neither mostly empty nor far too narrow."""
     calls = math.ceil(SAMPLE_TOKENS / p.n)
-    rows = rows_of(Routing.USUAL, p.experts, p.top_k, calls * p.n)
+    rows = rows_of(Routing.BALANCED, p.experts, p.top_k, calls * p.n)
     loads = [x for i in range(calls) for x in Counter(chain(*rows[i * p.n :][: p.n])).values()]
     widest = next((x for x in WIDTHS if x >= max(8, *loads)), WIDTHS[-1])
     narrowest = min(sum(loads) / len(loads), 64) * 0.6
@@ -47,11 +47,11 @@ def tile_counts(p: Problem) -> dict[int, float]:
     return {x: sum(math.ceil(load / x) for load in loads) / calls for x in fitting}
 
 
-def shapes_for(brief: Brief, product: Problem, tiles: float) -> Ranking:
+def shapes_for(request: KernelRequest, product: Problem, tiles: float) -> Ranking:
     """As for one linear layer with all the tiles' rows. The two kinds of kernel take turns."""
     rows = 2 * round(product.m * tiles / 2)
-    whole, card = replace(product, m=rows, ldc=rows), brief.card
-    has_rings = pipeline.applies(product, brief.architecture)
+    whole, card = replace(product, m=rows, ldc=rows), request.card
+    has_rings = pipeline.applies(product, request.architecture)
     registers: Ranking = []
     rings: Ranking = []
     if product.n <= (MAX_REGISTER_WIDTH if has_rings else small_batch.MAX_TOKENS):

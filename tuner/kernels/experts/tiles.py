@@ -9,15 +9,15 @@ from functools import cache
 from itertools import accumulate
 
 from tuner.core.errors import PlanError
-from tuner.core.launch import Launch
-from tuner.core.plan import Steps
+from tuner.core.plans.launch import Launch
+from tuner.core.plans.plan import Steps
+from tuner.core.plans.sharing import GRAIN, Sharing, round_up, share_size
 from tuner.core.problem import Problem
-from tuner.core.sharing import GRAIN, Sharing, round_up, share_size
-from tuner.kernels import pipeline, small_batch
 from tuner.kernels.experts.products import Shapes, crossed, product_launch
 from tuner.kernels.experts.ranking import ranked
-from tuner.kernels.family import Brief, Family
-from tuner.kernels.small_batch import Shape
+from tuner.kernels.family import Family, KernelRequest
+from tuner.kernels.linear import pipeline, small_batch
+from tuner.kernels.linear.small_batch import Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER, specialise
 
 _SORT, _TILES, _SUM = (f"experts/expert_{x}.cuh" for x in ("sort", "tiles", "sum"))
@@ -44,23 +44,23 @@ def _default_plan(p: Problem, workspace_bytes: int) -> Steps:
     return replace(steps, family="default", sharing=Sharing(tokens))
 
 
-def variants(brief: Brief) -> list[Shapes]:
-    tokens = _share(brief)
-    return ranked(replace(brief, problem=replace(brief.problem, n=tokens))) if tokens else []
+def variants(request: KernelRequest) -> list[Shapes]:
+    tokens = _share(request)
+    return ranked(replace(request, problem=replace(request.problem, n=tokens))) if tokens else []
 
 
-def plan(brief: Brief, shapes: Shapes) -> Steps:
-    tokens, chained = _share(brief), brief.architecture >= HOPPER
-    steps = _steps(replace(brief.problem, n=tokens), shapes, chained, brief.overlap)
-    if tokens == brief.problem.n:
+def plan(request: KernelRequest, shapes: Shapes) -> Steps:
+    tokens, chained = _share(request), request.architecture >= HOPPER
+    steps = _steps(replace(request.problem, n=tokens), shapes, chained, request.overlap)
+    if tokens == request.problem.n:
         return steps
     summary = f"{tokens} tokens at a time, in {steps.summary}"
     return replace(steps, summary=summary, sharing=Sharing(tokens))
 
 
-def _share(brief: Brief) -> int:
+def _share(request: KernelRequest) -> int:
     """All the tokens, or else an even share of them that the workspace holds."""
-    tokens, fitting = brief.problem.n, room(brief.problem, brief.conditions.workspace_bytes)
+    tokens, fitting = request.problem.n, room(request.problem, request.conditions.workspace_bytes)
     if tokens <= fitting or not (most := share_size(fitting, tokens)):
         return tokens * (tokens <= fitting)
     return next(Sharing(most).shares(tokens)).tokens

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tuner.core.faults import Fault, Faults
-from tuner.core.plan import DEFAULT
-from tuner.core.result import RangeResult, Result, Results
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.results import sanity
 from tuner.results.released import format1, format2

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from tuner.core.launch import Kernel, Launch, arguments_of
-from tuner.core.plan import DEFAULT, LibraryPlan, Lt, Plan, Steps
+from tuner.core.plans.launch import Kernel, Launch, arguments_of
+from tuner.core.plans.plan import DEFAULT, LibraryPlan, Lt, Plan, Steps
 from tuner.core.problem import Problem
-from tuner.core.result import (
+from tuner.core.results.result import (
     Anchor,
     Effort,
     Evidence,
@@ -24,7 +24,7 @@ from tuner.core.result import (
 )
 from tuner.core.target import Conditions, Target
 from tuner.core.tokens import TokenRange
-from tuner.kernels.pieces import Piece, in_steps
+from tuner.kernels.linear.pieces import Piece, in_steps
 from tuner.results.released.templates import headers_of
 from tuner.results.text import Stored
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.core.files import digest
-from tuner.core.header import NAME, read_source
-from tuner.core.launch import Kernel
-from tuner.core.result import RangeResult, Result
+from tuner.core.plans.header import NAME, read_source
+from tuner.core.plans.launch import Kernel
+from tuner.core.results.result import RangeResult, Result
 from tuner.core.target import Target
 from tuner.results import sanity, text
 from tuner.results.evidence import with_evidence

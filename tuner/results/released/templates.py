@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from tuner.core.header import Header
+from tuner.core.plans.header import Header
 
 # Each header of those releases, by the start of the comment on its first line.
 _STEMS = {

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from tuner.backends.interface import Backend, Recording
 from tuner.backends.runner import Kernels, Runner
 from tuner.core.errors import PlanError, TunerError
-from tuner.core.plan import DEFAULT, Classic, Plan, kernels_of
+from tuner.core.plans.plan import DEFAULT, Classic, Plan, kernels_of
 from tuner.core.problem import Problem
-from tuner.core.result import Trace
+from tuner.core.results.result import Trace
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
 from tuner.tuning.measure.check import Checker
@@ -210,7 +210,7 @@ class Bench:
 
     def _screen_launches(self) -> int:
         # A default of ours is too slow to say how long our plans take.
-        call_us = self._nominal_us if self.problem.is_unaided else self.rough_us
+        call_us = self._nominal_us if self.problem.is_beyond_library else self.rough_us
         return min(self._launches(SCREEN_US, call_us), MAX_SCREEN_LAUNCHES)
 
     def _record_reading(self, launches: int) -> _Recorded:
@@ -219,7 +219,7 @@ class Bench:
         return _Recorded(None, recording, 0)
 
     def _record(self, plan: Plan, launches: int, unusual: bool = False) -> _Recorded:
-        routing = Routing.SKEWED if unusual else Routing.USUAL
+        routing = Routing.SKEWED if unusual else Routing.BALANCED
 
         def launch() -> None:
             for i in range(launches):

@@ -8,9 +8,9 @@ from tuner.backends.runner import Runner
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation
 from tuner.core.errors import PlanError, UnsteadyError
-from tuner.core.plan import Plan
+from tuner.core.plans.plan import Plan
 from tuner.core.problem import Problem
-from tuner.kernels.fp8_inputs import rounds_x
+from tuner.kernels.prologues.fp8_inputs import rounds_x
 from tuner.tuning.measure.memory import PEAK, UNIFORM
 from tuner.tuning.measure.operands import Operands
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tuner.core.errors import PlanError
-from tuner.core.plan import Plan
+from tuner.core.plans.plan import Plan
 from tuner.core.routing import Routing
 from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for
 from tuner.tuning.measure.memory import UNIFORM
 
 _WORDS = {
-    Routing.USUAL: "random data",
+    Routing.BALANCED: "random data",
     Routing.AWKWARD: "the exact probe, with ids that repeat or are out of range",
     Routing.ONE_EXPERT: "the exact probe, with every token on one expert",
     Routing.NO_EXPERT: "the exact probe, with no id in range",
@@ -38,7 +38,7 @@ class ExpertsChecker(Rig):
         return self._fault(plan, Routing.AWKWARD)
 
     def full(self, plan: Plan) -> str | None:
-        routings = Routing.AWKWARD, Routing.ONE_EXPERT, Routing.NO_EXPERT, Routing.USUAL
+        routings = Routing.AWKWARD, Routing.ONE_EXPERT, Routing.NO_EXPERT, Routing.BALANCED
         return next(filter(None, (self._fault(plan, x) for x in routings)), None)
 
     def keep_output(self, plan: Plan) -> None:
@@ -46,7 +46,7 @@ class ExpertsChecker(Rig):
 
     def _fault(self, plan: Plan, routing: Routing) -> str | None:
         p, operands, probes = self.problem, self.operands, self.backend.probes
-        is_exact = routing is not Routing.USUAL
+        is_exact = routing is not Routing.BALANCED
         values = exact_probes(p.products[0])[0].values if is_exact else UNIFORM
         operands.memory.load(values)
         call = operands.arguments(1, 0, routing=routing)

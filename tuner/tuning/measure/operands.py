@@ -32,7 +32,7 @@ class Operands:
         beta: complex,
         launch: int = 0,
         in_place: bool = False,
-        routing: Routing = Routing.USUAL,
+        routing: Routing = Routing.BALANCED,
     ) -> Arguments:
         """With `in_place`, a residual is the output itself."""
         memory, p = self.memory, self._problem

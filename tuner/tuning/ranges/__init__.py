@@ -11,10 +11,10 @@ from dataclasses import replace
 from itertools import groupby
 
 from tuner.backends.interface import Backend
-from tuner.core.faults import Faults
-from tuner.core.plan import DEFAULT
-from tuner.core.result import Anchor, Effort, Interval, Notice, RangeResult, Result, Trouble
-from tuner.core.space import Card
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.plans.space import Card
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import Anchor, Effort, Interval, Notice, RangeResult, Result, Trouble
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange, is_power_of_two
 from tuner.tuning.measure.bench import open_benches

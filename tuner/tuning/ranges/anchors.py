@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import TunerError
-from tuner.core.faults import Faults
-from tuner.core.result import Effort, Result
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import Effort, Result
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
 from tuner.kernels import families

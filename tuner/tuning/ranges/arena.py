@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from tuner.core.dtypes import DType
-from tuner.core.faults import Fault, Faults
-from tuner.core.plan import DEFAULT, LibraryCall, Lt, Plan, Steps
-from tuner.core.result import Effort, Reject
-from tuner.core.sharing import TILE
-from tuner.core.space import Algorithm
+from tuner.core.plans.plan import DEFAULT, LibraryCall, Lt, Plan, Steps
+from tuner.core.plans.sharing import TILE
+from tuner.core.plans.space import Algorithm
+from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.result import Effort, Reject
 from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.contest import HEATS, STORED_REJECTS, Contest
 from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp

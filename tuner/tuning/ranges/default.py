@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from tuner.core.errors import PlanError
-from tuner.core.plan import DEFAULT
-from tuner.core.result import Trace
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.results.result import Trace
 from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.measure.bench import Benches
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tuner.core.plan import DEFAULT, Plan, is_ours
-from tuner.core.result import RangeResult, Result
+from tuner.core.plans.plan import DEFAULT, Plan, is_ours
+from tuner.core.results.result import RangeResult, Result
 from tuner.core.tokens import Counts
 from tuner.tuning.measure.bench import SHORT_ROUND_US
 from tuner.tuning.ranges.arena import Arena

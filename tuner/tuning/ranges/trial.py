@@ -10,8 +10,8 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from tuner.core.errors import TunerError
-from tuner.core.plan import DEFAULT, Plan, is_ours
-from tuner.core.result import Evidence
+from tuner.core.plans.plan import DEFAULT, Plan, is_ours
+from tuner.core.results.result import Evidence
 from tuner.core.tokens import Counts
 from tuner.tuning.challengers import families_for
 from tuner.tuning.measure.bench import SHORT_ROUND_US, LineUp

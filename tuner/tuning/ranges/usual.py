@@ -9,10 +9,10 @@ from itertools import pairwise
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import PlanError
-from tuner.core.plan import DEFAULT, Plan, Steps, kernels_of
-from tuner.core.result import Result
+from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of
+from tuner.core.results.result import Result
 from tuner.core.target import Conditions
-from tuner.kernels import scale_modes
+from tuner.kernels.linear import scale_modes
 from tuner.tuning.library_calls import usual_plans
 from tuner.tuning.ranges.arena import Arena
 from tuner.tuning.ranges.default import gist_of
@@ -52,7 +52,7 @@ class Usual:
         counts = [*self._anchors]
         above = bisect_left(counts, count)
         near = (self._anchors[n] for n in counts[max(0, above - 1) : above + 1])
-        return self._arena.tokens.problem.is_unaided and all(
+        return self._arena.tokens.problem.is_beyond_library and all(
             x.default.microseconds > FAR_BEHIND * x.winner.microseconds for x in near
         )
 

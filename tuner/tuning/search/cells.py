@@ -8,7 +8,7 @@ each such step, and at the cell's ends, therefore has nowhere to lose.
 
 from collections.abc import Iterator
 
-from tuner.core.result import Effort
+from tuner.core.results.result import Effort
 from tuner.core.tokens import Counts
 
 # For each doubling of the count.

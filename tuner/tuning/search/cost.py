@@ -6,8 +6,8 @@ rate that is measured on the card in use.
 
 import math
 
+from tuner.core.plans.space import Card, Size
 from tuner.core.problem import LAUNCH_US, Problem
-from tuner.core.space import Card, Size
 
 # With most SMs idle, or with operands in L2, one SM loads this many times its share of DRAM's rate.
 SM_LOAD_BURST = 5.0

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from tuner.core.plan import Lt, Plan
+from tuner.core.plans.plan import Lt, Plan
+from tuner.core.plans.space import Algorithm, Card, Space
 from tuner.core.problem import Problem
-from tuner.core.result import Effort, Result
-from tuner.core.space import Algorithm, Card, Space
+from tuner.core.results.result import Effort, Result
 from tuner.tuning.search.cost import predict_us
 from tuner.tuning.search.lanes import UNKNOWN_TILE, Tiling, lanes, splits, with_split
 from tuner.tuning.search.race import fastest_first

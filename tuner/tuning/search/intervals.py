@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from tuner.core.plan import Plan, tie_break
+from tuner.core.plans.plan import Plan, tie_break
 from tuner.core.tokens import Counts
 
 # What one more interval must earn: this gain in speed, over a doubling of the count.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from tuner.core.plan import NO_REDUCTION, REDUCE_IN_ACCUMULATOR, Lt
+from tuner.core.plans.plan import NO_REDUCTION, REDUCE_IN_ACCUMULATOR, Lt
+from tuner.core.plans.space import Algorithm, Card, Space
 from tuner.core.problem import Problem
-from tuner.core.space import Algorithm, Card, Space
 from tuner.tuning.search.cost import predict_us
 
 SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64)

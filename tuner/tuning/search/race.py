@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from statistics import median, quantiles
 
-from tuner.core.plan import Plan, tie_break
+from tuner.core.plans.plan import Plan, tie_break
 
 # Microseconds a call, for each plan in each round. Times at one index were taken together.
 Rounds = Mapping[Plan, Sequence[float]]

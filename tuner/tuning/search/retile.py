@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tuner.core.plan import Lt, Plan
-from tuner.core.result import Result
-from tuner.core.space import Algorithm
+from tuner.core.plans.plan import Lt, Plan
+from tuner.core.plans.space import Algorithm
+from tuner.core.results.result import Result
 
 
 def heirs(result: Result, algorithms: Mapping[int, Algorithm], tokens: int) -> Iterator[Plan]:

@@ -1,0 +1,1 @@
+"""The ways to run a problem: library algorithms, and steps that launch kernels of ours."""

@@ -1,0 +1,146 @@
+"""The ways to run a problem."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+from tuner.core.files import digest
+from tuner.core.plans.launch import Argument, Kernel, Launch, arguments_of
+from tuner.core.plans.sharing import Sharing
+from tuner.core.problem import MAX_SIZE, Problem
+
+# Values of cublasLtReductionScheme_t. The other schemes add partial sums in the output's type.
+NO_REDUCTION = 0
+REDUCE_IN_ACCUMULATOR = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Default:
+    """`cublasGemmEx` or `rocblas_gemm_ex` left to choose, or else the Lt library's first choice."""
+
+    kind: Literal["default"] = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classic:
+    """`cublasGemmEx`, or its strided twin, with a `cublasGemmAlgo_t`; on ROCm, a rocBLAS index."""
+
+    kind: Literal["classic"] = "classic"
+    algo: int
+
+
+@dataclass(frozen=True, order=True, kw_only=True)
+class Lt:
+    """A cuBLASLt algorithm, as the nine attributes that rebuild it, in the library's order."""
+
+    kind: Literal["lt"] = "lt"
+    algo: int
+    tile: int = 0
+    split_k: int = 1
+    reduction: int = NO_REDUCTION
+    swizzle: int = 0
+    option: int = 0
+    stages: int = 0
+    inner_shape: int = 0
+    cluster: int = 0
+
+
+@dataclass(frozen=True, order=True, kw_only=True)
+class Solution:
+    """A hipBLASLt solution, by its index."""
+
+    kind: Literal["solution"] = "solution"
+    algo: int
+
+
+Pinned = Lt | Solution  # a library can be asked whether it accepts these
+LibraryPlan = Default | Classic | Pinned
+DEFAULT = Default()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LibraryCall:
+    """A product inside a plan of ours.
+
+    It takes the call's token count and alpha, its beta if the problem has one, and the leading
+    dimension of its B or C where it is given that. A quantised problem's scales lie as the library
+    wants them.
+    """
+
+    problem: Problem  # at the most tokens that it serves
+    # A family leaves this for the sweep to fill in. The default is the library's first suggestion.
+    plan: Lt | Default = DEFAULT
+    # For those five, and then for a quantised problem's two scales.
+    arguments: tuple[Argument, ...] = arguments_of("a b c bias residual")
+
+
+Step = Launch | LibraryCall
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steps:
+    """A plan of our own making: launches and library calls, one after another on the stream."""
+
+    kind: Literal["steps"] = "steps"
+    family: str
+    summary: str
+    steps: tuple[Step, ...]
+    # The start of the workspace, which holds nothing from one call to the next. The library has
+    # the rest.
+    scratch_bytes: int = 0
+    sharing: Sharing = Sharing()
+
+    @classmethod
+    def of(cls, family: str, launch: Launch) -> Self:
+        return cls(family=family, summary=launch.kernel.summary, steps=(launch,))
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step for step in self.steps if isinstance(step, Launch)]
+
+    @cached_property
+    def lone_launch(self) -> Launch | None:
+        """Most winners are just one."""
+        first, *others = self.steps
+        return first if isinstance(first, Launch) and not (others or self.sharing.tokens) else None
+
+    @property
+    def library_calls(self) -> list[LibraryCall]:
+        return [step for step in self.steps if isinstance(step, LibraryCall)]
+
+    @property
+    def most_tokens(self) -> int:
+        """A plan for a range is cut for a largest count, unless it is repeated."""
+        if self.sharing.tokens:
+            return MAX_SIZE
+        return min(x.kernel.tokens if isinstance(x, Launch) else x.problem.n for x in self.steps)
+
+    def steps_for(self, is_tail: bool) -> tuple[Step, ...]:
+        body = len(self.steps) - self.sharing.tail_steps
+        return self.steps[body:] if is_tail else self.steps[:body]
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.family}_{digest(repr((self.steps, self.scratch_bytes, self.sharing)))}"
+
+
+Plan = LibraryPlan | Steps
+
+
+def tie_break(plan: Plan) -> tuple[object, ...]:
+    """A sort key that orders equally fast plans the same way each time."""
+    values = (plan.kind, plan.name) if isinstance(plan, Steps) else vars(plan).values()
+    return (plan != DEFAULT, *values)
+
+
+def kernels_of(plan: Plan | None) -> list[Kernel]:
+    launches = plan.launches if isinstance(plan, Steps) else []
+    return list(dict.fromkeys(launch.kernel for launch in launches))
+
+
+def is_ours(plan: Plan) -> bool:
+    return isinstance(plan, Steps)
+
+
+def uses_workspace(plan: Plan) -> bool:
+    return not isinstance(plan, Steps) or bool(plan.scratch_bytes or plan.library_calls)

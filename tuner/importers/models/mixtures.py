@@ -1,0 +1,54 @@
+"""Reads what one of transformers' experts modules computes, if an experts layer can too."""
+
+from typing import Any, NamedTuple
+
+from tuner.core.epilogue import Activation
+from tuner.importers.models.gates import gate_that_gives, probes
+
+# What a router or the block around it calls the count, and what a config does. A config's own
+# `top_k` is for sampling.
+_IN_MODULES = "top_k", "num_experts_per_tok"
+_IN_CONFIGS = "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_top_k", "moe_k"
+UNREGISTERED = "transformers does not run them through its registry of experts"
+
+
+class Mixture(NamedTuple):
+    top_k: int
+    gate: Activation
+    alternates: bool  # the gate's rows and the up rows take turns
+
+
+def is_registered(module: Any) -> bool:
+    """`use_experts_implementation` gives a module these."""
+    return all(hasattr(module, x) for x in ("has_gate", "is_transposed", "_apply_gate", "config"))
+
+
+def mixture_of(model: Any, path: str) -> Mixture | str:
+    """Or else why no experts layer computes the same."""
+    import torch
+
+    module = model.get_submodule(path)
+    if not is_registered(module):
+        return UNREGISTERED
+    if not module.has_gate:
+        return "they have no gate"
+    if getattr(module, "has_post_expert_norm", False):
+        return "each one's output is normalised"
+    if not (top_k := _top_k(model.get_submodule(path.rpartition(".")[0]), module.config)):
+        return "the model does not say how many a token chooses"
+    for alternates in (False, True):
+        sums = torch.stack(probes(torch), int(alternates)).reshape(1, -1)
+        try:
+            gate = gate_that_gives(torch, module._apply_gate(sums).flatten())
+        except Exception:  # it has parameters, or sizes of its own
+            break
+        if gate:
+            return Mixture(top_k, gate, alternates)
+    return "their gate is not swiglu, geglu or gpt-oss's clamped_swiglu"
+
+
+def _top_k(block: Any, config: Any) -> int | None:
+    """The modules come first, since a config may have a count for each layer."""
+    stated = [getattr(x, key, None) for x in (*block.children(), block) for key in _IN_MODULES]
+    stated += [vars(config).get(key) for key in _IN_CONFIGS]
+    return next((x for x in stated if type(x) is int), None)

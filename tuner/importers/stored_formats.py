@@ -1,0 +1,64 @@
+"""The format of a quantised matrix: one of ours, or what keeps it from being one."""
+
+import re
+from typing import NamedTuple
+
+from tuner.core.quantization import GROUP_SIZES, PACKED_RUN, Quantization
+
+
+class StoredFormat(NamedTuple):
+    quantization: Quantization = Quantization.NONE
+    quantize_inputs: bool = False  # the checkpoint expects x in FP8
+    obstacle: str = ""  # what keeps it from being one of ours, if that can be named
+    bits: float = 0  # of a stored weight, or 0 if the checkpoint does not say
+
+    @property
+    def is_ours(self) -> bool:
+        return self.quantization is not Quantization.NONE
+
+    @property
+    def input_multiple(self) -> int:
+        """The fewest inputs that a matrix can be cut into."""
+        depth = self.quantization.weight_grid.depth
+        return depth or (PACKED_RUN if self.quantization.is_4bit else 1)
+
+    def for_inputs(self, in_features: int) -> "StoredFormat":
+        """Only FP8's blocks may be partial."""
+        if self.quantization.is_4bit and in_features % self.input_multiple:
+            return other(f"{in_features} inputs, not a multiple of {self.input_multiple}", 4)
+        return self
+
+
+MXFP4 = StoredFormat(Quantization.MXFP4, bits=4)
+
+
+def other(obstacle: str, bits: object) -> StoredFormat:
+    """A format that no layer can have. `bits` may be whatever the checkpoint gave."""
+    width = bits if isinstance(bits, int | float) and 0 < bits <= 32 else 0
+    return StoredFormat(obstacle=obstacle[:120], bits=width)
+
+
+def bits_in_name(name: str) -> int:
+    """Reads the weights' width from a name such as W4A16 or NVFP4, and gives 0 if it has none."""
+    width = re.search(r"(?:^W|FP|INT)(\d)(?!\d)", name.upper())
+    return int(width[1]) if width else 0
+
+
+def fp8_by_channel(quantize_inputs: bool) -> StoredFormat:
+    """This serves one scale for a whole matrix too, since `pack` repeats it."""
+    return StoredFormat(Quantization.FP8_CHANNEL, quantize_inputs, bits=8)
+
+
+def fp8_by_block(size: object, quantize_inputs: bool) -> StoredFormat:
+    if size in ([128, 128], "128x128"):
+        return StoredFormat(Quantization.FP8_BLOCK, quantize_inputs, bits=8)
+    sides = " x ".join(map(str, size)) if isinstance(size, list) else size
+    return other(f"FP8 in blocks of {sides}", 8)
+
+
+def int4(group_size: object, zero_points: bool) -> StoredFormat:
+    """Checkpoints give a group size of -1 for the whole channel."""
+    for known in GROUP_SIZES:
+        if group_size == (-1 if known == "channel" else known):
+            return StoredFormat(Quantization.of("int4", known, zero_points), bits=4)
+    return other(f"groups of {group_size}", 4)

@@ -1,0 +1,1 @@
+"""The families for linear layers."""

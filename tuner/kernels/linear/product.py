@@ -1,0 +1,67 @@
+"""What the kernels that run a whole linear layer have in common: their constants and arguments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tuner.core.plans.plan import Steps
+from tuner.core.problem import Problem
+from tuner.kernels.family import Family, KernelRequest
+from tuner.kernels.formats import scale_type, tokens_format, weights_format
+from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
+
+
+def product_constants(
+    p: Problem, *, ragged: bool, overlap: bool, pitch: int = 0, gathers: bool = False
+) -> list[tuple[str, Mapping[str, object]]]:
+    tokens = "Gathered" if gathers else tokens_format(p, pitch)
+    return [
+        ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
+        ("using", {"Weights": weights_format(p), "Tokens": tokens}),
+        ("int", {"m": p.m, "n": p.n, "k": p.k}),
+        ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
+        ("bool", {"out_in": p.transa == "T", "ragged": ragged, "overlap": overlap}),
+        ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias}),
+    ]
+
+
+def linear_plan(
+    family: Family[Any],
+    request: KernelRequest,
+    struct: str,
+    summary: str,
+    *,
+    choices: Mapping[str, int],
+    cluster: int,
+    pitch: int = 0,
+    **launch: Any,
+) -> Steps:
+    """One kernel, which takes the rest of `specialise`'s keywords. `pitch` is for x's scales."""
+    p = request.problem
+    out = f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
+    scales = {f"const {scale_type(p)}* w_scales": "scale_a", "const float* x_scales": "scale_b"}
+    scales |= {"const u8* zero_points": "zero_points"} if p.quantization.zero_points else {}
+    kernel = specialise(
+        family.headers(p),
+        struct,
+        p,
+        summary + f", cluster {cluster}" * (cluster > 1),
+        constants=(
+            *product_constants(p, ragged=request.ragged, overlap=request.overlap, pitch=pitch),
+            ("int", choices),
+        ),
+        parameters={
+            f"const u{8 * p.a_dtype.size}* w": "a",
+            f"const u{8 * p.dtype.size}* x": "b",
+            f"{out} y": "c",
+            "float alpha": "alpha",
+            "float beta": "beta",
+            f"const {out} addend": "addend",
+            f"const {out} bias": "bias",
+            "int tokens": "tokens",
+            **(scales if p.is_quantised else {}),
+        },
+        cluster=cluster,
+        overlap=request.overlap,
+        **launch,
+    )
+    return Steps.of(family.name, kernel)
