@@ -64,17 +64,18 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w
 
 }  // namespace with_small_batch_05581fe5
 
-namespace with_widen_groups_b0ec650f {
+namespace with_widen_groups_58ccd02c {
 
 #include "results/kernels/primitives_5c6adaf3c66a.cuh"
 #include "results/kernels/narrow_1dc633e4cd19.cuh"
 #include "results/kernels/formats_2634f63cb953.cuh"
-#include "results/kernels/four_bits_50db4d236b04.cuh"
+#include "results/kernels/four_bits_0345f84499fa.cuh"
+#include "results/kernels/int4_b42daeb77f57.cuh"
 #include "results/kernels/widen_groups_ffc844383d00.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_04a9811c14b8_constants {
+struct widen_groups_ff33d5fac33b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -82,18 +83,18 @@ struct widen_groups_04a9811c14b8_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_04a9811c14b8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  WidenGroups<widen_groups_04a9811c14b8_constants>::run(from, scales, zero_points, to);
+widen_groups_ff33d5fac33b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  WidenGroups<widen_groups_ff33d5fac33b_constants>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_04a9811c14b8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_ff33d5fac33b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
-}  // namespace with_widen_groups_b0ec650f
+}  // namespace with_widen_groups_58ccd02c
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
-    {"widen_groups_04a9811c14b8", reinterpret_cast<const void*>(with_widen_groups_b0ec650f::widen_groups_04a9811c14b8)},
+    {"widen_groups_ff33d5fac33b", reinterpret_cast<const void*>(with_widen_groups_58ccd02c::widen_groups_ff33d5fac33b)},
 };
 
 }  // namespace gemm_tuned_kernels_awq_layer

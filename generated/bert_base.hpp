@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_bert_base = std::integer_sequence<unsigned
     // bert_qkv
-    , 0xb5648f77
+    , 0x5d193970
     // bert_scores
-    , 0x2ea7c1dc
+    , 0xce96feae
     // bert_context
-    , 0x6b660e40
+    , 0xb9ce25b3
     // bert_attn_out
-    , 0x9faa213e
+    , 0x29db9e90
     // bert_mlp_up
-    , 0x7f743671
+    , 0x8e0c6759
     // bert_mlp_down
-    , 0x7aa92d31
+    , 0x43260d17
     // proj
-    , 0x2c2e5669
+    , 0x210a6ef1
     // scores
-    , 0xd7828457
+    , 0x03690460
     >;
 
 #ifndef GEMM_TUNED_TABLES_bert_base

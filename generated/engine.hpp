@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_engine = std::integer_sequence<unsigned
     // qkv
-    , 0x07f28518
+    , 0xddd42fdf
     // attn_out
-    , 0x1cf7e091
+    , 0xf0810cd4
     // gate_up
-    , 0xa082e060
+    , 0x92565652
     // down
-    , 0xb5e83a0f
+    , 0x14ada03e
     // head
-    , 0x70fe8277
+    , 0xac8a6406
     >;
 
 #ifndef GEMM_TUNED_TABLES_engine

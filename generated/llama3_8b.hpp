@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0x9745e654
+    , 0xa3a2b051
     // attn_out
-    , 0x2203cd15
+    , 0xcab1d3bc
     // mlp_up
-    , 0xae8e666f
+    , 0x73814ccb
     // mlp_down
-    , 0x9f92776b
+    , 0x21ec43e1
     // head
-    , 0x85841937
+    , 0x8073fc0b
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b

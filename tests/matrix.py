@@ -134,7 +134,7 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
             )
 
         a, of_weight = scaled(a, rows)
-        weight = Packed(p.quantization.value, weight, of_weight)
+        weight = Packed(p.quantization.word, weight, of_weight)
         if p.dtype.is_fp8:
             b, quantised["x_scales"] = scaled(b, 1)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tuner.core.errors import InputError, NoGpuError, NotTunedError, TunerError
 
 if TYPE_CHECKING:
-    from tuner.packing import pack
+    from tuner.formats.checkpoints import pack
     from tuner.packing.packed import Packed
     from tuner.packing.stacks import gate_rows_first
     from tuner.pytorch import restore_linears, switch_linears
@@ -24,7 +24,7 @@ else:
         "Packed": "packing.packed",
         "Runtime": "runtime",
         "gate_rows_first": "packing.stacks",
-        "pack": "packing",
+        "pack": "formats.checkpoints",
         "restore_linears": "pytorch",
         "switch_linears": "pytorch",
         "use_tables": "pytorch.engines",

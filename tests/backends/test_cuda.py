@@ -108,8 +108,9 @@ def test_a_cublas_that_cannot_start_is_no_usable_gpu(standin_cuda):
 
 @pytest.mark.parametrize(("version", "has_modes"), [(120804, False), (120900, True)])
 def test_scale_modes_go_by_the_version(standin_cuda, version, has_modes):
-    code = "from tuner.core.problem import DType, Problem, Quantization\n"
-    code += "fp8 = {'dtype': DType.FP8_E4M3, 'quantization': Quantization.FP8_BLOCK}\n"
+    code = "from tuner.core.problem import DType, Problem\n"
+    code += "from tuner.formats.fp8 import FP8_BLOCK\n"
+    code += "fp8 = {'dtype': DType.FP8_E4M3, 'quantization': FP8_BLOCK}\n"
     code += "Cublas(path, 90, 64).bind(Problem.of(128, 16, 128, 'T', **fp8), 0)"
     done = open_cublas(standin_cuda, code, STANDIN_VERSION=version)
     assert (done.returncode == 0) == has_modes, done.stderr

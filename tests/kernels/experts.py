@@ -16,8 +16,8 @@ from tests.standins.results import beaten, generate
 from tuner import Packed
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
-from tuner.core.quantization import Quantization
 from tuner.core.routing import Routing, rows_of
+from tuner.formats import format_named
 from tuner.kernels.experts import pairs, tiles
 from tuner.kernels.experts.products import products_at
 from tuner.kernels.experts.ranking import shapes_for
@@ -42,8 +42,8 @@ WORKSPACE = 40 << 10  # so small that some tokens go in shares
 
 def _layer(rng, index, kind, sizes):
     hidden, inner, (experts, top_k), tokens = map(rng.choice, sizes[kind])
-    format_ = Quantization(FORMATS[index % len(FORMATS)])
-    step = (format_.weight_grid.depth or 32) if format_.is_4bit else 8
+    format_ = format_named(FORMATS[index % len(FORMATS)])
+    step = (format_.weight_grid.depth or 32) if format_.scales_weights else 8
     return format_.keys | {
         "name": f"{kind}{index}",
         "dtype": ("bf16", "fp16")[index % 2],

@@ -6,7 +6,8 @@ from tests.kernels.outputs import outputs
 from tests.standins.arithmetic import TYPES, dequantised, nibbles_of
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.formats import format_named
+from tuner.formats.mxfp4 import MXFP4
 
 ROWS, SIZE = 68, 32
 HALVES = DType.BF16, DType.FP16
@@ -35,9 +36,9 @@ def every_weight_is_the_nearest_number(backend):
         exponents = np.linspace(least, most, ROWS).round()[:, None]
         scales = rng.uniform(1, 2, (ROWS, 1)) * rng.choice([-1, 1], (ROWS, 1)) * 2**exponents
         for quantization, *arrays in (
-            (Quantization.INT4_G32, scales, None),
-            (Quantization.INT4_G32_ZP, scales, zero_points),
-            (Quantization.MXFP4, (exponents + 127).astype(np.uint8), None),
+            (format_named("int4_g32"), scales, None),
+            (format_named("int4_g32_zp"), scales, zero_points),
+            (MXFP4, (exponents + 127).astype(np.uint8), None),
         ):
             for name, y, right in _outputs(
                 backend, quantization, dtype, packed, *arrays, np.eye(SIZE)
@@ -54,7 +55,7 @@ def a_large_activation_costs_no_accuracy(backend):
     x[:, 5] = 2**15
     for dtype in HALVES:
         arrays = packed, np.ones((ROWS, 1)), zero_points, x
-        for name, y, weights in _outputs(backend, Quantization.INT4_G128_ZP, dtype, *arrays):
+        for name, y, weights in _outputs(backend, format_named("int4_g128_zp"), dtype, *arrays):
             assert np.array_equal(y, x @ weights.T), (dtype, name)
 
 

@@ -9,7 +9,7 @@ from tests.kernels.outputs import outputs
 from tests.standins.arithmetic import TYPES
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 
 TOKENS, SIZE = 16, 16
 
@@ -28,7 +28,7 @@ def every_weight_is_read_exactly(backend):
     weight = np.where(codes % 128 == 127, 0, codes).astype(np.uint8).view(float8_e4m3fn)
     for dtype in (DType.BF16, DType.FP16):
         # 448 rounds with a scale of exactly 1.
-        for name, y in _outputs(backend, Quantization.FP8_BLOCK, dtype, weight, 448 * np.eye(SIZE)):
+        for name, y in _outputs(backend, FP8_BLOCK, dtype, weight, 448 * np.eye(SIZE)):
             assert np.array_equal(y.T.ravel(), 448 * weight.astype(np.float32)), (dtype, name)
 
 
@@ -40,7 +40,7 @@ def a_token_spoils_no_other(backend):
     right = x @ weight.astype(np.float32).T
     x[4, 5], x[9, 2], x[10, 15] = np.nan, np.inf, -np.inf
     spoilt = np.isin(range(TOKENS), (4, 9, 10))
-    formats = Quantization.FP8_BLOCK, Quantization.FP8_CHANNEL
+    formats = FP8_BLOCK, FP8_CHANNEL
     for quantization, dtype in product(formats, (DType.BF16, DType.FP8_E4M3)):
         for name, y in _outputs(backend, quantization, dtype, weight, x):
             assert np.array_equal(y[~spoilt], right[~spoilt]), (quantization, dtype, name)

@@ -10,8 +10,8 @@ from tests.standins.results import beaten, generate
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
 from tuner.core.plans.plan import LibraryCall
-from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
+from tuner.formats import FORMATS
 from tuner.kernels.family import KernelRequest
 from tuner.kernels.linear import pipeline, rounded, scale_modes, small_batch, widened
 from tuner.kernels.prologues.fp8_inputs import in_fp8
@@ -19,7 +19,7 @@ from tuner.kernels.prologues.fp8_inputs import in_fp8
 # So small that weights are widened in pieces, and tokens go in shares.
 WORKSPACE = 288 << 10
 COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4}
-FOUR_BITS = [x for x in Quantization if x.is_4bit]
+FOUR_BITS = [x for x in FORMATS if x.scales_weights]
 FOUR_BIT_COUNTS = {"small": 18, "pipeline": 9, "widened": 3}
 # Inputs, outputs and tokens. Blocks of 128 are partial along both axes.
 SMALL = {

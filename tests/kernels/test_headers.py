@@ -8,7 +8,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.formats import FORMATS
 from tuner.kernels.headers import included
 from tuner.tuning.challengers import families_for
 
@@ -28,7 +28,7 @@ def test_each_header_compiles_by_itself(tmp_path):
     cpp.nvcc("-std=c++17", "-arch=sm_90a", "--ptx", source, "-o", tmp_path / "all.ptx")
 
 
-@pytest.mark.parametrize("format_", Quantization)
+@pytest.mark.parametrize("format_", FORMATS)
 @pytest.mark.parametrize(("tokens", "experts"), [(2, 0), (100, 0), (1, 8), (40, 8)])
 def test_a_familys_digest_covers_the_headers_of_its_kernels(format_, tokens, experts):
     p = Problem.of(

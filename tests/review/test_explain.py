@@ -4,8 +4,8 @@ from tests import cpp
 from tests.standins.library import FIRST, H100, SPLIT, request_for
 from tuner.core.plans.plan import DEFAULT, Lt
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
 from tuner.core.results.result import Reject, Timing, Trace
+from tuner.formats.fp8 import FP8_CHANNEL
 from tuner.kernels.linear import scale_modes, small_batch
 from tuner.review.launches import launches, readable, told_apart
 
@@ -108,7 +108,7 @@ def test_a_persistent_kernels_waves_count_its_tiles():
 
 
 def test_the_product_has_the_tile_though_x_is_rounded_first():
-    formats = {"quantization": Quantization.FP8_CHANNEL, "quantize_inputs": True}
+    formats = {"quantization": FP8_CHANNEL, "quantize_inputs": True}
     p = Problem.of(6144, 1020, 4096, "T", **formats)
     rounding = Trace("fp8_inputs_0123456789ab", (1056, 1, 1), (256, 1, 1))
     product = Trace("nvjet", (132, 1, 1), (384, 1, 1))

@@ -13,15 +13,15 @@ from tuner.config import load_config
 from tuner.core.dtypes import DType
 from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
+from tuner.formats.fp8 import FP8_BLOCK
 from tuner.kernels.linear import rounded, small_batch
 from tuner.tuning.challengers import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.sweep import sweep
 
 LAYER = "- {name: up, in_features: 144, out_features: 136, tokens: %s, quantization: fp8_block%s}"
-FORMAT = {"dtype": DType.BF16, "quantization": Quantization.FP8_BLOCK, "quantize_inputs": True}
+FORMAT = {"dtype": DType.BF16, "quantization": FP8_BLOCK, "quantize_inputs": True}
 SMALL = Conditions(workspace_bytes=256 << 10, cache="warm")
 KERNEL_US = {"widen": 20, "small_batch": 12, "pipeline": 30}
 

@@ -64,7 +64,7 @@ using fp64_format = Native<double>;
 using int8_format = Native<signed char>;
 using int32_format = Native<int>;
 
-// MXFP4's scales.
+// A scale of one byte is an exponent alone.
 struct uint8_format : Native<unsigned char> {
   __device__ static double decode(Stored bits) { return ldexp(1.0, bits - 127); }
 };

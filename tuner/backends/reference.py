@@ -5,7 +5,6 @@ show as a mismatch.
 """
 
 from tuner.core.epilogue import Epilogue
-from tuner.core.quantization import Quantization
 
 _NONE, _RELU, _GELU, _SWIGLU, _GEGLU, _CLAMPED_SWIGLU = range(6)
 ACTIVATIONS = {
@@ -24,16 +23,16 @@ ACTIVATIONS = {
 }
 # The bits of a weight's row, and of its k, that do not choose its scale.
 SCALE_SHIFTS = {
-    Quantization.NONE: (0, 0),
-    Quantization.FP8_CHANNEL: (0, 31),
-    Quantization.FP8_BLOCK: (7, 7),
-    Quantization.INT4_G32: (0, 5),
-    Quantization.INT4_G32_ZP: (0, 5),
-    Quantization.INT4_G64: (0, 6),
-    Quantization.INT4_G64_ZP: (0, 6),
-    Quantization.INT4_G128: (0, 7),
-    Quantization.INT4_G128_ZP: (0, 7),
-    Quantization.INT4_CHANNEL: (0, 31),
-    Quantization.INT4_CHANNEL_ZP: (0, 31),
-    Quantization.MXFP4: (0, 5),
+    "none": (0, 0),
+    "fp8_channel": (0, 31),
+    "fp8_block": (7, 7),
+    "int4_g32": (0, 5),
+    "int4_g32_zp": (0, 5),
+    "int4_g64": (0, 6),
+    "int4_g64_zp": (0, 6),
+    "int4_g128": (0, 7),
+    "int4_g128_zp": (0, 7),
+    "int4_channel": (0, 31),
+    "int4_channel_zp": (0, 31),
+    "mxfp4": (0, 5),
 }

@@ -16,8 +16,9 @@ from tuner.core.errors import FieldError
 from tuner.core.model import Call, Experts, Layer, Linear
 from tuner.core.names import free_name
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
 from tuner.core.tokens import Counts
+from tuner.core.weight_format import WeightFormat
+from tuner.formats import configured_format
 
 _COMMON = ("name", "dtype", "out_dtype", "weight_dtype", "passes", "count", "epilogue")
 # The keys that only some formats take, and which.
@@ -87,9 +88,9 @@ class Entry(ABC):
         }
         return frozenset(key for key in self.keys() if used.get(key, True))
 
-    def _format(self) -> Quantization:
+    def _format(self) -> WeightFormat:
         s = self.settings
-        return Quantization.of(s.quantization, s.group_size, s.zero_points)
+        return configured_format(s.quantization, s.group_size, s.zero_points)
 
     def _may_round(self) -> bool:
         return self._format().is_fp8 and self.settings.dtype.is_half

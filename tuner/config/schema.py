@@ -13,10 +13,11 @@ from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import WeightLayout
 from tuner.core.problem import Op, Pass, parse_op
-from tuner.core.quantization import WORDS, GroupSize
 from tuner.core.rules import MAX_EXPERTS, MAX_TOP_K
 from tuner.core.target import Cache, Conditions
 from tuner.core.tokens import Counts
+from tuner.core.weight_format import GroupSize
+from tuner.formats import WORDS
 
 # For keys of a model's own config, which are too unlike ours to be guessed from their spelling.
 _HINTS = {
@@ -86,7 +87,7 @@ class EntrySettings(BaseModel):
         "out_in", "out_in (default) as in nn.Linear; in_out as in GPT-2."
     )
     quantization: _Quantization = _key(
-        "none", "The weights' format: none (default), fp8_channel, fp8_block, int4 or mxfp4."
+        "none", f"The weights' format: none (default), {', '.join(WORDS[1:-1])} or {WORDS[-1]}."
     )
     group_size: _GroupSize = _key(
         128, "For int4, the inputs that share a scale: 32, 64, 128 (default) or channel."

@@ -9,7 +9,7 @@ from pydantic_core import core_schema
 from tuner.config import values
 from tuner.core.dtypes import MATRIX_TYPES, SPELLINGS, DType
 from tuner.core.problem import MAX_SIZE, Pass
-from tuner.core.quantization import GROUP_SIZES
+from tuner.packing.int4 import GROUP_SIZES
 
 Schema = dict[str, Any]
 

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import MAX_SIZE, MAX_STRIDE, Pass
-from tuner.core.quantization import GROUP_SIZES, GroupSize
 from tuner.core.tokens import MAX_RANGE, Counts
+from tuner.core.weight_format import GroupSize
+from tuner.packing.int4 import GROUP_SIZES
 
 T = TypeVar("T")
 Reader = Callable[[object], T]

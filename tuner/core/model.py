@@ -8,9 +8,9 @@ from typing import Literal
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Pass, Problem
-from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions, Target
 from tuner.core.tokens import Counts, Subject, TokenRange, axis_of
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
 WeightLayout = Literal["out_in", "in_out"]
 
@@ -31,7 +31,7 @@ class Linear:
     epilogue: Epilogue
     residual: bool
     weight_dtype: DType | None
-    quantization: Quantization = Quantization.NONE
+    quantization: WeightFormat = UNQUANTISED
     quantize_inputs: bool = False
 
     @cached_property
@@ -67,7 +67,7 @@ class Experts:
     hidden_size: int
     intermediate_size: int
     epilogue: Epilogue = Epilogue.SWIGLU
-    quantization: Quantization = Quantization.NONE
+    quantization: WeightFormat = UNQUANTISED
 
     def problem(self, tokens: int) -> Problem:
         return Problem.of(

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
-from tuner.core.quantization import Quantization
 from tuner.core.routing import touched
 from tuner.core.rules import check_combination
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
 Op = Literal["N", "T", "C"]
 
@@ -97,7 +97,7 @@ class Problem:
     epilogue: Epilogue = Epilogue.NONE
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: DType | None = None  # A's, where that is not `dtype`
-    quantization: Quantization = Quantization.NONE  # of A. A B in FP8 then has scales too.
+    quantization: WeightFormat = UNQUANTISED  # of A. A B in FP8 then has scales too.
     quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
     experts: int = 0
     top_k: int = 0
@@ -140,7 +140,7 @@ class Problem:
         epilogue: Epilogue = Epilogue.NONE,
         residual: bool = False,
         weight_dtype: DType | None = None,
-        quantization: Quantization = Quantization.NONE,
+        quantization: WeightFormat = UNQUANTISED,
         quantize_inputs: bool = False,
         experts: int = 0,
         top_k: int = 0,
@@ -185,7 +185,7 @@ class Problem:
 
     @property
     def is_quantised(self) -> bool:
-        return self.quantization is not Quantization.NONE
+        return self.quantization != UNQUANTISED
 
     @property
     def is_linear(self) -> bool:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.errors import FieldError
-from tuner.core.quantization import PACKED_RUN
 
 if TYPE_CHECKING:
     from tuner.core.problem import Problem
@@ -38,11 +37,10 @@ def _check_experts(p: "Problem") -> None:
         raise FieldError("out_dtype", "experts give the type that they take; remove it")
     if not p.epilogue.is_gated:
         raise FieldError("epilogue", "experts need a gate, such as swiglu or bias_swiglu")
-    grouped = p.quantization.weight_grid.depth or PACKED_RUN
-    step = grouped if p.quantization.is_4bit else EXPERT_STEP
+    step = max(p.quantization.k_multiple, EXPERT_STEP)
     for field, size in (("k", p.k), ("m", p.m // 2)):
         if size % step:
-            why = ", which is how many 4-bit weights go together" * p.quantization.is_4bit
+            why = ", which is how many 4-bit weights go together" if step > EXPERT_STEP else ""
             raise FieldError(field, f"{size} is not a multiple of {step}{why}; pad it")
     if (p.transa, p.lda, p.ldb, p.ldc, p.quantize_inputs) != ("T", p.k, p.k, p.k, False):
         raise FieldError("experts", "take packed [out, in] weights, and a packed x as it is")
@@ -71,10 +69,10 @@ def _check_quantization(p: "Problem") -> None:
     format_, name = p.quantization, p.quantization.word
     if p.quantize_inputs and not (format_.is_fp8 and p.dtype.is_half):
         raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
-    types = [DType.BF16, DType.FP16, *[DType.FP8_E4M3] * format_.is_fp8]
+    types = [DType.BF16, DType.FP16, DType.FP8_E4M3] if format_.is_fp8 else [DType.BF16, DType.FP16]
     if p.dtype not in types:
         raise FieldError("dtype", f"{name} takes x in {', '.join(types[:-1])} or {types[-1]}")
-    if format_.is_4bit and p.k % (run := format_.weight_grid.depth or PACKED_RUN):
+    if p.k % (run := format_.k_multiple):
         why = "share a scale" if format_.weight_grid.depth else "are packed together"
         reason = f"{p.k} inputs are not a multiple of {run}, which is how many {why}"
         raise FieldError("k", f"{reason}; pad the weights and x")

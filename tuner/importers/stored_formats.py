@@ -3,33 +3,32 @@
 import re
 from typing import NamedTuple
 
-from tuner.core.quantization import GROUP_SIZES, PACKED_RUN, Quantization
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
+from tuner.formats import configured_format
+from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
+from tuner.packing.int4 import GROUP_SIZES
 
 
 class StoredFormat(NamedTuple):
-    quantization: Quantization = Quantization.NONE
+    quantization: WeightFormat = UNQUANTISED
     quantize_inputs: bool = False  # the checkpoint expects x in FP8
     obstacle: str = ""  # what keeps it from being one of ours, if that can be named
     bits: float = 0  # of a stored weight, or 0 if the checkpoint does not say
 
     @property
     def is_ours(self) -> bool:
-        return self.quantization is not Quantization.NONE
+        return self.quantization != UNQUANTISED
 
     @property
     def input_multiple(self) -> int:
         """The fewest inputs that a matrix can be cut into."""
-        depth = self.quantization.weight_grid.depth
-        return depth or (PACKED_RUN if self.quantization.is_4bit else 1)
+        return self.quantization.weight_grid.depth or self.quantization.k_multiple
 
     def for_inputs(self, in_features: int) -> "StoredFormat":
         """Only FP8's blocks may be partial."""
-        if self.quantization.is_4bit and in_features % self.input_multiple:
-            return other(f"{in_features} inputs, not a multiple of {self.input_multiple}", 4)
+        if in_features % (multiple := self.quantization.k_multiple):
+            return other(f"{in_features} inputs, not a multiple of {multiple}", self.bits)
         return self
-
-
-MXFP4 = StoredFormat(Quantization.MXFP4, bits=4)
 
 
 def other(obstacle: str, bits: object) -> StoredFormat:
@@ -46,12 +45,12 @@ def bits_in_name(name: str) -> int:
 
 def fp8_by_channel(quantize_inputs: bool) -> StoredFormat:
     """This serves one scale for a whole matrix too, since `pack` repeats it."""
-    return StoredFormat(Quantization.FP8_CHANNEL, quantize_inputs, bits=8)
+    return StoredFormat(FP8_CHANNEL, quantize_inputs, bits=8)
 
 
 def fp8_by_block(size: object, quantize_inputs: bool) -> StoredFormat:
     if size in ([128, 128], "128x128"):
-        return StoredFormat(Quantization.FP8_BLOCK, quantize_inputs, bits=8)
+        return StoredFormat(FP8_BLOCK, quantize_inputs, bits=8)
     sides = " x ".join(map(str, size)) if isinstance(size, list) else size
     return other(f"FP8 in blocks of {sides}", 8)
 
@@ -60,5 +59,5 @@ def int4(group_size: object, zero_points: bool) -> StoredFormat:
     """Checkpoints give a group size of -1 for the whole channel."""
     for known in GROUP_SIZES:
         if group_size == (-1 if known == "channel" else known):
-            return StoredFormat(Quantization.of("int4", known, zero_points), bits=4)
+            return StoredFormat(configured_format("int4", known, zero_points), bits=4)
     return other(f"groups of {group_size}", 4)

@@ -1,25 +1,10 @@
 """What the kernels call each format, and the files that define it."""
 
-from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
-from tuner.core.quantization import Grid, Quantization
 
 FP8_ARCHITECTURE = 89  # from which on a card can round to FP8, and multiply it
 PACK_BYTES = 16
 _SCALE_TYPES = {32: "float", 16: "u16", 8: "u8"}
-
-
-def fp8_format(grid: Grid, pitch: int = 0) -> str:
-    return f"Fp8<{grid.rows}, {grid.depth}{f', {pitch}' * bool(pitch)}>"
-
-
-def weights_format(p: Problem) -> str:
-    format_ = p.quantization
-    if format_.dtype is DType.INT4:
-        return f"Int4<{format_.weight_grid.depth}, {str(format_.zero_points).lower()}>"
-    if format_ is Quantization.MXFP4:
-        return "Mxfp4"
-    return fp8_format(format_.weight_grid) if format_.is_fp8 else "Dense"
 
 
 def scale_type(p: Problem) -> str:
@@ -27,13 +12,16 @@ def scale_type(p: Problem) -> str:
 
 
 def tokens_format(p: Problem, pitch: int = 0) -> str:
-    return fp8_format(p.quantization.token_grid, pitch) if p.dtype.is_fp8 else "Dense"
+    return fp8_tokens(p, pitch) if p.dtype.is_fp8 else "Dense"
+
+
+def fp8_tokens(p: Problem, pitch: int) -> str:
+    rows, depth = p.quantization.token_grid
+    return f"Fp8<{rows}, {depth}, {pitch}>" if pitch else f"Fp8<{rows}, {depth}>"
 
 
 def format_headers(p: Problem) -> tuple[str, ...]:
-    if not p.is_quantised:
-        return ()
-    return ("formats/fp8.cuh" if p.quantization.is_fp8 else "formats/four_bits.cuh",)
+    return (p.quantization.header,) if p.is_quantised else ()
 
 
 def is_decodable(p: Problem) -> bool:

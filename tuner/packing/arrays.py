@@ -12,7 +12,7 @@ _CLASSES = ("torch", "Tensor"), ("cupy", "ndarray"), ("numpy", "ndarray"), ("num
 
 
 def library_of(array: Any) -> Any:
-    """None for anything else."""
+    """Returns the module whose array this is, or None if it is no array."""
     for name, kind in _CLASSES:
         if name in sys.modules and isinstance(array, getattr(sys.modules[name], kind, ())):
             return sys.modules[name]
@@ -20,7 +20,7 @@ def library_of(array: Any) -> Any:
 
 
 def type_of(array: Any) -> str:
-    return str(array.dtype).rpartition(".")[2]
+    return str(getattr(array, "dtype", None)).rpartition(".")[2]
 
 
 def described(array: Any) -> str:
@@ -28,7 +28,7 @@ def described(array: Any) -> str:
 
 
 def check_together(arrays: Mapping[str, Any], anywhere: str = "") -> None:
-    """The one that `anywhere` names is only read by the host."""
+    """Checks that they are of one library and device. Only the host reads the one `anywhere`."""
     first = next(iter(arrays))
     for name, x in arrays.items():
         if not library_of(x):
@@ -63,19 +63,19 @@ def empty(like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
 
 
 def copied(array: Any) -> Any:
-    """Row-major, aligned, and with no gradient."""
+    """Returns a copy that is row-major and aligned, and has no gradient."""
     copy = empty(array, tuple(array.shape), array.dtype)
     copy[...] = array.detach() if hasattr(array, "detach") else array
     return copy
 
 
 def row_major(array: Any) -> Any:
-    """With no gradient, and the same memory if it can be."""
+    """Returns it row-major and with no gradient, in the same memory if it can."""
     if hasattr(array, "detach"):
         return array.detach().contiguous()
     return array.astype(array.dtype, "C", copy=False)
 
 
 def bits_of(array: Any) -> Any:
-    """A view as integers, since CuPy has little for bf16 and FP8."""
+    """Returns a view as integers, since CuPy has little for bf16 and FP8."""
     return array.view(getattr(library_of(array), f"int{8 * array.dtype.itemsize}"))

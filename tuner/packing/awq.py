@@ -23,7 +23,7 @@ def pack(qweight: Any, scales: Any, qzeros: Any) -> Packed:
 
 
 def _outputs(words: Any, rows: slice) -> Any:
-    """A row for each."""
+    """Returns the nibbles of those outputs, with a row for each."""
     own = words[:, int4.words_for(rows.start) : int4.words_for(rows.stop)]
     return nibbles.transposed(nibbles.split(own), 2, 4).T[: rows.stop - rows.start]
 

@@ -1,11 +1,14 @@
-"""The 4-bit formats of compressed-tensors: `pack-quantized` and `mxfp4-pack-quantized`."""
+"""The int4 layout of compressed-tensors, `pack-quantized`, to ours and back."""
 
 from typing import Any
 
 from tuner.core.errors import InputError
-from tuner.packing import int4, mxfp4, nibbles
+from tuner.packing import int4, nibbles
 from tuner.packing.arrays import copied, described, empty, library_of, type_of
 from tuner.packing.packed import Packed
+
+NEEDED = "weight_packed", "weight_scale"
+OPTIONAL = "weight_shape", "weight_zero_point", "weight_g_idx", "weight_global_scale"
 
 
 def pack(
@@ -16,13 +19,7 @@ def pack(
     weight_g_idx: Any = None,
     weight_global_scale: Any = None,
 ) -> Packed:
-    if weight_global_scale is not None:
-        raise InputError("weight_global_scale is NVFP4's, which cannot be packed")
-    if type_of(weight_packed) == "uint8":
-        if weight_zero_point is not None or weight_g_idx is not None:
-            raise InputError("a uint8 weight_packed is MXFP4, which has no zero points or g_idx")
-        return mxfp4.pack(weight_packed, weight_scale, ("weight_packed", "weight_scale"))
-
+    refuse_global_scale(weight_global_scale)
     out, in_ = _sizes(weight_shape)
     _, words = int4.matrix_shape("weight_packed", weight_packed, "out, in / 8")
     int4.check_bits("weight_packed", words, in_)
@@ -38,6 +35,11 @@ def pack(
         int4.check_words("weight_zero_point", weight_zero_point, shape, "out / 8, groups")
         zero_points = our_zero_points(weight_zero_point, out)
     return Packed("int4", our_weight(weight_packed, in_), scales, zero_points)
+
+
+def refuse_global_scale(weight_global_scale: Any) -> None:
+    if weight_global_scale is not None:
+        raise InputError("weight_global_scale is NVFP4's, which cannot be packed")
 
 
 def our_weight(weight_packed: Any, in_: int) -> Any:

@@ -12,7 +12,7 @@ _ONE_IN_EACH = 0x11111111
 
 
 def pack_v1(qweight: Any, scales: Any, qzeros: Any, g_idx: Any = None) -> Packed:
-    """Its zero points are stored less one."""
+    """The first version's zero points are stored less one."""
     return _pack(qweight, scales, qzeros, g_idx, _ONE_IN_EACH)
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from tuner.core.errors import InputError
-from tuner.core.quantization import GROUP_SIZES
+from tuner.core.weight_format import GroupSize
 from tuner.packing.arrays import copied, described, library_of, type_of
 from tuner.packing.nibbles import IN_A_WORD
 from tuner.packing.packed import Packed
 
+GROUP_SIZES: tuple[GroupSize, ...] = 32, 64, 128, "channel"
 MIDDLE = 8  # the zero point of symmetric weights
 # A number with all of these bits is a NaN or an infinity. CuPy has little arithmetic in bf16.
 _EXPONENTS = {"bfloat16": 0x7F80, "float16": 0x7C00}
@@ -55,7 +56,7 @@ def check_groups(in_: int, groups: int, name: str = "", indices: Any = None) -> 
 
 
 def own_scales(name: str, scales: Any) -> Any:
-    """From [out, groups]."""
+    """Returns a checked copy of scales that are [out, groups]."""
     if (kind := type_of(scales)) not in _EXPONENTS:
         reason = f"{name} must have x's type, bfloat16 or float16, not {kind}"
         raise InputError(f"{reason}; cast it to that of the layer")

@@ -12,7 +12,7 @@ _SHARED = "weight_shape", "weight_g_idx", "g_idx"
 
 
 def is_stack(weight: Any, scales: Any) -> bool:
-    """One matrix of MXFP4 may have three axes too, but then its scales have two."""
+    """One matrix in blocks of bytes may have three axes too, but then its scales have two."""
     if arrays.type_of(weight) == "uint8" and len(weight.shape) == 3:
         return len(scales.shape) == 3
     return len(weight.shape) > 2
@@ -35,9 +35,9 @@ def pack(read: Callable[..., Packed], tensors: Mapping[str, Any]) -> Packed:
             one = read(**{**tensors, **{name: x[expert] for name, x in own.items()}})
         except InputError as error:
             raise InputError(f"expert {expert} of {count}: {error}") from error
-        # FP8 keeps the checkpoint's layout, so its weight needs no second copy.
-        is_fp8 = one.quantization.startswith("fp8")
-        for name in ("scales",) if is_fp8 else ("weight", "scales", "zero_points"):
+        # Whole bytes keep the checkpoint's layout, so such a weight needs no second copy.
+        is_kept = one.weight.dtype == weight.dtype and arrays.type_of(weight) != "uint8"
+        for name in ("scales", "zero_points") if is_kept else ("weight", "scales", "zero_points"):
             if (part := getattr(one, name)) is not None:
                 if not expert:
                     stacks[name] = arrays.empty(part, (count, *part.shape), part.dtype)

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import torch
 
 from tuner.core.errors import InputError
-from tuner.core.quantization import Quantization
-from tuner.packing import pack
+from tuner.core.weight_format import WeightFormat
+from tuner.formats.checkpoints import pack
+from tuner.formats.fp8 import FP8_CHANNEL
+from tuner.formats.mxfp4 import MAGNITUDES, MXFP4
 from tuner.packing.arrays import copied
 from tuner.packing.stacks import gate_rows_first
 from tuner.pytorch import four_bits, fp8, fp8_scales
@@ -45,7 +47,7 @@ def stand_ins(parameters: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Arrangement:
-    quantization: Quantization
+    quantization: WeightFormat
     transposed: bool
     alternates: bool
     has_bias: bool
@@ -53,7 +55,7 @@ class Arrangement:
     @property
     def replaced(self) -> list[str]:
         """The parameters that are None while ours are held."""
-        both = self.transposed or self.quantization is Quantization.MXFP4
+        both = self.transposed or self.quantization == MXFP4
         weights = STACKS if both else [GATE_UP] * self.alternates
         return [*weights, *[f"{GATE_UP}_bias"] * (self.alternates and self.has_bias)]
 
@@ -64,7 +66,7 @@ class Arrangement:
             x = parameters[name].detach()
             x = x.mT if self.transposed and name in STACKS else x
             x = gate_rows_first(x) if self.alternates and name != DOWN else x
-            if self.quantization is Quantization.MXFP4 and name in STACKS:
+            if self.quantization == MXFP4 and name in STACKS:
                 packed = pack("mxfp4", **_exactly_in_mxfp4(name, x))
                 x, found[f"{name}_scales"] = packed.weight, packed.scales
             found[name] = x.contiguous()
@@ -75,7 +77,7 @@ class Arrangement:
         grids = {}
         for name in STACKS if self.quantization.is_fp8 else ():
             weight, scales = parameters[name], parameters[f"{name}_scale_inv"].detach().float()
-            if self.quantization is Quantization.FP8_CHANNEL:  # the gate's rows have their own
+            if self.quantization == FP8_CHANNEL:  # the gate's rows have their own
                 scales = scales.repeat_interleave(weight.shape[1] // scales.shape[1], 1)
             packed = pack("fp8", weight=weight, weight_scale_inv=scales)
             grids[f"{name}_scale_inv"] = packed.scales.shape
@@ -116,7 +118,7 @@ class Arrangement:
 
 def _exactly_in_mxfp4(name: str, stack: Any) -> dict[str, Any]:
     """Without kernels from the Hub, transformers widens MXFP4 as it loads. That loses nothing."""
-    magnitudes = stack.new_tensor(four_bits.E2M1, dtype=torch.float32)
+    magnitudes = stack.new_tensor(MAGNITUDES, dtype=torch.float32)
     blocks, scales = [], []
     for matrix in stack:
         values = matrix.float().contiguous().unflatten(1, (-1, 32))

@@ -20,7 +20,9 @@ from torch.nn import functional
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
 from tuner.core.model import Experts
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import UNQUANTISED
+from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
+from tuner.formats.mxfp4 import MXFP4
 from tuner.importers.models.mixtures import UNREGISTERED, Mixture, is_registered, mixture_of
 from tuner.pytorch import counting, experts_operator, fp8_scales, launch, layers, quantised
 from tuner.pytorch.arrangement import (
@@ -120,7 +122,7 @@ def _if_widened(lack: Absent, table: DeviceTable) -> Absent:
     """Gives a better reason if the table has these 16-bit experts in their checkpoint's format."""
     wanted = lack.problem
     for p in (p for p in table.gains if p.experts and p.is_quantised):
-        if not wanted.is_quantised and replace(p, quantization=Quantization.NONE) == wanted:
+        if not wanted.is_quantised and replace(p, quantization=UNQUANTISED) == wanted:
             found = f"its weights are {wanted.dtype}, but the table has it in {p.quantization.word}"
             return lack._replace(reason=f"{found}; {_WIDENED}")
     return lack
@@ -154,11 +156,11 @@ def _entries(layer: Any, mixture: Mixture, dtypes: list[Any]) -> Iterator[tuple[
     """The rows that would serve, the best first, each with the type of x."""
     down = layer.down_proj.mT if layer.is_transposed else layer.down_proj
     if down.dtype is torch.float8_e4m3fn:
-        by_block = {(): Quantization.FP8_CHANNEL, (128, 128): Quantization.FP8_BLOCK}
+        by_block = {(): FP8_CHANNEL, (128, 128): FP8_BLOCK}
         format_ = by_block.get(tuple(layer.block_size or ()))
         kinds = [(format_, dtype) for dtype in dtypes] if format_ else []
     else:
-        kinds = [(Quantization.MXFP4, down.dtype), (Quantization.NONE, down.dtype)]
+        kinds = [(MXFP4, down.dtype), (UNQUANTISED, down.dtype)]
     for quantization, dtype in kinds:
         entry = Experts(
             dtype=launch.DTYPES[dtype],

@@ -10,19 +10,16 @@ from typing import Any
 
 import torch
 
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import WeightFormat
+from tuner.formats.checkpoints import pack
 from tuner.packing import compressed as layout
-from tuner.packing import nibbles, pack
 from tuner.packing.arrays import copied
-from tuner.packing.int4 import MIDDLE
 from tuner.packing.packed import Packed
 from tuner.pytorch import compressed
 from tuner.pytorch.holder import Held, Holder, refilled
 
 _WEIGHT, _ZEROS = _OURS = "_our_weight", "_our_zero_points"
 _THEIRS = "weight_packed", "weight_zero_point"
-E2M1 = 0, 0.5, 1, 1.5, 2, 3, 4, 6
-_EXPONENT_BIAS = 127
 _ALIGNMENT = 16  # of scales, in bytes
 
 
@@ -81,7 +78,7 @@ class FourBitHolder(Holder):
         finally:
             _tidy(layer)
 
-    def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
+    def widened(self, quantization: WeightFormat, weight: Any, scales: Any, zeros: Any) -> Any:
         return widened(quantization, weight, scales, zeros)
 
     def _theirs(self, buffers: dict[str, Any]) -> dict[str, Any]:
@@ -100,11 +97,5 @@ def _tidy(layer: Any) -> None:
         layer.weight_scale = torch.nn.Parameter(copied(scales), scales.requires_grad)
 
 
-def widened(quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
-    numbers = nibbles.from_our_order(nibbles.split(weight)).reshape(*scales.shape, -1)
-    scales = scales.float()[..., None]
-    if quantization is Quantization.MXFP4:
-        values = scales.new_tensor([*E2M1, *(-x for x in E2M1)])[numbers.int()]
-        return (values * (scales - _EXPONENT_BIAS).exp2()).flatten(1)
-    zeros = MIDDLE if zeros is None else zeros[..., None]
-    return ((numbers.float() - zeros) * scales).flatten(1)
+def widened(quantization: WeightFormat, weight: Any, scales: Any, zeros: Any) -> Any:
+    return quantization.dequantise(weight, scales, zeros)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from tuner.core.errors import InputError
-from tuner.core.quantization import Quantization
-from tuner.packing import fp8
+from tuner.core.weight_format import WeightFormat
+from tuner.formats import fp8
 from tuner.packing.arrays import check_together
 from tuner.packing.packed import Packed
 from tuner.pytorch import compressed, fp8_scales
@@ -77,13 +77,10 @@ class Fp8Holder(Holder):
         with fp8_scales.loading(layer):
             plain_load()
 
-    def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
+    def widened(self, quantization: WeightFormat, weight: Any, scales: Any, zeros: Any) -> Any:
         return widened(quantization, weight, scales, zeros)
 
 
-def widened(quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
-    (rows, depth), (out, in_) = quantization.weight_grid, weight.shape
-    grid = quantization.weight_grid.shape(out, in_)
-    scales = fp8_scales.in_fp32(scales, math.prod(grid)).reshape(grid)
-    each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)[:out, :in_]
-    return weight.float() * each
+def widened(quantization: WeightFormat, weight: Any, scales: Any, zeros: Any) -> Any:
+    count = math.prod(quantization.weight_grid.shape(*weight.shape))
+    return quantization.dequantise(weight, fp8_scales.in_fp32(scales, count))

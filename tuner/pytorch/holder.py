@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from tuner.core.errors import InputError
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import WeightFormat
 from tuner.packing.packed import Packed
 
 # A weight, its scales and any zero points, in our layout.
@@ -49,5 +49,5 @@ class Holder(ABC):
         """In place, so that a captured graph sees what was loaded."""
 
     @abstractmethod
-    def widened(self, quantization: Quantization, weight: Any, scales: Any, zeros: Any) -> Any:
+    def widened(self, quantization: WeightFormat, weight: Any, scales: Any, zeros: Any) -> Any:
         """The weight's values, in fp32."""

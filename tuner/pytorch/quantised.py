@@ -13,7 +13,7 @@ from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.errors import InputError
 from tuner.core.model import Linear
-from tuner.core.quantization import Quantization
+from tuner.formats import FORMATS
 from tuner.packing.packed import Packed
 from tuner.pytorch import compressed, counting, four_bits, fp8, fp8_scales, launch, layers, operands
 from tuner.pytorch.holder import Holder, check_vacant
@@ -105,8 +105,8 @@ def _plain_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def _linears(layer: Any, packed: Packed, dtypes: list[Any]) -> list[Linear]:
     """The rows that would serve, the best first. A row of one group is also one by channel."""
-    kin = [x for x in Quantization if x.word == packed.quantization]
-    out, in_ = len(packed.weight), packed.weight.shape[1] * (2 if kin[0].is_4bit else 1)
+    kin = [x for x in FORMATS if x.word == packed.quantization]
+    out, in_ = len(packed.weight), packed.weight.shape[1] * (2 if kin[0].scales_weights else 1)
     return [
         replace(layers.linear_of(layer, dtype, (out, in_)), quantization=x, quantize_inputs=rounds)
         for x in kin
@@ -123,10 +123,10 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
     handle = layer_on(table, linear).handle
     quantization, in_ = linear.quantization, linear.in_features
     dtype = next(x for x in HALVES if launch.DTYPES[x] is linear.dtype)
-    shape = linear.out_features, in_ // 2 if quantization.is_4bit else in_
+    shape = linear.out_features, in_ // 2 if quantization.scales_weights else in_
     grid = quantization.weight_grid.shape(linear.out_features, in_)
     bias_shape = (linear.out_features,) if linear.epilogue.has_bias else None
-    weight_dtype = torch.uint8 if quantization.is_4bit else torch.float8_e4m3fn
+    weight_dtype = torch.uint8 if quantization.scales_weights else torch.float8_e4m3fn
     scale_dtype = torch.uint8 if quantization.scale_dtype(linear.dtype) is DType.UINT8 else dtype
     is_fp8 = quantization.is_fp8  # its holder checks the scales, which may have any type
 
@@ -175,7 +175,7 @@ def _subclass(plain: Any, table: DeviceTable, linear: Linear, holder: Holder) ->
 
     save = layers.saver(plain, _plain_state)
     members: dict[str, Any] = {"_save_to_state_dict": save, "_load_from_state_dict": load}
-    if quantization.is_4bit:
+    if quantization.scales_weights:
         members["weight"] = property(read_weight)
     return layers.subclass(plain, _plain_state, forward=forward, **members)
 

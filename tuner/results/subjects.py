@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Op, Problem
-from tuner.core.quantization import Quantization
 from tuner.core.target import Conditions
 from tuner.core.tokens import Axis, Subject, TokenRange
+from tuner.formats import FORMATS, format_named
 from tuner.results.text import Stored, changes
 
 _SIZE = r"(?:([0-9]{1,10})\.\.)?([0-9]{1,10})"
@@ -56,8 +56,8 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
     weights, dtype, out, transa, transb, m, first_n, n, first_k, k, batch, fused, residual = (
         match.groups()[:13]
     )
-    quantised = weights in [*Quantization]
-    quantization = Quantization(weights if quantised else "none")
+    quantised = weights in FORMATS
+    quantization = format_named(weights if quantised else "none")
     problem = Problem.of(
         *(int(m), int(n), int(k), cast(Op, transa), cast(Op, transb)),
         dtype=DType(dtype),

@@ -20,8 +20,9 @@ _MAX_BYTES = 1 << 30
 
 
 class Stored(BaseModel):
-    # A field that this version does not know would be lost at the next save.
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    # A field that this version does not know would be lost at the next save. The one
+    # arbitrary type is a problem's format of weights, which `subjects` reads from its words.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, Problem, flip
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
 from tuner.runtime.arrays import Layout
 
 
@@ -23,7 +23,7 @@ class Product(NamedTuple):
     epilogue: Epilogue
     bias_per_column: bool | None  # of c; None where there is no bias
     residual: bool
-    quantization: Quantization = Quantization.NONE  # of b, in a linear layer
+    quantization: WeightFormat = UNQUANTISED  # of b, in a linear layer
     quantize_inputs: bool = False
 
 
@@ -70,7 +70,7 @@ def readings(product: Product) -> list[Reading]:
     # A gate halves the columns of a linear layer's product.
     whole = c._replace(shape=(c.shape[0], 2 * c.shape[1])) if product.epilogue.is_gated else c
     sizes = _check_extents(*product.ops, a, b, whole)
-    quantised = product.quantization is not Quantization.NONE
+    quantised = product.quantization != UNQUANTISED
     if a.dtype != b.dtype and not (a.dtype.is_fp8 and b.dtype.is_fp8) and not quantised:
         raise InputError(f"a is {a.dtype} but b is {b.dtype}")
     if 0 in c.shape:

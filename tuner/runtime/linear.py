@@ -7,7 +7,7 @@ from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
-from tuner.core.quantization import Quantization
+from tuner.formats import format_named
 from tuner.runtime import arrays, layouts
 from tuner.runtime.arrays import Layout, Output, Place
 from tuner.runtime.dispatch import Route
@@ -37,7 +37,7 @@ class LinearLayer:
 
     def __init__(self, name: str, layer: Any, device: int) -> None:
         self.name, self._layer, self._device = name, layer, device
-        self._epilogue, self._format = Epilogue(layer.epilogue), Quantization(layer.quantization)
+        self._epilogue, self._format = Epilogue(layer.epilogue), format_named(layer.quantization)
         self._is_packed, self.token_multiple = bool(self._format.dtype), self._format.token_multiple
         self._out_dtype = DType(layer.out_dtype)
         outputs = self._epilogue.outputs(layer.out_features)

@@ -5,28 +5,28 @@ from typing import Any
 
 from tuner.core.dtypes import SPELLINGS, DType
 from tuner.core.errors import InputError
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
 from tuner.packing.packed import Packed
 from tuner.runtime import arrays
 from tuner.runtime.arrays import Layout
 
 
-def check_format(layer: str, format_: Quantization, weight: Any) -> None:
-    given = weight.quantization if isinstance(weight, Packed) else Quantization.NONE
-    if given is Quantization.NONE and format_ is not given:
+def check_format(layer: str, format_: WeightFormat, weight: Any) -> None:
+    given = weight.quantization if isinstance(weight, Packed) else UNQUANTISED
+    if not isinstance(weight, Packed) and format_ != given:
         raise InputError(f"{layer} is {format_.word}, so its weight must come from `tuner.pack`")
     if given != format_.word:
         raise InputError(f"{layer} has `quantization: {format_.word}`, but this weight is {given}")
 
 
 def packed_layout(
-    layer: str, format_: Quantization, packed: Packed, x: DType, shape: tuple[int, ...], device: int
+    layer: str, format_: WeightFormat, packed: Packed, x: DType, shape: tuple[int, ...], device: int
 ) -> Layout:
     """Of one matrix, in numbers and not in bytes. `shape` is [out, in] or [experts, out, in]."""
     assert format_.dtype
     *experts, out, in_ = shape
-    stored = (DType.UINT8, (*experts, out, in_ // 2)) if format_.is_4bit else (format_.dtype, shape)
-    check_array(layer, "its weight", packed.weight, *stored, device)
+    element, stored = format_.stored_as(out, in_)
+    check_array(layer, "its weight", packed.weight, element, (*experts, *stored), device)
     grid, name = (*experts, *format_.weight_grid.shape(out, in_)), "the weight's scales"
     group = f", for `group_size: {format_.group_size}`," * bool(format_.group_size)
     check_array(layer, name + group, packed.scales, format_.scale_dtype(x), grid, device)
@@ -42,7 +42,7 @@ def packed_layout(
     return Layout(format_.dtype, (out, in_), (in_, 1))
 
 
-def check_x_scales(layer: str, format_: Quantization, x: Layout, scales: Any, device: int) -> None:
+def check_x_scales(layer: str, format_: WeightFormat, x: Layout, scales: Any, device: int) -> None:
     if format_.is_fp8 and x.dtype.is_fp8:
         _, each = format_.token_grid.shape(1, x.shape[-1])
         check_array(layer, "x_scales", scales, DType.FP32, (*x.shape[:-1], each), device)

@@ -24,10 +24,10 @@ from tuner.core.plans.plan import (
 )
 from tuner.core.plans.sharing import Sharing
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
 from tuner.core.results.faults import Suspect
 from tuner.core.results.lookup import RowOfCounts
 from tuner.core.target import Conditions, Target
+from tuner.formats import format_named
 from tuner.runtime.sources import Sources
 
 _FORMAT = 3
@@ -38,7 +38,7 @@ _WORDS: dict[str, Callable[[str], object]] = {
     "out_dtype": DType,
     "weight_dtype": DType,
     "epilogue": Epilogue,
-    "quantization": Quantization,
+    "quantization": format_named,
     "arguments": arguments_of,
 }
 

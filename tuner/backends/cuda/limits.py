@@ -3,7 +3,7 @@
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.formats.fp8 import FP8_BLOCK
 
 
 def exceeded_limit(p: Problem, architecture: int) -> str | None:
@@ -37,6 +37,6 @@ def _fp8_limit(p: Problem, architecture: int) -> str | None:
     sizes = p.k, p.lda, p.ldb, p.m * p.out_dtype.size, p.ldc * p.out_dtype.size
     if any(size % 16 for size in sizes):
         return "FP8 needs every column of A, B and C to span a multiple of 16 bytes"
-    if p.quantization is Quantization.FP8_BLOCK and (p.m % 4 or p.n % 4):
+    if p.quantization == FP8_BLOCK and (p.m % 4 or p.n % 4):
         return "scales by block need m and n in multiples of 4"
     return None

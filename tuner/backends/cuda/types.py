@@ -8,7 +8,7 @@ from nvmath.bindings import cublasLt as lt
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 
 OPS = {"N": cublas.Operation.N, "T": cublas.Operation.T, "C": cublas.Operation.C}
 EPILOGUES = {
@@ -20,9 +20,9 @@ EPILOGUES = {
     Epilogue.BIAS_GELU: lt.Epilogue.GELU_BIAS,
 }
 # For A and for B.
-SCALE_MODES = {
-    Quantization.FP8_CHANNEL: (lt.MatmulMatrixScale.OUTER_VEC_32F,) * 2,
-    Quantization.FP8_BLOCK: (lt.MatmulMatrixScale.BLK128x128_32F, lt.MatmulMatrixScale.VEC128_32F),
+SCALE_MODES: dict[str, tuple[int, int]] = {
+    FP8_CHANNEL: (lt.MatmulMatrixScale.OUTER_VEC_32F,) * 2,
+    FP8_BLOCK: (lt.MatmulMatrixScale.BLK128x128_32F, lt.MatmulMatrixScale.VEC128_32F),
 }
 # Values of cudaDataType_t.
 _DATA_TYPES = {

@@ -6,7 +6,8 @@ from dataclasses import replace
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Matrix, Op, Problem, flip, parse_op
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
+from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 from tuner.importers.logs.logged_gemm import (
     LoggedGemm,
     about_bias,
@@ -34,9 +35,9 @@ _BIASES = {
 # By the modes of A, B, C and D.
 _ONE = "SCALAR_32F"
 _SCALE_MODES = {
-    (_ONE, _ONE, _ONE, _ONE): Quantization.NONE,
-    ("OUTER_VEC_32F", "OUTER_VEC_32F", _ONE, _ONE): Quantization.FP8_CHANNEL,
-    ("BLK128x128_32F", "VEC128_32F", _ONE, _ONE): Quantization.FP8_BLOCK,
+    (_ONE, _ONE, _ONE, _ONE): UNQUANTISED,
+    ("OUTER_VEC_32F", "OUTER_VEC_32F", _ONE, _ONE): FP8_CHANNEL,
+    ("BLK128x128_32F", "VEC128_32F", _ONE, _ONE): FP8_BLOCK,
 }
 _COMPUTE = re.compile(r"COMPUTE_(32F|64F|32I|32F_FAST_TF32)(_PEDANTIC)?")
 # Any other key changes what is computed, so a line that has one is not understood.
@@ -72,11 +73,11 @@ def traced(layouts: list[Fields], compute: Fields, adds: bool, apart: bool) -> L
         return str(error)
 
 
-def _quantization(compute: Fields, d: Fields) -> Quantization:
+def _quantization(compute: Fields, d: Fields) -> WeightFormat:
     a, b, *rest = (compute.get(f"{x}ScaleMode", _ONE) for x in ("bacd" if _by_rows(d) else "abcd"))
     found = _SCALE_MODES.get((a, b, rest[0], rest[1]))
     require(found, f"scaling by {' and '.join(x for x in (a, b, *rest) if x != _ONE)}")
-    return found or Quantization.NONE
+    return found or UNQUANTISED
 
 
 def _check_compute(compute: Fields, adds: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.errors import InputError
 from tuner.core.problem import Op, Problem
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
 CUT_SHORT = "the line is cut short or has an unknown form"
 UNENDED = "the line has no newline, so it may be cut short; if it is whole, add one"
@@ -31,9 +31,9 @@ def logged(m: int, n: int, k: int, transa: Op, transb: Op, **rest: Any) -> Probl
     return Problem.of(m, n, k, transa, transb, **used)
 
 
-def quantised(problem: Problem, quantization: Quantization) -> Problem:
+def quantised(problem: Problem, quantization: WeightFormat) -> Problem:
     """With scales by channel or block, which only a linear layer can have."""
-    if quantization is Quantization.NONE:
+    if quantization == UNQUANTISED:
         return problem
     fits = problem.dtype is problem.a_dtype is quantization.dtype and not problem.out_dtype.is_fp8
     require(fits, f"{quantization} on types other than e4m3 inputs")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import parse_op
-from tuner.core.quantization import Quantization
+from tuner.formats.fp8 import FP8_CHANNEL
 from tuner.importers.logs.logged_gemm import (
     CUT_SHORT,
     UNENDED,
@@ -74,7 +74,7 @@ def read(line: str) -> LoggedGemm | str:
             epilogue=Epilogue.BIAS if match["biased"] or bias else Epilogue.NONE,
         )
         if match["rowwise"] == "1":
-            problem = quantised(problem, Quantization.FP8_CHANNEL)
+            problem = quantised(problem, FP8_CHANNEL)
     except ValueError as error:
         return str(error)
     doubts = {

@@ -141,9 +141,7 @@ def _plain_dtype(built: Built, asked: DType | None, notes: list[str]) -> DType:
         return stated
     if asked and asked.size > 1:
         return asked
-    # gpt-oss states none, and transformers widens MXFP4 to bf16.
-    methods = {x.method for x in built.schemes.values()}
-    taken = DType.BF16 if "mxfp4" in methods else DType.FP16
+    taken = next((x.loads_as for x in built.schemes.values() if x.loads_as), DType.FP16)
     unstated = "The model states no type for what is not quantised"
     notes.append(f"{unstated}, so that is taken as {taken}. Edit `dtype` if it loads as another.")
     return taken

@@ -85,4 +85,4 @@ def _with_format(weight: Weight, counts: Counter[StoredFormat | None]) -> Weight
 def _described(found: StoredFormat | None) -> str:
     if not found:
         return "plain weights"
-    return found.quantization.value if found.is_ours else found.obstacle or "quantised weights"
+    return found.quantization if found.is_ours else found.obstacle or "quantised weights"

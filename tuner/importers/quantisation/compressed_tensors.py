@@ -1,6 +1,7 @@
 """Reads the block of compressed-tensors, and resolves its targets as that library does."""
 
 from tuner.core.errors import InputError
+from tuner.formats.mxfp4 import MXFP4
 from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
@@ -13,7 +14,6 @@ from tuner.importers.quantisation.settings import (
     with_any_value,
 )
 from tuner.importers.stored_formats import (
-    MXFP4,
     StoredFormat,
     bits_in_name,
     fp8_by_block,
@@ -38,7 +38,7 @@ _PRESETS = {
     "FP8_BLOCK": fp8_by_block([128, 128], True),
     "W4A16": int4(128, False),
     "W4A16_ASYM": int4(128, True),
-    "MXFP4A16": MXFP4,
+    "MXFP4A16": StoredFormat(MXFP4, bits=4),
     "MXFP4": other("MXFP4 with a 4-bit x", 4),
 }
 # The layouts that `pack` reads.
@@ -154,7 +154,7 @@ def _four_bits(weights: Settings) -> StoredFormat:
         return other("activation order", 4)
     if (kind := weights.get("type", "int")) == "float":
         is_mx = size == 32 and symmetric and "float" not in str(weights.get("scale_dtype"))
-        return MXFP4 if is_mx else other("4-bit floats that are not MXFP4", 4)
+        return StoredFormat(MXFP4, bits=4) if is_mx else other("4-bit floats that are not MXFP4", 4)
     if kind != "int":
         return other(f"weights of type {kind}", 4)
     return int4(size if strategy == "group" else -1, not symmetric)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from tuner.core.dtypes import DType
+from tuner.formats.mxfp4 import MXFP4
 from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation import compressed_tensors, fp8, int4, modelopt, quark
 from tuner.importers.quantisation.entries import ListEntry
@@ -9,12 +11,13 @@ from tuner.importers.quantisation.names import KEPT
 from tuner.importers.quantisation.per_layer import read_layers
 from tuner.importers.quantisation.scheme import Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK
-from tuner.importers.stored_formats import MXFP4, StoredFormat, bits_in_name, other
+from tuner.importers.stored_formats import StoredFormat, bits_in_name, other
 
 
 def _read_mxfp4(block: Settings) -> Scheme:
-    scheme = read_layers(block, lambda _: MXFP4, EVERY_BLOCK)
+    scheme = read_layers(block, lambda _: StoredFormat(MXFP4, bits=4), EVERY_BLOCK)
     scheme.rules.insert(0, Rule([ListEntry("experts")], None, inverted=True))
+    scheme.loads_as = DType.BF16  # as transformers widens gpt-oss, which states no type
     return scheme
 
 

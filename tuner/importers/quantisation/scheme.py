@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tuner.core.dtypes import DType
 from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.lookup import Found, Lookup
@@ -31,6 +32,7 @@ class Scheme:
     rules: list[Rule] = field(default_factory=list)  # the first that holds for a matrix decides
     default: StoredFormat | None = None
     base: "Scheme | None" = None  # it decides what this one leaves as it is
+    loads_as: DType | None = None  # the type of the rest, in a model that states none
     notes: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # settings that its reader does not know
 

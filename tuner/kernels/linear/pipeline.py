@@ -105,7 +105,7 @@ class RingShape(NamedTuple):
         warps = math.ceil(self.rows / 16)
         received = 512 * warps * self.share * self.blocks_k * (self.blocks_k > 1)
         overrun = 2048 * (-warps % 4) - p.dtype.size * self.depth * self.width
-        overrun *= not p.quantization.is_4bit
+        overrun *= not p.quantization.scales_weights
         return self.stages * self.stage_bytes(p) + max(
             1024 + math.ceil((self.scale_bytes(p) + received) / 1024) * 1024, overrun
         )
@@ -125,7 +125,7 @@ def applies(p: Problem, architecture: int) -> bool:
         and is_decodable(p)
         and p.transb == "N"
         and p.batch == 1
-        and p.n <= (MAX_4_BIT_TOKENS if p.quantization.is_4bit else MAX_TOKENS)
+        and p.n <= (MAX_4_BIT_TOKENS if p.quantization.scales_weights else MAX_TOKENS)
         and max(p.m, p.k) <= MAX_SIZE
         and all(bound % PACK_BYTES == 0 for bound in bounds)
     )
@@ -162,7 +162,7 @@ def valid_shapes(p: Problem, overlap: bool) -> Iterator[RingShape]:
 
 def predict_us(p: Problem, card: Card, s: RingShape) -> float:
     """Three limits that overlap only partly, and then each block's ending."""
-    decodes = p.quantization.is_4bit
+    decodes = p.quantization.scales_weights
     per_sm, steps = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k)), s.steps(p)
     registers = s.registers(p) + DECODING_REGISTERS * decodes
     in_pairs = s.shared_bytes(p) <= HALF_SM and 2 * registers * s.threads <= SM_REGISTERS

@@ -6,7 +6,7 @@ from typing import Any
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
 from tuner.kernels.family import Family, KernelRequest
-from tuner.kernels.formats import scale_type, tokens_format, weights_format
+from tuner.kernels.formats import scale_type, tokens_format
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 
 
@@ -16,7 +16,7 @@ def product_constants(
     tokens = "Gathered" if gathers else tokens_format(p, pitch)
     return [
         ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
-        ("using", {"Weights": weights_format(p), "Tokens": tokens}),
+        ("using", {"Weights": p.quantization.device_type, "Tokens": tokens}),
         ("int", {"m": p.m, "n": p.n, "k": p.k}),
         ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
         ("bool", {"out_in": p.transa == "T", "ragged": ragged, "overlap": overlap}),

@@ -76,7 +76,7 @@ class Shape(NamedTuple):
         """An estimate for a thread: the ring of operands, the sums, and addresses."""
         ring = 4 * self.depth * self.loads(p)
         sums = 4 * self.tiles * math.ceil(p.n * self.fold / 16)
-        if p.quantization.is_4bit:
+        if p.quantization.scales_weights:
             groups = self.depth * self.tiles * (1 + p.quantization.zero_points)
             return ring + groups + 2 * self.tiles * math.ceil(p.n * self.fold / 8) + 32
         if p.quantization.weight_grid.depth:
@@ -136,8 +136,10 @@ def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
     out_in = p.transa == "T"
     # Folding multiplies the MMAs, and where W is [in, out] it shortens the runs that a warp reads.
     folds = [fold for fold in (1, 2, 4, 8) if fold == 1 or p.n * fold * _x_packs(p) <= 32]
-    folds = folds[-3:] if p.quantization.is_4bit else folds[-2:] if out_in else folds[:2]
-    tiles = (2, 4, 6, 8) if p.quantization.is_4bit else range(1, 9) if out_in else (1, 2, 4, 8)
+    folds = folds[-3:] if p.quantization.scales_weights else folds[-2:] if out_in else folds[:2]
+    tiles = (
+        (2, 4, 6, 8) if p.quantization.scales_weights else range(1, 9) if out_in else (1, 2, 4, 8)
+    )
     clusters = (1, 2, 4, 8) if architecture >= HOPPER else (1,)
     for choice in product(
         folds, tiles, (1, 2, 4, 8), (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 24), clusters
@@ -157,7 +159,7 @@ def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
 
 def predict_us(p: Problem, card: Card, s: Shape) -> float:
     """Three limits that overlap only partly, and then the reduction."""
-    if p.quantization.is_4bit:
+    if p.quantization.scales_weights:
         return _decoding_us(p, card, s)
     steps = s.steps(p)
     per_sm = math.ceil(s.blocks(p) / card.sm_count)

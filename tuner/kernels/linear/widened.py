@@ -14,7 +14,7 @@ from tuner.core.plans.launch import Launch, arguments_of
 from tuner.core.plans.plan import LibraryCall, Step, Steps
 from tuner.core.plans.sharing import GRAIN, Sharing, round_up, share_size
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import UNQUANTISED
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
 from tuner.kernels.formats import (
@@ -22,7 +22,6 @@ from tuner.kernels.formats import (
     format_headers,
     scale_type,
     tokens_format,
-    weights_format,
 )
 from tuner.kernels.linear import small_batch
 from tuner.kernels.source import DEVICE_TYPES, FIRST_ARCHITECTURE, scratch_room, specialise
@@ -98,7 +97,7 @@ def _piece(
     product = replace(
         p,
         dtype=_wide_type(p),
-        quantization=Quantization.NONE,
+        quantization=UNQUANTISED,
         quantize_inputs=False,
         m=rows,
         n=tokens,
@@ -122,12 +121,12 @@ def _widen_weights(p: Problem, first: int, outputs: int) -> Launch:
         "const u8* from": f"a+{p.a_dtype.bytes_of(first * p.lda)}",
         f"const {scale_type(p)}* scales": f"scale_a+{scales}",
     }
-    if format_.is_4bit:
+    if format_.scales_weights:
         parameters["const u8* zero_points"] = (
             f"zero_points+{grid.bytes_of(first, p.k, DType.UINT8)}"
         )
     sizes = {"rows": outputs, "up": p.outputs * p.epilogue.is_gated}
-    return _widen(p, weights_format(p), sizes, parameters | {"u16* to": "workspace"})
+    return _widen(p, p.quantization.device_type, sizes, parameters | {"u16* to": "workspace"})
 
 
 def _widen_tokens(p: Problem, x_at: int) -> Launch:

@@ -8,7 +8,7 @@ from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Plan, kernels_of
 from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
-from tuner.kernels.formats import FP8_ARCHITECTURE, PACK_BYTES, fp8_format, tokens_format
+from tuner.kernels.formats import FP8_ARCHITECTURE, PACK_BYTES, fp8_tokens, tokens_format
 from tuner.kernels.source import specialise
 
 INPUTS_HEADER = "gemm/fp8_inputs.cuh"
@@ -61,7 +61,7 @@ def stage(
         p,
         ("round x to FP8" if p.quantize_inputs else "arrange x") + ", overlapped" * overlap,
         constants=(
-            ("using", {"Given": tokens_format(p), "Tokens": fp8_format(grids[1], pitch)}),
+            ("using", {"Given": tokens_format(p), "Tokens": fp8_tokens(p, pitch)}),
             ("int", {"k": p.k, "threads": threads, "multiple": multiple}),
             ("int", {"padded_rows": rows * pads}),
             ("i64", {"ldb": p.ldb}),

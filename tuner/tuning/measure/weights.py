@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from tuner.backends.interface import Probes, Span, Values
+from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
-from tuner.core.quantization import Quantization
 
 ALIGNMENT = 256
 
@@ -45,15 +45,15 @@ class Weights:
             Span(start, copies * size)
             for start, size in zip(self.addresses(0), self._sizes, strict=True)
         )
-        shift = 4 * (p.quantization.is_4bit and not values.limit)
-        if p.quantization.is_4bit:
+        is_coded, dtype = p.a_dtype.bits < 8, p.quantization.scale_dtype(p.dtype)
+        shift = p.a_dtype.bits if is_coded and not values.limit else 0
+        if is_coded:
             probes.fill_bytes(numbers, values.seed, range(256))
         else:
             probes.fill(numbers, p.a_dtype, values)
-        if p.quantization is Quantization.MXFP4:
+        if dtype is DType.UINT8:
             probes.fill_bytes(scales, values.other(5).seed, range(124 - shift, 128 - shift))
         elif p.is_quantised:
-            dtype = p.quantization.scale_dtype(p.dtype)
             probes.fill_scales(scales, dtype, values.other(5), 2.0**-shift)
         if zero_points.size:
             probes.fill_bytes(zero_points, values.other(7).seed, range(16))

@@ -2,12 +2,25 @@
 
 from typing import Any
 
-from tuner.core.dtypes import SPELLINGS
+from tuner.core.dtypes import SPELLINGS, DType
 from tuner.core.errors import InputError
-from tuner.core.quantization import Quantization
+from tuner.core.weight_format import Grid, WeightFormat
 from tuner.packing import nibbles
 from tuner.packing.arrays import row_major, type_of
-from tuner.packing.packed import Packed
+from tuner.packing.packed import CheckpointForm, Packed
+
+
+class Fp8ByChannel(WeightFormat):
+    dtype, header, device_type = DType.FP8_E4M3, "formats/fp8.cuh", "Fp8<1, 0>"
+
+
+class Fp8ByBlock(Fp8ByChannel):
+    weight_grid, device_type, token_multiple = Grid(128, 128), "Fp8<128, 128>", 4
+
+
+FP8_CHANNEL: WeightFormat = Fp8ByChannel("fp8_channel")
+FP8_BLOCK: WeightFormat = Fp8ByBlock("fp8_block")
+FORMATS = [FP8_CHANNEL, FP8_BLOCK]
 
 _NAN = 0x7F
 # An exponent alone, which is what `scale_fmt: ue8m0` stores.
@@ -20,7 +33,7 @@ _LARGEST_WEIGHT = {"weight_scale": 65504, "weight_scale_inv": 4096}
 def pack(weight: Any, name: str, scales: Any) -> Packed:
     """The scales' shape tells the format. One for the whole matrix is repeated for each channel."""
     kind, shape = type_of(weight), tuple(weight.shape)
-    if SPELLINGS.get(kind) is not Quantization.FP8_BLOCK.dtype or len(shape) != 2 or 0 in shape:
+    if SPELLINGS.get(kind) is not DType.FP8_E4M3 or len(shape) != 2 or 0 in shape:
         raise InputError(f"weight must be float8_e4m3fn [out, in], not {kind} {list(shape)}")
     if (kind := type_of(scales)) not in _SCALE_TYPES:
         raise InputError(f"{name} must be one of {', '.join(_SCALE_TYPES)}, not {kind}")
@@ -38,7 +51,7 @@ def pack(weight: Any, name: str, scales: Any) -> Packed:
         bits, own = weight.view("uint8"), scales.ravel()[:1].repeat(grid[0] * grid[1]).reshape(grid)
     own[...] = scales.reshape(-1, grid[1])
     _check_values(bits, name, own)
-    return Packed(quantization.value, weight, own)
+    return Packed(quantization.word, weight, own)
 
 
 def _check_values(bits: Any, name: str, scales: Any) -> None:
@@ -64,14 +77,24 @@ def _value_of(code: int) -> float:
     return (8 + fraction) * 2.0 ** (exponent - 10) if exponent else fraction * 2.0**-9
 
 
-def _format_of(weight: tuple[int, ...], name: str, shape: tuple[int, ...]) -> Quantization:
-    rows, (down, across) = weight[0], Quantization.FP8_BLOCK.weight_grid.shape(*weight)
+def _format_of(weight: tuple[int, ...], name: str, shape: tuple[int, ...]) -> WeightFormat:
+    rows, (down, across) = weight[0], FP8_BLOCK.weight_grid.shape(*weight)
     # The second is ModelOpt's.
     if shape in ((down, across), (down, 1, across, 1)):
-        return Quantization.FP8_BLOCK
+        return FP8_BLOCK
     if shape in ((rows, 1), (rows,), (1, 1), (1,), ()):
-        return Quantization.FP8_CHANNEL
+        return FP8_CHANNEL
     raise InputError(
         f"for a weight of {list(weight)}, {name} must be [{rows}, 1] by channel, "
         f"[{down}, {across}] by blocks of 128 x 128, or one number; it is {list(shape)}"
     )
+
+
+def _form(source: str, name: str) -> CheckpointForm:
+    return CheckpointForm(source, lambda **x: pack(x["weight"], name, x[name]), ("weight", name))
+
+
+FORMS = [
+    _form("fp8", "weight_scale_inv"),
+    *(_form(x, "weight_scale") for x in ("fp8", "compressed-tensors", "fbgemm_fp8", "modelopt")),
+]

@@ -1,0 +1,48 @@
+"""Brings a checkpoint's tensors into the one layout that each format has here."""
+
+from typing import Any
+
+from tuner.core.errors import InputError
+from tuner.formats import FORMS
+from tuner.packing import arrays, int4, stacks
+from tuner.packing.packed import CheckpointForm, Packed
+
+_SOURCES = tuple(dict.fromkeys(x.source for x in FORMS))
+# x gets its scales as it comes, so those from a calibration are not needed.
+_UNUSED = {"input_scale", "activation_scale", "input_global_scale"}
+
+
+def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
+    """One layer's tensors, by the names that its checkpoint gives them, for `Runtime.linear`.
+
+    They may be PyTorch's, CuPy's or NumPy's, and stay on their device. The result has zero points
+    if they do, unless `symmetric` says that all are 8, which is checked. Tensors with a leading
+    axis of experts give a stack, for `Runtime.experts`.
+    """
+    if not isinstance(source, str) or source not in _SOURCES:
+        raise InputError(f"pack reads {', '.join(_SOURCES)}, not {source!r}")
+    if not isinstance(symmetric, bool):
+        raise InputError(f"symmetric must be True or False, not {type(symmetric).__name__}")
+    tensors = {name: x for name, x in tensors.items() if x is not None and name not in _UNUSED}
+    form = _form_of(source, tensors)
+    given = {x: tensors[x] for x in (*form.needed, *form.optional) if x in tensors}
+    arrays.check_together(given, anywhere="weight_shape")
+    with arrays.device_of(given[form.needed[0]]):
+        is_stack = stacks.is_stack(*(given[x] for x in form.needed[:2]))
+        packed = stacks.pack(form.read, given) if is_stack else form.read(**given)
+        return int4.without_zero_points(packed) if symmetric else packed
+
+
+def _form_of(source: str, tensors: dict[str, Any]) -> CheckpointForm:
+    forms = [x for x in FORMS if x.source == source]
+    forms = [x for x in forms if x.needed[0] in tensors] or forms
+    # A form for the weight's very type goes before one for any, which says what is wrong with it.
+    for form in sorted(forms, key=lambda x: not x.weight_type):
+        has_names = {*form.needed} <= tensors.keys() <= {*form.needed, *form.optional}
+        if has_names and form.weight_type in ("", arrays.type_of(tensors[form.needed[0]])):
+            return form
+    got = ", ".join(sorted(tensors)) or "nothing"
+    if "bias" in tensors:
+        got += "; a bias goes to the call"
+    wanted = ", or ".join(dict.fromkeys(map(str, forms)))
+    raise InputError(f"{source} takes {wanted}, but was given {got}")

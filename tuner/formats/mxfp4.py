@@ -1,0 +1,65 @@
+"""MXFP4: 4-bit floats, in groups of 32 that share an exponent."""
+
+from typing import Any
+
+from tuner.core.dtypes import DType
+from tuner.core.errors import InputError
+from tuner.core.weight_format import Grid, WeightFormat
+from tuner.packing import compressed, nibbles
+from tuner.packing.arrays import copied, described, library_of, type_of
+from tuner.packing.packed import CheckpointForm, Packed
+
+_BLOCK, _EXPONENT_BIAS, _NAN = 32, 127, 255
+MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+
+
+class Mxfp4(WeightFormat):
+    dtype, weight_grid, k_multiple = DType.FP4_E2M1, Grid(1, _BLOCK), _BLOCK
+    scales_weights, header, device_type = True, "formats/mxfp4.cuh", "Mxfp4"
+
+    def scale_dtype(self, x: DType) -> DType:
+        return DType.UINT8
+
+    def dequantise(self, weight: Any, scales: Any, zero_points: Any = None) -> Any:
+        factors = (scales.float()[..., None] - _EXPONENT_BIAS).exp2()
+        values = factors.new_tensor([*MAGNITUDES, *(-x for x in MAGNITUDES)])
+        return (values[nibbles.in_groups(weight, scales).int()] * factors).flatten(1)
+
+
+MXFP4 = Mxfp4("mxfp4")
+
+
+def pack(blocks: Any, scales: Any, names: tuple[str, str] = ("blocks", "scales")) -> Packed:
+    """Checkpoints have a row for each output, and the low nibble first."""
+    shape = tuple(blocks.shape)
+    is_matrix = len(shape) > 1 and shape[2:] in ((), (_BLOCK // 2,)) and 0 not in shape
+    if type_of(blocks) != "uint8" or not is_matrix:
+        wanted = f"uint8 [out, in / 32, 16] or [out, in / 2], not {described(blocks)}"
+        raise InputError(f"{names[0]} must be {wanted}")
+    out, in_ = shape[0], shape[1] * (_BLOCK if shape[2:] else 2)
+    grid = MXFP4.weight_grid.shape(out, in_)
+    if type_of(scales) not in ("uint8", "float8_e8m0fnu") or tuple(scales.shape) != grid:
+        wanted = f"uint8 [out, in / 32], which is {list(grid)}, not {described(scales)}"
+        other = "; NVFP4 cannot be packed" if type_of(scales) == "float8_e4m3fn" else ""
+        raise InputError(f"{names[1]} must be {wanted}{other}")
+    own = copied(scales.view(library_of(scales).uint8))
+    if (own == _NAN).any():
+        raise InputError(f"{names[1]} holds {_NAN}, which is a NaN")
+    weight = nibbles.pack_rows(blocks, out, in_, lambda rows: nibbles.split(blocks[rows]))
+    return Packed(MXFP4.word, weight, own)
+
+
+def _pack_compressed(weight_packed: Any, weight_scale: Any, **others: Any) -> Packed:
+    compressed.refuse_global_scale(others.get("weight_global_scale"))
+    if others.keys() - {"weight_shape"}:
+        raise InputError("a uint8 weight_packed is MXFP4, which has no zero points or g_idx")
+    return pack(weight_packed, weight_scale, compressed.NEEDED)
+
+
+FORMATS = [MXFP4]
+FORMS = [
+    CheckpointForm(
+        "compressed-tensors", _pack_compressed, compressed.NEEDED, compressed.OPTIONAL, "uint8"
+    ),
+    CheckpointForm("mxfp4", pack, ("blocks", "scales")),
+]
