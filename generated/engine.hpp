@@ -40,7 +40,6 @@ using gemm_tuned_config_engine = std::integer_sequence<unsigned
 namespace gemm_tuned {
 inline namespace v3 {
 
-// clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
   fp8_e4m3_fnuz, fp8_e5m2_fnuz,
@@ -52,16 +51,38 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
-// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
-// how many inputs share a scale, and ends in _zp if it has zero points.
+// The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
-  none, fp8_channel, fp8_block,
-  int4_g32, int4_g64, int4_g128, int4_channel,
-  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+  none, fp8_channel, fp8_block, int4_g32, int4_g64, int4_g128, int4_channel, int4_g32_zp,
+  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
 };
-// clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+
+// A weight is its stored number, less any zero point, times its scale.
+struct WeightFormat {
+  std::optional<Type> dtype;        // of the stored numbers; none if they are not quantised
+  std::optional<Type> scale_dtype;  // none if it is x's
+  // So many rows and values of k share a scale. A depth of 0 is all of k. Scales lie by rows.
+  std::int64_t rows, depth;
+  bool zero_points;  // whether each scale has one, in a byte
+};
+
+// In the order of `Quantization`.
+inline constexpr WeightFormat weight_formats[] = {
+    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // none
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // fp8_channel
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false},  // fp8_block
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // int4_g32
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false},  // int4_g64
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false},  // int4_g128
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // int4_channel
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true},  // int4_g32_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true},  // int4_g64_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true},  // int4_g128_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true},  // int4_channel_zp
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // mxfp4
+};
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -80,11 +101,8 @@ struct Problem {
   std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
-  constexpr Type a_dtype() const {
-    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
-    if (quantization >= Quantization::int4_g32) return Type::int4;
-    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
-  }
+  constexpr const WeightFormat& format() const { return weight_formats[int(quantization)]; }
+  constexpr Type a_dtype() const { return format().dtype.value_or(weight_dtype.value_or(dtype)); }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -315,11 +333,9 @@ struct Linear : Layer {
     const bool out_in = weight_layout == WeightLayout::out_in;
     const char transa = out_in ? 'T' : 'N';
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
-    // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
-    // clang-format on
   }
 };
 

@@ -24,7 +24,6 @@
 namespace gemm_tuned {
 inline namespace v3 {
 
-// clang-format off
 enum class Type {
   fp16, bf16, fp32, tf32, fp64, fp8_e4m3, fp8_e5m2, int8, int32, complex64, complex128,
   fp8_e4m3_fnuz, fp8_e5m2_fnuz,
@@ -36,16 +35,38 @@ enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu,
   swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
 };
-// Of weights. The manual's pages on FP8 and on 4-bit weights give each layout. An int4 format names
-// how many inputs share a scale, and ends in _zp if it has zero points.
+// The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
-  none, fp8_channel, fp8_block,
-  int4_g32, int4_g64, int4_g128, int4_channel,
-  int4_g32_zp, int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+  none, fp8_channel, fp8_block, int4_g32, int4_g64, int4_g128, int4_channel, int4_g32_zp,
+  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
 };
-// clang-format on
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
+
+// A weight is its stored number, less any zero point, times its scale.
+struct WeightFormat {
+  std::optional<Type> dtype;        // of the stored numbers; none if they are not quantised
+  std::optional<Type> scale_dtype;  // none if it is x's
+  // So many rows and values of k share a scale. A depth of 0 is all of k. Scales lie by rows.
+  std::int64_t rows, depth;
+  bool zero_points;  // whether each scale has one, in a byte
+};
+
+// In the order of `Quantization`.
+inline constexpr WeightFormat weight_formats[] = {
+    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // none
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // fp8_channel
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false},  // fp8_block
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // int4_g32
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false},  // int4_g64
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false},  // int4_g128
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // int4_channel
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true},  // int4_g32_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true},  // int4_g64_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true},  // int4_g128_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true},  // int4_channel_zp
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // mxfp4
+};
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
 struct Problem {
@@ -64,11 +85,8 @@ struct Problem {
   std::int64_t experts = 0, top_k = 0;
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
-  constexpr Type a_dtype() const {
-    if (quantization == Quantization::mxfp4) return Type::fp4_e2m1;
-    if (quantization >= Quantization::int4_g32) return Type::int4;
-    return is_quantised() ? Type::fp8_e4m3 : weight_dtype.value_or(dtype);
-  }
+  constexpr const WeightFormat& format() const { return weight_formats[int(quantization)]; }
+  constexpr Type a_dtype() const { return format().dtype.value_or(weight_dtype.value_or(dtype)); }
 };
 
 constexpr bool operator==(const Problem& x, const Problem& y) {
@@ -299,11 +317,9 @@ struct Linear : Layer {
     const bool out_in = weight_layout == WeightLayout::out_in;
     const char transa = out_in ? 'T' : 'N';
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
-    // clang-format off
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
             quantize_inputs};
-    // clang-format on
   }
 };
 
@@ -467,6 +483,43 @@ constexpr std::optional<Type> vendor_type_of() {
 
 #endif  // GEMM_TUNED_HIP
 
+// The sizes of element types, and what a call is told about scales of the wrong type.
+
+namespace gemm_tuned {
+inline namespace GEMM_TUNED_LAUNCHER {
+namespace detail {
+
+constexpr std::int64_t bits_of(Type type) {
+  switch (type) {
+    case Type::int4:
+    case Type::fp4_e2m1: return 4;
+    case Type::fp8_e4m3:
+    case Type::fp8_e5m2:
+    case Type::fp8_e4m3_fnuz:
+    case Type::fp8_e5m2_fnuz:
+    case Type::int8:
+    case Type::uint8: return 8;
+    case Type::fp16:
+    case Type::bf16: return 16;
+    case Type::fp32:
+    case Type::tf32:
+    case Type::int32: return 32;
+    case Type::fp64:
+    case Type::complex64: return 64;
+    case Type::complex128: return 128;
+  }
+  return 0;
+}
+
+constexpr const char* wrong_weight_scales =
+    "weight_scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4";
+constexpr const char* wrong_expert_scales =
+    "scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4";
+
+}  // namespace detail
+}  // namespace GEMM_TUNED_LAUNCHER
+}  // namespace gemm_tuned
+
 // What the launcher needs under either vendor. Nothing in `detail` is public.
 
 #include <complex>
@@ -544,14 +597,10 @@ struct Workspace {
 
 constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
 
-constexpr bool has_4_bits(Type type) { return type == Type::int4 || type == Type::fp4_e2m1; }
-
-// For 4 bits, of two elements.
-constexpr std::int64_t size_of(Type type) {
-  if (is_fp8(type) || has_4_bits(type) || type == Type::int8 || type == Type::uint8) return 1;
-  if (type == Type::fp16 || type == Type::bf16) return 2;
-  if (type == Type::fp64 || type == Type::complex64) return 8;
-  return type == Type::complex128 ? 16 : 4;
+// Rounded up to whole bytes.
+constexpr std::int64_t bytes_of(Type type, std::int64_t elements = 1) {
+  const std::int64_t bits = bits_of(type);
+  return bits % 8 ? (elements * bits + 7) / 8 : elements * (bits / 8);
 }
 
 constexpr bool has_bias(Epilogue e) {
@@ -609,35 +658,15 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
 // How many scales a quantised problem has for a row of weights or a token in FP8, and for all its
 // weights.
 constexpr std::int64_t row_scales(const Problem& p) {
-  switch (p.quantization) {
-    case Quantization::int4_g32:
-    case Quantization::int4_g32_zp:
-    case Quantization::mxfp4: return p.k / 32;
-    case Quantization::int4_g64:
-    case Quantization::int4_g64_zp: return p.k / 64;
-    case Quantization::int4_g128:
-    case Quantization::int4_g128_zp:
-    case Quantization::fp8_block: return round_up(p.k, 128) / 128;
-    case Quantization::none:
-    case Quantization::fp8_channel:
-    case Quantization::int4_channel:
-    case Quantization::int4_channel_zp: break;
-  }
-  return 1;
+  const std::int64_t depth = p.format().depth;
+  return depth ? (p.k + depth - 1) / depth : 1;
 }
 constexpr std::int64_t weight_scales(const Problem& p) {
-  return (p.quantization == Quantization::fp8_block ? round_up(p.m, 128) / 128 : p.m) *
-         row_scales(p);
+  return (p.m + p.format().rows - 1) / p.format().rows * row_scales(p);
 }
 
 constexpr Type weight_scale_type(const Problem& p) {
-  if (p.a_dtype() == Type::int4) return p.dtype;
-  return p.quantization == Quantization::mxfp4 ? Type::uint8 : Type::fp32;
-}
-
-constexpr bool has_zero_points(const Problem& p) {
-  return p.quantization >= Quantization::int4_g32_zp &&
-         p.quantization <= Quantization::int4_channel_zp;
+  return p.format().scale_dtype.value_or(p.dtype);
 }
 
 // The type of the sums, and of alpha and beta.
@@ -1360,7 +1389,7 @@ class Matmul {
   bool describe_scales(const Problem& p) {
     if (cublasLtGetVersion() < 120900) return false;
     constexpr int a_scale_mode = 31, b_scale_mode = 32, outer_vec = 3, vec128 = 4, blk128x128 = 5;
-    const bool by_block = p.quantization == Quantization::fp8_block;
+    const bool by_block = p.format().depth != 0;
     const auto* like_scales = reinterpret_cast<const void*>(std::uintptr_t{256});
     return set<std::int32_t>(cublasLtMatmulDescAttributes_t(a_scale_mode),
                              by_block ? blk128x128 : outer_vec) &&
@@ -1527,9 +1556,15 @@ constexpr bool holds(Type type) {
   } else if (is_complex(type)) {
     return std::is_class_v<T> && sizeof(T) == (type == Type::complex64 ? 8 : 16);
   } else {
-    const bool is_byte = is_fp8(type) || has_4_bits(type) || type == Type::uint8;
+    const bool is_byte = bits_of(type) <= 8 && type != Type::int8;
     return is_byte ? sizeof(T) == 1 : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
   }
+}
+
+// Quantised weights may always be given as bytes.
+template <class T>
+constexpr bool holds_weights(const Problem& p) {
+  return holds<T>(p.a_dtype()) || (p.is_quantised() && holds<T>(Type::uint8));
 }
 
 // Whether a product of `a` and `b` can be written as `out`.
@@ -1539,7 +1574,7 @@ constexpr bool gives(Type a, Type b, Type out) {
     if (is_fp8(out)) return is_fnuz(out) == is_fnuz(b);
     return out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
   }
-  if (a != b || b == Type::int32 || b == Type::uint8 || has_4_bits(b)) return false;
+  if (a != b || b == Type::int32 || b == Type::uint8 || bits_of(b) < 8) return false;
   if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
   return out == b || (sixteen_bit && out == Type::fp32);
 }
@@ -1581,11 +1616,8 @@ struct LinearOptions {
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
-  // A quantised layer takes these scales instead, also aligned to 16 bytes:
-  //   fp8_channel  float [out]
-  //   fp8_block    float [ceil(out / 128), ceil(in / 128)]
-  //   int4         x's type [out, in / group_size], and as many zero points if the layer has them
-  //   mxfp4        bytes [out, in / 32]
+  // A quantised layer takes these instead, as its row of `weight_formats` says. Its scales are
+  // [ceil(out / rows), ceil(in / depth)], and also aligned to 16 bytes.
   detail::Pointer weight_scales;
   const std::uint8_t* zero_points = nullptr;
   // For an x in FP8: [tokens], or by block [tokens, ceil(in / 128)].
@@ -1729,7 +1761,8 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
 inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
                              Scalar beta, void* c, const ExtraInputs& extras) {
   Request made = request(p, alpha, a, b, beta, c, extras);
-  if (is_beyond_library(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
+  if (is_beyond_library(p))
+    made.error = "this problem runs only as its layer, by `linear` or `experts`";
   return made;
 }
 
@@ -1748,7 +1781,7 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   made.layer = layer.name;
   made.call.spare_rows = std::clamp<std::int64_t>(options.spare_rows, 0, 3);  // no plan uses more
   made.call.zero_points = options.zero_points;
-  if (has_zero_points(p) != (options.zero_points != nullptr)) {
+  if (p.format().zero_points != (options.zero_points != nullptr)) {
     made.error = options.zero_points ? "zero_points are given, but the layer has none"
                                      : "the layer needs zero_points";
   }
@@ -1757,9 +1790,9 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   } else if (!quantised && (options.weight_scales.get() || options.x_scales)) {
     made.error = "only a quantised layer takes weight_scales or x_scales";
   } else if (!options.weight_scales.holds(weight_scale_type(p))) {
-    made.error = "weight_scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
+    made.error = wrong_weight_scales;
   }
-  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
+  if (!holds<X>(p.dtype) || !holds_weights<W>(p) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
   }
   return made;
@@ -1822,15 +1855,15 @@ inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& optio
     return p.is_quantised() ? "the layer needs gate_up_scales and down_scales"
                             : "scales are given, but the layer is not quantised";
   }
-  if (!is_given(has_zero_points(p), options.gate_up_zero_points, options.down_zero_points)) {
-    return has_zero_points(p) ? "the layer needs gate_up_zero_points and down_zero_points"
-                              : "zero points are given, but the layer has none";
+  if (!is_given(p.format().zero_points, options.gate_up_zero_points, options.down_zero_points)) {
+    return p.format().zero_points ? "the layer needs gate_up_zero_points and down_zero_points"
+                                  : "zero points are given, but the layer has none";
   }
   if (!options.gate_up_bias.holds(p.dtype) || !options.down_bias.holds(p.dtype))
     return "a bias's type is not the output's";
   const Type scale = weight_scale_type(p);
   if (!options.gate_up_scales.holds(scale) || !options.down_scales.holds(scale)) {
-    return "scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
+    return wrong_expert_scales;
   }
   return nullptr;
 }
@@ -1863,7 +1896,7 @@ Request request(const Experts& layer, std::int64_t tokens, const X* x,
   if (!error) error = flaw(call);
   if (!error) error = flaw_in_options(p, options);
   if (!error && !is_empty(p)) error = flaw_in_addresses(call);
-  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.dtype))
+  if (!holds<X>(p.dtype) || !holds_weights<W>(p) || !holds<Y>(p.dtype))
     error = "a pointer's type is not the layer's";
   return {call, error, layer.name};
 }
@@ -1910,7 +1943,7 @@ class Region {
          std::int64_t ld, std::int64_t stride, std::int64_t batch) {
     if (op != 'N') std::swap(rows, cols);
     if (!data || rows == 0 || cols == 0) return;
-    const std::int64_t size = size_of(type), start = reinterpret_cast<std::intptr_t>(data);
+    const std::int64_t size = bytes_of(type), start = reinterpret_cast<std::intptr_t>(data);
     first_ = {start, rows * size, ld * size, cols}, stride_ = stride * size, batch_ = batch;
     const std::int64_t last = start + (batch - 1) * stride_;
     low_ = std::min(start, last);
@@ -1959,8 +1992,9 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
                        groups = stack * weight_scales(of);
     const Type type = of.a_dtype();
-    check(is_beyond_library(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
-                         : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
+    check(is_beyond_library(of)
+              ? Region(weights, Type::uint8, bytes_of(type, stack * of.m * of.k))
+              : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
           also_an_input);
     if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");
     if (scales) check({scales, weight_scale_type(p), p.is_quantised() ? groups : 1}, a_scale);
@@ -2164,12 +2198,12 @@ class Steps {
     const auto skip = [first](const void* rows, std::int64_t row_bytes) {
       return rows ? static_cast<char*>(const_cast<void*>(rows)) + first * row_bytes : nullptr;
     };
-    call.b = skip(call.b, p.ldb * size_of(p.dtype));
-    call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
-    call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
-    call.scale_b = skip(call.scale_b, row_scales(p) * size_of(Type::fp32));
-    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * size_of(Type::int32));
-    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * size_of(Type::fp32));
+    call.b = skip(call.b, p.ldb * bytes_of(p.dtype));
+    call.c = skip(call.c, p.ldc * bytes_of(p.out_dtype));
+    call.residual = skip(call.residual, p.ldc * bytes_of(p.out_dtype));
+    call.scale_b = skip(call.scale_b, row_scales(p) * bytes_of(Type::fp32));
+    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * bytes_of(Type::int32));
+    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * bytes_of(Type::fp32));
     call.problem.n = tokens;
     return call;
   }
@@ -2262,7 +2296,7 @@ constexpr Gate gate_of(const Problem& p) { return {p.out_dtype, p.epilogue, p.m,
 
 // Of those whose products a workspace holds. The library keeps an eighth of it.
 constexpr std::int64_t most_tokens(const Gate& gate, std::size_t workspace_bytes) {
-  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / (gate.m * size_of(gate.out_dtype));
+  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / (gate.m * bytes_of(gate.out_dtype));
   return most < 128 ? most : most / 128 * 128;
 }
 
@@ -2306,13 +2340,13 @@ class Gates {
     Call product = call, finish = call;
     product.problem = library_problem(p, workspace.bytes), product.c = workspace.data;
     const std::int64_t tokens = finish.problem.n = product.problem.n;
-    const std::size_t scratch = (tokens * p.m * size_of(p.out_dtype) + 255) / 256 * 256;
+    const std::size_t scratch = (tokens * p.m * bytes_of(p.out_dtype) + 255) / 256 * 256;
     const Workspace rest{static_cast<char*>(workspace.data) + scratch, workspace.bytes - scratch};
     Status status;
     for (std::int64_t next = 0; status && next < p.n; next += tokens) {
       const std::int64_t first = std::min(next, p.n - tokens);
-      product.b = static_cast<const char*>(call.b) + first * p.ldb * size_of(p.dtype);
-      finish.c = static_cast<char*>(call.c) + first * p.ldc * size_of(p.out_dtype);
+      product.b = static_cast<const char*>(call.b) + first * p.ldb * bytes_of(p.dtype);
+      finish.c = static_cast<char*>(call.c) + first * p.ldc * bytes_of(p.out_dtype);
       std::size_t done = 0;
       if ((status = multiply(product, rest))) {
         status = find(gate_of(p))->steps.run(nullptr, finish, workspace, stream, done);
@@ -2823,7 +2857,7 @@ class Context {
   // Why the kernels that the library needs around it cannot run, or null.
   const char* against_default(const Problem& p) const {
     return detail::is_beyond_library(p) ? portables_.against(p, workspace_)
-                                 : gates_.against(p, workspace_);
+                                        : gates_.against(p, workspace_);
   }
 
   // Why a call has no route.

@@ -36,7 +36,7 @@ class Region {
          std::int64_t ld, std::int64_t stride, std::int64_t batch) {
     if (op != 'N') std::swap(rows, cols);
     if (!data || rows == 0 || cols == 0) return;
-    const std::int64_t size = size_of(type), start = reinterpret_cast<std::intptr_t>(data);
+    const std::int64_t size = bytes_of(type), start = reinterpret_cast<std::intptr_t>(data);
     first_ = {start, rows * size, ld * size, cols}, stride_ = stride * size, batch_ = batch;
     const std::int64_t last = start + (batch - 1) * stride_;
     low_ = std::min(start, last);
@@ -85,8 +85,9 @@ inline const char* aliasing(const Call& call, Workspace workspace) {
     const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
                        groups = stack * weight_scales(of);
     const Type type = of.a_dtype();
-    check(is_beyond_library(of) ? Region(weights, type, stack * of.m * of.k / (1 + has_4_bits(type)))
-                         : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
+    check(is_beyond_library(of)
+              ? Region(weights, Type::uint8, bytes_of(type, stack * of.m * of.k))
+              : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
           also_an_input);
     if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");
     if (scales) check({scales, weight_scale_type(p), p.is_quantised() ? groups : 1}, a_scale);

@@ -75,14 +75,10 @@ struct Workspace {
 
 constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
 
-constexpr bool has_4_bits(Type type) { return type == Type::int4 || type == Type::fp4_e2m1; }
-
-// For 4 bits, of two elements.
-constexpr std::int64_t size_of(Type type) {
-  if (is_fp8(type) || has_4_bits(type) || type == Type::int8 || type == Type::uint8) return 1;
-  if (type == Type::fp16 || type == Type::bf16) return 2;
-  if (type == Type::fp64 || type == Type::complex64) return 8;
-  return type == Type::complex128 ? 16 : 4;
+// Rounded up to whole bytes.
+constexpr std::int64_t bytes_of(Type type, std::int64_t elements = 1) {
+  const std::int64_t bits = bits_of(type);
+  return bits % 8 ? (elements * bits + 7) / 8 : elements * (bits / 8);
 }
 
 constexpr bool has_bias(Epilogue e) {
@@ -140,35 +136,15 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
 // How many scales a quantised problem has for a row of weights or a token in FP8, and for all its
 // weights.
 constexpr std::int64_t row_scales(const Problem& p) {
-  switch (p.quantization) {
-    case Quantization::int4_g32:
-    case Quantization::int4_g32_zp:
-    case Quantization::mxfp4: return p.k / 32;
-    case Quantization::int4_g64:
-    case Quantization::int4_g64_zp: return p.k / 64;
-    case Quantization::int4_g128:
-    case Quantization::int4_g128_zp:
-    case Quantization::fp8_block: return round_up(p.k, 128) / 128;
-    case Quantization::none:
-    case Quantization::fp8_channel:
-    case Quantization::int4_channel:
-    case Quantization::int4_channel_zp: break;
-  }
-  return 1;
+  const std::int64_t depth = p.format().depth;
+  return depth ? (p.k + depth - 1) / depth : 1;
 }
 constexpr std::int64_t weight_scales(const Problem& p) {
-  return (p.quantization == Quantization::fp8_block ? round_up(p.m, 128) / 128 : p.m) *
-         row_scales(p);
+  return (p.m + p.format().rows - 1) / p.format().rows * row_scales(p);
 }
 
 constexpr Type weight_scale_type(const Problem& p) {
-  if (p.a_dtype() == Type::int4) return p.dtype;
-  return p.quantization == Quantization::mxfp4 ? Type::uint8 : Type::fp32;
-}
-
-constexpr bool has_zero_points(const Problem& p) {
-  return p.quantization >= Quantization::int4_g32_zp &&
-         p.quantization <= Quantization::int4_channel_zp;
+  return p.format().scale_dtype.value_or(p.dtype);
 }
 
 // The type of the sums, and of alpha and beta.

@@ -16,11 +16,8 @@ struct LinearOptions {
   // `scale_y` is for an FP8 output.
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
-  // A quantised layer takes these scales instead, also aligned to 16 bytes:
-  //   fp8_channel  float [out]
-  //   fp8_block    float [ceil(out / 128), ceil(in / 128)]
-  //   int4         x's type [out, in / group_size], and as many zero points if the layer has them
-  //   mxfp4        bytes [out, in / 32]
+  // A quantised layer takes these instead, as its row of `weight_formats` says. Its scales are
+  // [ceil(out / rows), ceil(in / depth)], and also aligned to 16 bytes.
   detail::Pointer weight_scales;
   const std::uint8_t* zero_points = nullptr;
   // For an x in FP8: [tokens], or by block [tokens, ceil(in / 128)].
@@ -164,7 +161,8 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
 inline Request plain_request(const Problem& p, Scalar alpha, const void* a, const void* b,
                              Scalar beta, void* c, const ExtraInputs& extras) {
   Request made = request(p, alpha, a, b, beta, c, extras);
-  if (is_beyond_library(p)) made.error = "this problem runs only as its layer, by `linear` or `experts`";
+  if (is_beyond_library(p))
+    made.error = "this problem runs only as its layer, by `linear` or `experts`";
   return made;
 }
 
@@ -183,7 +181,7 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   made.layer = layer.name;
   made.call.spare_rows = std::clamp<std::int64_t>(options.spare_rows, 0, 3);  // no plan uses more
   made.call.zero_points = options.zero_points;
-  if (has_zero_points(p) != (options.zero_points != nullptr)) {
+  if (p.format().zero_points != (options.zero_points != nullptr)) {
     made.error = options.zero_points ? "zero_points are given, but the layer has none"
                                      : "the layer needs zero_points";
   }
@@ -192,9 +190,9 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
   } else if (!quantised && (options.weight_scales.get() || options.x_scales)) {
     made.error = "only a quantised layer takes weight_scales or x_scales";
   } else if (!options.weight_scales.holds(weight_scale_type(p))) {
-    made.error = "weight_scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
+    made.error = wrong_weight_scales;
   }
-  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.out_dtype)) {
+  if (!holds<X>(p.dtype) || !holds_weights<W>(p) || !holds<Y>(p.out_dtype)) {
     made.error = "a pointer's type is not the layer's";
   }
   return made;

@@ -244,7 +244,7 @@ class Context {
   // Why the kernels that the library needs around it cannot run, or null.
   const char* against_default(const Problem& p) const {
     return detail::is_beyond_library(p) ? portables_.against(p, workspace_)
-                                 : gates_.against(p, workspace_);
+                                        : gates_.against(p, workspace_);
   }
 
   // Why a call has no route.

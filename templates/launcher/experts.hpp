@@ -25,15 +25,15 @@ inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& optio
     return p.is_quantised() ? "the layer needs gate_up_scales and down_scales"
                             : "scales are given, but the layer is not quantised";
   }
-  if (!is_given(has_zero_points(p), options.gate_up_zero_points, options.down_zero_points)) {
-    return has_zero_points(p) ? "the layer needs gate_up_zero_points and down_zero_points"
-                              : "zero points are given, but the layer has none";
+  if (!is_given(p.format().zero_points, options.gate_up_zero_points, options.down_zero_points)) {
+    return p.format().zero_points ? "the layer needs gate_up_zero_points and down_zero_points"
+                                  : "zero points are given, but the layer has none";
   }
   if (!options.gate_up_bias.holds(p.dtype) || !options.down_bias.holds(p.dtype))
     return "a bias's type is not the output's";
   const Type scale = weight_scale_type(p);
   if (!options.gate_up_scales.holds(scale) || !options.down_scales.holds(scale)) {
-    return "scales must be floats for FP8, of x's type for int4, and bytes for mxfp4";
+    return wrong_expert_scales;
   }
   return nullptr;
 }
@@ -66,7 +66,7 @@ Request request(const Experts& layer, std::int64_t tokens, const X* x,
   if (!error) error = flaw(call);
   if (!error) error = flaw_in_options(p, options);
   if (!error && !is_empty(p)) error = flaw_in_addresses(call);
-  if (!holds<X>(p.dtype) || !holds<W>(p.a_dtype()) || !holds<Y>(p.dtype))
+  if (!holds<X>(p.dtype) || !holds_weights<W>(p) || !holds<Y>(p.dtype))
     error = "a pointer's type is not the layer's";
   return {call, error, layer.name};
 }

@@ -12,7 +12,7 @@ constexpr Gate gate_of(const Problem& p) { return {p.out_dtype, p.epilogue, p.m,
 
 // Of those whose products a workspace holds. The library keeps an eighth of it.
 constexpr std::int64_t most_tokens(const Gate& gate, std::size_t workspace_bytes) {
-  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / (gate.m * size_of(gate.out_dtype));
+  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / (gate.m * bytes_of(gate.out_dtype));
   return most < 128 ? most : most / 128 * 128;
 }
 
@@ -56,13 +56,13 @@ class Gates {
     Call product = call, finish = call;
     product.problem = library_problem(p, workspace.bytes), product.c = workspace.data;
     const std::int64_t tokens = finish.problem.n = product.problem.n;
-    const std::size_t scratch = (tokens * p.m * size_of(p.out_dtype) + 255) / 256 * 256;
+    const std::size_t scratch = (tokens * p.m * bytes_of(p.out_dtype) + 255) / 256 * 256;
     const Workspace rest{static_cast<char*>(workspace.data) + scratch, workspace.bytes - scratch};
     Status status;
     for (std::int64_t next = 0; status && next < p.n; next += tokens) {
       const std::int64_t first = std::min(next, p.n - tokens);
-      product.b = static_cast<const char*>(call.b) + first * p.ldb * size_of(p.dtype);
-      finish.c = static_cast<char*>(call.c) + first * p.ldc * size_of(p.out_dtype);
+      product.b = static_cast<const char*>(call.b) + first * p.ldb * bytes_of(p.dtype);
+      finish.c = static_cast<char*>(call.c) + first * p.ldc * bytes_of(p.out_dtype);
       std::size_t done = 0;
       if ((status = multiply(product, rest))) {
         status = find(gate_of(p))->steps.run(nullptr, finish, workspace, stream, done);

@@ -31,9 +31,15 @@ constexpr bool holds(Type type) {
   } else if (is_complex(type)) {
     return std::is_class_v<T> && sizeof(T) == (type == Type::complex64 ? 8 : 16);
   } else {
-    const bool is_byte = is_fp8(type) || has_4_bits(type) || type == Type::uint8;
+    const bool is_byte = bits_of(type) <= 8 && type != Type::int8;
     return is_byte ? sizeof(T) == 1 : sizeof(T) == 2 && (type == Type::fp16 || type == Type::bf16);
   }
+}
+
+// Quantised weights may always be given as bytes.
+template <class T>
+constexpr bool holds_weights(const Problem& p) {
+  return holds<T>(p.a_dtype()) || (p.is_quantised() && holds<T>(Type::uint8));
 }
 
 // Whether a product of `a` and `b` can be written as `out`.
@@ -43,7 +49,7 @@ constexpr bool gives(Type a, Type b, Type out) {
     if (is_fp8(out)) return is_fnuz(out) == is_fnuz(b);
     return out == Type::bf16 || out == Type::fp16 || out == Type::fp32;
   }
-  if (a != b || b == Type::int32 || b == Type::uint8 || has_4_bits(b)) return false;
+  if (a != b || b == Type::int32 || b == Type::uint8 || bits_of(b) < 8) return false;
   if (b == Type::int8) return out == Type::int32 || out == Type::fp32;
   return out == b || (sixteen_bit && out == Type::fp32);
 }

@@ -104,12 +104,12 @@ class Steps {
     const auto skip = [first](const void* rows, std::int64_t row_bytes) {
       return rows ? static_cast<char*>(const_cast<void*>(rows)) + first * row_bytes : nullptr;
     };
-    call.b = skip(call.b, p.ldb * size_of(p.dtype));
-    call.c = skip(call.c, p.ldc * size_of(p.out_dtype));
-    call.residual = skip(call.residual, p.ldc * size_of(p.out_dtype));
-    call.scale_b = skip(call.scale_b, row_scales(p) * size_of(Type::fp32));
-    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * size_of(Type::int32));
-    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * size_of(Type::fp32));
+    call.b = skip(call.b, p.ldb * bytes_of(p.dtype));
+    call.c = skip(call.c, p.ldc * bytes_of(p.out_dtype));
+    call.residual = skip(call.residual, p.ldc * bytes_of(p.out_dtype));
+    call.scale_b = skip(call.scale_b, row_scales(p) * bytes_of(Type::fp32));
+    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * bytes_of(Type::int32));
+    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * bytes_of(Type::fp32));
     call.problem.n = tokens;
     return call;
   }

@@ -19,5 +19,5 @@ def test_the_kernels_know_each_activation():
 
 
 def test_the_header_lists_the_same():
-    listed = re.search(r"enum class Epilogue \{(.*?)\}", template_text("tables/types.hpp"), re.S)
+    listed = re.search(r"enum class Epilogue \{(.*?)\}", template_text("tables/types.hpp.j2"), re.S)
     assert re.findall(r"\w+", listed[1]) == [*Epilogue]

@@ -29,7 +29,7 @@ struct Product {
   // A product that is added to may be rounded first, so it is kept small enough to be exact.
   const int limit = p.accumulate || p.epilogue != Epilogue::none ? 1 : 4;
 
-  const bool four_bits = p.quantization >= gemm_tuned::Quantization::int4_g32;
+  const bool four_bits = gemm_tuned::detail::bits_of(p.a_dtype()) == 4;
 
   Buffer a{four_bits ? Type::fp32 : p.a_dtype(),
            extent(ta ? p.k : p.m, ta ? p.m : p.k, p.lda, p.stride_a), limit, offset};

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.errors import InputError
 from tuner.core.files import add_line, template_text
 from tuner.core.model import Model
 from tuner.core.plans.header import Header
 from tuner.core.results.faults import Faults
 from tuner.core.target import Target
+from tuner.formats import FORMATS
 from tuner.render.filters import FILTERS, USUAL
 from tuner.render.kernels import architectures_of, groups_of
 from tuner.render.tables import Table, fingerprints, gates_of, plans_of, portables_of, suspects_of
@@ -27,6 +29,8 @@ OUTPUTS = (
 )
 SHARED_FILES = {"gemm_tuned.hpp", ".gitattributes"}
 _LIBRARY_ONLY = " --library-only"
+# What every template may read, whatever the config.
+_CONSTANTS = {"usual": USUAL, "formats": FORMATS, "dtypes": DType, "matrix_types": MATRIX_TYPES}
 
 
 class Rendered(NamedTuple):
@@ -101,5 +105,5 @@ def _environment() -> Environment:
     )
     environment.filters.update(FILTERS)
     environment.globals["verbatim"] = lambda name: template_text(name).rstrip()
-    environment.globals["usual"] = USUAL
+    environment.globals.update(_CONSTANTS)
     return environment

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, fields
 from typing import Any
 
+from tuner.core.dtypes import DType
 from tuner.core.files import digest
 from tuner.core.model import Model
 from tuner.core.names import identifier
 from tuner.core.plans.launch import Argument, Launch, spelled
 from tuner.core.plans.plan import Lt
 from tuner.core.problem import Problem
+from tuner.core.weight_format import WeightFormat
 from tuner.render.tables import Row
 
 
@@ -52,6 +54,16 @@ def cpp_string(text: str) -> str:
 def cpp_fields(value: object, *names: str) -> str:
     """C++17 has no designated initialisers, so comments name the fields."""
     return ", ".join(f"/*{name}=*/{str(getattr(value, name)).lower()}" for name in names)
+
+
+def cpp_type(dtype: DType | None) -> str:
+    return f"Type::{dtype}" if dtype else "std::nullopt"
+
+
+def fixed_scale_type(format_: WeightFormat) -> DType | None:
+    """Returns the type of a format's scales, or None if they have x's."""
+    dtype = format_.scale_dtype(DType.FP16)
+    return dtype if dtype is format_.scale_dtype(DType.BF16) else None
 
 
 def py(value: object) -> str:
@@ -102,6 +114,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     f.__name__: f
     for f in (
         *(comment, cpp_fields, cpp_string, identifier, list_name, macro_like, spelled),
-        *(launch_facts, py, py_changes, py_keywords, row_facts),
+        *(cpp_type, fixed_scale_type, launch_facts, py, py_changes, py_keywords, row_facts),
     )
 }

@@ -161,7 +161,7 @@ class Matmul {
   bool describe_scales(const Problem& p) {
     if (cublasLtGetVersion() < 120900) return false;
     constexpr int a_scale_mode = 31, b_scale_mode = 32, outer_vec = 3, vec128 = 4, blk128x128 = 5;
-    const bool by_block = p.quantization == Quantization::fp8_block;
+    const bool by_block = p.format().depth != 0;
     const auto* like_scales = reinterpret_cast<const void*>(std::uintptr_t{256});
     return set<std::int32_t>(cublasLtMatmulDescAttributes_t(a_scale_mode),
                              by_block ? blk128x128 : outer_vec) &&

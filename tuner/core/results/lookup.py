@@ -1,6 +1,6 @@
 """Which row runs a problem.
 
-`Lookup` in `templates/tables/types.hpp` is the same rule in C++.
+`Lookup` in `templates/tables/types.hpp.j2` is the same rule in C++.
 """
 
 from collections.abc import Iterable
