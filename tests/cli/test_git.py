@@ -10,6 +10,7 @@ from tests import cpp
 from tests.cli.repository import git
 from tests.standins.gpu import TARGET
 from tests.standins.library import Library
+from tuner.core.results.faults import Fault
 from tuner.results.sources import winning_kernels
 from tuner.results.store import Store
 
@@ -51,10 +52,13 @@ class Project:
     def conflicts(self):
         return self.git("diff", "--name-only", "--diff-filter=U").split()
 
-    def branch(self, name, work):
+    def branch_off(self, name, work):
         self.git("checkout", "-b", name, "main")
         work()
         self.commit()
+
+    def branch(self, name, work):
+        self.branch_off(name, work)
         return self.winners()
 
     def is_settled(self):
@@ -120,14 +124,69 @@ def test_one_command_settles_work_on_the_same_problems(project, how, theirs):
     project.git("commit", "--allow-empty", "-m.")
 
 
-def test_a_result_that_one_side_pruned_and_the_other_came_to_use_is_restored(project):
+@pytest.mark.parametrize("how", ["merge", "merge; commit --allow-empty -m.", "rebase", "squash"])
+@pytest.mark.parametrize("other", ["pruning", "using"])
+def test_a_result_that_one_side_pruned_and_the_other_came_to_use_is_restored(project, how, other):
     before = project.winners()
-    project.branch("theirs", lambda: project.run("prune"))
-    project.branch("ours", lambda: (project.write("three", [48]), project.tune("three")))
-    project.git("merge", "theirs")
+    project.branch("pruning", lambda: project.run("prune"))
+    project.branch("using", lambda: (project.write("three", [48]), project.tune("three")))
+    project.git("checkout", "using" if other == "pruning" else "pruning")
+    first, *later = how.replace("squash", "merge --squash").split(";")
+    project.git(*first.split(), other)
+    for words in later:
+        project.git(*words.split())
     assert "gemm-tuner resolve" in project.run("render", "three.yaml", code=1).err
     project.run("resolve")
     assert project.winners() == before and project.is_settled()
+
+
+def test_a_complete_search_that_one_side_pruned_beats_the_others_brief_one(project):
+    def tune(tokens, *flags):
+        layer = LAYER.replace("tokens: 2", f"tokens: {tokens}") % (88, 88)
+        (project.folder / "three.yaml").write_text(layer)
+        project.tune("three", *flags)
+
+    def forget():
+        (project.folder / "three.yaml").unlink()
+        project.run("prune", "--forget", "three")
+
+    def use():
+        (project.folder / "four.yaml").write_text((project.folder / "three.yaml").read_text())
+        project.run("render", "four.yaml")
+
+    tune("1..4"), project.commit()
+    project.branch_off("theirs", lambda: (forget(), tune("1..8", "--budget", 1e-6)))
+    project.branch_off("ours", use)
+    project.git("merge", "theirs", succeeds=None)
+    project.run("resolve")
+    results = Store(project.folder / "generated").load(TARGET).values()
+    assert {x.range.last: x.cut_short for x in results if hasattr(x, "range")} == {
+        4: False,
+        8: True,
+    }
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_work_that_was_staged_since_the_merge_is_kept(project, is_committed):
+    project.branch("theirs", doing(project, "two", "add", 72))
+    project.branch("ours", doing(project, "one", "add", 80))
+    project.git("merge", "theirs", "--commit" if is_committed else "--no-commit")
+    project.write("three", [88]), project.tune("three"), project.git("add", "--all")
+    before = project.winners()
+    project.run("resolve")
+    assert project.winners() == before and project.is_settled()
+
+
+def test_a_crash_that_one_side_has_cleared_stays_cleared(project):
+    store = Store(project.folder / "generated")
+    (result,) = (x for x in store.load(TARGET).values() if x.problem.m == 32)
+    crash = Fault(result.problem, result.winner.plan, "a plan", "it hung", crashed=True)
+    store.save(TARGET, faults=[crash]), project.commit()
+    project.branch("theirs", lambda: store.save(TARGET, result, pardoned=[crash]))
+    project.branch("ours", doing(project, "two", "add", 72))
+    project.git("merge", "theirs")
+    project.run("resolve")
+    assert 32 in project.winners() and not [*store.read(TARGET).faults]
 
 
 def test_a_plan_that_one_branch_found_wrong_wins_on_neither(project):

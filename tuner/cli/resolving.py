@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,14 +22,18 @@ def run(given: Sequence[Model], out: Path) -> None:
         raise InputError("git has no conflict here, and the last commit is not a merge")
     store = Store(out)
     with TemporaryDirectory() as scratch, store.locked():
-        base, ours, theirs = copies = [Path(scratch, name) for name in sides._fields]
-        for tree, copy in zip(sides, copies, strict=True):
-            git.export(out, tree, copy)
+        *copies, unpruned = (Path(scratch, name) for name in sides._fields)
+        base, ours, theirs = copies
+        for name, tree in sides._asdict().items():
+            git.export(out, tree, Path(scratch, name))
         for name in git.uncommitted(out):
             _copy(out / name, ours / name)
         models, gone = _models(given, out, base, ours, theirs)
         old, one, other = (Store(x).read_all() for x in copies)
-        outcome = settled(old, one, other, models)
+        spare = {}
+        with suppress(InputError):  # what was pruned may have been damaged
+            spare = Store(unpruned).read_all()
+        outcome = settled(old, one, other, spare, models)
 
         # Nothing has been written so far.
         own = {

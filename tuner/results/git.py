@@ -1,6 +1,7 @@
 """What git knows of an output folder."""
 
 import os
+import re
 import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -8,19 +9,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuner.core.errors import InputError
+from tuner.results.entries import FAULTS
 
 # Few branches live longer than this.
 _LATELY = "30 days ago"
+_CHANGE = re.compile(r":\d+ \d+ (\w+) (\w+) M\0([^\0]+)\0")  # the old id, the new, and the path
 
 Tree = dict[str, str]  # the id of each file's contents, by its path from the folder
 
 
 class Sides(NamedTuple):
-    """The folder before two branches parted, and on each of them."""
+    """The folder before two branches parted, on each of them, and as if nothing had been pruned."""
 
     base: Tree
     ours: Tree
     theirs: Tree
+    unpruned: Tree
 
 
 def run(folder: Path, *words: str, given: bytes = b"") -> bytes:
@@ -102,33 +106,63 @@ def stage(folder: Path, names: Collection[str]) -> None:
 
 
 def sides(folder: Path) -> Sides | None:
-    """Returns those of the merge that is under way, or else of the one that was just committed."""
+    """Returns those of the merge that is under way, or else of the one that was just committed.
 
-    def trees(*commits: str | None) -> Sides:
-        return Sides(*(tree_at(folder, x) if x else {} for x in commits))
+    A rebase or a squash that went cleanly leaves no sides, but its history has what was pruned.
+    """
+    staged, *stages = _index(folder)
+    head = tree_at(folder, "HEAD")
+    empty = run(folder, "hash-object", "--stdin").decode().strip()
+    if commits := _commits_under_way(folder):
+        trees = [tree_at(folder, x) if x else {} for x in commits]
+    elif any(stages):  # a stash or a squash names no commit
+        trees = [staged | x for x in stages]
+    elif theirs := commit_named(folder, "HEAD^2"):
+        trees = [tree_at(folder, x) if x else {} for x in _merging(folder, "HEAD^1", theirs)]
+    elif empty in staged.values():
+        trees = [staged] * 3
+    else:
+        return None
+    # What no side has was staged since, unless it is git's mixture of a format 2 TARGET.json.
+    since = {
+        path: contents
+        for path, contents in staged.items()
+        if all(x.get(path) != contents for x in trees)
+        and (path.count("/") > 1 or path not in trees[1])
+    }
+    # A side's results may need a kernel that the other side brought, or has deleted.
+    kernels = {x: y for x, y in (head | staged).items() if x.endswith((".cu", ".cuh"))}
+    base, ours, other = (kernels | x for x in trees)
+    return Sides(base, ours | since, other, _refilled(folder, head, empty))
 
-    def merging(ours: str, theirs: str) -> Sides:
-        base = None
-        with suppress(InputError):  # the two may share no history
-            base = run(folder, "merge-base", ours, theirs).decode().strip()
-        return trees(base, ours, theirs)
 
-    merged, *stages = _index(folder)
+def _commits_under_way(folder: Path) -> tuple[str | None, ...]:
+    """Returns the base, ours and theirs, if git is in the middle of applying a commit."""
     if theirs := commit_named(folder, "MERGE_HEAD"):
-        return merging("HEAD", theirs)
+        return _merging(folder, "HEAD", theirs)
     # REBASE_HEAD may outlive its rebase.
     state = Path(os.fsdecode(run(folder, "rev-parse", "--absolute-git-dir")).rstrip("\n"))
     is_rebasing = any(state.glob("rebase-*"))
     for name in ("CHERRY_PICK_HEAD", "REBASE_HEAD") if is_rebasing else ("CHERRY_PICK_HEAD",):
         if picked := commit_named(folder, name):
-            return trees(commit_named(folder, f"{picked}^"), "HEAD", picked)
+            return commit_named(folder, f"{picked}^"), "HEAD", picked
     if undone := commit_named(folder, "REVERT_HEAD"):
-        return trees(undone, "HEAD", commit_named(folder, f"{undone}^"))
-    if any(stages):  # a stash or a squash names no commit
-        kept = tree_at(folder, "HEAD")
-        # What merged cleanly may have deleted a kernel that one side of a conflict needs.
-        kernels = {x: y for x, y in kept.items() if x.endswith((".cu", ".cuh"))}
-        return Sides(*(kernels | merged | x for x in stages))
-    if theirs := commit_named(folder, "HEAD^2"):
-        return merging("HEAD^1", theirs)
-    return None
+        return undone, "HEAD", commit_named(folder, f"{undone}^")
+    return ()
+
+
+def _merging(folder: Path, ours: str, theirs: str) -> tuple[str | None, ...]:
+    with suppress(InputError):  # the two may share no history
+        return run(folder, "merge-base", ours, theirs).decode().strip(), ours, theirs
+    return None, ours, theirs
+
+
+def _refilled(folder: Path, head: Tree, empty: str) -> Tree:
+    """Gives each emptied result what it last held."""
+    changes = "--raw", "--no-abbrev", "--no-renames", "--relative", "--full-history", "-m"
+    log = os.fsdecode(run(folder, "log", "-z", "--format=", *changes, "--", "results"))
+    tree = dict(head)
+    for old, new, path in _CHANGE.findall(log):
+        if tree.get(path) == new == empty and Path(path).parent.name != FAULTS:
+            tree[path] = old
+    return tree

@@ -1,6 +1,6 @@
 """Joins the results of several folders. The outcome is the same in any order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tuner.core.errors import InputError
 from tuner.core.model import Model
@@ -16,32 +16,41 @@ def merged(folders: Sequence[Folder]) -> dict[Target, Knowledge]:
     targets = sorted({target for folder in folders for target in folder})
     if len({target.name for target in targets}) < len(targets):
         raise InputError(f"two of these targets would share a file: {', '.join(map(str, targets))}")
-    return {x: _union(x, [folder[x] for folder in folders if x in folder]) for x in targets}
-
-
-def settled(base: Folder, ours: Folder, theirs: Folder, models: Sequence[Model]) -> Folder:
-    """Merges two branches. What one of them replaced or pruned goes, unless a model needs it."""
-    everything = merged([ours, theirs])
     outcome = {}
-    for target, whole in everything.items():
-        old, *sides = (x[target].results if target in x else {} for x in (base, ours, theirs))
-        current = (
-            result
-            for side in sides
-            for key, result in side.items()
-            if old.get(key) != result or all(x.get(key) == result for x in sides)
-        )
-        results = Knowledge.of(target, current, whole.faults).results
-        serving, available = Coverage(results), Coverage(whole.results)
-        for model in (x for x in models if x.is_for(target)):
-            for call in (x for x in model.calls if not serving.whole(x, model.conditions)):
-                for key in available.keys_used(call, model.conditions):
-                    results.setdefault(key, whole.results[key])
-        outcome[target] = Knowledge(results, whole.faults)
+    for target in targets:
+        each = [folder[target] for folder in folders if target in folder]
+        results = (result for x in each for result in x.results.values())
+        outcome[target] = Knowledge.of(target, results, Faults(y for x in each for y in x.faults))
     return outcome
 
 
-def _union(target: Target, each: Iterable[Knowledge]) -> Knowledge:
-    results, faults = zip(*each, strict=True)
-    every = (result for x in results for result in x.values())
-    return Knowledge.of(target, every, Faults(fault for x in faults for fault in x))
+def settled(
+    base: Folder, ours: Folder, theirs: Folder, unpruned: Folder, models: Sequence[Model]
+) -> Folder:
+    """Merges two branches. What one of them replaced or pruned goes, unless a model needs it."""
+    outcome, nothing = {}, Knowledge({}, Faults())
+    for target in merged([ours, theirs]):
+        old, *sides, spare = (x.get(target, nothing) for x in (base, ours, theirs, unpruned))
+        # Only a crash can be cleared, by a retune in which its plan wins.
+        dropped = (x for side in sides if side.results for x in {*old.faults} - {*side.faults})
+        cleared = {x for x in dropped if x.crashed}
+        faults = Faults(x for side in sides for x in side.faults if x not in cleared)
+        current = (
+            result
+            for side in sides
+            for key, result in side.results.items()
+            if old.results.get(key) != result or all(x.results.get(key) == result for x in sides)
+        )
+        results = Knowledge.of(target, current, faults).results
+        every = (result for x in (*sides, spare) for result in x.results.values())
+        whole = Knowledge.of(target, every, faults).results
+        serving, available = Coverage(results), Coverage(whole)
+        for model in (x for x in models if x.is_for(target)):
+            for call in model.calls:
+                if (found := serving.whole(call, model.conditions)) and not found.cut_short:
+                    continue
+                for key in available.keys_used(call, model.conditions):
+                    if key not in results or results[key].cut_short:
+                        results[key] = whole[key]
+        outcome[target] = Knowledge(results, faults)
+    return outcome
