@@ -18,7 +18,7 @@ from tuner.backends.interface import Backend
 from tuner.core.results.result import Result
 from tuner.core.target import Target
 from tuner.results.store import Store
-from tuner.workers import job
+from tuner.tuning import job
 
 WORKERS, SECONDS = 4, 0.7
 

@@ -16,9 +16,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tuner.backends import open_backend
-from tuner.cli.models import load_models, select
+from tuner.cli.common.configs import load_models, select
 from tuner.core.results.result import Effort
-from tuner.workers.job import Job
+from tuner.tuning.job import Job
 from tuner.workers.process import ProcessWorker
 
 

@@ -46,7 +46,7 @@ def use_backend(monkeypatch):
     def use(*arguments, **keywords):
         backend = make_backend(*arguments, **keywords)
         monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
-        monkeypatch.setattr("tuner.cli.gpus.ProcessWorker", ThreadWorker)
+        monkeypatch.setattr("tuner.cli.common.gpus.ProcessWorker", ThreadWorker)
         for module in ("requests", "ranges"):
             monkeypatch.setattr(f"tuner.tuning.{module}.measure_card", lambda *_: H100)
         return backend

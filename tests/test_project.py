@@ -1,5 +1,6 @@
 """The Makefile, the wheel and the examples, used as the README says."""
 
+import ast
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import zipfile
 import pytest
 
 from tests import cpp
+from tuner import cli, kernels
 
 GENERATED = cpp.ROOT / "generated"
 
@@ -60,7 +62,7 @@ def test_the_wheel_renders_outside_the_checkout(tmp_path):
 
 
 def test_only_the_sweep_and_the_runtime_need_gpu_packages():
-    imports = "import sys, tuner, tuner.cli.tuning, tuner.cli.verifying; print(*sys.modules)"
+    imports = "import sys, tuner, tuner.cli.tune, tuner.cli.verify; print(*sys.modules)"
     loaded = cpp.run(sys.executable, "-c", imports, PYTHONPATH=os.pathsep.join(sys.path)).split()
     assert "tuner.tuning.sweep" in loaded and not {"cupy", "nvmath", "torch", "numpy"} & set(loaded)
 
@@ -68,6 +70,31 @@ def test_only_the_sweep_and_the_runtime_need_gpu_packages():
 def test_core_stands_alone():
     core = "".join(path.read_text() for path in cpp.ROOT.glob("tuner/core/**/*.py"))
     assert set(re.findall(r"from tuner\.?(\w*)", core)) == {"core"}
+
+
+def test_generic_tuning_names_no_family():
+    names = {family.name for family in kernels.families()}
+    modules = {f"tuner.kernels.{name}" for name in kernels._MODULES}
+    for folder in ("tuning", "workers", "cli"):
+        for path in cpp.ROOT.glob(f"tuner/{folder}/**/*.py"):
+            said = set()
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.Constant):
+                    said.add(node.value)
+                elif isinstance(node, ast.Import):
+                    said |= {x.name for x in node.names}
+                elif isinstance(node, ast.ImportFrom):
+                    said |= {node.module, *(f"{node.module}.{x.name}" for x in node.names)}
+            assert not said & (names | modules), path
+
+
+def test_each_command_has_its_file_and_help_imports_none():
+    files = {x.stem.rstrip("_") for x in cpp.ROOT.glob("tuner/cli/[a-z]*.py")}
+    assert files == cli.COMMANDS.keys()
+    asks = "import sys, tuner.cli; tuner.cli.app(['--help'], standalone_mode=False)"
+    path = os.pathsep.join(sys.path)
+    loaded = cpp.run(sys.executable, "-c", f"{asks}; print(*sys.modules)", PYTHONPATH=path).split()
+    assert "tuner.cli" in loaded and not {f"tuner.cli.{x}" for x in files} & {*loaded}
 
 
 def test_the_table_example_needs_no_cuda(tmp_path):

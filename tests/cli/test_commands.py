@@ -87,7 +87,7 @@ def test_an_interrupted_run_resumes(command, config, use_backend, monkeypatch):
 
     use_backend()
     with monkeypatch.context() as patch:
-        patch.setattr("tuner.workers.job.sweep", stop_at_the_third)
+        patch.setattr("tuner.tuning.job.sweep", stop_at_the_third)
         assert command("tune", config).code == 130
     assert "measured 1 problem; 2 already" in command("tune", config).err
 

@@ -12,7 +12,7 @@ from tests.standins.library import MEDIUM, NARROW, WIDE, TiledLibrary
 from tuner.core.errors import TunerError
 from tuner.core.results.faults import Fault
 from tuner.results.store import Store
-from tuner.workers.job import Job, JobError
+from tuner.tuning.job import Job, JobError
 
 LAYER = "name: up, in_features: 32, out_features: 16"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tuner import InputError
-from tuner.cli.listing import describe
+from tuner.cli.shapes import describe
 from tuner.config import load_config
 from tuner.results.subjects import read, spell
 

@@ -23,9 +23,9 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.results.store import Store
+from tuner.tuning.job import Job
 from tuner.tuning.measure.bench import WARM_UP_US, open_bench
-from tuner.tuning.search.race import MAX_NOISE, beats, noise
-from tuner.workers.job import Job
+from tuner.tuning.search.rounds import MAX_NOISE, beats, noise
 from tuner.workers.process import ProcessWorker
 
 pytestmark = pytest.mark.gpu

@@ -20,10 +20,10 @@ from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.kernels.family import KernelRequest
 from tuner.kernels.linear import pieces
-from tuner.tuning.challengers import Challenger
-from tuner.tuning.contest import HEATS, Contest
+from tuner.tuning.families import FamilySearch
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.ceiling import measure_card
+from tuner.tuning.measure.referee import Referee
 
 pytestmark = pytest.mark.gpu
 
@@ -117,11 +117,11 @@ def test_the_sweep_builds_pieces_that_run_and_are_right(backend, ldc, workspace)
     facts = {"architecture": backend.compiler.architecture, "effort": Effort.QUICK}
     request = KernelRequest(problem=problem, card=card, conditions=conditions, **facts)
     with open_bench(backend, problem, conditions) as bench:
-        contest = Contest(bench, HEATS[Effort.QUICK], deadline=math.inf)
-        challenger = Challenger(pieces.FAMILY, request, backend)
-        challenger.screen(contest, math.inf, lambda: False)
-        assert challenger.times and not contest.faults
-        for plan in challenger.times:
+        referee = Referee(bench)
+        search = FamilySearch(pieces.FAMILY, request, backend)
+        search.screen(referee, math.inf, lambda: False)
+        assert search.times and not referee.why_out
+        for plan in search.times:
             bench.runner.prepare(plan)
             assert bench.check.full(plan) is None
 

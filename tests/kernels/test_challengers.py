@@ -13,7 +13,7 @@ from tuner.core.target import Conditions
 from tuner.kernels import headers
 from tuner.kernels.family import KernelRequest
 from tuner.kernels.linear import pieces, small_batch
-from tuner.tuning.challengers import Challenger
+from tuner.tuning.families import FamilySearch
 from tuner.tuning.sweep import sweep
 
 SMALL = Problem.of(64, 4, 512, "T", dtype=DType.BF16)
@@ -143,10 +143,10 @@ def test_only_code_that_a_problem_uses_dates_its_result(
 def test_a_family_cancels_its_own_compiles_and_no_others(use_backend):
     backend, problem = use_backend(library()), Problem.of(301, 16, 64, "T")
     request = KernelRequest(problem=problem, card=H100, architecture=90, conditions=CONDITIONS)
-    first, second = (Challenger(x.FAMILY, request, backend) for x in (small_batch, pieces))
-    for challenger, left in ((None, {"small_batch", "copy_rows"}), (second, {"small_batch"})):
-        if challenger:
-            challenger.close()
+    first, second = (FamilySearch(x.FAMILY, request, backend) for x in (small_batch, pieces))
+    for search, left in ((None, {"small_batch", "copy_rows"}), (second, {"small_batch"})):
+        if search:
+            search.close()
         assert {kernel.stem for kernel in backend.compiler.started} == left
     first.close()
     assert not backend.compiler.started

@@ -10,7 +10,7 @@ from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.formats import FORMATS
 from tuner.kernels.headers import included
-from tuner.tuning.challengers import families_for
+from tuner.tuning.families import families_for
 
 FOLDER = cpp.ROOT / "templates/kernels"
 

@@ -13,7 +13,7 @@ from tuner.core.results.coverage import Coverage
 from tuner.core.results.result import Result
 from tuner.core.tokens import Counts
 from tuner.results.store import Store
-from tuner.tuning.contest import Contest
+from tuner.tuning.measure.referee import Referee
 
 CONFIG = "{workspace: 4KiB, layers: [{name: up, in_features: 32, out_features: 16, tokens: %s}]}"
 QUICK = "--effort", "quick"
@@ -164,11 +164,11 @@ def test_in_any_order_no_rejected_plan_is_rendered_and_no_complete_result_is_los
     # What each folder has been told is kept here, apart from the product's own record.
     rejected, seen = {x: set() for x in folders}, set()
 
-    def noting(contest, plan, reason, usual=Contest._reject):
-        seen.add(plan if plan != DEFAULT else contest.bench.problem.n)
-        usual(contest, plan, reason)
+    def noting(referee, plan, reason, usual=Referee._reject):
+        seen.add(plan if plan != DEFAULT else referee.bench.problem.n)
+        usual(referee, plan, reason)
 
-    monkeypatch.setattr(Contest, "_reject", noting)
+    monkeypatch.setattr(Referee, "_reject", noting)
 
     def complete(out, tokens="1..72"):
         return complete_counts(tmp_path, out, team.config(tokens, "looking"))

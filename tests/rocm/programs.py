@@ -12,7 +12,7 @@ from tests.gpu.arrays import Cupy
 from tests.standins.gpu import Array
 from tuner import GemmTest, Runtime, StridedGemmTest, TunerError
 from tuner.backends import open_backend
-from tuner.cli.gpus import Gpus
+from tuner.cli.common.gpus import open_workers
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
@@ -34,7 +34,7 @@ def second_card(folder):
 
 def contexts_of_a_worker():
     """Prints the cards on which tuning the second opens a context."""
-    with Gpus("1", None, None).workers() as (worker,):
+    with open_workers("1", None, None) as (worker,):
         sweep(Problem.of(8, 8, 8), worker._open_backend(), Conditions(), effort=Effort.QUICK)
     print(import_module("cupy").opened)
 

@@ -15,7 +15,7 @@ from tuner import backends, cli
 from tuner.core.errors import DeviceError, NoGpuError
 from tuner.tuning import ranges, requests
 from tuner.workers import cluster
-from tuner.workers.job import Identity
+from tuner.workers.worker import Identity
 
 from .gpu import make_backend
 from .library import H100, RECORDED, Library, recorded

@@ -17,10 +17,10 @@ from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes, crossed
-from tuner.tuning.challengers import BREADTH, FamilyBreadth
+from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.routings import Routings
-from tuner.tuning.ranges.arena import Arena
+from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.search.cells import witnesses
 from tuner.tuning.sweep import sweep
 
@@ -84,7 +84,7 @@ def test_nor_does_it_win_a_range(slow_if_skewed, command, tmp_path):
 def test_a_plan_is_tried_on_both_sides_of_a_further_share():
     p = LAYER.problem(256)
     plan = tiles.plan(replace(request_for(p, 90), conditions=SMALL), SHAPES)
-    width = Arena(TokenRange(p, 1, "n"), None, None).tile_width(plan)
+    width = RangeBench(TokenRange(p, 1, "n"), None, None).tile_width(plan)
     assert plan.sharing.tokens == 128 and witnesses(Counts(100, 256), width) == [100, 128, 129, 256]
 
 

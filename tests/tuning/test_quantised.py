@@ -16,7 +16,7 @@ from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.formats.fp8 import FP8_BLOCK
 from tuner.kernels.linear import rounded, small_batch
-from tuner.tuning.challengers import BREADTH, FamilyBreadth
+from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.sweep import sweep
 

@@ -14,12 +14,12 @@ from tuner.core.results.coverage import Coverage
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
-from tuner.tuning.contest import HEATS, Contest
+from tuner.tuning.job import Job
 from tuner.tuning.measure.bench import open_bench, open_benches
+from tuner.tuning.race import RACES, race
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.search.explore import Explorer
 from tuner.tuning.sweep import sweep
-from tuner.workers.job import Job
 
 SMALL = Problem.of(64, 4, 512, "T", dtype=DType.BF16)
 READING_US, LIBRARY_US = 2, 8  # on the stand-in
@@ -62,10 +62,10 @@ def test_a_time_that_proves_nothing_is_no_floor(kernels_tried, keywords):
 
 @pytest.mark.parametrize(("kernel_us", "effort"), [(4, Effort.QUICK), (7.9, Effort.NORMAL)])
 def test_an_outrun_library_gets_a_shorter_race(use_backend, monkeypatch, kernel_us, effort):
-    heats, race = [], Contest.race
-    monkeypatch.setattr(Contest, "race", lambda x, *y: heats.append(x.heats) or race(x, *y))
+    sizes = []
+    monkeypatch.setattr("tuner.tuning.sweep.race", lambda *x: sizes.append(x[1]) or race(*x))
     result = sweep(SMALL, use_backend(Library(kernel_us=lambda _: kernel_us)), Conditions())
-    assert heats == [HEATS[effort], HEATS[Effort.NORMAL]] and result.library.plan == FAST
+    assert sizes == [RACES[effort], RACES[Effort.NORMAL]] and result.library.plan == FAST
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.name)
@@ -172,10 +172,10 @@ def test_the_card_is_not_measured_for_a_next_job_of_another_type(use_backend, mo
 def test_on_a_budget_the_library_races_before_any_wait_for_the_compiler(
     use_backend, monkeypatch, budget, first
 ):
-    backend, events, race = use_backend(Library(kernel_us=lambda _: 2)), [], Contest.race
+    backend, events = use_backend(Library(kernel_us=lambda _: 2)), []
     load = backend.compiler.load
     backend.compiler.load = lambda kernel: events.append("a kernel") or load(kernel)
-    monkeypatch.setattr(Contest, "race", lambda *x: events.append("a race") or race(*x))
+    monkeypatch.setattr("tuner.tuning.sweep.race", lambda *x: events.append("a race") or race(*x))
     result = sweep(SMALL, backend, Conditions(workspace_bytes=4096), budget=budget)
     assert events[0] == first and is_ours(result.winner.plan)
 

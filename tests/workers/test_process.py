@@ -12,8 +12,8 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
+from tuner.tuning.job import Job
 from tuner.workers.blame import Blame, CrashError
-from tuner.workers.job import Job
 from tuner.workers.process import ProcessWorker
 
 PROBLEM = Problem.of(24, 5, 16, "T")

@@ -11,8 +11,9 @@ from tuner.core.errors import NoGpuError, TunerError
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
-from tuner.workers.job import Identity, Job, WorkerLostError, release
+from tuner.tuning.job import Job
 from tuner.workers.schedule import MAX_LOSSES, run_jobs
+from tuner.workers.worker import Identity, WorkerLostError, release
 
 JOBS = [Job((Problem.of(4096, n, 4096), Conditions()), str(n), Effort.QUICK) for n in (1, 900, 300)]
 OTHER = replace(TARGET, device="Other")

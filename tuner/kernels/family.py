@@ -48,16 +48,19 @@ class Family(Generic[Variant]):
     for_experts: bool = False  # and then for nothing else
     # It only falls further behind as the token count grows, so a range may give up on it.
     fades: bool = False
+    # Set if its plans, with the library's own choices, are what a user would otherwise run. A
+    # range's plans must then beat them, and `verify` compares with them, in these words.
+    baseline: str | None = None
 
     def digest(self, problem: Problem) -> str:
-        """It changes when a newer gemm-tuner would generate other kernels for that problem."""
+        """The digest changes when a newer gemm-tuner would generate other kernels for a problem."""
         return code_digest(self.headers(problem))
 
 
 def varied(
     costs: Iterable[tuple[float, Variant]], kin: Callable[[Variant], Hashable]
 ) -> list[Variant]:
-    """Cheapest first, but so that a shortlist is not all of one kind."""
+    """Ranks the cheapest first, but so that a shortlist is not all of one kind."""
     relatives: Counter[Hashable] = Counter()
     ranked = []
     for cost, variant in sorted(costs):

@@ -1,1 +1,5 @@
-"""Finds winners: `sweep` for a problem, `ranges` for a range of token counts."""
+"""Finds winners.
+
+The `agenda` makes a `job` of each problem or range that lacks a result. A job is a `sweep`, which
+screens plans and then holds a `race`, or in `ranges` several sweeps. The `tally` says what to keep.
+"""

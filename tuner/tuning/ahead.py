@@ -5,7 +5,7 @@ from tuner.backends.runner import default_kernels
 from tuner.core.errors import DeviceError, TunerError
 from tuner.core.plans.launch import Kernel
 from tuner.core.results.result import Effort, Key
-from tuner.tuning.challengers import families_for, ranked_kernels
+from tuner.tuning.families import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
 from tuner.tuning.requests import request_for
 from tuner.tuning.scopes import sweeps_of

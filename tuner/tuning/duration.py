@@ -3,14 +3,14 @@
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.tokens import Subject, TokenRange
-from tuner.tuning.challengers import families_for
+from tuner.tuning.families import families_for
 from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.search.cells import stretches
 
 # At normal effort: to search the library, to build and screen a family, and how many calls are run.
 _LIBRARY_S, _FAMILY_S, _CALLS = 0.8, 0.25, 2000
 _SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1, Effort.EXHAUSTIVE: 12}
-_STRETCH_S = 0.45  # its survey and its trial
+_STRETCH_S = 0.45  # to screen and confirm its cells
 
 
 def rough_seconds(subject: Subject, effort: Effort, architecture: int, library_only: bool) -> float:

@@ -7,24 +7,24 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tuner.backends.interface import Backend
-from tuner.core.plans.plan import DEFAULT, Classic
+from tuner.core.plans.plan import DEFAULT, Classic, Plan
 from tuner.core.problem import Problem
 from tuner.core.results.faults import Faults
 from tuner.core.results.result import Effort, Notice, Result, Trouble
 from tuner.core.target import Conditions
-from tuner.tuning.challenge import Challenge
-from tuner.tuning.challengers import Challenger, families_for
-from tuner.tuning.contest import HEATS, RUNNERS_UP, SHORT_HEATS, Contest
-from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.families import FamilySearch, families_for, rivals_of, screen_waves
+from tuner.tuning.measure.bench import Bench, open_bench
 from tuner.tuning.measure.ceiling import rates
+from tuner.tuning.measure.referee import Referee
+from tuner.tuning.race import RACES, RUNNERS_UP, RaceSize, best_classic_id, race
 from tuner.tuning.requests import request_for
 from tuner.tuning.scopes import WHOLE, Scope
 from tuner.tuning.search.explore import HEURISTICS, Explorer
-from tuner.tuning.search.race import MAX_NOISE, noise, standings
+from tuner.tuning.search.rounds import MAX_NOISE, noise, standings
 
 # The shares of a budget by which exploring the library, and then screening our own plans, must
 # end. The rest is for the races and the checks.
-EXPLORING_SHARE, CHALLENGING_SHARE = 0.5, 0.85
+EXPLORING_SHARE, FAMILIES_SHARE = 0.5, 0.85
 
 
 def sweep(
@@ -46,86 +46,101 @@ def sweep(
     No plan that `faults` bars can win, and those that are found wrong are added to it.
     """
     request = request_for(problem, backend, conditions, effort, scope.ragged)
-    heats = SHORT_HEATS if scope.short_races else HEATS
-    card, architecture = request.card, request.architecture
+    card, architecture, default_id = request.card, request.architecture, backend.blas.default_id
     start, seconds = time.monotonic(), budget or math.inf
 
     def past(share: float) -> bool:
         return time.monotonic() > start + share * seconds
 
+    def size(effort: Effort) -> RaceSize:
+        whole = replace(RACES[effort], deadline=start + seconds)
+        return whole.shortened() if scope.short_races else whole
+
     with ExitStack() as stack:
         # Their kernels compile while the library is explored.
-        challengers = [
-            stack.enter_context(closing(Challenger(family, request, backend)))
+        searches = [
+            stack.enter_context(closing(FamilySearch(family, request, backend)))
             for family in families_for(problem, architecture)
             if not library_only and family.name not in scope.without
         ]
         bench = stack.enter_context(open_bench(backend, problem, conditions))
-        contest = Contest(bench, heats[effort], start + seconds, faults or Faults())
+        referee = Referee(bench, faults)
         heuristics, classics = bench.gemm.heuristics(HEURISTICS), bench.classic_plans()
-        warnings = contest.audit(heuristics[:1])
+        warnings = _audit(referee, heuristics[:1])
 
-        usual = bench.kernels(DEFAULT)
-
-        def is_default(plan: Classic) -> bool:
-            return bench.kernels(plan) == usual if usual else plan.algo == backend.blas.default_id
-
-        seeds = [*heuristics, *(plan for plan in classics if not is_default(plan))]
+        seeds = [*heuristics, *_unlike_default(classics, bench, default_id)]
         explorer = Explorer(
-            bench.runner.product, card, bench.gemm, contest.screen, lambda: past(EXPLORING_SHARE)
+            bench.runner.product, card, bench.gemm, referee.screen, lambda: past(EXPLORING_SHARE)
         )
         ranking = explorer.explore(seeds, effort, similar, scope.stays_near)
         cut_short = explorer.out_of_time()
 
-        challenge = Challenge(
-            challengers, request, contest, ranking, lambda: past(CHALLENGING_SHARE)
-        )
-        if seconds == math.inf:  # or a slow compiler could leave the library's race no time
-            challenge.screen_shortlists()
+        waves = screen_waves(searches, request, referee, ranking, lambda: past(FAMILIES_SHARE))
+        # On a budget the library races first, or a slow compiler could leave it no time.
+        is_outrun = seconds == math.inf and next(waves, False)
         # A library plan that is outrun serves only where our kernels are left out.
-        own = heats[effort.lesser if challenge.outruns_library else effort]
-        library, fresh = replace(contest, heats=own).race(
-            ranking, DEFAULT, stored.best_library.plan if stored else None
-        )
-        ours = challenge.finish(library)
-        cut_short = cut_short or bool(challengers and past(CHALLENGING_SHARE))
+        library_size = size(effort.lesser if is_outrun else effort)
+        stored_library = stored.best_library.plan if stored else None
+        library, fresh = race(referee, library_size, ranking, DEFAULT, stored_library)
+        for _ in waves:  # each step screens one more
+            pass
+        ours = rivals_of(library, searches, referee)
+        cut_short = cut_short or bool(searches and past(FAMILIES_SHARE))
 
         families = dict(stored.families) if stored else {}
-        for each in challengers:
+        for each in searches:
             families[each.family.name] = each.family.digest(problem)
             if each.times and min(each.times.values()) == math.inf:
                 # Most likely the compiler is broken, so the next run should try again.
                 del families[each.family.name]
                 first = next(iter(each.times))
-                text = f"no plan of ours could run: {contest.faults[first]} ({each.family.name})"
+                text = f"no plan of ours could run: {referee.why_out[first]} ({each.family.name})"
                 warnings.append(Notice(text, Trouble.BROKEN_FAMILY, first))
 
-        winner, holder = library, stored.winner.plan if stored and stored.library else None
-        if ours or holder:
-            winner, fresh = contest.race(ours, library, holder)
+        winner, stored_ours = library, stored.winner.plan if stored and stored.library else None
+        if ours or stored_ours:
+            winner, fresh = race(referee, size(effort), ours, library, stored_ours)
 
         if (spread := noise(fresh[DEFAULT])) > MAX_NOISE:
             reason = f"the default differs from itself by {spread:.0%}; use --retune on an idle GPU"
             warnings.append(Notice(f"the times are too noisy to trust: {reason}", Trouble.NOISE))
 
         others = [plan for plan in standings(fresh) if plan not in (winner, library, DEFAULT)]
-        timing = contest.timing(winner, fresh, with_kernels=True)
+        timing = bench.timing(winner, fresh[winner])
         return Result(
             problem=problem,
             conditions=conditions,
             effort=effort,
             cut_short=cut_short,
-            plans_tried=len(explorer.times) + sum(len(each.times) for each in challengers),
+            plans_tried=len(explorer.times) + sum(len(each.times) for each in searches),
             families=families,
             winner=timing,
-            library=None
-            if winner == library
-            else contest.timing(library, fresh, with_kernels=True),
-            default=contest.timing(DEFAULT, fresh, with_kernels=True),
-            default_is_wrong=DEFAULT in contest.faults,
+            library=None if winner == library else bench.timing(library, fresh[library]),
+            default=bench.timing(DEFAULT, fresh[DEFAULT]),
+            default_is_wrong=DEFAULT in referee.why_out,
             rates=rates(problem, conditions, card, timing.microseconds),
-            classic_id=contest.best_classic(classics, explorer.times, backend.blas.default_id),
-            runners_up=tuple(contest.timing(plan, fresh) for plan in others[:RUNNERS_UP]),
-            rejects=contest.rejects(),
+            classic_id=best_classic_id(referee, size(effort), classics, explorer.times, default_id),
+            runners_up=tuple(bench.timing(x, fresh[x], False) for x in others[:RUNNERS_UP]),
+            rejects=referee.rejects(),
             warnings=tuple(warnings),
         )
+
+
+def _audit(referee: Referee, first_choice: list[Plan]) -> list[Notice]:
+    """Checks what a program would run if it were not tuned."""
+    _ = referee.bench.rough_us  # fails early, and clearly, if the default cannot run at all
+    warnings = []
+    if not referee.is_right(DEFAULT):
+        text = f"the default is wrong, so a right plan is pinned: {referee.why_out[DEFAULT]}"
+        warnings.append(Notice(text, Trouble.WRONG_DEFAULT, DEFAULT))
+    for plan in first_choice:
+        if not referee.is_right(plan):
+            text = f"the library's first heuristic is wrong: {referee.why_out[plan]}"
+            warnings.append(Notice(text, Trouble.WRONG_HEURISTIC, plan))
+    return warnings
+
+
+def _unlike_default(classics: list[Classic], bench: Bench, default_id: int) -> list[Classic]:
+    if kernels := bench.kernels(DEFAULT):
+        return [plan for plan in classics if bench.kernels(plan) != kernels]
+    return [plan for plan in classics if plan.algo != default_id]

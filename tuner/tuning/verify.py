@@ -4,21 +4,24 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
-from statistics import median
+from statistics import fmean, median
 from typing import Literal
 
+from tuner import kernels
 from tuner.backends.interface import Backend
+from tuner.core.errors import DeviceError, TunerError
+from tuner.core.model import Call
 from tuner.core.plans.plan import DEFAULT, Classic, Plan
 from tuner.core.results.faults import Fault, Faults
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result
 from tuner.core.tokens import Counts
-from tuner.tuning.library_calls import usual_plans
+from tuner.tuning.families import baseline_plans
 from tuner.tuning.measure.bench import WARM_UP_US, Bench, open_bench
 from tuner.tuning.measure.check import Wrong
 from tuner.tuning.search.explore import HEURISTICS
-from tuner.tuning.search.race import Rounds, loses, standings
+from tuner.tuning.search.rounds import Rounds, loses, standings
 
 ROUNDS = 21
 # A winner is slower only if it loses this many timings in a row.
@@ -39,6 +42,61 @@ class Verdict:
         return times[over] / times["winner"] if {"winner", over} <= times.keys() else None
 
 
+_UNTUNED = Verdict("untuned", reason="it is not tuned on this target, or only in part")
+
+
+@dataclass
+class Case:
+    """A problem, or one count that was drawn from a range."""
+
+    calls: list[Call]
+    result: Result | RangeResult | None
+    draws: int = 1
+    verdict: Verdict = _UNTUNED
+
+    def judge(self, backend: Backend, faults: Faults) -> None:
+        try:
+            if isinstance(self.result, RangeResult) and (tokens := self.calls[0].tokens):
+                self.verdict = verify_count(self.result, tokens.last, backend, faults)
+            elif isinstance(self.result, Result):
+                self.verdict = verify(self.result, backend, faults)
+        except DeviceError:
+            raise
+        except TunerError as error:
+            self.verdict = Verdict("failed", reason=str(error))
+
+
+def cases_of(
+    calls: list[Call], result: Result | RangeResult, samples: int, seed: int
+) -> list[Case]:
+    if not isinstance(result, RangeResult) or calls[0].subject == calls[0].problem:
+        return [Case(calls, result)]
+    cases = []
+    for n, draws in draw(result.range.counts, samples, seed).items():
+        own = [replace(x, tokens=Counts(n, n), problem=result.range.at(n)) for x in calls]
+        cases.append(Case(own, result, draws))
+    return cases
+
+
+def methods() -> dict[str, str]:
+    """Returns each method that a winner may be compared with, and the words for it."""
+    return {
+        "default": "the default",
+        "library": "the best library plan",
+        "classic": "the best classic id",
+        "autotune": "CUBLAS_GEMM_AUTOTUNE",
+        "heuristics": "the best of 8 heuristics",
+        **{family.name: family.baseline for family in kernels.families() if family.baseline},
+        "rounded_up": "rounding up to a tuned power of two",
+    }
+
+
+def mean_speedup(cases: list[Case], over: str) -> float | None:
+    """A count weighs as often as it was drawn."""
+    pairs = [(math.log(ratio), x.draws) for x in cases if (ratio := x.verdict.speedup(over))]
+    return round(math.exp(fmean(*zip(*pairs, strict=True))), 4) if pairs else None
+
+
 def verify(result: Result, backend: Backend, faults: Faults | None = None) -> Verdict:
     """A stored plan that is found wrong is added to `faults`."""
     with open_bench(backend, result.problem, result.conditions) as bench:
@@ -51,7 +109,7 @@ def verify(result: Result, backend: Backend, faults: Faults | None = None) -> Ve
             if autotune is None or result.problem.is_beyond_library
             else [Classic(algo=autotune)],
             "heuristics": bench.gemm.heuristics(HEURISTICS),
-            "scale_modes": usual_plans(bench.problem, backend, result.conditions),
+            **baseline_plans(bench.problem, backend, result.conditions),
         }
         return _verdict(bench, result, peers, faults or Faults(), with_reading=True)
 
@@ -59,7 +117,7 @@ def verify(result: Result, backend: Backend, faults: Faults | None = None) -> Ve
 def verify_count(
     result: RangeResult, tokens: int, backend: Backend, faults: Faults | None = None
 ) -> Verdict:
-    """At one count of a range. The peer is a tuner that rounds it up to a tuned power of two.
+    """Verifies one count of a range, beside a tuner that rounds it up to a tuned power of two.
 
     The memory is that count's own, so nothing is as it was when the range was tuned.
     """
@@ -67,13 +125,13 @@ def verify_count(
         above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
         peers: Peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
         if bench.problem.is_beyond_library:
-            peers = {"scale_modes": usual_plans(bench.problem, backend, result.conditions)}
+            peers = baseline_plans(bench.problem, backend, result.conditions)
         interval = result.interval_of(tokens)
         return _verdict(bench, interval, peers, faults or Faults(), with_reading=False)
 
 
 def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
-    """Log-uniform counts, in order, each with how often it was drawn."""
+    """Returns log-uniform counts, in order, each with how often it was drawn."""
     rng, low, high = random.Random(seed), math.log(counts.first), math.log(counts.last + 1)
     drawn = (int(math.exp(rng.uniform(low, high))) for _ in range(samples))
     return dict(sorted(Counter(min(max(n, counts.first), counts.last) for n in drawn).items()))
@@ -123,13 +181,15 @@ def _verdict(
     for plan, (unusual, rounds) in product(dict.fromkeys((winner, library)), first.items()):
         again = (timed([plan, DEFAULT], unusual) for _ in range(TIMINGS - 1))
         if loses(rounds, plan, DEFAULT) and all(loses(r, plan, DEFAULT) for r in again):
-            slower = "is slower than the default" + f" {case}" * unusual
+            slower = (
+                f"is slower than the default {case}" if unusual else "is slower than the default"
+            )
             return Verdict("slower", times, f"{bench.runner.describe(plan)} {slower}; use --retune")
     return Verdict("ok", times)
 
 
 def _best(bench: Bench, plans: Iterable[Plan]) -> Plan | None:
-    """The fastest that is right. Checking runs a plan outside a capture, as autotuning needs."""
+    """Returns the fastest right plan. Checking runs it outside a capture, as autotuning needs."""
     right = [plan for plan in plans if not bench.check.full(plan)]
     if len(right) > 1:
         return standings(bench.rounds(right, 7))[0]

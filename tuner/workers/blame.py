@@ -8,7 +8,7 @@ from tuner.core.plans.plan import DEFAULT, Classic, Plan, Solution, Steps
 from tuner.core.results.faults import Fault
 from tuner.core.results.result import Notice, Reject, Trouble
 from tuner.core.tokens import Subject
-from tuner.workers.job import Answer
+from tuner.tuning.job import Answer
 from tuner.workers.journal import ban_on, kin_of
 
 MAX_CRASHES = 16  # on one job
@@ -32,12 +32,12 @@ class _Hunt:
     suspects: list[Plan]
 
     @property
-    def on_trial(self) -> list[Plan]:
+    def let_in(self) -> list[Plan]:
         return self.suspects[: (len(self.suspects) + 1) // 2]
 
     @property
     def held_out(self) -> list[Plan]:
-        return self.suspects[len(self.on_trial) :]
+        return self.suspects[len(self.let_in) :]
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Blame:
             if not blamed:
                 raise TunerError(f"{crash}, twice, with no plan running")
         hunt, self._hunt = self._hunt, None
-        again = [plan for plan in hunt.on_trial if plan in blamed] if hunt else []
+        again = [plan for plan in hunt.let_in if plan in blamed] if hunt else []
         if len(again or blamed) == 1:
             self._convict((again or blamed)[0], str(crash))
         elif hunt and again:
@@ -70,7 +70,7 @@ class Blame:
             self._hunt = _Hunt(str(crash), blamed, blamed)
 
     def accepts_a_finished_sweep(self) -> bool:
-        """Not during a hunt. If the crash never comes back, none of its suspects may win."""
+        """No sweep counts during a hunt. If the crash never comes back, no suspect may win."""
         if not (hunt := self._hunt):
             return True
         self._hunt = replace(hunt, suspects=hunt.held_out) if hunt.held_out else None

@@ -11,8 +11,9 @@ from multiprocessing.connection import Connection
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, InputError, NoGpuError, TunerError
-from tuner.workers.job import Answer, Identity, Job, JobError
+from tuner.tuning.job import Answer, Job, JobError
 from tuner.workers.journal import Journal
+from tuner.workers.worker import Identity
 
 
 def main(connection: Connection, journal: Journal) -> None:

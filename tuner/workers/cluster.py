@@ -9,8 +9,9 @@ from typing import Any
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import InputError, NoGpuError, TunerError
-from tuner.workers.job import Answer, Identity, Job, Worker, WorkerLostError
+from tuner.tuning.job import Answer, Job
 from tuner.workers.process import ProcessWorker
+from tuner.workers.worker import Identity, Worker, WorkerLostError
 
 # How long an actor may take to get a GPU, and to open it.
 START_S = 180

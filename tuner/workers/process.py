@@ -14,9 +14,10 @@ from typing import Any
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, NoGpuError, TunerError
 from tuner.core.processes import start_module
+from tuner.tuning.job import Answer, Job, JobError
 from tuner.workers import journal
 from tuner.workers.blame import MAX_CRASHES, Blame, CrashError
-from tuner.workers.job import Answer, Identity, Job, JobError, WorkerLostError
+from tuner.workers.worker import Identity, WorkerLostError
 
 POLL_S, EXIT_S = 0.25, 5.0
 # No plan sends these. A person does, or a system that is short of memory.

@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 from tuner.core.errors import InputError, TunerError
 from tuner.core.target import Target
-from tuner.workers.job import Answer, Identity, Job, Worker, WorkerLostError, release
+from tuner.tuning.job import Answer, Job
+from tuner.workers.worker import Identity, Worker, WorkerLostError, release
 
 # A worker that is lost so often in a row is given up, and so is a job that loses so many.
 MAX_LOSSES = 3

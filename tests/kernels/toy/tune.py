@@ -8,7 +8,7 @@ from tests.standins.gpu import make_backend
 from tests.standins.library import H100, Library
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
-from tuner.cli import gpus
+from tuner.cli.common import gpus
 from tuner.tuning import requests
 
 backend = make_backend(Library(kernel_us=lambda _: 6))

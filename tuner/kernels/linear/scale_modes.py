@@ -25,7 +25,7 @@ class _Path(NamedTuple):
 
 
 def variants(request: KernelRequest) -> list[bool]:
-    """Whether each is direct."""
+    """A variant is True if its plan is direct."""
     p = request.problem
     if not _share(request, direct=False):
         return []
@@ -44,9 +44,10 @@ def plan(request: KernelRequest, direct: bool) -> Steps:
             tail = _path(request, direct=False)
         else:  # no padded token may reach y, so the library itself is to refuse other counts
             multiple = 1
+    product = "FP8 product" if direct else "staged FP8 product"
     return Steps(
         family=FAMILY.name,
-        summary="x rounded, then " * p.quantize_inputs + "staged " * (not direct) + "FP8 product",
+        summary=f"x rounded, then {product}" if p.quantize_inputs else product,
         steps=body.steps + tail.steps,
         scratch_bytes=max(body.scratch_bytes, tail.scratch_bytes),
         sharing=Sharing(body.tokens, multiple, tail.tokens, len(tail.steps)),
@@ -64,12 +65,11 @@ def _copies(p: Problem, direct: bool) -> bool:
 
 def _share(request: KernelRequest, direct: bool) -> int:
     p = request.problem
-    each = p.k * _copies(p, direct) + p.quantization.token_grid.bytes_of(1, p.k)
+    each = (p.k if _copies(p, direct) else 0) + p.quantization.token_grid.bytes_of(1, p.k)
     each += 0 if direct else staged(p).out_dtype.bytes_of(p.m)
-    # What is left out has room for the weights' scales, if they are padded.
-    room = scratch_room(request.conditions.workspace_bytes) - 4 * p.a_scale_bytes * (
-        _multiple(p) > 1
-    )
+    room = scratch_room(request.conditions.workspace_bytes)
+    if _multiple(p) > 1:  # the weights' scales are padded too
+        room -= 4 * p.a_scale_bytes
     return share_size(max(0, room) // each, p.n)
 
 
@@ -98,4 +98,5 @@ FAMILY: Family[bool] = Family(
     applies=can_stage,
     variants=variants,
     build=plan,
+    baseline="cuBLASLt's own choice, after any rounding of x",
 )

@@ -13,7 +13,7 @@ from tuner.backends.runner import Kernels, Runner
 from tuner.core.errors import PlanError, TunerError
 from tuner.core.plans.plan import DEFAULT, Classic, Plan, kernels_of
 from tuner.core.problem import Problem
-from tuner.core.results.result import Trace
+from tuner.core.results.result import Timing, Trace
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
 from tuner.tuning.measure.check import Checker
@@ -95,7 +95,7 @@ class Bench:
 
     @cached_property
     def rough_us(self) -> float:
-        """The default's time, near enough to size the recordings."""
+        """Returns the default's time, near enough to size the recordings."""
         try:
             once = min(self._time([self._record(DEFAULT, 1)] * 2))
             launches = min(self._launches(SCREEN_US, once), MAX_SCREEN_LAUNCHES)
@@ -104,12 +104,12 @@ class Bench:
             raise self.refusal(error) from error
 
     def refusal(self, error: PlanError, where: str = "") -> TunerError:
-        """Why a problem cannot be tuned, given that the default failed on it."""
+        """Says why a problem cannot be tuned, given that the default failed on it."""
         reason = self.gemm.limits() or error
         return TunerError(f"{where}the default cannot run it: {reason}")
 
     def screen(self, plan: Plan) -> float:
-        """A brief look, good to a few percent. Raises `PlanError`."""
+        """Takes a brief look, good to a few percent. Raises `PlanError`."""
         launches = self._screen_launches()
         recording = self._record(plan, launches)
         (time,) = self._time([recording])
@@ -119,7 +119,7 @@ class Bench:
         return time / launches
 
     def screen_reading(self) -> float:
-        """`reading_us`, timed as a screening is."""
+        """Returns `reading_us`, but timed as a screening is."""
         launches = self._screen_launches()
         return min(self._time([self._record_reading(launches)] * 3)) / launches
 
@@ -137,7 +137,7 @@ class Bench:
     def line_up(
         self, plans: Iterable[Plan], round_us: float = ROUND_US, *, unusual: bool = False
     ) -> LineUp:
-        """It outlives this bench, and any other on the same memory can run it.
+        """A line-up outlives this bench, and any other on the same memory can run it.
 
         With `unusual` the residual is the output itself, or routing is skewed.
         """
@@ -156,7 +156,7 @@ class Bench:
         turns: list[tuple[int, Plan]] = []
         for index, (recordings, _, replay_us) in enumerate(line_ups):
             # At least one round is thrown away, since it uploads the graphs.
-            spare = 1 + int(warm_up_us / (replay_us * len(recordings))) * (index == 0)
+            spare = 1 if index else 1 + int(warm_up_us / (replay_us * len(recordings)))
             for _ in range(spare + count):
                 turns += [(index, plan) for plan in shuffle.sample([*recordings], len(recordings))]
         replays = self._time([line_ups[index].recordings[plan] for index, plan in turns])
@@ -168,7 +168,7 @@ class Bench:
         return [{plan: series[-count:] for plan, series in each.items()} for each in times]
 
     def loop(self, plan: Plan, warm_ups: int, loops: int) -> float:
-        """The mean of so many calls in a row, after some that are not timed."""
+        """Returns the mean of so many calls in a row, after some that are not timed."""
         launches = min(loops, self._operands.max_launches)
         whole, rest = divmod(loops, launches)
         recordings = [self._record(plan, warm_ups), *[self._record(plan, launches)] * whole]
@@ -177,22 +177,26 @@ class Bench:
         return sum(self._time(recordings)[1:]) / loops
 
     def reading_us(self) -> float:
-        """The time of a kernel that only reads the weights, which few tokens cannot much beat."""
+        """Times a kernel that only reads the weights, which few tokens cannot much beat."""
         launches = self._launches(ROUND_US, self.rough_us)
         return median(self._time([self._record_reading(launches)] * 7)) / launches
 
     def kernels(self, plan: Plan) -> tuple[Trace, ...]:
         return self._record(plan, 1).recording.kernels()
 
+    def timing(self, plan: Plan, times: Sequence[float], with_kernels: bool = True) -> Timing:
+        kernels = self.kernels(plan) if with_kernels else ()
+        return Timing(plan, self.runner.describe(plan), round(median(times), 3), kernels)
+
     def runs(self, plan: Plan) -> bool:
-        """Whether it passes the library's check, and can then be launched."""
+        """Says whether a plan passes the library's check, and can then be launched."""
         try:
             return self.runner.accepts(plan) and bool(self._record(plan, 1))
         except PlanError:
             return False
 
     def classic_plans(self) -> list[Classic]:
-        """One id for each way in which the ids are known to run. From sm_80 on there is one."""
+        """Returns an id for each way in which the ids are known to run: from sm_80 on, just one."""
         plans = [Classic(algo=algo) for algo in self.gemm.classic_ids()]
         distinct: dict[tuple[Trace, ...], Classic] = {}
         for plan in plans:

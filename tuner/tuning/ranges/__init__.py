@@ -1,7 +1,7 @@
 """Finds the winners of a whole range of token counts, as intervals that never lose.
 
-`anchors` searches at a few counts, `survey` tries their leaders on every cell between, and `trial`
-lets a plan keep a cell only once it has won inside it.
+`anchors` searches at a few counts, `screen` tries their leaders on every cell between, and
+`confirm` lets a plan keep a cell only once it has won inside it.
 """
 
 import math
@@ -20,15 +20,15 @@ from tuner.core.tokens import Counts, TokenRange, is_power_of_two
 from tuner.tuning.measure.bench import open_benches
 from tuner.tuning.measure.ceiling import measure_card, rates
 from tuner.tuning.ranges.anchors import search_anchors
-from tuner.tuning.ranges.arena import Arena
+from tuner.tuning.ranges.baseline import Baseline
+from tuner.tuning.ranges.bench import RangeBench
+from tuner.tuning.ranges.confirm import Choice, Confirmation
 from tuner.tuning.ranges.default import DefaultMap
-from tuner.tuning.ranges.survey import Survey, survey
-from tuner.tuning.ranges.trial import Choice, Trial
-from tuner.tuning.ranges.usual import Usual
+from tuner.tuning.ranges.screen import Cell, screen_cells
 from tuner.tuning.search.cells import stretches
 
-# The shares of a budget by which each step must end. What a trial has begun, it finishes.
-ANCHOR_SHARE, SURVEY_SHARE, TRIAL_SHARE = 0.45, 0.65, 0.8
+# The shares of a budget by which each step must end. A test that has begun is finished.
+ANCHOR_SHARE, SCREEN_SHARE, CONFIRM_SHARE = 0.45, 0.65, 0.8
 
 
 def sweep_range(
@@ -57,21 +57,21 @@ def sweep_range(
     )
     card = measure_card(backend, tokens.problem)
     with open_benches(backend, tokens.problem, conditions) as benches:
-        arena = Arena(tokens, benches, faults)
-        arena.keep_output()
+        bench = RangeBench(tokens, benches, faults)
+        bench.keep_output()
         kept = [interval.last for interval in stored.intervals] if stored else []
-        usual = Usual(arena, anchors, backend, conditions)
-        telling = (count for count in default.changes() if not usual.outruns_default(count))
-        ends = [*telling, *usual.changes(), *kept]
-        cells = [stretch.cut_after(ends) for stretch in stretches(tokens.counts, effort)]
-        surveys = survey(arena, cells, anchors, usual.at, stored, past(SURVEY_SHARE))
-        cut_short = past(SURVEY_SHARE)() or any(x.cut_short for x in anchors.values())
-        trial = Trial(arena, backend.compiler.architecture, past(TRIAL_SHARE))
-        choices = trial.settle(surveys)
-        cut_short = past(TRIAL_SHARE)() or cut_short
-        intervals = tuple(_intervals(trial, choices, default, conditions, card))
+        baseline = Baseline(bench, anchors, backend, conditions)
+        telling = (count for count in default.changes() if not baseline.outruns_default(count))
+        ends = [*telling, *baseline.changes(), *kept]
+        cuts = [stretch.cut_after(ends) for stretch in stretches(tokens.counts, effort)]
+        cells = screen_cells(bench, cuts, anchors, baseline.at, stored, past(SCREEN_SHARE))
+        cut_short = past(SCREEN_SHARE)() or any(x.cut_short for x in anchors.values())
+        confirmation = Confirmation(bench, backend.compiler.architecture, past(CONFIRM_SHARE))
+        choices = confirmation.settle(cells)
+        cut_short = past(CONFIRM_SHARE)() or cut_short
+        intervals = tuple(_intervals(confirmation, choices, default, conditions, card))
 
-    tried = sum(x.plans_tried for x in anchors.values()) + sum(x.plans_tried for x in surveys)
+    tried = sum(x.plans_tried for x in anchors.values()) + sum(x.plans_tried for x in cells)
     families = dict(stored.families) if stored else {}
     for result in anchors.values():
         families |= result.families
@@ -84,24 +84,29 @@ def sweep_range(
         families=families,
         intervals=intervals,
         powers_of_two=_powers_of_two(anchors, tokens.last, stored),
-        rejects=arena.rejects(),
-        warnings=tuple(_warnings(surveys, anchors)),
+        rejects=bench.rejects(),
+        warnings=tuple(_warnings(cells, anchors)),
     )
 
 
 def _intervals(
-    trial: Trial, choices: list[Choice], default: DefaultMap, conditions: Conditions, card: Card
+    confirmed: Confirmation,
+    choices: list[Choice],
+    default: DefaultMap,
+    conditions: Conditions,
+    card: Card,
 ) -> Iterator[Interval]:
     """Joins neighbouring cells that have the same plans, and times each interval afresh."""
-    groups = groupby(choices, lambda x: (x.winner, x.library, not x.survey.default_fault))
-    runs = [(key[:2], [choice.survey for choice in run]) for key, run in groups]
-    ends = {run[-1].cell.last: (*plans, DEFAULT) for plans, run in runs}
-    fresh = trial.arena.under_load({n: trial.arena.line_up(n, ends[n]) for n in ends})
+    bench = confirmed.bench
+    groups = groupby(choices, lambda x: (x.winner, x.library, not x.cell.default_fault))
+    runs = [(key[:2], [choice.cell for choice in run]) for key, run in groups]
+    ends = {run[-1].counts.last: (*plans, DEFAULT) for plans, run in runs}
+    fresh = bench.under_load({n: bench.line_up(n, ends[n]) for n in ends})
     for (winner, best_library), members in runs:
-        first, last = members[0].cell.first, members[-1].cell.last
-        with trial.arena.contest(last) as contest:
-            timings = {x: contest.timing(x, fresh[last], with_kernels=True) for x in fresh[last]}
-        problem = trial.arena.tokens.at(last)
+        first, last = members[0].counts.first, members[-1].counts.last
+        with bench.referee(last) as referee:
+            timings = {x: referee.bench.timing(x, times) for x, times in fresh[last].items()}
+        problem = bench.tokens.at(last)
         yield Interval(
             first=first,
             last=last,
@@ -111,7 +116,7 @@ def _intervals(
             rates=rates(problem, conditions, card, timings[winner].microseconds),
             default_is_wrong=bool(members[0].default_fault),
             default_is_heuristic=default.is_heuristic(Counts(first, last)),
-            evidence=trial.evidence(winner, best_library, Counts(first, last)),
+            evidence=confirmed.evidence(winner, best_library, Counts(first, last)),
         )
 
 
@@ -126,10 +131,10 @@ def _powers_of_two(
     return tuple(Anchor(count, plans[count]) for count in sorted(plans))
 
 
-def _warnings(surveys: list[Survey], anchors: dict[int, Result]) -> Iterator[Notice]:
-    runs = ([*run] for wrong, run in groupby(surveys, lambda x: bool(x.default_fault)) if wrong)
-    if spans := [Counts(run[0].cell.first, run[-1].cell.last) for run in runs]:
-        reason = next(x.default_fault for x in surveys if x.default_fault)
+def _warnings(cells: list[Cell], anchors: dict[int, Result]) -> Iterator[Notice]:
+    runs = ([*run] for wrong, run in groupby(cells, lambda x: bool(x.default_fault)) if wrong)
+    if spans := [Counts(run[0].counts.first, run[-1].counts.last) for run in runs]:
+        reason = next(x.default_fault for x in cells if x.default_fault)
         where = ", ".join(map(str, spans))
         text = f"the default is wrong at {where} tokens, so right plans are pinned: {reason}"
         yield Notice(text, Trouble.WRONG_DEFAULT, DEFAULT)

@@ -26,7 +26,7 @@ def search_anchors(
     faults: Faults,
     library_only: bool,
 ) -> dict[int, Result]:
-    """From the fewest tokens up, since that is where most is gained if time runs out."""
+    """Goes from the fewest tokens up, since that is where most is gained if time runs out."""
     results: dict[int, Result] = {}
     searches = sweeps_of(tokens, effort)
     for index, search in enumerate(searches):

@@ -11,7 +11,7 @@ from tuner.tuning.measure.bench import Benches
 
 
 def gist_of(kernels: Sequence[Trace], ours: Collection[str] = ()) -> object:
-    """What stays the same from count to count, while the library keeps to one choice."""
+    """Returns what stays the same from count to count while the library keeps to one choice."""
     # A later kernel of the library's only adds partial sums up, and its grid follows the count.
     return [x.name for x in kernels], next((x for x in kernels if x.name not in ours), None)
 
@@ -36,9 +36,9 @@ class DefaultMap:
                         self._like_heuristic.add(count)
 
     def changes(self) -> list[int]:
-        """The counts after which it launches something else."""
+        """Returns the counts after which it launches something else."""
         return [n for n, gist in self._gists.items() if gist != self._gists.get(n + 1, gist)]
 
     def is_heuristic(self, counts: Counts) -> bool:
-        """Whether cuBLASLt's first heuristic launches just the same."""
+        """Says whether cuBLASLt's first heuristic launches just the same."""
         return self._like_heuristic.issuperset(counts.each)

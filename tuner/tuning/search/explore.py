@@ -1,4 +1,4 @@
-"""Chooses which of a library's thousands of plans to time: survey tilings, then refine leaders."""
+"""Chooses which of a library's thousands of plans to time: sample tilings, then refine leaders."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,8 +11,8 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Effort, Result
 from tuner.tuning.search.cost import predict_us
 from tuner.tuning.search.lanes import UNKNOWN_TILE, Tiling, lanes, splits, with_split
-from tuner.tuning.search.race import fastest_first
 from tuner.tuning.search.retile import heirs
+from tuner.tuning.search.rounds import fastest_first
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Explorer:
     ) -> list[Plan]:
         """Returns every plan that ran, fastest first, then any seeds that had no turn.
 
-        With `stay_near` it surveys no tilings, provided that `similar` has some to offer.
+        With `stay_near` it samples no tilings, provided that `similar` has some to offer.
         """
         breadth = BREADTH[effort]
         algorithms = {algorithm.algo: algorithm for algorithm in self.space.algorithms()}
@@ -84,7 +84,7 @@ class Explorer:
         for plan in self.space.solutions(breadth.solutions):
             self._time(plan)
         if not (stay_near and known):
-            self._survey(algorithms.values(), breadth)
+            self._sample(algorithms.values(), breadth)
         refined: set[tuple[int, int, int]] = set()
         while len(refined) < breadth.leaders and (leader := self._leader(refined)):
             refined.add(_tiling_of(leader))
@@ -92,7 +92,7 @@ class Explorer:
                 self._refine(leader, algorithms[leader.algo])
         return [*fastest_first(self.times), *(seed for seed in seeds if seed not in self.times)]
 
-    def _survey(self, algorithms: Iterable[Algorithm], breadth: LibraryBreadth) -> None:
+    def _sample(self, algorithms: Iterable[Algorithm], breadth: LibraryBreadth) -> None:
         # Those with most tiles hold most winners, so they go first in case time runs out.
         walks = [
             _Lane(tilings)

@@ -1,0 +1,97 @@
+"""`gemm-tuner diff`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from tuner.cli.common.console import printable
+from tuner.cli.common.options import GENERATED, Out
+from tuner.core.errors import InputError
+from tuner.core.model import Model
+from tuner.core.results.coverage import kin_of
+from tuner.core.results.faults import Faults
+from tuner.core.target import Target
+from tuner.core.tokens import as_range
+from tuner.render import owners
+from tuner.results import git
+from tuner.results.store import Store
+from tuner.results.subjects import spell
+from tuner.results.target_folder import Knowledge
+from tuner.review.changes import Change, changes
+
+_HEADINGS = {
+    "winner": "Another winner",
+    "slower": "Slower",
+    "faster": "Faster",
+    "new": "New",
+    "gone": "Gone",
+}
+
+
+def run(
+    old: Annotated[
+        str, typer.Argument(metavar="OLD", help="An output folder, or a revision in git.")
+    ],
+    out: Out = GENERATED,
+) -> None:
+    if not (store := Store(out)).folder.is_dir():
+        raise InputError(f"{out} has no `results` folder; name the output folder with --out")
+    before, after = _read(old, out), store.read_all()
+    models, nothing, lines = [*_models(out)], Knowledge({}, Faults()), []
+    for target in sorted({*before, *after}):
+        if own := [*_lines(before.get(target, nothing), after.get(target, nothing), models)]:
+            lines += [str(target), *own, ""]
+    print("\n".join(map(printable, lines[:-1])) or f"No winner or time has changed since {old}.")
+
+
+def _read(old: str, out: Path) -> dict[Target, Knowledge]:
+    if Path(old, "results").is_dir():
+        return Store(Path(old)).read_all()
+    if not (commit := git.commit_named(out, old)):
+        raise InputError(f"{old} is neither a folder that holds `results` nor a revision in git")
+    with TemporaryDirectory() as copy:
+        git.export(out, git.tree_at(out, commit), Path(copy))
+        return Store(Path(copy)).read_all()
+
+
+def _models(out: Path) -> Iterator[Model]:
+    """Configs only lend their layers' names, so one that cannot be read is left out."""
+    for name in owners.names_in(out):
+        with suppress(InputError):
+            if model := owners.config_of(name, out):
+                yield model
+
+
+def _lines(old: Knowledge, new: Knowledge, models: list[Model]) -> Iterator[str]:
+    found = changes(old.results, new.results)
+    for kind, heading in _HEADINGS.items():
+        if own := sorted((x for x in found if x.kind == kind), key=_order):
+            yield f"  {heading}"
+            for change in own:
+                yield f"    {_name(change, models)}: {change.words}"
+    for heading, one, other in (("Found wrong", new, old), ("No longer barred", old, new)):
+        if faults := [x for x in one.faults if x not in other.faults.about(x.subject)]:
+            yield f"  {heading}"
+            yield from (f"    {x.subject}: {x.summary}: {x.reason}" for x in faults)
+
+
+def _order(change: Change) -> tuple[object, ...]:
+    tokens = as_range(change.subject)
+    return tokens.at(1).describe(), change.conditions, tokens.counts
+
+
+def _name(change: Change, models: list[Model]) -> str:
+    """Returns the problem, after the first layer that has it."""
+    tokens, (words, others) = as_range(change.subject), spell(change.subject, change.conditions)
+    words += "".join(f", {key} {value}" for key, value in others.items())
+    for model in models:
+        for call in model.calls:
+            own = as_range(call.subject)
+            is_kin = kin_of(own, model.conditions) == kin_of(tokens, change.conditions)
+            if is_kin and own.counts.meets(tokens.counts):
+                return f"{model.name}.{call.layer}, {words}"
+    return words

@@ -1,0 +1,119 @@
+"""Decides what `tune` measures: only what is new, and a range in parts that are saved in turn."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tuner.core.model import Call, Layer, Model
+from tuner.core.results.coverage import Coverage, kin_of
+from tuner.core.results.result import UNFINISHED, Effort, Key, RangeResult, Result
+from tuner.core.target import Conditions
+from tuner.core.tokens import Counts, TokenRange
+from tuner.results.target_folder import Knowledge
+from tuner.tuning.families import families_for
+from tuner.tuning.job import Job
+
+# Each part takes about as long as the next. Kernels for few tokens all fall in the first.
+_PART_ENDS = 64, *(2**i for i in range(8, 31))
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    effort: Effort | None
+    budget: float | None
+    retune: bool
+    library_only: bool
+
+    def wants(self, stored: Result | RangeResult | None, architecture: int) -> bool:
+        if not stored or self.retune or (stored.cut_short and self.budget is None):
+            return True
+        families = [] if self.library_only else families_for(stored.key[0], architecture)
+        turns = [stored.families.get(family.name) for family in families]
+        if None in turns or (UNFINISHED in turns and self.budget is None):
+            return True
+        return bool(self.effort and self.effort.exceeds(stored.effort))
+
+
+class Agenda:
+    """Plans the jobs of one target."""
+
+    def __init__(self, known: Knowledge, options: TuneOptions, architecture: int) -> None:
+        self._results, self._faults = known
+        self._coverage = Coverage(known.results)
+        self._options, self._architecture = options, architecture
+        self._planned: dict[object, list[Counts]] = {}  # by kin
+        self.touched: set[Key] = set()  # the config's problems and ranges that its jobs measure
+
+    def jobs(self, models: Sequence[Model], chosen: dict[Key, list[Call]]) -> list[Job]:
+        """The widest ranges come first, since they may leave nothing to do for the rest."""
+        alone = {x for model in models for layer in model.layers for x in _searched_alone(layer)}
+        ranges = [(x, conditions) for x, conditions in chosen if isinstance(x, TokenRange)]
+        ranges.sort(key=lambda key: -len(key[0].counts.each))
+        jobs = [job for key in ranges for job in self._for_range(*key, chosen[key])]
+        for key, calls in chosen.items():
+            if isinstance(key[0], TokenRange):
+                continue
+            stored = self._results.get(key)
+            if not stored and alone.isdisjoint(calls) and self._a_range_will_do(key, calls):
+                continue
+            if self._options.wants(stored, self._architecture):
+                self.touched.add(key)
+                jobs.append(self._job(key, calls, stored))
+        return jobs
+
+    def _for_range(
+        self, tokens: TokenRange, conditions: Conditions, calls: list[Call]
+    ) -> Iterator[Job]:
+        planned, needed = self._planned.setdefault(kin_of(tokens, conditions), []), []
+        for part in self._coverage.portions(tokens, conditions):
+            if not self._options.wants(part.result, self._architecture):
+                continue
+            self.touched.add((tokens, conditions))
+            # A budget is for the whole, and is best spent on the fewest tokens first.
+            ends = _PART_ENDS if self._options.budget is None else ()
+            new = (x for x in part.counts.cut_around(planned) if not _is_within(x, planned))
+            needed += [part._replace(counts=counts) for x in new for counts in x.cut_after(ends)]
+        planned += [part.counts for part in needed]
+        for part in needed:
+            own = [replace(call, tokens=part.counts) for call in calls]
+            job = self._job((tokens.over(part.counts), conditions), own, part.result)
+            yield replace(job, budget=job.budget and job.budget / len(needed), whole=tokens)
+
+    def _a_range_will_do(self, key: Key, calls: list[Call]) -> bool:
+        """Says whether a range serves a single count, now or once this run's ranges are tuned."""
+
+        def serves(call: Call) -> bool:
+            if not (tokens := call.token_range):
+                return False
+            if _is_within(tokens.counts, self._planned.get(kin_of(tokens, key[1]), [])):
+                self.touched.add(key)
+                return True
+            return not self._options.wants(self._coverage.whole(call, key[1]), self._architecture)
+
+        return all(map(serves, calls))
+
+    def _job(self, key: Key, calls: list[Call], stored: Result | RangeResult | None) -> Job:
+        asked = self._options
+        return Job(
+            key=key,
+            label=f"{label(calls)}: {key[0]}",
+            effort=asked.effort or Effort.NORMAL,
+            budget=asked.budget,
+            stored=stored,
+            faults=tuple(x for x in self._faults.about(key[0]) if not (x.crashed and asked.retune)),
+            similar=self._coverage.similar(key),
+            library_only=asked.library_only,
+        )
+
+
+def label(calls: Sequence[Call]) -> str:
+    return f"{calls[0]} (+{len(calls) - 1})" if len(calls) > 1 else str(calls[0])
+
+
+def _is_within(counts: Counts, others: list[Counts]) -> bool:
+    return any(x.holds(counts) for x in others)
+
+
+def _searched_alone(layer: Layer) -> list[Call]:
+    """Returns its single counts, if it lists them beside a range or needs their classic ids."""
+    singles = [call for call in layer.calls if not isinstance(call.subject, TokenRange)]
+    return singles if len(singles) < len(layer.calls) else layer.classic_calls

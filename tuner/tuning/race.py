@@ -1,0 +1,103 @@
+"""Races the plans that screened fastest: a short heat, a final, and then the final once more."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from tuner.core.errors import TunerError
+from tuner.core.plans.plan import DEFAULT, Classic, Plan
+from tuner.core.results.result import Effort
+from tuner.tuning.measure.bench import ROUND_US, SHORT_ROUND_US, Bench
+from tuner.tuning.measure.referee import Referee
+from tuner.tuning.search.rounds import Rounds, beats, keeps_up, settle, standings
+
+RUNNERS_UP = 3
+MIN_ROUNDS = 3
+HEAT_ROUNDS, HEAT_US = 5, ROUND_US / 4
+UNUSUAL_ROUNDS = 7
+
+
+@dataclass(frozen=True)
+class RaceSize:
+    entrants: int
+    finalists: int
+    rounds: int  # in the final
+    round_us: float  # of one replay in them
+    deadline: float = math.inf  # a race shrinks as this comes near
+
+    def shortened(self) -> "RaceSize":
+        return replace(self, rounds=self.rounds // 2, round_us=SHORT_ROUND_US)
+
+
+RACES = {
+    Effort.QUICK: RaceSize(entrants=8, finalists=3, rounds=11, round_us=ROUND_US / 2),
+    Effort.NORMAL: RaceSize(entrants=16, finalists=5, rounds=15, round_us=ROUND_US / 2),
+    Effort.EXHAUSTIVE: RaceSize(entrants=64, finalists=12, rounds=41, round_us=ROUND_US),
+}
+
+
+def race(
+    referee: Referee, size: RaceSize, ranking: list[Plan], incumbent: Plan, stored: Plan | None
+) -> tuple[Plan, Rounds]:
+    """Returns the winner, and rounds that played no part in finding it.
+
+    The incumbent, and then the stored plan, keep their places unless they are beaten or wrong.
+    """
+    bench = referee.bench
+    incumbents = [x for x in (incumbent, stored) if x and referee.is_right(x)]
+
+    # A plan that skips work looks fast, so each passes the exact probe before it takes a place.
+    waiting = filter(referee.passes_exact, ranking)
+    finalists: list[Plan] = []
+    while not finalists and (entrants := list(islice(waiting, _entrants(bench, size)))):
+        heat = _rounds(bench, replace(size, rounds=HEAT_ROUNDS, round_us=HEAT_US), entrants)
+        finalists = list(islice(filter(referee.is_right, standings(heat)), size.finalists))
+
+    if bench.problem.has_unusual_case and referee.is_right(DEFAULT):
+        same = bench.rounds([DEFAULT, *finalists], UNUSUAL_ROUNDS, size.round_us, unusual=True)
+        finalists = [plan for plan in finalists if keeps_up(same, plan, DEFAULT)]
+
+    final = _rounds(bench, size, [DEFAULT, *incumbents, *finalists])
+    right = [plan for plan in standings(final) if plan in (*finalists, *incumbents)]
+    if not right:
+        raise TunerError(f"no plan is right; the default's fault is: {referee.why_out[DEFAULT]}")
+    chosen = settle(final, right[0], *incumbents)
+
+    fresh = _rounds(bench, size, [chosen, DEFAULT, *incumbents, *right[: RUNNERS_UP + 1]])
+    return settle(fresh, chosen, *incumbents), fresh
+
+
+def best_classic_id(
+    referee: Referee,
+    size: RaceSize,
+    plans: list[Classic],
+    screened: Mapping[Plan, float],
+    default: int,
+) -> int:
+    """Returns the first id unless another beats it. On fp32 all may allow fewer bits, and fail."""
+    ranking = [*plans[:1], *sorted(plans[1:], key=lambda plan: screened.get(plan, math.inf))]
+    right = [*islice(filter(referee.is_right, ranking), 1 + _entrants(referee.bench, size))]
+    if len(right) < 2:
+        return right[0].algo if right else default
+    rounds = _rounds(referee.bench, size, right)
+    best = min(right, key=standings(rounds).index)
+    return (best if beats(rounds, best, right[0]) else right[0]).algo
+
+
+def _entrants(bench: Bench, size: RaceSize) -> int:
+    # Checking and timing an entrant takes about as long as 100 calls.
+    return max(1, min(size.entrants, _affordable(size.deadline, 100 * bench.rough_us)))
+
+
+def _rounds(bench: Bench, size: RaceSize, plans: Sequence[Plan]) -> Rounds:
+    one_round = len(set(plans)) * max(size.round_us, bench.rough_us)
+    count = max(MIN_ROUNDS, min(size.rounds, _affordable(size.deadline, one_round)))
+    return bench.rounds(plans, count, size.round_us)
+
+
+def _affordable(deadline: float, microseconds: float) -> int:
+    """Returns how many such steps fit in half of the time that is left."""
+    left_us = 1e6 * (deadline - time.monotonic())
+    return int(min(left_us / 2 / microseconds, 1e6))

@@ -1,0 +1,125 @@
+"""Screens the neighbouring anchors' leaders on each cell of a range."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tuner.core.plans.plan import DEFAULT, Plan, is_ours
+from tuner.core.results.result import RangeResult, Result
+from tuner.core.tokens import Counts
+from tuner.tuning.measure.bench import SHORT_ROUND_US
+from tuner.tuning.ranges.bench import RangeBench
+from tuner.tuning.search.explore import HEURISTICS
+from tuner.tuning.search.retile import heirs
+from tuner.tuning.search.rounds import MIN_GAIN, fastest_first, speedup
+
+NEIGHBOURS = 2  # anchors on each side
+ENTRANTS = 4  # from the library, and as many of our own
+LEADERS = 2  # of those, for the other cells of a stretch
+CARRIED = 2  # leaders of the cell before, which would make an interval longer
+ROUNDS = 5
+
+
+@dataclass
+class Cell:
+    """Counts that will share a plan, and what screening found there."""
+
+    counts: Counts
+    times: dict[Plan, float] = field(default_factory=dict)  # relative to the default's
+    default_fault: str | None = None
+    plans_tried: int = 0
+    stored: tuple[Plan, ...] = ()
+    baseline: Plan = DEFAULT  # what would run without tuning
+
+    def rating(self, plan: Plan) -> float:
+        """Returns its time, but a stored plan stays unless it is beaten beyond noise."""
+        return self.times[plan] / (MIN_GAIN**2 if plan in self.stored else 1)
+
+
+def screen_cells(
+    bench: RangeBench,
+    stretches: list[list[Counts]],
+    anchors: dict[int, Result],
+    baseline: Callable[[int], Plan],
+    stored: RangeResult | None,
+    out_of_time: Callable[[], bool],
+) -> list[Cell]:
+    """The cells of a stretch share one screening, and the leaders of a race, at its last count."""
+    cells: list[Cell] = []
+    for stretch in stretches:
+        near = _neighbours(anchors, stretch[-1].last)
+        carried = _best(cells[-1].times, CARRIED) if cells else []
+        shared = {} if out_of_time() else _screen(bench, stretch[-1].last, near, carried)
+        suspect, leaders = any(x.default_is_wrong for x in near.values()), _best(shared, ENTRANTS)
+        own = [_start(bench, counts, stored, suspect) for counts in stretch]
+        for cell in reversed(own):
+            cell.baseline, plans = baseline(cell.counts.last), leaders
+            if cell.default_fault:
+                # Its relatives may share its fault, and must not crowd out the right plans.
+                right = _screen(bench, cell.counts.last, near, carried, only_right=True)
+                plans = _best(right, ENTRANTS)
+            entrants = [*plans, *carried, cell.baseline] if shared or cell.default_fault else []
+            _time(bench, cell, [x for x in (*entrants, *cell.stored) if x != DEFAULT])
+            if cell is own[-1] and len(own) > 1:
+                leaders = _right_leaders(bench, cell)
+        cells += own
+        cells[-1].plans_tried = len(shared)
+    return cells
+
+
+def _right_leaders(bench: RangeBench, cell: Cell) -> list[Plan]:
+    """A plan that skips work looks fast, and must not crowd out the right ones."""
+    with bench.referee(cell.counts.last) as referee:
+        return _best({x: t for x, t in cell.times.items() if referee.passes_exact(x)}, LEADERS)
+
+
+def _neighbours(anchors: dict[int, Result], count: int) -> dict[int, Result]:
+    below = [anchor for anchor in anchors if anchor < count][-NEIGHBOURS:]
+    above = [anchor for anchor in anchors if anchor >= count][:NEIGHBOURS]
+    return {anchor: anchors[anchor] for anchor in (*below, *above)}
+
+
+def _start(bench: RangeBench, counts: Counts, stored: RangeResult | None, suspect: bool) -> Cell:
+    interval = stored.interval_of(counts.last) if stored else None
+    plans = (interval.winner.plan, interval.best_library.plan) if interval else ()
+    with bench.referee(counts.last) as referee:
+        (referee.is_right if suspect else referee.passes_exact)(DEFAULT)
+    known = bench.barred(counts).get(DEFAULT)
+    fault = known.reason if known else referee.why_out.get(DEFAULT)
+    fault = fault or bench.probe_every_depth(DEFAULT, counts)
+    return Cell(counts, {DEFAULT: 1}, fault, stored=plans)
+
+
+def _screen(
+    bench: RangeBench,
+    count: int,
+    near: dict[int, Result],
+    carried: list[Plan],
+    only_right: bool = False,
+) -> dict[Plan, float]:
+    with bench.referee(count) as referee:
+        suggestions = referee.bench.gemm.heuristics(HEURISTICS)
+        candidates = *carried, *suggestions, *_heirs(bench, near, count)
+        usable = filter(referee.bench.runner.accepts, dict.fromkeys(candidates))
+        right = filter(referee.passes_exact, usable) if only_right else usable
+        return {plan: referee.screen(plan) for plan in right if plan != DEFAULT}
+
+
+def _heirs(bench: RangeBench, near: dict[int, Result], count: int) -> list[Plan]:
+    # Tiles follow the tokens only along n.
+    algorithms = bench.algorithms if bench.tokens.axis == "n" else {}
+    return [plan for result in near.values() for plan in heirs(result, algorithms, count)]
+
+
+def _time(bench: RangeBench, cell: Cell, entrants: list[Plan]) -> None:
+    if entrants:
+        with bench.referee(cell.counts.last) as referee:
+            allowed = (x for x in dict.fromkeys(entrants) if x not in referee.why_out)
+            usable = filter(referee.bench.runs, allowed)
+            rounds = referee.bench.rounds([DEFAULT, *usable], ROUNDS, SHORT_ROUND_US)
+        cell.times = {plan: speedup(rounds, DEFAULT, plan) for plan in rounds}
+
+
+def _best(times: dict[Plan, float], count: int) -> list[Plan]:
+    """Returns so many from the library, and as many of our own."""
+    ranking = [plan for plan in fastest_first(times) if plan != DEFAULT]
+    return [x for ours in (False, True) for x in [p for p in ranking if is_ours(p) == ours][:count]]
