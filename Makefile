@@ -35,7 +35,8 @@ find_extra = extra=$$($(call probe,cuda)); [ -n "$$extra" ] || extra=$$($(call p
 cuda12_wheels = nvidia-cublas-cu12 nvidia-cuda-runtime-cu12 nvidia-cuda-nvcc-cu12 \
                 nvidia-cuda-cccl-cu12
 cuda13_wheels = 'nvidia-cublas==13.1.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*' \
-                'nvidia-cuda-cccl==13.0.*' 'nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*'
+                'nvidia-cuda-cccl==13.0.*' 'nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*' \
+                'nvidia-cuda-nvdisasm==13.2.*'
 
 # Installs the extras that are missing together with those that are there, in one resolution: on
 # their own, two of them could each bring another CUDA.

@@ -108,12 +108,14 @@ def build_drive(folder, flags, link_flags, *kernels):
     return program
 
 
+def cuda_tool(name, *arguments):
+    fetched = [*ROOT.glob(f"build/cuda13/nvidia/*/bin/{name}")]
+    found = fetched[0] if fetched else shutil.which(name)
+    return run(need(found, f"{name}, which `make test` fetches"), *arguments)
+
+
 def nvcc(*arguments):
-    fetched = [*ROOT.glob("build/cuda13/nvidia/*/bin/nvcc")]
-    compiler = need(
-        fetched[0] if fetched else shutil.which("nvcc"), "nvcc, which `make test` fetches"
-    )
-    run(compiler, "-std=c++17", "--Werror=all-warnings", *arguments)
+    cuda_tool("nvcc", "-std=c++17", "--Werror=all-warnings", *arguments)
 
 
 def outcomes(output):

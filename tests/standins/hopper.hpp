@@ -1,4 +1,4 @@
-// Stands in for templates/kernels/hopper.cuh. Copies land, and products read their operands, as
+// Stands in for hopper.cuh and wgmma.cuh. Copies land, and products read their operands, as
 // late as the barriers allow, so a kernel that frees a stage early or reads one early gets wrong
 // sums.
 #pragma once
@@ -153,4 +153,9 @@ inline void await_earlier_products() { fibers::await_batches(1), fibers::yield()
 template <int count>
 void await_products(float (&)[count]) {
   fibers::await_batches(0);
+}
+
+template <int count>
+void await_last_products(float (&c)[count]) {
+  await_products(c);
 }

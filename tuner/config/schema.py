@@ -12,8 +12,8 @@ from tuner.config.spellings import read_by
 from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import WeightLayout
-from tuner.core.problem import Op, Pass, parse_op
-from tuner.core.rules import MAX_EXPERTS, MAX_TOP_K
+from tuner.core.problem import Pass, parse_op
+from tuner.core.problem_fields import MAX_EXPERTS, MAX_TOP_K, Op
 from tuner.core.target import Cache, Conditions
 from tuner.core.tokens import Counts
 from tuner.core.weight_format import GroupSize

@@ -52,7 +52,7 @@ class DType(StrEnum):
 
     @property
     def is_half(self) -> bool:
-        """fp16 or bf16."""
+        """Whether it is fp16 or bf16."""
         return _FACTS[self].kind is _Kind.HALF
 
     @property

@@ -27,7 +27,7 @@ def read_bytes(path: Path, limit: int, what: str) -> bytes:
 
 
 def holds(path: Path, text: str) -> bool:
-    """With either kind of line end, since git may check a file out with CRLF."""
+    """Either kind of line end will do, since git may check a file out with CRLF."""
     try:
         return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == text.encode(
             errors="surrogateescape"
@@ -63,14 +63,15 @@ def write_if_changed(path: Path, text: str) -> bool:
 
 
 def add_line(path: Path, line: str) -> None:
-    """To a file of settings that the user may have lines in too."""
+    """Adds a line to a file of settings that the user may have lines in too."""
     text = (
         read_bytes(path, 1 << 20, "settings").decode(errors="surrogateescape")
         if path.exists()
         else ""
     )
     if line not in text.splitlines():
-        write_if_changed(path, text + "\n" * (text[-1:] not in "\n") + f"{line}\n")
+        ended = text if text[-1:] in "\n" else f"{text}\n"
+        write_if_changed(path, f"{ended}{line}\n")
 
 
 def require_writable(folder: Path) -> None:

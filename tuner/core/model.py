@@ -97,7 +97,7 @@ class Call:
 
     @property
     def token_range(self) -> TokenRange | None:
-        """Even of one count. A BLAS call has none."""
+        """A layer has a range even at one count, and a BLAS call has none."""
         if not self.tokens:
             return None
         return TokenRange(self.problem, self.tokens.first, axis_of(self.pass_))
@@ -119,7 +119,7 @@ class Layer:
 
     @property
     def classic_calls(self) -> list[Call]:
-        """Those that give its classic ids, which no range has."""
+        """Returns the calls that give its classic ids, which no range has."""
         calls = [x for x in self.calls if x.subject == x.problem and x.forward.is_classic]
         return calls if {call.pass_ for call in calls} == {*Pass} else []
 

@@ -57,7 +57,7 @@ def identifier(name: str) -> str:
 
 
 def free_name(name: str, taken: Container[str], suffix: str = "") -> str:
-    """`name`, or `name_2` and so on, such that with `suffix` it is none of the identifiers taken.
+    """Returns `name`, or `name_2` and so on, such that with `suffix` it is not yet taken.
 
     The numbers in use run from 1 with few gaps, so a free one is found by doubling.
     """

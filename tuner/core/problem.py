@@ -3,16 +3,14 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
+from tuner.core.problem_fields import Op, ProblemFields, check_combination
 from tuner.core.routing import touched
-from tuner.core.rules import check_combination
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
-
-Op = Literal["N", "T", "C"]
 
 # cublasGemmEx takes sizes and leading dimensions as 32-bit integers, and strides as 64-bit ones.
 MAX_SIZE = 2**31 - 1
@@ -55,7 +53,7 @@ class Matrix(NamedTuple):
 
     @property
     def extent(self) -> int:
-        """From the first element to the last, padding included."""
+        """The count of elements from the first to the last, padding included."""
         return (self.batch - 1) * self.stride + (self.cols - 1) * self.ld + self.rows
 
     @property
@@ -72,35 +70,12 @@ class Matrix(NamedTuple):
 
 
 @dataclass(frozen=True, order=True, kw_only=True)
-class Problem:
+class Problem(ProblemFields):
     """C[m, n] = epilogue(alpha · op(A) · op(B) + beta · C), `batch` times. A is the weights.
 
     With a gate, C has only m / 2 rows. With experts, that is only the first of `products`, and C is
     each token's weighted sum of its experts' second.
     """
-
-    dtype: DType
-    out_dtype: DType
-    transa: Op
-    transb: Op
-    m: int
-    k: int
-    n: int
-    lda: int
-    ldb: int
-    ldc: int
-    batch: int = 1
-    stride_a: int = 0
-    stride_b: int = 0
-    stride_c: int = 0
-    accumulate: bool = False  # beta is not zero
-    epilogue: Epilogue = Epilogue.NONE
-    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
-    weight_dtype: DType | None = None  # A's, where that is not `dtype`
-    quantization: WeightFormat = UNQUANTISED  # of A. A B in FP8 then has scales too.
-    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
-    experts: int = 0
-    top_k: int = 0
 
     def __post_init__(self) -> None:
         for field in ("m", "n", "k", "batch", "lda", "ldb", "ldc"):
@@ -184,10 +159,6 @@ class Problem:
         )
 
     @property
-    def is_quantised(self) -> bool:
-        return self.quantization != UNQUANTISED
-
-    @property
     def is_linear(self) -> bool:
         """Whether a layer with a token count could have it."""
         return self.batch == 1 and self.transb == "N" and self.lda == self.a.rows
@@ -199,12 +170,12 @@ class Problem:
 
     @property
     def has_unusual_case(self) -> bool:
-        """A residual in place, or skewed routing. A winner must not lose there either."""
+        """Whether a winner must also hold with a residual in place, or with skewed routing."""
         return self.residual or bool(self.experts)
 
     @cached_property
     def products(self) -> tuple["Problem", ...]:
-        """An expert's two, if it had every token; or else this very problem."""
+        """The two products of an expert that had every token. Without experts, it is its own."""
         if not self.experts:
             return (self,)
         inner = self.m // 2
@@ -218,9 +189,8 @@ class Problem:
 
     @property
     def a_scale_bytes(self) -> int:
-        """Of a quantised problem's scales; 0 for any other."""
         grid, dtype = self.quantization.weight_grid, self.quantization.scale_dtype(self.dtype)
-        return grid.bytes_of(self.m, self.k, dtype) * self.is_quantised
+        return grid.bytes_of(self.m, self.k, dtype) if self.is_quantised else 0
 
     @property
     def zero_point_bytes(self) -> int:
@@ -283,7 +253,7 @@ class Problem:
 
     @cached_property
     def weight_bytes(self) -> int:
-        """Of experts, only those that the balanced routing reaches."""
+        """The bytes of weights read. Experts count only if the balanced routing reaches them."""
         if self.experts:
             each = sum(x.weight_bytes for x in self.products)
             return round(each * touched(self.experts, self.top_k, self.n))
@@ -291,18 +261,18 @@ class Problem:
 
     @property
     def activation_bytes(self) -> int:
-        """Reading B once and writing C once, after reading it if beta is not zero."""
+        """The bytes of B and of C, which counts twice if beta is not zero."""
         output = self.out_dtype.bytes_of(self.c.elements)
         return self.dtype.bytes_of(self.b.elements) + output * (1 + self.accumulate)
 
     def roofline_us(self, flop_per_us: float, bytes_per_us: float) -> float:
-        """A launch, and then the longer of the arithmetic and of moving every matrix once."""
+        """Adds a launch to the longer of the arithmetic and of moving every matrix once."""
         moved = self.weight_bytes + self.activation_bytes
         return LAUNCH_US + max(self.flops / flop_per_us, moved / bytes_per_us)
 
     @property
     def nominal_us(self) -> float:
-        """At about an H100's limits: a yardstick where nothing has been measured."""
+        """The time at about an H100's limits, as a yardstick where nothing has been measured."""
         return self.roofline_us(1.4e9 / self.dtype.size, 3e6)
 
     def for_pass(self, which: Pass) -> "Problem":
@@ -354,21 +324,24 @@ class Problem:
 
     @property
     def inputs(self) -> str:
-        """Their types, in a word."""
+        """The types of the inputs, in a word."""
         weights = self.quantization if self.is_quantised else self.weight_dtype
         return f"{weights}*{self.dtype}" if weights else self.dtype
 
     def describe(self, **sizes: object) -> str:
-        """In a few words, with `sizes` in place of m, n or k."""
+        """Describes it in a few words, with `sizes` in place of m, n or k."""
         types = self.inputs
         if self.out_dtype != self.dtype:
             types += f">{self.out_dtype}"
         shape = "x".join(str(sizes.get(size, getattr(self, size))) for size in "mnk")
         words = [types, self.transa + self.transb, shape]
-        words += [f"batch {self.batch}"] * (self.batch > 1)
-        words += [self.epilogue] * (self.epilogue is not Epilogue.NONE)
-        words += [f"top {self.top_k} of {self.experts}"] * bool(self.experts)
-        return " ".join(words + ["residual"] * self.residual)
+        if self.batch > 1:
+            words.append(f"batch {self.batch}")
+        if self.epilogue is not Epilogue.NONE:
+            words.append(self.epilogue)
+        if self.experts:
+            words.append(f"top {self.top_k} of {self.experts}")
+        return " ".join([*words, "residual"] if self.residual else words)
 
     def __str__(self) -> str:
         return self.describe()

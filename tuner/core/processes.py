@@ -7,7 +7,7 @@ from typing import Any
 
 
 def start_module(name: str, *arguments: object, **options: Any) -> subprocess.Popen[bytes]:
-    """It imports from wherever this process does. `options` are those of `Popen`."""
+    """The child imports from wherever this process does. `options` are those of `Popen`."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", name, *map(str, arguments)],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},

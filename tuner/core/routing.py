@@ -23,7 +23,7 @@ class Routing(Enum):
 
 @cache
 def rows_of(routing: Routing, experts: int, top_k: int, count: int) -> list[Row]:
-    """Seeded, and so that fewer rows are the start of more."""
+    """The ids are seeded, and those of fewer rows are the start of those of more."""
     rng = random.Random(0)
     outside = -1, experts, -(2**31), 2**31 - 1
     if routing is Routing.ONE_EXPERT:

@@ -39,7 +39,7 @@ class Counts(NamedTuple):
         return [Counts(before + 1, last) for before, last in pairwise(edges)]
 
     def cut_around(self, others: Iterable["Counts"]) -> list["Counts"]:
-        """So that each part lies wholly inside or outside each of those."""
+        """Cuts so that each part lies wholly inside or outside each of the others."""
         return self.cut_after(end for x in others for end in (x.first - 1, x.last))
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ ANY_ARCHITECTURE = 50
 
 
 def gate_launch(p: Problem) -> Launch:
-    """For a gated layer whose bias the library has added."""
+    """Builds the gate of a layer whose bias the library has added."""
     return _gate_launch(p.m, p.out_dtype, p.epilogue.activation)
 
 
@@ -35,7 +35,7 @@ def staged(p: Problem) -> Problem:
 
 
 def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0) -> Launch:
-    """Of so many outputs from `first` on, at any token count and `ldc`.
+    """Builds the gate for so many outputs from `first` on, at any token count and `ldc`.
 
     Their product lies `offset` bytes into the workspace.
     """

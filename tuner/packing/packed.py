@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """Its arrays may be stored, and made into one again by any later release."""
+    """A weight in our layout. Its arrays may be stored, and serve any later release."""
 
     quantization: str  # as a config has it
     weight: Any

@@ -7,7 +7,8 @@ from pydantic import TypeAdapter
 
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.problem import Op, Problem
+from tuner.core.problem import Problem
+from tuner.core.problem_fields import Op
 from tuner.core.target import Conditions
 from tuner.core.tokens import Axis, Subject, TokenRange
 from tuner.formats import FORMATS, format_named

@@ -7,7 +7,8 @@ from typing import Any, Self
 from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.core.errors import InputError
-from tuner.core.problem import Op, parse_op
+from tuner.core.problem import parse_op
+from tuner.core.problem_fields import Op
 from tuner.runtime import arrays, experts, linear, streams
 from tuner.runtime.caller import Caller
 from tuner.runtime.dispatch import MODES, Explanation, Match

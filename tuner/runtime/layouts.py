@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
-from tuner.core.problem import Op, Problem, flip
+from tuner.core.problem import Problem, flip
+from tuner.core.problem_fields import Op
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
 from tuner.runtime.arrays import Layout
 

@@ -7,8 +7,7 @@
 //
 // An expert's blocks are neighbours, and those that read the same weights are next to each other,
 // so that only the first of them goes to DRAM. The blocks of unused tiles come last.
-template <class P, template <class, template <class> class...> class Product,
-          template <class> class... Slots>
+template <class P, class Product>
 struct ExpertTiles {
   static __device__ void run(const Tile* tiles, const int* sources, const u16* x, u16* y,
                              const typename P::Weights::Stored* w, const u16* bias,
@@ -24,9 +23,8 @@ struct ExpertTiles {
     const u32 skipped = cluster % count * each, first = tile.first_pair + skipped;
     const u32 block = cluster / count * P::blocks_k + blockIdx.x % P::blocks_k;
     const auto own = Stacked<P>{w, bias, {scales, zero_points}}.of(tile.expert);
-    Product<P, Slots...>::run(own.w, P::Tokens::gathered ? x : x + first * P::ldb,
-                              y + first * P::ldc, 1, 0, nullptr, own.bias,
-                              min(each, tile.pairs - skipped), own.groups.scales, nullptr,
-                              own.groups.zero_points, block, sources + first);
+    Product::run(own.w, P::Tokens::gathered ? x : x + first * P::ldb, y + first * P::ldc, 1, 0,
+                 nullptr, own.bias, min(each, tile.pairs - skipped), own.groups.scales, nullptr,
+                 own.groups.zero_points, block, sources + first);
   }
 };

@@ -46,3 +46,28 @@ struct Dense {
 struct Gathered : Dense {
   static constexpr bool gathered = true;
 };
+
+// Numbers of a byte, with a scale for so many rows and values of k. Scales lie row by row, or with
+// a `pitch` block by block, that far apart. The Format has `widen<To>(word, upper)`, which gives
+// the lower or the upper two numbers of a word.
+template <class Format, int rows, int depth, int pitch = 0>
+struct Bytes {
+  using Stored = u8;
+  using Groups = ScalesAt<float>;
+  static constexpr bool scaled = true, grouped = false, gathered = false;
+  static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
+
+  template <class To>
+  static __device__ u32 pair(const Pack* packs, int i) {
+    return Format::template widen<To>(packs[i / 8].pair[i / 2 % 4], i % 2);
+  }
+
+  static __device__ u32 scale_index(u32 row, u32 k, u32 length) {
+    if constexpr (depth == 0) {
+      return row / rows;
+    } else {
+      return pitch ? k / depth * pitch + row / rows
+                   : row / rows * ((length + depth - 1) / depth) + k / depth;
+    }
+  }
+};

@@ -1,20 +1,13 @@
-// FP8 numbers and their scales, for W or for x.
+// Numbers in e4m3 and their scales, for W or for x.
 
 #pragma once
 
 #include "../ptx/narrow.cuh"
 #include "formats.cuh"
 
-// e4m3, with a scale for so many rows and values of k. Scales lie row by row, or with a `pitch`
-// block by block, that far apart.
 template <int rows, int depth, int pitch = 0>
-struct Fp8 {
-  using Stored = u8;
-  using Groups = ScalesAt<float>;
-  static constexpr bool scaled = true, grouped = false, gathered = false;
-  static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
-
-  // The lower or the upper two numbers of a word. It needs no FP8 hardware: each is moved to the
+struct Fp8 : Bytes<Fp8<rows, depth, pitch>, rows, depth, pitch> {
+  // It needs no FP8 hardware: each number is moved to the
   // foot of the wider exponent, and a product makes up for the bias, subnormals included.
   //
   //   s eeee mmm  ->  s 0000eeee mmm0000  times 2^120 in bf16, where a NaN becomes 480
@@ -33,20 +26,6 @@ struct Fp8 {
     } else {
       const u32 bits = spread << 7 & 0xbf80bf80, nan = (bits + 0x00800080) & 0x40004000;
       return times_pair<To>(bits | nan, 0x5c005c00);
-    }
-  }
-
-  template <class To>
-  static __device__ u32 pair(const Pack* packs, int i) {
-    return widen<To>(packs[i / 8].pair[i / 2 % 4], i % 2);
-  }
-
-  static __device__ u32 scale_index(u32 row, u32 k, u32 length) {
-    if constexpr (depth == 0) {
-      return row / rows;
-    } else {
-      return pitch ? k / depth * pitch + row / rows
-                   : row / rows * ((length + depth - 1) / depth) + k / depth;
     }
   }
 };

@@ -1,11 +1,13 @@
-// How weights get from memory into a pipeline's products. Each way is a decoder, with:
+// How weights get from memory to a pipeline's multiplier. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
 //   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
-//   Reader     what a multiplying lane fetches for itself; see grouped_weights.cuh
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
-//   multiply   starts one warpgroup's product for 16 values of k
+//   locate     for weights that are multiplied as they are, where in a stage the 64 rows of a group
+//              have a slice of 32 bytes of k. If they are `transposed`, a line holds one k.
+//   decode     for any others, gives a lane its numbers in 16 bits, laid out as for mma.sync
+//   start      for grouped weights, has a multiplying lane fetch its first scales
 
 #pragma once
 
@@ -13,11 +15,6 @@
 #include "../ptx/hopper.cuh"
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
-
-struct NoReader {
-  template <class... Anything>
-  __device__ NoReader(Anything...) {}
-};
 
 template <int count>
 struct alignas(1024) Lines {
@@ -67,8 +64,8 @@ template <class P>
 struct OutIn : DealtRows<P> {
   using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
   using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
-  using Reader = NoReader;
   struct Scales {};
+  static constexpr bool transposed = false;
   // A product reads 64 lines, whatever lies there.
   static constexpr int overrun = (64 - lines % 64) % 64 * 128;
 
@@ -79,19 +76,17 @@ struct OutIn : DealtRows<P> {
                        [](u32 row) { return output_of(row); });
   }
 
-  static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
-    const int start = (slice / 4 * lines + group * 64) * 128 + slice % 4 * 32;
-    start_product<typename P::In, P::width, false>(sums, w + start, x);
+  static __device__ int locate(int group, int slice) {
+    return (slice / 4 * lines + group * 64) * 128 + slice % 4 * 32;
   }
 };
 
 // W is [in, out], so a line holds one k for a warpgroup's 64 rows.
 template <class P>
 struct InOut {
-  static constexpr bool gated = P::Activation::gated, neighbours = false;
+  static constexpr bool gated = P::Activation::gated, neighbours = false, transposed = true;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
-  using Reader = NoReader;
   struct Scales {};
   static_assert(P::m % 8 == 0, "a copy is all inside a row or all outside");
   static_assert(!gated || (P::rows % 16 == 0 && P::m % 16 == 0), "a pack is all gate or all up");
@@ -113,8 +108,7 @@ struct InOut {
     }
   }
 
-  static __device__ void multiply(float* sums, Operand w, int group, int slice, Operand x) {
-    const int start = (group * P::depth + slice * 16) * 128;
-    start_product<typename P::In, P::width, true>(sums, w + start, x);
+  static __device__ int locate(int group, int slice) {
+    return (group * P::depth + slice * 16) * 128;
   }
 };

@@ -3,7 +3,7 @@
 #include "dense_weights.cuh"
 
 // The pipeline's decoder for 4-bit weights. Each lane reads one word of each pack of its two rows,
-// which holds just what wgmma wants from its registers, and decodes it while the last product runs.
+// which holds just the numbers that a product wants from that lane.
 //
 // Scales stay out of the ring. The four lanes that share rows each load one of the next four
 // groups, long before they are needed, and pass them round.
@@ -14,9 +14,7 @@ struct GroupedOutIn : DealtRows<P> {
   using Decoder = typename Format::template Decoder<typename P::In>;
 
   static constexpr int across = P::depth / Format::in_pack, overrun = 0;
-  // Packs to a batch of products. Two batches are in registers at a time.
-  static constexpr int batch = P::width > 64 || across == 2 ? 1 : 2;
-  static_assert(across >= 2 * batch, "a stage's only batch would be overwritten while it runs");
+  static constexpr int groups = Format::groups_in(P::k), group_size = P::k / groups;
   struct Scales {};
 
   struct alignas(1024) Stage {
@@ -43,73 +41,51 @@ struct GroupedOutIn : DealtRows<P> {
     }
   }
 
-  // A multiplying lane's way along k.
-  struct Reader {
-    static constexpr int groups = Format::groups_in(P::k), group_size = P::k / groups;
+  typename Format::Groups rows[2];
+  Group next[2], now[2];
+  u32 current[2], words[4], line;
+  int first_k;
 
-    typename Format::Groups rows[2];
-    Group next[2];
-    u32 current[2], line;
-    int first_k;
-
-    // A lane with no row of its own must take part, so it repeats another's.
-    __device__ Reader(typename Format::Groups all, int first_output, int outputs, int k, int warp)
-        : line(16 * warp < Rows::lines ? 16 * warp : 0), first_k(k) {
+  // A lane with no row of its own must take part, so it repeats another's.
+  __device__ void start(typename Format::Groups all, int first_output, int outputs, int k,
+                        int warp) {
+    line = 16 * warp < Rows::lines ? 16 * warp : 0, first_k = k;
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        const u32 row = line + threadIdx.x % 32 / 4 + 8 * i;
-        const int source =
-            first_output + (Rows::output_of(row) < outputs ? Rows::source_of(row) : 0);
-        rows[i] = all + i64(source) * groups;
-      }
-      fetch(Format::groups_before(k) / 4 * 4);
+    for (int i = 0; i < 2; ++i) {
+      const u32 row = line + threadIdx.x % 32 / 4 + 8 * i;
+      const int source = first_output + (Rows::output_of(row) < outputs ? Rows::source_of(row) : 0);
+      rows[i] = all + i64(source) * groups;
     }
+    fetch(Format::groups_before(k) / 4 * 4);
+  }
 
-    __device__ void fetch(int first) {
-      const int group = min(first + int(threadIdx.x % 4), groups - 1);
-      next[0] = (rows[0] + group).load(), next[1] = (rows[1] + group).load();
-    }
+  __device__ void fetch(int first) {
+    const int group = min(first + int(threadIdx.x % 4), groups - 1);
+    next[0] = (rows[0] + group).load(), next[1] = (rows[1] + group).load();
+  }
 
-    __device__ void advance(u32 k) {
-      if (k != first_k && (groups == 1 || k % (4 * group_size))) return;
+  __device__ void advance(u32 k) {
+    if (k != first_k && (groups == 1 || k % (4 * group_size))) return;
 #pragma unroll
-      for (int i = 0; i < 2; ++i) current[i] = next[i].scale | next[i].zero_point << 16;
-      if (groups > 4) fetch(Format::groups_before(k) / 4 * 4 + 4);
-    }
+    for (int i = 0; i < 2; ++i) current[i] = next[i].scale | next[i].zero_point << 16;
+    if (groups > 4) fetch(Format::groups_before(k) / 4 * 4 + 4);
+  }
 
-    __device__ Group group(int i, u32 k) const {
-      const u32 word = __shfl_sync(~0u, current[i], Format::groups_before(k) % 4, 4);
-      return {word & 0xffff, word >> 16};
-    }
+  __device__ Group group(int i, u32 k) const {
+    const u32 word = __shfl_sync(~0u, current[i], Format::groups_before(k) % 4, 4);
+    return {word & 0xffff, word >> 16};
+  }
 
-    // Starts a stage's products. It calls `freed` once those of the stage before have ended.
-    template <class Freed>
-    __device__ void multiply(float* sums, Stage& w, Operand x, u32 k, Freed freed) {
-      const u32 lane = threadIdx.x % 32;
-      Group now[2];
-      u32 words[4], a[2 * batch][4];
+  // A pack is two slices of 16 values of k. Those of a stage, which starts at k, are taken in
+  // order.
+  __device__ void decode(u32 (&a)[2][4], Stage& w, u32 k, int pack) {
+    const int offset = pack * Format::in_pack, lane = threadIdx.x % 32;
+    if (offset % (4 * group_size) == 0) advance(k + offset);
+    if (offset % group_size == 0) now[0] = group(0, k + offset), now[1] = group(1, k + offset);
+    if (pack % 2 == 0) load_words(words, w.at(0, line + lane % 16, pack + lane / 16));
 #pragma unroll
-      for (int pack = 0; pack < across; ++pack) {
-        const int offset = pack * Format::in_pack;
-        if (offset % (4 * group_size) == 0) advance(k + offset);
-        if (offset % group_size == 0) now[0] = group(0, k + offset), now[1] = group(1, k + offset);
-        if (pack % 2 == 0) load_words(words, w.at(0, line + lane % 16, pack + lane / 16));
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          a[pack % batch * 2 + i / 4][i % 4] =
-              Decoder(now[i % 2]).pair(words[pack % 2 * 2 + i % 2], i / 2);
-        }
-        if ((pack + 1) % batch) continue;
-        open_products();
-#pragma unroll
-        for (int i = 0; i < 2 * batch; ++i) {
-          const int slice = 2 * (pack + 1 - batch) + i;
-          start_product<typename P::In, P::width, true>(
-              sums, a[i], x + (slice / 4 * P::width * 128 + slice % 4 * 32));
-        }
-        close_products(), await_earlier_products();
-        if (pack < batch) freed();
-      }
+    for (int i = 0; i < 8; ++i) {
+      a[i / 4][i % 4] = Decoder(now[i % 2]).pair(words[pack % 2 * 2 + i % 2], i / 2);
     }
-  };
+  }
 };

@@ -3,7 +3,7 @@
 #include "dense_weights.cuh"
 #include "epilogues.cuh"
 
-// y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens, on Hopper's wgmma.
+// y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens.
 //
 // A block owns `rows` rows of W, up to `width` tokens and one part of k. Its warps have three jobs:
 //
@@ -29,14 +29,16 @@
 //   blocks_k  blocks of a cluster that split k
 //   depth     values of k in a stage
 //   stages    in the ring
-template <class P, template <class> class Decoder>
+//
+// The Decoder knows how the weights lie, and the Multiplier which instructions multiply them.
+template <class P, template <class> class Decoder, template <class, class> class Multiplier>
 struct Pipeline {
   using Weights = Decoder<P>;
   using Out = typename P::Out;
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
   using Scales = typename Weights::Scales;
-  using Reader = typename Weights::Reader;
+  using Products = Multiplier<P, Weights>;
   using W = typename P::Weights::Stored;
   using X = typename P::Tokens::Stored;
   using Groups = typename P::Weights::Groups;
@@ -74,7 +76,7 @@ struct Pipeline {
   };
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
-  static_assert(P::width % 8 == 0 && P::width <= 256, "wgmma takes tokens in eights");
+  static_assert(P::width % 8 == 0 && P::width <= 256, "a product takes tokens in eights");
   static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
                 "a copy is aligned to 16 bytes");
@@ -170,63 +172,22 @@ struct Pipeline {
     });
   }
 
-  static __device__ void multiply(Shared& shared, float (&sums)[4 * units], int group) {
-    Turn turn, before;
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
-      const Operand w(&shared.stages[turn.stage].w), x(&shared.stages[turn.stage].x);
-      shared.full[turn.stage].await(turn.phase);
-      see_copies(), open_products();
-#pragma unroll
-      for (int slice = 0; slice < P::depth / 16; ++slice) {
-        Weights::multiply(sums, w, group, slice, x + (slice / 4 * P::width * 128 + slice % 4 * 32));
-      }
-      close_products();
-      await_earlier_products();
-      if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
-    }
-    await_products(sums);
-  }
-
-  // Scales apply to finished products, so none is in flight from one stage to the next.
-  static __device__ void multiply_scaled(Shared& shared, float (&sums)[4 * units], int warp) {
-    Turn turn;
-    float unscaled[4 * units] = {};
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, turn.advance()) {
-      const Stage& stage = shared.stages[turn.stage];
-      shared.full[turn.stage].await(turn.phase);
-      see_copies();
-#pragma unroll
-      for (int block = 0; block < Weights::blocks; ++block) {
-        Weights::multiply(unscaled, stage.w, Operand(&stage.x), warp, block);
-        await_products(unscaled);
-        Weights::template add<by_block>(sums, unscaled, shared.scales[by_block * turn.stage],
-                                        block);
-      }
-      __syncwarp();
-      if (threadIdx.x % 32 == 0) shared.empty[turn.stage].arrive();
-    }
-    if constexpr (!by_block) {
-#pragma unroll
-      for (int i = 0; i < 4 * units; ++i) unscaled[i] = sums[i], sums[i] = 0;
-      Weights::template add<true>(sums, unscaled, shared.scales[0], 0);
-    }
-  }
-
-  static __device__ void multiply_grouped(Shared& shared, float (&sums)[4 * units],
-                                          Reader& reader) {
+  static __device__ void drain_ring(Shared& shared, Products& products, Weights& decoder,
+                                    int first_k, int warp) {
+    constexpr bool late = Products::frees_late;
     Turn turn, before;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
       Stage& stage = shared.stages[turn.stage];
+      const auto free = [&] {
+        if ((!late || step > 0) && threadIdx.x % 32 == 0)
+          shared.empty[(late ? before : turn).stage].arrive();
+      };
       shared.full[turn.stage].await(turn.phase);
-      see_copies();
-      reader.multiply(sums, stage.w, Operand(&stage.x), reader.first_k + step * P::depth, [&] {
-        if (step > 0 && threadIdx.x % 32 == 0) shared.empty[before.stage].arrive();
-      });
+      products.multiply(decoder, stage.w, stage.x, shared.scales[by_block * turn.stage],
+                        first_k + step * P::depth, warp, free);
     }
-    await_products(sums);
+    products.finish(shared.scales[0]);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -334,8 +295,10 @@ struct Pipeline {
     if constexpr (short_of_registers) take_registers<multiplier_registers>();
 
     const int first_k = part.rank * steps * P::depth;
-    [[maybe_unused]] Reader reader(Groups{w_scales, zero_points}, part.first_output, part.outputs,
-                                   first_k, warp);
+    Weights decoder;
+    if constexpr (P::Weights::grouped) {
+      decoder.start({w_scales, zero_points}, part.first_output, part.outputs, first_k, warp);
+    }
 
     // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
     if (threadIdx.x == 32) {
@@ -350,16 +313,11 @@ struct Pipeline {
 
     Outputs mine(part, warp);
     if (warp < used_warps) mine.fetch(addend, bias, beta);
-    float sums[4 * units] = {};
-    if constexpr (scaled) {
-      multiply_scaled(shared, sums, warp);
-    } else if constexpr (P::Weights::grouped) {
-      multiply_grouped(shared, sums, reader);
-    } else {
-      multiply(shared, sums, warp / 4);
-    }
+    Products products;
+    drain_ring(shared, products, decoder, first_k, warp);
     if (warp >= used_warps) return;
 
+    const auto& sums = products.sums;
     if constexpr (P::blocks_k > 1) exchange(shared, part, sums, warp);
 #pragma unroll
     for (int i = 0; i < share; ++i) {

@@ -2,13 +2,12 @@
 
 #include "dense_weights.cuh"
 
-// The pipeline's decoder for FP8 weights. A line holds a block of 128 values of k, whose product
-// starts from zero and is then added to the sums in fp32:
-//   multiply   starts one warpgroup's product for a block of a stage
-//   add        adds it, perhaps times its scales
+// The pipeline's decoder for weights of a byte, whose scales multiply the sums. A line holds a
+// block of 128 values of k. Its product starts from zero, and `add` then takes it into the sums in
+// fp32.
 //
-// Against an x in FP8, wgmma reads both from shared memory. Against a 16-bit x, each lane reads and
-// widens the weights that wgmma wants from its registers:
+// Against an x in FP8, the weights are multiplied as they are. Against a 16-bit x, each lane reads
+// and widens its own:
 //
 //   16 bytes of row g or g + 8    | 0  1  2  3 | 4  5  6  7 | 8  9 10 11 | 12 13 14 15 |
 //   are for lane 4g +               0  0  1  1   2  2  3  3   0  0  1  1    2  2  3  3
@@ -57,32 +56,14 @@ struct ScaledOutIn : OutIn<P> {
     }
   };
 
-  template <int slice = 0>
-  static __device__ void multiply(float* sums, const typename Rows::Stage& w, Operand x, int warp,
-                                  int block) {
-    if constexpr (Tokens::scaled) {
-      if (slice == 0) open_products();
-      start_fp8_product<P::width, slice != 0>(
-          sums, Operand(&w) + ((block * Rows::lines + warp / 4 * 64) * 128 + slice * 32),
-          x + (block * P::width * 128 + slice * 32));
-      if constexpr (slice < 3) multiply<slice + 1>(sums, w, x, warp, block);
-      if (slice == 3) close_products();
-    } else {
-      // A warp with no rows of its own must take part, so it repeats the first's.
-      const u32 lane = threadIdx.x % 32,
-                line = (16 * warp < Rows::lines ? 16 * warp : 0) + lane / 4;
-      u32 a[4];
+  // A slice has 16 values of k. A warp with no rows must take part, so it repeats the first's.
+  static __device__ void decode(u32 (&a)[4], const typename Rows::Stage& w, int warp, int block,
+                                int slice) {
+    const u32 lane = threadIdx.x % 32, line = (16 * warp < Rows::lines ? 16 * warp : 0) + lane / 4;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Pack& pack = w[block].packs[line + i % 2 * 8][slice ^ lane / 4];
-        a[i] =
-            Weights::template widen<typename P::In>(pack.pair[i / 2 * 2 + lane % 4 / 2], lane % 2);
-      }
-      open_products();
-      start_product<typename P::In, P::width, slice != 0>(
-          sums, a, x + ((2 * block + slice / 4) * P::width * 128 + slice % 4 * 32));
-      close_products();
-      if constexpr (slice < 7) multiply<slice + 1>(sums, w, x, warp, block);
+    for (int i = 0; i < 4; ++i) {
+      const Pack& pack = w[block].packs[line + i % 2 * 8][slice ^ lane / 4];
+      a[i] = Weights::template widen<typename P::In>(pack.pair[i / 2 * 2 + lane % 4 / 2], lane % 2);
     }
   }
 

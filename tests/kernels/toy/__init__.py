@@ -13,12 +13,21 @@ CONFIG = """
 """
 
 
-def package_with_toy(folder):
-    here, skip = Path(__file__).parent, shutil.ignore_patterns("*.pyc")
+def copy_package(folder):
     for name in ("tuner", "templates"):
-        shutil.copytree(cpp.ROOT / name, folder / name, ignore=skip)
+        shutil.copytree(cpp.ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
+
+
+def extend(path, after, addition):
+    text = path.read_text()
+    assert text.count(after) == 1
+    path.write_text(text.replace(after, after + addition))
+
+
+def package_with_toy(folder):
+    here = Path(__file__).parent
+    copy_package(folder)
     shutil.copy(here / "toy.py", folder / "tuner/kernels")
     shutil.copy(here / "toy.cuh", folder / "templates/kernels/gemm")
-    registry = folder / "tuner/kernels/__init__.py"
-    registry.write_text(registry.read_text().replace('pieces",\n', 'pieces",\n    "toy",\n'))
+    extend(folder / "tuner/kernels/__init__.py", '"linear.pieces",', ' "toy",')
     return folder

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.problem import Matrix, Op, Problem, flip, parse_op
+from tuner.core.problem import Matrix, Problem, flip, parse_op
+from tuner.core.problem_fields import Op
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
 from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 from tuner.importers.logs.logged_gemm import (

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.errors import InputError
-from tuner.core.problem import Op, Problem
+from tuner.core.problem import Problem
+from tuner.core.problem_fields import Op
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
 CUT_SHORT = "the line is cut short or has an unknown form"

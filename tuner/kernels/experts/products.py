@@ -35,7 +35,7 @@ def _words(s: AnyShape) -> str:
         words = f"pipeline, {s.rows} rows, {s.stages} stages of {s.depth}"
     else:
         words = f"{s.rows} rows, warps {s.warps_m}x{s.warps_k}, fold {s.fold}, depth {s.depth}"
-    return words + f", cluster {s.blocks_k}" * (s.blocks_k > 1)
+    return f"{words}, cluster {s.blocks_k}" if s.blocks_k > 1 else words
 
 
 def one_at_a_time(
@@ -49,7 +49,7 @@ def one_at_a_time(
 
 
 def crossed(times: Mapping[Shapes, float]) -> Iterator[Shapes]:
-    """For each width, the fastest first product with the fastest second."""
+    """For each width, pairs the fastest first product with the fastest second."""
     for width in dict.fromkeys(x.width for x in times):
         first, *_ = timed = [x for x in times if x.width == width]
         up = min((x for x in timed if x.down == first.down), key=times.__getitem__).up
@@ -77,7 +77,7 @@ def product_launch(
     gathers: bool = False,
     warps_each: int = 1,
 ) -> Launch:
-    """Product 0 or 1, for so many tiles. It takes the `parameters`, and then its stacked arrays.
+    """Builds product 0 or 1 for so many tiles. It takes `parameters`, then its stacked arrays.
 
     If it is `chained`, the next launch may overlap it. It is `early` if it may start before its x
     has been written.
@@ -88,11 +88,11 @@ def product_launch(
     choices: dict[str, int] = shape._asdict()
     if isinstance(shape, RingShape):
         launch = pipeline.launch_of(product, shape)
-        launch["slots"] = ["Pipeline", *launch["slots"]]
+        launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
         choices["shared_bytes"] = launch["shared_bytes"]
     else:
         launch = {"threads": 32 * shape.warps * warps_each}
-        launch["slots"] = ["SmallBatch"] * (struct == "ExpertTiles")
+        launch["slots"] = ["SmallBatch<P>"] if struct == "ExpertTiles" else []
 
     grid = p.quantization.weight_grid.shape(product.m, product.k)
     stored = {

@@ -48,7 +48,7 @@ def tile_counts(p: Problem) -> dict[int, float]:
 
 
 def shapes_for(request: KernelRequest, product: Problem, tiles: float) -> Ranking:
-    """As for one linear layer with all the tiles' rows. The two kinds of kernel take turns."""
+    """Ranks as for one linear layer with all the tiles' rows. The two kernels take turns."""
     rows = 2 * round(product.m * tiles / 2)
     whole, card = replace(product, m=rows, ldc=rows), request.card
     has_rings = pipeline.applies(product, request.architecture)

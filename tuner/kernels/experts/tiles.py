@@ -30,7 +30,7 @@ PADDING_BYTES = 5 * 256  # each array in the workspace is aligned
 
 
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
-    """It serves any token count. Raises `PlanError` if the workspace is too small."""
+    """The plan serves any token count. Raises `PlanError` if the workspace is too small."""
     return _default_plan(replace(p, n=DEFAULT_TOKENS), workspace_bytes)
 
 
@@ -59,7 +59,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
 
 
 def _share(request: KernelRequest) -> int:
-    """All the tokens, or else an even share of them that the workspace holds."""
+    """Returns all the tokens, or else an even share of them that the workspace holds."""
     tokens, fitting = request.problem.n, room(request.problem, request.conditions.workspace_bytes)
     if tokens <= fitting or not (most := share_size(fitting, tokens)):
         return tokens * (tokens <= fitting)
@@ -67,7 +67,7 @@ def _share(request: KernelRequest) -> int:
 
 
 def room(p: Problem, workspace_bytes: int) -> int:
-    """In tokens."""
+    """Returns how many tokens the workspace has room for."""
     return min(max(0, workspace_bytes - PADDING_BYTES) // _token_bytes(p), MAX_ELEMENTS // p.k)
 
 

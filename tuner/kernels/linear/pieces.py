@@ -59,7 +59,7 @@ def in_steps(pieces: Sequence[Piece]) -> Steps:
 
 
 def _row_bytes(p: Problem) -> int:
-    """From the weights of one output to those of the next."""
+    """Returns the bytes from the weights of one output to those of the next."""
     return p.a_dtype.bytes_of(p.lda if p.transa == "T" else 1)
 
 
@@ -90,7 +90,7 @@ def designs(p: Problem, card: Card, workspace_bytes: int) -> list[list[Piece]]:
 
 
 def _staged(p: Problem, count: int) -> list[Piece]:
-    """Equal pieces, each written to the workspace and copied out.
+    """Makes equal pieces, each written to the workspace and copied out.
 
     The last one overlaps its neighbour, so there is no odd tail and one plan serves them all.
     """

@@ -22,13 +22,7 @@ from tuner.kernels.source import HOPPER, MAX_SIZE
 MIN_TOKENS, MAX_TOKENS = 9, 256
 # 4-bit weights would have to be widened for the library, so a pipeline competes for much longer.
 MAX_4_BIT_TOKENS = 4096
-# By the weights' transpose and bits.
-DECODERS = {
-    ("T", 16): ("OutIn", "gemm/dense_weights.cuh"),
-    ("N", 16): ("InOut", "gemm/dense_weights.cuh"),
-    ("T", 8): ("ScaledOutIn", "gemm/scaled_weights.cuh"),
-    ("T", 4): ("GroupedOutIn", "gemm/grouped_weights.cuh"),
-}
+MULTIPLIER, MULTIPLIER_HEADER = "Warpgroups", "mma/warpgroups.cuh"
 
 LINE_BYTES = 128
 COPIERS, SM_REGISTERS, MAX_STAGES = 128, 65536, 32
@@ -62,7 +56,7 @@ class RingShape(NamedTuple):
 
     @property
     def groups(self) -> int:
-        """Of four warps that multiply."""
+        """How many groups of four warps multiply."""
         return math.ceil(self.rows / 64)
 
     @property
@@ -82,7 +76,7 @@ class RingShape(NamedTuple):
 
     def registers(self, p: Problem) -> int:
         """An estimate for a thread: the sums, what is added to them, and addresses."""
-        unscaled = (self.width // 2 + 32 * p.dtype.is_half) * p.quantization.is_fp8
+        unscaled = self.width // 2 + 32 * p.dtype.is_half if p.quantization.scales_sums else 0
         return self.width // 2 + unscaled + 4 * self.share * p.accumulate + 32
 
     def stage_bytes(self, p: Problem) -> int:
@@ -92,13 +86,10 @@ class RingShape(NamedTuple):
 
     def scale_bytes(self, p: Problem) -> int:
         """Each block of k in the ring has its own scales, unless one set serves all of k."""
+        if not p.quantization.scales_sums:
+            return 0
         sets = self.stages * self.depth // LINE_BYTES if p.quantization.weight_grid.depth else 1
-        return (
-            sets
-            * 4
-            * (64 * self.groups + (self.width if p.dtype.is_fp8 else 2))
-            * p.quantization.is_fp8
-        )
+        return sets * 4 * (64 * self.groups + (self.width if p.dtype.is_fp8 else 2))
 
     def shared_bytes(self, p: Problem) -> int:
         """After the ring come barriers, scales and a cluster's sums. A product may overrun them."""
@@ -161,7 +152,7 @@ def valid_shapes(p: Problem, overlap: bool) -> Iterator[RingShape]:
 
 
 def predict_us(p: Problem, card: Card, s: RingShape) -> float:
-    """Three limits that overlap only partly, and then each block's ending."""
+    """Adds up three limits that overlap only partly, and then each block's ending."""
     decodes = p.quantization.scales_weights
     per_sm, steps = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k)), s.steps(p)
     registers = s.registers(p) + DECODING_REGISTERS * decodes
@@ -204,10 +195,19 @@ def plan(request: KernelRequest, shape: RingShape, pitch: int = 0) -> Steps:
     )
 
 
+def _decoder(p: Problem) -> tuple[str, str]:
+    """Returns the struct that brings the weights to the multiplier, and its header."""
+    if p.quantization.scales_weights:
+        return "GroupedOutIn", "gemm/grouped_weights.cuh"
+    if p.quantization.scales_sums:
+        return "ScaledOutIn", "gemm/scaled_weights.cuh"
+    return "OutIn" if p.transa == "T" else "InOut", "gemm/dense_weights.cuh"
+
+
 def launch_of(p: Problem, shape: RingShape) -> dict[str, Any]:
-    """Keywords for `specialise`."""
+    """Returns the keywords for `specialise`."""
     return {
-        "slots": [DECODERS[p.transa, p.a_dtype.bits][0]],
+        "slots": [_decoder(p)[0], MULTIPLIER],
         "threads": shape.threads,
         "shared_bytes": shape.shared_bytes(p),
         "architecture": HOPPER,
@@ -217,11 +217,7 @@ def launch_of(p: Problem, shape: RingShape) -> dict[str, Any]:
 
 FAMILY: Family[RingShape] = Family(
     name="pipeline",
-    headers=lambda p: (
-        *format_headers(p),
-        DECODERS[p.transa, p.a_dtype.bits][1],
-        "gemm/pipeline.cuh",
-    ),
+    headers=lambda p: (*format_headers(p), _decoder(p)[1], MULTIPLIER_HEADER, "gemm/pipeline.cuh"),
     applies=applies,
     variants=variants,
     build=plan,

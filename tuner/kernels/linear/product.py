@@ -35,7 +35,7 @@ def linear_plan(
     pitch: int = 0,
     **launch: Any,
 ) -> Steps:
-    """One kernel, which takes the rest of `specialise`'s keywords. `pitch` is for x's scales."""
+    """Builds a plan of one kernel. `pitch` is for x's scales, and `launch` for `specialise`."""
     p = request.problem
     out = f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
     scales = {f"const {scale_type(p)}* w_scales": "scale_a", "const float* x_scales": "scale_b"}
@@ -44,7 +44,7 @@ def linear_plan(
         family.headers(p),
         struct,
         p,
-        summary + f", cluster {cluster}" * (cluster > 1),
+        f"{summary}, cluster {cluster}" if cluster > 1 else summary,
         constants=(
             *product_constants(p, ragged=request.ragged, overlap=request.overlap, pitch=pitch),
             ("int", choices),

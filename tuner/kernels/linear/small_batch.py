@@ -31,7 +31,7 @@ SHORT_RUN_LOSS = 0.17
 
 
 class _Decoding:
-    """The same for 4-bit weights."""
+    """The model's constants for weights that are scaled as they are decoded."""
 
     launch_us, round_trip_us, partial_sum_us, cluster_us = 1.9, 0.1, 1.5e-4, 0.11
     short_run_loss = 0.08
@@ -55,7 +55,7 @@ class Shape(NamedTuple):
 
     @property
     def rows(self) -> int:
-        """Of W, in a block."""
+        """How many rows of W a block has."""
         return self.warps_m * self.tiles * 8 // self.fold
 
     def stride(self, p: Problem) -> int:
@@ -69,7 +69,7 @@ class Shape(NamedTuple):
         return math.ceil(p.m / self.rows) * self.blocks_k
 
     def loads(self, p: Problem) -> int:
-        """Of 16 bytes, by a thread in one step."""
+        """Counts the loads of 16 bytes that a thread makes in one step."""
         return self.tiles + math.ceil(p.n * self.fold / 8) * _x_packs(p)
 
     def registers(self, p: Problem) -> int:
@@ -87,7 +87,7 @@ class Shape(NamedTuple):
         return 4 * p.n * (self.rows | 1) * (self.warps_k + (self.blocks_k > 1)) + 64
 
     def resident(self, p: Problem) -> int:
-        """Blocks on an SM at once."""
+        """Counts the blocks that an SM holds at once."""
         by_registers = SM_REGISTERS // (self.registers(p) * 32 * self.warps)
         return max(1, min(32, SM_WARPS // self.warps, by_registers))
 
@@ -103,7 +103,7 @@ def _quad_step(p: Problem) -> int:
 
 
 def _x_packs(p: Problem) -> int:
-    """For each pack of weights."""
+    """Counts the packs of x that go with each pack of weights."""
     return p.dtype.bits // p.a_dtype.bits
 
 
@@ -158,7 +158,7 @@ def valid_shapes(p: Problem, architecture: int) -> Iterator[Shape]:
 
 
 def predict_us(p: Problem, card: Card, s: Shape) -> float:
-    """Three limits that overlap only partly, and then the reduction."""
+    """Adds up three limits that overlap only partly, and then the reduction."""
     if p.quantization.scales_weights:
         return _decoding_us(p, card, s)
     steps = s.steps(p)
@@ -182,7 +182,7 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
 
 
 def _decoding_us(p: Problem, card: Card, s: Shape) -> float:
-    """The same for 4-bit weights, where an SM's limit is its instructions and not its loads."""
+    """Where weights are decoded, an SM's limit is its instructions and not its loads."""
     per_sm = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k))
     waves, steps = math.ceil(per_sm / s.resident(p)), s.steps(p)
     memory = p.weight_bytes / card.bytes_per_us * (1 + _Decoding.short_run_loss / s.fold)

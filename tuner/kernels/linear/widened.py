@@ -33,20 +33,15 @@ MAX_PIECES = 512
 # Each share of the tokens widens the weights again. That costs about as much as 300 tokens do.
 STAGED_TOKENS, DIRECT_TOKENS = 2048, 65536
 MAX_PIECE_BYTES = 1 << 30  # keeps the kernel's indices inside 32 bits
-# By the weights' bits: a kernel, its header, and how many numbers a thread takes at a time.
-_KERNELS = {
-    8: ("Widen", "gemm/widen.cuh", 16),
-    4: ("WidenGroups", "gemm/widen_groups.cuh", 8),
-}
 
 
 def any_call(p: Problem) -> Problem:
-    """All of a problem that its default depends on."""
+    """Keeps only what a problem's default depends on."""
     return replace(p, n=1, ldb=p.k, ldc=p.outputs, quantize_inputs=False)
 
 
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
-    """It serves any token count and strides. Raises `PlanError` if the workspace is too small."""
+    """The plan serves any count and strides. Raises `PlanError` if the workspace is too small."""
     return _default_plan(any_call(p), workspace_bytes)
 
 
@@ -81,7 +76,7 @@ def _plan(p: Problem, most_tokens: int, workspace_bytes: int) -> Steps:
         steps += _piece(p, tokens, first, min(each, p.outputs - first), x_at, product_at)
     return Steps(
         family=FAMILY.name,
-        summary=f"weights widened in {count} piece{'s' * (count > 1)}",
+        summary=f"weights widened in {count} {'pieces' if count > 1 else 'piece'}",
         steps=tuple(steps),
         scratch_bytes=round_up(product_at + tokens * each * product_bytes, 256),
         sharing=Sharing(tokens),
@@ -140,8 +135,15 @@ def _widen_tokens(p: Problem, x_at: int) -> Launch:
     return _widen(p, tokens_format(p), {"rows": 0, "up": 0}, parameters)
 
 
+def _kernel(p: Problem) -> tuple[str, str, int]:
+    """Returns the struct, its header, and how many numbers a thread takes at a time."""
+    if p.quantization.scales_weights:
+        return "WidenGroups", "gemm/widen_groups.cuh", 8
+    return "Widen", "gemm/widen.cuh", 16
+
+
 def _widen(p: Problem, format_: str, sizes: dict[str, int], parameters: dict[str, str]) -> Launch:
-    struct, header, each = _KERNELS[p.a_dtype.bits]
+    struct, header, each = _kernel(p)
     shares = math.ceil(p.k / each) * (sizes["rows"] or THREADS)
     blocks = min(MAX_BLOCKS, math.ceil(shares / THREADS))
     return specialise(
@@ -173,7 +175,7 @@ def _build(request: KernelRequest, _: None) -> Steps:
 
 FAMILY: Family[None] = Family(
     name="widened",
-    headers=lambda p: (*format_headers(p), _KERNELS[p.a_dtype.bits][1], FINISH_HEADER),
+    headers=lambda p: (*format_headers(p), _kernel(p)[1], FINISH_HEADER),
     applies=_applies,
     variants=lambda _: [None],
     build=_build,

@@ -40,14 +40,14 @@ def rounds_x(p: Problem, plan: Plan) -> bool:
 
 
 def in_fp8(p: Problem) -> Problem:
-    """The product that follows."""
+    """Returns the product that follows the rounding."""
     return replace(p, dtype=p.a_dtype, quantize_inputs=False, ldb=p.k)
 
 
 def stage(
     p: Problem, *, overlap: bool, pitch: int = 0, multiple: int = 1, copies: bool = True
 ) -> Staging:
-    """For up to `p.n` tokens, which the template's choices describe."""
+    """Builds the kernel that prepares x in FP8, for up to `p.n` tokens."""
     grids = p.quantization.weight_grid, p.quantization.token_grid
     rows, length = grids[0].shape(p.m, p.k)
     pads = length % multiple != 0
@@ -55,11 +55,12 @@ def stage(
     padded_at = round_up(scales_at + grids[1].bytes_of(p.n, p.k), 256)
     packs = p.k // PACK_BYTES
     threads = round_up(math.ceil(packs / math.ceil(packs / MAX_THREADS)), 32)
+    summary = "round x to FP8" if p.quantize_inputs else "arrange x"
     launch = specialise(
         (INPUTS_HEADER,),
         "Fp8Inputs",
         p,
-        ("round x to FP8" if p.quantize_inputs else "arrange x") + ", overlapped" * overlap,
+        f"{summary}, overlapped" if overlap else summary,
         constants=(
             ("using", {"Given": tokens_format(p), "Tokens": fp8_tokens(p, pitch)}),
             ("int", {"k": p.k, "threads": threads, "multiple": multiple}),

@@ -52,7 +52,7 @@ class Probe:
 
 
 def exact_probes(problem: Problem) -> list[Probe]:
-    """Whole numbers so small that every partial sum is exact in the accumulator.
+    """The probes have whole numbers so small that every partial sum is exact in the accumulator.
 
     Any order of summing then gives the true result, rounded once. So there is no tolerance in
     which a dropped tail of K, or partial sums kept in 16 bits, could hide.
@@ -61,9 +61,9 @@ def exact_probes(problem: Problem) -> list[Probe]:
     limit = max(1, min(LARGEST_INTEGER, math.isqrt(exact_up_to // _terms(problem))))
     term: float = limit**2
     if problem.is_quantised:
-        is_fp8 = problem.quantization.is_fp8
+        by_sums = problem.quantization.scales_sums
         spread, typical = (
-            (PEAK * SCALE_SPREAD, PEAK / 3) if is_fp8 else (WEIGHT_SPREAD, TYPICAL_WEIGHT)
+            (PEAK * SCALE_SPREAD, PEAK / 3) if by_sums else (WEIGHT_SPREAD, TYPICAL_WEIGHT)
         )
         limit = max(1, min(LARGEST_INTEGER, exact_up_to // (problem.k * spread)))
         term = limit * typical
@@ -76,7 +76,7 @@ def exact_probes(problem: Problem) -> list[Probe]:
 
 
 def random_probe(problem: Problem, architecture: str) -> Probe:
-    """Full mantissas, to catch inputs that are rounded, and an alpha and a beta that are not 1.
+    """The probe has full mantissas, to catch rounded inputs, and an alpha and a beta other than 1.
 
     A residual is added in place here, and from a matrix of its own in the exact probe.
     """
@@ -94,7 +94,7 @@ def random_probe(problem: Problem, architecture: str) -> Probe:
         absolute *= 127**2
     if dtype is DType.FP16 and architecture == FLUSHING_ARCHITECTURE:
         absolute += FLUSH_TOLERANCE
-    if problem.a_dtype.is_fp8:
+    if problem.a_dtype.is_fp8 or problem.quantization.scales_sums:
         absolute += math.sqrt(k) * FP8_TOLERANCE
     relative = 2.0**-problem.addend_dtype.precision
     alpha, beta = (0.75 + 0.5j, -0.5 + 0.25j) if dtype.is_complex else (0.75, -0.5)
@@ -123,7 +123,7 @@ class Rig:
     def run(
         self, plan: Plan, call: Arguments, before: Values | None, times: int
     ) -> tuple[int, int]:
-        """The output's checksums before and after. Raises `PlanError` if it fails or varies."""
+        """Returns y's checksums before and after. Raises `PlanError` if it fails or varies."""
         output, probes, after = self.operands.output, self.backend.probes, set()
         workspace = self.operands.memory.workspace
         for _ in range(times):
@@ -166,7 +166,7 @@ class Checker(Rig):
             return False
 
     def keep_output(self, plan: Plan) -> None:
-        """If it passes the exact probe, then its output spares the reference at any smaller n."""
+        """If the plan passes the exact probe, its output is the reference for any smaller n."""
         probe = exact_probes(self.problem)[0]
         if not self._fault(plan, probe):
             call, before = self._set_up(probe)

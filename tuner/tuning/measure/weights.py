@@ -35,19 +35,19 @@ class Weights:
         self.numbers, self.bias = self._spans[0], allocate(bias_bytes(product, experts))
 
     def addresses(self, copy: int) -> list[int]:
-        """Of its numbers, scales and zero points; 0 for what it lacks."""
+        """Returns where a copy's numbers, scales and zero points start."""
         return [x.address + copy * size for x, size in zip(self._spans, self._sizes, strict=True)]
 
     def fill(self, probes: Probes, copies: int, values: Values) -> None:
-        """Scales differ from group to group. With 4 bits, random weights stay within ±1."""
+        """Scales differ from group to group, and keep random weights within ±1."""
         p = self._product
         numbers, scales, zero_points = (
             Span(start, copies * size)
             for start, size in zip(self.addresses(0), self._sizes, strict=True)
         )
-        is_coded, dtype = p.a_dtype.bits < 8, p.quantization.scale_dtype(p.dtype)
-        shift = p.a_dtype.bits if is_coded and not values.limit else 0
-        if is_coded:
+        dtype = p.quantization.scale_dtype(p.dtype)
+        shift = 0 if p.a_dtype.is_fp8 or values.limit else p.a_dtype.bits
+        if p.a_dtype.bits < 8:
             probes.fill_bytes(numbers, values.seed, range(256))
         else:
             probes.fill(numbers, p.a_dtype, values)

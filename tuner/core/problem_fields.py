@@ -1,19 +1,51 @@
-"""Which types, formats and epilogues go together in a problem. Errors name the field at fault."""
+"""The fields of a problem, and which of their values go together. Errors name the one at fault."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Literal
 
 from tuner.core.dtypes import MATRIX_TYPES, DType
+from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError
+from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
-if TYPE_CHECKING:
-    from tuner.core.problem import Problem
+Op = Literal["N", "T", "C"]
 
 # One block counts every expert's tokens in shared memory, and a token's experts may each be a warp.
 MAX_EXPERTS, MAX_TOP_K = 2048, 32
 EXPERT_STEP = 8  # elements, of which each row has a whole number
 
 
-def check_combination(p: "Problem") -> None:
+@dataclass(frozen=True, kw_only=True)
+class ProblemFields:
+    dtype: DType
+    out_dtype: DType
+    transa: Op
+    transb: Op
+    m: int
+    k: int
+    n: int
+    lda: int
+    ldb: int
+    ldc: int
+    batch: int = 1
+    stride_a: int = 0
+    stride_b: int = 0
+    stride_c: int = 0
+    accumulate: bool = False  # beta is not zero
+    epilogue: Epilogue = Epilogue.NONE
+    residual: bool = False  # beta scales another matrix, which lies as C does and may be C
+    weight_dtype: DType | None = None  # A's, where that is not `dtype`
+    quantization: WeightFormat = UNQUANTISED  # of A. A B in FP8 then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    experts: int = 0
+    top_k: int = 0
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.quantization != UNQUANTISED
+
+
+def check_combination(p: ProblemFields) -> None:
     if p.experts or p.top_k:
         _check_experts(p)
     if p.is_quantised or p.quantize_inputs:
@@ -23,7 +55,7 @@ def check_combination(p: "Problem") -> None:
         _check_gate(p)
 
 
-def _check_experts(p: "Problem") -> None:
+def _check_experts(p: ProblemFields) -> None:
     if not 1 <= p.experts <= MAX_EXPERTS:
         raise FieldError("experts", f"must be from 1 to {MAX_EXPERTS}")
     if not 1 <= p.top_k <= MAX_TOP_K:
@@ -46,7 +78,7 @@ def _check_experts(p: "Problem") -> None:
         raise FieldError("experts", "take packed [out, in] weights, and a packed x as it is")
 
 
-def _check_types(p: "Problem") -> None:
+def _check_types(p: ProblemFields) -> None:
     if p.dtype not in MATRIX_TYPES:
         raise FieldError("dtype", f"{p.dtype} is only for quantised weights")
     if p.dtype is DType.INT32:
@@ -65,7 +97,7 @@ def _check_types(p: "Problem") -> None:
         raise FieldError("out_dtype", reason)
 
 
-def _check_quantization(p: "Problem") -> None:
+def _check_quantization(p: ProblemFields) -> None:
     format_, name = p.quantization, p.quantization.word
     if p.quantize_inputs and not (format_.is_fp8 and p.dtype.is_half):
         raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
@@ -84,7 +116,7 @@ def _check_quantization(p: "Problem") -> None:
         raise FieldError("quantization", "is for linear layers whose weights are `out_in`")
 
 
-def _check_gate(p: "Problem") -> None:
+def _check_gate(p: ProblemFields) -> None:
     wide_enough = p.out_dtype.is_half or p.out_dtype is DType.FP32
     if not ((p.dtype.is_half or p.dtype.is_fp8) and wide_enough):
         reason = "takes 16-bit or FP8 inputs, and gives a 16-bit or fp32 output"
