@@ -25,6 +25,7 @@ from tuner.render.owners import refuse_if_taken
 from tuner.results.store import Store
 from tuner.results.target_folder import Knowledge
 from tuner.tuning.agenda import Agenda, TuneOptions
+from tuner.tuning.duration import rough_seconds
 from tuner.tuning.job import Answer, Job
 from tuner.tuning.tally import Tally
 from tuner.workers.saver import Saver
@@ -145,7 +146,7 @@ class _Run:
         return jobs
 
     def _forecast(self, jobs: list[Job], touched: int, architecture: int) -> None:
-        each, gpus = [job.rough_seconds(architecture) for job in jobs], len(self._workers)
+        each, gpus = [rough_seconds(job, architecture) for job in jobs], len(self._workers)
         time = roughly(max(sum(each) / gpus, *each))
         if gpus > 1:
             time += f" if all {gpus} GPUs are of this kind"

@@ -62,7 +62,7 @@ class StridedGemmTest:
         self._closed = False
 
     def test_algo(self, loops: int = 100) -> tuple[int, int, int]:
-        """The classic sweep. Returns the best id for forward, bw1 and bw2.
+        """Runs the classic sweep. Returns the best id for forward, bw1 and bw2.
 
         An id is a `cublasGemmAlgo_t`, or on ROCm the index of a rocBLAS solution.
         """
@@ -93,7 +93,7 @@ class StridedGemmTest:
     def tune(
         self, effort: str = "normal", budget: float | None = None, *, library_only: bool = False
     ) -> tuple[Tuned, ...]:
-        """The search that `gemm-tuner tune` runs, for forward, bw1 and bw2. Stores nothing."""
+        """Searches as `gemm-tuner tune` does, for forward, bw1 and bw2. Stores nothing."""
         self._require_open()
         if effort not in list(Effort):
             raise InputError(f"effort must be one of {', '.join(Effort)}, not {effort!r}")

@@ -2,8 +2,9 @@
 
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
-from tuner.core.tokens import Subject, TokenRange
+from tuner.core.tokens import TokenRange
 from tuner.tuning.families import families_for
+from tuner.tuning.job import Job
 from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.search.cells import stretches
 
@@ -13,13 +14,14 @@ _SCALE = {Effort.QUICK: 0.4, Effort.NORMAL: 1, Effort.EXHAUSTIVE: 12}
 _STRETCH_S = 0.45  # to screen and confirm its cells
 
 
-def rough_seconds(subject: Subject, effort: Effort, architecture: int, library_only: bool) -> float:
+def rough_seconds(job: Job, architecture: int) -> float:
     def search(problem: Problem, effort: Effort) -> float:
-        families = 0 if library_only else len(families_for(problem, architecture))
+        families = 0 if job.library_only else len(families_for(problem, architecture))
         on_gpu = _CALLS * problem.nominal_us / 1e6
         return _SCALE[effort] * (_LIBRARY_S + families * _FAMILY_S + on_gpu)
 
-    searches = sum(search(x.problem, x.effort) for x in sweeps_of(subject, effort))
-    if not isinstance(subject, TokenRange):
-        return searches
-    return searches + _STRETCH_S * len(stretches(subject.counts, effort))
+    subject = job.key[0]
+    seconds = sum(search(x.problem, x.effort) for x in sweeps_of(subject, job.effort))
+    if isinstance(subject, TokenRange):
+        seconds += _STRETCH_S * len(stretches(subject.counts, job.effort))
+    return min(seconds, job.budget or seconds)

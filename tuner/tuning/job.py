@@ -1,20 +1,24 @@
 """One sweep of a problem or of a part of a range, as a value that can go to another process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 from tuner.backends.interface import Backend
+from tuner.backends.runner import default_kernels
+from tuner.core.dtypes import DType
 from tuner.core.errors import DeviceError, TunerError
+from tuner.core.plans.launch import Kernel
 from tuner.core.problem import Problem
 from tuner.core.results.faults import Fault, Faults
 from tuner.core.results.result import Effort, Key, RangeResult, Result
 from tuner.core.tokens import TokenRange
-from tuner.tuning.ahead import first_kernels, rated_alike
-from tuner.tuning.duration import rough_seconds
+from tuner.tuning.families import families_for, ranked_kernels
+from tuner.tuning.measure.ceiling import rated_type
 from tuner.tuning.ranges import sweep_range
+from tuner.tuning.requests import request_for
+from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.sweep import sweep
 
 
@@ -59,21 +63,35 @@ class Job:
         )
 
     def _look_ahead(self, backend: Backend) -> None:
-        jobs = [self]
-        # Nothing runs on the GPU for the next job, or this one would be blamed for a crash.
-        if self.then and rated_alike(self.key, self.then.key, backend.compiler.architecture):
+        """Names the kernels that are wanted first, so that they compile while others are timed."""
+        jobs, architecture = [self], backend.compiler.architecture
+        # The card is not measured for the next job, or this one would be blamed for a crash.
+        if self.then and self.then._rated_types(architecture) == self._rated_types(architecture):
             jobs.append(self.then)
-        kernels = (first_kernels(x.key, backend, x.effort, x.library_only) for x in jobs)
-        backend.compiler.look_ahead(chain.from_iterable(kernels))
+        backend.compiler.look_ahead(x for job in jobs for x in job._first_kernels(backend))
+
+    def _rated_types(self, architecture: int) -> set[DType]:
+        return {rated_type(x.problem, architecture) for x in sweeps_of(self.key[0], Effort.QUICK)}
+
+    def _first_kernels(self, backend: Backend) -> Iterator[Kernel]:
+        """Yields them in the order of their use. It may measure the card."""
+        (subject, conditions), architecture = self.key, backend.compiler.architecture
+        families = [] if self.library_only else families_for(subject, architecture)
+        try:
+            for _, problem, effort, scope in sweeps_of(subject, self.effort):
+                yield from default_kernels(problem, conditions.workspace_bytes)
+                for family in (x for x in families if x.applies(problem, architecture)):
+                    request = request_for(problem, backend, conditions, effort, scope.ragged)
+                    yield from ranked_kernels(family, request)
+        except DeviceError:
+            raise
+        except TunerError:  # the sweep will meet it too, and report it
+            pass
 
     @property
     def wanted(self) -> Key:
-        """The config asked for this problem or range, of which the job may be a part."""
+        """Returns the config's problem or range, of which the job may be a part."""
         return self.whole or self.key[0], self.key[1]
-
-    def rough_seconds(self, architecture: int) -> float:
-        seconds = rough_seconds(self.key[0], self.effort, architecture, self.library_only)
-        return min(seconds, self.budget or seconds)
 
     @property
     def weight(self) -> float:

@@ -29,12 +29,37 @@ def fill_in(
     to_beat: float,
     out_of_time: Callable[[], bool],
 ) -> list[Steps]:
-    """Returns the best ways to fill in a draft's library calls, if it has any."""
+    """Returns the best ways to fill in a draft's library calls, if it has any.
+
+    A quantised layer's calls need the steps before them, so the whole plan is timed. They are all
+    alike, so each takes the plan being tried, or else its own first suggestion.
+    """
     if not draft.library_calls:
         return [draft]
-    if request.problem.is_quantised:
-        return _search_in_place(draft, request, referee, to_beat, out_of_time)
-    return _search_apart(draft, request, backend, out_of_time)
+    if not request.problem.is_quantised:
+        return _search_apart(draft, request, backend, out_of_time)
+    runner, tokens = referee.bench.runner, request.problem.n
+    if not (suggested := _as_suggested(draft, runner, tokens)):
+        return []
+    if referee.screen(suggested) > HOPELESS * to_beat:
+        return [suggested]
+    gemms = _gemms(draft, runner, tokens)
+
+    def with_plan(plan: Plan) -> Steps:
+        takers = (x for x, gemm in gemms.items() if isinstance(plan, Lt) and gemm.accepts(plan))
+        return _filled(suggested, dict.fromkeys(takers, cast(Lt, plan)))
+
+    first = draft.library_calls[0].problem
+    explorer = Explorer(
+        replace(first, n=min(tokens, first.n)),
+        request.card,
+        gemms[first],
+        lambda plan: referee.screen(with_plan(plan)),
+        out_of_time,
+    )
+    leaders = explorer.explore(_suggestions(gemms[first]), request.effort)[:LEADERS]
+    # The library's own choice races too, so that a winner is never slower than it.
+    return [*dict.fromkeys([*map(with_plan, leaders), suggested])]
 
 
 def _search_apart(
@@ -59,41 +84,6 @@ def _search_apart(
             return []
         found[problem] = plan
     return [_filled(draft, found)]
-
-
-def _search_in_place(
-    draft: Steps,
-    request: KernelRequest,
-    referee: Referee,
-    to_beat: float,
-    out_of_time: Callable[[], bool],
-) -> list[Steps]:
-    """Times the whole plan, since a quantised layer's calls need the steps before them.
-
-    They are all alike, so each takes the plan being tried, or else its own first suggestion.
-    """
-    runner, tokens = referee.bench.runner, request.problem.n
-    if not (suggested := _as_suggested(draft, runner, tokens)):
-        return []
-    if referee.screen(suggested) > HOPELESS * to_beat:
-        return [suggested]
-    gemms = _gemms(draft, runner, tokens)
-
-    def with_plan(plan: Plan) -> Steps:
-        takers = (x for x, gemm in gemms.items() if isinstance(plan, Lt) and gemm.accepts(plan))
-        return _filled(suggested, dict.fromkeys(takers, cast(Lt, plan)))
-
-    first = draft.library_calls[0].problem
-    explorer = Explorer(
-        replace(first, n=min(tokens, first.n)),
-        request.card,
-        gemms[first],
-        lambda plan: referee.screen(with_plan(plan)),
-        out_of_time,
-    )
-    leaders = explorer.explore(_suggestions(gemms[first]), request.effort)[:LEADERS]
-    # The library's own choice races too, so that a winner is never slower than it.
-    return [*dict.fromkeys([*map(with_plan, leaders), suggested])]
 
 
 def _as_suggested(draft: Steps, runner: Runner, tokens: int) -> Steps | None:

@@ -21,7 +21,7 @@ PULSE_S = 60
 
 @contextmanager
 def cluster_workers(address: str, open_backend: Callable[[], Backend]) -> Iterator[list[Worker]]:
-    """One for each GPU that is free. Ray shows an actor just its own, as device 0."""
+    """Yields a worker for each free GPU. Ray shows an actor just its own, as device 0."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray

@@ -119,7 +119,7 @@ class ProcessWorker:
         raise TunerError(f"it crashed {MAX_CRASHES} workers; the last time, {last}")
 
     def is_alive(self) -> bool:
-        """For a caller on another machine, to whom the answer itself is the news."""
+        """To a caller on another machine, any answer at all is a sign of life."""
         return True
 
     def close(self) -> None:

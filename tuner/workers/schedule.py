@@ -20,7 +20,7 @@ MAX_LOSSES = 3
 
 class Client(Protocol):
     def jobs_for(self, identity: Identity) -> list[Job]:
-        """Called once for each target."""
+        """The scheduler asks once for each target."""
 
     def started(self, worker: str, job: Job) -> None: ...
 

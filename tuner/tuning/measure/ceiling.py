@@ -29,7 +29,7 @@ def measure_card(backend: Backend, problem: Problem) -> Card:
 
 
 def rated_type(problem: Problem, architecture: int) -> DType:
-    """The narrowest that this problem may multiply. FP8 types share their rate."""
+    """Returns the narrowest type that this problem may multiply. FP8 types share their rate."""
     if problem.is_quantised:
         return problem.a_dtype if can_stage(problem, architecture) else DType.BF16
     return problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
@@ -53,7 +53,7 @@ def rates(problem: Problem, conditions: Conditions, card: Card, microseconds: fl
 
 @cache
 def _flop_per_us(backend: Backend, dtype: DType) -> float:
-    """The library's best on a large product whose usual tiles fill whole waves."""
+    """Measures the library's best on a large product whose usual tiles fill whole waves."""
     problem = Problem.of(64 * backend.target.sm_count, 4096, 4096, "T", dtype=dtype)
     with open_bench(backend, problem, Conditions(cache="warm")) as bench:
         best, deadline = bench.rough_us, time.monotonic() + _SECONDS
@@ -66,7 +66,7 @@ def _flop_per_us(backend: Backend, dtype: DType) -> float:
 
 @cache
 def _bytes_per_us(backend: Backend) -> float:
-    """The rate of a kernel that only reads."""
+    """Measures the rate of a kernel that only reads."""
     device, probes = backend.device, backend.probes
     with device.current():
         span = device.allocate(min(_READ_BYTES, device.free_bytes() // 512 * 256))

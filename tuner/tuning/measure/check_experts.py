@@ -24,7 +24,7 @@ _WORDS = {
 
 
 def sum_error(terms: int) -> float:
-    """Of a sum in fp32, over that of its terms' sizes. Tensor cores truncate each partial sum."""
+    """Bounds an fp32 sum's error, relative to its terms' sizes. Tensor cores truncate each step."""
     return 2.0**-23 * (8 + math.sqrt(terms) / 2)
 
 
@@ -42,7 +42,7 @@ class ExpertsChecker(Rig):
         return next(filter(None, (self._fault(plan, x) for x in routings)), None)
 
     def keep_output(self, plan: Plan) -> None:
-        """None would serve, since each token count has a routing of its own."""
+        """No output would serve, since each token count has a routing of its own."""
 
     def _fault(self, plan: Plan, routing: Routing) -> str | None:
         p, operands, probes = self.problem, self.operands, self.backend.probes

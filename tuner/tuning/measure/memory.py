@@ -104,13 +104,13 @@ class Memory:
         self._loaded = values
 
     def keep_output(self, values: Values, output: Span) -> None:
-        """Where there is room for a copy."""
+        """Keeps a copy of the output, if there is room for one."""
         with suppress(MemoryError):
             self.right_outputs[values] = kept = self._allocate(output.size)
             self._backend.device.copy(kept.address, output)
 
     def scale_addresses(self, copy: int) -> tuple[int, int, int]:
-        """With that copy of A."""
+        """Returns where the scales of A, B and C lie, for that copy of A."""
         p, first = self._problem, self._scales.address
         if p.is_quantised:
             return self.weights[0].addresses(copy)[1], self._b_scales.address * p.dtype.is_fp8, 0
@@ -143,7 +143,7 @@ def _has_one_scale(problem: Problem) -> bool:
 
 
 def _unit_for(problem: Problem, values: Values) -> float:
-    """A power of two for x, at which experts' gates are neither all shut nor all clamped."""
+    """Returns a power of two for x, at which gates are neither all shut nor all clamped."""
     return 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * max(1, values.limit) ** 2 / 9))
 
 

@@ -15,7 +15,7 @@ HEAVIEST = 0.25
 
 
 def routing_bytes(problem: Problem) -> int:
-    """Of one kind's ids, and as many for the weights."""
+    """Returns the size of one kind's ids. The weights take as many bytes."""
     return DType.INT32.bytes_of(_rows(problem) * problem.top_k)
 
 
@@ -39,7 +39,7 @@ class Routings:
         return self._ids[routing].address + DType.INT32.bytes_of(first * self._problem.top_k)
 
     def first_ids(self, routing: Routing, tokens: int) -> list[int]:
-        """Those of launch 0."""
+        """Returns the ids of launch 0."""
         return self._host(routing, tokens).tolist()
 
     def _host(self, routing: Routing, tokens: int) -> "array[int]":

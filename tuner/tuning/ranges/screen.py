@@ -98,16 +98,13 @@ def _screen(
 ) -> dict[Plan, float]:
     with bench.referee(count) as referee:
         suggestions = referee.bench.gemm.heuristics(HEURISTICS)
-        candidates = *carried, *suggestions, *_heirs(bench, near, count)
+        # Tiles follow the tokens only along n.
+        algorithms = bench.algorithms if bench.tokens.axis == "n" else {}
+        inherited = (plan for result in near.values() for plan in heirs(result, algorithms, count))
+        candidates = *carried, *suggestions, *inherited
         usable = filter(referee.bench.runner.accepts, dict.fromkeys(candidates))
         right = filter(referee.passes_exact, usable) if only_right else usable
         return {plan: referee.screen(plan) for plan in right if plan != DEFAULT}
-
-
-def _heirs(bench: RangeBench, near: dict[int, Result], count: int) -> list[Plan]:
-    # Tiles follow the tokens only along n.
-    algorithms = bench.algorithms if bench.tokens.axis == "n" else {}
-    return [plan for result in near.values() for plan in heirs(result, algorithms, count)]
 
 
 def _time(bench: RangeBench, cell: Cell, entrants: list[Plan]) -> None:

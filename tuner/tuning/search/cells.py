@@ -20,25 +20,25 @@ MIN_STRETCH = 8
 
 
 def stretches(counts: Counts, effort: Effort) -> list[Counts]:
-    """Counts so close that the same few plans lead at all of them."""
+    """Cuts the counts into runs so short that the same few plans lead at all of them."""
     return counts.cut_after(_grid(counts.last, STRETCHES[effort], MIN_STRETCH))
 
 
 def anchors(counts: Counts, effort: Effort) -> list[int]:
-    """The counts that get a search of their own."""
+    """Returns the counts that get a search of their own."""
     grid = _grid(counts.last, ANCHORS[effort], MIN_STRETCH)
     sparse = set(_grid(128, min(ANCHORS[effort], MOST_LOW_ANCHORS), MIN_STRETCH))
     return [*(n for n in grid if n >= counts.first and (n >= 128 or n in sparse)), counts.last]
 
 
 def witnesses(cell: Counts, tile_width: int) -> list[int]:
-    """Where a plan must win to be given the cell: at both ends, and on both sides of each step."""
+    """Returns where a plan must win to get the cell: at both ends, and beside each step."""
     steps = (n for n in range(cell.first, cell.last) if n % tile_width == 0)
     return sorted({cell.first, cell.last, *(side for n in steps for side in (n, n + 1))})
 
 
 def _grid(below: int, per_doubling: int, least_step: int) -> Iterator[int]:
-    """Every power of two, and even steps between them."""
+    """Yields every power of two, and even steps between them."""
     count = 1
     while count < below:
         yield count

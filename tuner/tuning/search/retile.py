@@ -10,7 +10,7 @@ from tuner.core.results.result import Result
 
 
 def heirs(result: Result, algorithms: Mapping[int, Algorithm], tokens: int) -> Iterator[Plan]:
-    """Its leaders, and the library's best two with their tiles refitted to so many tokens."""
+    """Yields a result's leaders, and the library's best two with tiles refitted to the tokens."""
     leaders = result.winner, result.best_library, *result.runners_up
     plans = [*dict.fromkeys(timing.plan for timing in leaders)]
     yield from plans
@@ -19,7 +19,7 @@ def heirs(result: Result, algorithms: Mapping[int, Algorithm], tokens: int) -> I
 
 
 def retiled(plan: Lt, algorithm: Algorithm, won_at: int, tokens: int) -> Iterator[Lt]:
-    """The narrowest tile of the same height that needs no more columns of tiles than the plan did.
+    """Takes the narrowest tile of the same height that needs no more columns than the plan did.
 
     That keeps the grid, and so the waves, that made the plan win. Few options suit any one tile,
     so the plan's neighbours among them come too.
