@@ -36,7 +36,7 @@ def test_but_a_quantiser_with_lists_of_its_own_has_the_last_word(saved, imported
 @pytest.mark.parametrize(
     ("beside", "inside", "words"),
     [
-        ({"expert_dtype": "fp4"}, {}, "MXFP4 experts, by `expert_dtype: fp4`"),
+        ({"expert_dtype": "fp4"}, {}, "(FP4 experts, by `expert_dtype: fp4`"),
         ({"expert_dtype": "fp4"}, {"moe_quant_algo": "NVFP4"}, "NVFP4 experts, by `moe_quant_algo"),
         ({}, {"store_dtype": "mxfp4"}, "MXFP4 experts, by `store_dtype: mxfp4`"),
     ],

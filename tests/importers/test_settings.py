@@ -102,12 +102,62 @@ def test_a_format_that_only_resembles_ours_is_left_out_by_name(llama, block, obs
         (MODELOPT | {"pre_quant_scale": True}, "`pre_quant_scale: true`."),
         (compressed(("Linear", int4(32) | {"shift": 2})), "(compressed-tensors): `shift: 2`."),
         (quark() | {"algo_config": [{"name": "svdquant"}]}, '`algo_config: "svdquant"`.'),
+        (GPTQ | {"meta": {"rotation": "hadamard"}}, "rotated (`rotation`)"),
+        (W4A16 | {"config_groups": {"FP8": ["Linear"]}}, "calibrated scales for x"),
+        (quark(is_scale_quant=True), "(quark): `is_scale_quant: true`."),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_setting_that_may_change_the_arithmetic_is_named(llama, block, words):
     done = llama(block)
     assert words in done.err and len(done.sizes) == 8
+
+
+def rounding(weights, **inputs):
+    block = compressed(("Linear", weights))
+    block["config_groups"]["group_0"]["input_activations"] = {"dynamic": True} | inputs
+    return block
+
+
+@pytest.mark.parametrize(
+    ("block", "has_plan"),
+    [
+        (rounding(E4M3, type="float", group_size=128), True),
+        (rounding(E4M3, type="float", group_size=32), False),
+        (rounding(E4M3 | {"strategy": "channel"}, type="float", group_size=128), False),
+        (rounding(E4M3, type="float", symmetric=False), False),
+        (rounding(E4M3, type="float", num_bits=4), False),
+        (rounding(E4M3, type="int"), False),
+        (
+            quark() | {"global_quant_config": quark_layer() | {"input_tensors": {"dtype": "int8"}}},
+            False,
+        ),
+    ],
+    ids=range(7),
+)
+def test_x_is_rounded_only_as_a_plan_can_and_any_other_way_is_named(llama, block, has_plan):
+    done = llama(block)
+    assert done.model.layers[0].linear.quantize_inputs == has_plan
+    assert ("quantises x in a type or by groups that no plan has" in done.err) != has_plan
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        *(GPTQ | {key: "false"} for key in ("sym", "desc_act", "lm_head")),
+        AWQ | {"zero_point": "false"},
+        compressed(("Linear", int4(128) | {"symmetric": "false"}), ignore=[]),
+    ],
+    ids=range(5),
+)
+def test_a_flag_in_quotes_is_refused(block):
+    with pytest.raises(InputError, match="is neither true nor false"):
+        read_scheme(block)
+
+
+def test_gptqmodel_spares_what_has_false_for_its_settings(llama):
+    found = llama(GPTQ | {"dynamic": {".*down_proj": False}}).formats
+    assert (found["mlp_up_proj"], found["mlp_down_proj"]) == ("int4_g128", "none")
 
 
 def test_a_block_with_no_weights_still_names_its_transforms(llama):

@@ -22,7 +22,7 @@ class Document:
     lines: dict[Location, int] = field(default_factory=dict)
 
     def line(self, where: Location) -> int:
-        """The line of a value or, where that is missing, of the nearest thing around it."""
+        """Returns the line of a value or, where that is missing, of the nearest thing around it."""
         while where and where not in self.lines:
             where = where[:-1]
         return self.lines.get(where, 1)
@@ -64,7 +64,7 @@ class _Converter:
     def _pairs(
         self, node: yaml.Node, where: Location, depth: int
     ) -> dict[str, tuple[int, yaml.Node]]:
-        """A mapping's own keys, then those that it merges with `<<`."""
+        """Returns a mapping's own keys, and those that it merges with `<<`."""
         self._count(where, depth)
         if not isinstance(node, yaml.MappingNode):
             raise self.document.error(where, "`<<` merges mappings only")
@@ -72,19 +72,17 @@ class _Converter:
         merged: dict[str, tuple[int, yaml.Node]] = {}
         for key_node, value in node.value:
             line = key_node.start_mark.line + 1
+            place = f"{self.document.path}:{line}"
             if not isinstance(key_node, yaml.ScalarNode) or not key_node.value.isprintable():
-                raise InputError(f"{self.document.path}:{line}: a key must be a plain word")
+                raise InputError(f"{place}: a key must be a plain word")
             key = key_node.value.lower()
             if key_node.tag.endswith(":merge"):
                 if merged:
-                    raise InputError(
-                        f"{self.document.path}:{line}: `<<` is repeated; write <<: [*a, *b]"
-                    )
+                    raise InputError(f"{place}: `<<` is repeated; write <<: [*a, *b]")
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._pairs(source, where, depth + 1) | merged
             elif key in own:
-                reason = f"already set on line {own[key][0]}; keep one"
-                raise InputError(f"{self.document.path}:{line}: {key}: {reason}")
+                raise InputError(f"{place}: {key}: already set on line {own[key][0]}; keep one")
             else:
                 own[key] = line, value
         return merged | own

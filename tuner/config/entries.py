@@ -29,6 +29,7 @@ _FORMAT_DETAILS = {
 }
 _FORMAT = ("quantization", *_FORMAT_DETAILS)
 STRIDES = ("stride_a", "stride_b", "stride_c")
+_STORAGE = ("transa", "transb", "lda", "ldb", "ldc", *STRIDES)
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Entry(ABC):
         return self._format().is_fp8 and self.settings.dtype.is_half
 
     def size(self) -> int:
-        """How many problems it gives, at most."""
+        """Returns how many problems it gives, at most."""
         s = self.settings
         lists = s.tokens, s.m, s.n, s.k, s.batch, s.batch_size, s.seq_len, s.passes
         return self.layers_each * math.prod(len(values) or 1 for values in lists)
@@ -169,18 +170,7 @@ class LinearEntry(Entry):
 class GemmEntry(Entry):
     title = "a BLAS call"
     required = ("m", "n", "k")
-    optional = (
-        "batch",
-        "transa",
-        "transb",
-        "layout",
-        "lda",
-        "ldb",
-        "ldc",
-        *STRIDES,
-        "alpha",
-        "beta",
-    )
+    optional = ("batch", "layout", *_STORAGE, "alpha", "beta")
 
     # A row-major C = A · B is the column-major Cᵀ = Bᵀ · Aᵀ, in the same memory.
     _PAIRS = (("m", "n"), ("transa", "transb"), ("lda", "ldb"), ("stride_a", "stride_b"))
@@ -206,8 +196,7 @@ class GemmEntry(Entry):
 
     def _problem(self, shape: tuple[int, ...], swaps: Mapping[str, str]) -> Problem:
         s, (batch, m, n, k) = self.settings, shape
-        keys: tuple[str, ...] = ("transa", "transb", "lda", "ldb", "ldc", *STRIDES)
-        keys += ("dtype", "out_dtype", "weight_dtype", "epilogue")
+        keys = *_STORAGE, "dtype", "out_dtype", "weight_dtype", "epilogue"
         written: dict[str, Any] = {key: getattr(s, key) for key in keys} | {"m": m, "n": n, "k": k}
         arguments = {swaps.get(key, key): value for key, value in written.items()}
         return Problem.of(**arguments, batch=batch, accumulate=self._beta() != 0)
@@ -257,16 +246,8 @@ class BlockEntry(Entry):
 
     def _attention(self, part: str, batch_size: int, seq: int, head_dim: int) -> Problem:
         s = self.settings
-        m, k = (seq, head_dim) if part == "scores" else (head_dim, seq)
-        return Problem.of(
-            m,
-            seq,
-            k,
-            "T" if part == "scores" else "N",
-            dtype=s.dtype,
-            out_dtype=s.out_dtype,
-            batch=batch_size * s.heads,
-        )
+        shape: Any = (seq, seq, head_dim, "T") if part == "scores" else (head_dim, seq, seq, "N")
+        return Problem.of(*shape, dtype=s.dtype, out_dtype=s.out_dtype, batch=batch_size * s.heads)
 
 
 class ExpertsEntry(Entry):

@@ -100,7 +100,7 @@ def one_or_two(match: re.Match[str]) -> str:
 
 
 def _is_json(text: str) -> bool:
-    """A program wrote that, and leaves out spaces."""
+    """JSON is written by programs, which leave out the spaces after commas."""
     try:
         return bool(json.loads(text))
     except (ValueError, RecursionError):

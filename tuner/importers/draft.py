@@ -12,7 +12,7 @@ _SHARED = {
     "dtype": "fp16",
     "quantization": "none",
     "group_size": 128,
-    "zero_points": "false",
+    "zero_points": False,
     "weight_layout": "out_in",
     "epilogue": "none",
     "transa": "N",
@@ -35,7 +35,7 @@ class Draft:
     summary: str = ""  # it follows the notes
 
     def text(self) -> str:
-        shared = {key: value for key in _SHARED if (value := self._usual(key)) is not None}
+        shared = {key: value for key in _SHARED if (value := self._shared_value(key)) is not None}
         remarks = self.title, *self.notes, self.summary
         parts = [line for remark in remarks for line in _comment(remark)]
         for line in self.top:
@@ -47,7 +47,7 @@ class Draft:
             parts += [*_comment(line.remark, "  "), f"  - {{{_pairs(own)}}}"]
         return "\n".join(parts) + "\n"
 
-    def _usual(self, key: str) -> object:
+    def _shared_value(self, key: str) -> object:
         values = Counter(line.entry[key] for line in self.lines if key in line.entry)
         value, entries = values.most_common(1)[0] if values else (None, 0)
         worth_it = key == "dtype" or (
@@ -58,7 +58,7 @@ class Draft:
 
 def _pairs(entry: Mapping[str, object]) -> str:
     """The values are numbers and our own words, so none needs quotes."""
-    return ", ".join(f"{key}: {value}" for key, value in entry.items())
+    return ", ".join(f"{k}: {str(x).lower() if type(x) is bool else x}" for k, x in entry.items())
 
 
 def _comment(remark: str, indent: str = "") -> Iterator[str]:

@@ -6,16 +6,16 @@ from tuner.core.problem import Problem
 
 
 def blas_entry(p: Problem) -> dict[str, object]:
-    """The BLAS call, without what a config takes for granted."""
+    """Writes a BLAS call without what a config takes for granted."""
     if p.residual or p.is_quantised:  # which only a linear layer can be
         return linear_entry(p)
     entry: dict[str, object] = {"m": p.m, "n": p.n, "k": p.k, "transa": p.transa, "dtype": p.dtype}
     sizes = p.m, p.n, p.k, p.transa, p.transb
     packed = Problem.of(*sizes, dtype=p.dtype)
-    usual = Problem.of(*sizes[:3], dtype=p.dtype)
+    untransposed = Problem.of(*sizes[:3], dtype=p.dtype)
     strided = Problem.of(*sizes, batch=p.batch, lda=p.lda, ldb=p.ldb, ldc=p.ldc)
     for key in (x.name for x in fields(Problem) if x.name not in ("accumulate", "residual")):
-        implied = strided if "stride" in key else usual if "trans" in key else packed
+        implied = strided if "stride" in key else untransposed if "trans" in key else packed
         if getattr(p, key) != getattr(implied, key):
             entry[key] = getattr(p, key)
     return entry | {"epilogue": p.epilogue} | ({"beta": 1} if p.accumulate else {})
@@ -23,11 +23,11 @@ def blas_entry(p: Problem) -> dict[str, object]:
 
 def linear_entry(p: Problem) -> dict[str, object]:
     entry: dict[str, object] = {"in_features": p.k, "out_features": p.m, "tokens": p.n}
-    entry |= {"dtype": p.dtype, **_format_keys(p), "epilogue": p.epilogue}
+    entry |= {"dtype": p.dtype, **p.quantization.keys, "epilogue": p.epilogue}
     entry |= {"weight_layout": "out_in" if p.transa == "T" else "in_out"}
     could_round = p.quantization.is_fp8 and not p.dtype.is_fp8
-    unusual = {
-        "residual": p.residual and "true",
+    optional = {
+        "residual": p.residual,
         "beta": int(p.accumulate and not p.residual),
         "ldx": p.ldb != p.k and p.ldb,
         "ldy": p.ldc != p.m and p.ldc,
@@ -35,14 +35,10 @@ def linear_entry(p: Problem) -> dict[str, object]:
         "weight_dtype": p.weight_dtype,
         "quantize_inputs": could_round and not p.quantize_inputs and "false",
     }
-    return entry | {key: value for key, value in unusual.items() if value}
+    return entry | {key: value for key, value in optional.items() if value}
 
 
 def experts_entry(p: Problem) -> dict[str, object]:
     sizes = {"experts": p.experts, "top_k": p.top_k, "hidden_size": p.k}
     sizes["intermediate_size"] = p.m // 2
-    return {**sizes, "dtype": p.dtype, **_format_keys(p), "epilogue": p.epilogue}
-
-
-def _format_keys(p: Problem) -> dict[str, object]:
-    return {key: str(x).lower() if type(x) is bool else x for key, x in p.quantization.keys.items()}
+    return {**sizes, "dtype": p.dtype, **p.quantization.keys, "epilogue": p.epilogue}

@@ -10,7 +10,7 @@ from tuner.importers.entries import blas_entry, experts_entry, linear_entry
 
 def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Draft:
     """Each problem is at one token, and has the counts at which it missed."""
-    top = [Line({"overlap": "true"})] if conditions.overlap else []
+    top = [Line({"overlap": True})] if conditions.overlap else []
     if conditions.workspace_bytes != Conditions().workspace_bytes:
         top.append(Line({"workspace": conditions.workspace_bytes}))
     # Sorted, so that every rank of an engine writes the same text.

@@ -21,7 +21,7 @@ class StoredFormat(NamedTuple):
 
     @property
     def input_multiple(self) -> int:
-        """The fewest inputs that a matrix can be cut into."""
+        """A matrix's inputs can be cut only at multiples of this."""
         return self.quantization.weight_grid.depth or self.quantization.k_multiple
 
     def for_inputs(self, in_features: int) -> "StoredFormat":
@@ -32,15 +32,11 @@ class StoredFormat(NamedTuple):
 
 
 def other(obstacle: str, bits: object) -> StoredFormat:
-    """A format that no layer can have. `bits` may be whatever the checkpoint gave."""
+    """Returns a format that no layer can have. `bits` may be a name, such as W4A16 or NVFP4."""
+    if isinstance(bits, str) and (named := re.search(r"(?:^W|FP|INT)(\d)(?!\d)", bits.upper())):
+        bits = int(named[1])
     width = bits if isinstance(bits, int | float) and 0 < bits <= 32 else 0
     return StoredFormat(obstacle=obstacle[:120], bits=width)
-
-
-def bits_in_name(name: str) -> int:
-    """Reads the weights' width from a name such as W4A16 or NVFP4, and gives 0 if it has none."""
-    width = re.search(r"(?:^W|FP|INT)(\d)(?!\d)", name.upper())
-    return int(width[1]) if width else 0
 
 
 def fp8_by_channel(quantize_inputs: bool) -> StoredFormat:

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tuner.core.epilogue import Activation
+from tuner.core.dtypes import DType
+from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.model import WeightLayout
+from tuner.core.problem import Problem
 from tuner.importers.stored_formats import StoredFormat
 
 
@@ -16,6 +18,7 @@ class Weight:
     out_features: int
     layout: WeightLayout
     bias: bool
+    dtype: DType = DType.FP16  # of its x
     experts: int = 1  # how many are stacked in one tensor
     groups: int = 1  # how many products of these sizes it holds, each for its own part of x
     top_k: int = 0  # if it stands for a whole experts layer, whose gate and up matrices it is
@@ -29,18 +32,32 @@ class Weight:
     # What a quantisation block may know it by. These do not make it another kind of matrix.
     stored_as: str = field(default="", compare=False)  # its path in the checkpoint
     classes: tuple[str, ...] = field(default=(), compare=False)
-    is_kept: bool = field(
-        default=False, compare=False
-    )  # in 16 bits or more, says its model's class
+    is_kept: bool = field(default=False, compare=False)  # its model's class keeps it in 16 bits
     section: str = field(default="", compare=False)  # of the config, such as `vision_config.`
 
     @property
     def is_tunable(self) -> bool:
         return not self.quantised or self.format.is_ours
 
+    @property
+    def epilogue(self) -> Epilogue:
+        return Epilogue.of(self.bias, self.gate or Activation.IDENTITY)
+
+    def problem(self, tokens: int = 1) -> Problem:
+        """Experts and quantised weights have a row for each output once they are packed."""
+        by_rows = self.layout == "out_in" or self.top_k or self.format.is_ours
+        return Problem.of(
+            *(self.out_features, tokens, self.in_features, "T" if by_rows else "N"),
+            dtype=self.dtype,
+            epilogue=self.epilogue,
+            quantization=self.format.quantization,
+            experts=self.experts if self.top_k else 0,
+            top_k=self.top_k,
+        )
+
 
 def pattern(path: str) -> str:
-    """What the repeats of a layer have in common: `model.layers.*.mlp.up_proj`."""
+    """Returns what the repeats of a layer have in common: `model.layers.*.mlp.up_proj`."""
     return re.sub(r"(?:^|(?<=\.)|(?<=expert_))\d+(?=\.)", "*", path)
 
 

@@ -1,13 +1,10 @@
 """Chooses an imported config's workspace. It is part of a result's key, so it has few sizes."""
 
-from tuner.core.dtypes import DType
-from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import InputError, PlanError
 from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.importers.draft import Line
-from tuner.importers.models import experts
 from tuner.importers.weight import Weight
 from tuner.kernels.defaults import default_plan
 from tuner.kernels.experts import tiles
@@ -16,13 +13,11 @@ from tuner.kernels.experts import tiles
 MOST_WORKSPACE = 1 << 30
 
 
-def workspace_lines(
-    weights: list[Weight], dtypes: dict[bool, DType], tokens: int, notes: list[str]
-) -> list[Line]:
-    """There are none if the usual workspace will do."""
-    size = max(_least_workspace(x, dtypes[x.quantised]) for x in weights)
+def workspace_lines(weights: list[Weight], tokens: int, notes: list[str]) -> list[Line]:
+    """Returns the `workspace` line, or none if the default size will do."""
+    size = max(map(_least_workspace, weights))
     remark = "the widest layer needs this much"
-    problems = {_problem(x, dtypes[x.quantised]) for x in weights if x.top_k}
+    problems = {x.problem() for x in weights if x.top_k}
     needed = max((tiles.workspace_for(p, tokens) for p in problems), default=0)
     if needed > size:
         size = min(1 << (needed - 1).bit_length(), MOST_WORKSPACE)
@@ -38,26 +33,15 @@ def workspace_lines(
     return [Line({"workspace": f"{size >> 20}MiB"}, remark)]
 
 
-def _least_workspace(weight: Weight, dtype: DType) -> int:
+def _least_workspace(weight: Weight) -> int:
     """Gives the first size in which the weight's default can run."""
     size = Conditions.workspace_bytes
     if weight.top_k or weight.gate or weight.format.is_ours:
-        while not _has_room(_problem(weight, dtype), size):
+        while not _has_room(weight.problem(), size):
             if (size := 2 * size) > 2 * MOST_WORKSPACE:
                 sizes = f"{weight.in_features} to {weight.out_features}"
                 raise InputError(f"{weight.path}, of {sizes}, is too large for any workspace")
     return size
-
-
-def _problem(weight: Weight, dtype: DType) -> Problem:
-    if weight.top_k:
-        return experts.layer_of(weight, dtype).problem(1)
-    return Problem.of(
-        *(weight.out_features, 1, weight.in_features, "T"),
-        dtype=dtype,
-        epilogue=Epilogue.of(weight.bias, weight.gate or Activation.IDENTITY),
-        quantization=weight.format.quantization,
-    )
 
 
 def _has_room(problem: Problem, size: int) -> bool:

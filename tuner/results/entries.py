@@ -27,9 +27,7 @@ class _ResultFile(Stored, extra="allow"):
     evidence: Any = None
 
 
-class _FaultFile(StoredReject):
-    problem: str
-    others: dict[str, Any] = Field({}, alias="with")
+class _FaultFile(StoredReject, subjects.Spelled):
     crashed: bool = False
 
 
@@ -39,9 +37,8 @@ def name_of(entry: Result | RangeResult | Fault) -> str:
         # Two branches may each find a plan wrong, and must not conflict over the words for it.
         return f"{FAULTS}/{_slug(subjects.spell(entry.subject)[0])}-{digest(text_of(entry))}.json"
     words, others = subjects.spell(*entry.key)
-    return (
-        f"{_slug(words)}-{digest(json.dumps(others), 8)}.json" if others else f"{_slug(words)}.json"
-    )
+    suffix = f"-{digest(json.dumps(others), 8)}" if others else ""
+    return f"{_slug(words)}{suffix}.json"
 
 
 def _slug(words: str) -> str:
@@ -79,6 +76,6 @@ def parse_fault(data: bytes, path: Path) -> Fault:
     content = text.load(data, path)
     with reading(path):
         file = _FaultFile.model_validate(content)
-        subject, _ = subjects.read(file.problem, file.others)
+        subject, _ = file.key()
         sanity.check_plan(plan := file.read_plan())
     return Fault(subject, plan, file.runs, file.reason, file.crashed)

@@ -70,22 +70,18 @@ def with_evidence(result: Result | RangeResult, content: Any) -> Result | RangeR
 
 
 def evidence_of(result: Result | RangeResult) -> dict[str, Any] | None:
-    """None if it was read without any."""
+    """Returns None for a result that was read without its evidence."""
     outcomes = [_outcome(outcome, outcome.rates) for outcome in result.outcomes if outcome.rates]
     if not outcomes:
         return None
-    if isinstance(result, Result):
-        others = {
-            "runners_up": [timed(x, **present(kernels=_traces(x))) for x in result.runners_up]
-        }
-    else:
-        others = {
-            "powers_of_two": [
-                named(x.plan, x.plan.kind, tokens=x.tokens) for x in result.powers_of_two
-            ]
-        }
-    rejects = [stored_reject(reject) for reject in result.rejects if not reject.crashed]
-    return present(outcomes=outcomes, **others, rejects=rejects)
+    runners_up = result.runners_up if isinstance(result, Result) else ()
+    anchors = () if isinstance(result, Result) else result.powers_of_two
+    return present(
+        outcomes=outcomes,
+        runners_up=[timed(x, **present(kernels=_traces(x))) for x in runners_up],
+        powers_of_two=[named(x.plan, x.plan.kind, tokens=x.tokens) for x in anchors],
+        rejects=[stored_reject(reject) for reject in result.rejects if not reject.crashed],
+    )
 
 
 def _outcome(outcome: Outcome, rates: Rates) -> dict[str, Any]:

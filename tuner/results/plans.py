@@ -1,4 +1,4 @@
-"""A plan in a results file, without the fields that have their usual values."""
+"""A plan in a results file, without the fields that have their default values."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +19,7 @@ Sources = Callable[[Kernel], Kernel]
 
 
 class NewerLaunchError(Exception):
-    """It has a description that this gemm-tuner cannot follow."""
+    """A stored launch has a version that this gemm-tuner cannot follow."""
 
 
 class StoredLaunch(Stored):
@@ -57,24 +57,15 @@ class StoredLaunch(Stored):
         )
 
 
-class StoredCall(Stored):
-    problem: str
+class StoredCall(subjects.Spelled):
     arguments: str
-    others: dict[str, Any] = Field({}, alias="with")
     plan: Lt | Default
 
     def read(self, _summary: str, _sources: Sources | None) -> LibraryCall:
-        problem, _ = subjects.read(self.problem, self.others)
+        problem, _ = self.key()
         if not isinstance(problem, Problem):
             raise ValueError("a step has a range for a problem")
         return LibraryCall(problem=problem, plan=self.plan, arguments=arguments_of(self.arguments))
-
-
-class StoredSharing(Stored):
-    tokens: int = 0
-    multiple: int = 1
-    tail_tokens: int = 0
-    tail_steps: int = 0
 
 
 class StoredSteps(Stored):
@@ -82,7 +73,7 @@ class StoredSteps(Stored):
     family: str
     summary: str | None = None  # what it `runs`
     scratch_bytes: int = 0
-    sharing: StoredSharing = StoredSharing()
+    sharing: Sharing = Sharing()
     steps: list[StoredLaunch | StoredCall]
 
 
@@ -102,7 +93,7 @@ class Named(Stored):
             summary=summary,
             steps=tuple(steps),
             scratch_bytes=stored.scratch_bytes,
-            sharing=Sharing(**vars(stored.sharing)),
+            sharing=stored.sharing,
         )
 
 
@@ -114,7 +105,7 @@ class Timed(Named):
 
 
 def named(plan: Plan, runs: str, **facts: Any) -> dict[str, Any]:
-    """What `Named` reads. The facts follow the words, on their line."""
+    """Writes what `Named` reads. The facts follow the words, on their line."""
     return {"runs": runs, **facts, **({} if plan == DEFAULT else {"plan": _plan(plan, runs)})}
 
 

@@ -18,7 +18,7 @@ from tuner.core.results.result import (
     Result,
     Timing,
 )
-from tuner.core.tokens import Counts, TokenRange
+from tuner.core.tokens import TokenRange
 from tuner.results import subjects
 from tuner.results.plans import Named, Sources, Timed, named, timed
 from tuner.results.text import Stored, present
@@ -62,17 +62,15 @@ class StoredReject(Named):
         return Reject(self.read_plan(), self.runs, self.reason, crashed)
 
 
-class Search(Stored):
+class StoredSearch(Stored):
     effort: Effort
     cut_short: bool = False
     plans_tried: int
     families: dict[str, str] = Field({})
 
 
-class Record(Stored):
-    problem: str
-    others: dict[str, Any] = Field({}, alias="with")
-    search: Search
+class Record(subjects.Spelled):
+    search: StoredSearch
     seal: str | None = None
     crashed: tuple[StoredReject, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -103,7 +101,7 @@ def read_record(content: Any, sources: Sources) -> Result | RangeResult:
 def _read(content: Any, sources: Sources) -> Result | RangeResult:
     is_range = isinstance(content, dict) and "intervals" in content
     record = (RangeRecord if is_range else ProblemRecord).model_validate(content)
-    subject, conditions = subjects.read(record.problem, record.others)
+    subject, conditions = record.key()
     shared: dict[str, Any] = record.shared() | {"conditions": conditions}
     if isinstance(record, RangeRecord) and isinstance(subject, TokenRange):
         intervals = tuple(x.interval(sources) for x in record.intervals)
@@ -143,7 +141,7 @@ def stored_reject(reject: Reject) -> dict[str, Any]:
 
 def _interval(interval: Interval) -> dict[str, Any]:
     flags = present(default_is_heuristic=interval.default_is_heuristic, timed_at=interval.cut_from)
-    return {"tokens": str(Counts(interval.first, interval.last)), **_outcome(interval, {}), **flags}
+    return {"tokens": str(interval.counts), **_outcome(interval, {}), **flags}
 
 
 def _outcome(outcome: Outcome, others: dict[str, Any]) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def check_plan(plan: Plan) -> None:
 def _check_sharing(plan: Steps) -> None:
     tokens, multiple, tail_tokens, tail_steps = plan.sharing
     _within("a share's tokens", tokens, GRAIN, MAX_SIZE)
-    _within("a tail's tokens", tail_tokens, GRAIN * bool(tail_steps), MAX_SIZE)
+    _within("a tail's tokens", tail_tokens, GRAIN if tail_steps else 0, MAX_SIZE)
     _within("tail_steps", tail_steps, 0, len(plan.steps) - 1)
     whole = multiple > 0 and tokens % GRAIN == tail_tokens % GRAIN == GRAIN % multiple == 0
     _require(whole, "its shares would not be aligned")
@@ -125,10 +125,9 @@ def _check_source(launch: Launch) -> None:
 def _check_call(call: LibraryCall) -> None:
     check_plan(call.plan)
     addresses = [x for x in call.arguments if x.source not in _NUMBERS]
-    wanted = 5 + 2 * call.problem.is_quantised
-    _require(
-        len(addresses) == len(call.arguments) == wanted, f"a library call takes {wanted} addresses"
-    )
+    wanted = 7 if call.problem.is_quantised else 5
+    fits = len(addresses) == len(call.arguments) == wanted
+    _require(fits, f"a library call takes {wanted} addresses")
 
 
 def _check_fit(plan: Steps, problem: Problem, is_interval: bool) -> None:

@@ -34,7 +34,7 @@ def sources_of(result: Result | RangeResult) -> dict[str, Any]:
 
 
 class Headers:
-    """Those of one `results` folder, which all of its targets share."""
+    """The kernel headers of one `results` folder, which all of its targets share."""
 
     def __init__(self, results: Path) -> None:
         self._results = results

@@ -3,7 +3,7 @@
 import re
 from typing import Any, cast
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
@@ -28,6 +28,16 @@ class _Fields(Stored):
 
 
 _FIELDS = TypeAdapter(_Fields)
+
+
+class Spelled(Stored):
+    """A problem or a range, as `spell` gives it."""
+
+    problem: str
+    others: dict[str, Any] = Field({}, alias="with")
+
+    def key(self) -> tuple[Subject, Conditions]:
+        return read(self.problem, self.others)
 
 
 def spell(subject: Subject, conditions: Conditions = Conditions()) -> tuple[str, dict[str, Any]]:

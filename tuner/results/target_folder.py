@@ -19,7 +19,7 @@ from tuner.core.target import Target
 from tuner.results import entries, released, sanity, text
 from tuner.results.plans import NewerLaunchError
 from tuner.results.sources import Headers, winning_kernels
-from tuner.results.text import Stored, read_file, reading
+from tuner.results.text import Heading, read_file, reading
 
 FORMAT = 3
 METHOD = (
@@ -43,12 +43,6 @@ class Knowledge(NamedTuple):
         cls, target: Target, results: Iterable[Result | RangeResult], faults: Faults
     ) -> "Knowledge":
         return cls(faults.trusted(results, default_id=0 if target.is_amd else -1), faults)
-
-
-class _Heading(Stored):
-    format: int
-    target: Target
-    method: list[str]
 
 
 class TargetFolder:
@@ -112,7 +106,7 @@ class TargetFolder:
             target, results, faults = released.read(content, self._path)
             return target, [*results, *faults]
         with reading(self._path):
-            sanity.check_target(target := _Heading.model_validate(content).target)
+            sanity.check_target(target := Heading.model_validate(content).target)
         if not (folder := self._path.with_name(target.name)).is_dir():
             advice = "Copy and commit the whole `results` folder"
             raise InputError(f"{self._path} is incomplete: {folder} is missing. {advice}")

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tuner.core.errors import InputError
 from tuner.core.files import read_bytes
+from tuner.core.target import Target
 
 WIDTH = 160
 # These stay on an outcome's first line however long it grows, so that one grep reviews a change.
@@ -25,6 +26,14 @@ class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
+class Heading(Stored):
+    """The start of a TARGET.json."""
+
+    format: int
+    target: Target
+    method: list[str]
+
+
 @contextmanager
 def reading(path: Path, where: str = "") -> Iterator[None]:
     """Turns a `ValueError` into the news that the file is damaged."""
@@ -33,13 +42,13 @@ def reading(path: Path, where: str = "") -> Iterator[None]:
     except (ValueError, RecursionError) as error:
         if type(error) is InputError:  # it already names its file
             raise
-        place, reason = [where] * bool(where), str(error)
+        place, reason = [where] if where else [], str(error)
         if isinstance(error, ValidationError):
             # A plan is tried as each kind, and only its own kind's complaint is the cause.
             misfits = {x["loc"][:-1] for x in error.errors() if x["loc"][-1:] == ("kind",)}
             first = min(error.errors(), key=lambda x: x["loc"][:-1] in misfits)
             place, reason = [*place, *map(str, first["loc"])], first["msg"]
-        at = f" at {'.'.join(place)}" * bool(place)
+        at = f" at {'.'.join(place)}" if place else ""
         advice = "restore it from version control, or delete it and tune again"
         raise InputError(f"{path} is damaged{at}: {reason}. It is untouched: {advice}") from error
 
@@ -74,7 +83,7 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def dump(value: Any, indent: str, lead: str = "") -> str:
-    """On one line if that fits. If not, plain values share lines, and each other starts its own."""
+    """Writes one line if that fits. If not, only plain values share their lines."""
     whole = indent + lead + json.dumps(value)
     if len(whole) < WIDTH or not isinstance(value, dict | list):
         return whole
@@ -105,12 +114,12 @@ def _filled(items: list[tuple[str, bool]], start: str, indent: str) -> str:
     return ",\n".join(lines)
 
 
-def changes(value: Any, usual: Any) -> dict[str, Any]:
-    """The fields in which a dataclass differs from another."""
+def changes(value: Any, defaults: Any) -> dict[str, Any]:
+    """Returns the fields in which a dataclass differs from another."""
     pairs = ((name, getattr(value, name)) for name in value.__dataclass_fields__)
-    return {name: mine for name, mine in pairs if mine != getattr(usual, name)}
+    return {name: mine for name, mine in pairs if mine != getattr(defaults, name)}
 
 
 def present(**fields: Any) -> dict[str, Any]:
-    """Without those that are empty, which a reader fills in."""
+    """Leaves out the fields that are empty, which a reader fills in."""
     return {name: value for name, value in fields.items() if value}

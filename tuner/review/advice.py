@@ -12,7 +12,7 @@ from tuner.review.points import Point, ideal_us
 
 ALIGNED_BYTES = 16
 # What the library's kernels reach of the ceiling on a large, aligned product.
-USUAL_SHARE = 0.85
+LIBRARY_SHARE = 0.85
 WORTH_SAYING = 1.05
 MOST_PADDING = 1.25
 NEARLY_FREE = 1.25
@@ -46,7 +46,7 @@ def _padding(point: Point, larger: list[Point], names: dict[str, str]) -> Iterat
         padded, microseconds, takes = best.problem, best.winner_us, "takes"
     elif aligned != p:
         padded, takes = aligned, "should take about"
-        microseconds = ideal_us(aligned, point.rates, USUAL_SHARE)
+        microseconds = ideal_us(aligned, point.rates, LIBRARY_SHARE)
     else:
         return
 
@@ -86,12 +86,9 @@ def _batching(
 
 def _fusing(point: Point, layer: Layer, model: Model) -> Iterator[Advice]:
     def input_of(other: Layer) -> object:
-        x = other.linear
-        return (
-            x
-            and not x.residual
-            and (x.dtype, x.quantization, x.in_features, x.weight_layout, x.epilogue)
-        )
+        if not (x := other.linear) or x.residual:
+            return None
+        return x.dtype, x.quantization, x.in_features, x.weight_layout, x.epilogue
 
     alike = [
         x.name
@@ -108,14 +105,14 @@ def _fusing(point: Point, layer: Layer, model: Model) -> Iterator[Advice]:
 
 
 def _holds(big: Problem, small: Problem) -> bool:
-    """Whether `small`, padded with zeros, could be run as `big`."""
+    """Says whether `small`, padded with zeros, could be run as `big`."""
     sizes = "m", "n", "k", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"
     pairs = ((x.name, getattr(big, x.name), getattr(small, x.name)) for x in fields(Problem))
     return all(x >= y if key in sizes else x == y for key, x, y in pairs) and big != small
 
 
 def _aligned(p: Problem) -> Problem:
-    """With each matrix's contiguous size and leading dimension in whole 16 bytes."""
+    """Pads each matrix's contiguous size and leading dimension to whole 16 bytes."""
     step = max(1, ALIGNED_BYTES // min(p.a_dtype.size, p.out_dtype.size))
     contiguous = "m", "m" if p.transa == "N" else "k", "k" if p.transb == "N" else "n"
     keys = *contiguous, "lda", "ldb", "ldc"

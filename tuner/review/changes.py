@@ -22,9 +22,7 @@ class Change(NamedTuple):
 
 def changes(old: Results, new: Results) -> list[Change]:
     """Ranges are compared count by count, so it does not matter how each is cut into parts."""
-    before, after = (
-        {k: x for k, x in each.items() if isinstance(x, Result)} for each in (old, new)
-    )
+    before, after = ({k: x for k, x in y.items() if isinstance(x, Result)} for y in (old, new))
     found = [
         Change(change[0], *key, change[1])
         for key in before | after
@@ -42,7 +40,7 @@ def changes(old: Results, new: Results) -> list[Change]:
 def _in_ranges(kin: list[RangeResult], *sides: Coverage) -> Iterator[Change]:
     tokens, conditions = kin[0].range, kin[0].conditions
     span = Counts(min(x.range.first for x in kin), max(x.range.last for x in kin))
-    cells = span.cut_around(Counts(y.first, y.last) for x in kin for y in x.intervals)
+    cells = span.cut_around(y.counts for x in kin for y in x.intervals)
 
     def interval(side: Coverage, cell: Counts) -> Interval | None:
         source = side.portions(tokens.over(cell), conditions)[0].source

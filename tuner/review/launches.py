@@ -23,7 +23,7 @@ class Occupancy(NamedTuple):
 
 
 def launches(timing: Timing, problem: Problem, sm_count: int) -> list[Occupancy]:
-    """Each distinct kernel once. Besides the product, they make its inputs or finish its parts."""
+    """Lists each kernel once: the product, and those that make its inputs or finish its parts."""
     if problem.experts:  # how many blocks have work depends on the routing
         kernels = dict.fromkeys(timing.kernels)
         return [Occupancy(x, readable(x.name), None, math.prod(x.grid) / sm_count) for x in kernels]
@@ -49,7 +49,7 @@ def launches(timing: Timing, problem: Problem, sm_count: int) -> list[Occupancy]
 
 
 def told_apart(timings: list[Timing]) -> list[str]:
-    """Their summaries. Where two plans read the same, each gains what only it has."""
+    """Returns the plans' summaries. Where two read the same, each gains what only it has."""
 
     def words(timing: Timing) -> str:
         plan = timing.plan
@@ -65,7 +65,7 @@ def told_apart(timings: list[Timing]) -> list[str]:
 
 
 def readable(name: str) -> str:
-    """A mangled name without its arguments. CUTLASS's kernels are known by the first of those."""
+    """Cuts the arguments from a mangled name. CUTLASS's kernels are known by the first of those."""
     if cutlass := re.search(r"\d(cutlass_\w+?)E", name):
         return cutlass[1]
     words, rest = [], re.sub(r"^_ZN?", "", name)

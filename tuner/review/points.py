@@ -30,7 +30,7 @@ class Point:
 
     @property
     def floor_us(self) -> float:
-        """At the card's measured limits."""
+        """The work would take this long at the card's measured limits."""
         return self.rates.share_of_ceiling * self.outcome.winner.microseconds
 
 
@@ -62,7 +62,7 @@ def _rates(problem: Problem, outcome: Outcome) -> Rates:
 
 
 def ideal_us(p: Problem, rates: Rates, share: float = 1) -> float:
-    """A launch, and then the work at that share of the card's limits."""
+    """Returns the time of a launch, and then of the work at that share of the card's limits."""
     return p.roofline_us(
         share * rates.ceiling_tflop_per_s * 1e6, share * rates.ceiling_gb_per_s * 1e3
     )

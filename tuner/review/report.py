@@ -40,12 +40,12 @@ def times(speedup: float) -> str:
 
 
 def shade(speedup: float) -> int:
-    """Percent of the full colour, which a doubling earns."""
+    """Returns a percentage of the full colour, which a doubling earns."""
     return round(100 * math.sqrt(min(1, abs(math.log2(speedup)))))
 
 
 def markdown(value: object) -> str:
-    """Text that stays text in a table's cell, and mentions nobody."""
+    """Escapes text so that it stays text in a table's cell, and mentions nobody."""
     text = re.sub(
         r"[\\`*\[\]<>|&~#@!$]|\b_+|_+\b",
         lambda x: "".join(f"&#{ord(c)};" for c in x[0]),

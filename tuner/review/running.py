@@ -14,7 +14,7 @@ class Running:
             self._by_m.setdefault(row.problem.m, []).append(row)
 
     def row(self, call: Call, tokens: int) -> Row | None:
-        """It may be another layer's, or one from a narrower entry of this one's."""
+        """The row may be another layer's, or come from a narrower entry of this one."""
         subject = call.subject
         problem = subject.at(tokens) if isinstance(subject, TokenRange) else subject
         row: Row | None = choose_row(self._by_m.get(problem.m, ()), problem, call.layer)

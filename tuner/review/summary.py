@@ -73,7 +73,7 @@ def summarise(model: Model, target: Target, results: Results) -> Summary:
 
 
 def _counts_shown(call: Call, result: Result | RangeResult) -> list[int]:
-    """Of a range, its ends and the powers of two between."""
+    """A range is shown at its ends, and at the powers of two between them."""
     if not call.tokens:
         return [ANY]
     counts = result.range.counts if isinstance(result, RangeResult) else call.tokens
@@ -92,7 +92,7 @@ def _rows(layer: Layer, running: Running, columns: list[int]) -> Iterator[Summar
             for n in [n for n in columns if n in call.tokens.each] if call.tokens else [ANY]:
                 if row := running.row(call, n):
                     cells[n] = point_at(row.result, n)
-        label = layer.name + f" {first.pass_}" * (first.pass_ is not Pass.FORWARD)
+        label = layer.name if first.pass_ is Pass.FORWARD else f"{layer.name} {first.pass_}"
         yield SummaryRow(label, _shape(layer, calls), layer.count, cells)
 
 
@@ -102,7 +102,7 @@ def _shape(layer: Layer, calls: list[Call]) -> str:
     if x := layer.experts:
         sizes = f"{x.hidden_size} → {x.intermediate_size} → {x.hidden_size}"
         return f"{sizes}, top {x.top_k} of {x.experts}"
-    return str(calls[0].problem) + " and others" * (len(calls) > 1)
+    return f"{calls[0].problem} and others" if len(calls) > 1 else str(calls[0].problem)
 
 
 def _step(rows: list[SummaryRow], tokens: int) -> ModelStep:

@@ -1,6 +1,6 @@
 """Which stored results serve a call. Ranges compose: any that overlap its counts may take part."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import groupby
@@ -73,18 +73,18 @@ class Coverage:
         return [_joined([*filter(None, run)]) for is_tuned, run in runs if is_tuned]
 
     def whole(self, call: Call, conditions: Conditions) -> Result | RangeResult | None:
-        """None unless every count is tuned."""
+        """Returns the call's result, or None unless every count is tuned."""
         found = self.results_for(call, conditions)
         whole = (x for x in found if isinstance(x, Result) or x.range.counts == call.tokens)
         return next(whole, None)
 
     def served(self, calls: Mapping[Key, Sequence[Call]]) -> Results:
-        """By the key that each group of calls shares."""
+        """Returns a result for each key whose calls are all tuned at every count."""
         found = {key: [self.whole(x, key[1]) for x in group] for key, group in calls.items()}
         return {key: each[0] for key, each in found.items() if each[0] and all(each)}
 
     def similar(self, key: Key) -> tuple[Result, ...]:
-        """For a single problem, its results at the nearest n on each side, within a doubling."""
+        """Returns a problem's results at the nearest n on each side, within a doubling."""
         problem, conditions = key
         if isinstance(problem, TokenRange):
             return ()
@@ -95,7 +95,7 @@ class Coverage:
 
     @cached_property
     def _singles(self) -> dict[Hashable, dict[int, Result]]:
-        """By kin, and then by n."""
+        """Holds the complete results of single problems, by kin and then by n."""
         singles: dict[Hashable, dict[int, Result]] = {}
         for x in self._results.values():
             if isinstance(x, Result) and not x.cut_short:
@@ -160,11 +160,9 @@ def parts_of(result: RangeResult, intervals: Sequence[Interval]) -> list[RangeRe
 
 
 def kin_of(tokens: TokenRange, conditions: Conditions) -> Hashable:
-    """What ranges of one problem share."""
-    others = (
-        getattr(tokens.problem, x.name) for x in fields(tokens.problem) if x.name != tokens.axis
-    )
-    return tokens.axis, conditions, *others
+    """Returns a key that all ranges of one problem share."""
+    p, axis = tokens.problem, tokens.axis
+    return axis, conditions, *(getattr(p, x.name) for x in fields(p) if x.name != axis)
 
 
 def _clipped(result: RangeResult, counts: Counts) -> RangeResult:
@@ -175,7 +173,7 @@ def _clipped(result: RangeResult, counts: Counts) -> RangeResult:
     intervals = (
         replace(x, first=max(x.first, first), last=min(x.last, last), cut_from=_cut(x, last))
         for x in result.intervals
-        if x.first <= last and first <= x.last
+        if x.counts.meets(counts)
     )
     return replace(result, range=result.range.over(counts), intervals=tuple(intervals))
 
@@ -189,6 +187,7 @@ def _joined(parts: list[RangeResult]) -> RangeResult:
         return parts[0]
     anchors = {x.tokens: x for part in reversed(parts) for x in part.powers_of_two}
     anchors = {n: x for n, x in anchors.items() if is_power_of_two(n) or n == max(anchors)}
+    runs = groupby((x for part in parts for x in part.intervals), _row_of)
     return RangeResult(
         range=replace(parts[-1].range, first=parts[0].range.first),
         conditions=parts[0].conditions,
@@ -196,20 +195,13 @@ def _joined(parts: list[RangeResult]) -> RangeResult:
         cut_short=any(x.cut_short for x in parts),
         plans_tried=sum(x.plans_tried for x in parts),
         families={name: digest for x in parts for name, digest in x.families.items()},
-        intervals=tuple(_merged(x for part in parts for x in part.intervals)),
+        intervals=tuple(Interval.joining([*run]) for _, run in runs),
         powers_of_two=tuple(anchors[count] for count in sorted(anchors)),
         rejects=tuple(dict.fromkeys(x for part in parts for x in part.rejects)),
         warnings=tuple(dict.fromkeys(x for part in parts for x in part.warnings)),
     )
 
 
-def _merged(intervals: Iterable[Interval]) -> Iterator[Interval]:
-    """Neighbours that would render as the same row."""
-
-    def row_of(x: Interval) -> object:
-        return x.winner.plan, x.best_library.plan, x.default_is_wrong, x.default_is_heuristic
-
-    for _, group in groupby(intervals, row_of):
-        run = [*group]
-        evidence = sorted({point for x in run for point in x.evidence})
-        yield replace(run[-1], first=run[0].first, evidence=tuple(evidence))
+def _row_of(x: Interval) -> object:
+    """Neighbours that agree in this would render as the same row."""
+    return x.winner.plan, x.best_library.plan, x.default_is_wrong, x.default_is_heuristic

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tuner.core.plans.plan import DEFAULT, Classic, Plan, is_ours
 from tuner.core.problem import Pass, Problem
 from tuner.core.results.coverage import keep_best, parts_of
-from tuner.core.results.result import AnyOutcome, Outcome, RangeResult, Result, Results
+from tuner.core.results.result import AnyOutcome, RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.core.tokens import Counts, Subject, as_range
 
@@ -88,13 +88,14 @@ class Faults:
     def learn_from(self, result: Result | RangeResult) -> None:
         """Adds the wrong defaults and the crashes that a result tells of."""
         said = (x.reason for x in result.rejects if x.plan == DEFAULT)
-        reason = next(said, "it failed a check")
-        for subject, outcome in _outcomes(result):
-            if outcome.default_is_wrong:
+        tuned, reason = result.key[0], next(said, "it failed a check")
+        for y in result.outcomes:
+            if y.default_is_wrong:
+                subject = y.problem if isinstance(y, Result) else as_range(tuned).over(y.counts)
                 self.add(Fault(subject, DEFAULT, "default", reason))
         for x in result.rejects:
             if x.crashed and x.plan != DEFAULT:
-                self.add(Fault(result.key[0], x.plan, x.summary, x.reason, crashed=True))
+                self.add(Fault(tuned, x.plan, x.summary, x.reason, crashed=True))
 
     def trusted(self, results: Iterable[Result | RangeResult], default_id: int) -> Results:
         """Returns the results without anything that would run a barred plan.
@@ -113,7 +114,7 @@ class Faults:
         if isinstance(result, RangeResult):
             if not self.about(result.range):
                 return [result]
-            spans = (result.range.over(Counts(x.first, x.last)) for x in result.intervals)
+            spans = (result.range.over(x.counts) for x in result.intervals)
             intervals = map(_trusted, result.intervals, map(self.barred, spans))
             return parts_of(result, [x for x in intervals if x])
         barred = self.barred(result.problem)
@@ -132,13 +133,6 @@ def _trusted(outcome: AnyOutcome, barred: dict[Plan, Fault]) -> AnyOutcome | Non
     if DEFAULT in barred and not outcome.default_is_wrong:
         return replace(outcome, default_is_wrong=True)
     return outcome
-
-
-def _outcomes(result: Result | RangeResult) -> Iterator[tuple[Subject, Outcome]]:
-    if isinstance(result, Result):
-        yield result.problem, result
-    else:
-        yield from ((result.range.over(Counts(x.first, x.last)), x) for x in result.intervals)
 
 
 def _implies(known: Fault, new: Fault) -> bool:

@@ -19,7 +19,7 @@ class RowOfCounts:
 
     @property
     def axis(self) -> str:
-        """Which size an interval runs along. A weight's gradient sums over the tokens."""
+        """An interval runs along n, but along k for a weight's gradient, which sums over tokens."""
         return "k" if self.pass_ == "backward_weights" else "n"
 
     def problem_at(self, count: int) -> Any:
@@ -33,7 +33,7 @@ class RowOfCounts:
 
 
 def choose_row(rows: Iterable[Any], problem: Any, layer: str | None = None) -> Any:
-    """The narrowest that covers the problem, or None. Of equals, the layer's own or the first."""
+    """Returns the narrowest row that has the problem. Of equals, it prefers the layer's own."""
     return min(
         (row for row in rows if row.covers(problem)),
         key=lambda row: (row.last_tokens - row.first_tokens, row.layer != layer),

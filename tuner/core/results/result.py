@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self, TypeVar
 from tuner.core.plans.plan import Plan
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
-from tuner.core.tokens import Subject, TokenRange
+from tuner.core.tokens import Counts, Subject, TokenRange
 
 
 class Effort(StrEnum):
@@ -120,12 +120,11 @@ class Outcome:
         return self.default.microseconds / self.winner.microseconds
 
     def without_ours(self) -> Self:
-        """As if only the library had taken part."""
+        """Returns the outcome as if only the library had taken part."""
         if not self.library:
             return self
-        rates = self.rates and self.rates.scaled(
-            self.winner.microseconds / self.library.microseconds
-        )
+        ratio = self.winner.microseconds / self.library.microseconds
+        rates = self.rates and self.rates.scaled(ratio)
         return replace(self, winner=self.library, library=None, rates=rates)
 
 
@@ -135,17 +134,23 @@ UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result(Outcome):
-    problem: Problem
+class Search:
+    """How far a search went, and what it found wrong."""
+
     conditions: Conditions
     effort: Effort
     cut_short: bool = False  # a budget ended the search early
     plans_tried: int
     families: Mapping[str, str] = field(default_factory=dict)  # that took part, with digests
-    classic_id: int  # the `cublasGemmAlgo_t` to use where only `cublasGemmEx` will do
-    runners_up: tuple[Timing, ...] = ()
     rejects: tuple[Reject, ...] = ()
     warnings: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Search, Outcome):
+    problem: Problem
+    classic_id: int  # the `cublasGemmAlgo_t` to use where only `cublasGemmEx` will do
+    runners_up: tuple[Timing, ...] = ()
 
     @property
     def key(self) -> "Key":
@@ -157,7 +162,6 @@ class Result(Outcome):
 
     @property
     def plans(self) -> list[Plan]:
-        """All that it names."""
         others: tuple[Timing | Reject, ...] = *self.runners_up, *self.rejects
         return [self.winner.plan, self.best_library.plan, *(x.plan for x in others)]
 
@@ -181,6 +185,21 @@ class Interval(Outcome):
     evidence: tuple[Evidence, ...] = ()  # none where the default stays
     cut_from: int = 0  # the last count that it had when it was timed, if it has been cut since
 
+    @staticmethod
+    def joining(run: "list[Interval]") -> "Interval":
+        """Makes one of neighbours that have the same winner."""
+        return replace(
+            run[-1],
+            first=run[0].first,
+            default_is_wrong=any(x.default_is_wrong for x in run),
+            default_is_heuristic=all(x.default_is_heuristic for x in run),
+            evidence=tuple(sorted({point for x in run for point in x.evidence})),
+        )
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.first, self.last)
+
     @property
     def timed_at(self) -> int:
         return self.cut_from or self.last
@@ -190,7 +209,7 @@ class Interval(Outcome):
         return replace(Outcome.without_ours(self), evidence=evidence)
 
     def speedup_at(self, tokens: int) -> float:
-        """At the nearest count that was timed."""
+        """Returns the speed-up at the nearest count that was timed."""
         nearest = min(self.evidence, key=lambda point: abs(point.tokens - tokens), default=None)
         return nearest.winner if nearest else self.speedup
 
@@ -204,17 +223,10 @@ class Anchor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RangeResult:
+class RangeResult(Search):
     range: TokenRange
-    conditions: Conditions
-    effort: Effort
-    cut_short: bool = False
-    plans_tried: int
-    families: Mapping[str, str] = field(default_factory=dict)
     intervals: tuple[Interval, ...]
     powers_of_two: tuple[Anchor, ...] = ()  # and the last count; `verify` rounds up to these
-    rejects: tuple[Reject, ...] = ()
-    warnings: tuple[Notice, ...] = ()
 
     def __post_init__(self) -> None:
         starts = [self.range.first, *(interval.last + 1 for interval in self.intervals)]
@@ -232,15 +244,14 @@ class RangeResult:
 
     @property
     def plans(self) -> list[Plan]:
-        """All that it names."""
         timings = (timing for x in self.intervals for timing in (x.winner, x.best_library))
         named: tuple[Timing | Anchor | Reject, ...] = *timings, *self.powers_of_two, *self.rejects
         return [x.plan for x in named]
 
     @property
     def speedup(self) -> float:
-        """The geometric mean, with every doubling of the count given the same weight."""
-        points = [(n, x.speedup_at(n)) for x in self.intervals for n in range(x.first, x.last + 1)]
+        """Takes the geometric mean, and gives every doubling of the count the same weight."""
+        points = [(n, x.speedup_at(n)) for x in self.intervals for n in x.counts.each]
         weights = [math.log1p(1 / n) for n, _ in points]
         return math.exp(fmean([math.log(speedup) for _, speedup in points], weights))
 
@@ -249,20 +260,8 @@ class RangeResult:
 
     def without_ours(self) -> Self:
         """Joins the intervals that only our plans had kept apart."""
-        intervals = []
-        for _, group in groupby(
-            (x.without_ours() for x in self.intervals), lambda x: x.winner.plan
-        ):
-            run = [*group]
-            joined = replace(
-                run[-1],
-                first=run[0].first,
-                default_is_wrong=any(x.default_is_wrong for x in run),
-                default_is_heuristic=all(x.default_is_heuristic for x in run),
-                evidence=tuple(point for x in run for point in x.evidence),
-            )
-            intervals.append(joined)
-        return replace(self, intervals=tuple(intervals))
+        runs = groupby((x.without_ours() for x in self.intervals), lambda x: x.winner.plan)
+        return replace(self, intervals=tuple(Interval.joining([*run]) for _, run in runs))
 
 
 Key = tuple[Subject, Conditions]
@@ -279,7 +278,7 @@ def thoroughness(result: Result | RangeResult) -> tuple[object, ...]:
 
 
 def merit(result: Result | RangeResult) -> tuple[object, ...]:
-    """A total order, so the best of many results is the same in whatever order they come.
+    """Orders results totally, so that the best of many is the same in whatever order they come.
 
     Times on two machines do not compare, but their speed-ups do.
     """

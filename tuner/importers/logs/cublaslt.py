@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tuner.importers.logs.descriptors import fields_of, traced
+from tuner.importers.logs.descriptors import ADDRESS, fields_of, traced
 from tuner.importers.logs.logged_gemm import CUT_SHORT, LoggedGemm
 
 NAME = "cuBLASLt"
@@ -16,17 +16,16 @@ _PARTS = re.compile(
     r" D=\w+ Ddesc=\[([^]]*)\] computeDesc=\[([^]]*)\] algo=\[[^]]*\]"
     r" workSpace=\w+ \w+=\d+ beta=(\S+) outOfPlace=(\d)"
 )
-_ADDRESS = re.compile(r"=0[xX]\w+")
 
 
 def read(line: str) -> LoggedGemm | str | None:
-    """The GEMM, or why it is not understood, or None if the line traces something else."""
+    """Returns the GEMM, or why it is not understood, or None if the line traces something else."""
     if not (call := _CALL.search(line)):
         return None
     if not (parts := _PARTS.match(line, call.end())):
         return CUT_SHORT
     *layouts, compute, beta, apart = parts.groups()
-    return _read(tuple(layouts), _ADDRESS.sub("=", compute), beta != "0", apart != "0")
+    return _read(tuple(layouts), ADDRESS.sub("=", compute), beta != "0", apart != "0")
 
 
 @lru_cache(maxsize=4096)

@@ -20,6 +20,7 @@ from tuner.importers.logs.logged_gemm import (
 
 Fields = dict[str, str]
 
+ADDRESS = re.compile(r"=0[xX]\w+")
 _EPILOGUES = {
     "EPILOGUE_DEFAULT": Epilogue.NONE,
     "EPILOGUE_BIAS": Epilogue.BIAS,
@@ -55,7 +56,7 @@ def fields_of(descriptor: str) -> Fields:
 
 
 def traced(layouts: list[Fields], compute: Fields, adds: bool, apart: bool) -> LoggedGemm | str:
-    """`layouts` are A's to D's. `adds`: beta is not zero. `apart`: C is not D."""
+    """`layouts` are A's to D's. `adds` means that beta is not 0, and `apart` that C is not D."""
     a, b, c, d = layouts
     try:
         _check_compute(compute, adds)
@@ -151,7 +152,7 @@ def _by_rows(layout: Fields) -> bool:
 
 
 def _matrix(layout: Fields) -> Matrix:
-    """As it lies in memory, read as column-major."""
+    """Returns the matrix as it lies in memory, read as column-major."""
     sizes = (int(layout["rows"]), int(layout["cols"]))[:: -1 if _by_rows(layout) else 1]
     batches = int(layout.get("stridedBatchOffset", 0)), int(layout.get("batchCount", 1))
     return Matrix(sizes[0], sizes[1], int(layout["ld"]), *batches)

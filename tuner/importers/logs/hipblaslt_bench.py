@@ -54,7 +54,7 @@ _TYPES = {
 
 @lru_cache(maxsize=4096)
 def read(line: str) -> LoggedGemm | str | None:
-    """The GEMM, or why it is not understood, or None if the line only names the program."""
+    """Returns the GEMM, or why it is not understood, or None if the line only names the program."""
     words = line.partition(MARK)[2].strip()
     if not words.startswith("-"):
         return None
@@ -95,7 +95,9 @@ def _check(flags: Flags) -> None:
     require(not batched or flags.get("bias_stride", "0") == "0", "a bias for each batch")
     if _adds(flags):
         require("scaleC" not in flags, "a scale on C, where beta is not 0,")
-        pairs = [("c_type", "d_type"), ("ldc", "ldd"), *[("stride_c", "stride_d")] * batched]
+        pairs = [("c_type", "d_type"), ("ldc", "ldd")]
+        if batched:
+            pairs.append(("stride_c", "stride_d"))
         alike = all(flags[c] == flags[d] for c, d in pairs if c in flags and d in flags)
         require(alike, "a C of another type or layout than the output")
 

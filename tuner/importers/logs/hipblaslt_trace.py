@@ -6,7 +6,7 @@
 import re
 from functools import lru_cache
 
-from tuner.importers.logs.descriptors import Fields, fields_of, traced
+from tuner.importers.logs.descriptors import ADDRESS, Fields, fields_of, traced
 from tuner.importers.logs.logged_gemm import CUT_SHORT, LoggedGemm
 
 NAME = "hipBLASLt's trace"
@@ -18,7 +18,6 @@ _PARTS = re.compile(
     r" D=(\S+) Ddesc=\[([^]]*)\] computeDesc=\[([^]]*)\] workSpace=\S+ \w+=\d+"
     r" alpha(Vector)?=\S+ beta=(\S+) stream="
 )
-_ADDRESS = re.compile(r"=0[xX]\w+")
 # Later releases write a complex number, whatever the type.
 _ZERO = re.compile(r"-?0(\.0*)?|\(-?0(\.0*)?,-?0(\.0*)?\)")
 _IN_CUBLASLT = {
@@ -39,14 +38,14 @@ _NO_INT32 = (
 
 
 def read(line: str) -> LoggedGemm | str:
-    """The GEMM, or why it is not understood."""
+    """Returns the GEMM, or why it is not understood."""
     if not (parts := _PARTS.match(line.partition(MARK)[2])):
         return CUT_SHORT
     a, b, c_address, c, d_address, d, compute, vector, beta = parts.groups()
     if vector:
         return "an alpha for each row is not supported"
     adds = not _ZERO.fullmatch(beta)
-    return _read((a, b, c, d), _ADDRESS.sub("=", compute), adds, c_address != d_address)
+    return _read((a, b, c, d), ADDRESS.sub("=", compute), adds, c_address != d_address)
 
 
 @lru_cache(maxsize=4096)
@@ -60,8 +59,8 @@ def _read(texts: tuple[str, ...], compute: str, adds: bool, apart: bool) -> Logg
     seen = traced(layouts, _translated(compute), adds, apart)
     if isinstance(seen, str):
         return seen
-    assumed = (_NO_SCALES,) * seen.problem.dtype.is_fp8 + (_NO_INT32,) * unnamed
-    return seen._replace(assumed=seen.assumed + assumed)
+    doubts = {_NO_SCALES: seen.problem.dtype.is_fp8, _NO_INT32: unnamed}
+    return seen._replace(assumed=(*seen.assumed, *filter(doubts.get, doubts)))
 
 
 def _translated(descriptor: str) -> Fields:

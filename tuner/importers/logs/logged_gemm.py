@@ -33,18 +33,13 @@ def logged(m: int, n: int, k: int, transa: Op, transb: Op, **rest: Any) -> Probl
 
 
 def quantised(problem: Problem, quantization: WeightFormat) -> Problem:
-    """With scales by channel or block, which only a linear layer can have."""
+    """Gives the problem scales by channel or block, which only a linear layer can have."""
     if quantization == UNQUANTISED:
         return problem
     fits = problem.dtype is problem.a_dtype is quantization.dtype and not problem.out_dtype.is_fp8
     require(fits, f"{quantization} on types other than e4m3 inputs")
-    is_linear = (problem.transa, problem.transb, problem.batch, problem.lda) == (
-        "T",
-        "N",
-        1,
-        problem.k,
-    )
-    require(is_linear, f"{quantization}, outside a linear layer,")
+    layout = problem.transa, problem.transb, problem.batch, problem.lda
+    require(layout == ("T", "N", 1, problem.k), f"{quantization}, outside a linear layer,")
     return replace(problem, quantization=quantization)
 
 
@@ -59,7 +54,7 @@ def logged_dtype(name: str, spelling: str) -> DType:
 def about_bias(problem: Problem, dtype: str | None) -> tuple[str, ...]:
     """A problem has no field for its bias's type, which follows from the output's."""
     differs = problem.epilogue.has_bias and dtype not in (None, problem.bias_dtype)
-    return (f"a bias in {dtype} is taken as {problem.bias_dtype}",) * differs
+    return (f"a bias in {dtype} is taken as {problem.bias_dtype}",) if differs else ()
 
 
 def require(supported: object, what: str) -> None:

@@ -32,7 +32,7 @@ class Tally:
     _ends_inside: int = 0  # the last line, if it has no newline and no format claims it
 
     def read(self, lines: Iterator[str]) -> None:
-        """In batches, so that a line that repeats is read once."""
+        """Takes the lines in batches, so that one that repeats is parsed once."""
         start, last = 1, ""
         while batch := [*islice(lines, BATCH)]:
             for kind in self.formats:
@@ -66,10 +66,11 @@ class Tally:
         ]
 
     def drop_echoes(self, name: str, of: str) -> int:
-        """Where a library writes each call in two formats. Gives how many calls were in both."""
+        """Drops the calls in format `name` that format `of` has too, and returns their number."""
         told: Counter[object] = Counter()
         for (source, seen), calls in self.calls.items():
-            told[_shape(seen.problem)] += calls * (source == of)
+            if source == of:
+                told[_shape(seen.problem)] += calls
         echoes: Counter[tuple[str, LoggedGemm]] = Counter()
         for (source, seen), calls in self.calls.items():
             if source == name:
@@ -79,7 +80,7 @@ class Tally:
         return echoes.total()
 
     def costliest_first(self) -> list[tuple[Problem, int, float]]:
-        """Each with its calls and their microseconds."""
+        """Returns each problem with its calls and their microseconds."""
         totals: dict[Problem, tuple[int, float]] = {}
         for (_, seen), calls in self.calls.items():
             before = totals.get(seen.problem, (0, 0))
@@ -124,5 +125,5 @@ def _read_line(kind: ModuleType, line: str) -> LoggedGemm | str | None:
 
 
 def _shape(p: Problem) -> object:
-    """What every format tells alike."""
+    """Returns the parts of a problem that every format of log tells alike."""
     return p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.accumulate, p.epilogue, p.dtype.size

@@ -54,7 +54,7 @@ _NO_MODES = (
 
 @lru_cache(maxsize=4096)
 def read(line: str) -> LoggedGemm | str:
-    """The GEMM, or why it is not understood."""
+    """Returns the GEMM, or why it is not understood."""
     if not (match := _LINE.search(line)):
         return CUT_SHORT
     is_full = bool(match["bias"] if match["scaled"] else match["ldc"])

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from tuner.backends.cuda.limits import exceeded_limit
 from tuner.core.dtypes import DType, parse_dtype
-from tuner.core.epilogue import Activation, Epilogue
+from tuner.core.epilogue import Activation
 from tuner.core.errors import InputError
-from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
 from tuner.importers import quantisation
 from tuner.importers.draft import Draft, Line
@@ -58,10 +57,11 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         raise InputError(" ".join([f"{source} leaves no matrix to tune.", *notes]))
 
     plain = _plain_dtype(built, options.dtype, notes)
-    dtypes = {False: plain, True: options.dtype or (plain if plain.is_half else DType.BF16)}
+    beside_quantised = options.dtype or (plain if plain.is_half else DType.BF16)
+    weights = [replace(x, dtype=beside_quantised if x.quantised else plain) for x in weights]
     if not options.dtype and not plain.is_half and any(x.quantised for x in weights):
         notes.append(f"Quantised layers take no {plain}, so their x is taken as bf16.")
-    weights, apart = experts.joined(weights, built.model, dtypes)
+    weights, apart = experts.joined(weights, built.model)
     for why, paths in apart.items():
         notes.append(f"Listed as plain layers, not as experts, since {why}: {listed(paths)}.")
     if apart:
@@ -71,14 +71,14 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
             f"The gate's rows end inside a block of scales: {listed(seamed)}. If the checkpoint "
             "scales them apart from the up rows, pad `intermediate_size` to whole blocks."
         )
-    notes += _beyond_the_library([x for x in weights if not x.top_k], dtypes)
+    notes += _beyond_the_library([x for x in weights if not x.top_k])
     if options.fuse_gates:
-        weights = _with_gates(weights, find_gates(built.model), dtypes, notes)
+        weights = _with_gates(weights, find_gates(built.model), notes)
 
     counts = ", ".join(map(str, options.tokens))
     tokens = counts if len(options.tokens) == 1 else f"[{counts}]"
     top = [Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")]
-    top += workspace_lines(weights, dtypes, max(x.last for x in options.tokens), notes)
+    top += workspace_lines(weights, max(x.last for x in options.tokens), notes)
     left_out = {x.path for x in stored if not (options.dtype or x.is_tunable)}
     path = Path(source).resolve()
     where = (path.parent if path.name == "config.json" else path).name if path.exists() else source
@@ -86,7 +86,7 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         title=f"{built.architecture}, from {where}. `count` is how many such matrices it has.",
         notes=notes,
         top=top,
-        lines=lines_of(weights, dtypes, options.tokens),
+        lines=lines_of(weights, options.tokens),
         summary=coverage(stored, left_out, sum(found.unexplained.values()), plain),
     )
 
@@ -105,17 +105,15 @@ def _about_modules(found: Inventory) -> list[str]:
     for x in (x for x in found.weights if x.path in found.own_forwards):
         batch = f"a batch of {x.groups} products of {x.in_features} to {x.out_features}"
         product = batch if x.groups > 1 else "a plain product"
-        remark = (
-            f"These have their own `forward`. It starts with {product}, which is what is listed"
-        )
-        remarks.setdefault(remark, []).append(x.path)
+        starts = f"It starts with {product}, which is what is listed"
+        remarks.setdefault(f"These have their own `forward`. {starts}", []).append(x.path)
     return [f"{remark}: {listed(paths)}." for remark, paths in remarks.items() if paths]
 
 
 def _with_gates(
-    weights: list[Weight], gates: dict[str, Activation], dtypes: dict[bool, DType], notes: list[str]
+    weights: list[Weight], gates: dict[str, Activation], notes: list[str]
 ) -> list[Weight]:
-    able = (x for x in weights if dtypes[x.quantised].is_half or dtypes[x.quantised].is_fp8)
+    able = (x for x in weights if x.dtype.is_half or x.dtype.is_fp8)
     fused = {x.path: replace(x, gate=gates[x.path]) for x in able if x.path in gates}
     if fused:
         notes.append(f"With a fused gate, and so half as many outputs: {listed([*fused])}.")
@@ -127,7 +125,7 @@ def _with_gates(
 
 
 def _plain_dtype(built: Built, asked: DType | None, notes: list[str]) -> DType:
-    """The type of the matrices that are not quantised."""
+    """Chooses the type of the matrices that are not quantised."""
     if not built.schemes:
         if asked or built.dtype:
             return asked or parse_dtype(built.dtype)
@@ -171,13 +169,9 @@ def _about_quantisation(
     return notes
 
 
-def _beyond_the_library(weights: list[Weight], dtypes: dict[bool, DType]) -> list[str]:
+def _beyond_the_library(weights: list[Weight]) -> list[str]:
     paths: dict[str | None, list[str]] = {}
     for x in weights:
-        problem = Problem.of(
-            *(x.out_features, 16, x.in_features, "T" if x.layout == "out_in" else "N"),
-            dtype=dtypes[x.quantised],
-            epilogue=Epilogue.BIAS if x.bias else Epilogue.NONE,
-        )
+        problem = replace(x, format=StoredFormat()).problem(16)
         paths.setdefault(exceeded_limit(problem, _HOPPER), []).append(x.path)
     return [f"An H100 cannot run {listed(each)}: {why}." for why, each in paths.items() if why]

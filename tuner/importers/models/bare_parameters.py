@@ -24,7 +24,7 @@ _CASTS = {"to", "float", "type", "type_as", "contiguous"}
 
 
 def layout_in_use(kind: type, parameter: str) -> WeightLayout | None:
-    """None if no product in the class takes `self.<parameter>` as its weights."""
+    """Returns None if no product in the class takes `self.<parameter>` as its weights."""
     for operand, layout in _products(kind):
         name, transposed = _unwrap(operand)
         if name == parameter:

@@ -29,7 +29,7 @@ class Checkpoint:
         return _read(found)
 
     def beside(self, name: str) -> Settings | None:
-        """The file of that name beside the config, if there is one."""
+        """Reads the file of that name beside the config, if there is one."""
         path = Path(self.source)
         if self.piped is not None and not path.is_file():
             return None

@@ -4,10 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from tuner.core.dtypes import DType
-from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import FieldError
-from tuner.core.model import Experts
 from tuner.importers.models.mixtures import UNREGISTERED, mixture_of
 from tuner.importers.weight import Weight
 
@@ -15,10 +12,8 @@ _ONE_OF_MANY = re.compile(r"(?<!shared_)experts\.(expert_)?\d+\.")
 _KEYS = {"k": "hidden_size", "m": "intermediate_size"}
 
 
-def joined(
-    weights: list[Weight], model: Any, dtypes: dict[bool, DType]
-) -> tuple[list[Weight], dict[str, list[str]]]:
-    """With one weight for each experts layer. Also the experts' matrices that stay, by reason."""
+def joined(weights: list[Weight], model: Any) -> tuple[list[Weight], dict[str, list[str]]]:
+    """Makes one weight of each experts layer, and lists by reason the stacks that stay apart."""
     found: dict[str, Weight | None] = {x.path: x for x in weights}
     stacks: dict[str, dict[str, Weight]] = {}
     apart: dict[str, list[str]] = {}
@@ -30,47 +25,33 @@ def joined(
             apart.setdefault(UNREGISTERED, []).append(weight.path)
     for module, own in stacks.items():
         paths = [x.path for x in own.values()]
-        if isinstance(whole := _whole(model, module, own, dtypes), str):
+        if isinstance(whole := _whole(model, module, own), str):
             apart.setdefault(whole, []).extend(paths)
         else:
             found |= dict.fromkeys(paths) | {paths[0]: whole}
     return [x for x in found.values() if x], apart
 
 
-def _whole(
-    model: Any, path: str, stacks: dict[str, Weight], dtypes: dict[bool, DType]
-) -> Weight | str:
+def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
     if isinstance(mixture := mixture_of(model, path), str):
         return mixture
     if stacks.keys() != {"gate_up_proj", "down_proj"}:
         return "they are not just a gate_up_proj and a down_proj that can both be tuned"
     up, down = stacks["gate_up_proj"], stacks["down_proj"]
-    if len({(dtypes[x.quantised], x.format.quantization, x.bias) for x in (up, down)}) > 1:
+    if len({(x.dtype, x.format.quantization, x.bias) for x in (up, down)}) > 1:
         return "their two products differ in format or bias"
     sizes = down.experts, down.out_features, 2 * down.in_features
     if sizes != (up.experts, up.in_features, up.out_features):
         return "the sizes of their two products do not mirror each other"
     whole = replace(up, path=path, top_k=mixture.top_k, gate=mixture.gate)
     try:
-        layer_of(whole, dtypes[up.quantised]).problem(1)
+        whole.problem()
     except FieldError as error:
         return f"an entry would be refused ({_KEYS.get(error.field, error.field)}: {error.reason})"
     return whole
 
 
-def layer_of(weight: Weight, dtype: DType) -> Experts:
-    return Experts(
-        dtype=dtype,
-        experts=weight.experts,
-        top_k=weight.top_k,
-        hidden_size=weight.in_features,
-        intermediate_size=weight.out_features // 2,
-        epilogue=Epilogue.of(weight.bias, weight.gate or Activation.IDENTITY),
-        quantization=weight.format.quantization,
-    )
-
-
 def has_seam_in_a_block(weight: Weight) -> bool:
-    """Whether a block of scales would hold the gate's last rows and the first up rows."""
+    """Says whether a block of scales would hold the gate's last rows and the first up rows."""
     rows = weight.format.quantization.weight_grid.rows
     return bool(weight.top_k and weight.out_features // 2 % rows)

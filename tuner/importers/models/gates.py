@@ -15,7 +15,7 @@ POINTS, REACH, TOLERANCE = 2000, 200, 1e-5
 
 
 def find_gates(model: Any) -> dict[str, Activation]:
-    """By the path that `--fuse` gives the gate and up matrices together."""
+    """Returns each gate by the path that `--fuse` gives its two matrices together."""
     import torch
 
     found = {}
@@ -28,7 +28,7 @@ def find_gates(model: Any) -> dict[str, Activation]:
 
 
 def _readings(linears: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, str]]:
-    """The gate and up layers, or the one that has both; their name together; and the last layer."""
+    """Yields the gate and up layers (or one with both), their joint name, and the last layer."""
     pairs = {names: union for names, union in SIBLINGS.items() if len(names) == 2}
     for firsts, union in (pairs | {(name,): name for name in linears}).items():
         if len(rest := linears.keys() - firsts) == 1 and len(linears) == len(firsts) + 1:
@@ -56,13 +56,13 @@ def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Act
 
 
 def probes(torch: Any) -> tuple[Any, Any]:
-    """Made-up products of the gate's rows, and of the up rows."""
+    """Makes up products of the gate's rows, and of the up rows."""
     gate = torch.linspace(-1, 1, POINTS, dtype=torch.float32) ** 3 * REACH
     return gate, gate.roll(POINTS // 3) + 0.5
 
 
 def gate_that_gives(torch: Any, got: Any) -> Activation | None:
-    """From the `probes`."""
+    """Returns the gate that turns the `probes` into `got`, if there is one."""
     gate, up = probes(torch)
     capped, bounded = gate.clamp(max=7), up.clamp(-7, 7)
     wanted = {

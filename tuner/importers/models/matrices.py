@@ -131,5 +131,5 @@ def _layout(nn: Any, module: Any, name: str) -> WeightLayout | None:
 
 
 def _biased(parameters: dict[str, Any]) -> set[str]:
-    """The stems that have a bias: `bias` goes with `weight`, and `down_bias` with `down`."""
+    """Returns the stems with a bias: `bias` goes with `weight`, and `down_bias` with `down`."""
     return {x.removesuffix("bias").removesuffix("_") for x in parameters if x.endswith("bias")}

@@ -19,12 +19,12 @@ class Mixture(NamedTuple):
 
 
 def is_registered(module: Any) -> bool:
-    """`use_experts_implementation` gives a module these."""
+    """Looks for the attributes that `use_experts_implementation` gives a module."""
     return all(hasattr(module, x) for x in ("has_gate", "is_transposed", "_apply_gate", "config"))
 
 
 def mixture_of(model: Any, path: str) -> Mixture | str:
-    """Or else why no experts layer computes the same."""
+    """Returns what the module computes, or else why no experts layer computes the same."""
     import torch
 
     module = model.get_submodule(path)

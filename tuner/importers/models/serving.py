@@ -60,14 +60,8 @@ def fuse(weights: list[Weight]) -> list[Weight]:
             whole = not any(
                 x.out_features % x.format.quantization.weight_grid.rows for x in group[:-1]
             )
-            plain = all(x.groups == 1 for x in group)
-            if (
-                name == names[0]
-                and len(group) == len(names)
-                and len(kinds) == 1
-                and whole
-                and plain
-            ):
+            alike = len(kinds) == 1 and all(x.groups == 1 for x in group)
+            if name == names[0] and len(group) == len(names) and alike and whole:
                 fused |= dict.fromkeys(x.path for x in group)
                 fused[weight.path] = replace(
                     weight,
@@ -80,7 +74,7 @@ def fuse(weights: list[Weight]) -> list[Weight]:
 
 
 def shard(weights: list[Weight], gpus: int) -> list[Weight]:
-    """One GPU's share of each. A matrix whose part is not known stays whole, and says so."""
+    """Returns one GPU's share of each. A matrix of unknown part stays whole, and says so."""
     attentions = _unnamed_attentions(weights)
     places = [_place(weight, attentions) for weight in weights]
     units: dict[str, dict[Part | None, Weight]] = {}
@@ -150,24 +144,23 @@ def _share(w: Weight, part: Part | None, unit: dict[Part | None, Weight], gpus: 
         out = w.out_features // (heads + 2 * kv_heads) * (heads // gpus + 2 * own)
     else:
         out = w.out_features // kv_heads * own
-    return remarked(
-        f"Each KV head is repeated on {gpus // kv_heads} GPUs." if repeated else "", out
-    )
+    remark = f"Each KV head is repeated on {gpus // kv_heads} GPUs."
+    return remarked(remark if repeated else "", out)
 
 
 def _head_counts(attention: dict[Part | None, Weight]) -> tuple[int, int] | None:
-    """Query and KV heads. Configs state the latter in many ways, so it is read from the shapes."""
+    """Reads the counts of query and KV heads from shapes, since configs state them in many ways."""
     output, values = attention.get(Part.OUT), attention.get(Part.VALUE) or attention.get(Part.QKV)
     if not (output and values and output.heads) or output.in_features % output.heads:
         return None
     width, size = values.out_features, output.in_features // output.heads
     if Part.VALUE not in attention:
-        width = (width - output.in_features * (Part.QUERY not in attention)) // 2
+        width = (width if Part.QUERY in attention else width - output.in_features) // 2
     return (output.heads, width // size) if width > 0 and width % size == 0 else None
 
 
 def _place(weight: Weight, attentions: set[str]) -> tuple[str, Part | None]:
-    """The attention module or the block that it belongs to, and its part there."""
+    """Returns the attention module or the block that a weight belongs to, and its part there."""
     parent = _parent_of(weight)
     if attention := _attention_of(weight) or (parent if parent in attentions else ""):
         return attention, _part(weight, _IN_ATTENTION)
@@ -195,7 +188,7 @@ def _parent_of(weight: Weight) -> str:
 
 
 def _attention_of(weight: Weight) -> str:
-    """The path of the outermost attention module around it, inside a block."""
+    """Returns the path of the outermost attention module around a weight, inside a block."""
     match = re.match(r".*\.\d+\..*?att(n|ention)[^.]*\.", weight.path, re.IGNORECASE)
     return match[0] if match else ""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def stored_names(model: Any) -> Callable[[str], str]:
-    """From a parameter's name in the model. In a stack of experts, `*` stands for a number."""
+    """Returns a function of a name in the model. In a stack of experts, `*` stands for a number."""
     from transformers.conversion_mapping import get_model_conversion_mapping
 
     changes = get_model_conversion_mapping(model, add_legacy=False)[::-1]

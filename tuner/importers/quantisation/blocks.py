@@ -22,7 +22,7 @@ class Blocks(NamedTuple):
 
 
 def find_blocks(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> dict[str, Blocks]:
-    """Gives them by section, which is the keys that lead to a part, each with a dot after it."""
+    """Returns the blocks by section: the keys that lead to a part, each with a dot after it."""
     found = {section: _parted(x) for section, x in _blocks(config, "")}
     for section in filter(None, found):
         reach = ", and is taken to hold for every part that has none" if is_text(section) else ""

@@ -1,26 +1,10 @@
 """Reads the block of compressed-tensors, and resolves its targets as that library does."""
 
-from tuner.core.errors import InputError
 from tuner.formats.mxfp4 import MXFP4
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
-from tuner.importers.quantisation.settings import (
-    EVERY_BLOCK,
-    mapping,
-    mappings,
-    names,
-    spared,
-    with_any_value,
-)
-from tuner.importers.stored_formats import (
-    StoredFormat,
-    bits_in_name,
-    fp8_by_block,
-    fp8_by_channel,
-    int4,
-    other,
-)
+from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, with_any_value
+from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, int4, other
 
 _KEYS = EVERY_BLOCK | with_any_value(
     """config_groups format quantization_status global_compression_ratio version sparsity_config
@@ -46,20 +30,23 @@ _FP8_LAYOUTS = None, "mixed-precision", "float-quantized", "naive-quantized"
 _4BIT_LAYOUTS = None, "mixed-precision", "pack-quantized", "mxfp4-pack-quantized"
 
 
-def read(block: Settings) -> Scheme:
-    scheme = Scheme("compressed-tensors", [Rule(spared(block, Spelling.WHOLE), None)])
+def read(block: Block) -> Scheme:
+    scheme = Scheme("compressed-tensors", [Rule(block.spared(Spelling.WHOLE), None)])
     scheme.check_keys(block, _KEYS)
     _note_sparsity_and_transforms(scheme, block)
     formats: dict[str, StoredFormat | None] = {}  # of two groups with one target, the later holds
-    groups = mapping(block, "config_groups")
-    for name, group in groups.items():
+    groups = block.mapping("config_groups")
+    for name in groups:
         layout = block.get("format")
-        if isinstance(group, dict):
-            targets, found = names(group, "targets"), _of_group(scheme, group)
+        if isinstance(groups[name], dict):
+            group = groups.mapping(name)
+            targets, found = group.names("targets"), _of_group(scheme, group)
             layout = group.get("format") or layout
         else:  # it is the name of a preset, with only its targets
-            targets = names(groups, name)
-            found = _PRESETS.get(name.upper(), other(name, bits_in_name(name)))
+            targets = groups.names(name)
+            found = _PRESETS.get(name.upper(), other(name, name))
+            if name.upper() == "FP8":
+                scheme.notes.append(STATIC_INPUTS)
         if found and found.is_ours:
             found = _in_layout(found, layout)
         formats |= dict.fromkeys(targets or ["Linear"], found)
@@ -73,30 +60,24 @@ def _precedence(target: str) -> tuple[bool, bool, str]:
     return target.isidentifier() and target[0].isupper(), "re:" in target, target
 
 
-def _note_sparsity_and_transforms(scheme: Scheme, block: Settings) -> None:
-    if (layout := mapping(block, "sparsity_config").get("format")) not in (None, "dense"):
+def _note_sparsity_and_transforms(scheme: Scheme, block: Block) -> None:
+    if (layout := block.mapping("sparsity_config").get("format")) not in (None, "dense"):
         scheme.notes.append(
             f"The weights are stored as {layout} (`sparsity_config`). The config is for dense "
             "ones, so decompress them first."
         )
-    if not (transforms := mapping(block, "transform_config")):
+    if not (transforms := block.mapping("transform_config")):
         return
-    uses = [x for own in mappings(transforms, "config_groups").values() for x in _uses(own)]
+    groups = transforms.mappings("config_groups").values()
+    uses = [x for group in groups for x in group.sequence("apply")]
     if uses and all(x.get("location") in ("weight_input", "weight_output") for x in uses):
         scheme.notes.append("The transforms of `transform_config` are all inside the weights.")
     else:
         scheme.note_transform("transform_config")
 
 
-def _uses(transform: Settings) -> list[Settings]:
-    uses = transform.get("apply") or []
-    if not isinstance(uses, list) or not all(isinstance(x, dict) for x in uses):
-        raise InputError("the quantisation block: apply is not a list of mappings")
-    return uses
-
-
-def _of_group(scheme: Scheme, group: Settings) -> StoredFormat | None:
-    weights, inputs = mapping(group, "weights"), mapping(group, "input_activations")
+def _of_group(scheme: Scheme, group: Block) -> StoredFormat | None:
+    weights, inputs = group.mapping("weights"), group.mapping("input_activations")
     scheme.check_keys(group, _GROUP_KEYS)
     if not weights:
         if inputs:
@@ -108,9 +89,9 @@ def _of_group(scheme: Scheme, group: Settings) -> StoredFormat | None:
     if weights.get("dynamic"):
         return other("weights that are quantised as they run", bits)
     if _is_fp8(weights):
-        if inputs and not inputs.get("dynamic"):
-            scheme.notes.append(STATIC_INPUTS)
-        return _fp8(weights, _is_fp8(inputs))
+        is_e4m3 = _is_fp8(inputs) and inputs.flag("symmetric", True)
+        x = is_e4m3, inputs.get("group_size"), inputs.get("dynamic")
+        return scheme.with_quantised_x(_fp8(weights), *x) if inputs else _fp8(weights)
     if bits != 4:
         return other(f"{bits}-bit weights", bits)
     if weights.get("type") == "float" and weights.get("strategy") == "tensor_group":
@@ -125,28 +106,28 @@ def _in_layout(found: StoredFormat, layout: object) -> StoredFormat:
     return found if layout in readable else other(f"the {layout} layout", found.bits)
 
 
-def _is_fp8(numbers: Settings) -> bool:
+def _is_fp8(numbers: Block) -> bool:
     return numbers.get("type") == "float" and numbers.get("num_bits", 8) == 8
 
 
-def _strategy(weights: Settings) -> object:
+def _strategy(weights: Block) -> object:
     size = weights.get("group_size")
     implied = "tensor" if size is None else "channel" if size == -1 else "group"
     return weights.get("strategy") or implied
 
 
-def _fp8(weights: Settings, quantize_inputs: bool) -> StoredFormat:
-    if not weights.get("symmetric", True):
+def _fp8(weights: Block) -> StoredFormat:
+    if not weights.flag("symmetric", True):
         return other("FP8 with zero points", 8)
     if (strategy := _strategy(weights)) == "block":
-        return fp8_by_block(weights.get("block_structure"), quantize_inputs)
+        return fp8_by_block(weights.get("block_structure"), False)
     if strategy in ("tensor", "channel"):
-        return fp8_by_channel(quantize_inputs)
+        return fp8_by_channel(False)
     return other(f"FP8 with scales by {strategy}", 8)
 
 
-def _four_bits(weights: Settings) -> StoredFormat:
-    size, symmetric = weights.get("group_size"), weights.get("symmetric", True)
+def _four_bits(weights: Block) -> StoredFormat:
+    size, symmetric = weights.get("group_size"), weights.flag("symmetric", True)
     if (strategy := _strategy(weights)) not in ("group", "channel"):
         return other(f"scales by {strategy}", 4)
     # These orders only change how the weights were found.

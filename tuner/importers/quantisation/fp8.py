@@ -1,17 +1,10 @@
 """Reads the blocks of `fp8`, as DeepSeek and Qwen publish it, and of `fbgemm_fp8`."""
 
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
-from tuner.importers.quantisation.settings import EVERY_BLOCK, with_any_value
-from tuner.importers.stored_formats import (
-    StoredFormat,
-    bits_in_name,
-    fp8_by_block,
-    fp8_by_channel,
-    other,
-)
+from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, with_any_value
+from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, other
 
 _TYPE_KEYS = "fmt", "format", "checkpoint_format"
 _E4M3 = None, "e4m3", "e4m3fn", "float8_e4m3fn", "fp8_e4m3", "fp8"
@@ -29,20 +22,19 @@ _KEYS = (
 _FBGEMM_BOUND = 1200.0  # transformers' default
 
 
-def read(block: Settings) -> Scheme:
+def read(block: Block) -> Scheme:
     scheme = read_layers(block, _format, _KEYS)
     if block.get("activation_scheme") == "static":
         scheme.notes.append(STATIC_INPUTS)
     key = next((x for x in _EXPERT_KEYS if block.get(x)), "")
     if (kind := str(block.get(key, "fp8"))).lower() != "fp8":
-        # DeepSeek-V4's `fp4` is MXFP4, in tensors that `pack` does not read.
-        name = "MXFP4" if kind == "fp4" else kind.upper()
-        experts = other(f"{name} experts, by `{key}: {kind}`", bits_in_name(name))
+        # Whatever their type, `pack` does not read their tensors.
+        experts = other(f"{kind.upper()} experts, by `{key}: {kind}`", kind)
         scheme.rules.append(Rule([ListEntry("experts")], experts))
     return scheme
 
 
-def read_fbgemm(block: Settings) -> Scheme:
+def read_fbgemm(block: Block) -> Scheme:
     bound = block.get("activation_scale_ub", _FBGEMM_BOUND)
     known = EVERY_BLOCK | with_any_value("activation_scale_ub")
     scheme = read_layers(block, lambda _: fp8_by_channel(bound is None), known)
@@ -55,7 +47,7 @@ def read_fbgemm(block: Settings) -> Scheme:
     return scheme
 
 
-def _format(settings: Settings) -> StoredFormat:
+def _format(settings: Block) -> StoredFormat:
     for key in _TYPE_KEYS:
         if settings.get(key) not in _E4M3:
             return other(f"{settings[key]} weights", 8)

@@ -1,9 +1,8 @@
 """Reads the blocks of AWQ, GPTQ and AutoRound, which writes the tensors of either."""
 
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
 from tuner.importers.quantisation.scheme import Scheme
-from tuner.importers.quantisation.settings import with_any_value
+from tuner.importers.quantisation.settings import Block, with_any_value
 from tuner.importers.stored_formats import StoredFormat, int4, other
 
 # These say how the weights were found, or which kernel should load them.
@@ -22,58 +21,54 @@ _SHARED |= with_any_value(
     """bits group_size sym data_type pack_dtype backend activation act_bits act_data_type
     act_dynamic act_group_size act_sym"""
 )
-_GPTQ_LAYOUT, _AWQ_LAYOUT = (
-    ("checkpoint_format", "format"),
-    ("version", "format", "checkpoint_format"),
-)
+_GPTQ_LAYOUT = "checkpoint_format", "format"
+_AWQ_LAYOUT = "version", "format", "checkpoint_format"
 _GPTQ = _SHARED | with_any_value("desc_act static_groups is_marlin_format")
 _GPTQ |= dict.fromkeys(_GPTQ_LAYOUT, ())
 _AWQ = _SHARED | with_any_value("zero_point w_bit q_group_size") | {"desc_act": (False,)}
 _AWQ |= dict.fromkeys(_AWQ_LAYOUT, ())
 _AUTOROUND = _SHARED | with_any_value("packing_format") | {"desc_act": (False,)}
-_AUTOROUND_LAYOUTS = (
-    *("auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"),
-)
+_PACKINGS = "auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"
 
 
-def read_gptq(block: Settings) -> Scheme:
+def read_gptq(block: Block) -> Scheme:
     return read_layers(block, _gptq, _GPTQ)
 
 
-def read_awq(block: Settings) -> Scheme:
+def read_awq(block: Block) -> Scheme:
     return read_layers(block, _awq, _AWQ)
 
 
-def read_autoround(block: Settings) -> Scheme:
+def read_autoround(block: Block) -> Scheme:
     return read_layers(block, _autoround, _AUTOROUND)
 
 
-def _gptq(settings: Settings) -> StoredFormat:
-    layout = "marlin" if settings.get("is_marlin_format") else _layout(settings, _GPTQ_LAYOUT)
-    found = _format(settings, layout, ("gptq", "gptq_v2"), not settings.get("sym", True))
+def _gptq(settings: Block) -> StoredFormat:
+    layout = "marlin" if settings.flag("is_marlin_format") else _layout(settings, _GPTQ_LAYOUT)
+    found = _format(settings, layout, ("gptq", "gptq_v2"), not settings.flag("sym", True))
     # With one group, or with groups that were fixed beforehand, g_idx stays in order.
     has_groups = found.quantization.weight_grid.depth
-    if settings.get("desc_act") and has_groups and not settings.get("static_groups"):
+    if settings.flag("desc_act") and has_groups and not settings.flag("static_groups"):
         return other("activation order", 4)
     return found
 
 
-def _awq(settings: Settings) -> StoredFormat:
+def _awq(settings: Block) -> StoredFormat:
     layout = "llm-awq" if settings.get("backend") == "llm-awq" else _layout(settings, _AWQ_LAYOUT)
-    return _format(settings, layout, ("gemm",), bool(settings.get("zero_point", True)))
+    return _format(settings, layout, ("gemm",), settings.flag("zero_point", True))
 
 
-def _autoround(settings: Settings) -> StoredFormat:
+def _autoround(settings: Block) -> StoredFormat:
     layout = _layout(settings, ("packing_format",))
-    return _format(settings, layout, _AUTOROUND_LAYOUTS, not settings.get("sym", True))
+    return _format(settings, layout, _PACKINGS, not settings.flag("sym", True))
 
 
-def _layout(settings: Settings, keys: tuple[str, ...]) -> str:
+def _layout(settings: Block, keys: tuple[str, ...]) -> str:
     return next((str(settings[key]).lower() for key in keys if settings.get(key)), "")
 
 
 def _format(
-    settings: Settings, layout: str, readable: tuple[str, ...], zero_points: bool
+    settings: Block, layout: str, readable: tuple[str, ...], zero_points: bool
 ) -> StoredFormat:
     bits = settings.get("bits", settings.get("w_bit", 4))
     if (kind := settings.get("data_type") or "int") not in ("int", "int_sym", "int_asym"):

@@ -1,24 +1,10 @@
 """Reads the block of NVIDIA's ModelOpt. Its groups name layers, and its algorithms give formats."""
 
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import HEAD
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
-from tuner.importers.quantisation.settings import (
-    EVERY_BLOCK,
-    mapping,
-    mappings,
-    names,
-    spared,
-    with_any_value,
-)
-from tuner.importers.stored_formats import (
-    StoredFormat,
-    bits_in_name,
-    fp8_by_block,
-    fp8_by_channel,
-    other,
-)
+from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, with_any_value
+from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, other
 
 _LAYER_KEYS = with_any_value("quant_algo group_size")
 _LAYER_KEYS |= {"has_zero_point": (False,), "pre_quant_scale": (False,)}
@@ -29,22 +15,21 @@ OWN_KEYS = _LAYER_KEYS | with_any_value(
 )
 
 
-def read(block: Settings) -> Scheme:
+def read(block: Block) -> Scheme:
     algorithm = block.get("quant_algo")
-    scheme = Scheme(f"modelopt {algorithm or ''}".strip()[:60], [Rule(spared(block), None)])
+    scheme = Scheme(f"modelopt {algorithm or ''}".strip()[:60], [Rule(block.spared(), None)])
     scheme.check_keys(block, EVERY_BLOCK | OWN_KEYS)
-    layers, groups = mappings(block, "quantized_layers"), mappings(block, "config_groups")
+    layers, groups = block.mappings("quantized_layers"), block.mappings("config_groups")
     for name in sorted(layers, key=len, reverse=True):
         scheme.check_keys(layers[name], _LAYER_KEYS)
-        scheme.rules.append(
-            Rule([ListEntry(name, "quantized_layers")], _format(scheme, layers[name]))
-        )
+        entry = ListEntry(name, "quantized_layers")
+        scheme.rules.append(Rule([entry], _format(scheme, layers[name])))
     if layers:
         return scheme
     for group in (x for x in groups.values() if x.get("weights")):
         scheme.check_keys(group, _LAYER_KEYS | with_any_value("targets weights input_activations"))
-        targets = [ListEntry(x, "targets") for x in names(group, "targets") or ["Linear"]]
-        size = mapping(group, "weights").get("block_structure")
+        targets = [ListEntry(x, "targets") for x in group.names("targets") or ["Linear"]]
+        size = group.mapping("weights").get("block_structure")
         scheme.rules.append(Rule(targets, _format(scheme, block, size)))
     if algorithm and not groups:
         scheme.rules.append(Rule([ListEntry(HEAD)], None))
@@ -52,7 +37,7 @@ def read(block: Settings) -> Scheme:
     return scheme
 
 
-def _format(scheme: Scheme, settings: Settings, block_size: object = None) -> StoredFormat:
+def _format(scheme: Scheme, settings: Block, block_size: object = None) -> StoredFormat:
     algorithm = str(settings.get("quant_algo") or "no `quant_algo`")
     block_size = block_size or [settings.get("group_size") or 128] * 2
     match algorithm.upper():
@@ -65,4 +50,4 @@ def _format(scheme: Scheme, settings: Settings, block_size: object = None) -> St
             return fp8_by_block(block_size, False)
         case "FP8_BLOCK_SCALES":
             return fp8_by_block(block_size, True)
-    return other(algorithm, bits_in_name(algorithm))
+    return other(algorithm, algorithm)

@@ -3,19 +3,10 @@
 import re
 from collections.abc import Callable
 
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 from tuner.importers.quantisation.names import HEAD
 from tuner.importers.quantisation.scheme import Rule, Scheme
-from tuner.importers.quantisation.settings import (
-    EVERY_BLOCK,
-    KnownKeys,
-    mapping,
-    mappings,
-    names,
-    spared,
-    with_any_value,
-)
+from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, KnownKeys, with_any_value
 from tuner.importers.stored_formats import StoredFormat
 
 # A matrix is quantised only if it is in each of these lists that the block has.
@@ -28,44 +19,46 @@ _PATTERN = re.compile(r"[*+?^$()[\]{}|\\]")
 
 
 def read_layers(
-    block: Settings, format_of: Callable[[Settings], StoredFormat], known: KnownKeys | None
+    block: Block, format_of: Callable[[Block], StoredFormat], known: KnownKeys | None
 ) -> Scheme:
     """`known` is None for a method whose matrices are left out whatever its keys say."""
     scheme = Scheme(str(block.get("quant_method") or "an unknown method")[:60])
 
-    def format_with(own: Settings) -> StoredFormat | None:
-        settings = block | own
+    def format_with(own: Block) -> StoredFormat | None:
+        settings = Block(block | own)
         return None if settings.get("bits") in (16, 32) else format_of(settings)
 
     # These are AutoRound's settings for single layers, and GPTQModel's.
-    extra = mappings(block, "extra_config")
-    dynamic = {} if isinstance(block.get("dynamic"), bool) else mapping(block, "dynamic")
-    changed = {x: mapping(dynamic, x) for x in dynamic if not x.startswith("-:")}
-    for settings in (block, *extra.values(), *changed.values()):
+    extra = block.mappings("extra_config")
+    dynamic = Block() if isinstance(block.get("dynamic"), bool) else block.mapping("dynamic")
+    changed = {x: dynamic.mapping(x) for x in dynamic if not x.startswith("-:")}
+    every = block, *extra.values(), *changed.values()
+    for own in every:
         if known is not None:
-            scheme.check_keys(settings, _KEYS | known)
-        for key in filter(settings.get, _ROTATIONS):
+            scheme.check_keys(own, _KEYS | known)
+    for key in _ROTATIONS:
+        if any(isinstance(x, dict) and x.get(key) for x in (*every, block.get("meta"))):
             scheme.note_transform(key)
 
     # GPTQModel applies every exclusion before its other rules, and AutoRound names before patterns.
     excluded = [_dynamic(x[2:]) for x in dynamic if x not in changed]
-    scheme.rules.append(Rule([*spared(block), *excluded], None))
+    scheme.rules.append(Rule([*block.spared(), *excluded], None))
     for name in sorted((x for x in extra if not _PATTERN.search(x)), key=len, reverse=True):
         scheme.rules.append(Rule([ListEntry(name, "extra_config")], format_with(extra[name])))
-    if not block.get("lm_head"):
+    if not block.flag("lm_head"):
         scheme.rules.append(Rule([ListEntry(HEAD)], None))
     for key in _TAKEN:
-        if taken := [ListEntry(x, key) for x in names(block, key)]:
+        if taken := [ListEntry(x, key) for x in block.names(key)]:
             scheme.rules.append(Rule([*taken, ListEntry(HEAD)], None, inverted=True))
     for text, own in changed.items():
-        scheme.rules.append(Rule([_dynamic(text.removeprefix("+:"))], format_with(own)))
+        found = None if dynamic[text] is False else format_with(own)
+        scheme.rules.append(Rule([_dynamic(text.removeprefix("+:"))], found))
     for text in filter(_PATTERN.search, extra):
         # No regular expression starts with a star, so that is a wildcard.
         spelling = Spelling.ANY if text.startswith("*") else Spelling.ANYWHERE
-        scheme.rules.append(
-            Rule([ListEntry(text, "extra_config", spelling)], format_with(extra[text]))
-        )
-    scheme.default = format_with({})
+        entry = ListEntry(text, "extra_config", spelling)
+        scheme.rules.append(Rule([entry], format_with(extra[text])))
+    scheme.default = format_with(Block())
     return scheme
 
 

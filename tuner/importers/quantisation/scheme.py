@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tuner.core.dtypes import DType
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.lookup import Found, Lookup
 from tuner.importers.quantisation.names import StoredMatrix
@@ -40,12 +40,28 @@ class Scheme:
     def has_weights(self) -> bool:
         return any((self.default, self.base, *(x.format for x in self.rules)))
 
-    def check_keys(self, settings: Settings, known: KnownKeys) -> None:
+    def check_keys(self, settings: Mapping[str, object], known: KnownKeys) -> None:
         for key, value in settings.items():
             is_known = key in known and (not known[key] or value in known[key])
             if not is_known and value not in (None, [], {}):
                 shown = "" if isinstance(value, dict | list) else f": {json.dumps(value)[:40]}"
                 self.unknown.append(f"`{key[:60]}{shown}`")
+
+    def with_quantised_x(
+        self, found: StoredFormat, is_e4m3: bool, group_size: object, is_dynamic: object
+    ) -> StoredFormat:
+        """Lets plans round x beside FP8 weights, unless the checkpoint does it in another way."""
+        if not found.is_ours:
+            return found
+        if not is_e4m3 or group_size not in (None, -1, found.quantization.token_grid.depth):
+            self.notes.append(
+                "The checkpoint quantises x in a type or by groups that no plan has, so its FP8 "
+                "layers take x as it is, with `quantize_inputs: false`."
+            )
+            return found
+        if not is_dynamic:
+            self.notes.append(STATIC_INPUTS)
+        return found._replace(quantize_inputs=True)
 
     def note_transform(self, key: str) -> None:
         self.notes.append(

@@ -1,7 +1,8 @@
 """Reads the values of a quantisation block that every quantiser spells alike."""
 
+from typing import Any
+
 from tuner.core.errors import InputError
-from tuner.importers.models.checkpoint import Settings
 from tuner.importers.quantisation.entries import ListEntry, Spelling
 
 # The keys that a reader follows or knows to be harmless. A key with values is known only with one
@@ -25,29 +26,42 @@ EVERY_BLOCK = dict.fromkeys(_SPARED, ()) | with_any_value(
 )
 
 
-def spared(block: Settings, spelling: Spelling = Spelling.ANY) -> list[ListEntry]:
-    return [ListEntry(x, key, spelling) for key in _SPARED for x in names(block, key)]
+class Block(dict[str, Any]):
+    """A quantisation block, or a mapping in one. A value of the wrong type is an `InputError`."""
 
+    def spared(self, spelling: Spelling = Spelling.ANY) -> list[ListEntry]:
+        return [ListEntry(x, key, spelling) for key in _SPARED for x in self.names(key)]
 
-def names(block: Settings, key: str) -> list[str]:
-    """The value may be a list, a list of lists, a mapping's keys, or one text with commas."""
-    match block.get(key):
-        case None | bool():
-            return []
-        case str(text):
-            return [text] if text.startswith("re:") else [x.strip() for x in text.split(",") if x]
-        case list(items) | dict(items):
-            return [str(x) for item in items for x in (item if isinstance(item, list) else [item])]
-    raise InputError(f"the quantisation block: {key} is not a list of names")
+    def names(self, key: str) -> list[str]:
+        """The value may be a list, a list of lists, a mapping's keys, or one text with commas."""
+        match self.get(key):
+            case None | bool():
+                return []
+            case str(text) if text.startswith("re:"):
+                return [text]
+            case str(text):
+                return [x.strip() for x in text.split(",") if x]
+            case list(items) | dict(items):
+                return [str(y) for x in items for y in (x if isinstance(x, list) else [x])]
+        raise InputError(f"the quantisation block: {key} is not a list of names")
 
+    def flag(self, key: str, default: bool = False) -> bool:
+        """Text is refused, since even "false" would pass for true."""
+        if (value := self.get(key)) not in (None, False, True):
+            raise InputError(f"the quantisation block: {key} is neither true nor false")
+        return default if value is None else bool(value)
 
-def mapping(block: Settings, key: str) -> Settings:
-    if not isinstance(value := block.get(key) or {}, dict):
-        raise InputError(f"the quantisation block: {key[:100]} is not a mapping")
-    return value
+    def mapping(self, key: str) -> "Block":
+        if not isinstance(value := self.get(key) or {}, dict):
+            raise InputError(f"the quantisation block: {key[:100]} is not a mapping")
+        return Block(value)
 
+    def mappings(self, key: str) -> dict[str, "Block"]:
+        """Reads a mapping that has settings under each of its names."""
+        outer = self.mapping(key)
+        return {name: outer.mapping(name) for name in outer}
 
-def mappings(block: Settings, key: str) -> dict[str, Settings]:
-    """Reads a mapping that has settings under each of its names."""
-    outer = mapping(block, key)
-    return {name: mapping(outer, name) for name in outer}
+    def sequence(self, key: str) -> list["Block"]:
+        """Reads a list of mappings. A single one stands for a list of one."""
+        items = self[key] if isinstance(self.get(key), list) else [self.get(key)]
+        return [Block({key: x}).mapping(key) for x in items if x]

@@ -144,11 +144,7 @@ class _Search(Stored):
         rejects = (Reject(x.migrated(), x.summary, x.reason, x.crashed) for x in self.rejects)
         # One digest covered both of the families that there were.
         families = ("small_batch", "pieces") if self.templates else ()
-        return {
-            "conditions": self.conditions,
-            "effort": self.effort,
-            "cut_short": self.cut_short,
-            "plans_tried": self.plans_tried,
+        return {x: getattr(self, x) for x in _Search.model_fields if x != "templates"} | {
             "families": dict.fromkeys(families, self.templates),
             "rejects": tuple(rejects),
             "warnings": tuple(map(Notice, self.warnings)),

@@ -18,16 +18,13 @@ from tuner.results import sanity, text
 from tuner.results.evidence import with_evidence
 from tuner.results.records import read_record
 from tuner.results.released.templates import headers_of
-from tuner.results.text import Stored, read_file, reading
+from tuner.results.text import Heading, Stored, read_file, reading
 
 EVIDENCE = "evidence.json"
 _SOURCE = re.compile(r'#include "([a-z0-9_]+\.cuh)"\n\n(.*)\n', re.DOTALL)
 
 
-class _Records(Stored):
-    format: int
-    target: Target
-    method: list[str]
+class _Records(Heading):
     results: list[Any]
 
 

@@ -35,11 +35,10 @@ _SEAM = re.compile(rf"(?<=\n)\n(?=// (?:{'|'.join(map(re.escape, _STEMS))}))")
 
 @cache
 def headers_of(template: str) -> tuple[Header, ...]:
-    """Joined again, they give the same text to the byte."""
+    """Joined again, the headers give the same text to the byte."""
 
     def stem_of(text: str) -> str:
-        return next(
-            (x for start, x in _STEMS.items() if text.startswith(f"// {start}")), "template"
-        )
+        stems = (x for start, x in _STEMS.items() if text.startswith(f"// {start}"))
+        return next(stems, "template")
 
     return tuple(Header(stem_of(text), text) for text in _SEAM.split(template))
