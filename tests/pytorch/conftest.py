@@ -11,8 +11,8 @@ from tuner import backends
 from tuner.backends.runner import default_kernels
 from tuner.core.plans.plan import kernels_of
 from tuner.core.tokens import Counts
+from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.models import ModelOptions, draft_model
-from tuner.importers.models.checkpoint import Checkpoint
 from tuner.kernels.linear import rounded, small_batch
 
 AS_IT_IS, ROUNDED, UNTUNED = 2, 16, 5  # token counts

@@ -5,8 +5,8 @@ from tests.standins.results import beaten, generate, make_result
 from tuner import backends
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.tokens import Counts
+from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.models import ModelOptions, draft_model
-from tuner.importers.models.checkpoint import Checkpoint
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes
 

@@ -20,10 +20,10 @@ from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.errors import InputError
 from tuner.core.files import holds
 from tuner.core.tokens import Counts
+from tuner.importers.checkpoint import MAX_BYTES, Checkpoint
 from tuner.importers.draft import Draft
 from tuner.importers.logs import draft_log
 from tuner.importers.models import TOKENS, ModelOptions, draft_model
-from tuner.importers.models.checkpoint import MAX_BYTES, Checkpoint
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from tuner.core.epilogue import Activation
 from tuner.core.errors import InputError
 from tuner.core.tokens import Counts
 from tuner.importers import quantisation
+from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.draft import Draft, Line
 from tuner.importers.models import experts, serving
-from tuner.importers.models.checkpoint import Checkpoint
 from tuner.importers.models.coverage import coverage
 from tuner.importers.models.gates import find_gates
 from tuner.importers.models.huggingface import Built, build
@@ -39,7 +39,7 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     source, built = checkpoint.source, build(checkpoint)
     found = built.inventory
     notes = [*built.notes]
-    weights = stored = quantisation.marked(found, built.schemes, notes)
+    weights = stored = quantisation.marked(found.weights, found.other_tensors, built.schemes, notes)
     if options.dtype:
         weights = [replace(x, format=StoredFormat()) for x in weights]
     if options.gpus > 1:

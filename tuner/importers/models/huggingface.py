@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tuner.core.errors import InputError
-from tuner.importers.models.checkpoint import Checkpoint, Settings, gist
+from tuner.importers.checkpoint import Checkpoint, Settings, gist
 from tuner.importers.models.matrices import Inventory, take_inventory
 from tuner.importers.models.stored_names import stored_names
 from tuner.importers.quantisation import find_schemes

@@ -7,8 +7,7 @@ that it knows. Any other key, and any entry that matches nothing, gets a note.
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from tuner.importers.models.checkpoint import Checkpoint, Settings
-from tuner.importers.models.matrices import Inventory
+from tuner.importers.checkpoint import Checkpoint, Settings
 from tuner.importers.quantisation.blocks import find_blocks, is_text
 from tuner.importers.quantisation.lookup import Lookup
 from tuner.importers.quantisation.names import matrices_of
@@ -34,14 +33,16 @@ def find_schemes(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> 
     return schemes
 
 
-def marked(inventory: Inventory, schemes: dict[str, Scheme], notes: list[str]) -> list[Weight]:
+def marked(
+    weights: list[Weight], other_tensors: list[str], schemes: dict[str, Scheme], notes: list[str]
+) -> list[Weight]:
     """A section's block is for its part, but transformers takes the text model's for all."""
     if not schemes:
-        return inventory.weights
-    sections = {x.section for x in inventory.weights}
+        return weights
+    sections = {x.section for x in weights}
     placed = {x for x in schemes if any(y.startswith(x) for y in sections)}
     for_all = next((x for x in schemes if is_text(x) or x not in placed), None)
-    lookup = Lookup(matrices_of(inventory.weights), inventory.other_tensors)
+    lookup = Lookup(matrices_of(weights), other_tensors)
     formats = {section: x.formats(lookup, notes) for section, x in schemes.items()}
 
     counts: dict[str, Counter[StoredFormat | None]] = defaultdict(Counter)
@@ -52,7 +53,7 @@ def marked(inventory: Inventory, schemes: dict[str, Scheme], notes: list[str]) -
         own = formats[nearest][matrix] if nearest is not None and _is_layer(weight) else {}
         counts[weight.path].update({x: experts.bit_count() for x, experts in own.items()})
         counts[weight.path][None] += weight.experts - sum(own.values()).bit_count()
-    weights = [_with_format(x, +counts[x.path]) for x in inventory.weights]
+    weights = [_with_format(x, +counts[x.path]) for x in weights]
     if paths := [x.path for x in weights if x.is_kept and x.quantised]:
         notes.append(
             "Taken as quantised, as the block says, though the model's class keeps them in 16 "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tuner.core.errors import InputError
-from tuner.importers.models.checkpoint import Checkpoint, HubError, Settings
+from tuner.importers.checkpoint import Checkpoint, HubError, Settings
 from tuner.importers.quantisation import modelopt
 from tuner.importers.quantisation.readers import is_modelopt, method_of
 

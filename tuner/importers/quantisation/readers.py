@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tuner.core.dtypes import DType
 from tuner.formats.mxfp4 import MXFP4
-from tuner.importers.models.checkpoint import Settings
+from tuner.importers.checkpoint import Settings
 from tuner.importers.quantisation import compressed_tensors, fp8, int4, modelopt, quark
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import KEPT
