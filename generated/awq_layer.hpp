@@ -40,8 +40,8 @@ enum class Type {
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
 enum class Epilogue {
-  none, bias, relu, gelu, bias_relu, bias_gelu,
-  swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
+  none, bias, relu, gelu, bias_relu, bias_gelu, swiglu, geglu, clamped_swiglu, bias_swiglu,
+  bias_geglu, bias_clamped_swiglu
 };
 // The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
@@ -148,30 +148,11 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and three ints. The addend is what
-// beta scales: the residual, or else C.
+// What a call has to give a step: the caller's arrays, and then two more addresses, two floats and
+// three ints. The addend is what beta scales: the residual, or else C.
 enum class Source {
-  a,
-  b,
-  c,
-  bias,
-  residual,
-  addend,
-  workspace,
-  scale_a,
-  scale_b,
-  zero_points,
-  expert_ids,
-  expert_weights,
-  down,
-  down_bias,
-  down_scales,
-  down_zero_points,
-  alpha,
-  beta,
-  tokens,
-  ldb,
-  ldc
+  a, b, c, bias, residual, scale_a, scale_b, scale_c, zero_points, expert_ids, expert_weights, down,
+  down_bias, down_scales, down_zero_points, addend, workspace, alpha, beta, tokens, ldb, ldc
 };
 
 struct Argument {
@@ -187,12 +168,14 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
-// and then a quantised problem's two scales.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual, and
+// then any scales of A and B.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
-  Problem problem = {};  // at the most tokens that it serves
+  // At the most tokens that it serves. A default's product may have none: it is then the call's
+  // own, less any gate, and takes the `plan` of the call's row.
+  Problem problem = {};
   Plan plan = {};
 };
 
@@ -203,6 +186,8 @@ struct Sharing {
   std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
   std::int64_t multiple = 1, tail_tokens = 0;
   std::size_t tail_steps = 0;
+  // Instead, shares are all alike, and as few as lets the workspace hold the product of one.
+  bool even = false;
 };
 
 // One problem, or the same one at each token count of an interval.
@@ -258,16 +243,8 @@ struct Table {
   Span<ClassicIds> classic = {};
 };
 
-// The kernel that applies a gate, on any card, to a product that the library left in the workspace.
-struct Gate {
-  Type out_dtype;
-  Epilogue epilogue;
-  std::int64_t m;
-  Span<Step> steps;
-};
-
-// The default of a quantised layer or of experts, for any card, token count and strides.
-struct Portable {
+// The default of a gated or quantised layer or of experts, for any card, token count and strides.
+struct DefaultSteps {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
@@ -288,8 +265,7 @@ struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Suspect> suspects = {};
-  Span<Gate> gates = {};
-  Span<Portable> portables = {};
+  Span<DefaultSteps> defaults = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -447,7 +423,7 @@ inline constexpr gemm_tuned::Step default_9623c57c6cc4[] = {  // weights widened
      {Kind::library_default}},
 };
 
-constexpr gemm_tuned::Portable portables[] = {
+constexpr gemm_tuned::DefaultSteps defaults[] = {
     {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
@@ -491,7 +467,7 @@ static constexpr const auto& all = all_of<gemm_tuned_config_awq_layer>;
 }  // namespace targets
 
 constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes, /*overlap=*/false,
-    /*suspects=*/{}, /*gates=*/{}, targets::steps::portables};
+    /*suspects=*/{}, targets::steps::defaults};
 
 }  // namespace awq_layer
 

@@ -48,8 +48,8 @@ enum class Type {
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
 enum class Epilogue {
-  none, bias, relu, gelu, bias_relu, bias_gelu,
-  swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
+  none, bias, relu, gelu, bias_relu, bias_gelu, swiglu, geglu, clamped_swiglu, bias_swiglu,
+  bias_geglu, bias_clamped_swiglu
 };
 // The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
@@ -156,30 +156,11 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and three ints. The addend is what
-// beta scales: the residual, or else C.
+// What a call has to give a step: the caller's arrays, and then two more addresses, two floats and
+// three ints. The addend is what beta scales: the residual, or else C.
 enum class Source {
-  a,
-  b,
-  c,
-  bias,
-  residual,
-  addend,
-  workspace,
-  scale_a,
-  scale_b,
-  zero_points,
-  expert_ids,
-  expert_weights,
-  down,
-  down_bias,
-  down_scales,
-  down_zero_points,
-  alpha,
-  beta,
-  tokens,
-  ldb,
-  ldc
+  a, b, c, bias, residual, scale_a, scale_b, scale_c, zero_points, expert_ids, expert_weights, down,
+  down_bias, down_scales, down_zero_points, addend, workspace, alpha, beta, tokens, ldb, ldc
 };
 
 struct Argument {
@@ -195,12 +176,14 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
-// and then a quantised problem's two scales.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual, and
+// then any scales of A and B.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
-  Problem problem = {};  // at the most tokens that it serves
+  // At the most tokens that it serves. A default's product may have none: it is then the call's
+  // own, less any gate, and takes the `plan` of the call's row.
+  Problem problem = {};
   Plan plan = {};
 };
 
@@ -211,6 +194,8 @@ struct Sharing {
   std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
   std::int64_t multiple = 1, tail_tokens = 0;
   std::size_t tail_steps = 0;
+  // Instead, shares are all alike, and as few as lets the workspace hold the product of one.
+  bool even = false;
 };
 
 // One problem, or the same one at each token count of an interval.
@@ -266,16 +251,8 @@ struct Table {
   Span<ClassicIds> classic = {};
 };
 
-// The kernel that applies a gate, on any card, to a product that the library left in the workspace.
-struct Gate {
-  Type out_dtype;
-  Epilogue epilogue;
-  std::int64_t m;
-  Span<Step> steps;
-};
-
-// The default of a quantised layer or of experts, for any card, token count and strides.
-struct Portable {
+// The default of a gated or quantised layer or of experts, for any card, token count and strides.
+struct DefaultSteps {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
@@ -296,8 +273,7 @@ struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Suspect> suspects = {};
-  Span<Gate> gates = {};
-  Span<Portable> portables = {};
+  Span<DefaultSteps> defaults = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -612,7 +588,7 @@ static constexpr const auto& all = all_of<gemm_tuned_config_engine>;
 }  // namespace targets
 
 constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes, /*overlap=*/false,
-    /*suspects=*/{}, /*gates=*/{}, /*portables=*/{}};
+    /*suspects=*/{}, /*defaults=*/{}};
 
 }  // namespace engine
 

@@ -6,6 +6,21 @@
 #ifndef GEMM_TUNED_HPP
 #define GEMM_TUNED_HPP
 
+#include <algorithm>
+#include <climits>
+#include <complex>
+#include <cstdlib>
+#include <cstring>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
+
 // Every generated header carries these types, so that each stands alone.
 #ifndef GEMM_TUNED_TYPES
 #define GEMM_TUNED_TYPES 3
@@ -32,8 +47,8 @@ enum class Type {
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
 enum class Epilogue {
-  none, bias, relu, gelu, bias_relu, bias_gelu,
-  swiglu, geglu, clamped_swiglu, bias_swiglu, bias_geglu, bias_clamped_swiglu
+  none, bias, relu, gelu, bias_relu, bias_gelu, swiglu, geglu, clamped_swiglu, bias_swiglu,
+  bias_geglu, bias_clamped_swiglu
 };
 // The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
@@ -140,30 +155,11 @@ constexpr std::array<T, size> array_of(const T (&items)[size]) {
   return array_of(items, std::make_index_sequence<size>{});
 }
 
-// What a call has to give a step: addresses, then two floats and three ints. The addend is what
-// beta scales: the residual, or else C.
+// What a call has to give a step: the caller's arrays, and then two more addresses, two floats and
+// three ints. The addend is what beta scales: the residual, or else C.
 enum class Source {
-  a,
-  b,
-  c,
-  bias,
-  residual,
-  addend,
-  workspace,
-  scale_a,
-  scale_b,
-  zero_points,
-  expert_ids,
-  expert_weights,
-  down,
-  down_bias,
-  down_scales,
-  down_zero_points,
-  alpha,
-  beta,
-  tokens,
-  ldb,
-  ldc
+  a, b, c, bias, residual, scale_a, scale_b, scale_c, zero_points, expert_ids, expert_weights, down,
+  down_bias, down_scales, down_zero_points, addend, workspace, alpha, beta, tokens, ldb, ldc
 };
 
 struct Argument {
@@ -179,12 +175,14 @@ struct Launch {
   bool overlap = false;  // programmatic dependent launch
 };
 
-// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual,
-// and then a quantised problem's two scales.
+// A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual, and
+// then any scales of A and B.
 struct Step {
   Launch launch;
   Span<Argument> arguments;
-  Problem problem = {};  // at the most tokens that it serves
+  // At the most tokens that it serves. A default's product may have none: it is then the call's
+  // own, less any gate, and takes the `plan` of the call's row.
+  Problem problem = {};
   Plan plan = {};
 };
 
@@ -195,6 +193,8 @@ struct Sharing {
   std::int64_t tokens = 0;  // the most in a share; 0 where steps are not repeated
   std::int64_t multiple = 1, tail_tokens = 0;
   std::size_t tail_steps = 0;
+  // Instead, shares are all alike, and as few as lets the workspace hold the product of one.
+  bool even = false;
 };
 
 // One problem, or the same one at each token count of an interval.
@@ -250,16 +250,8 @@ struct Table {
   Span<ClassicIds> classic = {};
 };
 
-// The kernel that applies a gate, on any card, to a product that the library left in the workspace.
-struct Gate {
-  Type out_dtype;
-  Epilogue epilogue;
-  std::int64_t m;
-  Span<Step> steps;
-};
-
-// The default of a quantised layer or of experts, for any card, token count and strides.
-struct Portable {
+// The default of a gated or quantised layer or of experts, for any card, token count and strides.
+struct DefaultSteps {
   Problem problem;  // at one token, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
@@ -280,8 +272,7 @@ struct Tables : Span<Table> {
   std::size_t workspace_bytes = 0;
   bool overlap = false;
   Span<Suspect> suspects = {};
-  Span<Gate> gates = {};
-  Span<Portable> portables = {};
+  Span<DefaultSteps> defaults = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -402,8 +393,6 @@ constexpr const Row* find(const Table& table, const Layer& layer, std::int64_t t
 #include <hip/hip_fp8.h>
 #endif
 
-#include <type_traits>
-
 // One program may hold both vendors' launchers.
 #define GEMM_TUNED_LAUNCHER v3_hip
 
@@ -454,7 +443,13 @@ constexpr std::optional<Type> vendor_type_of() {
 #include <cuda_fp8.h>
 #include <cuda_runtime_api.h>
 
-#include <type_traits>
+// cuBLAS 13.5.1 has this. It is weak, so that a program may be built and run with any two versions.
+#ifdef __ELF__
+extern "C" __attribute__((weak)) cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
+    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
+    cublasLtMatmulHeuristicResult_t[], int*, cudaStream_t);
+#endif
 
 // One program may hold both vendors' launchers.
 #define GEMM_TUNED_LAUNCHER v3_cuda
@@ -483,10 +478,11 @@ constexpr std::optional<Type> vendor_type_of() {
 
 #endif  // GEMM_TUNED_HIP
 
-// The sizes of element types, and what a call is told about scales of the wrong type.
-
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
+
+// What the launcher knows of element types, epilogues and formats of weights.
+
 namespace detail {
 
 constexpr std::int64_t bits_of(Type type) {
@@ -511,24 +507,26 @@ constexpr std::int64_t bits_of(Type type) {
   return 0;
 }
 
+constexpr bool has_bias(Epilogue e) {
+  return e == Epilogue::bias || e == Epilogue::bias_relu ||
+         e == Epilogue::bias_gelu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
+}
+
+constexpr bool is_gated(Epilogue e) {
+  return e == Epilogue::swiglu || e == Epilogue::geglu ||
+         e == Epilogue::clamped_swiglu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
+}
+
 constexpr const char* wrong_weight_scales =
     "weight_scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4";
 constexpr const char* wrong_expert_scales =
     "scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4";
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // What the launcher needs under either vendor. Nothing in `detail` is public.
-
-#include <complex>
-#include <memory>
-#include <string>
-#include <type_traits>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 
 enum class Code { ok, bad_argument, not_tuned, no_safe_plan, library_error };
 
@@ -571,25 +569,6 @@ constexpr bool is_fp8(Type type) {
   return type == Type::fp8_e4m3 || type == Type::fp8_e5m2 || is_fnuz(type);
 }
 
-// What experts take besides. Their first product has a call's A, bias, scale_a and zero points.
-struct Routed {
-  const void *expert_ids = nullptr, *expert_weights = nullptr;
-  const void *down = nullptr, *down_bias = nullptr, *down_scales = nullptr,
-             *down_zero_points = nullptr;
-};
-
-struct Call {
-  Problem problem;
-  Scalar alpha, beta;
-  const void *a, *b;
-  void* c;
-  const void *bias = nullptr, *residual = nullptr;
-  const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
-  std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
-  const void* zero_points = nullptr;
-  Routed routed = {};
-};
-
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
@@ -601,28 +580,6 @@ constexpr bool is_complex(Type type) { return type == Type::complex64 || type ==
 constexpr std::int64_t bytes_of(Type type, std::int64_t elements = 1) {
   const std::int64_t bits = bits_of(type);
   return bits % 8 ? (elements * bits + 7) / 8 : elements * (bits / 8);
-}
-
-constexpr bool has_bias(Epilogue e) {
-  switch (e) {  // with no default, so that the compiler names a new one
-    case Epilogue::bias:
-    case Epilogue::bias_relu:
-    case Epilogue::bias_gelu:
-    case Epilogue::bias_swiglu:
-    case Epilogue::bias_geglu:
-    case Epilogue::bias_clamped_swiglu: return true;
-    case Epilogue::none:
-    case Epilogue::relu:
-    case Epilogue::gelu:
-    case Epilogue::swiglu:
-    case Epilogue::geglu:
-    case Epilogue::clamped_swiglu: break;
-  }
-  return false;
-}
-
-constexpr bool is_gated(Epilogue e) {
-  return e >= Epilogue::swiglu && e <= Epilogue::bias_clamped_swiglu;
 }
 
 // The rows of C.
@@ -651,22 +608,12 @@ constexpr Type bias_type(const Problem& p) {
                                                                            : p.out_dtype;
 }
 
+constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
+}
+
 constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
-// How many scales a quantised problem has for a row of weights or a token in FP8, and for all its
-// weights.
-constexpr std::int64_t row_scales(const Problem& p) {
-  const std::int64_t depth = p.format().depth;
-  return depth ? (p.k + depth - 1) / depth : 1;
-}
-constexpr std::int64_t weight_scales(const Problem& p) {
-  return (p.m + p.format().rows - 1) / p.format().rows * row_scales(p);
-}
-
-constexpr Type weight_scale_type(const Problem& p) {
-  return p.format().scale_dtype.value_or(p.dtype);
+  return ceil_div(count, multiple) * multiple;
 }
 
 // The type of the sums, and of alpha and beta.
@@ -693,23 +640,19 @@ union alignas(16) Stored {
   }
 };
 
-// The largest power of two, up to 256, that divides every matrix's and vector's address.
-inline std::uint32_t alignment_of(const Call& call) {
-  std::uintptr_t bits = 256;
-  for (const void* pointer :
-       {call.a, call.b, static_cast<const void*>(call.c), call.bias, call.residual}) {
-    bits |= reinterpret_cast<std::uintptr_t>(pointer);
+struct ProblemHash {
+  template <class Rest>
+  std::size_t operator()(const std::pair<Problem, Rest>& key) const {
+    const Problem& p = key.first;
+    std::size_t hash = 0;
+    for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
+      hash = hash * 1000003 + static_cast<std::size_t>(size);
+    }
+    return hash;
   }
-  return static_cast<std::uint32_t>(bits & (~bits + 1));
-}
-
-inline std::size_t hash_of(const Problem& p) {
-  std::size_t hash = 0;
-  for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
-    hash = hash * 1000003 + static_cast<std::size_t>(size);
-  }
-  return hash;
-}
+};
+template <class Rest, class Value>
+using ByProblem = std::unordered_map<std::pair<Problem, Rest>, Value, ProblemHash>;
 
 // A server sees shapes without end, so what is kept for each is dropped after this many.
 constexpr std::size_t max_remembered = 16384;
@@ -722,17 +665,133 @@ struct Identity {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
+
+// The table of all that a call is given.
+
+namespace detail {
+
+// The address of each, or null where there is none. The first product of experts has A.
+struct Operands {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  const void* c = nullptr;
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  const void* scale_a = nullptr;
+  const void* scale_b = nullptr;
+  const void* scale_c = nullptr;
+  const void* zero_points = nullptr;
+  const void* expert_ids = nullptr;
+  const void* expert_weights = nullptr;
+  const void* down = nullptr;
+  const void* down_bias = nullptr;
+  const void* down_scales = nullptr;
+  const void* down_zero_points = nullptr;
+};
+
+struct Call : Operands {
+  Problem problem;
+  Scalar alpha, beta;
+  std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
+
+  void* output() const { return const_cast<void*>(c); }
+};
+
+template <Type type>
+constexpr Type always(const Problem&) { return type; }
+constexpr Type a_type(const Problem& p) { return p.a_dtype(); }
+constexpr Type b_type(const Problem& p) { return p.dtype; }
+constexpr Type c_type(const Problem& p) { return p.out_dtype; }
+constexpr Type a_scale_type(const Problem& p) { return p.format().scale_dtype.value_or(p.dtype); }
+
+// An operand as it lies in memory: column-major, in elements.
+struct Matrix {
+  std::int64_t rows, cols = 1, ld = rows, stride = 0, batch = 1;
+};
+
+constexpr Matrix like_a(const Problem& p) {
+  return {p.transa == 'N' ? p.m : p.k, p.transa == 'N' ? p.k : p.m, p.lda, p.stride_a, p.batch};
+}
+constexpr Matrix like_b(const Problem& p) {
+  return {p.transb == 'N' ? p.k : p.n, p.transb == 'N' ? p.n : p.k, p.ldb, p.stride_b, p.batch};
+}
+constexpr Matrix like_c(const Problem& p) { return {outputs(p), p.n, p.ldc, p.stride_c, p.batch}; }
+constexpr Matrix one_number(const Problem&) { return {1, 1, /*ld=*/0}; }  // all tokens share it
+constexpr Matrix each_row(const Problem& p) { return {p.m}; }
+constexpr Matrix each_choice(const Problem& p) { return {p.top_k, p.n}; }
+constexpr Matrix groups(const Problem& p, std::int64_t count) {
+  const std::int64_t depth = p.format().depth;
+  return p.is_quantised() ? Matrix{depth ? ceil_div(p.k, depth) : 1, count} : one_number(p);
+}
+constexpr Matrix a_groups(const Problem& p) { return groups(p, ceil_div(p.m, p.format().rows)); }
+constexpr Matrix b_groups(const Problem& p) { return groups(p, p.n); }
+
+enum class Role { input, output, bias, residual, scale, zero_points, routing };
+// Each token has a column. Any experts each have one, for their first product or for their second.
+enum class By { call, token, expert, expert_down };
+
+struct Operand {
+  const void* Operands::*address;
+  Role role;
+  Type (*type)(const Problem&);
+  Matrix (*extent)(const Problem&);
+  By by;
+};
+
+// In the order of `Source`.
+inline constexpr Operand operands[] = {
+    {&Operands::a, Role::input, a_type, like_a, By::expert},
+    {&Operands::b, Role::input, b_type, like_b, By::token},
+    {&Operands::c, Role::output, c_type, like_c, By::token},
+    {&Operands::bias, Role::bias, bias_type, each_row, By::expert},
+    {&Operands::residual, Role::residual, c_type, like_c, By::token},
+    {&Operands::scale_a, Role::scale, a_scale_type, a_groups, By::expert},
+    {&Operands::scale_b, Role::scale, always<Type::fp32>, b_groups, By::token},
+    {&Operands::scale_c, Role::scale, always<Type::fp32>, one_number, By::call},
+    {&Operands::zero_points, Role::zero_points, always<Type::uint8>, a_groups, By::expert},
+    {&Operands::expert_ids, Role::routing, always<Type::int32>, each_choice, By::token},
+    {&Operands::expert_weights, Role::routing, always<Type::fp32>, each_choice, By::token},
+    {&Operands::down, Role::input, a_type, like_a, By::expert_down},
+    {&Operands::down_bias, Role::bias, bias_type, each_row, By::expert_down},
+    {&Operands::down_scales, Role::scale, a_scale_type, a_groups, By::expert_down},
+    {&Operands::down_zero_points, Role::zero_points, always<Type::uint8>, a_groups, By::expert_down},
+};
+
+// Visits each operand that a call has. The loop is unrolled, so that each row is a constant.
+template <std::size_t index = 0, class Visit>
+void for_each_given(const Call& call, Visit&& visit) {
+  if (call.*operands[index].address) visit(std::integral_constant<std::size_t, index>{});
+  if constexpr (index + 1 < std::size(operands)) for_each_given<index + 1>(call, visit);
+}
+
+// The same call, for only so many of its tokens.
+inline Call part_of(Call call, std::int64_t first, std::int64_t tokens) {
+  Problem& p = call.problem;
+  p.n = tokens;
+  for_each_given(call, [&](auto index) {
+    constexpr Operand x = operands[decltype(index)::value];
+    if (x.by != By::token) return;
+    const std::int64_t skipped = bytes_of(x.type(p), first * x.extent(p).ld);
+    call.*x.address = static_cast<const char*>(call.*x.address) + skipped;
+  });
+  return call;
+}
+
+// The largest power of two, up to 256, that divides every matrix's and vector's address.
+inline std::uint32_t alignment_of(const Call& call) {
+  std::uintptr_t bits = 256;
+  for (const void* pointer : {call.a, call.b, call.c, call.bias, call.residual}) {
+    bits |= reinterpret_cast<std::uintptr_t>(pointer);
+  }
+  return static_cast<std::uint32_t>(bits & (~bits + 1));
+}
+
+}  // namespace detail
 
 #ifdef GEMM_TUNED_HIP
 
 // How calls are spelt to HIP and rocBLAS. cublas.hpp gives the context the same under CUDA.
 
-#include <cstdlib>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 inline Status checked(hipError_t error) {
@@ -850,13 +909,13 @@ class Libraries {
     if (p.batch == 1) {
       return checked(rocblas_gemm_ex(blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k),
                                      &alpha, call.a, in, i32(p.lda), call.b, in, i32(p.ldb), &beta,
-                                     call.c, out, i32(p.ldc), call.c, out, i32(p.ldc), compute,
+                                     call.c, out, i32(p.ldc), call.output(), out, i32(p.ldc), compute,
                                      algo, index, rocblas_gemm_flags_none));
     }
     return checked(rocblas_gemm_strided_batched_ex(
         blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda),
         p.stride_a, call.b, in, i32(p.ldb), p.stride_b, &beta, call.c, out, i32(p.ldc), p.stride_c,
-        call.c, out, i32(p.ldc), p.stride_c, i32(p.batch), compute, algo, index,
+        call.output(), out, i32(p.ldc), p.stride_c, i32(p.batch), compute, algo, index,
         rocblas_gemm_flags_none));
   }
 
@@ -893,17 +952,9 @@ struct Launcher {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // How plans reach hipBLASLt. Functions that return a bool say whether they succeeded.
 
-#include <map>
-#include <utility>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 inline hipDataType data_type(Type type) {
@@ -960,12 +1011,11 @@ class Matmul {
   }
 
   // Takes the library's first suggestion. None is known not to split K.
-  bool pick(LtHandle lt, const Problem& p, std::uint32_t, Workspace workspace, bool unsplit,
+  bool pick(LtHandle lt, const Problem& p, std::uint32_t, std::uint64_t bytes, bool unsplit,
             Stream) {
     hipblasLtMatmulPreference_t raw = nullptr;
     if (unsplit || !describe(p) || hipblasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<hipblasLtMatmulPreference_t, hipblasLtMatmulPreferenceDestroy> preference(raw);
-    const std::uint64_t bytes = workspace.bytes;
     hipblasLtMatmulHeuristicResult_t result{};
     int count = 0;
     if (hipblasLtMatmulPreferenceSetAttribute(raw, HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
@@ -993,7 +1043,7 @@ class Matmul {
     }
     const Stored alpha(call.alpha, p), beta(call.beta, p);
     return checked(hipblasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(),
-                                   &beta, call.residual ? call.residual : call.c, c_.get(), call.c,
+                                   &beta, call.residual ? call.residual : call.c, c_.get(), call.output(),
                                    c_.get(), &algo_, workspace.data, workspace.bytes, stream));
   }
 
@@ -1075,17 +1125,11 @@ class Matmul {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 #else  // GEMM_TUNED_HIP
 
 // How calls are spelt to CUDA and cuBLAS. rocblas.hpp gives the context the same under HIP.
 
-#include <cstdlib>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 inline cudaDataType_t data_type(Type type) {
@@ -1208,13 +1252,13 @@ class Libraries {
     if (p.batch == 1) {
       return checked(cublasGemmEx(blas_.get(), operation(p.transa), operation(p.transb), i32(p.m),
                                   i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda), call.b, in,
-                                  i32(p.ldb), &beta, call.c, out, i32(p.ldc), compute_type(p),
-                                  algo));
+                                  i32(p.ldb), &beta, call.output(), out, i32(p.ldc),
+                                  compute_type(p), algo));
     }
     return checked(cublasGemmStridedBatchedEx(
         blas_.get(), operation(p.transa), operation(p.transb), i32(p.m), i32(p.n), i32(p.k), &alpha,
-        call.a, in, i32(p.lda), p.stride_a, call.b, in, i32(p.ldb), p.stride_b, &beta, call.c, out,
-        i32(p.ldc), p.stride_c, i32(p.batch), compute_type(p), algo));
+        call.a, in, i32(p.lda), p.stride_a, call.b, in, i32(p.ldb), p.stride_b, &beta,
+        call.output(), out, i32(p.ldc), p.stride_c, i32(p.batch), compute_type(p), algo));
   }
 
  private:
@@ -1223,23 +1267,9 @@ class Libraries {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // How plans reach cuBLASLt. Functions that return a bool say whether they succeeded.
 
-#include <algorithm>
-
-// cuBLAS 13.5.1 has this. It is weak, so that a program may be built and run with any two versions.
-#ifdef __ELF__
-extern "C" __attribute__((weak)) cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
-    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
-    cublasLtMatmulHeuristicResult_t[], int*, cudaStream_t);
-#endif
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 class Layout {
@@ -1307,8 +1337,8 @@ class Matmul {
 
   // Takes the library's first suggestion that sums in the accumulator's type, or that does not
   // split K at all.
-  bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment, Workspace workspace,
-            bool unsplit, Stream stream) {
+  bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment,
+            std::uint64_t workspace_bytes, bool unsplit, Stream stream) {
     cublasLtMatmulPreference_t raw = nullptr;
     if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
@@ -1319,7 +1349,7 @@ class Matmul {
         unsplit ? CUBLASLT_REDUCTION_SCHEME_NONE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     std::array<cublasLtMatmulHeuristicResult_t, 8> results{};
     int count = 0;
-    if (!prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace.bytes}) ||
+    if (!prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes) ||
         !prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
@@ -1349,7 +1379,7 @@ class Matmul {
     }
     const Stored alpha(call.alpha, call.problem), beta(call.beta, call.problem);
     return checked(cublasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(),
-                                  &beta, addend(call), c_.get(), call.c, d_.get(), &algo_,
+                                  &beta, addend(call), c_.get(), call.output(), d_.get(), &algo_,
                                   workspace.data, workspace.bytes, stream));
   }
 
@@ -1452,15 +1482,9 @@ class Matmul {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // Starts a generated kernel as its launch describes, whatever its family.
 
-#include <cstring>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 class Launcher {
@@ -1518,18 +1542,11 @@ class Launcher {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 #endif  // GEMM_TUNED_HIP
 
 // Which C++ types hold which element types.
 
-#include <complex>
-#include <type_traits>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 template <class T, class... Choices>
@@ -1595,19 +1612,8 @@ class Pointer {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // The arguments of a call, and how they become a problem.
-
-#include <algorithm>
-#include <climits>
-#include <optional>
-#include <type_traits>
-#include <utility>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
@@ -1670,8 +1676,7 @@ inline const char* flaw(const Call& call) {
     if (size < 0 || size > INT_MAX) return "a size is negative, or does not fit in 32 bits";
   }
   if (is_empty(p)) return nullptr;
-  if (p.lda < (p.transa == 'N' ? p.m : p.k) || p.ldb < (p.transb == 'N' ? p.k : p.n) ||
-      p.ldc < outputs(p)) {
+  if (p.lda < like_a(p).rows || p.ldb < like_b(p).rows || p.ldc < like_c(p).rows) {
     return "a leading dimension is smaller than its matrix";
   }
   if (!call.c || (p.k > 0 && (!call.a || !call.b))) return "a pointer is null";
@@ -1740,21 +1745,19 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   p.accumulate = beta.real != 0 || beta.imag != 0;
   if (p.dtype == Type::tf32 && p.out_dtype == Type::fp32) p.out_dtype = Type::tf32;
   if (p.batch == 1) p.stride_a = p.stride_b = p.stride_c = 0;
-  const Call call{p,
-                  alpha,
-                  beta,
-                  a,
-                  b,
-                  c,
-                  extras.bias.get(),
-                  extras.residual.get(),
-                  extras.scale_a,
-                  extras.scale_b,
-                  extras.scale_c};
-  const char* error = flaw(call);
-  if (!error) error = flaw_in_types(call, extras);
-  if (!error && !is_empty(p)) error = flaw_in_epilogue(call);
-  return {call, error};
+  const Operands given{a,
+                       b,
+                       c,
+                       extras.bias.get(),
+                       extras.residual.get(),
+                       extras.scale_a,
+                       extras.scale_b,
+                       extras.scale_c};
+  Request made{{given, p, alpha, beta}};
+  made.error = flaw(made.call);
+  if (!made.error) made.error = flaw_in_types(made.call, extras);
+  if (!made.error && !is_empty(p)) made.error = flaw_in_epilogue(made.call);
+  return made;
 }
 
 // A problem's call has no place for all that a quantised layer, or one of experts, takes.
@@ -1789,7 +1792,7 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
   } else if (!quantised && (options.weight_scales.get() || options.x_scales)) {
     made.error = "only a quantised layer takes weight_scales or x_scales";
-  } else if (!options.weight_scales.holds(weight_scale_type(p))) {
+  } else if (!options.weight_scales.holds(a_scale_type(p))) {
     made.error = wrong_weight_scales;
   }
   if (!holds<X>(p.dtype) || !holds_weights<W>(p) || !holds<Y>(p.out_dtype)) {
@@ -1825,13 +1828,8 @@ Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::i
 }
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // The arguments of a call to an experts layer.
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 
 // Each is required if the layer has it, and refused if not. Each is an array of every expert's,
 // which lies as a linear layer's does. Set the fields by name.
@@ -1861,7 +1859,7 @@ inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& optio
   }
   if (!options.gate_up_bias.holds(p.dtype) || !options.down_bias.holds(p.dtype))
     return "a bias's type is not the output's";
-  const Type scale = weight_scale_type(p);
+  const Type scale = a_scale_type(p);
   if (!options.gate_up_scales.holds(scale) || !options.down_scales.holds(scale)) {
     return wrong_expert_scales;
   }
@@ -1869,10 +1867,8 @@ inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& optio
 }
 
 inline const char* flaw_in_addresses(const Call& call) {
-  const Routed& routed = call.routed;
-  if (!routed.expert_ids || !routed.expert_weights || !routed.down) return "a pointer is null";
-  for (const void* pointer : {call.a, call.b, static_cast<const void*>(call.c), routed.down,
-                              call.scale_a, routed.down_scales}) {
+  if (!call.expert_ids || !call.expert_weights || !call.down) return "a pointer is null";
+  for (const void* pointer : {call.a, call.b, call.c, call.down, call.scale_a, call.down_scales}) {
     if (reinterpret_cast<std::uintptr_t>(pointer) % 16)
       return "experts need x, y, weights and scales aligned to 16 bytes";
   }
@@ -1884,14 +1880,11 @@ Request request(const Experts& layer, std::int64_t tokens, const X* x,
                 const std::int32_t* expert_ids, const float* expert_weights, const W* gate_up,
                 const W* down, Y* y, const ExpertsOptions& options) {
   const Problem p = layer.problem(tokens);
-  Call call{p, 1, 0, gate_up, x, y, options.gate_up_bias.get()};
+  Call call{{gate_up, x, y, options.gate_up_bias.get()}, p, 1, 0};
   call.scale_a = options.gate_up_scales.get(), call.zero_points = options.gate_up_zero_points;
-  call.routed = {expert_ids,
-                 expert_weights,
-                 down,
-                 options.down_bias.get(),
-                 options.down_scales.get(),
-                 options.down_zero_points};
+  call.expert_ids = expert_ids, call.expert_weights = expert_weights;
+  call.down = down, call.down_bias = options.down_bias.get();
+  call.down_scales = options.down_scales.get(), call.down_zero_points = options.down_zero_points;
   const char* error = unsupported(p);
   if (!error) error = flaw(call);
   if (!error) error = flaw_in_options(p, options);
@@ -1902,16 +1895,10 @@ Request request(const Experts& layer, std::int64_t tokens, const X* x,
 }
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // Whether what a call writes shares bytes with what it reads. It is exact, since views that
 // interleave, as two halves of each row do, are in common use.
 
-#include <algorithm>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 // Evenly spaced runs of bytes.
@@ -1938,104 +1925,117 @@ struct Runs {
 
 class Region {
  public:
-  // `op` of a matrix has these rows and columns.
-  Region(const void* data, Type type, char op, std::int64_t rows, std::int64_t cols,
-         std::int64_t ld, std::int64_t stride, std::int64_t batch) {
-    if (op != 'N') std::swap(rows, cols);
-    if (!data || rows == 0 || cols == 0) return;
-    const std::int64_t size = bytes_of(type), start = reinterpret_cast<std::intptr_t>(data);
-    first_ = {start, rows * size, ld * size, cols}, stride_ = stride * size, batch_ = batch;
-    const std::int64_t last = start + (batch - 1) * stride_;
-    low_ = std::min(start, last);
-    high_ = std::max(start, last) + (cols - 1) * first_.pitch + first_.length;
+  Region(const void* data, Type type, const Matrix& x)
+      : start_(reinterpret_cast<std::intptr_t>(data)), type_(type), x_(x) {
+    if (!data || x.rows == 0 || x.cols == 0) return;
+    const std::int64_t last = start_ + bytes_of(type, (x.batch - 1) * x.stride);
+    low_ = std::min(start_, last);
+    high_ = std::max(start_, last) + bytes_of(type, (x.cols - 1) * x.ld + x.rows);
   }
 
-  Region(const void* data, Type type, std::int64_t count)
-      : Region(data, type, 'N', count, 1, count, 0, 1) {}
-
   bool meets(const Region& other) const {
-    if (high_ <= other.low_ || other.high_ <= low_) return false;
-    for (std::int64_t i = 0; i < batch_; ++i) {
-      for (std::int64_t j = 0; j < other.batch_; ++j) {
+    return low_ < other.high_ && other.low_ < high_ && shares_bytes_with(other);
+  }
+
+ private:
+  bool shares_bytes_with(const Region& other) const {
+    for (std::int64_t i = 0; i < x_.batch; ++i) {
+      for (std::int64_t j = 0; j < other.x_.batch; ++j) {
         if (item(i).meets(other.item(j))) return true;
       }
     }
     return false;
   }
 
- private:
   Runs item(std::int64_t i) const {
-    return {first_.start + i * stride_, first_.length, first_.pitch, first_.number};
+    const std::int64_t pitch = bytes_of(type_, std::max(x_.ld, x_.rows));
+    return {start_ + bytes_of(type_, i * x_.stride), bytes_of(type_, x_.rows), pitch, x_.cols};
   }
 
-  Runs first_{};
-  std::int64_t stride_ = 0, batch_ = 0, low_ = 0, high_ = 0;
+  std::int64_t start_, low_ = 0, high_ = 0;
+  Type type_;
+  Matrix x_;
 };
+
+template <std::size_t index>
+Region region_of(const Call& call) {
+  constexpr Operand x = operands[index];
+  const Problem& p = call.problem;
+  Matrix extent = x.by == By::expert_down ? x.extent(down_of(p)) : x.extent(p);
+  if (x.role == Role::output) extent.cols += call.spare_rows;
+  if (p.experts && x.by >= By::expert) extent = {p.experts * extent.rows * extent.cols};
+  return {call.*x.address, x.type(p), extent};
+}
+
+constexpr const char* overlap_with(Role role) {
+  switch (role) {  // with no default, so that the compiler names a new one
+    case Role::bias: return "the output overlaps the bias";
+    case Role::residual: return "the output overlaps the residual, without being it";
+    case Role::scale: return "the output overlaps a scale";
+    case Role::zero_points: return "the output overlaps the zero points";
+    case Role::routing: return "the output overlaps the routing";
+    case Role::input:
+    case Role::output: break;
+  }
+  return "the output is also an input, or overlaps one";
+}
 
 // Why the call must be refused, or null. A residual may be the output itself.
 inline const char* aliasing(const Call& call, Workspace workspace) {
-  const Problem& p = call.problem;
-  const auto like_c = [&p](const void* data, std::int64_t spare = 0) {
-    return Region(data, p.out_dtype, 'N', outputs(p), p.n + spare, p.ldc, p.stride_c, p.batch);
-  };
-  const Region output = like_c(call.c, call.spare_rows);
-  const Region scratch(workspace.data, Type::int8, static_cast<std::int64_t>(workspace.bytes));
+  const Region output = region_of<std::size_t(Source::c)>(call);
+  const Region scratch(workspace.data, Type::int8, {static_cast<std::int64_t>(workspace.bytes)});
   const char* reason = output.meets(scratch) ? "the output overlaps the workspace" : nullptr;
-  const auto check = [&](const Region& input, const char* words) {
-    if (input.meets(output)) reason = words;
+  for_each_given(call, [&](auto index) {
+    constexpr Role role = operands[decltype(index)::value].role;
+    if (role == Role::output || (role == Role::residual && call.residual == call.c)) return;
+    const Region input = region_of<decltype(index)::value>(call);
+    if (input.meets(output)) reason = overlap_with(role);
     if (input.meets(scratch)) reason = "an input overlaps the workspace";
-  };
-  const char *also_an_input = "the output is also an input, or overlaps one",
-             *a_scale = "the output overlaps a scale";
-  const auto check_weights = [&](const Problem& of, const void* weights, const void* bias,
-                                 const void* scales, const void* zero_points) {
-    const std::int64_t stack = std::max<std::int64_t>(p.experts, 1),
-                       groups = stack * weight_scales(of);
-    const Type type = of.a_dtype();
-    check(is_beyond_library(of)
-              ? Region(weights, Type::uint8, bytes_of(type, stack * of.m * of.k))
-              : Region(weights, type, p.transa, p.m, p.k, p.lda, p.stride_a, p.batch),
-          also_an_input);
-    if (bias) check({bias, bias_type(p), stack * of.m}, "the output overlaps the bias");
-    if (scales) check({scales, weight_scale_type(p), p.is_quantised() ? groups : 1}, a_scale);
-    if (zero_points)
-      check({zero_points, Type::uint8, groups}, "the output overlaps the zero points");
-  };
-  check_weights(p, call.a, call.bias, call.scale_a, call.zero_points);
-  check({call.b, p.dtype, p.transb, p.k, p.n, p.ldb, p.stride_b, p.batch}, also_an_input);
-  if (call.residual && call.residual != call.c) {
-    check(like_c(call.residual), "the output overlaps the residual, without being it");
-  }
-  if (call.scale_b)
-    check({call.scale_b, Type::fp32, p.is_quantised() ? p.n * row_scales(p) : 1}, a_scale);
-  if (call.scale_c) check({call.scale_c, Type::fp32, 1}, a_scale);
-  if (const Routed& routed = call.routed; p.experts) {
-    check_weights(down_of(p), routed.down, routed.down_bias, routed.down_scales,
-                  routed.down_zero_points);
-    for (const void* routing : {routed.expert_ids, routed.expert_weights}) {
-      check({routing, Type::fp32, p.n * p.top_k}, "the output overlaps the routing");
-    }
-  }
+  });
   return reason;
 }
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
-// What runs where nothing beat the default, and on a miss.
+// Runs one product by the vendor's libraries: by a stored plan, or else by their default.
 
-#include <algorithm>
-#include <unordered_map>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
-class Defaults {
+struct StoredPlan {
+  Plan plan;
+  Matmul matmul;
+
+  bool is_pinned() const { return plan.kind == Kind::lt || plan.kind == Kind::solution; }
+};
+
+class Blas {
  public:
-  void suspect(const Suspect& wrong) { suspects_.push_back(wrong); }
+  Status open(Identity& here, Stream stream) {
+    const Status status = libraries_.open(here);
+    architecture_ = here.architecture, stream_ = stream;
+    return status;
+  }
+
+  Status use(Stream stream, Workspace workspace) {
+    stream_ = stream, workspace_ = workspace;
+    return libraries_.use(stream, workspace);
+  }
+
+  Stream stream() const { return stream_; }
+
+  // Says whether the library still accepts the plan.
+  bool prepare(StoredPlan& stored, const Problem& p, const Plan& plan) {
+    stored.plan = plan;
+    return !stored.is_pinned() || stored.matmul.pin(libraries_.lt(), p, plan);
+  }
+
+  // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
+  void suspect(const Suspect& wrong) {
+    if (std::string_view(wrong.library) != Libraries::name) return;
+    if (Libraries::can_keep_k_whole || wrong.architecture == architecture_) {
+      suspects_.push_back(wrong);
+    }
+  }
 
   bool is_suspect(const Problem& p) const {
     return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Suspect& wrong) {
@@ -2044,69 +2044,97 @@ class Defaults {
     });
   }
 
-  // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
-  // get it.
-  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit,
-                     Stream stream) {
-    const std::uint32_t alignment = alignment_of(call);
-    if (alignment >= 16 && alignment < 256) {
-      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace, stream);
-      if (usual && usual->alignment() <= alignment) return usual;
+  // With no stored plan, the default runs.
+  Status multiply(const Call& call, StoredPlan* stored, Workspace workspace) {
+    if (stored && stored->is_pinned()) {
+      return stored->matmul.run(libraries_.lt(), call, workspace, stream_);
     }
-    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace, stream);
+    const Plan plan = stored ? stored->plan : Plan{};
+    if (plan.kind == Kind::classic) return gemm_ex(call, plan.algo, workspace);
+    const bool unsplit = !stored && is_suspect(call.problem);
+    if (unsplit || plan.kind == Kind::heuristic || !is_classic(call.problem)) {
+      return run_suggestion(call, workspace, unsplit);
+    }
+    return gemm_ex(call, Libraries::default_algo, workspace);
   }
 
  private:
-  struct Key {
-    Problem problem;
-    std::uint32_t alignment;
-    bool unsplit;
-    std::size_t workspace_bytes;
+  // It takes its workspace from the handle, so a step's must be set there for a while.
+  Status gemm_ex(const Call& call, int algo, Workspace workspace) {
+    if (workspace.data == workspace_.data) return libraries_.gemm_ex(call, algo);
+    Status status = libraries_.use(stream_, workspace);
+    if (status) status = libraries_.gemm_ex(call, algo);
+    const Status back = libraries_.use(stream_, workspace_);
+    return status ? back : status;
+  }
 
-    bool operator==(const Key& x) const {
-      return problem == x.problem && alignment == x.alignment && unsplit == x.unsplit &&
-             workspace_bytes == x.workspace_bytes;
+  // Pointers that suit the suggestion that tuning checked get that one.
+  Status run_suggestion(const Call& call, Workspace workspace, bool unsplit) {
+    const Problem& p = call.problem;
+    if (const char* lack = beyond_lt(p, architecture_)) return {Code::library_error, lack};
+    const std::uint32_t alignment = alignment_of(call);
+    Matmul* matmul = nullptr;
+    if (alignment >= 16 && alignment < 256) matmul = look_up(p, 256, unsplit, workspace.bytes);
+    if (!matmul || matmul->alignment() > alignment) {
+      matmul = look_up(p, alignment, unsplit, workspace.bytes);
     }
-  };
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const { return hash_of(key.problem); }
-  };
+    if (matmul) return matmul->run(libraries_.lt(), call, workspace, stream_);
+    if (!unsplit)
+      return {Code::library_error, "the library has no plan for this problem and alignment"};
+    return {Code::no_safe_plan,
+            "the default was found wrong for these weights, and no plan is known to be safe"};
+  }
 
   // Asking takes tens of microseconds, so the answer is kept.
-  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace, Stream stream) {
+  Matmul* look_up(const Problem& p, std::uint32_t alignment, bool unsplit, std::size_t bytes) {
+    const std::pair key{p, std::tuple{alignment, unsplit, bytes}};
     const auto known = suggestions_.find(key);
     if (known != suggestions_.end()) return &known->second;
     Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit, stream)) {
-      return nullptr;
-    }
+    if (!matmul.pick(libraries_.lt(), p, alignment, bytes, unsplit, stream_)) return nullptr;
     if (suggestions_.size() >= max_remembered) suggestions_.clear();
     return &suggestions_.emplace(key, std::move(matmul)).first->second;
   }
 
+  Libraries libraries_;
+  Stream stream_{};
+  Workspace workspace_;
+  std::string architecture_;
   std::vector<Suspect> suspects_;
-  std::unordered_map<Key, Matmul, KeyHash> suggestions_;
+  ByProblem<std::tuple<std::uint32_t, bool, std::size_t>, Matmul> suggestions_;
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
-// Runs steps: a row's, in place of the library's best single plan, or a default's.
+// Runs steps, which is how every plan runs. A library plan is for one step of its problem's
+// default.
 
-#include <algorithm>
-#include <numeric>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
+
+constexpr std::int64_t tile = 128;  // tokens
+
+// How many tokens of a product a workspace holds. The library keeps an eighth of it.
+constexpr std::int64_t most_tokens(const Problem& p, std::size_t workspace_bytes) {
+  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / bytes_of(p.out_dtype, p.m);
+  return most < tile ? most : most / tile * tile;
+}
+
+constexpr std::int64_t even_share(const Problem& p, std::size_t workspace_bytes) {
+  return ceil_div(p.n, ceil_div(p.n, std::max<std::int64_t>(1, most_tokens(p, workspace_bytes))));
+}
+
+// The product that a gate follows, at so many tokens.
+constexpr Problem ungated(Problem p, std::int64_t tokens) {
+  p.n = tokens, p.ldc = p.m;
+  p.epilogue = has_bias(p.epilogue) ? Epilogue::bias : Epilogue::none;
+  return p;
+}
 
 class Steps {
  public:
   // Returns why they cannot run, or null. A library call needs the version that it was tuned on.
-  const char* open(LtHandle lt, Span<Step> steps, std::size_t scratch_bytes, const Kernels& kernels,
-                   bool same_library, Sharing sharing = {}) {
+  const char* open(Blas& blas, Span<Step> steps, std::size_t scratch_bytes, Sharing sharing,
+                   const Kernels& kernels, bool same_library) {
     steps_ = steps, sharing_ = sharing;
     workspace_bytes_ = scratch_bytes_ = scratch_bytes;
     for (const Step& step : steps) {
@@ -2116,15 +2144,18 @@ class Steps {
         values_.resize(std::max(values_.size(), step.arguments.size()));
         continue;
       }
-      const bool pinned = step.plan.kind != Kind::library_default;
-      if (!same_library || (pinned && !ready.matmul.pin(lt, step.problem, step.plan))) {
+      if (is_own_product(step)) continue;
+      // Unlike cublasGemmEx, the first suggestion never adds partial sums in 16 bits.
+      const bool asks = step.plan.kind == Kind::library_default;
+      const Plan plan = asks ? Plan{Kind::heuristic} : step.plan;
+      if (!same_library || !blas.prepare(ready.stored, step.problem, plan)) {
         return "the library refuses the stored plan";
       }
-      asks_library_ |= !pinned;
-      if (!pinned) continue;
-      const std::size_t needed = scratch_bytes + ready.matmul.workspace_bytes();
-      workspace_bytes_ = std::max(workspace_bytes_, needed);
-      alignment_ = std::max(alignment_, ready.matmul.alignment());
+      asks_library_ |= asks;
+      if (asks) continue;
+      const Matmul& matmul = ready.stored.matmul;
+      workspace_bytes_ = std::max(workspace_bytes_, scratch_bytes + matmul.workspace_bytes());
+      alignment_ = std::max(alignment_, matmul.alignment());
     }
     for (Value& value : values_) pointers_.push_back(&value);
     return nullptr;
@@ -2137,25 +2168,29 @@ class Steps {
   // Whether it leaves the choice of some product's plan to the library.
   bool asks_library() const { return asks_library_; }
 
-  // `done` counts the steps that were launched.
-  Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream, std::size_t& done) {
+  // `own` is for the call's own product. `changed` is set once they cannot safely be run again.
+  Status run(Blas& blas, const Call& call, StoredPlan* own, Workspace workspace, bool& changed) {
     const auto run_steps = [&](std::size_t first, std::size_t end, const Call& share) {
       Status status;
-      for (std::size_t i = first; i < end && status; ++i, done += status.ok()) {
-        status = steps_[i].launch.name
-                     ? start(steps_[i], ready_[i], share, workspace, stream)
-                     : multiply(lt, steps_[i], ready_[i], share, workspace, stream);
+      for (std::size_t i = first; i < end && status; ++i) {
+        status = steps_[i].launch.name ? start(i, share, workspace, blas.stream())
+                                       : multiply(blas, i, share, own, workspace);
+        changed |= status && !sharing_.even;  // even shares overlap, so they never add to y
       }
       return status;
     };
-    done = 0;
     if (!sharing_.tokens) return run_steps(0, steps_.size(), call);
 
-    const std::int64_t tokens = call.problem.n, body = body_of(call), each = share_of(body);
+    const std::int64_t tokens = call.problem.n, body = body_of(call);
+    const std::int64_t each =
+        sharing_.even ? even_share(call.problem, workspace.bytes) : share_of(body);
     const std::size_t tail = steps_.size() - sharing_.tail_steps;
     Status status;
-    for (std::int64_t first = 0; first < body && status; first += each) {
-      status = run_steps(0, tail, part_of(call, first, std::min(each, body - first)));
+    for (std::int64_t next = 0; next < body && status; next += each) {
+      const std::int64_t first = sharing_.even ? std::min(next, body - each) : next;
+      const std::int64_t count = std::min(each, body - first);
+      status = count == tokens ? run_steps(0, tail, call)
+                               : run_steps(0, tail, part_of(call, first, count));
     }
     if (!status || body == tokens) return status;
     return run_steps(tail, steps_.size(), part_of(call, body, tokens - body));
@@ -2164,16 +2199,16 @@ class Steps {
  private:
   struct Ready {
     Launcher launcher;
-    Matmul matmul;
+    StoredPlan stored;
   };
 
   union Value {
-    void* address;
+    const void* address;
     float number;
     int count;
   };
 
-  static constexpr std::int64_t tile = 128;  // tokens
+  static bool is_own_product(const Step& step) { return step.problem.m == 0; }
 
   // The tokens that come before any tail. Padded ones need none if y has spare rows for them, but
   // they are also read, from an x that was staged and from what is added to y.
@@ -2188,88 +2223,58 @@ class Steps {
   }
 
   std::int64_t share_of(std::int64_t body) const {
-    const std::int64_t count =
-        std::max<std::int64_t>(1, (body + sharing_.tokens - 1) / sharing_.tokens);
-    return std::min(sharing_.tokens, round_up((body + count - 1) / count, tile));
-  }
-
-  static Call part_of(Call call, std::int64_t first, std::int64_t tokens) {
-    const Problem& p = call.problem;
-    const auto skip = [first](const void* rows, std::int64_t row_bytes) {
-      return rows ? static_cast<char*>(const_cast<void*>(rows)) + first * row_bytes : nullptr;
-    };
-    call.b = skip(call.b, p.ldb * bytes_of(p.dtype));
-    call.c = skip(call.c, p.ldc * bytes_of(p.out_dtype));
-    call.residual = skip(call.residual, p.ldc * bytes_of(p.out_dtype));
-    call.scale_b = skip(call.scale_b, row_scales(p) * bytes_of(Type::fp32));
-    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * bytes_of(Type::int32));
-    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * bytes_of(Type::fp32));
-    call.problem.n = tokens;
-    return call;
+    const std::int64_t count = std::max<std::int64_t>(1, ceil_div(body, sharing_.tokens));
+    return std::min(sharing_.tokens, round_up(ceil_div(body, count), tile));
   }
 
   static Value value_of(Argument argument, const Call& call, Workspace workspace) {
     Value value{};
     const void* start = nullptr;
     switch (argument.source) {
-      case Source::a: start = call.a; break;
-      case Source::b: start = call.b; break;
-      case Source::c: start = call.c; break;
-      case Source::bias: start = call.bias; break;
-      case Source::residual: start = call.residual; break;
       case Source::addend: start = call.residual ? call.residual : call.c; break;
       case Source::workspace: start = workspace.data; break;
-      case Source::scale_a: start = call.scale_a; break;
-      case Source::scale_b: start = call.scale_b; break;
-      case Source::zero_points: start = call.zero_points; break;
-      case Source::expert_ids: start = call.routed.expert_ids; break;
-      case Source::expert_weights: start = call.routed.expert_weights; break;
-      case Source::down: start = call.routed.down; break;
-      case Source::down_bias: start = call.routed.down_bias; break;
-      case Source::down_scales: start = call.routed.down_scales; break;
-      case Source::down_zero_points: start = call.routed.down_zero_points; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;
       case Source::ldb: return value.count = static_cast<int>(call.problem.ldb), value;
       case Source::ldc: return value.count = static_cast<int>(call.problem.ldc), value;
+      default: start = call.*operands[int(argument.source)].address;
     }
-    if (start) value.address = static_cast<char*>(const_cast<void*>(start)) + argument.offset;
+    if (start) value.address = static_cast<const char*>(start) + argument.offset;
     return value;
   }
 
-  Status start(const Step& step, const Ready& ready, const Call& call, Workspace workspace,
-               Stream stream) {
+  Status start(std::size_t index, const Call& call, Workspace workspace, Stream stream) {
+    const Step& step = steps_[index];
     for (std::size_t i = 0; i < step.arguments.size(); ++i) {
       values_[i] = value_of(step.arguments[i], call, workspace);
     }
-    return ready.launcher.start(step.launch, pointers_.data(), stream);
+    return ready_[index].launcher.start(step.launch, pointers_.data(), stream);
   }
 
-  Status multiply(LtHandle lt, const Step& step, Ready& ready, const Call& call,
-                  Workspace workspace, Stream stream) {
-    const auto address = [&](std::size_t i, bool used = true) {
-      return used ? value_of(step.arguments[i], call, workspace).address : nullptr;
-    };
-    Problem p = step.problem;
-    p.n = round_up(call.problem.n, sharing_.multiple);
+  Status multiply(Blas& blas, std::size_t index, const Call& call, StoredPlan* own,
+                  Workspace workspace) {
+    const Step& step = steps_[index];
+    if (!step.arguments.size()) return blas.multiply(call, own, workspace);
+    const std::int64_t tokens = round_up(call.problem.n, sharing_.multiple);
+    Problem p = is_own_product(step) ? ungated(call.problem, tokens) : step.problem;
+    p.n = tokens;
     if (step.arguments[1].source == Source::b) p.ldb = call.problem.ldb;
     if (step.arguments[2].source == Source::c) p.ldc = call.problem.ldc;
-    Call product{p, call.alpha, p.accumulate ? call.beta : 0, address(0), address(1), address(2)};
-    product.bias = address(3, has_bias(p.epilogue)), product.residual = address(4, p.residual);
-    product.scale_a = address(5, p.is_quantised()), product.scale_b = address(6, p.is_quantised());
-    const Workspace rest{static_cast<char*>(workspace.data) + scratch_bytes_,
-                         workspace.bytes - scratch_bytes_};
-    const bool suggested = step.plan.kind == Kind::library_default;
-    Matmul* matmul = suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false, stream)
-                               : &ready.matmul;
-    if (matmul) return matmul->run(lt, product, rest, stream);
-    return {Code::library_error, "the library has no plan for this problem and alignment"};
+    Call product{{}, p, call.alpha, p.accumulate ? call.beta : 0};
+    for (std::size_t i = 0; i < step.arguments.size(); ++i) {
+      product.*operands[i].address = value_of(step.arguments[i], call, workspace).address;
+    }
+    if (!has_bias(p.epilogue)) product.bias = nullptr;
+    if (!p.residual) product.residual = nullptr;
+    const std::size_t scratch =
+        sharing_.even ? round_up(bytes_of(p.out_dtype, p.m * tokens), 256) : scratch_bytes_;
+    const Workspace rest{static_cast<char*>(workspace.data) + scratch, workspace.bytes - scratch};
+    return blas.multiply(product, is_own_product(step) ? own : &ready_[index].stored, rest);
   }
 
   Span<Step> steps_;
   Sharing sharing_;
-  Defaults defaults_;
   std::vector<Ready> ready_;
   std::vector<Value> values_;  // a kernel's arguments, and where each lies
   std::vector<void*> pointers_;
@@ -2279,186 +2284,83 @@ class Steps {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
-// How the library runs a gated layer: its product goes to the workspace, and a kernel finishes it.
+// Each problem's default, as steps. The tables carry those that need kernels of ours.
 
-#include <algorithm>
-#include <memory>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
-constexpr Gate gate_of(const Problem& p) { return {p.out_dtype, p.epilogue, p.m, {}}; }
+struct Default {
+  Problem problem = {};
+  const char* trouble = nullptr;
+  Steps steps;
 
-// Of those whose products a workspace holds. The library keeps an eighth of it.
-constexpr std::int64_t most_tokens(const Gate& gate, std::size_t workspace_bytes) {
-  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / (gate.m * bytes_of(gate.out_dtype));
-  return most < 128 ? most : most / 128 * 128;
-}
-
-// What the library is given: for a gate, the plain product of an even share of the tokens.
-constexpr Problem library_problem(Problem p, std::size_t workspace_bytes) {
-  if (!is_gated(p.epilogue)) return p;
-  const std::int64_t most = std::max<std::int64_t>(1, most_tokens(gate_of(p), workspace_bytes));
-  const std::int64_t count = (p.n + most - 1) / most;
-  p.n = (p.n + count - 1) / count, p.ldc = p.m;
-  p.epilogue = has_bias(p.epilogue) ? Epilogue::bias : Epilogue::none;
-  return p;
-}
-
-class Gates {
- public:
-  void add(const Tables& tables, const Kernels& kernels) {
-    for (const Gate& gate : tables.gates) {
-      auto& ready = *ready_.emplace_back(std::make_unique<Ready>());
-      ready.gate = &gate;
-      ready.trouble = ready.steps.open(nullptr, gate.steps, 0, kernels, false);
+  // A gate's steps serve any product with its rows, and others only their own layer.
+  bool serves(Problem p) const {
+    if (!is_beyond_library(p) && !is_beyond_library(problem)) {
+      return p.m == problem.m && p.out_dtype == problem.out_dtype && p.epilogue == problem.epilogue;
     }
-  }
-
-  // Why the library cannot run a problem, or null.
-  const char* against(const Problem& p, Workspace workspace) const {
-    return is_gated(p.epilogue) ? against(gate_of(p), workspace) : nullptr;
-  }
-
-  const char* against(const Gate& gate, Workspace workspace) const {
-    const Ready* ready = find(gate);
-    if (!ready) return "no config of this context has a layer with this gate";
-    if (ready->trouble) return ready->trouble;
-    return most_tokens(gate, workspace.bytes) ? nullptr
-                                              : "the workspace is too small for this gate";
-  }
-
-  // `multiply` takes a call and a workspace. The last share overlaps, so that all are alike.
-  template <class Multiply>
-  Status run(const Call& call, Workspace workspace, Stream stream, Multiply multiply) {
-    const Problem& p = call.problem;
-    Call product = call, finish = call;
-    product.problem = library_problem(p, workspace.bytes), product.c = workspace.data;
-    const std::int64_t tokens = finish.problem.n = product.problem.n;
-    const std::size_t scratch = (tokens * p.m * bytes_of(p.out_dtype) + 255) / 256 * 256;
-    const Workspace rest{static_cast<char*>(workspace.data) + scratch, workspace.bytes - scratch};
-    Status status;
-    for (std::int64_t next = 0; status && next < p.n; next += tokens) {
-      const std::int64_t first = std::min(next, p.n - tokens);
-      product.b = static_cast<const char*>(call.b) + first * p.ldb * bytes_of(p.dtype);
-      finish.c = static_cast<char*>(call.c) + first * p.ldc * bytes_of(p.out_dtype);
-      std::size_t done = 0;
-      if ((status = multiply(product, rest))) {
-        status = find(gate_of(p))->steps.run(nullptr, finish, workspace, stream, done);
-      }
-    }
-    return status;
-  }
-
- private:
-  struct Ready {
-    const Gate* gate;
-    const char* trouble;
-    Steps steps;
-  };
-
-  // One that can run, if there is one.
-  Ready* find(const Gate& wanted) const {
-    Ready* found = nullptr;
-    for (const auto& ready : ready_) {
-      const Gate& gate = *ready->gate;
-      const bool fits = gate.m == wanted.m && gate.out_dtype == wanted.out_dtype &&
-                        gate.epilogue == wanted.epilogue;
-      if (fits && (!found || found->trouble)) found = ready.get();
-    }
-    return found;
-  }
-
-  std::vector<std::unique_ptr<Ready>> ready_;
-};
-
-}  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
-
-// The defaults of quantised layers and of experts, which are steps that the tables carry for any
-// card.
-
-#include <memory>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-namespace detail {
-
-class Portables {
- public:
-  void add(const Tables& tables, const Kernels& kernels) {
-    for (const Portable& portable : tables.portables) {
-      auto& ready = *ready_.emplace_back(std::make_unique<Ready>());
-      ready.problem = portable.problem;
-      // They pin no plan, so any version of the library will do.
-      ready.trouble = ready.steps.open(nullptr, portable.steps, portable.scratch_bytes, kernels,
-                                       /*same_library=*/true, portable.sharing);
-    }
-  }
-
-  // Why such a problem has no default that can run, or null.
-  const char* against(const Problem& p, Workspace workspace) const {
-    if (const char* reason = unsupported(p)) return reason;
-    const Ready* ready = find(p, workspace);
-    return ready ? ready->against(workspace) : "no config of this context has this layer";
-  }
-
-  Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream) {
-    std::size_t done = 0;
-    return find(call.problem, workspace)->steps.run(lt, call, workspace, stream, done);
-  }
-
- private:
-  struct Ready {
-    Problem problem;
-    const char* trouble;
-    Steps steps;
-
-    const char* against(Workspace workspace) const {
-      if (trouble || steps.workspace_bytes() <= workspace.bytes) return trouble;
-      return problem.experts ? "the workspace is too small for these experts"
-                             : "the workspace is too small to widen these weights in";
-    }
-  };
-
-  // One that can run, if there is one.
-  Ready* find(Problem p, Workspace workspace) const {
     p.n = 1, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
-    Ready* found = nullptr;
-    for (const auto& ready : ready_) {
-      if (ready->problem == p && (!found || found->against(workspace))) found = ready.get();
+    return p == problem;
+  }
+
+  const char* against(Workspace workspace) const {
+    if (trouble) return trouble;
+    if (!is_beyond_library(problem)) {
+      return most_tokens(problem, workspace.bytes) ? nullptr
+                                                   : "the workspace is too small for this gate";
+    }
+    if (steps.workspace_bytes() <= workspace.bytes) return nullptr;
+    return problem.experts ? "the workspace is too small for these experts"
+                           : "the workspace is too small to widen these weights in";
+  }
+};
+
+class Defaults {
+ public:
+  struct Found {
+    Steps* steps;
+    const char* lack;  // why they cannot run, or null
+  };
+
+  // Any problem that needs no kernel of ours has one step: the call's own product, as it is.
+  explicit Defaults(Blas& blas) {
+    static constexpr Step own_product[] = {Step{}};
+    plain_->open(blas, own_product, 0, {}, {nullptr, 0}, /*same_library=*/true);
+  }
+
+  // They pin no plan, so any version of the library will do.
+  void add(Blas& blas, const Tables& tables, const Kernels& kernels) {
+    for (const DefaultSteps& each : tables.defaults) {
+      Default& ready = *all_.emplace_back(std::make_unique<Default>());
+      ready.problem = each.problem;
+      ready.trouble = ready.steps.open(blas, each.steps, each.scratch_bytes, each.sharing, kernels,
+                                       /*same_library=*/true);
+    }
+  }
+
+  // Of several configs that have the layer, it takes the first that can run it.
+  Found find(const Problem& p, Workspace workspace) const {
+    if (!is_beyond_library(p) && !is_gated(p.epilogue)) return {plain_.get(), nullptr};
+    if (const char* reason = unsupported(p)) return {nullptr, reason};
+    Found found{nullptr, is_beyond_library(p)
+                             ? "no config of this context has this layer"
+                             : "no config of this context has a layer with this gate"};
+    for (const auto& each : all_) {
+      if (found.lack && each->serves(p)) found = {&each->steps, each->against(workspace)};
     }
     return found;
   }
 
-  std::vector<std::unique_ptr<Ready>> ready_;
+ private:
+  std::unique_ptr<Steps> plain_ = std::make_unique<Steps>();
+  std::vector<std::unique_ptr<Default>> all_;
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // The rows that hold on this GPU, each ready to run, and which of them a call takes.
 
-#include <algorithm>
-#include <memory>
-#include <unordered_map>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
-
-constexpr bool is_pinned(const Plan& plan) {
-  return plan.kind == Kind::lt || plan.kind == Kind::solution;
-}
 
 // A row has up to two ways to run: its steps, and then the library's plan.
 struct Route {
@@ -2467,21 +2369,22 @@ struct Route {
   bool has_kernels;         // its config's were given
   std::size_t tuned_bytes;  // the workspace, by which a gate's tokens were shared out
   Steps steps;
-  Matmul matmul;
+  StoredPlan stored;
   const char *no_steps = nullptr, *no_plan = nullptr;  // why a way can never run
   const char* failure = nullptr;                       // of a launch, if one has ever failed
 
-  Route(LtHandle lt, const Table& owner, const Row& source, const Kernels& kernels,
+  Route(Blas& blas, const Table& owner, const Row& source, const Kernels& kernels,
         std::size_t workspace_bytes, bool same_library)
       : table(&owner),
         row(&source),
         has_kernels(kernels.size() != 0),
         tuned_bytes(workspace_bytes) {
-    no_steps = row->steps.size() ? steps.open(lt, row->steps, row->scratch_bytes, kernels,
-                                              same_library, row->sharing)
+    no_steps = row->steps.size() ? steps.open(blas, row->steps, row->scratch_bytes, row->sharing,
+                                              kernels, same_library)
                                  : "it has none";
-    const Problem product = library_problem(row->problem, tuned_bytes);
-    if (!same_library || (is_pinned(row->plan) && !matmul.pin(lt, product, row->plan))) {
+    const Problem& p = row->problem;
+    const Problem product = is_gated(p.epilogue) ? ungated(p, even_share(p, tuned_bytes)) : p;
+    if (!same_library || !blas.prepare(stored, product, row->plan)) {
       no_plan = "the library refuses the stored plan";
     }
   }
@@ -2496,7 +2399,7 @@ struct Route {
   const char* against_plan(std::uint32_t alignment, Workspace workspace) const {
     if (alignment < Libraries::min_alignment) return misaligned;
     if (is_gated(row->problem.epilogue) && workspace.bytes < tuned_bytes) return too_small;
-    return no_plan || !is_pinned(row->plan) ? no_plan : against(matmul, alignment, workspace);
+    return no_plan || !stored.is_pinned() ? no_plan : against(stored.matmul, alignment, workspace);
   }
 
   // The same for the winner: its steps if it has any, and else its plan.
@@ -2507,15 +2410,27 @@ struct Route {
 
   // Only as they were checked: padded tokens must be a count of this row too, and the library's
   // choice depends on the workspace.
-  Status run_steps(LtHandle lt, Call call, Workspace workspace, Stream stream, std::size_t& done) {
+  Status run_steps(Blas& blas, Call call, Workspace workspace, bool& changed) {
     call.spare_rows = std::min(call.spare_rows, row->last_tokens - call.problem.n);
     if (steps.asks_library()) workspace.bytes = tuned_bytes;
-    return steps.run(lt, call, workspace, stream, done);
+    return noted(steps.run(blas, call, nullptr, workspace, changed));
+  }
+
+  // The plan runs inside the problem's default. A gate's shares are those that it was tuned on.
+  Status run_plan(Blas& blas, Steps& usual, const Call& call, Workspace workspace, bool& changed) {
+    const Problem& p = call.problem;
+    if (is_gated(p.epilogue) && !is_beyond_library(p)) workspace.bytes = tuned_bytes;
+    return noted(usual.run(blas, call, &stored, workspace, changed));
   }
 
  private:
   static constexpr const char* misaligned = "a pointer is misaligned";
   static constexpr const char* too_small = "the workspace is too small for the stored plan";
+
+  Status noted(Status status) {
+    if (!status) failure = status.message;
+    return status;
+  }
 
   template <class Way>
   static const char* against(const Way& way, std::uint32_t alignment, Workspace workspace) {
@@ -2527,10 +2442,11 @@ struct Route {
 class Routes {
  public:
   // Kernels owe nothing to the library, so with another version their rows still hold.
-  void add(LtHandle lt, const Table& table, const Kernels& kernels, std::size_t workspace_bytes,
+  void add(Blas& blas, const Table& table, const Kernels& kernels, std::size_t workspace_bytes,
            bool same_library) {
     for (const Row& row : table.rows) {
-      auto route = std::make_unique<Route>(lt, table, row, kernels, workspace_bytes, same_library);
+      auto route =
+          std::make_unique<Route>(blas, table, row, kernels, workspace_bytes, same_library);
       if (same_library || !route->no_steps) routes_.push_back(std::move(route));
     }
     // Of two configs that share a problem, one that came with its kernels goes first.
@@ -2552,32 +2468,20 @@ class Routes {
 
   // The same, but only the first call of each problem searches.
   Route* find(const Problem& problem, const char* layer) {
-    const Key key{problem, layer};
+    const std::pair key{problem, layer};
     if (const auto known = known_.find(key); known != known_.end()) return known->second;
     if (known_.size() >= max_remembered) known_.clear();
     return known_[key] = search(problem, layer);
   }
 
  private:
-  using Key = std::pair<Problem, const char*>;
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const { return hash_of(key.first); }
-  };
-
   std::vector<std::unique_ptr<Route>> routes_;
-  std::unordered_map<Key, Route*, KeyHash> known_;
+  ByProblem<const char*, Route*> known_;
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
 
 // What a context is told, and what it answers.
-
-#include <string>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 
 // What a call does when no tuned plan fits it.
 enum class Mode {
@@ -2608,17 +2512,7 @@ struct ContextOptions {
   std::size_t workspace_bytes = 0;
 };
 
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned
-
 // The context: finds the table for this GPU and library, and runs each call's plan.
-
-#include <memory>
-#include <string>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 
 // Serves one stream at a time, on the device that was current when it was made. Only the
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
@@ -2631,11 +2525,10 @@ class Context {
 
   Context(detail::Stream stream, const Tables& tables, const Kernels& kernels,
           const ContextOptions& options = {})
-      : stream_(stream),
-        mode_(options.mode),
+      : mode_(options.mode),
         borrowed_(options.workspace != nullptr),
         workspace_{options.workspace, options.workspace_bytes} {
-    status_ = open();
+    status_ = open(stream);
     if (status_) status_ = add(tables, kernels);
   }
 
@@ -2656,31 +2549,26 @@ class Context {
       allocations_.emplace_back(data);  // older ones stay, since a graph may point at them
       workspace_ = {data, tables.workspace_bytes};
     }
-    for (const Suspect& wrong : tables.suspects) {
-      if (shares_faults(wrong)) defaults_.suspect(wrong);
-    }
+    for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
-    gates_.add(tables, kernels);
-    portables_.add(tables, kernels);
+    defaults_.add(blas_, tables, kernels);
     if (const Match found = fit(tables)) {
-      routes_.add(libraries_.lt(), *found.table, kernels, tables.workspace_bytes,
+      routes_.add(blas_, *found.table, kernels, tables.workspace_bytes,
                   /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
       for (const Table& table : tables) {
         if (describe_card(table.target) != card_) continue;
-        routes_.add(libraries_.lt(), table, kernels, tables.workspace_bytes,
+        routes_.add(blas_, table, kernels, tables.workspace_bytes,
                     /*same_library=*/false);
       }
     }
-    return set_stream(stream_);
+    return set_stream(blas_.stream());
   }
 
   // The old stream's calls must have finished, or be ordered first: they share the workspace.
   Status set_stream(detail::Stream stream) {
-    if (!status_) return status_;
-    stream_ = stream;
-    return libraries_.use(stream, workspace_);
+    return status_ ? blas_.use(stream, workspace_) : status_;
   }
 
   void set_mode(Mode mode) { mode_ = mode; }
@@ -2703,15 +2591,13 @@ class Context {
     if (!status_) return {nullptr, status_.message};
     Match found = fit(tables);
     std::string lack = found ? shortfall(*found.table) : "";
-    for (const Gate& gate : tables.gates) {
-      const char* trouble = gates_.against(gate, workspace_);
-      if (trouble) lack = std::string("a gated layer cannot run: ") + trouble;
-    }
-    for (const Portable& portable : tables.portables) {
-      const char* trouble = portables_.against(portable.problem, workspace_);
-      if (trouble)
-        lack = std::string(portable.problem.experts ? "an experts" : "a quantised") +
-               " layer cannot run: " + trouble;
+    for (const DefaultSteps& each : tables.defaults) {
+      const Problem& p = each.problem;
+      const std::string kind = p.experts          ? "an experts"
+                               : p.is_quantised() ? "a quantised"
+                                                  : "a gated";
+      const char* trouble = defaults_.find(p, workspace_).lack;
+      if (trouble) lack = kind + " layer cannot run: " + trouble;
     }
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
@@ -2794,13 +2680,7 @@ class Context {
     return describe_card(target) + " with " + target.library + " " + target.version;
   }
 
-  // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
-  bool shares_faults(const Suspect& tuned) const {
-    return std::string_view(tuned.library) == detail::Libraries::name &&
-           (detail::Libraries::can_keep_k_whole || tuned.architecture == architecture_);
-  }
-
-  Status open() {
+  Status open(detail::Stream stream) {
     if (!borrowed_ && workspace_.bytes != 0) {
       return {Code::bad_argument, "workspace_bytes is the size of `workspace`, which is null"};
     }
@@ -2808,10 +2688,9 @@ class Context {
       return {Code::bad_argument, "the workspace is not aligned to 256 bytes"};
     }
     detail::Identity id;
-    if (const Status status = libraries_.open(id); !status) return status;
+    if (const Status status = blas_.open(id, stream); !status) return status;
     const Target here{id.device.c_str(), id.architecture.c_str(), id.sm_count,
                       detail::Libraries::name, id.version.c_str()};
-    architecture_ = id.architecture;
     card_ = describe_card(here);
     here_ = describe(here);
     return {};
@@ -2854,12 +2733,6 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
-  // Why the kernels that the library needs around it cannot run, or null.
-  const char* against_default(const Problem& p) const {
-    return detail::is_beyond_library(p) ? portables_.against(p, workspace_)
-                                        : gates_.against(p, workspace_);
-  }
-
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
@@ -2877,61 +2750,21 @@ class Context {
 
     detail::Route* route = mode_ == Mode::off ? nullptr : routes_.find(call.problem, request.layer);
     const std::uint32_t alignment = detail::alignment_of(call);
+    bool changed = false;
     if (route && !route->against_steps(alignment, workspace_)) {
-      std::size_t done = 0;
-      const Status status = route->run_steps(libraries_.lt(), call, workspace_, stream_, done);
-      if (!status) route->failure = status.message;
-      if (status || done > 0 || is_strict()) return status;
+      const Status status = route->run_steps(blas_, call, workspace_, changed);
+      if (status || changed || is_strict()) return status;
     }
-    if (const char* lack = against_default(call.problem)) return {Code::library_error, lack};
+    const auto [usual, lack] = defaults_.find(call.problem, workspace_);
+    if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
-      const Status status = by_library(call, route);
-      if (!status) route->failure = status.message;
-      if (status || is_strict()) return status;
+      const Status status = route->run_plan(blas_, *usual, call, workspace_, changed);
+      if (status || changed || is_strict()) return status;
     } else if (is_strict()) {
       return {Code::not_tuned, reason};
     }
-    return by_library(call, nullptr);
-  }
-
-  // Runs a route's plan, or with none the default, and then any gate.
-  Status by_library(const detail::Call& call, detail::Route* route) {
-    if (detail::is_beyond_library(call.problem))
-      return portables_.run(libraries_.lt(), call, workspace_, stream_);
-    if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
-    const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
-    const Status status = gates_.run(call, all, stream_, [&](auto& product, auto rest) {
-      const Status moved = libraries_.use(stream_, rest);
-      return moved ? multiply(product, route, rest) : moved;
-    });
-    const Status back = libraries_.use(stream_, workspace_);
-    return status ? back : status;
-  }
-
-  Status multiply(const detail::Call& call, detail::Route* route, detail::Workspace workspace) {
-    const Plan plan = route ? route->row->plan : Plan{};
-    if (detail::is_pinned(plan))
-      return route->matmul.run(libraries_.lt(), call, workspace, stream_);
-    if (plan.kind == Kind::classic) return libraries_.gemm_ex(call, plan.algo);
-    const bool unsplit = !route && defaults_.is_suspect(call.problem);
-    if (unsplit || plan.kind == Kind::heuristic || !detail::is_classic(call.problem)) {
-      return run_suggestion(call, workspace, unsplit);
-    }
-    return libraries_.gemm_ex(call, detail::Libraries::default_algo);
-  }
-
-  Status run_suggestion(const detail::Call& call, detail::Workspace workspace, bool unsplit) {
-    if (const char* lack = detail::beyond_lt(call.problem, architecture_)) {
-      return {Code::library_error, lack};
-    }
-    if (auto* matmul = defaults_.suggestion(libraries_.lt(), call, workspace, unsplit, stream_)) {
-      return matmul->run(libraries_.lt(), call, workspace, stream_);
-    }
-    if (!unsplit)
-      return {Code::library_error, "the library has no plan for this problem and alignment"};
-    return {Code::no_safe_plan,
-            "the default was found wrong for these weights, and no plan is known to be safe"};
+    return usual->run(blas_, call, nullptr, workspace_, changed);
   }
 
   Explanation account(const detail::Request& request) const {
@@ -2941,7 +2774,7 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
-    const char* lack = against_default(p);
+    const char* lack = defaults_.find(p, workspace_).lack;
     if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
       return {nullptr, std::string(lack) + "; nothing runs"};
     }
@@ -2979,25 +2812,22 @@ class Context {
 
   Explanation account_of_miss(const Problem& p, std::string reason) const {
     if (is_strict()) return {nullptr, reason + "; nothing runs"};
-    if (!defaults_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
+    if (!blas_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
     reason += "; the default was found wrong for these weights, so ";
     return {nullptr,
             reason + (detail::Libraries::can_keep_k_whole ? "K is not split" : "nothing runs")};
   }
 
-  detail::Stream stream_;
   Mode mode_;
   bool borrowed_;
   detail::Workspace workspace_;
   std::vector<Tables> added_;
   Status status_;
-  std::string architecture_, card_, here_, unmatched_;
+  std::string card_, here_, unmatched_;
   std::vector<detail::Allocation> allocations_;
-  detail::Libraries libraries_;
+  detail::Blas blas_;
   detail::Routes routes_;
-  detail::Gates gates_;
-  detail::Portables portables_;
-  detail::Defaults defaults_;
+  detail::Defaults defaults_{blas_};
 };
 
 }  // namespace GEMM_TUNED_LAUNCHER

@@ -1,13 +1,5 @@
 // What the launcher needs under either vendor. Nothing in `detail` is public.
 
-#include <complex>
-#include <memory>
-#include <string>
-#include <type_traits>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-
 enum class Code { ok, bad_argument, not_tuned, no_safe_plan, library_error };
 
 struct Status {
@@ -49,25 +41,6 @@ constexpr bool is_fp8(Type type) {
   return type == Type::fp8_e4m3 || type == Type::fp8_e5m2 || is_fnuz(type);
 }
 
-// What experts take besides. Their first product has a call's A, bias, scale_a and zero points.
-struct Routed {
-  const void *expert_ids = nullptr, *expert_weights = nullptr;
-  const void *down = nullptr, *down_bias = nullptr, *down_scales = nullptr,
-             *down_zero_points = nullptr;
-};
-
-struct Call {
-  Problem problem;
-  Scalar alpha, beta;
-  const void *a, *b;
-  void* c;
-  const void *bias = nullptr, *residual = nullptr;
-  const void *scale_a = nullptr, *scale_b = nullptr, *scale_c = nullptr;
-  std::int64_t spare_rows = 0;  // after y's last, which a plan may overwrite
-  const void* zero_points = nullptr;
-  Routed routed = {};
-};
-
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
@@ -79,28 +52,6 @@ constexpr bool is_complex(Type type) { return type == Type::complex64 || type ==
 constexpr std::int64_t bytes_of(Type type, std::int64_t elements = 1) {
   const std::int64_t bits = bits_of(type);
   return bits % 8 ? (elements * bits + 7) / 8 : elements * (bits / 8);
-}
-
-constexpr bool has_bias(Epilogue e) {
-  switch (e) {  // with no default, so that the compiler names a new one
-    case Epilogue::bias:
-    case Epilogue::bias_relu:
-    case Epilogue::bias_gelu:
-    case Epilogue::bias_swiglu:
-    case Epilogue::bias_geglu:
-    case Epilogue::bias_clamped_swiglu: return true;
-    case Epilogue::none:
-    case Epilogue::relu:
-    case Epilogue::gelu:
-    case Epilogue::swiglu:
-    case Epilogue::geglu:
-    case Epilogue::clamped_swiglu: break;
-  }
-  return false;
-}
-
-constexpr bool is_gated(Epilogue e) {
-  return e >= Epilogue::swiglu && e <= Epilogue::bias_clamped_swiglu;
 }
 
 // The rows of C.
@@ -129,22 +80,12 @@ constexpr Type bias_type(const Problem& p) {
                                                                            : p.out_dtype;
 }
 
+constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
+}
+
 constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
-// How many scales a quantised problem has for a row of weights or a token in FP8, and for all its
-// weights.
-constexpr std::int64_t row_scales(const Problem& p) {
-  const std::int64_t depth = p.format().depth;
-  return depth ? (p.k + depth - 1) / depth : 1;
-}
-constexpr std::int64_t weight_scales(const Problem& p) {
-  return (p.m + p.format().rows - 1) / p.format().rows * row_scales(p);
-}
-
-constexpr Type weight_scale_type(const Problem& p) {
-  return p.format().scale_dtype.value_or(p.dtype);
+  return ceil_div(count, multiple) * multiple;
 }
 
 // The type of the sums, and of alpha and beta.
@@ -171,23 +112,19 @@ union alignas(16) Stored {
   }
 };
 
-// The largest power of two, up to 256, that divides every matrix's and vector's address.
-inline std::uint32_t alignment_of(const Call& call) {
-  std::uintptr_t bits = 256;
-  for (const void* pointer :
-       {call.a, call.b, static_cast<const void*>(call.c), call.bias, call.residual}) {
-    bits |= reinterpret_cast<std::uintptr_t>(pointer);
+struct ProblemHash {
+  template <class Rest>
+  std::size_t operator()(const std::pair<Problem, Rest>& key) const {
+    const Problem& p = key.first;
+    std::size_t hash = 0;
+    for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
+      hash = hash * 1000003 + static_cast<std::size_t>(size);
+    }
+    return hash;
   }
-  return static_cast<std::uint32_t>(bits & (~bits + 1));
-}
-
-inline std::size_t hash_of(const Problem& p) {
-  std::size_t hash = 0;
-  for (const std::int64_t size : {p.m, p.n, p.k, p.batch, p.lda, p.ldb, p.ldc}) {
-    hash = hash * 1000003 + static_cast<std::size_t>(size);
-  }
-  return hash;
-}
+};
+template <class Rest, class Value>
+using ByProblem = std::unordered_map<std::pair<Problem, Rest>, Value, ProblemHash>;
 
 // A server sees shapes without end, so what is kept for each is dropped after this many.
 constexpr std::size_t max_remembered = 16384;
@@ -200,5 +137,3 @@ struct Identity {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -1,14 +1,5 @@
 // The arguments of a call, and how they become a problem.
 
-#include <algorithm>
-#include <climits>
-#include <optional>
-#include <type_traits>
-#include <utility>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-
 // Options grow with each release: set their fields by name, not by position.
 struct LinearOptions {
   detail::Pointer bias, residual;  // required if the layer has them, and refused if not
@@ -70,8 +61,7 @@ inline const char* flaw(const Call& call) {
     if (size < 0 || size > INT_MAX) return "a size is negative, or does not fit in 32 bits";
   }
   if (is_empty(p)) return nullptr;
-  if (p.lda < (p.transa == 'N' ? p.m : p.k) || p.ldb < (p.transb == 'N' ? p.k : p.n) ||
-      p.ldc < outputs(p)) {
+  if (p.lda < like_a(p).rows || p.ldb < like_b(p).rows || p.ldc < like_c(p).rows) {
     return "a leading dimension is smaller than its matrix";
   }
   if (!call.c || (p.k > 0 && (!call.a || !call.b))) return "a pointer is null";
@@ -140,21 +130,19 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   p.accumulate = beta.real != 0 || beta.imag != 0;
   if (p.dtype == Type::tf32 && p.out_dtype == Type::fp32) p.out_dtype = Type::tf32;
   if (p.batch == 1) p.stride_a = p.stride_b = p.stride_c = 0;
-  const Call call{p,
-                  alpha,
-                  beta,
-                  a,
-                  b,
-                  c,
-                  extras.bias.get(),
-                  extras.residual.get(),
-                  extras.scale_a,
-                  extras.scale_b,
-                  extras.scale_c};
-  const char* error = flaw(call);
-  if (!error) error = flaw_in_types(call, extras);
-  if (!error && !is_empty(p)) error = flaw_in_epilogue(call);
-  return {call, error};
+  const Operands given{a,
+                       b,
+                       c,
+                       extras.bias.get(),
+                       extras.residual.get(),
+                       extras.scale_a,
+                       extras.scale_b,
+                       extras.scale_c};
+  Request made{{given, p, alpha, beta}};
+  made.error = flaw(made.call);
+  if (!made.error) made.error = flaw_in_types(made.call, extras);
+  if (!made.error && !is_empty(p)) made.error = flaw_in_epilogue(made.call);
+  return made;
 }
 
 // A problem's call has no place for all that a quantised layer, or one of experts, takes.
@@ -189,7 +177,7 @@ Request request(const Linear& layer, std::int64_t tokens, const X* x, const W* w
     made.error = "a quantised layer takes weight_scales and x_scales, not scale_weight or scale_x";
   } else if (!quantised && (options.weight_scales.get() || options.x_scales)) {
     made.error = "only a quantised layer takes weight_scales or x_scales";
-  } else if (!options.weight_scales.holds(weight_scale_type(p))) {
+  } else if (!options.weight_scales.holds(a_scale_type(p))) {
     made.error = wrong_weight_scales;
   }
   if (!holds<X>(p.dtype) || !holds_weights<W>(p) || !holds<Y>(p.out_dtype)) {
@@ -225,5 +213,3 @@ Request request(char transa, char transb, std::int64_t m, std::int64_t n, std::i
 }
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

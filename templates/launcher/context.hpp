@@ -1,12 +1,5 @@
 // The context: finds the table for this GPU and library, and runs each call's plan.
 
-#include <memory>
-#include <string>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-
 // Serves one stream at a time, on the device that was current when it was made. Only the
 // constructor and `add` allocate device memory, and nothing synchronises but the destructor.
 class Context {
@@ -18,11 +11,10 @@ class Context {
 
   Context(detail::Stream stream, const Tables& tables, const Kernels& kernels,
           const ContextOptions& options = {})
-      : stream_(stream),
-        mode_(options.mode),
+      : mode_(options.mode),
         borrowed_(options.workspace != nullptr),
         workspace_{options.workspace, options.workspace_bytes} {
-    status_ = open();
+    status_ = open(stream);
     if (status_) status_ = add(tables, kernels);
   }
 
@@ -43,31 +35,26 @@ class Context {
       allocations_.emplace_back(data);  // older ones stay, since a graph may point at them
       workspace_ = {data, tables.workspace_bytes};
     }
-    for (const Suspect& wrong : tables.suspects) {
-      if (shares_faults(wrong)) defaults_.suspect(wrong);
-    }
+    for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
-    gates_.add(tables, kernels);
-    portables_.add(tables, kernels);
+    defaults_.add(blas_, tables, kernels);
     if (const Match found = fit(tables)) {
-      routes_.add(libraries_.lt(), *found.table, kernels, tables.workspace_bytes,
+      routes_.add(blas_, *found.table, kernels, tables.workspace_bytes,
                   /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
       for (const Table& table : tables) {
         if (describe_card(table.target) != card_) continue;
-        routes_.add(libraries_.lt(), table, kernels, tables.workspace_bytes,
+        routes_.add(blas_, table, kernels, tables.workspace_bytes,
                     /*same_library=*/false);
       }
     }
-    return set_stream(stream_);
+    return set_stream(blas_.stream());
   }
 
   // The old stream's calls must have finished, or be ordered first: they share the workspace.
   Status set_stream(detail::Stream stream) {
-    if (!status_) return status_;
-    stream_ = stream;
-    return libraries_.use(stream, workspace_);
+    return status_ ? blas_.use(stream, workspace_) : status_;
   }
 
   void set_mode(Mode mode) { mode_ = mode; }
@@ -90,15 +77,13 @@ class Context {
     if (!status_) return {nullptr, status_.message};
     Match found = fit(tables);
     std::string lack = found ? shortfall(*found.table) : "";
-    for (const Gate& gate : tables.gates) {
-      const char* trouble = gates_.against(gate, workspace_);
-      if (trouble) lack = std::string("a gated layer cannot run: ") + trouble;
-    }
-    for (const Portable& portable : tables.portables) {
-      const char* trouble = portables_.against(portable.problem, workspace_);
-      if (trouble)
-        lack = std::string(portable.problem.experts ? "an experts" : "a quantised") +
-               " layer cannot run: " + trouble;
+    for (const DefaultSteps& each : tables.defaults) {
+      const Problem& p = each.problem;
+      const std::string kind = p.experts          ? "an experts"
+                               : p.is_quantised() ? "a quantised"
+                                                  : "a gated";
+      const char* trouble = defaults_.find(p, workspace_).lack;
+      if (trouble) lack = kind + " layer cannot run: " + trouble;
     }
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
@@ -181,13 +166,7 @@ class Context {
     return describe_card(target) + " with " + target.library + " " + target.version;
   }
 
-  // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
-  bool shares_faults(const Suspect& tuned) const {
-    return std::string_view(tuned.library) == detail::Libraries::name &&
-           (detail::Libraries::can_keep_k_whole || tuned.architecture == architecture_);
-  }
-
-  Status open() {
+  Status open(detail::Stream stream) {
     if (!borrowed_ && workspace_.bytes != 0) {
       return {Code::bad_argument, "workspace_bytes is the size of `workspace`, which is null"};
     }
@@ -195,10 +174,9 @@ class Context {
       return {Code::bad_argument, "the workspace is not aligned to 256 bytes"};
     }
     detail::Identity id;
-    if (const Status status = libraries_.open(id); !status) return status;
+    if (const Status status = blas_.open(id, stream); !status) return status;
     const Target here{id.device.c_str(), id.architecture.c_str(), id.sm_count,
                       detail::Libraries::name, id.version.c_str()};
-    architecture_ = id.architecture;
     card_ = describe_card(here);
     here_ = describe(here);
     return {};
@@ -241,12 +219,6 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
-  // Why the kernels that the library needs around it cannot run, or null.
-  const char* against_default(const Problem& p) const {
-    return detail::is_beyond_library(p) ? portables_.against(p, workspace_)
-                                        : gates_.against(p, workspace_);
-  }
-
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
@@ -264,61 +236,21 @@ class Context {
 
     detail::Route* route = mode_ == Mode::off ? nullptr : routes_.find(call.problem, request.layer);
     const std::uint32_t alignment = detail::alignment_of(call);
+    bool changed = false;
     if (route && !route->against_steps(alignment, workspace_)) {
-      std::size_t done = 0;
-      const Status status = route->run_steps(libraries_.lt(), call, workspace_, stream_, done);
-      if (!status) route->failure = status.message;
-      if (status || done > 0 || is_strict()) return status;
+      const Status status = route->run_steps(blas_, call, workspace_, changed);
+      if (status || changed || is_strict()) return status;
     }
-    if (const char* lack = against_default(call.problem)) return {Code::library_error, lack};
+    const auto [usual, lack] = defaults_.find(call.problem, workspace_);
+    if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
-      const Status status = by_library(call, route);
-      if (!status) route->failure = status.message;
-      if (status || is_strict()) return status;
+      const Status status = route->run_plan(blas_, *usual, call, workspace_, changed);
+      if (status || changed || is_strict()) return status;
     } else if (is_strict()) {
       return {Code::not_tuned, reason};
     }
-    return by_library(call, nullptr);
-  }
-
-  // Runs a route's plan, or with none the default, and then any gate.
-  Status by_library(const detail::Call& call, detail::Route* route) {
-    if (detail::is_beyond_library(call.problem))
-      return portables_.run(libraries_.lt(), call, workspace_, stream_);
-    if (!detail::is_gated(call.problem.epilogue)) return multiply(call, route, workspace_);
-    const detail::Workspace all{workspace_.data, route ? route->tuned_bytes : workspace_.bytes};
-    const Status status = gates_.run(call, all, stream_, [&](auto& product, auto rest) {
-      const Status moved = libraries_.use(stream_, rest);
-      return moved ? multiply(product, route, rest) : moved;
-    });
-    const Status back = libraries_.use(stream_, workspace_);
-    return status ? back : status;
-  }
-
-  Status multiply(const detail::Call& call, detail::Route* route, detail::Workspace workspace) {
-    const Plan plan = route ? route->row->plan : Plan{};
-    if (detail::is_pinned(plan))
-      return route->matmul.run(libraries_.lt(), call, workspace, stream_);
-    if (plan.kind == Kind::classic) return libraries_.gemm_ex(call, plan.algo);
-    const bool unsplit = !route && defaults_.is_suspect(call.problem);
-    if (unsplit || plan.kind == Kind::heuristic || !detail::is_classic(call.problem)) {
-      return run_suggestion(call, workspace, unsplit);
-    }
-    return libraries_.gemm_ex(call, detail::Libraries::default_algo);
-  }
-
-  Status run_suggestion(const detail::Call& call, detail::Workspace workspace, bool unsplit) {
-    if (const char* lack = detail::beyond_lt(call.problem, architecture_)) {
-      return {Code::library_error, lack};
-    }
-    if (auto* matmul = defaults_.suggestion(libraries_.lt(), call, workspace, unsplit, stream_)) {
-      return matmul->run(libraries_.lt(), call, workspace, stream_);
-    }
-    if (!unsplit)
-      return {Code::library_error, "the library has no plan for this problem and alignment"};
-    return {Code::no_safe_plan,
-            "the default was found wrong for these weights, and no plan is known to be safe"};
+    return usual->run(blas_, call, nullptr, workspace_, changed);
   }
 
   Explanation account(const detail::Request& request) const {
@@ -328,7 +260,7 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
-    const char* lack = against_default(p);
+    const char* lack = defaults_.find(p, workspace_).lack;
     if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
       return {nullptr, std::string(lack) + "; nothing runs"};
     }
@@ -366,26 +298,20 @@ class Context {
 
   Explanation account_of_miss(const Problem& p, std::string reason) const {
     if (is_strict()) return {nullptr, reason + "; nothing runs"};
-    if (!defaults_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
+    if (!blas_.is_suspect(p)) return {nullptr, reason + "; the default runs"};
     reason += "; the default was found wrong for these weights, so ";
     return {nullptr,
             reason + (detail::Libraries::can_keep_k_whole ? "K is not split" : "nothing runs")};
   }
 
-  detail::Stream stream_;
   Mode mode_;
   bool borrowed_;
   detail::Workspace workspace_;
   std::vector<Tables> added_;
   Status status_;
-  std::string architecture_, card_, here_, unmatched_;
+  std::string card_, here_, unmatched_;
   std::vector<detail::Allocation> allocations_;
-  detail::Libraries libraries_;
+  detail::Blas blas_;
   detail::Routes routes_;
-  detail::Gates gates_;
-  detail::Portables portables_;
-  detail::Defaults defaults_;
+  detail::Defaults defaults_{blas_};
 };
-
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -1,68 +1,72 @@
-// What runs where nothing beat the default, and on a miss.
+// Each problem's default, as steps. The tables carry those that need kernels of ours.
 
-#include <algorithm>
-#include <unordered_map>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
+
+struct Default {
+  Problem problem = {};
+  const char* trouble = nullptr;
+  Steps steps;
+
+  // A gate's steps serve any product with its rows, and others only their own layer.
+  bool serves(Problem p) const {
+    if (!is_beyond_library(p) && !is_beyond_library(problem)) {
+      return p.m == problem.m && p.out_dtype == problem.out_dtype && p.epilogue == problem.epilogue;
+    }
+    p.n = 1, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
+    return p == problem;
+  }
+
+  const char* against(Workspace workspace) const {
+    if (trouble) return trouble;
+    if (!is_beyond_library(problem)) {
+      return most_tokens(problem, workspace.bytes) ? nullptr
+                                                   : "the workspace is too small for this gate";
+    }
+    if (steps.workspace_bytes() <= workspace.bytes) return nullptr;
+    return problem.experts ? "the workspace is too small for these experts"
+                           : "the workspace is too small to widen these weights in";
+  }
+};
 
 class Defaults {
  public:
-  void suspect(const Suspect& wrong) { suspects_.push_back(wrong); }
+  struct Found {
+    Steps* steps;
+    const char* lack;  // why they cannot run, or null
+  };
 
-  bool is_suspect(const Problem& p) const {
-    return std::any_of(suspects_.begin(), suspects_.end(), [&p](const Suspect& wrong) {
-      return (wrong.k == p.k || wrong.n == p.n) && !is_beyond_library(p) && wrong.m == p.m &&
-             wrong.dtype == p.dtype && wrong.out_dtype == p.out_dtype;
-    });
+  // Any problem that needs no kernel of ours has one step: the call's own product, as it is.
+  explicit Defaults(Blas& blas) {
+    static constexpr Step own_product[] = {Step{}};
+    plain_->open(blas, own_product, 0, {}, {nullptr, 0}, /*same_library=*/true);
   }
 
-  // The library's suggestion for a call, or null. Pointers that suit the one that tuning checked
-  // get it.
-  Matmul* suggestion(LtHandle lt, const Call& call, Workspace workspace, bool unsplit,
-                     Stream stream) {
-    const std::uint32_t alignment = alignment_of(call);
-    if (alignment >= 16 && alignment < 256) {
-      Matmul* usual = look_up(lt, {call.problem, 256, unsplit, workspace.bytes}, workspace, stream);
-      if (usual && usual->alignment() <= alignment) return usual;
+  // They pin no plan, so any version of the library will do.
+  void add(Blas& blas, const Tables& tables, const Kernels& kernels) {
+    for (const DefaultSteps& each : tables.defaults) {
+      Default& ready = *all_.emplace_back(std::make_unique<Default>());
+      ready.problem = each.problem;
+      ready.trouble = ready.steps.open(blas, each.steps, each.scratch_bytes, each.sharing, kernels,
+                                       /*same_library=*/true);
     }
-    return look_up(lt, {call.problem, alignment, unsplit, workspace.bytes}, workspace, stream);
+  }
+
+  // Of several configs that have the layer, it takes the first that can run it.
+  Found find(const Problem& p, Workspace workspace) const {
+    if (!is_beyond_library(p) && !is_gated(p.epilogue)) return {plain_.get(), nullptr};
+    if (const char* reason = unsupported(p)) return {nullptr, reason};
+    Found found{nullptr, is_beyond_library(p)
+                             ? "no config of this context has this layer"
+                             : "no config of this context has a layer with this gate"};
+    for (const auto& each : all_) {
+      if (found.lack && each->serves(p)) found = {&each->steps, each->against(workspace)};
+    }
+    return found;
   }
 
  private:
-  struct Key {
-    Problem problem;
-    std::uint32_t alignment;
-    bool unsplit;
-    std::size_t workspace_bytes;
-
-    bool operator==(const Key& x) const {
-      return problem == x.problem && alignment == x.alignment && unsplit == x.unsplit &&
-             workspace_bytes == x.workspace_bytes;
-    }
-  };
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const { return hash_of(key.problem); }
-  };
-
-  // Asking takes tens of microseconds, so the answer is kept.
-  Matmul* look_up(LtHandle lt, const Key& key, Workspace workspace, Stream stream) {
-    const auto known = suggestions_.find(key);
-    if (known != suggestions_.end()) return &known->second;
-    Matmul matmul;
-    if (!matmul.pick(lt, key.problem, key.alignment, workspace, key.unsplit, stream)) {
-      return nullptr;
-    }
-    if (suggestions_.size() >= max_remembered) suggestions_.clear();
-    return &suggestions_.emplace(key, std::move(matmul)).first->second;
-  }
-
-  std::vector<Suspect> suspects_;
-  std::unordered_map<Key, Matmul, KeyHash> suggestions_;
+  std::unique_ptr<Steps> plain_ = std::make_unique<Steps>();
+  std::vector<std::unique_ptr<Default>> all_;
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

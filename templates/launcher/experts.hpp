@@ -1,8 +1,5 @@
 // The arguments of a call to an experts layer.
 
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-
 // Each is required if the layer has it, and refused if not. Each is an array of every expert's,
 // which lies as a linear layer's does. Set the fields by name.
 struct ExpertsOptions {
@@ -31,7 +28,7 @@ inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& optio
   }
   if (!options.gate_up_bias.holds(p.dtype) || !options.down_bias.holds(p.dtype))
     return "a bias's type is not the output's";
-  const Type scale = weight_scale_type(p);
+  const Type scale = a_scale_type(p);
   if (!options.gate_up_scales.holds(scale) || !options.down_scales.holds(scale)) {
     return wrong_expert_scales;
   }
@@ -39,10 +36,8 @@ inline const char* flaw_in_options(const Problem& p, const ExpertsOptions& optio
 }
 
 inline const char* flaw_in_addresses(const Call& call) {
-  const Routed& routed = call.routed;
-  if (!routed.expert_ids || !routed.expert_weights || !routed.down) return "a pointer is null";
-  for (const void* pointer : {call.a, call.b, static_cast<const void*>(call.c), routed.down,
-                              call.scale_a, routed.down_scales}) {
+  if (!call.expert_ids || !call.expert_weights || !call.down) return "a pointer is null";
+  for (const void* pointer : {call.a, call.b, call.c, call.down, call.scale_a, call.down_scales}) {
     if (reinterpret_cast<std::uintptr_t>(pointer) % 16)
       return "experts need x, y, weights and scales aligned to 16 bytes";
   }
@@ -54,14 +49,11 @@ Request request(const Experts& layer, std::int64_t tokens, const X* x,
                 const std::int32_t* expert_ids, const float* expert_weights, const W* gate_up,
                 const W* down, Y* y, const ExpertsOptions& options) {
   const Problem p = layer.problem(tokens);
-  Call call{p, 1, 0, gate_up, x, y, options.gate_up_bias.get()};
+  Call call{{gate_up, x, y, options.gate_up_bias.get()}, p, 1, 0};
   call.scale_a = options.gate_up_scales.get(), call.zero_points = options.gate_up_zero_points;
-  call.routed = {expert_ids,
-                 expert_weights,
-                 down,
-                 options.down_bias.get(),
-                 options.down_scales.get(),
-                 options.down_zero_points};
+  call.expert_ids = expert_ids, call.expert_weights = expert_weights;
+  call.down = down, call.down_bias = options.down_bias.get();
+  call.down_scales = options.down_scales.get(), call.down_zero_points = options.down_zero_points;
   const char* error = unsupported(p);
   if (!error) error = flaw(call);
   if (!error) error = flaw_in_options(p, options);
@@ -72,5 +64,3 @@ Request request(const Experts& layer, std::int64_t tokens, const X* x,
 }
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -1,10 +1,5 @@
 // What a context is told, and what it answers.
 
-#include <string>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
-
 // What a call does when no tuned plan fits it.
 enum class Mode {
   prefer,   // runs the default
@@ -33,6 +28,3 @@ struct ContextOptions {
   void* workspace = nullptr;  // borrowed, and aligned to 256 bytes; default: the context's own
   std::size_t workspace_bytes = 0;
 };
-
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -1,10 +1,5 @@
 // Which C++ types hold which element types.
 
-#include <complex>
-#include <type_traits>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 template <class T, class... Choices>
@@ -70,5 +65,3 @@ class Pointer {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -1,18 +1,32 @@
-// Runs steps: a row's, in place of the library's best single plan, or a default's.
+// Runs steps, which is how every plan runs. A library plan is for one step of its problem's
+// default.
 
-#include <algorithm>
-#include <numeric>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
+
+constexpr std::int64_t tile = 128;  // tokens
+
+// How many tokens of a product a workspace holds. The library keeps an eighth of it.
+constexpr std::int64_t most_tokens(const Problem& p, std::size_t workspace_bytes) {
+  const std::int64_t most = workspace_bytes / 2048 * 7 * 256 / bytes_of(p.out_dtype, p.m);
+  return most < tile ? most : most / tile * tile;
+}
+
+constexpr std::int64_t even_share(const Problem& p, std::size_t workspace_bytes) {
+  return ceil_div(p.n, ceil_div(p.n, std::max<std::int64_t>(1, most_tokens(p, workspace_bytes))));
+}
+
+// The product that a gate follows, at so many tokens.
+constexpr Problem ungated(Problem p, std::int64_t tokens) {
+  p.n = tokens, p.ldc = p.m;
+  p.epilogue = has_bias(p.epilogue) ? Epilogue::bias : Epilogue::none;
+  return p;
+}
 
 class Steps {
  public:
   // Returns why they cannot run, or null. A library call needs the version that it was tuned on.
-  const char* open(LtHandle lt, Span<Step> steps, std::size_t scratch_bytes, const Kernels& kernels,
-                   bool same_library, Sharing sharing = {}) {
+  const char* open(Blas& blas, Span<Step> steps, std::size_t scratch_bytes, Sharing sharing,
+                   const Kernels& kernels, bool same_library) {
     steps_ = steps, sharing_ = sharing;
     workspace_bytes_ = scratch_bytes_ = scratch_bytes;
     for (const Step& step : steps) {
@@ -22,15 +36,18 @@ class Steps {
         values_.resize(std::max(values_.size(), step.arguments.size()));
         continue;
       }
-      const bool pinned = step.plan.kind != Kind::library_default;
-      if (!same_library || (pinned && !ready.matmul.pin(lt, step.problem, step.plan))) {
+      if (is_own_product(step)) continue;
+      // Unlike cublasGemmEx, the first suggestion never adds partial sums in 16 bits.
+      const bool asks = step.plan.kind == Kind::library_default;
+      const Plan plan = asks ? Plan{Kind::heuristic} : step.plan;
+      if (!same_library || !blas.prepare(ready.stored, step.problem, plan)) {
         return "the library refuses the stored plan";
       }
-      asks_library_ |= !pinned;
-      if (!pinned) continue;
-      const std::size_t needed = scratch_bytes + ready.matmul.workspace_bytes();
-      workspace_bytes_ = std::max(workspace_bytes_, needed);
-      alignment_ = std::max(alignment_, ready.matmul.alignment());
+      asks_library_ |= asks;
+      if (asks) continue;
+      const Matmul& matmul = ready.stored.matmul;
+      workspace_bytes_ = std::max(workspace_bytes_, scratch_bytes + matmul.workspace_bytes());
+      alignment_ = std::max(alignment_, matmul.alignment());
     }
     for (Value& value : values_) pointers_.push_back(&value);
     return nullptr;
@@ -43,25 +60,29 @@ class Steps {
   // Whether it leaves the choice of some product's plan to the library.
   bool asks_library() const { return asks_library_; }
 
-  // `done` counts the steps that were launched.
-  Status run(LtHandle lt, const Call& call, Workspace workspace, Stream stream, std::size_t& done) {
+  // `own` is for the call's own product. `changed` is set once they cannot safely be run again.
+  Status run(Blas& blas, const Call& call, StoredPlan* own, Workspace workspace, bool& changed) {
     const auto run_steps = [&](std::size_t first, std::size_t end, const Call& share) {
       Status status;
-      for (std::size_t i = first; i < end && status; ++i, done += status.ok()) {
-        status = steps_[i].launch.name
-                     ? start(steps_[i], ready_[i], share, workspace, stream)
-                     : multiply(lt, steps_[i], ready_[i], share, workspace, stream);
+      for (std::size_t i = first; i < end && status; ++i) {
+        status = steps_[i].launch.name ? start(i, share, workspace, blas.stream())
+                                       : multiply(blas, i, share, own, workspace);
+        changed |= status && !sharing_.even;  // even shares overlap, so they never add to y
       }
       return status;
     };
-    done = 0;
     if (!sharing_.tokens) return run_steps(0, steps_.size(), call);
 
-    const std::int64_t tokens = call.problem.n, body = body_of(call), each = share_of(body);
+    const std::int64_t tokens = call.problem.n, body = body_of(call);
+    const std::int64_t each =
+        sharing_.even ? even_share(call.problem, workspace.bytes) : share_of(body);
     const std::size_t tail = steps_.size() - sharing_.tail_steps;
     Status status;
-    for (std::int64_t first = 0; first < body && status; first += each) {
-      status = run_steps(0, tail, part_of(call, first, std::min(each, body - first)));
+    for (std::int64_t next = 0; next < body && status; next += each) {
+      const std::int64_t first = sharing_.even ? std::min(next, body - each) : next;
+      const std::int64_t count = std::min(each, body - first);
+      status = count == tokens ? run_steps(0, tail, call)
+                               : run_steps(0, tail, part_of(call, first, count));
     }
     if (!status || body == tokens) return status;
     return run_steps(tail, steps_.size(), part_of(call, body, tokens - body));
@@ -70,16 +91,16 @@ class Steps {
  private:
   struct Ready {
     Launcher launcher;
-    Matmul matmul;
+    StoredPlan stored;
   };
 
   union Value {
-    void* address;
+    const void* address;
     float number;
     int count;
   };
 
-  static constexpr std::int64_t tile = 128;  // tokens
+  static bool is_own_product(const Step& step) { return step.problem.m == 0; }
 
   // The tokens that come before any tail. Padded ones need none if y has spare rows for them, but
   // they are also read, from an x that was staged and from what is added to y.
@@ -94,88 +115,58 @@ class Steps {
   }
 
   std::int64_t share_of(std::int64_t body) const {
-    const std::int64_t count =
-        std::max<std::int64_t>(1, (body + sharing_.tokens - 1) / sharing_.tokens);
-    return std::min(sharing_.tokens, round_up((body + count - 1) / count, tile));
-  }
-
-  static Call part_of(Call call, std::int64_t first, std::int64_t tokens) {
-    const Problem& p = call.problem;
-    const auto skip = [first](const void* rows, std::int64_t row_bytes) {
-      return rows ? static_cast<char*>(const_cast<void*>(rows)) + first * row_bytes : nullptr;
-    };
-    call.b = skip(call.b, p.ldb * bytes_of(p.dtype));
-    call.c = skip(call.c, p.ldc * bytes_of(p.out_dtype));
-    call.residual = skip(call.residual, p.ldc * bytes_of(p.out_dtype));
-    call.scale_b = skip(call.scale_b, row_scales(p) * bytes_of(Type::fp32));
-    call.routed.expert_ids = skip(call.routed.expert_ids, p.top_k * bytes_of(Type::int32));
-    call.routed.expert_weights = skip(call.routed.expert_weights, p.top_k * bytes_of(Type::fp32));
-    call.problem.n = tokens;
-    return call;
+    const std::int64_t count = std::max<std::int64_t>(1, ceil_div(body, sharing_.tokens));
+    return std::min(sharing_.tokens, round_up(ceil_div(body, count), tile));
   }
 
   static Value value_of(Argument argument, const Call& call, Workspace workspace) {
     Value value{};
     const void* start = nullptr;
     switch (argument.source) {
-      case Source::a: start = call.a; break;
-      case Source::b: start = call.b; break;
-      case Source::c: start = call.c; break;
-      case Source::bias: start = call.bias; break;
-      case Source::residual: start = call.residual; break;
       case Source::addend: start = call.residual ? call.residual : call.c; break;
       case Source::workspace: start = workspace.data; break;
-      case Source::scale_a: start = call.scale_a; break;
-      case Source::scale_b: start = call.scale_b; break;
-      case Source::zero_points: start = call.zero_points; break;
-      case Source::expert_ids: start = call.routed.expert_ids; break;
-      case Source::expert_weights: start = call.routed.expert_weights; break;
-      case Source::down: start = call.routed.down; break;
-      case Source::down_bias: start = call.routed.down_bias; break;
-      case Source::down_scales: start = call.routed.down_scales; break;
-      case Source::down_zero_points: start = call.routed.down_zero_points; break;
       case Source::alpha: return value.number = static_cast<float>(call.alpha.real), value;
       case Source::beta: return value.number = static_cast<float>(call.beta.real), value;
       case Source::tokens: return value.count = static_cast<int>(call.problem.n), value;
       case Source::ldb: return value.count = static_cast<int>(call.problem.ldb), value;
       case Source::ldc: return value.count = static_cast<int>(call.problem.ldc), value;
+      default: start = call.*operands[int(argument.source)].address;
     }
-    if (start) value.address = static_cast<char*>(const_cast<void*>(start)) + argument.offset;
+    if (start) value.address = static_cast<const char*>(start) + argument.offset;
     return value;
   }
 
-  Status start(const Step& step, const Ready& ready, const Call& call, Workspace workspace,
-               Stream stream) {
+  Status start(std::size_t index, const Call& call, Workspace workspace, Stream stream) {
+    const Step& step = steps_[index];
     for (std::size_t i = 0; i < step.arguments.size(); ++i) {
       values_[i] = value_of(step.arguments[i], call, workspace);
     }
-    return ready.launcher.start(step.launch, pointers_.data(), stream);
+    return ready_[index].launcher.start(step.launch, pointers_.data(), stream);
   }
 
-  Status multiply(LtHandle lt, const Step& step, Ready& ready, const Call& call,
-                  Workspace workspace, Stream stream) {
-    const auto address = [&](std::size_t i, bool used = true) {
-      return used ? value_of(step.arguments[i], call, workspace).address : nullptr;
-    };
-    Problem p = step.problem;
-    p.n = round_up(call.problem.n, sharing_.multiple);
+  Status multiply(Blas& blas, std::size_t index, const Call& call, StoredPlan* own,
+                  Workspace workspace) {
+    const Step& step = steps_[index];
+    if (!step.arguments.size()) return blas.multiply(call, own, workspace);
+    const std::int64_t tokens = round_up(call.problem.n, sharing_.multiple);
+    Problem p = is_own_product(step) ? ungated(call.problem, tokens) : step.problem;
+    p.n = tokens;
     if (step.arguments[1].source == Source::b) p.ldb = call.problem.ldb;
     if (step.arguments[2].source == Source::c) p.ldc = call.problem.ldc;
-    Call product{p, call.alpha, p.accumulate ? call.beta : 0, address(0), address(1), address(2)};
-    product.bias = address(3, has_bias(p.epilogue)), product.residual = address(4, p.residual);
-    product.scale_a = address(5, p.is_quantised()), product.scale_b = address(6, p.is_quantised());
-    const Workspace rest{static_cast<char*>(workspace.data) + scratch_bytes_,
-                         workspace.bytes - scratch_bytes_};
-    const bool suggested = step.plan.kind == Kind::library_default;
-    Matmul* matmul = suggested ? defaults_.suggestion(lt, product, rest, /*unsplit=*/false, stream)
-                               : &ready.matmul;
-    if (matmul) return matmul->run(lt, product, rest, stream);
-    return {Code::library_error, "the library has no plan for this problem and alignment"};
+    Call product{{}, p, call.alpha, p.accumulate ? call.beta : 0};
+    for (std::size_t i = 0; i < step.arguments.size(); ++i) {
+      product.*operands[i].address = value_of(step.arguments[i], call, workspace).address;
+    }
+    if (!has_bias(p.epilogue)) product.bias = nullptr;
+    if (!p.residual) product.residual = nullptr;
+    const std::size_t scratch =
+        sharing_.even ? round_up(bytes_of(p.out_dtype, p.m * tokens), 256) : scratch_bytes_;
+    const Workspace rest{static_cast<char*>(workspace.data) + scratch, workspace.bytes - scratch};
+    return blas.multiply(product, is_own_product(step) ? own : &ready_[index].stored, rest);
   }
 
   Span<Step> steps_;
   Sharing sharing_;
-  Defaults defaults_;
   std::vector<Ready> ready_;
   std::vector<Value> values_;  // a kernel's arguments, and where each lies
   std::vector<void*> pointers_;
@@ -185,5 +176,3 @@ class Steps {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

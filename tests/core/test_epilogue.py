@@ -2,6 +2,7 @@
 
 import re
 
+from tests.cpp import ROOT
 from tuner.backends import reference
 from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.files import template_text
@@ -19,5 +20,6 @@ def test_the_kernels_know_each_activation():
 
 
 def test_the_header_lists_the_same():
-    listed = re.search(r"enum class Epilogue \{(.*?)\}", template_text("tables/types.hpp.j2"), re.S)
+    header = (ROOT / "generated/gemm_tuned.hpp").read_text()
+    listed = re.search(r"enum class Epilogue \{(.*?)\}", header, re.S)
     assert re.findall(r"\w+", listed[1]) == [*Epilogue]

@@ -12,12 +12,12 @@ from tests.standins.library import request_for
 from tuner import Runtime
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.plans.gates import shares_of
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
+from tuner.kernels.defaults import default_plan
 from tuner.kernels.linear import small_batch
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.ranges import sweep_range
@@ -29,7 +29,8 @@ pytestmark = pytest.mark.gpu
 @pytest.fixture(scope="module")
 def gated(backend, tmp_path_factory):
     def plan_for(problem):
-        with closing(backend.blas.bind(shares_of(problem, WORKSPACE).product, 0)) as gemm:
+        (product,) = default_plan(problem, WORKSPACE).library_calls
+        with closing(backend.blas.bind(product.problem, 0)) as gemm:
             return gemm.unsplit(16) if problem.n in (64, 70) else DEFAULT
 
     folder = tmp_path_factory.mktemp("gated")

@@ -52,6 +52,7 @@ def test_the_check_catches_a_different_product(backend, sabotage, reason):
     problem = Problem.of(256, 64, 512, dtype=DType.FP32, lda=260, ldc=260)
     with open_bench(backend, problem, Conditions()) as bench:
         assert bench.check.full(DEFAULT) is None
+        bench.runner.close()  # or it would launch as it did before
         bench.runner.library = backend.blas.bind(sabotage(problem), 32 << 20)
         assert reason in bench.check.full(DEFAULT)
 
@@ -72,6 +73,7 @@ def test_the_check_tells_types_and_epilogues_apart(backend, keywords, change):
     problem = Problem.of(256, 64, 512, "T", **keywords)
     with open_bench(backend, problem, Conditions()) as bench:
         assert bench.check.full(DEFAULT) is None
+        bench.runner.close()  # or it would launch as it did before
         bench.runner.library = backend.blas.bind(replace(problem, **change), 32 << 20)
         assert "wrong on the exact probe" in bench.check.full(DEFAULT)
 

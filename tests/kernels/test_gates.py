@@ -14,10 +14,10 @@ from tuner import InputError, Runtime, TunerError, backends
 from tuner.config import load_config
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
-from tuner.core.plans.gates import shares_of
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
+from tuner.kernels.defaults import default_plan
 from tuner.tuning.sweep import sweep
 
 LAYER = "- {name: up, in_features: 32, out_features: 48, tokens: 4, epilogue: swiglu%s}"
@@ -86,10 +86,12 @@ def test_python_says_why_it_cannot(folder, use_backend, import_file, target):
 
 @pytest.mark.parametrize("tokens", [1, 511, 512, 513, 1100, 65536])
 def test_shares_cover_the_tokens_and_leave_the_library_room(tokens):
-    shares = shares_of(replace(GATED, m=28672, ldc=14336, n=tokens), 32 << 20)
-    covered = {first + i for first in shares.firsts for i in range(shares.product.n)}
-    assert covered == set(range(tokens)) and len(shares.firsts) == -(-tokens // 512)
-    assert 2 * 28672 * shares.product.n <= shares.scratch_bytes <= 28 << 20
+    plan = default_plan(replace(GATED, m=28672, ldc=14336, n=tokens), 32 << 20)
+    shares, each = [*plan.sharing.shares(tokens)], plan.library_calls[0].problem.n
+    covered = {x.first + i for x in shares for i in range(each)}
+    assert covered == set(range(tokens)) and len(shares) == -(-tokens // 512)
+    assert {x.tokens for x in shares} == {each}
+    assert 2 * 28672 * each <= plan.scratch_bytes <= 28 << 20
 
 
 @pytest.mark.parametrize("fault", [None, "drops the tail of K", "ignores the bias"])

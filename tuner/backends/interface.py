@@ -1,15 +1,17 @@
 """What a backend provides. Addresses and streams are plain integers."""
 
 import ctypes
+from collections import namedtuple
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 from tuner.core.dtypes import DType
-from tuner.core.plans.launch import Argument, Kernel, Launch, Source
+from tuner.core.operands import OPERANDS, Source
+from tuner.core.plans.launch import Argument, Kernel, Launch
 from tuner.core.plans.plan import LibraryPlan, Lt, Plan
 from tuner.core.plans.space import Space
 from tuner.core.problem import Problem
@@ -32,46 +34,48 @@ class Span(NamedTuple):
     size: int
 
 
-class Arguments(NamedTuple):
-    a: int
-    b: int
-    c: int
-    alpha: complex
-    beta: complex
-    workspace: int
-    stream: int
-    # Addresses, which are 0 where there is none. Unless the problem is quantised, each scale is one
-    # fp32 number.
-    bias: int = 0
-    residual: int = 0
-    scale_a: int = 0
-    scale_b: int = 0
-    scale_c: int = 0
-    ldb: int = 0  # these two only for a kernel that is not specialised for them
-    ldc: int = 0
-    spare_rows: int = 0  # after y's last, which a plan may overwrite
-    # More addresses. The first product of experts has its weights in `a`, and the second in `down`.
-    zero_points: int = 0
-    expert_ids: int = 0
-    expert_weights: int = 0
-    down: int = 0
-    down_bias: int = 0
-    down_scales: int = 0
-    down_zero_points: int = 0
+# Callers give these by position, and the other operands by name.
+_REQUIRED = "a", "b", "c", "alpha", "beta", "workspace", "stream"
+_USUAL = "bias", "residual", "scale_a", "scale_b", "scale_c", "ldb", "ldc", "spare_rows"
+_NAMES = [*dict.fromkeys([*_REQUIRED, *_USUAL, *OPERANDS])]
+_WORKSPACE = _NAMES.index("workspace")
+
+if TYPE_CHECKING:
+
+    class _Fields(tuple[Any, ...]):
+        alpha: complex
+        beta: complex
+
+        def __new__(cls, *values: complex, **named: complex) -> Self: ...
+        def __getattr__(self, name: str) -> int: ...
+        def _replace(self, **changes: complex) -> Self: ...
+
+else:
+    _Fields = namedtuple("_Fields", _NAMES, defaults=[0] * (len(_NAMES) - len(_REQUIRED)))
+
+
+class Arguments(_Fields):
+    """The address of each of `OPERANDS`, or 0 where there is none, and the rest of a call.
+
+    `ldb` and `ldc` are only for a kernel that is not specialised for them. `spare_rows` follow y's
+    last, and a plan may overwrite them.
+    """
+
+    __slots__ = ()
 
     @property
     def addend(self) -> int:
-        """What beta scales."""
+        """Returns the address of what beta scales."""
         return self.residual or self.c
 
     @property
     def alignment(self) -> int:
-        """The largest power of two, up to 256, that divides every matrix's and vector's address."""
+        """Returns the largest power of two, up to 256, that divides each matrix's address."""
         bits = self.a | self.b | self.c | self.bias | self.residual | self.down | 256
         return bits & -bits
 
     def with_workspace(self, address: int) -> "Arguments":
-        """As `_replace`, in a quarter of its time."""
+        """Does what `_replace` would, in a quarter of its time."""
         values: list[Any] = [*self]
         values[_WORKSPACE] = address
         return tuple.__new__(Arguments, values)
@@ -81,7 +85,7 @@ class Arguments(NamedTuple):
         return start and start + argument.offset
 
     def packed(self, launch: Launch, tokens: int) -> tuple[tuple[float, ...], tuple[type, ...]]:
-        """A kernel's arguments, and their C types."""
+        """Returns a kernel's arguments, and their C types."""
         places, offsets, types = _packing(launch.arguments)
         every = *self, self.addend, tokens, float(self.alpha.real), float(self.beta.real)
         values: list[Any] = [every[place] for place in places]
@@ -90,15 +94,12 @@ class Arguments(NamedTuple):
         return tuple(values), types
 
 
-_WORKSPACE = Arguments._fields.index("workspace")
-
-
 @lru_cache(4096)
 def _packing(
     arguments: tuple[Argument, ...],
 ) -> tuple[list[int], list[tuple[int, int]], tuple[type, ...]]:
-    """Where `packed` finds each, the offsets that are not zero, and the C types."""
-    names = *Arguments._fields, Source.ADDEND, Source.TOKENS, Source.ALPHA, Source.BETA
+    """Returns where `packed` finds each, the offsets that are not zero, and the C types."""
+    names = *_NAMES, Source.ADDEND, Source.TOKENS, Source.ALPHA, Source.BETA
     places = {name: place for place, name in enumerate(names)}  # of a name that repeats, the last
     return (
         [places[x.source] for x in arguments],
@@ -113,7 +114,7 @@ class Recording(Protocol):
     def replay(self) -> None: ...
 
     def kernels(self) -> tuple[Trace, ...]:
-        """Empty where the device cannot tell."""
+        """Returns what it launches, or nothing where the device cannot tell."""
 
 
 class Device(Protocol):
@@ -125,7 +126,7 @@ class Device(Protocol):
         """Makes this the calling thread's device for a while."""
 
     def is_shared(self) -> bool:
-        """Whether another process is known to be on this GPU."""
+        """Says whether another process is known to be on this GPU."""
 
     def is_capturing(self, stream: int) -> bool: ...
 
@@ -135,7 +136,7 @@ class Device(Protocol):
     def free_bytes(self) -> int: ...
 
     def allocate(self, size: int) -> Span:
-        """Aligned to 256 bytes, and on CUDA allowed during a capture. Raises `MemoryError`."""
+        """Aligns to 256 bytes, or raises `MemoryError`. CUDA allows it during a capture."""
 
     def free(self, span: Span) -> None:
         """Waits for work that uses the memory, and on CUDA is allowed during a capture."""
@@ -143,7 +144,7 @@ class Device(Protocol):
     def upload(self, address: int, content: bytes) -> None: ...
 
     def copy(self, address: int, source: Span) -> None:
-        """Within the device."""
+        """Copies within the device."""
 
     def synchronize(self) -> None: ...
 
@@ -152,7 +153,7 @@ class Device(Protocol):
     def time(
         self, recordings: Sequence[Recording], lead_in: Callable[[Recording], object]
     ) -> list[float]:
-        """Microseconds for one replay of each, in order. `lead_in` runs untimed before each."""
+        """Returns the microseconds of one replay of each. `lead_in` runs untimed before each."""
 
 
 class Values(NamedTuple):
@@ -165,7 +166,7 @@ class Values(NamedTuple):
     limit: int = 0
 
     def other(self, operand: int) -> "Values":
-        """The same kind of numbers, for another operand."""
+        """Returns the same kind of numbers, for another operand."""
         return Values(self.seed + 1000 * operand, self.limit)
 
 
@@ -196,10 +197,10 @@ class Probes(Protocol):
     """The tuner's own kernels. They owe nothing to the library under test."""
 
     def fill(self, span: Span, dtype: DType, values: Values | None, unit: float = 1) -> None:
-        """Multiplies them by `unit`. With no values, fills with NaN, or with the least integer."""
+        """Writes the values times `unit`. With no values, writes NaN, or the least integer."""
 
     def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
-        """`most` times 1, 1/2, 1/4 or 1/8 where `values` are whole, and else times 1/2 to 1."""
+        """Writes `most` times 1, 1/2, 1/4 or 1/8 if `values` are whole, or else times 1/2 to 1."""
 
     def fill_bytes(self, span: Span, seed: int, choices: range) -> None: ...
 
@@ -220,7 +221,7 @@ class Probes(Protocol):
     def bound_experts(
         self, problem: Problem, call: Arguments, ids: Sequence[int], errors: tuple[float, float]
     ) -> Any:
-        """The least and the most that each output may be. `ids` are the call's, on the host.
+        """Returns the least and most that each output may be. `ids` are the call's, on the host.
 
         Each product's sums may be off by its error, times the sum of their terms' sizes.
         """
@@ -236,21 +237,21 @@ class Gemm(Space, Protocol):
         """Raises `PlanError` if the library refuses."""
 
     def classic_ids(self) -> Sequence[int]:
-        """The first leaves the choice to the library."""
+        """Returns the library's classic ids, of which the first leaves the choice to it."""
 
     def heuristics(self, count: int) -> list[Plan]:
-        """The library's own suggestions, best first, that sum in the accumulator's type."""
+        """Returns the library's suggestions, best first, that sum in the accumulator's type."""
 
     def unsplit(self, alignment: int) -> Lt | None:
-        """The library's first suggestion that does not split K, for pointers so aligned."""
+        """Returns the library's first suggestion that does not split K, for pointers so aligned."""
 
     def alignment(self, plan: LibraryPlan) -> int:
-        """The bytes to which a plan's pointers must be aligned."""
+        """Returns the bytes to which a plan's pointers must be aligned."""
 
     def describe(self, plan: LibraryPlan) -> str: ...
 
     def limits(self) -> str | None:
-        """The documented limit of the card or library that this problem exceeds, if any."""
+        """Returns any documented limit of the card or library that this problem exceeds."""
 
     def close(self) -> None: ...
 
@@ -263,7 +264,7 @@ class Blas(Protocol):
     def bind(self, problem: Problem, workspace_bytes: int) -> Gemm: ...
 
     def open_stream(self, stream: int) -> None:
-        """Comes before a caller's stream is first used. Raises `TunerError` if it is too late."""
+        """Prepares a caller's stream for its first use. Raises `TunerError` if it is too late."""
 
 
 class LoadedKernel(Protocol):
@@ -281,7 +282,7 @@ class Compiler(Protocol):
         """Compiles these in the background."""
 
     def look_ahead(self, kernels: Iterable[Kernel]) -> None:
-        """The same, but `start` need not wait behind these. Each call replaces the one before."""
+        """Compiles these where `start` need not wait behind them, in place of any before."""
 
     def cancel(self, kernels: Iterable[Kernel]) -> None:
         """Forgets those of these that were started and never loaded."""

@@ -1,33 +1,36 @@
-"""Runs any kind of plan on one problem. `steps.hpp` does the same in C++."""
+"""Runs any plan on one problem, as steps. `steps.hpp` does the same in C++."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from tuner.backends.interface import Arguments, Backend, Gemm, LoadedKernel
-from tuner.backends.unaided import Unaided
-from tuner.core.dtypes import DType
+from tuner.backends.no_library import NoLibrary
 from tuner.core.errors import PartlyRunError, PlanError
-from tuner.core.plans.gates import Shares, shares_of
-from tuner.core.plans.launch import Kernel, Launch, Source
+from tuner.core.operands import Source, token_bytes
+from tuner.core.plans.launch import Kernel, Launch
 from tuner.core.plans.plan import (
     DEFAULT,
     LibraryCall,
     LibraryPlan,
+    OwnProduct,
     Pinned,
     Plan,
     Step,
     Steps,
     kernels_of,
 )
-from tuner.core.plans.sharing import Share, round_up
+from tuner.core.plans.sharing import EvenSharing, Share, round_up
 from tuner.core.problem import Problem
 from tuner.kernels.defaults import default_plan
-from tuner.kernels.finish import gate_launch
 
 # Wide loads need this much, and plans are timed on pointers that have it.
 MIN_ALIGNMENT = 16
+_MOST_READY = 256  # a sweep tries plans by the thousand
+
+# Launches a plan or a step. All that does not depend on a call's addresses has been decided.
+Ready = Callable[[Arguments], None]
 
 
 class Kernels:
@@ -52,17 +55,25 @@ class Kernels:
 
 
 def default_kernels(p: Problem, workspace_bytes: int) -> list[Kernel]:
-    """Those that even an untuned call needs."""
-    if p.is_beyond_library:
-        return kernels_of(default_plan(p, workspace_bytes))
-    return [gate_launch(p).kernel] if p.epilogue.is_gated else []
+    """Returns the kernels that even an untuned call needs."""
+    return kernels_of(default_plan(p, workspace_bytes))
 
 
 def _suggestion(gemm: Gemm, alignment: int) -> LibraryPlan | None:
-    """Unlike `cublasGemmEx`, it never adds partial sums in 16 bits."""
+    """Returns the library's choice which, unlike `cublasGemmEx`'s, never adds in 16 bits."""
     usual = (x for x in gemm.heuristics(1) if isinstance(x, Pinned) and alignment >= MIN_ALIGNMENT)
     return next((x for x in usual if gemm.alignment(x) <= alignment), None) or gemm.unsplit(
         alignment
+    )
+
+
+def _given_to(step: LibraryCall, call: Arguments, scratch_bytes: int) -> Arguments:
+    p = step.problem
+    a, b, c, bias, residual, *scales = map(call.address, step.arguments)
+    return Arguments(
+        *(a, b, c, call.alpha, call.beta if p.accumulate else 0.0),
+        *(call.workspace + scratch_bytes, call.stream),
+        *(bias if p.epilogue.has_bias else 0, residual if p.residual else 0, *scales),
     )
 
 
@@ -72,26 +83,23 @@ class Runner:
     ) -> None:
         self._backend, self._workspace_bytes = backend, workspace_bytes
         self._problem, self._kernels = problem, kernels
-        self._cleanup, self._is_beyond_library = ExitStack(), problem.is_beyond_library
+        self._cleanup = ExitStack()
         self._parts: dict[tuple[object, ...], Gemm] = {}
-        self._suggested: dict[tuple[Gemm, int], LibraryPlan | None] = {}
-        library_gate = problem.epilogue.is_gated and not problem.is_beyond_library
-        self._shares = shares_of(problem, workspace_bytes) if library_gate else None
-        # What the library is given, which for a gate is only the product before it.
-        self.product = self._shares.product if self._shares else problem
-        scratch_bytes = self._shares.scratch_bytes if self._shares else 0
-        self.library = (
-            Unaided() if problem.is_beyond_library else self._bind(self.product, scratch_bytes)
-        )
+        self._suggestion: Callable[..., LibraryPlan | None] = cache(_suggestion)
+        self._ready: dict[int, tuple[Ready, Plan]] = {}  # by the plan's id, which is quick to hash
+        # What a library plan is for, which with a gate is only a share of the product before it.
+        self.product = problem
+        self.library: Gemm = NoLibrary()
+        if not problem.is_beyond_library:
+            self.product = self._default.library_calls[0].problem
+            self.library = self._bind(self.product, self._default.scratch_bytes)
 
     def close(self) -> None:
+        self._ready.clear()
         self._cleanup.close()
 
     def load_kernels(self, plan: Plan) -> None:
-        ours = isinstance(plan, Steps)
-        for kernel in (
-            kernels_of(plan) if ours else default_kernels(self._problem, self._workspace_bytes)
-        ):
+        for kernel in kernels_of(self._steps_of(plan)):
             self._kernels.load(kernel)
 
     def prepare(self, plan: Plan) -> None:
@@ -113,25 +121,15 @@ class Runner:
 
     def launch(self, plan: Plan, call: Arguments) -> None:
         """Raises `PlanError` if it is refused."""
-        if isinstance(plan, Steps):
-            if lone := plan.lone_launch:  # the loop over steps would double its cost to the host
-                self._kernels.load(lone.kernel).launch(lone, call, self._problem.n)
-            else:
-                self._launch_steps(plan, call)
-        elif self._is_beyond_library and plan == DEFAULT:
-            self._launch_steps(default_plan(self._problem, self._workspace_bytes), call)
-        elif self._shares:
-            self._launch_with_gate(plan, call, self._shares)
-        else:
-            self.library.launch(plan, call)
+        if not (known := self._ready.get(id(plan))):
+            if len(self._ready) >= _MOST_READY:
+                self._ready.clear()
+            known = self._ready[id(plan)] = self._ready_plan(plan), plan
+        known[0](call)
 
     def scratch_bytes(self, plan: Plan) -> int:
-        """At the start of the workspace, where its steps hand over to each other."""
-        if self._is_beyond_library and plan == DEFAULT:
-            plan = default_plan(self._problem, self._workspace_bytes)
-        if isinstance(plan, Steps):
-            return plan.scratch_bytes
-        return self._shares.scratch_bytes if self._shares else 0
+        """Returns the bytes at the workspace's start in which steps hand over to each other."""
+        return self._steps_of(plan).scratch_bytes
 
     def alignment(self, plan: Plan) -> int:
         return max([MIN_ALIGNMENT, *(gemm.alignment(x) for gemm, x in self._products(plan))])
@@ -146,7 +144,7 @@ class Runner:
         return " of ".join([plan.summary, *first])
 
     def library_for(self, call: LibraryCall, plan: Steps, tokens: int) -> Gemm:
-        """A step's product, at a share of so many tokens."""
+        """Returns a step's product, at a share of so many tokens."""
         key = call.problem, plan.scratch_bytes, round_up(tokens, plan.sharing.multiple)
         if key not in self._parts:
             _, b, c, *_ = (x.source for x in call.arguments)
@@ -161,68 +159,75 @@ class Runner:
         return self._cleanup.enter_context(closing(gemm))
 
     @cached_property
-    def _gate(self) -> Launch:
-        return gate_launch(self._problem)
+    def _default(self) -> Steps:
+        return default_plan(self._problem, self._workspace_bytes)
 
-    def _launch_with_gate(self, plan: LibraryPlan, call: Arguments, shares: Shares) -> None:
-        launch = self._gate
-        kernel = self._kernels.load(launch.kernel)
-        product = call._replace(c=call.workspace, workspace=call.workspace + shares.scratch_bytes)
-        for first in shares.firsts:
-            share = self._from_token(first, call)
-            self.library.launch(plan, product._replace(b=share.b))
-            kernel.launch(launch, share, shares.product.n)
+    @cached_property
+    def _token_bytes(self) -> dict[str, int]:
+        return token_bytes(self._problem)
 
-    def _launch_steps(self, plan: Steps, call: Arguments) -> None:
-        # Padded tokens are also read, from an x that was staged and from what is added to y.
-        spare = call.spare_rows * (self._problem.quantize_inputs and call.addend == call.c)
-        for index, (share, step) in enumerate(self._turns(plan, spare)):
-            try:
-                own = self._from_token(share.first, call) if plan.sharing.tokens else call
-                if isinstance(step, Launch):
-                    self._kernels.load(step.kernel).launch(step, own, share.tokens)
-                else:
-                    self._multiply(step, plan, own, share.tokens)
-            except PlanError as error:
-                if index:
-                    raise PartlyRunError(f"step {index + 1} failed to launch: {error}") from error
-                raise
+    def _steps_of(self, plan: Plan) -> Steps:
+        if isinstance(plan, Steps):
+            return plan
+        if self._problem.is_beyond_library and plan != DEFAULT:
+            raise PlanError("the library cannot run this layer by itself")
+        return self._default
 
     def _turns(self, plan: Steps, spare: int = 0) -> Iterator[tuple[Share, Step]]:
         tokens, sharing = self._problem.n, plan.sharing
         for share in sharing.shares(tokens, spare) if sharing.tokens else [Share(0, tokens)]:
             yield from ((share, step) for step in plan.steps_for(share.is_tail))
 
-    def _from_token(self, first: int, call: Arguments) -> Arguments:
-        p = self._problem
-        skipped = p.out_dtype.bytes_of(first * p.ldc)
-        return call._replace(
-            b=call.b + p.dtype.bytes_of(first * p.ldb),
-            c=call.c + skipped,
-            residual=call.residual and call.residual + skipped,
-            scale_b=call.scale_b and call.scale_b + p.b_scale_bytes // p.n * first,
-            expert_ids=call.expert_ids + DType.INT32.bytes_of(first * p.top_k),
-            expert_weights=call.expert_weights + DType.FP32.bytes_of(first * p.top_k),
-            ldb=p.ldb,
-            ldc=p.ldc,
-        )
+    def _ready_plan(self, plan: Plan) -> Ready:
+        steps = self._steps_of(plan)
 
-    def _multiply(self, step: LibraryCall, plan: Steps, call: Arguments, tokens: int) -> None:
-        p, gemm = step.problem, self.library_for(step, plan, tokens)
-        a, b, c, bias, residual, *scales = map(call.address, step.arguments)
-        product = Arguments(
-            *(a, b, c, call.alpha, call.beta * p.accumulate),
-            *(call.workspace + plan.scratch_bytes, call.stream),
-            *(bias * p.epilogue.has_bias, residual * p.residual, *scales),
-        )
-        chosen: LibraryPlan | None = step.plan
-        if chosen == DEFAULT:
-            if (key := (gemm, product.alignment)) not in self._suggested:
-                self._suggested[key] = _suggestion(*key)
-            chosen = self._suggested[key]
-        if not chosen:
-            raise PlanError(f"the library has no plan for {p.describe(n=tokens)}")
-        gemm.launch(chosen, product)
+        @cache
+        def turns(spare: int) -> list[tuple[int, Ready]]:
+            each = self._turns(steps, spare)
+            return [(x.first, self._ready_step(plan, step, x.tokens)) for x, step in each]
+
+        # Most plans are one step, and a loop would double its cost to the host.
+        is_lone = len(steps.steps) == 1 and not steps.sharing.tokens
+        return turns(0)[0][1] if is_lone else partial(self._take_turns, steps, turns)
+
+    def _ready_step(self, plan: Plan, step: Step, tokens: int) -> Ready:
+        if isinstance(step, Launch):
+            launch = self._kernels.load(step.kernel).launch
+            return lambda call: launch(step, call, tokens)
+        steps = self._steps_of(plan)
+        if isinstance(step, OwnProduct) and not isinstance(plan, Steps):
+            multiply: Ready = partial(self.library.launch, plan)
+        else:
+            multiply = partial(self._multiply, self.library_for(step, steps, tokens), step, tokens)
+        if not step.arguments:
+            return multiply
+        return lambda call: multiply(_given_to(step, call, steps.scratch_bytes))
+
+    def _take_turns(
+        self, plan: Steps, turns: Callable[[int], list[tuple[int, Ready]]], call: Arguments
+    ) -> None:
+        p = self._problem
+        if plan.sharing.tokens:
+            call = call._replace(ldb=p.ldb, ldc=p.ldc)
+        # Padded tokens are also read, from an x that was staged and from what is added to y.
+        spare = call.spare_rows if p.quantize_inputs and call.addend == call.c else 0
+        for index, (first, launch) in enumerate(turns(spare)):
+            try:
+                launch(self._from_token(first, call) if first else call)
+            except PlanError as error:
+                if index and not isinstance(plan.sharing, EvenSharing):
+                    raise PartlyRunError(f"step {index + 1} failed to launch: {error}") from error
+                raise
+
+    def _from_token(self, first: int, call: Arguments) -> Arguments:
+        starts = ((name, getattr(call, name), size) for name, size in self._token_bytes.items())
+        return call._replace(**{x: at + first * size for x, at, size in starts if at})
+
+    def _multiply(self, gemm: Gemm, step: LibraryCall, tokens: int, call: Arguments) -> None:
+        plan = self._suggestion(gemm, call.alignment) if step.plan == DEFAULT else step.plan
+        if not plan:
+            raise PlanError(f"the library has no plan for {step.problem.describe(n=tokens)}")
+        gemm.launch(plan, call)
 
     def _products(self, plan: Plan) -> list[tuple[Gemm, LibraryPlan]]:
         if not isinstance(plan, Steps):

@@ -1,18 +1,39 @@
-"""The default of a layer that the library cannot start on. It is steps of ours, for any card."""
+"""Each problem's default as steps, for any card. A library plan runs as their `OwnProduct`."""
 
 from dataclasses import replace
 
-from tuner.core.plans.plan import Steps
+from tuner.core.plans.gates import even_share
+from tuner.core.plans.launch import arguments_of
+from tuner.core.plans.plan import OwnProduct, Steps
+from tuner.core.plans.sharing import EvenSharing, round_up
 from tuner.core.problem import Problem
 from tuner.kernels.experts import tiles
+from tuner.kernels.finish import gate_launch
 from tuner.kernels.linear import widened
+
+_TO_WORKSPACE = arguments_of("a b workspace bias residual scale_a scale_b")
 
 
 def any_call(p: Problem) -> Problem:
-    """All of a problem that its default depends on."""
+    """Returns the one problem by which a table knows the default of all of a layer's calls."""
     return replace(p, n=1) if p.experts else widened.any_call(p)
 
 
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
-    """It serves any token count. Raises `PlanError` if the workspace is too small."""
-    return (tiles if p.experts else widened).default_plan(p, workspace_bytes)  # type: ignore[no-any-return]
+    """Raises `PlanError` if the workspace is too small for quantised weights or for experts."""
+    if p.experts:
+        return tiles.default_plan(p, workspace_bytes)
+    if p.is_quantised:
+        return widened.default_plan(p, workspace_bytes)
+    if not p.epilogue.is_gated:
+        product = OwnProduct(problem=p, arguments=())
+        return Steps(family="default", summary="the library's product", steps=(product,))
+    tokens = even_share(p, workspace_bytes)
+    product = OwnProduct(problem=replace(p.ungated, n=tokens), arguments=_TO_WORKSPACE)
+    return Steps(
+        family="default",
+        summary="the library's product, and then the gate",
+        steps=(product, gate_launch(p)),
+        scratch_bytes=round_up(p.out_dtype.bytes_of(p.m * tokens), 256),
+        sharing=EvenSharing(tokens),
+    )

@@ -16,7 +16,7 @@ ANY_ARCHITECTURE = 50
 
 
 def gate_launch(p: Problem) -> Launch:
-    """Builds the gate of a layer whose bias the library has added."""
+    """Returns the launch that applies a gate, once the library has added any bias."""
     return _gate_launch(p.m, p.out_dtype, p.epilogue.activation)
 
 
@@ -28,14 +28,14 @@ def _gate_launch(m: int, dtype: DType, gate: Activation) -> Launch:
 
 
 def staged(p: Problem) -> Problem:
-    """The plain product that comes first. A check does not let GELU's input be rounded."""
+    """Returns the plain product that comes first. A check does not let GELU's input be rounded."""
     dtype = DType.FP32 if p.epilogue.activation is Activation.GELU else p.out_dtype
     plain = {"epilogue": Epilogue.NONE, "accumulate": False, "residual": False}
     return replace(p, out_dtype=dtype, ldc=p.m, **plain)  # type: ignore[arg-type]
 
 
 def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0) -> Launch:
-    """Builds the gate for so many outputs from `first` on, at any token count and `ldc`.
+    """Returns a launch for so many outputs from `first` on, at any token count and `ldc`.
 
     Their product lies `offset` bytes into the workspace.
     """

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, fields
 from typing import Any
 
-from tuner.core.dtypes import DType
+from tuner.core.dtypes import MATRIX_TYPES, DType
 from tuner.core.files import digest
 from tuner.core.model import Model
 from tuner.core.names import identifier
 from tuner.core.plans.launch import Argument, Launch, spelled
-from tuner.core.plans.plan import Lt
+from tuner.core.plans.plan import Lt, OwnProduct
+from tuner.core.plans.sharing import EvenSharing
 from tuner.core.problem import Problem
 from tuner.core.weight_format import WeightFormat
 from tuner.render.tables import Row
@@ -36,7 +37,7 @@ USUAL = {
 
 
 def comment(value: object) -> str:
-    """One line that cannot end, continue or open a comment, nor declare a Python encoding."""
+    """Returns a line that cannot end, continue or open a comment, nor declare an encoding."""
     return re.sub(r"[^A-Za-z0-9 _.,()+-]", "_", str(value))
 
 
@@ -100,13 +101,13 @@ def row_facts(row: Row) -> dict[str, object]:
 
 
 def macro_like(model: Model) -> list[str]:
-    """Macros with capitals are too many to list, as `names.py` lists those with none."""
+    """Returns the names with capitals, which may be macros. `names.py` lists those with none."""
     words = model.name, *(identifier(layer.name) for layer in model.layers)
     return [word for word in dict.fromkeys(words) if not word.islower()]
 
 
 def list_name(arguments: tuple[Argument, ...]) -> str:
-    """By content, not by place, so that two branches never give one name two meanings."""
+    """Names a list by its content, so that two branches never give one name two meanings."""
     return f"arguments_{digest(spelled(arguments), 8)}"
 
 
@@ -116,4 +117,10 @@ FILTERS: dict[str, Callable[..., object]] = {
         *(comment, cpp_fields, cpp_string, identifier, list_name, macro_like, spelled),
         *(cpp_type, fixed_scale_type, launch_facts, py, py_changes, py_keywords, row_facts),
     )
+}
+TESTS: dict[str, Callable[[Any], bool]] = {
+    "fixed_type": lambda x: isinstance(x, DType),
+    "matrix_type": lambda x: x in MATRIX_TYPES,
+    "own_product": lambda x: isinstance(x, OwnProduct),
+    "even_sharing": lambda x: isinstance(x, EvenSharing),
 }

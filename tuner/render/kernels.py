@@ -40,7 +40,7 @@ def groups_of(plans: Iterable[Steps]) -> list[Group]:
 
 def architectures_of(tables: Sequence[Table], defaults: Iterable[Steps]) -> list[str]:
     """Returns what nvcc must build for each table's card, and for the defaults on any card."""
-    wanted = {"sm_80" for _ in defaults}
+    wanted = {"sm_80" for x in defaults for kernel in kernels_of(x) if kernel.architecture >= 80}
     for table in tables:
         if kernels := [kernel for row in table.rows for kernel in kernels_of(row.steps)]:
             suffix = "a" if any(kernel.specific for kernel in kernels) else ""

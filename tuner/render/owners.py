@@ -39,14 +39,14 @@ def names_in(out: Path) -> list[str]:
 
 
 def files_of(name: str, out: Path) -> list[Path]:
-    """Returns those that are there."""
+    """Returns a config's generated files and its record, as far as they exist."""
     paths = (out / file.format(name=name) for file, _ in OUTPUTS if "{name}" in file)
     record = _record(name, out)
     return [*filter(_is_ours, paths), *([record] if record.exists() else [])]
 
 
 def config_of(name: str, out: Path, recorded_in: Path | None = None) -> Model | None:
-    """Returns None if it is no longer where it was. `recorded_in` is another copy of `out`."""
+    """Loads a name's config, unless it has moved. `recorded_in` is another copy of `out`."""
     path = _recorded_path(name, out, recorded_in or out)
     return load_config(path) if path else None
 

@@ -17,7 +17,6 @@ from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Re
 from tuner.core.target import Target
 from tuner.core.tokens import Counts, as_range
 from tuner.kernels.defaults import any_call, default_plan
-from tuner.kernels.finish import gate_launch
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Row(RowOfCounts):
 
     @property
     def plan(self) -> Plan | Heuristic:
-        """The library's best."""
+        """Returns the library's best plan."""
         plan = self.outcome.best_library.plan
         same = isinstance(self.outcome, Interval) and self.outcome.default_is_heuristic
         return (
@@ -55,7 +54,7 @@ class Row(RowOfCounts):
 
     @property
     def steps(self) -> Steps | None:
-        """What beat that."""
+        """Returns the steps that beat the library's best plan, if any did."""
         return plan if isinstance(plan := self.outcome.winner.plan, Steps) else None
 
 
@@ -70,7 +69,7 @@ class Table:
 def build_tables(
     model: Model, stored: Mapping[Target, Results], allow_untuned: bool
 ) -> list[Table]:
-    """A problem with no row runs the default."""
+    """Returns a table for each target that has rows. A problem with no row runs the default."""
     tables = [
         _table(model, target, stored[target]) for target in sorted(stored) if model.is_for(target)
     ]
@@ -105,24 +104,15 @@ def rows_of(model: Model, results: Results) -> list[Row]:
 
 
 def plans_of(tables: list[Table]) -> list[Steps]:
-    """Every winner of our own making, once, in the order of the rows."""
+    """Returns every winner of our own making, once, in the order of the rows."""
     return [*dict.fromkeys(row.steps for table in tables for row in table.rows if row.steps)]
 
 
-def gates_of(model: Model) -> dict[Problem, Steps]:
-    """The kernel that follows the library's product in each gated layer, on any card."""
-    problems = (p for p in _layer_problems(model) if not p.is_beyond_library)
-    return {p: Steps.of("gate", gate_launch(p)) for p in problems if p.epilogue.is_gated}
-
-
-def portables_of(model: Model) -> dict[Problem, Steps]:
-    """The default of each quantised layer, and of each of experts."""
-    problems = (any_call(p) for p in _layer_problems(model) if p.is_beyond_library)
-    return {p: default_plan(p, model.conditions.workspace_bytes) for p in problems}
-
-
-def _layer_problems(model: Model) -> Iterator[Problem]:
-    return (kind.problem(1) for x in model.layers if (kind := x.linear or x.experts))
+def defaults_of(model: Model) -> dict[Problem, Steps]:
+    """Returns the default of each layer that needs kernels of ours, on any card."""
+    problems = (kind.problem(1) for x in model.layers if (kind := x.linear or x.experts))
+    ours = (any_call(p) for p in problems if p.is_beyond_library or p.epilogue.is_gated)
+    return {p: default_plan(p, model.conditions.workspace_bytes) for p in ours}
 
 
 def suspects_of(
@@ -146,7 +136,7 @@ def suspects_of(
 
 
 def fingerprints(model: Model, tables: list[Table], suspects: list[Suspect]) -> dict[str, str]:
-    """Of all that a header says of each layer, so that a change to one layer changes one line."""
+    """Digests all that a header says of each layer, so that a change to one changes one line."""
     facts: dict[str, list[object]] = {x.name: [x.name, x.experts or x.linear] for x in model.layers}
     facts[model.layers[0].name] += [model.conditions, *suspects]
     for table in tables:
@@ -164,7 +154,8 @@ def untuned_calls(model: Model, tables: list[Table]) -> list[Call]:
 
 def _require(model: Model, tables: list[Table], where: str) -> None:
     if missing := untuned_calls(model, tables):
-        some = ", ".join(_lacking(x, tables) for x in missing[:3]) + ", ..." * (len(missing) > 3)
+        some = ", ".join(_lacking(x, tables) for x in missing[:3])
+        some += ", ..." if len(missing) > 3 else ""
         raise NotTunedError(
             f"{model.file_name}: {len(missing)} of {len(model.calls)} problems are not tuned "
             f"{where} ({some}). Run `gemm-tuner tune` on the GPU, or render with --allow-untuned "
@@ -173,7 +164,7 @@ def _require(model: Model, tables: list[Table], where: str) -> None:
 
 
 def _lacking(call: Call, tables: list[Table]) -> str:
-    """Of a range that is tuned in part, the first counts that are not."""
+    """Names a call, or the first untuned counts of a range that is tuned in part."""
     rows = [row for table in tables for row in table.rows if row.call == call]
     if not (rows and call.tokens):
         return str(call)
@@ -214,7 +205,7 @@ def _rows(call: Call, result: Result | RangeResult) -> list[Row]:
 def _classic_ids(
     layer: Layer, results: Mapping[Problem, Result]
 ) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """For each shape that has all three passes. Where there are several, the name has the shape."""
+    """Yields the ids of each shape with all three passes. Of several, the name has the shape."""
     shapes: dict[Problem, dict[Pass, Problem]] = {}
     for call in layer.calls:
         if isinstance(call.subject, Problem) and call.forward.is_classic:

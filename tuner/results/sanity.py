@@ -2,7 +2,8 @@
 
 import re
 
-from tuner.core.plans.launch import Argument, Launch, Source
+from tuner.core.operands import Source
+from tuner.core.plans.launch import Argument, Launch
 from tuner.core.plans.plan import DEFAULT, Classic, LibraryCall, Lt, Plan, Solution, Steps
 from tuner.core.plans.sharing import GRAIN, Sharing
 from tuner.core.problem import MAX_SIZE, Problem

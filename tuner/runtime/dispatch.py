@@ -5,7 +5,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from tuner.backends.interface import Arguments, Backend
 from tuner.backends.runner import Kernels, Runner, default_kernels
 from tuner.core.errors import NotTunedError, PartlyRunError, PlanError, TunerError
+from tuner.core.plans.launch import Kernel
 from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of, uses_workspace
 from tuner.core.problem import Problem
 from tuner.core.target import Target
@@ -70,7 +71,7 @@ class Route:
 
     @cached_property
     def without_default(self) -> "Route":
-        """For a caller that has a default of its own."""
+        """Returns the route for a caller that has a default of its own."""
         return replace(self, ways=tuple(x for x in self.ways if x.plan is not DEFAULT))
 
 
@@ -88,20 +89,18 @@ class Dispatcher:
         self._runners: dict[Problem, Runner] = {}
         self._kernels = Kernels(backend)
         self._fit = _match(tables.sources, backend.target)
-        self.rows = self._loaded(rows_for(tables, backend.target) if mode != "off" else [])
+        self.rows = self._load_rows(rows_for(tables, backend.target) if mode != "off" else [])
         self._index = RowIndex(self.rows)
         self._no_default = self._load_defaults()
 
     def match(self) -> Match:
-        if not self._fit:
-            return Match(
-                None, self._fit.reason + f"; and {self._no_default}" * bool(self._no_default)
-            )
-        with self.lock, self._backend.device.current():
-            lack = (
-                "the mode is off" if self._mode == "off" else self._no_default or self._shortfall()
-            )
-        return Match(self._fit.table, self._fit.reason + f"; but {lack}" * bool(lack), not lack)
+        lack, joint = self._no_default, "but" if self._fit else "and"
+        if self._fit:
+            with self.lock, self._backend.device.current():
+                lack = "the mode is off" if self._mode == "off" else lack or self._shortfall()
+        if lack:
+            return Match(self._fit.table, f"{self._fit.reason}; {joint} {lack}")
+        return replace(self._fit, complete=bool(self._fit))
 
     def warn_of_lost_gain(self, library: str) -> None:
         """A strict mode raises at each miss, so it needs no warning that no table fits."""
@@ -127,7 +126,7 @@ class Dispatcher:
     def route(
         self, what: What, readings: Callable[[What], list[Reading]], layer: str | None = None
     ) -> Route | None:
-        """`what` stands for the call, and is read only once. None if its output is empty."""
+        """Returns None for an empty output. `what` stands for the call, and is read only once."""
         key = what, layer
         if route := self._routes.get(key):
             return route
@@ -147,7 +146,8 @@ class Dispatcher:
             reason = explanation.reason
         if self._strict:
             raise NotTunedError(f"{route.problem} has no tuned plan: {reason}")
-        return self._run_default(route, self._with_workspace(call), reason)
+        call = call.with_workspace(self._workspaces.address(call.stream))
+        return self._run_default(route, call, reason)
 
     def run_tuned(self, route: Route, call: Arguments) -> Explanation:
         """Runs the first way that will. If none does, the explanation is false and says why."""
@@ -159,17 +159,14 @@ class Dispatcher:
                 reason, passed_over = "a pointer is misaligned", True
                 continue
             try:
-                route.runner.launch(
-                    way.plan, self._with_workspace(call) if way.uses_workspace else call
-                )
+                if way.uses_workspace:
+                    call = call.with_workspace(self._workspaces.address(call.stream))
+                route.runner.launch(way.plan, call)
             except PartlyRunError:
                 raise
             except PlanError as error:
-                who = (
-                    "a launch failed"
-                    if kernels_of(way.plan)
-                    else "the library refuses the stored plan"
-                )
+                ours = kernels_of(way.plan)
+                who = "a launch failed" if ours else "the library refuses the stored plan"
                 reason, passed_over = f"{who}: {error}", True
                 self._troubles.setdefault(id(way.explanation.row), reason)
                 if self._strict:
@@ -198,12 +195,8 @@ class Dispatcher:
         route.runner.launch(plan, call)
         return Explanation(None, f"{reason}; {trouble}, so K was not split")
 
-    def _with_workspace(self, call: Arguments) -> Arguments:
-        return call.with_workspace(self._workspaces.address(call.stream))
-
-    def _loaded(self, rows: list[TunedRow]) -> list[TunedRow]:
-        """Compiling now keeps it out of the calls, the first of which may be inside a capture."""
-        kernels = dict.fromkeys(kernel for row in rows for kernel in kernels_of(row.steps))
+    def _load(self, kernels: Collection[Kernel]) -> dict[Kernel, str]:
+        """Returns why any is broken. Compiling in a call might fall inside a capture."""
         broken = {}
         self._backend.compiler.start(kernels)
         with self._backend.device.current():
@@ -212,6 +205,11 @@ class Dispatcher:
                     self._kernels.load(kernel)
                 except PlanError as error:
                     broken[kernel] = str(error)
+        return broken
+
+    def _load_rows(self, rows: list[TunedRow]) -> list[TunedRow]:
+        """Returns those that still have a way to run."""
+        broken = self._load(dict.fromkeys(x for row in rows for x in kernels_of(row.steps)))
         for row in rows:
             for kernel in broken.keys() & kernels_of(row.steps):
                 self._troubles[id(row.source)] = broken[kernel]
@@ -221,14 +219,9 @@ class Dispatcher:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
         problems = (layer.problem(1) for layer in self._tables.layers)
         users = {x: p for p in problems for x in default_kernels(p, self._workspace_bytes)}
-        self._backend.compiler.start(users)
-        with self._backend.device.current():
-            for kernel, p in users.items():
-                try:
-                    self._kernels.load(kernel)
-                except PlanError as error:
-                    kind = "a quantised" if p.is_quantised else "a gated"
-                    return f"{'an experts' if p.experts else kind} layer cannot run: {error}"
+        for kernel, error in self._load(users).items():
+            kind = "a quantised" if users[kernel].is_quantised else "a gated"
+            return f"{'an experts' if users[kernel].experts else kind} layer cannot run: {error}"
         return ""
 
     def _shortfall(self) -> str:

@@ -1,9 +1,5 @@
 // How calls are spelt to CUDA and cuBLAS. rocblas.hpp gives the context the same under HIP.
 
-#include <cstdlib>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 inline cudaDataType_t data_type(Type type) {
@@ -126,13 +122,13 @@ class Libraries {
     if (p.batch == 1) {
       return checked(cublasGemmEx(blas_.get(), operation(p.transa), operation(p.transb), i32(p.m),
                                   i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda), call.b, in,
-                                  i32(p.ldb), &beta, call.c, out, i32(p.ldc), compute_type(p),
-                                  algo));
+                                  i32(p.ldb), &beta, call.output(), out, i32(p.ldc),
+                                  compute_type(p), algo));
     }
     return checked(cublasGemmStridedBatchedEx(
         blas_.get(), operation(p.transa), operation(p.transb), i32(p.m), i32(p.n), i32(p.k), &alpha,
-        call.a, in, i32(p.lda), p.stride_a, call.b, in, i32(p.ldb), p.stride_b, &beta, call.c, out,
-        i32(p.ldc), p.stride_c, i32(p.batch), compute_type(p), algo));
+        call.a, in, i32(p.lda), p.stride_a, call.b, in, i32(p.ldb), p.stride_b, &beta,
+        call.output(), out, i32(p.ldc), p.stride_c, i32(p.batch), compute_type(p), algo));
   }
 
  private:
@@ -141,5 +137,3 @@ class Libraries {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

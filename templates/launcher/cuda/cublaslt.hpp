@@ -1,17 +1,5 @@
 // How plans reach cuBLASLt. Functions that return a bool say whether they succeeded.
 
-#include <algorithm>
-
-// cuBLAS 13.5.1 has this. It is weak, so that a program may be built and run with any two versions.
-#ifdef __ELF__
-extern "C" __attribute__((weak)) cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
-    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
-    cublasLtMatmulHeuristicResult_t[], int*, cudaStream_t);
-#endif
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 class Layout {
@@ -79,8 +67,8 @@ class Matmul {
 
   // Takes the library's first suggestion that sums in the accumulator's type, or that does not
   // split K at all.
-  bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment, Workspace workspace,
-            bool unsplit, Stream stream) {
+  bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment,
+            std::uint64_t workspace_bytes, bool unsplit, Stream stream) {
     cublasLtMatmulPreference_t raw = nullptr;
     if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
@@ -91,7 +79,7 @@ class Matmul {
         unsplit ? CUBLASLT_REDUCTION_SCHEME_NONE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     std::array<cublasLtMatmulHeuristicResult_t, 8> results{};
     int count = 0;
-    if (!prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace.bytes}) ||
+    if (!prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes) ||
         !prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
@@ -121,7 +109,7 @@ class Matmul {
     }
     const Stored alpha(call.alpha, call.problem), beta(call.beta, call.problem);
     return checked(cublasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(),
-                                  &beta, addend(call), c_.get(), call.c, d_.get(), &algo_,
+                                  &beta, addend(call), c_.get(), call.output(), d_.get(), &algo_,
                                   workspace.data, workspace.bytes, stream));
   }
 
@@ -224,5 +212,3 @@ class Matmul {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

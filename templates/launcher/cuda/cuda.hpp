@@ -7,7 +7,13 @@
 #include <cuda_fp8.h>
 #include <cuda_runtime_api.h>
 
-#include <type_traits>
+// cuBLAS 13.5.1 has this. It is weak, so that a program may be built and run with any two versions.
+#ifdef __ELF__
+extern "C" __attribute__((weak)) cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
+    cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
+    cublasLtMatmulHeuristicResult_t[], int*, cudaStream_t);
+#endif
 
 // One program may hold both vendors' launchers.
 #define GEMM_TUNED_LAUNCHER v3_cuda

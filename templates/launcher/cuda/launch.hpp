@@ -1,9 +1,5 @@
 // Starts a generated kernel as its launch describes, whatever its family.
 
-#include <cstring>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 class Launcher {
@@ -61,5 +57,3 @@ class Launcher {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -11,8 +11,6 @@
 #include <hip/hip_fp8.h>
 #endif
 
-#include <type_traits>
-
 // One program may hold both vendors' launchers.
 #define GEMM_TUNED_LAUNCHER v3_hip
 

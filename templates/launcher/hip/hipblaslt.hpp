@@ -1,11 +1,5 @@
 // How plans reach hipBLASLt. Functions that return a bool say whether they succeeded.
 
-#include <map>
-#include <utility>
-#include <vector>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 inline hipDataType data_type(Type type) {
@@ -62,12 +56,11 @@ class Matmul {
   }
 
   // Takes the library's first suggestion. None is known not to split K.
-  bool pick(LtHandle lt, const Problem& p, std::uint32_t, Workspace workspace, bool unsplit,
+  bool pick(LtHandle lt, const Problem& p, std::uint32_t, std::uint64_t bytes, bool unsplit,
             Stream) {
     hipblasLtMatmulPreference_t raw = nullptr;
     if (unsplit || !describe(p) || hipblasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<hipblasLtMatmulPreference_t, hipblasLtMatmulPreferenceDestroy> preference(raw);
-    const std::uint64_t bytes = workspace.bytes;
     hipblasLtMatmulHeuristicResult_t result{};
     int count = 0;
     if (hipblasLtMatmulPreferenceSetAttribute(raw, HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
@@ -95,7 +88,7 @@ class Matmul {
     }
     const Stored alpha(call.alpha, p), beta(call.beta, p);
     return checked(hipblasLtMatmul(lt, desc_.get(), &alpha, call.a, a_.get(), call.b, b_.get(),
-                                   &beta, call.residual ? call.residual : call.c, c_.get(), call.c,
+                                   &beta, call.residual ? call.residual : call.c, c_.get(), call.output(),
                                    c_.get(), &algo_, workspace.data, workspace.bytes, stream));
   }
 
@@ -177,5 +170,3 @@ class Matmul {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -1,9 +1,5 @@
 // How calls are spelt to HIP and rocBLAS. cublas.hpp gives the context the same under CUDA.
 
-#include <cstdlib>
-
-namespace gemm_tuned {
-inline namespace GEMM_TUNED_LAUNCHER {
 namespace detail {
 
 inline Status checked(hipError_t error) {
@@ -121,13 +117,13 @@ class Libraries {
     if (p.batch == 1) {
       return checked(rocblas_gemm_ex(blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k),
                                      &alpha, call.a, in, i32(p.lda), call.b, in, i32(p.ldb), &beta,
-                                     call.c, out, i32(p.ldc), call.c, out, i32(p.ldc), compute,
+                                     call.c, out, i32(p.ldc), call.output(), out, i32(p.ldc), compute,
                                      algo, index, rocblas_gemm_flags_none));
     }
     return checked(rocblas_gemm_strided_batched_ex(
         blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda),
         p.stride_a, call.b, in, i32(p.ldb), p.stride_b, &beta, call.c, out, i32(p.ldc), p.stride_c,
-        call.c, out, i32(p.ldc), p.stride_c, i32(p.batch), compute, algo, index,
+        call.output(), out, i32(p.ldc), p.stride_c, i32(p.batch), compute, algo, index,
         rocblas_gemm_flags_none));
   }
 
@@ -164,5 +160,3 @@ struct Launcher {
 };
 
 }  // namespace detail
-}  // namespace GEMM_TUNED_LAUNCHER
-}  // namespace gemm_tuned

@@ -3,41 +3,15 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import NamedTuple, Self
 
 from tuner.core.files import digest
+from tuner.core.operands import Source
 from tuner.core.plans.header import Header, joined
 
-# Of the description. Raise it with any field or source that an older launcher would ignore.
+# The version of a launch's description. Raise it with any field or source that an older launcher
+# would ignore.
 LAUNCH_VERSION = 1
-
-
-class Source(StrEnum):
-    """What a call has to give a step. Addresses, then two floats and three ints."""
-
-    A = "a"
-    B = "b"
-    C = "c"
-    BIAS = "bias"
-    RESIDUAL = "residual"
-    ADDEND = "addend"  # what beta scales: the residual, or else C
-    WORKSPACE = "workspace"
-    SCALE_A = "scale_a"
-    SCALE_B = "scale_b"
-    ZERO_POINTS = "zero_points"
-    # Of experts, whose first product takes those above.
-    EXPERT_IDS = "expert_ids"
-    EXPERT_WEIGHTS = "expert_weights"
-    DOWN = "down"
-    DOWN_BIAS = "down_bias"
-    DOWN_SCALES = "down_scales"
-    DOWN_ZERO_POINTS = "down_zero_points"
-    ALPHA = "alpha"
-    BETA = "beta"
-    TOKENS = "tokens"
-    LDB = "ldb"
-    LDC = "ldc"
 
 
 class Argument(NamedTuple):
@@ -54,7 +28,7 @@ class Argument(NamedTuple):
 
 
 def arguments_of(words: str) -> tuple[Argument, ...]:
-    """Reads such as `workspace c+512 tokens`."""
+    """Reads a list such as `workspace c+512 tokens`."""
     return tuple(map(Argument.parse, words.split()))
 
 
@@ -64,7 +38,7 @@ def spelled(arguments: tuple[Argument, ...]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """Source, specialised for one problem."""
+    """A kernel's source, specialised for one problem."""
 
     name: str  # ends in a digest of the source, and so stands for it
     summary: str = field(compare=False)
@@ -81,12 +55,12 @@ class Kernel:
 
     @property
     def stem(self) -> str:
-        """Its name without the digest."""
+        """Returns its name without the digest."""
         return self.name.rpartition("_")[0] or self.name
 
     @property
     def true_name(self) -> str:
-        """The name that its source earns, which is another if that has been edited."""
+        """Returns the name that its source earns, which is another if that has been edited."""
         return kernel_name(self.stem, self.headers, self.instance.replace(self.name, self.stem))
 
     @property
@@ -95,13 +69,13 @@ class Kernel:
 
     @property
     def parameters(self) -> str:
-        """As its source declares them."""
+        """Returns its parameters, as its source declares them."""
         match = re.search(rf"^{self.name}\(([^()]*)\)", self.instance, re.MULTILINE)
         return match[1] if match else ""
 
     @property
     def built_for(self) -> str:
-        return f"sm_{self.architecture}{'a' * self.specific}"
+        return f"sm_{self.architecture}a" if self.specific else f"sm_{self.architecture}"
 
 
 def kernel_name(stem: str, headers: Iterable[Header], instance: str) -> str:

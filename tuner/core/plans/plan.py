@@ -70,8 +70,15 @@ class LibraryCall:
     problem: Problem  # at the most tokens that it serves
     # A family leaves this for the sweep to fill in. The default is the library's first suggestion.
     plan: Lt | Default = DEFAULT
-    # For those five, and then for a quantised problem's two scales.
+    # For those five operands, and then for any scales of A and B.
     arguments: tuple[Argument, ...] = arguments_of("a b c bias residual")
+
+
+class OwnProduct(LibraryCall):
+    """A default's call for the layer's own product, less any gate. A library plan is for this step.
+
+    With no arguments, it takes the call as it is.
+    """
 
 
 Step = Launch | LibraryCall
@@ -98,19 +105,13 @@ class Steps:
     def launches(self) -> list[Launch]:
         return [step for step in self.steps if isinstance(step, Launch)]
 
-    @cached_property
-    def lone_launch(self) -> Launch | None:
-        """Most winners are just one."""
-        first, *others = self.steps
-        return first if isinstance(first, Launch) and not (others or self.sharing.tokens) else None
-
     @property
     def library_calls(self) -> list[LibraryCall]:
         return [step for step in self.steps if isinstance(step, LibraryCall)]
 
     @property
     def most_tokens(self) -> int:
-        """A plan for a range is cut for a largest count, unless it is repeated."""
+        """Returns the largest count that it serves, which is any if it is repeated."""
         if self.sharing.tokens:
             return MAX_SIZE
         return min(x.kernel.tokens if isinstance(x, Launch) else x.problem.n for x in self.steps)
@@ -128,7 +129,7 @@ Plan = LibraryPlan | Steps
 
 
 def tie_break(plan: Plan) -> tuple[object, ...]:
-    """A sort key that orders equally fast plans the same way each time."""
+    """Returns a sort key that orders equally fast plans the same way each time."""
     values = (plan.kind, plan.name) if isinstance(plan, Steps) else vars(plan).values()
     return (plan != DEFAULT, *values)
 

@@ -39,8 +39,19 @@ class Sharing(NamedTuple):
             yield Share(body, count - body, is_tail=True)
 
 
+class EvenSharing(Sharing):
+    """Each share has just `tokens` tokens, so that one library plan serves all. The last overlaps.
+
+    Such steps must not add to the output, and so may be run again after a failure.
+    """
+
+    def shares(self, count: int, spare_rows: int = 0) -> Iterator[Share]:
+        each = self.tokens
+        return (Share(min(first, count - each), each) for first in range(0, count, each))
+
+
 def share_size(room: int, wanted: int) -> int:
-    """For a workspace that holds `room` tokens. 0 if that is too few."""
+    """Returns a share's tokens in a workspace that holds `room`, or 0 if that is too few."""
     return min(room - room % (TILE if room >= TILE else GRAIN), round_up(wanted, GRAIN))
 
 

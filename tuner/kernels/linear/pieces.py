@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tuner.core.plans.launch import Argument, Launch, Source
+from tuner.core.operands import Source
+from tuner.core.plans.launch import Argument, Launch
 from tuner.core.plans.plan import DEFAULT, Default, LibraryCall, Lt, Step, Steps
 from tuner.core.plans.space import Card
 from tuner.core.problem import Problem

@@ -6,7 +6,8 @@ from the user: whatever came before has ended by the time that the rounding star
 
 from dataclasses import replace
 
-from tuner.core.plans.launch import Argument, Source
+from tuner.core.operands import Source
+from tuner.core.plans.launch import Argument
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
 from tuner.kernels.family import Family, KernelRequest

@@ -1,4 +1,4 @@
-"""What a library offers for a problem that it cannot run without kernels of ours: nothing."""
+"""The `Gemm` of a problem that the library cannot run without kernels of ours. It has no plans."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from tuner.core.plans.plan import LibraryPlan, Lt, Pinned, Plan
 from tuner.core.plans.space import Algorithm
 
 
-class Unaided:
+class NoLibrary:
     def launch(self, plan: LibraryPlan, call: Arguments) -> None:
         raise PlanError("the library cannot run this layer by itself")
 
