@@ -34,13 +34,13 @@ def open_backend(
 
 
 def device_count() -> int:
-    """Opens none of them. Raises `NoGpuError` if there is none."""
+    """Counts the GPUs without opening any. Raises `NoGpuError` if there is none."""
     with _own_package() as package:
         return len(package.working_driver().cards)
 
 
 def platform() -> str:
-    """That of the CuPy build. With no CuPy, that of the GPU, so that advice fits the machine."""
+    """Returns CuPy's platform, or with no CuPy the GPU's, so that advice fits the machine."""
     present = (name for name in _VENDORS if (found := _probe(name)).cards or found.broken)
     return _cupy_platform() or next(present, "cuda")
 
@@ -69,7 +69,7 @@ def _probe(name: str) -> Any:
 
 @cache
 def _cupy_platform() -> str | None:
-    """By what its runtime module links. Importing CuPy would load a BLAS before one is chosen."""
+    """Reads what CuPy's runtime links, since importing it would load a BLAS too early."""
     spec = find_spec("cupy_backends")
     for folder in (spec and spec.submodule_search_locations) or ():
         for module in Path(folder).glob("cuda/api/runtime.*so"):

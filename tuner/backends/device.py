@@ -22,7 +22,7 @@ _thread = _Thread()
 
 
 class _Current:
-    """A class, since every call enters one and a generator would take microseconds."""
+    """Makes a device current. Every call enters one, and a generator would take microseconds."""
 
     def __init__(self, index: int) -> None:
         self._index = index

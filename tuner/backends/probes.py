@@ -132,7 +132,7 @@ class CupyProbes:
         return self._kernel(name, formats, "experts.cu")
 
     def _largest(self, p: Problem, b: int) -> Any:
-        """Of the numbers of B that would share each scale."""
+        """Returns the largest of the numbers of B that would share each scale."""
         with device_faults(), self._stream:
             largest = cupy.empty(p.n * -(-p.k >> SCALE_SHIFTS[p.quantization][1]), np.float32)
         kernel = self._kernel("find_largest", _only(p.dtype))
@@ -168,7 +168,7 @@ def _mismatch(report: Any) -> Mismatch | None:
 
 
 def _chunks(ids: Sequence[int], experts: int) -> list[list[int]]:
-    """As `multiply_pairs` takes them."""
+    """Returns each expert's pairs in chunks, as `multiply_pairs` takes them."""
     pairs: dict[int, list[int]] = {expert: [] for expert in range(experts)}
     for pair, expert in enumerate(ids):
         pairs.get(expert, []).append(pair)

@@ -9,7 +9,7 @@ from tuner.core.dtypes import DType
 
 @lru_cache(256)
 def scalar(value: complex, accumulator: DType) -> Any:
-    """A real type ignores the second number. Nothing may write to it."""
+    """Returns alpha or beta as a library reads it, which nothing may then write to."""
     if accumulator is DType.INT32:
         return (ctypes.c_int32 * 1)(int(value.real))
     part = ctypes.c_double if accumulator.precision > DType.FP32.precision else ctypes.c_float

@@ -201,7 +201,7 @@ class CublasGemm:
             return usual
         if alignment not in self._defaults:
             if not (plans := self._suggest(1, REDUCE_IN_ACCUMULATOR, alignment)):
-                pointers = f" on pointers aligned to {alignment} bytes" * (alignment < 16)
+                pointers = f" on pointers aligned to {alignment} bytes" if alignment < 16 else ""
                 raise PlanError(f"cuBLASLt has no plan for it{pointers}")
             self._defaults[alignment] = plans[0]
         return self._defaults[alignment]

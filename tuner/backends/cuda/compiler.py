@@ -57,13 +57,13 @@ class Nvrtc:
         return self._pool.submit(cubin, kernel, self.architecture, self._compile)
 
     def _under_way(self, kernel: Kernel) -> Future[bytes] | None:
-        """Takes it from the look-ahead. If it is still queued there, it is sooner begun anew."""
+        """Takes a kernel from the look-ahead. One that is still queued is sooner begun anew."""
         ahead = self._ahead.pop(kernel, None)
         return ahead if ahead and not ahead.cancel() else None
 
 
 def nvrtc_major() -> int:
-    """0 if there is none, which only generated kernels and tuning need."""
+    """Returns 0 if there is no NVRTC, which only generated kernels and tuning need."""
     try:
         return int(nvrtc.nvrtcVersion()[1])
     except RuntimeError:
@@ -71,11 +71,11 @@ def nvrtc_major() -> int:
 
 
 def cubin(kernel: Kernel, architecture: int, compile_: Callable[[str, list[str]], bytes]) -> bytes:
-    """From the cache on disk, if it is there."""
+    """Compiles a kernel, unless the cache on disk has it."""
     if not nvrtc_major():
         raise PlanError("NVRTC is not installed")
     source = _PREAMBLE + kernel.source
-    options = ["-std=c++17", f"-arch=sm_{architecture}{'a' * kernel.specific}"]
+    options = ["-std=c++17", f"-arch=sm_{architecture}{'a' if kernel.specific else ''}"]
     key = digest(f"{nvrtc.nvrtcVersion()[1:]} {options} {source}", length=32)
     if (image := cubins.read(key)) is None:
         cubins.write(key, image := compile_(source, options))

@@ -36,7 +36,7 @@ def write(key: str, image: bytes) -> None:
 
 
 def _trim() -> None:
-    """Keeps those that were used last. Another process may be trimming too."""
+    """Keeps the cubins that were used last. Another process may be trimming too."""
     files, total = [], 0
     for path in _folder().iterdir():
         with suppress(OSError):

@@ -28,7 +28,7 @@ class Driver(NamedTuple):
 
     @property
     def cuda_major(self) -> int:
-        """The newest CUDA, of those supported, that runs on every card."""
+        """Returns the newest CUDA, of those supported, that runs on every card."""
         modern = all(card.capability >= _OLDEST_FOR_CUDA_13 for card in self.cards)
         return 13 if self.version >= 13000 and modern else 12
 

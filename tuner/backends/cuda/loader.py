@@ -60,7 +60,7 @@ def find_default(newest_major: int) -> Path | None:
 
 
 def version_of(path: Path) -> str:
-    """Needs no GPU. cuBLAS reports 13.1.0 as 130100."""
+    """Reads the version with no GPU. cuBLAS reports 13.1.0 as 130100."""
     get_version = ctypes.CDLL(str(_lt_beside(path))).cublasLtGetVersion
     get_version.restype = ctypes.c_size_t
     number = get_version()
@@ -68,7 +68,7 @@ def version_of(path: Path) -> str:
 
 
 def _roots() -> Iterator[Path]:
-    """Where an application's cuBLAS is likeliest to be, then where pip puts one."""
+    """Yields where an application's cuBLAS is likeliest to be, then where pip puts one."""
     for variable in ("CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH"):
         yield from (Path(part) for part in os.environ.get(variable, "").split(":") if part)
     if nvcc := shutil.which("nvcc"):
@@ -96,7 +96,7 @@ def _chosen(path: Path) -> Path:
 
 
 def _cublas_beside(library: Path) -> Path | None:
-    """libcublas, given itself or libcublasLt. PyPI and toolkits both put the major in the name."""
+    """Finds libcublas from itself or libcublasLt. PyPI and toolkits put the major in the name."""
     match = re.fullmatch(r"libcublas(?:Lt)?(\.so\.(\d+).*)", library.name)
     if not match or int(match[2]) not in _MAJORS:
         return None

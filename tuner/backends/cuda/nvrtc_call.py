@@ -38,7 +38,7 @@ def compile_here(source: str, options: list[str]) -> bytes:
 
 
 def compile_apart(source: str, options: list[str]) -> bytes:
-    """In the calling thread's own helper, which ends when its connection does."""
+    """Compiles in the calling thread's own helper, which ends when its connection does."""
     # A helper may be killed through no fault of the kernel's, so that gets a second one.
     for _ in range(2):
         try:

@@ -5,7 +5,7 @@ from functools import cache
 
 
 def process_count(pci_bus_id: str) -> int:
-    """0 where that cannot be told."""
+    """Counts the processes on a GPU, or returns 0 where that cannot be told."""
     nvml, device, count = _nvml(), ctypes.c_void_p(), ctypes.c_uint(0)
     if nvml and not nvml.nvmlDeviceGetHandleByPciBusId_v2(
         pci_bus_id.encode(), ctypes.byref(device)

@@ -96,7 +96,7 @@ class RocmDevice(CupyDevice):
         return microseconds
 
     def _between_events(self, launch: Callable[[], object]) -> tuple[float, bool]:
-        """Also whether the GPU began before all was queued, and so may have waited for the host."""
+        """Returns the time, and whether the GPU began early and so may have waited for the host."""
         self._start.record(self.cupy_stream)
         launch()
         self._stop.record(self.cupy_stream)

@@ -44,13 +44,13 @@ class AmdDriver(NamedTuple):
 
 
 def roots() -> list[Path]:
-    """Where ROCm may be installed."""
+    """Lists where ROCm may be installed."""
     named = (os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME"))
     return [Path(root) for root in (*named, "/opt/rocm") if root]
 
 
 def library(name: str) -> ctypes.CDLL:
-    """The one that is loaded, or else the loader's choice, or else an installed ROCm's."""
+    """Opens the copy that is loaded, or else the loader's choice, or else an installed ROCm's."""
     try:
         return ctypes.CDLL(name)
     except OSError:

@@ -49,7 +49,7 @@ _EPILOGUES = {
 
 class HipblasLt:
     def __init__(self, stream: int) -> None:
-        """Only once a GPU has been seen: with none, `hipblasLtCreate` ends the process."""
+        """A GPU must have been seen first: with none, `hipblasLtCreate` ends the process."""
         self.functions = abi.functions(driver.HIPBLASLT, abi.HIPBLASLT_FUNCTIONS)
         self._lock = threading.Lock()
         self._handles: dict[int, c_void_p] = {}
@@ -112,7 +112,7 @@ class Matmul:
         self._c = self._layout(p.c, p.out_dtype)
 
     def suggestions(self, count: int) -> list[Algo]:
-        """Best first. Once the heuristic's own are used up, it goes on with all that fit."""
+        """Returns the heuristic's own suggestions, best first, and then all others that fit."""
         self._point(NOWHERE, NOWHERE, NOWHERE, NOWHERE)
         results, found = (Suggestion * count)(), ctypes.c_int()
         preference = self._own("MatmulPreference")
@@ -126,7 +126,7 @@ class Matmul:
         return [x.algo for x in results[: max(0, found.value)] if not x.state]
 
     def pinned(self, index: int) -> Algo | None:
-        """None unless it fits the problem and the workspace, which a launch does not check."""
+        """Returns a solution if it fits the problem and workspace, which a launch won't check."""
         if index not in self._pinned:
             algo = self._lt.algo_of(index)
             self._pinned[index] = algo if algo is not None and self._fits(algo) else None
@@ -192,5 +192,5 @@ class Matmul:
 
 @cache
 def _operator_delete() -> Any:
-    """Frees what a vector held. Like `free`, it takes null."""
+    """Returns the function that frees what a vector held. Like `free`, it takes null."""
     return driver.library(driver.HIPBLASLT)["_ZdlPv"]

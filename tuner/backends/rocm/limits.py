@@ -22,7 +22,7 @@ def exceeded_limit(p: Problem, architecture: str) -> str | None:
 
 
 def beyond_hipblaslt(p: Problem, architecture: str) -> str | None:
-    """It is not asked about these at all, since how it would refuse them is not documented."""
+    """Says what hipBLASLt must not be asked, since how it would refuse is not documented."""
     if re.fullmatch(r"gfx(8..|90[^8a]|10..)", architecture):
         return f"epilogues, residuals and FP8 need hipBLASLt, which does not run on {architecture}"
     if p.dtype.is_complex:

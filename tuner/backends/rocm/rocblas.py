@@ -40,7 +40,7 @@ class Rocblas:
         self.version = text.value.decode().rstrip(".")  # it ends in the commit, if that is known
 
     def handle_for(self, stream: int) -> ctypes.c_void_p:
-        """It may hold a hipBLASLt handle, which streams cannot share."""
+        """Each stream has its own, since it may hold a hipBLASLt handle, which cannot be shared."""
         with self._lock:
             if stream not in self._handles:
                 handle = ctypes.c_void_p()
@@ -51,7 +51,7 @@ class Rocblas:
             return self._handles[stream]
 
     def indices(self, p: Problem, workspace_bytes: int, stream: int) -> list[int]:
-        """The default's, then those of every solution. Raises `PlanError`."""
+        """Returns the default's index, and then every solution's. It may raise `PlanError`."""
         call = Arguments(NOWHERE, NOWHERE, NOWHERE, 1, int(p.accumulate), NOWHERE, stream)
         count = ctypes.c_int()
 
@@ -95,9 +95,9 @@ class Rocblas:
             self._call("rocblas_set_workspace", handle, *workspace)
             self._call("rocblas_set_math_mode", handle, math)
             self._call(
-                f"rocblas_gemm{'_strided_batched' * strided}_ex{suffix}",
+                f"rocblas_gemm{'_strided_batched' if strided else ''}_ex{suffix}",
                 *(handle, _OPS[p.transa], _OPS[p.transb], p.m, p.n, p.k, alpha, *a, *b, beta),
-                *(*c, *c, *[p.batch] * strided, _TYPES[accumulator], *tail),
+                *(*c, *c, *([p.batch] if strided else []), _TYPES[accumulator], *tail),
             )
 
     def _call(self, name: str, *arguments: object) -> None:
