@@ -156,12 +156,15 @@ def test_an_output_that_we_allocate_has_room_for_padded_tokens(
     up, twin = (f(saved["FP8_BLOCK"], device).model.layers[0].mlp.up_proj for f in (load, twin_of))
     x = torch.randn(1, tokens, 256, device=device, dtype=torch.bfloat16)
     switch_linears(up, table)
+    launch = Runner.launch
     with Runtime(table, mode="insist") as rt:
         packed = pack("compressed-tensors", **up.state_dict())
         calls = [lambda: up(x), *[lambda: rt.linear("up", x, packed)] * (device == "cuda")]
         for call in calls:
             call()  # the first also prepares every step
             with monkeypatch.context() as patch:
+                # A runner works out a plan's shares only once, unless it is made to forget them.
+                patch.setattr(Runner, "launch", lambda *x: (x[0]._ready.clear(), launch(*x)))
                 patch.setattr(Sharing, "shares", lambda *x: tails.extend(shares(*x)) or shares(*x))
                 y = call()
             assert y.shape == x.shape and error(y, twin(x)) < 2**-4

@@ -79,7 +79,7 @@ class Rocblas:
         strided, accumulator = p.batch > 1, p.out_dtype.accumulator
 
         def matrix(address: int, dtype: DType, ld: int, stride: int) -> tuple[int, ...]:
-            return address, _TYPES[dtype.storage], ld, *[stride] * strided
+            return address, _TYPES[dtype.storage], ld, *([stride] if strided else [])
 
         a, b = (
             matrix(call.a, p.dtype, p.lda, p.stride_a),
