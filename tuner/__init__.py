@@ -1,6 +1,7 @@
 """Finds the fastest verified way to run each GEMM of a model.
 
-The names listed here are the whole public interface. Every module below is internal.
+The names listed here are the whole public interface. Every module below is internal, but
+`import tuner.pytorch` defines the operator that a saved model calls.
 """
 
 from importlib import import_module
@@ -12,22 +13,24 @@ if TYPE_CHECKING:
     from tuner.formats.checkpoints import pack
     from tuner.packing.packed import Packed
     from tuner.packing.stacks import gate_rows_first
-    from tuner.pytorch import restore_linears, switch_linears
-    from tuner.pytorch.engines import use_tables
+    from tuner.pytorch.intercept import use_tables
+    from tuner.pytorch.switch import restore_linears, switch_linears
     from tuner.runtime import Runtime
+    from tuner.runtime.layer import BoundLayer
     from tuner.tuning.classic import GemmTest, StridedGemmTest
 else:
     # They are imported on first use, so that the command line starts quickly.
     _HOMES = {
+        "BoundLayer": "runtime.layer",
         "GemmTest": "tuning.classic",
         "StridedGemmTest": "tuning.classic",
         "Packed": "packing.packed",
         "Runtime": "runtime",
         "gate_rows_first": "packing.stacks",
         "pack": "formats.checkpoints",
-        "restore_linears": "pytorch",
-        "switch_linears": "pytorch",
-        "use_tables": "pytorch.engines",
+        "restore_linears": "pytorch.switch",
+        "switch_linears": "pytorch.switch",
+        "use_tables": "pytorch.intercept",
     }
 
     def __getattr__(name: str) -> object:
@@ -40,6 +43,7 @@ else:
 
 
 __all__ = [
+    "BoundLayer",
     "GemmTest",
     "InputError",
     "NoGpuError",

@@ -11,7 +11,7 @@ from tests.cpp import need_extra
 from tests.standins.results import generate
 from tuner import InputError, Packed, Runtime, backends
 from tuner.backends.runner import Runner
-from tuner.runtime.caller import by_handle
+from tuner.runtime.layer import by_handle
 
 torch = need_extra("torch")
 

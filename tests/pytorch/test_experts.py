@@ -16,7 +16,7 @@ torch = need_extra("torch")
 transformers = need_extra("transformers")
 mixtures = need_extra("benchmarks.mixtures")
 prune = need_extra("torch.nn.utils.prune")
-held = need_extra("tuner.pytorch.arrangement").held
+held = need_extra("tuner.pytorch.switch.arrangement").held
 
 pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 
@@ -338,6 +338,6 @@ def test_a_gpt_oss_checkpoint_goes_back_into_its_own_bits(table_of, tmp_path):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, quantization_config=settings)
     assert switch_linears(model, table_of(config)).layers == (PATH,)
     own = {x: gate_rows_first(tensors[f"{PATH}.gate_up_proj_{x}"]) for x in ("blocks", "scales")}
-    right, got = pack("mxfp4", **own), held(experts_of(model), "gate_up_proj")
+    right, got = pack("mxfp4", **own), held(experts_of(model), "gate_up_proj", torch.bfloat16)
     assert torch.equal(got.weight, right.weight) and torch.equal(got.scales, right.scales)
     assert torch.equal(got.bias, gate_rows_first(tensors[f"{PATH}.gate_up_proj_bias"]))

@@ -306,7 +306,7 @@ def test_inductor(it):
 
 def compile_counting(model, graphs, **options):
     def backend(graph, _):
-        graphs.append(graph.code.count("gemm_tuner.linear("))
+        graphs.append(graph.code.count("gemm_tuner.layer.default("))
         return graph
 
     return torch.compile(model, backend=backend, fullgraph=True, **options)

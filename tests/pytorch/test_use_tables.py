@@ -300,7 +300,7 @@ def test_a_switched_layer_inside_runs_its_own_plan(it):
 
 
 def test_overlap_keeps_off_weights_that_a_graph_makes(it, monkeypatch):
-    monkeypatch.setattr("tuner.pytorch.products._overlaps", lambda _: True)
+    monkeypatch.setattr("tuner.pytorch.intercept.products._overlaps", lambda _: True)
     x, w = it.numbers(4, 32), it.numbers(64, 32)
     if it.device == "cpu":  # all the memory but these weights is a graph's
         spans = (0, w.data_ptr()), (w.data_ptr() + w.nbytes, 2**63)

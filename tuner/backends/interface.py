@@ -123,7 +123,7 @@ class Device(Protocol):
     stream: int
 
     def current(self) -> AbstractContextManager[object]:
-        """Makes this the calling thread's device for a while."""
+        """Makes this the calling thread's device for a while. It may be entered again later."""
 
     def is_shared(self) -> bool:
         """Says whether another process is known to be on this GPU."""

@@ -7,8 +7,8 @@ from pathlib import Path
 from tuner.config.document import Document, Location, read_document
 from tuner.config.entries import Entry
 from tuner.config.schema import EntrySettings, TopSettings, validate
-from tuner.core.errors import FieldError, PlanError
-from tuner.core.model import Layer, Model
+from tuner.core.errors import FieldError, InputError, PlanError
+from tuner.core.model import Experts, Layer, Linear, Model
 from tuner.core.names import identifier, module_name
 from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import Pass
@@ -45,6 +45,19 @@ def load_config(path: Path) -> Model:
         layers=layers,
         warnings=tuple(str(document.error((key,), reason)) for key in sorted(unused)),
     )
+
+
+def read_layer(keys: dict[str, object]) -> Linear | Experts:
+    """Reads one entry from Python values, such as `torch.bfloat16`. It needs no `tokens`."""
+    texts = {key: str(getattr(value, "__name__", value)) for key, value in keys.items()}
+    try:
+        own = validate(EntrySettings, {"tokens": "1"} | texts, Document(Path()), ())
+    except InputError as error:  # There is no file or line to name.
+        raise InputError(str(error).partition(": ")[2]) from None
+    layer = Entry.of(own, EntrySettings()).layers(())[0]
+    if not (described := layer.linear or layer.experts):
+        raise InputError("give the keys of a linear layer or of experts")
+    return described
 
 
 def _check_room_for_defaults(layers: list[Layer], workspace_bytes: int) -> None:

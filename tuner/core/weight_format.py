@@ -38,6 +38,8 @@ class WeightFormat(str):
     token_multiple = 1  # of the token counts that the library's own product takes
     header = ""  # in `templates/kernels`, where `device_type` is defined
     device_type = "Dense"
+    # How transformers' classes for it begin, if it widens such experts to 16 bits as it loads them.
+    widened_as = ""
 
     @property
     def word(self) -> str:
@@ -79,6 +81,10 @@ class WeightFormat(str):
         scales = scales.float().reshape(self.weight_grid.shape(out, in_))
         each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)
         return weight.float() * each[:out, :in_]
+
+    def requantise(self, matrix: Any) -> tuple[Any, Any] | None:
+        """Returns the packed weight and scales of a widened matrix, if they hold it exactly."""
+        return None
 
 
 UNQUANTISED = WeightFormat("none")

@@ -10,20 +10,35 @@ from tuner.packing.arrays import copied, described, library_of, type_of
 from tuner.packing.packed import CheckpointForm, Packed
 
 _BLOCK, _EXPONENT_BIAS, _NAN = 32, 127, 255
-MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+_MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
 
 
 class Mxfp4(WeightFormat):
     dtype, weight_grid, k_multiple = DType.FP4_E2M1, Grid(1, _BLOCK), _BLOCK
     scales_weights, header, device_type = True, "formats/mxfp4.cuh", "Mxfp4"
+    widened_as = "Mxfp4"
 
     def scale_dtype(self, x: DType) -> DType:
         return DType.UINT8
 
     def dequantise(self, weight: Any, scales: Any, zero_points: Any = None) -> Any:
         factors = (scales.float()[..., None] - _EXPONENT_BIAS).exp2()
-        values = factors.new_tensor([*MAGNITUDES, *(-x for x in MAGNITUDES)])
+        values = factors.new_tensor([*_MAGNITUDES, *(-x for x in _MAGNITUDES)])
         return (values[nibbles.in_groups(weight, scales).int()] * factors).flatten(1)
+
+    def requantise(self, matrix: Any) -> tuple[Any, Any] | None:
+        torch = library_of(matrix)
+        values = matrix.float().contiguous().unflatten(1, (-1, _BLOCK))
+        magnitudes, largest = values.new_tensor(_MAGNITUDES), values.abs().amax(-1, keepdim=True)
+        # The scale that brings the largest to 4 or 6 keeps the others among the format's values.
+        exponents = ((largest.where(largest > 0, 4).view(torch.int32) >> 23) - 2).clamp(min=1)
+        scaled = values.abs() / (exponents << 23).view(torch.float32)
+        codes = torch.bucketize(scaled, magnitudes[:-1])
+        if not torch.equal(magnitudes[codes], scaled):
+            return None
+        codes = codes.byte() | values.signbit().byte() << 3
+        packed = pack(codes[..., 0::2] | codes[..., 1::2] << 4, exponents[..., 0].byte())
+        return packed.weight, packed.scales
 
 
 MXFP4 = Mxfp4("mxfp4")

@@ -1,5 +1,6 @@
-"""Whether a launch of ours may stand in for PyTorch's just now, and is worth the host's time."""
+"""Tells whether a launch of ours may stand in for PyTorch's now, and is worth the host's time."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ def is_on_gpu(tensor: Any) -> bool:
 
 
 def gpus_in_use() -> list[int]:
-    """Starts CUDA on none, since each rank of an engine must keep to its own."""
+    """Returns the GPUs with memory without starting CUDA on any: a rank must keep to its own."""
     indices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     return [index for index in indices if torch.cuda.memory_reserved(index)]
 
@@ -41,9 +42,13 @@ def is_capturing(index: int) -> bool:
 
 
 def is_replaced() -> bool:
-    """As batch-invariant modes do, whose promise our plans would break."""
-    keys = (f"aten/{name}/{DISPATCH_KEY}" for name in _PRODUCTS)
-    return any(key in torch.library._impls and key not in overridden for key in keys)
+    """Tells whether another has replaced PyTorch's products, as batch-invariant modes do."""
+    return not _product_keys(DISPATCH_KEY) & torch.library._impls <= overridden
+
+
+@cache
+def _product_keys(dispatch_key: str) -> frozenset[str]:
+    return frozenset(f"aten/{name}/{dispatch_key}" for name in _PRODUCTS)
 
 
 def uses_tf32(dtype: Any) -> bool:

@@ -45,7 +45,7 @@ class Ledger:
         self._counts: dict[tuple[Fate, Problem | str], defaultdict[int, int]] = {}
 
     def counts(self, fate: Fate, shape: Problem | str) -> defaultdict[int, int]:
-        """Calls by token count. An eager layer keeps this, as it has no time to look it up."""
+        """Returns the calls by token count. An eager layer keeps this, to save looking it up."""
         return self._counts.setdefault((fate, shape), defaultdict(int))
 
     def calls(self) -> Calls:
@@ -58,7 +58,7 @@ class Ledger:
 
 @cache
 def ledger_of(tables: Tables) -> Ledger:
-    """For all the layers that are switched to it, since like ones share their compiled code."""
+    """Returns the one ledger of all their switched layers, as like ones share compiled code."""
     return Ledger(tables.conditions)
 
 
@@ -79,7 +79,7 @@ class Usage:
 
     @property
     def left(self) -> dict[str, int]:
-        """How many did not, by reason."""
+        """How many calls ran no tuned plan, by reason."""
         reasons: Counter[str] = Counter()
         for (fate, *_), calls in self._calls().items():
             reasons[fate.reason] += calls
@@ -124,7 +124,7 @@ class Usage:
 
 
 def _shapes(calls: Calls, reason: str) -> list[str]:
-    """A line for each, the most often called first."""
+    """Returns a line for each shape that had this fate, the most often called first."""
     totals: Counter[Problem | str] = Counter()
     counts = defaultdict(set)
     for (fate, shape, tokens), number in calls.items():
@@ -135,8 +135,9 @@ def _shapes(calls: Calls, reason: str) -> list[str]:
         f"{number:10,}  {_in_words(shape, sorted(counts[shape] - {0}))}"
         for shape, number in totals.most_common(_MOST_SHAPES)
     ]
-    more = len(totals) - len(lines)
-    return lines + [f"{'':10}  and {more} more shapes"] * bool(more)
+    if more := len(totals) - len(lines):
+        lines.append(f"{'':10}  and {more} more shapes")
+    return lines
 
 
 def _in_words(shape: Problem | str, counts: list[int]) -> str:
@@ -150,9 +151,12 @@ def _in_words(shape: Problem | str, counts: list[int]) -> str:
     sizes = f"{shape.k} to {shape.m}"
     if shape.experts:
         sizes = f"top {shape.top_k} of {shape.experts} experts of {shape.k} by {shape.m // 2}"
-    added = ["a bias"] * shape.epilogue.has_bias + ["a residual"] * shape.residual
-    added += ["weights in_out"] * (shape.transa == "N")
-    added += [f"ldx {shape.ldb}"] * (shape.ldb != shape.k)
-    added += [f"ldy {shape.ldc}"] * (shape.ldc != shape.outputs)
-    words = [f"{shape.inputs} {sizes}", *(f"with {x}" for x in added), f"at {listed}"]
+    extras = {
+        "a bias": shape.epilogue.has_bias,
+        "a residual": shape.residual,
+        "weights in_out": shape.transa == "N",
+        f"ldx {shape.ldb}": shape.ldb != shape.k,
+        f"ldy {shape.ldc}": shape.ldc != shape.outputs,
+    }
+    words = [f"{shape.inputs} {sizes}", *(f"with {x}" for x in extras if extras[x]), f"at {listed}"]
     return ", ".join(words) + (" token" if counts == [1] else " tokens")

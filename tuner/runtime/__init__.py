@@ -1,25 +1,21 @@
 """Runs a generated Python table on CuPy arrays or PyTorch tensors."""
 
+from dataclasses import asdict, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
 from tuner import backends
 from tuner.backends.interface import Arguments
-from tuner.core.errors import InputError
+from tuner.core.errors import InputError, NotTunedError
+from tuner.core.model import Linear
 from tuner.core.problem import parse_op
 from tuner.core.problem_fields import Op
-from tuner.runtime import arrays, experts, linear, streams
-from tuner.runtime.caller import Caller
+from tuner.runtime import arrays, checks, streams
+from tuner.runtime.device_table import DeviceTable
 from tuner.runtime.dispatch import MODES, Explanation, Match
-from tuner.runtime.dynamo import is_traced, opaque_to_dynamo
-from tuner.runtime.extras import (
-    Extras,
-    check_extras,
-    parse_epilogue,
-    parse_scalar,
-    require_presence,
-)
+from tuner.runtime.dynamo import opaque_to_dynamo
+from tuner.runtime.layer import BoundLayer, Layer
 from tuner.runtime.layouts import Product, readings
 from tuner.runtime.tables import load
 
@@ -44,16 +40,47 @@ class Runtime:
             raise InputError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
         tables = load(module)
         backend = backends.open_backend(device, cublas)
-        self._caller = Caller(tables, backend, mode)
-        self._caller.dispatcher.warn_of_lost_gain(str(backend.blas.path))
+        self._table = DeviceTable(tables, backend, mode)
+        self._table.dispatcher.warn_of_lost_gain(str(backend.blas.path))
+        self._layers = {name: Layer(self._table, name, x) for name, x in tables.named.items()}
 
     def match(self) -> Match:
-        """Which table fits this device and library, and whether all of it will really run."""
-        return self._caller.dispatcher.match()
+        """Says which table fits this device and library, and whether all of it will really run."""
+        return self._table.dispatcher.match()
 
     def last_call(self) -> Explanation:
-        """What the latest call, from any thread, ran and why."""
-        return self._caller.latest
+        """Says what the latest call, from any thread, ran and why."""
+        return self._table.latest
+
+    def find(self, **keys: object) -> str:
+        """Returns the name of the layer that a config's keys describe, or raises `NotTunedError`.
+
+        A layer that may not round x also serves where the keys would allow that.
+        """
+        from tuner.config import read_layer  # which is slow to import
+
+        wanted = read_layer(keys)
+        kin = {x: y.described for x, y in self._layers.items() if type(y.described) is type(wanted)}
+        unrounded = replace(wanted, quantize_inputs=False) if isinstance(wanted, Linear) else wanted
+        for name in (x for each in (wanted, unrounded) for x in kin if kin[x] == each):
+            return name
+        reason = "the table has no layer with " + ", ".join(f"{x}={y}" for x, y in keys.items())
+        if kin:
+            differences = {x: asdict(y).items() - asdict(wanted).items() for x, y in kin.items()}
+            nearest = min(kin, key=lambda x: len(differences[x]))
+            has = ", ".join(sorted(f"{x}={y}" for x, y in differences[nearest]))
+            reason += f"; the nearest is {nearest}, which has {has}"
+        raise NotTunedError(reason)
+
+    def token_counts(self, name: str) -> frozenset[int]:
+        """Returns the token counts at which the layer has a tuned row that holds on this GPU."""
+        return frozenset(self._layer(name).token_counts)
+
+    def bind(self, name: str, *weights: Any, **others: Any) -> BoundLayer:
+        """Joins a layer to the weights, biases and `scale_weight` that its calls would take."""
+        layer = self._layer(name)
+        layer.signature.check_weights(*weights, **others)
+        return BoundLayer(layer, getattr(self, layer.signature.kind), weights, others)
 
     def linear(
         self,
@@ -70,14 +97,14 @@ class Runtime:
         x_scales: Any = None,
         stream: Any = None,
     ) -> Any:
-        """y[..., out] = x[..., in] · Wᵀ with the layer's epilogue. Autograd does not see it.
+        """Returns y[..., out] = x[..., in] · Wᵀ with the layer's epilogue, unseen by autograd.
 
         A quantised layer's weight comes from `pack`, and its x has `x_scales` if it is in FP8.
         """
-        given = linear.LinearArrays(
-            x, weight, out, bias, residual, scale_x, scale_weight, scale_y, x_scales
-        )
-        return self._call("linear", self._caller.linears, name, given, stream)
+        layer = self._layer(name, "linear")
+        weights = checks.unpacked(name, layer.signature.word, weight)
+        given = out, x, *weights, bias, residual, scale_x, scale_weight, scale_y, x_scales
+        return layer.call(given, stream)
 
     def experts(
         self,
@@ -93,14 +120,14 @@ class Runtime:
         down_bias: Any = None,
         stream: Any = None,
     ) -> Any:
-        """y[token] = Σ weight · down(gate(gate_up(x[token]))) over the experts that it chose.
+        """Returns y[token] = Σ weight · down(gate(gate_up(x[token]))) over its chosen experts.
 
         The ids are int32 [..., top_k] and their weights fp32. An id that is no expert adds nothing.
         gate_up is [experts, 2 · intermediate, hidden], and down [experts, hidden, intermediate].
         """
-        biases = gate_up_bias, down_bias
-        given = experts.ExpertsArrays(x, expert_ids, expert_weights, gate_up, down, out, *biases)
-        return self._call("experts", self._caller.experts, name, given, stream)
+        layer = self._layer(name, "experts")
+        stacks = layer.signature.stacks(gate_up, down, gate_up_bias, down_bias)
+        return layer.call((out, x, expert_ids, expert_weights, *stacks), stream)
 
     @opaque_to_dynamo
     def gemm(
@@ -122,11 +149,11 @@ class Runtime:
         scale_b: Any = None,
         scale_c: Any = None,
     ) -> None:
-        """C = beta · C + alpha · op(A) · op(B), in any order of memory. 3-D arrays are batches."""
-        caller, fused = self._caller, parse_epilogue(epilogue)
-        index = caller.device.index
-        require_presence(f"epilogue {fused}", "bias", fused.has_bias, bias)
-        scalars = parse_scalar("alpha", alpha), parse_scalar("beta", beta)
+        """Sets C = beta · C + alpha · op(A) · op(B), in any memory order. 3-D means a batch."""
+        table, fused = self._table, checks.parse_epilogue(epilogue)
+        index = table.device.index
+        checks.require_presence(f"epilogue {fused}", "bias", fused.has_bias, bias)
+        scalars = checks.parse_scalar("alpha", alpha), checks.parse_scalar("beta", beta)
         a_layout, b_layout = arrays.layout_of("a", a, index), arrays.layout_of("b", b, index)
         c_layout = arrays.layout_of("c", c, index)
         if residual is not None:
@@ -144,19 +171,20 @@ class Runtime:
             residual=residual is not None,
         )
         scales = scale_a, scale_b, scale_c
-        with caller.dispatcher.lock, caller.device.current():
-            if not (route := caller.route(product, readings, None)):
+        with table.dispatcher.lock, table.device.current():
+            table.check_open()
+            if not (route := table.dispatcher.route(product, readings)):
                 return
             handle = streams.current_of(c) if stream is None else streams.handle_of(stream)
-            check_extras(route.problem, *scalars, Extras(bias, scales), index)
+            checks.check_extras(route.problem, *scalars, bias, scales, index)
             if route.swapped:
                 a, b, scales = b, a, (scale_b, scale_a, scale_c)
             a, b, c, *rest = map(arrays.address_of, (a, b, c, bias, residual, *scales))
-            caller.launch(route, Arguments(a, b, c, *scalars, 0, handle, *rest))
+            table.launch(route, Arguments(a, b, c, *scalars, 0, handle, *rest))
 
     def close(self) -> None:
         """Frees the workspaces. Graphs that captured this runtime's calls must not run again."""
-        self._caller.close()
+        self._table.close()
 
     def __enter__(self) -> Self:
         return self
@@ -164,18 +192,17 @@ class Runtime:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, kind: str, layers: dict[str, Any], name: str, given: Any, stream: Any) -> Any:
-        if not isinstance(name, str) or name not in layers:
-            raise InputError(f"no {kind} layer is named {name!r}; there are {list(layers)}")
-        if stream is None and is_traced(given.x):
-            from tuner.pytorch import runtime_operators
-
-            return runtime_operators.call(self._caller.handle, layers[name], given)
-        return self._caller.run(layers[name], given, stream)
+    def _layer(self, name: str, kind: str = "") -> Any:
+        layer = self._layers.get(name) if isinstance(name, str) else None
+        if layer is None or kind not in ("", layer.signature.kind):
+            names = [x for x, y in self._layers.items() if kind in ("", y.signature.kind)]
+            what = f"{kind} layer" if kind else "layer"
+            raise InputError(f"no {what} is named {name!r}; there are {names}")
+        return layer
 
 
 def _by_first_letter(mode: str) -> Op:
-    """As KokkosBlas reads it, after the library names that a first letter would misread."""
+    """Reads a transpose by its first letter, as KokkosBlas does, unless it is a library's name."""
     try:
         return parse_op(mode)
     except InputError:

@@ -2,13 +2,12 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.errors import InputError
-from tuner.packing.packed import Packed
 
 ALIGNMENT = 16  # in bytes, of scales and of experts' operands
 # As PyTorch, and NumPy with ml_dtypes, name them, where that differs.
@@ -41,7 +40,7 @@ Place = tuple[int, int, int]  # y's address, the stream, and the spare rows afte
 
 
 class Output(NamedTuple):
-    """The rows of a layer's y."""
+    """The type, width and stride of the rows of a layer's y."""
 
     type_name: str
     width: int
@@ -68,27 +67,23 @@ def gpu_of(array: Any) -> int | None:
     return getattr(getattr(array, "device", None), "id", None)
 
 
-def glance(given: Iterable[Any]) -> tuple[tuple[Any, ...], list[int]]:
-    """All that `layout_of` reads of these arrays, at a tenth of its cost, and their addresses.
+def glance(given: Sequence[Any]) -> tuple[tuple[Any, ...], list[int]]:
+    """Returns all that `layout_of` reads of arrays, at a tenth of its cost, and their addresses.
 
-    A packed weight has three addresses, and None has 0. Anything else raises `AttributeError`.
+    None has the address 0. Anything else that is no array raises `AttributeError`.
     """
     facts: list[Any] = []
-    addresses: list[int] = []
-    for x in given:
+    addresses = [0] * len(given)
+    for place, x in enumerate(given):
         if x is None:
-            facts.append(None)
-            addresses.append(0)
-        elif hasattr(x, "data_ptr"):  # `is_tensor`, without a call
-            facts += x.dtype, x.shape, x.stride(), x.get_device(), x.is_neg() or x.is_conj()
-            addresses.append(x.data_ptr())
-        elif isinstance(x, Packed):
-            own, parts = glance((x.weight, x.scales, x.zero_points))
-            facts += str(x.quantization), own
-            addresses += parts
+            continue
+        if hasattr(x, "data_ptr"):  # `is_tensor`, without a call
+            is_lazy = ((dtype := x.dtype).is_complex and x.is_conj()) or x.is_neg()
+            facts += place, dtype, x.shape, x.stride(), x.get_device(), is_lazy
+            addresses[place] = x.data_ptr()
         else:
-            facts += x.dtype, x.shape, x.strides, x.device.id
-            addresses.append(x.data.ptr)
+            facts += place, x.dtype, x.shape, x.strides, x.device.id
+            addresses[place] = x.data.ptr
     return tuple(facts), addresses
 
 
@@ -114,21 +109,20 @@ def type_named(dtype: DType) -> str:
 def new_output(x: Any, output: Output, spare_rows: int) -> Any:
     """Makes an output with x's leading sizes, on the current stream of x's library."""
     name, width, stride = output
-    *leading, _ = x.shape
+    shape = sizes = [*x.shape]
+    shape[-1] = stride
     if spare_rows:
-        rows = math.prod(leading)
-        whole = _empty_like(x, (rows + spare_rows, stride), name)
-        y = whole[:rows].reshape(*leading, stride)
+        sizes = [math.prod(shape) + spare_rows * stride]
+    if hasattr(x, "data_ptr"):
+        # A keyword would take a microsecond, and so would sizes in a tuple.
+        dtype = getattr(sys.modules["torch"], name)
+        y = x.new_empty(*sizes) if dtype is x.dtype else x.new_empty(*sizes, dtype=dtype)
+        if spare_rows:  # Shrinking keeps the memory, and unlike a slice it gives no view.
+            y.resize_(*shape)
     else:
-        y = _empty_like(x, (*leading, stride), name)
+        y = import_module("cupy").empty(
+            tuple(sizes), getattr(import_module("ml_dtypes"), name, name)
+        )
+        if spare_rows:
+            y = y[: math.prod(shape)].reshape(*shape)
     return y if width == stride else y[..., :width]
-
-
-def _empty_like(array: Any, shape: tuple[int, ...], name: str) -> Any:
-    if not is_tensor(array):
-        return import_module("cupy").empty(shape, getattr(import_module("ml_dtypes"), name, name))
-    torch = sys.modules["torch"]
-    # A keyword would take a microsecond, and so would sizes in a tuple.
-    if (dtype := getattr(torch, name)) is array.dtype:
-        return array.new_empty(*shape)
-    return array.new_empty(*shape, dtype=dtype)

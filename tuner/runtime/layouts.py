@@ -15,7 +15,7 @@ from tuner.runtime.arrays import Layout
 
 
 class Product(NamedTuple):
-    """All of a call but its addresses and numbers."""
+    """Describes a call, apart from its addresses and scalars."""
 
     ops: tuple[Op, Op]
     layouts: tuple[Layout, Layout, Layout]
@@ -63,9 +63,9 @@ def _check_extents(transa: Op, transb: Op, a: Layout, b: Layout, c: Layout) -> t
 
 
 def readings(product: Product) -> list[Reading]:
-    """An array with one row or column is in both orders, so there may be several readings.
+    """Returns the problems that a product can be read as, which are none if its output is empty.
 
-    An empty output has none.
+    An array with one row or column is in both orders, so there may be several.
     """
     a, b, c = product.layouts
     # A gate halves the columns of a linear layer's product.
@@ -96,9 +96,8 @@ def readings(product: Product) -> list[Reading]:
     if not choices:
         raise InputError("a complex matrix with transpose C must lie in the same order as c")
     if product.epilogue.is_gated or quantised:
-        choices = [
-            orders for orders in choices if all(x.row_major for x in orders[: 2 + quantised])
-        ]
+        by_rows = 3 if quantised else 2  # the output and x, and then the weights
+        choices = [orders for orders in choices if all(x.row_major for x in orders[:by_rows])]
         if not choices:
             kind = "quantised" if quantised else "gated"
             raise InputError(
@@ -145,7 +144,7 @@ def _reading(
 
 
 def without_idle_strides(p: Problem) -> Problem:
-    """A single column's leading dimension is never used, and an array does not tell it."""
+    """Packs each single column, whose leading dimension is never used and no array tells."""
     a, b, c = (matrix.rows if matrix.cols == 1 else matrix.ld for matrix in (p.a, p.b, p.c))
     return replace(p, lda=a, ldb=b, ldc=c) if p.batch == 1 else p
 

@@ -1,123 +1,102 @@
-"""Checks the arrays of a call to a linear layer, and finds their addresses."""
+"""Checks the arrays of a call to a linear layer, and says which operand each is."""
 
 import math
 from typing import Any, NamedTuple
 
-from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
-from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
-from tuner.formats import format_named
-from tuner.runtime import arrays, layouts
-from tuner.runtime.arrays import Layout, Output, Place
-from tuner.runtime.dispatch import Route
-from tuner.runtime.extras import Extras, check_extras, require_presence
+from tuner.core.model import Linear
+from tuner.runtime import arrays, checks, layouts
+from tuner.runtime.arrays import Layout
 from tuner.runtime.layouts import Product, Reading, as_rows
-from tuner.runtime.quantised import check_format, check_x_scales, packed_layout
 
 
 class LinearArrays(NamedTuple):
-    """Arrays, or None. The weight may be packed."""
+    """The arrays of a call, in order. It may stop after the bias."""
 
+    out: Any
     x: Any
     weight: Any
-    out: Any
+    scales: Any
+    zero_points: Any
     bias: Any
-    residual: Any
-    scale_x: Any
-    scale_weight: Any
-    scale_y: Any
-    x_scales: Any
+    residual: Any = None
+    scale_x: Any = None
+    scale_weight: Any = None
+    scale_y: Any = None
+    x_scales: Any = None
 
 
-class LinearLayer:
-    """A generated `Linear`, on one GPU."""
+class LinearSignature:
+    kind = "linear"
 
-    given = LinearArrays
+    def __init__(self, name: str, layer: Linear, device: int) -> None:
+        self._name, self._layer, self._device = name, layer, device
+        self._problem, self.word = layer.problem(1), layer.quantization.word
+        self.scalars = layer.alpha, layer.beta
+        # These name the operand of each of `LinearArrays`, where the output is row-major.
+        scales = "- - bias residual scale_b scale_a scale_c -"
+        if self._problem.is_quantised:
+            scales = "scale_a zero_points bias residual - - - scale_b"
+        self.operands = f"c b a {scales}".split()
 
-    def __init__(self, name: str, layer: Any, device: int) -> None:
-        self.name, self._layer, self._device = name, layer, device
-        self._epilogue, self._format = Epilogue(layer.epilogue), format_named(layer.quantization)
-        self._is_packed, self.token_multiple = bool(self._format.dtype), self._format.token_multiple
-        self._out_dtype = DType(layer.out_dtype)
-        outputs = self._epilogue.outputs(layer.out_features)
-        self.output = Output(arrays.type_named(self._out_dtype), outputs, layer.ldy)
+    def check_weights(self, weight: Any, *, bias: Any = None, scale_weight: Any = None) -> None:
+        weights = checks.unpacked(self._name, self.word, weight)
+        self._weight(LinearArrays(None, None, *weights, bias, scale_weight=scale_weight))
 
-    def readings(self, given: LinearArrays) -> list[Reading]:
+    def readings(self, call: tuple[Any, ...]) -> list[Reading]:
         """Raises `InputError` unless the arrays suit the layer."""
-        name, layer, epilogue, format_ = self.name, self._layer, self._epilogue, self._format
-        require_presence(name, "bias", epilogue.has_bias, given.bias)
-        require_presence(name, "residual", layer.residual, given.residual)
-        check_format(name, format_, given.weight)
-        dtype, leading = DType(layer.dtype), getattr(given.x, "shape", ())[:-1]
-        x = self._operand("x", given.x, dtype, (*leading, layer.in_features))
-        check_x_scales(name, format_, x, given.x_scales, self._device)
-        weight = self._weight(given, dtype)
-        y = self._output(given, (*leading, self.output.width))
+        name, layer, given = self._name, self._layer, LinearArrays(*call)
+        checks.require_presence(name, "residual", layer.residual, given.residual)
+        leading = getattr(given.x, "shape", ())[:-1]
+        x = self._operand("x", given.x, layer.dtype, (*leading, layer.in_features))
+        checks.check_x_scales(name, layer.quantization, x, given.x_scales, self._device)
+        weight = self._weight(given)
         product = Product(
             ops=("N", "T" if layer.weight_layout == "out_in" else "N"),
-            layouts=(as_rows("x", x), weight, y),
+            layouts=(as_rows("x", x), weight, self._output_rows(given, leading)),
             accumulate=layer.beta != 0,
-            tf32=dtype is DType.TF32,
-            epilogue=epilogue,
-            bias_per_column=epilogue.has_bias or None,
+            tf32=layer.dtype is DType.TF32,
+            epilogue=layer.epilogue,
+            bias_per_column=layer.epilogue.has_bias or None,
             residual=layer.residual,
-            quantization=format_,
-            quantize_inputs=bool(format_.dtype and layer.quantize_inputs),
+            quantization=layer.quantization,
+            quantize_inputs=layer.quantize_inputs,
         )
         if found := layouts.readings(product):
-            extras = Extras(given.bias, self._scales(given))
-            check_extras(found[0].problem, layer.alpha, layer.beta, extras, self._device)
+            extras = given.bias, (given.scale_x, given.scale_weight, given.scale_y)
+            checks.check_extras(found[0].problem, layer.alpha, layer.beta, *extras, self._device)
         return found
 
-    def arguments(
-        self, route: Route, given: LinearArrays, addresses: list[int], place: Place
-    ) -> Arguments:
-        """From the addresses that `glance` gave."""
-        if self._is_packed:
-            a, b, scale_b, zeros, _, bias, residual, _, _, scale_c, scale_a = addresses
-        else:
-            a, b, _, bias, residual, scale_a, scale_b, scale_c, _ = addresses
-            zeros = 0
-        if (scale_a | scale_b | scale_c) % arrays.ALIGNMENT:
+    def check_addresses(self, given: tuple[Any, ...], addresses: list[int]) -> None:
+        """Refuses scales that are not aligned. Any other such array only loses the tuned plan."""
+        if math.gcd(arrays.ALIGNMENT, addresses[3], *addresses[7:]) != arrays.ALIGNMENT:
             self.readings(given)  # which says whose they are
-        if route.swapped:
-            a, b, scale_a, scale_b = b, a, scale_b, scale_a
-        c, stream, spare_rows = place
-        head = a, b, c, self._layer.alpha, self._layer.beta, 0, stream, bias, residual
-        return Arguments(*head, scale_a, scale_b, scale_c, 0, 0, spare_rows, zeros)
 
-    def _scales(self, given: LinearArrays) -> tuple[Any, Any, Any]:
-        if self._is_packed:
-            return given.x_scales, given.weight.scales, None
-        return given.scale_x, given.scale_weight, given.scale_y
-
-    def _weight(self, given: LinearArrays, x_dtype: DType) -> Layout:
-        name, layer = self.name, self._layer
-        features = layer.out_features, layer.in_features
-        if not self._is_packed:
-            shape = features[:: 1 if layer.weight_layout == "out_in" else -1]
-            dtype = DType(layer.weight_dtype or x_dtype)
-            return self._operand("weight", given.weight, dtype, shape)
+    def _weight(self, given: LinearArrays) -> Layout:
+        """Returns the weight's layout, in numbers and not in bytes."""
+        name, p = self._name, self._problem
+        checks.require_presence(name, "bias", p.epilogue.has_bias, given.bias)
+        if not p.is_quantised:
+            return self._operand("weight", given.weight, p.a_dtype, (p.a.cols, p.a.rows))
         if any(x is not None for x in (given.scale_x, given.scale_weight, given.scale_y)):
-            raise InputError(
-                f"{name} is quantised, so it takes no scale_x, scale_weight or scale_y"
-            )
-        return packed_layout(name, self._format, given.weight, x_dtype, features, self._device)
+            lacks = "it takes no scale_x, scale_weight or scale_y"
+            raise InputError(f"{name} is quantised, so {lacks}")
+        checks.check_packed(name, p, (given.weight, given.scales, given.zero_points), self._device)
+        return Layout(p.a_dtype, (p.m, p.k), (p.k, 1))
 
-    def _output(self, given: LinearArrays, shape: tuple[int, ...]) -> Layout:
-        """As rows."""
-        name, layer = self.name, self._layer
+    def _output_rows(self, given: LinearArrays, leading: tuple[int, ...]) -> Layout:
+        name, layer, width = self._name, self._layer, self._problem.outputs
         if given.out is not None:
-            y = as_rows("out", self._operand("out", given.out, self._out_dtype, shape))
+            y = as_rows("out", self._operand("out", given.out, layer.out_dtype, (*leading, width)))
         elif layer.beta and not layer.residual:
             raise InputError(f"{name} has a beta, so it adds to `out`; pass one")
         else:
-            sizes = math.prod(shape[:-1]), self.output.width
-            y = as_rows("out", Layout(self._out_dtype.storage, sizes, (layer.ldy, 1)))
+            sizes = math.prod(leading), width
+            y = as_rows("out", Layout(layer.out_dtype.storage, sizes, (layer.ldy, 1)))
         if layer.residual:
-            added = self._operand("residual", given.residual, self._out_dtype, shape)
-            if (rows := as_rows("residual", added)) != y and 0 not in shape:
+            added = self._operand("residual", given.residual, layer.out_dtype, (*leading, width))
+            if (rows := as_rows("residual", added)) != y and 0 not in leading:
                 strides = f"{y.strides}, not {rows.strides}"
                 raise InputError(f"{name} needs residual to have the output's strides, {strides}")
         return y
@@ -126,5 +105,5 @@ class LinearLayer:
         layout = arrays.layout_of(name, array, self._device)
         if layout.dtype is not dtype.storage or layout.shape != shape:
             got = f"{layout.dtype} {layout.shape}"
-            raise InputError(f"{self.name} needs {name} to be {dtype.storage} {shape}, not {got}")
+            raise InputError(f"{self._name} needs {name} to be {dtype.storage} {shape}, not {got}")
         return layout

@@ -11,7 +11,7 @@ from tuner.runtime.tables import Tables, TunedRow
 
 
 def rows_for(tables: Tables, here: Target) -> list[TunedRow]:
-    """Kernels owe nothing to the library, so with another version their rows still hold."""
+    """Returns a target's rows. With another library, those of our kernels alone still hold."""
     if here in tables.rows:
         return tables.rows[here]
     cards = (x for x in tables.rows if replace(x, version=here.version) == here)
@@ -31,7 +31,7 @@ class RowIndex:
             self._by_sizes.setdefault(tuple(sizes.values()), []).append((place, row))
 
     def sized_like(self, p: Problem) -> Iterator[tuple[TunedRow, Problem]]:
-        """Each row that has these m, n and k, with its problem at them."""
+        """Yields each row that has these m, n and k, with its problem at them."""
         keys = (p.m, p.n, p.k), (p.m, 0, p.k), (p.m, p.n, 0)
         for _, row in sorted(x for key in keys for x in self._by_sizes.get(key, ())):
             count, first, last = getattr(p, row.axis), row.first_tokens, row.last_tokens
@@ -39,7 +39,7 @@ class RowIndex:
                 yield row, row.problem_at(count)
 
     def find(self, p: Problem, layer: str | None) -> tuple[TunedRow, Problem] | None:
-        """An array with one column does not tell its leading dimension, so the rows supply it."""
+        """Returns the row and its problem, which supplies any stride that arrays do not tell."""
         wanted = without_idle_strides(p)
         alike = [(row, x) for row, x in self.sized_like(p) if without_idle_strides(x) == wanted]
         if not alike:

@@ -20,7 +20,7 @@ _HANDLE_NAMES = "cuda_stream", "ptr", "native_handle"  # in torch.cuda, CuPy and
 
 def current_of(array: Any) -> int:
     """Returns the handle of the current stream in the array's own library."""
-    if is_tensor(array):
+    if hasattr(array, "data_ptr"):
         # The call that Triton and Inductor make. The public one takes microseconds.
         return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
     return handle_of(import_module("cupy").cuda.get_current_stream())
@@ -64,7 +64,7 @@ def _unwrapped(stream: Any) -> int | None:
 
 
 def _made_by_torch(handle: int, gpu: int, make: Callable[[], Any]) -> Any:
-    """`torch.cuda.stream` would cost the host as much as the rest of the call."""
+    """Sets the stream by hand, as `torch.cuda.stream` would cost as much as the whole call."""
     torch = sys.modules["torch"]
     before = torch._C._cuda_getCurrentStream(gpu)
     torch.cuda.set_stream(_torch_stream(handle, gpu))

@@ -28,22 +28,22 @@ class _Form(NamedTuple):
         return self.shape if math.prod(self.shape) == math.prod(self.grid) else self.grid
 
 
-def hold(layer: Any, name: str, grid: tuple[int, ...], converts: bool = True) -> None:
-    scales = layer._parameters[name]
+def hold(module: Any, name: str, grid: tuple[int, ...], converts: bool = True) -> None:
+    scales = module._parameters[name]
     form = _Form(scales.dtype, tuple(scales.shape), tuple(grid))
-    vars(layer).setdefault(_FORMS, {})[name] = form
+    vars(module).setdefault(_FORMS, {})[name] = form
     if converts:
         _replace_data(scales, _ours(scales.detach(), form))
 
 
-def are_held(layer: Any) -> bool:
-    return _FORMS in vars(layer)
+def are_held(module: Any) -> bool:
+    return _FORMS in vars(module)
 
 
-def current(layer: Any, name: str) -> Any:
+def current(module: Any, name: str) -> Any:
     """Returns the scales that the module has now, which may since have been parametrised."""
-    scales, form = layer._parameters.get(name), layer._fp8_scale_forms[name]
-    scales = getattr(layer, name) if scales is None else scales
+    scales, form = module._parameters.get(name), module._fp8_scale_forms[name]
+    scales = getattr(module, name) if scales is None else scales
     if scales is None or scales.shape not in (form.shape, form.grid):
         raise InputError(f"{name} has lost the shape that it was switched with; switch it again")
     return scales
@@ -56,11 +56,11 @@ def in_fp32(scales: Any, count: int) -> Any:
     return scales.float()
 
 
-def restore(layer: Any) -> None:
-    """The parameters stay the same objects, as they do in a cast."""
-    for name, theirs in _theirs(vars(layer)).items():
-        _replace_data(layer._parameters[name], theirs.detach())
-    vars(layer).pop(_FORMS, None)
+def restore(module: Any) -> None:
+    """Gives the checkpoint's scales back, in the same parameter objects, as a cast would."""
+    for name, theirs in _theirs(vars(module)).items():
+        _replace_data(module._parameters[name], theirs.detach())
+    vars(module).pop(_FORMS, None)
 
 
 def plain_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -70,9 +70,9 @@ def plain_state(state: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def loading(layer: Any) -> Iterator[None]:
+def loading(module: Any) -> Iterator[None]:
     """Shows the checkpoint's form to `load_state_dict`, and then takes the scales in place."""
-    theirs, parameters = _theirs(vars(layer)), layer._parameters
+    theirs, parameters = _theirs(vars(module)), module._parameters
     held = {name: parameters[name] for name in theirs}
     parameters.update(theirs)
     try:

@@ -14,17 +14,17 @@ import torch
 
 from tuner.core.errors import InputError
 from tuner.pytorch import launch
-from tuner.pytorch.products import AtenCall
+from tuner.pytorch.intercept.products import AtenCall
 
 Run = Callable[[AtenCall], Any]  # gives the output, or None to leave the call to PyTorch
 
 
 def _product(run: Run, a: Any, b: Any, *, out: Any = None) -> Any:
-    return run(AtenCall(a, b, out)) if a.ndim == b.ndim == 2 else None
+    return run(AtenCall(out, a, b)) if a.ndim == b.ndim == 2 else None
 
 
 def _batch(run: Run, a: Any, b: Any, *, out: Any = None) -> Any:
-    return run(AtenCall(a, b, out)) if a.ndim == b.ndim == 3 else None
+    return run(AtenCall(out, a, b)) if a.ndim == b.ndim == 3 else None
 
 
 def _sum(
@@ -32,7 +32,7 @@ def _sum(
 ) -> Any:
     is_real = not isinstance(alpha + beta, complex)
     return (
-        run(AtenCall(a, b, out, addend, alpha, beta)) if a.ndim == b.ndim == 2 and is_real else None
+        run(AtenCall(out, a, b, addend, alpha, beta)) if a.ndim == b.ndim == 2 and is_real else None
     )
 
 
@@ -41,10 +41,10 @@ def _sum_in_place(run: Run, addend: Any, a: Any, b: Any, **scalars: Any) -> Any:
 
 
 def _vector(run: Run, matrix: Any, vector: Any) -> Any:
-    """As a linear layer at one token."""
+    """Runs it as a linear layer at one token."""
     if (matrix.ndim, vector.ndim) != (2, 1):
         return None
-    y = run(AtenCall(vector.unsqueeze(0), matrix.t()))
+    y = run(AtenCall(None, vector.unsqueeze(0), matrix.t()))
     return y if y is None else y.squeeze_(0)
 
 
@@ -67,7 +67,7 @@ _retired: list[Any] = []
 
 @contextmanager
 def overriding(run: Run) -> Iterator[None]:
-    """On every thread."""
+    """Sends the products of every thread to `run`."""
     if _running:
         raise InputError("`use_tables` is already in force; give all the modules to one `with`")
     library, taken = torch.library.Library("aten", "IMPL"), {*torch.library._impls}

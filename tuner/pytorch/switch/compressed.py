@@ -17,7 +17,7 @@ _hooks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # by the model that h
 
 @dataclass(frozen=True, eq=False)
 class WideningForward:
-    """That of a layer which is not switched, and has no hook to widen it."""
+    """The forward of a layer that is not switched, and has no hook to widen it."""
 
     own: Any  # the library's, bound to the layer
 
@@ -26,7 +26,7 @@ class WideningForward:
 
 
 def call_widened(forward: Any, layer: Any, x: Any) -> Any:
-    """The layer itself stays compressed."""
+    """Calls `forward` on a widened copy, so that the layer itself stays compressed."""
     if is_compressed(layer):
         from compressed_tensors.compressors import decompress_module
 
@@ -41,7 +41,7 @@ def own_forward(layer: Any) -> Any:
 
 
 def is_plain_product(layer: Any) -> bool:
-    """Whether the library's forward, on this layer's instance, only rounds x and multiplies."""
+    """Tells whether the library's forward, on this instance, only rounds x and multiplies."""
     scheme, code = _scheme(layer), getattr(own_forward(layer), "__code__", None)
     # A pickle finds a method by its name, and so comes back with the class's own.
     is_unpickled = code is torch.nn.Linear.forward.__code__
@@ -70,7 +70,7 @@ def may_round_x(layer: Any) -> bool:
 
 
 def under_other_hooks(model: Any) -> set[Any]:
-    """The layers whose hook is on a larger model, and so cannot be removed."""
+    """Returns the layers whose hook is on a larger model, and so cannot be removed."""
     owners = (x for x in model.modules() if hasattr(x, "ct_decompress_hook"))
     waiting = {x for x in model.modules() if is_compressed(x) and own_forward(x) == x.forward}
     return waiting.difference(*(x.modules() for x in owners))

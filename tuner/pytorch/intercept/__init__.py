@@ -21,7 +21,8 @@ def use_tables(*modules: ModuleType) -> Iterator[Usage]:
     The graphs stay valid afterwards. With no modules, it only notes the shapes.
     """
     tables = load_once(*modules)
-    from tuner.pytorch import launch, override, products
+    from tuner.pytorch import launch
+    from tuner.pytorch.intercept import override, products
 
     ledger = Ledger(tables.conditions)
     if launch.is_replaced():

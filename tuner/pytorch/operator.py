@@ -1,0 +1,83 @@
+"""`gemm_tuner::layer`, which every traced call of ours becomes. It runs as an eager call would."""
+
+from typing import Any
+
+import torch
+from torch._inductor import ir, lowering
+from torch._inductor.select_algorithm import ExternKernelChoice
+from torch._inductor.virtualized import V
+
+from tuner.runtime.layer import Layer, by_handle, layer_of
+
+
+def call(layer: Layer, given: tuple[Any, ...]) -> Any:
+    """Calls the operator, where autograd does not see it."""
+    # A `no_grad` here would give an exported program that PyTorch cannot load again.
+    out, *arrays = [x.detach() if x is not None and x.requires_grad else x for x in given]
+    present = "".join("-" if x is None else "t" for x in arrays)
+    common = layer.handle, [x for x in arrays if x is not None], present
+    if out is None:
+        type_name, width, stride = layer.output
+        return torch.ops.gemm_tuner.layer.default(*common, getattr(torch, type_name), width, stride)
+    torch.ops.gemm_tuner.layer.into(*common, out)
+    return given[0]
+
+
+def _run(handle: str, tensors: list[Any], present: str, *_: Any, out: Any = None) -> Any:
+    rest = iter(tensors)
+    return layer_of(handle).operate((out, *[next(rest) if x == "t" else None for x in present]))
+
+
+def _run_into(handle: str, tensors: list[Any], present: str, out: Any) -> None:
+    _run(handle, tensors, present, out=out)
+
+
+def _like_output(*arguments: Any) -> Any:
+    _, (x, *_), _, dtype, width, stride = arguments
+    y = x.new_empty((*x.shape[:-1], stride), dtype=dtype)
+    return y if width == stride else y[..., :width]
+
+
+# A graph is cached and loaded with no layer at hand, so the arguments settle the output's shape.
+# `torch.library.custom_op` would add a layer of Python, for autograd, to every call.
+_library = torch.library.Library("gemm_tuner", "DEF")
+_COMMON = "str handle, Tensor[] tensors, str present"
+for _schema, _kernel, _fake in (
+    (f"layer({_COMMON}, ScalarType dtype, int width, int stride) -> Tensor", _run, _like_output),
+    (f"layer.into({_COMMON}, Tensor(a!) out) -> ()", _run_into, lambda *_: None),
+):
+    _library.define(_schema, tags=[torch.Tag.needs_exact_strides])
+    _name = _schema.partition("(")[0]
+    _library.impl(_name, _kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"gemm_tuner::{_name}", _fake, lib=_library)
+
+
+def gemm_tuner_linear(x: Any, weight: Any, bias: Any = None, *, handle: str, out: Any) -> Any:
+    """Inductor's code calls this for a switched `nn.Linear`, as it does its `extern_kernels`.
+
+    PyTorch's dispatcher takes longer to reach an operator in Python than a short product takes.
+    """
+    layer: Any = layer_of(handle)
+    return layer.multiply(x, weight, bias, out)
+
+
+_LAYER, _DIRECT = torch.ops.gemm_tuner.layer.default, ExternKernelChoice(gemm_tuner_linear)
+_through_dispatcher = lowering.fallback_handler(_LAYER, add_to_fallback_set=False)
+
+
+def _lower(
+    handle: str, tensors: list[Any], present: str, dtype: Any, width: int, stride: int
+) -> Any:
+    # The C++ wrapper's code cannot call Python.
+    if V.graph.cpp_wrapper or not hasattr(by_handle.get(handle), "multiply"):
+        return _through_dispatcher(handle, tensors, present, dtype, width, stride)
+    x, *parameters = tensors
+    inputs = [
+        ir.ExternKernel.require_contiguous(x),
+        *map(ir.ExternKernel.realize_input, parameters),
+    ]
+    layout = ir.FixedLayout(x.get_device(), dtype, [x.get_size()[0], width])
+    return _DIRECT.bind(inputs, layout, handle=handle).output_node()
+
+
+lowering.register_lowering(_LAYER, type_promotion_kind=None)(_lower)
