@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     class _Fields(tuple[Any, ...]):
         alpha: complex
         beta: complex
+        _fields: tuple[str, ...]
 
         def __new__(cls, *values: complex, **named: complex) -> Self: ...
         def __getattr__(self, name: str) -> int: ...
