@@ -192,7 +192,7 @@ class Dispatcher:
             raise TunerError(
                 f"{route.problem}: {reason}; {trouble}, and no plan is known to be safe"
             )
-        route.runner.launch(plan, call)
+        route.runner.launch(_interned(plan), call)
         return Explanation(None, f"{reason}; {trouble}, so K was not split")
 
     def _load(self, kernels: Collection[Kernel]) -> dict[Kernel, str]:
@@ -301,6 +301,12 @@ def _best(row: TunedRow) -> Explanation:
 @lru_cache(64)
 def _default_ran(reason: str) -> Explanation:
     return Explanation(None, f"{reason}; the default ran")
+
+
+@lru_cache(64)
+def _interned(plan: Plan) -> Plan:
+    """Returns one object for equal plans, since a runner knows a plan that is ready by its id."""
+    return plan
 
 
 def _second_best(row: Any, problem: Problem, trouble: str) -> Explanation:
