@@ -36,7 +36,7 @@ def show(what, rt, ours, theirs):
     print(f"{what:24} {ours_us:6.1f} us {theirs_us:6.1f} us {ratio:5.2f}x  {reason}")
 
 
-def linear(what, table, name, tokens, given_out=False):
+def linear(what, table, name, tokens, given_out=False, bound=False):
     rt, layer = Runtime(table), table.linear_layers[name]
     out, in_, dtype = layer.out_features, layer.in_features, torch.bfloat16
     x, weight = torch.randn(tokens, in_, dtype=dtype), torch.randn(out, in_, dtype=dtype)
@@ -45,6 +45,9 @@ def linear(what, table, name, tokens, given_out=False):
     if layer.quantization != "none":
         nibbles = torch.randint(256, (out, in_ // 2), dtype=torch.uint8)
         own = Packed("int4", nibbles, torch.rand(out, in_ // 128, dtype=dtype))
+    if bound:
+        joined = rt.bind(name, own)
+        return what, rt, lambda: joined(x), lambda: functional.linear(x, weight)
     return what, rt, lambda: rt.linear(name, x, own, out=y), lambda: functional.linear(x, weight)
 
 
@@ -69,6 +72,7 @@ def main():
         cases = [
             linear("1 token", table("hf_llama32_1b"), "self_attn_q_proj", 1),
             linear("with out=", table("hf_llama32_1b"), "self_attn_q_proj", 1, given_out=True),
+            linear("a bound layer", table("hf_llama32_1b"), "self_attn_q_proj", 1, bound=True),
             linear("256 tokens", table("hf_llama32_1b"), "self_attn_q_proj", 256),
             linear("an untuned count", table("hf_llama32_1b"), "self_attn_q_proj", 3),
             linear("int4", table("hf_llama32_1b_int4"), "self_attn_q_proj", 1),

@@ -226,12 +226,12 @@ def test_no_argument_ends_in_anything_but_our_error(module, backend, junk):
         "stream": 0,
     }
     rt = Runtime(module)
-    for method, usual in ((rt.gemm, gemm), (rt.linear, linear)):
-        for key, value in usual.items():
+    for method, valid in ((rt.gemm, gemm), (rt.linear, linear)):
+        for key, value in valid.items():
             harmless = junk is None and key in ("stream", "out", "transa", "transb")
             if not (harmless or junk is value or (junk == -1.5 and key in ("alpha", "beta"))):
                 with pytest.raises(TunerError):
-                    method(**usual | {key: junk})
+                    method(**valid | {key: junk})
 
 
 def test_torch_compile_goes_round_a_call(module, backend, monkeypatch):

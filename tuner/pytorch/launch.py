@@ -36,8 +36,8 @@ def gpus_in_use() -> list[int]:
 
 
 def is_capturing(index: int) -> bool:
-    """The default stream, 0, cannot be captured. The public calls take microseconds."""
-    stream = torch._C._cuda_getCurrentRawStream(index)
+    """Tells whether the current stream is being captured, faster than the public calls do."""
+    stream = torch._C._cuda_getCurrentRawStream(index)  # The default one, 0, never is.
     return bool(stream and torch._C._cuda_isCurrentStreamCapturing())
 
 

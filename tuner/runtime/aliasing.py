@@ -5,12 +5,17 @@ It is exact, since views that interleave, as two halves of each row do, are in c
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple
 
 from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
 from tuner.core.operands import OPERANDS, Role
 from tuner.core.problem import Matrix, Problem
+
+_INPUTS = {name: x for name, x in OPERANDS.items() if x.role is not Role.OUTPUT}
+_ADDRESSES = attrgetter(*_INPUTS)
 
 
 class _Runs(NamedTuple):
@@ -37,9 +42,9 @@ class _Runs(NamedTuple):
 def aliased_input(p: Problem, call: Arguments) -> str | None:
     """Returns words for an input that the output overlaps. A residual may be the output itself."""
     inputs, output_size = _inputs(p)
-    for name, dtype, matrix, size in inputs:
+    for name, dtype, matrix, size in compress(inputs, _ADDRESSES(call)):  # those that are given
         start = getattr(call, name)
-        is_near = start and start < call.c + output_size and call.c < start + size
+        is_near = start < call.c + output_size and call.c < start + size
         if is_near and (name, start) != ("residual", call.c):
             outputs = [*_items(call.c, p.c, p.out_dtype)]
             if any(x.meets(y) for x in _items(start, matrix, dtype) for y in outputs):
@@ -51,7 +56,7 @@ def aliased_input(p: Problem, call: Arguments) -> str | None:
 @lru_cache(4096)
 def _inputs(p: Problem) -> tuple[list[tuple[str, DType, Matrix, int]], int]:
     """Returns each input with its bytes from the first to the last, and then the output's bytes."""
-    arrays = ((name, *x.array(p)) for name, x in OPERANDS.items() if x.role is not Role.OUTPUT)
+    arrays = ((name, *x.array(p)) for name, x in _INPUTS.items())
     inputs = [(name, dtype, x, dtype.bytes_of(x.extent)) for name, dtype, x in arrays]
     return inputs, p.out_dtype.bytes_of(p.c.extent)
 

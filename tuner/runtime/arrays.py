@@ -106,9 +106,9 @@ def type_named(dtype: DType) -> str:
     return _TYPE_NAMES.get(dtype.storage, str(dtype.storage))
 
 
-def new_output(x: Any, output: Output, spare_rows: int) -> Any:
-    """Makes an output with x's leading sizes, on the current stream of x's library."""
-    name, width, stride = output
+def new_output(output: Output, given: Any, spare_rows: int) -> Any:
+    """Makes a call's output, with x's leading sizes, on the current stream of x's library."""
+    (name, width, stride), x = output, given[1]
     shape = sizes = [*x.shape]
     shape[-1] = stride
     if spare_rows:
@@ -120,9 +120,8 @@ def new_output(x: Any, output: Output, spare_rows: int) -> Any:
         if spare_rows:  # Shrinking keeps the memory, and unlike a slice it gives no view.
             y.resize_(*shape)
     else:
-        y = import_module("cupy").empty(
-            tuple(sizes), getattr(import_module("ml_dtypes"), name, name)
-        )
+        dtype = getattr(import_module("ml_dtypes"), name, name)
+        y = import_module("cupy").empty(tuple(sizes), dtype)
         if spare_rows:
             y = y[: math.prod(shape)].reshape(*shape)
     return y if width == stride else y[..., :width]

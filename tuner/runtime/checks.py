@@ -7,7 +7,7 @@ from tuner.core.dtypes import SPELLINGS, DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Problem
-from tuner.core.weight_format import UNQUANTISED, WeightFormat
+from tuner.core.weight_format import WeightFormat
 from tuner.packing.packed import Packed
 from tuner.runtime import arrays
 from tuner.runtime.arrays import Layout
@@ -38,7 +38,7 @@ def require_presence(owner: str, name: str, wanted: bool, array: Any) -> None:
 def check_extras(
     p: Problem, alpha: complex, beta: complex, bias: Any, scales: tuple[Any, ...], device: int
 ) -> None:
-    """The scales are one number each, for the caller's first input, second input and output."""
+    """Checks scalars, a bias, and one scale each for the caller's two inputs and output."""
     if not p.dtype.is_complex and (alpha.imag or beta.imag):
         raise InputError("alpha or beta is complex, but the matrices are real")
     if p.out_dtype is DType.INT32 and (alpha != 1 or beta not in (0, 1)):
@@ -62,7 +62,7 @@ def check_extras(
 def unpacked(layer: str, word: str, weight: Any) -> Weights:
     """Returns a weight's arrays, if it has the format that the layer's config calls `word`."""
     if not isinstance(weight, Packed):
-        if word != UNQUANTISED:
+        if word != "none":  # Dynamo in PyTorch 2.11 finds no word equal to a `WeightFormat`.
             raise InputError(f"{layer} is {word}, so its weight must come from `tuner.pack`")
         return weight, None, None
     if (given := weight.quantization) != word:

@@ -34,6 +34,7 @@ class CallPath(ABC):
 
     table: DeviceTable
     handle: str  # sets its routes apart from those of the table's other layers
+    new_output: Callable[[Any, int], Any]  # from what is given, and a number of spare rows
     name: str | None = None  # of the layer whose rows win a tie
     token_multiple = 1
     glance: Callable[[Any], tuple[Any, list[int]]] = staticmethod(arrays.glance)
@@ -77,9 +78,6 @@ class CallPath(ABC):
         """Tells whether to go on. A caller with another way to multiply may decline."""
 
     @abstractmethod
-    def new_output(self, given: Any, spare_rows: int) -> Any: ...
-
-    @abstractmethod
     def arguments(self, route: Route, given: Any, addresses: list[int], place: Place) -> Arguments:
         """Returns the launch's arguments."""
 
@@ -106,8 +104,9 @@ class Layer(CallPath):
             self.signature = ExpertsSignature(name or "the layer", described, table.device.index)
         p, self._pickers = self.shape, [_picker(self.signature.operands, x) for x in (False, True)]
         self.output = arrays.Output(arrays.type_named(p.out_dtype), p.outputs, p.ldc)
+        self.new_output = partial(arrays.new_output, self.output)
         # The handle says what the layer computes, so it is the same in the next process.
-        digest = zlib.crc32(repr(described).encode())
+        digest = zlib.crc32(repr((described, table.overlap)).encode())
         stem = f"{type(self).__name__} {name or self.shape} {digest:08x}"
         handles = (f"{stem} #{number}" for number in itertools.count(1))
         self.handle = next(x for x in handles if by_handle.setdefault(x, self) is self)
@@ -138,9 +137,6 @@ class Layer(CallPath):
             self.signature.check_addresses(given, addresses)
         return True
 
-    def new_output(self, given: Any, spare_rows: int) -> Any:
-        return arrays.new_output(given[1], self.output, spare_rows)
-
     def arguments(self, route: Route, given: Any, addresses: list[int], place: Place) -> Arguments:
         # The zeros stand for operands that the layer lacks, or that a short call leaves out.
         values = *self.signature.scalars, *place, *addresses, 0, 0, 0, 0, 0, 0
@@ -167,7 +163,7 @@ def layer_of(handle: str) -> Layer:
     except KeyError:
         stem = handle.rpartition("#")[0]
     if twin := next((x for key, x in by_handle.items() if key.startswith(stem)), None):
-        return twin
+        return by_handle.setdefault(handle, twin)
     advice = "make its `Runtime`, or switch its model, before it runs, and keep that alive"
     raise TunerError(f"a compiled graph calls `{handle}`, which this process lacks; {advice}")
 

@@ -16,7 +16,7 @@ _have_run: set[Tables] = set()
 
 @contextmanager
 def use_tables(*modules: ModuleType) -> Iterator[Usage]:
-    """Inside it, a product of a tuned shape that is captured in a CUDA graph runs its plan.
+    """Has each product of a tuned shape run its plan, if a CUDA graph captures it meanwhile.
 
     The graphs stay valid afterwards. With no modules, it only notes the shapes.
     """

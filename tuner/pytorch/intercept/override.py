@@ -41,7 +41,7 @@ def _sum_in_place(run: Run, addend: Any, a: Any, b: Any, **scalars: Any) -> Any:
 
 
 def _vector(run: Run, matrix: Any, vector: Any) -> Any:
-    """Runs it as a linear layer at one token."""
+    """Runs a product by a vector as a linear layer at one token."""
     if (matrix.ndim, vector.ndim) != (2, 1):
         return None
     y = run(AtenCall(None, vector.unsqueeze(0), matrix.t()))

@@ -27,7 +27,7 @@ class Stack(NamedTuple):
 
 def held(module: Any, stack: str, type_of_x: Any) -> Stack:
     def part(name: str) -> Any:
-        """The module's own may since have been pruned or parametrised."""
+        """Returns ours, or the module's own, which may since have been pruned or parametrised."""
         ours = module._buffers.get(OURS + name)
         return getattr(module, name) if ours is None else ours
 

@@ -62,7 +62,7 @@ def was_decompressed(layer: Any) -> bool:
 
 
 def may_round_x(layer: Any) -> bool:
-    """Only a scheme of this library can say that a checkpoint does not expect it."""
+    """Tells whether the checkpoint expects x in FP8. Only this library's scheme can deny that."""
     if not (scheme := _scheme(layer)):
         return True
     inputs = scheme.input_activations

@@ -45,7 +45,7 @@ _WIDENED = (
 
 
 def is_experts(layer: Any) -> bool:
-    """A list of experts with linear layers of their own is not: those are switched one by one."""
+    """Excludes a list of experts that have linear layers, which are switched one by one."""
     is_named = type(layer).__name__.endswith("Experts")
     return is_registered(layer) or (is_named and not any(map(is_linear, layer.modules())))
 

@@ -37,7 +37,7 @@ def adapter_of(module: Any, will_be_widened: bool) -> "Fp8Adapter | str | None":
 
 
 def may_round_x(module: Any) -> bool:
-    """FBGEMM caps a token's scale as it rounds x, and so clips outliers. Our rounding does not."""
+    """Tells whether a plan may round x. FBGEMM's rounding clips outliers, and ours does not."""
     return not hasattr(module, "input_scale_ub") and compressed.may_round_x(module)
 
 

@@ -63,7 +63,7 @@ class SwitchedLayer(Layer):
         return Absent(f"the table has no layer of {words}" if match else match.reason, self.shape)
 
     def may_be_tuned(self, x: Any) -> bool:
-        """Adds no guard, so a dynamic token count never compiles again on our account."""
+        """Tells whether x may have a token count that gains, with no guard on a dynamic one."""
         size = x.numel()
         return not all(
             statically_known_true(size < least) or statically_known_true(size > most)
@@ -73,7 +73,7 @@ class SwitchedLayer(Layer):
     def fits(self, given: tuple[Any, ...]) -> bool:
         """Tells whether types, sizes and devices are still as switched. Dynamo can trace this."""
         leading = given[1].shape[:-1]
-        forms = *((dtype, (*leading, width)) for dtype, width in self._by_token), *self._weights
+        forms = *[(dtype, (*leading, width)) for dtype, width in self._by_token], *self._weights
         for place, form in enumerate(forms, 1):
             if (tensor := given[place]) is None or form is None:
                 if (tensor is None) != (form is None):
@@ -83,6 +83,15 @@ class SwitchedLayer(Layer):
             ):
                 return False
         return True
+
+    def glance(self, given: Any) -> tuple[Any, list[int]]:
+        """Reads only what `readings` does, which is quicker than what serves any array."""
+        facts, addresses = [*given], [0] * len(given)
+        for place, x in enumerate(given):
+            if x is not None:
+                facts[place] = x.dtype, x.shape, x.get_device(), x.is_contiguous(), x.is_neg()
+                addresses[place] = x.data_ptr()
+        return tuple(facts), addresses
 
     def readings(self, given: Any) -> list[Reading]:
         is_ready = (
@@ -116,19 +125,14 @@ class AdaptedLayer(SwitchedLayer):
             if is_dynamo_compiling() or is_watched():
                 if self.fits(given):
                     return operator.call(self, given)
-            elif (y := self.operate(given)) is not None:
+            elif (y := self.run(given)) is not None or (y := self._run_copies(given)) is not None:
                 return y
         count_left(self.handle, cause or UNLIKE)
         warn("run", cause or UNLIKE, training)
         return None
 
     def operate(self, given: tuple[Any, ...]) -> Any:
-        """Returns the output, or None unless the tensors fit."""
-        if (y := self.run(given)) is not None or not self.fits(given):
-            return y
-        if launch.is_capturing(self.index):  # The graph also reads what is copied.
-            captured.add(given[_LAST_WEIGHT].data_ptr())
-        return self.run(self._readable(given)) if given[1].numel() else self.new_output(given, 0)
+        return self._run_copies(given) if (y := self.run(given)) is None else y
 
     def takes(self, route: Route | None, given: Any, addresses: list[int]) -> bool:
         return route is not None and math.gcd(ALIGNMENT, *addresses) == ALIGNMENT
@@ -142,8 +146,14 @@ class AdaptedLayer(SwitchedLayer):
             warn("run", f"{ran.reason}, which is slow. Tune each token count in use", False)
         return y
 
-    def _readable(self, given: tuple[Any, ...]) -> list[Any]:
-        """Returns the tensors, with a copy in place of each that kernels cannot read as it is."""
+    def _run_copies(self, given: tuple[Any, ...]) -> Any:
+        """Copies each tensor that kernels cannot read as it is. Returns None unless they fit."""
+        if not self.fits(given):
+            return None
+        if not given[1].numel():
+            return self.new_output(given, 0)
+        if launch.is_capturing(self.index):  # The graph also reads what is copied.
+            captured.add(given[_LAST_WEIGHT].data_ptr())
         tensors = [*given]
         for place, count in self._fp8_scales.items():
             tensors[place] = fp8_scales.in_fp32(given[place], count)
@@ -153,7 +163,7 @@ class AdaptedLayer(SwitchedLayer):
         if self.table.overlap and any(tensors[place] is not given[place] for place in weights):
             # Our kernel reads these while the one before it runs, so that must not be the copy.
             given[1].new_ones(1, dtype=torch.int32)
-        return tensors
+        return self.run(tensors)
 
 
 adapted_layer = cache(AdaptedLayer)
@@ -167,7 +177,7 @@ def count_left(handle: str, cause: str) -> None:
 
 
 def count_untuned(layer: SwitchedLayer, x: Any) -> None:
-    """Adds no guard, and so does not note a token count that is dynamic."""
+    """Counts an untuned call. A dynamic token count is not noted, as that would add a guard."""
     is_known = torch.is_tensor(size := x.numel()) or has_static_value(size)
     _count_untuned(layer.handle, int(size) if is_known else 0)
 
@@ -196,9 +206,9 @@ def _forms(p: Problem, experts: int) -> list[Form]:
 
 
 def _fate(route: Route, ran: Explanation) -> Fate:
-    if not route.ways:
+    if not (ways := route.ways):
         return Fate(route.miss, is_miss=True)
-    way = route.ways[0 if ran is route.ways[0].explanation else -1]
+    way = ways[0] if ran is ways[0].explanation else ways[-1]
     if ran.row is not None and way.plan is not DEFAULT:
         return RAN
     return UNBEATEN if ran and not ran.row.steps else Fate(ran.reason)

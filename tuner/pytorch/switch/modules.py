@@ -6,9 +6,7 @@ from typing import Any
 
 import torch
 
-from tuner.core.dtypes import DType
-from tuner.core.epilogue import Epilogue
-from tuner.core.model import Linear, WeightLayout
+from tuner.config import read_layer
 from tuner.pytorch import launch
 
 
@@ -21,24 +19,13 @@ def is_conv1d(module: Any) -> bool:
     return type(module).__name__ == "Conv1D" and type(module).__module__.startswith("transformers.")
 
 
-def linear_of(module: Any, type_of_x: Any, shape: tuple[int, int]) -> Linear:
-    layout: WeightLayout = "in_out" if is_conv1d(module) else "out_in"
+def linear_of(module: Any, type_of_x: Any, shape: tuple[int, int]) -> Any:
+    """Returns the module as a config's linear layer."""
+    layout = "in_out" if is_conv1d(module) else "out_in"
     out, in_ = shape[:: 1 if layout == "out_in" else -1]
-    dtype = DType.TF32 if launch.uses_tf32(type_of_x) else launch.DTYPES[type_of_x]
-    return Linear(
-        dtype=dtype,
-        out_dtype=dtype,
-        in_features=in_,
-        out_features=out,
-        weight_layout=layout,
-        ldx=in_,
-        ldy=out,
-        alpha=1,
-        beta=0,
-        epilogue=Epilogue.NONE if module.bias is None else Epilogue.BIAS,
-        residual=False,
-        weight_dtype=None,
-    )
+    dtype = "tf32" if launch.uses_tf32(type_of_x) else type_of_x
+    keys = {"dtype": dtype, "in_features": in_, "out_features": out, "weight_layout": layout}
+    return read_layer(keys | {"epilogue": "none" if module.bias is None else "bias"})
 
 
 def subclass(plain: type, plain_state: Callable[[Any], Any], **members: Any) -> type:
