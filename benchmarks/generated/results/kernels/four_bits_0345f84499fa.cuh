@@ -1,0 +1,33 @@
+// Weights of 4 bits, in groups that share a scale.
+
+// A pack holds 32 values of k. Pair i of a word is its nibbles i and i + 4, which one mask takes:
+//
+//   nibble of word t  |  0    1    2    3  |  4    5    6    7
+//   has k = 2t +      |  0    8   16   24  |  1    9   17   25
+//
+// These are just the values of k that an MMA wants from lane t of each four.
+//
+// A format has a `Decoder` for a group of weights, which gives each as the nearest 16-bit number.
+// So every plan multiplies the very weights that a dequantised checkpoint would hold.
+
+constexpr __device__ u32 twice(u32 bits) { return bits * 0x10001; }
+
+// Two of 2^exponent, or of its negative.
+template <class T>
+constexpr __device__ u32 two_to(int exponent, bool negative = false) {
+  return twice(negative << 15 | (T::is_bf16 ? (127 + exponent) << 7 : (15 + exponent) << 10));
+}
+
+template <class Scale, int group_size, bool zero_points>
+struct FourBits {
+  using Stored = u8;
+  using Groups = ScalesAt<Scale, zero_points>;
+  static constexpr bool scaled = false, grouped = true;
+  static constexpr int in_pack = 32, scale_rows = 1, scale_depth = 0;
+
+  // In a row of so many values of k, how many groups there are, and how many come before value k.
+  static constexpr __device__ int groups_in(int length) {
+    return group_size ? length / group_size : 1;
+  }
+  static constexpr __device__ u32 groups_before(u32 k) { return group_size ? k / group_size : 0; }
+};
