@@ -14,7 +14,7 @@ from tuner.backends.interface import Arguments
 from tuner.core.errors import TunerError
 from tuner.core.model import Experts, Linear
 from tuner.runtime import arrays, streams
-from tuner.runtime.arrays import Place
+from tuner.runtime.arrays import ALIGNMENT, Place
 from tuner.runtime.device_table import DeviceTable
 from tuner.runtime.dispatch import Route
 from tuner.runtime.dynamo import is_at_work, is_traced, opaque_to_dynamo
@@ -24,6 +24,7 @@ from tuner.runtime.linear import LinearSignature
 
 # A compiled graph can hold only plain values, so it names its layers.
 by_handle: weakref.WeakValueDictionary[str, "Layer"] = weakref.WeakValueDictionary()
+_ABSENT = (0,) * 6  # for the operands that a layer lacks, or that a short call leaves out
 
 
 class CallPath(ABC):
@@ -105,6 +106,7 @@ class Layer(CallPath):
         p, self._pickers = self.shape, [_picker(self.signature.operands, x) for x in (False, True)]
         self.output = arrays.Output(arrays.type_named(p.out_dtype), p.outputs, p.ldc)
         self.new_output = partial(arrays.new_output, self.output)
+        self._needs_alignment = p.is_beyond_library or p.dtype.is_fp8  # of scales or of stacks
         # The handle says what the layer computes, so it is the same in the next process.
         digest = zlib.crc32(repr((described, table.overlap)).encode())
         stem = f"{type(self).__name__} {name or self.shape} {digest:08x}"
@@ -133,13 +135,12 @@ class Layer(CallPath):
         return self.signature.readings(given)
 
     def takes(self, route: Route | None, given: Any, addresses: list[int]) -> bool:
-        if route and math.gcd(arrays.ALIGNMENT, *addresses) != arrays.ALIGNMENT:
+        if self._needs_alignment and route and math.gcd(ALIGNMENT, *addresses) != ALIGNMENT:
             self.signature.check_addresses(given, addresses)
         return True
 
     def arguments(self, route: Route, given: Any, addresses: list[int], place: Place) -> Arguments:
-        # The zeros stand for operands that the layer lacks, or that a short call leaves out.
-        values = *self.signature.scalars, *place, *addresses, 0, 0, 0, 0, 0, 0
+        values = [*self.signature.scalars, *place, *addresses, *_ABSENT]
         return tuple.__new__(Arguments, self._pickers[route.swapped](values))
 
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:

@@ -18,11 +18,11 @@ _LEGACY, PER_THREAD = (0, 1), 2
 _HANDLE_NAMES = "cuda_stream", "ptr", "native_handle"  # in torch.cuda, CuPy and torch.Stream
 
 
-def current_of(array: Any) -> int:
+def current_of(array: Any) -> Any:
     """Returns the handle of the current stream in the array's own library."""
     if hasattr(array, "data_ptr"):
         # The call that Triton and Inductor make. The public one takes microseconds.
-        return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device())
     return handle_of(import_module("cupy").cuda.get_current_stream())
 
 

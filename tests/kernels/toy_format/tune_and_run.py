@@ -13,7 +13,7 @@ from tests.standins.gpu import Array, make_backend
 from tests.standins.library import H100, Library
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
-from tuner.cli import gpus
+from tuner.cli.common import gpus
 from tuner.tuning import requests
 
 

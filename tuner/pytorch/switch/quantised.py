@@ -80,7 +80,8 @@ def _subclass(plain: Any, layer: AdaptedLayer, adapter: LinearAdapter) -> type:
         bias = self.bias if bias is False else bias  # `Module.__getattr__` takes a microsecond
         if type(self) is plain:  # A wrapper may still hold this after the module is restored.
             return compressed.call_widened(plain.forward, self, x)
-        adapter.check_vacant(self)
+        if adapter.replaced:
+            adapter.check_vacant(self)
         if not (held := adapter.held(self)):
             count_left(layer.handle, _WIDENED)
             warn("run", _WIDENED, self.training)
