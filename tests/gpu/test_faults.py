@@ -84,7 +84,8 @@ def test_an_illegal_access(tune, tmp_path, backend, stored):
     Store(tmp_path).save(backend.target, won_by("c[1LL << 42] = 1;"))
     said = finish(tune("[{m: 512, n: [128, 96], k: 512, transa: T}]", "--retune", *QUICK))
     assert "rejected after a crash: bad" in said and "illegal memory access" in said
-    assert [[x.summary for x in result.rejects] for result in stored()] == [[], ["bad"]]
+    rejects = {result.problem.n: [x.summary for x in result.rejects] for result in stored()}
+    assert rejects == {96: [], 128: ["bad"]}
 
 
 def test_a_kernel_that_hangs(backend, monkeypatch):

@@ -88,7 +88,7 @@ def test_the_runtime_runs_them(awkward, import_file):
     with Runtime(module, mode="require") as rt:
         for row, p in matrix.rows_and_problems(module):
             assert matrix.is_right(rt, module, row, p, Cupy.to_device, Cupy.to_host), p
-            assert "generated kernel" in rt.last_call().reason or "pieces" in rt.last_call().reason
+            assert rt.last_call().reason.endswith(("generated kernel ran", "generated steps ran"))
 
 
 @pytest.mark.parametrize("flags", [[], ["graph"], ["offset=8", "in_place"], ["threads=4"]])

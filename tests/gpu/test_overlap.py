@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests import cpp
+from tests.standins.emulator import mutated
 from tests.standins.library import request_for
 from tests.standins.results import beaten, generate
 from tuner import Runtime
@@ -28,20 +29,27 @@ WAIT = "griddepcontrol.wait; "
 
 
 @pytest.fixture(params=SHAPES)
-def folder(request, backend, tmp_path):
+def folder_for(request, backend, tmp_path):
+    """Returns a function that renders the layer, with its kernel's wait or without."""
     if backend.compiler.architecture != 90:
         pytest.skip("needs sm_90")
     layer = {"name": "layer", "in_features": WIDTH, "out_features": WIDTH, "tokens": TOKENS}
     layer |= {"dtype": "bf16", "epilogue": "bias", "residual": True, "alpha": 0.125}
-    (tmp_path / "model.yaml").write_text(json.dumps({"overlap": True, "layers": [layer]}))
     family, shape = SHAPES[request.param]
 
-    def result_of(call):
-        result = beaten(call.problem, family.plan(request_for(call.problem, overlap=True), shape))
-        return replace(result, conditions=Conditions(overlap=True))
+    def render(waits):
+        def result_of(call):
+            plan = family.plan(request_for(call.problem, overlap=True), shape)
+            if not waits:
+                plan = replace(plan, steps=(mutated(*plan.launches, WAIT, ""),))
+            return replace(beaten(call.problem, plan), conditions=Conditions(overlap=True))
 
-    generate(tmp_path / "model.yaml", tmp_path, result_of, [backend.target])
-    return tmp_path
+        (folder := tmp_path / ("patient" if waits else "hasty")).mkdir()
+        (folder / "model.yaml").write_text(json.dumps({"overlap": True, "layers": [layer]}))
+        generate(folder / "model.yaml", folder, result_of, [backend.target])
+        return folder
+
+    return render
 
 
 def is_exact(module, replays):
@@ -81,17 +89,16 @@ def is_exact(module, replays):
         return torch.equal(seen, wanted)
 
 
-def test_from_python(folder, import_file):
+def test_from_python(folder_for, import_file):
     pytest.importorskip("torch")
-    assert is_exact(import_file(folder / "model.py"), REPLAYS)
+    assert is_exact(import_file(folder_for(waits=True) / "model.py"), REPLAYS)
 
     # The kernel does start early, and the chain would show a missing wait.
-    table = (folder / "model.py").read_text()
-    (folder / "hasty.py").write_text(table.replace(WAIT, ""))
-    assert WAIT in table and not is_exact(import_file(folder / "hasty.py"), 10)
+    assert not is_exact(import_file(folder_for(waits=False) / "model.py"), 10)
 
 
-def test_from_cpp(folder, backend):
+def test_from_cpp(folder_for, backend):
+    folder = folder_for(waits=True)
     cuda = cpp.toolkit(int(backend.target.version.split(".")[0]))
     sources = HERE / "chain.cu", folder / "model_kernels.cu"
     flags = "-gencode=arch=compute_90a,code=sm_90a", "-I", folder, "-lcublas", "-lcublasLt"
