@@ -412,12 +412,12 @@ inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, blo
     {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_9623c57c6cc4[] = {  // weights widened in 2 pieces
-    {{"widen_groups_129c8c07cf85", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_59bc91c29d5a[] = {  // weights widened in 2 pieces
+    {{"widen_groups_9c9431c576e8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_129c8c07cf85", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_9c9431c576e8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -428,7 +428,7 @@ constexpr gemm_tuned::DefaultSteps defaults[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_9623c57c6cc4, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_59bc91c29d5a, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

@@ -64,18 +64,18 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w
 
 }  // namespace with_small_batch_05581fe5
 
-namespace with_widen_groups_7ee308e8 {
+namespace with_widen_groups_ca57e23c {
 
 #include "results/kernels/primitives_5c6adaf3c66a.cuh"
 #include "results/kernels/narrow_1dc633e4cd19.cuh"
 #include "results/kernels/formats_55a6fdc0237b.cuh"
-#include "results/kernels/four_bits_0345f84499fa.cuh"
+#include "results/kernels/four_bits_840d0b034869.cuh"
 #include "results/kernels/int4_b42daeb77f57.cuh"
 #include "results/kernels/widen_groups_ffc844383d00.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_129c8c07cf85_constants {
+struct widen_groups_9c9431c576e8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -83,19 +83,19 @@ struct widen_groups_129c8c07cf85_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_129c8c07cf85(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  using P = widen_groups_129c8c07cf85_constants;
+widen_groups_9c9431c576e8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  using P = widen_groups_9c9431c576e8_constants;
   WidenGroups<P>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_129c8c07cf85(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_9c9431c576e8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
-}  // namespace with_widen_groups_7ee308e8
+}  // namespace with_widen_groups_ca57e23c
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
-    {"widen_groups_129c8c07cf85", reinterpret_cast<const void*>(with_widen_groups_7ee308e8::widen_groups_129c8c07cf85)},
+    {"widen_groups_9c9431c576e8", reinterpret_cast<const void*>(with_widen_groups_ca57e23c::widen_groups_9c9431c576e8)},
 };
 
 }  // namespace gemm_tuned_kernels_awq_layer

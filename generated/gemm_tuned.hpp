@@ -2417,10 +2417,10 @@ struct Route {
   }
 
   // The plan runs inside the problem's default. A gate's shares are those that it was tuned on.
-  Status run_plan(Blas& blas, Steps& usual, const Call& call, Workspace workspace, bool& changed) {
+  Status run_plan(Blas& blas, Steps& steps, const Call& call, Workspace workspace, bool& changed) {
     const Problem& p = call.problem;
     if (is_gated(p.epilogue) && !is_beyond_library(p)) workspace.bytes = tuned_bytes;
-    return noted(usual.run(blas, call, &stored, workspace, changed));
+    return noted(steps.run(blas, call, &stored, workspace, changed));
   }
 
  private:
@@ -2755,16 +2755,16 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    const auto [usual, lack] = defaults_.find(call.problem, workspace_);
+    const auto [steps, lack] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
-      const Status status = route->run_plan(blas_, *usual, call, workspace_, changed);
+      const Status status = route->run_plan(blas_, *steps, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     } else if (is_strict()) {
       return {Code::not_tuned, reason};
     }
-    return usual->run(blas_, call, nullptr, workspace_, changed);
+    return steps->run(blas_, call, nullptr, workspace_, changed);
   }
 
   Explanation account(const detail::Request& request) const {

@@ -241,16 +241,16 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    const auto [usual, lack] = defaults_.find(call.problem, workspace_);
+    const auto [steps, lack] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
-      const Status status = route->run_plan(blas_, *usual, call, workspace_, changed);
+      const Status status = route->run_plan(blas_, *steps, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     } else if (is_strict()) {
       return {Code::not_tuned, reason};
     }
-    return usual->run(blas_, call, nullptr, workspace_, changed);
+    return steps->run(blas_, call, nullptr, workspace_, changed);
   }
 
   Explanation account(const detail::Request& request) const {

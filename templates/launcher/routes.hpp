@@ -57,10 +57,10 @@ struct Route {
   }
 
   // The plan runs inside the problem's default. A gate's shares are those that it was tuned on.
-  Status run_plan(Blas& blas, Steps& usual, const Call& call, Workspace workspace, bool& changed) {
+  Status run_plan(Blas& blas, Steps& steps, const Call& call, Workspace workspace, bool& changed) {
     const Problem& p = call.problem;
     if (is_gated(p.epilogue) && !is_beyond_library(p)) workspace.bytes = tuned_bytes;
-    return noted(usual.run(blas, call, &stored, workspace, changed));
+    return noted(steps.run(blas, call, &stored, workspace, changed));
   }
 
  private:

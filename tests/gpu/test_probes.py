@@ -1,6 +1,7 @@
 """The tuner's own kernels: the reference ones, against NumPy, and that which holds a stream."""
 
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -92,9 +93,11 @@ def test_compare_reads_every_fp8_code(backend, dtype):
     assert wrong.elements == (~np.isfinite(codes.astype(np.float32))).sum()
 
 
-def test_the_hold_hides_the_hosts_work(backend):
+def test_the_hold_hides_the_hosts_work(backend, monkeypatch):
     from tuner.backends.rocm.device import RocmDevice
 
+    if not backend.target.is_amd:  # This is the one method that needs HIP's own library.
+        monkeypatch.setattr(RocmDevice, "beside_captures", lambda _: nullcontext())
     device, host_us = RocmDevice(backend.device.index, 0), 10_000
     recording = device.record(lambda: time.sleep(host_us / 1e6))
     assert min(device.time([recording] * 3, lambda _: None)) < host_us / 10

@@ -9,6 +9,7 @@ from tests.standins.arithmetic import numbers
 from tests.standins.gpu import Array
 from tests.standins.results import generate
 from tuner import BoundLayer, InputError, NotTunedError, Packed, Runtime
+from tuner.runtime.layer import layer_of
 
 CONFIG = """
     dtype: fp16
@@ -65,6 +66,8 @@ def test_no_fit_names_the_nearest_layer(module):
         (SIZES | {"out_features": 32}, r"out_features=32; .* is plain, which has .*features=16$"),
         (SIZES | {"epilogue": "bias"}, "is plain, which has epilogue=none$"),
         (SIZES | unrounded | {"dtype": "bf16"}, "rounds_bf16, which has quantize_inputs=True$"),
+        (SIZES | {"quantization": "int4", "group_size": 64}, "is int4, which has group_size=128$"),
+        (SIZES | {"in_features": 64}, "is plain, which has in_features=128$"),
         (EXPERTS | {"top_k": 1}, "is moe, which has top_k=2$"),
     ]:
         with pytest.raises(NotTunedError, match=words):
@@ -113,7 +116,11 @@ def test_weights_are_checked_as_they_are_bound(module):
     for arguments, words in [
         (("up", w), "no layer is named 'up'"),
         (("plain", w.T), r"plain needs weight to be fp16 \(16, 128\)"),
+        (("plain", halves(16, 256)[:, :128]), r"contiguous, not of strides \(256, 1\)"),
+        (("plain", Array(numbers(16, 128, offset=1, dtype="f2"))), "weight is not aligned"),
         (("fused", w), "fused needs a bias"),
+        (("fused", w, halves(16)), "fused cannot be bound so: too many positional"),
+        (("moe", stack), "moe cannot be bound so: .*'down'"),
         (("int4", w), "must come from `tuner.pack`"),
         (("narrow", packed), "for `group_size: 32`"),
         (("moe", stack, stack), r"needs down to be contiguous fp16 \(3, 128, 32\)"),
@@ -121,3 +128,25 @@ def test_weights_are_checked_as_they_are_bound(module):
         with pytest.raises(InputError, match=words):
             rt.bind(*arguments)
     assert rt.bind("int4", packed).name == "int4"
+    with pytest.raises(InputError, match="bias must be 16 contiguous numbers of fp16"):
+        rt.bind("fused", w, bias=halves(7))
+    rt.close()
+    with pytest.raises(InputError, match="closed"):
+        rt.bind("plain", w)
+
+
+def test_bound_experts_take_their_routing_by_keyword(module):
+    layer = Runtime(module).bind("moe", halves(3, 64, 128), halves(3, 128, 32))
+    ids, weights = Array(np.zeros((0, 2), np.int32)), Array(np.zeros((0, 2), np.float32))
+    y = halves(0, 128)
+    assert layer(halves(0, 128), expert_ids=ids, expert_weights=weights, out=y, stream=0) is y
+    with pytest.raises(TypeError, match="'expert_weights'"):
+        layer(y, ids)
+
+
+def test_a_graph_takes_the_layer_of_a_runtime_that_is_open(module):
+    x, closed = halves(2, 128), Runtime(module)
+    handle = closed._layers["plain"].handle
+    closed.close()
+    rt = Runtime(module)
+    assert layer_of(handle, x).table.is_open_on(0) and rt.token_counts("plain")

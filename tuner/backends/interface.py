@@ -36,8 +36,8 @@ class Span(NamedTuple):
 
 # Callers give these by position, and the other operands by name.
 _REQUIRED = "a", "b", "c", "alpha", "beta", "workspace", "stream"
-_USUAL = "bias", "residual", "scale_a", "scale_b", "scale_c", "ldb", "ldc", "spare_rows"
-_NAMES = [*dict.fromkeys([*_REQUIRED, *_USUAL, *OPERANDS])]
+_OPTIONAL = "bias", "residual", "scale_a", "scale_b", "scale_c", "ldb", "ldc", "spare_rows"
+_NAMES = [*dict.fromkeys([*_REQUIRED, *_OPTIONAL, *OPERANDS])]
 _WORKSPACE = _NAMES.index("workspace")
 
 if TYPE_CHECKING:

@@ -61,8 +61,8 @@ def default_kernels(p: Problem, workspace_bytes: int) -> list[Kernel]:
 
 def _suggestion(gemm: Gemm, alignment: int) -> LibraryPlan | None:
     """Returns the library's choice which, unlike `cublasGemmEx`'s, never adds in 16 bits."""
-    usual = (x for x in gemm.heuristics(1) if isinstance(x, Pinned) and alignment >= MIN_ALIGNMENT)
-    return next((x for x in usual if gemm.alignment(x) <= alignment), None) or gemm.unsplit(
+    first = (x for x in gemm.heuristics(1) if isinstance(x, Pinned) and alignment >= MIN_ALIGNMENT)
+    return next((x for x in first if gemm.alignment(x) <= alignment), None) or gemm.unsplit(
         alignment
     )
 

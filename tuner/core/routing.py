@@ -16,7 +16,7 @@ Row = tuple[int, ...]
 class Routing(Enum):
     BALANCED = auto()
     SKEWED = auto()
-    AWKWARD = auto()  # the usual, but some ids are repeated in their row, and some are out of range
+    AWKWARD = auto()  # balanced, but some ids are repeated in their row, and some are out of range
     ONE_EXPERT = auto()
     NO_EXPERT = auto()
 

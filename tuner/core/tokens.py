@@ -47,7 +47,7 @@ class Counts(NamedTuple):
 
 
 def axis_of(which: Pass) -> Axis:
-    """Which size of a linear layer's GEMM is its token count. A weight's gradient sums over it."""
+    """Tells which size of a layer's GEMM is its token count. A weight's gradient sums over it."""
     return "k" if which is Pass.BACKWARD_WEIGHTS else "n"
 
 

@@ -13,7 +13,7 @@ _UNUSED = {"input_scale", "activation_scale", "input_global_scale"}
 
 
 def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
-    """One layer's tensors, by the names that its checkpoint gives them, for `Runtime.linear`.
+    """Packs one layer's tensors, given by their names in its checkpoint, for `Runtime.linear`.
 
     They may be PyTorch's, CuPy's or NumPy's, and stay on their device. The result has zero points
     if they do, unless `symmetric` says that all are 8, which is checked. Tensors with a leading

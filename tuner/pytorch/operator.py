@@ -25,7 +25,8 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
 
 def _run(handle: str, tensors: list[Any], present: str, *_: Any, out: Any = None) -> Any:
     rest = iter(tensors)
-    return layer_of(handle).operate((out, *[next(rest) if x == "t" else None for x in present]))
+    given = out, *[next(rest) if x == "t" else None for x in present]
+    return layer_of(handle, tensors[0]).operate(given)
 
 
 def _run_into(handle: str, tensors: list[Any], present: str, out: Any) -> None:
@@ -57,7 +58,7 @@ def gemm_tuner_linear(x: Any, weight: Any, bias: Any = None, *, handle: str, out
 
     PyTorch's dispatcher takes longer to reach an operator in Python than a short product takes.
     """
-    layer: Any = layer_of(handle)
+    layer: Any = layer_of(handle, x)
     return layer.multiply(x, weight, bias, out)
 
 

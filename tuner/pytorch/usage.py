@@ -63,7 +63,7 @@ def ledger_of(tables: Tables) -> Ledger:
 
 
 class Usage:
-    """Which calls ran a tuned plan, and why the others did not. A graph's replays are not calls."""
+    """Tells which calls ran a tuned plan, and why the others did not. A replay is not a call."""
 
     def __init__(
         self, ledger: Ledger, notes: Iterable[str] = (), absent: Iterable[Problem] = ()

@@ -18,7 +18,7 @@ from tuner.core.plans.header import Header
 from tuner.core.results.faults import Faults
 from tuner.core.target import Target
 from tuner.formats import FORMATS
-from tuner.render.filters import FILTERS, TESTS, USUAL
+from tuner.render.filters import FIELD_DEFAULTS, FILTERS, TESTS
 from tuner.render.kernels import architectures_of, groups_of
 from tuner.render.tables import Table, defaults_of, fingerprints, plans_of, suspects_of
 
@@ -106,5 +106,5 @@ def _environment() -> Environment:
     environment.tests.update(TESTS)
     environment.globals["verbatim"] = lambda name: template_text(name).rstrip()
     environment.globals.update(dtypes=DType, epilogues=Epilogue, formats=FORMATS, sources=Source)
-    environment.globals["usual"] = USUAL
+    environment.globals["field_defaults"] = FIELD_DEFAULTS
     return environment

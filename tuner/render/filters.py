@@ -17,15 +17,15 @@ from tuner.core.weight_format import WeightFormat
 from tuner.render.tables import Row
 
 
-def _usual(kind: Any) -> dict[str, object]:
+def _defaults_of(kind: Any) -> dict[str, object]:
     return {x.name: x.default for x in fields(kind) if x.default is not MISSING}
 
 
 # The values that a Python table leaves out.
-USUAL = {
-    "problem": _usual(Problem),
-    "plan": {"algo": -1} | _usual(Lt) | {"kind": "default"},
-    "launch": _usual(Launch) | {"specific": False},
+FIELD_DEFAULTS = {
+    "problem": _defaults_of(Problem),
+    "plan": {"algo": -1} | _defaults_of(Lt) | {"kind": "default"},
+    "launch": _defaults_of(Launch) | {"specific": False},
     "row": {
         "pass_": "forward",
         "default_is_wrong": False,
@@ -79,10 +79,10 @@ def py_keywords(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={py(value)}" for name, value in values.items())
 
 
-def py_changes(value: Any, usual: Mapping[str, object]) -> str:
-    """Returns keyword arguments for the fields that do not have their usual values."""
+def py_changes(value: Any, defaults: Mapping[str, object]) -> str:
+    """Returns keyword arguments for the fields that do not have their default values."""
     values = value if isinstance(value, dict) else asdict(value)
-    return py_keywords({x: y for x, y in values.items() if x not in usual or usual[x] != y})
+    return py_keywords({x: y for x, y in values.items() if x not in defaults or defaults[x] != y})
 
 
 def launch_facts(launch: Launch) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Runs a generated Python table on CuPy arrays or PyTorch tensors."""
 
+import inspect
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import ModuleType
@@ -8,7 +9,7 @@ from typing import Any, Self
 from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.core.errors import InputError, NotTunedError
-from tuner.core.model import Linear
+from tuner.core.model import Experts, Linear
 from tuner.core.problem import parse_op
 from tuner.core.problem_fields import Op
 from tuner.runtime import arrays, checks, streams
@@ -66,8 +67,12 @@ class Runtime:
             return name
         reason = "the table has no layer with " + ", ".join(f"{x}={y}" for x, y in keys.items())
         if kin:
-            differences = {x: asdict(y).items() - asdict(wanted).items() for x, y in kin.items()}
-            nearest = min(kin, key=lambda x: len(differences[x]))
+            differences = {x: _keys(y).items() - _keys(wanted).items() for x, y in kin.items()}
+            # Another format is further off than another size of group.
+            word = wanted.quantization.word
+            nearest = min(
+                kin, key=lambda x: (len(differences[x]), kin[x].quantization.word != word)
+            )
             has = ", ".join(sorted(f"{x}={y}" for x, y in differences[nearest]))
             reason += f"; the nearest is {nearest}, which has {has}"
         raise NotTunedError(reason)
@@ -79,8 +84,15 @@ class Runtime:
     def bind(self, name: str, *weights: Any, **others: Any) -> BoundLayer:
         """Joins a layer to the weights, biases and `scale_weight` that its calls would take."""
         layer = self._layer(name)
-        layer.signature.check_weights(*weights, **others)
-        return BoundLayer(layer, getattr(self, layer.signature.kind), weights, others)
+        self._table.check_open()
+        check = layer.signature.check_weights
+        try:
+            named = inspect.signature(check).bind(*weights, **others).arguments
+        except TypeError as error:
+            raise InputError(f"{name} cannot be bound so: {error}") from None
+        check(**named)
+        given = {key: array for key, array in named.items() if array is not None}
+        return BoundLayer(layer, getattr(self, layer.signature.kind), given)
 
     def linear(
         self,
@@ -199,6 +211,15 @@ class Runtime:
             what = f"{kind} layer" if kind else "layer"
             raise InputError(f"no {what} is named {name!r}; there are {names}")
         return layer
+
+
+def _keys(layer: Linear | Experts) -> dict[str, object]:
+    """Returns a layer as a config's keys, without the strides that follow from its sizes."""
+    keys = asdict(layer) | layer.quantization.keys
+    if isinstance(layer, Linear):
+        implied = {"ldx": layer.in_features, "ldy": layer.problem(1).outputs}
+        keys |= {key: "packed" for key, size in implied.items() if keys[key] == size}
+    return keys
 
 
 def _by_first_letter(mode: str) -> Op:

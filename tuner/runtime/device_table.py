@@ -36,6 +36,9 @@ class DeviceTable:
                 found.setdefault(replace(p, n=1), []).append((counts, row))
         return found
 
+    def is_open_on(self, gpu: int | None) -> bool:
+        return not self._closed and self.device.index == gpu
+
     def check_open(self) -> None:
         if self._closed:
             raise InputError("this runtime is closed; make a new one")

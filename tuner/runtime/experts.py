@@ -32,7 +32,9 @@ class ExpertsSignature:
     def check_weights(
         self, gate_up: Any, down: Any, *, gate_up_bias: Any = None, down_bias: Any = None
     ) -> None:
-        self._check_stacks(self.stacks(gate_up, down, gate_up_bias, down_bias))
+        self._check_stacks(stacks := self.stacks(gate_up, down, gate_up_bias, down_bias))
+        for name, weight in ("gate_up", stacks[0]), ("down", stacks[4]):
+            checks.check_alignment(name, arrays.address_of(weight))
 
     def readings(self, given: tuple[Any, ...]) -> list[Reading]:
         """Raises `InputError` unless the arrays suit the layer. x may have many leading sizes."""

@@ -6,6 +6,7 @@ import weakref
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
@@ -157,27 +158,36 @@ def _picker(operands: Sequence[str], swapped: bool) -> Callable[[Any], tuple[Any
     return itemgetter(*(names.index(x) if x in names else -1 for x in Arguments._fields))
 
 
-def layer_of(handle: str) -> Layer:
-    """Returns the layer that a graph names, or else its twin, as a graph that was loaded needs."""
-    try:
-        return by_handle[handle]
-    except KeyError:
-        stem = handle.rpartition("#")[0]
-    if twin := next((x for key, x in by_handle.items() if key.startswith(stem)), None):
-        return by_handle.setdefault(handle, twin)
-    advice = "make its `Runtime`, or switch its model, before it runs, and keep that alive"
-    raise TunerError(f"a compiled graph calls `{handle}`, which this process lacks; {advice}")
+def layer_of(handle: str, x: Any) -> Layer:
+    """Returns the layer that a graph names, or else a twin that is open and on x's GPU.
+
+    A graph that was loaded names the layers of another process.
+    """
+    gpu, layer = arrays.gpu_of(x), by_handle.get(handle)
+    if layer and layer.table.is_open_on(gpu):
+        return layer
+    stem = handle.rpartition("#")[0]
+    twins = [twin for key, twin in by_handle.items() if key.startswith(stem)]
+    if not twins:
+        advice = "make its `Runtime`, or switch its model, before it runs, and keep that alive"
+        raise TunerError(f"a compiled graph calls `{handle}`, which this process lacks; {advice}")
+    # One that does not fit says why when it is called.
+    layer = next((twin for twin in twins if twin.table.is_open_on(gpu)), layer or twins[0])
+    by_handle.setdefault(handle, layer)
+    return layer
 
 
 class BoundLayer:
     """A layer of a table, joined to its weights. `Runtime.bind` makes one."""
 
-    def __init__(
-        self, layer: Layer, method: Callable[..., Any], weights: Any, others: dict[str, Any]
-    ) -> None:
+    def __init__(self, layer: Layer, method: Callable[..., Any], weights: dict[str, Any]) -> None:
         self.name, self.token_counts = layer.name, layer.token_counts
-        self._method, self._weights, self._others = method, weights, others
+        self._layer, self._method, self._weights = layer, method, weights
 
     def __call__(self, x: Any, *routing: Any, **keywords: Any) -> Any:
         """Takes what `Runtime.linear` or `Runtime.experts` does, less the name and the weights."""
-        return self._method(self.name, x, *routing, *self._weights, **self._others, **keywords)
+        return self._method(self.name, x, *routing, **self._weights, **keywords)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "BoundLayer":
+        """A copy of a model has weights of its own, and shares the runtime."""
+        return BoundLayer(self._layer, self._method, deepcopy(self._weights, memo))

@@ -41,8 +41,16 @@ class LinearSignature:
         self.operands = f"c b a {scales}".split()
 
     def check_weights(self, weight: Any, *, bias: Any = None, scale_weight: Any = None) -> None:
-        weights = checks.unpacked(self._name, self.word, weight)
-        self._weight(LinearArrays(None, None, *weights, bias, scale_weight=scale_weight))
+        """Also refuses a weight that a call would take, but with no tuned plan."""
+        name, p, device = self._name, self._problem, self._device
+        weights = checks.unpacked(name, self.word, weight)
+        layout = self._weight(LinearArrays(None, None, *weights, bias, scale_weight=scale_weight))
+        if not layout.is_contiguous:
+            raise InputError(
+                f"{name} needs weight to be contiguous, not of strides {layout.strides}"
+            )
+        checks.check_alignment("weight", arrays.address_of(weights[0]))
+        checks.check_extras(p, 1, 0, bias, (None, scale_weight, None), device)
 
     def readings(self, call: tuple[Any, ...]) -> list[Reading]:
         """Raises `InputError` unless the arrays suit the layer."""

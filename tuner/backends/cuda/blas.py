@@ -196,9 +196,9 @@ class CublasGemm:
         """Pointers that suit the plan which tuning checked get that plan."""
         if (
             16 <= alignment < _ALIGNED
-            and self.alignment(usual := self._default(_ALIGNED)) <= alignment
+            and self.alignment(suggested := self._default(_ALIGNED)) <= alignment
         ):
-            return usual
+            return suggested
         if alignment not in self._defaults:
             if not (plans := self._suggest(1, REDUCE_IN_ACCUMULATOR, alignment)):
                 pointers = f" on pointers aligned to {alignment} bytes" if alignment < 16 else ""

@@ -49,15 +49,11 @@ class _Launches:
 class RocmDevice(CupyDevice):
     def __init__(self, index: int, l2_bytes: int) -> None:
         super().__init__(index)
-        self.l2_bytes = l2_bytes
+        self.l2_bytes, self._hip = l2_bytes, abi.functions(driver.HIP, abi.HIP_FUNCTIONS)
         with self.current():
             self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
             self._sink = self.allocate(4)
         self._hold_kernel = cupy.RawKernel(_HOLD, "hold")
-
-    @cached_property
-    def _hip(self) -> Any:
-        return abi.functions(driver.HIP, abi.HIP_FUNCTIONS)
 
     def is_shared(self) -> bool:
         return False

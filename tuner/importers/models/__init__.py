@@ -15,7 +15,7 @@ from tuner.importers.models import experts, serving
 from tuner.importers.models.coverage import coverage
 from tuner.importers.models.gates import find_gates
 from tuner.importers.models.huggingface import Built, build
-from tuner.importers.models.matrices import Inventory
+from tuner.importers.models.matrices import ModelMatrices
 from tuner.importers.models.model_lines import lines_of
 from tuner.importers.quantisation.scheme import Scheme
 from tuner.importers.stored_formats import StoredFormat
@@ -37,7 +37,7 @@ class ModelOptions:
 
 def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     source, built = checkpoint.source, build(checkpoint)
-    found = built.inventory
+    found = built.matrices
     notes = [*built.notes]
     weights = stored = quantisation.marked(found.weights, found.other_tensors, built.schemes, notes)
     if options.dtype:
@@ -91,7 +91,7 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     )
 
 
-def _about_modules(found: Inventory) -> list[str]:
+def _about_modules(found: ModelMatrices) -> list[str]:
     """Names the modules that are not plain products."""
     untraced = [x for x in found.own_forwards if x in found.unexplained]
     rest = [x for x in found.unexplained if x not in untraced]

@@ -12,7 +12,7 @@ from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Checkpoint, Settings, gist
-from tuner.importers.models.matrices import Inventory, take_inventory
+from tuner.importers.models.matrices import ModelMatrices, find_matrices
 from tuner.importers.models.stored_names import stored_names
 from tuner.importers.quantisation import find_schemes
 from tuner.importers.quantisation.scheme import Scheme
@@ -38,7 +38,7 @@ class Built:
     architecture: str
     dtype: str | None  # as the config states it
     schemes: dict[str, Scheme]  # of its quantisation blocks, by section of the config
-    inventory: Inventory
+    matrices: ModelMatrices
     notes: list[str]
     model: Any  # on the meta device
 
@@ -76,8 +76,8 @@ def build(checkpoint: Checkpoint) -> Built:
         notes.append(f"The config does not state {', '.join(sizes)}: transformers' defaults hold.")
     schemes = find_schemes(checkpoint, settings, notes)
     stored = _stored_names(model, notes) if schemes else str
-    inventory = take_inventory(torch.nn, model, stored)
-    return Built(kind.__name__, dtype and str(dtype), schemes, inventory, notes, model)
+    matrices = find_matrices(torch.nn, model, stored)
+    return Built(kind.__name__, dtype and str(dtype), schemes, matrices, notes, model)
 
 
 def _read_config(transformers: Any, settings: Settings, source: str, notes: list[str]) -> Any:

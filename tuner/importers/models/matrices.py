@@ -14,7 +14,7 @@ _GATES = "gate", "gating", "shared_expert_gate"
 
 
 @dataclass
-class Inventory:
+class ModelMatrices:
     weights: list[Weight] = field(default_factory=list)
     convolutions: list[str] = field(default_factory=list)
     # These are the matrices in no product that we know, with how many numbers each has.
@@ -33,9 +33,9 @@ class _Place:
     in_router: bool = False
 
 
-def take_inventory(nn: Any, model: Any, stored: Callable[[str], str]) -> Inventory:
+def find_matrices(nn: Any, model: Any, stored: Callable[[str], str]) -> ModelMatrices:
     sections = dict(_sections(model.config, ""))
-    found = Inventory()
+    found = ModelMatrices()
     kept = model._keep_in_fp32_modules or ()
     head = model.get_output_embeddings()
     embeddings = {id(x.weight) for x in model.modules() if isinstance(x, nn.Embedding)}

@@ -1,4 +1,4 @@
-"""Decides whether a plan for experts is right, on routings that are usual and that are not.
+"""Decides whether a plan for experts is right, on balanced routings and on awkward ones.
 
 The reference rounds where every plan does: after the gate, after the second product, and at the
 end. In the exact probe the first product's sums are exact, so an output may take another value only

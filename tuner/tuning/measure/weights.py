@@ -14,7 +14,7 @@ def aligned(size: int) -> int:
 
 
 def copy_sizes(product: Problem, experts: int = 0) -> tuple[int, ...]:
-    """The bytes of one copy's numbers, scales and zero points. Experts' lie one after another."""
+    """Returns the bytes of one copy's numbers, scales and zero points, for all the experts."""
     p, numbers = product, product.a_dtype.bytes_of(product.a.extent)
     return tuple(
         aligned(x * (experts or 1)) for x in (numbers, p.a_scale_bytes, p.zero_point_bytes)

@@ -24,6 +24,8 @@ struct FourBits {
   using Groups = ScalesAt<Scale, zero_points>;
   static constexpr bool scaled = false, grouped = true;
   static constexpr int in_pack = 32, scale_rows = 1, scale_depth = 0;
+  static_assert(group_size % in_pack == 0, "a pack has one scale");
+  static_assert(sizeof(Scale) <= 2, "a scale and its zero point share a register");
 
   // In a row of so many values of k, how many groups there are, and how many come before value k.
   static constexpr __device__ int groups_in(int length) {
