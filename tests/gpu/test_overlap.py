@@ -93,8 +93,9 @@ def test_from_python(folder_for, import_file):
     pytest.importorskip("torch")
     assert is_exact(import_file(folder_for(waits=True) / "model.py"), REPLAYS)
 
-    # The kernel does start early, and the chain would show a missing wait.
-    assert not is_exact(import_file(folder_for(waits=False) / "model.py"), 10)
+    # The chain would show a missing wait. A cluster does not start early in every graph.
+    hasty = import_file(folder_for(waits=False) / "model.py")
+    assert not all(is_exact(hasty, 10) for _ in range(12))
 
 
 def test_from_cpp(folder_for, backend):

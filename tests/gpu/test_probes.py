@@ -97,6 +97,7 @@ def test_the_hold_hides_the_hosts_work(backend, monkeypatch):
     from tuner.backends.rocm.device import RocmDevice
 
     if not backend.target.is_amd:  # This is the one method that needs HIP's own library.
+        monkeypatch.setattr("tuner.backends.rocm.abi.functions", lambda *_: {})
         monkeypatch.setattr(RocmDevice, "beside_captures", lambda _: nullcontext())
     device, host_us = RocmDevice(backend.device.index, 0), 10_000
     recording = device.record(lambda: time.sleep(host_us / 1e6))

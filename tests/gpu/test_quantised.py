@@ -8,7 +8,7 @@ import pytest
 from tests import cpp, matrix
 from tests.gpu.arrays import Cupy
 from tests.kernels import four_bit_values, fp8_values
-from tests.kernels.quantised import FEW_TOKENS, LARGE, generate_quantised
+from tests.kernels.quantised import COUNTS, FEW_TOKENS, LARGE, generate_quantised
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
 from tuner.config import load_config
@@ -100,8 +100,9 @@ def test_memcheck_finds_nothing(drive, mode):
     drive(sanitizer("memcheck"), mode)
 
 
-def test_racecheck_finds_nothing(backend, tmp_path):
-    generate(backend, tmp_path, sizes=FEW_TOKENS)
+@pytest.mark.parametrize("family", COUNTS)
+def test_racecheck_finds_nothing(backend, tmp_path, family):
+    generate(backend, tmp_path, sizes=FEW_TOKENS, counts={family: COUNTS[family]})
     drive = build(backend, tmp_path, "-gencode=arch=compute_90a,code=sm_90a")
     assert all("the generated" in why for why in drive(sanitizer("racecheck"), "insist"))
 
