@@ -22,7 +22,7 @@ from tuner import Runtime
 
 OURS = "gemm-tuner"
 LEAST_LAUNCHES, REPLAY_US, BYTES_PER_US = 8, 1500, 3e6
-# Of the output's norm. A peer that rounds to FP8 does so before both products.
+# Of the output's norm. A method that rounds to FP8 does so before both products.
 MOST_ERROR, MOST_FP8_ERROR = 2**-6, 2**-3
 
 
@@ -69,7 +69,7 @@ def race(name, layer, methods, counts, stream):
         inputs = inputs_for(layer, tokens, launches)
         right, graphs = reference(stacks, inputs[-1]), {}
         for who, entrant in entrants.items():
-            rounds = who != OURS and layer.quantization.startswith("fp8")
+            rounds = layer.quantize_inputs if who == OURS else layer.quantization.startswith("fp8")
             check = inputs, right, MOST_FP8_ERROR if rounds else MOST_ERROR, stream
             what = f"{name} @{tokens}: {who}"
             if entrant and (graph := attempt(what, checked_graph, entrant, *check)):

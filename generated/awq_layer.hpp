@@ -313,11 +313,13 @@ struct Experts : Layer {
   std::int64_t experts, top_k, hidden_size, intermediate_size;
   Epilogue epilogue = Epilogue::swiglu;
   Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const std::int64_t k = hidden_size;
     Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
-    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    p.epilogue = epilogue, p.quantization = quantization, p.quantize_inputs = quantize_inputs;
+    p.experts = experts, p.top_k = top_k;
     return p;
   }
 };
@@ -412,12 +414,12 @@ inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, blo
     {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_59bc91c29d5a[] = {  // weights widened in 2 pieces
-    {{"widen_groups_9c9431c576e8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_2fdab3a312fb[] = {  // weights widened in 2 pieces
+    {{"widen_groups_a00705d358dc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_9c9431c576e8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_a00705d358dc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -428,7 +430,7 @@ constexpr gemm_tuned::DefaultSteps defaults[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_59bc91c29d5a, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_2fdab3a312fb, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
 };
 
 }  // namespace targets::steps

@@ -62,20 +62,21 @@ small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha
 GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
+#undef GEMM_TUNED_CLUSTER
 }  // namespace with_small_batch_05581fe5
 
-namespace with_widen_groups_ca57e23c {
+namespace with_widen_groups_d3cbdfe3 {
 
-#include "results/kernels/primitives_5c6adaf3c66a.cuh"
+#include "results/kernels/primitives_47c5445c1bdc.cuh"
 #include "results/kernels/narrow_1dc633e4cd19.cuh"
-#include "results/kernels/formats_55a6fdc0237b.cuh"
+#include "results/kernels/formats_bdb2a925ce02.cuh"
 #include "results/kernels/four_bits_840d0b034869.cuh"
 #include "results/kernels/int4_b42daeb77f57.cuh"
 #include "results/kernels/widen_groups_ffc844383d00.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_9c9431c576e8_constants {
+struct widen_groups_a00705d358dc_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -83,19 +84,20 @@ struct widen_groups_9c9431c576e8_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_9c9431c576e8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  using P = widen_groups_9c9431c576e8_constants;
+widen_groups_a00705d358dc(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  using P = widen_groups_a00705d358dc_constants;
   WidenGroups<P>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_9c9431c576e8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_a00705d358dc(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
-}  // namespace with_widen_groups_ca57e23c
+#undef GEMM_TUNED_CLUSTER
+}  // namespace with_widen_groups_d3cbdfe3
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
-    {"widen_groups_9c9431c576e8", reinterpret_cast<const void*>(with_widen_groups_ca57e23c::widen_groups_9c9431c576e8)},
+    {"widen_groups_a00705d358dc", reinterpret_cast<const void*>(with_widen_groups_d3cbdfe3::widen_groups_a00705d358dc)},
 };
 
 }  // namespace gemm_tuned_kernels_awq_layer

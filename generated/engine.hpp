@@ -321,11 +321,13 @@ struct Experts : Layer {
   std::int64_t experts, top_k, hidden_size, intermediate_size;
   Epilogue epilogue = Epilogue::swiglu;
   Quantization quantization = Quantization::none;
+  bool quantize_inputs = false;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const std::int64_t k = hidden_size;
     Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
-    p.epilogue = epilogue, p.quantization = quantization, p.experts = experts, p.top_k = top_k;
+    p.epilogue = epilogue, p.quantization = quantization, p.quantize_inputs = quantize_inputs;
+    p.experts = experts, p.top_k = top_k;
     return p;
   }
 };

@@ -1,16 +1,22 @@
 """Experts layers of awkward sizes on the card, through NVRTC and through nvcc."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from tests import cpp
 from tests.gpu.arrays import Cupy
 from tests.kernels.experts import LARGE, build_caller, case_for, generate_experts, run_in_cpp
+from tests.standins.library import request_for
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
-from tuner.config import load_config
+from tuner.config import load_config, read_layer
 from tuner.core.plans.plan import DEFAULT, kernels_of
+from tuner.core.target import Conditions
+from tuner.kernels.experts import tiles
+from tuner.kernels.experts.products import Shapes
+from tuner.kernels.linear.pipeline import RingShape
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu
@@ -41,8 +47,8 @@ def call(backend, tmp_path_factory):
     return caller(backend, folder, "-gencode=arch=compute_90a,code=sm_90a")
 
 
-def test_each_plan_and_default_passes_the_full_check(backend, tmp_path):
-    counts = {"pairs": 7, "registers": 7, "rings": 14}
+@pytest.mark.parametrize("counts", [{"pairs": 7}, {"registers": 7}, {"rings": 14}, {"rounded": 8}])
+def test_each_plan_and_default_passes_the_full_check(backend, tmp_path, counts):
     plans = generate(backend, tmp_path, sizes=LARGE, counts=counts, workspace=24 << 20)
     conditions = load_config(tmp_path / "model.yaml").conditions
     for p, (_, plan) in plans.items():
@@ -50,6 +56,17 @@ def test_each_plan_and_default_passes_the_full_check(backend, tmp_path):
     for p, (_, plan) in plans.items():
         with open_bench(backend, p, conditions) as bench:
             assert (bench.check.full(plan), bench.check.full(DEFAULT)) == (None, None), p
+
+
+def test_a_second_product_whose_rounding_the_compiler_would_hasten(backend):
+    if backend.compiler.architecture != 90:
+        pytest.skip("needs sm_90")
+    layer = {"experts": 128, "top_k": 8, "hidden_size": 2048, "intermediate_size": 768}
+    p = read_layer(layer | {"dtype": "bf16", "quantization": "int4"}).problem(256)
+    ring, conditions = RingShape(192, 32, 1, 256, 3), Conditions(workspace_bytes=64 << 20)
+    plan = tiles.plan(replace(request_for(p), conditions=conditions), Shapes(32, ring, ring))
+    with open_bench(backend, p, conditions) as bench:
+        assert bench.check.full(plan) is None
 
 
 def test_the_runtime_runs_them(backend, tmp_path, import_file):

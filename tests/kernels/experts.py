@@ -18,7 +18,7 @@ from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
 from tuner.core.routing import Routing, rows_of
 from tuner.formats import format_named
-from tuner.kernels.experts import pairs, tiles
+from tuner.kernels.experts import pairs, rounded, tiles
 from tuner.kernels.experts.products import products_at
 from tuner.kernels.experts.ranking import shapes_for
 from tuner.kernels.linear.pipeline import RingShape
@@ -30,19 +30,24 @@ SMALL = {
     "pairs": ([64, 136], [40, 192], [(5, 2), (3, 1), (9, 4)], [1, 2]),
     "registers": ([64, 136], [40, 64], [(5, 2), (37, 3)], [3, 9, "2..12"]),
     "rings": ([64, 144], [48, 128], [(3, 2)], [9, 90]),
+    "rounded": ([64, 272], [48, 144], [(3, 2)], [20, 90]),
 }
 LARGE = {
     "pairs": ([1032, 2880], [776, 2880], [(8, 2), (32, 4), (60, 8)], [1, 3]),
     "registers": ([1032, 2048], [776, 1408], [(8, 2), (160, 6)], [7, 33, "2..50"]),
     "rings": ([1040, 2880], [784, 1408], [(8, 2), (40, 8)], [70, 333, 1100]),
+    "rounded": ([1040, 2880], [784, 1408], [(8, 2), (40, 8)], [70, 333, 1100]),
 }
-COUNTS = {"pairs": 4, "registers": 4, "rings": 4}
+COUNTS = {"pairs": 4, "registers": 4, "rings": 4, "rounded": 4}
+# The widths and slabs of the layers that round, and the docs' bound on their error.
+ROUNDED_TILES, ROUNDED_ERROR = ((128, 2), (24, 1), (96, 2), (64, 1), (40, 2), (80, 2)), 2**-3
 WORKSPACE = 40 << 10  # so small that some tokens go in shares
 
 
 def _layer(rng, index, kind, sizes):
     hidden, inner, (experts, top_k), tokens = map(rng.choice, sizes[kind])
-    format_ = format_named(FORMATS[index % len(FORMATS)])
+    formats = ("fp8_block", "fp8_channel", "fp8_channel") if kind == "rounded" else FORMATS
+    format_ = format_named(formats[index % len(formats)])
     step = (format_.weight_grid.depth or 32) if format_.scales_weights else 8
     return format_.keys | {
         "name": f"{kind}{index}",
@@ -61,6 +66,8 @@ def _plan(call, rng, architecture, conditions):
     request = replace(request, conditions=replace(conditions, overlap=rng.random() < 0.5))
     if call.layer.startswith("pairs"):
         return pairs.plan(request, rng.choice(pairs.variants(request)))
+    if call.layer.startswith("rounded"):
+        return _rounded_plan(request, rng, int(call.layer.removeprefix("rounded")))
     rings, load = call.layer.startswith("rings"), call.problem.n * call.problem.top_k
     widths = [8, 24] if load < 200 else [32, 80, 128, 256]
     widths = [x for x in widths if x < 256 or not call.problem.quantization.is_fp8]
@@ -75,6 +82,14 @@ def _plan(call, rng, architecture, conditions):
         return chosen._replace(stages=min(chosen.stages, 3)) if rings else chosen
 
     return tiles.plan(request, tiles.Shapes(width, *map(shape, products_at(call.problem, width))))
+
+
+def _rounded_plan(request, rng, index):
+    width, slabs = ROUNDED_TILES[index % len(ROUNDED_TILES)]
+    up, down = rounded.fp8_products(request.problem, width)
+    ups = [s for s in rounded.shapes_of(up, rounded.UP_ROWS) if s.slabs == slabs]
+    downs = [s for s in rounded.shapes_of(down) if s.slabs == 1 + (width >= 96)]
+    return rounded.plan(request, tiles.Shapes(width, rng.choice(ups), rng.choice(downs)))
 
 
 def generate_experts(
@@ -107,6 +122,8 @@ class Case(NamedTuple):
 
     def is_right(self, ids, y):
         low, high = bounds(self.problem, self.x, ids, self.weights, self.stacks)
+        if self.layer.startswith("rounded"):  # The tuner's own check is the strict one for these.
+            return np.linalg.norm(wide(y) - low) <= ROUNDED_ERROR * np.linalg.norm(low)
         return ((low <= wide(y)) & (wide(y) <= high)).all()
 
     def run(self, rt, ids, to_device, **keywords):

@@ -4,11 +4,12 @@ import pytest
 
 from tests.kernels import sass
 from tests.standins.library import request_for
+from tuner.config import read_layer
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import Problem
 from tuner.formats import format_named
-from tuner.kernels.experts import tiles
+from tuner.kernels.experts import rounded, tiles
 from tuner.kernels.experts.products import Shapes
 from tuner.kernels.headers import included
 from tuner.kernels.linear.pipeline import RingShape
@@ -37,6 +38,16 @@ def second_product(format_):
 def test_no_register_is_touched_while_a_product_uses_it(format_, tmp_path):
     code = sass.disassembled(second_product(format_), tmp_path)
     assert any("GMMA" in x for x in code) and not sass.hazards(code)
+
+
+@pytest.mark.parametrize("format_", ["fp8_block", "fp8_channel"])
+def test_two_slabs_fit_their_registers(format_, tmp_path):
+    keys = {"experts": 8, "top_k": 2, "hidden_size": 2048, "intermediate_size": 768}
+    p = read_layer(keys | {"dtype": "bf16", "quantization": format_}).problem(512)
+    shapes = Shapes(128, RingShape(256, 128, 1, 128, 4, 2), RingShape(128, 128, 1, 128, 3, 2))
+    for launch in rounded.plan(request_for(p), shapes).launches[2:4]:
+        code = sass.disassembled(launch.kernel.source, tmp_path)
+        assert not sass.hazards(code) and not [x for x in code if "STL" in x]
 
 
 def test_a_read_above_the_last_wait_would_be_seen():

@@ -31,7 +31,8 @@ def test_explain_counts_the_experts_that_a_call_reaches(said):
     assert "top 8 of 128 experts, hidden 2048, intermediate 768, 1 token, swiglu" in text
     assert "about 8 of the 128 experts, so a call reads 37.8 MB of their 604.1 MB" in text
     assert "3000 GB/s it would take 12.60 us" in text
-    assert "Batch more: with tokens at" in text and "Pad" not in text and "Precision" not in text
+    assert "Batch more: with tokens at" in text and "Pad" not in text
+    assert "The winner takes x as it is, in bf16." in text
     assert "about 125 of the 128" in said("explain", "moe", "--tokens", 64)
 
 

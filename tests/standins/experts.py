@@ -13,7 +13,10 @@ from tests.standins.arithmetic import (
     spread,
     wide,
 )
+from tuner.backends.interface import Allowance
 from tuner.core.dtypes import DType
+
+FP32_SUMS = Allowance(2**-19, 2**-19)
 
 
 def stacks_at(p, product, weights, scales, zero_points, bias):
@@ -47,7 +50,22 @@ def weights_of(product, stacks, expert):
     return wide(numbers) * each, bias
 
 
-def bounds(p, x, ids, weights, stacks, errors=(2**-19, 2**-19)):
+def in_fp8(rows, reach, depth):
+    """The middle and the reach of what rows within that reach round to."""
+
+    def largest(sizes):
+        each = np.maximum.reduceat(sizes, range(0, rows.shape[1], depth), axis=1)
+        return spread(np.maximum(each, 2.0**-100), 1, depth, rows.shape).astype(np.float32)
+
+    ends = largest(abs(rows) - reach), largest(abs(rows) + reach)
+    numbers = [(rows + sign * reach).astype(np.float32) for sign in (-1, 1)]
+    codes = [np.clip(x * (448 / end), -448, 448) for x in numbers for end in ends]
+    values = [wide(narrow(x, DType.FP8_E4M3)) * (end / 448) for x in codes for end in ends]
+    low, high = np.min(values, 0), np.max(values, 0)
+    return (low + high) / 2, (high - low) / 2
+
+
+def bounds(p, x, ids, weights, stacks, allowed=FP32_SUMS):
     """The least and the most that each output may be. `stacks` has those of the two products."""
 
     def rounded(value, reach):
@@ -55,6 +73,9 @@ def bounds(p, x, ids, weights, stacks, errors=(2**-19, 2**-19)):
         return (low + high) / 2, (high - low) / 2
 
     x, y, reaches = wide(x), np.zeros(x.shape), np.zeros(x.shape)
+    *errors, rounds_inputs = allowed
+    if rounds_inputs:
+        x, _ = in_fp8(x, 0, blocks_of(p)[1])
     for expert in {*ids.ravel().tolist()} & {*range(p.experts)}:
         (first, bias), (second, shift) = map(weights_of, p.products, stacks, [expert] * 2)
         tokens, slots = np.nonzero(ids == expert)
@@ -64,6 +85,8 @@ def bounds(p, x, ids, weights, stacks, errors=(2**-19, 2**-19)):
         )
         reach = (1.25 * of_gate + 2**-20 * gate) * (up + of_up + 1) + of_up * gate
         inner, reach = rounded(activate(p.epilogue, sums.T).T, reach)
+        if rounds_inputs:
+            inner, reach = in_fp8(inner, reach, 128)
         outer = inner @ second.T + shift
         reach = (reach + errors[1] * abs(inner)) @ abs(second).T + 2**-22 * abs(outer)
         (outer, reach), weight = rounded(outer, reach), wide(weights[tokens, slots, None])
@@ -73,7 +96,7 @@ def bounds(p, x, ids, weights, stacks, errors=(2**-19, 2**-19)):
     return y - reach, y + reach
 
 
-def bounds_of_call(p, call, errors):
+def bounds_of_call(p, call, allowed):
     pairs = p.n * p.top_k
     x = flat(call.b, p.n * p.k, p.dtype).reshape(p.n, p.k)
     ids = flat(call.expert_ids, pairs, DType.INT32).reshape(p.n, -1)
@@ -84,4 +107,4 @@ def bounds_of_call(p, call, errors):
             p, p.products[1], call.down, call.down_scales, call.down_zero_points, call.down_bias
         ),
     )
-    return bounds(p, x, ids, weights, stacks, errors)
+    return bounds(p, x, ids, weights, stacks, allowed)

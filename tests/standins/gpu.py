@@ -164,9 +164,9 @@ class Probes:
     def checksum(self, span):
         return zlib.crc32(ctypes.string_at(span.address, span.size))
 
-    def bound_experts(self, p, call, ids, errors):
+    def bound_experts(self, p, call, ids, allowed):
         assert flat(call.expert_ids, len(ids), DType.INT32).tolist() == ids
-        return bounds_of_call(p, call, errors)
+        return bounds_of_call(p, call, allowed)
 
     def compare_bounds(self, p, c, bounds):
         y, (low, high) = flat(c, p.c.elements, p.dtype), map(np.ravel, bounds)

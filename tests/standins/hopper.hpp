@@ -26,6 +26,17 @@ inline void await_batches(std::size_t left) {
 
 inline void meet() { __syncthreads(); }
 
+// The first thread lets the others go, so that all leave on one lap and warps stay together.
+template <int count>
+void meet_first() {
+  static unsigned waiting, meetings;
+  const unsigned before = meetings;
+  for (++waiting; meetings == before;) {
+    fibers::yield();
+    if (threadIdx.x == 0 && waiting == count) waiting = 0, ++meetings;
+  }
+}
+
 template <int count>
 void give_up_registers() {}
 template <int count>

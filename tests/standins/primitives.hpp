@@ -154,6 +154,7 @@ inline Pack load_once(const u16* at) {
   return std::memcpy(&pack, at, 16), pack;
 }
 inline Pack load_cached(const u16* at) { return load_once(at); }
+inline Pack load_early(const u16* at) { return load_once(at); }
 inline Pack load_ordered(const u16* at) { return load_once(at); }
 
 struct alignas(16) Quad {

@@ -112,6 +112,13 @@ def test_the_check_finds_a_fault(backend, step, old, new, words):
         assert words in bench.check.full(replace(plan, steps=tuple(steps)))
 
 
+def test_a_sort_in_several_blocks(backend):
+    p, roomy = LAYER.problem(530), replace(SMALL, workspace_bytes=1 << 20)
+    plan = tiles.plan(replace(request_for(p, 90), conditions=roomy), SHAPES)
+    with open_bench(backend, p, roomy) as bench:
+        assert plan.launches[0].blocks == 2 and bench.check.exact(plan) is None
+
+
 def test_the_fastest_of_each_product_are_joined():
     times = {
         (8, "a", "x"): 10,

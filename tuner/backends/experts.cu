@@ -13,23 +13,52 @@ __device__ Bounded rounded_bounds(double value, double reach) {
   return {float((low + high) / 2), float((high - low) / 2)};
 }
 
-// Each pair's token of x. A sum's rounding errors may reach `error` times its terms' sizes.
+// Each pair's token of x.
 extern "C" __global__ void spread_tokens(const OUT::Stored* x, Bounded* to, i64 pairs, i64 top_k,
-                                         i64 k, double error) {
+                                         i64 k) {
   for (i64 i = first_index(); i < pairs * k; i += grid_step()) {
-    const double value = OUT::decode(x[i / k / top_k * k + i % k]);
-    to[i] = {float(value), float(error * fabs(value))};
+    to[i] = {float(OUT::decode(x[i / k / top_k * k + i % k])), 0};
+  }
+}
+
+// Rounds rows to FP8 in place. A warp takes the numbers that share a scale. Their largest has
+// bounds of its own, and a number is furthest from zero where its code and its scale both are.
+extern "C" __global__ void round_pairs(Bounded* rows, i64 pairs, i64 k, i64 shift) {
+  const i64 along = scales_along(k, shift);
+  for (i64 task = first_index() / 32; task < pairs * along; task += grid_step() / 32) {
+    Bounded* row = rows + task / along * k;
+    const i64 first = (task % along << shift) + threadIdx.x % 32;
+    const i64 end = min(k, (task % along + 1) << shift);
+    float least = 0x1p-100f, most = least;
+    for (i64 l = first; l < end; l += 32) {
+      least = fmaxf(least, fabsf(row[l].value) - row[l].reach);
+      most = fmaxf(most, fabsf(row[l].value) + row[l].reach);
+    }
+    for (int lanes = 16; lanes; lanes /= 2) {
+      least = fmaxf(least, __shfl_xor_sync(~0u, least, lanes));
+      most = fmaxf(most, __shfl_xor_sync(~0u, most, lanes));
+    }
+    const auto upper = [=](float number) {
+      const float code_by = number > 0 ? least : most, scale_by = number > 0 ? most : least;
+      return rounded<fp8_e4m3_format>(number * (448 / code_by)) * (scale_by / 448);
+    };
+    for (i64 l = first; l < end; l += 32) {
+      const Bounded own = row[l];
+      const double high = upper(own.value + own.reach), low = -upper(own.reach - own.value);
+      row[l] = {float((low + high) / 2), float((high - low) / 2)};
+    }
   }
 }
 
 constexpr int CHUNK = 16;
 
 // A chunk is an expert and then CHUNK of its pairs, or -1. A warp takes one row for one chunk.
+// A sum's rounding errors may reach `error` times its terms' sizes.
 extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE::Stored* scales,
                                           const unsigned char* zero_points, const OUT::Stored* bias,
                                           i64 row_shift, i64 k_shift, i64 m, i64 k,
                                           const int* chunks, i64 count, const Bounded* x,
-                                          Bounded* sums) {
+                                          Bounded* sums, double error) {
   const i64 scales_each = (((m - 1) >> row_shift) + 1) * scales_along(k, k_shift);
   for (i64 task = first_index() / 32; task < count * m; task += grid_step() / 32) {
     const int* chunk = chunks + task / m * (1 + CHUNK);
@@ -47,7 +76,8 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
       for (int j = 0; j < CHUNK; ++j) {
         // With no branch, all the loads are in flight at once.
         const Bounded input = x[(pairs[j] < 0 ? pairs[0] : pairs[j]) * k + l];
-        values[j] += weight * input.value, reaches[j] += fabsf(weight) * input.reach;
+        const float reach = input.reach + float(error) * (fabsf(input.value) + input.reach);
+        values[j] += weight * input.value, reaches[j] += fabsf(weight) * reach;
       }
     }
 #pragma unroll
@@ -66,14 +96,13 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
 // No gate's slope exceeds 1.25. One in fp32 is good to a few bits of it, of the sizes that it
 // meets.
 extern "C" __global__ void gate_pairs(const Bounded* sums, Bounded* to, i64 pairs, i64 inner,
-                                      i64 activation, double error) {
+                                      i64 activation) {
   for (i64 i = first_index(); i < pairs * inner; i += grid_step()) {
     const Bounded gate = sums[i / inner * 2 * inner + i % inner];
     const Bounded up = sums[i / inner * 2 * inner + inner + i % inner];
     const double size = fabs(gate.value), other = fabs(up.value) + up.reach + 1;
     const double reach = (1.25 * gate.reach + 0x1p-20 * size) * other + up.reach * size;
-    const Bounded gated = rounded_bounds(Judge{activation}.finish(gate.value, up.value), reach);
-    to[i] = {gated.value, float(gated.reach + error * (fabs(gated.value) + gated.reach))};
+    to[i] = rounded_bounds(Judge{activation}.finish(gate.value, up.value), reach);
   }
 }
 

@@ -188,6 +188,15 @@ class Expectation(NamedTuple):
     rounds_x: bool = False  # B is first rounded to FP8, as `fp8_inputs.cuh` says
 
 
+class Allowance(NamedTuple):
+    """How a plan for experts may differ from exact arithmetic."""
+
+    # A product's sums may be off by this, times the sum of their terms' sizes.
+    first_error: float
+    second_error: float
+    rounds_inputs: bool = False  # of both products, to FP8
+
+
 class Mismatch(NamedTuple):
     elements: int
     got: float  # in one of them
@@ -220,12 +229,9 @@ class Probes(Protocol):
         """Checks C, and puts back what each element held before, leaving only stray writes."""
 
     def bound_experts(
-        self, problem: Problem, call: Arguments, ids: Sequence[int], errors: tuple[float, float]
+        self, problem: Problem, call: Arguments, ids: Sequence[int], allowed: Allowance
     ) -> Any:
-        """Returns the least and most that each output may be. `ids` are the call's, on the host.
-
-        Each product's sums may be off by its error, times the sum of their terms' sizes.
-        """
+        """Returns the bounds of each output. `ids` are the call's, on the host."""
 
     def compare_bounds(self, problem: Problem, c: int, bounds: Any) -> Mismatch | None:
         """Checks C against what `bound_experts` gave, and leaves NaN there."""

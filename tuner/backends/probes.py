@@ -9,8 +9,8 @@ import cupy
 import numpy as np
 
 from tuner.backends.faults import device_faults
-from tuner.backends.interface import Arguments, Expectation, Mismatch, Span, Values
-from tuner.backends.reference import ACTIVATIONS, SCALE_SHIFTS
+from tuner.backends.interface import Allowance, Arguments, Expectation, Mismatch, Span, Values
+from tuner.backends.reference import ACTIVATIONS, INNER_SHIFT, SCALE_SHIFTS
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 
@@ -79,7 +79,7 @@ class CupyProbes:
         return _mismatch(report)
 
     def bound_experts(
-        self, problem: Problem, call: Arguments, ids: Sequence[int], errors: tuple[float, float]
+        self, problem: Problem, call: Arguments, ids: Sequence[int], allowed: Allowance
     ) -> Any:
         p = problem
         widths = max(p.k, p.m // 2), max(p.k, p.m)
@@ -95,7 +95,7 @@ class CupyProbes:
                     expert_weights=call.expert_weights + 4 * first * p.top_k,
                 )
                 room = [cupy.zeros((len(own), width, 2), np.float32) for width in widths]
-                self._bound_tokens(p, part, own, errors, *room, bounds[first:])
+                self._bound_tokens(p, part, own, allowed, *room, bounds[first:])
         return bounds
 
     def _bound_tokens(
@@ -103,7 +103,7 @@ class CupyProbes:
         p: Problem,
         call: Arguments,
         ids: Sequence[int],
-        errors: tuple[float, float],
+        allowed: Allowance,
         *room: Any,
     ) -> None:
         """`room` has arrays for each pair's inputs and its sums, and for the tokens' bounds."""
@@ -117,10 +117,14 @@ class CupyProbes:
         first = call.a, call.scale_a, call.zero_points, call.bias
         second = call.down, call.down_scales, call.down_zero_points, call.down_bias
         routing = call.expert_ids, call.expert_weights
-        run("spread_tokens", call.b, inputs, pairs, p.top_k, p.k, float(errors[0]))
-        run("multiply_pairs", *first, *shifts, p.m, p.k, *rest)
-        run("gate_pairs", sums, inputs, pairs, inner, ACTIVATIONS[p.epilogue], float(errors[1]))
-        run("multiply_pairs", *second, *shifts, p.k, inner, *rest)
+        run("spread_tokens", call.b, inputs, pairs, p.top_k, p.k)
+        if allowed.rounds_inputs:
+            run("round_pairs", inputs, pairs, p.k, shifts[1])
+        run("multiply_pairs", *first, *shifts, p.m, p.k, *rest, float(allowed.first_error))
+        run("gate_pairs", sums, inputs, pairs, inner, ACTIVATIONS[p.epilogue])
+        if allowed.rounds_inputs:
+            run("round_pairs", inputs, pairs, inner, INNER_SHIFT)
+        run("multiply_pairs", *second, *shifts, p.k, inner, *rest, float(allowed.second_error))
         run("add_pairs", sums, *routing, bounds, pairs // p.top_k, p.top_k, p.experts, p.k)
 
     def compare_bounds(self, problem: Problem, c: int, bounds: Any) -> Mismatch | None:

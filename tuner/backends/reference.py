@@ -36,3 +36,5 @@ SCALE_SHIFTS = {
     "int4_channel_zp": (0, 31),
     "mxfp4": (0, 5),
 }
+# Where experts round their gate's output to FP8, 128 numbers share a scale in every format.
+INNER_SHIFT = 7

@@ -212,12 +212,14 @@ def _routing(p: Problem) -> list[str]:
 
 def _precision(point: Point) -> list[str]:
     p = point.problem
-    if not p.quantization.is_fp8 or p.dtype.is_fp8 or p.experts:
+    if not p.quantization.is_fp8 or p.dtype.is_fp8:
         return []
     if not rounds_x(p, point.outcome.winner.plan):
         return [f"The winner takes x as it is, in {p.dtype}."]
     depth = p.quantization.token_grid.depth
     each = f"each token and {depth} inputs" if depth else "each token"
+    if p.experts:
+        each += ", and the gate's output, with one for each pair and 128 outputs"
     forbid = "`quantize_inputs: false` forbids that"
     return [f"The winner rounds x to FP8, with a scale for {each}. {forbid}."]
 

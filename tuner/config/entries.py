@@ -253,7 +253,7 @@ class BlockEntry(Entry):
 class ExpertsEntry(Entry):
     title = "an experts layer"
     required = ("experts", "top_k", "hidden_size", "intermediate_size", "tokens")
-    optional = ("quantization", "group_size", "zero_points")
+    optional = _FORMAT
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
@@ -266,6 +266,7 @@ class ExpertsEntry(Entry):
             intermediate_size=s.intermediate_size or 0,
             epilogue=s.epilogue if "epilogue" in s.model_fields_set else Epilogue.SWIGLU,
             quantization=self._format(),
+            quantize_inputs=s.quantize_inputs and self._may_round(),
         )
         with _as_written({"k": "hidden_size", "m": "intermediate_size"}):
             replace(experts.problem(1), out_dtype=s.dtype.output(s.out_dtype))

@@ -68,6 +68,7 @@ class Experts:
     intermediate_size: int
     epilogue: Epilogue = Epilogue.SWIGLU
     quantization: WeightFormat = UNQUANTISED
+    quantize_inputs: bool = False
 
     def problem(self, tokens: int) -> Problem:
         return Problem.of(
@@ -75,6 +76,7 @@ class Experts:
             dtype=self.dtype,
             epilogue=self.epilogue,
             quantization=self.quantization,
+            quantize_inputs=self.quantize_inputs,
             experts=self.experts,
             top_k=self.top_k,
         )

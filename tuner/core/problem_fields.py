@@ -74,8 +74,8 @@ def _check_experts(p: ProblemFields) -> None:
         if size % step:
             why = ", which is how many 4-bit weights go together" if step > EXPERT_STEP else ""
             raise FieldError(field, f"{size} is not a multiple of {step}{why}; pad it")
-    if (p.transa, p.lda, p.ldb, p.ldc, p.quantize_inputs) != ("T", p.k, p.k, p.k, False):
-        raise FieldError("experts", "take packed [out, in] weights, and a packed x as it is")
+    if (p.transa, p.lda, p.ldb, p.ldc) != ("T", p.k, p.k, p.k):
+        raise FieldError("experts", "take packed [out, in] weights, and a packed x")
 
 
 def _check_types(p: ProblemFields) -> None:

@@ -25,7 +25,6 @@ def linear_entry(p: Problem) -> dict[str, object]:
     entry: dict[str, object] = {"in_features": p.k, "out_features": p.m, "tokens": p.n}
     entry |= {"dtype": p.dtype, **p.quantization.keys, "epilogue": p.epilogue}
     entry |= {"weight_layout": "out_in" if p.transa == "T" else "in_out"}
-    could_round = p.quantization.is_fp8 and not p.dtype.is_fp8
     optional = {
         "residual": p.residual,
         "beta": int(p.accumulate and not p.residual),
@@ -33,12 +32,22 @@ def linear_entry(p: Problem) -> dict[str, object]:
         "ldy": p.ldc != p.m and p.ldc,
         "out_dtype": p.out_dtype != p.dtype.output(None) and p.out_dtype,
         "weight_dtype": p.weight_dtype,
-        "quantize_inputs": could_round and not p.quantize_inputs and "false",
     }
-    return entry | {key: value for key, value in optional.items() if value}
+    return entry | {key: value for key, value in optional.items() if value} | _rounding(p)
+
+
+def _rounding(p: Problem) -> dict[str, object]:
+    could_round = p.quantization.is_fp8 and not p.dtype.is_fp8
+    return {"quantize_inputs": "false"} if could_round and not p.quantize_inputs else {}
 
 
 def experts_entry(p: Problem) -> dict[str, object]:
     sizes = {"experts": p.experts, "top_k": p.top_k, "hidden_size": p.k}
     sizes["intermediate_size"] = p.m // 2
-    return {**sizes, "dtype": p.dtype, **p.quantization.keys, "epilogue": p.epilogue}
+    return {
+        **sizes,
+        "dtype": p.dtype,
+        **p.quantization.keys,
+        **_rounding(p),
+        "epilogue": p.epilogue,
+    }

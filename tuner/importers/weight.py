@@ -51,6 +51,7 @@ class Weight:
             dtype=self.dtype,
             epilogue=self.epilogue,
             quantization=self.format.quantization,
+            quantize_inputs=self.format.quantize_inputs,
             experts=self.experts if self.top_k else 0,
             top_k=self.top_k,
         )

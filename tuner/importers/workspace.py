@@ -7,7 +7,7 @@ from tuner.core.target import Conditions
 from tuner.importers.draft import Line
 from tuner.importers.weight import Weight
 from tuner.kernels.defaults import default_plan
-from tuner.kernels.experts import tiles
+from tuner.kernels.experts import sorted_pairs
 
 # Each stream has a workspace, so a long prefill is better run in shares than given more.
 MOST_WORKSPACE = 1 << 30
@@ -18,10 +18,10 @@ def workspace_lines(weights: list[Weight], tokens: int, notes: list[str]) -> lis
     size = max(map(_least_workspace, weights))
     remark = "the widest layer needs this much"
     problems = {x.problem() for x in weights if x.top_k}
-    needed = max((tiles.workspace_for(p, tokens) for p in problems), default=0)
+    needed = max((sorted_pairs.workspace_for(p, tokens) for p in problems), default=0)
     if needed > size:
         size = min(1 << (needed - 1).bit_length(), MOST_WORKSPACE)
-        fitting = min(tokens, *(tiles.room(p, size) for p in problems))
+        fitting = min(tokens, *(sorted_pairs.room(p, size) for p in problems))
         remark = f"the experts run {fitting} tokens at once"
         if fitting < tokens:
             notes.append(

@@ -16,6 +16,7 @@ _MODULES = [
     "linear.widened",
     "experts.pairs",
     "experts.tiles",
+    "experts.rounded",
 ]
 
 

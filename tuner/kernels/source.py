@@ -39,6 +39,7 @@ def specialise(
     slots: Sequence[str] = (),
     blocks: int,
     threads: int,
+    residents: int = 1,
     cluster: int = 1,
     shared_bytes: int = 0,
     architecture: int = FIRST_ARCHITECTURE,
@@ -50,6 +51,7 @@ def specialise(
     P has `In`, `Out` and the `constants`: groups of values, each under its C++ type or `using`.
     For an x in FP8, `In` is fp16, which holds it without loss.
     `parameters` maps each C++ declaration to its argument, as in `{"float* sums": "workspace"}`.
+    The compiler leaves registers for `residents` blocks on an SM.
     """
     above = included(*headers)
     stem = above[-1].stem
@@ -65,6 +67,7 @@ def specialise(
             constants=constants,
             parameters=[*parameters],
             threads=threads,
+            residents=residents,
             cluster=cluster,
         )
 

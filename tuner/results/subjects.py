@@ -75,7 +75,7 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         out_dtype=DType(out or dtype),
         weight_dtype=DType(weights) if weights and not quantised else None,
         quantization=quantization,
-        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half and not match[15],
+        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half,
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),

@@ -62,7 +62,7 @@ class Runtime:
 
         wanted = read_layer(keys)
         kin = {x: y.described for x, y in self._layers.items() if type(y.described) is type(wanted)}
-        unrounded = replace(wanted, quantize_inputs=False) if isinstance(wanted, Linear) else wanted
+        unrounded = replace(wanted, quantize_inputs=False)
         for name in (x for each in (wanted, unrounded) for x in kin if kin[x] == each):
             return name
         reason = "the table has no layer with " + ", ".join(f"{x}={y}" for x, y in keys.items())

@@ -37,8 +37,7 @@ class Agenda:
     """Plans the jobs of one target."""
 
     def __init__(self, known: Knowledge, options: TuneOptions, architecture: int) -> None:
-        self._results, self._faults = known
-        self._coverage = Coverage(known.results)
+        self._coverage, self._faults = Coverage(known.results), known.faults
         self._options, self._architecture = options, architecture
         self._planned: dict[object, list[Counts]] = {}  # by kin
         self.touched: set[Key] = set()  # the config's problems and ranges that its jobs measure
@@ -52,7 +51,7 @@ class Agenda:
         for key, calls in chosen.items():
             if isinstance(key[0], TokenRange):
                 continue
-            stored = self._results.get(key)
+            stored = self._coverage.under(key)
             if not stored and alone.isdisjoint(calls) and self._a_range_will_do(key, calls):
                 continue
             if self._options.wants(stored, self._architecture):

@@ -2,25 +2,38 @@
 
 #include "experts.cuh"
 
-// Sorts the pairs by expert, in one block, and cuts each expert's into tiles of up to P::width.
+// Sorts the pairs by expert, and cuts each expert's into tiles of up to P::width.
 //
 //   tiles    an entry for each of P::tiles
 //   sources  the token of each sorted pair
 //   places   where each pair lies among the sorted ones, or -1 if its id is no expert
 //
-// An expert's pairs are in whatever order they were counted. No sum depends on that.
+// A block places a slice of the pairs. Each counts them all, which is quicker than hearing from the
+// others. Within a slice, an expert's pairs are in any order. No sum depends on that.
 template <class P>
 struct ExpertSort {
+  static constexpr int batch = 8;  // ids that a thread has in flight
+
   static __device__ void run(const int* ids, Tile* tiles, int* sources, int* places, int tokens) {
-    __shared__ int counts[P::experts], firsts[P::experts], used_tiles;
-    const int pairs = tokens * P::top_k;
-    for (int expert = threadIdx.x; expert < P::experts; expert += P::threads) counts[expert] = 0;
+    // Each expert's pairs before this slice, which become its next place, and those from it on.
+    __shared__ int next[P::experts], rest[P::experts], used_tiles;
+    const int pairs = tokens * P::top_k, start = blockIdx.x * P::slice;
+    for (int i = threadIdx.x; i < P::experts; i += P::threads) next[i] = rest[i] = 0;
     if constexpr (P::chained) await_previous_kernel();
+    if (start >= pairs && blockIdx.x > 0) return;
     __syncthreads();
 
-#pragma unroll 4
-    for (int pair = threadIdx.x; pair < pairs; pair += P::threads) {
-      if (const int id = ids[pair]; is_expert<P>(id)) places[pair] = atomicAdd(counts + id, 1);
+    for (int first = threadIdx.x; first < pairs; first += batch * P::threads) {
+      int own[batch];
+#pragma unroll
+      for (int i = 0; i < batch; ++i) {
+        own[i] = first + i * P::threads < pairs ? ids[first + i * P::threads] : -1;
+      }
+#pragma unroll
+      for (int i = 0; i < batch; ++i) {
+        int* counts = first + i * P::threads < start ? next : rest;
+        if (is_expert<P>(own[i])) atomicAdd(counts + own[i], 1);
+      }
     }
     __syncthreads();
 
@@ -30,22 +43,21 @@ struct ExpertSort {
       const int first = threadIdx.x * run, end = min(first + run, P::experts);
       u32 pair = 0, tile = 0;
       for (int expert = first; expert < end; ++expert) {
-        pair += counts[expert], tile += tiles_for(counts[expert]);
+        pair += next[expert] + rest[expert], tile += tiles_for(next[expert] + rest[expert]);
       }
       pair = sum_before(pair), tile = sum_before(tile);
       for (int expert = first; expert < end; ++expert) {
-        const Tile entry{expert, int(tile), int(pair), counts[expert]};
-        for (int i = 0; i < tiles_for(entry.pairs); ++i) tiles[tile++] = entry;
-        firsts[expert] = pair, pair += entry.pairs;
+        const Tile entry{expert, int(tile), int(pair), next[expert] + rest[expert]};
+        for (int i = 0; blockIdx.x == 0 && i < tiles_for(entry.pairs); ++i) tiles[tile++] = entry;
+        next[expert] += pair, pair += entry.pairs;
       }
-      if (threadIdx.x == 31) used_tiles = tile;
+      if (threadIdx.x == 31) used_tiles = blockIdx.x == 0 ? tile : P::tiles;
     }
     __syncthreads();
 
     for (int i = used_tiles + threadIdx.x; i < P::tiles; i += P::threads) tiles[i] = {};
-#pragma unroll 4
-    for (int pair = threadIdx.x; pair < pairs; pair += P::threads) {
-      const int id = ids[pair], place = is_expert<P>(id) ? firsts[id] + places[pair] : -1;
+    for (int pair = start + threadIdx.x; pair < min(pairs, start + P::slice); pair += P::threads) {
+      const int id = ids[pair], place = is_expert<P>(id) ? atomicAdd(next + id, 1) : -1;
       places[pair] = place;
       if (place >= 0) sources[place] = pair / P::top_k;
     }

@@ -3,6 +3,12 @@
 #include "dense_weights.cuh"
 #include "epilogues.cuh"
 
+// How far apart a y wants the tokens in shared memory, or 0 if it is written directly.
+template <class Y>
+constexpr int tile_pitch = Y::tile_pitch;
+template <class T>
+constexpr int tile_pitch<T*> = 0;
+
 // y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens.
 //
 // A block owns `rows` rows of W, up to `width` tokens and one part of k. Its warps have three jobs:
@@ -29,8 +35,11 @@
 //   blocks_k  blocks of a cluster that split k
 //   depth     values of k in a stage
 //   stages    in the ring
+//   slabs     of 64 rows that four warps take in turn, which lets a wide block have 256 rows
+//   residents the blocks that an SM must have registers for
 //
 // The Decoder knows how the weights lie, and the Multiplier which instructions multiply them.
+// y is a pointer, or else it takes a block's outputs from shared memory, as Fp8Outputs does.
 template <class P, template <class> class Decoder, template <class, class> class Multiplier>
 struct Pipeline {
   using Weights = Decoder<P>;
@@ -44,10 +53,11 @@ struct Pipeline {
   using Groups = typename P::Weights::Groups;
 
   // Scales that hold for all of k come once, with the first stage.
-  static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
+  static constexpr bool scaled = P::Weights::scaled, by_block = scales_by_block<P>;
   static constexpr bool gated = Activation::gated;
   static constexpr int outputs = P::m / (1 + gated), block_outputs = P::rows / (1 + gated);
-  static constexpr int multipliers = (P::rows + 63) / 64 * 128, used_warps = (P::rows + 15) / 16;
+  static constexpr int multipliers = (P::rows + 63) / 64 / P::slabs * 128;
+  static constexpr int used_warps = (P::rows + 15) / 16 / P::slabs;
   static constexpr int blocks_n = (P::n + P::width - 1) / P::width;
   static constexpr int steps = (P::k + P::depth * P::blocks_k - 1) / (P::depth * P::blocks_k);
   static constexpr int units = P::width / 8, share = (units + P::blocks_k - 1) / P::blocks_k;
@@ -55,12 +65,15 @@ struct Pipeline {
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
 
-  // Decoded weights need registers beside the sums, which the copiers can spare.
-  static constexpr int registers = 65536 / (multipliers + 2 * copiers) / 8 * 8;
-  static constexpr int copier_registers = registers > 96 ? 56 : 32;
+  // Decoded weights and further slabs need registers, which the copiers can spare.
+  static constexpr int registers = 65536 / P::residents / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers =
+      P::residents > 1 ? 32 : P::slabs > 1 ? 40 : registers > 96 ? 56 : 32;
   static constexpr int multiplier_registers =
       registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
-  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
+  static constexpr bool short_of_registers =
+      (P::Weights::grouped && P::width / 2 + 56 > registers) ||
+      (P::slabs > 1 && (P::slabs + 1) * P::width / 2 + 40 > registers);
 
   struct Stage {
     typename Weights::Stage w;
@@ -76,6 +89,8 @@ struct Pipeline {
   };
 
   static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
+  static_assert(P::slabs == 1 || (P::rows % (64 * P::slabs) == 0 && P::blocks_k == 1),
+                "slabs are whole, and are not exchanged");
   static_assert(P::width % 8 == 0 && P::width <= 256, "a product takes tokens in eights");
   static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
@@ -156,6 +171,14 @@ struct Pipeline {
     for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
       starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
     }
+    int rows[(P::width + copiers - 1) / copiers];  // of the tokens whose scales it copies
+#pragma unroll
+    for (int first = 0; first < P::width * P::Tokens::gathered; first += copiers) {
+      rows[first / copiers] = sources[min(first + copier, part.tokens - 1)];
+    }
+    const auto row = [&](int first) {
+      return P::Tokens::gathered ? rows[first / copiers] : part.first_token + first + copier;
+    };
     const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
     const auto further = [&](int first) {
       return P::Tokens::gathered ? starts[first / each] : own(first);
@@ -168,7 +191,7 @@ struct Pipeline {
                           [](int token) { return token; });
     };
     fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
-      if constexpr (P::Tokens::scaled) to.copy_x(scales, part.first_token, part.tokens, k, copier);
+      if constexpr (P::Tokens::scaled) to.copy_x(scales, row, part.tokens, k, copier);
     });
   }
 
@@ -187,7 +210,7 @@ struct Pipeline {
       products.multiply(decoder, stage.w, stage.x, shared.scales[by_block * turn.stage],
                         first_k + step * P::depth, warp, free);
     }
-    products.finish(shared.scales[0]);
+    products.finish(shared.scales[0], warp);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
@@ -217,7 +240,11 @@ struct Pipeline {
     int warp, output[2];
     float shifts[P::accumulate ? share : 1][4] = {};  // what is added to each product
 
-    __device__ Outputs(const Part& block, int own_warp) : part(block), warp(own_warp) {
+    __device__ Outputs(const Part& block, int own_warp) : part(block) { stand_for(own_warp); }
+
+    // In a further slab, a warp has the rows of one that is further on.
+    __device__ void stand_for(int other_warp) {
+      warp = other_warp;
       const int row = 16 * warp + threadIdx.x % 32 / 4;
       output[0] = Weights::output_of(row), output[1] = output[0] + Weights::output_of(8);
     }
@@ -232,7 +259,9 @@ struct Pipeline {
       const bool in_block = units % P::blocks_k == 0 || part.unit(warp, i) < units;
       return in_block && has_row(sum) && (n_is_whole || token(i, sum) < part.tokens);
     }
+    template <int pitch = 0>
     __device__ i64 index(int i, int sum) const {
+      if constexpr (pitch > 0) return token(i, sum) * pitch + output[sum / 2];
       return (part.first_token + token(i, sum)) * P::ldc + part.first_output + output[sum / 2];
     }
 
@@ -247,6 +276,7 @@ struct Pipeline {
       }
     }
 
+    template <int pitch>
     __device__ void store(Stored* y, int i, const Quad& sums, float alpha) const {
       struct alignas(2 * sizeof(Stored)) Two {
         Stored low, high;
@@ -259,22 +289,45 @@ struct Pipeline {
       for (int sum = 0; sum < 2; ++sum) {
         if constexpr (gated) {
           const Stored both = Out::narrow(Activation::of(value(sum), value(sum + 2)));
-          if (exists(i, sum)) y[index(i, sum)] = both;
+          // A tile has room for every output, which saves a branch.
+          if (pitch > 0 || exists(i, sum)) y[index<pitch>(i, sum)] = both;
         } else {
           const Two two{Out::narrow(Activation::of(value(sum))),
                         Out::narrow(Activation::of(value(sum + 2)))};
           if constexpr (Weights::neighbours && P::m % 2 == 0 && P::ldc % 2 == 0) {
-            if (exists(i, sum)) *reinterpret_cast<Two*>(y + index(i, sum)) = two;
+            if (exists(i, sum)) *reinterpret_cast<Two*>(y + index<pitch>(i, sum)) = two;
           } else {
-            if (exists(i, sum)) y[index(i, sum)] = two.low;
-            if (exists(i, sum + 2)) y[index(i, sum + 2)] = two.high;
+            if (exists(i, sum)) y[index<pitch>(i, sum)] = two.low;
+            if (exists(i, sum + 2)) y[index<pitch>(i, sum + 2)] = two.high;
           }
         }
       }
     }
   };
 
-  static __device__ void run(const W* w, const X* x, Stored* y, float alpha, float beta,
+  template <int pitch>
+  static __device__ void store_slab(Shared& shared, const Outputs& mine,
+                                    const float (&sums)[4 * units], Stored* y, float alpha) {
+    if constexpr (P::blocks_k > 1) exchange(shared, mine.part, sums, mine.warp);
+#pragma unroll
+    for (int i = 0; i < share; ++i) {
+      Quad total{sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
+      if constexpr (P::blocks_k > 1) {
+        if (units % P::blocks_k != 0 && mine.part.unit(mine.warp, i) >= units) break;
+        total = {};
+#pragma unroll
+        for (int rank = 0; rank < P::blocks_k; ++rank) {
+          const Quad other = shared.received[rank][i * used_warps * 32 + threadIdx.x];
+#pragma unroll
+          for (int sum = 0; sum < 4; ++sum) total.value[sum] += other.value[sum];
+        }
+      }
+      mine.template store<pitch>(y, i, total, alpha);
+    }
+  }
+
+  template <class Y>
+  static __device__ void run(const W* w, const X* x, Y y, float alpha, float beta,
                              const Stored* addend, const Stored* bias, int tokens,
                              const typename Groups::Scale* w_scales = nullptr,
                              const float* x_scales = nullptr, const u8* zero_points = nullptr,
@@ -317,22 +370,23 @@ struct Pipeline {
     drain_ring(shared, products, decoder, first_k, warp);
     if (warp >= used_warps) return;
 
-    const auto& sums = products.sums;
-    if constexpr (P::blocks_k > 1) exchange(shared, part, sums, warp);
+    constexpr int pitch = tile_pitch<Y>;
+    const auto store = [&](Stored* to) {
 #pragma unroll
-    for (int i = 0; i < share; ++i) {
-      Quad total{sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-      if constexpr (P::blocks_k > 1) {
-        if (units % P::blocks_k != 0 && part.unit(warp, i) >= units) break;
-        total = {};
-#pragma unroll
-        for (int rank = 0; rank < P::blocks_k; ++rank) {
-          const Quad other = shared.received[rank][i * used_warps * 32 + threadIdx.x];
-#pragma unroll
-          for (int sum = 0; sum < 4; ++sum) total.value[sum] += other.value[sum];
-        }
+      for (int slab = 0; slab < P::slabs; ++slab) {
+        if (slab > 0) mine.stand_for(warp + slab * used_warps), mine.fetch(addend, bias, beta);
+        store_slab<pitch>(shared, mine, products.sums[slab], to, alpha);
       }
-      mine.store(y, i, total, alpha);
+    };
+    if constexpr (pitch == 0) {
+      store(y);
+    } else {
+      static_assert(sizeof(Stored) * pitch * P::width <= sizeof(Shared::stages) && P::blocks_k == 1,
+                    "the tile takes the ring's place");
+      Stored* tile = reinterpret_cast<Stored*>(shared.stages);
+      meet_first<multipliers>(), store(tile), meet_first<multipliers>();
+      y.from(part.first_token)
+          .template take<multipliers>(tile, part.first_output, part.outputs, part.tokens);
     }
   }
 };

@@ -18,10 +18,11 @@ struct ScaledOutIn : OutIn<P> {
   using Tokens = typename P::Tokens;
 
   static constexpr int blocks = P::depth / 128, all_rows = (P::rows + 63) / 64 * 64;
-  static constexpr bool by_block = Weights::scale_depth > 0;
+  static constexpr bool by_block = scales_by_block<P>;
   // A thread's two rows are neighbours, unless they are a gate and its up row.
   static constexpr bool rows_alike = !Rows::gated && Weights::scale_rows % 2 == 0;
-  static_assert(P::depth % 128 == 0 && Weights::scale_depth % 128 == 0, "a line has one scale");
+  static_assert(P::depth % 128 == 0 && (Weights::scale_depth | Tokens::scale_depth) % 128 == 0,
+                "a line has one scale");
 
   struct alignas(8) Scales {
     static constexpr int kept = by_block ? blocks : 1;
@@ -29,14 +30,15 @@ struct ScaledOutIn : OutIn<P> {
 
     __device__ void copy_w(const float* from, int first_output, int outputs, int k, u32 thread) {
       copy<Weights>(
-          w, from, k, thread, [=](u32 row) { return first_output + Rows::source_of(row); },
+          w, from, k, thread,
+          [=](int first) { return first_output + Rows::source_of(first + thread); },
           [=](u32 row) { return row < Rows::lines && Rows::output_of(row) < outputs; });
     }
 
-    __device__ void copy_x(const float* from, int first_token, int tokens, int k, u32 thread) {
-      copy<Tokens>(
-          x, from, k, thread, [=](u32 token) { return first_token + token; },
-          [=](int token) { return token < tokens; });
+    // `source` gives the row of x that this thread's token has, among those from a first on.
+    template <class Source>
+    __device__ void copy_x(const float* from, Source source, int tokens, int k, u32 thread) {
+      copy<Tokens>(x, from, k, thread, source, [=](int token) { return token < tokens; });
     }
 
     // Past the end of k they are zero, as the numbers are.
@@ -49,7 +51,7 @@ struct ScaledOutIn : OutIn<P> {
 #pragma unroll
         for (int first = 0; first < count; first += copiers) {
           const u32 i = first + thread,
-                    index = Format::scale_index(source(i), min(k, P::k - 1), P::k);
+                    index = Format::scale_index(source(first), min(k, P::k - 1), P::k);
           start_copy(to[block] + (i < count ? i : 0), from + index, k < P::k, wanted(i));
         }
       }
@@ -68,8 +70,9 @@ struct ScaledOutIn : OutIn<P> {
   }
 
   template <bool with_scales>
-  static __device__ void add(float* sums, const float* product, const Scales& scales, int block) {
-    const int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, token = threadIdx.x % 4 * 2;
+  static __device__ void add(float* sums, const float* product, const Scales& scales, int warp,
+                             int block) {
+    const int row = 16 * warp + threadIdx.x % 32 / 4, token = threadIdx.x % 4 * 2;
 #pragma unroll
     for (int i = 0; i < P::width / 2; ++i) {
       float scale = 1;

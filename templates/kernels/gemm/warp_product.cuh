@@ -160,7 +160,8 @@ struct WarpProduct {
     constexpr int count = sizeof(Pack) / sizeof(T), in_word = count / 4;
     if (ld % count == 0 && (k_is_whole || left >= count)) {
       const u16* bits = reinterpret_cast<const u16*>(at);
-      return once ? load_once(bits) : P::overlap ? load_ordered(bits) : load_cached(bits);
+      if constexpr (P::overlap) return once ? load_early(bits) : load_ordered(bits);
+      return once ? load_once(bits) : load_cached(bits);
     }
     Pack pack = {};
     if (ld % count != 0 || P::k % count != 0) {

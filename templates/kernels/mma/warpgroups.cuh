@@ -1,11 +1,12 @@
 // The multiplier that runs a pipeline's products on Hopper's wgmma. A multiplier has:
-//   sums        a lane's four for each 8 tokens, as pipeline.cuh draws them
+//   sums        for each slab, a lane's four for each 8 tokens, as pipeline.cuh draws them
 //   multiply    adds a stage's products to them, and calls `free` once a stage has been read
 //   frees_late  whether that is the stage before, since products are still running on this one
 //   finish      ends all products, after which the sums may be read
 
 #pragma once
 
+#include "../formats/formats.cuh"
 #include "../ptx/wgmma.cuh"
 
 // Four warps multiply 64 rows together. They read x from the stage. They read the weights there too
@@ -16,11 +17,12 @@ struct Warpgroups {
   using Stage = typename Decoder::Stage;
   using Scales = typename Decoder::Scales;
 
-  static constexpr bool scaled = P::Weights::scaled, by_block = P::Weights::scale_depth > 0;
+  static constexpr bool scaled = P::Weights::scaled, by_block = scales_by_block<P>;
   static constexpr bool frees_late = !scaled;
-  static constexpr int count = P::width / 2;
+  static constexpr int count = P::width / 2, slab_warps = P::rows / P::slabs / 16;
+  static_assert(P::slabs == 1 || scaled, "only products by blocks have slabs");
 
-  float sums[count] = {}, unscaled[scaled ? count : 1] = {};
+  float sums[P::slabs][count] = {}, unscaled[scaled ? count : 1] = {};
 
   template <class Free>
   __device__ void multiply(Decoder& decoder, Stage& w, const void* x, const Scales& scales, int k,
@@ -35,13 +37,16 @@ struct Warpgroups {
     }
   }
 
-  __device__ void finish(const Scales& scales) {
+  __device__ void finish(const Scales& scales, int warp) {
     if constexpr (!scaled) {
-      await_last_products(sums);
+      await_last_products(sums[0]);
     } else if constexpr (!by_block) {
 #pragma unroll
-      for (int i = 0; i < count; ++i) unscaled[i] = sums[i], sums[i] = 0;
-      Decoder::template add<true>(sums, unscaled, scales, 0);
+      for (int slab = 0; slab < P::slabs; ++slab) {
+#pragma unroll
+        for (int i = 0; i < count; ++i) unscaled[i] = sums[slab][i], sums[slab][i] = 0;
+        Decoder::template add<true>(sums[slab], unscaled, scales, warp + slab * slab_warps, 0);
+      }
     }
   }
 
@@ -55,7 +60,7 @@ struct Warpgroups {
     open_products();
 #pragma unroll
     for (int slice = 0; slice < P::depth / 16; ++slice) {
-      start_product<In, P::width, Decoder::transposed>(sums, w + Decoder::locate(group, slice),
+      start_product<In, P::width, Decoder::transposed>(sums[0], w + Decoder::locate(group, slice),
                                                        slice_of(x, slice));
     }
     close_products(), await_earlier_products();
@@ -75,7 +80,7 @@ struct Warpgroups {
 #pragma unroll
       for (int i = 0; i < 2 * batch; ++i) {
         const int slice = 2 * (pack + 1 - batch) + i;
-        start_product<In, P::width, true>(sums, a[i / 2][i % 2], slice_of(x, slice));
+        start_product<In, P::width, true>(sums[0], a[i / 2][i % 2], slice_of(x, slice));
       }
       close_products(), await_earlier_products();
       if (pack < batch) free();
@@ -83,12 +88,15 @@ struct Warpgroups {
   }
 
   // Scales apply to finished products, so none is in flight from one block of k to the next.
+  // Having the groups start theirs in turn gains nothing.
   __device__ void multiply_by_blocks(const Stage& w, Operand x, const Scales& scales, int warp) {
 #pragma unroll
-    for (int block = 0; block < Decoder::blocks; ++block) {
-      start_block(w, x, warp, block);
+    for (int i = 0; i < Decoder::blocks * P::slabs; ++i) {
+      const int block = i / P::slabs, slab = i % P::slabs;
+      start_block(w, x, warp + slab * slab_warps, block);
       await_products(unscaled);
-      Decoder::template add<by_block>(sums, unscaled, scales, block);
+      Decoder::template add<by_block>(sums[slab], unscaled, scales, warp + slab * slab_warps,
+                                      block);
     }
     __syncwarp();
   }

@@ -9,6 +9,12 @@ __device__ inline u32 shared_address(const void* at) { return __cvta_generic_to_
 // __syncthreads, for warps that meet from different branches.
 __device__ inline void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
+// The same for the first so many threads alone.
+template <int count>
+__device__ inline void meet_first() {
+  asm volatile("barrier.sync 1, %0;" ::"n"(count) : "memory");
+}
+
 // Whole warpgroups lower or raise the registers that each of their threads has.
 template <int count>
 __device__ inline void give_up_registers() {

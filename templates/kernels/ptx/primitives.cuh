@@ -122,6 +122,17 @@ __device__ inline Pack load_once(const u16* at) {
   return p;
 }
 
+// The same where kernels overlap. The compiler would move the wait above a `.nc` load, and then no
+// weight would be on its way while the previous kernel ends.
+__device__ inline Pack load_early(const u16* at) {
+  Pack p;
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(p.pair[0]), "=r"(p.pair[1]), "=r"(p.pair[2]), "=r"(p.pair[3])
+               : "l"(at)
+               : "memory");
+  return p;
+}
+
 // The compiler knows this to be the same for a whole warp.
 __device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 

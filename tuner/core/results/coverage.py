@@ -18,7 +18,7 @@ from tuner.core.results.result import (
     thoroughness,
 )
 from tuner.core.target import Conditions
-from tuner.core.tokens import Counts, TokenRange, is_power_of_two
+from tuner.core.tokens import Counts, TokenRange, as_range, is_power_of_two
 
 
 class Portion(NamedTuple):
@@ -34,11 +34,18 @@ class Portion(NamedTuple):
 
 class Coverage:
     def __init__(self, results: Results) -> None:
-        self._results = results
+        lent = {x.key: (x, key) for key, result in results.items() if (x := _lent(result))}
+        lent = {key: each for key, each in lent.items() if key not in results}
+        self._lenders = {key: lender for key, (_, lender) in lent.items()}
+        self._results = {**results, **{key: result for key, (result, _) in lent.items()}}
         self._ranges: dict[Hashable, list[RangeResult]] = {}
-        for result in results.values():
+        for result in self._results.values():
             if isinstance(result, RangeResult):
                 self._ranges.setdefault(kin_of(result.range, result.conditions), []).append(result)
+
+    def under(self, key: Key) -> Result | RangeResult | None:
+        """Returns the result that is stored under that very key, or lent to it."""
+        return self._results.get(key)
 
     def portions(self, tokens: TokenRange, conditions: Conditions) -> list[Portion]:
         """Gives each count to the most thorough range that has it.
@@ -47,7 +54,8 @@ class Coverage:
         """
 
         def rank(x: RangeResult) -> tuple[object, ...]:
-            return thoroughness(x), x.range == tokens, x.range.counts
+            is_own = x.key not in self._lenders
+            return not x.cut_short, is_own, thoroughness(x), x.range == tokens, x.range.counts
 
         stored = sorted(self._ranges.get(kin_of(tokens, conditions), []), key=rank, reverse=True)
         cells = tokens.counts.cut_around(x.range.counts for x in stored)
@@ -104,6 +112,10 @@ class Coverage:
         return singles
 
     def keys_used(self, call: Call, conditions: Conditions) -> list[Key]:
+        """Returns the keys under which the call's results are stored."""
+        return [self._lenders.get(key, key) for key in self._serving(call, conditions)]
+
+    def _serving(self, call: Call, conditions: Conditions) -> list[Key]:
         """A count's own result is always in use, since it has the classic id."""
         own = self._results.get((call.subject, conditions))
         keys = [own.key] if isinstance(own, Result) else []
@@ -163,6 +175,20 @@ def kin_of(tokens: TokenRange, conditions: Conditions) -> Hashable:
     """Returns a key that all ranges of one problem share."""
     p, axis = tokens.problem, tokens.axis
     return axis, conditions, *(getattr(p, x.name) for x in fields(p) if x.name != axis)
+
+
+def _lent(result: Result | RangeResult) -> Result | RangeResult | None:
+    """Plans for FP8 experts that take x as it is also serve those that may round it.
+
+    The families that round have had no turn at it, so `tune` measures again where they apply.
+    """
+    p = as_range(result.key[0]).problem
+    if not (p.experts and p.quantization.is_fp8) or p.quantize_inputs:
+        return None
+    p = replace(p, quantize_inputs=True)
+    if isinstance(result, Result):
+        return replace(result, problem=p)
+    return replace(result, range=replace(result.range, problem=p))
 
 
 def _clipped(result: RangeResult, counts: Counts) -> RangeResult:

@@ -146,4 +146,6 @@ def _counts(subject: Subject) -> Counts:
 
 
 def _product(subject: Subject) -> Problem:
-    return as_range(subject).at(1)
+    """Experts that may round x also run the plans of those that may not."""
+    p = as_range(subject).at(1)
+    return replace(p, quantize_inputs=False) if p.experts else p

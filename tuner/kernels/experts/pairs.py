@@ -56,7 +56,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
     ids, tokens = {"const int* ids": "expert_ids"}, {"int tokens": "tokens"}
     up = product_launch(
         *(p, 0, shapes.up, "PairsUp", _HEADER),
-        width=1,
+        product=products_at(p, 1)[0],
         tiles=p.n * p.top_k,
         parameters=ids | tokens | {"const u16* x": "b", "u16* inner": "workspace"},
         chained=chained,
@@ -66,7 +66,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
     weights = {"const float* weights": "expert_weights"}
     down = product_launch(
         *(p, 1, shapes.down, "PairsDown", _HEADER),
-        width=1,
+        product=products_at(p, 1)[1],
         tiles=p.n,
         parameters=ids | weights | tokens | {"const u16* inner": "workspace", "u16* y": "c"},
         chained=chained,

@@ -1,4 +1,4 @@
-"""What the two families of experts have in common: a product's kernel, and a pair of shapes."""
+"""What the families of experts have in common: a product's kernel, and a pair of shapes."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +33,7 @@ class Shapes(NamedTuple):
 def _words(s: AnyShape) -> str:
     if isinstance(s, RingShape):
         words = f"pipeline, {s.rows} rows, {s.stages} stages of {s.depth}"
+        words += f", {s.slabs} slabs" if s.slabs > 1 else ""
     else:
         words = f"{s.rows} rows, warps {s.warps_m}x{s.warps_k}, fold {s.fold}, depth {s.depth}"
     return f"{words}, cluster {s.blocks_k}" if s.blocks_k > 1 else words
@@ -68,7 +69,7 @@ def product_launch(
     struct: str,
     header: str,
     *,
-    width: int,
+    product: Problem,
     tiles: int,
     parameters: Mapping[str, str],
     chained: bool,
@@ -77,19 +78,18 @@ def product_launch(
     gathers: bool = False,
     warps_each: int = 1,
 ) -> Launch:
-    """Builds product 0 or 1 for so many tiles. It takes `parameters`, then its stacked arrays.
+    """Builds product 0 or 1 for so many tiles, each of which is a `product`.
 
-    If it is `chained`, the next launch may overlap it. It is `early` if it may start before its x
-    has been written.
+    It takes `parameters`, then its stacked arrays. If it is `chained`, the next launch may overlap
+    it. It is `early` if it may start before its x has been written.
     """
-    product, is_ring = products_at(p, width)[which], isinstance(shape, RingShape)
-    family = pipeline.FAMILY if is_ring else small_batch.FAMILY
+    family = pipeline.FAMILY if isinstance(shape, RingShape) else small_batch.FAMILY
     launch: dict[str, Any] = {}
     choices: dict[str, int] = shape._asdict()
     if isinstance(shape, RingShape):
         launch = pipeline.launch_of(product, shape)
         launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
-        choices["shared_bytes"] = launch["shared_bytes"]
+        choices = pipeline.choices_of(product, shape)
     else:
         launch = {"threads": 32 * shape.warps * warps_each}
         launch["slots"] = ["SmallBatch<P>"] if struct == "ExpertTiles" else []
@@ -109,7 +109,9 @@ def product_launch(
         p,
         f"{('up', 'down')[which]}: {_words(shape)}",
         constants=(
-            *product_constants(product, ragged=width > 1, overlap=early, gathers=gathers),
+            *product_constants(
+                product, p.quantization, ragged=product.n > 1, overlap=early, gathers=gathers
+            ),
             *(("int", choices), ("int", layer), ("i64", stored), ("bool", {"chained": chained})),
         ),
         parameters={**parameters, **dict(arrays)},

@@ -36,12 +36,12 @@ def ranked(request: KernelRequest) -> list[Shapes]:
     return [x for x in chain(*zip_longest(*best)) if x]
 
 
-def tile_counts(p: Problem) -> dict[int, float]:
+def tile_counts(p: Problem, limit: int = WIDTHS[-1]) -> dict[int, float]:
     """The mean number of tiles, by each width that is neither mostly empty nor far too narrow."""
     calls = math.ceil(SAMPLE_TOKENS / p.n)
     rows = rows_of(Routing.BALANCED, p.experts, p.top_k, calls * p.n)
     loads = [x for i in range(calls) for x in Counter(chain(*rows[i * p.n :][: p.n])).values()]
-    widest = next((x for x in WIDTHS if x >= max(8, *loads)), WIDTHS[-1])
+    widest = next(x for x in WIDTHS if x >= min(limit, max(8, *loads)))
     narrowest = min(sum(loads) / len(loads), 64) * 0.6
     fitting = (x for x in WIDTHS if narrowest <= x <= widest)
     return {x: sum(math.ceil(load / x) for load in loads) / calls for x in fitting}

@@ -28,6 +28,8 @@ LINE_BYTES = 128
 COPIERS, SM_REGISTERS, MAX_STAGES = 128, 65536, 32
 # More for a thread that decodes 4-bit weights. Where they are short, the copiers give up theirs.
 DECODING_REGISTERS = 40
+# What a thread with two slabs has, once the copiers have given up theirs.
+SLAB_REGISTERS = 232
 # Shared memory for one block on an SM, and for each of two.
 WHOLE_SM, HALF_SM = 227 << 10, 113 << 10
 # Under overlap, the small kernels before and after need theirs at the same time: 1 KiB a block.
@@ -53,15 +55,21 @@ class RingShape(NamedTuple):
     blocks_k: int
     depth: int
     stages: int
+    slabs: int = 1
 
     @property
     def groups(self) -> int:
-        """How many groups of four warps multiply."""
+        """How many products of 64 rows a block has. Four warps take `slabs` of them."""
         return math.ceil(self.rows / 64)
 
     @property
     def threads(self) -> int:
-        return 128 * self.groups + COPIERS
+        return 128 * self.groups // self.slabs + COPIERS
+
+    @property
+    def residents(self) -> int:
+        """A lone group with two slabs is meant to share its SM with another block's."""
+        return 2 if self.groups == self.slabs == 2 else 1
 
     @property
     def share(self) -> int:
@@ -77,7 +85,7 @@ class RingShape(NamedTuple):
     def registers(self, p: Problem) -> int:
         """An estimate for a thread: the sums, what is added to them, and addresses."""
         unscaled = self.width // 2 + 32 * p.dtype.is_half if p.quantization.scales_sums else 0
-        return self.width // 2 + unscaled + 4 * self.share * p.accumulate + 32
+        return self.slabs * self.width // 2 + unscaled + 4 * self.share * p.accumulate + 32
 
     def stage_bytes(self, p: Problem) -> int:
         lines = 16 * math.ceil(self.rows / 16) if p.transa == "T" else 64 * self.groups
@@ -135,19 +143,24 @@ def valid_shapes(p: Problem, overlap: bool) -> Iterator[RingShape]:
     # Of those that give as many blocks, the least.
     rows = {math.ceil(p.m / x): x for x in range(256, 0, -step)}.values()
     widths = {math.ceil(p.n / x): x for x in reversed(WIDTHS) if x >= min(p.n, 16)}.values()
+    for choice in product(rows, widths, (1, 2, 4, 8), DEPTHS[p.a_dtype.bits]):
+        yield from with_stages(p, RingShape(*choice, stages=0), overlap)
+
+
+def with_stages(p: Problem, bare: RingShape, overlap: bool) -> Iterator[RingShape]:
+    """Yields the shape with the stages that fill half an SM, and a whole one, if it is valid."""
+    steps = bare.steps(p)
+    idle_k = steps * bare.depth * bare.blocks_k > 1.15 * p.k + DEPTHS[p.a_dtype.bits][0]
+    most = min(255, SM_REGISTERS // bare.threads // 8 * 8) if bare.slabs == 1 else SLAB_REGISTERS
+    if idle_k or bare.registers(p) > most:
+        return
     rooms = HALF_SM, WHOLE_SM - NEIGHBOURS_BYTES * overlap
-    depths = DEPTHS[p.a_dtype.bits]
-    for *choice, room in product(rows, widths, (1, 2, 4, 8), depths, rooms):
-        bare = RingShape._make([*choice, 0])
-        steps = bare.steps(p)
+    for room in rooms[:1] if bare.residents > 1 else rooms:
         stages = min((room - bare.shared_bytes(p)) // bare.stage_bytes(p), steps, MAX_STAGES)
         while stages > 0 and bare._replace(stages=stages).shared_bytes(p) > room:  # their scales
             stages -= 1
-        idle_k = steps * bare.depth * bare.blocks_k > 1.15 * p.k + depths[0]
-        fits = bare.registers(p) <= min(255, SM_REGISTERS // bare.threads // 8 * 8)
         shape = bare._replace(stages=stages)
-        is_new = room == HALF_SM or shape.shared_bytes(p) > HALF_SM
-        if stages >= min(3, steps) and fits and is_new and not idle_k:
+        if stages >= min(3, steps) and (room == HALF_SM or shape.shared_bytes(p) > HALF_SM):
             yield shape
 
 
@@ -156,7 +169,8 @@ def predict_us(p: Problem, card: Card, s: RingShape) -> float:
     decodes = p.quantization.scales_weights
     per_sm, steps = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k)), s.steps(p)
     registers = s.registers(p) + DECODING_REGISTERS * decodes
-    in_pairs = s.shared_bytes(p) <= HALF_SM and 2 * registers * s.threads <= SM_REGISTERS
+    has_registers = s.residents > 1 or 2 * registers * s.threads <= SM_REGISTERS
+    in_pairs = s.shared_bytes(p) <= HALF_SM and has_registers
     waves = math.ceil(per_sm / (1 + in_pairs))
 
     short_runs = p.a_dtype.bytes_of(s.depth) == LINE_BYTES
@@ -187,7 +201,7 @@ def plan(request: KernelRequest, shape: RingShape, pitch: int = 0) -> Steps:
         request,
         "Pipeline",
         summary,
-        choices=shape._asdict() | {"shared_bytes": shape.shared_bytes(p)},
+        choices=choices_of(p, shape),
         pitch=pitch,
         blocks=shape.blocks(p),
         cluster=shape.blocks_k,
@@ -204,11 +218,16 @@ def _decoder(p: Problem) -> tuple[str, str]:
     return "OutIn" if p.transa == "T" else "InOut", "gemm/dense_weights.cuh"
 
 
+def choices_of(p: Problem, shape: RingShape) -> dict[str, int]:
+    return shape._asdict() | {"residents": shape.residents, "shared_bytes": shape.shared_bytes(p)}
+
+
 def launch_of(p: Problem, shape: RingShape) -> dict[str, Any]:
     """Returns the keywords for `specialise`."""
     return {
         "slots": [_decoder(p)[0], MULTIPLIER],
         "threads": shape.threads,
+        "residents": shape.residents,
         "shared_bytes": shape.shared_bytes(p),
         "architecture": HOPPER,
         "specific": True,

@@ -5,18 +5,25 @@ from typing import Any
 
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
+from tuner.core.weight_format import WeightFormat
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.formats import scale_type, tokens_format
 from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
 
 
 def product_constants(
-    p: Problem, *, ragged: bool, overlap: bool, pitch: int = 0, gathers: bool = False
+    p: Problem,
+    weights: WeightFormat,
+    *,
+    ragged: bool,
+    overlap: bool,
+    pitch: int = 0,
+    gathers: bool = False,
 ) -> list[tuple[str, Mapping[str, object]]]:
-    tokens = "Gathered" if gathers else tokens_format(p, pitch)
+    tokens = f"Gathered<{tokens_format(p)}>" if gathers else tokens_format(p, pitch)
     return [
         ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
-        ("using", {"Weights": p.quantization.device_type, "Tokens": tokens}),
+        ("using", {"Weights": weights.device_type, "Tokens": tokens}),
         ("int", {"m": p.m, "n": p.n, "k": p.k}),
         ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
         ("bool", {"out_in": p.transa == "T", "ragged": ragged, "overlap": overlap}),
@@ -46,7 +53,9 @@ def linear_plan(
         p,
         f"{summary}, cluster {cluster}" if cluster > 1 else summary,
         constants=(
-            *product_constants(p, ragged=request.ragged, overlap=request.overlap, pitch=pitch),
+            *product_constants(
+                p, p.quantization, ragged=request.ragged, overlap=request.overlap, pitch=pitch
+            ),
             ("int", choices),
         ),
         parameters={

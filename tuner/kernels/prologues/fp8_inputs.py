@@ -45,13 +45,20 @@ def in_fp8(p: Problem) -> Problem:
 
 
 def stage(
-    p: Problem, *, overlap: bool, pitch: int = 0, multiple: int = 1, copies: bool = True
+    p: Problem,
+    *,
+    overlap: bool,
+    pitch: int = 0,
+    multiple: int = 1,
+    copies: bool = True,
+    start: int = 0,
 ) -> Staging:
-    """Builds the kernel that prepares x in FP8, for up to `p.n` tokens."""
+    """Builds the kernel that prepares x in FP8, for up to `p.n` tokens, from `start` on."""
     grids = p.quantization.weight_grid, p.quantization.token_grid
     rows, length = grids[0].shape(p.m, p.k)
     pads = length % multiple != 0
-    scales_at = round_up(p.n * p.k, 256) * copies
+    to = f"workspace+{start}"
+    scales_at = start + round_up(p.n * p.k, 256) * copies
     padded_at = round_up(scales_at + grids[1].bytes_of(p.n, p.k), 256)
     packs = p.k // PACK_BYTES
     threads = round_up(math.ceil(packs / math.ceil(packs / MAX_THREADS)), 32)
@@ -72,7 +79,7 @@ def stage(
             f"const u{8 * p.dtype.size}* x": "b",
             "const float* x_scales": "scale_b",
             "const float* w_scales": "scale_a",
-            "u8* to": "workspace",
+            "u8* to": to,
             "float* scales": f"workspace+{scales_at}",
             "float* padded_w_scales": f"workspace+{padded_at}",
             "int tokens": "tokens",
@@ -84,7 +91,7 @@ def stage(
     )
     return Staging(
         (launch,),
-        x="workspace" if copies else "b",
+        x=to if copies else "b",
         x_scales=f"workspace+{scales_at}",
         weight_scales=f"workspace+{padded_at}" if pads else "scale_a",
         end=round_up(padded_at + 4 * rows * round_up(length, multiple) * pads, 256),

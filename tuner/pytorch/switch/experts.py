@@ -18,6 +18,7 @@ from torch.nn import functional
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
 from tuner.core.model import Experts
+from tuner.core.problem import Problem
 from tuner.core.weight_format import UNQUANTISED
 from tuner.formats import FORMATS
 from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
@@ -64,7 +65,9 @@ def switched_class(model: Any, path: str, tables: Tables, dtypes: list[Any]) -> 
     refusal = ""
     for entry in _entries(module, mixture, dtypes):
         layer = adapted_layer(tables, module.down_proj.get_device(), entry)
-        if lack := layer.lack():
+        if missing := layer.lack():
+            if entry.quantize_inputs or not entry.quantization.is_fp8:  # the one to tune
+                lack = missing
             continue
         adapter = ExpertsAdapter(module, entry.quantization, mixture.alternates)
         try:
@@ -80,10 +83,14 @@ def _if_widened(lack: Absent, layer: AdaptedLayer) -> Absent:
     """Gives a better reason if the table has these 16-bit experts in their checkpoint's format."""
     wanted = lack.problem
     for p in (p for p in layer.table.rows_by_shape if p.experts and p.is_quantised):
-        if not wanted.is_quantised and replace(p, quantization=UNQUANTISED) == wanted:
+        if not wanted.is_quantised and _widened(p) == wanted:
             found = f"its weights are {wanted.dtype}, but the table has it in {p.quantization.word}"
             return lack._replace(reason=f"{found}; {_WIDENED}")
     return lack
+
+
+def _widened(p: Problem) -> Problem:
+    return replace(p, quantization=UNQUANTISED, quantize_inputs=False)
 
 
 def _obstacle(module: Any) -> str | None:
@@ -133,6 +140,8 @@ def _entries(module: Any, mixture: Mixture, dtypes: list[Any]) -> Iterator[Exper
             entry.problem(1)
         except FieldError:
             continue
+        if quantization.is_fp8:  # transformers rounds the inputs of FP8 experts too.
+            yield replace(entry, quantize_inputs=True)
         yield entry
 
 

@@ -2,16 +2,19 @@
 
 The reference rounds where every plan does: after the gate, after the second product, and at the
 end. In the exact probe the first product's sums are exact, so an output may take another value only
-where one of those roundings is all but a tie.
+where one of those roundings is all but a tie. For a plan that rounds the products' inputs to FP8,
+the reference does so too.
 """
 
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from tuner.backends.interface import Allowance
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import Plan
 from tuner.core.routing import Routing
+from tuner.kernels.prologues.fp8_inputs import rounds_x
 from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for
 from tuner.tuning.measure.memory import UNIFORM
 
@@ -28,11 +31,16 @@ def sum_error(terms: int) -> float:
     return 2.0**-23 * (8 + math.sqrt(terms) / 2)
 
 
+def fp8_sum_error(terms: int) -> float:
+    """The same for FP8 tensor cores, which keep about 14 bits within each block of 128."""
+    return 2.0**-9 / math.sqrt(math.ceil(terms / 128))
+
+
 @dataclass
 class ExpertsChecker(Rig):
     """Each check returns why the plan is wrong, or None."""
 
-    _bounds: dict[Routing, Any] = field(default_factory=dict)
+    _bounds: dict[tuple[Routing, bool], Any] = field(default_factory=dict)
 
     def exact(self, plan: Plan) -> str | None:
         return self._fault(plan, Routing.AWKWARD)
@@ -54,11 +62,13 @@ class ExpertsChecker(Rig):
             untouched, _ = self.run(plan, call, None, times=2 - is_exact)
         except PlanError as error:
             return reason_for(error)
-        if routing not in self._bounds:
-            errors = sum_error(p.k) * (not is_exact), sum_error(p.m // 2)
+        rounds = rounds_x(p, plan)
+        if (routing, rounds) not in self._bounds:
+            error_of = fp8_sum_error if rounds else sum_error
+            allowed = Allowance(0 if is_exact else error_of(p.k), error_of(p.m // 2), rounds)
             ids = operands.memory.routings.first_ids(routing, p.n)
-            self._bounds[routing] = probes.bound_experts(p, call, ids, errors)
-        if wrong := probes.compare_bounds(p, call.c, self._bounds[routing]):
+            self._bounds[routing, rounds] = probes.bound_experts(p, call, ids, allowed)
+        if wrong := probes.compare_bounds(p, call.c, self._bounds[routing, rounds]):
             share = f"{wrong.elements} of {p.c.elements} outputs are wrong"
             example = f"{wrong.got:.9g} for {wrong.expected:.9g}"
             return Wrong(f"{share} on {_WORDS[routing]}, such as {example}")

@@ -88,13 +88,13 @@ class Memory:
             return
         fill, p = self._backend.probes.fill, self._problem
         self._fill_weights(1, values)
-        if p.experts:
-            fill(self.b, p.dtype, values.other(1), _unit_for(p, values))
-            self.routings.load(values.other(8))
-        elif p.quantization.is_fp8:
-            self._fill_scaled_tokens(values)
+        unit = _unit_for(p, values) if p.experts else 1
+        if p.quantization.is_fp8:
+            self._fill_scaled_tokens(values, unit)
         else:
-            fill(self.b, p.dtype, values.other(1))
+            fill(self.b, p.dtype, values.other(1), unit)
+        if p.experts:
+            self.routings.load(values.other(8))
         if p.residual:
             fill(self.residual, p.addend_dtype, values.other(3))
         if _has_one_scale(p):
@@ -122,11 +122,11 @@ class Memory:
         for index, weights in enumerate(self.weights):
             weights.fill(self._backend.probes, copies, values.other(10 * index))
 
-    def _fill_scaled_tokens(self, values: Values) -> None:
+    def _fill_scaled_tokens(self, values: Values, unit: float) -> None:
         """Scales differ from token to token. A 16-bit B has its own built in."""
         probes, p, peak = self._backend.probes, self._problem, PEAK * bool(values.limit)
         probes.fill(self.b, p.dtype, values.other(1)._replace(limit=peak))
-        probes.fill_scales(self._b_scales, DType.FP32, values.other(6))
+        probes.fill_scales(self._b_scales, DType.FP32, values.other(6), unit)
         if not p.dtype.is_fp8:
             probes.scale_tokens(p, self.b.address, self._b_scales.address, peak)
 
@@ -144,7 +144,8 @@ def _has_one_scale(problem: Problem) -> bool:
 
 def _unit_for(problem: Problem, values: Values) -> float:
     """Returns a power of two for x, at which gates are neither all shut nor all clamped."""
-    return 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * max(1, values.limit) ** 2 / 9))
+    x = PEAK if values.limit and problem.quantization.is_fp8 else max(1, values.limit)
+    return 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * max(1, values.limit) * x / 9))
 
 
 def _scales_for(problem: Problem, values: Values) -> Scales:

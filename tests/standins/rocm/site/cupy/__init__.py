@@ -114,9 +114,9 @@ class HostProbes(Probes):
     def __init__(self, *_):
         pass
 
-    def fill(self, span, dtype, values):
+    def fill(self, span, *how):
         if span.size < 1 << 20:  # larger ones are only timed
-            super().fill(span, dtype, values)
+            super().fill(span, *how)
 
     def read(self, span):
         hip.standin_elapse(1 + (span.size >> 20))

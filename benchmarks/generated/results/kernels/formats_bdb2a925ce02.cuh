@@ -39,9 +39,14 @@ struct Dense {
   static __device__ u32 scale_index(u32, u32, u32) { return 0; }
 };
 
-struct Gathered : Dense {
+template <class Format>
+struct Gathered : Format {
   static constexpr bool gathered = true;
 };
+
+// Whether a product's scales change along k.
+template <class P>
+constexpr bool scales_by_block = P::Weights::scale_depth > 0 || P::Tokens::scale_depth > 0;
 
 // Numbers of a byte, with a scale for so many rows and values of k. Scales lie row by row, or with
 // a `pitch` block by block, that far apart. The Format has `widen<To>(word, upper)`, which gives

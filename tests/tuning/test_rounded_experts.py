@@ -1,0 +1,113 @@
+"""FP8 experts that round their inputs: the key, their check, and the results that they borrow."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.standins.emulator import emulated, mutated
+from tests.standins.gpu import TARGET, make_backend
+from tests.standins.library import request_for
+from tests.standins.results import beaten, results_for
+from tuner.config import load_config, read_layer
+from tuner.core.results.coverage import Coverage
+from tuner.core.results.faults import Fault
+from tuner.core.results.result import Effort
+from tuner.core.target import Conditions
+from tuner.kernels.experts import rounded, tiles
+from tuner.kernels.experts.products import Shapes
+from tuner.results.store import Store
+from tuner.tuning.agenda import Agenda, TuneOptions
+from tuner.tuning.families import families_for
+from tuner.tuning.measure.bench import open_bench
+
+KEYS = {"experts": 3, "top_k": 2, "hidden_size": 144, "intermediate_size": 144}
+KEYS |= {"dtype": "bf16", "quantization": "fp8_block"}
+SMALL = Conditions(workspace_bytes=256 << 10, cache="warm")
+WIDENING = Shapes(16, tiles.DEFAULT_SHAPE, tiles.DEFAULT_SHAPE)
+
+
+def has_a_turn(tokens, architecture=90, **keys):
+    return rounded.FAMILY in families_for(read_layer(KEYS | keys).problem(tokens), architecture)
+
+
+def test_they_are_tried_unless_the_key_forbids_it_or_they_cannot_gain():
+    assert has_a_turn(12) and has_a_turn(4096, quantization="fp8_channel")
+    assert not has_a_turn(4096, quantize_inputs=False)
+    assert not has_a_turn(11) and not has_a_turn(12, 89)
+    assert not has_a_turn(12, intermediate_size=136) and not has_a_turn(12, quantization="none")
+
+
+@pytest.fixture(scope="module")
+def backend(tmp_path_factory):
+    return emulated(make_backend(), tmp_path_factory.mktemp("emulated"))
+
+
+@pytest.mark.parametrize(
+    ("step", "old", "new"),
+    [
+        (2, "rows[first / copiers] :", "rows[first / copiers] ^ 1 :"),  # another token's scale
+        (2, "largest_among<8>", "largest_among<4>"),
+        (2, "= largest / 448;", "= largest / 440;"),
+        (3, "P::k - k);", "P::k - k - 16);"),
+    ],
+)
+def test_the_check_finds_a_fault(backend, step, old, new):
+    p = read_layer(KEYS).problem(12)
+    request = replace(request_for(p), conditions=SMALL)
+    plan = rounded.plan(request, rounded.variants(request)[0])
+    steps = [mutated(x, old, new) if i == step else x for i, x in enumerate(plan.steps)]
+    with open_bench(backend, p, SMALL) as bench:
+        assert bench.check.exact(plan) is None
+        assert "wrong on the exact probe" in bench.check.exact(replace(plan, steps=tuple(steps)))
+
+
+@pytest.fixture
+def config(tmp_path):
+    """It may round x, and its folder has only results for layers that may not."""
+
+    def write(**keys):
+        layers = [KEYS | keys | {"name": "moe", "tokens": [2, 40, "60..70"]}]
+        (path := tmp_path / "model.yaml").write_text(json.dumps({"layers": layers}))
+        return path
+
+    def result_of(call):
+        return beaten(call.problem, tiles.plan(request_for(call.problem), WIDENING))
+
+    for result in results_for(load_config(write(quantize_inputs=False)), result_of).values():
+        turns = {x.name: "0" * 8 for x in families_for(result.key[0], 90)}
+        Store(tmp_path).save(TARGET, replace(result, families=turns))
+    return write()
+
+
+def test_results_that_do_not_round_are_rendered_and_kept(config, command, tmp_path, import_file):
+    before = Store(tmp_path).load(TARGET)
+    command("prune", config, "--out", tmp_path)
+    command("render", config, "--out", tmp_path)
+    rows = import_file(tmp_path / "model.py").tables[0].rows
+    assert len(rows) == 4 and all(x.steps and x.problem.quantize_inputs for x in rows)
+    assert Store(tmp_path).load(TARGET) == before
+
+
+def test_tune_measures_again_only_where_rounding_may_gain(config, tmp_path):
+    model, options = load_config(config), TuneOptions(None, None, False, False)
+    chosen = {(x.subject, model.conditions): [x] for x in model.calls}
+    jobs = Agenda(Store(tmp_path).read(TARGET), options, 90).jobs([model], chosen)
+    assert [x.label.split(":")[0] for x in jobs] == ["moe @60..64", "moe @65..70", "moe @40"]
+
+
+def test_its_own_result_takes_over_and_the_borrowed_one_is_pruned(config, command, tmp_path):
+    model, store = load_config(config), Store(tmp_path)
+    call, request = model.calls[1], request_for(model.calls[1].problem)
+    plan = rounded.plan(request, rounded.variants(request)[0])
+    store.save(TARGET, replace(beaten(call.problem, plan), effort=Effort.QUICK))
+    assert "pruned 1 result" in command("prune", config, "--out", tmp_path).err
+    assert Coverage(store.load(TARGET)).whole(call, model.conditions).winner.plan == plan
+
+
+def test_a_borrowed_plan_that_is_found_wrong_is_withdrawn(config, tmp_path):
+    model, store = load_config(config), Store(tmp_path)
+    call = model.calls[1]
+    plan = Coverage(store.load(TARGET)).whole(call, model.conditions).winner.plan
+    store.save(TARGET, faults=[Fault(call.problem, plan, "tiles", "it is wrong")])
+    assert not Coverage(store.load(TARGET)).whole(call, model.conditions)
