@@ -16,7 +16,9 @@ from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.kernels.experts import rounded, tiles
 from tuner.kernels.experts.products import Shapes
+from tuner.results import subjects
 from tuner.results.store import Store
+from tuner.review.changes import changes
 from tuner.tuning.agenda import Agenda, TuneOptions
 from tuner.tuning.families import families_for
 from tuner.tuning.measure.bench import open_bench
@@ -96,13 +98,52 @@ def test_tune_measures_again_only_where_rounding_may_gain(config, tmp_path):
     assert [x.label.split(":")[0] for x in jobs] == ["moe @60..64", "moe @65..70", "moe @40"]
 
 
-def test_its_own_result_takes_over_and_the_borrowed_one_is_pruned(config, command, tmp_path):
+def test_the_words_of_a_released_result_still_mean_that_it_does_not_round():
+    problem, _ = subjects.read("fp8_block*bf16 TN 288x40x144 swiglu top 2 of 3", {})
+    assert problem == read_layer(KEYS | {"quantize_inputs": False}).problem(40)
+
+
+def rounding(model, **changed):
+    """Results of their own for the calls that can round."""
+
+    def result_of(call):
+        request = request_for(call.problem)
+        return beaten(call.problem, rounded.plan(request, rounded.variants(request)[0]))
+
+    layers = [replace(x, calls=tuple(y for y in x.calls if y.problem.n > 2)) for x in model.layers]
+    found = results_for(replace(model, layers=tuple(layers)), result_of)
+    turns = {x.name: "0" * 8 for x in (tiles.FAMILY, rounded.FAMILY)}
+    fields = {"effort": Effort.QUICK, "families": turns} | changed
+    return {key: replace(result, **fields) for key, result in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("changed", "family"),
+    [
+        ({}, "rounded_experts"),
+        ({"cut_short": True}, "expert_tiles"),
+        ({"families": {}}, "expert_tiles"),
+    ],
+)
+def test_only_a_whole_search_of_its_own_takes_over(config, command, tmp_path, changed, family):
     model, store = load_config(config), Store(tmp_path)
-    call, request = model.calls[1], request_for(model.calls[1].problem)
-    plan = rounded.plan(request, rounded.variants(request)[0])
-    store.save(TARGET, replace(beaten(call.problem, plan), effort=Effort.QUICK))
-    assert "pruned 1 result" in command("prune", config, "--out", tmp_path).err
-    assert Coverage(store.load(TARGET)).whole(call, model.conditions).winner.plan == plan
+    store.save(TARGET, *rounding(model, **changed).values())
+    assert "pruned 2 results" in command("prune", config, "--out", tmp_path).err
+    found = [Coverage(store.load(TARGET)).whole(x, model.conditions) for x in model.calls[1:]]
+    assert {y.winner.plan.family for x in found for y in x.outcomes} == {family}
+
+
+def test_a_range_of_its_own_takes_over_a_borrowed_count(config, tmp_path):
+    single = load_config(config)
+    config.write_text(json.dumps({"layers": [KEYS | {"tokens": "30..50"}]}))
+    results = Store(tmp_path).load(TARGET) | rounding(load_config(config))
+    (outcome,) = Coverage(results).whole(single.calls[1], single.conditions).outcomes
+    assert outcome.winner.plan.family == "rounded_experts"
+
+
+def test_a_diff_compares_with_what_was_borrowed(config, tmp_path):
+    old = Store(tmp_path).load(TARGET)
+    assert {x.kind for x in changes(old, old | rounding(load_config(config)))} == {"winner"}
 
 
 def test_a_borrowed_plan_that_is_found_wrong_is_withdrawn(config, tmp_path):

@@ -19,7 +19,7 @@ from tuner.core.tokens import as_range
 from tuner.render import owners
 from tuner.results import git
 from tuner.results.store import Store
-from tuner.results.subjects import spell
+from tuner.results.subjects import in_full
 from tuner.results.target_folder import Knowledge
 from tuner.review.changes import Change, changes
 
@@ -86,8 +86,7 @@ def _order(change: Change) -> tuple[object, ...]:
 
 def _name(change: Change, models: list[Model]) -> str:
     """Returns the problem, after the first layer that has it."""
-    tokens, (words, others) = as_range(change.subject), spell(change.subject, change.conditions)
-    words += "".join(f", {key} {value}" for key, value in others.items())
+    tokens, words = as_range(change.subject), in_full(change.subject, change.conditions)
     for model in models:
         for call in model.calls:
             own = as_range(call.subject)

@@ -14,6 +14,7 @@ from tuner.core.model import Model
 from tuner.core.target import Target
 from tuner.render import owners
 from tuner.results.store import Store
+from tuner.results.subjects import in_full
 
 
 def run(
@@ -54,7 +55,7 @@ def drop_unused(
             if not (unused := [key for key in known.results if key not in used]):
                 continue
             if dry_run:
-                print(*(f"{target.name}: {key[0]}" for key in unused), sep="\n")
+                print(*(f"{target.name}: {in_full(*key)}" for key in unused), sep="\n")
             else:
                 kept = {key: result for key, result in known.results.items() if key in used}
                 store.replace(target, known._replace(results=kept))

@@ -49,6 +49,12 @@ def spell(subject: Subject, conditions: Conditions = Conditions()) -> tuple[str,
     return words, changes(problem, _parse(words)[0]) | changes(conditions, Conditions())
 
 
+def in_full(subject: Subject, conditions: Conditions) -> str:
+    """Returns words that tell a key from every other."""
+    words, others = spell(subject, conditions)
+    return ", ".join([words, *(f"{key} {value}" for key, value in others.items())])
+
+
 def read(words: str, others: dict[str, Any]) -> tuple[Subject, Conditions]:
     (problem, first, axis), conditions = _parse(words), Conditions()
     if others:
@@ -75,7 +81,8 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         out_dtype=DType(out or dtype),
         weight_dtype=DType(weights) if weights and not quantised else None,
         quantization=quantization,
-        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half,
+        # Released results spell experts that do not round with these words alone.
+        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half and not match[15],
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),

@@ -22,18 +22,19 @@ class Change(NamedTuple):
 
 def changes(old: Results, new: Results) -> list[Change]:
     """Ranges are compared count by count, so it does not matter how each is cut into parts."""
-    before, after = ({k: x for k, x in y.items() if isinstance(x, Result)} for y in (old, new))
+    before, after = Coverage(old), Coverage(new)
     found = [
         Change(change[0], *key, change[1])
-        for key in before | after
-        if (change := _compared(before.get(key), after.get(key)))
+        for key, result in (old | new).items()
+        if isinstance(result, Result)
+        and (change := _compared(before.single(key), after.single(key)))
     ]
     ranges: dict[Hashable, list[RangeResult]] = {}
     for result in (*old.values(), *new.values()):
         if isinstance(result, RangeResult):
             ranges.setdefault(kin_of(result.range, result.conditions), []).append(result)
     for kin in ranges.values():
-        found += _in_ranges(kin, Coverage(old), Coverage(new))
+        found += _in_ranges(kin, before, after)
     return found
 
 

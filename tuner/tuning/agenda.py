@@ -37,7 +37,8 @@ class Agenda:
     """Plans the jobs of one target."""
 
     def __init__(self, known: Knowledge, options: TuneOptions, architecture: int) -> None:
-        self._coverage, self._faults = Coverage(known.results), known.faults
+        self._results, self._faults = known
+        self._coverage = Coverage(known.results)
         self._options, self._architecture = options, architecture
         self._planned: dict[object, list[Counts]] = {}  # by kin
         self.touched: set[Key] = set()  # the config's problems and ranges that its jobs measure
@@ -51,9 +52,10 @@ class Agenda:
         for key, calls in chosen.items():
             if isinstance(key[0], TokenRange):
                 continue
-            stored = self._coverage.under(key)
-            if not stored and alone.isdisjoint(calls) and self._a_range_will_do(key, calls):
+            is_new = key not in self._results
+            if is_new and alone.isdisjoint(calls) and self._a_range_will_do(key, calls):
                 continue
+            stored = self._coverage.single(key)
             if self._options.wants(stored, self._architecture):
                 self.touched.add(key)
                 jobs.append(self._job(key, calls, stored))

@@ -34,18 +34,18 @@ class Portion(NamedTuple):
 
 class Coverage:
     def __init__(self, results: Results) -> None:
-        lent = {x.key: (x, key) for key, result in results.items() if (x := _lent(result))}
-        lent = {key: each for key, each in lent.items() if key not in results}
-        self._lenders = {key: lender for key, (_, lender) in lent.items()}
-        self._results = {**results, **{key: result for key, (result, _) in lent.items()}}
+        self._results, self._lenders = {**results}, dict[Key, Key]()
+        for key, result in results.items():
+            if (lent := _lent(result)) and _is_needed(lent, results.get(lent.key)):
+                self._results[lent.key], self._lenders[lent.key] = lent, key
         self._ranges: dict[Hashable, list[RangeResult]] = {}
         for result in self._results.values():
             if isinstance(result, RangeResult):
                 self._ranges.setdefault(kin_of(result.range, result.conditions), []).append(result)
 
-    def under(self, key: Key) -> Result | RangeResult | None:
-        """Returns the result that is stored under that very key, or lent to it."""
-        return self._results.get(key)
+    def single(self, key: Key) -> Result | None:
+        """Returns the result of one problem that is stored under that key, or lent to it."""
+        return found if isinstance(found := self._results.get(key), Result) else None
 
     def portions(self, tokens: TokenRange, conditions: Conditions) -> list[Portion]:
         """Gives each count to the most thorough range that has it.
@@ -54,8 +54,12 @@ class Coverage:
         """
 
         def rank(x: RangeResult) -> tuple[object, ...]:
-            is_own = x.key not in self._lenders
-            return not x.cut_short, is_own, thoroughness(x), x.range == tokens, x.range.counts
+            return (
+                _standing(x, x.key in self._lenders),
+                thoroughness(x),
+                x.range == tokens,
+                x.range.counts,
+            )
 
         stored = sorted(self._ranges.get(kin_of(tokens, conditions), []), key=rank, reverse=True)
         cells = tokens.counts.cut_around(x.range.counts for x in stored)
@@ -125,10 +129,15 @@ class Coverage:
         return keys + [part.source.key for part in parts if part.source]
 
     def _yields_to_a_range(self, own: Result, call: Call) -> bool:
-        if not (own.cut_short and call.token_range):
+        is_lent = own.key in self._lenders
+        if not ((own.cut_short or is_lent) and call.token_range):
             return False
         (part,) = self.portions(call.token_range, own.conditions)
-        return bool(part.source and not part.source.cut_short)
+        if not (source := part.source) or source.cut_short:
+            return False
+        return own.cut_short or _standing(source, source.key in self._lenders) > _standing(
+            own, True
+        )
 
 
 def keep_best(results: Results, result: Result | RangeResult) -> None:
@@ -189,6 +198,15 @@ def _lent(result: Result | RangeResult) -> Result | RangeResult | None:
     if isinstance(result, Result):
         return replace(result, problem=p)
     return replace(result, range=replace(result.range, problem=p))
+
+
+def _standing(result: Result | RangeResult, is_lent: bool) -> tuple[bool, bool, bool]:
+    """A lent result gives way to a key's own, unless that was cut short or tried no family."""
+    return not result.cut_short, bool(result.families), not is_lent
+
+
+def _is_needed(lent: Result | RangeResult, own: Result | RangeResult | None) -> bool:
+    return not own or _standing(lent, True) > _standing(own, False)
 
 
 def _clipped(result: RangeResult, counts: Counts) -> RangeResult:
