@@ -27,7 +27,7 @@ def test_an_entry_is_one_problem_of_two_products(tmp_path, command):
         numbers + numbers // 4096,
     )
     words, others = spell(call.problem)
-    assert not others and read(words, others)[0] == call.problem
+    assert others == {"quantize_inputs": True} and read(words, others)[0] == call.problem
     listed = json.loads(command("shapes", config, "--json").out)
     keys = "m", "k", "n", "epilogue", "experts", "top_k"
     assert [tuple(x[key] for key in keys) for x in listed] == [

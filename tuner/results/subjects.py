@@ -81,7 +81,7 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         out_dtype=DType(out or dtype),
         weight_dtype=DType(weights) if weights and not quantised else None,
         quantization=quantization,
-        # Released results spell experts that do not round with these words alone.
+        # Experts that do not round take the bare words, so migrated results keep their names.
         quantize_inputs=quantization.is_fp8 and DType(dtype).is_half and not match[15],
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
