@@ -72,7 +72,8 @@ def run(
         if case.verdict.reason:
             kind = "warning" if case.verdict.status == "ok" else "error"
             say(f"{kind}: {label(case.calls)}: {case.verdict.reason}")
-    if found := [x for x in faults if x not in {*known.faults}]:
+    stored = {*known.faults}
+    if found := [x for x in faults if x not in stored]:
         store.save(backend.target, faults=found)
         say_if_withdrawn(known, store.read(backend.target))
     if bad := sum(case.verdict.status != "ok" for case in cases):

@@ -198,11 +198,6 @@ class Problem(ProblemFields):
         return grid.bytes_of(self.m, self.k, DType.UINT8) * self.quantization.zero_points
 
     @property
-    def b_scale_bytes(self) -> int:
-        given = self.is_quantised and self.dtype.is_fp8
-        return self.quantization.token_grid.bytes_of(self.n, self.k) * given
-
-    @property
     def bias_dtype(self) -> DType:
         """The output's type, but the library's FP8 products take only a 16-bit bias."""
         narrow = self.dtype.is_fp8 and not self.is_quantised and self.out_dtype is not DType.FP16

@@ -33,12 +33,13 @@ def linear_entry(p: Problem) -> dict[str, object]:
         "out_dtype": p.out_dtype != p.dtype.output(None) and p.out_dtype,
         "weight_dtype": p.weight_dtype,
     }
-    return entry | {key: value for key, value in optional.items() if value} | _rounding(p)
+    return entry | {key: value for key, value in optional.items() if value} | rounding_keys(p)
 
 
-def _rounding(p: Problem) -> dict[str, object]:
+def rounding_keys(p: Problem) -> dict[str, object]:
+    """A config lets FP8 layers round x unless it says otherwise."""
     could_round = p.quantization.is_fp8 and not p.dtype.is_fp8
-    return {"quantize_inputs": "false"} if could_round and not p.quantize_inputs else {}
+    return {"quantize_inputs": False} if could_round and not p.quantize_inputs else {}
 
 
 def experts_entry(p: Problem) -> dict[str, object]:
@@ -48,6 +49,6 @@ def experts_entry(p: Problem) -> dict[str, object]:
         **sizes,
         "dtype": p.dtype,
         **p.quantization.keys,
-        **_rounding(p),
+        **rounding_keys(p),
         "epilogue": p.epilogue,
     }

@@ -12,12 +12,16 @@ from tuner.results.target_folder import Knowledge
 Folder = Mapping[Target, Knowledge]
 
 
-def merged(folders: Sequence[Folder]) -> dict[Target, Knowledge]:
+def _targets(folders: Sequence[Folder]) -> list[Target]:
     targets = sorted({target for folder in folders for target in folder})
     if len({target.name for target in targets}) < len(targets):
         raise InputError(f"two of these targets would share a file: {', '.join(map(str, targets))}")
+    return targets
+
+
+def merged(folders: Sequence[Folder]) -> dict[Target, Knowledge]:
     outcome = {}
-    for target in targets:
+    for target in _targets(folders):
         each = [folder[target] for folder in folders if target in folder]
         results = (result for x in each for result in x.results.values())
         outcome[target] = Knowledge.of(target, results, Faults(y for x in each for y in x.faults))
@@ -29,7 +33,7 @@ def settled(
 ) -> Folder:
     """Merges two branches. What one of them replaced or pruned goes, unless a model needs it."""
     outcome, nothing = {}, Knowledge({}, Faults())
-    for target in merged([ours, theirs]):
+    for target in _targets([ours, theirs]):
         old, *sides, spare = (x.get(target, nothing) for x in (base, ours, theirs, unpruned))
         # Only a crash can be cleared, by a retune in which its plan wins.
         dropped = (x for side in sides if side.results for x in {*old.faults} - {*side.faults})

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tuner.core.names import free_name, identifier
 from tuner.core.tokens import Counts
 from tuner.importers.draft import Line
-from tuner.importers.entries import experts_entry
+from tuner.importers.entries import experts_entry, rounding_keys
 from tuner.importers.weight import Weight, pattern
 
 
@@ -27,14 +27,13 @@ def lines_of(weights: list[Weight], tokens: tuple[Counts, ...]) -> list[Line]:
 
 def _linear_line(weight: Weight, name: str, repeats: int) -> Line:
     stored = weight.format
-    keeps_x = stored.quantization.is_fp8 and not stored.quantize_inputs
     entry = {
         "name": name,
         "in_features": weight.in_features,
         "out_features": weight.out_features,
         "dtype": weight.dtype,
         **stored.quantization.keys,
-        **({"quantize_inputs": False} if keeps_x else {}),
+        **rounding_keys(weight.problem()),
         "weight_layout": "out_in" if stored.is_ours else weight.layout,
         "epilogue": weight.epilogue,
         "count": repeats * weight.experts * weight.groups,

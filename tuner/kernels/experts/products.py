@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tuner.core.plans.launch import Launch
 from tuner.core.problem import Problem
@@ -83,14 +83,12 @@ def product_launch(
     It takes `parameters`, then its stacked arrays. If it is `chained`, the next launch may overlap
     it. It is `early` if it may start before its x has been written.
     """
-    family = pipeline.FAMILY if isinstance(shape, RingShape) else small_batch.FAMILY
-    launch: dict[str, Any] = {}
-    choices: dict[str, int] = shape._asdict()
     if isinstance(shape, RingShape):
+        headers, choices = pipeline.FAMILY.headers(p), pipeline.choices_of(product, shape)
         launch = pipeline.launch_of(product, shape)
         launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
-        choices = pipeline.choices_of(product, shape)
     else:
+        headers, choices = small_batch.FAMILY.headers(p), shape._asdict()
         launch = {"threads": 32 * shape.warps * warps_each}
         launch["slots"] = ["SmallBatch<P>"] if struct == "ExpertTiles" else []
 
@@ -104,7 +102,7 @@ def product_launch(
     arrays = zip((*stacks, "const u8* zero_points"), _STACKS[which].split(), strict=True)
     launch["blocks"] = tiles * shape.blocks(product)
     return specialise(
-        (*family.headers(p), header),
+        (*headers, header),
         struct,
         p,
         f"{('up', 'down')[which]}: {_words(shape)}",
