@@ -8,7 +8,7 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_awq_layer = std::integer_sequence<unsigned
     // qkv
-    , 0x265cabd2
+    , 0x4ba4942e
     >;
 
 #ifndef GEMM_TUNED_TABLES_awq_layer
@@ -201,6 +201,7 @@ struct Row {
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
+  std::size_t workspace_bytes = 33554432;  // that it was tuned with, and so runs with
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -244,11 +245,13 @@ struct Table {
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
+// A layer may have several. A call takes the least that is for as many tokens, or else the largest.
 struct DefaultSteps {
-  Problem problem;  // at one token, packed, and with no rounding
+  Problem problem;  // at the most tokens that it is for, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
   Sharing sharing;
+  std::size_t workspace_bytes;  // that it is made for. A gate takes whatever there is.
 };
 
 // Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
@@ -262,7 +265,7 @@ struct Suspect {
 };
 
 struct Tables : Span<Table> {
-  std::size_t workspace_bytes = 0;
+  std::size_t workspace_bytes = 0;  // the most that any row or default takes
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};
@@ -414,23 +417,23 @@ inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, blo
     {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_2fdab3a312fb[] = {  // weights widened in 2 pieces
-    {{"widen_groups_a00705d358dc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_b67af5e91382[] = {  // weights widened in 2 pieces
+    {{"widen_groups_44503e6269c8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_a00705d358dc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_44503e6269c8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
 };
 
 constexpr gemm_tuned::DefaultSteps defaults[] = {
-    {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
+    {{Type::bf16, Type::bf16, 'T', 'N', /*m=*/6144, /*n=*/1024, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144,
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_2fdab3a312fb, /*scratch_bytes=*/25165824, {/*tokens=*/65536}},
+     default_b67af5e91382, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
 };
 
 }  // namespace targets::steps

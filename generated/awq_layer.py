@@ -43,12 +43,13 @@ def find(table, what, tokens=0, pass_="forward"):
 Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, version=1, specific=False)
-Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=())
+Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
 FORMAT = 3
 
 name = "awq_layer"
 workspace_bytes = 33554432
+workspace_is_fitted = True
 overlap = False
 
 linear_layers = {
@@ -60,6 +61,11 @@ linear_layers = {
 
 expert_layers = {
 }
+
+# The runtime makes these itself, each for up to its problem's tokens.
+defaults = (
+    Record(problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=1024, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"), workspace_bytes=33554432),
+)
 
 small_batch_b665ae74abd9 = (  # kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
     Launch(kernel="small_batch_dfadd9c404e8", architecture=90, tokens=16, blocks=256, threads=192, cluster=2, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),

@@ -65,18 +65,18 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w
 #undef GEMM_TUNED_CLUSTER
 }  // namespace with_small_batch_05581fe5
 
-namespace with_widen_groups_d3cbdfe3 {
+namespace with_widen_groups_66063a15 {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
-#include "results/kernels/narrow_1dc633e4cd19.cuh"
-#include "results/kernels/formats_bdb2a925ce02.cuh"
-#include "results/kernels/four_bits_840d0b034869.cuh"
-#include "results/kernels/int4_b42daeb77f57.cuh"
+#include "results/kernels/narrow_b3ec23da4989.cuh"
+#include "results/kernels/formats_8bf7a93e2281.cuh"
+#include "results/kernels/four_bits_d43c1e0d7476.cuh"
+#include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/widen_groups_ffc844383d00.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_a00705d358dc_constants {
+struct widen_groups_44503e6269c8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -84,20 +84,20 @@ struct widen_groups_a00705d358dc_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_a00705d358dc(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  using P = widen_groups_a00705d358dc_constants;
+widen_groups_44503e6269c8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  using P = widen_groups_44503e6269c8_constants;
   WidenGroups<P>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_a00705d358dc(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_44503e6269c8(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_widen_groups_d3cbdfe3
+}  // namespace with_widen_groups_66063a15
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
-    {"widen_groups_a00705d358dc", reinterpret_cast<const void*>(with_widen_groups_d3cbdfe3::widen_groups_a00705d358dc)},
+    {"widen_groups_44503e6269c8", reinterpret_cast<const void*>(with_widen_groups_66063a15::widen_groups_44503e6269c8)},
 };
 
 }  // namespace gemm_tuned_kernels_awq_layer

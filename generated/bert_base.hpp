@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_bert_base = std::integer_sequence<unsigned
     // bert_qkv
-    , 0x5d193970
+    , 0x789eed31
     // bert_scores
-    , 0xce96feae
+    , 0x2a070b9b
     // bert_context
-    , 0xb9ce25b3
+    , 0x3c2ccea8
     // bert_attn_out
-    , 0x29db9e90
+    , 0x94e1911d
     // bert_mlp_up
-    , 0x8e0c6759
+    , 0xebff4c0b
     // bert_mlp_down
-    , 0x43260d17
+    , 0x417168b3
     // proj
-    , 0x210a6ef1
+    , 0x86d368a2
     // scores
-    , 0x03690460
+    , 0x3e657583
     >;
 
 #ifndef GEMM_TUNED_TABLES_bert_base
@@ -215,6 +215,7 @@ struct Row {
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
+  std::size_t workspace_bytes = 33554432;  // that it was tuned with, and so runs with
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -258,11 +259,13 @@ struct Table {
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
+// A layer may have several. A call takes the least that is for as many tokens, or else the largest.
 struct DefaultSteps {
-  Problem problem;  // at one token, packed, and with no rounding
+  Problem problem;  // at the most tokens that it is for, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
   Sharing sharing;
+  std::size_t workspace_bytes;  // that it is made for. A gate takes whatever there is.
 };
 
 // Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
@@ -276,7 +279,7 @@ struct Suspect {
 };
 
 struct Tables : Span<Table> {
-  std::size_t workspace_bytes = 0;
+  std::size_t workspace_bytes = 0;  // the most that any row or default takes
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};

@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_engine = std::integer_sequence<unsigned
     // qkv
-    , 0xddd42fdf
+    , 0xa13c7231
     // attn_out
-    , 0xf0810cd4
+    , 0xd002e69d
     // gate_up
-    , 0x92565652
+    , 0x6410cc13
     // down
-    , 0x14ada03e
+    , 0x408cfd0d
     // head
-    , 0xac8a6406
+    , 0x55d6186c
     >;
 
 #ifndef GEMM_TUNED_TABLES_engine
@@ -209,6 +209,7 @@ struct Row {
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
+  std::size_t workspace_bytes = 33554432;  // that it was tuned with, and so runs with
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -252,11 +253,13 @@ struct Table {
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
+// A layer may have several. A call takes the least that is for as many tokens, or else the largest.
 struct DefaultSteps {
-  Problem problem;  // at one token, packed, and with no rounding
+  Problem problem;  // at the most tokens that it is for, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
   Sharing sharing;
+  std::size_t workspace_bytes;  // that it is made for. A gate takes whatever there is.
 };
 
 // Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
@@ -270,7 +273,7 @@ struct Suspect {
 };
 
 struct Tables : Span<Table> {
-  std::size_t workspace_bytes = 0;
+  std::size_t workspace_bytes = 0;  // the most that any row or default takes
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};

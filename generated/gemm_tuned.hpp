@@ -208,6 +208,7 @@ struct Row {
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
+  std::size_t workspace_bytes = 33554432;  // that it was tuned with, and so runs with
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -251,11 +252,13 @@ struct Table {
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
+// A layer may have several. A call takes the least that is for as many tokens, or else the largest.
 struct DefaultSteps {
-  Problem problem;  // at one token, packed, and with no rounding
+  Problem problem;  // at the most tokens that it is for, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
   Sharing sharing;
+  std::size_t workspace_bytes;  // that it is made for. A gate takes whatever there is.
 };
 
 // Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
@@ -269,7 +272,7 @@ struct Suspect {
 };
 
 struct Tables : Span<Table> {
-  std::size_t workspace_bytes = 0;
+  std::size_t workspace_bytes = 0;  // the most that any row or default takes
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};
@@ -574,6 +577,8 @@ constexpr bool is_fp8(Type type) {
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
+
+  Workspace first(std::size_t most) const { return {data, std::min(bytes, most)}; }
 };
 
 constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
@@ -2019,8 +2024,10 @@ class Blas {
   }
 
   Status use(Stream stream, Workspace workspace) {
-    stream_ = stream, workspace_ = workspace;
-    return libraries_.use(stream, workspace);
+    stream_ = stream, workspace_.reset();
+    const Status status = libraries_.use(stream, workspace);
+    if (status) workspace_ = workspace;
+    return status;
   }
 
   Stream stream() const { return stream_; }
@@ -2061,13 +2068,12 @@ class Blas {
   }
 
  private:
-  // It takes its workspace from the handle, so a step's must be set there for a while.
+  // It takes its workspace from the handle, which keeps that until a call needs another.
   Status gemm_ex(const Call& call, int algo, Workspace workspace) {
-    if (workspace.data == workspace_.data) return libraries_.gemm_ex(call, algo);
-    Status status = libraries_.use(stream_, workspace);
-    if (status) status = libraries_.gemm_ex(call, algo);
-    const Status back = libraries_.use(stream_, workspace_);
-    return status ? back : status;
+    if (!workspace_ || workspace.data != workspace_->data || workspace.bytes != workspace_->bytes) {
+      if (const Status status = use(stream_, workspace); !status) return status;
+    }
+    return libraries_.gemm_ex(call, algo);
   }
 
   // Pointers that suit the suggestion that tuning checked get that one.
@@ -2100,7 +2106,7 @@ class Blas {
 
   Libraries libraries_;
   Stream stream_{};
-  Workspace workspace_;
+  std::optional<Workspace> workspace_;  // the handle's
   std::string architecture_;
   std::vector<Suspect> suspects_;
   ByProblem<std::tuple<std::uint32_t, bool, std::size_t>, Matmul> suggestions_;
@@ -2293,6 +2299,7 @@ namespace detail {
 
 struct Default {
   Problem problem = {};
+  std::size_t workspace_bytes = 0;
   const char* trouble = nullptr;
   Steps steps;
 
@@ -2301,8 +2308,16 @@ struct Default {
     if (!is_beyond_library(p) && !is_beyond_library(problem)) {
       return p.m == problem.m && p.out_dtype == problem.out_dtype && p.epilogue == problem.epilogue;
     }
-    p.n = 1, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
+    p.n = problem.n, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
     return p == problem;
+  }
+
+  // The least that is for so many tokens suits them best, or else the largest.
+  // Of two for the same count, that with more room has fewer shares.
+  bool suits_better(const Default& other, std::int64_t tokens) const {
+    if (problem.n == other.problem.n) return workspace_bytes > other.workspace_bytes;
+    if (other.problem.n < tokens) return problem.n > other.problem.n;
+    return tokens <= problem.n && problem.n < other.problem.n;
   }
 
   const char* against(Workspace workspace) const {
@@ -2321,7 +2336,8 @@ class Defaults {
  public:
   struct Found {
     Steps* steps;
-    const char* lack;  // why they cannot run, or null
+    Workspace workspace;  // the part that they run with
+    const char* lack;     // why they cannot run, or null
   };
 
   // Any problem that needs no kernel of ours has one step: the call's own product, as it is.
@@ -2334,23 +2350,31 @@ class Defaults {
   void add(Blas& blas, const Tables& tables, const Kernels& kernels) {
     for (const DefaultSteps& each : tables.defaults) {
       Default& ready = *all_.emplace_back(std::make_unique<Default>());
-      ready.problem = each.problem;
+      ready.problem = each.problem, ready.workspace_bytes = each.workspace_bytes;
       ready.trouble = ready.steps.open(blas, each.steps, each.scratch_bytes, each.sharing, kernels,
                                        /*same_library=*/true);
     }
   }
 
-  // Of several configs that have the layer, it takes the first that can run it.
+  // Of those that can run the layer, it takes the one that suits the count. Of equals, the first.
   Found find(const Problem& p, Workspace workspace) const {
-    if (!is_beyond_library(p) && !is_gated(p.epilogue)) return {plain_.get(), nullptr};
-    if (const char* reason = unsupported(p)) return {nullptr, reason};
-    Found found{nullptr, is_beyond_library(p)
-                             ? "no config of this context has this layer"
-                             : "no config of this context has a layer with this gate"};
+    if (!is_beyond_library(p) && !is_gated(p.epilogue)) return {plain_.get(), workspace, nullptr};
+    if (const char* reason = unsupported(p)) return {nullptr, {}, reason};
+    const char* lack = is_beyond_library(p)
+                           ? "no config of this context has this layer"
+                           : "no config of this context has a layer with this gate";
+    Default* best = nullptr;
     for (const auto& each : all_) {
-      if (found.lack && each->serves(p)) found = {&each->steps, each->against(workspace)};
+      if (!each->serves(p) || (best && !each->suits_better(*best, p.n))) continue;
+      if (const char* trouble = each->against(workspace)) {
+        lack = trouble;
+      } else {
+        best = each.get();
+      }
     }
-    return found;
+    if (!best) return {nullptr, {}, lack};
+    if (is_beyond_library(p)) workspace = workspace.first(best->workspace_bytes);
+    return {&best->steps, workspace, nullptr};
   }
 
  private:
@@ -2368,24 +2392,21 @@ namespace detail {
 struct Route {
   const Table* table;
   const Row* row;
-  bool has_kernels;         // its config's were given
-  std::size_t tuned_bytes;  // the workspace, by which a gate's tokens were shared out
+  bool has_kernels;  // its config's were given
   Steps steps;
   StoredPlan stored;
   const char *no_steps = nullptr, *no_plan = nullptr;  // why a way can never run
   const char* failure = nullptr;                       // of a launch, if one has ever failed
 
   Route(Blas& blas, const Table& owner, const Row& source, const Kernels& kernels,
-        std::size_t workspace_bytes, bool same_library)
-      : table(&owner),
-        row(&source),
-        has_kernels(kernels.size() != 0),
-        tuned_bytes(workspace_bytes) {
+        bool same_library)
+      : table(&owner), row(&source), has_kernels(kernels.size() != 0) {
     no_steps = row->steps.size() ? steps.open(blas, row->steps, row->scratch_bytes, row->sharing,
                                               kernels, same_library)
                                  : "it has none";
     const Problem& p = row->problem;
-    const Problem product = is_gated(p.epilogue) ? ungated(p, even_share(p, tuned_bytes)) : p;
+    const Problem product =
+        is_gated(p.epilogue) ? ungated(p, even_share(p, row->workspace_bytes)) : p;
     if (!same_library || !blas.prepare(stored, product, row->plan)) {
       no_plan = "the library refuses the stored plan";
     }
@@ -2394,13 +2415,14 @@ struct Route {
   // Each returns why that way does not suit a call, or null.
   const char* against_steps(std::uint32_t alignment, Workspace workspace) const {
     if (no_steps) return no_steps;
-    if (steps.asks_library() && workspace.bytes < tuned_bytes) return too_small;
+    if (steps.asks_library() && workspace.bytes < row->workspace_bytes) return too_small;
     return against(steps, alignment, workspace);
   }
 
   const char* against_plan(std::uint32_t alignment, Workspace workspace) const {
     if (alignment < Libraries::min_alignment) return misaligned;
-    if (is_gated(row->problem.epilogue) && workspace.bytes < tuned_bytes) return too_small;
+    const bool is_shared_out = is_gated(row->problem.epilogue) && !is_beyond_library(row->problem);
+    if (is_shared_out && workspace.bytes < row->workspace_bytes) return too_small;
     return no_plan || !stored.is_pinned() ? no_plan : against(stored.matmul, alignment, workspace);
   }
 
@@ -2414,14 +2436,12 @@ struct Route {
   // choice depends on the workspace.
   Status run_steps(Blas& blas, Call call, Workspace workspace, bool& changed) {
     call.spare_rows = std::min(call.spare_rows, row->last_tokens - call.problem.n);
-    if (steps.asks_library()) workspace.bytes = tuned_bytes;
-    return noted(steps.run(blas, call, nullptr, workspace, changed));
+    return noted(steps.run(blas, call, nullptr, workspace.first(row->workspace_bytes), changed));
   }
 
   // The plan runs inside the problem's default. A gate's shares are those that it was tuned on.
   Status run_plan(Blas& blas, Steps& steps, const Call& call, Workspace workspace, bool& changed) {
-    const Problem& p = call.problem;
-    if (is_gated(p.epilogue) && !is_beyond_library(p)) workspace.bytes = tuned_bytes;
+    if (!is_beyond_library(call.problem)) workspace = workspace.first(row->workspace_bytes);
     return noted(steps.run(blas, call, &stored, workspace, changed));
   }
 
@@ -2435,20 +2455,19 @@ struct Route {
   }
 
   template <class Way>
-  static const char* against(const Way& way, std::uint32_t alignment, Workspace workspace) {
+  const char* against(const Way& way, std::uint32_t alignment, Workspace workspace) const {
     if (alignment < way.alignment()) return misaligned;
-    return way.workspace_bytes() <= workspace.bytes ? nullptr : too_small;
+    const std::size_t room = workspace.first(row->workspace_bytes).bytes;
+    return way.workspace_bytes() <= room ? nullptr : too_small;
   }
 };
 
 class Routes {
  public:
   // Kernels owe nothing to the library, so with another version their rows still hold.
-  void add(Blas& blas, const Table& table, const Kernels& kernels, std::size_t workspace_bytes,
-           bool same_library) {
+  void add(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
     for (const Row& row : table.rows) {
-      auto route =
-          std::make_unique<Route>(blas, table, row, kernels, workspace_bytes, same_library);
+      auto route = std::make_unique<Route>(blas, table, row, kernels, same_library);
       if (same_library || !route->no_steps) routes_.push_back(std::move(route));
     }
     // Of two configs that share a problem, one that came with its kernels goes first.
@@ -2555,14 +2574,12 @@ class Context {
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
     if (const Match found = fit(tables)) {
-      routes_.add(blas_, *found.table, kernels, tables.workspace_bytes,
-                  /*same_library=*/true);
+      routes_.add(blas_, *found.table, kernels, /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
       for (const Table& table : tables) {
         if (describe_card(table.target) != card_) continue;
-        routes_.add(blas_, table, kernels, tables.workspace_bytes,
-                    /*same_library=*/false);
+        routes_.add(blas_, table, kernels, /*same_library=*/false);
       }
     }
     return set_stream(blas_.stream());
@@ -2757,16 +2774,16 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    const auto [steps, lack] = defaults_.find(call.problem, workspace_);
+    const auto [steps, room, lack] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
-      const Status status = route->run_plan(blas_, *steps, call, workspace_, changed);
+      const Status status = route->run_plan(blas_, *steps, call, room, changed);
       if (status || changed || is_strict()) return status;
     } else if (is_strict()) {
       return {Code::not_tuned, reason};
     }
-    return steps->run(blas_, call, nullptr, workspace_, changed);
+    return steps->run(blas_, call, nullptr, room, changed);
   }
 
   Explanation account(const detail::Request& request) const {

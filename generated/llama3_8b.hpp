@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0xa3a2b051
+    , 0x36c0b575
     // attn_out
-    , 0xcab1d3bc
+    , 0x4fac3327
     // mlp_up
-    , 0x73814ccb
+    , 0x29933fb6
     // mlp_down
-    , 0x21ec43e1
+    , 0xb27821ab
     // head
-    , 0x8073fc0b
+    , 0xc825f8ab
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b
@@ -209,6 +209,7 @@ struct Row {
   Span<Step> steps = {};          // what beat the library's plan, if anything did
   std::size_t scratch_bytes = 0;  // of the workspace, which they keep from the library
   Sharing sharing = {};
+  std::size_t workspace_bytes = 33554432;  // that it was tuned with, and so runs with
 
   // Which size an interval runs along. A weight's gradient sums over the tokens.
   constexpr auto axis() const { return pass == Pass::backward_weights ? &Problem::k : &Problem::n; }
@@ -252,11 +253,13 @@ struct Table {
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
+// A layer may have several. A call takes the least that is for as many tokens, or else the largest.
 struct DefaultSteps {
-  Problem problem;  // at one token, packed, and with no rounding
+  Problem problem;  // at the most tokens that it is for, packed, and with no rounding
   Span<Step> steps;
   std::size_t scratch_bytes;
   Sharing sharing;
+  std::size_t workspace_bytes;  // that it is made for. A gate takes whatever there is.
 };
 
 // Weights on which a library's default was seen to be wrong. It goes wrong in how it splits K, so
@@ -270,7 +273,7 @@ struct Suspect {
 };
 
 struct Tables : Span<Table> {
-  std::size_t workspace_bytes = 0;
+  std::size_t workspace_bytes = 0;  // the most that any row or default takes
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};

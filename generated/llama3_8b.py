@@ -43,12 +43,13 @@ def find(table, what, tokens=0, pass_="forward"):
 Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, version=1, specific=False)
-Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=())
+Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
 FORMAT = 3
 
 name = "llama3_8b"
 workspace_bytes = 33554432
+workspace_is_fitted = True
 overlap = False
 
 linear_layers = {
@@ -76,6 +77,10 @@ linear_layers = {
 
 expert_layers = {
 }
+
+# The runtime makes these itself, each for up to its problem's tokens.
+defaults = (
+)
 
 small_batch_767814d9e1ec = (  # kernel, block 3x1, warps 1x2, fold 8, depth 4
     Launch(kernel="small_batch_481e9c33ff2e", architecture=80, tokens=1, blocks=2048, threads=64, arguments="a b c alpha beta addend bias tokens"),

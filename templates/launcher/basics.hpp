@@ -44,6 +44,8 @@ constexpr bool is_fp8(Type type) {
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
+
+  Workspace first(std::size_t most) const { return {data, std::min(bytes, most)}; }
 };
 
 constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }

@@ -18,8 +18,10 @@ class Blas {
   }
 
   Status use(Stream stream, Workspace workspace) {
-    stream_ = stream, workspace_ = workspace;
-    return libraries_.use(stream, workspace);
+    stream_ = stream, workspace_.reset();
+    const Status status = libraries_.use(stream, workspace);
+    if (status) workspace_ = workspace;
+    return status;
   }
 
   Stream stream() const { return stream_; }
@@ -60,13 +62,12 @@ class Blas {
   }
 
  private:
-  // It takes its workspace from the handle, so a step's must be set there for a while.
+  // It takes its workspace from the handle, which keeps that until a call needs another.
   Status gemm_ex(const Call& call, int algo, Workspace workspace) {
-    if (workspace.data == workspace_.data) return libraries_.gemm_ex(call, algo);
-    Status status = libraries_.use(stream_, workspace);
-    if (status) status = libraries_.gemm_ex(call, algo);
-    const Status back = libraries_.use(stream_, workspace_);
-    return status ? back : status;
+    if (!workspace_ || workspace.data != workspace_->data || workspace.bytes != workspace_->bytes) {
+      if (const Status status = use(stream_, workspace); !status) return status;
+    }
+    return libraries_.gemm_ex(call, algo);
   }
 
   // Pointers that suit the suggestion that tuning checked get that one.
@@ -99,7 +100,7 @@ class Blas {
 
   Libraries libraries_;
   Stream stream_{};
-  Workspace workspace_;
+  std::optional<Workspace> workspace_;  // the handle's
   std::string architecture_;
   std::vector<Suspect> suspects_;
   ByProblem<std::tuple<std::uint32_t, bool, std::size_t>, Matmul> suggestions_;

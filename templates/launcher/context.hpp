@@ -39,14 +39,12 @@ class Context {
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
     if (const Match found = fit(tables)) {
-      routes_.add(blas_, *found.table, kernels, tables.workspace_bytes,
-                  /*same_library=*/true);
+      routes_.add(blas_, *found.table, kernels, /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
       for (const Table& table : tables) {
         if (describe_card(table.target) != card_) continue;
-        routes_.add(blas_, table, kernels, tables.workspace_bytes,
-                    /*same_library=*/false);
+        routes_.add(blas_, table, kernels, /*same_library=*/false);
       }
     }
     return set_stream(blas_.stream());
@@ -241,16 +239,16 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    const auto [steps, lack] = defaults_.find(call.problem, workspace_);
+    const auto [steps, room, lack] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment) : miss();
     if (!reason) {
-      const Status status = route->run_plan(blas_, *steps, call, workspace_, changed);
+      const Status status = route->run_plan(blas_, *steps, call, room, changed);
       if (status || changed || is_strict()) return status;
     } else if (is_strict()) {
       return {Code::not_tuned, reason};
     }
-    return steps->run(blas_, call, nullptr, workspace_, changed);
+    return steps->run(blas_, call, nullptr, room, changed);
   }
 
   Explanation account(const detail::Request& request) const {

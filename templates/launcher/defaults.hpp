@@ -4,6 +4,7 @@ namespace detail {
 
 struct Default {
   Problem problem = {};
+  std::size_t workspace_bytes = 0;
   const char* trouble = nullptr;
   Steps steps;
 
@@ -12,8 +13,16 @@ struct Default {
     if (!is_beyond_library(p) && !is_beyond_library(problem)) {
       return p.m == problem.m && p.out_dtype == problem.out_dtype && p.epilogue == problem.epilogue;
     }
-    p.n = 1, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
+    p.n = problem.n, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
     return p == problem;
+  }
+
+  // The least that is for so many tokens suits them best, or else the largest.
+  // Of two for the same count, that with more room has fewer shares.
+  bool suits_better(const Default& other, std::int64_t tokens) const {
+    if (problem.n == other.problem.n) return workspace_bytes > other.workspace_bytes;
+    if (other.problem.n < tokens) return problem.n > other.problem.n;
+    return tokens <= problem.n && problem.n < other.problem.n;
   }
 
   const char* against(Workspace workspace) const {
@@ -32,7 +41,8 @@ class Defaults {
  public:
   struct Found {
     Steps* steps;
-    const char* lack;  // why they cannot run, or null
+    Workspace workspace;  // the part that they run with
+    const char* lack;     // why they cannot run, or null
   };
 
   // Any problem that needs no kernel of ours has one step: the call's own product, as it is.
@@ -45,23 +55,31 @@ class Defaults {
   void add(Blas& blas, const Tables& tables, const Kernels& kernels) {
     for (const DefaultSteps& each : tables.defaults) {
       Default& ready = *all_.emplace_back(std::make_unique<Default>());
-      ready.problem = each.problem;
+      ready.problem = each.problem, ready.workspace_bytes = each.workspace_bytes;
       ready.trouble = ready.steps.open(blas, each.steps, each.scratch_bytes, each.sharing, kernels,
                                        /*same_library=*/true);
     }
   }
 
-  // Of several configs that have the layer, it takes the first that can run it.
+  // Of those that can run the layer, it takes the one that suits the count. Of equals, the first.
   Found find(const Problem& p, Workspace workspace) const {
-    if (!is_beyond_library(p) && !is_gated(p.epilogue)) return {plain_.get(), nullptr};
-    if (const char* reason = unsupported(p)) return {nullptr, reason};
-    Found found{nullptr, is_beyond_library(p)
-                             ? "no config of this context has this layer"
-                             : "no config of this context has a layer with this gate"};
+    if (!is_beyond_library(p) && !is_gated(p.epilogue)) return {plain_.get(), workspace, nullptr};
+    if (const char* reason = unsupported(p)) return {nullptr, {}, reason};
+    const char* lack = is_beyond_library(p)
+                           ? "no config of this context has this layer"
+                           : "no config of this context has a layer with this gate";
+    Default* best = nullptr;
     for (const auto& each : all_) {
-      if (found.lack && each->serves(p)) found = {&each->steps, each->against(workspace)};
+      if (!each->serves(p) || (best && !each->suits_better(*best, p.n))) continue;
+      if (const char* trouble = each->against(workspace)) {
+        lack = trouble;
+      } else {
+        best = each.get();
+      }
     }
-    return found;
+    if (!best) return {nullptr, {}, lack};
+    if (is_beyond_library(p)) workspace = workspace.first(best->workspace_bytes);
+    return {&best->steps, workspace, nullptr};
   }
 
  private:

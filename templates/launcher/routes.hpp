@@ -6,24 +6,21 @@ namespace detail {
 struct Route {
   const Table* table;
   const Row* row;
-  bool has_kernels;         // its config's were given
-  std::size_t tuned_bytes;  // the workspace, by which a gate's tokens were shared out
+  bool has_kernels;  // its config's were given
   Steps steps;
   StoredPlan stored;
   const char *no_steps = nullptr, *no_plan = nullptr;  // why a way can never run
   const char* failure = nullptr;                       // of a launch, if one has ever failed
 
   Route(Blas& blas, const Table& owner, const Row& source, const Kernels& kernels,
-        std::size_t workspace_bytes, bool same_library)
-      : table(&owner),
-        row(&source),
-        has_kernels(kernels.size() != 0),
-        tuned_bytes(workspace_bytes) {
+        bool same_library)
+      : table(&owner), row(&source), has_kernels(kernels.size() != 0) {
     no_steps = row->steps.size() ? steps.open(blas, row->steps, row->scratch_bytes, row->sharing,
                                               kernels, same_library)
                                  : "it has none";
     const Problem& p = row->problem;
-    const Problem product = is_gated(p.epilogue) ? ungated(p, even_share(p, tuned_bytes)) : p;
+    const Problem product =
+        is_gated(p.epilogue) ? ungated(p, even_share(p, row->workspace_bytes)) : p;
     if (!same_library || !blas.prepare(stored, product, row->plan)) {
       no_plan = "the library refuses the stored plan";
     }
@@ -32,13 +29,14 @@ struct Route {
   // Each returns why that way does not suit a call, or null.
   const char* against_steps(std::uint32_t alignment, Workspace workspace) const {
     if (no_steps) return no_steps;
-    if (steps.asks_library() && workspace.bytes < tuned_bytes) return too_small;
+    if (steps.asks_library() && workspace.bytes < row->workspace_bytes) return too_small;
     return against(steps, alignment, workspace);
   }
 
   const char* against_plan(std::uint32_t alignment, Workspace workspace) const {
     if (alignment < Libraries::min_alignment) return misaligned;
-    if (is_gated(row->problem.epilogue) && workspace.bytes < tuned_bytes) return too_small;
+    const bool is_shared_out = is_gated(row->problem.epilogue) && !is_beyond_library(row->problem);
+    if (is_shared_out && workspace.bytes < row->workspace_bytes) return too_small;
     return no_plan || !stored.is_pinned() ? no_plan : against(stored.matmul, alignment, workspace);
   }
 
@@ -52,14 +50,12 @@ struct Route {
   // choice depends on the workspace.
   Status run_steps(Blas& blas, Call call, Workspace workspace, bool& changed) {
     call.spare_rows = std::min(call.spare_rows, row->last_tokens - call.problem.n);
-    if (steps.asks_library()) workspace.bytes = tuned_bytes;
-    return noted(steps.run(blas, call, nullptr, workspace, changed));
+    return noted(steps.run(blas, call, nullptr, workspace.first(row->workspace_bytes), changed));
   }
 
   // The plan runs inside the problem's default. A gate's shares are those that it was tuned on.
   Status run_plan(Blas& blas, Steps& steps, const Call& call, Workspace workspace, bool& changed) {
-    const Problem& p = call.problem;
-    if (is_gated(p.epilogue) && !is_beyond_library(p)) workspace.bytes = tuned_bytes;
+    if (!is_beyond_library(call.problem)) workspace = workspace.first(row->workspace_bytes);
     return noted(steps.run(blas, call, &stored, workspace, changed));
   }
 
@@ -73,20 +69,19 @@ struct Route {
   }
 
   template <class Way>
-  static const char* against(const Way& way, std::uint32_t alignment, Workspace workspace) {
+  const char* against(const Way& way, std::uint32_t alignment, Workspace workspace) const {
     if (alignment < way.alignment()) return misaligned;
-    return way.workspace_bytes() <= workspace.bytes ? nullptr : too_small;
+    const std::size_t room = workspace.first(row->workspace_bytes).bytes;
+    return way.workspace_bytes() <= room ? nullptr : too_small;
   }
 };
 
 class Routes {
  public:
   // Kernels owe nothing to the library, so with another version their rows still hold.
-  void add(Blas& blas, const Table& table, const Kernels& kernels, std::size_t workspace_bytes,
-           bool same_library) {
+  void add(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
     for (const Row& row : table.rows) {
-      auto route =
-          std::make_unique<Route>(blas, table, row, kernels, workspace_bytes, same_library);
+      auto route = std::make_unique<Route>(blas, table, row, kernels, same_library);
       if (same_library || !route->no_steps) routes_.push_back(std::move(route));
     }
     // Of two configs that share a problem, one that came with its kernels goes first.

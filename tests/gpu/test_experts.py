@@ -16,7 +16,8 @@ from tuner.core.plans.plan import DEFAULT, kernels_of
 from tuner.core.target import Conditions
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes
-from tuner.kernels.linear.pipeline import RingShape
+from tuner.kernels.linear.ring_shape import RingShape
+from tuner.kernels.workspace import Fitted
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu
@@ -67,6 +68,14 @@ def test_a_second_product_whose_rounding_the_compiler_would_hasten(backend):
     plan = tiles.plan(replace(request_for(p), conditions=conditions), Shapes(32, ring, ring))
     with open_bench(backend, p, conditions) as bench:
         assert bench.check.full(plan) is None
+
+
+@pytest.mark.parametrize("tokens", [736, 4096])
+def test_the_default_of_a_long_prefill_is_right_in_one_share(backend, tokens):
+    layer = {"experts": 16, "top_k": 8, "hidden_size": 2048, "intermediate_size": 768}
+    p = read_layer(layer | {"dtype": "bf16"}).problem(tokens)
+    with open_bench(backend, p, Fitted().at(p)) as bench:
+        assert bench.check.full(DEFAULT) is None
 
 
 def test_the_runtime_runs_them(backend, tmp_path, import_file):

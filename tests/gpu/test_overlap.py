@@ -14,6 +14,7 @@ from tests.standins.results import beaten, generate
 from tuner import Runtime
 from tuner.core.target import Conditions
 from tuner.kernels.linear import pipeline, small_batch
+from tuner.kernels.linear.ring_shape import RingShape
 
 pytestmark = pytest.mark.gpu
 
@@ -22,8 +23,8 @@ TOKENS, WIDTH, REPLAYS, STEPS = 16, 512, 2000, 4
 SHAPES = {
     "small": (small_batch, small_batch.Shape(1, 1, 1, 4, 1, 2)),
     "small_cluster": (small_batch, small_batch.Shape(2, 2, 2, 2, 2, 1)),
-    "pipe": (pipeline, pipeline.RingShape(24, 16, 1, 64, 3)),
-    "pipe_cluster": (pipeline, pipeline.RingShape(64, 8, 4, 64, 2)),
+    "pipe": (pipeline, RingShape(24, 16, 1, 64, 3)),
+    "pipe_cluster": (pipeline, RingShape(64, 8, 4, 64, 2)),
 }
 WAIT = "griddepcontrol.wait; "
 

@@ -1,15 +1,10 @@
 """A model's stacked experts become experts entries."""
 
-from dataclasses import replace
-
 import pytest
 
-from tests.standins.library import request_for
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import Experts
-from tuner.core.target import Conditions
-from tuner.kernels.experts import tiles
 
 QWEN, MIXTRAL, GPT_OSS = "Qwen2MoeForCausalLM", "MixtralForCausalLM", "GptOssForCausalLM"
 WIDE = {"hidden_size": 256, "intermediate_size": 384}
@@ -89,15 +84,7 @@ def test_a_gate_that_ends_inside_a_block_of_scales_is_noted(saved, imported, siz
     assert done.experts and ("end inside a block of scales" in done.err) == is_noted
 
 
-def test_the_workspace_holds_the_most_tokens_within_reason(saved, imported):
-    def sharing(model, workspace_bytes):
-        request = request_for(next(x for x in model.layers if x.experts).calls[-1].problem, 90)
-        request = replace(request, conditions=Conditions(workspace_bytes=workspace_bytes))
-        return tiles.plan(request, tiles.variants(request)[0]).sharing.tokens
-
+def test_a_long_prefill_needs_no_workspace_key(saved, imported):
     source = saved(MIXTRAL, **WIDE)
-    model = imported(source, "--tokens", "1,20000").model
-    size = model.conditions.workspace_bytes
-    assert not sharing(model, size) and sharing(model, size // 2)
     done = imported(source, "--tokens", 400_000)
-    assert done.model.conditions.workspace_bytes == 1 << 30 and "run in shares" in done.err
+    assert done.model.conditions.workspace_bytes == 1 << 30 and "workspace" not in done.text

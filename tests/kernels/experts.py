@@ -20,8 +20,9 @@ from tuner.core.routing import Routing, rows_of
 from tuner.formats import format_named
 from tuner.kernels.experts import pairs, rounded, tiles
 from tuner.kernels.experts.products import products_at
-from tuner.kernels.experts.ranking import shapes_for
-from tuner.kernels.linear.pipeline import RingShape
+from tuner.kernels.experts.ranking import Filling, shapes_for
+from tuner.kernels.linear.fp8_tiles import TileShape
+from tuner.kernels.linear.ring_shape import RingShape
 
 FORMATS = "none", "fp8_block", "int4_g32_zp", "fp8_channel", "mxfp4", "int4_channel", "int4_g64"
 GATES = [x for x in Epilogue if x.is_gated]
@@ -39,8 +40,9 @@ LARGE = {
     "rounded": ([1040, 2880], [784, 1408], [(8, 2), (40, 8)], [70, 333, 1100]),
 }
 COUNTS = {"pairs": 4, "registers": 4, "rings": 4, "rounded": 4}
-# The widths and slabs of the layers that round, and the docs' bound on their error.
-ROUNDED_TILES, ROUNDED_ERROR = ((128, 2), (24, 1), (96, 2), (64, 1), (40, 2), (80, 2)), 2**-3
+# For the layers that round: the width, and the second product's slabs.
+ROUNDED_TILES = (128, 2), (64, 1), (128, 1), (64, 2), (128, 2)
+ROUNDED_ERROR = 2**-3  # as the docs bound it
 WORKSPACE = 40 << 10  # so small that some tokens go in shares
 
 
@@ -49,6 +51,8 @@ def _layer(rng, index, kind, sizes):
     formats = ("fp8_block", "fp8_channel", "fp8_channel") if kind == "rounded" else FORMATS
     format_ = format_named(formats[index % len(formats)])
     step = (format_.weight_grid.depth or 32) if format_.scales_weights else 8
+    if kind == "rounded" and format_.weight_grid.depth:
+        inner = -(-inner // 128) * 128
     return format_.keys | {
         "name": f"{kind}{index}",
         "dtype": ("bf16", "fp16")[index % 2],
@@ -63,6 +67,8 @@ def _layer(rng, index, kind, sizes):
 
 def _plan(call, rng, architecture, conditions):
     request = request_for(call.problem, architecture)
+    # With so few SMs, a block that stays has several jobs.
+    request = replace(request, card=replace(request.card, sm_count=max(2, call.problem.k // 32)))
     request = replace(request, conditions=replace(conditions, overlap=rng.random() < 0.5))
     if call.layer.startswith("pairs"):
         return pairs.plan(request, rng.choice(pairs.variants(request)))
@@ -74,22 +80,25 @@ def _plan(call, rng, architecture, conditions):
     width = rng.choice(widths if rings else [2, 4, 8, 16])
 
     def shape(product):
+        filling = Filling(4, width)
         shapes = [
-            s for _, s in shapes_for(request, product, 4) if isinstance(s, RingShape) == rings
+            s for _, s in shapes_for(request, product, filling) if isinstance(s, RingShape) == rings
         ]
         few = [s for s in shapes if s.blocks(product) <= max(8, product.m // 16)]
-        chosen = rng.choice([s for s in few if rings or s.warps <= 8])
-        return chosen._replace(stages=min(chosen.stages, 3)) if rings else chosen
+        stays = rng.random() < 0.6 and [s for s in few if rings and s.stays == 1]
+        chosen = rng.choice(stays or [s for s in few if rings or s.warps <= 8])
+        if not rings:
+            return chosen
+        narrowing = width // 24 * 8 if chosen.blocks_k == 1 else 0
+        return chosen._replace(stages=min(chosen.stages, 3), narrowing=narrowing)
 
     return tiles.plan(request, tiles.Shapes(width, *map(shape, products_at(call.problem, width))))
 
 
 def _rounded_plan(request, rng, index):
     width, slabs = ROUNDED_TILES[index % len(ROUNDED_TILES)]
-    up, down = rounded.fp8_products(request.problem, width)
-    ups = [s for s in rounded.shapes_of(up, rounded.UP_ROWS) if s.slabs == slabs]
-    downs = [s for s in rounded.shapes_of(down) if s.slabs == 1 + (width >= 96)]
-    return rounded.plan(request, tiles.Shapes(width, rng.choice(ups), rng.choice(downs)))
+    up, down = (TileShape(128 * x, width, rng.choice([2, 3])) for x in (2, slabs))
+    return rounded.plan(request, tiles.Shapes(width, up, down))
 
 
 def generate_experts(

@@ -59,4 +59,29 @@ def a_large_activation_costs_no_accuracy(backend):
             assert np.array_equal(y, x @ weights.T), (dtype, name)
 
 
-CHECKS = every_weight_is_the_nearest_number, a_large_activation_costs_no_accuracy
+def small_scales_and_large_ones_mix(backend):
+    """A warp decodes quickly up to a limit. Here a few groups are at it, and a few are beyond."""
+    rng = np.random.default_rng(0)
+    k = 40 * SIZE
+    packed, x = rng.integers(0, 256, (ROWS, k // 2), np.uint8), rng.integers(-1, 2, (9, k))
+    for name, usual, last, beyond in (
+        ("int4_g32", 2**-7, 2**-5 - 2**-13, 2**-5),
+        ("int4_g128", -(2**-7), 2**-13 - 2**-5, -(2**-5)),
+        ("mxfp4", 124, 128, 129),
+    ):
+        quantization = format_named(name)
+        scales = rng.choice(
+            [usual, last, beyond], quantization.weight_grid.shape(ROWS, k), p=[0.7, 0.29, 0.01]
+        )
+        scales = scales.astype(np.uint8) if quantization is MXFP4 else scales
+        for plan, y, weights in _outputs(
+            backend, quantization, DType.BF16, packed, scales, None, x
+        ):
+            assert np.array_equal(y, x @ weights.T), (name, plan)
+
+
+CHECKS = (
+    every_weight_is_the_nearest_number,
+    a_large_activation_costs_no_accuracy,
+    small_scales_and_large_ones_mix,
+)

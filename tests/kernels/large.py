@@ -25,7 +25,7 @@ def large_sizes(rng, index):
 
 def large_shapes(folder):
     """Each choice is drawn in turn, so that its rare values are as likely as its common ones."""
-    rng, config = random.Random(0), folder / "model.yaml"
+    rng, config = random.Random(1), folder / "model.yaml"
     layers = [awkward_layer(rng, i, "pipeline", large_sizes) for i in range(COUNT)]
     config.write_text(json.dumps(layers))
     for call in load_config(config).calls:

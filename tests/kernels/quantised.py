@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from operator import attrgetter
 
 from tests.standins.gpu import TARGET
 from tests.standins.library import FAST, H100
@@ -10,15 +11,16 @@ from tests.standins.results import beaten, generate
 from tuner.config import load_config
 from tuner.core.epilogue import Epilogue
 from tuner.core.plans.plan import LibraryCall
+from tuner.core.plans.sharing import round_up
 from tuner.core.target import Conditions
 from tuner.formats import FORMATS
 from tuner.kernels.family import KernelRequest
-from tuner.kernels.linear import pipeline, rounded, scale_modes, small_batch, widened
+from tuner.kernels.linear import fp8_tiles, pipeline, rounded, scale_modes, small_batch, widened
 from tuner.kernels.prologues.fp8_inputs import in_fp8
 
 # So small that weights are widened in pieces, and tokens go in shares.
 WORKSPACE = 288 << 10
-COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4}
+COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4, "tiles": 6}
 FOUR_BITS = [x for x in FORMATS if x.scales_weights]
 FOUR_BIT_COUNTS = {"small": 18, "pipeline": 9, "widened": 3}
 # Inputs, outputs and tokens. Blocks of 128 are partial along both axes.
@@ -26,6 +28,7 @@ SMALL = {
     "small": ([7, 48, 131, 272, 400], [1, 5, 37, 130, 136], [1, 2, 3, 9, 16, 23, "1..7", "3..20"]),
     "pipeline": ([16, 144, 400], [5, 37, 136], [9, 24, 45, "1..20"]),
     "rounded": ([16, 144, 400], [5, 37, 136], [9, 24, 45, "9..30"]),
+    "tiles": ([16, 144, 400], [8, 104, 264], [9, 70, "60..131"]),
     "library": ([144, 256], [24, 136], [5, 8, "1..7", "700..803"]),
     "widened": ([387, 400], [333], [70, "65..70", 300]),
 }
@@ -38,6 +41,7 @@ LARGE = {
     "small": ([777, 1040, 4096], [300, 1024, 2112], [1, 2, 4, 7, 16, 33, 64, "1..16", "9..40"]),
     "pipeline": ([1040, 2064, 4096], [300, 1024, 2112], [9, 24, 77, 128, 256, "1..64"]),
     "rounded": ([1040, 4096, 9232], [300, 1024, 2112], [9, 24, 77, 128, 250, "9..200"]),
+    "tiles": ([1040, 4096, 9232], [296, 1024, 2112], [77, 128, 250, 900, "65..600"]),
     "library": ([1040, 1536, 4096], [304, 1024, 2112], [5, 64, 333, 1500, "1..7", "1500..2503"]),
     "widened": ([777, 4096], [301, 2112], [70, "65..700", 1500]),
 }
@@ -46,17 +50,19 @@ LARGE = {
 def _layer(rng, index, family, sizes):
     k, outputs, tokens = map(rng.choice, sizes)
     epilogue = list(Epilogue)[index * 5 % 12]
-    dtypes = ["bf16", "fp16", "fp8_e4m3"][: 2 if family == "rounded" else 3]
+    dtypes = ["bf16", "fp16", "fp8_e4m3"][: 2 if family in ("rounded", "tiles") else 3]
+    if family == "tiles" and epilogue.is_gated and index % 2 == 0:
+        outputs = round_up(outputs, 128)
     return {
         "name": f"{family}{index}",
         "quantization": ("fp8_block", "fp8_channel")[index % 2],
         "dtype": dtypes[index // 2 % len(dtypes)],
-        "out_dtype": "fp32" if index % 7 == 0 else None,
+        "out_dtype": "fp32" if index % 7 == 0 and family != "tiles" else None,
         "in_features": k,
         "out_features": outputs * (1 + epilogue.is_gated),
         "tokens": tokens,
         "ldx": k + rng.choice([0, 16, 16 if family != "small" else 1]),
-        "ldy": outputs + rng.choice([0, 0, 8 if family == "library" else 3]),
+        "ldy": outputs + rng.choice([0, 0, 8 if family in ("library", "tiles") else 3]),
         "alpha": rng.choice([1, 2]),
         "epilogue": epilogue,
         **({} if epilogue.is_gated else rng.choice([{}, {"beta": 1}, {"residual": True}])),
@@ -106,9 +112,13 @@ def _ring(rng, p, overlap):
     """With so few stages that it wraps."""
     shapes = [s for s in pipeline.valid_shapes(p, overlap) if s.blocks(p) <= max(12, p.m // 2)]
     shapes = [s for s in shapes if s.blocks(p) <= 12] if p.m < 300 else shapes
-    cluster = rng.choice(sorted({s.blocks_k for s in shapes}))
-    shape = rng.choice([s for s in shapes if s.blocks_k == cluster])
-    return shape._replace(stages=min(shape.stages, rng.choice([2, 3])))
+    if rng.random() < 0.6:
+        shapes = [s for s in shapes if s.steps(p) > 2 * s.teams] or shapes
+    for choice in map(attrgetter, ("blocks_k", "teams")):
+        value = rng.choice(sorted(set(map(choice, shapes))))
+        shapes = [s for s in shapes if choice(s) == value]
+    shape = rng.choice(shapes)
+    return shape._replace(stages=min(shape.stages, shape.teams * rng.choice([2, 2, 3])))
 
 
 def draft_for(call, rng, architecture, workspace):
@@ -128,6 +138,11 @@ def draft_for(call, rng, architecture, workspace):
         return pipeline.plan(request, _ring(rng, p, request.overlap))
     if family == "rounded":
         return rounded.plan(request, _ring(rng, in_fp8(p), True))
+    if family == "tiles":
+        rows = [x for x in fp8_tiles.ROWS if x % 64 == 0 or not p.epilogue.is_gated]
+        index = int(call.layer.removeprefix(family))
+        shape = fp8_tiles.TileShape(rows[index % len(rows)], rng.choice([64, 128]), 2 + index % 2)
+        return rounded.plan(request, shape)
     if family in ("library", "usual"):
         return scale_modes.plan(request, scale_modes.variants(request)[0])
     return widened.FAMILY.build(request, None)

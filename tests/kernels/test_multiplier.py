@@ -12,10 +12,16 @@ from tuner.formats import format_named
 from tuner.kernels.experts import rounded, tiles
 from tuner.kernels.experts.products import Shapes
 from tuner.kernels.headers import included
-from tuner.kernels.linear.pipeline import RingShape
+from tuner.kernels.linear import pipeline
+from tuner.kernels.linear.fp8_tiles import filling
+from tuner.kernels.linear.ring_shape import RingShape
+
+EXPERTS = {"experts": 8, "top_k": 2, "hidden_size": 2048, "intermediate_size": 768, "dtype": "bf16"}
 
 
-@pytest.mark.parametrize("stem", ["dense_weights", "scaled_weights", "grouped_weights", "pipeline"])
+@pytest.mark.parametrize(
+    "stem", ["dense_weights", "scaled_weights", "grouped_weights", "ring", "pipeline"]
+)
 def test_decoders_and_the_pipeline_do_not_know_wgmma(stem):
     assert "wgmma" not in {x.stem for x in included(f"gemm/{stem}.cuh")}
 
@@ -40,14 +46,45 @@ def test_no_register_is_touched_while_a_product_uses_it(format_, tmp_path):
     assert any("GMMA" in x for x in code) and not sass.hazards(code)
 
 
+def is_overlapped(code):
+    """Short of registers, ptxas would have each product wait for the one before."""
+    return any("GMMA" in x and "gsb0" not in x for x in code)
+
+
 @pytest.mark.parametrize("format_", ["fp8_block", "fp8_channel"])
-def test_two_slabs_fit_their_registers(format_, tmp_path):
-    keys = {"experts": 8, "top_k": 2, "hidden_size": 2048, "intermediate_size": 768}
-    p = read_layer(keys | {"dtype": "bf16", "quantization": format_}).problem(512)
-    shapes = Shapes(128, RingShape(256, 128, 1, 128, 4, 2), RingShape(128, 128, 1, 128, 3, 2))
-    for launch in rounded.plan(request_for(p), shapes).launches[2:4]:
+def test_the_largest_fp8_tiles_fit_their_registers(format_, tmp_path):
+    p, shape = read_layer(EXPERTS | {"quantization": format_}).problem(512), filling(256, 128)
+    for launch in rounded.plan(request_for(p), Shapes(128, shape, shape)).launches[2:4]:
         code = sass.disassembled(launch.kernel.source, tmp_path)
-        assert not sass.hazards(code) and not [x for x in code if "STL" in x]
+        assert is_overlapped(code) and not sass.hazards(code)
+        assert not [x for x in code if "STL" in x]
+
+
+def test_a_pipeline_that_narrows_still_overlaps_its_products(tmp_path):
+    p = read_layer(EXPERTS | {"quantization": "int4"}).problem(512)
+    ring = RingShape(192, 128, 1, 128, 5, stays=1, narrowing=32)
+    for launch in tiles.plan(request_for(p), Shapes(128, ring, ring)).launches[1:3]:
+        code = sass.disassembled(launch.kernel.source, tmp_path)
+        assert is_overlapped(code) and not sass.hazards(code)
+
+
+@pytest.mark.parametrize(("width", "depth"), [(16, 256), (16, 512), (96, 128)])
+def test_the_zeros_after_k_are_not_multiplied(width, depth, tmp_path):
+    """The last stage has a batch or more of its own, while the one before may still be running."""
+    sizes = {"hidden_size": 1600, "quantization": "mxfp4"}
+    p, ring = read_layer(EXPERTS | sizes).problem(48), RingShape(192, width, 1, depth, 3, stays=1)
+    source = tiles.plan(request_for(p), Shapes(width, ring, ring)).launches[1].kernel.source
+    code = sass.disassembled(source, tmp_path)
+    assert sum("GMMA" in x for x in code) == (depth + 1600 % depth) // 16
+    assert is_overlapped(code) and not sass.hazards(code)
+
+
+def test_two_blocks_of_fp8_in_flight_are_each_waited_for(tmp_path):
+    keys = {"in_features": 4096, "out_features": 512, "quantization": "fp8_block"}
+    p = read_layer(keys | {"dtype": "fp8_e4m3", "out_dtype": "bf16"}).problem(64)
+    (launch,) = pipeline.plan(request_for(p), RingShape(64, 64, 2, 256, 4, teams=2)).launches
+    code = sass.disassembled(launch.kernel.source, tmp_path)
+    assert any("DEPBAR.LE gsb0, 0x1" in x for x in code) and not sass.hazards(code)
 
 
 def test_a_read_above_the_last_wait_would_be_seen():

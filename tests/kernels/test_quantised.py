@@ -1,5 +1,6 @@
 """Quantised layers on the emulator: every family and the default, from C++ and from Python."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 from tests import cpp, matrix
 from tests.kernels import four_bit_values, fp8_values
-from tests.kernels.quantised import WORKSPACE, generate_quantised
+from tests.kernels.quantised import COUNTS, FEW_TOKENS, WORKSPACE, generate_quantised
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import build_driver, emulated
 from tests.standins.gpu import Array, make_backend
@@ -55,6 +56,17 @@ def test_the_config_has_pieces_shares_and_tails(plans):
     assert any(len(plan.library_calls) > 2 for plan in plans.values())
     assert any(0 < plan.sharing.tokens < p.n for p, plan in plans.items())
     assert any(0 < plan.sharing.tail_tokens < p.n for p, plan in plans.items())
+
+
+def test_some_rings_wrap_inside_a_cluster(tmp_path):
+    """Only such a ring can show a sanitizer a stage that is freed too early."""
+    plans = generate_quantised(tmp_path, sizes=FEW_TOKENS, counts={"pipeline": COUNTS["pipeline"]})
+    wrapping = set()
+    for p, plan in plans.items():
+        stages, depth = map(int, re.search(r"(\d+) stages of (\d+)", plan.summary).groups())
+        if p.k > stages * depth * (cluster := plan.launches[0].cluster):
+            wrapping.add(cluster > 1)
+    assert wrapping == {False, True}
 
 
 def test_each_plan_and_default_passes_the_full_check(backend, folder, plans):

@@ -336,8 +336,9 @@ def test_wrong_uses(it):
         it.captured(lambda: linear(x, w))
     assert len(it.launched) == 1
     it.table.workspace_bytes, other = 1024, it.import_file(it.tmp_path / "model.py")
-    with pytest.raises(InputError, match="same `workspace`"), use_tables(it.table, other):
-        pass
+    with use_tables(it.table, other):  # They take the larger workspace.
+        it.captured(lambda: linear(x, w))
+    assert len(it.launched) == 2
 
 
 def test_the_report(it):

@@ -40,7 +40,7 @@ def loaded(path):
 def test_every_kind_of_problem_comes_back_from_its_words(tmp_path):
     for config in (matrix.write_config(tmp_path, every=3), cpp.ROOT / "tests/awkward.yaml"):
         model = load_config(config)
-        for key in {(call.subject, model.conditions) for call in model.calls}:
+        for key in {(call.subject, model.conditions.at(call.problem)) for call in model.calls}:
             assert subjects.read(*json.loads(json.dumps(subjects.spell(*key)))) == key
 
 

@@ -25,6 +25,7 @@ inline void await_batches(std::size_t left) {
 }  // namespace fibers
 
 inline void meet() { __syncthreads(); }
+inline void await_cluster() {}
 
 // The first thread lets the others go, so that all leave on one lap and warps stay together.
 template <int count>
@@ -80,6 +81,14 @@ inline void start_copy(float* to, const float* from, bool exists, bool wanted) {
 }
 
 inline void await_copies() {}
+
+// It reads what it names, so that an address outside any array would fault.
+inline void prefetch_line(const void* at) { (void)*static_cast<const volatile u8*>(at); }
+
+template <class T>
+u32 narrow_pair(float low, float high) {
+  return T::narrow(low) | u32(T::narrow(high)) << 16;
+}
 
 inline void load_words(u32 (&words)[4], const Pack* pack) {
   static const Pack* lanes[1024];
@@ -161,12 +170,12 @@ void start_fp8_product(float* c, Operand a, Operand b) {
 // The lap lets a warp's other lanes read a stage before its first frees it.
 inline void await_earlier_products() { fibers::await_batches(1), fibers::yield(); }
 
-template <int count>
+template <int left, int count>
 void await_products(float (&)[count]) {
-  fibers::await_batches(0);
+  fibers::await_batches(left);
 }
 
 template <int count>
 void await_last_products(float (&c)[count]) {
-  await_products(c);
+  await_products<0>(c);
 }

@@ -128,8 +128,6 @@ inline void __syncthreads() {
 }
 inline int atomicAdd(int* to, int more) { return (*to += more) - more; }
 
-inline void __syncwarp() { fibers::yield(); }
-
 inline float __shfl_xor_sync(unsigned, float value, int mask) {
   static float lanes[1024];
   lanes[threadIdx.x] = value, fibers::yield();
@@ -142,6 +140,13 @@ inline u32 __shfl_sync(unsigned, u32 value, int lane, int width) {
   lanes[threadIdx.x] = value, fibers::yield();
   value = lanes[threadIdx.x / width * width + lane], fibers::yield();
   return value;
+}
+
+inline bool __all_sync(unsigned, bool holds) {
+  static bool lanes[1024];
+  lanes[threadIdx.x] = holds, fibers::yield();
+  holds = std::count(lanes + threadIdx.x / 32 * 32, lanes + threadIdx.x / 32 * 32 + 32, true) == 32;
+  return fibers::yield(), holds;
 }
 
 struct alignas(16) Pack {
@@ -236,6 +241,9 @@ u32 fma_pair(u32 pair, u32 factors, u32 addends) {
 }
 
 inline u32 masked_onto(u32 word, u32 mask, u32 bits) { return word & mask | bits; }
+
+inline u32 chosen_bits(u32 mask, u32 set, u32 clear) { return set & mask | clear & ~mask; }
+inline u32 twice_half(u32 pair, int upper) { return (pair >> 16 * upper & 0xffff) * 0x10001; }
 
 inline u32 to_fp8_pair(float low, float high) {
   return __nv_fp8_e4m3(low).__x | __nv_fp8_e4m3(high).__x << 8;

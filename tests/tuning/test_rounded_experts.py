@@ -23,7 +23,7 @@ from tuner.tuning.agenda import Agenda, TuneOptions
 from tuner.tuning.families import families_for
 from tuner.tuning.measure.bench import open_bench
 
-KEYS = {"experts": 3, "top_k": 2, "hidden_size": 144, "intermediate_size": 144}
+KEYS = {"experts": 3, "top_k": 2, "hidden_size": 144, "intermediate_size": 256}
 KEYS |= {"dtype": "bf16", "quantization": "fp8_block"}
 SMALL = Conditions(workspace_bytes=256 << 10, cache="warm")
 WIDENING = Shapes(16, tiles.DEFAULT_SHAPE, tiles.DEFAULT_SHAPE)
@@ -37,7 +37,9 @@ def test_they_are_tried_unless_the_key_forbids_it_or_they_cannot_gain():
     assert has_a_turn(12) and has_a_turn(4096, quantization="fp8_channel")
     assert not has_a_turn(4096, quantize_inputs=False)
     assert not has_a_turn(11) and not has_a_turn(12, 89)
-    assert not has_a_turn(12, intermediate_size=136) and not has_a_turn(12, quantization="none")
+    assert not has_a_turn(12, intermediate_size=144) and not has_a_turn(12, quantization="none")
+    assert has_a_turn(12, intermediate_size=144, quantization="fp8_channel")
+    assert not has_a_turn(12, intermediate_size=136, quantization="fp8_channel")
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +50,11 @@ def backend(tmp_path_factory):
 @pytest.mark.parametrize(
     ("step", "old", "new"),
     [
-        (2, "rows[first / copiers] :", "rows[first / copiers] ^ 1 :"),  # another token's scale
-        (2, "largest_among<8>", "largest_among<4>"),
+        (2, "rows[first / copiers];", "rows[first / copiers] ^ 1;"),  # another token's scale
+        (2, "largest_among<4>", "largest_among<2>"),
         (2, "= largest / 448;", "= largest / 440;"),
-        (3, "P::k - k);", "P::k - k - 16);"),
+        (3, "[token + i % 2 * 8]", "[(token + i % 2 * 8) ^ 1]"),
+        (3, "first_token = first + skipped", "first_token = skipped"),
     ],
 )
 def test_the_check_finds_a_fault(backend, step, old, new):
@@ -99,7 +102,7 @@ def test_tune_measures_again_only_where_rounding_may_gain(config, tmp_path):
 
 
 def test_the_words_of_a_released_result_still_mean_that_it_does_not_round():
-    problem, _ = subjects.read("fp8_block*bf16 TN 288x40x144 swiglu top 2 of 3", {})
+    problem, _ = subjects.read("fp8_block*bf16 TN 512x40x144 swiglu top 2 of 3", {})
     assert problem == read_layer(KEYS | {"quantize_inputs": False}).problem(40)
 
 

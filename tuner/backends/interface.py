@@ -165,10 +165,11 @@ class Values(NamedTuple):
 
     seed: int
     limit: int = 0
+    shift: int = 0  # the power of two by which W's scales are smaller, and x is larger
 
     def other(self, operand: int) -> "Values":
         """Returns the same kind of numbers, for another operand."""
-        return Values(self.seed + 1000 * operand, self.limit)
+        return self._replace(seed=self.seed + 1000 * operand)
 
 
 class Expectation(NamedTuple):

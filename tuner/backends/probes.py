@@ -38,7 +38,8 @@ class CupyProbes:
 
     def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
         kernel = self._kernel("fill_scales", _only(dtype))
-        self._launch(kernel, span.address, span.size // dtype.size, *values, float(most))
+        count = span.size // dtype.size
+        self._launch(kernel, span.address, count, *_seed_and_limit(values), float(most))
 
     def fill_bytes(self, span: Span, seed: int, choices: range) -> None:
         self._launch(self._kernel("fill_bytes"), *span, seed, choices.start, len(choices))
@@ -199,4 +200,4 @@ def _token_sizes(p: Problem) -> tuple[int, int, int, int]:
 
 
 def _seed_and_limit(values: Values | None) -> tuple[int, int]:
-    return values or (0, -1)
+    return (values.seed, values.limit) if values else (0, -1)

@@ -79,8 +79,15 @@ def _given_to(step: LibraryCall, call: Arguments, scratch_bytes: int) -> Argumen
 
 class Runner:
     def __init__(
-        self, backend: Backend, problem: Problem, workspace_bytes: int, kernels: Kernels
+        self,
+        backend: Backend,
+        problem: Problem,
+        workspace_bytes: int,
+        kernels: Kernels,
+        default_of: Problem | None = None,
     ) -> None:
+        """A table has defaults for only some counts, so `default_of` may have another."""
+        self._default_of = default_of or problem
         self._backend, self._workspace_bytes = backend, workspace_bytes
         self._problem, self._kernels = problem, kernels
         self._cleanup = ExitStack()
@@ -160,7 +167,7 @@ class Runner:
 
     @cached_property
     def _default(self) -> Steps:
-        return default_plan(self._problem, self._workspace_bytes)
+        return default_plan(self._default_of, self._workspace_bytes)
 
     @cached_property
     def _token_bytes(self) -> dict[str, int]:

@@ -12,8 +12,8 @@ from tuner.cli.common.console import printable
 from tuner.cli.common.options import GENERATED, Out
 from tuner.core.errors import InputError
 from tuner.core.model import Model
-from tuner.core.results.coverage import kin_of
 from tuner.core.results.faults import Faults
+from tuner.core.results.lending import may_serve
 from tuner.core.target import Target
 from tuner.core.tokens import as_range
 from tuner.render import owners
@@ -90,7 +90,7 @@ def _name(change: Change, models: list[Model]) -> str:
     for model in models:
         for call in model.calls:
             own = as_range(call.subject)
-            is_kin = kin_of(own, model.conditions) == kin_of(tokens, change.conditions)
+            is_kin = may_serve((tokens, change.conditions), (own, model.conditions))
             if is_kin and own.counts.meets(tokens.counts):
                 return f"{model.name}.{call.layer}, {words}"
     return words

@@ -9,6 +9,7 @@ from tuner.cli.common.configs import load_model, stored_results
 from tuner.cli.common.console import plural, print_table, printable, say
 from tuner.cli.common.notes import say_caveats
 from tuner.cli.common.options import GENERATED, Config, Out, TargetName, layer_names
+from tuner.cli.common.workspace import say_if_cramped
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
@@ -64,6 +65,8 @@ def run(
             print()
         _explain(row, here, results, Store(out).read(here).faults, layer, model)
     say_caveats([(calls[0].subject, model.conditions)])
+    rows = (row for row, _, _ in found)
+    say_if_cramped(model, (x.up_to(tokens) if tokens else x for x in rows))
     if tokens is None and (len(layer.calls) > len(calls) or calls[0].subject != calls[0].problem):
         say(f"note: {layer.name} has {_choices(layer)}")
 

@@ -10,6 +10,7 @@ import typer
 from tuner.cli.common.configs import load_models
 from tuner.cli.common.console import say
 from tuner.cli.common.options import GENERATED, Configs, LibraryOnly, Out
+from tuner.cli.common.workspace import say_if_cramped, say_workspace
 from tuner.core.errors import InputError, TunerError
 from tuner.core.files import holds, write_if_changed
 from tuner.core.model import Model
@@ -93,6 +94,8 @@ def _rendered(
         refuse_if_taken(model, store.out)
         tables = build_tables(model, stored, allow_untuned)
         _mention_gaps(model, tables)
+        say_workspace(model)
+        say_if_cramped(model, (row for table in tables for row in table.rows))
         rendered = render(
             model, tables, {x: each.faults for x, each in known.items()}, library_only
         )

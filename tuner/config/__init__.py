@@ -1,6 +1,6 @@
 """Reads a YAML config into a model: document (syntax), schema (values), entries (meaning)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import Pass
 from tuner.core.target import Conditions
 from tuner.kernels.defaults import default_plan
+from tuner.kernels.workspace import Fitted, size_for
 
 MAX_CALLS = 100_000
 
@@ -39,7 +40,7 @@ def load_config(path: Path) -> Model:
     return Model(
         name=module_name(top.name or path.stem),
         path=path,
-        conditions=Conditions(workspace_bytes=top.workspace, cache=top.cache, overlap=top.overlap),
+        conditions=_conditions(top, layers),
         targets=top.targets,
         targets_line=document.line(("targets",)),
         layers=layers,
@@ -60,15 +61,24 @@ def read_layer(keys: dict[str, object]) -> Linear | Experts:
     return described
 
 
-def _check_room_for_defaults(layers: list[Layer], workspace_bytes: int) -> None:
+def _conditions(top: TopSettings, layers: Iterable[Layer]) -> Conditions:
+    if top.workspace is not None:
+        return Conditions(workspace_bytes=top.workspace, cache=top.cache, overlap=top.overlap)
+    size = size_for(call.problem for layer in layers for call in layer.calls)
+    return Fitted(workspace_bytes=size, cache=top.cache, overlap=top.overlap)
+
+
+def _check_room_for_defaults(layers: list[Layer], named: int | None) -> None:
     kinds = (x.experts or x.linear for x in layers if not (x.linear and x.linear.is_classic))
     for p in (x.problem(1) for x in kinds if x):
+        workspace_bytes = size_for([p]) if named is None else named
         if p.is_beyond_library:
             try:
                 default_plan(p, workspace_bytes)
             except PlanError as error:
+                advice = "split the layer" if named is None else "raise `workspace`"
                 raise FieldError(
-                    "experts" if p.experts else "quantization", f"{error}; raise `workspace`"
+                    "experts" if p.experts else "quantization", f"{error}; {advice}"
                 ) from error
         elif p.epilogue.is_gated and not most_tokens(p, workspace_bytes):
             raise FieldError("epilogue", "a gate needs a `workspace` that holds a token's product")

@@ -48,7 +48,7 @@ _Tokens = Annotated[tuple[Counts, ...], spelled.one_or_more(values.token_counts,
 _Stride = Annotated[int | None, read_by(values.stride, spelled.STRIDE)]
 _Scalar = Annotated[float, read_by(values.scalar, spelled.SCALAR)]
 _Flag = Annotated[bool, read_by(values.flag, spelled.FLAG)]
-_Bytes = Annotated[int, read_by(values.byte_count, spelled.BYTES)]
+_Bytes = Annotated[int | None, read_by(values.byte_count, spelled.BYTES)]
 _Input = Annotated[DType, read_by(_dtype, spelled.dtypes(but=DType.INT32))]
 _Weight = Annotated[DType | None, read_by(_dtype, spelled.dtypes(but=DType.INT32))]
 _Output = Annotated[DType | None, read_by(_dtype, spelled.dtypes())]
@@ -131,7 +131,7 @@ class EntrySettings(BaseModel):
 
 class TopSettings(EntrySettings):
     layers: list[object] = _key([], "Linear layers, experts, BLAS calls and transformer blocks.")
-    workspace: _Bytes = _key(Conditions.workspace_bytes, "Scratch memory. Default: 32MiB.")
+    workspace: _Bytes = _key(None, "Scratch memory. Default: what the layers need, 32MiB to 1GiB.")
     cache: _Cache = _key(Conditions.cache, "cold (default), for weights read once a step; or warm.")
     overlap: _Flag = _key(
         False, "Lets our kernels fetch weights while the previous kernel runs. Default: false."

@@ -169,6 +169,16 @@ class Problem(ProblemFields):
         return self.is_quantised or bool(self.experts)
 
     @property
+    def needs_our_kernels(self) -> bool:
+        """Whether even its default has any."""
+        return self.is_beyond_library or self.epilogue.is_gated
+
+    @property
+    def any_call(self) -> "Problem":
+        """The one problem by which a table knows the defaults of all of a layer's calls."""
+        return replace(self, n=1, ldb=self.k, ldc=self.outputs, quantize_inputs=False)
+
+    @property
     def has_unusual_case(self) -> bool:
         """Whether a winner must also hold with a residual in place, or with skewed routing."""
         return self.residual or bool(self.experts)

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from tuner.core.problem import MAX_SIZE, Problem
+
 Cache = Literal["cold", "warm"]
 
 
@@ -47,3 +49,25 @@ class Conditions:
     workspace_bytes: int = 32 << 20
     cache: Cache = "cold"
     overlap: bool = False  # our kernels may start, and read weights, before the previous one ends
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether they are those of a config that names no workspace. No result has such."""
+        return False
+
+    def sizes(self, p: Problem) -> dict[int, int]:
+        """Returns each workspace that p has as its n grows, by the last count that has it."""
+        return {MAX_SIZE: self.workspace_bytes}
+
+    def at(self, p: Problem) -> "Conditions":
+        """Returns those under which one problem is tuned, and its result stored."""
+        size = next(size for last, size in self.sizes(p).items() if p.n <= last)
+        return Conditions(workspace_bytes=size, cache=self.cache, overlap=self.overlap)
+
+
+def size_in_words(size: int) -> str:
+    """Spells a number of bytes as a config would."""
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size and size % (1 << shift) == 0:
+            return f"{size >> shift}{unit}"
+    return f"{size}B"

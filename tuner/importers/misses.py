@@ -11,7 +11,7 @@ from tuner.importers.entries import blas_entry, experts_entry, linear_entry
 def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Draft:
     """Each problem is at one token, and has the counts at which it missed."""
     top = [Line({"overlap": True})] if conditions.overlap else []
-    if conditions.workspace_bytes != Conditions().workspace_bytes:
+    if not conditions.is_fitted:
         top.append(Line({"workspace": conditions.workspace_bytes}))
     # Sorted, so that every rank of an engine writes the same text.
     entries = (x for p in sorted(missed, key=repr) for x in _entries(p, sorted(missed[p])))

@@ -14,11 +14,6 @@ from tuner.kernels.linear import widened
 _TO_WORKSPACE = arguments_of("a b workspace bias residual scale_a scale_b")
 
 
-def any_call(p: Problem) -> Problem:
-    """Returns the one problem by which a table knows the default of all of a layer's calls."""
-    return replace(p, n=1, quantize_inputs=False) if p.experts else widened.any_call(p)
-
-
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
     """Raises `PlanError` if the workspace is too small for quantised weights or for experts."""
     if p.experts:

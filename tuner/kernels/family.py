@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Generic, TypeVar
 
 from tuner.core.plans.plan import Steps
@@ -67,3 +68,8 @@ def varied(
         ranked.append((cost * (1 + RELATIVE_PENALTY * relatives[kin(variant)]), variant))
         relatives[kin(variant)] += 1
     return [variant for _, variant in sorted(ranked)]
+
+
+def in_turns(rankings: Iterable[Iterable[Variant]]) -> list[Variant]:
+    """Takes the first of each ranking, then the second, so that a shortlist has some of each."""
+    return [x for turn in zip_longest(*rankings) for x in turn if x is not None]

@@ -41,7 +41,7 @@ Calls = Counter[tuple[Fate, Problem | str, int]]
 
 class Ledger:
     def __init__(self, conditions: Conditions) -> None:
-        self.conditions = conditions  # of its tables
+        self.conditions = conditions  # that a config of its misses is to have
         self._counts: dict[tuple[Fate, Problem | str], defaultdict[int, int]] = {}
 
     def counts(self, fate: Fate, shape: Problem | str) -> defaultdict[int, int]:
@@ -59,7 +59,7 @@ class Ledger:
 @cache
 def ledger_of(tables: Tables) -> Ledger:
     """Returns the one ledger of all their switched layers, as like ones share compiled code."""
-    return Ledger(tables.conditions)
+    return Ledger(tables.conditions_of_misses)
 
 
 class Usage:

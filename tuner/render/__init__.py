@@ -18,9 +18,10 @@ from tuner.core.plans.header import Header
 from tuner.core.results.faults import Faults
 from tuner.core.target import Target
 from tuner.formats import FORMATS
+from tuner.render.defaults import defaults_of
 from tuner.render.filters import FIELD_DEFAULTS, FILTERS, TESTS
 from tuner.render.kernels import architectures_of, groups_of
-from tuner.render.tables import Table, defaults_of, fingerprints, plans_of, suspects_of
+from tuner.render.tables import Table, fingerprints, plans_of, suspects_of
 
 # File name and template.
 OUTPUTS = (
@@ -45,7 +46,7 @@ def render(
     library_only: bool = False,
 ) -> Rendered:
     winners, defaults = plans_of(tables), defaults_of(model)
-    plans = [*winners, *dict.fromkeys(defaults.values())]
+    plans = [*winners, *dict.fromkeys(x.steps for x in defaults)]
     groups, suspects = groups_of(plans), suspects_of(model, tables, faults or {})
     facts = {
         "model": model,
@@ -54,7 +55,7 @@ def render(
         "defaults": defaults,
         "plans": plans,
         "kernels": groups,
-        "architectures": architectures_of(tables, defaults.values()),
+        "architectures": architectures_of(tables, (x.steps for x in defaults)),
         "suspects": suspects,
         "identity": fingerprints(model, tables, suspects),
         "flags": _LIBRARY_ONLY if library_only else "",

@@ -13,6 +13,7 @@ from tuner.core.plans.launch import Argument, Launch, spelled
 from tuner.core.plans.plan import Lt, OwnProduct
 from tuner.core.plans.sharing import EvenSharing
 from tuner.core.problem import Problem
+from tuner.core.target import Conditions
 from tuner.core.weight_format import WeightFormat
 from tuner.render.tables import Row
 
@@ -32,6 +33,7 @@ FIELD_DEFAULTS = {
         "steps": (),
         "scratch_bytes": 0,
         "sharing": (),
+        "workspace_bytes": Conditions.workspace_bytes,
     },
 }
 
@@ -92,7 +94,9 @@ def launch_facts(launch: Launch) -> dict[str, object]:
 
 
 def row_facts(row: Row) -> dict[str, object]:
-    facts = {x: getattr(row, x) for x in ("pass_", "first_tokens", "last_tokens")}
+    facts = {
+        x: getattr(row, x) for x in ("pass_", "first_tokens", "last_tokens", "workspace_bytes")
+    }
     facts["default_is_wrong"] = row.outcome.default_is_wrong
     if row.steps:
         facts["scratch_bytes"] = row.steps.scratch_bytes

@@ -1,22 +1,22 @@
 """Picks a model's rows out of the stored results: one table for each target."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.files import digest
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
+from tuner.core.plans.gates import most_tokens
 from tuner.core.plans.plan import DEFAULT, Plan, Steps
 from tuner.core.problem import Pass, Problem
 from tuner.core.results.coverage import Coverage
 from tuner.core.results.faults import Faults, Suspect
 from tuner.core.results.lookup import RowOfCounts
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
-from tuner.core.target import Target
+from tuner.core.target import Conditions, Target, size_in_words
 from tuner.core.tokens import Counts, as_range
-from tuner.kernels.defaults import any_call, default_plan
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Row(RowOfCounts):
         return isinstance(self.outcome, Interval)
 
     @property
+    def workspace_bytes(self) -> int:
+        """Returns what it was tuned with, which may be less than its table has."""
+        return self.result.conditions_of(self.outcome).workspace_bytes
+
+    @property
     def plan(self) -> Plan | Heuristic:
         """Returns the library's best plan."""
         plan = self.outcome.best_library.plan
@@ -56,6 +61,20 @@ class Row(RowOfCounts):
     def steps(self) -> Steps | None:
         """Returns the steps that beat the library's best plan, if any did."""
         return plan if isinstance(plan := self.outcome.winner.plan, Steps) else None
+
+    @property
+    def runs_in_shares(self) -> bool:
+        """Says whether its winner does at its last count. The table's defaults do not count."""
+        p = self.problem
+        if self.steps:
+            return 0 < self.steps.sharing.tokens < p.n
+        if p.is_beyond_library or not p.epilogue.is_gated:
+            return False
+        return most_tokens(p, self.workspace_bytes) < p.n
+
+    def up_to(self, tokens: int) -> "Row":
+        """Returns the row as it would be if it ended at one of its counts."""
+        return replace(self, last_tokens=tokens, problem=self.problem_at(tokens))
 
 
 @dataclass(frozen=True)
@@ -76,12 +95,13 @@ def build_tables(
     tables = [table for table in tables if table.rows]
     if not allow_untuned:
         if model.targets is None:
-            _require(model, tables, "on any target")
+            _require(model, tables, stored.values(), "on any target")
         for name in model.targets or ():
             if name not in (known := sorted(target.name for target in stored)):
                 there = f"there are results for {', '.join(known)}" if known else "there are none"
                 raise NotTunedError(f"{model.targets_place}: no results for {name}; {there}")
-            _require(model, [table for table in tables if table.target.name == name], f"on {name}")
+            own = [table for table in tables if table.target.name == name]
+            _require(model, own, [stored[x] for x in stored if x.name == name], f"on {name}")
     return tables
 
 
@@ -106,13 +126,6 @@ def rows_of(model: Model, results: Results) -> list[Row]:
 def plans_of(tables: list[Table]) -> list[Steps]:
     """Returns every winner of our own making, once, in the order of the rows."""
     return [*dict.fromkeys(row.steps for table in tables for row in table.rows if row.steps)]
-
-
-def defaults_of(model: Model) -> dict[Problem, Steps]:
-    """Returns the default of each layer that needs kernels of ours, on any card."""
-    problems = (kind.problem(1) for x in model.layers if (kind := x.linear or x.experts))
-    ours = (any_call(p) for p in problems if p.is_beyond_library or p.epilogue.is_gated)
-    return {p: default_plan(p, model.conditions.workspace_bytes) for p in ours}
 
 
 def suspects_of(
@@ -144,6 +157,7 @@ def fingerprints(model: Model, tables: list[Table], suspects: list[Suspect]) -> 
             ids = row.result.classic_id if isinstance(row.result, Result) else None
             plans = row.plan, row.steps and row.steps.name, row.outcome.default_is_wrong, ids
             facts[row.layer] += [table.target, row.pass_, row.first_tokens, row.problem, *plans]
+            facts[row.layer].append(row.workspace_bytes)
     return {name: digest(repr(each), 8) for name, each in facts.items()}
 
 
@@ -152,25 +166,43 @@ def untuned_calls(model: Model, tables: list[Table]) -> list[Call]:
     return [call for call in model.calls if call not in tuned]
 
 
-def _require(model: Model, tables: list[Table], where: str) -> None:
-    if missing := untuned_calls(model, tables):
-        some = ", ".join(_lacking(x, tables) for x in missing[:3])
-        some += ", ..." if len(missing) > 3 else ""
-        raise NotTunedError(
-            f"{model.file_name}: {len(missing)} of {len(model.calls)} problems are not tuned "
-            f"{where} ({some}). Run `gemm-tuner tune` on the GPU, or render with --allow-untuned "
-            "to give them the default. If a merge in git has lost them, run `gemm-tuner resolve`"
+def _require(model: Model, tables: list[Table], stored: Iterable[Results], where: str) -> None:
+    if not (missing := [_lacking(x, tables) for x in untuned_calls(model, tables)]):
+        return
+    some = ", ".join(map(str, missing[:3])) + (", ..." if len(missing) > 3 else "")
+    cause = "If a merge in git has lost them, run `gemm-tuner resolve`"
+    if sizes := {size for x in stored for size in _other_sizes(missing, model.conditions, x)}:
+        others = ", ".join(map(size_in_words, sorted(sizes)))
+        cause = (
+            f"There are results that differ only in `workspace`: they were tuned with {others}, "
+            f"and this config has {size_in_words(model.conditions.workspace_bytes)}"
         )
+    raise NotTunedError(
+        f"{model.file_name}: {len(missing)} of {len(model.calls)} problems are not tuned "
+        f"{where} ({some}). Run `gemm-tuner tune` on the GPU, or render with --allow-untuned "
+        f"to give them the default. {cause}"
+    )
 
 
-def _lacking(call: Call, tables: list[Table]) -> str:
-    """Names a call, or the first untuned counts of a range that is tuned in part."""
+def _other_sizes(calls: list[Call], wanted: Conditions, results: Results) -> Iterator[int]:
+    """Yields each workspace with which an untuned call would have a result."""
+    coverage = Coverage(results)
+    untuned = [x for x in calls if not coverage.results_for(x, wanted)]
+    for size in {conditions.workspace_bytes for _, conditions in results}:
+        named = Conditions(workspace_bytes=size, cache=wanted.cache, overlap=wanted.overlap)
+        if any(coverage.results_for(x, named) for x in untuned):
+            yield size
+
+
+def _lacking(call: Call, tables: list[Table]) -> Call:
+    """Returns the call, or the first untuned counts of a range that is tuned in part."""
     rows = [row for table in tables for row in table.rows if row.call == call]
-    if not (rows and call.tokens):
-        return str(call)
-    cells = call.tokens.cut_around(Counts(x.first_tokens, x.last_tokens) for x in rows)
+    if not (rows and (tokens := call.token_range)):
+        return call
+    cells = tokens.counts.cut_around(Counts(x.first_tokens, x.last_tokens) for x in rows)
     gaps = (x for x in cells if not any(y.first_tokens <= x.first <= y.last_tokens for y in rows))
-    return str(replace(call, tokens=next(gaps, call.tokens)))
+    gap = next(gaps, tokens.counts)
+    return replace(call, tokens=gap, problem=tokens.at(gap.last))
 
 
 def _table(model: Model, target: Target, results: Results) -> Table:

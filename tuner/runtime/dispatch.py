@@ -51,6 +51,7 @@ class Explanation:
 
 class Way(NamedTuple):
     plan: Plan
+    runner: Runner
     alignment: int
     uses_workspace: bool
     explanation: Explanation
@@ -62,7 +63,7 @@ class Route:
 
     problem: Problem
     swapped: bool
-    runner: Runner
+    runner: Runner  # for a miss
     ways: tuple[Way, ...]  # a row's steps and then its library plan, as far as they can run here
     miss: str  # why there are none
     # How many more tokens its row was checked for, and so the most spare rows that a plan may use.
@@ -80,13 +81,13 @@ class Dispatcher:
 
     def __init__(self, tables: Tables, backend: Backend, mode: str) -> None:
         self.lock = threading.Lock()
-        self._tables, self._workspace_bytes = tables, tables.conditions.workspace_bytes
-        self._workspaces = Workspaces(backend, self._workspace_bytes)
+        self._tables = tables
+        self._workspaces = Workspaces(backend, tables.conditions.workspace_bytes)
         self._backend, self._mode, self._strict = backend, mode, mode in ("require", "insist")
         self._troubles: dict[int, str] = {}  # why winners cannot run, by their generated row's id
         self._asked = False
         self._routes: dict[Hashable, Route | None] = {}
-        self._runners: dict[Problem, Runner] = {}
+        self._runners: dict[tuple[Problem, int], Runner] = {}
         self._kernels = Kernels(backend)
         self._fit = _match(tables.sources, backend.target)
         self.rows = self._load_rows(rows_for(tables, backend.target) if mode != "off" else [])
@@ -161,7 +162,7 @@ class Dispatcher:
             try:
                 if way.uses_workspace:
                     call = call.with_workspace(self._workspaces.address(call.stream))
-                route.runner.launch(way.plan, call)
+                way.runner.launch(way.plan, call)
             except PartlyRunError:
                 raise
             except PlanError as error:
@@ -217,8 +218,12 @@ class Dispatcher:
 
     def _load_defaults(self) -> str:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
-        problems = (layer.problem(1) for layer in self._tables.layers)
-        users = {x: p for p in problems for x in default_kernels(p, self._workspace_bytes)}
+        users = {
+            kernel: p
+            for p, sizes in self._tables.defaults.items()
+            for n, size in sizes.items()
+            for kernel in default_kernels(replace(p, n=n), size)
+        }
         for kernel, error in self._load(users).items():
             kind = "a quantised" if users[kernel].is_quantised else "a gated"
             return f"{'an experts' if users[kernel].experts else kind} layer cannot run: {error}"
@@ -228,10 +233,11 @@ class Dispatcher:
         """Asks the library about each row's plan, which a call would do only on reaching it."""
         for row in self.rows if not self._asked else ():
             if id(row.source) not in self._troubles:
-                parts = self._backend, row.problem, self._workspace_bytes, self._kernels
+                plan = row.steps or row.plan or DEFAULT
                 try:
-                    with closing(Runner(*parts)) as runner:
-                        runner.prepare(row.steps or row.plan or DEFAULT)
+                    size = self._workspace_for(row.problem, row, plan)
+                    with closing(self._new_runner(row.problem, size)) as runner:
+                        runner.prepare(plan)
                 except TunerError as error:
                     self._troubles[id(row.source)] = str(error)
         self._asked = True
@@ -257,16 +263,28 @@ class Dispatcher:
         suspects = (x.endangers(route.problem, self._backend.target) for x in self._tables.suspects)
         return replace(route, is_suspect=any(suspects))
 
-    def _runner(self, problem: Problem) -> Runner:
-        if problem not in self._runners:
-            runner = Runner(self._backend, problem, self._workspace_bytes, self._kernels)
-            self._runners[problem] = runner
-        return self._runners[problem]
+    def _workspace_for(self, problem: Problem, row: TunedRow, plan: Plan) -> int:
+        """A row runs as it was tuned, but a default that is all ours is the table's."""
+        if problem.is_beyond_library and not isinstance(plan, Steps):
+            return self._tables.default_for(problem)[1]
+        return row.workspace_bytes
+
+    def _runner(self, problem: Problem, workspace_bytes: int | None = None) -> Runner:
+        if workspace_bytes is None:
+            _, workspace_bytes = self._tables.default_for(problem)
+        if (key := (problem, workspace_bytes)) not in self._runners:
+            self._runners[key] = self._new_runner(*key)
+        return self._runners[key]
+
+    def _new_runner(self, problem: Problem, workspace_bytes: int) -> Runner:
+        default_of, _ = self._tables.default_for(problem)
+        return Runner(self._backend, problem, workspace_bytes, self._kernels, default_of)
 
     def _tuned_route(self, row: TunedRow, problem: Problem, swapped: bool, x_is_a: bool) -> Route:
-        runner, ways, trouble = self._runner(problem), [], ""
+        ways, trouble = [], ""
         plans = [plan for plan in (row.steps, row.plan) if plan]
         for plan in plans[:1] if self._mode == "insist" else plans:
+            runner = self._runner(problem, self._workspace_for(problem, row, plan))
             try:
                 if x_is_a and isinstance(plan, Steps) and any(x.overlap for x in plan.launches):
                     raise PlanError("under overlap, its kernel would take x for the weights")
@@ -275,10 +293,10 @@ class Dispatcher:
                 trouble = str(error)
                 continue
             told = _second_best(row.source, problem, trouble) if trouble else _best(row)
-            ways.append(Way(plan, runner.alignment(plan), uses_workspace(plan), told))
+            ways.append(Way(plan, runner, runner.alignment(plan), uses_workspace(plan), told))
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
-        return Route(problem, swapped, runner, tuple(ways), trouble, headroom)
+        return Route(problem, swapped, self._runner(problem), tuple(ways), trouble, headroom)
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":

@@ -1,7 +1,7 @@
 """Loads generated Python tables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +28,7 @@ from tuner.core.results.faults import Suspect
 from tuner.core.results.lookup import RowOfCounts
 from tuner.core.target import Conditions, Target
 from tuner.formats import format_named
+from tuner.kernels.workspace import Fitted
 from tuner.runtime.sources import Sources
 
 _FORMAT = 3
@@ -55,6 +56,7 @@ class TunedRow(RowOfCounts):
     steps: Steps | None
     plan: LibraryPlan | None  # None under another version of the library
     default_is_wrong: bool
+    workspace_bytes: int  # that it was tuned with, and so runs with
     source: Any  # the generated row
 
 
@@ -62,18 +64,30 @@ class TunedRow(RowOfCounts):
 class Tables:
     """What one or more generated modules hold. Of two layers with one name, the first has it."""
 
-    conditions: Conditions = Conditions()
+    conditions: Conditions = Fitted()
+    # A config of their misses has the largest workspace that a config named, if any did.
+    conditions_of_misses: Conditions = Fitted()
     named: dict[str, Linear | Experts] = field(default_factory=dict)
     layers: list[Linear | Experts] = field(default_factory=list)
     rows: dict[Target, list[TunedRow]] = field(default_factory=dict)
     sources: dict[Target, Any] = field(default_factory=dict)  # the first generated table of each
     suspects: list[Suspect] = field(default_factory=list)
+    # The workspace of each of a layer's defaults, by the most tokens that it is for.
+    defaults: dict[Problem, dict[int, int]] = field(default_factory=dict)
+
+    def default_for(self, p: Problem) -> tuple[Problem, int]:
+        """Returns the problem and workspace whose default p takes, as `defaults.hpp` chooses."""
+        if not (p.is_beyond_library and (sizes := self.defaults.get(p.any_call))):
+            return p, self.conditions.workspace_bytes
+        tokens = min((n for n in sizes if n >= p.n), default=max(sizes))
+        return replace(p, n=tokens), sizes[tokens]
 
 
 def load(*modules: ModuleType) -> Tables:
     for module in modules:
         _check_format(module)
-    tables = Tables(_conditions(modules))
+    named = tuple(x for x in modules if not x.workspace_is_fitted)
+    tables = Tables(_conditions(modules), _conditions(named or modules))
     for module in modules:
         layers: dict[str, Linear | Experts] = {
             **{name: _value(Linear, x) for name, x in module.linear_layers.items()},
@@ -82,6 +96,10 @@ def load(*modules: ModuleType) -> Tables:
         tables.named = layers | tables.named
         tables.layers += layers.values()
         tables.suspects += (_value(Suspect, x) for x in module.suspects)
+        for each in module.defaults:
+            p = _value(Problem, each.problem)
+            sizes = tables.defaults.setdefault(p.any_call, {})
+            sizes[p.n] = max(each.workspace_bytes, sizes.get(p.n, 0))
         kernels = Sources(
             Path(getattr(module, "__file__", module.name))
             .resolve()
@@ -115,15 +133,15 @@ def _check_format(module: ModuleType) -> None:
 
 
 def _conditions(modules: tuple[ModuleType, ...]) -> Conditions:
-    if len({module.workspace_bytes for module in modules}) > 1:
-        sizes = " and ".join(f"{x.__name__} has {x.workspace_bytes:,} bytes" for x in modules)
-        raise InputError(f"modules that are used together need the same `workspace`, but {sizes}")
+    """The workspace is the largest that any module has."""
     # A call may run any module's row, so one's promise would be taken for the others' layers too.
     if len({module.overlap for module in modules}) > 1:
         keys = " and ".join(f"{x.__name__} has {str(x.overlap).lower()}" for x in modules)
         raise InputError(f"modules that are used together need the same `overlap`, but {keys}")
-    each = (Conditions(workspace_bytes=x.workspace_bytes, overlap=x.overlap) for x in modules)
-    return next(each, Conditions())
+    if not modules:
+        return Fitted()
+    kind = Fitted if all(x.workspace_is_fitted for x in modules) else Conditions
+    return kind(workspace_bytes=max(x.workspace_bytes for x in modules), overlap=modules[0].overlap)
 
 
 def _value(kind: type[Value], record: Any, **others: Any) -> Value:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from tuner.core.model import Call, Layer, Model
 from tuner.core.results.coverage import Coverage, kin_of
+from tuner.core.results.lending import is_cramped, to_improve_on
 from tuner.core.results.result import UNFINISHED, Effort, Key, RangeResult, Result
 from tuner.core.target import Conditions
-from tuner.core.tokens import Counts, TokenRange
+from tuner.core.tokens import Counts, TokenRange, as_range
 from tuner.results.target_folder import Knowledge
 from tuner.tuning.families import families_for
 from tuner.tuning.job import Job
@@ -49,35 +50,49 @@ class Agenda:
         ranges = [(x, conditions) for x, conditions in chosen if isinstance(x, TokenRange)]
         ranges.sort(key=lambda key: -len(key[0].counts.each))
         jobs = [job for key in ranges for job in self._for_range(*key, chosen[key])]
+        singles: dict[Key, Job] = {}  # configs whose tables differ in size may share one
         for key, calls in chosen.items():
             if isinstance(key[0], TokenRange):
                 continue
-            is_new = key not in self._results
+            own = key[0], key[1].at(key[0])
+            is_new = own not in self._results
             if is_new and alone.isdisjoint(calls) and self._a_range_will_do(key, calls):
                 continue
             stored = self._coverage.single(key)
-            if self._options.wants(stored, self._architecture):
+            if self._wants(stored, key[1]):
                 self.touched.add(key)
-                jobs.append(self._job(key, calls, stored))
-        return jobs
+                singles.setdefault(own, self._job(key, calls, stored))
+        return [*jobs, *singles.values()]
+
+    def _wants(self, stored: Result | RangeResult | None, conditions: Conditions) -> bool:
+        may_gain = bool(stored and is_cramped(stored, conditions))
+        return may_gain or self._options.wants(stored, self._architecture)
+
+    def _planned_for(self, tokens: TokenRange, conditions: Conditions) -> list[Counts]:
+        """Returns the counts that this run tunes with the workspace of the range's last."""
+        return self._planned.setdefault(kin_of(tokens, conditions.at(tokens.problem)), [])
 
     def _for_range(
         self, tokens: TokenRange, conditions: Conditions, calls: list[Call]
     ) -> Iterator[Job]:
-        planned, needed = self._planned.setdefault(kin_of(tokens, conditions), []), []
-        for part in self._coverage.portions(tokens, conditions):
-            if not self._options.wants(part.result, self._architecture):
+        needed, sizes = [], conditions.sizes(tokens.problem)
+        portions = self._coverage.portions(tokens, conditions)
+        for part in (x._replace(counts=y) for x in portions for y in x.counts.cut_after(sizes)):
+            if not self._wants(part.result, conditions):
                 continue
             self.touched.add((tokens, conditions))
             # A budget is for the whole, and is best spent on the fewest tokens first.
             ends = _PART_ENDS if self._options.budget is None else ()
-            new = (x for x in part.counts.cut_around(planned) if not _is_within(x, planned))
-            needed += [part._replace(counts=counts) for x in new for counts in x.cut_after(ends)]
-        planned += [part.counts for part in needed]
+            planned = self._planned_for(tokens.over(part.counts), conditions)
+            new = [x for x in part.counts.cut_around(planned) if not _is_within(x, planned)]
+            pieces = [counts for x in new for counts in x.cut_after(ends)]
+            planned += pieces
+            needed += [part._replace(counts=counts) for counts in pieces]
         for part in needed:
             own = [replace(call, tokens=part.counts) for call in calls]
             job = self._job((tokens.over(part.counts), conditions), own, part.result)
-            yield replace(job, budget=job.budget and job.budget / len(needed), whole=tokens)
+            budget = job.budget and job.budget / len(needed)
+            yield replace(job, budget=budget, made_for=(tokens, conditions))
 
     def _a_range_will_do(self, key: Key, calls: list[Call]) -> bool:
         """Says whether a range serves a single count, now or once this run's ranges are tuned."""
@@ -85,21 +100,22 @@ class Agenda:
         def serves(call: Call) -> bool:
             if not (tokens := call.token_range):
                 return False
-            if _is_within(tokens.counts, self._planned.get(kin_of(tokens, key[1]), [])):
+            if _is_within(tokens.counts, self._planned_for(tokens, key[1])):
                 self.touched.add(key)
                 return True
-            return not self._options.wants(self._coverage.whole(call, key[1]), self._architecture)
+            return not self._wants(self._coverage.whole(call, key[1]), key[1])
 
         return all(map(serves, calls))
 
     def _job(self, key: Key, calls: list[Call], stored: Result | RangeResult | None) -> Job:
         asked = self._options
         return Job(
-            key=key,
+            key=(key[0], key[1].at(as_range(key[0]).problem)),
+            made_for=key,
             label=f"{label(calls)}: {key[0]}",
             effort=asked.effort or Effort.NORMAL,
             budget=asked.budget,
-            stored=stored,
+            stored=stored and to_improve_on(stored, key[1]),
             faults=tuple(x for x in self._faults.about(key[0]) if not (x.crashed and asked.retune)),
             similar=self._coverage.similar(key),
             library_only=asked.library_only,

@@ -32,7 +32,7 @@ class Job:
     faults: tuple[Fault, ...] = ()  # of plans that must not win
     similar: tuple[Result, ...] = ()  # a single problem's search starts from their winners
     library_only: bool = False
-    whole: TokenRange | None = None  # the range that this is a part of
+    made_for: Key | None = None  # as the config has it, with its whole range and workspace
     then: "Job | None" = None  # what its worker will be given next
 
     def run(self, backend: Backend) -> "Answer":
@@ -91,7 +91,7 @@ class Job:
     @property
     def wanted(self) -> Key:
         """Returns the config's problem or range, of which the job may be a part."""
-        return self.whole or self.key[0], self.key[1]
+        return self.made_for or self.key
 
     @property
     def weight(self) -> float:

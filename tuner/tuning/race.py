@@ -46,6 +46,8 @@ def race(
     The incumbent, and then the stored plan, keep their places unless they are beaten or wrong.
     """
     bench = referee.bench
+    # A lent result had another workspace, so its plan may not fit this one.
+    stored = stored if stored and bench.runner.accepts(stored) else None
     incumbents = [x for x in (incumbent, stored) if x and referee.is_right(x)]
 
     # A plan that skips work looks fast, so each passes the exact probe before it takes a place.

@@ -121,12 +121,12 @@ def verify_count(
 
     The memory is that count's own, so nothing is as it was when the range was tuned.
     """
-    with open_bench(backend, result.range.at(tokens), result.conditions) as bench:
+    conditions = result.conditions_of(interval := result.interval_of(tokens))
+    with open_bench(backend, result.range.at(tokens), conditions) as bench:
         above = [anchor.plan for anchor in result.powers_of_two if anchor.tokens >= tokens][:1]
         peers: Peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
         if bench.problem.is_beyond_library:
-            peers = baseline_plans(bench.problem, backend, result.conditions)
-        interval = result.interval_of(tokens)
+            peers = baseline_plans(bench.problem, backend, conditions)
         return _verdict(bench, interval, peers, faults or Faults(), with_reading=False)
 
 

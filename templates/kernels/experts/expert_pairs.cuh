@@ -15,12 +15,12 @@ struct PairsUp {
                              const u8* zero_points) {
     // The second product starts only after this wait, so it can read the ids at once.
     if constexpr (P::chained) await_previous_kernel();
-    const int pair = blockIdx.x / P::tile_blocks, token = pair / P::top_k;
+    const int pair = blockIdx.x / P::tile_parts, token = pair / P::top_k;
     if (token >= tokens || !is_expert<P>(ids[pair])) return;
     const auto own = Stacked<P>{w, bias, {scales, zero_points}}.of(ids[pair]);
     SmallBatch<P>::run(own.w, x + token * P::ldb, inner + pair * P::ldc, 1, 0, nullptr, own.bias, 1,
                        own.groups.scales, nullptr, own.groups.zero_points,
-                       blockIdx.x % P::tile_blocks);
+                       blockIdx.x % P::tile_parts);
   }
 };
 
@@ -36,8 +36,8 @@ struct PairsDown {
                              u16* y, const typename P::Weights::Stored* w, const u16* bias,
                              const typename Stacked<P>::Groups::Scale* scales,
                              const u8* zero_points) {
-    const int token = blockIdx.x / P::tile_blocks, warp = threadIdx.x / 32;
-    const int first_row = blockIdx.x % P::tile_blocks * Warp::block_rows;
+    const int token = blockIdx.x / P::tile_parts, warp = threadIdx.x / 32;
+    const int first_row = blockIdx.x % P::tile_parts * Warp::block_rows;
     const int pair = token * P::top_k + warp / P::warps_k, id = token < tokens ? ids[pair] : -1;
     __shared__ typename Warp::Partial partials[P::top_k * P::warps_k];
     __shared__ float shifts[P::top_k][Warp::block_rows], factors[P::top_k];

@@ -14,6 +14,10 @@
 //
 // A format has a `Decoder` for a group of weights, which gives each as the nearest 16-bit number.
 // So every plan multiplies the very weights that a dequantised checkpoint would hold.
+//
+// A format may also have a `Quick` decoder, which gives the same numbers in fewer instructions, but
+// only for the small scales that checkpoints have. It takes the scales of two rows, in the halves
+// of a word, unless they have any `excess`. A pipeline chooses between the two as it goes.
 
 constexpr __device__ u32 twice(u32 bits) { return bits * 0x10001; }
 
@@ -31,6 +35,9 @@ struct FourBits {
   static constexpr int in_pack = 32, scale_rows = 1, scale_depth = 0;
   static_assert(group_size % in_pack == 0, "a pack has one scale");
   static_assert(sizeof(Scale) <= 2, "a scale and its zero point share a register");
+
+  template <class To>
+  static constexpr bool has_quick = false;
 
   // In a row of so many values of k, how many groups there are, and how many come before value k.
   static constexpr __device__ int groups_in(int length) {

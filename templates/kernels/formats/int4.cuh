@@ -34,4 +34,28 @@ struct Int4 : FourBits<u16, group_size, zero_points> {
       return times_pair<To>(fma_pair<To>(bits, unit, offsets[i % 2]), factors);
     }
   };
+
+  template <class To>
+  static constexpr bool has_quick = To::is_bf16 && !zero_points;
+
+  // One FMA gives nibble * scale - 8 * scale, and rounds once. It takes the nibbles as bits alone,
+  // so 2^133 times the scale must be finite.
+  struct Quick {
+    u32 offsets, factors[2];
+
+    static __device__ u32 excess(u32 scales) {
+      return ((scales & twice(0x7fff)) + twice(0x8000) - two_to<Bf16>(-5)) & twice(0x8000);
+    }
+
+    __device__ explicit Quick(u32 scales) {
+      offsets = times_pair<Bf16>(scales, two_to<Bf16>(3, true));
+      factors[1] = times_pair<Bf16>(offsets, two_to<Bf16>(126, true));
+      factors[0] = times_pair<Bf16>(factors[1], two_to<Bf16>(4));
+    }
+
+    __device__ u32 pair(u32 word, int i, int row) const {
+      const u32 bits = word >> i / 2 * 8 & twice(i % 2 ? 0xf0 : 0x0f);
+      return fma_pair<Bf16>(bits, twice_half(factors[i % 2], row), twice_half(offsets, row));
+    }
+  };
 };

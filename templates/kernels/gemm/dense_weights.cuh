@@ -1,6 +1,6 @@
 // How weights get from memory to a pipeline's multiplier. Each way is a decoder, with:
 //   Stage      its part of a stage in shared memory
-//   Scales     those of a stage; see scaled_weights.cuh for decoders that have any
+//   Scales     those that come through the ring, with `scales_each_stage` or only with the first
 //   output_of  the output, within a block's, that a row of the products adds up. With a gate, row
 //              r + 8 of each 16 is the up row of gate row r.
 //   copy       starts a thread's share of a stage's copies
@@ -8,6 +8,7 @@
 //              have a slice of 32 bytes of k. If they are `transposed`, a line holds one k.
 //   decode     for any others, gives a lane its numbers in 16 bits, laid out as for mma.sync
 //   start      for grouped weights, has a multiplying lane fetch its first scales
+//   prefetch   for grouped weights, has a copier send a job's scales on their way to L2
 
 #pragma once
 
@@ -15,6 +16,10 @@
 #include "../ptx/hopper.cuh"
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
+
+// Whether every line of every block has a row of W.
+template <class P>
+constexpr bool rows_are_whole = P::m % P::rows == 0 && P::rows % 16 == 0;
 
 template <int count>
 struct alignas(1024) Lines {
@@ -34,14 +39,19 @@ struct alignas(1024) Lines {
 template <bool once, int count, int chunks, class T, class Offset, class Further, class Index>
 __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, int rows, int ks,
                                     u32 thread, Offset offset, Further further, Index index) {
-  constexpr int across = 8 * chunks, each = copiers / across, in_pack = sizeof(Pack) / sizeof(T);
+  // Weights are read in the longest runs. A thread takes fewer rows of x, whose starts it may hold.
+  constexpr int across = once ? 8 * chunks : 8, each = copiers / across;
+  constexpr int in_pack = sizeof(Pack) / sizeof(T);
   const int pack = thread % across, line = thread / across;
-  from += offset(line) + in_pack * pack, rows -= index(line);
+  from += offset(line) + in_pack * pack, rows -= index(line), ks -= in_pack * pack;
 #pragma unroll
   for (int first = 0; first < count; first += each) {
-    start_copy<once>(to[pack / 8].at(first, line, pack),
-                     reinterpret_cast<const u16*>(from + further(first)), in_pack * pack < ks,
-                     index(first) < rows);
+#pragma unroll
+    for (int chunk = 0; chunk < 8 * chunks / across; ++chunk) {
+      start_copy<once>(to[pack / 8 + chunk].at(first, line, pack),
+                       reinterpret_cast<const u16*>(from + further(first) + 8 * in_pack * chunk),
+                       8 * in_pack * chunk < ks, index(first) < rows);
+    }
   }
 }
 
@@ -49,6 +59,7 @@ __device__ inline void copy_along_k(Lines<count> (&to)[chunks], const T* from, i
 template <class P>
 struct DealtRows {
   static constexpr bool gated = P::Activation::gated, neighbours = !gated;
+  static constexpr bool scales_each_stage = scales_by_block<P>;
   static constexpr int lines = (P::rows + 15) / 16 * 16;
 
   static __device__ int output_of(u32 row) {
@@ -60,9 +71,9 @@ struct DealtRows {
   }
 };
 
-template <class P>
-struct OutIn : DealtRows<P> {
-  using DealtRows<P>::lines, DealtRows<P>::output_of, DealtRows<P>::source_of;
+template <class P, class Rows>
+struct RowsInLines : Rows {
+  using Rows::lines, Rows::output_of, Rows::source_of;
   using Stage = Lines<lines>[P::depth / (8 * P::Weights::in_pack)];
   struct Scales {};
   static constexpr bool transposed = false;
@@ -73,7 +84,7 @@ struct OutIn : DealtRows<P> {
                               int outputs, int k, int ks, u32 thread) {
     const auto offset = [](u32 row) { return source_of(row) * P::lda; };
     copy_along_k<true>(to, w + first_output * P::lda + k, outputs, ks, thread, offset, offset,
-                       [](u32 row) { return output_of(row); });
+                       [](u32 row) { return rows_are_whole<P> ? 0 : output_of(row); });
   }
 
   static __device__ int locate(int group, int slice) {
@@ -81,10 +92,14 @@ struct OutIn : DealtRows<P> {
   }
 };
 
+template <class P>
+struct OutIn : RowsInLines<P, DealtRows<P>> {};
+
 // W is [in, out], so a line holds one k for a warpgroup's 64 rows.
 template <class P>
 struct InOut {
   static constexpr bool gated = P::Activation::gated, neighbours = false, transposed = true;
+  static constexpr bool scales_each_stage = false;
   static constexpr int groups = (P::rows + 63) / 64, overrun = 0;
   using Stage = Lines<P::depth>[groups];
   struct Scales {};

@@ -1,25 +1,12 @@
 #pragma once
 
-#include "dense_weights.cuh"
 #include "epilogues.cuh"
-
-// How far apart a y wants the tokens in shared memory, or 0 if it is written directly.
-template <class Y>
-constexpr int tile_pitch = Y::tile_pitch;
-template <class T>
-constexpr int tile_pitch<T*> = 0;
+#include "ring.cuh"
 
 // y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens.
 //
-// A block owns `rows` rows of W, up to `width` tokens and one part of k. Its warps have three jobs:
-//
-//   2 warps copy W --+    +- a ring of stages in shared memory -+    4 warps for each 64 rows
-//                    +--> | [W | x]  [W | x]  ...  [W | x]      | --> multiply, keeping sums
-//   2 warps copy x --+    +-- full: all copies have landed -----+    in registers
-//                             empty: every warp has read it
-//
-// Weights are the 64-row operand of a product. In each unit of 16 rows by 8 tokens, lane 4g + t
-// has:
+// W and x come through the ring of ring.cuh. Four warps multiply each 64 rows of a job, and keep
+// the sums in registers. In each unit of 16 rows by 8 tokens, lane 4g + t has:
 //
 //              token 2t   token 2t + 1
 //   row g        sum 0       sum 1        The decoder says which rows of W those two are:
@@ -30,257 +17,178 @@ constexpr int tile_pitch<T*> = 0;
 //
 // P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
 // a call. The rest are choices:
-//   rows      of W in a block. Any multiple of 8 will do, so that the SMs can be filled evenly.
-//   width     tokens in a block. Blocks that share rows are neighbours, and share them through L2.
-//   blocks_k  blocks of a cluster that split k
-//   depth     values of k in a stage
-//   stages    in the ring
-//   slabs     of 64 rows that four warps take in turn, which lets a wide block have 256 rows
-//   residents the blocks that an SM must have registers for
+//   rows       of W in a job. Any multiple of 8 will do, so that the SMs can be filled evenly.
+//   width      tokens in a job. Jobs that share rows are neighbours, and share them through L2.
+//   blocks_k   blocks of a cluster that split k
+//   teams      of warps that split k within a block. With few rows, they hide each other's waits.
+//   depth      values of k in a stage
+//   stages     in the ring
+//   residents  the blocks that an SM must have registers for
+//   narrowing  a job with few tokens runs products that are narrower by this, or by twice this
 //
 // The Decoder knows how the weights lie, and the Multiplier which instructions multiply them.
-// y is a pointer, or else it takes a block's outputs from shared memory, as Fp8Outputs does.
-template <class P, template <class> class Decoder, template <class, class> class Multiplier>
+template <class P, template <class> class Decoder, template <class, class, int> class Multiplier>
 struct Pipeline {
   using Weights = Decoder<P>;
   using Out = typename P::Out;
   using Stored = typename Out::Stored;
   using Activation = typename P::Activation;
-  using Scales = typename Weights::Scales;
-  using Products = Multiplier<P, Weights>;
-  using W = typename P::Weights::Stored;
   using X = typename P::Tokens::Stored;
-  using Groups = typename P::Weights::Groups;
 
-  // Scales that hold for all of k come once, with the first stage.
-  static constexpr bool scaled = P::Weights::scaled, by_block = scales_by_block<P>;
   static constexpr bool gated = Activation::gated;
-  static constexpr int outputs = P::m / (1 + gated), block_outputs = P::rows / (1 + gated);
-  static constexpr int multipliers = (P::rows + 63) / 64 / P::slabs * 128;
-  static constexpr int used_warps = (P::rows + 15) / 16 / P::slabs;
-  static constexpr int blocks_n = (P::n + P::width - 1) / P::width;
-  static constexpr int steps = (P::k + P::depth * P::blocks_k - 1) / (P::depth * P::blocks_k);
+  static constexpr int team_warps = (P::rows + 63) / 64 * 4, used_warps = (P::rows + 15) / 16;
+  static constexpr int multipliers = 32 * team_warps * P::teams;
   static constexpr int units = P::width / 8, share = (units + P::blocks_k - 1) / P::blocks_k;
-  static constexpr bool m_is_whole = P::m % P::rows == 0;
-  static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
-  static constexpr bool k_is_whole = steps * P::depth * P::blocks_k == P::k;
 
-  // Decoded weights and further slabs need registers, which the copiers can spare.
-  static constexpr int registers = 65536 / P::residents / (multipliers + 2 * copiers) / 8 * 8;
-  static constexpr int copier_registers =
-      P::residents > 1 ? 32 : P::slabs > 1 ? 40 : registers > 96 ? 56 : 32;
-  static constexpr int multiplier_registers =
-      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
-  static constexpr bool short_of_registers =
-      (P::Weights::grouped && P::width / 2 + 56 > registers) ||
-      (P::slabs > 1 && (P::slabs + 1) * P::width / 2 + 40 > registers);
-
-  struct Stage {
-    typename Weights::Stage w;
-    Lines<P::width> x[P::depth / (8 * P::Tokens::in_pack)];
-  };
-
-  struct Shared {
-    Stage stages[P::stages];
-    Barrier full[P::stages], empty[P::stages];
+  struct Mail {
     Inbox inbox;
-    Scales scales[by_block ? P::stages : 1];
     Quad received[P::blocks_k][P::blocks_k > 1 ? share * used_warps * 32 : 1];
   };
+  using Stages = Ring<P, Weights, multipliers, Mail>;
+  using Turn = typename Stages::Turn;
 
-  static_assert(P::rows % 8 == 0 && P::rows <= 256, "a block has up to four warpgroups");
-  static_assert(P::slabs == 1 || (P::rows % (64 * P::slabs) == 0 && P::blocks_k == 1),
-                "slabs are whole, and are not exchanged");
+  // Decoded weights need registers, which the copiers can spare.
+  static constexpr int registers = 65536 / P::residents / (multipliers + 2 * copiers) / 8 * 8;
+  static constexpr int copier_registers = registers > 128 ? 72 : registers > 96 ? 56 : 32;
+  static constexpr int multiplier_registers =
+      registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
+  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
+
+  static_assert(P::rows % 8 == 0 && multipliers <= 512, "a block has up to four warpgroups");
   static_assert(P::width % 8 == 0 && P::width <= 256, "a product takes tokens in eights");
-  static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
-  static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
-                "a copy is aligned to 16 bytes");
-  static_assert(P::k % P::Weights::in_pack == 0, "a copy is all inside a row or all outside");
-  static_assert(P::stages >= 2 || steps == 1, "a stage is freed only once the next is full");
+  static_assert(P::narrowing % 8 == 0 && 2 * P::narrowing < P::width, "and at least eight");
   static_assert(P::blocks_k <= 8, "a larger cluster is not portable");
+  static_assert(Stages::parts == 1 || !(Stages::stays || P::narrowing),
+                "sums are handed on only for one whole job");
   static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
-  static_assert(sizeof(Shared) <= P::shared_bytes, "the launch must ask for all of it");
-  static_assert(sizeof(Shared::stages) - sizeof(Stage::x) + Weights::overrun <= P::shared_bytes,
+  static_assert(sizeof(Stages) <= P::shared_bytes, "the launch must ask for all of it");
+  static_assert(sizeof(Stages::stages) - sizeof(Stages::Stage::x) + Weights::overrun <=
+                    P::shared_bytes,
                 "the last stage's products must stay inside shared memory");
 
-  // What a block owns.
-  struct Part {
-    int rank, first_output, first_token, outputs, tokens;
+  // The i-th of the units that a block finishes for a warp. It may lie past the last.
+  static __device__ int unit_of(int rank, int warp, int i) {
+    return i * P::blocks_k + (rank + used_warps * P::blocks_k - warp) % P::blocks_k;
+  }
 
-    __device__ Part(u32 block, int count) {
-      const int tile = block / P::blocks_k;
-      rank = block % P::blocks_k;
-      first_output = tile / blocks_n * block_outputs;
-      outputs = m_is_whole ? block_outputs : min(block_outputs, Pipeline::outputs - first_output);
-      // Blocks that share weights must keep pace, or the second would no longer find them in L2.
-      const int each = (count + blocks_n - 1) / blocks_n;
-      first_token = tile % blocks_n * each, tokens = min(each, count - first_token);
-    }
+  static __device__ int team_of(int warp) { return P::teams > 1 ? warp / team_warps : 0; }
 
-    // The i-th of the units that this block finishes for a warp. It may lie past the last.
-    __device__ int unit(int warp, int i) const {
-      return i * P::blocks_k + (rank + used_warps * P::blocks_k - warp) % P::blocks_k;
-    }
-  };
+  template <int depth, class Products>
+  static __device__ void take_stage(Stages& ring, Turn& turn, Turn& before, Products& products,
+                                    Weights& decoder, int first_k, int step, int warp) {
+    auto& stage = ring.await(turn);
+    const auto free = [&] {
+      if (!Products::frees_late || step > 0) ring.free(Products::frees_late ? before : turn);
+    };
+    products.template multiply<depth>(decoder, stage.w, stage.x, ring.scales_of(turn),
+                                      first_k + step * P::depth, warp, free);
+    before = turn, turn.advance(P::teams);
+  }
 
-  // A place in the ring, and the phase of its barriers on this lap.
-  struct Turn {
-    int stage = 0, phase = 0;
-
-    __device__ void advance() {
-      if (++stage == P::stages) stage = 0, phase ^= 1;
-    }
-  };
-
-  // `copy` takes a stage, its first k, and how many are left. With `early`, the first copies start
-  // before the barriers are known to be open.
-  template <bool early, class Copy, class CopyScales>
-  static __device__ void fill_ring(Shared& shared, const Part& part, Copy copy,
-                                   CopyScales copy_scales) {
-    Turn turn;
+  template <class Products>
+  static __device__ void drain(Stages& ring, Turn& turn, const Job<P>& job, Products& products,
+                               Weights& decoder, int warp) {
+    const int first_k = Stages::first_k(job.rank, team_of(warp_index()));
+    // Where k ends well inside the last stage, the zeros after it are not decoded.
+    constexpr int last_depth = P::k - (Stages::steps - 1) * P::depth;
+    constexpr bool ends_early =
+        P::Weights::grouped && Stages::parts == 1 && 32 * (P::depth - last_depth) > P::k;
+    Turn before;
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step, turn.advance()) {
-      if (step >= P::stages) shared.empty[turn.stage].await(turn.phase ^ 1);
-      const int k = (part.rank * steps + step) * P::depth;
-      copy(shared.stages[turn.stage], k, k_is_whole ? P::depth : P::k - k);
-      if (by_block || (scaled && step == 0)) copy_scales(shared.scales[by_block * turn.stage], k);
-      if (early && step == 0) meet();
-      shared.full[turn.stage].arrive_after_copies();
+    for (int step = 0; step < Stages::steps - ends_early; ++step) {
+      take_stage<P::depth>(ring, turn, before, products, decoder, first_k, step, warp);
     }
-    await_copies();
+    if constexpr (ends_early) {
+      take_stage<last_depth>(ring, turn, before, products, decoder, 0, Stages::steps - 1, warp);
+    }
+    products.finish(ring.scales[0], warp);
+    if (Products::frees_late && Stages::stays) ring.free(before);
   }
 
-  static __device__ void copy_weights(Shared& shared, const Part& part, const W* w,
-                                      const typename Groups::Scale* scales) {
-    const int copier = threadIdx.x % copiers;
-    const auto copy = [&](Stage& stage, int k, int ks) {
-      Weights::copy(stage.w, w, part.first_output, part.outputs, k, ks, copier);
-    };
-    fill_ring<true>(shared, part, copy, [&](Scales& to, int k) {
-      if constexpr (scaled) to.copy_w(scales, part.first_output, part.outputs, k, copier);
-    });
-  }
-
-  static __device__ void copy_tokens(Shared& shared, const Part& part, const X* x,
-                                     const float* scales, const int* sources) {
-    // A thread copies from every `each`-th token.
-    constexpr int across = P::depth / P::Tokens::in_pack, each = copiers / across;
-    const int copier = threadIdx.x % copiers;
-    u32 starts[(P::width + each - 1) / each];
+  // The first team takes in the others' sums, in their order. They go where the stages were.
+  static __device__ void join_teams(Stages& ring, float (&sums)[4 * units], int team) {
+    using Handed = Quad[P::teams - 1][units][32 * team_warps];
+    static_assert(sizeof(Handed) <= sizeof(ring.stages), "the ring has room for them");
+    Handed& handed = *reinterpret_cast<Handed*>(ring.stages);
+    const int thread = threadIdx.x % (32 * team_warps);
+    meet_first<multipliers>();
 #pragma unroll
-    for (int first = 0; first < P::width * P::Tokens::gathered; first += each) {
-      starts[first / each] = sources[min(first + copier / across, part.tokens - 1)] * u32(P::ldb);
+    for (int i = 0; i < units; ++i) {
+      const float* four = sums + 4 * i;
+      if (team > 0) handed[team - 1][i][thread] = {four[0], four[1], four[2], four[3]};
     }
-    int rows[(P::width + copiers - 1) / copiers];  // of the tokens whose scales it copies
+    meet_first<multipliers>();
+    if (team > 0) return;
 #pragma unroll
-    for (int first = 0; first < P::width * P::Tokens::gathered; first += copiers) {
-      rows[first / copiers] = sources[min(first + copier, part.tokens - 1)];
+    for (int i = 0; i < (P::teams - 1) * units; ++i) {
+      const Quad other = handed[i / units][i % units][thread];
+#pragma unroll
+      for (int sum = 0; sum < 4; ++sum) sums[i % units * 4 + sum] += other.value[sum];
     }
-    const auto row = [&](int first) {
-      return P::Tokens::gathered ? rows[first / copiers] : part.first_token + first + copier;
-    };
-    const auto own = [](int token) { return P::Tokens::gathered ? 0 : token * P::ldb; };
-    const auto further = [&](int first) {
-      return P::Tokens::gathered ? starts[first / each] : own(first);
-    };
-    meet();
-    if constexpr (P::overlap) await_previous_kernel();
-    const auto copy = [&](Stage& stage, int k, int ks) {
-      copy_along_k<false>(stage.x, x + part.first_token * P::ldb + k,
-                          n_is_whole ? P::width : part.tokens, ks, copier, own, further,
-                          [](int token) { return token; });
-    };
-    fill_ring<false>(shared, part, copy, [&](Scales& to, int k) {
-      if constexpr (P::Tokens::scaled) to.copy_x(scales, row, part.tokens, k, copier);
-    });
-  }
-
-  static __device__ void drain_ring(Shared& shared, Products& products, Weights& decoder,
-                                    int first_k, int warp) {
-    constexpr bool late = Products::frees_late;
-    Turn turn, before;
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, before = turn, turn.advance()) {
-      Stage& stage = shared.stages[turn.stage];
-      const auto free = [&] {
-        if ((!late || step > 0) && threadIdx.x % 32 == 0)
-          shared.empty[(late ? before : turn).stage].arrive();
-      };
-      shared.full[turn.stage].await(turn.phase);
-      products.multiply(decoder, stage.w, stage.x, shared.scales[by_block * turn.stage],
-                        first_k + step * P::depth, warp, free);
-    }
-    products.finish(shared.scales[0], warp);
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
-  static __device__ void exchange(Shared& shared, const Part& part, const float (&sums)[4 * units],
-                                  int warp) {
+  static __device__ void exchange(Mail& mail, int rank, const float (&sums)[4 * units], int warp) {
 #pragma unroll
     for (int unit = 0; unit < units; ++unit) {
       const float* four = sums + 4 * unit;
-      Quad* slot = &shared.received[part.rank][unit / P::blocks_k * used_warps * 32 + threadIdx.x];
-      shared.inbox.send((unit + warp) % P::blocks_k, slot, {four[0], four[1], four[2], four[3]});
+      Quad* slot = &mail.received[rank][unit / P::blocks_k * used_warps * 32 + threadIdx.x];
+      mail.inbox.send((unit + warp) % P::blocks_k, slot, {four[0], four[1], four[2], four[3]});
     }
-    shared.inbox.await_bytes();
+    mail.inbox.await_bytes();
   }
 
-  static __device__ int bytes_received(const Part& part) {
+  static __device__ int bytes_received(int rank) {
     int count = 0;
 #pragma unroll
     for (int warp = 0; warp < used_warps; ++warp) {
-      count += share - (part.unit(warp, share - 1) >= units);
+      count += share - (unit_of(rank, warp, share - 1) >= units);
     }
     return count * P::blocks_k * 32 * sizeof(Quad);
   }
 
   // A thread's four outputs in each unit, or its two where the rows are a gate and its up row.
   struct Outputs {
-    const Part& part;
+    static constexpr bool in_pairs =
+        Weights::neighbours && sizeof(Stored) == 2 && P::m % 2 == 0 && P::ldc % 2 == 0;
+
+    const Job<P>& job;
     int warp, output[2];
     float shifts[P::accumulate ? share : 1][4] = {};  // what is added to each product
 
-    __device__ Outputs(const Part& block, int own_warp) : part(block) { stand_for(own_warp); }
-
-    // In a further slab, a warp has the rows of one that is further on.
-    __device__ void stand_for(int other_warp) {
-      warp = other_warp;
+    __device__ Outputs(const Job<P>& own_job, int own_warp) : job(own_job), warp(own_warp) {
       const int row = 16 * warp + threadIdx.x % 32 / 4;
       output[0] = Weights::output_of(row), output[1] = output[0] + Weights::output_of(8);
     }
 
+    __device__ bool has_unit(int i) const {
+      return units % P::blocks_k == 0 || unit_of(job.rank, warp, i) < units;
+    }
     __device__ int token(int i, int sum) const {
-      return part.unit(warp, i) * 8 + threadIdx.x % 4 * 2 + sum % 2;
+      return unit_of(job.rank, warp, i) * 8 + threadIdx.x % 4 * 2 + sum % 2;
     }
     __device__ bool has_row(int sum) const {
-      return (m_is_whole && P::rows % 16 == 0) || output[sum / 2] < part.outputs;
+      return rows_are_whole<P> || output[sum / 2] < job.outputs;
     }
     __device__ bool exists(int i, int sum) const {
-      const bool in_block = units % P::blocks_k == 0 || part.unit(warp, i) < units;
-      return in_block && has_row(sum) && (n_is_whole || token(i, sum) < part.tokens);
+      return has_unit(i) && has_row(sum) && (Stages::n_is_whole || token(i, sum) < job.tokens);
     }
-    template <int pitch = 0>
     __device__ i64 index(int i, int sum) const {
-      if constexpr (pitch > 0) return token(i, sum) * pitch + output[sum / 2];
-      return (part.first_token + token(i, sum)) * P::ldc + part.first_output + output[sum / 2];
+      return (job.first_token + token(i, sum)) * P::ldc + job.first_output + output[sum / 2];
     }
 
-    __device__ void fetch(const Stored* addend, const Stored* bias, float beta) {
+    __device__ void fetch(const Stored* addend, float beta) {
 #pragma unroll
       for (int j = 0; j < 4 * (P::accumulate ? share : 1); ++j) {
         const int i = j / 4, sum = j % 4;
-        const int row = part.first_output + output[sum / 2] + gated * (sum / 2) * outputs;
+        const int row = job.first_output + output[sum / 2] + gated * (sum / 2) * (P::m / 2);
         const float old = P::accumulate && exists(i, sum) ? Out::widen(addend[index(i, sum)]) : 0;
-        shifts[i][sum] = P::bias && has_row(sum) ? Out::widen(bias[row]) : 0;
+        shifts[i][sum] = P::bias && has_row(sum) ? Out::widen(job.bias[row]) : 0;
         if (P::accumulate) shifts[i][sum] += beta * old;
       }
     }
 
-    template <int pitch>
     __device__ void store(Stored* y, int i, const Quad& sums, float alpha) const {
-      struct alignas(2 * sizeof(Stored)) Two {
-        Stored low, high;
-      };
       const auto value = [&](int sum) {
         const float product = alpha * sums.value[sum];
         return P::accumulate || P::bias ? product + shifts[P::accumulate ? i : 0][sum] : product;
@@ -289,104 +197,104 @@ struct Pipeline {
       for (int sum = 0; sum < 2; ++sum) {
         if constexpr (gated) {
           const Stored both = Out::narrow(Activation::of(value(sum), value(sum + 2)));
-          // A tile has room for every output, which saves a branch.
-          if (pitch > 0 || exists(i, sum)) y[index<pitch>(i, sum)] = both;
+          if (exists(i, sum)) y[index(i, sum)] = both;
         } else {
-          const Two two{Out::narrow(Activation::of(value(sum))),
-                        Out::narrow(Activation::of(value(sum + 2)))};
-          if constexpr (Weights::neighbours && P::m % 2 == 0 && P::ldc % 2 == 0) {
-            if (exists(i, sum)) *reinterpret_cast<Two*>(y + index<pitch>(i, sum)) = two;
+          const float low = Activation::of(value(sum)), high = Activation::of(value(sum + 2));
+          if constexpr (in_pairs) {
+            u32* to = reinterpret_cast<u32*>(y + index(i, sum));
+            if (exists(i, sum)) *to = narrow_pair<Out>(low, high);
           } else {
-            if (exists(i, sum)) y[index<pitch>(i, sum)] = two.low;
-            if (exists(i, sum + 2)) y[index<pitch>(i, sum + 2)] = two.high;
+            if (exists(i, sum)) y[index(i, sum)] = Out::narrow(low);
+            if (exists(i, sum + 2)) y[index(i, sum + 2)] = Out::narrow(high);
           }
         }
       }
     }
   };
 
-  template <int pitch>
-  static __device__ void store_slab(Shared& shared, const Outputs& mine,
-                                    const float (&sums)[4 * units], Stored* y, float alpha) {
-    if constexpr (P::blocks_k > 1) exchange(shared, mine.part, sums, mine.warp);
+  template <int count>
+  static __device__ void store(Mail& mail, const Outputs& mine, const float (&sums)[count],
+                               Stored* y, float alpha) {
+    if constexpr (P::blocks_k > 1) exchange(mail, mine.job.rank, sums, mine.warp);
 #pragma unroll
-    for (int i = 0; i < share; ++i) {
+    for (int i = 0; i < (P::blocks_k > 1 ? share : count / 4); ++i) {
       Quad total{sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
       if constexpr (P::blocks_k > 1) {
-        if (units % P::blocks_k != 0 && mine.part.unit(mine.warp, i) >= units) break;
+        if (!mine.has_unit(i)) break;
         total = {};
 #pragma unroll
         for (int rank = 0; rank < P::blocks_k; ++rank) {
-          const Quad other = shared.received[rank][i * used_warps * 32 + threadIdx.x];
+          const Quad other = mail.received[rank][i * used_warps * 32 + threadIdx.x];
 #pragma unroll
           for (int sum = 0; sum < 4; ++sum) total.value[sum] += other.value[sum];
         }
       }
-      mine.template store<pitch>(y, i, total, alpha);
+      mine.store(y, i, total, alpha);
     }
   }
 
-  template <class Y>
-  static __device__ void run(const W* w, const X* x, Y y, float alpha, float beta,
-                             const Stored* addend, const Stored* bias, int tokens,
-                             const typename Groups::Scale* w_scales = nullptr,
-                             const float* x_scales = nullptr, const u8* zero_points = nullptr,
-                             u32 block = blockIdx.x, const int* sources = nullptr) {
+  // Each width has sums and stores of its own. Were they shared, ptxas would run one product at a
+  // time.
+  template <int width = P::width>
+  static __device__ void finish_job(Stages& ring, Turn& turn, const Outputs& mine, Weights& decoder,
+                                    Stored* y, float alpha) {
+    if constexpr (width > P::width - 2 * P::narrowing) {
+      if (mine.job.tokens <= width - P::narrowing) {
+        return finish_job<width - P::narrowing>(ring, turn, mine, decoder, y, alpha);
+      }
+    }
+    Multiplier<P, Weights, width> products;
+    drain(ring, turn, mine.job, products, decoder, mine.warp);
+    const int team = team_of(warp_index());
+    if constexpr (P::teams > 1) join_teams(ring, products.sums, team);
+    if (team == 0 && mine.warp < used_warps) store(ring.rest, mine, products.sums, y, alpha);
+  }
+
+  // `job_at` gives a job from its index.
+  template <class JobAt>
+  static __device__ void run_jobs(JobAt job_at, const X* x, const float* x_scales,
+                                  const int* sources, Stored* y, float alpha = 1, float beta = 0,
+                                  const Stored* addend = nullptr) {
     extern __shared__ __align__(1024) char dynamic[];
-    Shared& shared = *reinterpret_cast<Shared*>(dynamic);
-    const Part part(block, P::ragged ? tokens : P::n);
-    if (P::ragged && part.tokens <= 0) return;
-    if constexpr (P::blocks_k > 1) shared.inbox.open();
+    Stages& ring = *reinterpret_cast<Stages*>(dynamic);
+    const Job<P> first = job_at(blockIdx.x);
+    if (P::ragged && first.tokens <= 0) return;
+    if constexpr (P::blocks_k > 1) ring.rest.inbox.open();
     const int warp = warp_index();
 
     if (warp >= multipliers / 32) {
       if constexpr (short_of_registers) give_up_registers<copier_registers>();
-      // The weights wait for nothing. x has warps of its own, so it never queues behind them.
-      if (warp >= (multipliers + copiers) / 32) return copy_weights(shared, part, w, w_scales);
-      return copy_tokens(shared, part, x, x_scales, sources);
+      return ring.fill(warp, first, job_at, x, x_scales, sources);
     }
     if constexpr (short_of_registers) take_registers<multiplier_registers>();
 
-    const int first_k = part.rank * steps * P::depth;
-    Weights decoder;
-    if constexpr (P::Weights::grouped) {
-      decoder.start({w_scales, zero_points}, part.first_output, part.outputs, first_k, warp);
-    }
-
-    // Lanes that each opened a barrier would take turns, and start the block up to 1 us later.
-    if (threadIdx.x == 32) {
-#pragma unroll
-      for (int stage = 0; stage < P::stages; ++stage) {
-        shared.full[stage].open(2 * copiers), shared.empty[stage].open(multipliers / 32);
+    const int team = team_of(warp), own_warp = warp - team * team_warps;
+    Turn turn{team};
+    Stages::each_job(first, job_at, [&](const Job<P>& job) {
+      Weights decoder;
+      if constexpr (P::Weights::grouped) {
+        const int first_k = Stages::first_k(job.rank, team);
+        decoder.start(job.groups, job.first_output, job.outputs, first_k, own_warp);
       }
-    }
-    meet();
-    if constexpr (P::blocks_k > 1) shared.inbox.expect(bytes_received(part));
-    if constexpr (P::overlap) await_previous_kernel();
-
-    Outputs mine(part, warp);
-    if (warp < used_warps) mine.fetch(addend, bias, beta);
-    Products products;
-    drain_ring(shared, products, decoder, first_k, warp);
-    if (warp >= used_warps) return;
-
-    constexpr int pitch = tile_pitch<Y>;
-    const auto store = [&](Stored* to) {
-#pragma unroll
-      for (int slab = 0; slab < P::slabs; ++slab) {
-        if (slab > 0) mine.stand_for(warp + slab * used_warps), mine.fetch(addend, bias, beta);
-        store_slab<pitch>(shared, mine, products.sums[slab], to, alpha);
+      if (turn.is_first(team)) {
+        ring.open();
+        if constexpr (P::blocks_k > 1) ring.rest.inbox.expect(bytes_received(job.rank));
+        if constexpr (P::overlap) await_previous_kernel();
       }
+      Outputs mine(job, own_warp);
+      if (warp < used_warps) mine.fetch(addend, beta);
+      finish_job(ring, turn, mine, decoder, y, alpha);
+    });
+  }
+
+  static __device__ void run(const typename P::Weights::Stored* w, const X* x, Stored* y,
+                             float alpha, float beta, const Stored* addend, const Stored* bias,
+                             int tokens,
+                             const typename P::Weights::Groups::Scale* w_scales = nullptr,
+                             const float* x_scales = nullptr, const u8* zero_points = nullptr) {
+    const auto job_at = [&](u32 index) {
+      return Job<P>{w, {w_scales, zero_points}, bias}.place(index, P::ragged ? tokens : P::n);
     };
-    if constexpr (pitch == 0) {
-      store(y);
-    } else {
-      static_assert(sizeof(Stored) * pitch * P::width <= sizeof(Shared::stages) && P::blocks_k == 1,
-                    "the tile takes the ring's place");
-      Stored* tile = reinterpret_cast<Stored*>(shared.stages);
-      meet_first<multipliers>(), store(tile), meet_first<multipliers>();
-      y.from(part.first_token)
-          .template take<multipliers>(tile, part.first_output, part.outputs, part.tokens);
-    }
+    run_jobs(job_at, x, x_scales, nullptr, y, alpha, beta, addend);
   }
 };

@@ -69,12 +69,12 @@ struct ScaledOutIn : OutIn<P> {
     }
   }
 
-  template <bool with_scales>
+  template <int width, bool with_scales>
   static __device__ void add(float* sums, const float* product, const Scales& scales, int warp,
                              int block) {
     const int row = 16 * warp + threadIdx.x % 32 / 4, token = threadIdx.x % 4 * 2;
 #pragma unroll
-    for (int i = 0; i < P::width / 2; ++i) {
+    for (int i = 0; i < width / 2; ++i) {
       float scale = 1;
       if constexpr (with_scales) scale = scales.w[block][row + (rows_alike ? 0 : i / 2 % 2 * 8)];
       if constexpr (with_scales && Tokens::scaled)

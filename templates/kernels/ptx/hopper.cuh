@@ -15,6 +15,9 @@ __device__ inline void meet_first() {
   asm volatile("barrier.sync 1, %0;" ::"n"(count) : "memory");
 }
 
+// Waits until every thread of the cluster has opened its inbox.
+__device__ inline void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
 // Whole warpgroups lower or raise the registers that each of their threads has.
 template <int count>
 __device__ inline void give_up_registers() {
@@ -89,10 +92,27 @@ __device__ inline void start_copy(float* to, const float* from, bool exists, boo
 
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// Sends the line at an address on its way to L2, and waits for nothing.
+__device__ inline void prefetch_line(const void* at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
 // Word i is word `lane % 4` of the pack that lane `8 * i + lane / 4` points to.
 __device__ inline void load_words(u32 (&words)[4], const Pack* pack) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(shared_address(pack))
                : "memory");
+}
+
+// Rounds two numbers at once.
+template <class T>
+__device__ inline u32 narrow_pair(float low, float high) {
+  u32 pair;
+  if constexpr (T::is_bf16) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
 }

@@ -18,15 +18,24 @@ struct Operand {
 // clang-format off
 #define GEMM_TUNED_SUMS_8(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define GEMM_TUNED_SUMS_16(i) GEMM_TUNED_SUMS_8(i), GEMM_TUNED_SUMS_8(i + 4)
+#define GEMM_TUNED_SUMS_24(i) GEMM_TUNED_SUMS_16(i), GEMM_TUNED_SUMS_8(i + 8)
 #define GEMM_TUNED_SUMS_32(i) GEMM_TUNED_SUMS_16(i), GEMM_TUNED_SUMS_16(i + 8)
+#define GEMM_TUNED_SUMS_40(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_8(i + 16)
+#define GEMM_TUNED_SUMS_48(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_16(i + 16)
+#define GEMM_TUNED_SUMS_56(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_24(i + 16)
 #define GEMM_TUNED_SUMS_64(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_32(i + 16)
+#define GEMM_TUNED_SUMS_96(i) GEMM_TUNED_SUMS_64(i), GEMM_TUNED_SUMS_32(i + 32)
 #define GEMM_TUNED_SUMS_128(i) GEMM_TUNED_SUMS_64(i), GEMM_TUNED_SUMS_64(i + 32)
 #define GEMM_TUNED_LIST_8 "%0,%1,%2,%3"
 #define GEMM_TUNED_LIST_16 GEMM_TUNED_LIST_8 ",%4,%5,%6,%7"
-#define GEMM_TUNED_LIST_32 GEMM_TUNED_LIST_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
-#define GEMM_TUNED_LIST_64 GEMM_TUNED_LIST_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define GEMM_TUNED_LIST_128 GEMM_TUNED_LIST_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
-                                               ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define GEMM_TUNED_LIST_24 GEMM_TUNED_LIST_16 ",%8,%9,%10,%11"
+#define GEMM_TUNED_LIST_32 GEMM_TUNED_LIST_24 ",%12,%13,%14,%15"
+#define GEMM_TUNED_LIST_40 GEMM_TUNED_LIST_32 ",%16,%17,%18,%19"
+#define GEMM_TUNED_LIST_48 GEMM_TUNED_LIST_40 ",%20,%21,%22,%23"
+#define GEMM_TUNED_LIST_56 GEMM_TUNED_LIST_48 ",%24,%25,%26,%27"
+#define GEMM_TUNED_LIST_64 GEMM_TUNED_LIST_56 ",%28,%29,%30,%31"
+#define GEMM_TUNED_LIST_96 GEMM_TUNED_LIST_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define GEMM_TUNED_LIST_128 GEMM_TUNED_LIST_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define GEMM_TUNED_WIDTH(n, types, rest, ...)                                                      \
   if constexpr (width == n)                                                                        \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" GEMM_TUNED_LIST_##n "}, " rest  \
@@ -38,17 +47,22 @@ struct Operand {
 #define GEMM_TUNED_WIDTHS(types, rest, ...)                                                        \
   GEMM_TUNED_WIDTH(8, types, rest("%4", "%5", "%6", "%7", "%8", "%9"), __VA_ARGS__)                \
   GEMM_TUNED_WIDTH(16, types, rest("%8", "%9", "%10", "%11", "%12", "%13"), __VA_ARGS__)           \
+  GEMM_TUNED_WIDTH(24, types, rest("%12", "%13", "%14", "%15", "%16", "%17"), __VA_ARGS__)         \
   GEMM_TUNED_WIDTH(32, types, rest("%16", "%17", "%18", "%19", "%20", "%21"), __VA_ARGS__)         \
+  GEMM_TUNED_WIDTH(40, types, rest("%20", "%21", "%22", "%23", "%24", "%25"), __VA_ARGS__)         \
+  GEMM_TUNED_WIDTH(48, types, rest("%24", "%25", "%26", "%27", "%28", "%29"), __VA_ARGS__)         \
+  GEMM_TUNED_WIDTH(56, types, rest("%28", "%29", "%30", "%31", "%32", "%33"), __VA_ARGS__)         \
   GEMM_TUNED_WIDTH(64, types, rest("%32", "%33", "%34", "%35", "%36", "%37"), __VA_ARGS__)         \
+  GEMM_TUNED_WIDTH(96, types, rest("%48", "%49", "%50", "%51", "%52", "%53"), __VA_ARGS__)         \
   GEMM_TUNED_WIDTH(128, types, rest("%64", "%65", "%66", "%67", "%68", "%69"), __VA_ARGS__)
 #define GEMM_TUNED_SHARED(a, b, transposed, ...) a ", " b ", 1, 1, 1, " transposed ", 0;"
 #define GEMM_TUNED_FP8(a, b, adds, ...) a ", " b ", " adds ", 1, 1;"
 #define GEMM_TUNED_HELD(a0, a1, a2, a3, b, adds) "{" a0 ", " a1 ", " a2 ", " a3 "}, " b ", " adds ", 1, 1, 0;"
 // clang-format on
 
-// An instruction has a power of two of tokens. Any other width is its head, and one such more.
+// An instruction here is 128 wide, or 96, or up to 64. Any other width is its head, and one such.
 template <int width>
-constexpr int head = width - ((width & -width) < 128 ? width & -width : 128);
+constexpr int head = width - (width % 32 ? width % 64 : (width - 1) % 128 + 1);
 
 // Starts c[64, width] += a[64, 16] * transpose(b[width, 16]) on four warps. The lines of a
 // `transposed` a are its columns.
@@ -97,9 +111,10 @@ __device__ inline void await_earlier_products() {
   asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
 
-template <int count>
+// Waits for the batch that writes c, after which so many are `left`.
+template <int left, int count>
 __device__ inline void await_products(float (&c)[count]) {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(left) : "memory");
 #pragma unroll
   for (int i = 0; i < count; ++i) asm volatile("" : "+f"(c[i]));  // no use may move above the wait
 }
@@ -108,7 +123,7 @@ __device__ inline void await_products(float (&c)[count]) {
 // the wait, where the last batch is still missing. It keeps an addition in its place.
 template <int count>
 __device__ inline void await_last_products(float (&c)[count]) {
-  await_products(c);
+  await_products<0>(c);
 #pragma unroll
   for (int i = 0; i < count; ++i) asm volatile("add.rn.f32 %0, %0, 0f00000000;" : "+f"(c[i]));
 }

@@ -7,6 +7,8 @@ from typing import NamedTuple
 TILE = 128  # tokens
 # A share starts at a multiple of this many tokens, which keeps its rows aligned.
 GRAIN = 16
+# A launch has blocks for the most tokens of a share, so a default for few tokens has small shares.
+DEFAULT_SHARES = [1 << i for i in range(10, 31)]
 
 
 class Share(NamedTuple):
@@ -53,6 +55,11 @@ class EvenSharing(Sharing):
 def share_size(room: int, wanted: int) -> int:
     """Returns a share's tokens in a workspace that holds `room`, or 0 if that is too few."""
     return min(room - room % (TILE if room >= TILE else GRAIN), round_up(wanted, GRAIN))
+
+
+def default_share(tokens: int) -> int:
+    """Returns the most tokens that the default for this count takes at once, if it has room."""
+    return next((x for x in DEFAULT_SHARES if x >= tokens), DEFAULT_SHARES[-1])
 
 
 def round_up(count: int, multiple: int) -> int:

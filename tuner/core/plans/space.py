@@ -44,4 +44,6 @@ class Card:
 
     def sms_for(self, cluster: int) -> int:
         """Large clusters do not fit the SMs that each group of them has left over."""
-        return self.sm_count if cluster <= 2 else self.sm_count * 10 // 11
+        if cluster <= 2:
+            return self.sm_count
+        return self.sm_count * {3: 39, 6: 34}.get(cluster, 40) // 44

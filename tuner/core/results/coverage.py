@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
-from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tuner.core.model import Call
+from tuner.core.problem import Problem
+from tuner.core.results.lending import Standing, lend, pool_of, standing
 from tuner.core.results.result import (
     Effort,
     Interval,
@@ -18,7 +19,7 @@ from tuner.core.results.result import (
     thoroughness,
 )
 from tuner.core.target import Conditions
-from tuner.core.tokens import Counts, TokenRange, as_range, is_power_of_two
+from tuner.core.tokens import Counts, Subject, TokenRange, as_range, is_power_of_two
 
 
 class Portion(NamedTuple):
@@ -32,53 +33,44 @@ class Portion(NamedTuple):
         return self.source and _clipped(self.source, self.counts)
 
 
+class _Offer(NamedTuple):
+    """A result as it would serve some call, and the key under which it is stored."""
+
+    result: Result | RangeResult
+    key: Key
+
+    def standing_at(self, p: Problem, conditions: Conditions) -> Standing:
+        return standing(self.result, self.key, (p, conditions.at(p)))
+
+
 class Coverage:
+    """Its methods take a config's conditions, by which results may be lent."""
+
     def __init__(self, results: Results) -> None:
-        self._results, self._lenders = {**results}, dict[Key, Key]()
-        for key, result in results.items():
-            if (lent := _lent(result)) and _is_needed(lent, results.get(lent.key)):
-                self._results[lent.key], self._lenders[lent.key] = lent, key
+        self._singles: dict[Hashable, dict[int, list[Result]]] = {}  # by pool, and then by n
         self._ranges: dict[Hashable, list[RangeResult]] = {}
-        for result in self._results.values():
-            if isinstance(result, RangeResult):
-                self._ranges.setdefault(kin_of(result.range, result.conditions), []).append(result)
+        for x in results.values():
+            if isinstance(x, RangeResult):
+                self._ranges.setdefault(pool_of(x.range, x.conditions), []).append(x)
+            else:
+                pool = self._singles.setdefault(pool_of(TokenRange(x.problem, 1), x.conditions), {})
+                pool.setdefault(x.problem.n, []).append(x)
 
     def single(self, key: Key) -> Result | None:
         """Returns the result of one problem that is stored under that key, or lent to it."""
-        return found if isinstance(found := self._results.get(key), Result) else None
+        return cast(Result, offer.result) if (offer := self._single(*key)) else None
 
     def portions(self, tokens: TokenRange, conditions: Conditions) -> list[Portion]:
-        """Gives each count to the most thorough range that has it.
-
-        Ranges overlap after a merge. Of equally thorough ones, that with these very ends serves.
-        """
-
-        def rank(x: RangeResult) -> tuple[object, ...]:
-            return (
-                _standing(x, x.key in self._lenders),
-                thoroughness(x),
-                x.range == tokens,
-                x.range.counts,
-            )
-
-        stored = sorted(self._ranges.get(kin_of(tokens, conditions), []), key=rank, reverse=True)
-        cells = tokens.counts.cut_around(x.range.counts for x in stored)
-
-        def place_of(cell: Counts) -> int | None:
-            serving = (i for i, x in enumerate(stored) if cell.first in x.range.counts.each)
-            return next(serving, None)
-
-        runs = ((place, [*run]) for place, run in groupby(cells, place_of))
         return [
-            Portion(Counts(run[0].first, run[-1].last), None if place is None else stored[place])
-            for place, run in runs
+            Portion(counts, cast(RangeResult, offer.result) if offer else None)
+            for counts, offer in self._portions(tokens, conditions)
         ]
 
     def results_for(self, call: Call, conditions: Conditions) -> list[Result | RangeResult]:
         """Returns one for each unbroken run of the call's counts that is tuned."""
-        own = self._results.get((call.subject, conditions))
-        if isinstance(own, Result) and not self._yields_to_a_range(own, call):
-            return [own]
+        own = self._single(call.subject, conditions)
+        if own and not self._yields_to_a_range(own, call, conditions):
+            return [own.result]
         if not self._ranges or not (tokens := call.token_range):
             return []
         runs = groupby((part.result for part in self.portions(tokens, conditions)), bool)
@@ -100,43 +92,61 @@ class Coverage:
         problem, conditions = key
         if isinstance(problem, TokenRange):
             return ()
-        kin = self._singles.get(kin_of(TokenRange(problem, 1), conditions), {})
-        below = max((n for n in kin if problem.n / 2 <= n < problem.n), default=None)
-        above = min((n for n in kin if problem.n < n <= 2 * problem.n), default=None)
+        counts = self._singles.get(pool_of(TokenRange(problem, 1), conditions), {})
+        near = (replace(problem, n=n) for n in counts if problem.n / 2 <= n <= 2 * problem.n)
+        found = (self.single((x, conditions)) for x in near)
+        kin = {x.problem.n: x for x in found if x and not x.cut_short}
+        below = max((n for n in kin if n < problem.n), default=None)
+        above = min((n for n in kin if n > problem.n), default=None)
         return tuple(kin[n] for n in (below, above) if n)
 
-    @cached_property
-    def _singles(self) -> dict[Hashable, dict[int, Result]]:
-        """Holds the complete results of single problems, by kin and then by n."""
-        singles: dict[Hashable, dict[int, Result]] = {}
-        for x in self._results.values():
-            if isinstance(x, Result) and not x.cut_short:
-                kin = kin_of(TokenRange(x.problem, 1), x.conditions)
-                singles.setdefault(kin, {})[x.problem.n] = x
-        return singles
-
     def keys_used(self, call: Call, conditions: Conditions) -> list[Key]:
-        """Returns the keys under which the call's results are stored."""
-        return [self._lenders.get(key, key) for key in self._serving(call, conditions)]
+        """Returns the keys under which the call's results are stored.
 
-    def _serving(self, call: Call, conditions: Conditions) -> list[Key]:
-        """A count's own result is always in use, since it has the classic id."""
-        own = self._results.get((call.subject, conditions))
-        keys = [own.key] if isinstance(own, Result) else []
-        if isinstance(own, Result) and not self._yields_to_a_range(own, call):
-            return keys
-        parts = self.portions(call.token_range, conditions) if call.token_range else []
-        return keys + [part.source.key for part in parts if part.source]
+        A count's own result is always in use, since it has the classic id.
+        """
+        own = self._single(call.subject, conditions)
+        if own and not self._yields_to_a_range(own, call, conditions):
+            return [own.key]
+        parts = self._portions(call.token_range, conditions) if call.token_range else []
+        return [x.key for x in (own, *(offer for _, offer in parts)) if x]
 
-    def _yields_to_a_range(self, own: Result, call: Call) -> bool:
-        is_lent = own.key in self._lenders
-        if not ((own.cut_short or is_lent) and call.token_range):
+    def _single(self, p: Subject, conditions: Conditions) -> _Offer | None:
+        if isinstance(p, TokenRange):
+            return None
+        stored = self._singles.get(pool_of(TokenRange(p, 1), conditions), {}).get(p.n, [])
+        offers = _offers(stored, p, conditions)
+        return max(offers, key=lambda x: _rank(x, p, conditions), default=None)
+
+    def _portions(
+        self, tokens: TokenRange, conditions: Conditions
+    ) -> list[tuple[Counts, _Offer | None]]:
+        """Gives each count to the most thorough range that has it."""
+        stored = self._ranges.get(pool_of(tokens, conditions), [])
+        offers = _offers(stored, tokens.problem, conditions)
+        spans = [as_range(x.key[0]).counts for x in offers]
+        sizes = tokens.counts.cut_after(conditions.sizes(tokens.problem))
+
+        def place_of(cell: Counts) -> int | None:
+            serving, p = (i for i, x in enumerate(spans) if x.holds(cell)), tokens.at(cell.last)
+            return max(serving, key=lambda i: _rank(offers[i], p, conditions, tokens), default=None)
+
+        cells = tokens.counts.cut_around([*spans, *sizes])
+        runs = ((place, [*run]) for place, run in groupby(cells, place_of))
+        return [
+            (Counts(run[0].first, run[-1].last), None if place is None else offers[place])
+            for place, run in runs
+        ]
+
+    def _yields_to_a_range(self, own: _Offer, call: Call, conditions: Conditions) -> bool:
+        is_lent = own.key != (call.problem, conditions.at(call.problem))
+        if not ((own.result.cut_short or is_lent) and call.token_range):
             return False
-        (part,) = self.portions(call.token_range, own.conditions)
-        if not (source := part.source) or source.cut_short:
+        ((_, other),) = self._portions(call.token_range, conditions)
+        if not other or other.result.cut_short:
             return False
-        return own.cut_short or _standing(source, source.key in self._lenders) > _standing(
-            own, True
+        return other.standing_at(call.problem, conditions) > own.standing_at(
+            call.problem, conditions
         )
 
 
@@ -186,27 +196,24 @@ def kin_of(tokens: TokenRange, conditions: Conditions) -> Hashable:
     return axis, conditions, *(getattr(p, x.name) for x in fields(p) if x.name != axis)
 
 
-def _lent(result: Result | RangeResult) -> Result | RangeResult | None:
-    """Plans for FP8 experts that take x as it is also serve those that may round it.
-
-    The families that round have had no turn at it, so `tune` measures again where they apply.
-    """
-    p = as_range(result.key[0]).problem
-    if not (p.experts and p.quantization.is_fp8) or p.quantize_inputs:
-        return None
-    p = replace(p, quantize_inputs=True)
-    if isinstance(result, Result):
-        return replace(result, problem=p)
-    return replace(result, range=replace(result.range, problem=p))
+def _offers(
+    pool: Sequence[Result | RangeResult], p: Problem, conditions: Conditions
+) -> list[_Offer]:
+    return [_Offer(lent, x.key) for x in pool if (lent := lend(x, p, conditions))]
 
 
-def _standing(result: Result | RangeResult, is_lent: bool) -> tuple[bool, bool, bool]:
-    """A lent result gives way to a key's own, unless that was cut short or tried no family."""
-    return not result.cut_short, bool(result.families), not is_lent
-
-
-def _is_needed(lent: Result | RangeResult, own: Result | RangeResult | None) -> bool:
-    return not own or _standing(lent, True) > _standing(own, False)
+def _rank(
+    offer: _Offer, p: Problem, conditions: Conditions, tokens: TokenRange | None = None
+) -> tuple[object, ...]:
+    """Ranges overlap after a merge. Of equally thorough ones, that with these very ends serves."""
+    result, (subject, stored_under) = offer
+    return (
+        offer.standing_at(p, conditions),
+        thoroughness(result),
+        result.key[0] == tokens,
+        as_range(subject).counts,
+        stored_under,
+    )
 
 
 def _clipped(result: RangeResult, counts: Counts) -> RangeResult:
@@ -231,7 +238,14 @@ def _joined(parts: list[RangeResult]) -> RangeResult:
         return parts[0]
     anchors = {x.tokens: x for part in reversed(parts) for x in part.powers_of_two}
     anchors = {n: x for n, x in anchors.items() if is_power_of_two(n) or n == max(anchors)}
-    runs = groupby((x for part in parts for x in part.intervals), _row_of)
+    intervals = (
+        x
+        if part.conditions == parts[0].conditions
+        else replace(x, workspace_bytes=part.conditions.workspace_bytes)
+        for part in parts
+        for x in part.intervals
+    )
+    runs = groupby(intervals, _row_of)
     return RangeResult(
         range=replace(parts[-1].range, first=parts[0].range.first),
         conditions=parts[0].conditions,
@@ -248,4 +262,5 @@ def _joined(parts: list[RangeResult]) -> RangeResult:
 
 def _row_of(x: Interval) -> object:
     """Neighbours that agree in this would render as the same row."""
-    return x.winner.plan, x.best_library.plan, x.default_is_wrong, x.default_is_heuristic
+    plans = x.winner.plan, x.best_library.plan
+    return *plans, x.default_is_wrong, x.default_is_heuristic, x.workspace_bytes

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tuner.core.plans.plan import DEFAULT, Classic, Plan, is_ours
 from tuner.core.problem import Pass, Problem
 from tuner.core.results.coverage import keep_best, parts_of
+from tuner.core.results.lending import product_of
 from tuner.core.results.result import AnyOutcome, RangeResult, Result, Results
 from tuner.core.target import Target
 from tuner.core.tokens import Counts, Subject, as_range
@@ -146,6 +147,4 @@ def _counts(subject: Subject) -> Counts:
 
 
 def _product(subject: Subject) -> Problem:
-    """Experts that may round x also run the plans of those that may not."""
-    p = as_range(subject).at(1)
-    return replace(p, quantize_inputs=False) if p.experts else p
+    return product_of(as_range(subject).at(1))

@@ -145,6 +145,11 @@ class Search:
     rejects: tuple[Reject, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
+    def conditions_of(self, outcome: Outcome) -> Conditions:
+        """Returns those under which one of its outcomes was tuned."""
+        size = outcome.workspace_bytes if isinstance(outcome, Interval) else None
+        return self.conditions if size is None else replace(self.conditions, workspace_bytes=size)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Search, Outcome):
@@ -184,6 +189,7 @@ class Interval(Outcome):
     default_is_heuristic: bool = False
     evidence: tuple[Evidence, ...] = ()  # none where the default stays
     cut_from: int = 0  # the last count that it had when it was timed, if it has been cut since
+    workspace_bytes: int | None = None  # in a range that joins parts, that of its own part
 
     @staticmethod
     def joining(run: "list[Interval]") -> "Interval":

@@ -20,7 +20,7 @@ from tuner.importers.models.model_lines import lines_of
 from tuner.importers.quantisation.scheme import Scheme
 from tuner.importers.stored_formats import StoredFormat
 from tuner.importers.weight import Weight, listed
-from tuner.importers.workspace import workspace_lines
+from tuner.kernels.workspace import size_for, tokens_at_once
 
 TOKENS = "1,16,128,1024"
 _HOPPER = 90
@@ -75,10 +75,14 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
     if options.fuse_gates:
         weights = _with_gates(weights, find_gates(built.model), notes)
 
+    for x in (x for x in weights if x.top_k or x.gate or x.format.is_ours):
+        if not tokens_at_once(p := x.problem(), size_for([p])):
+            sizes = f"{x.in_features} to {x.out_features}"
+            raise InputError(f"{x.path}, of {sizes}, is too large for any workspace")
+
     counts = ", ".join(map(str, options.tokens))
     tokens = counts if len(options.tokens) == 1 else f"[{counts}]"
     top = [Line({"tokens": tokens}, "rows of x in a call: counts, or ranges such as 1..256")]
-    top += workspace_lines(weights, max(x.last for x in options.tokens), notes)
     left_out = {x.path for x in stored if not (options.dtype or x.is_tunable)}
     path = Path(source).resolve()
     where = (path.parent if path.name == "config.json" else path).name if path.exists() else source

@@ -8,6 +8,7 @@ from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
 from tuner.core.routing import touched
 from tuner.kernels.experts.products import (
+    Body,
     Shapes,
     crossed,
     one_at_a_time,
@@ -54,8 +55,13 @@ def _fits(p: Problem, down: Problem, s: Shape) -> bool:
 def plan(request: KernelRequest, shapes: Shapes) -> Steps:
     p, chained = request.problem, request.architecture >= HOPPER
     ids, tokens = {"const int* ids": "expert_ids"}, {"int tokens": "tokens"}
+
+    def body(struct: str, shape: Shape, copies: int) -> Body:
+        threads = 32 * shape.warps * copies
+        return Body(struct, FAMILY.headers(p), shape._asdict(), {"threads": threads})
+
     up = product_launch(
-        *(p, 0, shapes.up, "PairsUp", _HEADER),
+        *(p, 0, shapes.up, body("PairsUp", shapes.up, 1)),
         product=products_at(p, 1)[0],
         tiles=p.n * p.top_k,
         parameters=ids | tokens | {"const u16* x": "b", "u16* inner": "workspace"},
@@ -65,14 +71,13 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
     )
     weights = {"const float* weights": "expert_weights"}
     down = product_launch(
-        *(p, 1, shapes.down, "PairsDown", _HEADER),
+        *(p, 1, shapes.down, body("PairsDown", shapes.down, p.top_k)),
         product=products_at(p, 1)[1],
         tiles=p.n,
         parameters=ids | weights | tokens | {"const u16* inner": "workspace", "u16* y": "c"},
         chained=chained,
         overlap=chained,
         early=chained,
-        warps_each=p.top_k,
     )
     summary = f"unsorted pairs; {shapes}"
     return Steps(

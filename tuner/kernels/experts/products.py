@@ -3,18 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tuner.core.plans.launch import Launch
 from tuner.core.problem import Problem
 from tuner.kernels.formats import scale_type
-from tuner.kernels.linear import pipeline, small_batch
-from tuner.kernels.linear.pipeline import RingShape
 from tuner.kernels.linear.product import product_constants
-from tuner.kernels.linear.small_batch import Shape
 from tuner.kernels.source import specialise
 
-AnyShape = Shape | RingShape
 # By the product: the sources of its weights, bias, scales and zero points.
 _STACKS = "a bias scale_a zero_points", "down down_bias down_scales down_zero_points"
 
@@ -23,25 +19,24 @@ class Shapes(NamedTuple):
     """A plan: the most pairs in a tile, and the shape of each product's kernel."""
 
     width: int
-    up: AnyShape
-    down: AnyShape
+    up: Any
+    down: Any
 
     def __str__(self) -> str:
-        return f"up: {_words(self.up)}; down: {_words(self.down)}"
+        return f"up: {self.up.words}; down: {self.down.words}"
 
 
-def _words(s: AnyShape) -> str:
-    if isinstance(s, RingShape):
-        words = f"pipeline, {s.rows} rows, {s.stages} stages of {s.depth}"
-        words += f", {s.slabs} slabs" if s.slabs > 1 else ""
-    else:
-        words = f"{s.rows} rows, warps {s.warps_m}x{s.warps_k}, fold {s.fold}, depth {s.depth}"
-    return f"{words}, cluster {s.blocks_k}" if s.blocks_k > 1 else words
+class Body(NamedTuple):
+    """The kernel that runs a product in some shape."""
+
+    struct: str
+    headers: tuple[str, ...]
+    choices: Mapping[str, int]
+    launch: Mapping[str, Any]  # keywords for `specialise`
+    staying: int = 0  # the blocks that take job after job, if any do
 
 
-def one_at_a_time(
-    width: int, ups: Sequence[AnyShape], downs: Sequence[AnyShape]
-) -> Iterator[Shapes]:
+def one_at_a_time(width: int, ups: Sequence[Any], downs: Sequence[Any]) -> Iterator[Shapes]:
     """The two products' times add up, so each shape is timed beside the other product's first."""
     yield Shapes(width, ups[0], downs[0])
     for i in range(1, max(len(ups), len(downs))):
@@ -65,9 +60,8 @@ def products_at(p: Problem, tokens: int) -> list[Problem]:
 def product_launch(
     p: Problem,
     which: int,
-    shape: AnyShape,
-    struct: str,
-    header: str,
+    shape: Any,
+    body: Body,
     *,
     product: Problem,
     tiles: int,
@@ -76,44 +70,38 @@ def product_launch(
     overlap: bool,
     early: bool,
     gathers: bool = False,
-    warps_each: int = 1,
 ) -> Launch:
     """Builds product 0 or 1 for so many tiles, each of which is a `product`.
 
     It takes `parameters`, then its stacked arrays. If it is `chained`, the next launch may overlap
     it. It is `early` if it may start before its x has been written.
     """
-    if isinstance(shape, RingShape):
-        headers, choices = pipeline.FAMILY.headers(p), pipeline.choices_of(product, shape)
-        launch = pipeline.launch_of(product, shape)
-        launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
-    else:
-        headers, choices = small_batch.FAMILY.headers(p), shape._asdict()
-        launch = {"threads": 32 * shape.warps * warps_each}
-        launch["slots"] = ["SmallBatch<P>"] if struct == "ExpertTiles" else []
-
     grid = p.quantization.weight_grid.shape(product.m, product.k)
     stored = {
         "stored_weights": product.a_dtype.bytes_of(product.a.elements) // product.a_dtype.size,
         "stored_scales": math.prod(grid) * p.is_quantised,
     }
-    layer = {"experts": p.experts, "top_k": p.top_k, "tile_blocks": shape.blocks(product)}
+    layer = {"experts": p.experts, "top_k": p.top_k, "tile_parts": shape.blocks(product)}
     stacks = f"const u{8 * p.a_dtype.size}* w", "const u16* bias", f"const {scale_type(p)}* scales"
     arrays = zip((*stacks, "const u8* zero_points"), _STACKS[which].split(), strict=True)
-    launch["blocks"] = tiles * shape.blocks(product)
+    jobs = tiles * shape.blocks(product)
+    blocks = min(jobs, body.staying or jobs)
     return specialise(
-        (*headers, header),
-        struct,
+        body.headers,
+        body.struct,
         p,
-        f"{('up', 'down')[which]}: {_words(shape)}",
+        f"{('up', 'down')[which]}: {shape.words}",
         constants=(
             *product_constants(
                 product, p.quantization, ragged=product.n > 1, overlap=early, gathers=gathers
             ),
-            *(("int", choices), ("int", layer), ("i64", stored), ("bool", {"chained": chained})),
+            ("int", body.choices),
+            ("int", layer | {"jobs": jobs, "blocks": blocks}),
+            *(("i64", stored), ("bool", {"chained": chained})),
         ),
         parameters={**parameters, **dict(arrays)},
-        cluster=shape.blocks_k,
+        blocks=blocks,
+        cluster=body.choices["blocks_k"],
         overlap=overlap,
-        **launch,
+        **body.launch,
     )

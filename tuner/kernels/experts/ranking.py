@@ -1,15 +1,19 @@
 """Which widths of tile, and which shapes for them, are worth timing on an experts layer."""
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, zip_longest
+from statistics import mean
+from typing import NamedTuple
 
 from tuner.core.problem import Problem
 from tuner.core.routing import Routing, rows_of
-from tuner.kernels.experts.products import AnyShape, Shapes, one_at_a_time, products_at
-from tuner.kernels.family import RELATIVE_PENALTY, KernelRequest
+from tuner.kernels.experts.products import Shapes, one_at_a_time, products_at
+from tuner.kernels.family import RELATIVE_PENALTY, KernelRequest, in_turns
 from tuner.kernels.linear import pipeline, small_batch
+from tuner.kernels.linear.ring_shape import RingShape, predict_us
 from tuner.kernels.linear.small_batch import Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE
 
@@ -20,36 +24,62 @@ X_LOSS = 0.3
 # Tiles are counted over about this many tokens of the balanced routing.
 SAMPLE_TOKENS = 512
 MAX_REGISTER_WIDTH = 16  # where there are pipelines
+MAX_DECODING_WIDTH = 160  # beyond which gathering x falls behind
 
-Ranking = list[tuple[float, AnyShape]]
+Ranking = list[tuple[float, Shape | RingShape]]
+
+
+class Filling(NamedTuple):
+    """What the balanced routing makes of a width, on average."""
+
+    tiles: float
+    width: int  # that a tile's products have
 
 
 def ranked(request: KernelRequest) -> list[Shapes]:
     """The best few widths take turns, so that a short list has some of each."""
     options = []
-    for width, tiles in tile_counts(request.problem).items():
-        ups, downs = (shapes_for(request, x, tiles) for x in products_at(request.problem, width))
+    for width, filling in fillings(request.problem).items():
+        ups, downs = (shapes_for(request, x, filling) for x in products_at(request.problem, width))
         if ups and downs:
             plans = one_at_a_time(width, *([s for _, s in x[:SHAPES_EACH]] for x in (ups, downs)))
             options.append((ups[0][0] + downs[0][0], width, [*plans]))
-    best = (plans for *_, plans in sorted(options)[:WIDTHS_TRIED])
-    return [x for x in chain(*zip_longest(*best)) if x]
+    options.sort()
+    best = options[:WIDTHS_TRIED]
+    # The two kernels have models of their own, so a width that a pipeline can take has its turn.
+    if best and all(width % 8 for _, width, _ in best):
+        best += [x for x in options if x[1] % 8 == 0][:1]
+    return in_turns(plans for *_, plans in best)
 
 
-def tile_counts(p: Problem, limit: int = WIDTHS[-1]) -> dict[int, float]:
-    """The mean number of tiles, by each width that is neither mostly empty nor far too narrow."""
+def fillings(p: Problem) -> dict[int, Filling]:
+    """Goes through each width that is neither mostly empty nor far too narrow."""
     calls = math.ceil(SAMPLE_TOKENS / p.n)
     rows = rows_of(Routing.BALANCED, p.experts, p.top_k, calls * p.n)
-    loads = [x for i in range(calls) for x in Counter(chain(*rows[i * p.n :][: p.n])).values()]
+    chosen = (itertools.chain(*rows[i * p.n :][: p.n]) for i in range(calls))
+    loads = [x for experts in chosen for x in Counter(experts).values()]
+    limit = MAX_DECODING_WIDTH if p.is_quantised else WIDTHS[-1]
     widest = next(x for x in WIDTHS if x >= min(limit, max(8, *loads)))
     narrowest = min(sum(loads) / len(loads), 64) * 0.6
-    fitting = (x for x in WIDTHS if narrowest <= x <= widest)
-    return {x: sum(math.ceil(load / x) for load in loads) / calls for x in fitting}
+
+    def filling(width: int) -> Filling:
+        counts = [math.ceil(load / width) for load in loads]
+        tiles = [x / count for x, count in zip(loads, counts, strict=True) for _ in range(count)]
+        widths = [width - i * narrowing_of(width) for i in (2, 1, 0)]
+        used = mean(next(x for x in widths if x >= pairs) for pairs in tiles)
+        return Filling(len(tiles) / calls, round(used))
+
+    return {x: filling(x) for x in WIDTHS if narrowest <= x <= widest}
 
 
-def shapes_for(request: KernelRequest, product: Problem, tiles: float) -> Ranking:
+def narrowing_of(width: int) -> int:
+    """A narrow product takes as long as its weights do, whatever its width."""
+    return 0 if width < 64 else 16 if width <= 160 else 32
+
+
+def shapes_for(request: KernelRequest, product: Problem, filling: Filling) -> Ranking:
     """Ranks as for one linear layer with all the tiles' rows. The two kernels take turns."""
-    rows = 2 * round(product.m * tiles / 2)
+    rows = 2 * round(product.m * filling.tiles / 2)
     whole, card = replace(product, m=rows, ldc=rows), request.card
     has_rings = pipeline.applies(product, request.architecture)
     registers: Ranking = []
@@ -57,12 +87,25 @@ def shapes_for(request: KernelRequest, product: Problem, tiles: float) -> Rankin
     if product.n <= (MAX_REGISTER_WIDTH if has_rings else small_batch.MAX_TOKENS):
         shapes = small_batch.valid_shapes(product, FIRST_ARCHITECTURE)
         registers += ((small_batch.predict_us(whole, card, s), s) for s in shapes)
-    if has_rings:
-        wide = (s for s in pipeline.valid_shapes(product, False) if s.width == product.n)
-        rings += ((pipeline.predict_us(whole, card, s), s) for s in wide if s.blocks_k <= 2)
+    if has_rings and product.n % 8 == 0:
+        for s in _rings(product):
+            used = s._replace(width=filling.width if s.narrowing else s.width)
+            rings.append((predict_us(replace(whole, n=used.width), card, used), s))
 
     kinds = [_varied(product, each) for each in (registers, rings) if each]
-    return [x for x in chain(*zip_longest(*sorted(kinds))) if x]
+    return in_turns(sorted(kinds))
+
+
+def _rings(p: Problem) -> Iterator[RingShape]:
+    """Blocks may stay, or split k between two of them."""
+    choices = pipeline.rows_for(p), pipeline.DEPTHS[p.a_dtype.bits], (1, 2)
+    for rows, depth, cluster in itertools.product(*choices):
+        narrowing = narrowing_of(p.n) if cluster == 1 else 0
+        # Two blocks of more rows would be short of registers.
+        most = 0 if cluster > 1 or not pipeline.can_stay(p) else 1 if rows > 128 else 2
+        for stays in range(most + 1):
+            bare = RingShape(rows, p.n, cluster, depth, 0, stays, narrowing)
+            yield from pipeline.with_stages(p, bare, overlap=False)
 
 
 def _varied(product: Problem, costs: Ranking) -> Ranking:

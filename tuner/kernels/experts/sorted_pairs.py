@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Steps
-from tuner.core.plans.sharing import Sharing, round_up, share_size
+from tuner.core.plans.sharing import GRAIN, Sharing, round_up, share_size
 from tuner.core.problem import Problem
 from tuner.kernels.family import KernelRequest
 from tuner.kernels.source import specialise
@@ -44,9 +44,14 @@ def at(start: int) -> str:
     return f"workspace+{start}"
 
 
-def room(p: Problem, workspace_bytes: int) -> int:
+def _room(p: Problem, workspace_bytes: int) -> int:
     """Returns how many tokens the workspace has room for."""
     return min(max(0, workspace_bytes - PADDING_BYTES) // _token_bytes(p), MAX_ELEMENTS // p.k)
+
+
+def tokens_at_once(p: Problem, workspace_bytes: int) -> int:
+    """Returns the most in a share, or 0 if the default cannot run."""
+    return _room(p, workspace_bytes) // GRAIN * GRAIN
 
 
 def workspace_for(p: Problem, tokens: int) -> int:
@@ -60,7 +65,7 @@ def _token_bytes(p: Problem) -> int:
 
 def share_of(request: KernelRequest) -> int:
     """Returns all the tokens, or else an even share of them that the workspace holds."""
-    tokens, fitting = request.problem.n, room(request.problem, request.conditions.workspace_bytes)
+    tokens, fitting = request.problem.n, _room(request.problem, request.conditions.workspace_bytes)
     if tokens <= fitting:
         return tokens
     most = share_size(fitting, tokens)

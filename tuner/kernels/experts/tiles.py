@@ -10,31 +10,31 @@ from functools import cache
 from tuner.core.errors import PlanError
 from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Steps
-from tuner.core.plans.sharing import GRAIN, Sharing, share_size
+from tuner.core.plans.sharing import GRAIN, Sharing, default_share
 from tuner.core.problem import Problem
 from tuner.kernels.experts import sorted_pairs
-from tuner.kernels.experts.products import Shapes, crossed, product_launch, products_at
+from tuner.kernels.experts.products import Body, Shapes, crossed, product_launch, products_at
 from tuner.kernels.experts.ranking import ranked
-from tuner.kernels.experts.sorted_pairs import at, in_shares, room, share_of, workspace_for
+from tuner.kernels.experts.sorted_pairs import at, in_shares, share_of, workspace_for
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.linear import pipeline, small_batch
+from tuner.kernels.linear.ring_shape import RingShape
 from tuner.kernels.linear.small_batch import Shape
 from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
 
-_HEADER = "experts/expert_tiles.cuh"
-# A launch has blocks for the most tokens of a share, and so the default's shares are small.
-DEFAULT_TOKENS, DEFAULT_WIDTH = 1024, 32
+_HEADER, _RINGS_HEADER = "experts/expert_tiles.cuh", "experts/expert_rings.cuh"
+DEFAULT_WIDTH = 32
 DEFAULT_SHAPE = Shape(fold=1, tiles=4, warps_m=2, warps_k=2, blocks_k=1, depth=1)
 
 
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
     """The plan serves any token count. Raises `PlanError` if the workspace is too small."""
-    return _default_plan(replace(p, n=DEFAULT_TOKENS, quantize_inputs=False), workspace_bytes)
+    return _default_plan(replace(p.any_call, n=default_share(p.n)), workspace_bytes)
 
 
 @cache
 def _default_plan(p: Problem, workspace_bytes: int) -> Steps:
-    if not (tokens := share_size(room(p, workspace_bytes), p.n)):
+    if not (tokens := min(sorted_pairs.tokens_at_once(p, workspace_bytes), p.n)):
         least = f"{GRAIN} tokens, which take {math.ceil(workspace_for(p, GRAIN) / 1024)}KiB"
         raise PlanError(f"the workspace is too small for the products of {least}")
     shapes = Shapes(DEFAULT_WIDTH, DEFAULT_SHAPE, DEFAULT_SHAPE)
@@ -49,18 +49,30 @@ def variants(request: KernelRequest) -> list[Shapes]:
 
 def plan(request: KernelRequest, shapes: Shapes) -> Steps:
     tokens, chained = share_of(request), request.architecture >= HOPPER
-    steps = _steps(replace(request.problem, n=tokens), shapes, chained, request.overlap)
+    share = replace(request.problem, n=tokens)
+    steps = _steps(share, shapes, chained, request.overlap, request.card.sm_count)
     return in_shares(steps, tokens, request.problem.n)
 
 
-def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool) -> Steps:
+def _body(product: Problem, s: Shape | RingShape, sm_count: int) -> Body:
+    if isinstance(s, Shape):
+        headers = (*small_batch.FAMILY.headers(product), _HEADER)
+        return Body("ExpertTiles", headers, s._asdict(), {"threads": 32 * s.warps})
+    headers = (*pipeline.FAMILY.headers(product), _RINGS_HEADER)
+    launch = pipeline.launch_of(product, s)
+    launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
+    return Body("ExpertRings", headers, pipeline.choices_of(product, s), launch, s.stays * sm_count)
+
+
+def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool, sm_count: int = 0) -> Steps:
     width, layout = shapes.width, sorted_pairs.layout_of(p, shapes.width)
 
     def product(which: int, x: str, y: str) -> Launch:
         indices = {"const Tile* tiles": at(layout.tiles), "const int* sources": at(layout.sources)}
+        own, shape = products_at(p, width)[which], (shapes.up, shapes.down)[which]
         return product_launch(
-            *(p, which, shapes[1 + which], "ExpertTiles", _HEADER),  # type: ignore[arg-type]
-            product=products_at(p, width)[which],
+            *(p, which, shape, _body(own, shape, sm_count)),
+            product=own,
             tiles=layout.most_tiles,
             parameters=indices | {"const u16* x": x, "u16* y": y},
             chained=chained,
@@ -86,6 +98,7 @@ FAMILY: Family[Shapes] = Family(
         *pipeline.FAMILY.headers(p),
         sorted_pairs.SORT_HEADER,
         _HEADER,
+        _RINGS_HEADER,
         sorted_pairs.SUM_HEADER,
     ),
     applies=lambda _, architecture: architecture >= FIRST_ARCHITECTURE,

@@ -1,34 +1,45 @@
-"""Rounds x to FP8, and multiplies it in a pipeline.
+"""Rounds x to FP8, and multiplies it in a pipeline or in FP8 tiles.
 
-The pipeline always overlaps the rounding, and fetches its weights meanwhile. That needs no promise
+The product always overlaps the rounding, and fetches its weights meanwhile. That needs no promise
 from the user: whatever came before has ended by the time that the rounding starts.
 """
 
 from dataclasses import replace
+from typing import Any
 
 from tuner.core.operands import Source
 from tuner.core.plans.launch import Argument
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
-from tuner.kernels.family import Family, KernelRequest
-from tuner.kernels.linear import pipeline
-from tuner.kernels.linear.pipeline import RingShape
+from tuner.kernels.family import Family, KernelRequest, in_turns
+from tuner.kernels.linear import fp8_tiles, pipeline
+from tuner.kernels.linear.fp8_tiles import TileShape
+from tuner.kernels.linear.ring_shape import RingShape
 from tuner.kernels.prologues.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
+
+AnyShape = RingShape | TileShape
+_KERNELS: tuple[Family[Any], ...] = fp8_tiles.FAMILY, pipeline.FAMILY
 
 
 def applies(p: Problem, architecture: int) -> bool:
     fits = p.quantize_inputs and can_stage(p, architecture) and p.n >= pipeline.MIN_TOKENS
-    return fits and pipeline.applies(in_fp8(p), architecture)
+    return fits and any(x.applies(in_fp8(p), architecture) for x in _KERNELS)
 
 
-def variants(request: KernelRequest) -> list[RingShape]:
-    fits = _staging(request).end <= request.conditions.workspace_bytes
-    return pipeline.variants(_of_product(request)) if fits else []
+def variants(request: KernelRequest) -> list[AnyShape]:
+    """The two kernels take turns."""
+    if _staging(request).end > request.conditions.workspace_bytes:
+        return []
+    own = _of_product(request)
+    return in_turns(x.variants(own) for x in _KERNELS if x.applies(own.problem, own.architecture))
 
 
-def plan(request: KernelRequest, shape: RingShape) -> Steps:
-    staging = _staging(request)
-    (product,) = pipeline.plan(_of_product(request), shape, pitch=request.problem.n).launches
+def plan(request: KernelRequest, shape: AnyShape) -> Steps:
+    staging, own, pitch = _staging(request), _of_product(request), request.problem.n
+    if isinstance(shape, TileShape):
+        (product,) = fp8_tiles.plan(own, shape, pitch).launches
+    else:
+        (product,) = pipeline.plan(own, shape, pitch).launches
     moved = {Source.B: staging.x, Source.SCALE_B: staging.x_scales}
     arguments = (Argument.parse(moved.get(x.source, str(x))) for x in product.arguments)
     return Steps(
@@ -48,11 +59,10 @@ def _of_product(request: KernelRequest) -> KernelRequest:
     return replace(request, problem=in_fp8(request.problem), conditions=conditions)
 
 
-FAMILY: Family[RingShape] = Family(
+FAMILY: Family[AnyShape] = Family(
     name="rounded",
-    headers=lambda p: (*pipeline.FAMILY.headers(p), INPUTS_HEADER),
+    headers=lambda p: (*pipeline.FAMILY.headers(p), *fp8_tiles.FAMILY.headers(p), INPUTS_HEADER),
     applies=applies,
     variants=variants,
     build=plan,
-    distance=RingShape.distance,
 )

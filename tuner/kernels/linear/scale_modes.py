@@ -11,9 +11,10 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.plans.launch import arguments_of
 from tuner.core.plans.plan import LibraryCall, Step, Steps
 from tuner.core.plans.sharing import Sharing, round_up, share_size
-from tuner.core.problem import Problem
+from tuner.core.problem import MAX_SIZE, Problem
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
+from tuner.kernels.formats import FP8_ARCHITECTURE
 from tuner.kernels.prologues.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
 from tuner.kernels.source import scratch_room
 
@@ -32,8 +33,14 @@ def variants(request: KernelRequest) -> list[bool]:
     all_padded = not request.ragged and p.n % _multiple(p) and p.n <= _share(request, direct=False)
     if p.epilogue.is_gated or all_padded:
         return [False]
-    is_plain = p.epilogue is Epilogue.NONE and p.ldc == p.m and not p.accumulate
-    return [True] if is_plain else [True, False]
+    return [True] if _is_plain(p) else [True, False]
+
+
+def tokens_at_once(p: Problem, workspace_bytes: int) -> int:
+    """Returns the most that each variant takes in a share, or 0 if there is none on any card."""
+    if not can_stage(p, FP8_ARCHITECTURE):
+        return 0
+    return share_size(_room(p, workspace_bytes, direct=_is_plain(p)), MAX_SIZE)
 
 
 def plan(request: KernelRequest, direct: bool) -> Steps:
@@ -54,6 +61,10 @@ def plan(request: KernelRequest, direct: bool) -> Steps:
     )
 
 
+def _is_plain(p: Problem) -> bool:
+    return p.epilogue is Epilogue.NONE and p.ldc == p.m and not p.accumulate
+
+
 def _multiple(p: Problem) -> int:
     return p.quantization.token_multiple
 
@@ -65,12 +76,16 @@ def _copies(p: Problem, direct: bool) -> bool:
 
 def _share(request: KernelRequest, direct: bool) -> int:
     p = request.problem
+    return share_size(_room(p, request.conditions.workspace_bytes, direct), p.n)
+
+
+def _room(p: Problem, workspace_bytes: int, direct: bool) -> int:
     each = (p.k if _copies(p, direct) else 0) + p.quantization.token_grid.bytes_of(1, p.k)
     each += 0 if direct else staged(p).out_dtype.bytes_of(p.m)
-    room = scratch_room(request.conditions.workspace_bytes)
+    room = scratch_room(workspace_bytes)
     if _multiple(p) > 1:  # the weights' scales are padded too
         room -= 4 * p.a_scale_bytes
-    return share_size(max(0, room) // each, p.n)
+    return max(0, room) // each
 
 
 def _path(request: KernelRequest, direct: bool) -> _Path:

@@ -58,6 +58,12 @@ class Shape(NamedTuple):
         """How many rows of W a block has."""
         return self.warps_m * self.tiles * 8 // self.fold
 
+    @property
+    def words(self) -> str:
+        words = f"{self.rows} rows, warps {self.warps_m}x{self.warps_k}"
+        words += f", fold {self.fold}, depth {self.depth}"
+        return f"{words}, cluster {self.blocks_k}" if self.blocks_k > 1 else words
+
     def stride(self, p: Problem) -> int:
         """How far one step takes a cluster along k."""
         return _quad_step(p) * self.fold * self.warps_k * self.blocks_k

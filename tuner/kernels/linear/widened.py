@@ -12,7 +12,14 @@ from tuner.core.dtypes import DType
 from tuner.core.errors import PlanError
 from tuner.core.plans.launch import Launch, arguments_of
 from tuner.core.plans.plan import LibraryCall, Step, Steps
-from tuner.core.plans.sharing import GRAIN, Sharing, round_up, share_size
+from tuner.core.plans.sharing import (
+    DEFAULT_SHARES,
+    GRAIN,
+    Sharing,
+    default_share,
+    round_up,
+    share_size,
+)
 from tuner.core.problem import Problem
 from tuner.core.weight_format import UNQUANTISED
 from tuner.kernels.family import Family, KernelRequest
@@ -32,39 +39,62 @@ PIECE_STEP = 128
 MAX_PIECES = 512
 # Each share of the tokens widens the weights again. That costs about as much as 300 tokens do.
 STAGED_TOKENS, DIRECT_TOKENS = 2048, 65536
+# Each piece reads x again, so a share has more staged tokens only beside so many outputs.
+WIDE_PIECE = 1024
 MAX_PIECE_BYTES = 1 << 30  # keeps the kernel's indices inside 32 bits
-
-
-def any_call(p: Problem) -> Problem:
-    """Keeps only what a problem's default depends on."""
-    return replace(p, n=1, ldb=p.k, ldc=p.outputs, quantize_inputs=False)
 
 
 def default_plan(p: Problem, workspace_bytes: int) -> Steps:
     """The plan serves any count and strides. Raises `PlanError` if the workspace is too small."""
-    return _default_plan(any_call(p), workspace_bytes)
+    return _default_plan(p.any_call, _default_tokens(p), workspace_bytes)
+
+
+def tokens_at_once(p: Problem, workspace_bytes: int) -> int:
+    """Returns the most in a share, or 0 if the default cannot run."""
+    return _cut(p, DEFAULT_SHARES[-1], workspace_bytes)[0]
+
+
+def _default_tokens(p: Problem) -> int:
+    return max(default_share(p.n), STAGED_TOKENS if any(_staged_bytes(p)) else DIRECT_TOKENS)
 
 
 @cache
-def _default_plan(p: Problem, workspace_bytes: int) -> Steps:
-    return replace(_plan(p, DIRECT_TOKENS, workspace_bytes), family="default")
+def _default_plan(p: Problem, most_tokens: int, workspace_bytes: int) -> Steps:
+    return replace(_plan(p, most_tokens, workspace_bytes), family="default")
+
+
+def _staged_bytes(p: Problem) -> tuple[int, int]:
+    """Returns those of a token's widened x, and of its product for one gated output."""
+    x_bytes = 2 * round_up(p.k, PACK_BYTES) * p.dtype.is_fp8
+    return x_bytes, 2 * p.out_dtype.size * p.epilogue.is_gated
+
+
+def _cut(p: Problem, most_tokens: int, workspace_bytes: int) -> tuple[int, int]:
+    """Returns the tokens of a share and the most outputs of a piece, or zeros if none fits."""
+    output_bytes = p.m // p.outputs * 2 * round_up(p.k, PACK_BYTES)
+    room = min(scratch_room(workspace_bytes), MAX_PIECE_BYTES)
+    (x_bytes, product_bytes), tokens = _staged_bytes(p), round_up(most_tokens, GRAIN)
+
+    def beside(outputs: int, most_bytes: int) -> int:
+        outputs = min(p.outputs, outputs)
+        spare = max(0, min(most_bytes, room - outputs * output_bytes))
+        return spare // (x_bytes + outputs * product_bytes)
+
+    if x_bytes or product_bytes:
+        wide = max(WIDE_PIECE, round_up(math.ceil(p.outputs / MAX_PIECES), PIECE_STEP))
+        fitting = min(beside(PIECE_STEP, room // 2), max(STAGED_TOKENS, beside(wide, room)))
+        tokens = share_size(fitting, tokens)
+    most = (room - tokens * x_bytes) // (output_bytes + tokens * product_bytes)
+    most = most if most >= p.outputs else most - most % PIECE_STEP
+    return (tokens, most) if tokens and p.outputs <= most * MAX_PIECES else (0, 0)
 
 
 def _plan(p: Problem, most_tokens: int, workspace_bytes: int) -> Steps:
     """The workspace holds a piece of W, then any widened x, then any product that a gate awaits."""
     halves, pitch = p.m // p.outputs, round_up(p.k, PACK_BYTES)
-    room = min(scratch_room(workspace_bytes), MAX_PIECE_BYTES)
-    x_bytes = 2 * pitch * p.dtype.is_fp8  # for a token
-    product_bytes = halves * p.out_dtype.size * p.epilogue.is_gated  # for a token and an output
-    tokens = round_up(most_tokens, GRAIN)
-    if x_bytes or product_bytes:
-        least = min(p.outputs, PIECE_STEP)
-        spare = max(0, min(room // 2, room - least * halves * 2 * pitch))
-        fitting = spare // (x_bytes + least * product_bytes)
-        tokens = share_size(fitting, min(tokens, STAGED_TOKENS))
-    most = (room - tokens * x_bytes) // (halves * 2 * pitch + tokens * product_bytes)
-    most = most if most >= p.outputs else most - most % PIECE_STEP
-    if not tokens or p.outputs > most * MAX_PIECES:
+    x_bytes, product_bytes = _staged_bytes(p)
+    tokens, most = _cut(p, most_tokens, workspace_bytes)
+    if not tokens:
         raise PlanError("the workspace is too small to widen these weights in")
     count = math.ceil(p.outputs / most)
     each = min(p.outputs, round_up(math.ceil(p.outputs / count), PIECE_STEP))
@@ -149,7 +179,7 @@ def _widen(p: Problem, format_: str, sizes: dict[str, int], parameters: dict[str
     return specialise(
         (*format_headers(p), header),
         struct,
-        any_call(p),
+        p.any_call,
         "widen into the workspace",
         constants=(
             ("using", {"Format": format_, "Wide": DEVICE_TYPES[_wide_type(p)]}),

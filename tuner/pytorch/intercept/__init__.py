@@ -24,7 +24,7 @@ def use_tables(*modules: ModuleType) -> Iterator[Usage]:
     from tuner.pytorch import launch
     from tuner.pytorch.intercept import override, products
 
-    ledger = Ledger(tables.conditions)
+    ledger = Ledger(tables.conditions_of_misses)
     if launch.is_replaced():
         warnings.warn(_REPLACED, stacklevel=3)
         yield Usage(ledger, [_REPLACED])

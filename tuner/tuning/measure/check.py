@@ -1,7 +1,7 @@
 """Decides whether a plan is right, against a reference that is not the library under test."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tuner.backends.interface import Arguments, Backend, Expectation, Span, Values
 from tuner.backends.runner import Runner
@@ -28,6 +28,7 @@ FP8_TOLERANCE = 2.0**-8
 SCALE_SPREAD = 64
 # A 4-bit probe's weight is up to this many times the least, and typically near the second.
 WEIGHT_SPREAD, TYPICAL_WEIGHT = 16 * 8, 6
+SMALL_SCALES_SHIFT = 7
 # MI200's matrix cores read fp16 numbers below 2^-14 as 0. A short sum seldom holds two of them.
 FLUSHING_ARCHITECTURE, FLUSH_TOLERANCE = "gfx90a", 2.0**-13
 
@@ -73,6 +74,15 @@ def exact_probes(problem: Problem) -> list[Probe]:
         alpha = 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * term / 6))
     values = (Values(2 + i, limit) for i in range(count))
     return [Probe("the exact probe", each, alpha, 1, tolerance) for each in values]
+
+
+def small_scales_probes(problem: Problem) -> list[Probe]:
+    """A pipeline has a quicker decoder for small scales, which the usual exact probe lacks."""
+    if not problem.quantization.scales_weights or problem.dtype is not DType.BF16:
+        return []
+    first = exact_probes(problem)[0]
+    values = first.values._replace(shift=SMALL_SCALES_SHIFT)
+    return [replace(first, name="the exact probe, with small scales", values=values)]
 
 
 def random_probe(problem: Problem, architecture: str) -> Probe:
@@ -155,7 +165,9 @@ class Checker(Rig):
 
     def full(self, plan: Plan) -> str | None:
         probe = random_probe(self.problem, self.backend.target.architecture)
-        return self.exact(plan) or self._fault(plan, probe, twice=True)
+        small = (self._fault(plan, x) for x in small_scales_probes(self.problem))
+        fault = self.exact(plan) or next(filter(None, small), None)
+        return fault or self._fault(plan, probe, twice=True)
 
     def agree(self, *plans: Plan) -> bool:
         """Says whether the plans give equal bits in the exact probe, which takes no reference."""

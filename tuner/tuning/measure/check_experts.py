@@ -10,12 +10,12 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuner.backends.interface import Allowance
+from tuner.backends.interface import Allowance, Values
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import Plan
 from tuner.core.routing import Routing
 from tuner.kernels.prologues.fp8_inputs import rounds_x
-from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for
+from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for, small_scales_probes
 from tuner.tuning.measure.memory import UNIFORM
 
 _WORDS = {
@@ -40,22 +40,30 @@ def fp8_sum_error(terms: int) -> float:
 class ExpertsChecker(Rig):
     """Each check returns why the plan is wrong, or None."""
 
-    _bounds: dict[tuple[Routing, bool], Any] = field(default_factory=dict)
+    _bounds: dict[tuple[Routing, Values, bool], Any] = field(default_factory=dict)
 
     def exact(self, plan: Plan) -> str | None:
-        return self._fault(plan, Routing.AWKWARD)
+        return self._fault(plan, Routing.AWKWARD, self._whole_numbers)
 
     def full(self, plan: Plan) -> str | None:
-        routings = Routing.AWKWARD, Routing.ONE_EXPERT, Routing.NO_EXPERT, Routing.BALANCED
-        return next(filter(None, (self._fault(plan, x) for x in routings)), None)
+        routings = Routing.AWKWARD, Routing.ONE_EXPERT, Routing.NO_EXPERT
+        cases = [(x, self._whole_numbers) for x in routings]
+        cases += [
+            (Routing.AWKWARD, x.values) for x in small_scales_probes(self.problem.products[0])
+        ]
+        cases.append((Routing.BALANCED, UNIFORM))
+        return next(filter(None, (self._fault(plan, *x) for x in cases)), None)
 
     def keep_output(self, plan: Plan) -> None:
         """No output would serve, since each token count has a routing of its own."""
 
-    def _fault(self, plan: Plan, routing: Routing) -> str | None:
+    @property
+    def _whole_numbers(self) -> Values:
+        return exact_probes(self.problem.products[0])[0].values
+
+    def _fault(self, plan: Plan, routing: Routing, values: Values) -> str | None:
         p, operands, probes = self.problem, self.operands, self.backend.probes
-        is_exact = routing is not Routing.BALANCED
-        values = exact_probes(p.products[0])[0].values if is_exact else UNIFORM
+        is_exact = bool(values.limit)
         operands.memory.load(values)
         call = operands.arguments(1, 0, routing=routing)
         try:
@@ -63,12 +71,12 @@ class ExpertsChecker(Rig):
         except PlanError as error:
             return reason_for(error)
         rounds = rounds_x(p, plan)
-        if (routing, rounds) not in self._bounds:
+        if (case := (routing, values, rounds)) not in self._bounds:
             error_of = fp8_sum_error if rounds else sum_error
             allowed = Allowance(0 if is_exact else error_of(p.k), error_of(p.m // 2), rounds)
             ids = operands.memory.routings.first_ids(routing, p.n)
-            self._bounds[routing, rounds] = probes.bound_experts(p, call, ids, allowed)
-        if wrong := probes.compare_bounds(p, call.c, self._bounds[routing, rounds]):
+            self._bounds[case] = probes.bound_experts(p, call, ids, allowed)
+        if wrong := probes.compare_bounds(p, call.c, self._bounds[case]):
             share = f"{wrong.elements} of {p.c.elements} outputs are wrong"
             example = f"{wrong.got:.9g} for {wrong.expected:.9g}"
             return Wrong(f"{share} on {_WORDS[routing]}, such as {example}")

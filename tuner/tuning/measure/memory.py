@@ -88,7 +88,7 @@ class Memory:
             return
         fill, p = self._backend.probes.fill, self._problem
         self._fill_weights(1, values)
-        unit = _unit_for(p, values) if p.experts else 1
+        unit = (_unit_for(p, values) if p.experts else 1) * 2**values.shift
         if p.quantization.is_fp8:
             self._fill_scaled_tokens(values, unit)
         else:
@@ -120,7 +120,9 @@ class Memory:
 
     def _fill_weights(self, copies: int, values: Values) -> None:
         for index, weights in enumerate(self.weights):
-            weights.fill(self._backend.probes, copies, values.other(10 * index))
+            # Nothing makes up for the second product's smaller scales, so its bias shrinks too.
+            bias_unit = 2.0 ** -(index * values.shift)
+            weights.fill(self._backend.probes, copies, values.other(10 * index), bias_unit)
 
     def _fill_scaled_tokens(self, values: Values, unit: float) -> None:
         """Scales differ from token to token. A 16-bit B has its own built in."""

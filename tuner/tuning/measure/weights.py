@@ -38,24 +38,24 @@ class Weights:
         """Returns where a copy's numbers, scales and zero points start."""
         return [x.address + copy * size for x, size in zip(self._spans, self._sizes, strict=True)]
 
-    def fill(self, probes: Probes, copies: int, values: Values) -> None:
-        """Scales differ from group to group, and keep random weights within ±1."""
+    def fill(self, probes: Probes, copies: int, values: Values, bias_unit: float) -> None:
+        """Scales differ from group to group. Those of random weights are as small as a model's."""
         p = self._product
         numbers, scales, zero_points = (
             Span(start, copies * size)
             for start, size in zip(self.addresses(0), self._sizes, strict=True)
         )
         dtype = p.quantization.scale_dtype(p.dtype)
-        shift = 0 if p.a_dtype.is_fp8 or values.limit else p.a_dtype.bits
+        shift = values.shift if p.a_dtype.is_fp8 or values.limit else max(p.a_dtype.bits, 6)
         if p.a_dtype.bits < 8:
             probes.fill_bytes(numbers, values.seed, range(256))
         else:
             probes.fill(numbers, p.a_dtype, values)
         if dtype is DType.UINT8:
-            probes.fill_bytes(scales, values.other(5).seed, range(124 - shift, 128 - shift))
+            probes.fill_bytes(scales, values.other(5).seed, range(126 - shift, 130 - shift))
         elif p.is_quantised:
             probes.fill_scales(scales, dtype, values.other(5), 2.0**-shift)
         if zero_points.size:
             probes.fill_bytes(zero_points, values.other(7).seed, range(16))
         if self.bias.size:
-            probes.fill(self.bias, p.bias_dtype, values.other(4))
+            probes.fill(self.bias, p.bias_dtype, values.other(4), bias_unit)

@@ -17,6 +17,7 @@ struct Group {
 template <class Bits, bool has_zero_points = false>
 struct ScalesAt {
   using Scale = Bits;
+  static constexpr bool zero_points_exist = has_zero_points;
   const Scale* scales;
   const u8* zero_points;
 

@@ -23,6 +23,20 @@ __device__ inline u32 fma_pair(u32 pair, u32 factors, u32 addends) {
   return pair;
 }
 
+// Two of a pair's lower number, or of its upper one. A 16-bit instruction takes that for nothing.
+__device__ inline u32 twice_half(u32 pair, int upper) {
+  u16 halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair));
+  asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(halves[upper]));
+  return pair;
+}
+
+// The bits of `set` where the mask has ones, and those of `clear` elsewhere.
+__device__ inline u32 chosen_bits(u32 mask, u32 set, u32 clear) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xe4;" : "+r"(set) : "r"(clear), "r"(mask));
+  return set;
+}
+
 // word & mask | bits. Given two constants, the compiler would spend two instructions.
 __device__ inline u32 masked_onto(u32 word, u32 mask, u32 bits) {
   asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(mask), "r"(bits));

@@ -1,0 +1,112 @@
+"""The shapes that `gemm/fp8_tiles.cuh` can take for a product whose x is in FP8."""
+
+import math
+from typing import Any, NamedTuple
+
+from tuner.core.plans.plan import Steps
+from tuner.core.plans.sharing import round_up
+from tuner.core.plans.space import Card
+from tuner.core.problem import Problem
+from tuner.kernels.family import Family, KernelRequest
+from tuner.kernels.formats import format_headers
+from tuner.kernels.linear import pipeline
+from tuner.kernels.linear.product import linear_plan
+from tuner.kernels.linear.ring_shape import COPIERS, WHOLE_SM
+from tuner.kernels.source import HOPPER
+
+# The values of k in a stage, and the tokens of a warpgroup.
+DEPTH, GROUP = 128, 64
+MIN_TOKENS, MOST_STAGES, MOST_CANDIDATES = 65, 12, 4
+ROWS = 64, 96, 128, 192, 256
+# Rough times, on an H200, of a block, and of a step with each of its rows, tokens and sums.
+BLOCK_US, STEP_US, ROW_US, TOKEN_US, SUM_US = 2, 0.05, 1.2e-3, 1.8e-3, 6e-6
+
+
+class TileShape(NamedTuple):
+    """The template's choices, which it describes."""
+
+    rows: int
+    width: int
+    stages: int
+
+    @property
+    def words(self) -> str:
+        return f"{self.rows} rows, {self.stages} stages"
+
+    @property
+    def shared_bytes(self) -> int:
+        """After the stages come their barriers and scales."""
+        rest = self.stages * (16 + 4 * (8 + self.width)) + 1
+        return self.stages * DEPTH * (self.rows + self.width) + round_up(rest, 1024)
+
+    def blocks(self, p: Problem) -> int:
+        return math.ceil(p.m / self.rows) * math.ceil(p.n / self.width)
+
+
+def filling(rows: int, width: int) -> TileShape:
+    """Returns the shape whose ring fills an SM, but for what its neighbours in time need."""
+    shapes = (TileShape(rows, width, stages) for stages in range(MOST_STAGES, 1, -1))
+    room = WHOLE_SM - pipeline.NEIGHBOURS_BYTES
+    return next(x for x in shapes if x.shared_bytes <= room)
+
+
+def applies(p: Problem, architecture: int) -> bool:
+    """Outputs are stored in whole packs. A gate's up rows start on a block of scales."""
+    multiple = 128 if p.epilogue.is_gated and p.quantization.weight_grid.depth else 8
+    stores = p.out_dtype.is_half and p.outputs % multiple == p.ldc % 8 == 0
+    return stores and p.dtype.is_fp8 and pipeline.can_copy(p, architecture)
+
+
+def variants(request: KernelRequest) -> list[TileShape]:
+    p = request.problem
+    if p.n < MIN_TOKENS:
+        return []
+    rows = [x for x in ROWS if x % 64 == 0 or not p.epilogue.is_gated]
+    shapes = (filling(x, width) for x in rows for width in (GROUP, 2 * GROUP))
+    return sorted(shapes, key=lambda s: predict_us(p, request.card, s))[:MOST_CANDIDATES]
+
+
+def predict_us(p: Problem, card: Card, s: TileShape) -> float:
+    step_us = STEP_US + s.rows * (ROW_US + s.width * SUM_US) + s.width * TOKEN_US
+    return math.ceil(s.blocks(p) / card.sm_count) * (BLOCK_US + p.k / DEPTH * step_us)
+
+
+def constants_of(s: TileShape, rounds_y: bool = False) -> dict[str, int]:
+    choices = {"rows": s.rows, "width": s.width, "stages": s.stages, "depth": DEPTH}
+    fixed = {"blocks_k": 1, "teams": 1, "rounds_y": int(rounds_y)}
+    return choices | fixed | {"shared_bytes": s.shared_bytes}
+
+
+def launch_of(s: TileShape) -> dict[str, Any]:
+    """Returns the keywords for `specialise`."""
+    threads = 2 * s.width + COPIERS
+    return {
+        "threads": threads,
+        "shared_bytes": s.shared_bytes,
+        "architecture": HOPPER,
+        "specific": True,
+    }
+
+
+def plan(request: KernelRequest, shape: TileShape, pitch: int = 0) -> Steps:
+    jobs = shape.blocks(request.problem)
+    return linear_plan(
+        FAMILY,
+        request,
+        "Fp8Tiles",
+        f"FP8 tiles of {shape.rows}x{shape.width}, {shape.stages} stages",
+        choices=constants_of(shape) | {"jobs": jobs, "blocks": jobs},
+        pitch=pitch,
+        blocks=jobs,
+        cluster=1,
+        **launch_of(shape),
+    )
+
+
+FAMILY: Family[TileShape] = Family(
+    name="fp8_tiles",
+    headers=lambda p: (*format_headers(p), "gemm/fp8_tiles.cuh"),
+    applies=applies,
+    variants=variants,
+    build=plan,
+)
