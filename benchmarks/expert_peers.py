@@ -1,6 +1,6 @@
 """Other ways to run an experts layer.
 
-From a layer, its two stacks and the token counts, each gives its two weights, a function that
+From a layer, its two stacks and the token counts, each gives its weights, a function that
 copies one, and a function that makes a call from weights and inputs. None if it lacks the format.
 """
 
@@ -9,6 +9,7 @@ import json
 
 import torch
 
+from benchmarks import vllm_experts
 from benchmarks.samples import BLOCK
 
 _INDEXED = json.dumps({"gemm_type": "indexed"})
@@ -17,7 +18,7 @@ _SWIGLU = {"activation_type": "binary_split", "activation_impl": "a / (1.0f + __
 
 def grouped_mm(layer, stacks, counts):
     """transformers' own function, on routing in the types that its routers give."""
-    if layer.quantization != "none":
+    if (layer.quantization, layer.epilogue) != ("none", "swiglu"):
         return None
     from transformers.integrations.moe import grouped_mm_experts_forward
     from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeConfig, Qwen3MoeExperts
@@ -40,7 +41,7 @@ def humming(layer, stacks, counts):
 
     In FP8 it rounds the inputs of both products.
     """
-    if layer.quantization == "none":
+    if layer.quantization not in ("fp8_block", "int4_g128") or layer.epilogue != "swiglu":
         return None
     from humming.forward import may_process_input
 
@@ -108,4 +109,10 @@ def _copy_of_layer(layer):
     return other
 
 
-PEERS = {"grouped_mm": grouped_mm, "humming": humming}
+PEERS = {
+    "grouped_mm": grouped_mm,
+    "humming": humming,
+    "triton": vllm_experts.triton,
+    "deep_gemm": vllm_experts.deep_gemm,
+    "marlin": vllm_experts.marlin,
+}

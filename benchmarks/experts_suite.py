@@ -1,38 +1,43 @@
-"""Times a generated table's experts layers beside transformers' and Humming's, from a bf16 x.
+"""Times a table's experts layers beside transformers', Humming's and vLLM's, from a bf16 x.
 
-From the top folder, in PyTorch's environment, with `humming-kernels` installed:
+From the top folder, in PyTorch's environment, with whichever peers are installed:
 
     python -m benchmarks.experts_suite
     python -m benchmarks.experts_suite --peers grouped_mm --layers qwen mixtral
     python -m benchmarks.experts_suite hf_qwen3_moe --tokens 1 32
 """
 
-import argparse
 import math
-from collections import defaultdict
-from statistics import geometric_mean
+from functools import partial
 
 import torch
 
-from benchmarks import tables
+from benchmarks import suites
 from benchmarks.expert_peers import PEERS
+from benchmarks.expert_reading import reading
 from benchmarks.expert_samples import copy_of, inputs_for, reference, stacks_for
-from benchmarks.quantised_suite import graph_of, replay_us
-from tuner import Runtime
+from benchmarks.race import REPLAY_US, Race
+from benchmarks.scoreboard import OURS, READING, Scoreboard
 
-OURS = "gemm-tuner"
-LEAST_LAUNCHES, REPLAY_US, BYTES_PER_US = 8, 1500, 3e6
+LEAST_LAUNCHES, BYTES_PER_US = 8, 3e6
 # Of the output's norm. A method that rounds to FP8 does so before both products.
 MOST_ERROR, MOST_FP8_ERROR = 2**-6, 2**-3
 
 
-def attempt(what, work, *arguments):
-    """None if it fails, so that the other methods are still timed."""
-    try:
-        return work(*arguments)
-    except Exception as error:
-        print(f"{what} is missing: {type(error).__name__}: {error}", flush=True)
+def ours(rt, name, layer, stacks, counts):
+    biases = {"gate_up_bias": stacks[0].bias, "down_bias": stacks[1].bias}
+
+    def call(weights, inputs):
+        return lambda: rt.experts(name, *inputs, *weights, **biases)
+
+    return [x.ours() for x in stacks], copy_of, call
+
+
+def most_error(layer, who):
+    if who == READING:
         return None
+    rounds = layer.quantize_inputs if who == OURS else layer.quantization.startswith("fp8")
+    return MOST_FP8_ERROR if rounds else MOST_ERROR
 
 
 def with_copies(method, layer, stacks, counts, copies):
@@ -42,89 +47,57 @@ def with_copies(method, layer, stacks, counts, copies):
     return call, [weights, *([*map(copy, weights)] for _ in range(copies - 1))]
 
 
-def checked_graph(entrant, inputs, right, most_error, stream):
-    call, copies = entrant
-    calls = [call(copies[i % len(copies)], each) for i, each in enumerate(inputs)]
-    if not (error := (calls[-1]() - right).norm() / right.norm()) < most_error:
-        raise ArithmeticError(f"it is off by {error:.1e} of the output's norm")
-    torch.cuda.synchronize()
-    # The calls keep alive whatever the graph reads.
-    return graph_of(calls, len(calls), stream), calls
+def calls_of(call, copies, inputs):
+    return [call(copies[i % len(copies)], each) for i, each in enumerate(inputs)]
 
 
-def race(name, layer, methods, counts, stream):
-    """For each token count, the time of each method that ran."""
+def times_of(race, name, layer, methods, counts):
+    """Yields each token count, with the time of each method that ran."""
     stacks = stacks_for(layer)
     one_expert = sum(x.nbytes for x in stacks) / layer.experts
     # Twice the L2 cache is read before a copy's turn comes again.
     cache = torch.cuda.get_device_properties().L2_cache_size
-    copies = 1 + math.ceil(2 * cache / (layer.top_k * one_expert))
-    entrants = {
-        who: attempt(f"{name}: {who}", with_copies, method, layer, stacks, counts, copies)
+    copies = 1 if race.compile_only else 1 + math.ceil(2 * cache / (layer.top_k * one_expert))
+    ready = {
+        who: found
         for who, method in methods.items()
+        if (found := race.attempt(name, who, with_copies, method, layer, stacks, counts, copies))
     }
     for tokens in counts:
         floor_us = min(layer.experts, tokens * layer.top_k) * one_expert / BYTES_PER_US
         launches = max(LEAST_LAUNCHES, round(REPLAY_US / (5 + floor_us)))
-        inputs = inputs_for(layer, tokens, launches)
-        right, graphs = reference(stacks, inputs[-1]), {}
-        for who, entrant in entrants.items():
-            rounds = layer.quantize_inputs if who == OURS else layer.quantization.startswith("fp8")
-            check = inputs, right, MOST_FP8_ERROR if rounds else MOST_ERROR, stream
-            what = f"{name} @{tokens}: {who}"
-            if entrant and (graph := attempt(what, checked_graph, entrant, *check)):
-                graphs[who] = graph
-        torch.cuda.synchronize()
-        times = replay_us([graph for graph, _ in graphs.values()])
-        yield tokens, {who: us / launches for who, us in zip(graphs, times, strict=True)}
+        inputs, where = inputs_for(layer, tokens, launches), f"{name} @{tokens}"
+        entrants = {who: race.attempt(where, who, calls_of, *ready[who], inputs) for who in ready}
+        right = reference(layer, stacks, inputs[-1])
+        yield tokens, race.times(where, entrants, launches, right, partial(most_error, layer))
 
 
-def gain(times):
-    others = [us for who, us in times.items() if who != OURS]
-    return min(others) / times[OURS] if others and OURS in times else None
-
-
-def main(table, names, peers, asked):
-    rt, stream = Runtime(table, mode="insist"), torch.cuda.Stream()
-    if not (match := rt.match()):
-        raise SystemExit(match.reason)
-    if unknown := {*names} - {*table.expert_layers}:
-        raise SystemExit(f"no layer is named {unknown.pop()}; try {', '.join(table.expert_layers)}")
+def main(arguments):
+    layers = suites.layers_of(arguments.table, "experts", arguments.layers)
+    peers = PEERS if arguments.peers is None else suites.chosen("peer", PEERS, arguments.peers)
+    others = peers | {READING: reading}
+    rt, race = suites.runtime_for(arguments), Race(arguments.compile_only)
+    board = None if race.compile_only else Scoreboard([OURS, *others] if rt else others)
+    rows = rt.match().table.rows if rt else []
     torch.manual_seed(0)
-    columns, gains, complete = (OURS, *peers), defaultdict(list), True
-    print(f"{'us a call':22}", *(f"{x:>11}" for x in columns), " over best")
-    for name in names or table.expert_layers:
-
-        def call(weights, inputs, name=name):
-            return lambda: rt.experts(name, *inputs, *weights)
-
-        def ours(layer, stacks, counts, call=call):
-            return [x.ours() for x in stacks], copy_of, call
-
-        counts = sorted(asked or {x.last_tokens for x in match.table.rows if x.layer == name})
-        methods = {OURS: ours} | {x: PEERS[x] for x in peers}
-        for tokens, times in race(name, table.expert_layers[name], methods, counts, stream):
-            cells = [f"{times[x]:11.2f}" if x in times else f"{'-':>11}" for x in columns]
-            if ratio := gain(times):
-                gains[tokens].append(ratio)
-                cells.append(f"{ratio:9.3f}x")
-            print(f"{f'{name} @{tokens}':22}", *cells, flush=True)
-            complete &= OURS in times
-    print("geometric means, over the best peer")
-    for tokens, ratios in sorted(gains.items()):
-        print(f"@{tokens:<5} {geometric_mean(ratios):6.3f}x  of {len(ratios)} layers")
-    if not complete:
-        raise SystemExit(f"{OURS} itself is missing above")
+    for name, layer in layers.items():
+        tuned = [x.last_tokens for x in rows if x.layer == name]
+        counts = sorted({*(arguments.tokens or tuned + layer.tokens)})
+        methods = {OURS: partial(ours, rt, name)} | others if rt else others
+        groups = ["all"] if layer.quantization == "none" else ["all", "quantised"]
+        for tokens, times in times_of(race, name, layer, methods, counts):
+            if board:
+                board.add(name, tokens, times, groups)
+    if board:
+        board.sum_up()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
+    parser = suites.parser_for(__doc__)
     parser.add_argument(
         "table", nargs="?", default="experts_suite", help="a config in benchmarks/configs/"
     )
-    parser.add_argument("--layers", nargs="+", default=[], help="default: all")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS])
-    parser.add_argument("--tokens", nargs="+", type=int, help="default: the last of each row")
-    arguments = parser.parse_args()
-    module = tables.table(arguments.table)
-    main(module, arguments.layers, arguments.peers, arguments.tokens)
+    parser.add_argument(
+        "--tokens", nargs="+", type=int, help="default: the config's, and the last of each row"
+    )
+    main(parser.parse_args())

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 
 from benchmarks.samples import BLOCK
+from benchmarks.vllm_linear import cutlass, deep_gemm
 
 
 @triton.jit
@@ -78,4 +79,4 @@ def _humming_layer(packed):
     return layer
 
 
-PEERS = {"_scaled_mm": scaled_mm, "humming": humming}
+PEERS = {"_scaled_mm": scaled_mm, "humming": humming, "deep_gemm": deep_gemm, "cutlass": cutlass}

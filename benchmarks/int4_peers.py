@@ -5,6 +5,7 @@ from functools import cache
 import torch
 
 from benchmarks.samples import BLOCK, nibbles
+from benchmarks.vllm_linear import machete, marlin
 
 
 def int4pack(sample, x):
@@ -50,4 +51,6 @@ def bf16(sample, x):
     return lambda: torch.nn.functional.linear(x, weight)
 
 
-PEERS = {"int4pack": int4pack, "humming": humming, "bf16": bf16}
+PEERS = {"int4pack": int4pack, "humming": humming, "machete": machete, "marlin": marlin}
+# This does not run 4-bit weights, so it is a peer only when it is named.
+ON_REQUEST = {"bf16": bf16}

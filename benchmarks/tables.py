@@ -2,13 +2,23 @@
 
 import subprocess
 import sys
-from importlib import import_module
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 CONFIGS, OUT = Path(__file__).with_name("configs"), Path(__file__).with_name("generated")
 
 
-def table(name):
-    config = CONFIGS / f"{name}.yaml"
-    subprocess.run([sys.executable, "-m", "tuner", "render", config, "--out", OUT], check=True)
-    return import_module(f"benchmarks.generated.{name}")
+def config_of(name):
+    return CONFIGS / f"{name}.yaml"
+
+
+@cache
+def table(name, out=OUT, allow_untuned=False):
+    """Renders a config from the results in a folder, and imports its table from there."""
+    command = [sys.executable, "-m", "tuner", "render", config_of(name), "--out", out]
+    subprocess.run([*command, "--allow-untuned"] if allow_untuned else command, check=True)
+    spec = spec_from_file_location(f"benchmarks.generated.{name}", Path(out, f"{name}.py"))
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
