@@ -40,3 +40,15 @@ def test_cutting_a_range_into_parts_changes_nothing():
     whole = range_of((1, 8, FAST), (9, 32, FIRST))
     parts = [part for x in whole.intervals for part in parts_of(replace(whole, plans_tried=2), [x])]
     assert found([whole], parts) == []
+
+
+def test_a_result_with_more_room_is_compared_with_the_one_that_it_displaces():
+    old, roomy = range_of((1, 8, FAST), (9, 32, FIRST)), Conditions(workspace_bytes=64 << 20)
+    new = replace(range_of((1, 64, FAST)), conditions=roomy)
+    assert found([old], [old, new]) == [("new", "1..8"), ("winner", "9..32"), ("new", "33..64")]
+
+    old = make_result(Problem.of(8, 8, 8), FAST)
+    slow = replace(old.winner, microseconds=2 * old.winner.microseconds)
+    new = replace(old, conditions=roomy, winner=slow)
+    (change,) = changes({old.key: old}, {old.key: old, new.key: new})
+    assert change.kind == "slower" and change.words.endswith("with another workspace")

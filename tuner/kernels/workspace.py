@@ -14,6 +14,7 @@ from tuner.kernels.linear import scale_modes, widened
 LIMIT = 1 << 30
 # The size is part of a result's key, so there are few. They end at the most that a config may name.
 _SIZES = [Conditions.workspace_bytes << i for i in range(12)]
+MOST = _SIZES[-1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ def size_for(problems: Iterable[Problem]) -> int:
 
 def size_beyond_limit(p: Problem) -> int | None:
     """Returns the fewest whole GiB that run p in one share, if a config may name so many."""
-    sizes = range(LIMIT, _SIZES[-1] + 1, 1 << 30)
+    sizes = range(LIMIT, MOST + 1, 1 << 30)
     return next((x for x in sizes if tokens_at_once(p, x) >= p.n), None)
 
 

@@ -1,13 +1,16 @@
 """What differs between two sets of one target's results, in words."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from tuner.core.problem import Problem
 from tuner.core.results.coverage import Coverage, kin_of
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, Subject
+from tuner.kernels.workspace import MOST, Fitted
 
 # The same plan's times in two runs on one card lie this near each other.
 NOISE = 1.05
@@ -27,7 +30,7 @@ def changes(old: Results, new: Results) -> list[Change]:
         Change(change[0], *key, change[1])
         for key, result in (old | new).items()
         if isinstance(result, Result)
-        and (change := _compared(before.single(key), after.single(key)))
+        and (change := _change(partial(_single, result.problem), key[1], before, after))
     ]
     ranges: dict[Hashable, list[RangeResult]] = {}
     for result in (*old.values(), *new.values()):
@@ -38,20 +41,46 @@ def changes(old: Results, new: Results) -> list[Change]:
     return found
 
 
-def _in_ranges(kin: list[RangeResult], *sides: Coverage) -> Iterator[Change]:
+def _single(p: Problem, side: Coverage, conditions: Conditions) -> Result | None:
+    return side.single((p, conditions))
+
+
+def _in_ranges(kin: list[RangeResult], before: Coverage, after: Coverage) -> Iterator[Change]:
     tokens, conditions = kin[0].range, kin[0].conditions
     span = Counts(min(x.range.first for x in kin), max(x.range.last for x in kin))
-    cells = span.cut_around(y.counts for x in kin for y in x.intervals)
+    earlier = (x.result for x in before.portions(tokens.over(span), _of_any_size(conditions)))
+    cells = span.cut_around(y.counts for x in (*kin, *earlier) if x for y in x.intervals)
 
-    def interval(side: Coverage, cell: Counts) -> Interval | None:
+    def interval(cell: Counts, side: Coverage, conditions: Conditions) -> Interval | None:
         source = side.portions(tokens.over(cell), conditions)[0].source
         return source.interval_of(cell.first) if source else None
 
-    for change, group in groupby(cells, lambda x: _compared(*(interval(y, x) for y in sides))):
+    def change_in(cell: Counts) -> tuple[str, str] | None:
+        return _change(partial(interval, cell), conditions, before, after)
+
+    for change, group in groupby(cells, change_in):
         run = [*group]
         if change:
             counts = Counts(run[0].first, run[-1].last)
             yield Change(change[0], tokens.over(counts), conditions, change[1])
+
+
+def _change(
+    outcome: Callable[[Coverage, Conditions], Outcome | None],
+    conditions: Conditions,
+    before: Coverage,
+    after: Coverage,
+) -> tuple[str, str] | None:
+    """A result in a new workspace is held against an earlier one, which it may have displaced."""
+    old, new = outcome(before, conditions), outcome(after, conditions)
+    displaced = outcome(before, _of_any_size(conditions)) if new and not old else None
+    if displaced and (change := _compared(displaced, new)):
+        return change[0], f"{change[1]} with another workspace"
+    return _compared(old, new)
+
+
+def _of_any_size(conditions: Conditions) -> Conditions:
+    return Fitted(workspace_bytes=MOST, cache=conditions.cache, overlap=conditions.overlap)
 
 
 def _compared(old: Outcome | None, new: Outcome | None) -> tuple[str, str] | None:
