@@ -74,15 +74,17 @@ class Context {
   Match match(const Tables& tables) const {
     if (!status_) return {nullptr, status_.message};
     Match found = fit(tables);
-    std::string lack = found ? shortfall(*found.table) : "";
+    std::string lack = found ? shortfall(*found.table) : "", slower;
     for (const DefaultSteps& each : tables.defaults) {
       const Problem& p = each.problem;
       const std::string kind = p.experts          ? "an experts"
                                : p.is_quantised() ? "a quantised"
                                                   : "a gated";
-      const char* trouble = defaults_.find(p, workspace_).lack;
-      if (trouble) lack = kind + " layer cannot run: " + trouble;
+      const detail::Defaults::Found ready = defaults_.find(p, workspace_);
+      if (ready.lack) lack = kind + " layer cannot run: " + ready.lack;
+      if (ready.setback) slower = kind + " layer is slower: " + ready.setback;
     }
+    if (!slower.empty()) lack += (lack.empty() ? "" : "; and ") + slower;
     found.complete = found && lack.empty();
     if (!lack.empty()) found.reason += (found ? "; but " : "; and ") + lack;
     return found;
@@ -211,8 +213,10 @@ class Context {
 
   bool is_strict() const { return mode_ == Mode::require || mode_ == Mode::insist; }
 
-  // Why a row's library plan may not run, once its steps will not.
-  const char* against_library(const detail::Route& route, std::uint32_t alignment) const {
+  // Why a row's library plan may not run, once its steps will not. It runs inside the default.
+  const char* against_library(const detail::Route& route, std::uint32_t alignment,
+                              const char* setback) const {
+    if (setback) return setback;
     return mode_ == Mode::insist ? route.against_winner(alignment, workspace_)
                                  : route.against_plan(alignment, workspace_);
   }
@@ -239,9 +243,9 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    const auto [steps, room, lack] = defaults_.find(call.problem, workspace_);
+    const auto [steps, room, lack, setback] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
-    const char* reason = route ? against_library(*route, alignment) : miss();
+    const char* reason = route ? against_library(*route, alignment, setback) : miss();
     if (!reason) {
       const Status status = route->run_plan(blas_, *steps, call, room, changed);
       if (status || changed || is_strict()) return status;
@@ -258,11 +262,15 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
-    const char* lack = defaults_.find(p, workspace_).lack;
+    const detail::Defaults::Found ready = defaults_.find(p, workspace_);
+    const char *lack = ready.lack, *setback = ready.setback;
     if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
       return {nullptr, std::string(lack) + "; nothing runs"};
     }
-    if (!route) return account_of_miss(p, mode_ == Mode::off ? miss() : why_no_row(p));
+    if (!route) {
+      const std::string reason = mode_ == Mode::off ? miss() : why_no_row(p);
+      return account_of_miss(p, setback ? reason + ", and " + setback : reason);
+    }
 
     const Row& row = *route->row;
     const std::uint32_t alignment = detail::alignment_of(request.call);
@@ -270,7 +278,7 @@ class Context {
     if (const char* no_steps = route->against_steps(alignment, workspace_); !no_steps) {
       const bool one_kernel = row.steps.size() == 1 && row.steps[0].launch.name;
       what = one_kernel ? "the generated kernel runs" : "the generated steps run";
-    } else if (const char* no_plan = against_library(*route, alignment)) {
+    } else if (const char* no_plan = against_library(*route, alignment, setback)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
       what = (detail::is_beyond_library(p) ? "the default" : "the best library plan") +

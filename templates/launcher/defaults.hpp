@@ -43,6 +43,8 @@ class Defaults {
     Steps* steps;
     Workspace workspace;  // the part that they run with
     const char* lack;     // why they cannot run, or null
+    // Why they run in place of steps that suit the count better, or null.
+    const char* setback = nullptr;
   };
 
   // Any problem that needs no kernel of ours has one step: the call's own product, as it is.
@@ -68,9 +70,12 @@ class Defaults {
     const char* lack = is_beyond_library(p)
                            ? "no config of this context has this layer"
                            : "no config of this context has a layer with this gate";
-    Default* best = nullptr;
+    Default *best = nullptr, *with_room = nullptr;  // the second would run in any workspace
     for (const auto& each : all_) {
       if (!each->serves(p) || (best && !each->suits_better(*best, p.n))) continue;
+      if (!each->trouble && (!with_room || each->suits_better(*with_room, p.n))) {
+        with_room = each.get();
+      }
       if (const char* trouble = each->against(workspace)) {
         lack = trouble;
       } else {
@@ -78,8 +83,10 @@ class Defaults {
       }
     }
     if (!best) return {nullptr, {}, lack};
-    if (is_beyond_library(p)) workspace = workspace.first(best->workspace_bytes);
-    return {&best->steps, workspace, nullptr};
+    if (!is_beyond_library(p)) return {&best->steps, workspace, nullptr};
+    const char* setback = "the workspace is too small for the default for many tokens";
+    return {&best->steps, workspace.first(best->workspace_bytes), nullptr,
+            best == with_room ? nullptr : setback};
   }
 
  private:

@@ -2,7 +2,7 @@
 // checks each output. An interval runs at its ends and its middle. Prints a line for each call:
 // "LAYER | STATUS | right or wrong | EXPLANATION".
 // Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, spare=ROWS, require,
-// insist, off, in_place, row_major, blocking, and with -DREAL_GPU, graph.
+// insist, off, in_place, row_major, blocking, match, and with -DREAL_GPU, graph.
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -153,6 +153,7 @@ void drive() {
   options.workspace_bytes = flag("workspace");
   if (options.workspace_bytes) cudaMalloc(&options.workspace, options.workspace_bytes);
   Context ctx(stream, driven::tables, driven::kernels(), options);
+  if (flag("match")) std::puts(ctx.match().reason.c_str());
 
   std::list<Case> cases;
   for (const Row& row : driven::tables[0].rows) {

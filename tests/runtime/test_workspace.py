@@ -60,9 +60,13 @@ def folder(tmp_path_factory, small_sizes):
 
 
 @pytest.fixture(scope="module")
-def drive(folder, standin_cuda):
+def program(folder, standin_cuda):
+    return build_driver(folder, standin_cuda)
+
+
+@pytest.fixture(scope="module")
+def drive(program):
     """For each row, its products and the last one's words."""
-    program = build_driver(folder, standin_cuda)
 
     def drive(*flags):
         printed = cpp.run(program, *flags)
@@ -83,6 +87,25 @@ def test_cpp_runs_each_row_as_it_was_tuned(drive, flags):
 def test_cpp_runs_each_default_in_one_share_or_in_those_that_fit(drive):
     assert [len(x) for x in drive("off")] == [1, 1, 1, 1, 1]
     assert [len(x) for x in drive("off", f"workspace={8 * KIB}")] == [1, 3, 3, 1, 7]
+
+
+def test_cpp_says_when_a_lent_workspace_costs_a_default_its_room(program):
+    def packed(*flags):
+        rows = cpp.outcomes(cpp.run(program, f"workspace={8 * KIB}", *flags))
+        return [row for row in rows if row[0] == "packed"]
+
+    too_small = "the workspace is too small for the default"
+    for flags in ([], ["off"]):
+        few, many = packed(*flags)
+        assert many[1:3] == ("ok", "right") and too_small in many[3] and too_small not in few[3]
+    few, many = packed("require")
+    assert few[1] == "ok" and too_small in many[1]
+
+
+def test_cpp_match_says_so_too(program):
+    said = "a quantised layer is slower"
+    assert said in cpp.run(program, "match", f"workspace={8 * KIB}")
+    assert said not in cpp.run(program, "match")
 
 
 @pytest.mark.parametrize(("mode", "shares"), [("insist", [1, 3, 1, 1, 1]), ("off", [1] * 5)])
@@ -134,6 +157,15 @@ def test_of_two_defaults_for_one_count_python_takes_the_larger(tmp_path, import_
     )
     for tables in (load(one, other), load(other, one)):
         assert tables.default_for(tables.named["packed"].problem(100))[1] == 32 * KIB
+
+
+def test_a_default_in_shares_gives_way_to_one_that_holds_the_count(folder, tmp_path, import_file):
+    roomy = import_file(folder / "model.py")
+    layer = LAYERS[-1] | {"tokens": 50}
+    cramped = import_file(rendered(tmp_path, "cramped", [layer], workspace="8KiB"))
+    for tables in (load(roomy, cramped), load(cramped, roomy)):
+        for tokens in (50, 100, 3000):
+            assert tables.default_for(tables.named["packed"].problem(tokens))[1] == 32 * KIB
 
 
 def test_cpp_also_takes_the_larger(folder, tmp_path, standin_cuda):

@@ -162,6 +162,7 @@ def test_the_error_names_results_of_another_workspace(config, store, command):
     tune(store, config([16, "500..600"], GATED))
     for top in ({}, {"targets": [TARGET.name]}):
         said = error([16, "500..600"], workspace="2GiB", **top)
+        assert "name it as `workspace`" in said
         assert "tuned with 32MiB, 64MiB, and this config has 2GiB" in said and "resolve" not in said
     assert "tuned with 64MiB, and this config has 32MiB" in error("500..600", workspace="32MiB")
     for said in (error(17, workspace="2GiB"), error("500..700")):
@@ -186,6 +187,12 @@ def test_lent_rows_that_run_in_shares_are_named(config, store, command):
     assert "shares" not in command("render", model.path).err + explained(513)
 
 
+def test_explain_says_that_a_winner_runs_in_shares(config, store, command):
+    tune(store, model := config([512, 520], GATED, workspace="32MiB"))
+    few, many = (command("explain", model.path, "gated", "--tokens", n).out for n in (512, 520))
+    assert "takes 520 tokens in shares" in many and "shares" not in few
+
+
 @pytest.mark.parametrize("tokens", [520, "513..520"])
 def test_a_plan_with_more_room_is_not_called_kept(config, store, capsys, tokens):
     tune(store, config(tokens, GATED, workspace="32MiB"))
@@ -206,11 +213,35 @@ def test_a_plan_with_more_room_is_not_called_kept(config, store, capsys, tokens)
 )
 def test_a_few_defaults_run_every_listed_count_in_one_share(config, layer, ends, kernels):
     model = config(["1..8192", 20_000], layer)
-    defaults = defaults_of(model)
+    defaults = defaults_of(model, [])
     assert [min(x.problem.n, 20_000) for x in defaults] == ends
     assert len({y for x in defaults for y in kernels_of(x.steps)}) <= kernels
     assert all(x.steps.sharing.tokens >= n for x, n in zip(defaults, ends, strict=True))
     assert max(x.workspace_bytes for x in defaults) == model.conditions.workspace_bytes
+
+
+@pytest.mark.parametrize("top", [{}, {"workspace": "32MiB"}, {"workspace": "1GiB"}])
+@pytest.mark.parametrize(
+    "layer", [MOE, DOWN, DOWN | {"dtype": "fp8_e4m3"}, GATED | {"quantization": "int4"}]
+)
+def test_python_makes_the_defaults_that_cpp_is_given(config, layer, top):
+    for x in defaults_of(config([1, 700, 3000, 100_000], layer, **top), []):
+        assert x.problem.n <= x.steps.sharing.tokens
+        assert default_plan(x.problem, x.workspace_bytes) == x.steps
+
+
+@pytest.mark.parametrize("layer", [DOWN, GATED | {"quantization": "fp8_block"}])
+def test_a_default_that_won_runs_as_it_was_checked(config, store, layer):
+    model = config([512, 2048, 8192], layer)
+    for call in model.calls:
+        store.save(TARGET, make_result(call.problem, DEFAULT, model.conditions.at(call.problem)))
+    (table,) = build_tables(model, store.load_all(), allow_untuned=False)
+    defaults = defaults_of(model, [table])
+    for row in table.rows:
+        fitting = (x for x in defaults if x.problem.n >= row.problem.n)
+        runs = min(fitting, key=lambda x: x.problem.n)
+        assert runs.workspace_bytes == row.workspace_bytes
+        assert runs.steps == default_plan(row.problem, row.workspace_bytes)
 
 
 def test_a_named_workspace_is_every_key_and_borrows_no_other(config, store):

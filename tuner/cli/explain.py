@@ -122,6 +122,7 @@ def _explain(
 
     _plans(point, result, target)
     _section("Routing", _routing(point.problem))
+    _section("Shares", _shares(row))
     _section("Precision", _precision(point))
     _section("Limit", [_limit(point)])
     earlier = faults.barred(result.key[0])
@@ -211,6 +212,13 @@ def _routing(p: Problem) -> list[str]:
         f"{p.experts} experts, so a call reads {p.weight_bytes / 1e6:,.1f} MB of their "
         f"{whole / 1e6:,.1f} MB. The times and the limit are for that routing."
     ]
+
+
+def _shares(row: Row) -> list[str]:
+    if not row.runs_in_shares:
+        return []
+    tokens = plural(row.problem.n, "token")
+    return [f"The winner takes {tokens} in shares, and reads the weights for each."]
 
 
 def _precision(point: Point) -> list[str]:

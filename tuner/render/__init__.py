@@ -45,7 +45,7 @@ def render(
     faults: Mapping[Target, Faults] | None = None,
     library_only: bool = False,
 ) -> Rendered:
-    winners, defaults = plans_of(tables), defaults_of(model)
+    winners, defaults = plans_of(tables), defaults_of(model, tables)
     plans = [*winners, *dict.fromkeys(x.steps for x in defaults)]
     groups, suspects = groups_of(plans), suspects_of(model, tables, faults or {})
     facts = {

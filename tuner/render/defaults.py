@@ -1,5 +1,6 @@
 """The defaults that a table carries: those that need kernels of ours, on any card."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from tuner.core.plans.sharing import DEFAULT_SHARES, default_share
 from tuner.core.problem import MAX_SIZE, Problem
 from tuner.core.tokens import Counts
 from tuner.kernels.defaults import default_plan
+from tuner.render.tables import Table
 
 
 class DefaultSteps(NamedTuple):
@@ -19,16 +21,26 @@ class DefaultSteps(NamedTuple):
     steps: Steps
 
 
-def defaults_of(model: Model) -> list[DefaultSteps]:
+def defaults_of(model: Model, tables: Iterable[Table]) -> list[DefaultSteps]:
     """Returns each layer's for one token, and enough others for its listed counts."""
-    tuned = _as_tuned(model)
-    return _fewest(tuned) if model.conditions.is_fitted else tuned
+    defaults = _as_tuned(model)
+    if model.conditions.is_fitted:
+        won = {row.problem.any_call for table in tables for row in table.rows if not row.steps}
+        defaults = _fewest(defaults, won)
+    return [_for_one_share(x) for x in defaults]
 
 
-def _fewest(defaults: list[DefaultSteps]) -> list[DefaultSteps]:
+def _for_one_share(default: DefaultSteps) -> DefaultSteps:
+    """Limits it to the tokens that it holds, so that another config's takes more if it can."""
+    tokens = min(default.problem.n, default.steps.sharing.tokens)
+    return default._replace(problem=replace(default.problem, n=tokens))
+
+
+def _fewest(defaults: list[DefaultSteps], won: set[Problem]) -> list[DefaultSteps]:
     """Drops those that a larger one can stand in for, since each has kernels to compile.
 
     A layer's least stays, for few tokens and for a small workspace that a C++ caller lends.
+    All stay for a layer where the default has won, since a winner must run as it was checked.
     """
     least: dict[Problem, DefaultSteps] = {}
     largest: dict[tuple[Problem, int], DefaultSteps] = {}
@@ -38,7 +50,7 @@ def _fewest(defaults: list[DefaultSteps]) -> list[DefaultSteps]:
         # Only the grids of experts grow with a share, so they keep one for each power of two.
         largest[p.any_call, default_share(p.n) if p.experts else 0] = x
     kept = {*least.values(), *largest.values()}
-    return [x for x in defaults if x in kept]
+    return [x for x in defaults if x in kept or x.problem.any_call in won]
 
 
 def _as_tuned(model: Model) -> list[DefaultSteps]:

@@ -175,7 +175,8 @@ def _require(model: Model, tables: list[Table], stored: Iterable[Results], where
         others = ", ".join(map(size_in_words, sorted(sizes)))
         cause = (
             f"There are results that differ only in `workspace`: they were tuned with {others}, "
-            f"and this config has {size_in_words(model.conditions.workspace_bytes)}"
+            f"and this config has {size_in_words(model.conditions.workspace_bytes)}. "
+            "To use those of one size, name it as `workspace`"
         )
     raise NotTunedError(
         f"{model.file_name}: {len(missing)} of {len(model.calls)} problems are not tuned "

@@ -47,5 +47,5 @@ def say_if_cramped(model: Model, rows: Iterable[Row]) -> None:
     if layers:
         say(
             f"note: {model.name}: rows of {', '.join(layers)} still run in shares, as they were "
-            "tuned with a smaller workspace; `gemm-tuner tune` will mend that"
+            "tuned with a smaller workspace; `gemm-tuner tune` will try more room"
         )
