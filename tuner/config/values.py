@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from tuner.core.epilogue import Epilogue
 from tuner.core.problem import MAX_SIZE, MAX_STRIDE, Pass
+from tuner.core.target import MAX_WORKSPACE
 from tuner.core.tokens import MAX_RANGE, Counts
 from tuner.core.weight_format import GroupSize
 from tuner.packing.int4 import GROUP_SIZES
@@ -15,7 +16,6 @@ from tuner.packing.int4 import GROUP_SIZES
 T = TypeVar("T")
 Reader = Callable[[object], T]
 
-MAX_WORKSPACE = 64 << 30
 _PLAIN = re.compile(r"[1-9][0-9]{0,18}")
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 from tuner.core.problem import MAX_SIZE, Problem
 
 Cache = Literal["cold", "warm"]
+MAX_WORKSPACE = 64 << 30  # the most that a config may name
 
 
 @dataclass(frozen=True, order=True, kw_only=True)
@@ -61,7 +62,10 @@ class Conditions:
 
     def at(self, p: Problem) -> "Conditions":
         """Returns those under which one problem is tuned, and its result stored."""
-        size = next(size for last, size in self.sizes(p).items() if p.n <= last)
+        return self.naming(next(size for last, size in self.sizes(p).items() if p.n <= last))
+
+    def naming(self, size: int) -> "Conditions":
+        """Returns those of the same config, if it named that workspace."""
         return Conditions(workspace_bytes=size, cache=self.cache, overlap=self.overlap)
 
 

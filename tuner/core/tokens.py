@@ -1,7 +1,7 @@
 """A problem at every token count of a range."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -68,6 +68,12 @@ class TokenRange:
     @property
     def counts(self) -> Counts:
         return Counts(self.first, self.last)
+
+    @property
+    def fixed(self) -> tuple[object, ...]:
+        """Returns all that its problem's ranges have in common, whatever their counts."""
+        p = self.problem
+        return self.axis, *(getattr(p, x.name) for x in fields(p) if x.name != self.axis)
 
     def at(self, tokens: int) -> Problem:
         if self.axis == "n":

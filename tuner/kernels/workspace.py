@@ -6,15 +6,14 @@ from functools import cache
 
 from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import MAX_SIZE, Problem
-from tuner.core.target import Conditions
+from tuner.core.target import MAX_WORKSPACE, Conditions
 from tuner.kernels.experts import sorted_pairs
 from tuner.kernels.linear import scale_modes, widened
 
 # Each stream has a workspace, so a longer prefill is better run in shares than given more.
 LIMIT = 1 << 30
 # The size is part of a result's key, so there are few. They end at the most that a config may name.
-_SIZES = [Conditions.workspace_bytes << i for i in range(12)]
-MOST = _SIZES[-1]
+_SIZES = [x for i in range(64) if (x := Conditions.workspace_bytes << i) <= MAX_WORKSPACE]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +35,7 @@ def size_for(problems: Iterable[Problem]) -> int:
 
 def size_beyond_limit(p: Problem) -> int | None:
     """Returns the fewest whole GiB that run p in one share, if a config may name so many."""
-    sizes = range(LIMIT, MOST + 1, 1 << 30)
+    sizes = range(LIMIT, MAX_WORKSPACE + 1, 1 << 30)
     return next((x for x in sizes if tokens_at_once(p, x) >= p.n), None)
 
 

@@ -190,7 +190,7 @@ def _other_sizes(calls: list[Call], wanted: Conditions, results: Results) -> Ite
     coverage = Coverage(results)
     untuned = [x for x in calls if not coverage.results_for(x, wanted)]
     for size in {conditions.workspace_bytes for _, conditions in results}:
-        named = Conditions(workspace_bytes=size, cache=wanted.cache, overlap=wanted.overlap)
+        named = wanted.naming(size)
         if any(coverage.results_for(x, named) for x in untuned):
             yield size
 

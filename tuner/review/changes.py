@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tuner.core.problem import Problem
 from tuner.core.results.coverage import Coverage, kin_of
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
-from tuner.core.target import Conditions
+from tuner.core.target import MAX_WORKSPACE, Conditions
 from tuner.core.tokens import Counts, Subject
-from tuner.kernels.workspace import MOST, Fitted
+from tuner.kernels.workspace import Fitted
 
 # The same plan's times in two runs on one card lie this near each other.
 NOISE = 1.05
@@ -80,7 +80,7 @@ def _change(
 
 
 def _of_any_size(conditions: Conditions) -> Conditions:
-    return Fitted(workspace_bytes=MOST, cache=conditions.cache, overlap=conditions.overlap)
+    return Fitted(workspace_bytes=MAX_WORKSPACE, cache=conditions.cache, overlap=conditions.overlap)
 
 
 def _compared(old: Outcome | None, new: Outcome | None) -> tuple[str, str] | None:

@@ -1,7 +1,7 @@
 """Which stored results serve a call. Ranges compose: any that overlap its counts may take part."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple, cast
 
@@ -192,8 +192,7 @@ def parts_of(result: RangeResult, intervals: Sequence[Interval]) -> list[RangeRe
 
 def kin_of(tokens: TokenRange, conditions: Conditions) -> Hashable:
     """Returns a key that all ranges of one problem share."""
-    p, axis = tokens.problem, tokens.axis
-    return axis, conditions, *(getattr(p, x.name) for x in fields(p) if x.name != axis)
+    return tokens.fixed, conditions
 
 
 def _offers(

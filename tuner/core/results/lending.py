@@ -5,7 +5,7 @@ names no workspace takes results that were tuned with any size that its table ho
 """
 
 from collections.abc import Hashable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from tuner.core.plans.plan import Steps
@@ -34,9 +34,8 @@ def product_of(p: Problem) -> Problem:
 
 def pool_of(tokens: TokenRange, conditions: Conditions) -> Hashable:
     """Returns a key that is shared by all results that one might lend to another."""
-    p, axis = product_of(tokens.problem), tokens.axis
-    sizes = (getattr(p, x.name) for x in fields(p) if x.name != axis)
-    return axis, conditions.cache, conditions.overlap, *sizes
+    product = replace(tokens, problem=product_of(tokens.problem))
+    return product.fixed, conditions.cache, conditions.overlap
 
 
 def may_serve(stored: Key, wanted: Key) -> bool:

@@ -69,7 +69,6 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
 
     def product(which: int, parameters: dict[str, str]) -> Launch:
         shape = (shapes.up, shapes.down)[which]
-        indices = {"const Tile* tiles": at(layout.tiles), "const int* sources": at(layout.sources)}
         body = Body(
             "RoundedTiles",
             (*format_headers(p), _HEADER),
@@ -80,7 +79,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
             *(p, which, shape, body),
             product=fp8_products(p, width)[which],
             tiles=layout.most_tiles,
-            parameters=indices | parameters,
+            parameters=layout.indices | parameters,
             chained=True,
             overlap=True,
             early=True,

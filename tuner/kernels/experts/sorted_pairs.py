@@ -30,6 +30,11 @@ class Layout(NamedTuple):
     outer: int  # each pair's second product
     end: int
 
+    @property
+    def indices(self) -> dict[str, str]:
+        """Returns a product's first parameters, by which it finds its pairs."""
+        return {"const Tile* tiles": at(self.tiles), "const int* sources": at(self.sources)}
+
 
 def layout_of(p: Problem, width: int) -> Layout:
     pairs = p.n * p.top_k

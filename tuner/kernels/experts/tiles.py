@@ -68,13 +68,12 @@ def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool, sm_count: i
     width, layout = shapes.width, sorted_pairs.layout_of(p, shapes.width)
 
     def product(which: int, x: str, y: str) -> Launch:
-        indices = {"const Tile* tiles": at(layout.tiles), "const int* sources": at(layout.sources)}
         own, shape = products_at(p, width)[which], (shapes.up, shapes.down)[which]
         return product_launch(
             *(p, which, shape, _body(own, shape, sm_count)),
             product=own,
             tiles=layout.most_tiles,
-            parameters=indices | {"const u16* x": x, "u16* y": y},
+            parameters=layout.indices | {"const u16* x": x, "u16* y": y},
             chained=chained,
             overlap=chained,
             early=chained and which == 1,
