@@ -97,7 +97,8 @@ def _plan(call, rng, architecture, conditions):
 
 def _rounded_plan(request, rng, index):
     width, slabs = ROUNDED_TILES[index % len(ROUNDED_TILES)]
-    up, down = (TileShape(128 * x, width, rng.choice([2, 3])) for x in (2, slabs))
+    stays = index // 2 % 2
+    up, down = (TileShape(128 * x, width, rng.choice([2, 3]), stays) for x in (2, slabs))
     return rounded.plan(request, tiles.Shapes(width, up, down))
 
 

@@ -31,6 +31,9 @@ _HEADER = "experts/rounded_tiles.cuh"
 MIN_LOAD = 8
 # The first product's block has the gate rows and the up rows of the 128 outputs that share a scale.
 UP_ROWS = 256
+# An expert's last tile may have half the work of the others. With few tiles for each, some blocks
+# that stay would get all the full ones.
+MIN_TILES_TO_STAY = 4
 
 
 def applies(p: Problem, architecture: int) -> bool:
@@ -52,12 +55,16 @@ def variants(request: KernelRequest) -> list[Shapes]:
         return []
     load = tokens * request.problem.top_k / request.problem.experts
     widths = (2 * GROUP, GROUP) if 2 * load <= GROUP else (2 * GROUP,)
-    return in_turns(one_at_a_time(x, _shapes(x, UP_ROWS), _shapes(x, 256, 128)) for x in widths)
+    return in_turns(
+        one_at_a_time(x, _shapes(x, load, UP_ROWS), _shapes(x, load, 256, 128)) for x in widths
+    )
 
 
-def _shapes(width: int, *rows: int) -> list[TileShape]:
-    """No block stays: a tile may have half the work of the next, and some would get all those."""
-    return [fp8_tiles.filling(x, width) for x in rows]
+def _shapes(width: int, load: float, *rows: int) -> list[TileShape]:
+    shapes = [fp8_tiles.filling(x, width) for x in rows]
+    if load >= MIN_TILES_TO_STAY * width:
+        shapes.append(shapes[0]._replace(stays=1))
+    return shapes
 
 
 def plan(request: KernelRequest, shapes: Shapes) -> Steps:
@@ -74,6 +81,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
             (*format_headers(p), _HEADER),
             fp8_tiles.constants_of(shape, rounds_y=which == 0),
             fp8_tiles.launch_of(shape),
+            shape.stays * request.card.sm_count,
         )
         return product_launch(
             *(p, which, shape, body),

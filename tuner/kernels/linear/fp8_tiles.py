@@ -28,10 +28,12 @@ class TileShape(NamedTuple):
     rows: int
     width: int
     stages: int
+    stays: int = 0  # blocks on each SM that take job after job, or 0 if each job has its own
 
     @property
     def words(self) -> str:
-        return f"{self.rows} rows, {self.stages} stages"
+        words = f"{self.rows} rows, {self.stages} stages"
+        return f"{words}, stays {self.stays}" if self.stays else words
 
     @property
     def shared_bytes(self) -> int:
