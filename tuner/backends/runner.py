@@ -138,6 +138,11 @@ class Runner:
         """Returns the bytes at the workspace's start in which steps hand over to each other."""
         return self._steps_of(plan).scratch_bytes
 
+    def workspace_used(self, plan: Plan) -> int:
+        """Returns the bytes that a launch may write. The library is offered all that are left."""
+        steps = self._steps_of(plan)
+        return self._workspace_bytes if steps.library_calls else steps.scratch_bytes
+
     def alignment(self, plan: Plan) -> int:
         return max([MIN_ALIGNMENT, *(gemm.alignment(x) for gemm, x in self._products(plan))])
 

@@ -11,15 +11,19 @@ from tuner.core.tokens import Counts
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.dispatch import Dispatcher, Explanation, Route
 from tuner.runtime.tables import Tables, TunedRow
+from tuner.runtime.workspaces import StreamWorkspaces, Workspaces
 
 # A graph may replay long after its runtime has been dropped, so only `close` frees these.
 _kept: set[Dispatcher] = set()
 
 
 class DeviceTable:
-    def __init__(self, tables: Tables, backend: Backend, mode: str) -> None:
+    def __init__(
+        self, tables: Tables, backend: Backend, mode: str, workspaces: Workspaces | None = None
+    ) -> None:
+        workspaces = workspaces or StreamWorkspaces(backend, tables.conditions.workspace_bytes)
         self.device, self.overlap = backend.device, tables.conditions.overlap
-        self.dispatcher = Dispatcher(tables, backend, mode)
+        self.dispatcher = Dispatcher(tables, backend, mode, workspaces)
         self.current = self.device.current()  # made once, and so entered only under the lock
         self.latest = Explanation(None, "nothing has run")
         self._closed = False

@@ -15,7 +15,7 @@ from tuner.backends.interface import Arguments, Backend
 from tuner.backends.runner import Kernels, Runner, default_kernels
 from tuner.core.errors import NotTunedError, PartlyRunError, PlanError, TunerError
 from tuner.core.plans.launch import Kernel
-from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of, uses_workspace
+from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.target import Target
 from tuner.runtime.layouts import Reading
@@ -53,7 +53,7 @@ class Way(NamedTuple):
     plan: Plan
     runner: Runner
     alignment: int
-    uses_workspace: bool
+    workspace_bytes: int
     explanation: Explanation
 
 
@@ -79,10 +79,9 @@ class Route:
 class Dispatcher:
     """A generated module on one GPU. A caller holds `lock` from `route` until it has launched."""
 
-    def __init__(self, tables: Tables, backend: Backend, mode: str) -> None:
+    def __init__(self, tables: Tables, backend: Backend, mode: str, workspaces: Workspaces) -> None:
         self.lock = threading.Lock()
-        self._tables = tables
-        self._workspaces = Workspaces(backend, tables.conditions.workspace_bytes)
+        self._tables, self._workspaces = tables, workspaces
         self._backend, self._mode, self._strict = backend, mode, mode in ("require", "insist")
         self._troubles: dict[int, str] = {}  # why winners cannot run, by their generated row's id
         self._asked = False
@@ -147,7 +146,8 @@ class Dispatcher:
             reason = explanation.reason
         if self._strict:
             raise NotTunedError(f"{route.problem} has no tuned plan: {reason}")
-        call = call.with_workspace(self._workspaces.address(call.stream))
+        size = route.runner.workspace_used(DEFAULT)
+        call = call.with_workspace(self._workspaces.address(call.stream, size))
         return self._run_default(route, call, reason)
 
     def run_tuned(self, route: Route, call: Arguments) -> Explanation:
@@ -160,8 +160,8 @@ class Dispatcher:
                 reason, passed_over = "a pointer is misaligned", True
                 continue
             try:
-                if way.uses_workspace:
-                    call = call.with_workspace(self._workspaces.address(call.stream))
+                if size := way.workspace_bytes:
+                    call = call.with_workspace(self._workspaces.address(call.stream, size))
                 way.runner.launch(way.plan, call)
             except PartlyRunError:
                 raise
@@ -293,7 +293,9 @@ class Dispatcher:
                 trouble = str(error)
                 continue
             told = _second_best(row.source, problem, trouble) if trouble else _best(row)
-            ways.append(Way(plan, runner, runner.alignment(plan), uses_workspace(plan), told))
+            ways.append(
+                Way(plan, runner, runner.alignment(plan), runner.workspace_used(plan), told)
+            )
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
         return Route(problem, swapped, self._runner(problem), tuple(ways), trouble, headroom)

@@ -141,7 +141,3 @@ def kernels_of(plan: Plan | None) -> list[Kernel]:
 
 def is_ours(plan: Plan) -> bool:
     return isinstance(plan, Steps)
-
-
-def uses_workspace(plan: Plan) -> bool:
-    return not isinstance(plan, Steps) or bool(plan.scratch_bytes or plan.library_calls)
