@@ -96,7 +96,7 @@ def test_options_and_defaults(saved, imported, tmp_path):
 @pytest.mark.parametrize(
     ("architecture", "flags", "sizes"),
     [
-        ("LlamaForCausalLM", "--fuse", "48>48 32>48 48>160 80>48 48>200"),
+        ("LlamaForCausalLM", "--fuse", "48>48 32>48 48>160 80>48 48>256"),
         (
             "LlamaForCausalLM",
             "--tensor-parallel 2",
@@ -112,7 +112,7 @@ def test_options_and_defaults(saved, imported, tmp_path):
         (
             "T5ForConditionalGeneration",
             "--fuse",
-            "48>96 32>48 48>80 80>48 48>96 32>48 48>32 48>64 32>48 48>80 80>48 48>200",
+            "48>96 32>48 48>80 80>48 48>96 32>48 48>32 48>64 32>48 48>80 80>48 48>256",
         ),
     ],
 )

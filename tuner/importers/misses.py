@@ -4,8 +4,12 @@ from dataclasses import replace
 
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
+from tuner.core.tokens import Counts
 from tuner.importers.draft import Draft, Line
 from tuner.importers.entries import blas_entry, experts_entry, linear_entry
+
+# With more, a range is tuned sooner.
+_MOST_COUNTS = 12
 
 
 def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Draft:
@@ -26,4 +30,5 @@ def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Dra
 def _entries(p: Problem, counts: list[int]) -> list[dict[str, object]]:
     if not p.is_linear:
         return [blas_entry(replace(p, n=count)) for count in counts]
-    return [(experts_entry if p.experts else linear_entry)(p) | {"tokens": counts}]
+    tokens = counts if len(counts) <= _MOST_COUNTS else Counts(counts[0], counts[-1])
+    return [(experts_entry if p.experts else linear_entry)(p) | {"tokens": tokens}]

@@ -48,7 +48,7 @@ def draft_model(checkpoint: Checkpoint, options: ModelOptions) -> Draft:
         if whole := [x.path for x in weights if serving.WHOLE in x.remark]:
             notes.append(f"Not sharded: {listed(whole)}.")
     if options.fuse or options.fuse_gates:
-        weights = serving.fuse(weights)
+        weights = serving.fuse(weights if options.gpus > 1 else [*map(serving.pad_head, weights)])
     if built.schemes:
         notes += _about_quantisation(weights, [*built.schemes.values()], options.dtype)
         weights = [x for x in weights if options.dtype or x.is_tunable]

@@ -73,6 +73,15 @@ def fuse(weights: list[Weight]) -> list[Weight]:
     return [weight for weight in fused.values() if weight]
 
 
+def pad_head(w: Weight, gpus: int = 1) -> Weight:
+    step = math.lcm(VOCABULARY_STEP, gpus)
+    if not (w.is_head and w.out_features % step):
+        return w
+    padded = math.ceil(w.out_features / step) * step
+    remark = f"{w.remark} Padded from {w.out_features} to {padded} rows.".strip()
+    return replace(w, out_features=padded, remark=remark)
+
+
 def shard(weights: list[Weight], gpus: int) -> list[Weight]:
     """Returns one GPU's share of each. A matrix of unknown part stays whole, and says so."""
     attentions = _unnamed_attentions(weights)
@@ -122,9 +131,7 @@ def _share(w: Weight, part: Part | None, unit: dict[Part | None, Weight], gpus: 
     def remarked(remark: str, out: int) -> Weight:
         return replace(w, out_features=out, remark=f"{w.remark} {remark}".strip())
 
-    if w.is_head and w.out_features % (step := math.lcm(VOCABULARY_STEP, gpus)):
-        padded = math.ceil(w.out_features / step) * step
-        return remarked(f"Padded from {w.out_features} to {padded} rows.", padded // gpus)
+    w = pad_head(w, gpus)
     # The first matrices of a unit are cut by outputs only if its last is cut by inputs.
     starts, ends = {Part.QUERY, Part.QKV, Part.UP} & {*unit}, {Part.OUT, Part.DOWN} & {*unit}
     part = Part.UP if w.is_head else part if starts and ends else None
