@@ -3,6 +3,7 @@
 # make setup          Installs what the tests need, and runs nothing.
 # make test-rocm      Tests the ROCm backend on an AMD GPU.
 # make rocm-headers   Fetches AMD's headers with apt, for the tests that need them but no GPU.
+# make vllm           Fetches vLLM's Python, for the plug-in's tests that need no GPU.
 # make check          Runs ruff and mypy, and checks that generated/ is up to date.
 #
 # CONFIG=FILE...   the configs to tune
@@ -54,7 +55,7 @@ install = stale=; for x in base $(1); do [ $(VENV)/has-$$x -nt pyproject.toml ] 
   fi
 endif
 
-.PHONY: tune setup test test-rocm rocm-headers check
+.PHONY: tune setup test test-rocm rocm-headers vllm check
 
 tune:
 	@set -e; $(find_extra); \
@@ -87,6 +88,10 @@ test-rocm:
 
 rocm-headers:
 	tests/cpp/fetch_rocm_headers.sh build/rocm
+
+vllm:
+	@set -e; $(call install,dev)
+	$(pip) --no-deps --no-compile --upgrade --target build/vllm -r tests/engines/requirements.txt
 
 check:
 	@set -e; $(call install,dev)

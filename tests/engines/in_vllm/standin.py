@@ -1,0 +1,106 @@
+"""Makes the real vLLM package take this CPU for an H100. Import this before the rest of vLLM."""
+
+import sys
+from unittest.mock import MagicMock, Mock
+
+import torch
+import vllm.platforms
+from vllm.platforms.interface import DeviceCapability, Platform, PlatformEnum
+
+
+class Hopper(Platform):
+    _enum, capability = PlatformEnum.CUDA, DeviceCapability(9, 0)
+    device_name = device_type = "cpu"
+    dispatch_key, dist_backend = "CPU", "gloo"
+    device_control_env_var = "CUDA_VISIBLE_DEVICES"
+
+    @classmethod
+    def get_device_capability(cls, device_id=0):
+        return cls.capability
+
+    @classmethod
+    def get_device_name(cls, device_id=0):
+        return "stand-in"
+
+    @classmethod
+    def num_compute_units(cls, device_id=0):
+        return 132
+
+    @classmethod
+    def import_kernels(cls):
+        pass
+
+    @classmethod
+    def support_static_graph_mode(cls):
+        return True
+
+    @classmethod
+    def opaque_attention_op(cls):
+        return True
+
+    @classmethod
+    def get_attn_backend_cls(cls, *_, **__):
+        return "vllm.v1.attention.backends.cpu_attn.CPUAttentionBackend"
+
+    @classmethod
+    def get_static_graph_wrapper_cls(cls):
+        return f"{__name__}.no_graph"
+
+
+def no_graph(runnable, *_, **__):
+    return runnable
+
+
+@torch.library.custom_op("_C::cutlass_scaled_mm", mutates_args=["out"])
+def cutlass_scaled_mm(
+    out: torch.Tensor,
+    a: torch.Tensor,
+    b: torch.Tensor,
+    a_scales: torch.Tensor,
+    b_scales: torch.Tensor,
+    bias: torch.Tensor | None,
+) -> None:
+    reference_product(out, a, b, a_scales, b_scales, bias)
+
+
+@torch.library.custom_op("_C::static_scaled_fp8_quant", mutates_args=["out"])
+def static_scaled_fp8_quant(
+    out: torch.Tensor, x: torch.Tensor, scale: torch.Tensor, group_shape: list[int] | None
+) -> None:
+    out.copy_(x.float() / scale)
+
+
+def reference_product(out, a, b, a_scales, b_scales, bias):
+    def widened(numbers, scales):
+        scales = scales.reshape(1, 1) if scales.numel() == 1 else scales
+        for axis in (0, 1):
+            scales = scales.repeat_interleave(numbers.shape[axis] // scales.shape[axis], axis)
+        return numbers.float() * scales
+
+    b_scales = b_scales.reshape(1, -1) if b_scales.numel() == b.shape[1] else b_scales
+    out.copy_(widened(a, a_scales) @ widened(b, b_scales) + (0 if bias is None else bias))
+
+
+class CompiledOperators(type(torch.ops._C)):
+    """vLLM's other kernels are missing. Asked whether they support something, they say yes."""
+
+    def __getattr__(self, name):
+        if name.startswith("__") or name in ("cutlass_scaled_mm", "static_scaled_fp8_quant"):
+            return super().__getattr__(name)
+        if name == "machete_prepack_B":
+            return lambda weight, *_: weight.clone()
+        if name == "gptq_marlin_repack":
+            return lambda weight, *_: weight.reshape(len(weight) // 2, -1).clone()
+        return Mock(name=name)
+
+
+def register_fake(name, *arguments, real=torch.library.register_fake, **keywords):
+    is_missing = isinstance(name, str) and name.startswith(("_C::", "_moe_C::"))
+    return (lambda function: function) if is_missing else real(name, *arguments, **keywords)
+
+
+vllm.platforms._current_platform = Hopper()
+sys.modules["vllm.vllm_flash_attn"] = MagicMock()
+torch.ops._C.__class__, torch.library.register_fake = CompiledOperators, register_fake
+torch.accelerator.empty_cache = lambda: None
+torch.accelerator.max_memory_allocated = lambda: 0

@@ -1,0 +1,94 @@
+"""From `import --fuse` to right outputs, in each format that vLLM loads."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import pytest
+import torch
+from vllm.config import set_current_vllm_config
+from vllm.model_executor.layers.fused_moe.config import FusedMoEParallelConfig
+from vllm.model_executor.model_loader.reload.inplace import reload_weights_from_iterator
+
+from tests.engines.checkpoints import CONFIGS, EXPERTS, HIDDEN, TOP_K, VOCABULARY
+from tests.engines.in_vllm.conftest import GRAPH, STEP
+
+ATTENTION = "model.layers.0.self_attn"
+MIXTURES = [*(("qwen", x) for x in CONFIGS if x != "mxfp4"), ("gpt_oss", "mxfp4")]
+MIXTURES += [("qwen2", "w4a16")]
+RELOADED_IN_PLACE = "bf16", "fp8_tensor", "w4a16", "awq", "mxfp4"
+
+
+def assert_near(got, wanted, bound=2**-6):
+    assert got.shape == wanted.shape and (got - wanted).norm() < bound * wanted.norm()
+
+
+def check_dense(saved, served, tokens, bound=2**-6):
+    x = torch.randn(tokens, HIDDEN).bfloat16()
+    qkv = saved.linear(x, *(f"{ATTENTION}.{name}_proj" for name in "qkv"))
+    assert_near(served.block.self_attn.qkv_proj(x), qkv, bound)
+    assert_near(served.block.self_attn.o_proj(x), saved.linear(x, f"{ATTENTION}.o_proj"), bound)
+    assert_near(served.block.mlp(x), saved.gated(x, "model.layers.0.mlp"), bound)
+    logits = served.model.compute_logits(x)
+    assert_near(logits, saved.linear(x, "lm_head")[:, :VOCABULARY])
+
+
+def check_experts(saved, served, tokens, present=range(EXPERTS)):
+    x, weights = torch.randn(tokens, HIDDEN).bfloat16(), torch.rand(tokens, TOP_K)
+    ids = torch.rand(tokens, EXPERTS).argsort()[:, :TOP_K].int()
+    ids[-1, -1] = -1  # as vLLM marks padding
+    wanted = torch.zeros(tokens, HIDDEN)
+    for token, slot in torch.cartesian_prod(torch.arange(tokens), torch.arange(TOP_K)).tolist():
+        if (expert := int(ids[token, slot])) in present:
+            wanted[token] += weights[token, slot] * saved.expert(x[token], expert)
+    assert_near(served.block.mlp.experts.routed_experts.forward_modular(x, weights, ids), wanted)
+
+
+def reload(served, saved):
+    addresses = [x.data_ptr() for x in served.model.parameters()]
+    with set_current_vllm_config(served.config):
+        reload_weights_from_iterator(served.config, served.model, saved.tensors.items(), True)
+    assert addresses == [x.data_ptr() for x in served.model.parameters()]
+
+
+@pytest.mark.parametrize("form", CONFIGS)
+def test_linear_layers(checkpoint, imported, tune, load, said, launches, monkeypatch, form):
+    monkeypatch.setenv("VLLM_RELOAD_MODE", "direct" if form in RELOADED_IN_PLACE else "layerwise")
+    tune(imported(saved := checkpoint("llama", form)))
+    served = load(saved)
+    assert "INFO gemm-tuner runs 100.0% of" in said() and "leaves" not in said()
+    held = {x.untyped_storage().data_ptr(): x.untyped_storage() for x in served.model.parameters()}
+    assert sum(x.nbytes() for x in held.values()) < 1.3 * saved.size
+    # Beyond the graphs, vLLM's own kernels run where they can, and FP8 ones round x.
+    check_dense(saved, served, GRAPH + 1, 2**-3)
+    assert len(launches) == (0 if form.startswith(("bf16", "fp8")) else 4)
+    launches.clear()
+    reload(served, other := checkpoint("llama", form, seed=1))
+    # vLLM rounds fused matrices again, so that they have one scale.
+    check_dense(other, served, GRAPH, 2**-4 if form == "fp8_tensor" else 2**-6)
+    assert len(launches) == 5
+
+
+@pytest.mark.parametrize(("family", "form"), MIXTURES)
+def test_experts(checkpoint, imported, tune, load, said, monkeypatch, family, form):
+    monkeypatch.setenv("VLLM_RELOAD_MODE", "direct" if form in RELOADED_IN_PLACE else "layerwise")
+    tune(imported(saved := checkpoint(family, form)))
+    served = load(saved)
+    assert "routed_experts" in next(x for x in said().splitlines() if "every token count" in x)
+    check_experts(saved, served, STEP)
+    reload(served, other := checkpoint(family, form, seed=1))
+    check_experts(other, served, 2)
+
+
+def test_a_gpu_with_some_of_the_experts_leaves_out_the_rest(checkpoint, missed, tune, load):
+    """One process plays the second of two."""
+    real = FusedMoEParallelConfig.make
+
+    def second_of_two(*arguments, **keywords):
+        return replace(real(*arguments, **keywords), use_ep=True, ep_size=2, ep_rank=1)
+
+    saved = checkpoint("qwen", "w4a16")
+    with patch.object(FusedMoEParallelConfig, "make", second_of_two):
+        tune(config := missed(saved))
+        served = load(saved)
+    assert f"experts: {EXPERTS // 2}," in config.read_text()
+    check_experts(saved, served, GRAPH, present=range(EXPERTS // 2, EXPERTS))

@@ -1,0 +1,1 @@
+"""Runs tables inside serving engines. What is particular to one engine is in its own folder."""

@@ -1,0 +1,65 @@
+"""A layer of a table as an engine calls it, with its workspace from PyTorch's allocator."""
+
+import logging
+from typing import Any
+
+import torch
+
+from tuner.backends.interface import Arguments
+from tuner.core.model import Experts, Linear
+from tuner.pytorch import operator
+from tuner.runtime.device_table import DeviceTable
+from tuner.runtime.dispatch import Route
+from tuner.runtime.layer import Layer
+
+
+class TorchWorkspaces:
+    """Gives each launch a temporary tensor of the size that it needs.
+
+    So an engine's memory profiling sees it, its graphs pool it with their other temporaries, and
+    streams cannot share it, however many the engine makes.
+    """
+
+    def __init__(self) -> None:
+        self.like: Any = None  # a tensor on the call's device
+        self._held: Any = None
+
+    def address(self, stream: int, size: int) -> int:
+        self._held = self.like.new_empty(size, dtype=torch.uint8)
+        return int(self._held.data_ptr())
+
+    def close(self) -> None:
+        self.like = self._held = None
+
+
+class EngineLayer(Layer):
+    """Stands for all of a model's modules of one shape. It runs on PyTorch's current stream."""
+
+    def __init__(
+        self,
+        table: DeviceTable,
+        described: Linear | Experts,
+        workspaces: TorchWorkspaces,
+        log: logging.Logger,
+    ) -> None:
+        super().__init__(table, None, described)
+        self._workspaces, self._log = workspaces, log
+        self._is_slow_on_a_miss = self.shape.is_beyond_library
+
+    def __call__(self, *arrays: Any) -> Any:
+        """Takes the arrays that follow the output in the layer's signature."""
+        if torch.compiler.is_compiling():
+            return operator.call(self, (None, *arrays))
+        return self.run((None, *arrays))
+
+    def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
+        self._workspaces.like = y
+        try:
+            self.table.launch(route, call, output_is_new=True)
+        finally:
+            self._workspaces.close()
+        if self._is_slow_on_a_miss and not self.table.latest:
+            self._is_slow_on_a_miss = False  # One warning for a shape is enough.
+            reason = self.table.latest.reason
+            self._log.warning("gemm-tuner: %s is slow, since %s", route.problem, reason)
+        return y

@@ -1,0 +1,71 @@
+"""Tells a user which of a model's layers we run, and writes those that tuning would add."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from tuner.core.errors import InputError
+from tuner.core.files import holds, write_if_changed
+from tuner.core.problem import Problem
+from tuner.core.target import Conditions
+from tuner.core.tokens import Counts
+from tuner.importers.misses import draft_misses
+
+
+class Outcome(NamedTuple):
+    """What became of one module."""
+
+    path: str
+    weight_bytes: int
+    is_ours: bool
+    words: str  # at which counts we run it, or else why we do not
+    miss: tuple[Problem, Counts] | None = None
+
+
+def summary(model: str, outcomes: list[Outcome]) -> str:
+    """Returns a headline, and a line for each kind of layer, with the largest first."""
+    total = sum(x.weight_bytes for x in outcomes) or 1
+    kinds: dict[tuple[bool, str], list[Outcome]] = defaultdict(list)
+    for x in outcomes:
+        kinds[x.is_ours, x.words].append(x)
+
+    def share(some: Iterable[Outcome]) -> float:
+        return sum(x.weight_bytes for x in some) / total
+
+    ours = share(x for x in outcomes if x.is_ours)
+    lines = [f"gemm-tuner runs {ours:.1%} of the bytes of {model}'s matrices on this GPU"]
+    for (is_ours, words), kind in sorted(kinds.items(), key=lambda x: (not x[0][0], -share(x[1]))):
+        names = ", ".join(dict.fromkeys(_short_name(x.path) for x in kind))
+        lines.append(f"  {'runs' if is_ours else 'leaves':6} {share(kind):6.1%}  {names}: {words}")
+    return "\n".join(lines)
+
+
+def _short_name(path: str) -> str:
+    """Drops all up to a block's number, so that blocks share one name, and private wrappers."""
+    return re.sub(r".*\.\d+\.|\b_\w+\.", "", path)
+
+
+class MissesFile:
+    """A config of the layers that tuning would add. A draft model's join its target's."""
+
+    def __init__(self, conditions: Conditions) -> None:
+        self._conditions, self._written = conditions, ""
+        self._missed: dict[Problem, set[int]] = defaultdict(set)
+
+    def add(self, path: Path, outcomes: list[Outcome]) -> str:
+        """Returns what to tell the user. It raises `InputError` rather than replace their file."""
+        for shape, counts in (x.miss for x in outcomes if x.miss):
+            self._missed[shape].update(counts.each)
+        if not self._missed:
+            return f"tuning would add no layer, so {path} was not written"
+        text = draft_misses(self._missed, self._conditions).text()
+        is_ours = holds(path, text) or holds(path, self._written)
+        if path.exists() and not is_ours:
+            raise InputError(f"{path} exists and differs, so it was not written; name another")
+        write_if_changed(path, text)
+        self._written = text
+        return (
+            f"wrote the layers that it left; add them with `gemm-tuner tune {path} --cublas torch`"
+        )

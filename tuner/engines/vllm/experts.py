@@ -1,0 +1,103 @@
+"""A layer's routed experts. vLLM still routes, runs the shared experts, and sums over GPUs."""
+
+from typing import Any
+
+import torch
+from vllm.model_executor.layers.fused_moe import RoutedExperts
+from vllm.model_executor.utils import refill_derived, replace_parameter
+
+from tuner.engines.finder import LeftToEngine
+from tuner.engines.layer import EngineLayer
+from tuner.engines.vllm.stored import Repacking, Stored, method_name, stored_format, take_over
+from tuner.packing.stacks import gate_rows_first
+
+_GATES = {"silu": "swiglu", "gelu_tanh": "geglu", "swigluoai": "clamped_swiglu"}
+# Under this activation the rows of gate and up alternate, as in gpt-oss.
+_ALTERNATING = "swigluoai"
+_PRODUCTS = "w13_", "w2_"
+_RUNNERS = "MoERunner", "TransformersMoERunner"
+
+
+def keys_of(layer: Any, runner: Any) -> dict[str, object]:
+    """Returns the config keys of this GPU's experts, or raises `LeftToEngine`."""
+    moe, activation = layer.moe_config, layer.activation.value
+    if not (stored := stored_format(layer)):
+        raise LeftToEngine(f"we have no kernel for its format ({method_name(layer)})")
+    if reason := _obstacle(layer, runner, stored):
+        raise LeftToEngine(reason)
+    return stored.keys | {
+        "dtype": layer.params_dtype,
+        "experts": layer.local_num_experts,
+        "top_k": layer.top_k,
+        "hidden_size": moe.hidden_dim_unpadded,
+        "intermediate_size": moe.intermediate_size_per_partition_unpadded,
+        "epilogue": f"bias_{_GATES[activation]}" if moe.has_bias else _GATES[activation],
+    }
+
+
+def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
+    moe, activation = layer.moe_config, layer.activation.value
+    parallel, alternates = moe.moe_parallel_config, activation == _ALTERNATING
+    constants = layer.swiglu_limit, layer.swiglu_alpha, layer.swiglu_beta
+    sizes = moe.hidden_dim, moe.intermediate_size_per_partition
+    is_padded = sizes != (moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded)
+    is_usual = type(layer).forward_modular is RoutedExperts.forward_modular
+    obstacles = {
+        "this model runs its experts in a way of its own": (
+            type(runner).__name__ not in _RUNNERS or not is_usual or moe._defer_moe_finalize
+        ),
+        f"we lack its activation, {activation}": activation not in _GATES,
+        "we lack its activation's limit or factors": any(x is not None for x in constants),
+        "it weights the experts' inputs, not their outputs": layer.apply_router_weight_on_input,
+        "it rounds x as it did in training": moe.qat_activation_key,
+        "its tokens are exchanged between GPUs": (
+            parallel.dp_size > 1 or parallel.pcp_size > 1 or moe.is_sequence_parallel
+        ),
+        "the load balancer moves its experts": parallel.enable_eplb,
+        # Only alternating rows have all their padding at the end.
+        "vLLM pads its sizes": moe.tp_shard_with_padding or (is_padded and not alternates),
+        "a block of its scales has rows of both gate and up": (
+            alternates and stored.keys.get("quantization") in ("fp8_block", "fp8_channel")
+        ),
+        "it has biases that its config lacks": layer._loaded_expert_biases and not moe.has_bias,
+    }
+    return next((reason for reason, holds in obstacles.items() if holds), "")
+
+
+def take(layer: Any, tuned: EngineLayer) -> None:
+    take_over(layer, ExpertsMethod, tuned)
+
+
+class ExpertsMethod(Repacking):
+    local_ids: Any = None
+    is_monolithic = has_unpadded_output = accepts_quantized_input = False
+    skip_forward_padding, topk_indices_dtype = True, torch.int32
+
+    def get_fused_moe_quant_config(self, layer: Any) -> None:
+        """vLLM would warm up its own kernels for a config."""
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        for prefix, product in zip(_PRODUCTS, self.tuned.shape.products, strict=True):
+            arrays = self.stored.packed(layer, prefix)
+            biases = [getattr(layer, f"{prefix}bias").data] if layer.moe_config.has_bias else []
+            if layer.activation.value == _ALTERNATING:
+                columns = layer.hidden_size, layer.intermediate_size_per_partition
+                padded = columns[_PRODUCTS.index(prefix)]
+                arrays = [x[:, : product.m, : x.shape[2] * product.k // padded] for x in arrays]
+                order = gate_rows_first if prefix == _PRODUCTS[0] else torch.Tensor.contiguous
+                arrays, biases = [*map(order, arrays)], [order(x[:, : product.m]) for x in biases]
+            self.stored.put(layer, arrays, prefix)
+            for bias in biases:
+                replace_parameter(layer, f"{prefix}bias", bias)
+        if (ids := layer.expert_map) is not None:
+            # A padding token's id is -1, and so takes the entry that is added at the end.
+            refill_derived(self, "local_ids", torch.cat([ids, ids.new_full([1], -1)]).int())
+
+    def apply(self, layer: Any, x: Any, topk_weights: Any, topk_ids: Any, **_: Any) -> Any:
+        ids = topk_ids.int() if self.local_ids is None else self.local_ids[topk_ids]
+        stacks = []
+        for prefix in _PRODUCTS:
+            bias = getattr(layer, f"{prefix}bias") if layer.moe_config.has_bias else None
+            stacks += [*self.stored.arrays(layer, prefix), bias]
+        routing = ids.contiguous(), topk_weights.float().contiguous()
+        return self.tuned(x.contiguous(), *routing, *stacks)
