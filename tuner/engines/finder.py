@@ -6,9 +6,9 @@ from tuner import backends
 from tuner.config import read_layer
 from tuner.core.errors import InputError
 from tuner.core.model import Experts, Linear
-from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
 from tuner.engines.layer import EngineLayer, TorchWorkspaces
+from tuner.engines.report import Miss
 from tuner.runtime.device_table import DeviceTable
 from tuner.runtime.tables import Tables
 
@@ -16,7 +16,7 @@ from tuner.runtime.tables import Tables
 class LeftToEngine(Exception):
     """Says why a module is not ours. With a `miss`, tuning that at those counts would cure it."""
 
-    def __init__(self, reason: str, miss: tuple[Problem, Counts] | None = None) -> None:
+    def __init__(self, reason: str, miss: Miss | None = None) -> None:
         super().__init__(reason)
         self.miss = miss
 
@@ -44,21 +44,22 @@ class Finder:
             raise LeftToEngine("our kernels for such a layer lead only on Hopper")
         if not self._table:
             raise LeftToEngine("no table was given", (shape, counts))
-        match, unrounded = self._table.dispatcher.match(), keys | {"quantize_inputs": False}
+        match = self._table.dispatcher.match()
         if shape.is_beyond_library and match and not match.complete:
             raise LeftToEngine(match.reason)
-        choices = [wanted, self._described(unrounded)] if wanted.quantize_inputs else [wanted]
-        layers = [self._layer(self._table, x) for x in choices]
-        lacks = {x: [n for n in counts.each if n not in x.token_counts] for x in layers}
-        layer, lacking = min(lacks.items(), key=lambda x: len(x[1]))
+        layers = [self._layer(self._table, wanted)]
+        if wanted.quantize_inputs:  # A table that never rounds x serves too.
+            unrounded = self._described(keys | {"quantize_inputs": False})
+            layers.append(self._layer(self._table, unrounded))
+        layer = min(layers, key=lambda x: len(x.lacks(counts)))
+        lacking = layer.lacks(counts)
         if len(lacking) == most_tokens:
-            reason = f"no table has it at any of {counts} tokens" if match else match.reason
-        elif lacking and shape.is_beyond_library:
-            reason = f"it must be tuned over {counts} tokens, and lacks {_in_words(lacking)}"
-            reason += "" if match else f"; {match.reason}"
-        else:
-            return layer
-        raise LeftToEngine(reason, (shape, counts))
+            absent = f"no table has its shape and format with a {shape.dtype} x, at {counts} tokens"
+            raise LeftToEngine(absent if match else match.reason, (shape, counts))
+        if lacking and shape.is_beyond_library:
+            gap = f"it must be tuned over {counts} tokens, and lacks {_in_words(lacking)}"
+            raise LeftToEngine(gap if match else f"{gap}; {match.reason}", (shape, counts))
+        return layer
 
     @staticmethod
     def _described(keys: dict[str, object]) -> Linear | Experts:

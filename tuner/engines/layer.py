@@ -7,6 +7,7 @@ import torch
 
 from tuner.backends.interface import Arguments
 from tuner.core.model import Experts, Linear
+from tuner.core.tokens import Counts
 from tuner.pytorch import operator
 from tuner.runtime.device_table import DeviceTable
 from tuner.runtime.dispatch import Route
@@ -45,6 +46,9 @@ class EngineLayer(Layer):
         super().__init__(table, None, described)
         self._workspaces, self._log = workspaces, log
         self._is_slow_on_a_miss = self.shape.is_beyond_library
+
+    def lacks(self, counts: Counts) -> list[int]:
+        return [n for n in counts.each if n not in self.token_counts]
 
     def __call__(self, *arrays: Any) -> Any:
         """Takes the arrays that follow the output in the layer's signature."""

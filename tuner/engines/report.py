@@ -13,6 +13,9 @@ from tuner.core.target import Conditions
 from tuner.core.tokens import Counts
 from tuner.importers.misses import draft_misses
 
+# A layer's problem at one token, and the counts at which it should be tuned.
+Miss = tuple[Problem, Counts]
+
 
 class Outcome(NamedTuple):
     """What became of one module."""
@@ -21,7 +24,7 @@ class Outcome(NamedTuple):
     weight_bytes: int
     is_ours: bool
     words: str  # at which counts we run it, or else why we do not
-    miss: tuple[Problem, Counts] | None = None
+    miss: Miss | None = None
 
 
 def summary(model: str, outcomes: list[Outcome]) -> str:
@@ -66,6 +69,4 @@ class MissesFile:
             raise InputError(f"{path} exists and differs, so it was not written; name another")
         write_if_changed(path, text)
         self._written = text
-        return (
-            f"wrote the layers that it left; add them with `gemm-tuner tune {path} --cublas torch`"
-        )
+        return f"wrote what is not tuned; add it with `gemm-tuner tune {path} --cublas torch`"

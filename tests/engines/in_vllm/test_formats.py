@@ -1,16 +1,19 @@
 """From `import --fuse` to right outputs, in each format that vLLM loads."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 import torch
+import transformers
 from vllm.config import set_current_vllm_config
 from vllm.model_executor.layers.fused_moe.config import FusedMoEParallelConfig
 from vllm.model_executor.model_loader.reload.inplace import reload_weights_from_iterator
 
 from tests.engines.checkpoints import CONFIGS, EXPERTS, HIDDEN, TOP_K, VOCABULARY
 from tests.engines.in_vllm.conftest import GRAPH, STEP
+from tuner import InputError
 
 ATTENTION = "model.layers.0.self_attn"
 MIXTURES = [*(("qwen", x) for x in CONFIGS if x != "mxfp4"), ("gpt_oss", "mxfp4")]
@@ -77,6 +80,25 @@ def test_experts(checkpoint, imported, tune, load, said, monkeypatch, family, fo
     check_experts(saved, served, STEP)
     reload(served, other := checkpoint(family, form, seed=1))
     check_experts(other, served, 2)
+
+
+def test_weights_in_vllms_own_layout_are_refused(checkpoint, imported, tune, load):
+    """It may have reordered rows and kept the shape, so no check of ours could tell."""
+    tune(imported(saved := checkpoint("qwen", "bf16")))
+    served = load(saved)
+    with set_current_vllm_config(served.config), pytest.raises(InputError, match="layout of its"):
+        reload_weights_from_iterator(served.config, served.model, [], False)
+
+
+def test_an_embedding_that_is_the_head_is_taken(tmp_path, imported, tune, load, said, launches):
+    sizes = {"hidden_size": HIDDEN, "intermediate_size": 128, "vocab_size": VOCABULARY}
+    sizes |= {"num_hidden_layers": 1, "head_dim": 64, "final_logit_softcapping": None}
+    gemma = transformers.Gemma2ForCausalLM(transformers.Gemma2Config(**sizes)).bfloat16()
+    gemma.save_pretrained(tmp_path / "gemma")
+    tune(imported(saved := SimpleNamespace(folder=tmp_path / "gemma")))
+    x = torch.randn(2, HIDDEN).bfloat16()
+    assert_near(load(saved).model.compute_logits(x).float(), gemma.lm_head(x).float())
+    assert len(launches) == 1 and "embed_tokens" in said()
 
 
 def test_a_gpu_with_some_of_the_experts_leaves_out_the_rest(checkpoint, missed, tune, load):

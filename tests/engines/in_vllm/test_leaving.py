@@ -48,10 +48,24 @@ def test_a_4_bit_layer_with_a_gap_stays_with_vllm(checkpoint, imported, missed, 
 def test_a_16_bit_layer_needs_only_some_counts(checkpoint, imported, tune, load, said, launches):
     tune(imported(saved := checkpoint("llama", "bf16"), "1,4"))
     layer = load(saved).block.self_attn.qkv_proj
-    assert f"at 2 of the counts in 1..{GRAPH}" in said()
+    assert f"at 2 of the counts in 1..{GRAPH}" in said() and "set GEMM_TUNER_MISSES=" in said()
     for tokens in (1, 3, 4):
         layer(torch.ones(tokens, HIDDEN).bfloat16())
     assert [x.n for x in launches] == [1, 4]
+
+
+def test_the_log_names_the_model_and_the_type_that_it_runs_in(
+    checkpoint, imported, tune, load, said
+):
+    tune(imported(saved := checkpoint("llama", "bf16")))
+    assert is_untouched(load(saved, dtype="float16"))
+    assert "LlamaForCausalLM's" in said() and "with a fp16 x" in said()
+
+
+def test_a_head_with_a_wider_output_is_left(checkpoint, imported, tune, load, said):
+    tune(imported(saved := checkpoint("llama", "bf16")))
+    load(saved, hf_overrides={"head_dtype": "float32"})
+    assert "lm_head: its output is torch.float32" in said()
 
 
 @pytest.mark.parametrize(("key", "value"), [("sm_count", 108), ("version", "13.9.9")])

@@ -3,7 +3,7 @@
 Dynamo traces a model once for all token counts, so it cannot branch on one. But vLLM then compiles
 that graph again for each range of counts. So the graph gets both products, and an operator that
 turns into one of them as each range is compiled. The other is dead code there, and the large
-counts are left with the very graph that vLLM would have had, fusions and all.
+counts are left with vLLM's own operators, which its passes fuse as usual.
 """
 
 from typing import Any

@@ -7,8 +7,7 @@ from vllm.model_executor.layers.fused_moe import RoutedExperts
 from vllm.model_executor.utils import refill_derived, replace_parameter
 
 from tuner.engines.finder import LeftToEngine
-from tuner.engines.layer import EngineLayer
-from tuner.engines.vllm.stored import Repacking, Stored, method_name, stored_format, take_over
+from tuner.engines.vllm.stored import Repacking, Stored, method_name, stored_format
 from tuner.packing.stacks import gate_rows_first
 
 _GATES = {"silu": "swiglu", "gelu_tanh": "geglu", "swigluoai": "clamped_swiglu"}
@@ -64,10 +63,6 @@ def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
     return next((reason for reason, holds in obstacles.items() if holds), "")
 
 
-def take(layer: Any, tuned: EngineLayer) -> None:
-    take_over(layer, ExpertsMethod, tuned)
-
-
 class ExpertsMethod(Repacking):
     local_ids: Any = None
     is_monolithic = has_unpadded_output = accepts_quantized_input = False
@@ -77,21 +72,28 @@ class ExpertsMethod(Repacking):
         """vLLM would warm up its own kernels for a config."""
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        for prefix, product in zip(_PRODUCTS, self.tuned.shape.products, strict=True):
+        for prefix in _PRODUCTS:
             arrays = self.stored.packed(layer, prefix)
             biases = [getattr(layer, f"{prefix}bias").data] if layer.moe_config.has_bias else []
             if layer.activation.value == _ALTERNATING:
-                columns = layer.hidden_size, layer.intermediate_size_per_partition
-                padded = columns[_PRODUCTS.index(prefix)]
-                arrays = [x[:, : product.m, : x.shape[2] * product.k // padded] for x in arrays]
-                order = gate_rows_first if prefix == _PRODUCTS[0] else torch.Tensor.contiguous
-                arrays, biases = [*map(order, arrays)], [order(x[:, : product.m]) for x in biases]
+                arrays = [self._unpadded(layer, prefix, x) for x in arrays]
+                biases = [self._unpadded(layer, prefix, x) for x in biases]
             self.stored.put(layer, arrays, prefix)
             for bias in biases:
                 replace_parameter(layer, f"{prefix}bias", bias)
         if (ids := layer.expert_map) is not None:
             # A padding token's id is -1, and so takes the entry that is added at the end.
             refill_derived(self, "local_ids", torch.cat([ids, ids.new_full([1], -1)]).int())
+
+    def _unpadded(self, layer: Any, prefix: str, stack: Any) -> Any:
+        """Cuts vLLM's padding off a stack whose gate and up rows alternate, and sorts those."""
+        is_first = prefix == _PRODUCTS[0]
+        product = self.tuned.shape.products[0 if is_first else 1]
+        stack = stack[:, : product.m]
+        if stack.ndim == 3:
+            padded_k = layer.hidden_size if is_first else layer.intermediate_size_per_partition
+            stack = stack[:, :, : stack.shape[2] * product.k // padded_k]
+        return gate_rows_first(stack) if is_first else stack.contiguous()
 
     def apply(self, layer: Any, x: Any, topk_weights: Any, topk_ids: Any, **_: Any) -> Any:
         ids = topk_ids.int() if self.local_ids is None else self.local_ids[topk_ids]

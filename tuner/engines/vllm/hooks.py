@@ -17,7 +17,7 @@ from tuner.core.errors import InputError
 from tuner.core.files import digest
 from tuner.engines.finder import Finder
 from tuner.engines.report import MissesFile, Outcome, summary
-from tuner.engines.settings import TABLES, Settings
+from tuner.engines.settings import MISSES, TABLES, Settings
 from tuner.engines.vllm import log
 from tuner.engines.vllm.serving import obstacle_in
 from tuner.engines.vllm.takeover import Takeover
@@ -29,9 +29,8 @@ def install(settings: Settings) -> None:
     if isinstance(getattr(process, "__self__", None), Plugin):
         return
     plugin = Plugin(settings, process)
-    if settings.tables:
-        # vLLM hashes these values into its compile cache's key, and gives Ray's workers the names.
-        envs.environment_variables[TABLES] = lambda: plugin.cache_key
+    # vLLM hashes these values into its compile cache's key, and gives Ray's workers the names.
+    envs.environment_variables |= {TABLES: lambda: plugin.cache_key, MISSES: lambda: ""}
     loader.__init__ = _warning_if_bypassed(loader.__init__)
     base_loader.process_weights_after_loading = plugin.process_weights
 
@@ -45,24 +44,24 @@ class Plugin:
         self._misses = MissesFile((settings.tables or Tables()).conditions_of_misses)
         self.cache_key = settings.tables_digest
 
-    def process_weights(self, model: Any, *others: Any, **keywords: Any) -> None:
+    def process_weights(self, model: Any, model_config: Any, device: Any) -> None:
         config = get_current_vllm_config()
         if reason := obstacle_in(config):
             log.warning("gemm-tuner stays out, since %s", reason)
-            self._process(model, *others, **keywords)
+            self._process(model, model_config, device)
             return
         if not self._finder:
             is_hopper = current_platform.is_device_capability(90)
             self._finder = Finder(self._settings.tables, is_hopper, log)
-        takeover = Takeover(model, config, self._finder)
+        takeover = Takeover(model, model_config, config, self._finder)
         takeover.repack()
-        self._process(model, *others, **keywords)
-        takeover.share()
+        self._process(model, model_config, device)
+        takeover.take_the_rest()
         # The same tables give another graph where the card or its cuBLAS leaves other layers.
         taken = [(x.path, x.words) for x in takeover.outcomes if x.is_ours]
         self.cache_key = digest(repr((self.cache_key, taken)))
         if get_tensor_model_parallel_rank() == 0:
-            self._report(type(model).__name__, takeover.outcomes)
+            self._report(model_config.architecture, takeover.outcomes)
 
     def _report(self, model: str, outcomes: list[Outcome]) -> None:
         is_in_vain = self._settings.tables and not any(x.is_ours for x in outcomes)
@@ -74,6 +73,8 @@ class Plugin:
                 log.info("gemm-tuner: %s", self._misses.add(path, outcomes))
             except InputError as error:
                 log.warning("gemm-tuner: %s", error)
+        elif any(x.miss for x in outcomes):
+            log.info("gemm-tuner: set %s=missed.yaml to get a config of what is not tuned", MISSES)
 
 
 def _warning_if_bypassed(init: Any) -> Any:

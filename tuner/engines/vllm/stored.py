@@ -6,8 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
-from vllm.model_executor.utils import replace_parameter
+from vllm.model_executor.utils import is_weights_pre_processed, replace_parameter
 
+from tuner.core.errors import InputError
 from tuner.engines.layer import EngineLayer
 from tuner.formats.checkpoints import pack
 from tuner.packing.packed import Packed
@@ -57,6 +58,16 @@ def take_over(layer: Any, ours: type[Repacking], tuned: EngineLayer) -> None:
     # This stops vLLM from handing our layout to a process that would take it for its own.
     method.supports_pre_processed_weights = False
     layer.quant_method = method
+    # vLLM calls this last, whenever it has loaded weights.
+    layer.process_weights_after_loading = _refuse_kernel_format
+
+
+def _refuse_kernel_format() -> None:
+    if is_weights_pre_processed():
+        raise InputError(
+            "gemm-tuner holds this model's weights in a layout of its own, so those just loaded "
+            "are unusable; load them again in the checkpoint's format"
+        )
 
 
 @cache

@@ -3,108 +3,96 @@
 from collections.abc import Callable
 from typing import Any
 
+from vllm.config import CompilationMode
 from vllm.model_executor.layers.fused_moe import MoERunner, RoutedExperts
-from vllm.model_executor.layers.linear import LinearBase
-from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
-from vllm.model_executor.models.interfaces import supports_multimodal
 
 from tuner.core.tokens import Counts
 from tuner.engines.finder import Finder, LeftToEngine
-from tuner.engines.report import Outcome
-from tuner.engines.vllm import experts, repacked, shared
+from tuner.engines.report import Miss, Outcome
+from tuner.engines.vllm import experts, in_place, modules, repacked
 from tuner.engines.vllm.by_count import compile_apart
 from tuner.engines.vllm.serving import MOST_FP8_TOKENS, TokenLimits
-from tuner.engines.vllm.stored import stored_format
+from tuner.engines.vllm.stored import stored_format, take_over
+
+# At which counts we run a layer, and what tuning would add to them.
+Taken = tuple[str, Miss | None]
 
 
 class Takeover:
     """A layer is ours in one of two ways, since each weight is held once.
 
     4-bit layers and experts are *repacked* in our layout, and so are ours at every token count.
-    16-bit and FP8 linear layers are *shared*: vLLM's layout is ours too, so each count can have the
-    faster kernel.
+    16-bit and FP8 linear layers are read *in place*, and so vLLM can keep the large counts.
     """
 
-    def __init__(self, model: Any, config: Any, finder: Finder) -> None:
-        self._model, self._config, self._finder = model, config, finder
-        self._limits = TokenLimits.of(config)
-        kinds = LinearBase, ParallelLMHead, RoutedExperts
-        self._waiting = {path: x for path, x in model.named_modules() if isinstance(x, kinds)}
+    def __init__(self, model: Any, model_config: Any, config: Any, finder: Finder) -> None:
+        self._model_config, self._finder = model_config, finder
+        self._compilation, self._limits = config.compilation_config, TokenLimits.of(config)
+        self._waiting = modules.matrices_of(model)
         # vLLM's processing may pad or widen a weight, so these are the checkpoint's sizes.
         self._bytes = {
             path: sum(x.nbytes for x in layer.parameters(recurse=False))
             for path, layer in self._waiting.items()
         }
-        self._towers = _outside_the_language_model(model)
+        self._towers = modules.outside_the_language_model(model)
+        self._has_own_kernels = modules.has_own_kernels(model)
         self._runners = {x.routed_experts: x for x in model.modules() if isinstance(x, MoERunner)}
         self.outcomes: list[Outcome] = []
 
     def repack(self) -> None:
         """Call this before vLLM processes the weights, while they are as the checkpoint's."""
         for path, layer in [*self._waiting.items()]:
-            if isinstance(layer, RoutedExperts):
-                self._settle(path, self._take_experts)
-            elif stored_format(layer):
+            if isinstance(layer, RoutedExperts) or stored_format(layer):
                 self._settle(path, self._take_repacked)
 
-    def share(self) -> None:
+    def take_the_rest(self) -> None:
         """Call this after vLLM has processed the weights."""
         for path in [*self._waiting]:
-            self._settle(path, self._take_shared)
+            self._settle(path, self._take_in_place)
 
-    def _settle(self, path: str, take: Callable[[str, Any], str]) -> None:
+    def _settle(self, path: str, take: Callable[[Any], Taken]) -> None:
         layer, size = self._waiting.pop(path), self._bytes[path]
         try:
-            if layer in self._towers:
-                raise LeftToEngine("it is not in the language model")
-            self.outcomes.append(Outcome(path, size, True, take(path, layer)))
+            self._check_calls_reach_us(path, layer)
+            self.outcomes.append(Outcome(path, size, True, *take(layer)))
         except LeftToEngine as left:
             self.outcomes.append(Outcome(path, size, False, str(left), left.miss))
 
-    def _take_experts(self, path: str, layer: Any) -> str:
-        self._check_nothing_else_reads_weights()
-        keys = experts.keys_of(layer, self._runners.get(layer))
-        experts.take(layer, self._finder.find(keys, self._limits.step))
-        return "at every token count"
-
-    def _take_repacked(self, path: str, layer: Any) -> str:
-        self._check_nothing_else_reads_weights()
-        _check_forward(layer)
+    def _check_calls_reach_us(self, path: str, layer: Any) -> None:
+        if layer in self._towers:
+            raise LeftToEngine("it is not in the language model")
+        if isinstance(layer, RoutedExperts):
+            return
+        if not modules.has_usual_forward(layer) or hasattr(layer, "process_weights_after_loading"):
+            raise LeftToEngine(f"{type(layer).__name__} chooses its own kernels")
         if path.endswith("kv_b_proj"):
-            raise LeftToEngine("attention runs it on whole contexts, which may have any length")
-        repacked.take(layer, self._finder.find(repacked.keys_of(layer), self._limits.step))
-        return "at every token count"
+            raise LeftToEngine("attention reads its weights itself")
+        if modules.is_head(layer) and self._model_config.head_dtype != self._model_config.dtype:
+            raise LeftToEngine(f"its output is {self._model_config.head_dtype}")
 
-    def _take_shared(self, path: str, layer: Any) -> str:
-        _check_forward(layer)
-        keys, is_head = shared.keys_of(layer), isinstance(layer, ParallelLMHead)
+    def _take_repacked(self, layer: Any) -> Taken:
+        if self._has_own_kernels:
+            raise LeftToEngine("this model has kernels of its own, which may read vLLM's layout")
+        if isinstance(layer, RoutedExperts):
+            keys = experts.keys_of(layer, self._runners.get(layer))
+            take_over(layer, experts.ExpertsMethod, self._finder.find(keys, self._limits.step))
+        else:
+            keys = repacked.keys_of(layer)
+            take_over(layer, repacked.LinearMethod, self._finder.find(keys, self._limits.step))
+        return "at every token count", None
+
+    def _take_in_place(self, layer: Any) -> Taken:
+        keys, is_head = in_place.keys_of(layer), modules.is_head(layer)
         most = self._limits.head if is_head else self._limits.graph
         most = min(most, MOST_FP8_TOKENS) if "quantization" in keys else most
         tuned = self._finder.find(keys, most)
-        shared.take(layer, tuned, most)
-        if not is_head:
-            compile_apart(self._config.compilation_config, most)
+        in_place.take(layer, tuned, most)
+        if not is_head and self._compilation.mode == CompilationMode.VLLM_COMPILE:
+            compile_apart(self._compilation, most)
+            # Some models round x in the kernel before. At few tokens that is work for nothing, and
+            # at many the compiler fuses the two again.
+            layer.requires_unquantized_input = True
         counts = Counts(1, most)
-        have = sum(n in tuned.token_counts for n in counts.each)
-        return f"at {counts} tokens" if have == most else f"at {have} of the counts in {counts}"
-
-    def _check_nothing_else_reads_weights(self) -> None:
-        if type(self._model).__module__.startswith("vllm.models."):
-            raise LeftToEngine("this model has kernels of its own, which may read vLLM's layout")
-
-
-def _check_forward(layer: Any) -> None:
-    """A forward of a model's own, or a router's, may never call the method that we replace."""
-    if type(layer).forward.__module__ not in (LinearBase.__module__, ParallelLMHead.__module__):
-        raise LeftToEngine(f"{type(layer).__name__} chooses its own kernels")
-
-
-def _outside_the_language_model(model: Any) -> set[Any]:
-    """An encoder's calls have patches or frames for tokens, and the scheduler bounds neither."""
-    if not supports_multimodal(model):
-        return set()
-    try:
-        inside = {*model.get_language_model().modules()}
-    except NotImplementedError:
-        inside = set()
-    return {x for x in model.modules() if x not in inside and not isinstance(x, ParallelLMHead)}
+        if lacking := tuned.lacks(counts):
+            return f"at {most - len(lacking)} of the counts in {counts}", (tuned.shape, counts)
+        return f"at {counts} tokens", None

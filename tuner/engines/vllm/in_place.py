@@ -9,6 +9,7 @@ from vllm.model_executor.utils import refill_derived
 from tuner.engines.finder import LeftToEngine
 from tuner.engines.layer import EngineLayer
 from tuner.engines.vllm.by_count import by_count
+from tuner.engines.vllm.modules import epilogue_of, refill_zero_bias
 from tuner.engines.vllm.stored import method_name
 from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 
@@ -34,10 +35,8 @@ def keys_of(layer: Any) -> dict[str, object]:
         raise LeftToEngine(f"we have no kernel for its format ({name})")
     if weight.ndim != 2 or not weight.is_contiguous() or weight.data_ptr() % 16:
         raise LeftToEngine("vLLM has rearranged its weights")
-    if hasattr(layer, "process_weights_after_loading"):
-        raise LeftToEngine(f"{type(layer).__name__} processes its own weights")
     keys |= {"out_features": weight.shape[0], "in_features": weight.shape[1]}
-    return keys | {"epilogue": "none" if layer.bias is None else "bias"}
+    return keys | {"epilogue": epilogue_of(layer)}
 
 
 def _is_by_block(layer: Any) -> bool:
@@ -76,21 +75,19 @@ def _fp8_format(layer: Any) -> str:
 def take(layer: Any, tuned: EngineLayer, most_tokens: int) -> None:
     # The method keeps its class, by which vLLM and its models tell how to read the weights.
     layer.quant_method = method = copy(layer.quant_method)
-    ours = SharedLinear(layer, method.apply, tuned, most_tokens)
+    ours = InPlaceLinear(layer, method.apply, tuned, most_tokens)
     method.apply = ours.apply
     # vLLM calls this last, whenever it has reloaded weights.
     layer.process_weights_after_loading = ours.refresh
-    # Otherwise a model may round x for the layer, which at few tokens is work for nothing.
-    layer.requires_unquantized_input = True
 
 
-class SharedLinear:
+class InPlaceLinear:
     def __init__(self, layer: Any, theirs: Any, tuned: EngineLayer, most_tokens: int) -> None:
         self._layer, self._theirs, self._tuned = layer, theirs, tuned
         self._most_tokens, self._is_fp8 = most_tokens, tuned.shape.is_quantised
         self._dtype = layer.params_dtype if self._is_fp8 else layer.weight.dtype
         self._counts = frozenset(n for n in tuned.token_counts if n <= most_tokens)
-        self.scales = self.no_bias = None
+        self.scales = self.zero_bias = None
         self.refresh()
 
     def refresh(self) -> None:
@@ -100,12 +97,11 @@ class SharedLinear:
             rows, columns = p.quantization.weight_grid.shape(p.m, p.k)
             scales = _fp8_scales(layer).data.reshape(-1, columns).expand(rows, columns)
             refill_derived(self, "scales", scales.clone(memory_format=torch.contiguous_format))
-        if layer.bias is not None:  # Only the first rank of a layer that is cut by inputs adds it.
-            refill_derived(self, "no_bias", torch.zeros_like(layer.bias.data))
+        refill_zero_bias(self, layer)
 
     def apply(self, layer: Any, x: Any, bias: Any = None) -> Any:
         is_usual = isinstance(x, torch.Tensor) and x.ndim == 2 and x.dtype == self._dtype
-        if not (is_usual and x.is_contiguous()) or (bias is not None and self.no_bias is None):
+        if not (is_usual and x.is_contiguous()) or (bias is not None and self.zero_bias is None):
             return self._theirs(layer, x, bias)
         if torch.compiler.is_compiling():
             both = self._ours(layer, x, bias), self._theirs(layer, x, bias)
@@ -114,4 +110,4 @@ class SharedLinear:
 
     def _ours(self, layer: Any, x: Any, bias: Any) -> Any:
         weight = _fp8_weight(layer) if self._is_fp8 else layer.weight
-        return self._tuned(x, weight, self.scales, None, self.no_bias if bias is None else bias)
+        return self._tuned(x, weight, self.scales, None, self.zero_bias if bias is None else bias)
