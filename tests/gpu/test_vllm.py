@@ -106,7 +106,9 @@ def kernels_in_decoding(llm):
 @pytest.mark.parametrize(("family", "form"), [*(("llama", x) for x in DENSE), *MIXTURES])
 def test_it_runs_what_it_says_and_is_as_exact_as_vllm(tmp_path, tuned, start, family, form):
     saved = Checkpoint(tmp_path / "model", family, form)
-    plain, engine = start(saved, None), start(saved, tuned(saved))
+    # Under FlashAttention, vLLM decodes this small gpt-oss wrongly even with no plug-in.
+    more = {"attention_backend": "TRITON_ATTN"} if family == "gpt_oss" else {}
+    plain, engine = start(saved, None, **more), start(saved, tuned(saved), **more)
     twin, kernels = saved.twin(), engine.run(kernels_in_decoding)
     print(f"tuned: {(ours := distance(engine, twin)):.4f}", *sorted(x[:60] for x in kernels))
     assert re.search(r"gemm-tuner runs (99\.\d|100\.0)% of", engine.log.read_text())
