@@ -1,5 +1,6 @@
 """Loads models with the real vLLM, whose layers then run our kernels on the emulator."""
 
+import gc
 import logging
 from types import SimpleNamespace
 
@@ -47,6 +48,8 @@ def on_the_standins(monkeypatch, torch_on_cpu, emulator, tmp_path):
     monkeypatch.setattr(registry, "_run_in_subprocess", lambda inspect: inspect())
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
     monkeypatch.setenv("VLLM_DISABLE_SHARED_EXPERTS_STREAM", "1")
+    # vLLM collects garbage at each load, which with so many modules takes seconds.
+    gc.freeze()
     torch.manual_seed(0)
     with torch.no_grad():
         yield
