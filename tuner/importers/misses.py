@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
-from tuner.core.tokens import Counts
+from tuner.core.tokens import MAX_RANGE, Counts
 from tuner.importers.draft import Draft, Line
 from tuner.importers.entries import blas_entry, experts_entry, linear_entry
 
@@ -30,5 +30,6 @@ def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Dra
 def _entries(p: Problem, counts: list[int]) -> list[dict[str, object]]:
     if not p.is_linear:
         return [blas_entry(replace(p, n=count)) for count in counts]
-    tokens = counts if len(counts) <= _MOST_COUNTS else Counts(counts[0], counts[-1])
+    span = Counts(counts[0], counts[-1])
+    tokens = span if len(counts) > _MOST_COUNTS and len(span.each) <= MAX_RANGE else counts
     return [(experts_entry if p.experts else linear_entry)(p) | {"tokens": tokens}]
