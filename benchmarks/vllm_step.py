@@ -29,7 +29,7 @@ def start(asked, model, table, **more):
     return closing(Engine(model, table, log, **options | more))
 
 
-def check(asked, plain, tuned):
+def compare_outputs(asked, plain, tuned):
     """Rounding swaps a few of the likeliest tokens, and a wrong product leaves none in common."""
     shares = []
     for shape in (*((x, 1) for x in asked.batches), (1, loads.PROMPT)):
@@ -87,7 +87,7 @@ def compare_speeds(asked):
                 engine.wait()
         for (model, _), (plain, tuned) in zip(asked.case, pairs, strict=True):
             print(f"\n{model}\n{said(tuned, r'gemm-tuner.*|  (?:runs|leaves) .*')}")
-            check(asked, plain, tuned)
+            compare_outputs(asked, plain, tuned)
             race(asked, plain, tuned)
         # A process that has been profiled launches more slowly, so this comes last.
         for engine in (x for pair in pairs for x in pair if asked.profile):

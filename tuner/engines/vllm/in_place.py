@@ -10,7 +10,7 @@ from tuner.engines.finder import LeftToEngine
 from tuner.engines.layer import EngineLayer
 from tuner.engines.vllm.by_count import by_count
 from tuner.engines.vllm.modules import epilogue_of, refill_zero_bias
-from tuner.engines.vllm.stored import method_name
+from tuner.engines.vllm.stored import method_name, method_of
 from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 
 _PLAIN_METHODS = "UnquantizedLinearMethod", "UnquantizedEmbeddingMethod"
@@ -54,7 +54,7 @@ def _fp8_scales(layer: Any) -> Any:
 
 
 def _fp8_format(layer: Any) -> str:
-    method = getattr(layer, "scheme", None) or layer.quant_method
+    method = method_of(layer)
     kernel = type(getattr(method, "fp8_linear", None) or method.kernel).__name__
     # ModelOpt's other schemes change x or y around the product.
     has_extras = hasattr(method, "fmt") and type(method.fmt).__name__ != "FormatScheme"

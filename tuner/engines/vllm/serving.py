@@ -6,8 +6,8 @@ from vllm import envs
 from vllm.config import CompilationMode, CUDAGraphMode
 from vllm.platforms import current_platform
 
-# Beyond this many tokens vLLM's FP8 kernels are as fast as ours, since its compiler hides their
-# rounding of x in the kernel before.
+# vLLM's compiler hides its rounding of x in the kernel before, so our lead in a step shrinks as the
+# batch grows. This is the largest count at which we have measured one.
 MOST_FP8_TOKENS = 128
 
 

@@ -11,6 +11,7 @@ from vllm.model_executor.utils import is_weights_pre_processed, replace_paramete
 from tuner.core.errors import InputError
 from tuner.engines.layer import EngineLayer
 from tuner.formats.checkpoints import pack
+from tuner.formats.fp8 import FP8_BLOCK
 from tuner.packing.packed import Packed
 
 
@@ -75,17 +76,21 @@ def _joined(bases: tuple[type, type]) -> type:
     return type(bases[1].__name__, bases, {})
 
 
-def method_name(layer: Any) -> str:
+def method_of(layer: Any) -> Any:
     """compressed-tensors has one method for all linear layers, and a scheme for each format."""
-    return type(getattr(layer, "scheme", None) or layer.quant_method).__name__
+    return getattr(layer, "scheme", None) or layer.quant_method
+
+
+def method_name(layer: Any) -> str:
+    return type(method_of(layer)).__name__
 
 
 def stored_format(layer: Any) -> Stored | None:
     """Returns None for a format that we do not repack."""
-    reader, scheme = _READERS.get(method_name(layer)), getattr(layer, "scheme", None)
+    reader, method, outer = _READERS.get(method_name(layer)), method_of(layer), layer.quant_method
     # Another method around a scheme may transform x first.
-    is_wrapped = scheme and type(layer.quant_method).__name__ != "CompressedTensorsLinearMethod"
-    return reader(scheme or layer.quant_method) if reader and not is_wrapped else None
+    is_wrapped = method is not outer and type(outer).__name__ != "CompressedTensorsLinearMethod"
+    return reader(method) if reader and not is_wrapped else None
 
 
 def _int4_keys(group_size: int, zero_points: bool) -> dict[str, object]:
@@ -140,7 +145,7 @@ def _fp8_experts(method: Any) -> Stored | None:
 
     # vLLM makes blocks smaller where a GPU's share of the experts would cut through them.
     block = getattr(method, "moe_block_shape", method.weight_block_size)
-    if block and tuple(block) != (128, 128):
+    if block and tuple(block) != FP8_BLOCK.weight_grid:
         return None
     names = "weight", getattr(method, "weight_scale_name", "weight_scale")
     return Stored({"quantization": "fp8_block" if block else "fp8_channel"}, names, read)
