@@ -30,6 +30,12 @@ def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Dra
 def _entries(p: Problem, counts: list[int]) -> list[dict[str, object]]:
     if not p.is_linear:
         return [blas_entry(replace(p, n=count)) for count in counts]
+    return [(experts_entry if p.experts else linear_entry)(p) | {"tokens": _tokens(counts)}]
+
+
+def _tokens(counts: list[int]) -> object:
     span = Counts(counts[0], counts[-1])
-    tokens = span if len(counts) > _MOST_COUNTS and len(span.each) <= MAX_RANGE else counts
-    return [(experts_entry if p.experts else linear_entry)(p) | {"tokens": tokens}]
+    if len(counts) <= _MOST_COUNTS or MAX_RANGE < len(span.each) > len(counts):
+        return counts
+    ranges = span.cut_after(range(span.first + MAX_RANGE - 1, span.last, MAX_RANGE))
+    return span if len(ranges) == 1 else f"[{', '.join(map(str, ranges))}]"

@@ -9,6 +9,7 @@ import torch
 import transformers
 from vllm.config import set_current_vllm_config
 from vllm.model_executor.layers.fused_moe.config import FusedMoEParallelConfig
+from vllm.model_executor.model_loader import ShardedStateLoader
 from vllm.model_executor.model_loader.reload.inplace import reload_weights_from_iterator
 
 from tests.engines.checkpoints import CONFIGS, EXPERTS, HIDDEN, TOP_K, VOCABULARY
@@ -90,6 +91,13 @@ def test_weights_in_vllms_own_layout_are_refused(checkpoint, imported, tune, loa
         reload_weights_from_iterator(served.config, served.model, [], False)
 
 
+def test_weights_in_our_layout_are_not_saved(checkpoint, imported, tune, load, tmp_path):
+    tune(imported(saved := checkpoint("qwen", "bf16")))
+    with pytest.raises(InputError, match="without GEMM_TUNER_TABLES to save"):
+        ShardedStateLoader.save_model(load(saved).model, str(tmp_path))
+    assert not [*tmp_path.glob("*.safetensors")]
+
+
 def test_an_embedding_that_is_the_head_is_taken(tmp_path, imported, tune, load, said, launches):
     sizes = {"hidden_size": HIDDEN, "intermediate_size": 128, "vocab_size": VOCABULARY}
     sizes |= {"num_hidden_layers": 1, "head_dim": 64, "final_logit_softcapping": None}
@@ -114,3 +122,18 @@ def test_a_gpu_with_some_of_the_experts_leaves_out_the_rest(checkpoint, missed, 
         served = load(saved)
     assert f"experts: {EXPERTS // 2}," in config.read_text()
     check_experts(saved, served, GRAPH, present=range(EXPERTS // 2, EXPERTS))
+
+
+@pytest.mark.parametrize(("rank", "speaks"), [(EXPERTS % 3, True), (3 - EXPERTS % 3, False)])
+def test_the_first_gpu_with_fewer_experts_reports_too(checkpoint, missed, said, rank, speaks):
+    real = FusedMoEParallelConfig.make
+
+    def one_of_three(*arguments, **keywords):
+        return replace(real(*arguments, **keywords), use_ep=True, ep_size=3, ep_rank=rank)
+
+    with (
+        patch.object(FusedMoEParallelConfig, "make", one_of_three),
+        patch("tuner.engines.vllm.hooks.get_tensor_model_parallel_rank", lambda: rank),
+    ):
+        own = missed(checkpoint("qwen", "w4a16")).with_stem(f"missed_rank{rank}")
+    assert own.exists() == ("no table was given" in said()) == speaks

@@ -19,6 +19,7 @@ from tuner.engines.finder import Finder
 from tuner.engines.report import MissesFile, Outcome, summary
 from tuner.engines.settings import MISSES, TABLES, Settings
 from tuner.engines.vllm import log
+from tuner.engines.vllm.modules import is_first_with_fewer_experts
 from tuner.engines.vllm.serving import obstacle_in
 from tuner.engines.vllm.takeover import Takeover
 from tuner.runtime.tables import Tables
@@ -60,15 +61,18 @@ class Plugin:
         # The same tables give another graph where the card or its cuBLAS leaves other layers.
         taken = [(x.path, x.words) for x in takeover.outcomes if x.is_ours]
         self.cache_key = digest(repr((self.cache_key, taken)))
-        if get_tensor_model_parallel_rank() == 0:
-            self._report(model_config.architecture, takeover.outcomes)
+        rank = get_tensor_model_parallel_rank()
+        if rank == 0 or is_first_with_fewer_experts(model):
+            self._report(model_config.architecture, takeover.outcomes, rank)
 
-    def _report(self, model: str, outcomes: list[Outcome]) -> None:
+    def _report(self, model: str, outcomes: list[Outcome], rank: int) -> None:
         is_in_vain = self._settings.tables and not any(x.is_ours for x in outcomes)
         (log.warning if is_in_vain else log.info)("%s", summary(model, outcomes))
         if path := self._settings.misses:
             if stage := get_pp_group().rank_in_group:
                 path = path.with_stem(f"{path.stem}_stage{stage}")
+            if rank:
+                path = path.with_stem(f"{path.stem}_rank{rank}")
             try:
                 log.info("gemm-tuner: %s", self._misses.add(path, outcomes))
             except InputError as error:

@@ -62,6 +62,12 @@ def outside_the_language_model(model: Any) -> set[Any]:
     return {x for x in model.modules() if x not in inside and not is_head(x)}
 
 
+def is_first_with_fewer_experts(model: Any) -> bool:
+    """Where experts do not divide evenly, the first GPUs have one more, and so other shapes."""
+    configs = (x.moe_config for x in model.modules() if isinstance(x, RoutedExperts))
+    return any(0 < x.ep_rank == x.num_experts % x.ep_size for x in configs)
+
+
 def epilogue_of(layer: Any) -> str:
     return "none" if getattr(layer, "bias", None) is None else "bias"
 

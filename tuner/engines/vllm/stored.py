@@ -61,6 +61,7 @@ def take_over(layer: Any, ours: type[Repacking], tuned: EngineLayer) -> None:
     layer.quant_method = method
     # vLLM calls this last, whenever it has loaded weights.
     layer.process_weights_after_loading = _refuse_kernel_format
+    layer.register_state_dict_pre_hook(_refuse_to_save)
 
 
 def _refuse_kernel_format() -> None:
@@ -69,6 +70,13 @@ def _refuse_kernel_format() -> None:
             "gemm-tuner holds this model's weights in a layout of its own, so those just loaded "
             "are unusable; load them again in the checkpoint's format"
         )
+
+
+def _refuse_to_save(*_: object) -> None:
+    raise InputError(
+        "gemm-tuner holds this model's weights in a layout of its own, which vLLM would take for "
+        "its own if they were saved; start it without GEMM_TUNER_TABLES to save its state"
+    )
 
 
 @cache
