@@ -17,19 +17,23 @@ _VENDORS = {"cuda": "NVIDIA", "rocm": "AMD"}
 
 
 def open_backend(
-    device: int | None = None, library: str | Path | None = None, alone: bool = False
+    device: int | None = None,
+    library: str | Path | None = None,
+    alone: bool = False,
+    lean: bool = False,
 ) -> Backend:
     """Opens a GPU, by default the current one. Raises `NoGpuError` with the reason if it cannot.
 
     A process that uses this GPU `alone` has it made current for good. Otherwise each use ends by
-    going back to the earlier one, which opens a context there.
+    going back to the earlier one, which opens a context there. A `lean` backend makes no handle for
+    `cublasGemmEx` until a call needs one, which saves 64 MiB; that call must not be in a capture.
     """
     if not isinstance(device, SupportsIndex | None):
         raise InputError(f"device must be a GPU's index, not {device!r}")
     if not isinstance(library, str | PathLike | None):
         raise InputError(f"cublas must be a path, torch or cupy, not {library!r}")
     with _own_package() as package:
-        backend: Backend = package.open_backend(device, library, alone)
+        backend: Backend = package.open_backend(device, library, alone, lean)
     return backend
 
 

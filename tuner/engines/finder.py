@@ -29,7 +29,9 @@ class Finder:
         self._layers: dict[Linear | Experts, EngineLayer] = {}
         self._table: DeviceTable | None = None
         if tables:
-            self._table = DeviceTable(tables, backends.open_backend(), "prefer", self._workspaces)
+            # What a handle for the default would hold comes out of the engine's KV cache.
+            backend = backends.open_backend(lean=True)
+            self._table = DeviceTable(tables, backend, "prefer", self._workspaces)
             self._table.keep()  # An engine's graphs last as long as its process.
 
     def find(self, keys: dict[str, object], most_tokens: int) -> EngineLayer:

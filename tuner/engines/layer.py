@@ -59,11 +59,26 @@ class EngineLayer(Layer):
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
         self._workspaces.like = y
         try:
-            self.table.launch(route, call, output_is_new=True)
+            if self.shape.is_beyond_library or route.is_suspect:
+                self.table.launch(route, call, output_is_new=True)
+                self._warn_of_a_miss(route)
+            elif not self.table.dispatcher.run_tuned(route.without_default, call):
+                _multiply_as_pytorch(given, y)
         finally:
             self._workspaces.close()
+        return y
+
+    def _warn_of_a_miss(self, route: Route) -> None:
         if self._is_slow_on_a_miss and not self.table.latest:
             self._is_slow_on_a_miss = False  # One warning for a shape is enough.
             reason = self.table.latest.reason
             self._log.warning("gemm-tuner: %s is slow, since %s", route.problem, reason)
-        return y
+
+
+def _multiply_as_pytorch(given: Any, y: Any) -> None:
+    """A 16-bit layer with no plan for this count runs just as the engine would have run it."""
+    _, x, weight, _, _, bias = given
+    if bias is None:
+        torch.mm(x, weight.t(), out=y)
+    else:
+        torch.addmm(bias, x, weight.t(), out=y)

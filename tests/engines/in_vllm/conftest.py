@@ -24,7 +24,7 @@ from tests.standins.library import FAST
 from tests.standins.results import generate, make_result
 from tuner import backends
 from tuner.core.plans.plan import DEFAULT
-from tuner.runtime.device_table import DeviceTable
+from tuner.engines.layer import EngineLayer
 
 STEP, GRAPH = 16, 8  # the most tokens in a step, and in a CUDA graph
 VARIABLES = {**envs.environment_variables}
@@ -43,7 +43,7 @@ def rendezvous(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def on_the_standins(monkeypatch, torch_on_cpu, emulator, tmp_path):
-    monkeypatch.setattr(backends, "open_backend", lambda *_: emulator)
+    monkeypatch.setattr(backends, "open_backend", lambda **_: emulator)
     monkeypatch.setattr("tuner.runtime.arrays.gpu_of", lambda _: 0)
     monkeypatch.setattr(registry, "_run_in_subprocess", lambda inspect: inspect())
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
@@ -77,13 +77,13 @@ def said(monkeypatch):
 @pytest.fixture
 def launches(monkeypatch):
     """The problem of each call that we run."""
-    problems, launch = [], DeviceTable.launch
+    problems, launch = [], EngineLayer.launch
 
-    def noted(table, route, *arguments, **keywords):
+    def noted(layer, route, *arguments):
         problems.append(route.problem)
-        launch(table, route, *arguments, **keywords)
+        return launch(layer, route, *arguments)
 
-    monkeypatch.setattr(DeviceTable, "launch", noted)
+    monkeypatch.setattr(EngineLayer, "launch", noted)
     return problems
 
 
@@ -97,10 +97,10 @@ def tune(tmp_path, emulator, monkeypatch):
     """Gives a config's layers results, and adds its table to the variable."""
     tables = {}
 
-    def result_of(call):
-        return make_result(call.problem, DEFAULT if call.problem.is_beyond_library else FAST)
+    def make(config, target=emulator.target, plan=FAST):
+        def result_of(call):
+            return make_result(call.problem, DEFAULT if call.problem.is_beyond_library else plan)
 
-    def make(config, target=emulator.target):
         generate(config, tmp_path, result_of, [target])
         tables[config] = str(tmp_path / f"{config.stem}.py")
         monkeypatch.setenv("GEMM_TUNER_TABLES", ",".join(tables.values()))

@@ -13,6 +13,7 @@ from tests.engines.checkpoints import HIDDEN
 from tests.engines.in_vllm import standin
 from tests.engines.in_vllm.conftest import GRAPH, STEP, restart
 from tuner import InputError
+from tuner.core.plans.plan import DEFAULT
 from tuner.engines.vllm import register
 
 
@@ -52,6 +53,16 @@ def test_a_16_bit_layer_needs_only_some_counts(checkpoint, imported, tune, load,
     for tokens in (1, 3, 4):
         layer(torch.ones(tokens, HIDDEN).bfloat16())
     assert [x.n for x in launches] == [1, 4]
+
+
+def test_where_the_default_won_pytorch_multiplies(checkpoint, imported, tune, load, emulator):
+    """So the plug-in needs no cuBLAS handle for it, which would take memory from the KV cache."""
+    tune(imported(saved := checkpoint("llama", "bf16")), plan=DEFAULT)
+    layer, x = load(saved).block.self_attn.qkv_proj, torch.randn(3, HIDDEN).bfloat16()
+    emulator.blas.launched.clear()
+    y = layer(x)
+    assert torch.equal(y, torch.nn.functional.linear(x, layer.weight, layer.bias))
+    assert layer.quant_method.apply.__module__.startswith("tuner") and not emulator.blas.launched
 
 
 def test_the_log_names_the_model_and_the_type_that_it_runs_in(

@@ -18,7 +18,9 @@ def working_driver() -> driver.Driver:
     return found
 
 
-def open_backend(device: int | None, library: str | Path | None, alone: bool) -> Backend:
+def open_backend(
+    device: int | None, library: str | Path | None, alone: bool, lean: bool
+) -> Backend:
     found = working_driver()
     if device is not None and not 0 <= device < len(found.cards):
         raise InputError(f"there is no device {device}; use 0 to {len(found.cards) - 1}")
@@ -37,14 +39,14 @@ def open_backend(device: int | None, library: str | Path | None, alone: bool) ->
         refuse_if_newer("the NVRTC that was loaded", nvrtc_major(), found.version // 1000)
         if alone:
             cupy.cuda.runtime.setDevice(device)
-        return _open(cupy.cuda.runtime.getDevice() if device is None else device, path)
+        return _open(cupy.cuda.runtime.getDevice() if device is None else device, path, lean)
     except (ImportError, RuntimeError) as error:
         advice = f"this driver needs gemm-tuner's `{found.extra}` extra"
         raise NoGpuError(f"CuPy cannot use the GPU: {error}; {advice}") from error
 
 
 @cache
-def _open(index: int, library: Path) -> Backend:
+def _open(index: int, library: Path, lean: bool) -> Backend:
     from tuner.backends.cuda.blas import Cublas
     from tuner.backends.cuda.compiler import Nvrtc
     from tuner.backends.cuda.device import CudaDevice
@@ -52,7 +54,7 @@ def _open(index: int, library: Path) -> Backend:
 
     device = CudaDevice(index)
     with device.current():
-        blas = Cublas(library, device.capability, device.stream)
+        blas = Cublas(library, device.capability, device.stream, lean)
     target = Target(
         device=device.name,
         architecture=f"sm_{device.capability}",

@@ -48,7 +48,7 @@ _SWITCHES = (
 class Cublas:
     default_id = -1
 
-    def __init__(self, path: Path, architecture: int, stream: int) -> None:
+    def __init__(self, path: Path, architecture: int, stream: int, lean: bool = False) -> None:
         """The stream is a non-blocking one of our own, on which nothing is launched here."""
         self.path, self.architecture = path, architecture
         switches = (f"{name}={value}" for name in _SWITCHES if (value := os.environ.get(name)))
@@ -64,7 +64,8 @@ class Cublas:
         self.lock = threading.Lock()
         self._last_use: tuple[bool, int, int, int] | None = None
         try:
-            self.lt_handle, self._handles = lt.create(), {False: cublas.create()}
+            self.lt_handle = lt.create()
+            self._handles = {} if lean else {False: cublas.create()}
         except (lt.cuBLASLtError, cublas.cuBLASError) as error:
             raise NoGpuError(f"cuBLAS cannot start: {error}; is the GPU's memory full?") from error
 

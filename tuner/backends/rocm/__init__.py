@@ -40,7 +40,9 @@ def working_driver() -> driver.AmdDriver:
     return found
 
 
-def open_backend(device: int | None, library: str | Path | None, alone: bool) -> Backend:
+def open_backend(
+    device: int | None, library: str | Path | None, alone: bool, _lean: bool
+) -> Backend:
     load_choice(library)
     cards = working_driver().cards
     if device is not None and not 0 <= device < len(cards):
