@@ -76,9 +76,9 @@ def main(arguments):
     layers = suites.layers_of(arguments.table, "experts", arguments.layers)
     peers = PEERS if arguments.peers is None else suites.chosen("peer", PEERS, arguments.peers)
     others = peers | {READING: reading}
-    rt, race = suites.runtime_for(arguments), Race(arguments.compile_only)
+    rt, race = suites.runtime_for(arguments, layers), Race(arguments.compile_only)
     board = None if race.compile_only else Scoreboard([OURS, *others] if rt else others)
-    rows = rt.match().table.rows if rt else []
+    rows = match.table.rows if rt and (match := rt.match()) else []
     torch.manual_seed(0)
     for name, layer in layers.items():
         tuned = [x.last_tokens for x in rows if x.layer == name]

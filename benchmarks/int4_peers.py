@@ -52,5 +52,5 @@ def bf16(sample, x):
 
 
 PEERS = {"int4pack": int4pack, "humming": humming, "machete": machete, "marlin": marlin}
-# This does not run 4-bit weights, so it is a peer only when it is named.
+# This does not run quantised weights, so it is a peer only when it is named.
 ON_REQUEST = {"bf16": bf16}

@@ -49,9 +49,8 @@ def main(arguments):
     is_fp8 = all(x.quantization.startswith("fp8") for x in layers.values())
     peers = fp8_peers.PEERS if is_fp8 else int4_peers.PEERS
     if arguments.peers is not None:
-        known = peers if is_fp8 else peers | int4_peers.ON_REQUEST
-        peers = suites.chosen("peer", known, arguments.peers)
-    rt, race = suites.runtime_for(arguments), Race(arguments.compile_only)
+        peers = suites.chosen("peer", peers | int4_peers.ON_REQUEST, arguments.peers)
+    rt, race = suites.runtime_for(arguments, layers), Race(arguments.compile_only)
     board = None if race.compile_only else Scoreboard([OURS, *peers] if rt else peers)
     torch.manual_seed(0)
     for name, layer in layers.items():

@@ -5,7 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from types import SimpleNamespace
 
-from benchmarks import tables
+from benchmarks import older_cards, tables
+from tuner import Runtime
 from tuner.config import load_config
 
 
@@ -18,6 +19,8 @@ def parser_for(description):
     add("--peers", nargs="*", help="default: every one that applies")
     add("--out", type=Path, default=tables.OUT, help="the folder that the table was tuned into")
     add("--peers-only", action="store_true", help="leave ours out, which needs no results")
+    add("--untuned", action="store_true", help="run our defaults, as a card with no table would")
+    add("--as-card", type=int, metavar="SM", help="first tune as on an older card, such as 80")
     add("--compile-only", action="store_true", help="check each method once, and time nothing")
     return parser
 
@@ -44,13 +47,17 @@ def chosen(what, known, names):
     return {x: known[x] for x in names}
 
 
-def runtime_for(arguments):
+def runtime_for(arguments, layers):
     """Returns None for the peers alone. A count that was not tuned fails when it is called."""
     if arguments.peers_only:
         return None
-    from tuner import Runtime
-
-    rt = Runtime(tables.table(arguments.table, arguments.out, allow_untuned=True), mode="insist")
+    if arguments.as_card:
+        counts = {name: arguments.tokens or x.tokens for name, x in layers.items()}
+        return older_cards.runtime_as(arguments.as_card, tables.config_of(arguments.table), counts)
+    table = tables.table(arguments.table, arguments.out, allow_untuned=True)
+    if arguments.untuned:
+        return Runtime(table, mode="off")
+    rt = Runtime(table, mode="insist")
     if not (match := rt.match()):
         raise SystemExit(f"{match.reason}\nTune it first, or pass --peers-only.")
     return rt

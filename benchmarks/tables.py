@@ -18,6 +18,10 @@ def table(name, out=OUT, allow_untuned=False):
     """Renders a config from the results in a folder, and imports its table from there."""
     command = [sys.executable, "-m", "tuner", "render", config_of(name), "--out", out]
     subprocess.run([*command, "--allow-untuned"] if allow_untuned else command, check=True)
+    return imported(name, out)
+
+
+def imported(name, out):
     spec = spec_from_file_location(f"benchmarks.generated.{name}", Path(out, f"{name}.py"))
     sys.modules[spec.name] = module = module_from_spec(spec)
     spec.loader.exec_module(module)

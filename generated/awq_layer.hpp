@@ -166,6 +166,7 @@ struct Launch {
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
   unsigned blocks = 0, threads = 0, cluster = 1, shared_bytes = 0;
   bool overlap = false;  // programmatic dependent launch
+  unsigned grain = 0;    // if set, `blocks` is for each so many tokens, or part of them
 };
 
 // A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual, and
@@ -242,6 +243,8 @@ struct Table {
   Target target;
   Span<Row> rows;
   Span<ClassicIds> classic = {};
+  // Winners that beat the default at counts which are not listed too. A miss takes the first.
+  Span<Row> neighbours = {};
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
@@ -269,6 +272,9 @@ struct Tables : Span<Table> {
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};
+  // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
+  // strides: on Hopper, and on any card.
+  Span<Row> hopper_bands = {}, bands = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -398,7 +404,7 @@ constexpr auto linear_layers = gemm_tuned::array_of<gemm_tuned::Linear>({
 // The plans that beat the library, and the defaults that need kernels of ours.
 namespace targets::steps {
 
-using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Type;
+using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Source, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Argument arguments_2bda8e40[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
@@ -417,12 +423,52 @@ inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, blo
     {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_b67af5e91382[] = {  // weights widened in 2 pieces
-    {{"widen_groups_44503e6269c8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step band_2abae1c116d4[] = {  // kernel, block 48x8, warps 1x8, fold 1, depth 2
+    {{"small_batch_f8a573d295dc", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_81429036e9f8[] = {  // pipeline, block 64x32, 4 stages of 512, 2 teams
+    {{"pipeline_9e9a6228a640", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_4b38f2c4f841[] = {  // pipeline, block 64x64, 4 stages of 256, 2 teams
+    {{"pipeline_c6d4d12bb0a2", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/164864}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_a7b5a89fa2b0[] = {  // pipeline, block 128x64, 4 stages of 256, 2 teams
+    {{"pipeline_4d622d49cecf", /*architecture=*/90, /*blocks=*/48, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_6ea7d735a085[] = {  // pipeline, block 192x64, 4 stages of 256
+    {{"pipeline_4e81816b3417", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_110c8a0acafc[] = {  // pipeline, block 192x128, 5 stages of 128
+    {{"pipeline_111270dd33a2", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/226304, /*overlap=*/false, /*grain=*/128}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_f4b5dd84b963[] = {  // pipeline, block 256x96, 5 stages of 128
+    {{"pipeline_ad4c169f0da5", /*architecture=*/90, /*blocks=*/24, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_9ecf2249f790[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    {{"pipeline_456414eb75fd", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_1cad57aff430[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    {{"pipeline_41890ecb02ac", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_362ed821211f[] = {  // pipeline, block 256x64, 3 stages of 128, warps of 32 rows
+    {{"pipeline_6248501358c2", /*architecture=*/80, /*blocks=*/24, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step default_342dcd159250[] = {  // weights widened in 2 pieces
+    {{"widen_groups_60e325f8cacc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_44503e6269c8", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_60e325f8cacc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -433,7 +479,35 @@ constexpr gemm_tuned::DefaultSteps defaults[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_b67af5e91382, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
+     default_342dcd159250, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
+};
+
+constexpr gemm_tuned::Row hopper_bands[] = {
+    {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_2abae1c116d4, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/9, 32, ::awq_layer::qkv.problem(32), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_81429036e9f8, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/33, 64, ::awq_layer::qkv.problem(64), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_4b38f2c4f841, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/65, 128, ::awq_layer::qkv.problem(128), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_a7b5a89fa2b0, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/129, 256, ::awq_layer::qkv.problem(256), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_6ea7d735a085, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/257, 512, ::awq_layer::qkv.problem(512), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_110c8a0acafc, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/513, 4096, ::awq_layer::qkv.problem(4096), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_f4b5dd84b963, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+};
+
+constexpr gemm_tuned::Row bands[] = {
+    {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_2abae1c116d4, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/9, 16, ::awq_layer::qkv.problem(16), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_9ecf2249f790, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/17, 128, ::awq_layer::qkv.problem(128), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_1cad57aff430, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/129, 2048, ::awq_layer::qkv.problem(2048), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_362ed821211f, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 }  // namespace targets::steps
@@ -472,7 +546,8 @@ static constexpr const auto& all = all_of<gemm_tuned_config_awq_layer>;
 }  // namespace targets
 
 constexpr gemm_tuned::Tables tables{targets::all, workspace_bytes, /*overlap=*/false,
-    /*suspects=*/{}, targets::steps::defaults};
+    /*suspects=*/{}, targets::steps::defaults,
+    targets::steps::hopper_bands, targets::steps::bands};
 
 }  // namespace awq_layer
 

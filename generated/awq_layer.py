@@ -42,10 +42,10 @@ def find(table, what, tokens=0, pass_="forward"):
 # A record takes these values for the fields that it leaves out.
 Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
-Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, version=1, specific=False)
+Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
-FORMAT = 3
+FORMAT = 4
 
 name = "awq_layer"
 workspace_bytes = 33554432
@@ -62,7 +62,8 @@ linear_layers = {
 expert_layers = {
 }
 
-# The runtime makes these itself, each for up to its problem's tokens.
+# The defaults for any strides and alignment. The runtime makes these itself, each for up to its
+# problem's tokens.
 defaults = (
     Record(problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=1024, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"), workspace_bytes=33554432),
 )
@@ -71,15 +72,74 @@ small_batch_b665ae74abd9 = (  # kernel, block 48x16, warps 1x6, fold 1, depth 2,
     Launch(kernel="small_batch_dfadd9c404e8", architecture=90, tokens=16, blocks=256, threads=192, cluster=2, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
+band_2abae1c116d4 = (  # kernel, block 48x8, warps 1x8, fold 1, depth 2
+    Launch(kernel="small_batch_f8a573d295dc", architecture=80, tokens=8, blocks=128, threads=256, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+)
+
+band_81429036e9f8 = (  # pipeline, block 64x32, 4 stages of 512, 2 teams
+    Launch(kernel="pipeline_9e9a6228a640", architecture=90, specific=True, tokens=32, blocks=96, threads=384, shared_bytes=197632, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+)
+
+band_4b38f2c4f841 = (  # pipeline, block 64x64, 4 stages of 256, 2 teams
+    Launch(kernel="pipeline_c6d4d12bb0a2", architecture=90, specific=True, tokens=64, blocks=96, threads=384, shared_bytes=164864, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+)
+
+band_a7b5a89fa2b0 = (  # pipeline, block 128x64, 4 stages of 256, 2 teams
+    Launch(kernel="pipeline_4d622d49cecf", architecture=90, specific=True, tokens=128, blocks=48, threads=640, shared_bytes=197632, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
+band_6ea7d735a085 = (  # pipeline, block 192x64, 4 stages of 256
+    Launch(kernel="pipeline_4e81816b3417", architecture=90, specific=True, tokens=256, blocks=32, threads=512, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
+band_110c8a0acafc = (  # pipeline, block 192x128, 5 stages of 128
+    Launch(kernel="pipeline_111270dd33a2", architecture=90, specific=True, tokens=512, blocks=32, threads=512, shared_bytes=226304, grain=128, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
+band_f4b5dd84b963 = (  # pipeline, block 256x96, 5 stages of 128
+    Launch(kernel="pipeline_ad4c169f0da5", architecture=90, specific=True, tokens=4096, blocks=24, threads=640, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
+band_9ecf2249f790 = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_456414eb75fd", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+)
+
+band_1cad57aff430 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_41890ecb02ac", architecture=80, tokens=128, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
+band_362ed821211f = (  # pipeline, block 256x64, 3 stages of 128, warps of 32 rows
+    Launch(kernel="pipeline_6248501358c2", architecture=80, tokens=2048, blocks=24, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
 tables = (
     Record(
         target=Record(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
             Row(layer="qkv", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=16, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"), plan=Plan(kind="heuristic"), steps=small_batch_b665ae74abd9),
         ),
+        neighbours=(
+        ),
         classic={
         },
     ),
+)
+
+# What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
+hopper_bands = (
+    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_2abae1c116d4),
+    Row(layer="qkv", first_tokens=9, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(), steps=band_81429036e9f8),
+    Row(layer="qkv", first_tokens=33, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_4b38f2c4f841),
+    Row(layer="qkv", first_tokens=65, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_a7b5a89fa2b0),
+    Row(layer="qkv", first_tokens=129, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(), steps=band_6ea7d735a085),
+    Row(layer="qkv", first_tokens=257, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_110c8a0acafc),
+    Row(layer="qkv", first_tokens=513, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_f4b5dd84b963),
+)
+bands = (
+    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_2abae1c116d4),
+    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_9ecf2249f790),
+    Row(layer="qkv", first_tokens=17, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_1cad57aff430),
+    Row(layer="qkv", first_tokens=129, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_362ed821211f),
 )
 
 # Weights on which a library's default was seen to be wrong.

@@ -42,10 +42,10 @@ def find(table, what, tokens=0, pass_="forward"):
 # A record takes these values for the fields that it leaves out.
 Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
-Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, version=1, specific=False)
+Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
-FORMAT = 3
+FORMAT = 4
 
 name = "bert_base"
 workspace_bytes = 33554432
@@ -74,7 +74,8 @@ linear_layers = {
 expert_layers = {
 }
 
-# The runtime makes these itself, each for up to its problem's tokens.
+# The defaults for any strides and alignment. The runtime makes these itself, each for up to its
+# problem's tokens.
 defaults = (
 )
 
@@ -107,6 +108,8 @@ tables = (
             Row(layer="scores", pass_="backward_weights", first_tokens=0, last_tokens=0, problem=Problem(dtype="fp16", out_dtype="fp16", transa="N", transb="T", m=64, k=512, n=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768), plan=Plan(kind="lt", algo=66, tile=15, stages=35, cluster=2)),
             Row(layer="scores", pass_="backward_activations", first_tokens=0, last_tokens=0, problem=Problem(dtype="fp16", out_dtype="fp16", transa="N", transb="N", m=64, k=512, n=512, lda=64, ldb=512, ldc=64, batch=12, stride_a=32768, stride_b=262144, stride_c=32768), plan=Plan(kind="lt", algo=66, tile=15, stages=35, cluster=2)),
         ),
+        neighbours=(
+        ),
         classic={
             "bert_qkv": (99, 99, 99),
             "bert_scores": (99, 99, 99),
@@ -118,6 +121,12 @@ tables = (
             "scores": (99, 99, 99),
         },
     ),
+)
+
+# What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
+hopper_bands = (
+)
+bands = (
 )
 
 # Weights on which a library's default was seen to be wrong.

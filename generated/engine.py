@@ -42,10 +42,10 @@ def find(table, what, tokens=0, pass_="forward"):
 # A record takes these values for the fields that it leaves out.
 Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
-Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, version=1, specific=False)
+Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
-FORMAT = 3
+FORMAT = 4
 
 name = "engine"
 workspace_bytes = 33554432
@@ -78,7 +78,8 @@ linear_layers = {
 expert_layers = {
 }
 
-# The runtime makes these itself, each for up to its problem's tokens.
+# The defaults for any strides and alignment. The runtime makes these itself, each for up to its
+# problem's tokens.
 defaults = (
 )
 
@@ -162,9 +163,17 @@ tables = (
             Row(layer="head", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=16, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=7), steps=pipeline_2b035a097dd8),
             Row(layer="head", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=64, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=134, option=2, stages=35, cluster=3), steps=pipeline_19f287c46881),
         ),
+        neighbours=(
+        ),
         classic={
         },
     ),
+)
+
+# What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
+hopper_bands = (
+)
+bands = (
 )
 
 # Weights on which a library's default was seen to be wrong.

@@ -173,6 +173,7 @@ struct Launch {
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
   unsigned blocks = 0, threads = 0, cluster = 1, shared_bytes = 0;
   bool overlap = false;  // programmatic dependent launch
+  unsigned grain = 0;    // if set, `blocks` is for each so many tokens, or part of them
 };
 
 // A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual, and
@@ -249,6 +250,8 @@ struct Table {
   Target target;
   Span<Row> rows;
   Span<ClassicIds> classic = {};
+  // Winners that beat the default at counts which are not listed too. A miss takes the first.
+  Span<Row> neighbours = {};
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
@@ -276,6 +279,9 @@ struct Tables : Span<Table> {
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};
+  // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
+  // strides: on Hopper, and on any card.
+  Span<Row> hopper_bands = {}, bands = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -916,8 +922,8 @@ class Libraries {
     if (p.batch == 1) {
       return checked(rocblas_gemm_ex(blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k),
                                      &alpha, call.a, in, i32(p.lda), call.b, in, i32(p.ldb), &beta,
-                                     call.c, out, i32(p.ldc), call.output(), out, i32(p.ldc), compute,
-                                     algo, index, rocblas_gemm_flags_none));
+                                     call.c, out, i32(p.ldc), call.output(), out, i32(p.ldc),
+                                     compute, algo, index, rocblas_gemm_flags_none));
     }
     return checked(rocblas_gemm_strided_batched_ex(
         blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda),
@@ -955,7 +961,9 @@ class Libraries {
 
 struct Launcher {
   const char* open(const Launch&, const Kernels&) { return "generated kernels are CUDA"; }
-  Status start(const Launch&, void**, Stream) const { return checked(hipErrorNotSupported); }
+  Status start(const Launch&, std::int64_t, void**, Stream) const {
+    return checked(hipErrorNotSupported);
+  }
 };
 
 }  // namespace detail
@@ -1520,10 +1528,11 @@ class Launcher {
     return nullptr;
   }
 
-  Status start(const Launch& launch, void** arguments, Stream stream) const {
+  Status start(const Launch& launch, std::int64_t tokens, void** arguments, Stream stream) const {
     cudaLaunchAttribute attributes[2]{};
     cudaLaunchConfig_t config{};
-    config.gridDim = dim3(launch.blocks), config.blockDim = dim3(launch.threads);
+    const auto columns = static_cast<unsigned>(launch.grain ? ceil_div(tokens, launch.grain) : 1);
+    config.gridDim = dim3(launch.blocks * columns), config.blockDim = dim3(launch.threads);
     config.dynamicSmemBytes = launch.shared_bytes, config.stream = stream;
     config.attrs = attributes;
     if (launch.cluster > 1) {
@@ -2038,6 +2047,11 @@ class Blas {
     return !stored.is_pinned() || stored.matmul.pin(libraries_.lt(), p, plan);
   }
 
+  // Says whether it has any that needs no workspace.
+  bool has_plan(const Problem& p) {
+    return !beyond_lt(p, architecture_) && look_up(p, 256, /*unsplit=*/false, 0);
+  }
+
   // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
   void suspect(const Suspect& wrong) {
     if (std::string_view(wrong.library) != Libraries::name) return;
@@ -2140,7 +2154,8 @@ constexpr Problem ungated(Problem p, std::int64_t tokens) {
 
 class Steps {
  public:
-  // Returns why they cannot run, or null. A library call needs the version that it was tuned on.
+  // Returns why they cannot run, or null. A library call needs the version that it was tuned on,
+  // but for an FP8 product, which another version may choose a plan for.
   const char* open(Blas& blas, Span<Step> steps, std::size_t scratch_bytes, Sharing sharing,
                    const Kernels& kernels, bool same_library) {
     steps_ = steps, sharing_ = sharing;
@@ -2154,9 +2169,11 @@ class Steps {
       }
       if (is_own_product(step)) continue;
       // Unlike cublasGemmEx, the first suggestion never adds partial sums in 16 bits.
-      const bool asks = step.plan.kind == Kind::library_default;
+      const bool asks = step.plan.kind == Kind::library_default || !same_library;
       const Plan plan = asks ? Plan{Kind::heuristic} : step.plan;
-      if (!same_library || !blas.prepare(ready.stored, step.problem, plan)) {
+      const bool holds =
+          same_library || (step.problem.is_quantised() && blas.has_plan(step.problem));
+      if (!holds || !blas.prepare(ready.stored, step.problem, plan)) {
         return "the library refuses the stored plan";
       }
       asks_library_ |= asks;
@@ -2183,7 +2200,8 @@ class Steps {
       for (std::size_t i = first; i < end && status; ++i) {
         status = steps_[i].launch.name ? start(i, share, workspace, blas.stream())
                                        : multiply(blas, i, share, own, workspace);
-        changed |= status && !sharing_.even;  // even shares overlap, so they never add to y
+        // Even shares overlap, so they never add to y.
+        changed |= status && !sharing_.even && writes_output(steps_[i]);
       }
       return status;
     };
@@ -2217,6 +2235,12 @@ class Steps {
   };
 
   static bool is_own_product(const Step& step) { return step.problem.m == 0; }
+
+  static bool writes_output(const Step& step) {
+    const auto is_output = [](const Argument& x) { return x.source == Source::c; };
+    return !step.arguments.size() ||
+           std::any_of(step.arguments.begin(), step.arguments.end(), is_output);
+  }
 
   // The tokens that come before any tail. Padded ones need none if y has spare rows for them, but
   // they are also read, from an x that was staged and from what is added to y.
@@ -2257,7 +2281,7 @@ class Steps {
     for (std::size_t i = 0; i < step.arguments.size(); ++i) {
       values_[i] = value_of(step.arguments[i], call, workspace);
     }
-    return ready_[index].launcher.start(step.launch, pointers_.data(), stream);
+    return ready_[index].launcher.start(step.launch, call.problem.n, pointers_.data(), stream);
   }
 
   Status multiply(Blas& blas, std::size_t index, const Call& call, StoredPlan* own,
@@ -2397,7 +2421,7 @@ namespace detail {
 
 // A row has up to two ways to run: its steps, and then the library's plan.
 struct Route {
-  const Table* table;
+  const Table* table;  // null for a band of a default
   const Row* row;
   bool has_kernels;  // its config's were given
   Steps steps;
@@ -2405,9 +2429,9 @@ struct Route {
   const char *no_steps = nullptr, *no_plan = nullptr;  // why a way can never run
   const char* failure = nullptr;                       // of a launch, if one has ever failed
 
-  Route(Blas& blas, const Table& owner, const Row& source, const Kernels& kernels,
+  Route(Blas& blas, const Table* owner, const Row& source, const Kernels& kernels,
         bool same_library)
-      : table(&owner), row(&source), has_kernels(kernels.size() != 0) {
+      : table(owner), row(&source), has_kernels(kernels.size() != 0) {
     no_steps = row->steps.size() ? steps.open(blas, row->steps, row->scratch_bytes, row->sharing,
                                               kernels, same_library)
                                  : "it has none";
@@ -2471,10 +2495,10 @@ struct Route {
 
 class Routes {
  public:
-  // Kernels owe nothing to the library, so with another version their rows still hold.
+  // With another version of the library, the rows whose steps can still run hold.
   void add(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
     for (const Row& row : table.rows) {
-      auto route = std::make_unique<Route>(blas, table, row, kernels, same_library);
+      auto route = std::make_unique<Route>(blas, &table, row, kernels, same_library);
       if (same_library || !route->no_steps) routes_.push_back(std::move(route));
     }
     // Of two configs that share a problem, one that came with its kernels goes first.
@@ -2505,6 +2529,61 @@ class Routes {
  private:
   std::vector<std::unique_ptr<Route>> routes_;
   ByProblem<const char*, Route*> known_;
+};
+
+}  // namespace detail
+
+// What a quantised or experts layer runs where it has no row, or its row's winner cannot run.
+
+namespace detail {
+
+class Spares {
+ public:
+  void add_neighbours(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
+    for (const Row& row : table.neighbours) {
+      auto route = std::make_unique<Route>(blas, &table, row, kernels, same_library);
+      if (!route->no_steps) neighbours_.push_back(std::move(route));
+    }
+  }
+
+  // Returns why the bands that suit this card cannot run, or null.
+  const char* add_bands(Blas& blas, const Tables& tables, const Kernels& kernels, bool is_hopper) {
+    const char* trouble = is_hopper ? add_bands(blas, tables.hopper_bands, kernels) : nullptr;
+    const char* next = trouble || !is_hopper ? add_bands(blas, tables.bands, kernels) : nullptr;
+    return trouble ? trouble : next;
+  }
+
+  struct Found {
+    Route* route = nullptr;
+    bool is_neighbour = false;
+    const char* setback = nullptr;  // why one that has the problem does not suit the call
+  };
+
+  Found find(const Call& call, Workspace workspace, bool with_neighbours) const {
+    Found found;
+    for (const bool is_neighbour : {true, false}) {
+      if (!is_beyond_library(call.problem) || (is_neighbour && !with_neighbours)) continue;
+      for (const auto& route : is_neighbour ? neighbours_ : bands_) {
+        if (route->row->problem.m != call.problem.m || !route->row->covers(call.problem)) continue;
+        found.setback = route->against_steps(alignment_of(call), workspace);
+        if (!found.setback) return {route.get(), is_neighbour};
+      }
+    }
+    return found;
+  }
+
+ private:
+  const char* add_bands(Blas& blas, Span<Row> rows, const Kernels& kernels) {
+    const char* trouble = nullptr;
+    for (const Row& row : rows) {
+      auto route = std::make_unique<Route>(blas, nullptr, row, kernels, /*same_library=*/true);
+      if (route->no_steps) trouble = route->no_steps;
+      if (!route->no_steps) bands_.push_back(std::move(route));
+    }
+    return trouble;
+  }
+
+  std::vector<std::unique_ptr<Route>> neighbours_, bands_;
 };
 
 }  // namespace detail
@@ -2580,13 +2659,15 @@ class Context {
     for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
+    if (const char* trouble = spares_.add_bands(blas_, tables, kernels, is_hopper_)) {
+      no_bands_ = trouble;
+    }
     if (const Match found = fit(tables)) {
-      routes_.add(blas_, *found.table, kernels, /*same_library=*/true);
+      add(*found.table, kernels, /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
       for (const Table& table : tables) {
-        if (describe_card(table.target) != card_) continue;
-        routes_.add(blas_, table, kernels, /*same_library=*/false);
+        if (describe_card(table.target) == card_) add(table, kernels, /*same_library=*/false);
       }
     }
     return set_stream(blas_.stream());
@@ -2625,6 +2706,9 @@ class Context {
       const detail::Defaults::Found ready = defaults_.find(p, workspace_);
       if (ready.lack) lack = kind + " layer cannot run: " + ready.lack;
       if (ready.setback) slower = kind + " layer is slower: " + ready.setback;
+    }
+    if (no_bands_ && tables.bands.size() && lack.empty()) {
+      slower = std::string("a count that is not tuned is slower: ") + no_bands_;
     }
     if (!slower.empty()) lack += (lack.empty() ? "" : "; and ") + slower;
     found.complete = found && lack.empty();
@@ -2721,7 +2805,13 @@ class Context {
                       detail::Libraries::name, id.version.c_str()};
     card_ = describe_card(here);
     here_ = describe(here);
+    is_hopper_ = id.architecture == "sm_90";
     return {};
+  }
+
+  void add(const Table& table, const Kernels& kernels, bool same_library) {
+    routes_.add(blas_, table, kernels, same_library);
+    spares_.add_neighbours(blas_, table, kernels, same_library);
   }
 
   Match fit(const Tables& tables) const {
@@ -2763,6 +2853,12 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
+  // A row with no steps has seen its default win. Else a spare may run wherever the default may.
+  detail::Spares::Found spare_for(const detail::Call& call, const detail::Route* route) const {
+    const bool allowed = route ? route->row->steps.size() && mode_ != Mode::insist : !is_strict();
+    return allowed ? spares_.find(call, workspace_, mode_ != Mode::off) : detail::Spares::Found{};
+  }
+
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
@@ -2785,6 +2881,10 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
+    if (detail::Route* spare = spare_for(call, route).route) {
+      const Status status = spare->run_steps(blas_, call, workspace_, changed);
+      if (status || changed || is_strict()) return status;
+    }
     const auto [steps, room, lack, setback] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment, setback) : miss();
@@ -2805,13 +2905,18 @@ class Context {
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
     const detail::Defaults::Found ready = defaults_.find(p, workspace_);
-    const char *lack = ready.lack, *setback = ready.setback;
+    const detail::Spares::Found spare = spare_for(request.call, route);
+    const char* lack = spare.route ? nullptr : ready.lack;
+    const char* setback = spare.route ? nullptr : ready.setback;
+    const std::string instead = spare.is_neighbour ? "a neighbouring count's plan" : "the default";
     if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
       return {nullptr, std::string(lack) + "; nothing runs"};
     }
     if (!route) {
       const std::string reason = mode_ == Mode::off ? miss() : why_no_row(p);
-      return account_of_miss(p, setback ? reason + ", and " + setback : reason);
+      if (spare.route) return {nullptr, reason + "; " + instead + " runs"};
+      const char* why_slow = setback ? setback : spare.setback;
+      return account_of_miss(p, why_slow ? reason + ", and " + why_slow : reason);
     }
 
     const Row& row = *route->row;
@@ -2820,6 +2925,8 @@ class Context {
     if (const char* no_steps = route->against_steps(alignment, workspace_); !no_steps) {
       const bool one_kernel = row.steps.size() == 1 && row.steps[0].launch.name;
       what = one_kernel ? "the generated kernel runs" : "the generated steps run";
+    } else if (spare.route) {
+      what = instead + " runs, since " + no_steps;
     } else if (const char* no_plan = against_library(*route, alignment, setback)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
@@ -2853,7 +2960,8 @@ class Context {
   }
 
   Mode mode_;
-  bool borrowed_;
+  bool borrowed_, is_hopper_ = false;
+  const char* no_bands_ = nullptr;  // why some config's cannot run
   detail::Workspace workspace_;
   std::vector<Tables> added_;
   Status status_;
@@ -2861,6 +2969,7 @@ class Context {
   std::vector<detail::Allocation> allocations_;
   detail::Blas blas_;
   detail::Routes routes_;
+  detail::Spares spares_;
   detail::Defaults defaults_{blas_};
 };
 

@@ -174,6 +174,7 @@ struct Launch {
   int architecture = 0;        // the oldest that it can be compiled for: 80 for sm_80
   unsigned blocks = 0, threads = 0, cluster = 1, shared_bytes = 0;
   bool overlap = false;  // programmatic dependent launch
+  unsigned grain = 0;    // if set, `blocks` is for each so many tokens, or part of them
 };
 
 // A kernel, or else a product by the library, whose arguments are A, B, C, bias and residual, and
@@ -250,6 +251,8 @@ struct Table {
   Target target;
   Span<Row> rows;
   Span<ClassicIds> classic = {};
+  // Winners that beat the default at counts which are not listed too. A miss takes the first.
+  Span<Row> neighbours = {};
 };
 
 // The default of a gated or quantised layer or of experts, for any card, token count and strides.
@@ -277,6 +280,9 @@ struct Tables : Span<Table> {
   bool overlap = false;
   Span<Suspect> suspects = {};
   Span<DefaultSteps> defaults = {};
+  // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
+  // strides: on Hopper, and on any card.
+  Span<Row> hopper_bands = {}, bands = {};
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -430,7 +436,7 @@ constexpr auto linear_layers = gemm_tuned::array_of<gemm_tuned::Linear>({
 // The plans that beat the library.
 namespace targets::steps {
 
-using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Source, gemm_tuned::Type;
+using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Source, gemm_tuned::Type;
 
 inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},

@@ -42,10 +42,10 @@ def find(table, what, tokens=0, pass_="forward"):
 # A record takes these values for the fields that it leaves out.
 Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
-Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, version=1, specific=False)
+Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
-FORMAT = 3
+FORMAT = 4
 
 name = "llama3_8b"
 workspace_bytes = 33554432
@@ -78,7 +78,8 @@ linear_layers = {
 expert_layers = {
 }
 
-# The runtime makes these itself, each for up to its problem's tokens.
+# The defaults for any strides and alignment. The runtime makes these itself, each for up to its
+# problem's tokens.
 defaults = (
 )
 
@@ -362,9 +363,17 @@ tables = (
             Row(layer="head", first_tokens=9, last_tokens=16, problem=linear_layers["head"].problem(16), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=5), steps=pipeline_a4f3fbaa8c76),
             Row(layer="head", first_tokens=17, last_tokens=32, problem=linear_layers["head"].problem(32), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=5), steps=pipeline_a729dd24dad8),
         ),
+        neighbours=(
+        ),
         classic={
         },
     ),
+)
+
+# What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
+hopper_bands = (
+)
+bands = (
 )
 
 # Weights on which a library's default was seen to be wrong.

@@ -10,12 +10,15 @@ from types import SimpleNamespace
 import pytest
 
 from tests import cpp
-from tests.standins.gpu import make_backend
+from tests.standins.gpu import has_no_pipelines, make_backend
 from tests.standins.library import H100
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
 from tuner.backends.cuda import driver
 from tuner.backends.rocm import driver as amd
+from tuner.kernels import bands
+
+BANDS_OF = bands.bands_of
 
 
 def pytest_configure(config):
@@ -39,12 +42,28 @@ def pytest_runtest_setup(item):
             pytest.skip(found.trouble)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_bands():
+    """A quantised layer's bands are nine more kernels, and most tests have no use for them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bands, "bands_of", lambda *_: [])
+        yield
+
+
+@pytest.fixture(scope="module")
+def with_bands(_no_bands):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bands, "bands_of", BANDS_OF)
+        yield
+
+
 @pytest.fixture
 def use_backend(monkeypatch):
     """Puts a stand-in where the GPU would be, with an H100's limits, and returns it."""
 
     def use(*arguments, **keywords):
         backend = make_backend(*arguments, **keywords)
+        has_no_pipelines(monkeypatch)
         monkeypatch.setattr(backends, "open_backend", lambda *_: backend)
         monkeypatch.setattr("tuner.cli.common.gpus.ProcessWorker", ThreadWorker)
         for module in ("requests", "ranges"):

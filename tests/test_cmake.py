@@ -144,7 +144,11 @@ def test_a_quantised_layers_default_is_built_for_every_card_from_sm_80(
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     cmake.configure(project, "-DCMAKE_CUDA_FLAGS=--keep"), cmake.build()
     (ptx,) = cmake.folder.rglob("my_model_kernels.compute_80.ptx")
-    assert re.findall(r"\.maxntid (\d+)", ptx.read_text()) == ["256"]
+    # An empty kernel of one thread stands for each of Hopper's.
+    built = re.findall(
+        r"\.entry \w*?(widen|small_batch|pipeline)_[^{]*maxntid (?!1\b)", ptx.read_text()
+    )
+    assert {*built} == {"widen", "small_batch", "pipeline"}
     assert [*cmake.folder.rglob("my_model_kernels.compute_80.sm_80.cubin")]
 
 

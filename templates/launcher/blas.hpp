@@ -32,6 +32,11 @@ class Blas {
     return !stored.is_pinned() || stored.matmul.pin(libraries_.lt(), p, plan);
   }
 
+  // Says whether it has any that needs no workspace.
+  bool has_plan(const Problem& p) {
+    return !beyond_lt(p, architecture_) && look_up(p, 256, /*unsplit=*/false, 0);
+  }
+
   // Where a suspect can only be refused, suspicion stops at the architecture, as kernels do.
   void suspect(const Suspect& wrong) {
     if (std::string_view(wrong.library) != Libraries::name) return;

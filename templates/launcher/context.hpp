@@ -38,13 +38,15 @@ class Context {
     for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
+    if (const char* trouble = spares_.add_bands(blas_, tables, kernels, is_hopper_)) {
+      no_bands_ = trouble;
+    }
     if (const Match found = fit(tables)) {
-      routes_.add(blas_, *found.table, kernels, /*same_library=*/true);
+      add(*found.table, kernels, /*same_library=*/true);
     } else {
       unmatched_ = found.reason;
       for (const Table& table : tables) {
-        if (describe_card(table.target) != card_) continue;
-        routes_.add(blas_, table, kernels, /*same_library=*/false);
+        if (describe_card(table.target) == card_) add(table, kernels, /*same_library=*/false);
       }
     }
     return set_stream(blas_.stream());
@@ -83,6 +85,9 @@ class Context {
       const detail::Defaults::Found ready = defaults_.find(p, workspace_);
       if (ready.lack) lack = kind + " layer cannot run: " + ready.lack;
       if (ready.setback) slower = kind + " layer is slower: " + ready.setback;
+    }
+    if (no_bands_ && tables.bands.size() && lack.empty()) {
+      slower = std::string("a count that is not tuned is slower: ") + no_bands_;
     }
     if (!slower.empty()) lack += (lack.empty() ? "" : "; and ") + slower;
     found.complete = found && lack.empty();
@@ -179,7 +184,13 @@ class Context {
                       detail::Libraries::name, id.version.c_str()};
     card_ = describe_card(here);
     here_ = describe(here);
+    is_hopper_ = id.architecture == "sm_90";
     return {};
+  }
+
+  void add(const Table& table, const Kernels& kernels, bool same_library) {
+    routes_.add(blas_, table, kernels, same_library);
+    spares_.add_neighbours(blas_, table, kernels, same_library);
   }
 
   Match fit(const Tables& tables) const {
@@ -221,6 +232,12 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
+  // A row with no steps has seen its default win. Else a spare may run wherever the default may.
+  detail::Spares::Found spare_for(const detail::Call& call, const detail::Route* route) const {
+    const bool allowed = route ? route->row->steps.size() && mode_ != Mode::insist : !is_strict();
+    return allowed ? spares_.find(call, workspace_, mode_ != Mode::off) : detail::Spares::Found{};
+  }
+
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
@@ -243,6 +260,10 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
+    if (detail::Route* spare = spare_for(call, route).route) {
+      const Status status = spare->run_steps(blas_, call, workspace_, changed);
+      if (status || changed || is_strict()) return status;
+    }
     const auto [steps, room, lack, setback] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment, setback) : miss();
@@ -263,13 +284,18 @@ class Context {
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
     const detail::Defaults::Found ready = defaults_.find(p, workspace_);
-    const char *lack = ready.lack, *setback = ready.setback;
+    const detail::Spares::Found spare = spare_for(request.call, route);
+    const char* lack = spare.route ? nullptr : ready.lack;
+    const char* setback = spare.route ? nullptr : ready.setback;
+    const std::string instead = spare.is_neighbour ? "a neighbouring count's plan" : "the default";
     if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
       return {nullptr, std::string(lack) + "; nothing runs"};
     }
     if (!route) {
       const std::string reason = mode_ == Mode::off ? miss() : why_no_row(p);
-      return account_of_miss(p, setback ? reason + ", and " + setback : reason);
+      if (spare.route) return {nullptr, reason + "; " + instead + " runs"};
+      const char* why_slow = setback ? setback : spare.setback;
+      return account_of_miss(p, why_slow ? reason + ", and " + why_slow : reason);
     }
 
     const Row& row = *route->row;
@@ -278,6 +304,8 @@ class Context {
     if (const char* no_steps = route->against_steps(alignment, workspace_); !no_steps) {
       const bool one_kernel = row.steps.size() == 1 && row.steps[0].launch.name;
       what = one_kernel ? "the generated kernel runs" : "the generated steps run";
+    } else if (spare.route) {
+      what = instead + " runs, since " + no_steps;
     } else if (const char* no_plan = against_library(*route, alignment, setback)) {
       return account_of_miss(p, no_plan);
     } else if (row.steps.size()) {
@@ -311,7 +339,8 @@ class Context {
   }
 
   Mode mode_;
-  bool borrowed_;
+  bool borrowed_, is_hopper_ = false;
+  const char* no_bands_ = nullptr;  // why some config's cannot run
   detail::Workspace workspace_;
   std::vector<Tables> added_;
   Status status_;
@@ -319,5 +348,6 @@ class Context {
   std::vector<detail::Allocation> allocations_;
   detail::Blas blas_;
   detail::Routes routes_;
+  detail::Spares spares_;
   detail::Defaults defaults_{blas_};
 };

@@ -4,7 +4,7 @@ namespace detail {
 
 // A row has up to two ways to run: its steps, and then the library's plan.
 struct Route {
-  const Table* table;
+  const Table* table;  // null for a band of a default
   const Row* row;
   bool has_kernels;  // its config's were given
   Steps steps;
@@ -12,9 +12,9 @@ struct Route {
   const char *no_steps = nullptr, *no_plan = nullptr;  // why a way can never run
   const char* failure = nullptr;                       // of a launch, if one has ever failed
 
-  Route(Blas& blas, const Table& owner, const Row& source, const Kernels& kernels,
+  Route(Blas& blas, const Table* owner, const Row& source, const Kernels& kernels,
         bool same_library)
-      : table(&owner), row(&source), has_kernels(kernels.size() != 0) {
+      : table(owner), row(&source), has_kernels(kernels.size() != 0) {
     no_steps = row->steps.size() ? steps.open(blas, row->steps, row->scratch_bytes, row->sharing,
                                               kernels, same_library)
                                  : "it has none";
@@ -78,10 +78,10 @@ struct Route {
 
 class Routes {
  public:
-  // Kernels owe nothing to the library, so with another version their rows still hold.
+  // With another version of the library, the rows whose steps can still run hold.
   void add(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
     for (const Row& row : table.rows) {
-      auto route = std::make_unique<Route>(blas, table, row, kernels, same_library);
+      auto route = std::make_unique<Route>(blas, &table, row, kernels, same_library);
       if (same_library || !route->no_steps) routes_.push_back(std::move(route));
     }
     // Of two configs that share a problem, one that came with its kernels goes first.

@@ -24,7 +24,8 @@ constexpr Problem ungated(Problem p, std::int64_t tokens) {
 
 class Steps {
  public:
-  // Returns why they cannot run, or null. A library call needs the version that it was tuned on.
+  // Returns why they cannot run, or null. A library call needs the version that it was tuned on,
+  // but for an FP8 product, which another version may choose a plan for.
   const char* open(Blas& blas, Span<Step> steps, std::size_t scratch_bytes, Sharing sharing,
                    const Kernels& kernels, bool same_library) {
     steps_ = steps, sharing_ = sharing;
@@ -38,9 +39,11 @@ class Steps {
       }
       if (is_own_product(step)) continue;
       // Unlike cublasGemmEx, the first suggestion never adds partial sums in 16 bits.
-      const bool asks = step.plan.kind == Kind::library_default;
+      const bool asks = step.plan.kind == Kind::library_default || !same_library;
       const Plan plan = asks ? Plan{Kind::heuristic} : step.plan;
-      if (!same_library || !blas.prepare(ready.stored, step.problem, plan)) {
+      const bool holds =
+          same_library || (step.problem.is_quantised() && blas.has_plan(step.problem));
+      if (!holds || !blas.prepare(ready.stored, step.problem, plan)) {
         return "the library refuses the stored plan";
       }
       asks_library_ |= asks;
@@ -67,7 +70,8 @@ class Steps {
       for (std::size_t i = first; i < end && status; ++i) {
         status = steps_[i].launch.name ? start(i, share, workspace, blas.stream())
                                        : multiply(blas, i, share, own, workspace);
-        changed |= status && !sharing_.even;  // even shares overlap, so they never add to y
+        // Even shares overlap, so they never add to y.
+        changed |= status && !sharing_.even && writes_output(steps_[i]);
       }
       return status;
     };
@@ -101,6 +105,12 @@ class Steps {
   };
 
   static bool is_own_product(const Step& step) { return step.problem.m == 0; }
+
+  static bool writes_output(const Step& step) {
+    const auto is_output = [](const Argument& x) { return x.source == Source::c; };
+    return !step.arguments.size() ||
+           std::any_of(step.arguments.begin(), step.arguments.end(), is_output);
+  }
 
   // The tokens that come before any tail. Padded ones need none if y has spare rows for them, but
   // they are also read, from an x that was staged and from what is added to y.
@@ -141,7 +151,7 @@ class Steps {
     for (std::size_t i = 0; i < step.arguments.size(); ++i) {
       values_[i] = value_of(step.arguments[i], call, workspace);
     }
-    return ready_[index].launcher.start(step.launch, pointers_.data(), stream);
+    return ready_[index].launcher.start(step.launch, call.problem.n, pointers_.data(), stream);
   }
 
   Status multiply(Blas& blas, std::size_t index, const Call& call, StoredPlan* own,

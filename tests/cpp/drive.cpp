@@ -1,8 +1,9 @@
 // Runs every row of a config's first table through the launcher, as a user would call it, and
 // checks each output. An interval runs at its ends and its middle. Prints a line for each call:
 // "LAYER | STATUS | right or wrong | EXPLANATION".
-// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, spare=ROWS, require,
-// insist, off, in_place, row_major, blocking, match, and with -DREAL_GPU, graph.
+// Arguments: offset=ELEMENTS, workspace=BYTES, threads=COUNT, every=ROWS, spare=ROWS,
+// tokens=COUNT (in place of each row's), require, insist, off, in_place, row_major, blocking,
+// match, and with -DREAL_GPU, graph.
 #include <atomic>
 #include <cstdio>
 #include <cstring>
@@ -40,6 +41,12 @@ Status captured_if_asked([[maybe_unused]] cudaStream_t stream, Call call) {
   return call();
 }
 
+Problem problem_at(const Row& row, std::int64_t tokens) {
+  Problem p = row.problem_at(tokens);
+  if (flag("tokens")) p.n = tokens;
+  return p;
+}
+
 struct Case : Product {
   const Row& row;
   const Linear* layer = nullptr;
@@ -48,7 +55,7 @@ struct Case : Product {
   Explanation why;
 
   Case(const Row& source, std::int64_t tokens)
-      : Product(source.problem_at(tokens), flag("offset"), flag("spare")), row(source) {
+      : Product(problem_at(source, tokens), flag("offset"), flag("spare")), row(source) {
     const bool whole = p.out_dtype == Type::int32;
     const double turn = p.dtype == Type::complex64 || p.dtype == Type::complex128;
     alpha = {whole ? 1.0 : 2.0, turn};
@@ -158,8 +165,8 @@ void drive() {
   std::list<Case> cases;
   for (const Row& row : driven::tables[0].rows) {
     if (flag("every") && (&row - driven::tables[0].rows.begin()) % flag("every")) continue;
-    for (const auto tokens :
-         std::set{row.first_tokens, (row.first_tokens + row.last_tokens) / 2, row.last_tokens}) {
+    const std::set own{row.first_tokens, (row.first_tokens + row.last_tokens) / 2, row.last_tokens};
+    for (const auto tokens : flag("tokens") ? std::set<std::int64_t>{flag("tokens")} : own) {
       cases.emplace_back(row, tokens);
     }
   }

@@ -20,6 +20,7 @@ CONFIG = """
       - {name: layered, out_features: 40, tokens: [1..8, 7, 6..12]}
       - {name: kernel, out_features: 48, tokens: 2}
       - {name: staged, out_features: 301, tokens: 80}
+      - {name: halfway, out_features: 309, tokens: 80}
       - {name: refused, out_features: 56, tokens: 2}
       - {name: failing, out_features: 64, tokens: 2}
 """
@@ -39,6 +40,10 @@ def result_of(call):
     if call.layer == "staged":
         cuts = pieces.designs(p, H100, 1 << 20)[0]
         return beaten(p, in_steps([cut._replace(plan=FAST) for cut in cuts]), plan)
+    if call.layer == "halfway":
+        first, *rest = pieces.designs(p, H100, 1 << 20)[0]
+        cuts = [first._replace(plan=FAST), *(cut._replace(plan=FAILING) for cut in rest)]
+        return beaten(p, in_steps(cuts), plan)
     plan = {"refused": REFUSED, "failing": FAILING}.get(call.layer, plan)
     return make_result(p, plan, summary=f"the plan of {call.tokens}")
 
@@ -80,7 +85,8 @@ CASES = [
     Case("kernel", 2, ("kernel", 2, 2), "error", "launch_fails require"),
     Case("staged", 80, ("staged", 80, 80), "steps"),
     Case("staged", 80, ("staged", 80, 80), "default", "upgraded"),
-    Case("staged", 80, ("staged", 80, 80), "error", "launch_fails"),  # after a step has run
+    Case("staged", 80, ("staged", 80, 80), "plan", "launch_fails"),  # before y is written
+    Case("halfway", 80, ("halfway", 80, 80), "error"),  # after some of y is
     Case("refused", 2, ("refused", 2, 2), "default"),
     Case("refused", 2, ("refused", 2, 2), "error", "require"),
     Case("failing", 2, ("failing", 2, 2), "default"),

@@ -108,9 +108,10 @@ def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
     return folder / "model.yaml"
 
 
-def _ring(rng, p, overlap):
+def _ring(rng, p, overlap, architecture):
     """With so few stages that it wraps."""
-    shapes = [s for s in pipeline.valid_shapes(p, overlap) if s.blocks(p) <= max(12, p.m // 2)]
+    valid = pipeline.valid_shapes(p, overlap, architecture)
+    shapes = [s for s in valid if s.blocks(p) <= max(12, p.m // 2)]
     shapes = [s for s in shapes if s.blocks(p) <= 12] if p.m < 300 else shapes
     if rng.random() < 0.6:
         shapes = [s for s in shapes if s.steps(p) > 2 * s.teams] or shapes
@@ -135,9 +136,9 @@ def draft_for(call, rng, architecture, workspace):
         shapes = [s for s in small_batch.valid_shapes(p, architecture) if s.warps <= 8]
         return small_batch.plan(request, rng.choice(shapes))
     if family == "pipeline":
-        return pipeline.plan(request, _ring(rng, p, request.overlap))
+        return pipeline.plan(request, _ring(rng, p, request.overlap, architecture))
     if family == "rounded":
-        return rounded.plan(request, _ring(rng, in_fp8(p), True))
+        return rounded.plan(request, _ring(rng, in_fp8(p), True, architecture))
     if family == "tiles":
         rows = [x for x in fp8_tiles.ROWS if x % 64 == 0 or not p.epilogue.is_gated]
         index = int(call.layer.removeprefix(family))

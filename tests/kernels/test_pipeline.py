@@ -51,9 +51,11 @@ def test_the_first_choice_fills_the_sms_in_one_wave():
     assert 100 <= pipeline.variants(request_for(p))[0].blocks(p) <= H100.sm_count
 
 
-def test_it_is_for_hopper():
+def test_only_hopper_multiplies_by_warpgroups():
     p = Problem.of(64, 64, 64, "T")
-    assert [x for x in (80, 90, 100) if pipeline.applies(p, x)] == [90]
+    assert not pipeline.applies(p, 75)
+    firsts = {x: pipeline.variants(request_for(p, x))[0] for x in (80, 90, 100)}
+    assert [x for x, shape in firsts.items() if not shape.tiles] == [90]
 
 
 @pytest.mark.parametrize(

@@ -37,10 +37,9 @@ def test_explain_counts_the_experts_that_a_call_reaches(said):
 
 
 @pytest.mark.parametrize("quantization", ["none", "fp8_block"])
-def test_the_note_on_the_default_is_that_for_experts(stored, command, quantization):
+def test_a_note_says_that_the_default_is_ours(stored, command, quantization):
     config = stored(CONFIG.replace("fp8_block", quantization), lambda _: (100, 40))
-    notes = command("explain", config, "moe").err
-    assert "the default for experts" in notes and "widens" not in notes
+    assert "is a plan of ours" in command("explain", config, "moe").err
 
 
 @pytest.mark.parametrize("language", ["markdown", "html"])

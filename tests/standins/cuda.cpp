@@ -150,7 +150,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
 cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* card, int) {
   std::strcpy(card->name, setting("STANDIN_DEVICE", "Stand-in GPU"));
-  card->major = 9, card->minor = 0, card->multiProcessorCount = 132;
+  const int capability = std::atoi(setting("STANDIN_CAPABILITY", "90"));
+  card->major = capability / 10, card->minor = capability % 10, card->multiProcessorCount = 132;
   return cudaSuccess;
 }
 cudaError_t cudaMalloc(void** data, size_t size) {

@@ -88,9 +88,8 @@ class Emulator:
             self.blas.launched.append((kernel, call))
             values = [kind(value) for value, kind in zip(*call.packed(how, tokens), strict=True)]
             pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            library.emulate(
-                function, how.blocks, how.threads, how.cluster, how.shared_bytes, pointers
-            )
+            grid = how.blocks_for(tokens), how.threads, how.cluster
+            library.emulate(function, *grid, how.shared_bytes, pointers)
 
         return SimpleNamespace(launch=launch, close=lambda: None)
 

@@ -20,6 +20,7 @@ from tuner.core.plans.plan import DEFAULT, Classic, Lt
 from tuner.core.problem import Matrix, Problem
 from tuner.core.results.result import Trace
 from tuner.core.target import Target
+from tuner.kernels.linear import pipeline
 
 from .arithmetic import (
     activate,
@@ -36,6 +37,7 @@ from .arithmetic import (
 from .experts import bounds_of_call
 from .library import Library
 
+ARCHITECTURE = 103  # has clusters, and no other test takes it
 TARGET = Target(
     device="Stand-in GPU", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"
 )
@@ -251,12 +253,18 @@ class Gemm:
         pass
 
 
+def has_no_pipelines(patch):
+    """Takes them from the stand-in's architecture. Most tests are about one family."""
+    real = pipeline.can_copy
+    patch.setattr(pipeline, "can_copy", lambda p, x: x != ARCHITECTURE and real(p, x))
+
+
 class Compiler:
     """Reads a kernel's constants from its source, and does with NumPy what it would."""
 
     def __init__(self, blas):
-        # Only Hopper has pipelines, and most tests are about one family.
-        self.blas, self.architecture = blas, 100 if blas.library.kernel_us else 0
+        # It cannot run pipelines, so `has_no_pipelines` must be in force.
+        self.blas, self.architecture = blas, ARCHITECTURE if blas.library.kernel_us else 0
         self.started, self.ahead = set(), []
 
     def start(self, kernels):

@@ -1,6 +1,6 @@
-// Stands in for hopper.cuh and wgmma.cuh. Copies land, and products read their operands, as
-// late as the barriers allow, so a kernel that frees a stage early or reads one early gets wrong
-// sums.
+// Stands in for copies.cuh, hopper.cuh and wgmma.cuh. Copies land, and products read their
+// operands, as late as the barriers allow, so a kernel that frees a stage early or reads one early
+// gets wrong sums.
 #pragma once
 #include <deque>
 
@@ -96,6 +96,20 @@ inline void load_words(u32 (&words)[4], const Pack* pack) {
   const unsigned lane = threadIdx.x % 32;
   for (int i = 0; i < 4; ++i)
     words[i] = lanes[threadIdx.x - lane + 8 * i + lane / 4]->pair[lane % 4];
+  fibers::yield();
+}
+
+inline void load_transposed(u32 (&words)[4], const Pack* pack) {
+  static const Pack* lanes[1024];
+  lanes[threadIdx.x] = pack, fibers::yield();
+  const unsigned lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i) {
+    const auto number = [&](int next) -> u32 {
+      const Pack* line = lanes[threadIdx.x - lane + 8 * i + lane % 4 * 2 + next];
+      return reinterpret_cast<const u16*>(line)[lane / 4];
+    };
+    words[i] = number(0) | number(1) << 16;
+  }
   fibers::yield();
 }
 

@@ -249,6 +249,26 @@ inline u32 to_fp8_pair(float low, float high) {
   return __nv_fp8_e4m3(low).__x | __nv_fp8_e4m3(high).__x << 8;
 }
 
+// The fragments of mma.m16n8k32, as the PTX manual lays them out.
+inline void fp8_mma(float (&c)[4], const u32 (&given)[4], u32 b0, u32 b1) {
+  static float a[32][16][32], b[32][32][8];
+  const unsigned warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, lane = threadIdx.x % 4;
+  for (int i = 0; i < 4; ++i) {
+    const auto number = [i](u32 bits) {
+      __nv_fp8_e4m3 value;
+      return value.__x = bits >> 8 * i, float(value);
+    };
+    const int k = 4 * lane + i;
+    for (int j = 0; j < 4; ++j) a[warp][group + j % 2 * 8][k + j / 2 * 16] = number(given[j]);
+    b[warp][k][group] = number(b0), b[warp][k + 16][group] = number(b1);
+  }
+  fibers::yield();
+  for (int i = 0; i < 4; ++i)
+    for (int k = 0; k < 32; ++k)
+      c[i] += a[warp][group + i / 2 * 8][k] * b[warp][k][2 * lane + i % 2];
+  fibers::yield();
+}
+
 struct Inbox {
   int expected;
 

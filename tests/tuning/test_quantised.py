@@ -45,7 +45,7 @@ def backend(emulator, use_backend, monkeypatch):
 
 def test_the_librarys_space_is_searched_behind_the_rounding(backend):
     result = sweep(Problem.of(136, 16, 144, "T", **FORMAT), backend, SMALL)
-    (call,) = result.winner.plan.library_calls
+    call, _tail = result.winner.plan.library_calls
     assert (call.plan, result.winner.microseconds, result.default.microseconds) == (FAST, 9, 30)
     assert FIRST in [
         x.plan.library_calls[0].plan for x in result.runners_up if x.plan.library_calls
@@ -66,7 +66,7 @@ def test_every_command_takes_one(backend, command, write_config, tmp_path):
     config = write_config("workspace: 256KiB\ncache: warm\nlayers:\n" + "\n".join(layers))
     for words in (["tune"], ["verify"], ["report"]):
         done = command(words[0], config)
-        assert done.code == 0 and "widens its weights" in done.out + done.err
+        assert done.code == 0 and "a plan of ours" in done.out + done.err
     assert "The winner rounds x to FP8" in command("explain", config, "up").out
     assert "The winner takes x as it is" in command("explain", config, "exact").out
     assert json.loads(command("verify", config, "--json").out)["speedup"]["scale_modes"] == 1.2222

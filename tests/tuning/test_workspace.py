@@ -55,9 +55,9 @@ def jobs_for(store, *models, budget=None):
 
 
 def measured(store, *models, **options):
-    """Each job's label, with its workspace in MiB."""
+    """Each search's label, with its workspace in MiB."""
     jobs = jobs_for(store, *models, **options)
-    return {x.label.split(":")[0]: x.key[1].workspace_bytes // MIB for x in jobs}
+    return {x.label.split(":")[0]: x.key[1].workspace_bytes // MIB for x in jobs if x.searches}
 
 
 def tune(store, model, whole=False):
@@ -295,7 +295,8 @@ def test_released_results_serve_until_more_room_has_been_tried(config, store, co
     gains = {"moe @737..800": 64, "moe @2048": 128, "gated @513..800": 64, "gated @2048": 128}
     assert measured(store, model) == gains
     # A search that a budget cuts short, or that has only the library, must not pass for whole.
-    assert {y for x in jobs_for(store, model) for y in x.stored.families.values()} == {UNFINISHED}
+    searches = (x for x in jobs_for(store, model) if x.searches)
+    assert {y for x in searches for y in x.stored.families.values()} == {UNFINISHED}
 
     tune(store, model)
     rows = sizes_of_rows(store, model)

@@ -20,6 +20,7 @@ from tuner.core.plans.plan import (
     Step,
     Steps,
     kernels_of,
+    writes_output,
 )
 from tuner.core.plans.sharing import EvenSharing, Share, round_up
 from tuner.core.problem import Problem
@@ -31,6 +32,7 @@ _MOST_READY = 256  # a sweep tries plans by the thousand
 
 # Launches a plan or a step. All that does not depend on a call's addresses has been decided.
 Ready = Callable[[Arguments], None]
+_Turn = tuple[int, Ready, Step]  # from the first token of its share
 
 
 class Kernels:
@@ -85,9 +87,13 @@ class Runner:
         workspace_bytes: int,
         kernels: Kernels,
         default_of: Problem | None = None,
+        band: Steps | None = None,
     ) -> None:
-        """A table has defaults for only some counts, so `default_of` may have another."""
-        self._default_of = default_of or problem
+        """A table has defaults for only some counts, so `default_of` may have another.
+
+        A `band` is the plan that is the default wherever the operands are aligned.
+        """
+        self._default_of, self.band = default_of or problem, band
         self._backend, self._workspace_bytes = backend, workspace_bytes
         self._problem, self._kernels = problem, kernels
         self._cleanup = ExitStack()
@@ -106,7 +112,7 @@ class Runner:
         self._cleanup.close()
 
     def load_kernels(self, plan: Plan) -> None:
-        for kernel in kernels_of(self._steps_of(plan)):
+        for kernel in kernels_of(self.steps_of(plan)):
             self._kernels.load(kernel)
 
     def prepare(self, plan: Plan) -> None:
@@ -116,6 +122,12 @@ class Runner:
         self.load_kernels(plan)
         if not all(gemm.accepts(x) for gemm, x in self._products(plan) if isinstance(x, Pinned)):
             raise PlanError("the library refuses the stored plan")
+
+    def require_suggestions(self, plan: Plan) -> None:
+        """Raises `PlanError` unless the library has a plan for each product that is left to it."""
+        left = (gemm for gemm, x in self._products(plan) if x == DEFAULT)
+        if not all(self._suggestion(gemm, 256) for gemm in left):
+            raise PlanError("the library has no plan for a product")
 
     def accepts(self, plan: Plan) -> bool:
         if isinstance(plan, Steps) and self._problem.n > plan.most_tokens:
@@ -134,13 +146,20 @@ class Runner:
             known = self._ready[id(plan)] = self._ready_plan(plan), plan
         known[0](call)
 
+    def steps_of(self, plan: Plan) -> Steps:
+        if isinstance(plan, Steps):
+            return plan
+        if self._problem.is_beyond_library and plan != DEFAULT:
+            raise PlanError("the library cannot run this layer by itself")
+        return self._default
+
     def scratch_bytes(self, plan: Plan) -> int:
         """Returns the bytes at the workspace's start in which steps hand over to each other."""
-        return self._steps_of(plan).scratch_bytes
+        return self.steps_of(plan).scratch_bytes
 
     def workspace_used(self, plan: Plan) -> int:
         """Returns the bytes that a launch may write. The library is offered all that are left."""
-        steps = self._steps_of(plan)
+        steps = self.steps_of(plan)
         return self._workspace_bytes if steps.library_calls else steps.scratch_bytes
 
     def alignment(self, plan: Plan) -> int:
@@ -172,18 +191,11 @@ class Runner:
 
     @cached_property
     def _default(self) -> Steps:
-        return default_plan(self._default_of, self._workspace_bytes)
+        return self.band or default_plan(self._default_of, self._workspace_bytes)
 
     @cached_property
     def _token_bytes(self) -> dict[str, int]:
         return token_bytes(self._problem)
-
-    def _steps_of(self, plan: Plan) -> Steps:
-        if isinstance(plan, Steps):
-            return plan
-        if self._problem.is_beyond_library and plan != DEFAULT:
-            raise PlanError("the library cannot run this layer by itself")
-        return self._default
 
     def _turns(self, plan: Steps, spare: int = 0) -> Iterator[tuple[Share, Step]]:
         tokens, sharing = self._problem.n, plan.sharing
@@ -191,12 +203,12 @@ class Runner:
             yield from ((share, step) for step in plan.steps_for(share.is_tail))
 
     def _ready_plan(self, plan: Plan) -> Ready:
-        steps = self._steps_of(plan)
+        steps = self.steps_of(plan)
 
         @cache
-        def turns(spare: int) -> list[tuple[int, Ready]]:
+        def turns(spare: int) -> list[_Turn]:
             each = self._turns(steps, spare)
-            return [(x.first, self._ready_step(plan, step, x.tokens)) for x, step in each]
+            return [(x.first, self._ready_step(plan, step, x.tokens), step) for x, step in each]
 
         # Most plans are one step, and a loop would double its cost to the host.
         is_lone = len(steps.steps) == 1 and not steps.sharing.tokens
@@ -206,7 +218,7 @@ class Runner:
         if isinstance(step, Launch):
             launch = self._kernels.load(step.kernel).launch
             return lambda call: launch(step, call, tokens)
-        steps = self._steps_of(plan)
+        steps = self.steps_of(plan)
         if isinstance(step, OwnProduct) and not isinstance(plan, Steps):
             multiply: Ready = partial(self.library.launch, plan)
         else:
@@ -216,18 +228,19 @@ class Runner:
         return lambda call: multiply(_given_to(step, call, steps.scratch_bytes))
 
     def _take_turns(
-        self, plan: Steps, turns: Callable[[int], list[tuple[int, Ready]]], call: Arguments
+        self, plan: Steps, turns: Callable[[int], list[_Turn]], call: Arguments
     ) -> None:
         p = self._problem
-        if plan.sharing.tokens:
+        if plan.takes_strides:
             call = call._replace(ldb=p.ldb, ldc=p.ldc)
         # Padded tokens are also read, from an x that was staged and from what is added to y.
         spare = call.spare_rows if p.quantize_inputs and call.addend == call.c else 0
-        for index, (first, launch) in enumerate(turns(spare)):
+        for index, (first, launch, _) in enumerate(turns(spare)):
             try:
                 launch(self._from_token(first, call) if first else call)
             except PlanError as error:
-                if index and not isinstance(plan.sharing, EvenSharing):
+                has_written = any(writes_output(step) for *_, step in turns(spare)[:index])
+                if has_written and not isinstance(plan.sharing, EvenSharing):
                     raise PartlyRunError(f"step {index + 1} failed to launch: {error}") from error
                 raise
 

@@ -26,6 +26,7 @@ from tuner.results.store import Store
 from tuner.results.target_folder import Knowledge
 from tuner.tuning.agenda import Agenda, TuneOptions
 from tuner.tuning.duration import rough_seconds
+from tuner.tuning.families import families_lacking
 from tuner.tuning.job import Answer, Job
 from tuner.tuning.tally import Tally
 from tuner.workers.saver import Saver
@@ -141,6 +142,9 @@ class _Run:
             require_writable(self.store.out)
             require_writable(self.store.folder)
             self._forecast(jobs, len(agenda.touched), identity.architecture)
+            if identity.architecture and not self.options.library_only:
+                for x in families_lacking([job.key[0] for job in jobs], identity.architecture):
+                    say(f"note: {target.architecture} has no {x.name} plans; they need {x.needs}")
         tally.touched |= agenda.touched
         self._progress.total += len(jobs)
         return jobs

@@ -10,8 +10,8 @@ from tuner.core.model import Experts, Linear
 from tuner.core.tokens import Counts
 from tuner.pytorch import operator
 from tuner.runtime.device_table import DeviceTable
-from tuner.runtime.dispatch import Route
 from tuner.runtime.layer import Layer
+from tuner.runtime.routes import Route
 
 
 class TorchWorkspaces:

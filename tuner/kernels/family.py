@@ -11,8 +11,8 @@ from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
+from tuner.kernels.cards import HOPPER
 from tuner.kernels.headers import code_digest
-from tuner.kernels.source import HOPPER
 
 Variant = TypeVar("Variant")
 # A variant ranks this much lower for every relative ahead of it.
@@ -40,6 +40,7 @@ class Family(Generic[Variant]):
     name: str
     headers: Callable[[Problem], tuple[str, ...]]  # that its kernels for a problem may include
     applies: Callable[[Problem, int], bool]  # to a problem, on an architecture
+    needs: str = "sm_80 or later"  # of a card, for a user whose card lacks it
     variants: Callable[[KernelRequest], Sequence[Variant]]  # the most promising first
     build: Callable[[KernelRequest, Variant], Steps]
     # After a shortlist, the sweep tries the variants that are nearest to the fastest.

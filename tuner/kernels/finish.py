@@ -1,4 +1,4 @@
-"""The kernel that finishes a product which the library has left in the workspace."""
+"""The kernel that finishes a product which has been left in the workspace."""
 
 import math
 from dataclasses import replace
@@ -34,21 +34,26 @@ def staged(p: Problem) -> Problem:
     return replace(p, out_dtype=dtype, ldc=p.m, **plain)  # type: ignore[arg-type]
 
 
-def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0) -> Launch:
+def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0, parts: int = 1) -> Launch:
     """Returns a launch for so many outputs from `first` on, at any token count and `ldc`.
 
-    Their product lies `offset` bytes into the workspace.
+    Their product lies `offset` bytes into the workspace. If it is in several `parts` of k, each is
+    in fp32, and has room for `p.n` tokens.
     """
-    given, out = DEVICE_TYPES[staged(p).out_dtype], f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
+    given = DEVICE_TYPES[staged(p).out_dtype if parts == 1 else DType.FP32]
+    out = f"{DEVICE_TYPES[p.out_dtype]}::Stored*"
     skipped, blocks = p.out_dtype.bytes_of(first), min(MAX_BLOCKS, math.ceil(outputs / 8))
+    if parts > 1:
+        blocks = min(MAX_BLOCKS, math.ceil(p.n * outputs / 8 / THREADS))
     return specialise(
         (FINISH_HEADER,),
         "Finish",
         p,
-        "the epilogue after a product by the library",
+        "the epilogue after a product by the library" if parts == 1 else "add up the parts of k",
         constants=(
             ("using", {"From": given, "Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
             ("int", {"outputs": outputs, "up": p.outputs, "blocks": blocks, "threads": THREADS}),
+            ("i64", {"parts": parts, "part_size": p.m * p.n if parts > 1 else 0}),
             ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias}),
         ),
         parameters={

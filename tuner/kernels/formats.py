@@ -2,7 +2,6 @@
 
 from tuner.core.problem import Problem
 
-FP8_ARCHITECTURE = 89  # from which on a card can round to FP8, and multiply it
 PACK_BYTES = 16
 _SCALE_TYPES = {32: "float", 16: "u16", 8: "u8"}
 

@@ -10,10 +10,9 @@ from tuner.core.epilogue import Activation
 from tuner.core.files import template_text
 from tuner.core.plans.launch import Argument, Kernel, Launch, kernel_name
 from tuner.core.problem import Problem
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
 from tuner.kernels.headers import included
 
-FIRST_ARCHITECTURE = 80
-HOPPER = 90  # from which on there are clusters, and kernels can overlap
 MAX_SIZE = 1 << 24  # keeps a kernel's indices well inside 32 bits
 
 # As primitives.cuh and epilogues.cuh name them.
@@ -45,6 +44,7 @@ def specialise(
     architecture: int = FIRST_ARCHITECTURE,
     specific: bool = False,
     overlap: bool = False,
+    grain: int = 0,
 ) -> Launch:
     """A kernel that calls `struct<P, slots...>::run(parameters...)`, named for the last header.
 
@@ -88,6 +88,8 @@ def specialise(
         cluster=cluster,
         shared_bytes=shared_bytes,
         overlap=overlap,
+        grain=grain,
+        version=2 if grain else 1,
         arguments=tuple(map(Argument.parse, parameters.values())),
     )
 

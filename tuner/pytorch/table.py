@@ -6,7 +6,7 @@ from tuner import backends
 from tuner.core.plans.plan import DEFAULT
 from tuner.pytorch.usage import UNBEATEN, Fate
 from tuner.runtime.device_table import DeviceTable
-from tuner.runtime.dispatch import Route
+from tuner.runtime.routes import Route
 from tuner.runtime.tables import Tables
 
 

@@ -1,6 +1,6 @@
 """Turns a model and its results into source files: the same bytes on any machine, with no GPU."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from glob import escape
 from pathlib import Path
@@ -15,12 +15,16 @@ from tuner.core.files import add_line, template_text
 from tuner.core.model import Model
 from tuner.core.operands import Source
 from tuner.core.plans.header import Header
+from tuner.core.plans.launch import Kernel
+from tuner.core.plans.plan import Steps, kernels_of
 from tuner.core.results.faults import Faults
 from tuner.core.target import Target
 from tuner.formats import FORMATS
+from tuner.kernels.cards import ANY_CARD, HOPPER
 from tuner.render.defaults import defaults_of
 from tuner.render.filters import FIELD_DEFAULTS, FILTERS, TESTS
 from tuner.render.kernels import architectures_of, groups_of
+from tuner.render.spares import band_rows
 from tuner.render.tables import Table, fingerprints, plans_of, suspects_of
 
 # File name and template.
@@ -46,16 +50,24 @@ def render(
     library_only: bool = False,
 ) -> Rendered:
     winners, defaults = plans_of(tables), defaults_of(model, tables)
-    plans = [*winners, *dict.fromkeys(x.steps for x in defaults)]
-    groups, suspects = groups_of(plans), suspects_of(model, tables, faults or {})
+    faults = faults or {}
+    hopper, others = (
+        [] if library_only else band_rows(model, x, faults.values()) for x in (HOPPER, ANY_CARD)
+    )
+    stated = [*dict.fromkeys([*winners, *(x.steps for x in (*hopper, *others))])]
+    on_hopper = [*winners, *(x.steps for x in hopper)]
+    plans = [*stated, *dict.fromkeys(x.steps for x in defaults)]
+    groups, suspects = groups_of(plans), suspects_of(model, tables, faults)
     facts = {
         "model": model,
         "tables": tables,
-        "winners": winners,
+        "stated": stated,
+        "bands": {"hopper_bands": hopper, "bands": others},
+        "off_hopper": _kernels(x.steps for x in others) - _kernels(on_hopper),
         "defaults": defaults,
         "plans": plans,
         "kernels": groups,
-        "architectures": architectures_of(tables, (x.steps for x in defaults)),
+        "architectures": architectures_of(tables, plans[len(winners) :]),
         "suspects": suspects,
         "identity": fingerprints(model, tables, suspects),
         "flags": _LIBRARY_ONLY if library_only else "",
@@ -65,6 +77,10 @@ def render(
         for file, template in OUTPUTS
     }
     return Rendered(files, [header for group in groups for header in group.headers])
+
+
+def _kernels(plans: Iterable[Steps]) -> set[Kernel]:
+    return {kernel for plan in plans for kernel in kernels_of(plan)}
 
 
 def is_generated(path: Path) -> bool:

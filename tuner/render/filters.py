@@ -15,6 +15,7 @@ from tuner.core.plans.sharing import EvenSharing
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.core.weight_format import WeightFormat
+from tuner.render.spares import Spare
 from tuner.render.tables import Row
 
 
@@ -104,6 +105,13 @@ def row_facts(row: Row) -> dict[str, object]:
     return facts
 
 
+def spare_facts(row: Spare) -> dict[str, object]:
+    sharing = (*row.steps.sharing,) if row.steps.sharing.tokens else ()
+    facts = {"first_tokens": row.counts.first, "last_tokens": row.counts.last}
+    sizes = {"workspace_bytes": row.workspace_bytes, "scratch_bytes": row.steps.scratch_bytes}
+    return {**facts, **sizes, "sharing": sharing}
+
+
 def macro_like(model: Model) -> list[str]:
     """Returns the names with capitals, which may be macros. `names.py` lists those with none."""
     words = model.name, *(identifier(layer.name) for layer in model.layers)
@@ -120,6 +128,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     for f in (
         *(comment, cpp_fields, cpp_string, identifier, list_name, macro_like, spelled),
         *(cpp_type, fixed_scale_type, launch_facts, py, py_changes, py_keywords, row_facts),
+        spare_facts,
     )
 }
 TESTS: dict[str, Callable[[Any], bool]] = {

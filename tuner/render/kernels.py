@@ -40,9 +40,10 @@ def groups_of(plans: Iterable[Steps]) -> list[Group]:
 
 def architectures_of(tables: Sequence[Table], defaults: Iterable[Steps]) -> list[str]:
     """Returns what nvcc must build for each table's card, and for the defaults on any card."""
-    wanted = {"sm_80" for x in defaults for kernel in kernels_of(x) if kernel.architecture >= 80}
+    ours = (kernel for x in defaults for kernel in kernels_of(x) if kernel.architecture >= 80)
+    wanted = {kernel.built_for if kernel.specific else "sm_80" for kernel in ours}
     for table in tables:
         if kernels := [kernel for row in table.rows for kernel in kernels_of(row.steps)]:
             suffix = "a" if any(kernel.specific for kernel in kernels) else ""
             wanted.add(re.sub(r"\W", "_", table.target.architecture, flags=re.ASCII) + suffix)
-    return sorted(wanted)
+    return sorted(x for x in wanted if f"{x}a" not in wanted)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.files import digest
@@ -17,6 +17,7 @@ from tuner.core.results.lookup import RowOfCounts
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Conditions, Target, size_in_words
 from tuner.core.tokens import Counts, as_range
+from tuner.render.spares import Spare, neighbour_rows
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Table:
     calls: list[Call]  # those that have results for every count
     rows: list[Row]
     classic: dict[str, tuple[int, ...]]
+    neighbours: list[Spare] = field(default_factory=list)
 
 
 def build_tables(
@@ -125,7 +127,8 @@ def rows_of(model: Model, results: Results) -> list[Row]:
 
 def plans_of(tables: list[Table]) -> list[Steps]:
     """Returns every winner of our own making, once, in the order of the rows."""
-    return [*dict.fromkeys(row.steps for table in tables for row in table.rows if row.steps)]
+    winners = (row.steps for table in tables for row in table.rows if row.steps)
+    return [*dict.fromkeys([*winners, *(x.steps for table in tables for x in table.neighbours)])]
 
 
 def suspects_of(
@@ -158,6 +161,8 @@ def fingerprints(model: Model, tables: list[Table], suspects: list[Suspect]) -> 
             plans = row.plan, row.steps and row.steps.name, row.outcome.default_is_wrong, ids
             facts[row.layer] += [table.target, row.pass_, row.first_tokens, row.problem, *plans]
             facts[row.layer].append(row.workspace_bytes)
+        for spare in table.neighbours:
+            facts[spare.layer].append(spare.counts)
     return {name: digest(repr(each), 8) for name, each in facts.items()}
 
 
@@ -222,7 +227,8 @@ def _table(model: Model, target: Target, results: Results) -> Table:
     whole = [x for x, tuned in counts.items() if not x.tokens or tuned >= len(x.tokens.each)]
     with_ids = (call for layer in model.layers for call in layer.classic_calls)
     without_ids = {call for call in with_ids if call.problem not in single}
-    return Table(target, [x for x in whole if x not in without_ids], rows, classic)
+    calls = [x for x in whole if x not in without_ids]
+    return Table(target, calls, rows, classic, neighbour_rows(model, Coverage(results)))
 
 
 def _rows(call: Call, result: Result | RangeResult) -> list[Row]:

@@ -32,6 +32,7 @@ class StoredLaunch(Stored):
     cluster: int = 1
     shared_bytes: int = 0
     overlap: bool = False
+    grain: int = 0
     arguments: str
     summary: str | None = None  # the plan's
 
@@ -52,6 +53,7 @@ class StoredLaunch(Stored):
             cluster=self.cluster,
             shared_bytes=self.shared_bytes,
             overlap=self.overlap,
+            grain=self.grain,
             arguments=arguments_of(self.arguments),
             version=self.version,
         )
@@ -142,7 +144,7 @@ def _step(step: Step, summary: str) -> dict[str, Any]:
         "tokens": kernel.tokens,
         "blocks": step.blocks,
         "threads": step.threads,
-        **changes(step, replace(step, cluster=1, shared_bytes=0, overlap=False)),
+        **changes(step, replace(step, cluster=1, shared_bytes=0, overlap=False, grain=0)),
         **arguments,
         **({} if kernel.summary == summary else {"summary": kernel.summary}),
     }

@@ -84,6 +84,7 @@ class Record(subjects.Spelled):
 
 class ProblemRecord(Record, StoredOutcome):
     classic_id: int
+    reach: int | None = None
 
 
 class RangeRecord(Record):
@@ -108,7 +109,8 @@ def _read(content: Any, sources: Sources) -> Result | RangeResult:
         return RangeResult(range=subject, intervals=intervals, **shared)
     if isinstance(record, ProblemRecord) and isinstance(subject, Problem):
         outcome = record.outcome(sources)
-        return Result(problem=subject, classic_id=record.classic_id, **outcome, **shared)
+        own: dict[str, Any] = {"classic_id": record.classic_id, "reach": record.reach}
+        return Result(problem=subject, **own, **outcome, **shared)
     raise ValueError("a range has intervals, and a single problem has none")
 
 
@@ -116,6 +118,7 @@ def record_of(result: Result | RangeResult) -> dict[str, Any]:
     words, others = subjects.spell(*result.key)
     if isinstance(result, Result):
         body = _outcome(result, others) | {"classic_id": result.classic_id}
+        body |= present(reach=result.reach)
     else:
         body = present(**{"with": others}, intervals=[*map(_interval, result.intervals)])
     search = {"effort": result.effort, "plans_tried": result.plans_tried} | present(
@@ -132,6 +135,7 @@ def seal_of(record: dict[str, Any]) -> str | None:
     outcomes = record.get("intervals", [record])
     ours = [[x.get("tokens"), x["plan"]] for x in outcomes if "steps" in x.get("plan", ())]
     sealed = [record["problem"], record.get("with", {}), ours]
+    sealed += [record["reach"]] if "reach" in record else []
     return digest(json.dumps(sealed, sort_keys=True)) if ours else None
 
 

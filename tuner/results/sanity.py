@@ -109,6 +109,7 @@ def _check_launch(launch: Launch) -> None:
     _within("architecture", kernel.architecture, 10, 999)
     _within("tokens", kernel.tokens, 0, MAX_SIZE)
     _within("blocks", launch.blocks, 1, MAX_SIZE)
+    _within("grain", launch.grain, 0, MAX_SIZE)
     _within("threads", launch.threads, 32, 1024)
     _within("cluster", launch.cluster, 1, 16)
     _within("shared_bytes", launch.shared_bytes, 0, 1 << 24)

@@ -14,10 +14,11 @@ from tuner.core.problem import parse_op
 from tuner.core.problem_fields import Op
 from tuner.runtime import arrays, checks, streams
 from tuner.runtime.device_table import DeviceTable
-from tuner.runtime.dispatch import MODES, Explanation, Match
+from tuner.runtime.dispatch import MODES
 from tuner.runtime.dynamo import opaque_to_dynamo
 from tuner.runtime.layer import BoundLayer, Layer
 from tuner.runtime.layouts import Product, readings
+from tuner.runtime.routes import Explanation, Match
 from tuner.runtime.tables import load
 
 

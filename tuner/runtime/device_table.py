@@ -9,7 +9,8 @@ from tuner.core.errors import InputError
 from tuner.core.problem import Problem
 from tuner.core.tokens import Counts
 from tuner.runtime.aliasing import aliased_input
-from tuner.runtime.dispatch import Dispatcher, Explanation, Route
+from tuner.runtime.dispatch import Dispatcher
+from tuner.runtime.routes import Explanation, Route
 from tuner.runtime.tables import Tables, TunedRow
 from tuner.runtime.workspaces import StreamWorkspaces, Workspaces
 

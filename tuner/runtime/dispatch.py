@@ -5,11 +5,11 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Collection, Hashable
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 from tuner.backends.interface import Arguments, Backend
 from tuner.backends.runner import Kernels, Runner, default_kernels
@@ -19,7 +19,8 @@ from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.target import Target
 from tuner.runtime.layouts import Reading
-from tuner.runtime.rows import RowIndex, rows_for
+from tuner.runtime.routes import Explanation, Match, Route, Way
+from tuner.runtime.rows import RowIndex, bands_for, rows_for
 from tuner.runtime.tables import Tables, TunedRow
 from tuner.runtime.workspaces import Workspaces
 
@@ -28,52 +29,6 @@ MODES = ("prefer", "require", "insist", "off")
 MAX_ROUTES = 16384
 
 What = TypeVar("What", bound=Hashable)
-
-
-@dataclass(frozen=True)
-class Match:
-    table: Any  # the generated `Table` that fits, or None
-    reason: str
-    complete: bool = False  # all that was tuned will really run; if not, the reason says why
-
-    def __bool__(self) -> bool:
-        return self.table is not None
-
-
-@dataclass(frozen=True)
-class Explanation:
-    row: Any  # the generated `Row` whose plan ran, or None on a miss
-    reason: str
-
-    def __bool__(self) -> bool:
-        return self.row is not None
-
-
-class Way(NamedTuple):
-    plan: Plan
-    runner: Runner
-    alignment: int
-    workspace_bytes: int
-    explanation: Explanation
-
-
-@dataclass(frozen=True)
-class Route:
-    """All that can be decided about a call before its addresses are known."""
-
-    problem: Problem
-    swapped: bool
-    runner: Runner  # for a miss
-    ways: tuple[Way, ...]  # a row's steps and then its library plan, as far as they can run here
-    miss: str  # why there are none
-    # How many more tokens its row was checked for, and so the most spare rows that a plan may use.
-    headroom: int = 0
-    is_suspect: bool = False  # the default was found wrong for these weights
-
-    @cached_property
-    def without_default(self) -> "Route":
-        """Returns the route for a caller that has a default of its own."""
-        return replace(self, ways=tuple(x for x in self.ways if x.plan is not DEFAULT))
 
 
 class Dispatcher:
@@ -89,9 +44,17 @@ class Dispatcher:
         self._runners: dict[tuple[Problem, int], Runner] = {}
         self._kernels = Kernels(backend)
         self._fit = _match(tables.sources, backend.target)
-        self.rows = self._load_rows(rows_for(tables, backend.target) if mode != "off" else [])
+        own, neighbours = (
+            rows_for(x, backend.target) if mode != "off" else []
+            for x in (tables.rows, tables.neighbours)
+        )
+        # Under `insist` only a row's own winner may run.
+        bands = bands_for(tables, backend.compiler.architecture) if mode != "insist" else []
+        backend.compiler.start(y for x in (*own, *bands) for y in kernels_of(x.steps))
+        self.rows = self._load_rows(own)
         self._index = RowIndex(self.rows)
-        self._no_default = self._load_defaults()
+        self._neighbours, self._bands = (RowIndex(self._load_rows(x)) for x in (neighbours, bands))
+        self._no_default = self._load_defaults() or self._lack_in(bands)
 
     def match(self) -> Match:
         lack, joint = self._no_default, "but" if self._fit else "and"
@@ -146,16 +109,25 @@ class Dispatcher:
             reason = explanation.reason
         if self._strict:
             raise NotTunedError(f"{route.problem} has no tuned plan: {reason}")
+        if route.spares:
+            if isinstance(ran := self._run_first(route.spares, route, call), Explanation):
+                return ran
+            reason = f"{reason}, and {ran}"
         size = route.runner.workspace_used(DEFAULT)
         call = call.with_workspace(self._workspaces.address(call.stream, size))
         return self._run_default(route, call, reason)
 
     def run_tuned(self, route: Route, call: Arguments) -> Explanation:
         """Runs the first way that will. If none does, the explanation is false and says why."""
+        ran = self._run_first(route.ways, route, call)
+        return ran if isinstance(ran, Explanation) else Explanation(None, ran)
+
+    def _run_first(self, ways: tuple[Way, ...], route: Route, call: Arguments) -> Explanation | str:
+        """Returns what ran, or else why none would."""
         reason, alignment, passed_over = route.miss, call.alignment, False
         if call.spare_rows > route.headroom:
             call = call._replace(spare_rows=route.headroom)
-        for way in route.ways:
+        for way in ways:
             if alignment < way.alignment:
                 reason, passed_over = "a pointer is misaligned", True
                 continue
@@ -173,10 +145,10 @@ class Dispatcher:
                 if self._strict:
                     break
             else:
-                if passed_over:
+                if passed_over and way.explanation:
                     return _second_best(way.explanation.row, route.problem, reason)
                 return way.explanation
-        return Explanation(None, reason)
+        return reason
 
     def _run_default(self, route: Route, call: Arguments, reason: str) -> Explanation:
         if not route.is_suspect:
@@ -187,7 +159,7 @@ class Dispatcher:
                 raise TunerError(
                     f"the default cannot run {route.problem}: {limit or error}"
                 ) from error
-            return _default_ran(reason)
+            return _ran(reason, "the default")
         trouble = "the default was found wrong for these weights"
         if not (plan := route.runner.library.unsplit(call.alignment)):
             raise TunerError(
@@ -215,6 +187,10 @@ class Dispatcher:
             for kernel in broken.keys() & kernels_of(row.steps):
                 self._troubles[id(row.source)] = broken[kernel]
         return [row for row in rows if row.plan or id(row.source) not in self._troubles]
+
+    def _lack_in(self, bands: list[TunedRow]) -> str:
+        troubles = (self._troubles[id(x.source)] for x in bands if id(x.source) in self._troubles)
+        return next((f"a count that is not tuned is slower: {x}" for x in troubles), "")
 
     def _load_defaults(self) -> str:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
@@ -259,7 +235,9 @@ class Dispatcher:
                 break
         else:
             problem, swapped = readings[0]
-            route = Route(problem, swapped, self._runner(problem), (), self._miss(problem))
+            miss = self._miss(problem)
+            spares = self._spare_ways(problem, partial(_ran, miss))
+            route = Route(problem, swapped, self._runner(problem), (), miss, spares=(*spares,))
         suspects = (x.endangers(route.problem, self._backend.target) for x in self._tables.suspects)
         return replace(route, is_suspect=any(suspects))
 
@@ -281,7 +259,8 @@ class Dispatcher:
         return Runner(self._backend, problem, workspace_bytes, self._kernels, default_of)
 
     def _tuned_route(self, row: TunedRow, problem: Problem, swapped: bool, x_is_a: bool) -> Route:
-        ways, trouble = [], ""
+        ways: list[Way] = []
+        trouble = ""
         plans = [plan for plan in (row.steps, row.plan) if plan]
         for plan in plans[:1] if self._mode == "insist" else plans:
             runner = self._runner(problem, self._workspace_for(problem, row, plan))
@@ -289,8 +268,12 @@ class Dispatcher:
                 if x_is_a and isinstance(plan, Steps) and any(x.overlap for x in plan.launches):
                     raise PlanError("under overlap, its kernel would take x for the weights")
                 runner.prepare(plan)
+                if not row.plan:
+                    runner.require_suggestions(plan)
             except PlanError as error:
                 trouble = str(error)
+                if plan is row.steps and self._mode != "insist":
+                    ways += self._spare_ways(problem, partial(_instead, row.source, trouble))
                 continue
             told = _second_best(row.source, problem, trouble) if trouble else _best(row)
             ways.append(
@@ -299,6 +282,20 @@ class Dispatcher:
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
         return Route(problem, swapped, self._runner(problem), tuple(ways), trouble, headroom)
+
+    def _spare_ways(self, p: Problem, told: Callable[[str], Explanation]) -> Iterator[Way]:
+        """Yields the first neighbour that can run the problem, and then its band."""
+        kinds = {"a neighbouring count's plan": self._neighbours, "the default": self._bands}
+        for what, index in kinds.items() if p.is_beyond_library else ():
+            for row in index.covering(p):
+                if (plan := row.steps) and id(row.source) not in self._troubles:
+                    runner = self._runner(p, row.workspace_bytes)
+                    with suppress(PlanError):
+                        runner.prepare(plan)
+                        runner.require_suggestions(plan)
+                        sizes = runner.alignment(plan), runner.workspace_used(plan)
+                        yield Way(plan, runner, *sizes, told(what))
+                        break
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":
@@ -319,8 +316,8 @@ def _best(row: TunedRow) -> Explanation:
 
 
 @lru_cache(64)
-def _default_ran(reason: str) -> Explanation:
-    return Explanation(None, f"{reason}; the default ran")
+def _ran(reason: str, what: str) -> Explanation:
+    return Explanation(None, f"{reason}; {what} ran")
 
 
 @lru_cache(64)
@@ -331,6 +328,10 @@ def _interned(plan: Plan) -> Plan:
 
 def _second_best(row: Any, problem: Problem, trouble: str) -> Explanation:
     what = "the default" if problem.is_beyond_library else "the best library plan"
+    return _instead(row, trouble, what)
+
+
+def _instead(row: Any, trouble: str, what: str) -> Explanation:
     return Explanation(row, f"{row.layer}: {what} ran, since {trouble}")
 
 

@@ -17,11 +17,11 @@ from tuner.core.model import Experts, Linear
 from tuner.runtime import arrays, streams
 from tuner.runtime.arrays import ALIGNMENT, Place
 from tuner.runtime.device_table import DeviceTable
-from tuner.runtime.dispatch import Route
 from tuner.runtime.dynamo import is_at_work, is_traced, opaque_to_dynamo
-from tuner.runtime.experts import ExpertsSignature
 from tuner.runtime.layouts import Reading
-from tuner.runtime.linear import LinearSignature
+from tuner.runtime.routes import Route
+from tuner.runtime.signatures.experts import ExpertsSignature
+from tuner.runtime.signatures.linear import LinearSignature
 
 # A compiled graph can hold only plain values, so it names its layers.
 by_handle: weakref.WeakValueDictionary[str, "Layer"] = weakref.WeakValueDictionary()

@@ -6,17 +6,31 @@ from dataclasses import replace
 from tuner.core.problem import Problem
 from tuner.core.results.lookup import choose_row
 from tuner.core.target import Target
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
 from tuner.runtime.layouts import without_idle_strides
 from tuner.runtime.tables import Tables, TunedRow
 
 
-def rows_for(tables: Tables, here: Target) -> list[TunedRow]:
-    """Returns a target's rows. With another library, those of our kernels alone still hold."""
-    if here in tables.rows:
-        return tables.rows[here]
-    cards = (x for x in tables.rows if replace(x, version=here.version) == here)
-    rows = (row for target in cards for row in tables.rows[target])
-    return [replace(x, plan=None) for x in rows if x.steps and not x.steps.library_calls]
+def rows_for(rows: dict[Target, list[TunedRow]], here: Target) -> list[TunedRow]:
+    """Returns a target's rows. With another library, those of our kernels still hold.
+
+    So do those with FP8 products, whose plans that library then chooses.
+    """
+    if here in rows:
+        return rows[here]
+    cards = (x for x in rows if replace(x, version=here.version) == here)
+    return [
+        replace(x, plan=None, steps=x.steps.unpinned())
+        for target in cards
+        for x in rows[target]
+        if x.steps and all(call.problem.is_quantised for call in x.steps.library_calls)
+    ]
+
+
+def bands_for(tables: Tables, architecture: int) -> list[TunedRow]:
+    if architecture < FIRST_ARCHITECTURE:
+        return []
+    return tables.hopper_bands if architecture == HOPPER else tables.bands
 
 
 class RowIndex:
@@ -37,6 +51,11 @@ class RowIndex:
             count, first, last = getattr(p, row.axis), row.first_tokens, row.last_tokens
             if first == last or first <= count <= last:
                 yield row, row.problem_at(count)
+
+    def covering(self, p: Problem) -> Iterator[TunedRow]:
+        """Yields those that have the problem, in the table's order."""
+        wanted = without_idle_strides(p)
+        return (row for row, x in self.sized_like(p) if without_idle_strides(x) == wanted)
 
     def find(self, p: Problem, layer: str | None) -> tuple[TunedRow, Problem] | None:
         """Returns the row and its problem, which supplies any stride that arrays do not tell."""

@@ -31,7 +31,7 @@ from tuner.formats import format_named
 from tuner.kernels.workspace import Fitted
 from tuner.runtime.sources import Sources
 
-_FORMAT = 3
+_FORMAT = 4
 _PLANS: dict[str, type[LibraryPlan]] = {"lt": Lt, "classic": Classic, "solution": Solution}
 # The fields that a table spells as plain words.
 _WORDS: dict[str, Callable[[str], object]] = {
@@ -70,6 +70,9 @@ class Tables:
     named: dict[str, Linear | Experts] = field(default_factory=dict)
     layers: list[Linear | Experts] = field(default_factory=list)
     rows: dict[Target, list[TunedRow]] = field(default_factory=dict)
+    neighbours: dict[Target, list[TunedRow]] = field(default_factory=dict)
+    hopper_bands: list[TunedRow] = field(default_factory=list)
+    bands: list[TunedRow] = field(default_factory=list)  # for any other card
     sources: dict[Target, Any] = field(default_factory=dict)  # the first generated table of each
     suspects: list[Suspect] = field(default_factory=list)
     # The workspace of each of a layer's defaults, by the most tokens that it is for.
@@ -108,6 +111,10 @@ def load(*modules: ModuleType) -> Tables:
         for table in module.tables:
             tables.sources.setdefault(target := _value(Target, table.target), table)
             tables.rows.setdefault(target, []).extend(_row(x, kernels) for x in table.rows)
+            neighbours = (_row(x, kernels) for x in table.neighbours)
+            tables.neighbours.setdefault(target, []).extend(neighbours)
+        tables.hopper_bands += (_row(x, kernels) for x in module.hopper_bands)
+        tables.bands += (_row(x, kernels) for x in module.bands)
     return tables
 
 

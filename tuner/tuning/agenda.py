@@ -12,6 +12,7 @@ from tuner.core.tokens import Counts, TokenRange, as_range
 from tuner.results.target_folder import Knowledge
 from tuner.tuning.families import families_for
 from tuner.tuning.job import Job
+from tuner.tuning.reach import lacks_reach
 
 # Each part takes about as long as the next. Kernels for few tokens all fall in the first.
 _PART_ENDS = 64, *(2**i for i in range(8, 31))
@@ -32,6 +33,9 @@ class TuneOptions:
         if None in turns or (UNFINISHED in turns and self.budget is None):
             return True
         return bool(self.effort and self.effort.exceeds(stored.effort))
+
+    def extends(self, stored: Result) -> bool:
+        return self.budget is None and not self.library_only and lacks_reach(stored)
 
 
 class Agenda:
@@ -62,6 +66,9 @@ class Agenda:
             if self._wants(stored, key[1]):
                 self.touched.add(key)
                 singles.setdefault(own, self._job(key, calls, stored))
+            elif stored and stored == self._results.get(own) and self._options.extends(stored):
+                self.touched.add(key)
+                singles.setdefault(own, replace(self._job(key, calls, stored), searches=False))
         return [*jobs, *singles.values()]
 
     def _wants(self, stored: Result | RangeResult | None, conditions: Conditions) -> bool:

@@ -14,6 +14,7 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import Subject, TokenRange
+from tuner.kernels.cards import HOPPER
 from tuner.kernels.family import Family, KernelRequest
 from tuner.tuning.library_calls import fill_in
 from tuner.tuning.measure.referee import Referee
@@ -48,6 +49,12 @@ def families_for(subject: Subject, architecture: int) -> list[Family[Any]]:
     for_experts = any(p.experts for p in problems)
     kin = (x for x in kernels.families() if x.for_experts == for_experts)
     return [x for x in kin if any(x.applies(p, architecture) for p in problems)]
+
+
+def families_lacking(subjects: Sequence[Subject], architecture: int) -> list[Family[Any]]:
+    """Returns those that Hopper would try on one of these, and that this card can try on none."""
+    own, all_ = ([f for x in subjects for f in families_for(x, y)] for y in (architecture, HOPPER))
+    return [x for x in dict.fromkeys(all_) if x not in own]
 
 
 def ranked_kernels(family: Family[Any], request: KernelRequest) -> list[Kernel]:

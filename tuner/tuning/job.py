@@ -6,17 +6,20 @@ from functools import partial
 from typing import NamedTuple
 
 from tuner.backends.interface import Backend
-from tuner.backends.runner import default_kernels
 from tuner.core.dtypes import DType
 from tuner.core.errors import DeviceError, TunerError
 from tuner.core.plans.launch import Kernel
+from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.results.faults import Fault, Faults
 from tuner.core.results.result import Effort, Key, RangeResult, Result
 from tuner.core.tokens import TokenRange
+from tuner.kernels.bands import band_plan
+from tuner.kernels.defaults import default_plan
 from tuner.tuning.families import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
 from tuner.tuning.ranges import sweep_range
+from tuner.tuning.reach import lacks_reach, with_reach
 from tuner.tuning.requests import request_for
 from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.sweep import sweep
@@ -32,13 +35,18 @@ class Job:
     faults: tuple[Fault, ...] = ()  # of plans that must not win
     similar: tuple[Result, ...] = ()  # a single problem's search starts from their winners
     library_only: bool = False
+    searches: bool = True  # or else it only tries the stored winner on fewer tokens
     made_for: Key | None = None  # as the config has it, with its whole range and workspace
     then: "Job | None" = None  # what its worker will be given next
 
     def run(self, backend: Backend) -> "Answer":
         is_shared, faults = backend.device.is_shared(), Faults(self.faults)
         try:
-            result = self._sweep(backend, faults)
+            result = self._sweep(backend, faults) if self.searches else self.stored
+            assert result
+            # On a budget, the next run that has none does this.
+            if isinstance(result, Result) and lacks_reach(result) and not self.budget:
+                result = with_reach(result, backend, faults)
         except DeviceError:
             raise
         except TunerError as error:
@@ -79,7 +87,8 @@ class Job:
         families = [] if self.library_only else families_for(subject, architecture)
         try:
             for _, problem, effort, scope in sweeps_of(subject, self.effort):
-                yield from default_kernels(problem, conditions.workspace_bytes)
+                band = band_plan(problem, size := conditions.workspace_bytes, architecture)
+                yield from kernels_of(band or default_plan(problem, size))
                 for family in (x for x in families if x.applies(problem, architecture)):
                     request = request_for(problem, backend, conditions, effort, scope.ragged)
                     yield from ranked_kernels(family, request)

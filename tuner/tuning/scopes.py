@@ -19,7 +19,9 @@ class Scope:
     without: tuple[str, ...] = ()  # families
 
 
-WHOLE = Scope()
+def scope_of(problem: Problem) -> Scope:
+    """Where the library is no stand-in, one count's winner is made to serve those below it too."""
+    return Scope(ragged=problem.is_beyond_library and problem.n > 1)
 
 
 class SweepAt(NamedTuple):
@@ -31,7 +33,7 @@ class SweepAt(NamedTuple):
 
 def sweeps_of(subject: Subject, effort: Effort) -> list[SweepAt]:
     if not isinstance(subject, TokenRange):
-        return [SweepAt(subject.n, subject, effort, WHOLE)]
+        return [SweepAt(subject.n, subject, effort, scope_of(subject))]
     return [_anchor(subject, count, effort) for count in anchors(subject.counts, effort)]
 
 

@@ -18,7 +18,7 @@ from tuner.tuning.measure.ceiling import rates
 from tuner.tuning.measure.referee import Referee
 from tuner.tuning.race import RACES, RUNNERS_UP, RaceSize, best_classic_id, race
 from tuner.tuning.requests import request_for
-from tuner.tuning.scopes import WHOLE, Scope
+from tuner.tuning.scopes import Scope, scope_of
 from tuner.tuning.search.explore import HEURISTICS, Explorer
 from tuner.tuning.search.rounds import MAX_NOISE, noise, standings
 
@@ -38,13 +38,14 @@ def sweep(
     faults: Faults | None = None,
     similar: Collection[Result] = (),
     library_only: bool = False,
-    scope: Scope = WHOLE,
+    scope: Scope | None = None,
 ) -> Result:
     """`budget` is in seconds. `stored` winners stay unless they are wrong or are beaten.
 
     The search starts from the winners of `similar`, the same product at other token counts.
     No plan that `faults` bars can win, and those that are found wrong are added to it.
     """
+    scope = scope or scope_of(problem)
     request = request_for(problem, backend, conditions, effort, scope.ragged)
     card, architecture, default_id = request.card, request.architecture, backend.blas.default_id
     start, seconds = time.monotonic(), budget or math.inf
@@ -106,7 +107,7 @@ def sweep(
             warnings.append(Notice(f"the times are too noisy to trust: {reason}", Trouble.NOISE))
 
         others = [plan for plan in standings(fresh) if plan not in (winner, library, DEFAULT)]
-        timing = bench.timing(winner, fresh[winner])
+        timing = bench.timing(bench.stored_as(winner), fresh[winner])
         return Result(
             problem=problem,
             conditions=conditions,
@@ -115,7 +116,7 @@ def sweep(
             plans_tried=len(explorer.times) + sum(len(each.times) for each in searches),
             families=families,
             winner=timing,
-            library=None if winner == library else bench.timing(library, fresh[library]),
+            library=None if timing.plan == library else bench.timing(library, fresh[library]),
             default=bench.timing(DEFAULT, fresh[DEFAULT]),
             default_is_wrong=DEFAULT in referee.why_out,
             rates=rates(problem, conditions, card, timing.microseconds),

@@ -139,7 +139,8 @@ def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
 
 def _note(faults: Faults, bench: Bench, plan: Plan, reason: str) -> None:
     if isinstance(reason, Wrong):
-        faults.add(Fault(bench.problem, plan, bench.runner.describe(plan), str(reason)))
+        words = bench.runner.describe(plan)
+        faults.add(Fault(bench.problem, bench.stored_as(plan), words, str(reason)))
 
 
 def _verdict(

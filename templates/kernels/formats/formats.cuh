@@ -55,7 +55,8 @@ constexpr bool scales_by_block = P::Weights::scale_depth > 0 || P::Tokens::scale
 
 // Numbers of a byte, with a scale for so many rows and values of k. Scales lie row by row, or with
 // a `pitch` block by block, that far apart. The Format has `widen<To>(word, upper)`, which gives
-// the lower or the upper two numbers of a word.
+// the lower or the upper two numbers of a word. As x's, it has `mma` too, which takes 32 values of
+// k.
 template <class Format, int rows, int depth, int pitch = 0>
 struct Bytes {
   using Stored = u8;

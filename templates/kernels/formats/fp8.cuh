@@ -7,6 +7,10 @@
 
 template <int rows, int depth, int pitch = 0>
 struct Fp8 : Bytes<Fp8<rows, depth, pitch>, rows, depth, pitch> {
+  static __device__ void mma(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+    fp8_mma(c, a, b0, b1);
+  }
+
   // It needs no FP8 hardware: each number is moved to the
   // foot of the wider exponent, and a product makes up for the bias, subnormals included.
   //

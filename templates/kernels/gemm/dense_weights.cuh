@@ -6,14 +6,15 @@
 //   copy       starts a thread's share of a stage's copies
 //   locate     for weights that are multiplied as they are, where in a stage the 64 rows of a group
 //              have a slice of 32 bytes of k. If they are `transposed`, a line holds one k.
-//   decode     for any others, gives a lane its numbers in 16 bits, laid out as for mma.sync
+//   load       for the same, gives a lane its part of a slice of 16 rows, laid out as for mma.sync
+//   decode     for any others, gives a lane its numbers in 16 bits, laid out likewise
 //   start      for grouped weights, has a multiplying lane fetch its first scales
 //   prefetch   for grouped weights, has a copier send a job's scales on their way to L2
 
 #pragma once
 
 #include "../formats/formats.cuh"
-#include "../ptx/hopper.cuh"
+#include "../ptx/copies.cuh"
 
 [[maybe_unused]] constexpr int copiers = 64;  // threads for the weights, and as many for x
 
@@ -90,6 +91,11 @@ struct RowsInLines : Rows {
   static __device__ int locate(int group, int slice) {
     return (slice / 4 * lines + group * 64) * 128 + slice % 4 * 32;
   }
+
+  static __device__ void load(u32 (&a)[4], Stage& w, int strip, int slice) {
+    const u32 lane = threadIdx.x % 32;
+    load_words(a, w[slice / 4].at(0, 16 * strip + lane % 16, slice % 4 * 2 + lane / 16));
+  }
 };
 
 template <class P>
@@ -125,5 +131,10 @@ struct InOut {
 
   static __device__ int locate(int group, int slice) {
     return (group * P::depth + slice * 16) * 128;
+  }
+
+  static __device__ void load(u32 (&a)[4], Stage& w, int strip, int slice) {
+    const u32 lane = threadIdx.x % 32, line = lane / 16 * 8 + lane % 8;
+    load_transposed(a, w[strip / 4].at(16 * slice, line, strip % 4 * 2 + lane / 8 % 2));
   }
 };

@@ -3,12 +3,14 @@
 #include "../ptx/primitives.cuh"
 #include "epilogues.cuh"
 
-// Applies what is left of an epilogue to a product that the library has left in the workspace.
+// Applies what is left of an epilogue to a product that has been left in the workspace.
 //
 //   from   [ gate 0 ... gate h-1 | up 0 ... up h-1 ]   for each token; with no gate, h numbers
 //   y      [    y 0 ...    y h-1 ]                     a thread takes `each` neighbours at a time
 //
-// These may be only some of a layer's outputs, so the bias of the up rows starts at `up`.
+// These may be only some of a layer's outputs, so the bias of the up rows starts at `up`. A product
+// may be in several `parts` of k, each `part_size` numbers after the last, which are added in
+// order.
 template <class P>
 struct Finish {
   using From = typename P::From;
@@ -33,18 +35,23 @@ struct Finish {
     for (i64 i = first; i < runs; i += P::blocks * P::threads) {
       const i64 token = i / (P::outputs / each), output = i % (P::outputs / each) * each,
                 at = token * ldy + output;
-      Run<typename From::Stored> products[halves];
+      Run<typename From::Stored> products[halves][P::parts];
 #pragma unroll
-      for (int half = 0; half < halves; ++half) {
-        const auto* start = from + (token * halves + half) * P::outputs + output;
-        products[half] = *reinterpret_cast<const Run<typename From::Stored>*>(start);
+      for (int j = 0; j < halves * P::parts; ++j) {
+        const int half = j / P::parts, part = j % P::parts;
+        const i64 start = part * P::part_size + (token * halves + half) * P::outputs + output;
+        products[half][part] = *reinterpret_cast<const Run<typename From::Stored>*>(from + start);
       }
       Run<Stored> run;
       if (P::accumulate && aligned) run = *reinterpret_cast<const Run<Stored>*>(addend + at);
 #pragma unroll
       for (int e = 0; e < each; ++e) {
         const auto sum = [&](int half) {
-          float value = From::widen(products[half].value[e]);
+          float value = From::widen(products[half][0].value[e]);
+#pragma unroll
+          for (int part = 1; part < P::parts; ++part) {
+            value += From::widen(products[half][part].value[e]);
+          }
           if (P::bias) value += Out::widen(bias[half * P::up + output + e]);
           if (P::accumulate) value += beta * Out::widen(aligned ? run.value[e] : addend[at + e]);
           return value;

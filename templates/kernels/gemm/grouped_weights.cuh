@@ -72,8 +72,8 @@ struct GroupedOutIn : DealtRows<P> {
   bool is_quick;
 
   // A lane with no row of its own must take part, so it repeats another's.
-  __device__ void start(Groups all, int first_output, int outputs, int k, int warp) {
-    line = 16 * warp < Rows::lines ? 16 * warp : 0, first_k = k;
+  __device__ void start(Groups all, int first_output, int outputs, int k, int strip) {
+    line = 16 * strip < Rows::lines ? 16 * strip : 0, first_k = k;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const u32 row = line + threadIdx.x % 32 / 4 + 8 * i;
@@ -116,20 +116,29 @@ struct GroupedOutIn : DealtRows<P> {
     return now;
   }
 
-  // A pack is two slices of 16 values of k. Those of a stage, which starts at k, are taken in
-  // order, from pack `first` on.
+  // Two packs' words are loaded while the two before them are decoded.
+  __device__ void load(Stage& w, int pack) {
+    const int lane = threadIdx.x % 32;
+    load_words(words[pack / 2 % 2], w.at(0, line + lane % 16, pack + lane / 16));
+  }
+
+  // After this, `is_quick` holds for the whole of the stage that starts at k.
+  __device__ void open(Stage& w, u32 k) { load(w, 0), advance(k); }
+
+  // A stage's packs are taken up in order, so many at a time.
+  template <int packs>
+  __device__ void take_up(Group (&own)[packs], Stage& w, u32 k, int first) {
+    if (const int end = first + packs; end % 2 == 0 && end < across) load(w, end);
+#pragma unroll
+    for (int i = 0; i < packs; ++i) own[i] = group_of(k, first + i);
+  }
+
+  // Does all of that, from pack `first` on. A pack is two slices of 16 values of k.
   template <int slices>
   __device__ void decode(u32 (&a)[slices][4], Stage& w, u32 k, int first) {
-    // Two packs' words are loaded while the two before them are decoded.
-    const auto load = [&](int pack) {
-      const int lane = threadIdx.x % 32;
-      load_words(words[pack / 2 % 2], w.at(0, line + lane % 16, pack + lane / 16));
-    };
-    if (first == 0) load(0), advance(k);
-    if (const int end = first + slices / 2; end % 2 == 0 && end < across) load(end);
+    if (first == 0) open(w, k);
     Group own[slices / 2];
-#pragma unroll
-    for (int i = 0; i < slices / 2; ++i) own[i] = group_of(k, first + i);
+    take_up(own, w, k, first);
     if constexpr (has_quick) {
       if (is_quick) return decode_words<true>(a, own, first);
     }

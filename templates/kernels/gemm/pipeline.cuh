@@ -3,30 +3,38 @@
 #include "epilogues.cuh"
 #include "ring.cuh"
 
-// y[n, m] = x[n, k] * transpose(W) for up to a few hundred tokens.
+// y[n, m] = x[n, k] * transpose(W), from about ten tokens up.
 //
-// W and x come through the ring of ring.cuh. Four warps multiply each 64 rows of a job, and keep
-// the sums in registers. In each unit of 16 rows by 8 tokens, lane 4g + t has:
+// W and x come through the ring of ring.cuh. A warp multiplies strips of 16 of a job's rows, and
+// keeps the sums in registers. In each unit of a strip by 8 tokens, lane 4g + t has:
 //
 //              token 2t   token 2t + 1
 //   row g        sum 0       sum 1        The decoder says which rows of W those two are:
 //   row g + 8    sum 2       sum 3        neighbours in y, or a gate and its up row.
 //
 // Where a cluster splits k, the units are dealt out among its blocks. Each is sent every block's
-// sums for its units, and adds them in the blocks' order, so equal inputs give equal bits.
+// sums for its units, and adds them in the blocks' order, so equal inputs give equal bits. Blocks
+// that are no cluster each write a y of their own, one after another, for finish.cuh to add up.
 //
 // P has the problem's sizes, formats and epilogue. If it is `ragged`, n is only the most tokens of
 // a call. The rest are choices:
 //   rows       of W in a job. Any multiple of 8 will do, so that the SMs can be filled evenly.
 //   width      tokens in a job. Jobs that share rows are neighbours, and share them through L2.
-//   blocks_k   blocks of a cluster that split k
+//   tiles      strips that a warp has
+//   blocks_k   blocks that split k
 //   teams      of warps that split k within a block. With few rows, they hide each other's waits.
 //   depth      values of k in a stage
 //   stages     in the ring
 //   residents  the blocks that an SM must have registers for
 //   narrowing  a job with few tokens runs products that are narrower by this, or by twice this
 //
-// The Decoder knows how the weights lie, and the Multiplier which instructions multiply them.
+// The Decoder knows how the weights lie, and the Multiplier which instructions multiply them:
+//   sums        a lane's four for each unit of the first `width` tokens, strip after strip
+//   multiply    adds a stage's products to them, and calls `free` once a stage has been read.
+//               After `depth` values of k, the stage has only zeros.
+//   frees_late  whether that is the stage before, since products are still running on this one
+//   finish      ends all products, after which the sums may be read
+//   by_warps    whether each warp multiplies alone, with nothing that needs Hopper
 template <class P, template <class> class Decoder, template <class, class, int> class Multiplier>
 struct Pipeline {
   using Weights = Decoder<P>;
@@ -36,15 +44,18 @@ struct Pipeline {
   using X = typename P::Tokens::Stored;
 
   static constexpr bool gated = Activation::gated;
-  static constexpr int team_warps = (P::rows + 63) / 64 * 4, used_warps = (P::rows + 15) / 16;
+  static constexpr bool by_warps = Multiplier<P, Weights, P::width>::by_warps;
+  static constexpr int strips = (P::rows + 15) / 16, used_warps = strips / P::tiles;
+  static constexpr int team_warps = by_warps ? used_warps : (strips + 3) / 4 * 4;
   static constexpr int multipliers = 32 * team_warps * P::teams;
-  static constexpr int units = P::width / 8, share = (units + P::blocks_k - 1) / P::blocks_k;
+  static constexpr int cluster = by_warps ? 1 : P::blocks_k;
+  static constexpr int units = P::width / 8, share = (units + cluster - 1) / cluster;
 
   struct Mail {
     Inbox inbox;
-    Quad received[P::blocks_k][P::blocks_k > 1 ? share * used_warps * 32 : 1];
+    Quad received[cluster][cluster > 1 ? share * used_warps * 32 : 1];
   };
-  using Stages = Ring<P, Weights, multipliers, Mail>;
+  using Stages = Ring<P, Weights, multipliers, Mail, by_warps>;
   using Turn = typename Stages::Turn;
 
   // Decoded weights need registers, which the copiers can spare.
@@ -52,42 +63,44 @@ struct Pipeline {
   static constexpr int copier_registers = registers > 128 ? 72 : registers > 96 ? 56 : 32;
   static constexpr int multiplier_registers =
       registers + (registers - copier_registers) * 2 * copiers / multipliers / 8 * 8;
-  static constexpr bool short_of_registers = P::Weights::grouped && P::width / 2 + 56 > registers;
+  static constexpr bool short_of_registers =
+      !by_warps && P::Weights::grouped && P::width / 2 + 56 > registers;
 
-  static_assert(P::rows % 8 == 0 && multipliers <= 512, "a block has up to four warpgroups");
+  static_assert(P::rows % 8 == 0 && strips % P::tiles == 0, "each warp has as many strips");
+  static_assert(multipliers >= 64 && multipliers <= 512, "two to sixteen warps multiply");
   static_assert(P::width % 8 == 0 && P::width <= 256, "a product takes tokens in eights");
   static_assert(P::narrowing % 8 == 0 && 2 * P::narrowing < P::width, "and at least eight");
-  static_assert(P::blocks_k <= 8, "a larger cluster is not portable");
+  static_assert(cluster <= 8, "a larger cluster is not portable");
   static_assert(Stages::parts == 1 || !(Stages::stays || P::narrowing),
                 "sums are handed on only for one whole job");
   static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
   static_assert(sizeof(Stages) <= P::shared_bytes, "the launch must ask for all of it");
-  static_assert(sizeof(Stages::stages) - sizeof(Stages::Stage::x) + Weights::overrun <=
-                    P::shared_bytes,
+  static_assert(by_warps || sizeof(Stages::stages) - sizeof(Stages::Stage::x) + Weights::overrun <=
+                                P::shared_bytes,
                 "the last stage's products must stay inside shared memory");
 
   // The i-th of the units that a block finishes for a warp. It may lie past the last.
   static __device__ int unit_of(int rank, int warp, int i) {
-    return i * P::blocks_k + (rank + used_warps * P::blocks_k - warp) % P::blocks_k;
+    return i * cluster + (rank + used_warps * cluster - warp) % cluster;
   }
 
   static __device__ int team_of(int warp) { return P::teams > 1 ? warp / team_warps : 0; }
 
   template <int depth, class Products>
   static __device__ void take_stage(Stages& ring, Turn& turn, Turn& before, Products& products,
-                                    Weights& decoder, int first_k, int step, int warp) {
+                                    Weights* decoders, int first_k, int step, int warp) {
     auto& stage = ring.await(turn);
     const auto free = [&] {
       if (!Products::frees_late || step > 0) ring.free(Products::frees_late ? before : turn);
     };
-    products.template multiply<depth>(decoder, stage.w, stage.x, ring.scales_of(turn),
+    products.template multiply<depth>(decoders, stage.w, stage.x, ring.scales_of(turn),
                                       first_k + step * P::depth, warp, free);
     before = turn, turn.advance(P::teams);
   }
 
   template <class Products>
   static __device__ void drain(Stages& ring, Turn& turn, const Job<P>& job, Products& products,
-                               Weights& decoder, int warp) {
+                               Weights* decoders, int warp) {
     const int first_k = Stages::first_k(job.rank, team_of(warp_index()));
     // Where k ends well inside the last stage, the zeros after it are not decoded.
     constexpr int last_depth = P::k - (Stages::steps - 1) * P::depth;
@@ -96,44 +109,46 @@ struct Pipeline {
     Turn before;
 #pragma unroll 1
     for (int step = 0; step < Stages::steps - ends_early; ++step) {
-      take_stage<P::depth>(ring, turn, before, products, decoder, first_k, step, warp);
+      take_stage<P::depth>(ring, turn, before, products, decoders, first_k, step, warp);
     }
     if constexpr (ends_early) {
-      take_stage<last_depth>(ring, turn, before, products, decoder, 0, Stages::steps - 1, warp);
+      take_stage<last_depth>(ring, turn, before, products, decoders, 0, Stages::steps - 1, warp);
     }
     products.finish(ring.scales[0], warp);
     if (Products::frees_late && Stages::stays) ring.free(before);
   }
 
   // The first team takes in the others' sums, in their order. They go where the stages were.
-  static __device__ void join_teams(Stages& ring, float (&sums)[4 * units], int team) {
-    using Handed = Quad[P::teams - 1][units][32 * team_warps];
+  template <int count>
+  static __device__ void join_teams(Stages& ring, float (&sums)[count], int team) {
+    constexpr int quads = count / 4;
+    using Handed = Quad[P::teams - 1][quads][32 * team_warps];
     static_assert(sizeof(Handed) <= sizeof(ring.stages), "the ring has room for them");
     Handed& handed = *reinterpret_cast<Handed*>(ring.stages);
     const int thread = threadIdx.x % (32 * team_warps);
     meet_first<multipliers>();
 #pragma unroll
-    for (int i = 0; i < units; ++i) {
+    for (int i = 0; i < quads; ++i) {
       const float* four = sums + 4 * i;
       if (team > 0) handed[team - 1][i][thread] = {four[0], four[1], four[2], four[3]};
     }
     meet_first<multipliers>();
     if (team > 0) return;
 #pragma unroll
-    for (int i = 0; i < (P::teams - 1) * units; ++i) {
-      const Quad other = handed[i / units][i % units][thread];
+    for (int i = 0; i < (P::teams - 1) * quads; ++i) {
+      const Quad other = handed[i / quads][i % quads][thread];
 #pragma unroll
-      for (int sum = 0; sum < 4; ++sum) sums[i % units * 4 + sum] += other.value[sum];
+      for (int sum = 0; sum < 4; ++sum) sums[i % quads * 4 + sum] += other.value[sum];
     }
   }
 
   // Deals a warp's units out over the cluster, and waits for this block's.
-  static __device__ void exchange(Mail& mail, int rank, const float (&sums)[4 * units], int warp) {
+  static __device__ void exchange(Mail& mail, int rank, const float* sums, int warp) {
 #pragma unroll
     for (int unit = 0; unit < units; ++unit) {
       const float* four = sums + 4 * unit;
-      Quad* slot = &mail.received[rank][unit / P::blocks_k * used_warps * 32 + threadIdx.x];
-      mail.inbox.send((unit + warp) % P::blocks_k, slot, {four[0], four[1], four[2], four[3]});
+      Quad* slot = &mail.received[rank][unit / cluster * used_warps * 32 + threadIdx.x];
+      mail.inbox.send((unit + warp) % cluster, slot, {four[0], four[1], four[2], four[3]});
     }
     mail.inbox.await_bytes();
   }
@@ -144,28 +159,29 @@ struct Pipeline {
     for (int warp = 0; warp < used_warps; ++warp) {
       count += share - (unit_of(rank, warp, share - 1) >= units);
     }
-    return count * P::blocks_k * 32 * sizeof(Quad);
+    return count * cluster * 32 * sizeof(Quad);
   }
 
-  // A thread's four outputs in each unit, or its two where the rows are a gate and its up row.
+  // A thread's four outputs in each unit of a strip, or two where a gate's rows pair up.
   struct Outputs {
     static constexpr bool in_pairs =
         Weights::neighbours && sizeof(Stored) == 2 && P::m % 2 == 0 && P::ldc % 2 == 0;
 
-    const Job<P>& job;
-    int warp, output[2];
+    Job<P> job;
+    int strip, output[2];
     float shifts[P::accumulate ? share : 1][4] = {};  // what is added to each product
 
-    __device__ Outputs(const Job<P>& own_job, int own_warp) : job(own_job), warp(own_warp) {
-      const int row = 16 * warp + threadIdx.x % 32 / 4;
+    __device__ void start(const Job<P>& own_job, int own_strip) {
+      job = own_job, strip = own_strip;
+      const int row = 16 * strip + threadIdx.x % 32 / 4;
       output[0] = Weights::output_of(row), output[1] = output[0] + Weights::output_of(8);
     }
 
     __device__ bool has_unit(int i) const {
-      return units % P::blocks_k == 0 || unit_of(job.rank, warp, i) < units;
+      return units % cluster == 0 || unit_of(job.rank, strip, i) < units;
     }
     __device__ int token(int i, int sum) const {
-      return unit_of(job.rank, warp, i) * 8 + threadIdx.x % 4 * 2 + sum % 2;
+      return unit_of(job.rank, strip, i) * 8 + threadIdx.x % 4 * 2 + sum % 2;
     }
     __device__ bool has_row(int sum) const {
       return rows_are_whole<P> || output[sum / 2] < job.outputs;
@@ -213,17 +229,18 @@ struct Pipeline {
   };
 
   template <int count>
-  static __device__ void store(Mail& mail, const Outputs& mine, const float (&sums)[count],
-                               Stored* y, float alpha) {
-    if constexpr (P::blocks_k > 1) exchange(mail, mine.job.rank, sums, mine.warp);
+  static __device__ void store(Mail& mail, const Outputs& mine, const float* sums, Stored* y,
+                               float alpha) {
+    if constexpr (cluster > 1) exchange(mail, mine.job.rank, sums, mine.strip);
+    if constexpr (cluster < P::blocks_k) y += mine.job.rank * P::n * P::ldc;
 #pragma unroll
-    for (int i = 0; i < (P::blocks_k > 1 ? share : count / 4); ++i) {
+    for (int i = 0; i < (cluster > 1 ? share : count / 4); ++i) {
       Quad total{sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-      if constexpr (P::blocks_k > 1) {
+      if constexpr (cluster > 1) {
         if (!mine.has_unit(i)) break;
         total = {};
 #pragma unroll
-        for (int rank = 0; rank < P::blocks_k; ++rank) {
+        for (int rank = 0; rank < cluster; ++rank) {
           const Quad other = mail.received[rank][i * used_warps * 32 + threadIdx.x];
 #pragma unroll
           for (int sum = 0; sum < 4; ++sum) total.value[sum] += other.value[sum];
@@ -236,18 +253,23 @@ struct Pipeline {
   // Each width has sums and stores of its own. Were they shared, ptxas would run one product at a
   // time.
   template <int width = P::width>
-  static __device__ void finish_job(Stages& ring, Turn& turn, const Outputs& mine, Weights& decoder,
-                                    Stored* y, float alpha) {
+  static __device__ void finish_job(Stages& ring, Turn& turn, const Job<P>& job, int warp,
+                                    const Outputs* mine, Weights* decoders, Stored* y,
+                                    float alpha) {
     if constexpr (width > P::width - 2 * P::narrowing) {
-      if (mine.job.tokens <= width - P::narrowing) {
-        return finish_job<width - P::narrowing>(ring, turn, mine, decoder, y, alpha);
+      if (job.tokens <= width - P::narrowing) {
+        return finish_job<width - P::narrowing>(ring, turn, job, warp, mine, decoders, y, alpha);
       }
     }
     Multiplier<P, Weights, width> products;
-    drain(ring, turn, mine.job, products, decoder, mine.warp);
+    drain(ring, turn, job, products, decoders, warp);
     const int team = team_of(warp_index());
     if constexpr (P::teams > 1) join_teams(ring, products.sums, team);
-    if (team == 0 && mine.warp < used_warps) store(ring.rest, mine, products.sums, y, alpha);
+    if (team > 0 || warp >= used_warps) return;
+#pragma unroll
+    for (int tile = 0; tile < P::tiles; ++tile) {
+      store<width / 2>(ring.rest, mine[tile], products.sums + tile * width / 2, y, alpha);
+    }
   }
 
   // `job_at` gives a job from its index.
@@ -259,7 +281,7 @@ struct Pipeline {
     Stages& ring = *reinterpret_cast<Stages*>(dynamic);
     const Job<P> first = job_at(blockIdx.x);
     if (P::ragged && first.tokens <= 0) return;
-    if constexpr (P::blocks_k > 1) ring.rest.inbox.open();
+    if constexpr (cluster > 1) ring.rest.inbox.open();
     const int warp = warp_index();
 
     if (warp >= multipliers / 32) {
@@ -271,19 +293,27 @@ struct Pipeline {
     const int team = team_of(warp), own_warp = warp - team * team_warps;
     Turn turn{team};
     Stages::each_job(first, job_at, [&](const Job<P>& job) {
-      Weights decoder;
+      Weights decoders[P::tiles];
       if constexpr (P::Weights::grouped) {
         const int first_k = Stages::first_k(job.rank, team);
-        decoder.start(job.groups, job.first_output, job.outputs, first_k, own_warp);
+#pragma unroll
+        for (int tile = 0; tile < P::tiles; ++tile) {
+          const int strip = own_warp * P::tiles + tile;
+          decoders[tile].start(job.groups, job.first_output, job.outputs, first_k, strip);
+        }
       }
       if (turn.is_first(team)) {
         ring.open();
-        if constexpr (P::blocks_k > 1) ring.rest.inbox.expect(bytes_received(job.rank));
+        if constexpr (cluster > 1) ring.rest.inbox.expect(bytes_received(job.rank));
         if constexpr (P::overlap) await_previous_kernel();
       }
-      Outputs mine(job, own_warp);
-      if (warp < used_warps) mine.fetch(addend, beta);
-      finish_job(ring, turn, mine, decoder, y, alpha);
+      Outputs mine[P::tiles];
+#pragma unroll
+      for (int tile = 0; tile < P::tiles; ++tile) {
+        mine[tile].start(job, own_warp * P::tiles + tile);
+        if (warp < used_warps) mine[tile].fetch(addend, beta);
+      }
+      finish_job(ring, turn, job, own_warp, mine, decoders, y, alpha);
     });
   }
 

@@ -14,6 +14,7 @@
 
 #pragma once
 
+#include "../ptx/hopper.cuh"
 #include "dense_weights.cuh"
 
 template <class P>
@@ -28,21 +29,24 @@ struct Job {
   const typename P::Out::Stored* bias;
   int rank, first_output, outputs, first_token, tokens;
 
-  // Takes the index-th part of a product on `count` tokens, from token `first` on.
+  // Takes the index-th part of a product on `count` tokens, from token `first` on. A ragged
+  // kernel's launch has blocks for only as many columns of jobs as its tokens fill.
   __device__ Job& place(u32 index, int count, int first = 0) {
+    const int columns = P::ragged && blocks_n > 1 ? (count + P::width - 1) / P::width : blocks_n;
     const int tile = index / P::blocks_k;
-    rank = index % P::blocks_k, first_output = tile / blocks_n * most_outputs;
+    rank = index % P::blocks_k, first_output = tile / columns * most_outputs;
     outputs = P::m % P::rows ? min(most_outputs, all_outputs - first_output) : most_outputs;
     // Jobs that share weights must keep pace, or the second would no longer find them in L2.
-    const int each = (count + blocks_n - 1) / blocks_n, skipped = tile % blocks_n * each;
+    const int each = (count + columns - 1) / columns, skipped = tile % columns * each;
     first_token = first + skipped, tokens = min(each, count - skipped);
     return *this;
   }
 };
 
 // The Decoder says how the weights lie in a stage, and which scales come with them. So many threads
-// are `readers`, and Rest is what else they keep in shared memory.
-template <class P, class Decoder, int readers, class Rest = char>
+// are `readers`, and Rest is what else they keep in shared memory. Readers multiply `by_warps`, or
+// else by Hopper's warpgroups, and only then are the blocks that split k a cluster.
+template <class P, class Decoder, int readers, class Rest = char, bool by_warps = false>
 struct Ring {
   using Scales = typename Decoder::Scales;
   using X = typename P::Tokens::Stored;
@@ -54,9 +58,9 @@ struct Ring {
   static constexpr bool n_is_whole = !P::ragged && P::n % P::width == 0;
   // Scales that hold for all of k come once, with the first stage.
   static constexpr bool scaled = P::Weights::scaled, each_stage = Decoder::scales_each_stage;
-  // A lane that reads weights or scales itself must free the stage itself, or nothing would order
-  // its reads before the next copies. Else one lane speaks for its warp.
-  static constexpr bool lanes_read = scaled || P::Weights::grouped;
+  // A lane that reads a stage or its scales itself must free it itself, or nothing would order its
+  // reads before the next copies. Else one lane speaks for its warp.
+  static constexpr bool lanes_read = by_warps || scaled || P::Weights::grouped;
 
   static_assert(P::depth % 64 == 0 && 512 % P::depth == 0, "the copiers take whole rows");
   static_assert(P::lda % P::Weights::in_pack == 0 && P::ldb % P::Tokens::in_pack == 0,
@@ -145,7 +149,9 @@ struct Ring {
     for (int step = 0; step < steps * P::teams; ++step, turn.advance()) {
       // Only the readers need the cluster's barrier. But racecheck holds them there until the
       // copiers have come too, which would be never if those were already waiting for a stage.
-      if (P::blocks_k > 1 && step == P::stages) await_cluster();
+      if constexpr (P::blocks_k > 1 && !by_warps) {
+        if (step == P::stages) await_cluster();
+      }
       if (turn.lap > 0) empty[turn.stage].await((turn.lap - 1) % 2);
       const int k = first_k(rank, u32(step) % P::teams) + u32(step) / P::teams * P::depth;
       copy(stages[turn.stage], k, k_is_whole ? P::depth : P::k - k);

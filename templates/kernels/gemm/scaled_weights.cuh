@@ -59,9 +59,10 @@ struct ScaledOutIn : OutIn<P> {
   };
 
   // A slice has 16 values of k. A warp with no rows must take part, so it repeats the first's.
-  static __device__ void decode(u32 (&a)[4], const typename Rows::Stage& w, int warp, int block,
+  static __device__ void decode(u32 (&a)[4], const typename Rows::Stage& w, int strip, int block,
                                 int slice) {
-    const u32 lane = threadIdx.x % 32, line = (16 * warp < Rows::lines ? 16 * warp : 0) + lane / 4;
+    const u32 lane = threadIdx.x % 32;
+    const u32 line = (16 * strip < Rows::lines ? 16 * strip : 0) + lane / 4;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const Pack& pack = w[block].packs[line + i % 2 * 8][slice ^ lane / 4];
@@ -69,10 +70,11 @@ struct ScaledOutIn : OutIn<P> {
     }
   }
 
+  // The sums and the product are those of `width` tokens, from the `first` on.
   template <int width, bool with_scales>
-  static __device__ void add(float* sums, const float* product, const Scales& scales, int warp,
-                             int block) {
-    const int row = 16 * warp + threadIdx.x % 32 / 4, token = threadIdx.x % 4 * 2;
+  static __device__ void add(float* sums, const float* product, const Scales& scales, int strip,
+                             int block, int first = 0) {
+    const int row = 16 * strip + threadIdx.x % 32 / 4, token = first + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int i = 0; i < width / 2; ++i) {
       float scale = 1;

@@ -1,9 +1,4 @@
-// The multiplier that runs a pipeline's products on Hopper's wgmma. A multiplier has:
-//   sums        a lane's four for each 8 of the first `width` tokens, as pipeline.cuh draws them
-//   multiply    adds a stage's products to them, and calls `free` once a stage has been read.
-//               After `depth` values of k, the stage has only zeros.
-//   frees_late  whether that is the stage before, since products are still running on this one
-//   finish      ends all products, after which the sums may be read
+// The multiplier that runs a pipeline's products on Hopper's wgmma.
 
 #pragma once
 
@@ -19,21 +14,22 @@ struct Warpgroups {
   using Scales = typename Decoder::Scales;
 
   static constexpr bool scaled = P::Weights::scaled, by_block = scales_by_block<P>;
-  static constexpr bool frees_late = !scaled;
+  static constexpr bool by_warps = false, frees_late = !scaled;
   static constexpr int count = width / 2;
   // With few sums there are registers to run a stage's second block while the first is scaled.
   static constexpr int in_flight = P::Tokens::scaled && P::depth == 256 && P::width <= 64 ? 2 : 1;
+  static_assert(P::tiles == 1, "a warp has 16 of a product's 64 rows");
 
   float sums[count] = {}, unscaled[in_flight][scaled ? count : 1] = {};
 
   template <int depth, class Free>
-  __device__ void multiply(Decoder& decoder, Stage& w, const void* x, const Scales& scales, int k,
+  __device__ void multiply(Decoder* decoder, Stage& w, const void* x, const Scales& scales, int k,
                            int warp, Free free) {
     see_copies();
     if constexpr (scaled) {
       multiply_by_blocks(w, Operand(x), scales, warp), free();
     } else if constexpr (P::Weights::grouped) {
-      multiply_decoded<depth>(decoder, w, Operand(x), k, free);
+      multiply_decoded<depth>(*decoder, w, Operand(x), k, free);
     } else {
       multiply_in_place(Operand(&w), Operand(x), warp / 4), free();
     }

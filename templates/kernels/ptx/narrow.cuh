@@ -17,6 +17,16 @@ __device__ inline u32 to_fp8_pair(float low, float high) {
   return bits;
 }
 
+// c[16, 8] += a[16, 32] * b[32, 8] in e4m3. By their bytes, a and b lie as for a 16-bit MMA. It
+// needs sm_89 and CUDA 12.4.
+__device__ inline void fp8_mma(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 template <class T>
 __device__ inline u32 fma_pair(u32 pair, u32 factors, u32 addends) {
   if constexpr (T::is_bf16) {

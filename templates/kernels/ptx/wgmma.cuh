@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "hopper.cuh"
+#include "copies.cuh"
 
 // An operand of wgmma: lines of 128 bytes in the 128-byte swizzle, in groups of 8.
 struct Operand {

@@ -28,10 +28,11 @@ class Launcher {
     return nullptr;
   }
 
-  Status start(const Launch& launch, void** arguments, Stream stream) const {
+  Status start(const Launch& launch, std::int64_t tokens, void** arguments, Stream stream) const {
     cudaLaunchAttribute attributes[2]{};
     cudaLaunchConfig_t config{};
-    config.gridDim = dim3(launch.blocks), config.blockDim = dim3(launch.threads);
+    const auto columns = static_cast<unsigned>(launch.grain ? ceil_div(tokens, launch.grain) : 1);
+    config.gridDim = dim3(launch.blocks * columns), config.blockDim = dim3(launch.threads);
     config.dynamicSmemBytes = launch.shared_bytes, config.stream = stream;
     config.attrs = attributes;
     if (launch.cluster > 1) {

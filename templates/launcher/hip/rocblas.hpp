@@ -117,8 +117,8 @@ class Libraries {
     if (p.batch == 1) {
       return checked(rocblas_gemm_ex(blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k),
                                      &alpha, call.a, in, i32(p.lda), call.b, in, i32(p.ldb), &beta,
-                                     call.c, out, i32(p.ldc), call.output(), out, i32(p.ldc), compute,
-                                     algo, index, rocblas_gemm_flags_none));
+                                     call.c, out, i32(p.ldc), call.output(), out, i32(p.ldc),
+                                     compute, algo, index, rocblas_gemm_flags_none));
     }
     return checked(rocblas_gemm_strided_batched_ex(
         blas_.get(), transa, transb, i32(p.m), i32(p.n), i32(p.k), &alpha, call.a, in, i32(p.lda),
@@ -156,7 +156,9 @@ class Libraries {
 
 struct Launcher {
   const char* open(const Launch&, const Kernels&) { return "generated kernels are CUDA"; }
-  Status start(const Launch&, void**, Stream) const { return checked(hipErrorNotSupported); }
+  Status start(const Launch&, std::int64_t, void**, Stream) const {
+    return checked(hipErrorNotSupported);
+  }
 };
 
 }  // namespace detail

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from tests.standins.emulator import Emulator
-from tests.standins.gpu import make_backend
+from tests.standins.gpu import has_no_pipelines, make_backend
 from tests.standins.library import H100, Library
 from tests.standins.workers import ThreadWorker
 from tuner import backends, cli
@@ -28,4 +30,5 @@ class Compiler:
 
 backends.open_backend = lambda *_: replace(backend, compiler=Compiler())
 gpus.ProcessWorker, requests.measure_card = ThreadWorker, lambda *_: H100
+has_no_pipelines(pytest.MonkeyPatch())
 cli.main()

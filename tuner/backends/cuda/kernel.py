@@ -52,6 +52,8 @@ class CudaKernel:
         ready.fill(ready.values, 0, *values)
         if ready.stream != call.stream:
             ready.stream = ready.config.hStream = call.stream
+        if launch.grain:
+            ready.config.gridDimX = launch.blocks_for(tokens)
         checked(driver.cuLaunchKernelEx, ready.config, self._function, ready.address, 0)
 
     def close(self) -> None:

@@ -13,13 +13,8 @@ from tuner.results.target_folder import Knowledge
 
 def say_caveats(keys: Collection[Key]) -> None:
     """Says what must be known to read these problems' times."""
-    problems = [as_range(subject).problem for subject, _ in keys]
-    if any(p.is_quantised and not p.experts for p in problems):
-        say("note: a quantised layer's default widens its weights, so gains over it are large")
-    if any(p.experts for p in problems):
-        say(
-            "note: the default for experts is one plain plan of ours, so gains over it can be large"
-        )
+    if any(as_range(subject).problem.is_beyond_library for subject, _ in keys):
+        say("note: the default of a quantised or experts layer is a plan of ours, not a peer's")
     if any(conditions.overlap for _, conditions in keys):
         say("note: with `overlap`, these times hold only where the kernel before takes part")
 

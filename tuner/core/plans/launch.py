@@ -9,9 +9,9 @@ from tuner.core.files import digest
 from tuner.core.operands import Source
 from tuner.core.plans.header import Header, joined
 
-# The version of a launch's description. Raise it with any field or source that an older launcher
-# would ignore.
-LAUNCH_VERSION = 1
+# The newest version of a launch's description. Raise it with any field or source that an older
+# launcher would ignore. Version 2 has `grain`, and a launch with none is still of version 1.
+LAUNCH_VERSION = 2
 
 
 class Argument(NamedTuple):
@@ -74,6 +74,11 @@ class Kernel:
         return match[1] if match else ""
 
     @property
+    def is_for_one_count(self) -> bool:
+        """Whether it ignores a call's token count, and takes its own."""
+        return "ragged = false" in self.instance
+
+    @property
     def built_for(self) -> str:
         return f"sm_{self.architecture}a" if self.specific else f"sm_{self.architecture}"
 
@@ -91,5 +96,10 @@ class Launch:
     cluster: int = 1  # blocks
     shared_bytes: int = 0  # dynamic
     overlap: bool = False  # programmatic dependent launch
+    # If set, `blocks` is for each so many tokens, or part of them. Plans are named by their repr.
+    grain: int = field(default=0, repr=False)
     arguments: tuple[Argument, ...]
-    version: int = LAUNCH_VERSION
+    version: int = 1
+
+    def blocks_for(self, tokens: int) -> int:
+        return self.blocks * -(-tokens // self.grain) if self.grain else self.blocks

@@ -1,10 +1,11 @@
 """The ways to run a problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
 from tuner.core.files import digest
+from tuner.core.operands import Source
 from tuner.core.plans.launch import Argument, Kernel, Launch, arguments_of
 from tuner.core.plans.sharing import Sharing
 from tuner.core.problem import MAX_SIZE, Problem
@@ -116,6 +117,16 @@ class Steps:
             return MAX_SIZE
         return min(x.kernel.tokens if isinstance(x, Launch) else x.problem.n for x in self.steps)
 
+    @cached_property
+    def takes_strides(self) -> bool:
+        """Whether any step is told the call's leading dimensions."""
+        return any(x.source in (Source.LDB, Source.LDC) for y in self.steps for x in y.arguments)
+
+    def unpinned(self) -> Self:
+        """Returns the same steps, with each product's plan left to the library."""
+        steps = (x if isinstance(x, Launch) else replace(x, plan=DEFAULT) for x in self.steps)
+        return replace(self, steps=tuple(steps))
+
     def steps_for(self, is_tail: bool) -> tuple[Step, ...]:
         body = len(self.steps) - self.sharing.tail_steps
         return self.steps[body:] if is_tail else self.steps[:body]
@@ -126,6 +137,10 @@ class Steps:
 
 
 Plan = LibraryPlan | Steps
+
+
+def writes_output(step: Step) -> bool:
+    return not step.arguments or any(x.source is Source.C for x in step.arguments)
 
 
 def tie_break(plan: Plan) -> tuple[object, ...]:

@@ -156,6 +156,8 @@ class Result(Search, Outcome):
     problem: Problem
     classic_id: int  # the `cublasGemmAlgo_t` to use where only `cublasGemmEx` will do
     runners_up: tuple[Timing, ...] = ()
+    # The fewest tokens down to which the winner is right and beats the default, if that was tried.
+    reach: int | None = None
 
     @property
     def key(self) -> "Key":

@@ -22,7 +22,8 @@ from tuner.importers.stored_formats import StoredFormat
 from tuner.importers.weight import Weight, listed
 from tuner.kernels.workspace import size_for, tokens_at_once
 
-TOKENS = "1,16,128,1024"
+# A server decodes at every small count. Beyond those, neighbours and defaults fill the gaps.
+TOKENS = "1..256,1024,4096"
 _HOPPER = 90
 
 

@@ -7,6 +7,7 @@ from tuner.core.plans.plan import Steps
 from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
 from tuner.core.routing import touched
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER, SM_REGISTERS
 from tuner.kernels.experts.products import (
     Body,
     Shapes,
@@ -17,8 +18,7 @@ from tuner.kernels.experts.products import (
 )
 from tuner.kernels.family import Family, KernelRequest, varied
 from tuner.kernels.linear import small_batch
-from tuner.kernels.linear.small_batch import SM_REGISTERS, Shape
-from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
+from tuner.kernels.linear.small_batch import Shape
 
 _HEADER = "experts/expert_pairs.cuh"
 # Sorting pays once the pairs outnumber the experts that they reach by this much.
@@ -68,6 +68,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
         chained=chained,
         overlap=request.overlap,
         early=request.overlap,
+        by_token=p.n > 1,
     )
     weights = {"const float* weights": "expert_weights"}
     down = product_launch(
@@ -78,6 +79,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
         chained=chained,
         overlap=chained,
         early=chained,
+        by_token=p.n > 1,
     )
     summary = f"unsorted pairs; {shapes}"
     return Steps(

@@ -70,11 +70,13 @@ def product_launch(
     overlap: bool,
     early: bool,
     gathers: bool = False,
+    by_token: bool = False,
 ) -> Launch:
     """Builds product 0 or 1 for so many tiles, each of which is a `product`.
 
     It takes `parameters`, then its stacked arrays. If it is `chained`, the next launch may overlap
-    it. It is `early` if it may start before its x has been written.
+    it. It is `early` if it may start before its x has been written. If its tiles go `by_token`,
+    a call starts only its own tokens' blocks.
     """
     grid = p.quantization.weight_grid.shape(product.m, product.k)
     stored = {
@@ -100,7 +102,8 @@ def product_launch(
             *(("i64", stored), ("bool", {"chained": chained})),
         ),
         parameters={**parameters, **dict(arrays)},
-        blocks=blocks,
+        blocks=blocks // p.n if by_token else blocks,
+        grain=int(by_token),
         cluster=body.choices["blocks_k"],
         overlap=overlap,
         **body.launch,

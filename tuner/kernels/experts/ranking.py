@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from tuner.core.problem import Problem
 from tuner.core.routing import Routing, rows_of
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
 from tuner.kernels.experts.products import Shapes, one_at_a_time, products_at
 from tuner.kernels.family import RELATIVE_PENALTY, KernelRequest, in_turns
-from tuner.kernels.linear import pipeline, small_batch
-from tuner.kernels.linear.ring_shape import RingShape, predict_us
+from tuner.kernels.linear import pipeline, small_batch, warp_shapes
+from tuner.kernels.linear.ring_shape import DEPTHS, RingShape, rows_for
 from tuner.kernels.linear.small_batch import Shape
-from tuner.kernels.source import FIRST_ARCHITECTURE
 
 WIDTHS = 2, 4, 8, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192, 256
 WIDTHS_TRIED, SHAPES_EACH = 2, 9
@@ -88,24 +88,26 @@ def shapes_for(request: KernelRequest, product: Problem, filling: Filling) -> Ra
         shapes = small_batch.valid_shapes(product, FIRST_ARCHITECTURE)
         registers += ((small_batch.predict_us(whole, card, s), s) for s in shapes)
     if has_rings and product.n % 8 == 0:
-        for s in _rings(product):
+        for s in rings_for(product, request.architecture):
             used = s._replace(width=filling.width if s.narrowing else s.width)
-            rings.append((predict_us(replace(whole, n=used.width), card, used), s))
+            own = replace(whole, n=used.width)
+            rings.append((pipeline.predict_us(own, card, request.architecture, used), s))
 
     kinds = [_varied(product, each) for each in (registers, rings) if each]
     return in_turns(sorted(kinds))
 
 
-def _rings(p: Problem) -> Iterator[RingShape]:
-    """Blocks may stay, or split k between two of them."""
-    choices = pipeline.rows_for(p), pipeline.DEPTHS[p.a_dtype.bits], (1, 2)
-    for rows, depth, cluster in itertools.product(*choices):
+def rings_for(p: Problem, architecture: int) -> Iterator[RingShape]:
+    """Blocks may stay, or on Hopper split k between two of them."""
+    kinds = [(0, 1), (0, 2)] if architecture == HOPPER else [(x, 1) for x in warp_shapes.TILES]
+    for (tiles, cluster), depth in itertools.product(kinds, DEPTHS[p.a_dtype.bits]):
         narrowing = narrowing_of(p.n) if cluster == 1 else 0
-        # Two blocks of more rows would be short of registers.
-        most = 0 if cluster > 1 or not pipeline.can_stay(p) else 1 if rows > 128 else 2
-        for stays in range(most + 1):
-            bare = RingShape(rows, p.n, cluster, depth, 0, stays, narrowing)
-            yield from pipeline.with_stages(p, bare, overlap=False)
+        for rows in rows_for(p, tiles or 1):
+            bare = RingShape(rows, p.n, cluster, depth, 0, narrowing=narrowing, tiles=tiles)
+            # Two blocks of more rows would be short of registers.
+            most = 0 if cluster > 1 or not pipeline.can_stay(p) else 1 if rows > 128 else 2
+            for stays in range(most + 1) if bare.warps in warp_shapes.WARPS else ():
+                yield from bare._replace(stays=stays).with_stages(p, architecture, overlap=False)
 
 
 def _varied(product: Problem, costs: Ranking) -> Ranking:

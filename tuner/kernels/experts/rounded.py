@@ -122,6 +122,7 @@ FAMILY: Family[Shapes] = Family(
         sorted_pairs.SUM_HEADER,
     ),
     applies=applies,
+    needs="wgmma, which only sm_90 has",
     variants=variants,
     build=plan,
     crossed=crossed,

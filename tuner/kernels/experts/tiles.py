@@ -12,6 +12,7 @@ from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Steps
 from tuner.core.plans.sharing import GRAIN, Sharing, default_share
 from tuner.core.problem import Problem
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
 from tuner.kernels.experts import sorted_pairs
 from tuner.kernels.experts.products import Body, Shapes, crossed, product_launch, products_at
 from tuner.kernels.experts.ranking import ranked
@@ -20,7 +21,6 @@ from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.linear import pipeline, small_batch
 from tuner.kernels.linear.ring_shape import RingShape
 from tuner.kernels.linear.small_batch import Shape
-from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER
 
 _HEADER, _RINGS_HEADER = "experts/expert_tiles.cuh", "experts/expert_rings.cuh"
 DEFAULT_WIDTH = 32
@@ -58,7 +58,7 @@ def _body(product: Problem, s: Shape | RingShape, sm_count: int) -> Body:
     if isinstance(s, Shape):
         headers = (*small_batch.FAMILY.headers(product), _HEADER)
         return Body("ExpertTiles", headers, s._asdict(), {"threads": 32 * s.warps})
-    headers = (*pipeline.FAMILY.headers(product), _RINGS_HEADER)
+    headers = (*pipeline.headers_of(product, s), _RINGS_HEADER)
     launch = pipeline.launch_of(product, s)
     launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
     return Body("ExpertRings", headers, pipeline.choices_of(product, s), launch, s.stays * sm_count)

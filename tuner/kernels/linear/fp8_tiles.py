@@ -7,12 +7,12 @@ from tuner.core.plans.plan import Steps
 from tuner.core.plans.sharing import round_up
 from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
+from tuner.kernels.cards import HOPPER, shared_bytes
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.formats import format_headers
 from tuner.kernels.linear import pipeline
-from tuner.kernels.linear.product import linear_plan
-from tuner.kernels.linear.ring_shape import COPIERS, WHOLE_SM
-from tuner.kernels.source import HOPPER
+from tuner.kernels.linear.product import grid_of, linear_plan
+from tuner.kernels.linear.ring_shape import COPIERS, NEIGHBOURS_BYTES
 
 # The values of k in a stage, and the tokens of a warpgroup.
 DEPTH, GROUP = 128, 64
@@ -48,7 +48,7 @@ class TileShape(NamedTuple):
 def filling(rows: int, width: int) -> TileShape:
     """Returns the shape whose ring fills an SM, but for what its neighbours in time need."""
     shapes = (TileShape(rows, width, stages) for stages in range(MOST_STAGES, 1, -1))
-    room = WHOLE_SM - pipeline.NEIGHBOURS_BYTES
+    room = shared_bytes(HOPPER) - NEIGHBOURS_BYTES
     return next(x for x in shapes if x.shared_bytes <= room)
 
 
@@ -56,16 +56,19 @@ def applies(p: Problem, architecture: int) -> bool:
     """Outputs are stored in whole packs. A gate's up rows start on a block of scales."""
     multiple = 128 if p.epilogue.is_gated and p.quantization.weight_grid.depth else 8
     stores = p.out_dtype.is_half and p.outputs % multiple == p.ldc % 8 == 0
-    return stores and p.dtype.is_fp8 and pipeline.can_copy(p, architecture)
+    return stores and p.dtype.is_fp8 and architecture == HOPPER and pipeline.can_copy(p, HOPPER)
 
 
 def variants(request: KernelRequest) -> list[TileShape]:
     p = request.problem
     if p.n < MIN_TOKENS:
         return []
+    return sorted(valid_shapes(p), key=lambda s: predict_us(p, request.card, s))[:MOST_CANDIDATES]
+
+
+def valid_shapes(p: Problem) -> list[TileShape]:
     rows = [x for x in ROWS if x % 64 == 0 or not p.epilogue.is_gated]
-    shapes = (filling(x, width) for x in rows for width in (GROUP, 2 * GROUP))
-    return sorted(shapes, key=lambda s: predict_us(p, request.card, s))[:MOST_CANDIDATES]
+    return [filling(x, width) for x in rows for width in (GROUP, 2 * GROUP)]
 
 
 def predict_us(p: Problem, card: Card, s: TileShape) -> float:
@@ -94,13 +97,14 @@ def plan(request: KernelRequest, shape: TileShape, pitch: int = 0) -> Steps:
     jobs = shape.blocks(request.problem)
     return linear_plan(
         FAMILY,
+        FAMILY.headers(request.problem),
         request,
         "Fp8Tiles",
         f"FP8 tiles of {shape.rows}x{shape.width}, {shape.stages} stages",
         choices=constants_of(shape) | {"jobs": jobs, "blocks": jobs},
         pitch=pitch,
-        blocks=jobs,
         cluster=1,
+        **grid_of(request, jobs, shape.width),
         **launch_of(shape),
     )
 

@@ -14,8 +14,9 @@ from tuner.core.plans.launch import Argument, Launch
 from tuner.core.plans.plan import DEFAULT, Default, LibraryCall, Lt, Step, Steps
 from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
+from tuner.kernels.cards import FIRST_ARCHITECTURE
 from tuner.kernels.family import Family
-from tuner.kernels.source import FIRST_ARCHITECTURE, MAX_SIZE, scratch_room, specialise
+from tuner.kernels.source import MAX_SIZE, scratch_room, specialise
 
 ALIGNED = 8  # elements
 MIN_ROWS = 256

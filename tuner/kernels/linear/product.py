@@ -1,5 +1,6 @@
 """What the kernels that run a whole linear layer have in common: their constants and arguments."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,8 +32,17 @@ def product_constants(
     ]
 
 
+def grid_of(request: KernelRequest, jobs: int, width: int) -> dict[str, int]:
+    """Returns the keywords for a ring's jobs. Fewer tokens need fewer columns of them."""
+    columns = math.ceil(request.problem.n / width)
+    if request.ragged and columns > 1:
+        return {"blocks": jobs // columns, "grain": width}
+    return {"blocks": jobs}
+
+
 def linear_plan(
     family: Family[Any],
+    headers: tuple[str, ...],
     request: KernelRequest,
     struct: str,
     summary: str,
@@ -48,7 +58,7 @@ def linear_plan(
     scales = {f"const {scale_type(p)}* w_scales": "scale_a", "const float* x_scales": "scale_b"}
     scales |= {"const u8* zero_points": "zero_points"} if p.quantization.zero_points else {}
     kernel = specialise(
-        family.headers(p),
+        headers,
         struct,
         p,
         f"{summary}, cluster {cluster}" if cluster > 1 else summary,

@@ -1,7 +1,7 @@
 """Rounds x to FP8, and multiplies it in a pipeline or in FP8 tiles.
 
-The product always overlaps the rounding, and fetches its weights meanwhile. That needs no promise
-from the user: whatever came before has ended by the time that the rounding starts.
+From sm_90 on, the product overlaps the rounding, and fetches its weights meanwhile. That needs no
+promise from the user: whatever came before has ended by the time that the rounding starts.
 """
 
 from dataclasses import replace
@@ -55,7 +55,8 @@ def _staging(request: KernelRequest) -> Staging:
 
 
 def _of_product(request: KernelRequest) -> KernelRequest:
-    conditions = replace(request.conditions, overlap=True)
+    """The workspace is taken, so the product has none."""
+    conditions = replace(request.conditions, overlap=True, workspace_bytes=0)
     return replace(request, problem=in_fp8(request.problem), conditions=conditions)
 
 
@@ -63,6 +64,7 @@ FAMILY: Family[AnyShape] = Family(
     name="rounded",
     headers=lambda p: (*pipeline.FAMILY.headers(p), *fp8_tiles.FAMILY.headers(p), INPUTS_HEADER),
     applies=applies,
+    needs="FP8 tensor cores, from sm_89 on",
     variants=variants,
     build=plan,
 )

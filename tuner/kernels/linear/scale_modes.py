@@ -12,9 +12,9 @@ from tuner.core.plans.launch import arguments_of
 from tuner.core.plans.plan import LibraryCall, Step, Steps
 from tuner.core.plans.sharing import Sharing, round_up, share_size
 from tuner.core.problem import MAX_SIZE, Problem
+from tuner.kernels.cards import FP8_ARCHITECTURE, HOPPER
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
-from tuner.kernels.formats import FP8_ARCHITECTURE
 from tuner.kernels.prologues.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
 from tuner.kernels.source import scratch_room
 
@@ -110,7 +110,8 @@ def _path(request: KernelRequest, direct: bool) -> _Path:
 FAMILY: Family[bool] = Family(
     name="scale_modes",
     headers=lambda _: (INPUTS_HEADER, FINISH_HEADER),
-    applies=can_stage,
+    applies=lambda p, architecture: architecture == HOPPER and can_stage(p, architecture),
+    needs="cuBLASLt's scale modes, which only sm_90 has",
     variants=variants,
     build=plan,
     baseline="cuBLASLt's own choice, after any rounding of x",

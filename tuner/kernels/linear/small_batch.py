@@ -13,14 +13,15 @@ from tuner.core.plans.plan import Steps
 from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER, SM_REGISTERS
 from tuner.kernels.family import Family, KernelRequest, varied
 from tuner.kernels.formats import PACK_BYTES, format_headers, is_decodable
 from tuner.kernels.linear.product import linear_plan
-from tuner.kernels.source import FIRST_ARCHITECTURE, HOPPER, MAX_SIZE
+from tuner.kernels.source import MAX_SIZE
 
 MAX_TOKENS, MAX_QUICK_TOKENS = 64, 32
 
-SM_REGISTERS, SM_WARPS, STATIC_SHARED_BYTES = 65536, 64, 48 << 10
+SM_WARPS, STATIC_SHARED_BYTES = 64, 48 << 10
 
 SM_LOAD_BURST = 5.7  # one SM's load rate, over its share of DRAM's
 LAUNCH_US, ROUND_TRIP_US, LOAD_US, PARTIAL_SUM_US = 1.4, 0.25, 0.022, 6.5e-5
@@ -28,6 +29,8 @@ LAUNCH_US, ROUND_TRIP_US, LOAD_US, PARTIAL_SUM_US = 1.4, 0.25, 0.022, 6.5e-5
 CLUSTER_US, CLUSTER_LOSS = 0.08, 0.05
 # DRAM loses this share of its rate when a warp reads runs of 64 bytes, and less on longer ones.
 SHORT_RUN_LOSS = 0.17
+# A fold loses this much where it makes a lane load more than two packs of x in a step.
+FOLDED_X_LOSS = 0.12
 
 
 class _Decoding:
@@ -180,6 +183,9 @@ def predict_us(p: Problem, card: Card, s: Shape) -> float:
     busiest_sm = sm_bytes * card.sm_count / (SM_LOAD_BURST * card.bytes_per_us)
     one_warp = math.ceil(steps / s.depth) * ROUND_TRIP_US + steps * s.loads(p) * LOAD_US
 
+    if s.fold > 1 and s.loads(p) - s.tiles > 2:
+        memory *= 1 + FOLDED_X_LOSS
+
     reduction = PARTIAL_SUM_US * p.n * s.rows * s.warps_k
     if s.blocks_k > 1:
         reduction += CLUSTER_US * (1 + math.log2(s.blocks_k))
@@ -205,6 +211,7 @@ def plan(request: KernelRequest, shape: Shape) -> Steps:
     summary = f"kernel, block {shape.rows}x{p.n}, warps {shape.warps_m}x{shape.warps_k}"
     return linear_plan(
         FAMILY,
+        FAMILY.headers(p),
         request,
         "SmallBatch",
         f"{summary}, fold {shape.fold}, depth {shape.depth}",

@@ -22,6 +22,7 @@ from tuner.core.plans.sharing import (
 )
 from tuner.core.problem import Problem
 from tuner.core.weight_format import UNQUANTISED
+from tuner.kernels.cards import FIRST_ARCHITECTURE
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
 from tuner.kernels.formats import (
@@ -31,7 +32,7 @@ from tuner.kernels.formats import (
     tokens_format,
 )
 from tuner.kernels.linear import small_batch
-from tuner.kernels.source import DEVICE_TYPES, FIRST_ARCHITECTURE, scratch_room, specialise
+from tuner.kernels.source import DEVICE_TYPES, scratch_room, specialise
 
 MAX_BLOCKS, THREADS = 1024, 256
 # A piece starts where a row of scales does, and keeps y aligned.

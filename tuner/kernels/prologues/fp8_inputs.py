@@ -8,7 +8,8 @@ from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Plan, kernels_of
 from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
-from tuner.kernels.formats import FP8_ARCHITECTURE, PACK_BYTES, fp8_tokens, tokens_format
+from tuner.kernels.cards import FP8_ARCHITECTURE
+from tuner.kernels.formats import PACK_BYTES, fp8_tokens, tokens_format
 from tuner.kernels.source import specialise
 
 INPUTS_HEADER = "gemm/fp8_inputs.cuh"
@@ -84,7 +85,8 @@ def stage(
             "float* padded_w_scales": f"workspace+{padded_at}",
             "int tokens": "tokens",
         },
-        blocks=p.n,
+        blocks=multiple,
+        grain=multiple,
         threads=threads,
         architecture=FP8_ARCHITECTURE,
         overlap=overlap,

@@ -19,9 +19,9 @@ from tuner.pytorch.usage import NO_GRAPH, RAN, Fate, Ledger
 from tuner.runtime.aliasing import aliased_input
 from tuner.runtime.arrays import Layout, Place, glance
 from tuner.runtime.device_table import DeviceTable
-from tuner.runtime.dispatch import Route
 from tuner.runtime.layer import CallPath
 from tuner.runtime.layouts import Product, Reading, readings
+from tuner.runtime.routes import Route
 from tuner.runtime.tables import Tables
 
 _TOO_LATE = "its GPU was first used during a capture; run one step before capturing"

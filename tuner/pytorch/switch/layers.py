@@ -19,9 +19,9 @@ from tuner.pytorch.switch.obstacles import UNLIKE, is_watched, obstacle, warn
 from tuner.pytorch.table import lack_of_gain, table_on
 from tuner.pytorch.usage import RAN, UNBEATEN, Absent, Fate, ledger_of
 from tuner.runtime.arrays import ALIGNMENT, type_named
-from tuner.runtime.dispatch import Explanation, Route
 from tuner.runtime.layer import Layer, by_handle
 from tuner.runtime.layouts import Reading
+from tuner.runtime.routes import Explanation, Route
 from tuner.runtime.tables import Tables
 
 Form = tuple[Any, tuple[int, ...]] | None  # a tensor's type and shape, or None if there is none

@@ -18,7 +18,7 @@ from tuner.pytorch.switch.layers import SwitchedLayer, count_left, count_untuned
 from tuner.pytorch.switch.obstacles import PLAIN, UNLIKE, is_exporting, is_watched, obstacle, warn
 from tuner.pytorch.table import lack_of_gain
 from tuner.pytorch.usage import NO_GRAPH, RAN, Absent, Fate
-from tuner.runtime.dispatch import Route
+from tuner.runtime.routes import Route
 from tuner.runtime.tables import Tables
 
 _UNFIT = Fate("its tensors are not as they were tuned, or its plan cannot run")

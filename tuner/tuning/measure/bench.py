@@ -16,6 +16,7 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Timing, Trace
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
+from tuner.kernels.bands import band_plan
 from tuner.tuning.measure.check import Checker
 from tuner.tuning.measure.check_experts import ExpertsChecker
 from tuner.tuning.measure.memory import UNIFORM, Memory
@@ -66,7 +67,9 @@ def open_benches(backend: Backend, largest: Problem, conditions: Conditions) -> 
 
         @contextmanager
         def bench_for(problem: Problem) -> Iterator[Bench]:
-            with closing(Runner(backend, problem, conditions.workspace_bytes, kernels)) as runner:
+            size = conditions.workspace_bytes
+            band = band_plan(problem, size, backend.compiler.architecture)
+            with closing(Runner(backend, problem, size, kernels, band=band)) as runner:
                 yield Bench(
                     backend, problem, conditions, Operands(backend, problem, memory), runner
                 )
@@ -187,6 +190,10 @@ class Bench:
     def timing(self, plan: Plan, times: Sequence[float], with_kernels: bool = True) -> Timing:
         kernels = self.kernels(plan) if with_kernels else ()
         return Timing(plan, self.runner.describe(plan), round(median(times), 3), kernels)
+
+    def stored_as(self, plan: Plan) -> Plan:
+        """A band is stored as any plan of ours is, since a later release may pick another."""
+        return self.runner.band if plan == DEFAULT and self.runner.band else plan
 
     def runs(self, plan: Plan) -> bool:
         """Says whether a plan passes the library's check, and can then be launched."""

@@ -211,7 +211,7 @@ class Checker(Rig):
         except PlanError as error:
             return reason_for(error)
         # Whole numbers round without loss, so the reference need not.
-        rounds = not probe.values.limit and rounds_x(self.problem, plan)
+        rounds = not probe.values.limit and rounds_x(self.problem, self.runner.steps_of(plan))
         if (probe, rounds, checksum) in self._passed:
             return None
 

@@ -70,7 +70,7 @@ class ExpertsChecker(Rig):
             untouched, _ = self.run(plan, call, None, times=2 - is_exact)
         except PlanError as error:
             return reason_for(error)
-        rounds = rounds_x(p, plan)
+        rounds = rounds_x(p, self.runner.steps_of(plan))
         if (case := (routing, values, rounds)) not in self._bounds:
             error_of = fp8_sum_error if rounds else sum_error
             allowed = Allowance(0 if is_exact else error_of(p.k), error_of(p.m // 2), rounds)

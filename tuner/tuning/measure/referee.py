@@ -52,4 +52,5 @@ class Referee:
         self.why_out[plan] = str(reason)
         if isinstance(reason, Wrong):
             words = self.bench.runner.describe(plan)
-            self._faults.add(Fault(self.bench.problem, plan, words, str(reason)))
+            culprit = self.bench.stored_as(plan)
+            self._faults.add(Fault(self.bench.problem, culprit, words, str(reason)))

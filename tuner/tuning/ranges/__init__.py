@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from tuner.backends.interface import Backend
-from tuner.core.plans.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT, Plan
 from tuner.core.plans.space import Card
 from tuner.core.results.faults import Faults
 from tuner.core.results.result import Anchor, Effort, Interval, Notice, RangeResult, Result, Trouble
@@ -96,9 +96,17 @@ def _intervals(
     conditions: Conditions,
     card: Card,
 ) -> Iterator[Interval]:
-    """Joins neighbouring cells that have the same plans, and times each interval afresh."""
+    """Joins neighbouring cells that have the same plans, and times each interval afresh.
+
+    A band that wins is stored as any plan of ours, since a later release may pick another.
+    """
     bench = confirmed.bench
-    groups = groupby(choices, lambda x: (x.winner, x.library, not x.cell.default_fault))
+
+    def row_of(x: Choice) -> tuple[Plan, Plan, bool]:
+        band = default.band_at(x.cell.counts.last) if x.winner == DEFAULT else None
+        return band or x.winner, x.library, not x.cell.default_fault
+
+    groups = groupby(choices, row_of)
     runs = [(key[:2], [choice.cell for choice in run]) for key, run in groups]
     ends = {run[-1].counts.last: (*plans, DEFAULT) for plans, run in runs}
     fresh = bench.under_load({n: bench.line_up(n, ends[n]) for n in ends})

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from tuner.core.errors import PlanError
-from tuner.core.plans.plan import DEFAULT
+from tuner.core.plans.plan import DEFAULT, Steps
 from tuner.core.results.result import Trace
 from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.measure.bench import Benches
@@ -22,6 +22,9 @@ class DefaultMap:
         self._like_heuristic: set[int] = set()
         for count in tokens.counts.each:
             with benches(tokens.at(count)) as bench:
+                if band := bench.runner.band:  # Its grid follows the count, but it is one choice.
+                    self._gists[count] = band
+                    continue
                 try:
                     kernels = bench.kernels(DEFAULT)
                 except PlanError as error:
@@ -34,6 +37,9 @@ class DefaultMap:
                 with suppress(PlanError):
                     if [*map(bench.kernels, first)] == [kernels]:
                         self._like_heuristic.add(count)
+
+    def band_at(self, count: int) -> Steps | None:
+        return gist if isinstance(gist := self._gists[count], Steps) else None
 
     def changes(self) -> list[int]:
         """Returns the counts after which it launches something else."""

@@ -1,0 +1,46 @@
+"""The kernels that a quantised or experts layer runs at a token count that was not tuned.
+
+The counts are cut into a few bands, and a cost model picks a plan for each with no GPU. Hopper has
+a set of its own, and every other card from sm_80 shares one.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from tuner.core.plans.plan import Plan, Steps
+from tuner.core.problem import Problem
+from tuner.core.tokens import Counts
+from tuner.kernels.cards import ANY_CARD, FIRST_ARCHITECTURE, HOPPER
+from tuner.kernels.experts import picks as experts
+from tuner.kernels.linear import picks as linear
+
+_FAMILY = "band"
+
+
+class Band(NamedTuple):
+    counts: Counts
+    steps: Steps
+
+
+def band_plan(p: Problem, workspace_bytes: int, architecture: int) -> Steps | None:
+    """Returns the plan of the band that has p's count, if one does."""
+    if not p.is_beyond_library or architecture < FIRST_ARCHITECTURE:
+        return None
+    own = HOPPER if architecture == HOPPER else ANY_CARD
+    bands = bands_of(replace(p, n=1), workspace_bytes, own)
+    return next((x.steps for x in bands if p.n <= x.counts.last), None)
+
+
+@cache
+def bands_of(p: Problem, workspace_bytes: int, architecture: int) -> list[Band]:
+    """Takes a layer's problem at one token, and `HOPPER` or `ANY_CARD`. The bands start at 1."""
+    bands: list[Band] = []
+    for last, steps in (experts if p.experts else linear).picks(p, workspace_bytes, architecture):
+        first = bands[-1].counts.last + 1 if bands else 1
+        bands.append(Band(Counts(first, last), replace(steps, family=_FAMILY)))
+    return bands
+
+
+def is_band(plan: Plan) -> bool:
+    return isinstance(plan, Steps) and plan.family == _FAMILY

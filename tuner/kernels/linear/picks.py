@@ -1,0 +1,119 @@
+"""Picks a quantised linear layer's plan for each band of token counts, by the cost models alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from statistics import geometric_mean
+
+from tuner.core.plans.plan import Steps
+from tuner.core.plans.sharing import Sharing, share_size
+from tuner.core.plans.space import Card
+from tuner.core.problem import MAX_SIZE, Problem
+from tuner.core.target import Conditions
+from tuner.core.tokens import Counts
+from tuner.kernels.cards import ANY_CARD, HOPPER, typical_card, typical_us
+from tuner.kernels.family import KernelRequest
+from tuner.kernels.linear import fp8_tiles, pipeline, rounded, small_batch, warp_shapes
+from tuner.kernels.linear.fp8_tiles import TileShape
+from tuner.kernels.linear.ring_shape import DEPTHS, RingShape
+from tuner.kernels.linear.rounded import AnyShape
+from tuner.kernels.prologues.fp8_inputs import can_stage, in_fp8
+
+# The small-batch kernel's last count, and the one that it has where no pipeline can follow it.
+_SMALL, _SMALL_ALONE = 8, 32
+# A band may end at any of these. Each has the widths of block that may serve the counts up to it.
+_ENDS = {16: (16,), 32: (16, 32), 64: (32, 64), 128: (32, 64, 128), 256: (64, 128)}
+_ENDS |= dict.fromkeys((512, 1024, 4096), (64, 96, 128))
+_ROWS = 16, 32, 48, 64, 96, 128, 192, 256
+# Each band is a kernel to compile, so one goes on downwards until it would lose this much.
+_MOST_LOSS = 1.2
+# Beyond these counts it is quicker to widen the weights for the library.
+_MOST_BY_WARPS, _MOST_WIDENED_FP8 = 2048, 512
+# Up to the first count, rounding x costs more than FP8 tensor cores save. Tiles follow the second.
+_MOST_UNROUNDED, _MOST_IN_FP8_RINGS = 32, 256
+
+
+def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple[int, Steps]]:
+    """Yields each band's last count and its plan, for as long as there is a good one."""
+    if not small_batch.applies(p, architecture):
+        return
+    has_rings = pipeline.can_copy(p, architecture)
+    # One kernel serves every card.
+    request = _request(replace(p, n=_SMALL if has_rings else _SMALL_ALONE), ANY_CARD)
+    shape = small_batch.ranked_shapes(request.problem, typical_card(HOPPER), ANY_CARD)[0]
+    yield request.problem.n, small_batch.plan(request, shape)
+    if has_rings:
+        yield from reversed([*_Rings(p, workspace_bytes, architecture).downwards()])
+
+
+def _request(p: Problem, architecture: int) -> KernelRequest:
+    card = typical_card(architecture)
+    return KernelRequest(problem=p, card=card, architecture=architecture, ragged=True)
+
+
+class _Rings:
+    """Only Hopper's bands use FP8 tensor cores, since the others must run on sm_80."""
+
+    def __init__(self, p: Problem, workspace_bytes: int, architecture: int) -> None:
+        self._p, self._architecture = p, architecture
+        self._most_rounded = 0  # tokens at once
+        if architecture == HOPPER and p.quantize_inputs and can_stage(p, HOPPER):
+            # This is the least that a config has by default, so all configs pick the same kernels.
+            room = max(0, min(workspace_bytes, Conditions.workspace_bytes) - 512)
+            each = p.k + p.quantization.token_grid.bytes_of(1, p.k)
+            tokens = share_size(room // each, max(_ENDS))
+            self._most_rounded = tokens if tokens >= _MOST_WIDENED_FP8 else 0
+        has_fp8_x = self._most_rounded or p.dtype.is_fp8
+        self._has_tiles = bool(has_fp8_x) and fp8_tiles.applies(in_fp8(p), architecture)
+
+    def downwards(self) -> Iterator[tuple[int, Steps]]:
+        most = max(_ENDS) if self._architecture == HOPPER else _MOST_BY_WARPS
+        if self._architecture == HOPPER and self._p.a_dtype.is_fp8 and not self._has_tiles:
+            most = _MOST_WIDENED_FP8
+        held: tuple[bool, AnyShape] | None = None
+        for counts in reversed(Counts(_SMALL + 1, most).cut_after(_ENDS)):
+            rounds = bool(self._most_rounded) and counts.last > _MOST_UNROUNDED
+            own = in_fp8(self._p) if rounds else self._p
+            middle = round((counts.first * counts.last) ** 0.5)
+            cases = [replace(own, n=n) for n in (middle, counts.last)]
+            costs = {x: self._cost(cases, x) for x in self._shapes(cases[-1], rounds)}
+            best = min(costs, key=costs.__getitem__)
+            is_alike = held and held[0] == rounds and type(held[1]) is type(best)
+            if not (held and is_alike and self._cost(cases, held[1]) <= _MOST_LOSS * costs[best]):
+                held = rounds, best
+                yield self._band(counts.last, *held)
+
+    def _shapes(self, p: Problem, overlap: bool) -> Iterator[AnyShape]:
+        if self._has_tiles and p.n > _MOST_IN_FP8_RINGS:
+            yield from fp8_tiles.valid_shapes(p)
+            return
+        widths = next(x for last, x in _ENDS.items() if p.n <= last)
+        # By warps, a split of k would need the workspace.
+        kinds = [(0, 1), (0, 2), (0, 4)] if self._architecture == HOPPER else [(1, 1), (2, 1)]
+        choices = _ROWS, widths, kinds, DEPTHS[p.a_dtype.bits], (1, 2, 4)
+        for rows, width, (tiles, cluster), depth, teams in product(*choices):
+            bare = RingShape(rows, width, cluster, depth, 0, teams=teams, tiles=tiles)
+            if bare.strips % (tiles or 1) == 0 and 2 <= bare.warps <= max(warp_shapes.WARPS):
+                yield from bare.with_stages(p, self._architecture, overlap)
+
+    def _cost(self, cases: list[Problem], shape: AnyShape) -> float:
+        def time(p: Problem, card: Card) -> float:
+            if isinstance(shape, TileShape):
+                return fp8_tiles.predict_us(p, card, shape)
+            return pipeline.predict_us(p, card, self._architecture, shape)
+
+        return geometric_mean(typical_us(self._architecture, partial(time, p)) for p in cases)
+
+    def _band(self, last: int, rounds: bool, shape: AnyShape) -> tuple[int, Steps]:
+        """A plan that rounds x takes it in shares, and so the last one serves any count."""
+        tokens = min(last, self._most_rounded) if rounds else last
+        request = _request(replace(self._p, n=tokens), self._architecture)
+        if not rounds:
+            if isinstance(shape, TileShape):
+                return last, fp8_tiles.plan(request, shape)
+            return last, pipeline.plan(request, shape)
+        steps = rounded.plan(request, shape)
+        if tokens == last < max(_ENDS):
+            return last, steps
+        return MAX_SIZE if last == max(_ENDS) else last, replace(steps, sharing=Sharing(tokens))
