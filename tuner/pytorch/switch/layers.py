@@ -143,7 +143,7 @@ class AdaptedLayer(SwitchedLayer):
         ran = self.table.dispatcher.run(route, call)
         self.counts(_fate(route, ran))[route.problem.n] += 1
         if ran.row is None:
-            warn("run", f"{ran.reason}, which is slow. Tune each token count in use", False)
+            warn("run", f"{ran.reason}. Tuning each token count in use would be faster", False)
         return y
 
     def _run_copies(self, given: tuple[Any, ...]) -> Any:
