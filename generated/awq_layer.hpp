@@ -451,16 +451,16 @@ inline constexpr gemm_tuned::Step band_f4b5dd84b963[] = {  // pipeline, block 25
     {{"pipeline_ad4c169f0da5", /*architecture=*/90, /*blocks=*/24, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_9ecf2249f790[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-    {{"pipeline_456414eb75fd", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_eb7d1da36a41[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    {{"pipeline_58e53169d192", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_1cad57aff430[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    {{"pipeline_41890ecb02ac", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_ad965446a0b7[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    {{"pipeline_3aee15527804", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_362ed821211f[] = {  // pipeline, block 256x64, 3 stages of 128, warps of 32 rows
-    {{"pipeline_6248501358c2", /*architecture=*/80, /*blocks=*/24, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_643da6cb4cda[] = {  // pipeline, block 256x64, 3 stages of 128, warps of 32 rows
+    {{"pipeline_5552bdda0694", /*architecture=*/80, /*blocks=*/24, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
 inline constexpr gemm_tuned::Step default_342dcd159250[] = {  // weights widened in 2 pieces
@@ -503,11 +503,11 @@ constexpr gemm_tuned::Row bands[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
      band_2abae1c116d4, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::awq_layer::qkv.problem(16), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_9ecf2249f790, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_eb7d1da36a41, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/17, 128, ::awq_layer::qkv.problem(128), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_1cad57aff430, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_ad965446a0b7, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/129, 2048, ::awq_layer::qkv.problem(2048), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_362ed821211f, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_643da6cb4cda, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 }  // namespace targets::steps

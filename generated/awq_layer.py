@@ -100,16 +100,16 @@ band_f4b5dd84b963 = (  # pipeline, block 256x96, 5 stages of 128
     Launch(kernel="pipeline_ad4c169f0da5", architecture=90, specific=True, tokens=4096, blocks=24, threads=640, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_9ecf2249f790 = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_456414eb75fd", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_eb7d1da36a41 = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_58e53169d192", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_1cad57aff430 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_41890ecb02ac", architecture=80, tokens=128, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_ad965446a0b7 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_3aee15527804", architecture=80, tokens=128, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_362ed821211f = (  # pipeline, block 256x64, 3 stages of 128, warps of 32 rows
-    Launch(kernel="pipeline_6248501358c2", architecture=80, tokens=2048, blocks=24, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_643da6cb4cda = (  # pipeline, block 256x64, 3 stages of 128, warps of 32 rows
+    Launch(kernel="pipeline_5552bdda0694", architecture=80, tokens=2048, blocks=24, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
 tables = (
@@ -137,9 +137,9 @@ hopper_bands = (
 )
 bands = (
     Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_2abae1c116d4),
-    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_9ecf2249f790),
-    Row(layer="qkv", first_tokens=17, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_1cad57aff430),
-    Row(layer="qkv", first_tokens=129, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_362ed821211f),
+    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_eb7d1da36a41),
+    Row(layer="qkv", first_tokens=17, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_ad965446a0b7),
+    Row(layer="qkv", first_tokens=129, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_643da6cb4cda),
 )
 
 # Weights on which a library's default was seen to be wrong.

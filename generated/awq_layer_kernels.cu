@@ -282,7 +282,7 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ad4c169f0da5(const u8* w, c
 #undef GEMM_TUNED_CLUSTER
 }  // namespace with_pipeline_53fcc688
 
-namespace with_pipeline_4c10373d {
+namespace with_pipeline_7897318c {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
 #include "results/kernels/narrow_5a9d5287dd97.cuh"
@@ -292,7 +292,7 @@ namespace with_pipeline_4c10373d {
 #include "results/kernels/copies_8184e23149be.cuh"
 #include "results/kernels/dense_weights_6701850322fb.cuh"
 #include "results/kernels/grouped_weights_2bbcb2120088.cuh"
-#include "results/kernels/warps_3745ca5b3337.cuh"
+#include "results/kernels/warps_cf8140b3614a.cuh"
 #include "results/kernels/epilogues_dc1caf18a542.cuh"
 #include "results/kernels/hopper_3d9a9094a3a5.cuh"
 #include "results/kernels/ring_80c188ef1e55.cuh"
@@ -300,7 +300,7 @@ namespace with_pipeline_4c10373d {
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x16x4096: pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-struct pipeline_456414eb75fd_constants {
+struct pipeline_58e53169d192_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -313,19 +313,19 @@ struct pipeline_456414eb75fd_constants {
   static constexpr int rows = 32, width = 16, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 192, blocks = 192;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_456414eb75fd(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_58e53169d192(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_456414eb75fd_constants;
+  using P = pipeline_58e53169d192_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_456414eb75fd(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_58e53169d192(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x128x4096: pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-struct pipeline_41890ecb02ac_constants {
+struct pipeline_3aee15527804_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -338,19 +338,19 @@ struct pipeline_41890ecb02ac_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 384, blocks = 384;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_41890ecb02ac(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_3aee15527804(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_41890ecb02ac_constants;
+  using P = pipeline_3aee15527804_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_41890ecb02ac(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3aee15527804(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 256x64, 3 stages of 128, warps of 32 rows
-struct pipeline_6248501358c2_constants {
+struct pipeline_5552bdda0694_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -363,18 +363,18 @@ struct pipeline_6248501358c2_constants {
   static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 128, stages = 3, narrowing = 0, teams = 1, tiles = 2, residents = 1, shared_bytes = 99328, jobs = 768, blocks = 768;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_6248501358c2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_5552bdda0694(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_6248501358c2_constants;
+  using P = pipeline_5552bdda0694_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6248501358c2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5552bdda0694(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_pipeline_4c10373d
+}  // namespace with_pipeline_7897318c
 
 namespace with_widen_groups_03628f43 {
 
@@ -415,9 +415,9 @@ static const gemm_tuned::Kernel all[] = {
     {"pipeline_4e81816b3417", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_4e81816b3417)},
     {"pipeline_111270dd33a2", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_111270dd33a2)},
     {"pipeline_ad4c169f0da5", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_ad4c169f0da5)},
-    {"pipeline_456414eb75fd", reinterpret_cast<const void*>(with_pipeline_4c10373d::pipeline_456414eb75fd)},
-    {"pipeline_41890ecb02ac", reinterpret_cast<const void*>(with_pipeline_4c10373d::pipeline_41890ecb02ac)},
-    {"pipeline_6248501358c2", reinterpret_cast<const void*>(with_pipeline_4c10373d::pipeline_6248501358c2)},
+    {"pipeline_58e53169d192", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_58e53169d192)},
+    {"pipeline_3aee15527804", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_3aee15527804)},
+    {"pipeline_5552bdda0694", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_5552bdda0694)},
     {"widen_groups_60e325f8cacc", reinterpret_cast<const void*>(with_widen_groups_03628f43::widen_groups_60e325f8cacc)},
 };
 

@@ -2537,7 +2537,7 @@ class Routes {
 
 namespace detail {
 
-class Spares {
+class Fallbacks {
  public:
   void add_neighbours(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
     for (const Row& row : table.neighbours) {
@@ -2659,7 +2659,7 @@ class Context {
     for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
-    if (const char* trouble = spares_.add_bands(blas_, tables, kernels, is_hopper_)) {
+    if (const char* trouble = fallbacks_.add_bands(blas_, tables, kernels, is_hopper_)) {
       no_bands_ = trouble;
     }
     if (const Match found = fit(tables)) {
@@ -2811,7 +2811,7 @@ class Context {
 
   void add(const Table& table, const Kernels& kernels, bool same_library) {
     routes_.add(blas_, table, kernels, same_library);
-    spares_.add_neighbours(blas_, table, kernels, same_library);
+    fallbacks_.add_neighbours(blas_, table, kernels, same_library);
   }
 
   Match fit(const Tables& tables) const {
@@ -2853,10 +2853,12 @@ class Context {
                                  : route.against_plan(alignment, workspace_);
   }
 
-  // A row with no steps has seen its default win. Else a spare may run wherever the default may.
-  detail::Spares::Found spare_for(const detail::Call& call, const detail::Route* route) const {
+  // A row with no steps has seen its default win. Else a band may run wherever the default may.
+  detail::Fallbacks::Found fallback_for(const detail::Call& call,
+                                        const detail::Route* route) const {
     const bool allowed = route ? route->row->steps.size() && mode_ != Mode::insist : !is_strict();
-    return allowed ? spares_.find(call, workspace_, mode_ != Mode::off) : detail::Spares::Found{};
+    return allowed ? fallbacks_.find(call, workspace_, !route && mode_ != Mode::off)
+                   : detail::Fallbacks::Found{};
   }
 
   // Why a call has no route.
@@ -2881,8 +2883,8 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    if (detail::Route* spare = spare_for(call, route).route) {
-      const Status status = spare->run_steps(blas_, call, workspace_, changed);
+    if (detail::Route* fallback = fallback_for(call, route).route) {
+      const Status status = fallback->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
     const auto [steps, room, lack, setback] = defaults_.find(call.problem, workspace_);
@@ -2905,17 +2907,18 @@ class Context {
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
     const detail::Defaults::Found ready = defaults_.find(p, workspace_);
-    const detail::Spares::Found spare = spare_for(request.call, route);
-    const char* lack = spare.route ? nullptr : ready.lack;
-    const char* setback = spare.route ? nullptr : ready.setback;
-    const std::string instead = spare.is_neighbour ? "a neighbouring count's plan" : "the default";
+    const detail::Fallbacks::Found fallback = fallback_for(request.call, route);
+    const char* lack = fallback.route ? nullptr : ready.lack;
+    const char* setback = fallback.route ? nullptr : ready.setback;
+    const std::string instead =
+        fallback.is_neighbour ? "a neighbouring count's plan" : "the default's band";
     if (lack && (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
       return {nullptr, std::string(lack) + "; nothing runs"};
     }
     if (!route) {
       const std::string reason = mode_ == Mode::off ? miss() : why_no_row(p);
-      if (spare.route) return {nullptr, reason + "; " + instead + " runs"};
-      const char* why_slow = setback ? setback : spare.setback;
+      if (fallback.route) return {nullptr, reason + "; " + instead + " runs"};
+      const char* why_slow = setback ? setback : fallback.setback;
       return account_of_miss(p, why_slow ? reason + ", and " + why_slow : reason);
     }
 
@@ -2925,7 +2928,7 @@ class Context {
     if (const char* no_steps = route->against_steps(alignment, workspace_); !no_steps) {
       const bool one_kernel = row.steps.size() == 1 && row.steps[0].launch.name;
       what = one_kernel ? "the generated kernel runs" : "the generated steps run";
-    } else if (spare.route) {
+    } else if (fallback.route) {
       what = instead + " runs, since " + no_steps;
     } else if (const char* no_plan = against_library(*route, alignment, setback)) {
       return account_of_miss(p, no_plan);
@@ -2969,7 +2972,7 @@ class Context {
   std::vector<detail::Allocation> allocations_;
   detail::Blas blas_;
   detail::Routes routes_;
-  detail::Spares spares_;
+  detail::Fallbacks fallbacks_;
   detail::Defaults defaults_{blas_};
 };
 

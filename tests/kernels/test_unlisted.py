@@ -13,9 +13,9 @@ from tuner import NotTunedError, Runtime, backends
 from tuner.runtime.tables import load
 
 pytestmark = pytest.mark.usefixtures("with_bands")
-NEIGHBOUR, DEFAULT = "a neighbouring count's plan", "the default"
+NEIGHBOUR, BAND = "a neighbouring count's plan", "the default's band"
 # One in each band, and on both sides of the neighbour's first.
-COUNTS = {3: DEFAULT, REACH - 1: DEFAULT, REACH: NEIGHBOUR, LISTED + 1: DEFAULT, 131: DEFAULT}
+COUNTS = {3: BAND, REACH - 1: BAND, REACH: NEIGHBOUR, LISTED + 1: BAND, 131: BAND}
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_cpp_does_the_same(drive, tokens, what):
 def test_a_card_with_no_table_runs_the_bands(drive, capability, tokens):
     card = {"STANDIN_DEVICE": "Another GPU", "STANDIN_CAPABILITY": capability}
     for _, *outcome, why, ran in drive(f"tokens={tokens}", **card):
-        assert (*outcome, ran) == ("ok", "right", "kernel") and why.endswith("the default runs")
+        assert (*outcome, ran) == ("ok", "right", "kernel") and why.endswith(f"{BAND} runs")
 
 
 def test_each_card_has_bands_that_it_can_run(folder, import_file):
@@ -114,7 +114,7 @@ def test_a_neighbour_is_still_a_miss(run, drive):
     with pytest.raises(NotTunedError):
         run(REACH, mode="require")
     assert all("nothing runs" in why for *_, why, _ in drive(f"tokens={REACH}", "require"))
-    assert run(REACH, mode="off")[0] == ["the mode is off; the default ran"] * 2
+    assert run(REACH, mode="off")[0] == [f"the mode is off; {BAND} ran"] * 2
 
 
 def test_a_build_that_lacks_hoppers_bands_says_so(program):

@@ -8,16 +8,20 @@ import pytest
 
 from tests.standins.emulator import emulated, mutated
 from tests.standins.gpu import make_backend
+from tests.standins.library import request_for
+from tests.standins.results import beaten
 from tuner import backends
 from tuner.config import read_layer
 from tuner.core.plans.plan import DEFAULT, kernels_of
 from tuner.core.target import Conditions
 from tuner.kernels import bands
 from tuner.kernels.cards import ANY_CARD, HOPPER
+from tuner.kernels.linear import small_batch
 from tuner.results.store import Store
 from tuner.runtime.tables import load
 from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.reach import lacks_reach
 
 pytestmark = pytest.mark.usefixtures("with_bands")
 LAYER = {"in_features": 128, "out_features": 32, "quantization": "int4", "dtype": "fp16"}
@@ -99,7 +103,39 @@ def test_a_band_that_was_wrong_is_not_rendered(tune, monkeypatch):
 
     monkeypatch.setattr(bands, "bands_of", spoilt)
     results, tables, said = tune(4, 12, code=1)
-    assert "the default's fault is" in said and not results and not tables.hopper_bands
+    assert "a band of up's default was found wrong" in said and not results
+    assert not tables.hopper_bands
+    (result,), tables, _ = tune(4, 12)
+    assert "widen" in result.default.kernels[0].name and not tables.hopper_bands
+    monkeypatch.setattr(bands, "bands_of", right)  # as a release that mends it would
+    assert tune(4, 12)[1].hopper_bands
+
+
+def test_the_library_alone_is_raced_with_the_default_that_it_will_run(tune):
+    (result,), tables, _ = tune(4, 12, "--library-only")
+    assert (result.winner.plan, result.reach, tables.hopper_bands) == (DEFAULT, None, [])
+    assert "widen" in result.default.kernels[0].name
+
+
+def test_a_kernel_for_one_count_is_never_tried_on_another():
+    p = read_layer(LAYER).problem(4)
+    for ragged in (False, True):
+        request = request_for(p, ragged=ragged)
+        plan = small_batch.plan(request, small_batch.variants(request)[0])
+        assert lacks_reach(beaten(p, plan)) == ragged
+
+
+def test_a_layer_with_few_bands_is_named(command, write_config):
+    layers = [LAYER | {"name": "even"}, LAYER | {"name": "odd", "ldx": 129}]
+    config = write_config(json.dumps({"tokens": 1, "layers": layers}))
+    said = command("render", config, "--allow-untuned").err
+    assert "odd is slow at untuned counts above 32" in said and "even is" not in said
+
+
+def test_an_x_in_fp8_has_rings_from_sm_89_on():
+    p = read_layer(LAYER | {"quantization": "fp8_block", "dtype": "fp8_e4m3"}).problem(100)
+    assert [x for x in (80, 89, 90, 120) if bands.band_plan(p, WORKSPACE, x)] == [89, 90, 120]
+    assert bands.band_plan(replace(p, n=32), WORKSPACE, 80)
 
 
 @pytest.mark.parametrize(("architecture", "kind"), [(HOPPER, "fp8_block"), (ANY_CARD, "mxfp4")])

@@ -317,3 +317,4 @@ class Backend:
     blas: Blas
     compiler: Compiler
     guard: Guard = field(default_factory=NoGuard)
+    has_bands: bool = True  # or else a bench takes a default's general form at every count

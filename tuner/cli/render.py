@@ -17,6 +17,7 @@ from tuner.core.model import Model
 from tuner.core.plans.header import Header
 from tuner.core.results.result import library_results
 from tuner.render import is_generated, mark_as_generated, render
+from tuner.render.fallbacks import gaps_in_bands
 from tuner.render.owners import claim, refuse_if_taken
 from tuner.render.tables import Table, build_tables
 from tuner.results.sources import Headers
@@ -96,9 +97,10 @@ def _rendered(
         _mention_gaps(model, tables)
         say_workspace(model)
         say_if_cramped(model, (row for table in tables for row in table.rows))
-        rendered = render(
-            model, tables, {x: each.faults for x, each in known.items()}, library_only
-        )
+        faults = {target: x.faults for target, x in known.items()}
+        for gap in () if library_only else gaps_in_bands(model, faults.values()):
+            say(f"note: {model.name}: {gap}")
+        rendered = render(model, tables, faults, library_only)
         texts |= {store.out / name: text for name, text in rendered.files.items()}
         headers += rendered.headers
     return texts, headers

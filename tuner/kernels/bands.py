@@ -4,13 +4,16 @@ The counts are cut into a few bands, and a cost model picks a plan for each with
 a set of its own, and every other card from sm_80 shares one.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from tuner.core.plans.plan import Plan, Steps
 from tuner.core.problem import Problem
-from tuner.core.tokens import Counts
+from tuner.core.results.faults import Fault
+from tuner.core.target import Conditions
+from tuner.core.tokens import Counts, as_range
 from tuner.kernels.cards import ANY_CARD, FIRST_ARCHITECTURE, HOPPER
 from tuner.kernels.experts import picks as experts
 from tuner.kernels.linear import picks as linear
@@ -29,7 +32,8 @@ def band_plan(p: Problem, workspace_bytes: int, architecture: int) -> Steps | No
         return None
     own = HOPPER if architecture == HOPPER else ANY_CARD
     bands = bands_of(replace(p, n=1), workspace_bytes, own)
-    return next((x.steps for x in bands if p.n <= x.counts.last), None)
+    steps = next((x.steps for x in bands if p.n <= x.counts.last), None)
+    return steps if steps and steps.architecture <= architecture else None
 
 
 @cache
@@ -40,6 +44,15 @@ def bands_of(p: Problem, workspace_bytes: int, architecture: int) -> list[Band]:
         first = bands[-1].counts.last + 1 if bands else 1
         bands.append(Band(Counts(first, last), replace(steps, family=_FAMILY)))
     return bands
+
+
+def was_wrong(faults: Iterable[Fault], conditions: Conditions, architecture: int) -> bool:
+    """Says whether one of these is the fault of a band that would be picked again today."""
+    for fault in (x for x in faults if is_band(x.plan)):
+        p = as_range(fault.subject).problem
+        if fault.plan == band_plan(p, conditions.at(p).workspace_bytes, architecture):
+            return True
+    return False
 
 
 def is_band(plan: Plan) -> bool:

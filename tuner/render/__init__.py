@@ -22,9 +22,9 @@ from tuner.core.target import Target
 from tuner.formats import FORMATS
 from tuner.kernels.cards import ANY_CARD, HOPPER
 from tuner.render.defaults import defaults_of
+from tuner.render.fallbacks import band_rows
 from tuner.render.filters import FIELD_DEFAULTS, FILTERS, TESTS
 from tuner.render.kernels import architectures_of, groups_of
-from tuner.render.spares import band_rows
 from tuner.render.tables import Table, fingerprints, plans_of, suspects_of
 
 # File name and template.

@@ -15,7 +15,7 @@ from tuner.core.plans.sharing import EvenSharing
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.core.weight_format import WeightFormat
-from tuner.render.spares import Spare
+from tuner.render.fallbacks import Fallback
 from tuner.render.tables import Row
 
 
@@ -105,7 +105,7 @@ def row_facts(row: Row) -> dict[str, object]:
     return facts
 
 
-def spare_facts(row: Spare) -> dict[str, object]:
+def fallback_facts(row: Fallback) -> dict[str, object]:
     sharing = (*row.steps.sharing,) if row.steps.sharing.tokens else ()
     facts = {"first_tokens": row.counts.first, "last_tokens": row.counts.last}
     sizes = {"workspace_bytes": row.workspace_bytes, "scratch_bytes": row.steps.scratch_bytes}
@@ -128,7 +128,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     for f in (
         *(comment, cpp_fields, cpp_string, identifier, list_name, macro_like, spelled),
         *(cpp_type, fixed_scale_type, launch_facts, py, py_changes, py_keywords, row_facts),
-        spare_facts,
+        fallback_facts,
     )
 }
 TESTS: dict[str, Callable[[Any], bool]] = {

@@ -9,6 +9,7 @@ from tuner.core.files import digest
 from tuner.core.plans.header import Header
 from tuner.core.plans.launch import Kernel
 from tuner.core.plans.plan import Steps, kernels_of
+from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
 from tuner.render.tables import Table
 
 
@@ -40,8 +41,8 @@ def groups_of(plans: Iterable[Steps]) -> list[Group]:
 
 def architectures_of(tables: Sequence[Table], defaults: Iterable[Steps]) -> list[str]:
     """Returns what nvcc must build for each table's card, and for the defaults on any card."""
-    ours = (kernel for x in defaults for kernel in kernels_of(x) if kernel.architecture >= 80)
-    wanted = {kernel.built_for if kernel.specific else "sm_80" for kernel in ours}
+    ours = (x for x in defaults if x.architecture >= FIRST_ARCHITECTURE)
+    wanted = {"sm_90a" if x.architecture == HOPPER else f"sm_{x.architecture}" for x in ours}
     for table in tables:
         if kernels := [kernel for row in table.rows for kernel in kernels_of(row.steps)]:
             suffix = "a" if any(kernel.specific for kernel in kernels) else ""

@@ -17,7 +17,7 @@ from tuner.core.results.lookup import RowOfCounts
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result, Results
 from tuner.core.target import Conditions, Target, size_in_words
 from tuner.core.tokens import Counts, as_range
-from tuner.render.spares import Spare, neighbour_rows
+from tuner.render.fallbacks import Fallback, neighbour_rows
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Table:
     calls: list[Call]  # those that have results for every count
     rows: list[Row]
     classic: dict[str, tuple[int, ...]]
-    neighbours: list[Spare] = field(default_factory=list)
+    neighbours: list[Fallback] = field(default_factory=list)
 
 
 def build_tables(
@@ -161,8 +161,8 @@ def fingerprints(model: Model, tables: list[Table], suspects: list[Suspect]) -> 
             plans = row.plan, row.steps and row.steps.name, row.outcome.default_is_wrong, ids
             facts[row.layer] += [table.target, row.pass_, row.first_tokens, row.problem, *plans]
             facts[row.layer].append(row.workspace_bytes)
-        for spare in table.neighbours:
-            facts[spare.layer].append(spare.counts)
+        for fallback in table.neighbours:
+            facts[fallback.layer].append(fallback.counts)
     return {name: digest(repr(each), 8) for name, each in facts.items()}
 
 

@@ -5,10 +5,10 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from tuner.backends.interface import Arguments, Backend
@@ -27,6 +27,7 @@ from tuner.runtime.workspaces import Workspaces
 MODES = ("prefer", "require", "insist", "off")
 # A server sees shapes without end, and each holds descriptors.
 MAX_ROUTES = 16384
+_NEIGHBOUR, _BAND = "a neighbouring count's plan", "the default's band"
 
 What = TypeVar("What", bound=Hashable)
 
@@ -109,8 +110,8 @@ class Dispatcher:
             reason = explanation.reason
         if self._strict:
             raise NotTunedError(f"{route.problem} has no tuned plan: {reason}")
-        if route.spares:
-            if isinstance(ran := self._run_first(route.spares, route, call), Explanation):
+        if route.fallbacks:
+            if isinstance(ran := self._run_first(route.fallbacks, route, call), Explanation):
                 return ran
             reason = f"{reason}, and {ran}"
         size = route.runner.workspace_used(DEFAULT)
@@ -146,6 +147,8 @@ class Dispatcher:
                     break
             else:
                 if passed_over and way.explanation:
+                    if route.problem.is_beyond_library and isinstance(way.plan, Steps):
+                        return _instead(way.explanation.row, reason, _BAND)
                     return _second_best(way.explanation.row, route.problem, reason)
                 return way.explanation
         return reason
@@ -236,8 +239,9 @@ class Dispatcher:
         else:
             problem, swapped = readings[0]
             miss = self._miss(problem)
-            spares = self._spare_ways(problem, partial(_ran, miss))
-            route = Route(problem, swapped, self._runner(problem), (), miss, spares=(*spares,))
+            ways = self._first_way(self._neighbours, problem, _ran(miss, _NEIGHBOUR))
+            ways += self._first_way(self._bands, problem, _ran(miss, _BAND))
+            route = Route(problem, swapped, self._runner(problem), (), miss, fallbacks=(*ways,))
         suspects = (x.endangers(route.problem, self._backend.target) for x in self._tables.suspects)
         return replace(route, is_suspect=any(suspects))
 
@@ -267,35 +271,24 @@ class Dispatcher:
             try:
                 if x_is_a and isinstance(plan, Steps) and any(x.overlap for x in plan.launches):
                     raise PlanError("under overlap, its kernel would take x for the weights")
-                runner.prepare(plan)
-                if not row.plan:
-                    runner.require_suggestions(plan)
+                told = _second_best(row.source, problem, trouble) if trouble else _best(row)
+                ways.append(_way(row, plan, runner, told))
             except PlanError as error:
                 trouble = str(error)
-                if plan is row.steps and self._mode != "insist":
-                    ways += self._spare_ways(problem, partial(_instead, row.source, trouble))
-                continue
-            told = _second_best(row.source, problem, trouble) if trouble else _best(row)
-            ways.append(
-                Way(plan, runner, runner.alignment(plan), runner.workspace_used(plan), told)
-            )
+            if plan is row.steps and self._mode != "insist":
+                told = _instead(row.source, trouble, _BAND)
+                ways += self._first_way(self._bands, problem, told)
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
         return Route(problem, swapped, self._runner(problem), tuple(ways), trouble, headroom)
 
-    def _spare_ways(self, p: Problem, told: Callable[[str], Explanation]) -> Iterator[Way]:
-        """Yields the first neighbour that can run the problem, and then its band."""
-        kinds = {"a neighbouring count's plan": self._neighbours, "the default": self._bands}
-        for what, index in kinds.items() if p.is_beyond_library else ():
-            for row in index.covering(p):
-                if (plan := row.steps) and id(row.source) not in self._troubles:
-                    runner = self._runner(p, row.workspace_bytes)
-                    with suppress(PlanError):
-                        runner.prepare(plan)
-                        runner.require_suggestions(plan)
-                        sizes = runner.alignment(plan), runner.workspace_used(plan)
-                        yield Way(plan, runner, *sizes, told(what))
-                        break
+    def _first_way(self, index: RowIndex, p: Problem, told: Explanation) -> list[Way]:
+        """Returns that of the first neighbour, or band, that can run the problem, if one can."""
+        for row in index.covering(p) if p.is_beyond_library else ():
+            if row.steps and id(row.source) not in self._troubles:
+                with suppress(PlanError):
+                    return [_way(row, row.steps, self._runner(p, row.workspace_bytes), told)]
+        return []
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":
@@ -305,6 +298,14 @@ class Dispatcher:
         if any(self._index.sized_like(p)):
             return "this shape is tuned with other types, transposes, strides, beta or epilogue"
         return "no row has this problem"
+
+
+def _way(row: TunedRow, plan: Plan, runner: Runner, told: Explanation) -> Way:
+    """Raises `PlanError` if the plan cannot run."""
+    runner.prepare(plan)
+    if not row.plan:  # It was tuned with another version of the library.
+        runner.require_suggestions(plan)
+    return Way(plan, runner, runner.alignment(plan), runner.workspace_used(plan), told)
 
 
 def _best(row: TunedRow) -> Explanation:

@@ -48,7 +48,9 @@ class Route:
     # How many more tokens its row was checked for, and so the most spare rows that a plan may use.
     headroom: int = 0
     is_suspect: bool = False  # the default was found wrong for these weights
-    spares: tuple[Way, ...] = ()  # for a miss: a neighbouring count's plan, and the default's band
+    fallbacks: tuple[
+        Way, ...
+    ] = ()  # for a miss: a neighbouring count's plan, and the default's band
 
     @cached_property
     def without_default(self) -> "Route":

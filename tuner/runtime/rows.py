@@ -6,7 +6,7 @@ from dataclasses import replace
 from tuner.core.problem import Problem
 from tuner.core.results.lookup import choose_row
 from tuner.core.target import Target
-from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
+from tuner.kernels.cards import HOPPER
 from tuner.runtime.layouts import without_idle_strides
 from tuner.runtime.tables import Tables, TunedRow
 
@@ -28,9 +28,8 @@ def rows_for(rows: dict[Target, list[TunedRow]], here: Target) -> list[TunedRow]
 
 
 def bands_for(tables: Tables, architecture: int) -> list[TunedRow]:
-    if architecture < FIRST_ARCHITECTURE:
-        return []
-    return tables.hopper_bands if architecture == HOPPER else tables.bands
+    rows = tables.hopper_bands if architecture == HOPPER else tables.bands
+    return [x for x in rows if x.steps and x.steps.architecture <= architecture]
 
 
 class RowIndex:

@@ -1,7 +1,7 @@
 """One sweep of a problem or of a part of a range, as a value that can go to another process."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.results.faults import Fault, Faults
 from tuner.core.results.result import Effort, Key, RangeResult, Result
-from tuner.core.tokens import TokenRange
-from tuner.kernels.bands import band_plan
+from tuner.core.tokens import TokenRange, as_range
+from tuner.kernels.bands import band_plan, was_wrong
 from tuner.kernels.defaults import default_plan
 from tuner.tuning.families import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
@@ -41,17 +41,29 @@ class Job:
 
     def run(self, backend: Backend) -> "Answer":
         is_shared, faults = backend.device.is_shared(), Faults(self.faults)
+        if self._goes_without_bands(backend.compiler.architecture):
+            backend = replace(backend, has_bands=False)
         try:
             result = self._sweep(backend, faults) if self.searches else self.stored
             assert result
-            # On a budget, the next run that has none does this.
-            if isinstance(result, Result) and lacks_reach(result) and not self.budget:
+            if isinstance(result, Result) and lacks_reach(result) and self._may_reach:
                 result = with_reach(result, backend, faults)
         except DeviceError:
             raise
         except TunerError as error:
             raise JobError(str(error), (*faults,)) from error
         return Answer(result, is_shared, (*faults,))
+
+    def _goes_without_bands(self, architecture: int) -> bool:
+        """The default that is raced must be the one that the table will have."""
+        if not as_range(self.key[0]).problem.is_beyond_library:
+            return False
+        return self.library_only or was_wrong(self.faults, self.wanted[1], architecture)
+
+    @property
+    def _may_reach(self) -> bool:
+        """Otherwise a later run finds the winner's reach."""
+        return not (self.budget or self.library_only)
 
     def _sweep(self, backend: Backend, faults: Faults) -> Result | RangeResult:
         if not self.budget:  # of which it would take a share

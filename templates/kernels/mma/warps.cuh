@@ -8,10 +8,11 @@
 // Each warp brings both operands into registers. Shared memory could not feed the tensor cores if
 // every MMA had a load of x to itself, so a warp's strips share each load:
 //
-//                unit 0     unit 1     ...      A unit is 8 tokens. One load gives two slices of
-//                it,
-//   strip 0    | 4 sums   | 4 sums   |          and a slice is the 32 bytes of k that an MMA takes.
+//                unit 0     unit 1     ...
+//   strip 0    | 4 sums   | 4 sums   |
 //   strip 1    | 4 sums   | 4 sums   |
+//
+// A unit is 8 tokens. One load gives two slices of it, each the 32 bytes of k that an MMA takes.
 template <class P, class Decoder, int width>
 struct Warps {
   using Stage = typename Decoder::Stage;

@@ -111,6 +111,11 @@ class Steps:
         return [step for step in self.steps if isinstance(step, LibraryCall)]
 
     @property
+    def architecture(self) -> int:
+        """Returns the oldest that has all of its kernels' instructions."""
+        return max((x.kernel.architecture for x in self.launches), default=0)
+
+    @property
     def most_tokens(self) -> int:
         """Returns the largest count that it serves, which is any if it is repeated."""
         if self.sharing.tokens:

@@ -26,7 +26,7 @@ _SMALL, _SMALL_ALONE = 8, 32
 _ENDS = {16: (16,), 32: (16, 32), 64: (32, 64), 128: (32, 64, 128), 256: (64, 128)}
 _ENDS |= dict.fromkeys((512, 1024, 4096), (64, 96, 128))
 _ROWS = 16, 32, 48, 64, 96, 128, 192, 256
-# Each band is a kernel to compile, so one goes on downwards until it would lose this much.
+# Each band is a kernel to compile, so a band takes in the one below unless it would lose this much.
 _MOST_LOSS = 1.2
 # Beyond these counts it is quicker to widen the weights for the library.
 _MOST_BY_WARPS, _MOST_WIDENED_FP8 = 2048, 512
@@ -38,13 +38,14 @@ def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple
     """Yields each band's last count and its plan, for as long as there is a good one."""
     if not small_batch.applies(p, architecture):
         return
-    has_rings = pipeline.can_copy(p, architecture)
-    # One kernel serves every card.
-    request = _request(replace(p, n=_SMALL if has_rings else _SMALL_ALONE), ANY_CARD)
+    # A ring needs sm_89 for an x in FP8, and older cards should have more than 8 tokens without it.
+    has_rings = pipeline.can_copy(p, HOPPER)
+    last = _SMALL if pipeline.can_copy(p, architecture) else _SMALL_ALONE
+    request = _request(replace(p, n=last), ANY_CARD)  # so that one kernel serves every card
     shape = small_batch.ranked_shapes(request.problem, typical_card(HOPPER), ANY_CARD)[0]
-    yield request.problem.n, small_batch.plan(request, shape)
+    yield last, small_batch.plan(request, shape)
     if has_rings:
-        yield from reversed([*_Rings(p, workspace_bytes, architecture).downwards()])
+        yield from reversed([*_Rings(p, workspace_bytes, architecture).down_to(last + 1)])
 
 
 def _request(p: Problem, architecture: int) -> KernelRequest:
@@ -53,7 +54,7 @@ def _request(p: Problem, architecture: int) -> KernelRequest:
 
 
 class _Rings:
-    """Only Hopper's bands use FP8 tensor cores, since the others must run on sm_80."""
+    """Only Hopper's bands round x, since the others must run on sm_80."""
 
     def __init__(self, p: Problem, workspace_bytes: int, architecture: int) -> None:
         self._p, self._architecture = p, architecture
@@ -64,15 +65,15 @@ class _Rings:
             each = p.k + p.quantization.token_grid.bytes_of(1, p.k)
             tokens = share_size(room // each, max(_ENDS))
             self._most_rounded = tokens if tokens >= _MOST_WIDENED_FP8 else 0
-        has_fp8_x = self._most_rounded or p.dtype.is_fp8
-        self._has_tiles = bool(has_fp8_x) and fp8_tiles.applies(in_fp8(p), architecture)
+        self._has_fp8_x = bool(self._most_rounded) or p.dtype.is_fp8
+        self._has_tiles = self._has_fp8_x and fp8_tiles.applies(in_fp8(p), architecture)
 
-    def downwards(self) -> Iterator[tuple[int, Steps]]:
+    def down_to(self, first: int) -> Iterator[tuple[int, Steps]]:
         most = max(_ENDS) if self._architecture == HOPPER else _MOST_BY_WARPS
-        if self._architecture == HOPPER and self._p.a_dtype.is_fp8 and not self._has_tiles:
+        if self._architecture == HOPPER and self._p.a_dtype.is_fp8 and not self._has_fp8_x:
             most = _MOST_WIDENED_FP8
         held: tuple[bool, AnyShape] | None = None
-        for counts in reversed(Counts(_SMALL + 1, most).cut_after(_ENDS)):
+        for counts in reversed(Counts(first, most).cut_after(_ENDS)):
             rounds = bool(self._most_rounded) and counts.last > _MOST_UNROUNDED
             own = in_fp8(self._p) if rounds else self._p
             middle = round((counts.first * counts.last) ** 0.5)
@@ -84,7 +85,8 @@ class _Rings:
                 held = rounds, best
                 yield self._band(counts.last, *held)
 
-    def _shapes(self, p: Problem, overlap: bool) -> Iterator[AnyShape]:
+    def _shapes(self, p: Problem, rounds: bool) -> Iterator[AnyShape]:
+        """A product overlaps the launch that `rounds` its x."""
         if self._has_tiles and p.n > _MOST_IN_FP8_RINGS:
             yield from fp8_tiles.valid_shapes(p)
             return
@@ -95,7 +97,7 @@ class _Rings:
         for rows, width, (tiles, cluster), depth, teams in product(*choices):
             bare = RingShape(rows, width, cluster, depth, 0, teams=teams, tiles=tiles)
             if bare.strips % (tiles or 1) == 0 and 2 <= bare.warps <= max(warp_shapes.WARPS):
-                yield from bare.with_stages(p, self._architecture, overlap)
+                yield from bare.with_stages(p, self._architecture, overlap=rounds)
 
     def _cost(self, cases: list[Problem], shape: AnyShape) -> float:
         def time(p: Problem, card: Card) -> float:

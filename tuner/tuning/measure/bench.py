@@ -68,7 +68,8 @@ def open_benches(backend: Backend, largest: Problem, conditions: Conditions) -> 
         @contextmanager
         def bench_for(problem: Problem) -> Iterator[Bench]:
             size = conditions.workspace_bytes
-            band = band_plan(problem, size, backend.compiler.architecture)
+            architecture = backend.compiler.architecture
+            band = band_plan(problem, size, architecture) if backend.has_bands else None
             with closing(Runner(backend, problem, size, kernels, band=band)) as runner:
                 yield Bench(
                     backend, problem, conditions, Operands(backend, problem, memory), runner

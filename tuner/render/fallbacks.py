@@ -16,9 +16,12 @@ from tuner.core.results.result import Outcome, Result
 from tuner.core.target import Conditions
 from tuner.core.tokens import Counts
 from tuner.kernels import bands
+from tuner.kernels.cards import ANY_CARD, HOPPER
+
+_ENOUGH_TOKENS = 512  # from which on the general form loses little
 
 
-class Spare(NamedTuple):
+class Fallback(NamedTuple):
     layer: str
     counts: Counts
     problem: Problem  # at the last count
@@ -26,36 +29,61 @@ class Spare(NamedTuple):
     workspace_bytes: int
 
 
-def band_rows(model: Model, architecture: int, faults: Collection[Faults]) -> list[Spare]:
-    """Returns the default's bands for Hopper, or for any card.
+def band_rows(model: Model, architecture: int, faults: Collection[Faults]) -> list[Fallback]:
+    """Returns the default's bands for Hopper, or for any card."""
+    return [
+        Fallback(name, counts, replace(p, n=counts.last), steps, model.conditions.workspace_bytes)
+        for p, name in _layers(model).items()
+        for counts, steps in _bands(model, p, architecture, faults)
+    ]
 
-    A layer has none if one was ever found wrong. Its default is then the one for any strides.
-    """
+
+def gaps_in_bands(model: Model, faults: Collection[Faults]) -> Iterator[str]:
+    """Tells of each layer whose default, on some card, is slow at a count that is not tuned."""
+    for p, name in _layers(model).items():
+        each = [_bands(model, p, x, faults) for x in (HOPPER, ANY_CARD)]
+        if _were_wrong(model, p, faults):
+            yield f"a band of {name}'s default was found wrong, so its untuned counts are slow"
+        elif all(each) and (last := min(x[-1].counts.last for x in each)) < _ENOUGH_TOKENS:
+            why = "its rows are not multiples of 16 bytes, or the workspace is small"
+            yield f"{name} is slow at untuned counts above {last}, since {why}"
+
+
+def _layers(model: Model) -> dict[Problem, str]:
+    """Returns the first name of each shape that has bands."""
     layers: dict[Problem, str] = {}
     for layer in model.layers:
         if (kind := layer.linear or layer.experts) and kind.problem(1).is_beyond_library:
             layers.setdefault(kind.problem(1), layer.name)
-    size = model.conditions.workspace_bytes
-    return [
-        Spare(name, counts, replace(p, n=counts.last), steps, size)
-        for p, name in layers.items()
-        if not any(bands.is_band(x.plan) for known in faults for x in known.about(p))
-        for counts, steps in bands.bands_of(p, size, architecture)
-    ]
+    return layers
 
 
-def neighbour_rows(model: Model, coverage: Coverage) -> list[Spare]:
+def _were_wrong(model: Model, p: Problem, faults: Collection[Faults]) -> bool:
+    known = [x for each in faults for x in each.about(p)]
+    return any(bands.was_wrong(known, model.conditions, x) for x in (HOPPER, ANY_CARD))
+
+
+def _bands(
+    model: Model, p: Problem, architecture: int, faults: Collection[Faults]
+) -> list[bands.Band]:
+    """A layer has none if one was found wrong. Its default is then the general form."""
+    if _were_wrong(model, p, faults):
+        return []
+    return bands.bands_of(p, model.conditions.workspace_bytes, architecture)
+
+
+def neighbour_rows(model: Model, coverage: Coverage) -> list[Fallback]:
     """Returns each winner that was checked at counts which its layer does not list.
 
     The nearest above a count comes first.
     """
     calls = (x for x in model.calls if x.problem.is_beyond_library and x.tokens)
-    found: dict[tuple[Problem, Counts], Spare] = {}
+    found: dict[tuple[Problem, Counts], Fallback] = {}
     for call in calls:
         for counts, outcome, conditions in _checked(call, model.conditions, coverage):
             if isinstance(steps := outcome.winner.plan, Steps):
                 p, size = replace(call.problem, n=counts.last), conditions.workspace_bytes
-                found.setdefault((p, counts), Spare(call.layer, counts, p, steps, size))
+                found.setdefault((p, counts), Fallback(call.layer, counts, p, steps, size))
     return sorted(found.values(), key=lambda x: x.counts.last)
 
 

@@ -2,7 +2,7 @@
 
 namespace detail {
 
-class Spares {
+class Fallbacks {
  public:
   void add_neighbours(Blas& blas, const Table& table, const Kernels& kernels, bool same_library) {
     for (const Row& row : table.neighbours) {
