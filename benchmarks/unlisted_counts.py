@@ -1,6 +1,6 @@
 """Times what a table runs at counts that it does not list, beside what tuning them would give.
 
-    gemm-tuner tune benchmarks/configs/few_counts.yaml --out benchmarks/generated
+    gemm-tuner tune benchmarks/configs/few_counts.yaml --out build/few_counts
     python -m benchmarks.unlisted_counts
 
 Layers are summed up by the first word of their names.
@@ -71,7 +71,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("table", nargs="?", default="few_counts", help="a config in benchmarks/configs/")
-    add("--out", type=Path, default=tables.OUT, help="the folder that the table was tuned into")
+    add("--out", type=Path, default="build/few_counts", help="the folder that the table was tuned into")
     add("--samples", type=int, default=6, help="counts for each layer")
     add("--seed", type=int, default=0)
     add("--cublas", help="as for gemm-tuner tune")

@@ -10,8 +10,7 @@ import transformers
 
 from benchmarks.mixtures import gpt_oss_20b, qwen3_30b_a3b
 
-# Half of Qwen3-30B-A3B's keep the GPU busy, and let four engines share it.
-QWEN_LAYERS, MOST_LAYERS = 24, 32
+MOST_LAYERS = 48
 
 
 def compressed(layout, weights, x=None):
@@ -54,7 +53,7 @@ def models():
     for form in ("bf16", "fp8_channel", "fp8_block", "w4a16", "awq", "gptq"):
         yield f"llama3_8b_{form}", llama3_8b(**stored_as(form))
     for form in ("fp8_block", "w4a16"):
-        whole = {"num_hidden_layers": QWEN_LAYERS, "vocab_size": 151936}
+        whole = {"num_hidden_layers": MOST_LAYERS, "vocab_size": 151936}
         yield f"qwen3_30b_{form}", qwen3_30b_a3b(**whole, **stored_as(form))
     kept = ["model.layers.*.self_attn", "model.layers.*.mlp.router", "lm_head"]
     mxfp4 = {"quant_method": "mxfp4", "modules_to_not_convert": kept}

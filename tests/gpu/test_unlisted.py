@@ -12,7 +12,7 @@ from tests.conftest import BANDS_OF
 from tests.gpu.arrays import Cupy
 from tests.gpu.test_quantised import build
 from tests.kernels import by_warps
-from tests.kernels.quantised import FEW_TOKENS, generate_quantised
+from tests.kernels.quantised import generate_quantised
 from tests.kernels.unlisted import LARGE, REACH, generate_unlisted
 from tuner import Runtime
 from tuner.config import read_layer
@@ -91,7 +91,8 @@ def test_cpp_is_too_and_the_sanitizer_finds_nothing(backend, tmp_path, with_band
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_the_sanitizer_finds_nothing_in_pipelines_by_warps(backend, tmp_path, tool):
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
-    config = {"sizes": FEW_TOKENS, "counts": {"pipeline": 8}, "workspace": 8 << 20}
+    sizes = {"pipeline": ([400, 912], [72, 136], [9, 24, 45, "1..20"])}
+    config = {"sizes": sizes, "counts": {"pipeline": 8}, "workspace": 8 << 20}
     generate_quantised(tmp_path, backend.target, architecture=89, **config)
     drive = build(backend, tmp_path, "-gencode=arch=compute_89,code=compute_89")
     drive([sanitizer, "--tool", tool, "--error-exitcode", "1"], "insist")
