@@ -10,17 +10,21 @@ from tests.kernels.unlisted import LISTED, REACH, generate_unlisted
 from tests.standins.emulator import build_driver, emulated
 from tests.standins.gpu import make_backend
 from tuner import NotTunedError, Runtime, backends
+from tuner.kernels.linear.ring_shape import RingShape
 from tuner.runtime.tables import load
 
 pytestmark = pytest.mark.usefixtures("with_bands")
 NEIGHBOUR, BAND = "a neighbouring count's plan", "the default's band"
+OURS = {"pipeline", "finish", "fp8_inputs"}
 # One in each band, and on both sides of the neighbour's first.
 COUNTS = {3: BAND, REACH - 1: BAND, REACH: NEIGHBOUR, LISTED + 1: BAND, 131: BAND}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, with_bands):
-    generate_unlisted(folder := tmp_path_factory.mktemp("unlisted"))
+    """The int4 layer's winner splits k through the workspace, and has two columns of blocks."""
+    ring = RingShape(rows=64, width=32, blocks_k=2, depth=64, stages=1, tiles=1)
+    generate_unlisted(folder := tmp_path_factory.mktemp("unlisted"), ring=ring)
     return folder
 
 
@@ -92,7 +96,7 @@ def test_each_card_has_bands_that_it_can_run(folder, import_file):
 @pytest.mark.filterwarnings("ignore:no library plan is tuned")
 def test_after_a_change_of_cublas_x_is_still_rounded_for_the_library(run, drive):
     for tokens in (LISTED, LISTED - 4):
-        assert run(tokens, version="13.9.9")[1] == {"pipeline", "fp8_inputs", "library"}
+        assert run(tokens, version="13.9.9")[1] == {*OURS, "library"}
         *_, (_, *outcome, _, ran) = drive(f"tokens={tokens}", STANDIN_VERSION=130909)
         assert outcome == ["ok", "right"] and ran != "kernel"
 
@@ -100,7 +104,7 @@ def test_after_a_change_of_cublas_x_is_still_rounded_for_the_library(run, drive)
 @pytest.mark.filterwarnings("ignore:no library plan is tuned")
 def test_a_cublas_with_no_scale_modes_leaves_it_to_the_band(run, drive, emulator, monkeypatch):
     monkeypatch.setattr(emulator.blas.library, "has_scale_modes", False)
-    assert run(LISTED, version="12.8.0")[1] == {"pipeline", "fp8_inputs"}
+    assert run(LISTED, version="12.8.0")[1] == OURS
     assert {x[1:3] + x[4:] for x in drive(STANDIN_VERSION=120800)} == {("ok", "right", "kernel")}
 
 

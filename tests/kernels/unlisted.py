@@ -12,7 +12,9 @@ LISTED, REACH = 40, 25
 SMALL, LARGE = (128, 72), (2048, 1096)
 
 
-def generate_unlisted(folder, target=TARGET, sizes=SMALL, plan_part=lambda problem: FAST):
+def generate_unlisted(
+    folder, target=TARGET, sizes=SMALL, plan_part=lambda problem: FAST, ring=None
+):
     """The int4 layer's winner is a kernel, and the FP8 layer's has a product by the library."""
     keys = {"in_features": sizes[0], "out_features": sizes[1], "dtype": "bf16", "tokens": LISTED}
     layers = [
@@ -24,7 +26,7 @@ def generate_unlisted(folder, target=TARGET, sizes=SMALL, plan_part=lambda probl
     def result_of(call):
         request = request_for(call.problem, ragged=True)
         if call.layer == "nibbles":
-            plan = pipeline.plan(request, pipeline.variants(request)[0])
+            plan = pipeline.plan(request, ring or pipeline.variants(request)[0])
         else:
             draft = scale_modes.plan(request, True)
             steps = (
