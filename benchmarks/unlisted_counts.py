@@ -71,7 +71,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("table", nargs="?", default="few_counts", help="a config in benchmarks/configs/")
-    add("--out", type=Path, default="build/few_counts", help="the folder that the table was tuned into")
+    add("--out", type=Path, default="build/few_counts", help="where the table was tuned")
     add("--samples", type=int, default=6, help="counts for each layer")
     add("--seed", type=int, default=0)
     add("--cublas", help="as for gemm-tuner tune")
