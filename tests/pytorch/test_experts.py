@@ -114,7 +114,7 @@ def test_an_untuned_count_stays_with_transformers_if_that_can_run_it(switched, l
     assert torch.equal(*(experts_of(x)(*routed(UNTUNED)) for x in (model, plain)))
     assert not launches
     model, plain = switched("mxfp4")
-    with pytest.warns(UserWarning, match="Tune each token count"):
+    with pytest.warns(UserWarning, match="Tuning each token count"):
         assert error(*(experts_of(x)(*routed(UNTUNED)) for x in (model, plain))) < CLOSE
 
 
