@@ -30,21 +30,27 @@ class Fallback(NamedTuple):
 
 
 def band_rows(model: Model, architecture: int, faults: Collection[Faults]) -> list[Fallback]:
-    """Returns the default's bands for Hopper, or for any card."""
+    """Returns the default's bands for Hopper, or for any card.
+
+    A layer has none if one was found wrong. Its default is then the general form.
+    """
+    size = model.conditions.workspace_bytes
     return [
-        Fallback(name, counts, replace(p, n=counts.last), steps, model.conditions.workspace_bytes)
+        Fallback(name, counts, replace(p, n=counts.last), steps, size)
         for p, name in _layers(model).items()
-        for counts, steps in _bands(model, p, architecture, faults)
+        if not _were_wrong(model, p, faults)
+        for counts, steps in bands.bands_of(p, size, architecture)
     ]
 
 
 def gaps_in_bands(model: Model, faults: Collection[Faults]) -> Iterator[str]:
     """Tells of each layer whose default, on some card, is slow at a count that is not tuned."""
     for p, name in _layers(model).items():
-        each = [_bands(model, p, x, faults) for x in (HOPPER, ANY_CARD)]
         if _were_wrong(model, p, faults):
             yield f"a band of {name}'s default was found wrong, so its untuned counts are slow"
-        elif all(each) and (last := min(x[-1].counts.last for x in each)) < _ENOUGH_TOKENS:
+            continue
+        each = [bands.bands_of(p, model.conditions.workspace_bytes, x) for x in (HOPPER, ANY_CARD)]
+        if all(each) and (last := min(x[-1].counts.last for x in each)) < _ENOUGH_TOKENS:
             why = "its rows are not multiples of 16 bytes, or the workspace is small"
             yield f"{name} is slow at untuned counts above {last}, since {why}"
 
@@ -61,15 +67,6 @@ def _layers(model: Model) -> dict[Problem, str]:
 def _were_wrong(model: Model, p: Problem, faults: Collection[Faults]) -> bool:
     known = [x for each in faults for x in each.about(p)]
     return any(bands.was_wrong(known, model.conditions, x) for x in (HOPPER, ANY_CARD))
-
-
-def _bands(
-    model: Model, p: Problem, architecture: int, faults: Collection[Faults]
-) -> list[bands.Band]:
-    """A layer has none if one was found wrong. Its default is then the general form."""
-    if _were_wrong(model, p, faults):
-        return []
-    return bands.bands_of(p, model.conditions.workspace_bytes, architecture)
 
 
 def neighbour_rows(model: Model, coverage: Coverage) -> list[Fallback]:

@@ -48,9 +48,8 @@ class Route:
     # How many more tokens its row was checked for, and so the most spare rows that a plan may use.
     headroom: int = 0
     is_suspect: bool = False  # the default was found wrong for these weights
-    fallbacks: tuple[
-        Way, ...
-    ] = ()  # for a miss: a neighbouring count's plan, and the default's band
+    # A miss tries these first: a neighbouring count's plan, and the default's band.
+    fallbacks: tuple[Way, ...] = ()
 
     @cached_property
     def without_default(self) -> "Route":

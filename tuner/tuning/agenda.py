@@ -12,7 +12,7 @@ from tuner.core.tokens import Counts, TokenRange, as_range
 from tuner.results.target_folder import Knowledge
 from tuner.tuning.families import families_for
 from tuner.tuning.job import Job
-from tuner.tuning.reach import lacks_reach
+from tuner.tuning.reach import wants_reach
 
 # Each part takes about as long as the next. Kernels for few tokens all fall in the first.
 _PART_ENDS = 64, *(2**i for i in range(8, 31))
@@ -35,7 +35,7 @@ class TuneOptions:
         return bool(self.effort and self.effort.exceeds(stored.effort))
 
     def extends(self, stored: Result) -> bool:
-        return self.budget is None and not self.library_only and lacks_reach(stored)
+        return wants_reach(stored, self.budget, self.library_only)
 
 
 class Agenda:

@@ -19,7 +19,7 @@ from tuner.kernels.defaults import default_plan
 from tuner.tuning.families import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
 from tuner.tuning.ranges import sweep_range
-from tuner.tuning.reach import lacks_reach, with_reach
+from tuner.tuning.reach import wants_reach, with_reach
 from tuner.tuning.requests import request_for
 from tuner.tuning.scopes import sweeps_of
 from tuner.tuning.sweep import sweep
@@ -46,7 +46,7 @@ class Job:
         try:
             result = self._sweep(backend, faults) if self.searches else self.stored
             assert result
-            if isinstance(result, Result) and lacks_reach(result) and self._may_reach:
+            if isinstance(result, Result) and wants_reach(result, self.budget, self.library_only):
                 result = with_reach(result, backend, faults)
         except DeviceError:
             raise
@@ -59,11 +59,6 @@ class Job:
         if not as_range(self.key[0]).problem.is_beyond_library:
             return False
         return self.library_only or was_wrong(self.faults, self.wanted[1], architecture)
-
-    @property
-    def _may_reach(self) -> bool:
-        """Otherwise a later run finds the winner's reach."""
-        return not (self.budget or self.library_only)
 
     def _sweep(self, backend: Backend, faults: Faults) -> Result | RangeResult:
         if not self.budget:  # of which it would take a share
@@ -97,9 +92,10 @@ class Job:
         """Yields them in the order of their use. It may measure the card."""
         (subject, conditions), architecture = self.key, backend.compiler.architecture
         families = [] if self.library_only else families_for(subject, architecture)
+        size, has_bands = conditions.workspace_bytes, not self._goes_without_bands(architecture)
         try:
             for _, problem, effort, scope in sweeps_of(subject, self.effort):
-                band = band_plan(problem, size := conditions.workspace_bytes, architecture)
+                band = band_plan(problem, size, architecture) if has_bands else None
                 yield from kernels_of(band or default_plan(problem, size))
                 for family in (x for x in families if x.applies(problem, architecture)):
                     request = request_for(problem, backend, conditions, effort, scope.ragged)

@@ -18,6 +18,11 @@ from tuner.tuning.search.rounds import beats
 ROUNDS = 7
 
 
+def wants_reach(result: Result | RangeResult, budget: float | None, library_only: bool) -> bool:
+    """A run with a budget, or with the library alone, leaves it to a later one."""
+    return budget is None and not library_only and lacks_reach(result)
+
+
 def lacks_reach(result: Result | RangeResult) -> bool:
     """Says whether its winner could serve fewer tokens, and has not been tried on them."""
     if not isinstance(result, Result) or result.reach is not None or result.cut_short:

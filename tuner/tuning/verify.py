@@ -14,7 +14,7 @@ from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, TunerError
 from tuner.core.model import Call
 from tuner.core.plans.plan import DEFAULT, Classic, Plan
-from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.faults import Faults
 from tuner.core.results.result import Interval, Outcome, RangeResult, Result
 from tuner.core.tokens import Counts
 from tuner.tuning.families import baseline_plans
@@ -139,8 +139,7 @@ def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
 
 def _note(faults: Faults, bench: Bench, plan: Plan, reason: str) -> None:
     if isinstance(reason, Wrong):
-        words = bench.runner.describe(plan)
-        faults.add(Fault(bench.problem, bench.stored_as(plan), words, str(reason)))
+        faults.add(bench.fault(plan, reason))
 
 
 def _verdict(

@@ -13,6 +13,7 @@ from tuner.backends.runner import Kernels, Runner
 from tuner.core.errors import PlanError, TunerError
 from tuner.core.plans.plan import DEFAULT, Classic, Plan, kernels_of
 from tuner.core.problem import Problem
+from tuner.core.results.faults import Fault
 from tuner.core.results.result import Timing, Trace
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
@@ -195,6 +196,9 @@ class Bench:
     def stored_as(self, plan: Plan) -> Plan:
         """A band is stored as any plan of ours is, since a later release may pick another."""
         return self.runner.band if plan == DEFAULT and self.runner.band else plan
+
+    def fault(self, plan: Plan, reason: str) -> Fault:
+        return Fault(self.problem, self.stored_as(plan), self.runner.describe(plan), str(reason))
 
     def runs(self, plan: Plan) -> bool:
         """Says whether a plan passes the library's check, and can then be launched."""

@@ -5,7 +5,7 @@ from itertools import islice
 
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import Plan
-from tuner.core.results.faults import Fault, Faults
+from tuner.core.results.faults import Faults
 from tuner.core.results.result import Reject
 from tuner.tuning.measure.bench import Bench
 from tuner.tuning.measure.check import Wrong
@@ -51,6 +51,4 @@ class Referee:
     def _reject(self, plan: Plan, reason: str) -> None:
         self.why_out[plan] = str(reason)
         if isinstance(reason, Wrong):
-            words = self.bench.runner.describe(plan)
-            culprit = self.bench.stored_as(plan)
-            self._faults.add(Fault(self.bench.problem, culprit, words, str(reason)))
+            self._faults.add(self.bench.fault(plan, reason))
