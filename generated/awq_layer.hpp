@@ -443,8 +443,16 @@ inline constexpr gemm_tuned::Step band_6ea7d735a085[] = {  // pipeline, block 19
     {{"pipeline_4e81816b3417", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
+inline constexpr gemm_tuned::Step band_0d5cc8fa4082[] = {  // pipeline, block 192x96, 3 stages of 256
+    {{"pipeline_d530da271a74", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+};
+
 inline constexpr gemm_tuned::Step band_110c8a0acafc[] = {  // pipeline, block 192x128, 5 stages of 128
     {{"pipeline_111270dd33a2", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/226304, /*overlap=*/false, /*grain=*/128}, arguments_2bda8e40},
+};
+
+inline constexpr gemm_tuned::Step band_1f3b7abfa37d[] = {  // pipeline, block 192x96, 3 stages of 256
+    {{"pipeline_2b4f3088d2ad", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
 inline constexpr gemm_tuned::Step band_f4b5dd84b963[] = {  // pipeline, block 256x96, 5 stages of 128
@@ -455,12 +463,12 @@ inline constexpr gemm_tuned::Step band_eb7d1da36a41[] = {  // pipeline, block 32
     {{"pipeline_58e53169d192", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_ad965446a0b7[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    {{"pipeline_3aee15527804", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_20c5147c337f[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    {{"pipeline_6da0ca335ee8", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_643da6cb4cda[] = {  // pipeline, block 256x64, 3 stages of 128, warps of 32 rows
-    {{"pipeline_5552bdda0694", /*architecture=*/80, /*blocks=*/24, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_d5cd727451b7[] = {  // pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+    {{"pipeline_dee5e79ab00e", /*architecture=*/80, /*blocks=*/48, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
 inline constexpr gemm_tuned::Step default_342dcd159250[] = {  // weights widened in 2 pieces
@@ -493,9 +501,13 @@ constexpr gemm_tuned::Row hopper_bands[] = {
      band_a7b5a89fa2b0, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/129, 256, ::awq_layer::qkv.problem(256), /*plan=*/{}, /*default_is_wrong=*/false,
      band_6ea7d735a085, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
-    {"qkv", Pass::forward, /*tokens=*/257, 512, ::awq_layer::qkv.problem(512), /*plan=*/{}, /*default_is_wrong=*/false,
+    {"qkv", Pass::forward, /*tokens=*/257, 384, ::awq_layer::qkv.problem(384), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_0d5cc8fa4082, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/385, 512, ::awq_layer::qkv.problem(512), /*plan=*/{}, /*default_is_wrong=*/false,
      band_110c8a0acafc, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
-    {"qkv", Pass::forward, /*tokens=*/513, 4096, ::awq_layer::qkv.problem(4096), /*plan=*/{}, /*default_is_wrong=*/false,
+    {"qkv", Pass::forward, /*tokens=*/513, 768, ::awq_layer::qkv.problem(768), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_1f3b7abfa37d, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/769, 4096, ::awq_layer::qkv.problem(4096), /*plan=*/{}, /*default_is_wrong=*/false,
      band_f4b5dd84b963, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
@@ -504,10 +516,10 @@ constexpr gemm_tuned::Row bands[] = {
      band_2abae1c116d4, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::awq_layer::qkv.problem(16), /*plan=*/{}, /*default_is_wrong=*/false,
      band_eb7d1da36a41, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
-    {"qkv", Pass::forward, /*tokens=*/17, 128, ::awq_layer::qkv.problem(128), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_ad965446a0b7, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
-    {"qkv", Pass::forward, /*tokens=*/129, 2048, ::awq_layer::qkv.problem(2048), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_643da6cb4cda, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/17, 64, ::awq_layer::qkv.problem(64), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_20c5147c337f, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+    {"qkv", Pass::forward, /*tokens=*/65, 2048, ::awq_layer::qkv.problem(2048), /*plan=*/{}, /*default_is_wrong=*/false,
+     band_d5cd727451b7, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 }  // namespace targets::steps

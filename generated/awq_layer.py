@@ -92,8 +92,16 @@ band_6ea7d735a085 = (  # pipeline, block 192x64, 4 stages of 256
     Launch(kernel="pipeline_4e81816b3417", architecture=90, specific=True, tokens=256, blocks=32, threads=512, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
+band_0d5cc8fa4082 = (  # pipeline, block 192x96, 3 stages of 256
+    Launch(kernel="pipeline_d530da271a74", architecture=90, specific=True, tokens=384, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
 band_110c8a0acafc = (  # pipeline, block 192x128, 5 stages of 128
     Launch(kernel="pipeline_111270dd33a2", architecture=90, specific=True, tokens=512, blocks=32, threads=512, shared_bytes=226304, grain=128, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+)
+
+band_1f3b7abfa37d = (  # pipeline, block 192x96, 3 stages of 256
+    Launch(kernel="pipeline_2b4f3088d2ad", architecture=90, specific=True, tokens=768, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
 band_f4b5dd84b963 = (  # pipeline, block 256x96, 5 stages of 128
@@ -104,12 +112,12 @@ band_eb7d1da36a41 = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 row
     Launch(kernel="pipeline_58e53169d192", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_ad965446a0b7 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_3aee15527804", architecture=80, tokens=128, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_20c5147c337f = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_6da0ca335ee8", architecture=80, tokens=64, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_643da6cb4cda = (  # pipeline, block 256x64, 3 stages of 128, warps of 32 rows
-    Launch(kernel="pipeline_5552bdda0694", architecture=80, tokens=2048, blocks=24, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_d5cd727451b7 = (  # pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+    Launch(kernel="pipeline_dee5e79ab00e", architecture=80, tokens=2048, blocks=48, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
 tables = (
@@ -132,14 +140,16 @@ hopper_bands = (
     Row(layer="qkv", first_tokens=33, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_4b38f2c4f841),
     Row(layer="qkv", first_tokens=65, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_a7b5a89fa2b0),
     Row(layer="qkv", first_tokens=129, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(), steps=band_6ea7d735a085),
-    Row(layer="qkv", first_tokens=257, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_110c8a0acafc),
-    Row(layer="qkv", first_tokens=513, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_f4b5dd84b963),
+    Row(layer="qkv", first_tokens=257, last_tokens=384, problem=linear_layers["qkv"].problem(384), plan=Plan(), steps=band_0d5cc8fa4082),
+    Row(layer="qkv", first_tokens=385, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_110c8a0acafc),
+    Row(layer="qkv", first_tokens=513, last_tokens=768, problem=linear_layers["qkv"].problem(768), plan=Plan(), steps=band_1f3b7abfa37d),
+    Row(layer="qkv", first_tokens=769, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_f4b5dd84b963),
 )
 bands = (
     Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_2abae1c116d4),
     Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_eb7d1da36a41),
-    Row(layer="qkv", first_tokens=17, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_ad965446a0b7),
-    Row(layer="qkv", first_tokens=129, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_643da6cb4cda),
+    Row(layer="qkv", first_tokens=17, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_20c5147c337f),
+    Row(layer="qkv", first_tokens=65, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_d5cd727451b7),
 )
 
 # Weights on which a library's default was seen to be wrong.

@@ -230,6 +230,31 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_4e81816b3417(const u8* w, c
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// int4_g128_zp*bf16 TN 6144x384x4096: pipeline, block 192x96, 3 stages of 256
+struct pipeline_d530da271a74_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 384, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 192, width = 96, blocks_k = 1, depth = 256, stages = 3, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+pipeline_d530da271a74(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  using P = pipeline_d530da271a74_constants;
+  Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d530da271a74(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x512x4096: pipeline, block 192x128, 5 stages of 128
 struct pipeline_111270dd33a2_constants {
   using In = Bf16;
@@ -252,6 +277,31 @@ pipeline_111270dd33a2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, f
 }
 #else
 GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_111270dd33a2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// int4_g128_zp*bf16 TN 6144x768x4096: pipeline, block 192x96, 3 stages of 256
+struct pipeline_2b4f3088d2ad_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 768, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 192, width = 96, blocks_k = 1, depth = 256, stages = 3, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 256, blocks = 256;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+pipeline_2b4f3088d2ad(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  using P = pipeline_2b4f3088d2ad_constants;
+  Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_2b4f3088d2ad(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
@@ -324,33 +374,33 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_58e53169d192(const u8* w, c
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
-// int4_g128_zp*bf16 TN 6144x128x4096: pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-struct pipeline_3aee15527804_constants {
+// int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+struct pipeline_6da0ca335ee8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
   using Weights = Int4<128, true>;
   using Tokens = Dense;
-  static constexpr int m = 6144, n = 128, k = 4096;
+  static constexpr int m = 6144, n = 64, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 384, blocks = 384;
+  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 192, blocks = 192;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_3aee15527804(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_6da0ca335ee8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_3aee15527804_constants;
+  using P = pipeline_6da0ca335ee8_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3aee15527804(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6da0ca335ee8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
-// int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 256x64, 3 stages of 128, warps of 32 rows
-struct pipeline_5552bdda0694_constants {
+// int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+struct pipeline_dee5e79ab00e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -360,17 +410,17 @@ struct pipeline_5552bdda0694_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 256, width = 64, blocks_k = 1, depth = 128, stages = 3, narrowing = 0, teams = 1, tiles = 2, residents = 1, shared_bytes = 99328, jobs = 768, blocks = 768;
+  static constexpr int rows = 128, width = 64, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 2, residents = 1, shared_bytes = 99328, jobs = 1536, blocks = 1536;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_5552bdda0694(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_dee5e79ab00e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_5552bdda0694_constants;
+  using P = pipeline_dee5e79ab00e_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5552bdda0694(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_dee5e79ab00e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
@@ -413,11 +463,13 @@ static const gemm_tuned::Kernel all[] = {
     {"pipeline_c6d4d12bb0a2", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_c6d4d12bb0a2)},
     {"pipeline_4d622d49cecf", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_4d622d49cecf)},
     {"pipeline_4e81816b3417", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_4e81816b3417)},
+    {"pipeline_d530da271a74", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_d530da271a74)},
     {"pipeline_111270dd33a2", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_111270dd33a2)},
+    {"pipeline_2b4f3088d2ad", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_2b4f3088d2ad)},
     {"pipeline_ad4c169f0da5", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_ad4c169f0da5)},
     {"pipeline_58e53169d192", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_58e53169d192)},
-    {"pipeline_3aee15527804", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_3aee15527804)},
-    {"pipeline_5552bdda0694", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_5552bdda0694)},
+    {"pipeline_6da0ca335ee8", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_6da0ca335ee8)},
+    {"pipeline_dee5e79ab00e", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_dee5e79ab00e)},
     {"widen_groups_60e325f8cacc", reinterpret_cast<const void*>(with_widen_groups_03628f43::widen_groups_60e325f8cacc)},
 };
 

@@ -133,6 +133,7 @@ def test_the_recipe_in_the_docs_compiles_kernels_for_the_tuned_card(cmake, tmp_p
     lines = cmake.build("--verbose").splitlines()
     (line,) = (x for x in lines if "nvcc" in x and "_kernels.cu " in x)
     assert "-gencode=arch=compute_90,code=sm_90" in line and "-rdc" not in line
+    assert "--split-compile=0" in line
 
 
 def test_a_quantised_layers_default_is_built_for_every_card_from_sm_80(

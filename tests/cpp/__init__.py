@@ -18,6 +18,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover"]
 STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-pthread"]
+IN_PARALLEL = ["--split-compile=0", "--threads=0"]  # as the CMake module has nvcc compile
 
 
 def need(thing, what):

@@ -33,7 +33,8 @@ def caller(backend, folder, target, **config):
     """It replays a graph of each call with each routing, and returns their explanations."""
     plans = generate(backend, folder, **config)
     cuda = cpp.toolkit(int(backend.target.version.split(".")[0]))
-    cpp.nvcc(target, "-lineinfo", "-c", folder / "model_kernels.cu", "-o", folder / "k.o")
+    files = "-c", folder / "model_kernels.cu", "-o", folder / "k.o"
+    cpp.nvcc(target, *cpp.IN_PARALLEL, "-lineinfo", *files)
     flags = ["-DREAL_GPU", *cuda.compile_flags], cuda.link_flags
     program = build_caller(folder, plans, folder / "k.o", *flags)
     cases = [case_for(layer, p) for p, (layer, _) in plans.items()]

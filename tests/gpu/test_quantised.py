@@ -31,7 +31,8 @@ def generate(backend, folder, **config):
 
 def build(backend, folder, *targets):
     cuda = cpp.toolkit(int(backend.target.version.split(".")[0]))
-    cpp.nvcc(*targets, "-lineinfo", "-c", folder / "model_kernels.cu", "-o", folder / "k.o")
+    files = "-c", folder / "model_kernels.cu", "-o", folder / "k.o"
+    cpp.nvcc(*targets, *cpp.IN_PARALLEL, "-lineinfo", *files)
     flags = ["-O2", "-DREAL_GPU", *cuda.compile_flags]
     program = cpp.build_drive(folder, flags, cuda.link_flags, folder / "k.o")
 

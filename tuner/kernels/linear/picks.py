@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import product
-from statistics import geometric_mean
+from operator import truediv
+from statistics import fmean
 
 from tuner.core.plans.plan import Steps
 from tuner.core.plans.sharing import Sharing, share_size
@@ -24,10 +24,11 @@ from tuner.kernels.prologues.fp8_inputs import can_stage, in_fp8
 _SMALL, _SMALL_ALONE = 8, 32
 # A band may end at any of these. Each has the widths of block that may serve the counts up to it.
 _ENDS = {16: (16,), 32: (16, 32), 64: (32, 64), 128: (32, 64, 128), 256: (64, 128)}
-_ENDS |= dict.fromkeys((512, 1024, 4096), (64, 96, 128))
+_ENDS |= dict.fromkeys((384, 512, 768, 1024, 1536, 2048, 4096), (64, 96, 128))
 _ROWS = 16, 32, 48, 64, 96, 128, 192, 256
 # Each band is a kernel to compile, so a band takes in the one below unless it would lose this much.
 _MOST_LOSS = 1.2
+_POWER = 8  # of the mean over a band's two ends
 # Beyond these counts it is quicker to widen the weights for the library.
 _MOST_BY_WARPS, _MOST_WIDENED_FP8 = 2048, 512
 # Up to the first count, rounding x costs more than FP8 tensor cores save. Tiles follow the second.
@@ -76,12 +77,12 @@ class _Rings:
         for counts in reversed(Counts(first, most).cut_after(_ENDS)):
             rounds = bool(self._most_rounded) and counts.last > _MOST_UNROUNDED
             own = in_fp8(self._p) if rounds else self._p
-            middle = round((counts.first * counts.last) ** 0.5)
-            cases = [replace(own, n=n) for n in (middle, counts.last)]
-            costs = {x: self._cost(cases, x) for x in self._shapes(cases[-1], rounds)}
-            best = min(costs, key=costs.__getitem__)
-            is_alike = held and held[0] == rounds and type(held[1]) is type(best)
-            if not (held and is_alike and self._cost(cases, held[1]) <= _MOST_LOSS * costs[best]):
+            ends = [replace(own, n=n) for n in counts]
+            shapes = [*self._shapes(ends[-1], rounds)]
+            can_go_on = held and held[0] == rounds and type(held[1]) is type(shapes[0])
+            losses = self._losses(ends, [*shapes, held[1]] if held and can_go_on else shapes)
+            best = min(losses, key=losses.__getitem__)
+            if not (held and can_go_on and losses[held[1]] <= _MOST_LOSS * losses[best]):
                 held = rounds, best
                 yield self._band(counts.last, *held)
 
@@ -99,13 +100,22 @@ class _Rings:
             if bare.strips % (tiles or 1) == 0 and 2 <= bare.warps <= max(warp_shapes.WARPS):
                 yield from bare.with_stages(p, self._architecture, overlap=rounds)
 
-    def _cost(self, cases: list[Problem], shape: AnyShape) -> float:
-        def time(p: Problem, card: Card) -> float:
+    def _losses(self, ends: list[Problem], shapes: list[AnyShape]) -> dict[AnyShape, float]:
+        """Returns each shape's time over the best one's, mostly at the end that suits it less."""
+        times = {x: [self._typical_us(p, x) for p in ends] for x in shapes}
+        least = [min(each) for each in zip(*times.values(), strict=True)]
+        return {
+            shape: fmean(x**_POWER for x in map(truediv, each, least)) ** (1 / _POWER)
+            for shape, each in times.items()
+        }
+
+    def _typical_us(self, p: Problem, shape: AnyShape) -> float:
+        def time_on(card: Card) -> float:
             if isinstance(shape, TileShape):
                 return fp8_tiles.predict_us(p, card, shape)
             return pipeline.predict_us(p, card, self._architecture, shape)
 
-        return geometric_mean(typical_us(self._architecture, partial(time, p)) for p in cases)
+        return typical_us(self._architecture, time_on)
 
     def _band(self, last: int, rounds: bool, shape: AnyShape) -> tuple[int, Steps]:
         """A plan that rounds x takes it in shares, and so the last one serves any count."""
