@@ -54,9 +54,10 @@ def render(
     hopper, others = (
         [] if library_only else band_rows(model, x, faults.values()) for x in (HOPPER, ANY_CARD)
     )
-    stated = [*dict.fromkeys([*winners, *(x.steps for x in (*hopper, *others))])]
+    bands, general = [x.steps for x in (*hopper, *others)], [x.steps for x in defaults]
+    stated = [*dict.fromkeys([*winners, *bands])]
     on_hopper = [*winners, *(x.steps for x in hopper)]
-    plans = [*stated, *dict.fromkeys(x.steps for x in defaults)]
+    plans = [*stated, *dict.fromkeys(general)]
     groups, suspects = groups_of(plans), suspects_of(model, tables, faults)
     facts = {
         "model": model,
@@ -67,7 +68,7 @@ def render(
         "defaults": defaults,
         "plans": plans,
         "kernels": groups,
-        "architectures": architectures_of(tables, plans[len(winners) :]),
+        "architectures": architectures_of(tables, [*bands, *general]),
         "suspects": suspects,
         "identity": fingerprints(model, tables, suspects),
         "flags": _LIBRARY_ONLY if library_only else "",
