@@ -59,7 +59,7 @@ def matrix(form, rng, out, in_):
 
 
 class Checkpoint:
-    """One block of a Llama with biases, of a Qwen3 or Qwen2 mixture, or of gpt-oss."""
+    """One block of a Llama with biases, of a Qwen mixture, or of gpt-oss. Qwen3.5 has two."""
 
     def __init__(self, folder, family, form, seed=0):
         self.folder, self.tensors, self.values = folder, {}, {}
@@ -69,8 +69,10 @@ class Checkpoint:
         config, quantisation = getattr(self, family)(sizes | {"num_hidden_layers": 1})
         for name in ("model.embed_tokens", "lm_head"):
             self.add(name, VOCABULARY, HIDDEN, "bf16")
-        for name in ("norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"):
-            self.tensors[f"model.{name}.weight"] = torch.ones(HIDDEN).bfloat16()
+        self.norms("model", norm=HIDDEN)
+        for index in range(config.num_hidden_layers):
+            both = dict.fromkeys(("input_layernorm", "post_attention_layernorm"), HIDDEN)
+            self.norms(f"model.layers.{index}", **both)
         self.config = config.to_dict() | {"dtype": "bfloat16", "tie_word_embeddings": False}
         config = self.config | ({"quantization_config": quantisation} if quantisation else {})
         folder.mkdir(exist_ok=True)
@@ -84,8 +86,8 @@ class Checkpoint:
             tensors["bias"] = self.values[f"{name}.bias"] = 2 * plain(self.rng, out)
         self.tensors |= {f"{name}.{suffix}": x for suffix, x in tensors.items()}
 
-    def attention(self, form, bias):
-        for name, out in {"q": 256, "k": 128, "v": 128, "o": HIDDEN}.items():
+    def attention(self, form, bias, queries=256):
+        for name, out in {"q": queries, "k": 128, "v": 128, "o": HIDDEN}.items():
             self.add(f"model.layers.0.self_attn.{name}_proj", out, HIDDEN, form, bias)
 
     def mlp(self, prefix):
@@ -99,29 +101,61 @@ class Checkpoint:
         sizes |= {"architectures": ["LlamaForCausalLM"], "attention_bias": True}
         return transformers.LlamaConfig(**sizes), CONFIGS[self.form]
 
-    def mixture(self):
-        self.attention(self.form, bias=False)
-        self.add("model.layers.0.mlp.gate", EXPERTS, HIDDEN, "bf16")
+    def norms(self, prefix, **sizes):
+        for name, size in sizes.items():
+            self.tensors[f"{prefix}.{name}.weight"] = torch.ones(size).bfloat16()
+
+    def mixture(self, prefix="model.layers.0.mlp", is_shared=False):
+        """vLLM runs a shared expert on a stream of its own."""
+        self.add(f"{prefix}.gate", EXPERTS, HIDDEN, "bf16")
         for expert in range(EXPERTS):
-            self.mlp(f"model.layers.0.mlp.experts.{expert}")
+            self.mlp(f"{prefix}.experts.{expert}")
+        if is_shared:
+            self.mlp(f"{prefix}.shared_expert")
+            self.add(f"{prefix}.shared_expert_gate", 1, HIDDEN, "bf16")
 
     def qwen(self, sizes):
+        self.attention(self.form, bias=False)
         self.mixture()
-        for name in "qk":
-            self.tensors[f"model.layers.0.self_attn.{name}_norm.weight"] = torch.ones(64).bfloat16()
+        self.norms("model.layers.0.self_attn", q_norm=64, k_norm=64)
         sizes |= {"num_experts": EXPERTS, "num_experts_per_tok": TOP_K}
         sizes |= {"moe_intermediate_size": INNER, "architectures": ["Qwen3MoeForCausalLM"]}
         return transformers.Qwen3MoeConfig(**sizes), CONFIGS[self.form]
 
     def qwen2(self, sizes):
-        """It has a shared expert, which vLLM runs on a stream of its own."""
-        self.mixture()
-        self.mlp("model.layers.0.mlp.shared_expert")
-        self.add("model.layers.0.mlp.shared_expert_gate", 1, HIDDEN, "bf16")
+        self.attention(self.form, bias=False)
+        self.mixture(is_shared=True)
         sizes |= {"num_experts": EXPERTS, "num_experts_per_tok": TOP_K, "qkv_bias": False}
         sizes |= {"moe_intermediate_size": INNER, "shared_expert_intermediate_size": INNER}
         sizes["architectures"] = ["Qwen2MoeForCausalLM"]
         return transformers.Qwen2MoeConfig(**sizes), CONFIGS[self.form]
+
+    def qwen3_5(self, sizes):
+        """Its second block has linear attention, and vLLM runs it without its compiler."""
+        self.attention(self.form, bias=False, queries=2 * 256)  # half of them gate the output
+        self.norms("model.layers.0.self_attn", q_norm=64, k_norm=64)
+        for index in (0, 1):
+            self.mixture(f"model.layers.{index}.mlp", is_shared=True)
+        prefix, heads, head = "model.layers.1.linear_attn", 2, 128
+        self.add(f"{prefix}.in_proj_qkv", 3 * heads * head, HIDDEN, self.form)
+        self.add(f"{prefix}.in_proj_z", heads * head, HIDDEN, self.form)
+        self.add(f"{prefix}.out_proj", HIDDEN, heads * head, self.form)
+        kept = [f"{prefix}.in_proj_{x}" for x in "ab"]
+        for name in kept:
+            self.add(name, heads, HIDDEN, "bf16")
+        self.norms(prefix, norm=head)
+        self.tensors |= {f"{prefix}.{x}": plain(self.rng, heads) for x in ("A_log", "dt_bias")}
+        self.tensors[f"{prefix}.conv1d.weight"] = 5 * plain(self.rng, 3 * heads * head, 1, 4)
+        sizes |= {"num_hidden_layers": 2, "layer_types": ["full_attention", "linear_attention"]}
+        sizes |= {"linear_num_key_heads": heads, "linear_num_value_heads": heads}
+        sizes |= {"num_experts": EXPERTS, "num_experts_per_tok": TOP_K}
+        sizes |= {"moe_intermediate_size": INNER, "shared_expert_intermediate_size": INNER}
+        sizes["architectures"] = ["Qwen3_5MoeForCausalLM"]
+        quantisation = CONFIGS[self.form]
+        key = "ignore" if "ignore" in quantisation else "modules_to_not_convert"
+        kept += [f"model.layers.{index}.mlp.shared_expert_gate" for index in (0, 1)]
+        quantisation = quantisation | {key: quantisation[key] + kept}
+        return transformers.Qwen3_5MoeTextConfig(**sizes), quantisation
 
     def gpt_oss(self, sizes):
         """Its intermediate size is one that vLLM pads."""

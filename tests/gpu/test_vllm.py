@@ -27,6 +27,12 @@ pytestmark = pytest.mark.gpu
 STEP, ANSWER = 80, 6
 DENSE = "bf16", "fp8_tensor", "fp8_channel", "fp8_block", "w4a16", "awq", "gptq"
 MIXTURES = ("qwen", "bf16"), ("qwen", "fp8_block"), ("qwen2", "w4a16"), ("gpt_oss", "mxfp4")
+MIXTURES += (("qwen3_5", "w4a16"),)
+OPTIONS = {
+    # Under FlashAttention, vLLM decodes this small gpt-oss wrongly even with no plug-in.
+    "gpt_oss": {"attention_backend": "TRITON_ATTN"},
+    "qwen3_5": {"gdn_prefill_backend": "triton"},  # so that it needs no FlashInfer
+}
 OURS = re.compile(r"[a-z0-9_]+_[0-9a-f]{12}")
 VLLMS = re.compile(r"machete|marlin|humming|deep_gemm|fused_moe_k|cutlass_3x|matmul", re.I)
 
@@ -106,8 +112,7 @@ def kernels_in_decoding(llm):
 @pytest.mark.parametrize(("family", "form"), [*(("llama", x) for x in DENSE), *MIXTURES])
 def test_it_runs_what_it_says_and_is_as_exact_as_vllm(tmp_path, tuned, start, family, form):
     saved = Checkpoint(tmp_path / "model", family, form)
-    # Under FlashAttention, vLLM decodes this small gpt-oss wrongly even with no plug-in.
-    more = {"attention_backend": "TRITON_ATTN"} if family == "gpt_oss" else {}
+    more = OPTIONS.get(family, {})
     plain, engine = start(saved, None, **more), start(saved, tuned(saved), **more)
     twin, kernels = saved.twin(), engine.run(kernels_in_decoding)
     print(f"tuned: {(ours := distance(engine, twin)):.4f}", *sorted(x[:60] for x in kernels))

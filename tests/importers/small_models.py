@@ -32,6 +32,7 @@ MODELS = {
 OTHERS = {
     "Qwen3MoeForCausalLM": GROUPED | {"num_experts": 16, "moe_intermediate_size": 32},
     "Qwen2MoeForCausalLM": GROUPED | {"num_experts": 16, "moe_intermediate_size": 32},
+    "Qwen3_5ForCausalLM": GROUPED | {"layer_types": ["linear_attention", "full_attention"]},
     "Llama4ForCausalLM": EXPERTS,
     "NemotronHForCausalLM": GROUPED | {"n_routed_experts": 4, "moe_intermediate_size": 32},
     "JetMoeForCausalLM": {"hidden_size": 48, "num_hidden_layers": 2, "vocab_size": 200},

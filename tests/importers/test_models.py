@@ -109,6 +109,12 @@ def test_options_and_defaults(saved, imported, tmp_path):
         ("GPT2LMHeadModel", "--tensor-parallel 2 --fuse", "48>72 24>48 48>96 96>48 48>128"),
         ("BertForMaskedLM", "--tensor-parallel 2 --fuse", "48>72 24>48 48>40 40>48 48>48 48>128"),
         ("MixtralForCausalLM", "--tensor-parallel 2 --fuse", "48>24 16>48 48>3 48>128"),
+        # Its linear attention has 16 heads of q and k, and 32 of v and z, each of 128.
+        (
+            "Qwen3_5ForCausalLM",
+            "--tensor-parallel 2 --fuse",
+            "2048>48 48>6144 48>32 48>80 40>48 48>40 16>48 48>128",
+        ),
         (
             "T5ForConditionalGeneration",
             "--fuse",

@@ -3,6 +3,7 @@
 import gc
 import logging
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -46,6 +47,8 @@ def on_the_standins(monkeypatch, torch_on_cpu, emulator, tmp_path):
     monkeypatch.setattr(backends, "open_backend", lambda **_: emulator)
     monkeypatch.setattr("tuner.runtime.arrays.gpu_of", lambda _: 0)
     monkeypatch.setattr(registry, "_run_in_subprocess", lambda inspect: inspect())
+    monkeypatch.setattr("vllm.utils.torch_utils._aux_stream", Mock())
+    monkeypatch.setattr(torch.cuda, "Event", Mock())
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
     monkeypatch.setenv("VLLM_DISABLE_SHARED_EXPERTS_STREAM", "1")
     # vLLM collects garbage at each load, which with so many modules takes seconds.

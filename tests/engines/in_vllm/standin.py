@@ -1,6 +1,7 @@
 """Makes the real vLLM package take this CPU for an H100. Import this before the rest of vLLM."""
 
 import sys
+from importlib import import_module
 from unittest.mock import MagicMock, Mock
 
 import torch
@@ -104,3 +105,8 @@ sys.modules["vllm.vllm_flash_attn"] = MagicMock()
 torch.ops._C.__class__, torch.library.register_fake = CompiledOperators, register_fake
 torch.accelerator.empty_cache = lambda: None
 torch.accelerator.max_memory_allocated = lambda: 0
+# With no Triton, vLLM has a placeholder whose configs its linear attention cannot read.
+import_module("vllm.triton_utils").triton.Config = lambda *_, **__: Mock(num_stages=1)
+# Qwen3.5's text model imports these, and they need torchvision.
+for name in ("qwen2_vl.image_processing_qwen2_vl", "qwen3_vl.video_processing_qwen3_vl"):
+    sys.modules[f"transformers.models.{name}"] = MagicMock()

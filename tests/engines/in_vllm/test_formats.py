@@ -18,7 +18,7 @@ from tuner import InputError
 
 ATTENTION = "model.layers.0.self_attn"
 MIXTURES = [*(("qwen", x) for x in CONFIGS if x != "mxfp4"), ("gpt_oss", "mxfp4")]
-MIXTURES += [("qwen2", "w4a16")]
+MIXTURES += [("qwen2", "w4a16"), ("qwen3_5", "w4a16")]
 RELOADED_IN_PLACE = "bf16", "fp8_tensor", "w4a16", "awq", "mxfp4"
 
 
@@ -81,6 +81,13 @@ def test_experts(checkpoint, imported, tune, load, said, monkeypatch, family, fo
     check_experts(saved, served, STEP)
     reload(served, other := checkpoint(family, form, seed=1))
     check_experts(other, served, 2)
+
+
+def test_import_gives_every_shape_of_linear_attention(checkpoint, imported, tune, missed, said):
+    tune(imported(saved := checkpoint("qwen3_5", "fp8_block")))
+    assert not missed(saved).exists() and "conv1d" not in said()
+    line = next(x for x in said().splitlines() if "in_proj_qkvz" in x)
+    assert "runs" in line and "unless the model has rounded x" in line
 
 
 def test_weights_in_vllms_own_layout_are_refused(checkpoint, imported, tune, load):

@@ -14,10 +14,16 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
 from vllm.model_executor.models.interfaces import supports_multimodal
 from vllm.model_executor.utils import refill_derived
 
+# vLLM keeps the models that are written for particular GPUs in a package of their own. These
+# parts of it reach a quantised matrix only through its method.
+_OWN_KERNELS, _THROUGH_METHODS = "vllm.models.", ("vllm.models.common.", "vllm.models.qwen3_5.")
+
 
 def matrices_of(model: Any) -> dict[str, Any]:
     """Returns them by their paths. A placeholder for another stage's layer has no method."""
     modules = {path: x for path, x in model.named_modules() if getattr(x, "quant_method", None)}
+    # vLLM keeps a convolution's weights in a linear layer, which it never calls.
+    modules = {path: x for path, x in modules.items() if not path.endswith("conv1d")}
     has_head = any(isinstance(x, ParallelLMHead) for x in modules.values())
     # Some models with tied weights make no head, and multiply by the embedding itself.
     embedding_is_head = (
@@ -46,9 +52,8 @@ def has_usual_forward(layer: Any) -> bool:
 
 
 def has_own_kernels(model: Any) -> bool:
-    """vLLM keeps the models that are written for particular GPUs in a package of their own."""
     homes = {type(x).__module__ for x in model.modules()}
-    return any(x.startswith("vllm.models.") for x in homes if "models.common." not in x)
+    return any(x.startswith(_OWN_KERNELS) and not x.startswith(_THROUGH_METHODS) for x in homes)
 
 
 def outside_the_language_model(model: Any) -> set[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from vllm.config import CompilationMode
 from vllm.model_executor.layers.fused_moe import MoERunner, RoutedExperts
+from vllm.model_executor.layers.fusion.quant_activation import get_input_quant_key
 
 from tuner.core.tokens import Counts
 from tuner.engines.finder import Finder, LeftToEngine
@@ -92,7 +93,10 @@ class Takeover:
             # Some models round x in the kernel before. At few tokens that is work for nothing, and
             # at many the compiler fuses the two again.
             layer.requires_unquantized_input = True
+        # With no compiler to fuse them again, to part the two would slow the large counts down.
+        unless = ", unless the model has rounded x for vLLM" if get_input_quant_key(layer) else ""
         counts = Counts(1, most)
         if lacking := tuned.lacks(counts):
-            return f"at {most - len(lacking)} of the counts in {counts}", (tuned.shape, counts)
-        return f"at {counts} tokens", None
+            words = f"at {most - len(lacking)} of the counts in {counts}{unless}"
+            return words, (tuned.shape, counts)
+        return f"at {counts} tokens{unless}", None

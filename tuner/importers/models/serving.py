@@ -21,7 +21,11 @@ MOST_GPUS = 64  # that an error suggests
 class Part(Enum):
     """How each part's path ends."""
 
-    QUERY = "q_proj|query|q|q_lin|wq|Wq|q_attn|q_b_proj|kv_b_proj|query_proj|project_q|linear_q"
+    # All that goes into linear attention is cut by heads too.
+    QUERY = (
+        "q_proj|query|q|q_lin|wq|Wq|q_attn|q_b_proj|kv_b_proj|query_proj|project_q|linear_q|"
+        "in_proj_qkvz|in_proj_qkv|in_proj_z|in_proj_ba|in_proj_b|in_proj_a"
+    )
     KEY = "k_proj|key|k|k_lin|wk|Wk|key_proj|project_k|linear_k"
     VALUE = "v_proj|value|v|v_lin|wv|Wv|value_proj|project_v|linear_v"
     QKV = "qkv_proj|query_key_value|qkv|c_attn|Wqkv|in_proj_weight"

@@ -19,8 +19,6 @@ _FUSED = (
     (("q_a_proj", "kv_a_proj_with_mqa"), "fused_qkv_a_proj"),
     (("wq_a", "wkv"), "fused_wqa_wkv"),
     (("wkv", "wgate"), "fused_wkv_wgate"),
-    (("in_proj_qkv", "in_proj_z"), "in_proj_qkvz"),
-    (("in_proj_b", "in_proj_a"), "in_proj_ba"),
 )
 _UP_BESIDE = {names[0]: names[1] for names in SIBLINGS if len(names) == 2}
 # Releases of transformers have put the language model under each of these.
