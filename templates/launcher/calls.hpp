@@ -128,6 +128,7 @@ inline Request request(Problem p, Scalar alpha, const void* a, const void* b, Sc
   p.transa = canonical_op(p.transa, p.dtype);
   p.transb = canonical_op(p.transb, p.dtype);
   p.accumulate = beta.real != 0 || beta.imag != 0;
+  if (!p.accumulate) beta = 0;  // For a complex128 beta of -0, cuBLAS would read C.
   if (p.dtype == Type::tf32 && p.out_dtype == Type::fp32) p.out_dtype = Type::tf32;
   if (p.batch == 1) p.stride_a = p.stride_b = p.stride_c = 0;
   const Operands given{a,

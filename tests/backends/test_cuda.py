@@ -11,6 +11,7 @@ import pytest
 from tests import cpp
 from tuner.backends.cuda import driver
 from tuner.backends.cuda.limits import exceeded_limit
+from tuner.backends.scalars import scalar
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 
@@ -142,3 +143,10 @@ def test_each_launch_has_its_own_arguments_and_a_dropped_kernel_is_used_again(tm
         for tokens in (7, 9)
     ], done.stderr
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("accumulator", [DType.FP32, DType.COMPLEX64, DType.COMPLEX128])
+def test_a_beta_of_minus_zero_reaches_neither_the_library_nor_a_later_call(accumulator):
+    scalar.cache_clear()
+    for beta in (complex(-0.0, -0.0), 0):
+        assert not any(bytes(scalar(beta, accumulator)))

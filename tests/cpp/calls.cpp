@@ -4,6 +4,7 @@
 #include "other.hpp"
 
 #include <cassert>
+#include <cmath>
 
 using namespace gemm_tuned;
 
@@ -73,6 +74,10 @@ int main() {
   fused.scale_x = nullptr, fused.bias = reinterpret_cast<const __half*>(b);
   assert(refused(ctx.linear(other::fused, 1, many, w, out, fused)));
   assert(refused(ctx.gemm('N', 'N', 1, 1, 1, Scalar(1, 1), a, 1, b, 1, 0, c, 1)));
+
+  const Scalar minus_zero(-0.0, -0.0);
+  const auto call = detail::request(other::small.problem(1), 1, w, x, minus_zero, y, {}).call;
+  assert(!std::signbit(call.beta.real) && !std::signbit(call.beta.imag));
 
   Problem amd = other::small.problem(1);
   amd.dtype = Type::fp8_e4m3_fnuz;
