@@ -95,10 +95,11 @@ def compare_speeds(asked):
 
 
 def compare_caches(asked):
+    """vLLM first logs an estimate, and sets the size only after it has captured its graphs."""
     for model, table in asked.case:
         for given in (None, table):
             with start(asked, model, given) as engine:
-                print(engine.log.stem, said(engine, "Available KV cache memory.*"), flush=True)
+                print(engine.log.stem, said(engine, "Extended KV cache to.*"), flush=True)
 
 
 if __name__ == "__main__":
