@@ -86,7 +86,7 @@ def compare_speeds(asked):
             for engine in pair:
                 engine.wait()
         for (model, _), (plain, tuned) in zip(asked.case, pairs, strict=True):
-            print(f"\n{model}\n{said(tuned, r'gemm-tuner.*|  (?:runs|leaves) .*')}")
+            print(f"\n{model}\n{said(tuned, r'gemm-tuner.*|  (?:runs|may run|leaves) .*')}")
             compare_outputs(asked, plain, tuned)
             race(asked, plain, tuned)
         # A process that has been profiled launches more slowly, so this comes last.
@@ -99,7 +99,8 @@ def compare_caches(asked):
     for model, table in asked.case:
         for given in (None, table):
             with start(asked, model, given) as engine:
-                print(engine.log.stem, said(engine, "Extended KV cache to.*"), flush=True)
+                size = said(engine, r"GPU KV cache size: \S+ tokens|Extended KV cache.*")
+                print(engine.log.stem, size, flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from tuner.importers.misses import draft_misses
 
 # A layer's problem at one token, and the counts at which it should be tuned.
 Miss = tuple[Problem, Counts]
+_VERBS = "runs", "may run", "leaves"  # in the order of the log
 
 
 class Outcome(NamedTuple):
@@ -25,23 +26,28 @@ class Outcome(NamedTuple):
     is_ours: bool
     words: str  # at which counts we run it, or else why we do not
     miss: Miss | None = None
+    unless: str = ""  # when the engine runs it all the same, which only a call can tell
+
+    @property
+    def verb(self) -> str:
+        return "leaves" if not self.is_ours else "may run" if self.unless else "runs"
 
 
 def summary(model: str, outcomes: list[Outcome]) -> str:
     """Returns a headline, and a line for each kind of layer, with the largest first."""
     total = sum(x.weight_bytes for x in outcomes) or 1
-    kinds: dict[tuple[bool, str], list[Outcome]] = defaultdict(list)
+    kinds: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for x in outcomes:
-        kinds[x.is_ours, x.words].append(x)
+        kinds[x.verb, f"{x.words}, unless {x.unless}" if x.unless else x.words].append(x)
 
     def share(some: Iterable[Outcome]) -> float:
         return sum(x.weight_bytes for x in some) / total
 
-    ours = share(x for x in outcomes if x.is_ours)
+    ours = share(x for x in outcomes if x.verb == "runs")
     lines = [f"gemm-tuner runs {ours:.1%} of the bytes of {model}'s matrices on this GPU"]
-    for (is_ours, words), kind in sorted(kinds.items(), key=lambda x: (not x[0][0], -share(x[1]))):
-        names = ", ".join(dict.fromkeys(_short_name(x.path) for x in kind))
-        lines.append(f"  {'runs' if is_ours else 'leaves':6} {share(kind):6.1%}  {names}: {words}")
+    for verb, words in sorted(kinds, key=lambda x: (_VERBS.index(x[0]), -share(kinds[x]))):
+        names = ", ".join(dict.fromkeys(_short_name(x.path) for x in kinds[verb, words]))
+        lines.append(f"  {verb:7} {share(kinds[verb, words]):6.1%}  {names}: {words}")
     return "\n".join(lines)
 
 

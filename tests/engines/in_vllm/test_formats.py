@@ -1,5 +1,6 @@
 """From `import --fuse` to right outputs, in each format that vLLM loads."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -15,6 +16,7 @@ from vllm.model_executor.model_loader.reload.inplace import reload_weights_from_
 from tests.engines.checkpoints import CONFIGS, EXPERTS, HIDDEN, TOP_K, VOCABULARY
 from tests.engines.in_vllm.conftest import GRAPH, STEP
 from tuner import InputError
+from tuner.engines.vllm.modules import matrices_of
 
 ATTENTION = "model.layers.0.self_attn"
 MIXTURES = [*(("qwen", x) for x in CONFIGS if x != "mxfp4"), ("gpt_oss", "mxfp4")]
@@ -87,7 +89,8 @@ def test_import_gives_every_shape_of_linear_attention(checkpoint, imported, tune
     tune(imported(saved := checkpoint("qwen3_5", "fp8_block")))
     assert not missed(saved).exists() and "conv1d" not in said()
     line = next(x for x in said().splitlines() if "in_proj_qkvz" in x)
-    assert "runs" in line and "unless the model has rounded x" in line
+    assert "may run" in line and "unless the model has rounded x" in line
+    assert float(re.search(r"gemm-tuner runs (\S+)%", said())[1]) < 70
 
 
 def test_weights_in_vllms_own_layout_are_refused(checkpoint, imported, tune, load):
@@ -112,8 +115,10 @@ def test_an_embedding_that_is_the_head_is_taken(tmp_path, imported, tune, load, 
     gemma.save_pretrained(tmp_path / "gemma")
     tune(imported(saved := SimpleNamespace(folder=tmp_path / "gemma")))
     x = torch.randn(2, HIDDEN).bfloat16()
-    assert_near(load(saved).model.compute_logits(x).float(), gemma.lm_head(x).float())
+    assert_near((model := load(saved).model).compute_logits(x).float(), gemma.lm_head(x).float())
     assert len(launches) == 1 and "embed_tokens" in said()
+    multimodal = torch.nn.ModuleDict({"language_model": model})
+    assert "language_model.model.embed_tokens" in matrices_of(multimodal)
 
 
 def test_a_gpu_with_some_of_the_experts_leaves_out_the_rest(checkpoint, missed, tune, load):

@@ -14,9 +14,10 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
 from vllm.model_executor.models.interfaces import supports_multimodal
 from vllm.model_executor.utils import refill_derived
 
-# vLLM keeps the models that are written for particular GPUs in a package of their own. These
-# parts of it reach a quantised matrix only through its method.
-_OWN_KERNELS, _THROUGH_METHODS = "vllm.models.", ("vllm.models.common.", "vllm.models.qwen3_5.")
+# vLLM keeps the models that are written for particular GPUs in a package of their own.
+_OWN_KERNELS = "vllm.models."
+# The code in these reaches a quantised matrix only through its method.
+_THROUGH_METHODS = "vllm.models.common.", "vllm.models.qwen3_5."
 
 
 def matrices_of(model: Any) -> dict[str, Any]:
@@ -26,9 +27,8 @@ def matrices_of(model: Any) -> dict[str, Any]:
     modules = {path: x for path, x in modules.items() if not path.endswith("conv1d")}
     has_head = any(isinstance(x, ParallelLMHead) for x in modules.values())
     # Some models with tied weights make no head, and multiply by the embedding itself.
-    embedding_is_head = (
-        not has_head and hasattr(model, "logits_processor") and get_pp_group().is_last_rank
-    )
+    has_logits = any(hasattr(x, "logits_processor") for x in model.modules())
+    embedding_is_head = not has_head and has_logits and get_pp_group().is_last_rank
     return {
         path: x
         for path, x in modules.items()

@@ -15,8 +15,8 @@ from tuner.engines.vllm.by_count import compile_apart
 from tuner.engines.vllm.serving import MOST_FP8_TOKENS, TokenLimits
 from tuner.engines.vllm.stored import stored_format, take_over
 
-# At which counts we run a layer, and what tuning would add to them.
-Taken = tuple[str, Miss | None]
+# At which counts we run a layer, what tuning would add to them, and when vLLM runs it anyway.
+Taken = tuple[str, Miss | None, str]
 
 
 class Takeover:
@@ -80,7 +80,7 @@ class Takeover:
         else:
             keys = repacked.keys_of(layer)
             take_over(layer, repacked.LinearMethod, self._finder.find(keys, self._limits.step))
-        return "at every token count", None
+        return "at every token count", None, ""
 
     def _take_in_place(self, layer: Any) -> Taken:
         keys, is_head = in_place.keys_of(layer), modules.is_head(layer)
@@ -94,9 +94,9 @@ class Takeover:
             # at many the compiler fuses the two again.
             layer.requires_unquantized_input = True
         # With no compiler to fuse them again, to part the two would slow the large counts down.
-        unless = ", unless the model has rounded x for vLLM" if get_input_quant_key(layer) else ""
+        unless = "the model has rounded x for vLLM" if get_input_quant_key(layer) else ""
         counts = Counts(1, most)
         if lacking := tuned.lacks(counts):
-            words = f"at {most - len(lacking)} of the counts in {counts}{unless}"
-            return words, (tuned.shape, counts)
-        return f"at {counts} tokens{unless}", None
+            words = f"at {most - len(lacking)} of the counts in {counts}"
+            return words, (tuned.shape, counts), unless
+        return f"at {counts} tokens", None, unless

@@ -28,7 +28,8 @@ _ENDS |= dict.fromkeys((384, 512, 768, 1024, 1536, 2048, 4096), (64, 96, 128))
 _ROWS = 16, 32, 48, 64, 96, 128, 192, 256
 # Each band is a kernel to compile, so a band takes in the one below unless it would lose this much.
 _MOST_LOSS = 1.2
-_POWER = 8  # of the mean over a band's two ends
+# A mean of so high a power is nearly the worse of a band's two ends, and the other breaks ties.
+_POWER = 8
 # Beyond these counts it is quicker to widen the weights for the library.
 _MOST_BY_WARPS, _MOST_WIDENED_FP8 = 2048, 512
 # Up to the first count, rounding x costs more than FP8 tensor cores save. Tiles follow the second.
@@ -73,18 +74,18 @@ class _Rings:
         most = max(_ENDS) if self._architecture == HOPPER else _MOST_BY_WARPS
         if self._architecture == HOPPER and self._p.a_dtype.is_fp8 and not self._has_fp8_x:
             most = _MOST_WIDENED_FP8
-        held: tuple[bool, AnyShape] | None = None
+        held: dict[tuple[bool, type], AnyShape] = {}  # the band above's shape, by its kind
         for counts in reversed(Counts(first, most).cut_after(_ENDS)):
             rounds = bool(self._most_rounded) and counts.last > _MOST_UNROUNDED
             own = in_fp8(self._p) if rounds else self._p
             ends = [replace(own, n=n) for n in counts]
             shapes = [*self._shapes(ends[-1], rounds)]
-            can_go_on = held and held[0] == rounds and type(held[1]) is type(shapes[0])
-            losses = self._losses(ends, [*shapes, held[1]] if held and can_go_on else shapes)
+            above = held.get(kind := (rounds, type(shapes[0])))
+            losses = self._losses(ends, [*shapes, above] if above else shapes)
             best = min(losses, key=losses.__getitem__)
-            if not (held and can_go_on and losses[held[1]] <= _MOST_LOSS * losses[best]):
-                held = rounds, best
-                yield self._band(counts.last, *held)
+            if not above or losses[above] > _MOST_LOSS * losses[best]:
+                held = {kind: best}
+                yield self._band(counts.last, rounds, best)
 
     def _shapes(self, p: Problem, rounds: bool) -> Iterator[AnyShape]:
         """A product overlaps the launch that `rounds` its x."""
