@@ -70,9 +70,8 @@ class Checkpoint:
         for name in ("model.embed_tokens", "lm_head"):
             self.add(name, VOCABULARY, HIDDEN, "bf16")
         self.norms("model", norm=HIDDEN)
-        for index in range(config.num_hidden_layers):
-            both = dict.fromkeys(("input_layernorm", "post_attention_layernorm"), HIDDEN)
-            self.norms(f"model.layers.{index}", **both)
+        for block in (f"model.layers.{x}" for x in range(config.num_hidden_layers)):
+            self.norms(block, input_layernorm=HIDDEN, post_attention_layernorm=HIDDEN)
         self.config = config.to_dict() | {"dtype": "bfloat16", "tie_word_embeddings": False}
         config = self.config | ({"quantization_config": quantisation} if quantisation else {})
         folder.mkdir(exist_ok=True)

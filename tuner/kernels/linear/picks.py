@@ -74,17 +74,18 @@ class _Rings:
         most = max(_ENDS) if self._architecture == HOPPER else _MOST_BY_WARPS
         if self._architecture == HOPPER and self._p.a_dtype.is_fp8 and not self._has_fp8_x:
             most = _MOST_WIDENED_FP8
-        held: dict[tuple[bool, type], AnyShape] = {}  # the band above's shape, by its kind
+        above, kind_above = None, None  # of the band above, which may take in more of its kind
         for counts in reversed(Counts(first, most).cut_after(_ENDS)):
             rounds = bool(self._most_rounded) and counts.last > _MOST_UNROUNDED
             own = in_fp8(self._p) if rounds else self._p
             ends = [replace(own, n=n) for n in counts]
             shapes = [*self._shapes(ends[-1], rounds)]
-            above = held.get(kind := (rounds, type(shapes[0])))
+            if (kind := (rounds, type(shapes[0]))) != kind_above:
+                above, kind_above = None, kind
             losses = self._losses(ends, [*shapes, above] if above else shapes)
             best = min(losses, key=losses.__getitem__)
             if not above or losses[above] > _MOST_LOSS * losses[best]:
-                held = {kind: best}
+                above = best
                 yield self._band(counts.last, rounds, best)
 
     def _shapes(self, p: Problem, rounds: bool) -> Iterator[AnyShape]:
