@@ -10,10 +10,10 @@ import json
 import torch
 
 from benchmarks import vllm_experts
+from benchmarks.humming_formats import weight_config
 from benchmarks.samples import BLOCK
 
 _INDEXED = json.dumps({"gemm_type": "indexed"})
-_SWIGLU = {"activation_type": "binary_split", "activation_impl": "a / (1.0f + __expf(-a)) * b"}
 
 
 def grouped_mm(layer, stacks, counts):
@@ -41,7 +41,7 @@ def humming(layer, stacks, counts):
 
     In FP8 it rounds the inputs of both products.
     """
-    if layer.quantization not in ("fp8_block", "int4_g128") or layer.epilogue != "swiglu":
+    if layer.quantization == "none" or layer.epilogue != "swiglu":
         return None
     from humming.forward import may_process_input
 
@@ -61,7 +61,7 @@ def humming(layer, stacks, counts):
         def run():
             tiles = {width: sorted_pairs(ids, layer.experts, width) for width in {*widths}}
             sums = up(x, top_k=layer.top_k, **tiles[widths[0]], **first)
-            inner, scales, _ = may_process_input(down.humming_config, sums, **_SWIGLU)
+            inner, scales, _ = may_process_input(down.humming_config, sums, **_swiglu(layer))
             return weighted_sum(
                 down(inner, input_scale=scales, **tiles[widths[1]], **second), shares
             )
@@ -69,6 +69,14 @@ def humming(layer, stacks, counts):
         return run
 
     return products, _copy_of_layer, call
+
+
+def _swiglu(layer):
+    gate, up = "a", "b"
+    if limit := float(layer.gate_limit):
+        gate, up = f"fminf(a, {limit}f)", f"fmaxf(fminf(b, {limit}f), -{limit}f)"
+    formula = f"{gate} / (1.0f + __expf(-{gate})) * {up}"
+    return {"activation_type": "binary_split", "activation_impl": formula}
 
 
 def _humming_layer(stack):
@@ -80,9 +88,9 @@ def _humming_layer(stack):
         config = {"quant_method": "fp8", "weight_block_size": [BLOCK, BLOCK]}
         inputs = {"dtype": "float8e4m3", "group_size": BLOCK}
     else:
-        config = {"quant_method": "compressed-tensors", "format": "pack-quantized", "type": "int"}
-        config |= {"num_bits": 4, "strategy": "group", "group_size": BLOCK, "symmetric": True}
-        inputs = None
+        config, inputs = weight_config(stack.quantization, tensors), None
+    if stack.quantization == "mxfp4":
+        tensors = {"weight_packed": tensors["blocks"].flatten(2), "weight_scale": tensors["scales"]}
     layer = HummingLayer(
         out, in_, config, inputs, num_experts=experts, torch_dtype=torch.bfloat16
     ).cuda()

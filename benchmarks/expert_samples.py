@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.samples import BLOCK, nibbles
+from benchmarks.samples import BLOCK, e2m1, from_nvfp4, nibbles, random_nvfp4
 from tuner import Packed, pack
 
-MXFP4_GROUP, MXFP4_MAGNITUDES = 32, (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+MXFP4_GROUP = 32
 
 
 class Inputs(NamedTuple):
@@ -48,6 +48,8 @@ class Stack:
             return self.tensors["weight"][expert].float()
         if self.quantization == "mxfp4":
             return _from_mxfp4(self.tensors["blocks"][expert], self.tensors["scales"][expert])
+        if self.quantization == "nvfp4":
+            return from_nvfp4(**{name: x[expert] for name, x in self.tensors.items()})
         scales = self.tensors["weight_scale"][expert].float().repeat_interleave(BLOCK, 1)
         if self.quantization == "fp8_block":
             return self.tensors["weight"][expert].float() * scales.repeat_interleave(BLOCK, 0)
@@ -59,9 +61,9 @@ class Stack:
 
 
 def _from_mxfp4(blocks, exponents):
-    codes = nibbles(blocks.flatten(1).view(torch.int32))
-    values = torch.tensor([*MXFP4_MAGNITUDES, *(-x for x in MXFP4_MAGNITUDES)], device=codes.device)
-    return values[codes] * (exponents.float() - 127).exp2().repeat_interleave(MXFP4_GROUP, 1)
+    return e2m1(blocks.flatten(1)) * (exponents.float() - 127).exp2().repeat_interleave(
+        MXFP4_GROUP, 1
+    )
 
 
 def _swiglu(gate, up):
@@ -115,6 +117,8 @@ def _tensors(quantization, experts, out, in_, device):
         groups = in_ // MXFP4_GROUP
         blocks = bytes_(0, 255, groups, MXFP4_GROUP // 2)
         return {"blocks": blocks, "scales": bytes_(127 - 9, 127 - 5, groups)}
+    if quantization == "nvfp4":
+        return random_nvfp4(experts, out, in_, deviation=in_**-0.5, device=device)
     if quantization != "int4_g128":
         raise SystemExit(f"this benchmark has no weights in {quantization}")
     pairs = bytes_(0, 255, in_ // 2)
@@ -140,6 +144,8 @@ def reference(layer, stacks, inputs):
     for expert in inputs.ids.unique().tolist():
         tokens, slots = torch.where(inputs.ids == expert)
         gate, up = stacks[0].product(expert, x[tokens]).chunk(2, -1)
+        if limit := layer.gate_limit:
+            gate, up = gate.clamp(max=limit), up.clamp(-limit, limit)
         outer = stacks[1].product(expert, GATES[layer.epilogue](gate, up))
         y.index_add_(0, tokens, outer * inputs.weights[tokens, slots, None])
     return y

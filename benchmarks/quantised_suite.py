@@ -1,4 +1,4 @@
-"""Times a table's FP8 or int4 layers beside PyTorch's, Humming's and vLLM's, from a bf16 x.
+"""Times a table's quantised layers beside PyTorch's, Humming's and vLLM's, from a bf16 x.
 
 From the top folder, in PyTorch's environment, with whichever peers are installed:
 
@@ -11,12 +11,12 @@ from functools import partial
 
 import torch
 
-from benchmarks import fp8_peers, int4_peers, suites
+from benchmarks import fp8_peers, other_peers, suites
 from benchmarks.race import REPLAY_US, Race
 from benchmarks.samples import samples_for
 from benchmarks.scoreboard import OURS, Scoreboard
 
-# An FP8 method may round x, which costs under 2^-5 of the output's norm.
+# An 8-bit method may round x, which costs under 2^-5 of the output's norm.
 MOST_ERROR = 2**-4
 
 
@@ -46,10 +46,10 @@ def main(arguments):
     layers = {name: x for name, x in layers.items() if arguments.only in ("", x.quantization)}
     if not layers:
         raise SystemExit(f"no layer is in {arguments.only}")
-    is_fp8 = all(x.quantization.startswith("fp8") for x in layers.values())
-    peers = fp8_peers.PEERS if is_fp8 else int4_peers.PEERS
+    kind = next(iter(layers.values())).quantization.split("_")[0]
+    peers = fp8_peers.PEERS if kind == "fp8" else other_peers.PEERS[kind]
     if arguments.peers is not None:
-        peers = suites.chosen("peer", peers | int4_peers.ON_REQUEST, arguments.peers)
+        peers = suites.chosen("peer", peers | other_peers.ON_REQUEST, arguments.peers)
     rt, race = suites.runtime_for(arguments, layers), Race(arguments.compile_only)
     board = None if race.compile_only else Scoreboard([OURS, *peers] if rt else peers)
     torch.manual_seed(0)

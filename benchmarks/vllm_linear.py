@@ -44,6 +44,16 @@ def marlin(sample, x):
     return _call(*_int4_layer(MarlinLinearKernel, sample), x)
 
 
+def marlin_nvfp4(sample, x):
+    start_vllm()
+    return _call(*_nvfp4_layer(sample), x)
+
+
+def cutlass_int8(sample, x):
+    start_vllm()
+    return _call(*_int8_layer(sample), x)
+
+
 def _call(kernel, layer, x):
     return lambda: kernel.apply_weights(layer, x)
 
@@ -119,5 +129,38 @@ def _int4_layer(kind, sample):
         if has_zero_points:
             layer.zero_points = tagged("weight_zero_point", 0)
     kernel = kind(config, "weight", "scales", "zero_points")
+    kernel.process_weights_after_loading(layer)
+    return kernel, layer
+
+
+def _layer_with(**tensors):
+    layer = torch.nn.Module()
+    for name, x in tensors.items():
+        setattr(layer, name, torch.nn.Parameter(x.clone(), False))
+    return layer
+
+
+@cache
+def _nvfp4_layer(sample):
+    from vllm.model_executor.kernels.linear.nvfp4 import base, marlin
+
+    weight, scales, divisor = sample.tensors.values()
+    layer = _layer_with(weight=weight, weight_scale=scales, weight_global_scale=1 / divisor[0])
+    layer.output_size_per_partition, layer.input_size_per_partition = sample.widened.shape
+    layer.params_dtype = torch.bfloat16
+    kernel = marlin.MarlinNvFp4LinearKernel(base.NvFp4LinearLayerConfig())
+    kernel.process_weights_after_loading(layer)
+    return kernel, layer
+
+
+@cache
+def _int8_layer(sample):
+    from vllm.model_executor.kernels.linear.int8 import base, cutlass
+
+    layer = _layer_with(**sample.tensors)
+    layer.logical_widths = [len(sample.widened)]
+    scheme = {"is_static_input_scheme": False, "is_channelwise": True, "input_symmetric": True}
+    names = ["weight", "weight_scale", "input_scale", "input_zero_point", "azp_adj"]
+    kernel = cutlass.CutlassInt8LinearKernel(base.Int8LinearLayerConfig(**scheme), names)
     kernel.process_weights_after_loading(layer)
     return kernel, layer

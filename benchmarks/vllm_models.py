@@ -21,6 +21,8 @@ def compressed(layout, weights, x=None):
 
 FP8 = {"type": "float", "num_bits": 8}
 INT4 = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 128}
+INT8 = {"type": "int", "num_bits": 8, "strategy": "channel"}
+NVFP4 = {"type": "float", "num_bits": 4, "strategy": "tensor_group", "group_size": 16}
 FP8_TENSOR = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 FP8_TENSOR["modules_to_not_convert"] = [f"model.layers.{x}.mlp.gate" for x in range(MOST_LAYERS)]
 # Each is a checkpoint's `quantization_config`.
@@ -34,6 +36,8 @@ FORMATS = {
     ),
     "fp8_block": FP8_TENSOR | {"weight_block_size": [128, 128]},
     "w4a16": compressed("pack-quantized", INT4),
+    "w8a8": compressed("int-quantized", INT8, INT8 | {"strategy": "token", "dynamic": True}),
+    "nvfp4": compressed("nvfp4-pack-quantized", NVFP4),
     "awq": {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True},
     "gptq": {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False},
 }

@@ -8,7 +8,7 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_awq_layer = std::integer_sequence<unsigned
     // qkv
-    , 0x4ba4942e
+    , 0xc7a96cf3
     >;
 
 #ifndef GEMM_TUNED_TABLES_awq_layer
@@ -39,15 +39,33 @@ enum class Type {
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
+// relu2 is ReLU squared, and only for experts.
 enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu, swiglu, geglu, clamped_swiglu, bias_swiglu,
-  bias_geglu, bias_clamped_swiglu
+  bias_geglu, bias_clamped_swiglu, relu2, bias_relu2
 };
 // The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
   none, fp8_channel, fp8_block, int4_g32, int4_g64, int4_g128, int4_channel, int4_g32_zp,
-  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4, nvfp4, int8_channel
 };
+constexpr bool has_bias(Epilogue e) {
+  return e == Epilogue::bias || e == Epilogue::bias_relu ||
+         e == Epilogue::bias_gelu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu ||
+         e == Epilogue::bias_relu2;
+}
+
+constexpr bool is_gated(Epilogue e) {
+  return e == Epilogue::swiglu || e == Epilogue::geglu ||
+         e == Epilogue::clamped_swiglu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
+}
+
+constexpr bool needs_experts(Epilogue e) {
+  return e == Epilogue::relu2 || e == Epilogue::bias_relu2;
+}
+
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
@@ -58,22 +76,25 @@ struct WeightFormat {
   // So many rows and values of k share a scale. A depth of 0 is all of k. Scales lie by rows.
   std::int64_t rows, depth;
   bool zero_points;  // whether each scale has one, in a byte
+  std::int64_t tail;  // more elements after a row's scales, which hold one in fp32 for the whole row
 };
 
 // In the order of `Quantization`.
 inline constexpr WeightFormat weight_formats[] = {
-    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // none
-    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // fp8_channel
-    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false},  // fp8_block
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // int4_g32
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false},  // int4_g64
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false},  // int4_g128
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // int4_channel
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true},  // int4_g32_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true},  // int4_g64_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true},  // int4_g128_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true},  // int4_channel_zp
-    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // mxfp4
+    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // none
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // fp8_channel
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false, /*tail=*/0},  // fp8_block
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false, /*tail=*/0},  // int4_g32
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false, /*tail=*/0},  // int4_g64
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false, /*tail=*/0},  // int4_g128
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // int4_channel
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true, /*tail=*/0},  // int4_g32_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true, /*tail=*/0},  // int4_g64_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true, /*tail=*/0},  // int4_g128_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true, /*tail=*/0},  // int4_channel_zp
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false, /*tail=*/0},  // mxfp4
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/16, /*zero_points=*/false, /*tail=*/4},  // nvfp4
+    {Type::int8, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // int8_channel
 };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
@@ -88,9 +109,10 @@ struct Problem {
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
-  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to A's type
   // If there are any, this is one expert's first product, and C is the whole layer's output.
   std::int64_t experts = 0, top_k = 0;
+  double gate_limit = 0;  // if set, swiglu caps its gate there, and clamps up to within it
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr const WeightFormat& format() const { return weight_formats[int(quantization)]; }
@@ -104,7 +126,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k &&
+         x.gate_limit == y.gate_limit;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -305,6 +328,7 @@ struct Linear : Layer {
   std::optional<Type> weight_dtype = {};
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
+  double gate_limit = 0;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -312,7 +336,7 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
-            quantize_inputs};
+            quantize_inputs, /*experts=*/0, /*top_k=*/0, gate_limit};
   }
 };
 
@@ -323,12 +347,13 @@ struct Experts : Layer {
   Epilogue epilogue = Epilogue::swiglu;
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
+  double gate_limit = 0;
 
   constexpr Problem problem(std::int64_t tokens) const {
-    const std::int64_t k = hidden_size;
-    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    const std::int64_t k = hidden_size, m = (1 + is_gated(epilogue)) * intermediate_size;
+    Problem p{dtype, dtype, 'T', 'N', m, tokens, k, k, k, k};
     p.epilogue = epilogue, p.quantization = quantization, p.quantize_inputs = quantize_inputs;
-    p.experts = experts, p.top_k = top_k;
+    p.experts = experts, p.top_k = top_k, p.gate_limit = gate_limit;
     return p;
   }
 };
@@ -423,60 +448,60 @@ inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, blo
     {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_2abae1c116d4[] = {  // kernel, block 48x8, warps 1x8, fold 1, depth 2
-    {{"small_batch_f8a573d295dc", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_9c411197175b[] = {  // kernel, block 48x8, warps 1x8, fold 1, depth 2
+    {{"small_batch_9355bbe6a67d", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_81429036e9f8[] = {  // pipeline, block 64x32, 4 stages of 512, 2 teams
-    {{"pipeline_9e9a6228a640", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_f6cb89831639[] = {  // pipeline, block 64x32, 4 stages of 512, 2 teams
+    {{"pipeline_1b4aa803acff", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_4b38f2c4f841[] = {  // pipeline, block 64x64, 4 stages of 256, 2 teams
-    {{"pipeline_c6d4d12bb0a2", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/164864}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_8b423931ffd2[] = {  // pipeline, block 64x64, 4 stages of 256, 2 teams
+    {{"pipeline_bfaa3a07f792", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/164864}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_a7b5a89fa2b0[] = {  // pipeline, block 128x64, 4 stages of 256, 2 teams
-    {{"pipeline_4d622d49cecf", /*architecture=*/90, /*blocks=*/48, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_08b47b33440d[] = {  // pipeline, block 128x64, 4 stages of 256, 2 teams
+    {{"pipeline_16cd32372ec9", /*architecture=*/90, /*blocks=*/48, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_6ea7d735a085[] = {  // pipeline, block 192x64, 4 stages of 256
-    {{"pipeline_4e81816b3417", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_6e9f8cacc1ad[] = {  // pipeline, block 192x64, 4 stages of 256
+    {{"pipeline_aee573871cc3", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_0d5cc8fa4082[] = {  // pipeline, block 192x96, 3 stages of 256
-    {{"pipeline_d530da271a74", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_6010c4ae11e5[] = {  // pipeline, block 192x96, 3 stages of 256
+    {{"pipeline_690f4dd22724", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_110c8a0acafc[] = {  // pipeline, block 192x128, 5 stages of 128
-    {{"pipeline_111270dd33a2", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/226304, /*overlap=*/false, /*grain=*/128}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_cdb036f4269a[] = {  // pipeline, block 192x128, 5 stages of 128
+    {{"pipeline_7c4169c201e7", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/226304, /*overlap=*/false, /*grain=*/128}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_1f3b7abfa37d[] = {  // pipeline, block 192x96, 3 stages of 256
-    {{"pipeline_2b4f3088d2ad", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_c86f084ef365[] = {  // pipeline, block 192x96, 3 stages of 256
+    {{"pipeline_651611863760", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_f4b5dd84b963[] = {  // pipeline, block 256x96, 5 stages of 128
-    {{"pipeline_ad4c169f0da5", /*architecture=*/90, /*blocks=*/24, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_ee952454eccd[] = {  // pipeline, block 256x96, 5 stages of 128
+    {{"pipeline_a318216fd8f8", /*architecture=*/90, /*blocks=*/24, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_eb7d1da36a41[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-    {{"pipeline_58e53169d192", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_a3f316eeabed[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    {{"pipeline_685c91885648", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_20c5147c337f[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    {{"pipeline_6da0ca335ee8", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_77ed9f3b3f33[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    {{"pipeline_aa3d51d4d6bf", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_d5cd727451b7[] = {  // pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
-    {{"pipeline_dee5e79ab00e", /*architecture=*/80, /*blocks=*/48, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_acdb40d150db[] = {  // pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+    {{"pipeline_30e3f914ce85", /*architecture=*/80, /*blocks=*/48, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_342dcd159250[] = {  // weights widened in 2 pieces
-    {{"widen_groups_60e325f8cacc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_65bc1d68090c[] = {  // weights widened in 2 pieces
+    {{"widen_groups_41859ea1be9b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_60e325f8cacc", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_41859ea1be9b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -487,39 +512,39 @@ constexpr gemm_tuned::DefaultSteps defaults[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_342dcd159250, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
+     default_65bc1d68090c, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
 };
 
 constexpr gemm_tuned::Row hopper_bands[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_2abae1c116d4, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_9c411197175b, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/9, 32, ::awq_layer::qkv.problem(32), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_81429036e9f8, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_f6cb89831639, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/33, 64, ::awq_layer::qkv.problem(64), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_4b38f2c4f841, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_8b423931ffd2, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/65, 128, ::awq_layer::qkv.problem(128), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_a7b5a89fa2b0, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_08b47b33440d, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/129, 256, ::awq_layer::qkv.problem(256), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_6ea7d735a085, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_6e9f8cacc1ad, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/257, 384, ::awq_layer::qkv.problem(384), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_0d5cc8fa4082, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_6010c4ae11e5, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/385, 512, ::awq_layer::qkv.problem(512), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_110c8a0acafc, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_cdb036f4269a, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/513, 768, ::awq_layer::qkv.problem(768), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_1f3b7abfa37d, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_c86f084ef365, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/769, 4096, ::awq_layer::qkv.problem(4096), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_f4b5dd84b963, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_ee952454eccd, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 constexpr gemm_tuned::Row bands[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_2abae1c116d4, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_9c411197175b, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::awq_layer::qkv.problem(16), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_eb7d1da36a41, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_a3f316eeabed, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/17, 64, ::awq_layer::qkv.problem(64), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_20c5147c337f, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_77ed9f3b3f33, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/65, 2048, ::awq_layer::qkv.problem(2048), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_d5cd727451b7, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_acdb40d150db, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 }  // namespace targets::steps

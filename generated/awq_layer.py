@@ -40,7 +40,7 @@ def find(table, what, tokens=0, pass_="forward"):
 
 
 # A record takes these values for the fields that it leaves out.
-Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
+Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0, gate_limit=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
@@ -54,7 +54,7 @@ overlap = False
 
 linear_layers = {
     "qkv": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=6144, weight_layout="out_in", ldx=4096, ldy=6144, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=6144, weight_layout="out_in", ldx=4096, ldy=6144, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="int4_g128_zp", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=1, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"),
     ),
 }
@@ -72,52 +72,52 @@ small_batch_b665ae74abd9 = (  # kernel, block 48x16, warps 1x6, fold 1, depth 2,
     Launch(kernel="small_batch_dfadd9c404e8", architecture=90, tokens=16, blocks=256, threads=192, cluster=2, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_2abae1c116d4 = (  # kernel, block 48x8, warps 1x8, fold 1, depth 2
-    Launch(kernel="small_batch_f8a573d295dc", architecture=80, tokens=8, blocks=128, threads=256, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_9c411197175b = (  # kernel, block 48x8, warps 1x8, fold 1, depth 2
+    Launch(kernel="small_batch_9355bbe6a67d", architecture=80, tokens=8, blocks=128, threads=256, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_81429036e9f8 = (  # pipeline, block 64x32, 4 stages of 512, 2 teams
-    Launch(kernel="pipeline_9e9a6228a640", architecture=90, specific=True, tokens=32, blocks=96, threads=384, shared_bytes=197632, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_f6cb89831639 = (  # pipeline, block 64x32, 4 stages of 512, 2 teams
+    Launch(kernel="pipeline_1b4aa803acff", architecture=90, specific=True, tokens=32, blocks=96, threads=384, shared_bytes=197632, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_4b38f2c4f841 = (  # pipeline, block 64x64, 4 stages of 256, 2 teams
-    Launch(kernel="pipeline_c6d4d12bb0a2", architecture=90, specific=True, tokens=64, blocks=96, threads=384, shared_bytes=164864, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_8b423931ffd2 = (  # pipeline, block 64x64, 4 stages of 256, 2 teams
+    Launch(kernel="pipeline_bfaa3a07f792", architecture=90, specific=True, tokens=64, blocks=96, threads=384, shared_bytes=164864, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_a7b5a89fa2b0 = (  # pipeline, block 128x64, 4 stages of 256, 2 teams
-    Launch(kernel="pipeline_4d622d49cecf", architecture=90, specific=True, tokens=128, blocks=48, threads=640, shared_bytes=197632, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_08b47b33440d = (  # pipeline, block 128x64, 4 stages of 256, 2 teams
+    Launch(kernel="pipeline_16cd32372ec9", architecture=90, specific=True, tokens=128, blocks=48, threads=640, shared_bytes=197632, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_6ea7d735a085 = (  # pipeline, block 192x64, 4 stages of 256
-    Launch(kernel="pipeline_4e81816b3417", architecture=90, specific=True, tokens=256, blocks=32, threads=512, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_6e9f8cacc1ad = (  # pipeline, block 192x64, 4 stages of 256
+    Launch(kernel="pipeline_aee573871cc3", architecture=90, specific=True, tokens=256, blocks=32, threads=512, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_0d5cc8fa4082 = (  # pipeline, block 192x96, 3 stages of 256
-    Launch(kernel="pipeline_d530da271a74", architecture=90, specific=True, tokens=384, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_6010c4ae11e5 = (  # pipeline, block 192x96, 3 stages of 256
+    Launch(kernel="pipeline_690f4dd22724", architecture=90, specific=True, tokens=384, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_110c8a0acafc = (  # pipeline, block 192x128, 5 stages of 128
-    Launch(kernel="pipeline_111270dd33a2", architecture=90, specific=True, tokens=512, blocks=32, threads=512, shared_bytes=226304, grain=128, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_cdb036f4269a = (  # pipeline, block 192x128, 5 stages of 128
+    Launch(kernel="pipeline_7c4169c201e7", architecture=90, specific=True, tokens=512, blocks=32, threads=512, shared_bytes=226304, grain=128, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_1f3b7abfa37d = (  # pipeline, block 192x96, 3 stages of 256
-    Launch(kernel="pipeline_2b4f3088d2ad", architecture=90, specific=True, tokens=768, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_c86f084ef365 = (  # pipeline, block 192x96, 3 stages of 256
+    Launch(kernel="pipeline_651611863760", architecture=90, specific=True, tokens=768, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_f4b5dd84b963 = (  # pipeline, block 256x96, 5 stages of 128
-    Launch(kernel="pipeline_ad4c169f0da5", architecture=90, specific=True, tokens=4096, blocks=24, threads=640, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_ee952454eccd = (  # pipeline, block 256x96, 5 stages of 128
+    Launch(kernel="pipeline_a318216fd8f8", architecture=90, specific=True, tokens=4096, blocks=24, threads=640, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_eb7d1da36a41 = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_58e53169d192", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_a3f316eeabed = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_685c91885648", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_20c5147c337f = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_6da0ca335ee8", architecture=80, tokens=64, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_77ed9f3b3f33 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_aa3d51d4d6bf", architecture=80, tokens=64, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_d5cd727451b7 = (  # pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
-    Launch(kernel="pipeline_dee5e79ab00e", architecture=80, tokens=2048, blocks=48, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_acdb40d150db = (  # pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+    Launch(kernel="pipeline_30e3f914ce85", architecture=80, tokens=2048, blocks=48, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
 tables = (
@@ -135,21 +135,21 @@ tables = (
 
 # What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
 hopper_bands = (
-    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_2abae1c116d4),
-    Row(layer="qkv", first_tokens=9, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(), steps=band_81429036e9f8),
-    Row(layer="qkv", first_tokens=33, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_4b38f2c4f841),
-    Row(layer="qkv", first_tokens=65, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_a7b5a89fa2b0),
-    Row(layer="qkv", first_tokens=129, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(), steps=band_6ea7d735a085),
-    Row(layer="qkv", first_tokens=257, last_tokens=384, problem=linear_layers["qkv"].problem(384), plan=Plan(), steps=band_0d5cc8fa4082),
-    Row(layer="qkv", first_tokens=385, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_110c8a0acafc),
-    Row(layer="qkv", first_tokens=513, last_tokens=768, problem=linear_layers["qkv"].problem(768), plan=Plan(), steps=band_1f3b7abfa37d),
-    Row(layer="qkv", first_tokens=769, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_f4b5dd84b963),
+    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_9c411197175b),
+    Row(layer="qkv", first_tokens=9, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(), steps=band_f6cb89831639),
+    Row(layer="qkv", first_tokens=33, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_8b423931ffd2),
+    Row(layer="qkv", first_tokens=65, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_08b47b33440d),
+    Row(layer="qkv", first_tokens=129, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(), steps=band_6e9f8cacc1ad),
+    Row(layer="qkv", first_tokens=257, last_tokens=384, problem=linear_layers["qkv"].problem(384), plan=Plan(), steps=band_6010c4ae11e5),
+    Row(layer="qkv", first_tokens=385, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_cdb036f4269a),
+    Row(layer="qkv", first_tokens=513, last_tokens=768, problem=linear_layers["qkv"].problem(768), plan=Plan(), steps=band_c86f084ef365),
+    Row(layer="qkv", first_tokens=769, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_ee952454eccd),
 )
 bands = (
-    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_2abae1c116d4),
-    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_eb7d1da36a41),
-    Row(layer="qkv", first_tokens=17, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_20c5147c337f),
-    Row(layer="qkv", first_tokens=65, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_d5cd727451b7),
+    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_9c411197175b),
+    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_a3f316eeabed),
+    Row(layer="qkv", first_tokens=17, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_77ed9f3b3f33),
+    Row(layer="qkv", first_tokens=65, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_acdb40d150db),
 )
 
 # Weights on which a library's default was seen to be wrong.

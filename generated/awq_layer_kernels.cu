@@ -73,20 +73,20 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w
 #undef GEMM_TUNED_CLUSTER
 }  // namespace with_small_batch_05581fe5
 
-namespace with_small_batch_25ee4640 {
+namespace with_small_batch_13158ffe {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
-#include "results/kernels/narrow_5a9d5287dd97.cuh"
-#include "results/kernels/formats_0f82c394c7aa.cuh"
-#include "results/kernels/four_bits_d43c1e0d7476.cuh"
+#include "results/kernels/narrow_e7bdafd23817.cuh"
+#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
-#include "results/kernels/warp_product_bb30946e369e.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
+#include "results/kernels/warp_product_43d62f421d1f.cuh"
 #include "results/kernels/small_batch_f3dfd07b7c83.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x8x4096: kernel, block 48x8, warps 1x8, fold 1, depth 2
-struct small_batch_f8a573d295dc_constants {
+struct small_batch_9355bbe6a67d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -99,39 +99,39 @@ struct small_batch_f8a573d295dc_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_f8a573d295dc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_9355bbe6a67d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = small_batch_f8a573d295dc_constants;
+  using P = small_batch_9355bbe6a67d_constants;
   SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f8a573d295dc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9355bbe6a67d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_small_batch_25ee4640
+}  // namespace with_small_batch_13158ffe
 
-namespace with_pipeline_53fcc688 {
+namespace with_pipeline_90f8d69b {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
-#include "results/kernels/narrow_5a9d5287dd97.cuh"
-#include "results/kernels/formats_0f82c394c7aa.cuh"
-#include "results/kernels/four_bits_d43c1e0d7476.cuh"
+#include "results/kernels/narrow_e7bdafd23817.cuh"
+#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/copies_8184e23149be.cuh"
 #include "results/kernels/dense_weights_6701850322fb.cuh"
-#include "results/kernels/grouped_weights_2bbcb2120088.cuh"
-#include "results/kernels/wgmma_027abc307a76.cuh"
-#include "results/kernels/warpgroups_d60e5634c565.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
+#include "results/kernels/grouped_weights_907535b66e5a.cuh"
+#include "results/kernels/wgmma_65e690efa0ab.cuh"
+#include "results/kernels/warpgroups_3db65200b1fa.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
 #include "results/kernels/hopper_3d9a9094a3a5.cuh"
-#include "results/kernels/ring_80c188ef1e55.cuh"
-#include "results/kernels/pipeline_c19fa61067bd.cuh"
+#include "results/kernels/ring_758a17407ded.cuh"
+#include "results/kernels/pipeline_78188ddf71f4.cuh"
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x32x4096: pipeline, block 64x32, 4 stages of 512, 2 teams
-struct pipeline_9e9a6228a640_constants {
+struct pipeline_1b4aa803acff_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -144,19 +144,19 @@ struct pipeline_9e9a6228a640_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 512, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 197632, jobs = 96, blocks = 96;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_9e9a6228a640(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_1b4aa803acff(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_9e9a6228a640_constants;
+  using P = pipeline_1b4aa803acff_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_9e9a6228a640(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_1b4aa803acff(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 64x64, 4 stages of 256, 2 teams
-struct pipeline_c6d4d12bb0a2_constants {
+struct pipeline_bfaa3a07f792_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -169,19 +169,19 @@ struct pipeline_c6d4d12bb0a2_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 164864, jobs = 96, blocks = 96;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_c6d4d12bb0a2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_bfaa3a07f792(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_c6d4d12bb0a2_constants;
+  using P = pipeline_bfaa3a07f792_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_c6d4d12bb0a2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bfaa3a07f792(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x128x4096: pipeline, block 128x64, 4 stages of 256, 2 teams
-struct pipeline_4d622d49cecf_constants {
+struct pipeline_16cd32372ec9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -194,19 +194,19 @@ struct pipeline_4d622d49cecf_constants {
   static constexpr int rows = 128, width = 64, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 197632, jobs = 96, blocks = 96;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_4d622d49cecf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_16cd32372ec9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_4d622d49cecf_constants;
+  using P = pipeline_16cd32372ec9_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_4d622d49cecf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_16cd32372ec9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x256x4096: pipeline, block 192x64, 4 stages of 256
-struct pipeline_4e81816b3417_constants {
+struct pipeline_aee573871cc3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -219,19 +219,19 @@ struct pipeline_4e81816b3417_constants {
   static constexpr int rows = 192, width = 64, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_4e81816b3417(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_aee573871cc3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_4e81816b3417_constants;
+  using P = pipeline_aee573871cc3_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_4e81816b3417(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_aee573871cc3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x384x4096: pipeline, block 192x96, 3 stages of 256
-struct pipeline_d530da271a74_constants {
+struct pipeline_690f4dd22724_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -244,19 +244,19 @@ struct pipeline_d530da271a74_constants {
   static constexpr int rows = 192, width = 96, blocks_k = 1, depth = 256, stages = 3, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_d530da271a74(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_690f4dd22724(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_d530da271a74_constants;
+  using P = pipeline_690f4dd22724_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d530da271a74(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_690f4dd22724(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x512x4096: pipeline, block 192x128, 5 stages of 128
-struct pipeline_111270dd33a2_constants {
+struct pipeline_7c4169c201e7_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -269,19 +269,19 @@ struct pipeline_111270dd33a2_constants {
   static constexpr int rows = 192, width = 128, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 226304, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_111270dd33a2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7c4169c201e7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_111270dd33a2_constants;
+  using P = pipeline_7c4169c201e7_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_111270dd33a2(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7c4169c201e7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x768x4096: pipeline, block 192x96, 3 stages of 256
-struct pipeline_2b4f3088d2ad_constants {
+struct pipeline_651611863760_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -294,19 +294,19 @@ struct pipeline_2b4f3088d2ad_constants {
   static constexpr int rows = 192, width = 96, blocks_k = 1, depth = 256, stages = 3, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_2b4f3088d2ad(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_651611863760(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_2b4f3088d2ad_constants;
+  using P = pipeline_651611863760_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_2b4f3088d2ad(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_651611863760(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x4096x4096: pipeline, block 256x96, 5 stages of 128
-struct pipeline_ad4c169f0da5_constants {
+struct pipeline_a318216fd8f8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -319,38 +319,38 @@ struct pipeline_ad4c169f0da5_constants {
   static constexpr int rows = 256, width = 96, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 205824, jobs = 1032, blocks = 1032;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_ad4c169f0da5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a318216fd8f8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_ad4c169f0da5_constants;
+  using P = pipeline_a318216fd8f8_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ad4c169f0da5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a318216fd8f8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_pipeline_53fcc688
+}  // namespace with_pipeline_90f8d69b
 
-namespace with_pipeline_7897318c {
+namespace with_pipeline_37a30057 {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
-#include "results/kernels/narrow_5a9d5287dd97.cuh"
-#include "results/kernels/formats_0f82c394c7aa.cuh"
-#include "results/kernels/four_bits_d43c1e0d7476.cuh"
+#include "results/kernels/narrow_e7bdafd23817.cuh"
+#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/copies_8184e23149be.cuh"
 #include "results/kernels/dense_weights_6701850322fb.cuh"
-#include "results/kernels/grouped_weights_2bbcb2120088.cuh"
-#include "results/kernels/warps_cf8140b3614a.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
+#include "results/kernels/grouped_weights_907535b66e5a.cuh"
+#include "results/kernels/warps_580f43f0823b.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
 #include "results/kernels/hopper_3d9a9094a3a5.cuh"
-#include "results/kernels/ring_80c188ef1e55.cuh"
-#include "results/kernels/pipeline_c19fa61067bd.cuh"
+#include "results/kernels/ring_758a17407ded.cuh"
+#include "results/kernels/pipeline_78188ddf71f4.cuh"
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x16x4096: pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-struct pipeline_58e53169d192_constants {
+struct pipeline_685c91885648_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -363,19 +363,19 @@ struct pipeline_58e53169d192_constants {
   static constexpr int rows = 32, width = 16, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 192, blocks = 192;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_58e53169d192(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_685c91885648(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_58e53169d192_constants;
+  using P = pipeline_685c91885648_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_58e53169d192(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_685c91885648(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-struct pipeline_6da0ca335ee8_constants {
+struct pipeline_aa3d51d4d6bf_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -388,19 +388,19 @@ struct pipeline_6da0ca335ee8_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 192, blocks = 192;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_6da0ca335ee8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_aa3d51d4d6bf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_6da0ca335ee8_constants;
+  using P = pipeline_aa3d51d4d6bf_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6da0ca335ee8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_aa3d51d4d6bf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
-struct pipeline_dee5e79ab00e_constants {
+struct pipeline_30e3f914ce85_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -413,31 +413,31 @@ struct pipeline_dee5e79ab00e_constants {
   static constexpr int rows = 128, width = 64, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 2, residents = 1, shared_bytes = 99328, jobs = 1536, blocks = 1536;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_dee5e79ab00e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_30e3f914ce85(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_dee5e79ab00e_constants;
+  using P = pipeline_30e3f914ce85_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_dee5e79ab00e(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_30e3f914ce85(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_pipeline_7897318c
+}  // namespace with_pipeline_37a30057
 
-namespace with_widen_groups_03628f43 {
+namespace with_widen_groups_e5e392d4 {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
-#include "results/kernels/narrow_5a9d5287dd97.cuh"
-#include "results/kernels/formats_0f82c394c7aa.cuh"
-#include "results/kernels/four_bits_d43c1e0d7476.cuh"
+#include "results/kernels/narrow_e7bdafd23817.cuh"
+#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
-#include "results/kernels/widen_groups_ffc844383d00.cuh"
+#include "results/kernels/widen_groups_55dbb912f3d8.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_60e325f8cacc_constants {
+struct widen_groups_41859ea1be9b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -445,32 +445,32 @@ struct widen_groups_60e325f8cacc_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_60e325f8cacc(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  using P = widen_groups_60e325f8cacc_constants;
+widen_groups_41859ea1be9b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  using P = widen_groups_41859ea1be9b_constants;
   WidenGroups<P>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_60e325f8cacc(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_41859ea1be9b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_widen_groups_03628f43
+}  // namespace with_widen_groups_e5e392d4
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
-    {"small_batch_f8a573d295dc", reinterpret_cast<const void*>(with_small_batch_25ee4640::small_batch_f8a573d295dc)},
-    {"pipeline_9e9a6228a640", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_9e9a6228a640)},
-    {"pipeline_c6d4d12bb0a2", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_c6d4d12bb0a2)},
-    {"pipeline_4d622d49cecf", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_4d622d49cecf)},
-    {"pipeline_4e81816b3417", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_4e81816b3417)},
-    {"pipeline_d530da271a74", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_d530da271a74)},
-    {"pipeline_111270dd33a2", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_111270dd33a2)},
-    {"pipeline_2b4f3088d2ad", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_2b4f3088d2ad)},
-    {"pipeline_ad4c169f0da5", reinterpret_cast<const void*>(with_pipeline_53fcc688::pipeline_ad4c169f0da5)},
-    {"pipeline_58e53169d192", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_58e53169d192)},
-    {"pipeline_6da0ca335ee8", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_6da0ca335ee8)},
-    {"pipeline_dee5e79ab00e", reinterpret_cast<const void*>(with_pipeline_7897318c::pipeline_dee5e79ab00e)},
-    {"widen_groups_60e325f8cacc", reinterpret_cast<const void*>(with_widen_groups_03628f43::widen_groups_60e325f8cacc)},
+    {"small_batch_9355bbe6a67d", reinterpret_cast<const void*>(with_small_batch_13158ffe::small_batch_9355bbe6a67d)},
+    {"pipeline_1b4aa803acff", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_1b4aa803acff)},
+    {"pipeline_bfaa3a07f792", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_bfaa3a07f792)},
+    {"pipeline_16cd32372ec9", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_16cd32372ec9)},
+    {"pipeline_aee573871cc3", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_aee573871cc3)},
+    {"pipeline_690f4dd22724", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_690f4dd22724)},
+    {"pipeline_7c4169c201e7", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_7c4169c201e7)},
+    {"pipeline_651611863760", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_651611863760)},
+    {"pipeline_a318216fd8f8", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_a318216fd8f8)},
+    {"pipeline_685c91885648", reinterpret_cast<const void*>(with_pipeline_37a30057::pipeline_685c91885648)},
+    {"pipeline_aa3d51d4d6bf", reinterpret_cast<const void*>(with_pipeline_37a30057::pipeline_aa3d51d4d6bf)},
+    {"pipeline_30e3f914ce85", reinterpret_cast<const void*>(with_pipeline_37a30057::pipeline_30e3f914ce85)},
+    {"widen_groups_41859ea1be9b", reinterpret_cast<const void*>(with_widen_groups_e5e392d4::widen_groups_41859ea1be9b)},
 };
 
 }  // namespace gemm_tuned_kernels_awq_layer

@@ -40,7 +40,7 @@ def find(table, what, tokens=0, pass_="forward"):
 
 
 # A record takes these values for the fields that it leaves out.
-Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
+Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0, gate_limit=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
@@ -54,19 +54,19 @@ overlap = False
 
 linear_layers = {
     "bert_qkv": Layer(
-        dtype="fp16", out_dtype="fp16", in_features=768, out_features=2304, weight_layout="out_in", ldx=768, ldy=2304, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="fp16", out_dtype="fp16", in_features=768, out_features=2304, weight_layout="out_in", ldx=768, ldy=2304, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="fp16", out_dtype="fp16", transa="T", transb="N", m=2304, k=768, n=1, lda=768, ldb=768, ldc=2304),
     ),
     "bert_attn_out": Layer(
-        dtype="fp16", out_dtype="fp16", in_features=768, out_features=768, weight_layout="out_in", ldx=768, ldy=768, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="fp16", out_dtype="fp16", in_features=768, out_features=768, weight_layout="out_in", ldx=768, ldy=768, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="fp16", out_dtype="fp16", transa="T", transb="N", m=768, k=768, n=1, lda=768, ldb=768, ldc=768),
     ),
     "bert_mlp_up": Layer(
-        dtype="fp16", out_dtype="fp16", in_features=768, out_features=3072, weight_layout="out_in", ldx=768, ldy=3072, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="fp16", out_dtype="fp16", in_features=768, out_features=3072, weight_layout="out_in", ldx=768, ldy=3072, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="fp16", out_dtype="fp16", transa="T", transb="N", m=3072, k=768, n=1, lda=768, ldb=768, ldc=3072),
     ),
     "bert_mlp_down": Layer(
-        dtype="fp16", out_dtype="fp16", in_features=3072, out_features=768, weight_layout="out_in", ldx=3072, ldy=768, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="fp16", out_dtype="fp16", in_features=3072, out_features=768, weight_layout="out_in", ldx=3072, ldy=768, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="fp16", out_dtype="fp16", transa="T", transb="N", m=768, k=3072, n=1, lda=3072, ldb=3072, ldc=768),
     ),
 }

@@ -40,7 +40,7 @@ def find(table, what, tokens=0, pass_="forward"):
 
 
 # A record takes these values for the fields that it leaves out.
-Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
+Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0, gate_limit=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
@@ -54,23 +54,23 @@ overlap = False
 
 linear_layers = {
     "qkv": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=3072, weight_layout="out_in", ldx=2048, ldy=3072, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=3072, weight_layout="out_in", ldx=2048, ldy=3072, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=1, lda=2048, ldb=2048, ldc=3072),
     ),
     "attn_out": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=2048, weight_layout="out_in", ldx=2048, ldy=2048, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=2048, weight_layout="out_in", ldx=2048, ldy=2048, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=1, lda=2048, ldb=2048, ldc=2048),
     ),
     "gate_up": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=16384, weight_layout="out_in", ldx=2048, ldy=16384, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=16384, weight_layout="out_in", ldx=2048, ldy=16384, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=1, lda=2048, ldb=2048, ldc=16384),
     ),
     "down": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=8192, out_features=2048, weight_layout="out_in", ldx=8192, ldy=2048, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=8192, out_features=2048, weight_layout="out_in", ldx=8192, ldy=2048, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=1, lda=8192, ldb=8192, ldc=2048),
     ),
     "head": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=128256, weight_layout="out_in", ldx=2048, ldy=128256, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=2048, out_features=128256, weight_layout="out_in", ldx=2048, ldy=128256, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=1, lda=2048, ldb=2048, ldc=128256),
     ),
 }

@@ -46,15 +46,33 @@ enum class Type {
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
+// relu2 is ReLU squared, and only for experts.
 enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu, swiglu, geglu, clamped_swiglu, bias_swiglu,
-  bias_geglu, bias_clamped_swiglu
+  bias_geglu, bias_clamped_swiglu, relu2, bias_relu2
 };
 // The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
   none, fp8_channel, fp8_block, int4_g32, int4_g64, int4_g128, int4_channel, int4_g32_zp,
-  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4, nvfp4, int8_channel
 };
+constexpr bool has_bias(Epilogue e) {
+  return e == Epilogue::bias || e == Epilogue::bias_relu ||
+         e == Epilogue::bias_gelu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu ||
+         e == Epilogue::bias_relu2;
+}
+
+constexpr bool is_gated(Epilogue e) {
+  return e == Epilogue::swiglu || e == Epilogue::geglu ||
+         e == Epilogue::clamped_swiglu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
+}
+
+constexpr bool needs_experts(Epilogue e) {
+  return e == Epilogue::relu2 || e == Epilogue::bias_relu2;
+}
+
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
@@ -65,22 +83,25 @@ struct WeightFormat {
   // So many rows and values of k share a scale. A depth of 0 is all of k. Scales lie by rows.
   std::int64_t rows, depth;
   bool zero_points;  // whether each scale has one, in a byte
+  std::int64_t tail;  // more elements after a row's scales, which hold one in fp32 for the whole row
 };
 
 // In the order of `Quantization`.
 inline constexpr WeightFormat weight_formats[] = {
-    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // none
-    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // fp8_channel
-    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false},  // fp8_block
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // int4_g32
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false},  // int4_g64
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false},  // int4_g128
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // int4_channel
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true},  // int4_g32_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true},  // int4_g64_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true},  // int4_g128_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true},  // int4_channel_zp
-    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // mxfp4
+    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // none
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // fp8_channel
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false, /*tail=*/0},  // fp8_block
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false, /*tail=*/0},  // int4_g32
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false, /*tail=*/0},  // int4_g64
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false, /*tail=*/0},  // int4_g128
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // int4_channel
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true, /*tail=*/0},  // int4_g32_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true, /*tail=*/0},  // int4_g64_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true, /*tail=*/0},  // int4_g128_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true, /*tail=*/0},  // int4_channel_zp
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false, /*tail=*/0},  // mxfp4
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/16, /*zero_points=*/false, /*tail=*/4},  // nvfp4
+    {Type::int8, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // int8_channel
 };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
@@ -95,9 +116,10 @@ struct Problem {
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
-  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to A's type
   // If there are any, this is one expert's first product, and C is the whole layer's output.
   std::int64_t experts = 0, top_k = 0;
+  double gate_limit = 0;  // if set, swiglu caps its gate there, and clamps up to within it
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr const WeightFormat& format() const { return weight_formats[int(quantization)]; }
@@ -111,7 +133,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k &&
+         x.gate_limit == y.gate_limit;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -312,6 +335,7 @@ struct Linear : Layer {
   std::optional<Type> weight_dtype = {};
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
+  double gate_limit = 0;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -319,7 +343,7 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
-            quantize_inputs};
+            quantize_inputs, /*experts=*/0, /*top_k=*/0, gate_limit};
   }
 };
 
@@ -330,12 +354,13 @@ struct Experts : Layer {
   Epilogue epilogue = Epilogue::swiglu;
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
+  double gate_limit = 0;
 
   constexpr Problem problem(std::int64_t tokens) const {
-    const std::int64_t k = hidden_size;
-    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    const std::int64_t k = hidden_size, m = (1 + is_gated(epilogue)) * intermediate_size;
+    Problem p{dtype, dtype, 'T', 'N', m, tokens, k, k, k, k};
     p.epilogue = epilogue, p.quantization = quantization, p.quantize_inputs = quantize_inputs;
-    p.experts = experts, p.top_k = top_k;
+    p.experts = experts, p.top_k = top_k, p.gate_limit = gate_limit;
     return p;
   }
 };
@@ -492,7 +517,7 @@ constexpr std::optional<Type> vendor_type_of() {
 namespace gemm_tuned {
 inline namespace GEMM_TUNED_LAUNCHER {
 
-// What the launcher knows of element types, epilogues and formats of weights.
+// What the launcher knows of element types and formats of weights.
 
 namespace detail {
 
@@ -518,22 +543,10 @@ constexpr std::int64_t bits_of(Type type) {
   return 0;
 }
 
-constexpr bool has_bias(Epilogue e) {
-  return e == Epilogue::bias || e == Epilogue::bias_relu ||
-         e == Epilogue::bias_gelu || e == Epilogue::bias_swiglu ||
-         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
-}
-
-constexpr bool is_gated(Epilogue e) {
-  return e == Epilogue::swiglu || e == Epilogue::geglu ||
-         e == Epilogue::clamped_swiglu || e == Epilogue::bias_swiglu ||
-         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
-}
-
 constexpr const char* wrong_weight_scales =
-    "weight_scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4";
+    "weight_scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4, uint8 for nvfp4, fp32 for int8_channel";
 constexpr const char* wrong_expert_scales =
-    "scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4";
+    "scales must be fp32 for fp8_channel, fp32 for fp8_block, of x's type for int4, uint8 for mxfp4, uint8 for nvfp4, fp32 for int8_channel";
 
 }  // namespace detail
 
@@ -605,7 +618,7 @@ constexpr bool is_beyond_library(const Problem& p) { return p.is_quantised() || 
 
 // An expert's second product.
 constexpr Problem down_of(Problem p) {
-  const std::int64_t inner = p.m / 2;
+  const std::int64_t inner = is_gated(p.epilogue) ? p.m / 2 : p.m;
   p.m = p.k, p.k = p.lda = p.ldb = inner;
   return p;
 }
@@ -732,11 +745,13 @@ constexpr Matrix like_c(const Problem& p) { return {outputs(p), p.n, p.ldc, p.st
 constexpr Matrix one_number(const Problem&) { return {1, 1, /*ld=*/0}; }  // all tokens share it
 constexpr Matrix each_row(const Problem& p) { return {p.m}; }
 constexpr Matrix each_choice(const Problem& p) { return {p.top_k, p.n}; }
-constexpr Matrix groups(const Problem& p, std::int64_t count) {
+constexpr Matrix groups(const Problem& p, std::int64_t count, std::int64_t tail = 0) {
   const std::int64_t depth = p.format().depth;
-  return p.is_quantised() ? Matrix{depth ? ceil_div(p.k, depth) : 1, count} : one_number(p);
+  return p.is_quantised() ? Matrix{(depth ? ceil_div(p.k, depth) : 1) + tail, count} : one_number(p);
 }
-constexpr Matrix a_groups(const Problem& p) { return groups(p, ceil_div(p.m, p.format().rows)); }
+constexpr Matrix a_groups(const Problem& p) {
+  return groups(p, ceil_div(p.m, p.format().rows), p.format().tail);
+}
 constexpr Matrix b_groups(const Problem& p) { return groups(p, p.n); }
 
 enum class Role { input, output, bias, residual, scale, zero_points, routing };
@@ -1639,7 +1654,7 @@ struct LinearOptions {
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
   // A quantised layer takes these instead, as its row of `weight_formats` says. Its scales are
-  // [ceil(out / rows), ceil(in / depth)], and also aligned to 16 bytes.
+  // [ceil(out / rows), ceil(in / depth) + tail], and also aligned to 16 bytes.
   detail::Pointer weight_scales;
   const std::uint8_t* zero_points = nullptr;
   // For an x in FP8: [tokens], or by block [tokens, ceil(in / 128)].
@@ -1746,6 +1761,7 @@ inline const char* flaw_in_epilogue(const Call& call) {
   if (is_gated(p.epilogue) && (p.accumulate || p.batch > 1 || p.transb != 'N')) {
     return "a gate is for linear layers with no beta or residual";
   }
+  if (needs_experts(p.epilogue)) return "relu2 is only for experts";
   if (p.residual != (call.residual != nullptr)) {
     return call.residual ? "a residual is given, but the layer has none"
                          : "the layer needs a residual";
@@ -2148,7 +2164,7 @@ constexpr std::int64_t even_share(const Problem& p, std::size_t workspace_bytes)
 
 // The product that a gate follows, at so many tokens.
 constexpr Problem ungated(Problem p, std::int64_t tokens) {
-  p.n = tokens, p.ldc = p.m;
+  p.n = tokens, p.ldc = p.m, p.gate_limit = 0;
   p.epilogue = has_bias(p.epilogue) ? Epilogue::bias : Epilogue::none;
   return p;
 }
@@ -2331,7 +2347,8 @@ struct Default {
   // A gate's steps serve any product with its rows, and others only their own layer.
   bool serves(Problem p) const {
     if (!is_beyond_library(p) && !is_beyond_library(problem)) {
-      return p.m == problem.m && p.out_dtype == problem.out_dtype && p.epilogue == problem.epilogue;
+      return p.m == problem.m && p.out_dtype == problem.out_dtype &&
+             p.epilogue == problem.epilogue && p.gate_limit == problem.gate_limit;
     }
     p.n = problem.n, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
     return p == problem;

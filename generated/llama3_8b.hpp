@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0x36c0b575
+    , 0x1f0c4c1c
     // attn_out
-    , 0x4fac3327
+    , 0x840c8340
     // mlp_up
-    , 0x29933fb6
+    , 0xd934bc7a
     // mlp_down
-    , 0xb27821ab
+    , 0x13cc6daf
     // head
-    , 0xc825f8ab
+    , 0x333f4ef9
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b
@@ -47,15 +47,33 @@ enum class Type {
 };
 // The bias is added first, and then the activation applies. GELU is the tanh form. A gate activates
 // the first half of the product's m rows, multiplies that by the second, and leaves m / 2.
+// relu2 is ReLU squared, and only for experts.
 enum class Epilogue {
   none, bias, relu, gelu, bias_relu, bias_gelu, swiglu, geglu, clamped_swiglu, bias_swiglu,
-  bias_geglu, bias_clamped_swiglu
+  bias_geglu, bias_clamped_swiglu, relu2, bias_relu2
 };
 // The formats of weights. The manual's page on quantised weights gives each layout.
 enum class Quantization {
   none, fp8_channel, fp8_block, int4_g32, int4_g64, int4_g128, int4_channel, int4_g32_zp,
-  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4
+  int4_g64_zp, int4_g128_zp, int4_channel_zp, mxfp4, nvfp4, int8_channel
 };
+constexpr bool has_bias(Epilogue e) {
+  return e == Epilogue::bias || e == Epilogue::bias_relu ||
+         e == Epilogue::bias_gelu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu ||
+         e == Epilogue::bias_relu2;
+}
+
+constexpr bool is_gated(Epilogue e) {
+  return e == Epilogue::swiglu || e == Epilogue::geglu ||
+         e == Epilogue::clamped_swiglu || e == Epilogue::bias_swiglu ||
+         e == Epilogue::bias_geglu || e == Epilogue::bias_clamped_swiglu;
+}
+
+constexpr bool needs_experts(Epilogue e) {
+  return e == Epilogue::relu2 || e == Epilogue::bias_relu2;
+}
+
 enum class Pass { forward, backward_weights, backward_activations };
 enum class WeightLayout { out_in, in_out };
 
@@ -66,22 +84,25 @@ struct WeightFormat {
   // So many rows and values of k share a scale. A depth of 0 is all of k. Scales lie by rows.
   std::int64_t rows, depth;
   bool zero_points;  // whether each scale has one, in a byte
+  std::int64_t tail;  // more elements after a row's scales, which hold one in fp32 for the whole row
 };
 
 // In the order of `Quantization`.
 inline constexpr WeightFormat weight_formats[] = {
-    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // none
-    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // fp8_channel
-    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false},  // fp8_block
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // int4_g32
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false},  // int4_g64
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false},  // int4_g128
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false},  // int4_channel
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true},  // int4_g32_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true},  // int4_g64_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true},  // int4_g128_zp
-    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true},  // int4_channel_zp
-    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false},  // mxfp4
+    {std::nullopt, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // none
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // fp8_channel
+    {Type::fp8_e4m3, Type::fp32, /*rows=*/128, /*depth=*/128, /*zero_points=*/false, /*tail=*/0},  // fp8_block
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/false, /*tail=*/0},  // int4_g32
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/false, /*tail=*/0},  // int4_g64
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/false, /*tail=*/0},  // int4_g128
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // int4_channel
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/32, /*zero_points=*/true, /*tail=*/0},  // int4_g32_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/64, /*zero_points=*/true, /*tail=*/0},  // int4_g64_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/128, /*zero_points=*/true, /*tail=*/0},  // int4_g128_zp
+    {Type::int4, std::nullopt, /*rows=*/1, /*depth=*/0, /*zero_points=*/true, /*tail=*/0},  // int4_channel_zp
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/32, /*zero_points=*/false, /*tail=*/0},  // mxfp4
+    {Type::fp4_e2m1, Type::uint8, /*rows=*/1, /*depth=*/16, /*zero_points=*/false, /*tail=*/4},  // nvfp4
+    {Type::int8, Type::fp32, /*rows=*/1, /*depth=*/0, /*zero_points=*/false, /*tail=*/0},  // int8_channel
 };
 
 // Column-major C[m, n] = epilogue(alpha * op(A) * op(B) + beta * C), `batch` times.
@@ -96,9 +117,10 @@ struct Problem {
   bool residual = false;  // beta scales another matrix, which lies as C does and may be C
   std::optional<Type> weight_dtype = {};           // A's, where that is not `dtype`
   Quantization quantization = Quantization::none;  // of A. A B in FP8 then has scales too.
-  bool quantize_inputs = false;                    // a plan may round a 16-bit B to FP8
+  bool quantize_inputs = false;                    // a plan may round a 16-bit B to A's type
   // If there are any, this is one expert's first product, and C is the whole layer's output.
   std::int64_t experts = 0, top_k = 0;
+  double gate_limit = 0;  // if set, swiglu caps its gate there, and clamps up to within it
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr const WeightFormat& format() const { return weight_formats[int(quantization)]; }
@@ -112,7 +134,8 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.stride_a == y.stride_a && x.stride_b == y.stride_b && x.stride_c == y.stride_c &&
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
-         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k;
+         x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k &&
+         x.gate_limit == y.gate_limit;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -313,6 +336,7 @@ struct Linear : Layer {
   std::optional<Type> weight_dtype = {};
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
+  double gate_limit = 0;
 
   constexpr Problem problem(std::int64_t tokens) const {
     const bool out_in = weight_layout == WeightLayout::out_in;
@@ -320,7 +344,7 @@ struct Linear : Layer {
     const std::int64_t m = out_features, n = tokens, k = in_features, lda = out_in ? k : m;
     return {dtype, out_dtype, transa, 'N', m, n, k, lda, ldx, ldy, /*batch=*/1, 0, 0, 0,
             /*accumulate=*/beta != 0, epilogue, residual, weight_dtype, quantization,
-            quantize_inputs};
+            quantize_inputs, /*experts=*/0, /*top_k=*/0, gate_limit};
   }
 };
 
@@ -331,12 +355,13 @@ struct Experts : Layer {
   Epilogue epilogue = Epilogue::swiglu;
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
+  double gate_limit = 0;
 
   constexpr Problem problem(std::int64_t tokens) const {
-    const std::int64_t k = hidden_size;
-    Problem p{dtype, dtype, 'T', 'N', 2 * intermediate_size, tokens, k, k, k, k};
+    const std::int64_t k = hidden_size, m = (1 + is_gated(epilogue)) * intermediate_size;
+    Problem p{dtype, dtype, 'T', 'N', m, tokens, k, k, k, k};
     p.epilogue = epilogue, p.quantization = quantization, p.quantize_inputs = quantize_inputs;
-    p.experts = experts, p.top_k = top_k;
+    p.experts = experts, p.top_k = top_k, p.gate_limit = gate_limit;
     return p;
   }
 };

@@ -40,7 +40,7 @@ def find(table, what, tokens=0, pass_="forward"):
 
 
 # A record takes these values for the fields that it leaves out.
-Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0)
+Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0, gate_limit=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
@@ -54,23 +54,23 @@ overlap = False
 
 linear_layers = {
     "qkv": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=6144, weight_layout="out_in", ldx=4096, ldy=6144, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=6144, weight_layout="out_in", ldx=4096, ldy=6144, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=1, lda=4096, ldb=4096, ldc=6144),
     ),
     "attn_out": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=4096, weight_layout="out_in", ldx=4096, ldy=4096, alpha=1.0, beta=1.0, epilogue="none", residual=True, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=4096, weight_layout="out_in", ldx=4096, ldy=4096, alpha=1.0, beta=1.0, epilogue="none", residual=True, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=4096, k=4096, n=1, lda=4096, ldb=4096, ldc=4096, accumulate=True, residual=True),
     ),
     "mlp_up": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=28672, weight_layout="out_in", ldx=4096, ldy=28672, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=28672, weight_layout="out_in", ldx=4096, ldy=28672, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=28672, k=4096, n=1, lda=4096, ldb=4096, ldc=28672),
     ),
     "mlp_down": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=14336, out_features=4096, weight_layout="out_in", ldx=14336, ldy=4096, alpha=1.0, beta=1.0, epilogue="none", residual=True, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=14336, out_features=4096, weight_layout="out_in", ldx=14336, ldy=4096, alpha=1.0, beta=1.0, epilogue="none", residual=True, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=4096, k=14336, n=1, lda=14336, ldb=14336, ldc=4096, accumulate=True, residual=True),
     ),
     "head": Layer(
-        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=128256, weight_layout="out_in", ldx=4096, ldy=128256, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False,
+        dtype="bf16", out_dtype="bf16", in_features=4096, out_features=128256, weight_layout="out_in", ldx=4096, ldy=128256, alpha=1.0, beta=0.0, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, gate_limit=0,
         at_one_token=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=4096, n=1, lda=4096, ldb=4096, ldc=128256),
     ),
 }

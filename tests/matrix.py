@@ -38,7 +38,8 @@ def type_keys(fnuz):
 
 def entries(keys):
     real = not keys["dtype"].is_complex
-    epilogues = [x for x in Epilogue if (real or not x.activates) and not x.is_gated]
+    epilogues = [x for x in Epilogue if not (x.is_gated or x.needs_experts)]
+    epilogues = [x for x in epilogues if real or not x.activates]
     ops = "NT" if real else "NTC"
     for transa, transb, layout in product(ops, ops, ("col_major", "row_major")):
         call = {"m": 48, "n": 32, "k": 80, "transa": transa, "transb": transb, "layout": layout}
@@ -74,11 +75,14 @@ def _four_bit_weights(p, rng, limit, to_device, offset):
     has_zeros, halvings = p.quantization.endswith("zp"), rng.integers(0, 2, groups, np.uint8)
     zeros = rng.integers(1, 15, groups, np.uint8) if has_zeros else np.full(groups, 8)
     near = zeros.repeat(group_of(p) // 2, 1) + rng.integers(-1, 2, (2, p.m, p.k // 2))
-    near = rng.choice([0, 1, 2, 9, 10], near.shape) if word == "mxfp4" else near
+    near = rng.choice([0, 1, 2, 9, 10], near.shape) if "fp4" in word else near
     low, high = near if limit == 1 else rng.integers(0, 16, near.shape)
     memory = np.pad((low + 16 * high).astype(np.uint8).ravel(), (offset, 0))
     packed = memory[offset:].reshape(p.m, -1)
     scales = 127 - halvings if word == "mxfp4" else narrow(0.5**halvings, p.dtype)
+    if word == "nvfp4":  # A row's own scale is 1/2 or 1/4, and the others are 1 or 2.
+        of_rows = rng.choice([0.5, 0.25], (p.m, 1)).astype(np.float32).view(np.uint8)
+        scales = np.hstack([0x40 - 8 * halvings, of_rows])
     small = [scales, *[zeros] * has_zeros]
     on_device = to_device(memory, offset, packed), *(to_device(x.ravel(), 0, x) for x in small)
     return dequantised(p, packed, *small).T, Packed(word, *on_device)
@@ -90,23 +94,25 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
     # A product that is added to may be rounded first, so it is kept small enough to be exact.
     limit = 1 if p.accumulate or p.epilogue != "none" else 4
 
-    def operand(matrix, dtype, limit=limit, peak=False):
+    def operand(matrix, dtype, limit=limit, peak=None):
         memory = np.zeros(matrix.extent + offset + 256, TYPES[dtype])
         memory = memory[-memory.ctypes.data % 256 // dtype.size :]
         numbers = rng.integers(-limit, limit + 1, (2, memory.size))
         memory[:] = narrow(numbers[0] + 1j * numbers[1], dtype)
         host = strided(memory[offset:], matrix)
         host = host if p.batch > 1 else host[0]
-        if peak:  # it then rounds to FP8 without loss
-            host[::128] = 7
+        if peak is not None:
+            host[::128] = peak
         return host.copy(), to_device(memory, offset, host)
 
+    # With its peaks x rounds without loss. int8's meet weights of 0, which keeps the product small.
+    peak = {"fp8_e4m3": 7, "int8": 127}[p.a_dtype] if p.quantize_inputs else None
     if has_4_bits(p):
         a, weight = _four_bit_weights(p, rng, limit, to_device, offset)
     else:
-        a, gpu_a = operand(p.a, p.a_dtype)
+        a, gpu_a = operand(p.a, p.a_dtype, peak=0 if peak == 127 else None)
         weight = gpu_a.T
-    b, gpu_b = operand(p.b, p.dtype, peak=p.quantize_inputs)
+    b, gpu_b = operand(p.b, p.dtype, peak=peak)
     old, gpu_c = operand(p.c, p.out_dtype)
     gpu_old = gpu_c
     if p.residual and not in_place:
@@ -123,7 +129,7 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
     ]
 
     quantised = {}
-    if p.a_dtype.is_fp8 and p.is_quantised:
+    if p.is_quantised and not has_4_bits(p):
         rows, depth = blocks_of(p)
 
         def scaled(numbers, rows):
@@ -171,6 +177,6 @@ def is_right(rt, module, row, p, to_device, to_host, offset=0, in_place=False, s
         + (beta * wide(old) if beta else 0)
         + bias
     )
-    truth = scales[2] * activate(p.epilogue, total)
+    truth = scales[2] * activate(p.epilogue, total, p.gate_limit)
     slack = (2**-8 + 2**-18 * abs(truth)) * ("gelu" in p.epilogue or "glu" in p.epilogue)
     return within(to_host(gpu_c), truth, slack, p.out_dtype).all()

@@ -136,7 +136,7 @@ def test_mxfp4_samples_pack_to_the_weights_that_the_reference_uses(torch):
 
     sizes = {"experts": 3, "top_k": 2, "hidden_size": 96, "intermediate_size": 160}
     kinds = {"dtype": "bf16", "quantization": "mxfp4", "epilogue": "bias_clamped_swiglu"}
-    layer = SimpleNamespace(**sizes, **kinds)
+    layer = SimpleNamespace(**sizes, **kinds, gate_limit=0)
     stacks = stacks_for(layer, "cpu")
     for stack in stacks:
         packed = stack.ours()

@@ -66,7 +66,7 @@ constexpr bool is_beyond_library(const Problem& p) { return p.is_quantised() || 
 
 // An expert's second product.
 constexpr Problem down_of(Problem p) {
-  const std::int64_t inner = p.m / 2;
+  const std::int64_t inner = is_gated(p.epilogue) ? p.m / 2 : p.m;
   p.m = p.k, p.k = p.lda = p.ldb = inner;
   return p;
 }

@@ -8,7 +8,7 @@ struct LinearOptions {
   const float *scale_x = nullptr, *scale_weight = nullptr, *scale_y = nullptr;
   std::optional<std::int64_t> ldx, ldy;  // default: the layer's. A residual has y's.
   // A quantised layer takes these instead, as its row of `weight_formats` says. Its scales are
-  // [ceil(out / rows), ceil(in / depth)], and also aligned to 16 bytes.
+  // [ceil(out / rows), ceil(in / depth) + tail], and also aligned to 16 bytes.
   detail::Pointer weight_scales;
   const std::uint8_t* zero_points = nullptr;
   // For an x in FP8: [tokens], or by block [tokens, ceil(in / 128)].
@@ -115,6 +115,7 @@ inline const char* flaw_in_epilogue(const Call& call) {
   if (is_gated(p.epilogue) && (p.accumulate || p.batch > 1 || p.transb != 'N')) {
     return "a gate is for linear layers with no beta or residual";
   }
+  if (needs_experts(p.epilogue)) return "relu2 is only for experts";
   if (p.residual != (call.residual != nullptr)) {
     return call.residual ? "a residual is given, but the layer has none"
                          : "the layer needs a residual";

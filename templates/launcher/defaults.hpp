@@ -11,7 +11,8 @@ struct Default {
   // A gate's steps serve any product with its rows, and others only their own layer.
   bool serves(Problem p) const {
     if (!is_beyond_library(p) && !is_beyond_library(problem)) {
-      return p.m == problem.m && p.out_dtype == problem.out_dtype && p.epilogue == problem.epilogue;
+      return p.m == problem.m && p.out_dtype == problem.out_dtype &&
+             p.epilogue == problem.epilogue && p.gate_limit == problem.gate_limit;
     }
     p.n = problem.n, p.ldb = p.k, p.ldc = outputs(p), p.quantize_inputs = false;
     return p == problem;

@@ -17,7 +17,7 @@ constexpr std::int64_t even_share(const Problem& p, std::size_t workspace_bytes)
 
 // The product that a gate follows, at so many tokens.
 constexpr Problem ungated(Problem p, std::int64_t tokens) {
-  p.n = tokens, p.ldc = p.m;
+  p.n = tokens, p.ldc = p.m, p.gate_limit = 0;
   p.epilogue = has_bias(p.epilogue) ? Epilogue::bias : Epilogue::none;
   return p;
 }

@@ -48,7 +48,7 @@ def test_a_layer_in_another_format_does_not_inherit_a_group(tmp_path):
         ({"group_size": 16}, "group_size: '16' is not a choice; use 32 or 64 or 128 or channel"),
         ({"quantization": "mxfp4", "group_size": 32}, "group_size: is for `quantization: int4`"),
         ({"quantization": "none", "zero_points": True}, "zero_points: is for `quantization: int4`"),
-        ({"quantize_inputs": True}, "quantize_inputs: is for .* an FP8 `quantization`"),
+        ({"quantize_inputs": True}, "quantize_inputs: is for .* an FP8 or int8 `quantization`"),
         ({"dtype": "fp8_e4m3"}, "dtype: int4 takes x in bf16 or fp16"),
         ({"dtype": "int4"}, "dtype: int4 is a format of weights; write `quantization: int4`"),
         ({"weight_layout": "in_out"}, "whose weights are `out_in`"),
@@ -57,3 +57,22 @@ def test_a_layer_in_another_format_does_not_inherit_a_group(tmp_path):
 def test_what_4_bits_cannot_be_is_named(tmp_path, keys, words):
     with pytest.raises(InputError, match=words):
         load(tmp_path, {"quantization": "int4"} | keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"quantization": "nvfp4", "in_features": 48}, "not a multiple of 32, .* packed together"),
+        ({"quantization": "nvfp4", "quantize_inputs": True}, "quantize_inputs: is for"),
+        ({"quantization": "int8_channel", "dtype": "int8"}, "takes x in bf16 or fp16, and may"),
+        ({"gate_limit": 10}, "gate_limit: is for `epilogue: swiglu`"),
+        ({"gate_limit": 10, "epilogue": "geglu"}, "gate_limit: is for `epilogue: swiglu`"),
+        ({"gate_limit": -1, "epilogue": "swiglu"}, "gate_limit: must be from 1 to 255"),
+        ({"gate_limit": 1e9, "epilogue": "swiglu"}, "gate_limit: must be from 1 to 255"),
+        ({"swiglu_limit": 10}, "write `gate_limit`"),
+        ({"epilogue": "relu2"}, "epilogue: relu2 is only for experts"),
+    ],
+)
+def test_what_nvfp4_int8_and_limits_cannot_be_is_named(tmp_path, keys, words):
+    with pytest.raises(InputError, match=words):
+        load(tmp_path, {"out_features": 64} | keys)

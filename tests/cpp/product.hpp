@@ -53,10 +53,15 @@ struct Product {
     weight_scales.upload(), x_scales.upload();
     if (four_bits) nibbles.emplace(p, offset, limit == 1, a.host);
     if (!p.quantize_inputs) return;
-    // With a 7 in each block, x rounds to FP8 without loss.
-    for (std::int64_t token = 0; token < p.n; ++token)
-      for (std::int64_t l = 0; l < p.k; l += 128) b.host[token * p.ldb + l] = 7;
-    b.upload();
+    // With a peak in each block, x rounds without loss. int8's meet weights of 0, which keeps the
+    // product small.
+    const bool whole = p.a_dtype() == Type::int8;
+    for (std::int64_t l = 0; l < p.k; l += 128) {
+      for (std::int64_t token = 0; token < p.n; ++token)
+        b.host[token * p.ldb + l] = whole ? 127 : 7;
+      for (std::int64_t row = 0; whole && row < p.m; ++row) a.host[row * p.lda + l] = 0;
+    }
+    a.upload(), b.upload();
   }
 
   std::int64_t extent(std::int64_t rows, std::int64_t cols, std::int64_t ld,
@@ -84,6 +89,8 @@ struct Product {
 
   double gate(double left, double up) const {
     const auto swish = [](double x, double slope) { return x / (1 + std::exp(-slope * x)); };
+    if (const double most = p.gate_limit)
+      left = std::min(left, most), up = std::clamp(up, -most, most);
     if (p.epilogue == Epilogue::geglu || p.epilogue == Epilogue::bias_geglu) return gelu(left) * up;
     if (p.epilogue == Epilogue::swiglu || p.epilogue == Epilogue::bias_swiglu)
       return swish(left, 1) * up;

@@ -7,7 +7,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from benchmarks.vllm_models import FORMATS, INT4, compressed
+from benchmarks.vllm_models import FORMATS, INT4, INT8, compressed
 from tests.packing import sources
 
 HIDDEN, INNER, EXPERTS, TOP_K, VOCABULARY = 256, 128, 4, 2, 200
@@ -19,6 +19,13 @@ CONFIGS = FORMATS | {
     "awq": FORMATS["awq"] | GROUPS,
     "gptq": FORMATS["gptq"] | GROUPS,
     "mxfp4": compressed("mxfp4-pack-quantized", MXFP4),
+    "w8a16": compressed("pack-quantized", INT8),
+    "modelopt": {
+        "quant_method": "modelopt",
+        "quant_algo": "NVFP4",
+        "group_size": 16,
+        "ignore": ["lm_head", "*.mlp.gate"],
+    },
 }
 
 
@@ -26,10 +33,40 @@ def plain(rng, *shape):
     return torch.from_numpy(rng.uniform(-0.1, 0.1, shape)).bfloat16()
 
 
+def _int8(form, rng, out, in_):
+    numbers, scales = rng.integers(-128, 128, (out, in_)), rng.integers(8, 16, (out, 1)) / 2**14
+    tensors = {"weight_scale": torch.tensor(scales).bfloat16()}
+    if form == "w8a8":
+        tensors["weight"] = torch.tensor(numbers).to(torch.int8)
+    else:
+        tensors["weight_packed"] = torch.tensor(sources.words(numbers + 128, bits=8))
+        tensors["weight_shape"] = torch.tensor([out, in_])
+    return tensors, torch.tensor(numbers * scales).float()
+
+
+def _nvfp4(form, rng, out, in_):
+    """ModelOpt's matrices each have a global scale of their own, which vLLM alone would lose."""
+    nibbles = rng.integers(0, 16, (out, in_))
+    pairs = torch.tensor(nibbles[:, ::2] | nibbles[:, 1::2] << 4).byte()
+    scales = torch.from_numpy(rng.uniform(100, 448, (out, in_ // 16))).to(torch.float8_e4m3fn)
+    overall = 7e-5 * (rng.uniform(0.5, 1.5) if form == "modelopt" else 1)
+    if form == "modelopt":
+        tensors = {"weight": pairs, "weight_scale_2": torch.tensor(overall).float()}
+        tensors["input_scale"] = torch.tensor(0.01)
+    else:
+        tensors = {"weight_packed": pairs, "weight_global_scale": torch.tensor([1 / overall])}
+    values = torch.tensor(sources.E2M1[nibbles]) * scales.float().repeat_interleave(16, 1) * overall
+    return tensors | {"weight_scale": scales}, values.float()
+
+
 def matrix(form, rng, out, in_):
     """Returns its tensors by their suffixes, and its values."""
     if form == "bf16":
         return {"weight": (weight := plain(rng, out, in_))}, weight.float()
+    if form.startswith("w8"):
+        return _int8(form, rng, out, in_)
+    if form in ("nvfp4", "modelopt"):
+        return _nvfp4(form, rng, out, in_)
     if form.startswith("fp8"):
         weight = torch.from_numpy(rng.uniform(-8, 8, (out, in_))).to(torch.float8_e4m3fn)
         grid = {"block": (out // 128, in_ // 128), "channel": (out, 1), "tensor": (1, 1)}[form[4:]]

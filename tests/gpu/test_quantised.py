@@ -7,7 +7,7 @@ import pytest
 
 from tests import cpp, matrix
 from tests.gpu.arrays import Cupy
-from tests.kernels import four_bit_values, fp8_values
+from tests.kernels import byte_values, four_bit_values
 from tests.kernels.quantised import COUNTS, FEW_TOKENS, LARGE, generate_quantised
 from tuner import Runtime
 from tuner.backends.runner import default_kernels
@@ -69,7 +69,7 @@ def test_each_plan_and_default_passes_the_full_check(backend, tmp_path, config):
             assert (bench.check.full(plan), bench.check.full(DEFAULT)) == (None, None), p
 
 
-@pytest.mark.parametrize("check", [*fp8_values.CHECKS, *four_bit_values.CHECKS])
+@pytest.mark.parametrize("check", [*byte_values.CHECKS, *four_bit_values.CHECKS])
 def test_values(backend, check):
     check(backend)
 

@@ -48,7 +48,9 @@ def test_each_format_is_right_as_on_an_older_card(backend, architecture):
 
 
 @pytest.mark.parametrize("architecture", [HOPPER, ANY_CARD])
-@pytest.mark.parametrize("kind", ["none", "fp8_block", "fp8_channel", "int4", "mxfp4"])
+@pytest.mark.parametrize(
+    "kind", ["none", "fp8_block", "fp8_channel", "int4", "mxfp4", "nvfp4", "int8_channel"]
+)
 def test_each_band_of_experts_is_right(backend, architecture, kind):
     sizes = {"experts": 24, "top_k": 4, "hidden_size": 1152, "intermediate_size": 896}
     shape = read_layer(sizes | {"dtype": "bf16", "quantization": kind}).problem(1)

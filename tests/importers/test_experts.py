@@ -7,6 +7,7 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.model import Experts
 
 QWEN, MIXTRAL, GPT_OSS = "Qwen2MoeForCausalLM", "MixtralForCausalLM", "GptOssForCausalLM"
+NEMOTRON, LLAMA4 = "NemotronHForCausalLM", "Llama4ForCausalLM"
 WIDE = {"hidden_size": 256, "intermediate_size": 384}
 FP8 = {"quant_method": "fp8", "weight_block_size": [128, 128]}
 
@@ -52,8 +53,8 @@ def test_gates_biases_and_formats(saved, imported, architecture, changes, epilog
     ("architecture", "changes", "flags", "why"),
     [
         (MIXTRAL, {"hidden_act": "relu"}, "", "their gate is not swiglu"),
-        ("NemotronHForCausalLM", {}, "", "they have no gate"),
-        ("Llama4ForCausalLM", {}, "", "through its registry"),
+        (NEMOTRON, {"mlp_hidden_act": "relu"}, "", "no gate, and their activation is not relu2"),
+        (LLAMA4, {"num_experts_per_tok": 2}, "", "has an input of its own"),
         (MIXTRAL, {}, "--dtype fp32", "dtype: experts take x in bf16 or fp16"),
         (MIXTRAL, {}, "--tensor-parallel 4", "intermediate_size: 20 is not a multiple of 8"),
         (MIXTRAL, {"quantization_config": FP8 | {"ignore": ["w2"]}}, "", "differ in format"),
@@ -72,10 +73,28 @@ def test_experts_in_one_flat_matrix_are_named_as_experts(saved, imported):
     assert "no known product" not in said
 
 
-def test_fp8_experts_are_listed_however_the_plain_model_stacks_them(saved, imported):
-    done = imported(saved("Llama4ForCausalLM", **WIDE, quantization_config=FP8))
-    (down,) = (x.linear for x in done.model.layers if x.name.endswith("experts_down_proj"))
-    assert (down.in_features, down.out_features, down.quantization) == (384, 256, "fp8_block")
+def test_llama_4s_experts_take_an_x_that_is_already_weighted(saved, imported):
+    done = imported(saved(LLAMA4, **WIDE, num_experts_per_tok=1, quantization_config=FP8))
+    (x,) = done.experts.values()
+    assert (x.hidden_size, x.intermediate_size, x.quantization) == (256, 384, "fp8_block")
+    assert (x.top_k, x.epilogue) == (1, "swiglu") and "Multiply x by the router's" in done.text
+
+
+def test_nemotrons_experts_have_no_gate(saved, imported):
+    block = {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["*.o_proj"]}
+    source = saved(NEMOTRON, hidden_size=64, moe_intermediate_size=192, quantization_config=block)
+    (x,) = imported(source, "--tensor-parallel", 2).experts.values()
+    assert (x.epilogue, x.quantization, x.problem(1).m) == ("relu2", "nvfp4", 96)
+
+
+@pytest.mark.parametrize("limit", [10.0, 2.5])
+def test_deepseek_v4s_gates_have_its_limit(saved, imported, limit):
+    done = imported(saved("DeepseekV4ForCausalLM", swiglu_limit=limit), "--fuse-gates")
+    (shared,) = (x.linear for x in done.model.layers if x.name.endswith("gate_up_proj"))
+    assert {(x.epilogue, x.gate_limit) for x in (*done.experts.values(), shared)} == {
+        ("swiglu", limit)
+    }
+    assert {"self_attn_qkv_a_proj", "self_attn_compressor_kv_gate_proj"} <= done.sizes.keys()
 
 
 @pytest.mark.parametrize(("size", "is_noted"), [(384, False), (320, True)])

@@ -59,7 +59,7 @@ def test_each_format_is_listed_and_the_head_is_plain(saved, imported, block, wan
         BY_BLOCK | {"fmt": "e5m2"},
         BY_BLOCK | {"weight_block_size": [1, 32]},
         compressed(g=group(strategy="group", group_size=32)),
-        compressed(g=group(strategy="channel", type="int")),
+        compressed(g=group(strategy="channel", type="int", symmetric=False)),
         compressed(g=group(strategy="channel", symmetric=False)),
     ],
     ids=range(5),
@@ -90,7 +90,7 @@ def test_experts_may_have_another_type(saved, imported):
 
 
 def test_modelopt_may_choose_for_each_layer(saved, imported, tmp_path):
-    layers = {"model.layers.0.mlp.up_proj": "FP8", "model.layers.1.mlp.up_proj": "NVFP4"}
+    layers = {"model.layers.0.mlp.up_proj": "FP8", "model.layers.1.mlp.up_proj": "MXFP8"}
     own = {name: {"quant_algo": x} for name, x in layers.items()}
     settings = {"quantization": {"quant_algo": "MIXED_PRECISION", "quantized_layers": own}}
     (tmp_path / "hf_quant_config.json").write_text(json.dumps(settings))

@@ -34,17 +34,18 @@ def test_but_a_quantiser_with_lists_of_its_own_has_the_last_word(saved, imported
 
 
 @pytest.mark.parametrize(
-    ("beside", "inside", "words"),
+    ("beside", "inside", "format_"),
     [
-        ({"expert_dtype": "fp4"}, {}, "(FP4 experts, by `expert_dtype: fp4`"),
-        ({"expert_dtype": "fp4"}, {"moe_quant_algo": "NVFP4"}, "NVFP4 experts, by `moe_quant_algo"),
-        ({}, {"store_dtype": "mxfp4"}, "MXFP4 experts, by `store_dtype: mxfp4`"),
+        ({"expert_dtype": "fp4"}, {}, "mxfp4"),
+        ({"expert_dtype": "fp4"}, {"moe_quant_algo": "NVFP4"}, "nvfp4"),
+        ({}, {"store_dtype": "mxfp4"}, "mxfp4"),
+        ({"expert_dtype": "int2"}, {}, None),
     ],
 )
-def test_fp4_experts_are_not_called_fp8(saved, imported, beside, inside, words):
+def test_fp4_experts_are_not_called_fp8(saved, imported, beside, inside, format_):
     done = imported(saved(V4, **beside, quantization_config=FP8 | inside))
-    (note,) = (x for x in done.err.splitlines() if "mlp.experts.down_proj" in x)
-    assert words in note and "fp8" not in note
+    assert {x.quantization for x in done.experts.values()} == {format_} - {None}
+    assert ("(INT2 experts, by `expert_dtype: int2`" in done.err) == (format_ is None)
     assert done.formats["mlp_shared_experts_up_proj"] == "fp8_block"
 
 

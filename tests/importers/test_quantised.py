@@ -13,7 +13,7 @@ MLP = "gate_proj up_proj down_proj"
 
 
 def groups(*targets, ignore=("lm_head",), strategy="channel"):
-    group = {"targets": targets, "weights": {"num_bits": 8, "strategy": strategy}}
+    group = {"targets": targets, "weights": {"num_bits": 6, "strategy": strategy}}
     return {"quant_method": "compressed-tensors", "config_groups": {"g": group}, "ignore": ignore}
 
 
@@ -64,7 +64,7 @@ def test_a_block_in_another_part_is_for_that_part(saved, imported):
     [
         (
             "hf_quant_config.json",
-            {"quantization": {"quant_algo": "NVFP4", "exclude_modules": ["mlp"]}},
+            {"quantization": {"quant_algo": "NVFP4_AWQ", "exclude_modules": ["mlp"]}},
         ),
         (
             "quantize_config.json",

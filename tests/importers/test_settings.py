@@ -71,7 +71,7 @@ def test_a_block_that_is_understood_needs_no_note(llama, block, wanted):
         (AUTOROUND | {"act_bits": 8}, "W4A8, which quantises x"),
         (AUTOROUND | {"data_type": "nv_fp"}, "4-bit weights of type nv_fp"),
         (AUTOROUND | {"packing_format": "auto_round:mlx"}, "the auto_round:mlx layout"),
-        (compressed(("Linear", NVFP4)), "NVFP4"),
+        (compressed(("Linear", NVFP4 | {"group_size": 32})), "NVFP4 in groups of 32"),
         (compressed(("Linear", E4M3), format="dense"), "the dense layout"),
         (compressed(("Linear", int4(32) | {"type": "codebook"})), "weights of type codebook"),
         (quark(dtype="fp8_e5m2"), "Quark's fp8_e5m2"),
@@ -138,7 +138,7 @@ def rounding(weights, **inputs):
 def test_x_is_rounded_only_as_a_plan_can_and_any_other_way_is_named(llama, block, has_plan):
     done = llama(block)
     assert done.model.layers[0].linear.quantize_inputs == has_plan
-    assert ("quantises x in a type or by groups that no plan has" in done.err) != has_plan
+    assert ("with zero points or by groups that no plan has" in done.err) != has_plan
 
 
 @pytest.mark.parametrize(
@@ -187,8 +187,9 @@ def test_what_modelopt_spares_keeps_the_format_beneath(llama, tmp_path, is_besid
     if is_beside:
         (tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": top}))
     done = llama(base if is_beside else base | top)
-    assert [*done.formats.values()] == ["fp8_block", "none", "fp8_block", "fp8_block", "none"]
-    assert "(NVFP4): model.layers.*.mlp.gate_proj" in done.err and "understood" not in done.err
+    attention = "fp8_block", "none", "fp8_block", "fp8_block"
+    assert [*done.formats.values()] == [*attention, *["nvfp4"] * 3, "none"]
+    assert "understood" not in done.err
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,7 @@ def test_what_modelopt_spares_keeps_the_format_beneath(llama, tmp_path, is_besid
         (GPTQ, "100% of the bytes of the model's matrices"),
         # The layers have 2 x 458,752 weights, and the head has 51,200 of 16 bits.
         (GPTQ | {"bits": 2}, "30.8% of the bytes of the model's matrices"),
-        (compressed(("Linear", NVFP4)), "18.2% of the bytes of the model's matrices"),
+        (compressed(("Linear", int4(16))), "18.2% of the bytes of the model's matrices"),
         (
             {"quant_method": "acme"},
             "10% of the bytes of the model's matrices, if the quantised weights of unstated "

@@ -87,10 +87,10 @@ def test_an_entry_that_matches_nothing_is_named(llama, block, key, entry):
 def test_targets_may_have_vllms_names(saved, imported):
     groups = ("re:.*attn.*(fused_wqa_wkv|wo_b)$", E4M3), ("re:.*ffn.*(gate|up|down)_proj$", NVFP4)
     done = imported(saved(V4, quantization_config=compressed(*groups, ignore=[])))
-    quantised = [name for name, x in done.formats.items() if x != "none"]
+    quantised = [name for name, x in done.formats.items() if x == "fp8_block"]
     assert quantised == ["self_attn_q_a_proj", "self_attn_kv_proj", "self_attn_o_b_proj"]
-    assert "(NVFP4): model.layers.*.mlp.experts.gate_up_proj, " in done.err
-    assert not any("experts" in x for x in done.sizes) and "match nothing" not in done.err
+    assert {x.quantization for x in done.experts.values()} == {"nvfp4"}
+    assert "match nothing" not in done.err
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes, products_at
 from tuner.kernels.experts.ranking import rings_for
 from tuner.kernels.linear import pipeline, rounded
-from tuner.kernels.prologues.fp8_inputs import in_fp8
+from tuner.kernels.prologues.byte_inputs import in_bytes
 
 CONDITIONS = Conditions(workspace_bytes=64 << 20, cache="warm")
 # Inputs, outputs and tokens. No size is a whole number of blocks or stages.
@@ -24,6 +24,9 @@ KINDS = [
     {"weight_layout": "in_out"},
     *(format_named(x).keys for x in ("fp8_block", "fp8_channel")),
     *(format_named(x).keys for x in ("int4_g128", "int4_g32_zp", "int4_channel", "mxfp4")),
+    {"quantization": "nvfp4"},
+    {"quantization": "int8_channel", "quantize_inputs": False},
+    {"quantization": "int8_channel", "quantize_inputs": True},
 ]
 IN_FP8 = [KINDS[2] | {"quantize_inputs": True}, KINDS[3] | {"dtype": "fp8_e4m3"}]
 
@@ -54,8 +57,8 @@ def linear_cases(architecture, sizes=SMALL, laps=1):
         keys |= gated or rng.choice([{}, {"beta": 1}, {"residual": True}])
         p = read_layer(keys | {"epilogue": epilogue.value} | kind).problem(tokens)
         request = replace(request_for(p, architecture, ragged=True), conditions=CONDITIONS)
-        rounds = kind is IN_FP8[0]
-        own = in_fp8(p) if rounds else p
+        rounds = kind.get("quantize_inputs")
+        own = in_bytes(p) if rounds else p
         shapes = pipeline.valid_shapes(own, False, architecture)
         shape = _chosen(
             rng, shapes, own, blocks_k=1 if rounds else parts, tiles=strips, teams=teams

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests import cpp
-from tests.standins.arithmetic import TYPES, blocks_of, group_of, has_4_bits, narrow, wide
+from tests.standins.arithmetic import TYPES, blocks_of, has_4_bits, narrow, scales_in_a_row, wide
 from tests.standins.experts import bounds
 from tests.standins.gpu import TARGET
 from tests.standins.library import request_for
@@ -21,7 +21,7 @@ from tuner.formats import format_named
 from tuner.kernels.experts import pairs, rounded, tiles
 from tuner.kernels.experts.products import products_at
 from tuner.kernels.experts.ranking import Filling, shapes_for
-from tuner.kernels.linear.fp8_tiles import TileShape
+from tuner.kernels.linear.byte_tiles import TileShape
 from tuner.kernels.linear.ring_shape import RingShape
 
 FORMATS = "none", "fp8_block", "int4_g32_zp", "fp8_channel", "mxfp4", "int4_channel", "int4_g64"
@@ -40,17 +40,24 @@ LARGE = {
     "rounded": ([1040, 2880], [784, 1408], [(8, 2), (40, 8)], [70, 333, 1100]),
 }
 COUNTS = {"pairs": 4, "registers": 4, "rings": 4, "rounded": 4}
+# Each kind of plan has these too. Only the first two can round.
+OTHERS = [
+    {"quantization": "int8_channel", "epilogue": "swiglu", "gate_limit": 1.5},
+    {"quantization": "int8_channel", "epilogue": "bias_relu2"},
+    {"quantization": "nvfp4", "epilogue": "relu2"},
+    {"quantization": "nvfp4", "epilogue": "bias_swiglu", "gate_limit": 1},
+]
 # For the layers that round: the width, and the second product's slabs.
 ROUNDED_TILES = (128, 2), (64, 1), (128, 1), (64, 2), (128, 2)
 ROUNDED_ERROR = 2**-3  # as the docs bound it
 WORKSPACE = 40 << 10  # so small that some tokens go in shares
 
 
-def _layer(rng, index, kind, sizes):
+def _layer(rng, index, kind, sizes, **keys):
     hidden, inner, (experts, top_k), tokens = map(rng.choice, sizes[kind])
     formats = ("fp8_block", "fp8_channel", "fp8_channel") if kind == "rounded" else FORMATS
-    format_ = format_named(formats[index % len(formats)])
-    step = (format_.weight_grid.depth or 32) if format_.scales_weights else 8
+    format_ = format_named(keys.get("quantization") or formats[index % len(formats)])
+    step = max(format_.k_multiple, 8)
     if kind == "rounded" and format_.weight_grid.depth:
         inner = -(-inner // 128) * 128
     return format_.keys | {
@@ -62,6 +69,7 @@ def _layer(rng, index, kind, sizes):
         "experts": experts,
         "top_k": top_k,
         "tokens": tokens,
+        **keys,
     }
 
 
@@ -76,7 +84,7 @@ def _plan(call, rng, architecture, conditions):
         return _rounded_plan(request, rng, int(call.layer.removeprefix("rounded")))
     rings, load = call.layer.startswith("rings"), call.problem.n * call.problem.top_k
     widths = [8, 24] if load < 200 else [32, 80, 128, 256]
-    widths = [x for x in widths if x < 256 or not call.problem.quantization.is_fp8]
+    widths = [x for x in widths if x < 256 or not call.problem.quantization.scales_sums]
     width = rng.choice(widths if rings else [2, 4, 8, 16])
 
     def shape(product):
@@ -98,7 +106,8 @@ def _plan(call, rng, architecture, conditions):
 def _rounded_plan(request, rng, index):
     width, slabs = ROUNDED_TILES[index % len(ROUNDED_TILES)]
     stays = index // 2 % 2
-    up, down = (TileShape(128 * x, width, rng.choice([2, 3]), stays) for x in (2, slabs))
+    rows = rounded.up_rows(request.problem), 128 * slabs
+    up, down = (TileShape(x, width, rng.choice([2, 3]), stays) for x in rows)
     return rounded.plan(request, tiles.Shapes(width, up, down))
 
 
@@ -109,6 +118,8 @@ def generate_experts(
     rng, path, plans = random.Random(0), folder / "model.yaml", {}
     kinds = [kind for kind, count in counts.items() for _ in range(count)]
     layers = [_layer(rng, i, kind, sizes) for i, kind in enumerate(kinds)]
+    others = [(x, keys) for x in counts for keys in OTHERS[: 2 if x == "rounded" else None]]
+    layers += [_layer(rng, i, x, sizes, **keys) for i, (x, keys) in enumerate(others, 100)]
     path.write_text(json.dumps({"workspace": workspace, "cache": "warm", "layers": layers}))
     conditions = load_config(path).conditions
 
@@ -155,15 +166,21 @@ def case_for(layer, p):
         shape, scales, zero_points = (p.experts, product.m, product.k), None, None
         numbers = narrow(rng.uniform(-1, 1, shape) / 4, p.dtype if has_4_bits(p) else p.a_dtype)
         if has_4_bits(p):
-            grid = *shape[:2], product.k // group_of(product)
+            grid = *shape[:2], scales_in_a_row(product)[0]
             numbers = rng.integers(0, 256, (*shape[:2], product.k // 2), np.uint8)
             scales = narrow(rng.uniform(0.02, 0.04, grid), p.dtype)
             scales = rng.integers(121, 124, grid, np.uint8) if "mx" in p.quantization else scales
             zero_points = rng.integers(0, 16, grid, np.uint8) if "zp" in p.quantization else None
+            if p.quantization == "nvfp4":
+                scales = rng.integers(0x30, 0x48, grid, np.uint8)
+                of_rows = rng.uniform(0.02, 0.04, (*shape[:2], 1))
+                scales[..., -4:] = of_rows.astype(np.float32).view(np.uint8)
         elif p.is_quantised:
             rows, depth = blocks_of(product)
             grid = p.experts, -(-product.m // rows), -(-product.k // depth)
             scales = rng.uniform(0.5, 1, grid).astype(np.float32)
+            if p.quantization == "int8_channel":
+                numbers, scales = rng.integers(-128, 128, shape, np.int8), scales / 512
         bias = narrow(rng.uniform(-1, 1, shape[:2]), p.dtype) if p.epilogue.has_bias else None
         return numbers, scales, zero_points, bias
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.kernels.outputs import outputs
 from tests.standins.arithmetic import TYPES, dequantised, nibbles_of
+from tuner import pack
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 from tuner.formats import format_named
@@ -46,6 +47,21 @@ def every_weight_is_the_nearest_number(backend):
                 assert np.array_equal(y.T, right), (quantization, dtype, name)
 
 
+def every_nvfp4_weight_is_exact(backend):
+    """Each nibble with each scale, beside rows' scales from tiny to large."""
+    rng, k = np.random.default_rng(0), 2 * SIZE
+    codes = rng.permuted(np.tile(np.arange(16, dtype=np.uint8), (ROWS, k // 16, 1)), axis=2)
+    small = (np.arange(ROWS * k // 16) % 127).astype(np.uint8).reshape(ROWS, -1)
+    codes = codes.reshape(ROWS, k)
+    weight = codes[:, 0::2] | codes[:, 1::2] << 4
+    for dtype, least in (DType.BF16, -90), (DType.FP16, -13):
+        overall = 2 ** np.linspace(least, 4, ROWS).round()
+        packed = pack("modelopt", weight=weight, weight_scale=small, weight_scale_2=overall)
+        arrays = packed.weight, packed.scales, None, np.eye(k)
+        for name, y, right in _outputs(backend, format_named("nvfp4"), dtype, *arrays):
+            assert np.array_equal(y.T, right), (dtype, name)
+
+
 def a_large_activation_costs_no_accuracy(backend):
     """Its weights are zero. A zero point taken off the sums would leave their rounding behind."""
     rng = np.random.default_rng(0)
@@ -82,6 +98,7 @@ def small_scales_and_large_ones_mix(backend):
 
 CHECKS = (
     every_weight_is_the_nearest_number,
+    every_nvfp4_weight_is_exact,
     a_large_activation_costs_no_accuracy,
     small_scales_and_large_ones_mix,
 )

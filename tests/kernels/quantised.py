@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 
 from tests.standins.gpu import TARGET
@@ -13,16 +14,18 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.plans.plan import LibraryCall
 from tuner.core.plans.sharing import round_up
 from tuner.core.target import Conditions
-from tuner.formats import FORMATS
+from tuner.formats import FORMATS, format_named
 from tuner.kernels.family import KernelRequest
-from tuner.kernels.linear import fp8_tiles, pipeline, rounded, scale_modes, small_batch, widened
-from tuner.kernels.prologues.fp8_inputs import in_fp8
+from tuner.kernels.linear import byte_tiles, pipeline, rounded, scale_modes, small_batch, widened
+from tuner.kernels.prologues.byte_inputs import in_bytes
 
 # So small that weights are widened in pieces, and tokens go in shares.
 WORKSPACE = 288 << 10
 COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4, "tiles": 6}
-FOUR_BITS = [x for x in FORMATS if x.scales_weights]
+FOUR_BITS = [x for x in FORMATS if x.scales_weights and x != "nvfp4"]
 FOUR_BIT_COUNTS = {"small": 18, "pipeline": 9, "widened": 3}
+NVFP4_COUNTS = {"small": 4, "pipeline": 4, "widened": 2}
+INT8_COUNTS = {"small": 2, "pipeline": 2, "rounded": 4, "tiles": 4, "widened": 2}
 # Inputs, outputs and tokens. Blocks of 128 are partial along both axes.
 SMALL = {
     "small": ([7, 48, 131, 272, 400], [1, 5, 37, 130, 136], [1, 2, 3, 9, 16, 23, "1..7", "3..20"]),
@@ -65,18 +68,24 @@ def _layer(rng, index, family, sizes):
         "ldy": outputs + rng.choice([0, 0, 8 if family in ("library", "tiles") else 3]),
         "alpha": rng.choice([1, 2]),
         "epilogue": epilogue,
+        "gate_limit": 2.5 if epilogue is Epilogue.BIAS_SWIGLU else None,
         **({} if epilogue.is_gated else rng.choice([{}, {"beta": 1}, {"residual": True}])),
     }
 
 
-def _four_bit_layer(rng, index, family, sizes):
+def _four_bit_layer(rng, index, family, sizes, formats=FOUR_BITS):
     """K is whole groups, but seldom whole steps or stages."""
-    layer, format_ = _layer(rng, index, family, sizes), FOUR_BITS[index % len(FOUR_BITS)]
-    k, group = layer["in_features"], format_.weight_grid.depth or 32
+    layer, format_ = _layer(rng, index, family, sizes), formats[index % len(formats)]
+    k, group = layer["in_features"], format_.k_multiple
     longer = 3 if layer["out_features"] < 100 else 1  # so that a pipeline fetches scales again
     whole = max(1, k * longer // group) * group
     own = {"in_features": whole, "ldx": layer["ldx"] - k + whole}
     return layer | own | format_.keys | {"dtype": ("bf16", "fp16")[index % 2]}
+
+
+def _int8_layer(rng, index, family, sizes):
+    own = {"quantization": "int8_channel", "dtype": ("bf16", "fp16")[index // 2 % 2]}
+    return _layer(rng, index, family, sizes) | own
 
 
 def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
@@ -84,6 +93,10 @@ def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
     layers = [_layer(rng, i, family, sizes[family]) for i, family in enumerate(families)]
     families = [x for x, count in FOUR_BIT_COUNTS.items() if x in counts for _ in range(count)]
     layers += [_four_bit_layer(rng, i, x, sizes[x]) for i, x in enumerate(families, 100)]
+    in_nvfp4 = partial(_four_bit_layer, formats=[format_named("nvfp4")])
+    for first, own, make in (200, NVFP4_COUNTS, in_nvfp4), (300, INT8_COUNTS, _int8_layer):
+        families = [x for x, count in own.items() if x in counts for _ in range(count)]
+        layers += [make(rng, i, x, sizes[x]) for i, x in enumerate(families, first)]
     if "library" in counts:  # the library writes y itself, but for a padded tail
         k, outputs, tokens = (
             sizes["library"][0][0],
@@ -138,11 +151,14 @@ def draft_for(call, rng, architecture, workspace):
     if family == "pipeline":
         return pipeline.plan(request, _ring(rng, p, request.overlap, architecture))
     if family == "rounded":
-        return rounded.plan(request, _ring(rng, in_fp8(p), True, architecture))
+        return rounded.plan(request, _ring(rng, in_bytes(p), True, architecture))
     if family == "tiles":
-        rows = [x for x in fp8_tiles.ROWS if x % 64 == 0 or not p.epilogue.is_gated]
+        rows = [x for x in byte_tiles.ROWS if x % 64 == 0 or not p.epilogue.is_gated]
         index = int(call.layer.removeprefix(family))
-        shape = fp8_tiles.TileShape(rows[index % len(rows)], rng.choice([64, 128]), 2 + index % 2)
+        shape = byte_tiles.TileShape(rows[index % len(rows)], rng.choice([64, 128]), 2 + index % 2)
+        # With so few SMs, a block that stays has several jobs.
+        request = replace(request, card=replace(H100, sm_count=max(2, p.m // 128)))
+        shape = shape._replace(stays=index // 2 % 2)
         return rounded.plan(request, shape)
     if family in ("library", "usual"):
         return scale_modes.plan(request, scale_modes.variants(request)[0])

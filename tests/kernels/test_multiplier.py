@@ -13,7 +13,8 @@ from tuner.kernels.experts import rounded, tiles
 from tuner.kernels.experts.products import Shapes
 from tuner.kernels.headers import included
 from tuner.kernels.linear import pipeline
-from tuner.kernels.linear.fp8_tiles import filling
+from tuner.kernels.linear import rounded as rounded_linear
+from tuner.kernels.linear.byte_tiles import filling
 from tuner.kernels.linear.ring_shape import RingShape
 
 EXPERTS = {"experts": 8, "top_k": 2, "hidden_size": 2048, "intermediate_size": 768, "dtype": "bf16"}
@@ -40,7 +41,7 @@ def second_product(format_):
     return tiles.plan(request_for(p), Shapes(32, ring, ring)).launches[2].kernel.source
 
 
-@pytest.mark.parametrize("format_", ["none", "fp8_block", "int4_g128", "mxfp4"])
+@pytest.mark.parametrize("format_", ["none", "fp8_block", "int4_g128", "mxfp4", "nvfp4"])
 def test_no_register_is_touched_while_a_product_uses_it(format_, tmp_path):
     code = sass.disassembled(second_product(format_), tmp_path)
     assert any("GMMA" in x for x in code) and not sass.hazards(code)
@@ -51,8 +52,8 @@ def is_overlapped(code):
     return any("GMMA" in x and "gsb0" not in x for x in code)
 
 
-@pytest.mark.parametrize("format_", ["fp8_block", "fp8_channel"])
-def test_the_largest_fp8_tiles_fit_their_registers(format_, tmp_path):
+@pytest.mark.parametrize("format_", ["fp8_block", "fp8_channel", "int8_channel"])
+def test_the_largest_byte_tiles_fit_their_registers(format_, tmp_path):
     p, shape = read_layer(EXPERTS | {"quantization": format_}).problem(512), filling(256, 128)
     for launch in rounded.plan(request_for(p), Shapes(128, shape, shape)).launches[2:4]:
         code = sass.disassembled(launch.kernel.source, tmp_path)
@@ -85,6 +86,23 @@ def test_two_blocks_of_fp8_in_flight_are_each_waited_for(tmp_path):
     (launch,) = pipeline.plan(request_for(p), RingShape(64, 64, 2, 256, 4, teams=2)).launches
     code = sass.disassembled(launch.kernel.source, tmp_path)
     assert any("DEPBAR.LE gsb0, 0x1" in x for x in code) and not sass.hazards(code)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        RingShape(64, 56, 2, 256, 4, teams=2),
+        RingShape(128, 256, 1, 128, 4),
+        filling(256, 128)._replace(stays=1),
+    ],
+)
+def test_integer_sums_are_converted_only_after_the_last_wait(shape, tmp_path):
+    keys = {"in_features": 4096, "out_features": 8192, "quantization": "int8_channel"}
+    p = read_layer(keys | {"dtype": "bf16"}).problem(4 * shape.width + 512)
+    _, product = rounded_linear.plan(request_for(p), shape).launches
+    code = sass.disassembled(product.kernel.source, tmp_path)
+    assert is_overlapped(code) and not sass.hazards(code)
+    assert any("IGMMA" in x for x in code) and not any("STL" in x for x in code)
 
 
 def test_a_read_above_the_last_wait_would_be_seen():

@@ -8,7 +8,7 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 from tests import cpp, matrix
-from tests.kernels import four_bit_values, fp8_values
+from tests.kernels import byte_values, four_bit_values
 from tests.kernels.quantised import COUNTS, FEW_TOKENS, WORKSPACE, generate_quantised
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import build_driver, emulated
@@ -139,7 +139,7 @@ def test_the_default_takes_any_count_strides_and_alignment(module):
         assert "the default ran" in rt.last_call().reason
 
 
-@pytest.mark.parametrize("check", [*fp8_values.CHECKS, *four_bit_values.CHECKS])
+@pytest.mark.parametrize("check", [*byte_values.CHECKS, *four_bit_values.CHECKS])
 def test_values(emulator, check):
     check(emulator)
 

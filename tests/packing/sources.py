@@ -1,6 +1,7 @@
 """Writes each source's 4-bit tensors and reads ours, sharing no code with `pack`."""
 
 import numpy as np
+from ml_dtypes import float8_e4m3fn
 
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 INT4_SOURCES = "awq", "gptq", "gptq_v2", "compressed-tensors"
@@ -55,6 +56,12 @@ def nibbles_in(weight):
 
 def values_of(packed):
     """Of PyTorch's tensors, exactly."""
+    if packed.quantization == "int8_channel":
+        return packed.weight.numpy() * packed.scales.double().numpy()
+    if packed.quantization == "nvfp4":
+        small, of_rows = np.hsplit(packed.scales.numpy(), [-4])
+        small = small.view(float8_e4m3fn).astype(float).repeat(16, 1)
+        return E2M1[nibbles_in(packed.weight.numpy())] * small * of_rows.copy().view("<f4")
     nibbles, scales = nibbles_in(packed.weight.numpy()), packed.scales.double().numpy()
     group = nibbles.shape[1] // scales.shape[1]
     if packed.quantization == "mxfp4":

@@ -125,7 +125,11 @@ AWQ, GPTQ = (tensors_of(x, *WEIGHTS) for x in ("awq", "gptq"))
 @pytest.mark.parametrize(
     ("source", "changes", "message"),
     [
-        *((x, with_weights(x, 24, 256, 4, bits=8), "holds 8-bit numbers") for x in INT4_SOURCES),
+        *(
+            (x, with_weights(x, 24, 256, 4, bits=8), "holds 8-bit numbers")
+            for x in INT4_SOURCES[:3]
+        ),
+        (CT, with_weights(CT, 24, 256, 4, bits=8), "asymmetric int8 cannot be packed"),
         *((x, with_weights(x, 24, 256, 16), "a group size of 16; .*32, 64") for x in INT4_SOURCES),
         *((x, with_weights(x, 24, 320, 3), "mean a partial group") for x in INT4_SOURCES),
         *((x, with_weights(x, 24, 48, 1), "48 inputs are not a multiple") for x in INT4_SOURCES),
@@ -155,7 +159,7 @@ AWQ, GPTQ = (tensors_of(x, *WEIGHTS) for x in ("awq", "gptq"))
         (CT, {"weight_shape": None}, "needs weight_shape"),
         (CT, {"weight_shape": SHUFFLED}, "weight_shape must be two integers"),
         (CT, {"weight_zero_point": ZEROS}, r"weight_zero_point must be int32 \[out / 8, groups\]"),
-        (CT, {"weight_global_scale": SCALES}, "NVFP4"),
+        (CT, {"weight_global_scale": SCALES}, "but was given weight_global_scale"),
         (CT, {"weight_packed": BLOCKS}, "MXFP4, which has no zero points"),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
@@ -172,7 +176,7 @@ def test_int4_that_cannot_be_packed(source, changes, message):
         (BLOCKS[None], EXPONENTS, r"stack of 1 experts, so scales must be \[1, ...\]"),
         (BLOCKS[..., :8], EXPONENTS, r"blocks must be uint8 \[out, in / 32, 16\]"),
         (BLOCKS, EXPONENTS.T, r"which is \[24, 8\], not uint8 \[8, 24\]"),
-        (BLOCKS, EXPONENTS.view(float8_e4m3fn), "NVFP4 cannot be packed"),
+        (BLOCKS, EXPONENTS.view(float8_e4m3fn), "NVFP4 needs its global scale"),
     ],
     ids=range(5),
 )

@@ -1,6 +1,8 @@
-"""Each 4-bit format, packed by us, has the values that a library which writes or reads it gives."""
+"""Each format, packed by us, has the values that a library which writes or reads it gives."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -92,3 +94,82 @@ def test_mxfp4_as_transformers_reads_gpt_oss():
     blocks, scales = blocks.byte(), scales.byte()
     for expert, right in enumerate(convert_moe_packed_tensors(blocks, scales)):
         assert is_equal(pack("mxfp4", blocks=blocks[expert], scales=scales[expert]), right.T)
+
+
+def every_nvfp4_code():
+    """Each row has every nibble under one scale, and each scale from 0 to 448 has a row."""
+    codes = torch.stack([torch.randperm(16) for _ in range(2 * 127)]).reshape(127, 32).byte()
+    scales = torch.stack([torch.arange(127), torch.arange(127).flip(0)], 1).byte()
+    return codes[:, ::2] | codes[:, 1::2] << 4, scales.view(torch.float8_e4m3fn)
+
+
+def is_within_fp32(packed, right):
+    """The libraries round the product of the two scales, which we never form."""
+    return torch.allclose(torch.from_numpy(values_of(packed)), right.double(), 2**-22, 0)
+
+
+def test_nvfp4_as_modelopt_reads_and_writes_it(tmp_path):
+    need_extra("modelopt")
+    weight, scales = every_nvfp4_code()
+    tensors = {"weight": weight, "weight_scale": scales}
+    cases = [tensors | {"weight_scale_2": torch.tensor(x)} for x in (1e-30, 3.1e-5, 1.0, 24.3)]
+    torch.save(cases, path := tmp_path / "cases.pt")
+    subprocess.run(
+        [sys.executable, "-m", "tests.packing.modelopt_values", path], cwd=ROOT, check=True
+    )
+    read = torch.load(path)
+    assert len(read) == 5
+    for tensors, right in read:
+        assert is_within_fp32(pack("modelopt", **tensors), right)
+
+
+def decompressed(layout, scheme, tensors):
+    from compressed_tensors.compressors import BaseCompressor
+    from compressed_tensors.quantization import QuantizationScheme, preset_name_to_scheme
+
+    if isinstance(scheme, str):
+        scheme = preset_name_to_scheme(scheme, ["Linear"])
+    else:
+        scheme = QuantizationScheme(targets=["Linear"], weights=scheme)
+    return BaseCompressor.get_value_from_registry(layout).decompress(tensors, scheme)["weight"]
+
+
+@pytest.mark.parametrize("overall", [2.0**-4, 1.0, 2688 / 0.37, 2.0**100])
+def test_nvfp4_as_compressed_tensors_reads_it(overall):
+    """It rounds the scales' quotient to bf16, and then the weight."""
+    weight, scales = every_nvfp4_code()
+    tensors = {"weight_packed": weight, "weight_scale": scales}
+    tensors["weight_global_scale"] = torch.tensor([overall])
+    packed = pack("compressed-tensors", **tensors, input_global_scale=torch.ones(1))
+    right = decompressed("nvfp4-pack-quantized", "NVFP4A16", tensors)
+    assert torch.allclose(torch.from_numpy(values_of(packed)), right.double(), 2**-7, 0)
+    assert is_equal(packed, right) or overall == 2688 / 0.37
+
+
+@pytest.mark.parametrize("layout", ["int-quantized", "pack-quantized"])
+@pytest.mark.parametrize("in_", [256, 259])
+def test_int8_as_compressed_tensors_reads_it(layout, in_):
+    from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
+
+    weight = (torch.arange(5 * in_) % 256 - 128).reshape(5, in_).to(torch.int8)
+    tensors = {"weight_scale": torch.tensor([[1e-35], [-0.013], [0], [1], [500.0]])}
+    if layout == "int-quantized":
+        tensors["weight"] = weight
+    else:
+        tensors |= {
+            "weight_packed": pack_to_int32(weight, 8),
+            "weight_shape": torch.tensor([5, in_]),
+        }
+    packed = pack("compressed-tensors", **tensors)
+    right = decompressed(layout, {"num_bits": 8, "strategy": "channel"}, tensors)
+    assert is_equal(packed, right) and torch.equal(packed.weight, weight)
+
+
+def test_mxfp4_as_transformers_reads_deepseek_v4():
+    from transformers.integrations.finegrained_fp8 import Fp8Dequantize
+
+    torch.manual_seed(0)
+    pairs = torch.randint(-128, 128, (21, 48), dtype=torch.int8)
+    scales = torch.randint(100, 150, (21, 3)).byte().view(torch.float8_e8m0fnu)
+    right = Fp8Dequantize(None)._dequantize_one(pairs, scales)
+    assert is_equal(pack("mxfp4", blocks=pairs, scales=scales), right)

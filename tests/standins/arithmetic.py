@@ -73,7 +73,7 @@ def apply(op, matrices):
     )
 
 
-def activate(epilogue, x):
+def activate(epilogue, x, limit=0):
     """By its name, so that this shares nothing with the package's own facts."""
 
     def gelu(x):
@@ -83,9 +83,12 @@ def activate(epilogue, x):
         return x / 2 * (1 + np.tanh(slope * x / 2))
 
     gate, up = np.split(x, 2, axis=-2) if "glu" in epilogue else (0, 0)
+    if limit:
+        gate, up = np.minimum(gate, limit), np.clip(up, -limit, limit)
     return {
         "": lambda: x,
         "relu": lambda: np.maximum(x, 0),
+        "relu2": lambda: np.maximum(x, 0) ** 2,
         "gelu": lambda: gelu(x),
         "swiglu": lambda: swish(gate, 1) * up,
         "geglu": lambda: gelu(gate) * up,
@@ -135,11 +138,23 @@ def scales_at(address, p, count, rows=1, as_the_library=False):
     return spread(scales, rows, depth, (count, p.k))
 
 
-def rounded_to_fp8(x, depth):
-    """Rows of x, as FP8 checkpoints expect them."""
+def most_code(p):
+    return 127 if "int8" in p.quantization else 448
+
+
+def codes_of(p, x, largest):
+    """What fp32 numbers become in the weights' type."""
+    factor = most_code(p) / largest
+    if "int8" in p.quantization:
+        return np.clip(np.rint(wide(x) * factor), -127, 127)
+    return wide(narrow(x * factor, DType.FP8_E4M3))
+
+
+def rounded_rows(p, x, depth):
+    """Rows of x, as checkpoints of 8 bits expect them."""
     largest = np.maximum.reduceat(abs(x), range(0, x.shape[1], depth), axis=1)
     largest = spread(np.maximum(largest, 2.0**-100), 1, depth, x.shape).astype(np.float32)
-    return wide(narrow(x.astype(np.float32) * (448 / largest), DType.FP8_E4M3)) * (largest / 448)
+    return codes_of(p, x.astype(np.float32), largest) * (largest / most_code(p))
 
 
 def has_4_bits(p):
@@ -148,8 +163,14 @@ def has_4_bits(p):
 
 def group_of(p):
     """By the format's name."""
-    sizes = {"g32": 32, "g64": 64, "g128": 128, "channel": p.k}
-    return 32 if p.quantization == "mxfp4" else sizes[p.quantization.split("_")[1]]
+    sizes = {"g32": 32, "g64": 64, "g128": 128, "channel": p.k, "mxfp4": 32, "nvfp4": 16}
+    return sizes[p.quantization.removeprefix("int4_").removesuffix("_zp")]
+
+
+def scales_in_a_row(p):
+    """How many elements a row of 4-bit weights has for its scales, and their type."""
+    length = p.k // group_of(p) + 4 * (p.quantization == "nvfp4")
+    return length, DType.UINT8 if "fp4" in p.quantization else p.dtype
 
 
 def nibbles_of(packed):
@@ -159,11 +180,15 @@ def nibbles_of(packed):
 
 
 def dequantised(p, packed, scales, zero_points=None):
-    """Rounded to x's type."""
+    """Rounded to x's type, unless they are NVFP4."""
     nibbles, shape = nibbles_of(packed), (p.m, p.k)
+    sizes = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+    numbers = np.array(sizes + [-x for x in sizes])[nibbles]
+    if p.quantization == "nvfp4":
+        small, of_row = scales[:, :-4].view(TYPES["fp8_e4m3"]), scales[:, -4:].copy().view("<f4")
+        return numbers * spread(small, 1, 16, shape) * of_row
     if p.quantization == "mxfp4":
-        sizes = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
-        numbers, scales = np.array(sizes + [-x for x in sizes])[nibbles], 2 ** (wide(scales) - 127)
+        scales = 2 ** (wide(scales) - 127)
     else:
         numbers = wide(nibbles) - (
             8 if zero_points is None else spread(zero_points, 1, group_of(p), shape)
@@ -175,7 +200,7 @@ def _dequantised_at(p, call):
     def rows(address, length, dtype=DType.UINT8):
         return flat(address, p.m * length, dtype).reshape(p.m, length) if address else None
 
-    groups, scale = p.k // group_of(p), DType.UINT8 if p.quantization == "mxfp4" else p.dtype
+    groups, scale = scales_in_a_row(p)
     scales, zero_points = rows(call.scale_a, groups, scale), rows(call.zero_points, groups)
     return dequantised(p, rows(call.a, p.k // 2), scales, zero_points)
 
@@ -189,7 +214,7 @@ def factors(p, call, rounds_x=False, as_the_library=False):
         a = a * scales_at(call.scale_a, p, p.m, blocks_of(p)[0], as_the_library)
         if call.scale_b:
             b = b * scales_at(call.scale_b, p, p.n, 1, as_the_library).T
-    return a, rounded_to_fp8(b[0].T, blocks_of(p)[1]).T[None] if rounds_x else b
+    return a, rounded_rows(p, b[0].T, blocks_of(p)[1]).T[None] if rounds_x else b
 
 
 def bias_of(p, call):
@@ -209,7 +234,7 @@ def allowed(p, call, expect, before):
     slack = expect.absolute + expect.relative * (abs(product) + abs(old) + abs(bias))
 
     def finish(total):
-        return expect.output_scale * activate(p.epilogue, total)
+        return expect.output_scale * activate(p.epilogue, total, p.gate_limit)
 
     if "glu" in p.epilogue:
         return _allowed_by_a_gate(p, got, product, bias, slack), finish(product + bias)
@@ -232,7 +257,7 @@ def _allowed_by_a_gate(p, got, product, bias, error):
     for total in (*sums, *map(rounded, sums)):
         gate, up = np.split(abs(total), 2, axis=-2)
         slack = 1.25 * of_gate * (up + of_up + 1) + of_up * gate
-        right |= within(got, activate(p.epilogue, total), slack, p.out_dtype)
+        right |= within(got, activate(p.epilogue, total, p.gate_limit), slack, p.out_dtype)
     return right
 
 
@@ -268,7 +293,9 @@ def multiply(p, call, fault, run):
         result += beta * wide(view(addend, p.c, p.addend_dtype))
     if fault != "ignores the bias":
         result += bias_of(p, call)
-    result = scale_c * activate("relu" if fault == "rectifies" else p.epilogue, result)
+    result = scale_c * activate(
+        "relu" if fault == "rectifies" else p.epilogue, result, p.gate_limit
+    )
     rows = slice(-1 if fault == "skips the last row" else None)
     c[:, rows] = narrow(result[:, rows], p.out_dtype)
     if fault == "writes past the end":

@@ -5,11 +5,13 @@ import numpy as np
 from tests.standins.arithmetic import (
     activate,
     blocks_of,
+    codes_of,
     dequantised,
     flat,
-    group_of,
     has_4_bits,
+    most_code,
     narrow,
+    scales_in_a_row,
     spread,
     wide,
 )
@@ -28,10 +30,8 @@ def stacks_at(p, product, weights, scales, zero_points, bias):
 
     m, k = product.m, product.k
     if has_4_bits(p):
-        grid, scale = (
-            (m, k // group_of(product)),
-            DType.UINT8 if "mx" in p.quantization else p.dtype,
-        )
+        length, scale = scales_in_a_row(product)
+        grid = m, length
         numbers = stack(weights, DType.UINT8, m, k // 2)
     else:
         rows, depth = blocks_of(product)
@@ -50,7 +50,7 @@ def weights_of(product, stacks, expert):
     return wide(numbers) * each, bias
 
 
-def in_fp8(rows, reach, depth):
+def in_bytes(p, rows, reach, depth):
     """The middle and the reach of what rows within that reach round to."""
 
     def largest(sizes):
@@ -59,10 +59,18 @@ def in_fp8(rows, reach, depth):
 
     ends = largest(abs(rows) - reach), largest(abs(rows) + reach)
     numbers = [(rows + sign * reach).astype(np.float32) for sign in (-1, 1)]
-    codes = [np.clip(x * (448 / end), -448, 448) for x in numbers for end in ends]
-    values = [wide(narrow(x, DType.FP8_E4M3)) * (end / 448) for x in codes for end in ends]
+    codes = [codes_of(p, x, end) for x in numbers for end in ends]
+    values = [x * (end / most_code(p)) for x in codes for end in ends]
     low, high = np.min(values, 0), np.max(values, 0)
     return (low + high) / 2, (high - low) / 2
+
+
+def _after_activation(p, sums, reach):
+    if "relu2" in p.epilogue:
+        most = np.maximum(sums + reach, 0)
+        return most * (2 * reach + 2**-21 * most)
+    (gate, up), (of_gate, of_up) = np.split(abs(sums), 2, -1), np.split(reach, 2, -1)
+    return (1.25 * of_gate + 2**-20 * gate) * (up + of_up + 1) + of_up * gate
 
 
 def bounds(p, x, ids, weights, stacks, allowed=FP32_SUMS):
@@ -75,18 +83,15 @@ def bounds(p, x, ids, weights, stacks, allowed=FP32_SUMS):
     x, y, reaches = wide(x), np.zeros(x.shape), np.zeros(x.shape)
     *errors, rounds_inputs = allowed
     if rounds_inputs:
-        x, _ = in_fp8(x, 0, blocks_of(p)[1])
+        x, _ = in_bytes(p, x, 0, blocks_of(p)[1])
     for expert in {*ids.ravel().tolist()} & {*range(p.experts)}:
         (first, bias), (second, shift) = map(weights_of, p.products, stacks, [expert] * 2)
         tokens, slots = np.nonzero(ids == expert)
         sums = x[tokens] @ first.T + bias
-        (gate, up), (of_gate, of_up) = (
-            np.split(each, 2, -1) for each in (abs(sums), errors[0] * abs(x[tokens]) @ abs(first).T)
-        )
-        reach = (1.25 * of_gate + 2**-20 * gate) * (up + of_up + 1) + of_up * gate
-        inner, reach = rounded(activate(p.epilogue, sums.T).T, reach)
+        reach = _after_activation(p, sums, errors[0] * abs(x[tokens]) @ abs(first).T)
+        inner, reach = rounded(activate(p.epilogue, sums.T, p.gate_limit).T, reach)
         if rounds_inputs:
-            inner, reach = in_fp8(inner, reach, 128)
+            inner, reach = in_bytes(p, inner, reach, 128)
         outer = inner @ second.T + shift
         reach = (reach + errors[1] * abs(inner)) @ abs(second).T + 2**-22 * abs(outer)
         (outer, reach), weight = rounded(outer, reach), wide(weights[tokens, slots, None])

@@ -148,10 +148,11 @@ class Probes:
     def fill_bytes(self, span, seed, choices):
         flat(*span, DType.UINT8)[:] = np.random.default_rng(seed).choice(choices, span.size)
 
-    def fill_scales(self, span, dtype, values, most=1):
-        rng, count = np.random.default_rng(values.seed), span.size // dtype.size
+    def fill_scales(self, span, dtype, values, most=1, pitch=0):
+        rng, count = np.random.default_rng(values.seed), span.size // (pitch or dtype.size)
         drawn = 0.5 ** rng.integers(0, 4, count) if values.limit else rng.uniform(0.5, 1, count)
-        flat(span.address, count, dtype)[:] = most * drawn
+        rows = flat(span.address, count * (pitch or dtype.size), DType.UINT8).reshape(count, -1)
+        rows[:, -dtype.size :] = narrow(most * drawn, dtype)[:, None].view(np.uint8)
 
     def scale_tokens(self, p, b, scales, peak):
         x = view(b, p.b, p.dtype)[0]

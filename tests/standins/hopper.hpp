@@ -133,15 +133,15 @@ inline void open_products() { fibers::products[threadIdx.x].emplace_back(); }
 inline void close_products() {}
 
 // `left` takes a row and a k, and `right` a token and a k.
-template <class Left, class Right>
-void queue_product(float* c, int width, int depth, bool adds, Left left, Right right) {
+template <class Sum, class Left, class Right>
+void queue_product(Sum* c, int width, int depth, bool adds, Left left, Right right) {
   const int thread = threadIdx.x % 128, row = thread / 32 * 16 + thread % 32 / 4;
   fibers::products[threadIdx.x].back().push_back([=] {
     if (!adds) std::fill_n(c, width / 2, 0);
     for (int k = 0; k < depth; ++k) {
-      const float upper = left(row, k), lower = left(row + 8, k);
+      const Sum upper = left(row, k), lower = left(row + 8, k);
       for (int i = 0; i < width / 4; ++i) {
-        const float number = right(i / 2 * 8 + thread % 4 * 2 + i % 2, k);
+        const Sum number = right(i / 2 * 8 + thread % 4 * 2 + i % 2, k);
         c[i / 2 * 4 + i % 2] += upper * number, c[i / 2 * 4 + i % 2 + 2] += lower * number;
       }
     }
@@ -170,13 +170,10 @@ void start_product(float* c, const u32 (&a)[4], Operand b) {
   queue_product(c, width, 16, adds, held, numbers_of<In>(b));
 }
 
-template <int width, bool adds>
-void start_fp8_product(float* c, Operand a, Operand b) {
+template <int width, bool adds, class Sum>
+void start_byte_product(Sum* c, Operand a, Operand b) {
   const auto numbers = [](Operand lines) {
-    return [=](int i, int k) {
-      __nv_fp8_e4m3 number;
-      return number.__x = lines.at(i, k / 2) >> k % 2 * 8, float(number);
-    };
+    return [=](int i, int k) { return number_in<Sum>(lines.at(i, k / 2) >> k % 2 * 8); };
   };
   queue_product(c, width, 32, adds, numbers(a), numbers(b));
 }
@@ -184,8 +181,8 @@ void start_fp8_product(float* c, Operand a, Operand b) {
 // The lap lets a warp's other lanes read a stage before its first frees it.
 inline void await_earlier_products() { fibers::await_batches(1), fibers::yield(); }
 
-template <int left, int count>
-void await_products(float (&)[count]) {
+template <int left, class Sum, int count>
+void await_products(Sum (&)[count]) {
   fibers::await_batches(left);
 }
 

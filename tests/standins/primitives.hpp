@@ -126,6 +126,9 @@ inline void __syncthreads() {
   const unsigned before = fibers::barriers;
   for (++fibers::waiting; fibers::barriers == before;) fibers::yield();
 }
+inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
+inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
+
 inline int atomicAdd(int* to, int more) { return (*to += more) - more; }
 
 inline float __shfl_xor_sync(unsigned, float value, int mask) {
@@ -217,7 +220,7 @@ struct Fp32 {
 inline u32 pick_bytes(u32 word, u32 selector) {
   u32 picked = 0;
   for (int i = 0; i < 4; ++i, selector >>= 4) {
-    const u32 byte = word >> selector % 4 * 8 & 255;
+    const u32 byte = std::uint64_t(word) >> selector % 8 * 8 & 255;
     picked |= (selector & 8 ? byte / 128 * 255 : byte) << 8 * i;
   }
   return picked;
@@ -249,15 +252,20 @@ inline u32 to_fp8_pair(float low, float high) {
   return __nv_fp8_e4m3(low).__x | __nv_fp8_e4m3(high).__x << 8;
 }
 
+// A byte is e4m3 where its products are summed in floats, and otherwise a signed integer.
+template <class Sum>
+Sum number_in(u8 byte) {
+  __nv_fp8_e4m3 value;
+  return value.__x = byte, std::is_integral_v<Sum> ? std::int8_t(byte) : float(value);
+}
+
 // The fragments of mma.m16n8k32, as the PTX manual lays them out.
-inline void fp8_mma(float (&c)[4], const u32 (&given)[4], u32 b0, u32 b1) {
-  static float a[32][16][32], b[32][32][8];
+template <class Sum>
+void byte_mma(Sum (&c)[4], const u32 (&given)[4], u32 b0, u32 b1) {
+  static Sum a[32][16][32], b[32][32][8];
   const unsigned warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, lane = threadIdx.x % 4;
   for (int i = 0; i < 4; ++i) {
-    const auto number = [i](u32 bits) {
-      __nv_fp8_e4m3 value;
-      return value.__x = bits >> 8 * i, float(value);
-    };
+    const auto number = [i](u32 bits) { return number_in<Sum>(bits >> 8 * i); };
     const int k = 4 * lane + i;
     for (int j = 0; j < 4; ++j) a[warp][group + j % 2 * 8][k + j / 2 * 16] = number(given[j]);
     b[warp][k][group] = number(b0), b[warp][k + 16][group] = number(b1);
@@ -268,6 +276,8 @@ inline void fp8_mma(float (&c)[4], const u32 (&given)[4], u32 b0, u32 b1) {
       c[i] += a[warp][group + i / 2 * 8][k] * b[warp][k][2 * lane + i % 2];
   fibers::yield();
 }
+constexpr auto fp8_mma = byte_mma<float>;
+constexpr auto int8_mma = byte_mma<int>;
 
 struct Inbox {
   int expected;

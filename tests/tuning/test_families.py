@@ -129,7 +129,7 @@ def test_rendering_uses_the_stored_source_not_todays(command, tuned, tmp_path, e
     [
         ("gemm/copy_rows.cuh", "struct CopyRows", "struct alignas(4) CopyRows", True),
         ("gemm/copy_rows.cuh", "// Copies", "// It copies", False),
-        ("formats/four_bits.cuh", "0x10001", "65537", False),
+        ("formats/four_bits.cuh", "in_pack = 32", "in_pack = 0x20", False),
     ],
 )
 def test_only_code_that_a_problem_uses_dates_its_result(

@@ -23,7 +23,7 @@ from tuner.tuning.sweep import sweep
 LAYER = "- {name: up, in_features: 144, out_features: 136, tokens: %s, quantization: fp8_block%s}"
 FORMAT = {"dtype": DType.BF16, "quantization": FP8_BLOCK, "quantize_inputs": True}
 SMALL = Conditions(workspace_bytes=256 << 10, cache="warm")
-KERNEL_US = {"widen": 20, "small_batch": 12, "pipeline": 30, "fp8_tiles": 30}
+KERNEL_US = {"widen": 20, "small_batch": 12, "pipeline": 30, "byte_tiles": 30}
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(
         ),
         (
             rounded,
-            "const float factor = 448 / largest",
+            "const float factor = Format::most / largest",
             "const float factor = 440 / largest",
             "random data",
         ),

@@ -52,7 +52,7 @@ def backend(tmp_path_factory):
     [
         (2, "rows[first / copiers];", "rows[first / copiers] ^ 1;"),  # another token's scale
         (2, "largest_among<4>", "largest_among<2>"),
-        (2, "= largest / 448;", "= largest / 440;"),
+        (2, "= largest / Tokens::most;", "= largest / 440;"),
         (3, "[token + i % 2 * 8]", "[(token + i % 2 * 8) ^ 1]"),
         (3, "first_token = first + skipped", "first_token = skipped"),
     ],

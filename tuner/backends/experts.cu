@@ -21,8 +21,9 @@ extern "C" __global__ void spread_tokens(const OUT::Stored* x, Bounded* to, i64 
   }
 }
 
-// Rounds rows to FP8 in place. A warp takes the numbers that share a scale. Their largest has
-// bounds of its own, and a number is furthest from zero where its code and its scale both are.
+// Rounds rows to the weights' type in place. A warp takes the numbers that share a scale. Their
+// largest has bounds of its own, and a number is furthest from zero where its code and its scale
+// both are.
 extern "C" __global__ void round_pairs(Bounded* rows, i64 pairs, i64 k, i64 shift) {
   const i64 along = scales_along(k, shift);
   for (i64 task = first_index() / 32; task < pairs * along; task += grid_step() / 32) {
@@ -40,7 +41,7 @@ extern "C" __global__ void round_pairs(Bounded* rows, i64 pairs, i64 k, i64 shif
     }
     const auto upper = [=](float number) {
       const float code_by = number > 0 ? least : most, scale_by = number > 0 ? most : least;
-      return rounded<fp8_e4m3_format>(number * (448 / code_by)) * (scale_by / 448);
+      return code_of(number, code_by) * (scale_by / most_code);
     };
     for (i64 l = first; l < end; l += 32) {
       const Bounded own = row[l];
@@ -59,7 +60,8 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
                                           i64 row_shift, i64 k_shift, i64 m, i64 k,
                                           const int* chunks, i64 count, const Bounded* x,
                                           Bounded* sums, double error) {
-  const i64 scales_each = (((m - 1) >> row_shift) + 1) * scales_along(k, k_shift);
+  const i64 scales_each =
+      (((m - 1) >> row_shift) + 1) * (scales_along(k, k_shift) + row_tail<A_SCALE>);
   for (i64 task = first_index() / 32; task < count * m; task += grid_step() / 32) {
     const int* chunk = chunks + task / m * (1 + CHUNK);
     const i64 expert = chunk[0], row = task % m, first = expert * scales_each;
@@ -96,13 +98,20 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
 // No gate's slope exceeds 1.25. One in fp32 is good to a few bits of it, of the sizes that it
 // meets.
 extern "C" __global__ void gate_pairs(const Bounded* sums, Bounded* to, i64 pairs, i64 inner,
-                                      i64 activation) {
+                                      i64 activation, double limit) {
+  const Judge judge{activation, limit, 1};
   for (i64 i = first_index(); i < pairs * inner; i += grid_step()) {
+    if (activation == relu2) {
+      const double most = fmax(0.0, double(sums[i].value) + sums[i].reach);
+      to[i] =
+          rounded_bounds(judge.finish(sums[i].value), most * (2 * sums[i].reach + 0x1p-21 * most));
+      continue;
+    }
     const Bounded gate = sums[i / inner * 2 * inner + i % inner];
     const Bounded up = sums[i / inner * 2 * inner + inner + i % inner];
     const double size = fabs(gate.value), other = fabs(up.value) + up.reach + 1;
     const double reach = (1.25 * gate.reach + 0x1p-20 * size) * other + up.reach * size;
-    to[i] = rounded_bounds(Judge{activation}.finish(gate.value, up.value), reach);
+    to[i] = rounded_bounds(judge.finish(gate.value, up.value), reach);
   }
 }
 

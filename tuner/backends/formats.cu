@@ -69,6 +69,12 @@ struct uint8_format : Native<unsigned char> {
   __device__ static double decode(Stored bits) { return ldexp(1.0, bits - 127); }
 };
 
+// The bytes of an fp32 scale for a whole row, which follow the row's other scales.
+template <class Scale>
+constexpr int row_tail = 0;
+template <>
+constexpr int row_tail<fp8_e4m3_format> = 4;
+
 // Element `index` of a matrix.
 template <class Format>
 __device__ double element(const typename Format::Stored* data, i64 index) {

@@ -186,7 +186,7 @@ class Expectation(NamedTuple):
     relative: float = 0  # to the sizes of the product, C and the bias together
     product_scale: float = 1  # what `scale_a` and `scale_b` hold, multiplied
     output_scale: float = 1  # what `scale_c` holds
-    rounds_x: bool = False  # B is first rounded to FP8, as `fp8_inputs.cuh` says
+    rounds_x: bool = False  # B is first rounded to FP8, as `byte_inputs.cuh` says
 
 
 class Allowance(NamedTuple):
@@ -210,13 +210,18 @@ class Probes(Protocol):
     def fill(self, span: Span, dtype: DType, values: Values | None, unit: float = 1) -> None:
         """Writes the values times `unit`. With no values, writes NaN, or the least integer."""
 
-    def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
-        """Writes `most` times 1, 1/2, 1/4 or 1/8 if `values` are whole, or else times 1/2 to 1."""
+    def fill_scales(
+        self, span: Span, dtype: DType, values: Values, most: float = 1, pitch: int = 0
+    ) -> None:
+        """Writes `most` times 1, 1/2, 1/4 or 1/8 if `values` are whole, or else times 1/2 to 1.
+
+        With a `pitch`, there is only one, at the end of each so many bytes.
+        """
 
     def fill_bytes(self, span: Span, seed: int, choices: range) -> None: ...
 
     def scale_tokens(self, problem: Problem, b: int, scales: int, peak: int) -> None:
-        """Multiplies a 16-bit B by the scales that it would have in FP8.
+        """Multiplies a 16-bit B by the scales that it would have if it were rounded.
 
         First, any `peak` replaces one number of every 128.
         """

@@ -33,11 +33,13 @@ extern "C" __global__ void fill(OUT::Stored* data, i64 count, i64 seed, i64 limi
   }
 }
 
-extern "C" __global__ void fill_scales(OUT::Stored* scales, i64 count, i64 seed, i64 limit,
-                                       double most) {
+// They lie `pitch` bytes apart, at any alignment.
+extern "C" __global__ void fill_scales(unsigned char* scales, i64 count, i64 pitch, i64 seed,
+                                       i64 limit, double most) {
   for (i64 i = first_index(); i < count; i += grid_step()) {
     const double drawn = fabs(value_at(i, seed, limit ? 4 : 0));
-    scales[i] = OUT::encode(most * (limit ? ldexp(2.0, -int(drawn)) : (1 + drawn) / 2));
+    const auto scale = OUT::encode(most * (limit ? ldexp(2.0, -int(drawn)) : (1 + drawn) / 2));
+    memcpy(scales + i * pitch, &scale, sizeof scale);
   }
 }
 
@@ -117,15 +119,24 @@ constexpr int DEPTH = 16;
 using Tile = double[PARTS][DEPTH][TILE + 1];
 
 enum Op { plain, transpose, conjugate };
-enum Activation { none, relu, gelu, swiglu, geglu, clamped_swiglu };
+enum Activation { none, relu, gelu, relu2, swiglu, geglu, clamped_swiglu };
 
 template <class Format>
 __device__ double rounded(double value) {
   return Format::decode(Format::encode(value));
 }
 
+// Where x is rounded to the weights' type, its largest number becomes this.
+constexpr float most_code = A_TYPE::whole ? 127 : 448;
+
+__device__ double code_of(float number, float largest) {
+  const float factor = most_code / largest;
+  if (A_TYPE::whole) return fmax(-127.0, fmin(rint(double(number) * factor), 127.0));
+  return rounded<fp8_e4m3_format>(number * factor);
+}
+
 // A matrix's scales, if it has any. Where it `rounds`, each is in its place the largest of its
-// numbers, which are yet to be rounded to FP8.
+// numbers, which are yet to be rounded.
 template <class Scale>
 struct Scales {
   const typename Scale::Stored* values;
@@ -135,14 +146,21 @@ struct Scales {
   template <class Format>
   __device__ double apply(double number, i64 row, i64 l, i64 k) const {
     if (!values) return number;
-    const i64 index = (row >> row_shift) * scales_along(k, k_shift) + (l >> k_shift);
+    const i64 along = scales_along(k, k_shift),
+              first = (row >> row_shift) * (along + row_tail<Scale>);
+    const i64 index = first + (l >> k_shift);
     const float value = Scale::decode(values[index]);
+    if constexpr (row_tail<Scale> > 0) {
+      float of_row;
+      memcpy(&of_row, values + first + along, sizeof of_row);
+      return number * value * of_row;
+    }
     if (const int zero = usual_zero_point<Format>; zero >= 0) {
       // A weight is what a dequantised checkpoint would hold.
       return rounded<B_TYPE>((number - (zero_points ? zero_points[index] : zero)) * value);
     }
     if (!rounds) return number * value;
-    return rounded<fp8_e4m3_format>(float(number) * (448 / value)) * (value / 448);
+    return code_of(number, value) * (value / most_code);
   }
 };
 
@@ -180,14 +198,16 @@ __device__ double gelu_of(double x) {
 
 struct Judge {
   i64 activation;
-  double scale, absolute, relative;
+  double limit, scale, absolute, relative;
 
   __device__ double finish(double sum) const {
-    if (activation == relu) sum = fmax(sum, 0.0);
+    if (activation == relu || activation == relu2) sum = fmax(sum, 0.0);
+    if (activation == relu2) sum *= sum;
     return scale * (activation == gelu ? gelu_of(sum) : sum);
   }
 
   __device__ double finish(double gate, double up) const {
+    if (limit > 0) gate = fmin(gate, limit), up = fmax(fmin(up, limit), -limit);
     if (activation == geglu) return gelu_of(gate) * up;
     if (activation == swiglu) return gate / (1 + exp(-gate)) * up;
     gate = fmin(gate, 7.0);
@@ -239,18 +259,16 @@ struct Report {
 // Computes the product again and compares as it goes, so the reference needs no memory.
 // C starts `first_c` elements into `output`, which was filled from `seed` and `limit`. With no
 // `residual`, beta scales what the output held.
-extern "C" __global__ void compare(const A_TYPE::Stored* a, const B_TYPE::Stored* b,
-                                   OUT::Stored* output, const BIAS::Stored* bias,
-                                   const ADDEND::Stored* residual, i64 first_c, i64 m, i64 n, i64 k,
-                                   i64 batch, i64 transa, i64 transb, i64 lda, i64 ldb, i64 ldc,
-                                   i64 stride_a, i64 stride_b, i64 stride_c, i64 activation,
-                                   const A_SCALE::Stored* a_scales, const float* b_scales,
-                                   const unsigned char* zero_points, i64 row_shift, i64 k_shift,
-                                   i64 rounds_b, i64 seed, i64 limit, double alpha,
-                                   double alpha_imaginary, double beta, double beta_imaginary,
-                                   double scale, double absolute, double relative, Report* report) {
+extern "C" __global__ void compare(
+    const A_TYPE::Stored* a, const B_TYPE::Stored* b, OUT::Stored* output, const BIAS::Stored* bias,
+    const ADDEND::Stored* residual, i64 first_c, i64 m, i64 n, i64 k, i64 batch, i64 transa,
+    i64 transb, i64 lda, i64 ldb, i64 ldc, i64 stride_a, i64 stride_b, i64 stride_c, i64 activation,
+    double gate_limit, const A_SCALE::Stored* a_scales, const float* b_scales,
+    const unsigned char* zero_points, i64 row_shift, i64 k_shift, i64 rounds_b, i64 seed, i64 limit,
+    double alpha, double alpha_imaginary, double beta, double beta_imaginary, double scale,
+    double absolute, double relative, Report* report) {
   __shared__ Tile a_tile, b_tile;
-  const Judge judge{activation, scale, absolute, relative};
+  const Judge judge{activation, gate_limit, scale, absolute, relative};
   const Scales<A_SCALE> of_a{a_scales, zero_points, row_shift, k_shift, 0};
   const Scales<fp32_format> of_b{b_scales, nullptr, 0, k_shift, rounds_b};
   const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE;

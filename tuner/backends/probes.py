@@ -10,7 +10,7 @@ import numpy as np
 
 from tuner.backends.faults import device_faults
 from tuner.backends.interface import Allowance, Arguments, Expectation, Mismatch, Span, Values
-from tuner.backends.reference import ACTIVATIONS, INNER_SHIFT, SCALE_SHIFTS
+from tuner.backends.reference import ACTIVATIONS, BYTE_SCALES, INNER_SHIFT, SCALE_SHIFTS
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 
@@ -36,10 +36,12 @@ class CupyProbes:
             kernel, span.address, span.size // part.size, *_seed_and_limit(values), float(unit)
         )
 
-    def fill_scales(self, span: Span, dtype: DType, values: Values, most: float = 1) -> None:
-        kernel = self._kernel("fill_scales", _only(dtype))
-        count = span.size // dtype.size
-        self._launch(kernel, span.address, count, *_seed_and_limit(values), float(most))
+    def fill_scales(
+        self, span: Span, dtype: DType, values: Values, most: float = 1, pitch: int = 0
+    ) -> None:
+        kernel, pitch = self._kernel("fill_scales", _only(dtype)), pitch or dtype.size
+        last = span.address + pitch - dtype.size
+        self._launch(kernel, last, span.size // pitch, pitch, *_seed_and_limit(values), float(most))
 
     def fill_bytes(self, span: Span, seed: int, choices: range) -> None:
         self._launch(self._kernel("fill_bytes"), *span, seed, choices.start, len(choices))
@@ -57,7 +59,7 @@ class CupyProbes:
 
     def compare(self, problem: Problem, call: Arguments, expect: Expectation) -> Mismatch | None:
         p = problem
-        scale = p.quantization.scale_dtype(p.dtype)
+        scale = _scale_type(p)
         formats = _formats(p.a_dtype, p.dtype, p.out_dtype, p.addend_dtype, p.bias_dtype, scale)
         alpha, beta = complex(call.alpha) * expect.product_scale, complex(call.beta)
         scales = (call.scale_a, call.scale_b) if p.is_quantised else (0, 0)
@@ -71,7 +73,7 @@ class CupyProbes:
             (call.c - expect.output.address) // p.out_dtype.size,
             *(p.m, p.n, p.k, p.batch, "NTC".index(p.transa), "NTC".index(p.transb)),
             *(p.lda, p.ldb, p.ldc, p.stride_a, p.stride_b, p.stride_c),
-            ACTIVATIONS[p.epilogue],
+            *(ACTIVATIONS[p.epilogue], float(p.gate_limit)),
             *(*scales, call.zero_points, *SCALE_SHIFTS[p.quantization], int(expect.rounds_x)),
             *_seed_and_limit(expect.before),
             *(alpha.real, alpha.imag, beta.real, beta.imag),
@@ -83,7 +85,7 @@ class CupyProbes:
         self, problem: Problem, call: Arguments, ids: Sequence[int], allowed: Allowance
     ) -> Any:
         p = problem
-        widths = max(p.k, p.m // 2), max(p.k, p.m)
+        widths = max(p.k, p.inner), max(p.k, p.m)
         each = max(1, _PAIR_BYTES // (8 * sum(widths) * p.top_k))
         with device_faults(), self._stream:
             bounds = cupy.empty((p.n, p.k, 2), np.float32)
@@ -108,7 +110,7 @@ class CupyProbes:
         *room: Any,
     ) -> None:
         """`room` has arrays for each pair's inputs and its sums, and for the tokens' bounds."""
-        chunks, pairs, inner = cupy.asarray(_chunks(ids, p.experts), np.int32), len(ids), p.m // 2
+        chunks, pairs, inner = cupy.asarray(_chunks(ids, p.experts), np.int32), len(ids), p.inner
         listed, inputs, sums, bounds = (x.data.ptr for x in (chunks, *room))
 
         def run(name: str, *arguments: float) -> None:
@@ -122,7 +124,7 @@ class CupyProbes:
         if allowed.rounds_inputs:
             run("round_pairs", inputs, pairs, p.k, shifts[1])
         run("multiply_pairs", *first, *shifts, p.m, p.k, *rest, float(allowed.first_error))
-        run("gate_pairs", sums, inputs, pairs, inner, ACTIVATIONS[p.epilogue])
+        run("gate_pairs", sums, inputs, pairs, inner, ACTIVATIONS[p.epilogue], float(p.gate_limit))
         if allowed.rounds_inputs:
             run("round_pairs", inputs, pairs, inner, INNER_SHIFT)
         run("multiply_pairs", *second, *shifts, p.k, inner, *rest, float(allowed.second_error))
@@ -133,7 +135,7 @@ class CupyProbes:
         return _mismatch(self._report(kernel, c, bounds.data.ptr, problem.c.elements))
 
     def _experts_kernel(self, name: str, p: Problem) -> Any:
-        formats = _formats(p.a_dtype, *[p.dtype] * 4, p.quantization.scale_dtype(p.dtype))
+        formats = _formats(p.a_dtype, *[p.dtype] * 4, _scale_type(p))
         return self._kernel(name, formats, "experts.cu")
 
     def _largest(self, p: Problem, b: int) -> Any:
@@ -189,6 +191,10 @@ def _formats(*dtypes: DType) -> tuple[str, ...]:
     macros = zip(_MACROS, dtypes, strict=True)
     defines = (f"-D{macro}={_PARTS.get(dtype, dtype.storage)}_format" for macro, dtype in macros)
     return *defines, f"-DPARTS={1 + dtypes[0].is_complex}"
+
+
+def _scale_type(p: Problem) -> DType:
+    return BYTE_SCALES.get(p.quantization) or p.quantization.scale_dtype(p.dtype)
 
 
 def _only(dtype: DType) -> tuple[str, ...]:

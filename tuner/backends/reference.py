@@ -4,9 +4,10 @@ It does not read `Epilogue.activation` or a format's grids, which the kernels do
 show as a mismatch.
 """
 
+from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 
-_NONE, _RELU, _GELU, _SWIGLU, _GEGLU, _CLAMPED_SWIGLU = range(6)
+_NONE, _RELU, _GELU, _RELU2, _SWIGLU, _GEGLU, _CLAMPED_SWIGLU = range(7)
 ACTIVATIONS = {
     Epilogue.NONE: _NONE,
     Epilogue.BIAS: _NONE,
@@ -14,6 +15,8 @@ ACTIVATIONS = {
     Epilogue.BIAS_RELU: _RELU,
     Epilogue.GELU: _GELU,
     Epilogue.BIAS_GELU: _GELU,
+    Epilogue.RELU2: _RELU2,
+    Epilogue.BIAS_RELU2: _RELU2,
     Epilogue.SWIGLU: _SWIGLU,
     Epilogue.BIAS_SWIGLU: _SWIGLU,
     Epilogue.GEGLU: _GEGLU,
@@ -35,6 +38,10 @@ SCALE_SHIFTS = {
     "int4_channel": (0, 31),
     "int4_channel_zp": (0, 31),
     "mxfp4": (0, 5),
+    "nvfp4": (0, 4),
+    "int8_channel": (0, 31),
 }
-# Where experts round their gate's output to FP8, 128 numbers share a scale in every format.
+# What scales of a byte are. Each row of them in e4m3 ends with one more in fp32.
+BYTE_SCALES = {"mxfp4": DType.UINT8, "nvfp4": DType.FP8_E4M3}
+# Where experts round their gate's output, 128 numbers share a scale in every format.
 INNER_SHIFT = 7

@@ -21,7 +21,7 @@ from tuner.core.results.result import Interval, RangeResult, Result, Results, Ti
 from tuner.core.routing import touched
 from tuner.core.target import Target
 from tuner.core.tokens import Counts
-from tuner.kernels.prologues.fp8_inputs import rounds_x
+from tuner.kernels.prologues.byte_inputs import rounds_x, type_in_words
 from tuner.render.tables import Row
 from tuner.results.store import Store
 from tuner.review.advice import advise
@@ -143,7 +143,7 @@ def _explain(
 def _in_words(p: Problem) -> str:
     if not p.experts:
         return str(p)
-    sizes = f"hidden {p.k}, intermediate {p.m // 2}, {plural(p.n, 'token')}"
+    sizes = f"hidden {p.k}, intermediate {p.inner}, {plural(p.n, 'token')}"
     return f"{p.inputs}, top {p.top_k} of {p.experts} experts, {sizes}, {p.epilogue}"
 
 
@@ -223,7 +223,7 @@ def _shares(row: Row) -> list[str]:
 
 def _precision(point: Point) -> list[str]:
     p = point.problem
-    if not p.quantization.is_fp8 or p.dtype.is_fp8:
+    if not p.quantization.may_round(p.dtype):
         return []
     if not rounds_x(p, point.outcome.winner.plan):
         return [f"The winner takes x as it is, in {p.dtype}."]
@@ -232,7 +232,7 @@ def _precision(point: Point) -> list[str]:
     if p.experts:
         each += ", and the gate's output, with one for each pair and 128 outputs"
     forbid = "`quantize_inputs: false` forbids that"
-    return [f"The winner rounds x to FP8, with a scale for {each}. {forbid}."]
+    return [f"The winner rounds x to {type_in_words(p)}, with a scale for {each}. {forbid}."]
 
 
 def _limit(point: Point) -> str:

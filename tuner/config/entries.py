@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from tuner.config.schema import EntrySettings
 from tuner.core.dtypes import DType
-from tuner.core.epilogue import Epilogue
+from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import FieldError
 from tuner.core.model import Call, Experts, Layer, Linear
 from tuner.core.names import free_name
@@ -21,13 +21,14 @@ from tuner.core.weight_format import WeightFormat
 from tuner.formats import configured_format
 
 _COMMON = ("name", "dtype", "out_dtype", "weight_dtype", "passes", "count", "epilogue")
-# The keys that only some formats take, and which.
-_FORMAT_DETAILS = {
-    "quantize_inputs": "a 16-bit `dtype` with an FP8 `quantization`",
+# The keys that only some layers take, and which.
+_DETAILS = {
+    "quantize_inputs": "a 16-bit `dtype` with an FP8 or int8 `quantization`",
     "group_size": "`quantization: int4`",
     "zero_points": "`quantization: int4`",
+    "gate_limit": "`epilogue: swiglu` or `bias_swiglu`",
 }
-_FORMAT = ("quantization", *_FORMAT_DETAILS)
+_PRODUCT = ("quantization", *_DETAILS)
 STRIDES = ("stride_a", "stride_b", "stride_c")
 _STORAGE = ("transa", "transb", "lda", "ldb", "ldc", *STRIDES)
 
@@ -71,8 +72,9 @@ class Entry(ABC):
         if not (top if "dtype" in inherited else own).dtype.is_fp8:
             inherited.discard("weight_dtype")
         entry = kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
-        for key in sorted(given & _FORMAT_DETAILS.keys() - entry.keys_in_use()):
-            raise FieldError(key, f"is for {_FORMAT_DETAILS[key]}")
+        for key in sorted(given & _DETAILS.keys() - entry.keys_in_use()):
+            raise FieldError(key, f"is for {_DETAILS[key]}")
+        entry._refuse_what_only_plans_have()
         return entry
 
     @classmethod
@@ -85,6 +87,7 @@ class Entry(ABC):
         used = dict.fromkeys(STRIDES, bool(s.batch)) | {
             "weight_dtype": s.dtype.is_fp8,
             "quantize_inputs": self._may_round(),
+            "gate_limit": self._epilogue().activation is Activation.SWIGLU,
             **dict.fromkeys(("group_size", "zero_points"), bool(self._format().group_size)),
         }
         return frozenset(key for key in self.keys() if used.get(key, True))
@@ -94,7 +97,21 @@ class Entry(ABC):
         return configured_format(s.quantization, s.group_size, s.zero_points)
 
     def _may_round(self) -> bool:
-        return self._format().is_fp8 and self.settings.dtype.is_half
+        return self._format().may_round(self.settings.dtype)
+
+    def _epilogue(self) -> Epilogue:
+        return self.settings.epilogue
+
+    def _gate_limit(self, epilogue: Epilogue) -> float:
+        return self.settings.gate_limit if epilogue.activation is Activation.SWIGLU else 0
+
+    def _refuse_what_only_plans_have(self) -> None:
+        """These make problems, as steps of a plan, but no call could run one."""
+        s = self.settings
+        if s.epilogue.needs_experts and not isinstance(self, ExpertsEntry):
+            raise FieldError("epilogue", f"{s.epilogue} is only for experts")
+        if s.dtype is self._format().dtype is DType.INT8:
+            raise FieldError("dtype", f"{s.quantization} takes x in bf16 or fp16, and may round it")
 
     def size(self) -> int:
         """Returns how many problems it gives, at most."""
@@ -151,6 +168,7 @@ class Entry(ABC):
             weight_dtype=None if s.weight_dtype is s.dtype else s.weight_dtype,
             quantization=self._format(),
             quantize_inputs=s.quantize_inputs and self._may_round(),
+            gate_limit=self._gate_limit(epilogue),
         )
         return self._layer(name, ((n, linear.problem(n.last)) for n in tokens), linear)
 
@@ -158,7 +176,7 @@ class Entry(ABC):
 class LinearEntry(Entry):
     title = "a linear layer"
     required = ("in_features", "out_features", "tokens")
-    optional = ("weight_layout", "residual", "ldx", "ldy", "alpha", "beta", *_FORMAT)
+    optional = ("weight_layout", "residual", "ldx", "ldy", "alpha", "beta", *_PRODUCT)
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
@@ -205,7 +223,14 @@ class GemmEntry(Entry):
 class BlockEntry(Entry):
     title = "a transformer block"
     required = ("hidden_size", "heads", "batch_size", "seq_len")
-    optional = ("intermediate_size", "kv_heads", "head_dim", "gated", "weight_layout", *_FORMAT)
+    optional = (
+        "intermediate_size",
+        "kv_heads",
+        "head_dim",
+        "gated",
+        "weight_layout",
+        *_PRODUCT,
+    )
     layers_each = 6
 
     def layers(self, taken: Container[str]) -> list[Layer]:
@@ -253,7 +278,7 @@ class BlockEntry(Entry):
 class ExpertsEntry(Entry):
     title = "an experts layer"
     required = ("experts", "top_k", "hidden_size", "intermediate_size", "tokens")
-    optional = _FORMAT
+    optional = _PRODUCT
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
@@ -264,7 +289,8 @@ class ExpertsEntry(Entry):
             top_k=s.top_k,
             hidden_size=s.hidden_size,
             intermediate_size=s.intermediate_size or 0,
-            epilogue=s.epilogue if "epilogue" in s.model_fields_set else Epilogue.SWIGLU,
+            epilogue=self._epilogue(),
+            gate_limit=self._gate_limit(self._epilogue()),
             quantization=self._format(),
             quantize_inputs=s.quantize_inputs and self._may_round(),
         )
@@ -274,6 +300,10 @@ class ExpertsEntry(Entry):
                 raise FieldError("weight_dtype", "is not for experts; give a `quantization`")
             layer = self._layer(name, ((n, experts.problem(n.last)) for n in s.tokens))
         return [replace(layer, experts=experts)]
+
+    def _epilogue(self) -> Epilogue:
+        s = self.settings
+        return s.epilogue if "epilogue" in s.model_fields_set else Epilogue.SWIGLU
 
 
 KINDS: tuple[type[Entry], ...] = LinearEntry, GemmEntry, BlockEntry, ExpertsEntry

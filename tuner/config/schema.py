@@ -22,6 +22,7 @@ from tuner.formats import WORDS
 # For keys of a model's own config, which are too unlike ours to be guessed from their spelling.
 _HINTS = {
     **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), "write `experts`"),
+    "swiglu_limit": "write `gate_limit`",
     "num_experts_per_tok": "write `top_k`",
     "moe_intermediate_size": "write `intermediate_size`",
     **dict.fromkeys(("shared_experts", "n_shared_experts"), "list shared experts as linear layers"),
@@ -77,6 +78,7 @@ class EntrySettings(BaseModel):
     passes: _Passes = _key((Pass.FORWARD,), "Which GEMMs of training to tune. Default: forward.")
     count: _Count = _key(1, "Calls in a model step, by which a report weights it. Default: 1.")
     epilogue: _Epilogue = _key(Epilogue.NONE, "A fused bias, activation or gate. Default: none.")
+    gate_limit: _Scalar = _key(0, "With swiglu, caps the gate and clamps up. Default: none.")
     alpha: _Scalar = _key(1.0, "Scales the product. Default: 1.")
     beta: _Scalar = _key(0.0, "Scales what is added to it. Default: 0, or 1 with a residual.")
 
@@ -94,7 +96,7 @@ class EntrySettings(BaseModel):
     )
     zero_points: _Flag = _key(False, "For int4, whether each group has one. Default: false.")
     quantize_inputs: _Flag = _key(
-        True, "With FP8 weights, lets a plan round x to FP8. Default: true."
+        True, "With FP8 or int8 weights, lets a plan round x to their type. Default: true."
     )
     residual: _Flag = _key(False, "Adds a tensor of y's shape. Default: false.")
     ldx: _Size = _key(None, "Elements from one row of x to the next. Default: packed.")

@@ -8,6 +8,7 @@ class Activation(Enum):
     IDENTITY = "identity"
     RELU = "relu"
     GELU = "gelu"  # the tanh form
+    RELU2 = "relu2"  # squared, and only for experts
     # Gates. The first half of a product's rows is activated, and multiplies the second.
     SWIGLU = "swiglu"
     GEGLU = "geglu"
@@ -36,6 +37,8 @@ class Epilogue(StrEnum):
     BIAS_SWIGLU = "bias_swiglu", True, Activation.SWIGLU
     BIAS_GEGLU = "bias_geglu", True, Activation.GEGLU
     BIAS_CLAMPED_SWIGLU = "bias_clamped_swiglu", True, Activation.CLAMPED_SWIGLU
+    RELU2 = "relu2", False, Activation.RELU2
+    BIAS_RELU2 = "bias_relu2", True, Activation.RELU2
 
     has_bias: bool
     activation: Activation
@@ -60,9 +63,17 @@ class Epilogue(StrEnum):
         return self.activation in GATES
 
     @property
+    def needs_experts(self) -> bool:
+        """Whether it is neither the library's nor a gate, and so no linear layer has a default."""
+        return self.activation is Activation.RELU2
+
+    @property
     def bias_alone(self) -> "Epilogue":
         return Epilogue.BIAS if self.has_bias else Epilogue.NONE
 
     def outputs(self, rows: int) -> int:
         """What is left of a product's rows."""
         return rows // 2 if self.is_gated else rows
+
+    def rows(self, outputs: int) -> int:
+        return 2 * outputs if self.is_gated else outputs

@@ -33,6 +33,7 @@ class Linear:
     weight_dtype: DType | None
     quantization: WeightFormat = UNQUANTISED
     quantize_inputs: bool = False
+    gate_limit: float = 0
 
     @cached_property
     def is_classic(self) -> bool:
@@ -54,6 +55,7 @@ class Linear:
             weight_dtype=self.weight_dtype,
             quantization=self.quantization,
             quantize_inputs=self.quantize_inputs,
+            gate_limit=self.gate_limit,
         )
 
 
@@ -69,14 +71,16 @@ class Experts:
     epilogue: Epilogue = Epilogue.SWIGLU
     quantization: WeightFormat = UNQUANTISED
     quantize_inputs: bool = False
+    gate_limit: float = 0
 
     def problem(self, tokens: int) -> Problem:
         return Problem.of(
-            *(2 * self.intermediate_size, tokens, self.hidden_size, "T"),
+            *(self.epilogue.rows(self.intermediate_size), tokens, self.hidden_size, "T"),
             dtype=self.dtype,
             epilogue=self.epilogue,
             quantization=self.quantization,
             quantize_inputs=self.quantize_inputs,
+            gate_limit=self.gate_limit,
             experts=self.experts,
             top_k=self.top_k,
         )

@@ -119,6 +119,7 @@ class Problem(ProblemFields):
         quantize_inputs: bool = False,
         experts: int = 0,
         top_k: int = 0,
+        gate_limit: float = 0,
     ) -> "Problem":
         """Packs whatever is left out, and spells equal problems alike."""
         a_rows, a_cols = (m, k) if transa == "N" else (k, m)
@@ -156,6 +157,7 @@ class Problem(ProblemFields):
             quantize_inputs=quantize_inputs,
             experts=experts,
             top_k=top_k,
+            gate_limit=gate_limit,
         )
 
     @property
@@ -188,10 +190,15 @@ class Problem(ProblemFields):
         """The two products of an expert that had every token. Without experts, it is its own."""
         if not self.experts:
             return (self,)
-        inner = self.m // 2
+        inner = self.inner
         first = replace(self, experts=0, top_k=0, ldc=inner)
         sizes = {"m": self.k, "k": inner, "lda": inner, "ldb": inner, "ldc": self.k}
-        return first, replace(first, epilogue=self.epilogue.bias_alone, **sizes)  # type: ignore[arg-type]
+        return first, replace(first, epilogue=self.epilogue.bias_alone, gate_limit=0, **sizes)  # type: ignore[arg-type]
+
+    @property
+    def inner(self) -> int:
+        """An expert's intermediate size."""
+        return self.epilogue.outputs(self.m)
 
     @property
     def a_dtype(self) -> DType:
@@ -234,7 +241,7 @@ class Problem(ProblemFields):
         """The product that a gate follows, or else this very problem."""
         if not self.epilogue.is_gated or self.experts:
             return self
-        return replace(self, epilogue=self.epilogue.bias_alone, ldc=self.m)
+        return replace(self, epilogue=self.epilogue.bias_alone, gate_limit=0, ldc=self.m)
 
     @property
     def a(self) -> Matrix:
@@ -344,6 +351,8 @@ class Problem(ProblemFields):
             words.append(f"batch {self.batch}")
         if self.epilogue is not Epilogue.NONE:
             words.append(self.epilogue)
+        if self.gate_limit:
+            words.append(f"limit {self.gate_limit:g}")
         if self.experts:
             words.append(f"top {self.top_k} of {self.experts}")
         return " ".join([*words, "residual"] if self.residual else words)

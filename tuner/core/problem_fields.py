@@ -1,10 +1,10 @@
 """The fields of a problem, and which of their values go together. Errors name the one at fault."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tuner.core.dtypes import MATRIX_TYPES, DType
-from tuner.core.epilogue import Epilogue
+from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.errors import FieldError
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
@@ -13,6 +13,8 @@ Op = Literal["N", "T", "C"]
 # One block counts every expert's tokens in shared memory, and a token's experts may each be a warp.
 MAX_EXPERTS, MAX_TOP_K = 2048, 32
 EXPERT_STEP = 8  # elements, of which each row has a whole number
+# The square of a larger limit would not fit fp16.
+LEAST_LIMIT, MOST_LIMIT = 1, 255
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,14 +37,21 @@ class ProblemFields:
     epilogue: Epilogue = Epilogue.NONE
     residual: bool = False  # beta scales another matrix, which lies as C does and may be C
     weight_dtype: DType | None = None  # A's, where that is not `dtype`
-    quantization: WeightFormat = UNQUANTISED  # of A. A B in FP8 then has scales too.
-    quantize_inputs: bool = False  # a plan may round a 16-bit B to FP8
+    quantization: WeightFormat = UNQUANTISED  # of A. A B in bytes then has scales too.
+    quantize_inputs: bool = False  # a plan may round a 16-bit B to A's type
     experts: int = 0
     top_k: int = 0
+    # Stored plans are named by their repr, and no library call among their steps has a gate.
+    gate_limit: float = field(default=0, repr=False)  # 0 if there is none
 
     @property
     def is_quantised(self) -> bool:
         return self.quantization != UNQUANTISED
+
+    @property
+    def has_rounded_x(self) -> bool:
+        """Whether B has the type of quantised weights, and scales of its own."""
+        return self.dtype is self.quantization.dtype
 
 
 def check_combination(p: ProblemFields) -> None:
@@ -53,6 +62,10 @@ def check_combination(p: ProblemFields) -> None:
     _check_types(p)
     if p.epilogue.is_gated:
         _check_gate(p)
+    if p.gate_limit and p.epilogue.activation is not Activation.SWIGLU:
+        raise FieldError("gate_limit", f"is for swiglu and bias_swiglu, not for {p.epilogue}")
+    if p.gate_limit and not LEAST_LIMIT <= p.gate_limit <= MOST_LIMIT:
+        raise FieldError("gate_limit", f"must be from {LEAST_LIMIT} to {MOST_LIMIT}")
 
 
 def _check_experts(p: ProblemFields) -> None:
@@ -67,13 +80,13 @@ def _check_experts(p: ProblemFields) -> None:
         raise FieldError("dtype", "experts take x in bf16 or fp16")
     if p.out_dtype is not p.dtype:
         raise FieldError("out_dtype", "experts give the type that they take; remove it")
-    if not p.epilogue.is_gated:
-        raise FieldError("epilogue", "experts need a gate, such as swiglu or bias_swiglu")
+    if not (p.epilogue.is_gated or p.epilogue.needs_experts):
+        raise FieldError("epilogue", "experts need a gate, such as swiglu, or else relu2")
     step = max(p.quantization.k_multiple, EXPERT_STEP)
-    for field, size in (("k", p.k), ("m", p.m // 2)):
+    for name, size in (("k", p.k), ("m", p.epilogue.outputs(p.m))):
         if size % step:
             why = ", which is how many 4-bit weights go together" if step > EXPERT_STEP else ""
-            raise FieldError(field, f"{size} is not a multiple of {step}{why}; pad it")
+            raise FieldError(name, f"{size} is not a multiple of {step}{why}; pad it")
     if (p.transa, p.lda, p.ldb, p.ldc) != ("T", p.k, p.k, p.k):
         raise FieldError("experts", "take packed [out, in] weights, and a packed x")
 
@@ -83,7 +96,7 @@ def _check_types(p: ProblemFields) -> None:
         raise FieldError("dtype", f"{p.dtype} is only for quantised weights")
     if p.dtype is DType.INT32:
         raise FieldError("dtype", "int32 is only an output type, that of int8")
-    if p.out_dtype not in p.dtype.outputs:
+    if p.out_dtype not in p.dtype.outputs and not p.has_rounded_x:
         choices = " or ".join(p.dtype.outputs)
         reason = f"{p.dtype} cannot give {p.out_dtype}; use {choices}"
         raise FieldError("out_dtype", reason)
@@ -99,16 +112,16 @@ def _check_types(p: ProblemFields) -> None:
 
 def _check_quantization(p: ProblemFields) -> None:
     format_, name = p.quantization, p.quantization.word
-    if p.quantize_inputs and not (format_.is_fp8 and p.dtype.is_half):
-        raise FieldError("quantize_inputs", "is for FP8 weights and a 16-bit x")
+    if p.quantize_inputs and not format_.may_round(p.dtype):
+        raise FieldError("quantize_inputs", "is for FP8 or int8 weights and a 16-bit x")
     types = [DType.BF16, DType.FP16, DType.FP8_E4M3] if format_.is_fp8 else [DType.BF16, DType.FP16]
-    if p.dtype not in types:
+    if p.dtype not in types and not (p.has_rounded_x and format_.rounded_type):
         raise FieldError("dtype", f"{name} takes x in {', '.join(types[:-1])} or {types[-1]}")
     if p.k % (run := format_.k_multiple):
-        why = "share a scale" if format_.weight_grid.depth else "are packed together"
+        why = "share a scale" if format_.weight_grid.depth == run else "are packed together"
         reason = f"{p.k} inputs are not a multiple of {run}, which is how many {why}"
         raise FieldError("k", f"{reason}; pad the weights and x")
-    if p.out_dtype.is_fp8:
+    if not (p.out_dtype.is_half or p.out_dtype is DType.FP32):
         raise FieldError("out_dtype", f"{name} gives bf16, fp16 or fp32")
     if p.weight_dtype:
         raise FieldError("weight_dtype", f"the weights of {name} are {format_.dtype}; remove it")
@@ -118,7 +131,7 @@ def _check_quantization(p: ProblemFields) -> None:
 
 def _check_gate(p: ProblemFields) -> None:
     wide_enough = p.out_dtype.is_half or p.out_dtype is DType.FP32
-    if not ((p.dtype.is_half or p.dtype.is_fp8) and wide_enough):
+    if not ((p.dtype.is_half or p.dtype.is_fp8 or p.is_quantised) and wide_enough):
         reason = "takes 16-bit or FP8 inputs, and gives a 16-bit or fp32 output"
         raise FieldError("epilogue", f"{p.epilogue} {reason}")
     if p.m % 2:

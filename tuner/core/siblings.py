@@ -10,6 +10,8 @@ SIBLINGS = {
     ("q_lin", "k_lin", "v_lin"): "qkv_lin",
     ("wq", "wk", "wv"): "wqkv",
     ("q_a_proj", "kv_a_proj_with_mqa"): "qkv_a_proj",
+    ("q_a_proj", "kv_proj"): "qkv_a_proj",
+    ("kv_proj", "gate_proj"): "kv_gate_proj",
     ("in_proj_qkv", "in_proj_z"): "in_proj_qkvz",
     ("in_proj_b", "in_proj_a"): "in_proj_ba",
     ("gate_proj", "up_proj"): "gate_up_proj",

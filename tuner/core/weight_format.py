@@ -13,9 +13,11 @@ class Grid(NamedTuple):
 
     rows: int = 1
     depth: int = 0  # 0 for all of k
+    tail: int = 0  # more elements after a row's scales, which hold one in fp32 for the whole row
 
     def shape(self, rows: int, k: int) -> tuple[int, int]:
-        return math.ceil(rows / self.rows), math.ceil(k / self.depth) if self.depth else 1
+        along = math.ceil(k / self.depth) if self.depth else 1
+        return math.ceil(rows / self.rows), along + self.tail
 
     def bytes_of(self, rows: int, k: int, dtype: DType = DType.FP32) -> int:
         return dtype.bytes_of(math.prod(self.shape(rows, k)))
@@ -38,6 +40,8 @@ class WeightFormat(str):
     token_multiple = 1  # of the token counts that the library's own product takes
     header = ""  # in `templates/kernels`, where `device_type` is defined
     device_type = "Dense"
+    scales_at_once = 1  # that a kernel loads as one word
+    rounded_type = ""  # the template for an x in its own type, if tensor cores multiply those
     # How transformers' classes for it begin, if it widens such experts to 16 bits as it loads them.
     widened_as = ""
 
@@ -57,16 +61,19 @@ class WeightFormat(str):
 
     @property
     def is_fp8(self) -> bool:
-        """Whether x may be in FP8 too, for the FP8 tensor cores."""
         return self.dtype is DType.FP8_E4M3
+
+    def may_round(self, x: DType) -> bool:
+        """Says whether a plan could round an x of that type to the weights' own."""
+        return bool(self.rounded_type) and x.is_half
 
     @property
     def token_grid(self) -> Grid:
-        """The grid of the scales of an x in FP8."""
+        """The grid of the scales of an x in the weights' type."""
         return Grid(1, self.weight_grid.depth)
 
     def scale_dtype(self, x: DType) -> DType:
-        """Returns the scales' type beside an x of that type. A `uint8` is an exponent alone."""
+        """Returns the scales' type beside an x of that type."""
         return DType.FP32
 
     def stored_as(self, out: int, in_: int) -> tuple[DType, tuple[int, int]]:
@@ -77,7 +84,7 @@ class WeightFormat(str):
 
     def dequantise(self, weight: Any, scales: Any, zero_points: Any = None) -> Any:
         """Returns the weights in fp32, from one packed matrix's PyTorch tensors."""
-        (rows, depth), (out, in_) = self.weight_grid, weight.shape
+        (rows, depth, _), (out, in_) = self.weight_grid, weight.shape
         scales = scales.float().reshape(self.weight_grid.shape(out, in_))
         each = scales.repeat_interleave(rows, 0).repeat_interleave(depth or 1, 1)
         return weight.float() * each[:out, :in_]

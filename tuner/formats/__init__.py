@@ -6,7 +6,7 @@ from tuner.core.weight_format import UNQUANTISED, GroupSize, WeightFormat
 from tuner.packing.packed import CheckpointForm
 
 # Each has `FORMATS`, its records, and `FORMS`, the sets of tensors that checkpoints store it as.
-_NAMES = "fp8", "int4", "mxfp4"
+_NAMES = "fp8", "int4", "mxfp4", "nvfp4", "int8"
 _MODULES = [import_module(f"{__name__}.{name}") for name in _NAMES]
 
 FORMATS: tuple[WeightFormat, ...] = (UNQUANTISED, *(x for each in _MODULES for x in each.FORMATS))

@@ -9,7 +9,7 @@ from tuner.packing.packed import CheckpointForm, Packed
 
 _SOURCES = tuple(dict.fromkeys(x.source for x in FORMS))
 # x gets its scales as it comes, so those from a calibration are not needed.
-_UNUSED = {"input_scale", "activation_scale", "input_global_scale"}
+_UNUSED = {"input_scale", "input_zero_point", "activation_scale", "input_global_scale"}
 
 
 def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
@@ -24,25 +24,31 @@ def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
     if not isinstance(symmetric, bool):
         raise InputError(f"symmetric must be True or False, not {type(symmetric).__name__}")
     tensors = {name: x for name, x in tensors.items() if x is not None and name not in _UNUSED}
-    form = _form_of(source, tensors)
-    given = {x: tensors[x] for x in (*form.needed, *form.optional) if x in tensors}
+    named = _forms_with_names(source, tensors)
+    given = {x: tensors[x] for x in (*named[0].needed, *named[0].optional) if x in tensors}
     arrays.check_together(given, anywhere="weight_shape")
+    # A form that tests the tensors goes before one for any, which says what is wrong with them.
+    tested = (x for x in named if x.fits and x.fits(**given))
+    if not (form := next(tested, None) or next((x for x in named if not x.fits), None)):
+        raise _misnamed(source, tensors)
     with arrays.device_of(given[form.needed[0]]):
         is_stack = stacks.is_stack(*(given[x] for x in form.needed[:2]))
         packed = stacks.pack(form.read, given) if is_stack else form.read(**given)
         return int4.without_zero_points(packed) if symmetric else packed
 
 
-def _form_of(source: str, tensors: dict[str, Any]) -> CheckpointForm:
+def _forms_with_names(source: str, tensors: dict[str, Any]) -> list[CheckpointForm]:
+    forms = (x for x in FORMS if x.source == source)
+    if named := [x for x in forms if {*x.needed} <= tensors.keys() <= {*x.needed, *x.optional}]:
+        return named
+    raise _misnamed(source, tensors)
+
+
+def _misnamed(source: str, tensors: dict[str, Any]) -> InputError:
     forms = [x for x in FORMS if x.source == source]
     forms = [x for x in forms if x.needed[0] in tensors] or forms
-    # A form for the weight's very type goes before one for any, which says what is wrong with it.
-    for form in sorted(forms, key=lambda x: not x.weight_type):
-        has_names = {*form.needed} <= tensors.keys() <= {*form.needed, *form.optional}
-        if has_names and form.weight_type in ("", arrays.type_of(tensors[form.needed[0]])):
-            return form
     got = ", ".join(sorted(tensors)) or "nothing"
     if "bias" in tensors:
         got += "; a bias goes to the call"
     wanted = ", or ".join(dict.fromkeys(map(str, forms)))
-    raise InputError(f"{source} takes {wanted}, but was given {got}")
+    return InputError(f"{source} takes {wanted}, but was given {got}")

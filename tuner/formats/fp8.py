@@ -6,12 +6,14 @@ from tuner.core.dtypes import SPELLINGS, DType
 from tuner.core.errors import InputError
 from tuner.core.weight_format import Grid, WeightFormat
 from tuner.packing import nibbles
-from tuner.packing.arrays import row_major, type_of
+from tuner.packing.arrays import described, library_of, row_major, type_of
 from tuner.packing.packed import CheckpointForm, Packed
+from tuner.packing.scales import in_fp32
 
 
 class Fp8ByChannel(WeightFormat):
     dtype, header, device_type = DType.FP8_E4M3, "formats/fp8.cuh", "Fp8<1, 0>"
+    rounded_type = "Fp8"
 
 
 class Fp8ByBlock(Fp8ByChannel):
@@ -23,8 +25,6 @@ FP8_BLOCK: WeightFormat = Fp8ByBlock("fp8_block")
 FORMATS = [FP8_CHANNEL, FP8_BLOCK]
 
 _NAN = 0x7F
-# An exponent alone, which is what `scale_fmt: ue8m0` stores.
-_SCALE_TYPES = "float32", "bfloat16", "float16", "float64", "float8_e8m0fnu"
 # No model has a weight beyond fp16's range. GPTQModel stores 448 / amax as `weight_scale_inv` and
 # divides by it, so under that name a lower limit catches every matrix with an amax below 49.
 _LARGEST_WEIGHT = {"weight_scale": 65504, "weight_scale_inv": 4096}
@@ -34,23 +34,11 @@ def pack(weight: Any, name: str, scales: Any) -> Packed:
     """The scales' shape tells the format. One for the whole matrix is repeated for each channel."""
     kind, shape = type_of(weight), tuple(weight.shape)
     if SPELLINGS.get(kind) is not DType.FP8_E4M3 or len(shape) != 2 or 0 in shape:
-        raise InputError(f"weight must be float8_e4m3fn [out, in], not {kind} {list(shape)}")
-    if (kind := type_of(scales)) not in _SCALE_TYPES:
-        raise InputError(f"{name} must be one of {', '.join(_SCALE_TYPES)}, not {kind}")
+        other = "; NVFP4 needs its global scale too" if kind == "uint8" else ""
+        raise InputError(f"weight must be float8_e4m3fn [out, in], not {described(weight)}{other}")
     quantization = _format_of(shape, name, tuple(scales.shape))
-    grid = quantization.weight_grid.shape(*shape)
-
-    weight = row_major(weight)
-    if hasattr(weight, "data_ptr"):
-        import torch
-
-        scales = scales.detach().float()
-        bits, own = weight.view(torch.uint8), scales.new_empty(grid)
-    else:
-        scales = scales.astype("float32")
-        bits, own = weight.view("uint8"), scales.ravel()[:1].repeat(grid[0] * grid[1]).reshape(grid)
-    own[...] = scales.reshape(-1, grid[1])
-    _check_values(bits, name, own)
+    own, weight = in_fp32(name, scales, quantization.weight_grid.shape(*shape)), row_major(weight)
+    _check_values(weight.view(library_of(weight).uint8), name, own)
     return Packed(quantization.word, weight, own)
 
 
@@ -61,8 +49,6 @@ def _check_values(bits: Any, name: str, scales: Any) -> None:
     # A kernel that widens to bf16 would read it as 480.
     if code == _NAN:
         raise InputError("weight holds a NaN, so the checkpoint is damaged or is not e4m3fn")
-    if not (abs(scales) < float("inf")).all():
-        raise InputError(f"{name} holds a NaN or an infinity")
     largest = _value_of(code) * float(abs(scales).max())
     if largest > _LARGEST_WEIGHT[name]:
         raise InputError(

@@ -10,6 +10,8 @@ from tuner.packing.arrays import copied, described, library_of, type_of
 from tuner.packing.packed import CheckpointForm, Packed
 
 _BLOCK, _EXPONENT_BIAS, _NAN = 32, 127, 255
+# DeepSeek-V4 stores its pairs of numbers under the last two.
+_BYTE_TYPES = "uint8", "int8", "float4_e2m1fn_x2"
 _MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
 
 
@@ -48,24 +50,24 @@ def pack(blocks: Any, scales: Any, names: tuple[str, str] = ("blocks", "scales")
     """Checkpoints have a row for each output, and the low nibble first."""
     shape = tuple(blocks.shape)
     is_matrix = len(shape) > 1 and shape[2:] in ((), (_BLOCK // 2,)) and 0 not in shape
-    if type_of(blocks) != "uint8" or not is_matrix:
+    if type_of(blocks) not in _BYTE_TYPES or not is_matrix:
         wanted = f"uint8 [out, in / 32, 16] or [out, in / 2], not {described(blocks)}"
         raise InputError(f"{names[0]} must be {wanted}")
     out, in_ = shape[0], shape[1] * (_BLOCK if shape[2:] else 2)
     grid = MXFP4.weight_grid.shape(out, in_)
     if type_of(scales) not in ("uint8", "float8_e8m0fnu") or tuple(scales.shape) != grid:
         wanted = f"uint8 [out, in / 32], which is {list(grid)}, not {described(scales)}"
-        other = "; NVFP4 cannot be packed" if type_of(scales) == "float8_e4m3fn" else ""
+        other = "; NVFP4 needs its global scale too" if type_of(scales) == "float8_e4m3fn" else ""
         raise InputError(f"{names[1]} must be {wanted}{other}")
     own = copied(scales.view(library_of(scales).uint8))
     if (own == _NAN).any():
         raise InputError(f"{names[1]} holds {_NAN}, which is a NaN")
-    weight = nibbles.pack_rows(blocks, out, in_, lambda rows: nibbles.split(blocks[rows]))
+    pairs = blocks.view(own.dtype)
+    weight = nibbles.pack_rows(pairs, out, in_, lambda rows: nibbles.split(pairs[rows]))
     return Packed(MXFP4.word, weight, own)
 
 
 def _pack_compressed(weight_packed: Any, weight_scale: Any, **others: Any) -> Packed:
-    compressed.refuse_global_scale(others.get("weight_global_scale"))
     if others.keys() - {"weight_shape"}:
         raise InputError("a uint8 weight_packed is MXFP4, which has no zero points or g_idx")
     return pack(weight_packed, weight_scale, compressed.NEEDED)
@@ -74,7 +76,11 @@ def _pack_compressed(weight_packed: Any, weight_scale: Any, **others: Any) -> Pa
 FORMATS = [MXFP4]
 FORMS = [
     CheckpointForm(
-        "compressed-tensors", _pack_compressed, compressed.NEEDED, compressed.OPTIONAL, "uint8"
+        "compressed-tensors",
+        _pack_compressed,
+        compressed.NEEDED,
+        compressed.OPTIONAL,
+        lambda weight_packed, **_: type_of(weight_packed) == "uint8",
     ),
     CheckpointForm("mxfp4", pack, ("blocks", "scales")),
 ]

@@ -7,7 +7,7 @@ from tuner.core.problem import Problem
 
 def blas_entry(p: Problem) -> dict[str, object]:
     """Writes a BLAS call without what a config takes for granted."""
-    if p.residual or p.is_quantised:  # which only a linear layer can be
+    if p.residual or p.is_quantised or p.gate_limit:  # which only a linear layer can be
         return linear_entry(p)
     entry: dict[str, object] = {"m": p.m, "n": p.n, "k": p.k, "transa": p.transa, "dtype": p.dtype}
     sizes = p.m, p.n, p.k, p.transa, p.transb
@@ -33,22 +33,28 @@ def linear_entry(p: Problem) -> dict[str, object]:
         "out_dtype": p.out_dtype != p.dtype.output(None) and p.out_dtype,
         "weight_dtype": p.weight_dtype,
     }
-    return entry | {key: value for key, value in optional.items() if value} | rounding_keys(p)
+    entry |= {key: value for key, value in optional.items() if value}
+    return entry | rounding_keys(p) | limit_keys(p)
+
+
+def limit_keys(p: Problem) -> dict[str, object]:
+    return {"gate_limit": p.gate_limit} if p.gate_limit else {}
 
 
 def rounding_keys(p: Problem) -> dict[str, object]:
-    """A config lets FP8 layers round x unless it says otherwise."""
-    could_round = p.quantization.is_fp8 and not p.dtype.is_fp8
+    """A config lets FP8 and int8 layers round x unless it says otherwise."""
+    could_round = p.quantization.may_round(p.dtype)
     return {"quantize_inputs": False} if could_round and not p.quantize_inputs else {}
 
 
 def experts_entry(p: Problem) -> dict[str, object]:
     sizes = {"experts": p.experts, "top_k": p.top_k, "hidden_size": p.k}
-    sizes["intermediate_size"] = p.m // 2
+    sizes["intermediate_size"] = p.inner
     return {
         **sizes,
         "dtype": p.dtype,
         **p.quantization.keys,
         **rounding_keys(p),
         "epilogue": p.epilogue,
+        **limit_keys(p),
     }

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
 from tuner.formats import configured_format
 from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
+from tuner.formats.int8 import INT8_CHANNEL
+from tuner.formats.nvfp4 import NVFP4
 from tuner.packing.int4 import GROUP_SIZES
 
 
 class StoredFormat(NamedTuple):
     quantization: WeightFormat = UNQUANTISED
-    quantize_inputs: bool = False  # the checkpoint expects x in FP8
+    quantize_inputs: bool = False  # the checkpoint expects x in its weights' type
     obstacle: str = ""  # what keeps it from being one of ours, if that can be named
     bits: float = 0  # of a stored weight, or 0 if the checkpoint does not say
 
@@ -22,7 +24,7 @@ class StoredFormat(NamedTuple):
     @property
     def input_multiple(self) -> int:
         """A matrix's inputs can be cut only at multiples of this."""
-        return self.quantization.weight_grid.depth or self.quantization.k_multiple
+        return max(self.quantization.weight_grid.depth, self.quantization.k_multiple)
 
     def for_inputs(self, in_features: int) -> "StoredFormat":
         """Only FP8's blocks may be partial."""
@@ -49,6 +51,16 @@ def fp8_by_block(size: object, quantize_inputs: bool) -> StoredFormat:
         return StoredFormat(FP8_BLOCK, quantize_inputs, bits=8)
     sides = " x ".join(map(str, size)) if isinstance(size, list) else size
     return other(f"FP8 in blocks of {sides}", 8)
+
+
+def int8_by_channel(quantize_inputs: bool) -> StoredFormat:
+    return StoredFormat(INT8_CHANNEL, quantize_inputs, bits=8)
+
+
+def nvfp4(group_size: object = None) -> StoredFormat:
+    if group_size in (None, NVFP4.weight_grid.depth):
+        return StoredFormat(NVFP4, bits=4)
+    return other(f"NVFP4 in groups of {group_size}", 4)
 
 
 def int4(group_size: object, zero_points: bool) -> StoredFormat:

@@ -28,6 +28,7 @@ class Weight:
     quantised: bool = False
     format: StoredFormat = StoredFormat()  # if it is quantised in one of ours
     gate: Activation | None = None  # fused into it
+    gate_limit: float = 0
     remark: str = ""
     # What a quantisation block may know it by. These do not make it another kind of matrix.
     stored_as: str = field(default="", compare=False)  # its path in the checkpoint
@@ -54,6 +55,7 @@ class Weight:
             quantize_inputs=self.format.quantize_inputs,
             experts=self.experts if self.top_k else 0,
             top_k=self.top_k,
+            gate_limit=self.gate_limit,
         )
 
 

@@ -8,7 +8,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Activation, Epilogue
 from tuner.core.plans.launch import Launch
 from tuner.core.problem import Problem
-from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
+from tuner.kernels.source import DEVICE_TYPES, device_activation, specialise
 
 FINISH_HEADER = "gemm/finish.cuh"
 MAX_BLOCKS, THREADS = 1024, 256
@@ -17,20 +17,20 @@ ANY_ARCHITECTURE = 50
 
 def gate_launch(p: Problem) -> Launch:
     """Returns the launch that applies a gate, once the library has added any bias."""
-    return _gate_launch(p.m, p.out_dtype, p.epilogue.activation)
+    return _gate_launch(p.m, p.out_dtype, p.epilogue.activation, p.gate_limit)
 
 
 @cache
-def _gate_launch(m: int, dtype: DType, gate: Activation) -> Launch:
+def _gate_launch(m: int, dtype: DType, gate: Activation, limit: float) -> Launch:
     inputs = DType.FP16 if dtype is DType.FP32 else dtype
     p = Problem.of(m, 1, 1, dtype=inputs, out_dtype=dtype, epilogue=Epilogue.of(False, gate))
-    return finish_launch(p, 0, p.outputs)
+    return finish_launch(replace(p, gate_limit=limit), 0, p.outputs)
 
 
 def staged(p: Problem) -> Problem:
     """Returns the plain product that comes first. A check does not let GELU's input be rounded."""
     dtype = DType.FP32 if p.epilogue.activation is Activation.GELU else p.out_dtype
-    plain = {"epilogue": Epilogue.NONE, "accumulate": False, "residual": False}
+    plain = {"epilogue": Epilogue.NONE, "accumulate": False, "residual": False, "gate_limit": 0}
     return replace(p, out_dtype=dtype, ldc=p.m, **plain)  # type: ignore[arg-type]
 
 
@@ -51,7 +51,7 @@ def finish_launch(p: Problem, first: int, outputs: int, offset: int = 0, parts: 
         p,
         "the epilogue after a product by the library" if parts == 1 else "add up the parts of k",
         constants=(
-            ("using", {"From": given, "Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
+            ("using", {"From": given, "Activation": device_activation(p)}),
             ("int", {"outputs": outputs, "up": p.outputs, "blocks": blocks, "threads": THREADS}),
             ("i64", {"parts": parts, "part_size": p.m * p.n if parts > 1 else 0}),
             ("bool", {"accumulate": p.accumulate, "bias": p.epilogue.has_bias}),

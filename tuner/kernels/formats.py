@@ -7,16 +7,16 @@ _SCALE_TYPES = {32: "float", 16: "u16", 8: "u8"}
 
 
 def scale_type(p: Problem) -> str:
-    return _SCALE_TYPES[p.quantization.scale_dtype(p.dtype).bits]
+    return _SCALE_TYPES[p.quantization.scale_dtype(p.dtype).bits * p.quantization.scales_at_once]
 
 
 def tokens_format(p: Problem, pitch: int = 0) -> str:
-    return fp8_tokens(p, pitch) if p.dtype.is_fp8 else "Dense"
+    return byte_tokens(p, pitch) if p.has_rounded_x else "Dense"
 
 
-def fp8_tokens(p: Problem, pitch: int) -> str:
-    rows, depth = p.quantization.token_grid
-    return f"Fp8<{rows}, {depth}, {pitch}>" if pitch else f"Fp8<{rows}, {depth}>"
+def byte_tokens(p: Problem, pitch: int) -> str:
+    kind, (rows, depth, _) = p.quantization.rounded_type, p.quantization.token_grid
+    return f"{kind}<{rows}, {depth}, {pitch}>" if pitch else f"{kind}<{rows}, {depth}>"
 
 
 def format_headers(p: Problem) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Specialises a kernel template for one problem."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from functools import cache
 
 from jinja2 import StrictUndefined, Template
@@ -17,14 +18,23 @@ MAX_SIZE = 1 << 24  # keeps a kernel's indices well inside 32 bits
 
 # As primitives.cuh and epilogues.cuh name them.
 DEVICE_TYPES = {DType.FP16: "Fp16", DType.BF16: "Bf16", DType.FP32: "Fp32"}
-DEVICE_ACTIVATIONS = {
+_ACTIVATIONS = {
     Activation.IDENTITY: "Identity",
     Activation.RELU: "Relu",
+    Activation.RELU2: "Relu2",
     Activation.GELU: "Gelu",
     Activation.SWIGLU: "Swiglu",
     Activation.GEGLU: "Geglu",
     Activation.CLAMPED_SWIGLU: "ClampedSwiglu",
 }
+
+
+def device_activation(p: Problem) -> str:
+    if p.gate_limit:
+        # Up to the largest limit, this is as fine as fp32 and keeps the numerator an int.
+        limit = Fraction(p.gate_limit).limit_denominator(1 << 23)
+        return f"LimitedSwiglu<{limit.numerator}, {limit.denominator}>"
+    return _ACTIVATIONS[p.epilogue.activation]
 
 
 def specialise(
@@ -45,17 +55,19 @@ def specialise(
     specific: bool = False,
     overlap: bool = False,
     grain: int = 0,
+    stem: str = "",
 ) -> Launch:
-    """A kernel that calls `struct<P, slots...>::run(parameters...)`, named for the last header.
+    """A kernel that calls `struct<P, slots...>::run(parameters...)`.
 
+    Its name starts with `stem`, or else with that of the last header.
     P has `In`, `Out` and the `constants`: groups of values, each under its C++ type or `using`.
-    For an x in FP8, `In` is fp16, which holds it without loss.
+    For an x in bytes, `In` is fp16, which holds it without loss.
     `parameters` maps each C++ declaration to its argument, as in `{"float* sums": "workspace"}`.
     The compiler leaves registers for `residents` blocks on an SM.
     """
     above = included(*headers)
-    stem = above[-1].stem
-    inputs = DType.FP16 if problem.dtype.is_fp8 else problem.dtype
+    stem = stem or above[-1].stem
+    inputs = DType.FP16 if problem.dtype.bits == 8 else problem.dtype
 
     def instance(name: str) -> str:
         return _instance_template().render(

@@ -9,6 +9,7 @@ from tuner.core.problem import MAX_SIZE, Problem
 from tuner.core.target import MAX_WORKSPACE, Conditions
 from tuner.kernels.experts import sorted_pairs
 from tuner.kernels.linear import scale_modes, widened
+from tuner.kernels.prologues import byte_inputs
 
 # Each stream has a workspace, so a longer prefill is better run in shares than given more.
 LIMIT = 1 << 30
@@ -45,7 +46,10 @@ def tokens_at_once(p: Problem, workspace_bytes: int) -> int:
         return sorted_pairs.tokens_at_once(p, workspace_bytes)
     if p.is_quantised:
         most = widened.tokens_at_once(p, workspace_bytes)
-        return min(most, scale_modes.tokens_at_once(p, workspace_bytes) or most)
+        rounded = scale_modes.tokens_at_once(p, workspace_bytes)
+        if p.quantize_inputs and not p.quantization.is_fp8:
+            rounded = byte_inputs.tokens_at_once(p, workspace_bytes)
+        return min(most, rounded or most)
     return most_tokens(p, workspace_bytes) if p.epilogue.is_gated else MAX_SIZE
 
 

@@ -8,7 +8,7 @@ from tuner.packing.arrays import copied, described, empty, library_of, type_of
 from tuner.packing.packed import Packed
 
 NEEDED = "weight_packed", "weight_scale"
-OPTIONAL = "weight_shape", "weight_zero_point", "weight_g_idx", "weight_global_scale"
+OPTIONAL = "weight_shape", "weight_zero_point", "weight_g_idx"
 
 
 def pack(
@@ -17,10 +17,8 @@ def pack(
     weight_shape: Any = None,
     weight_zero_point: Any = None,
     weight_g_idx: Any = None,
-    weight_global_scale: Any = None,
 ) -> Packed:
-    refuse_global_scale(weight_global_scale)
-    out, in_ = _sizes(weight_shape)
+    out, in_ = sizes_in(weight_shape)
     _, words = int4.matrix_shape("weight_packed", weight_packed, "out, in / 8")
     int4.check_bits("weight_packed", words, in_)
     int4.check_words("weight_packed", weight_packed, (out, int4.words_for(in_)), "out, in / 8")
@@ -35,11 +33,6 @@ def pack(
         int4.check_words("weight_zero_point", weight_zero_point, shape, "out / 8, groups")
         zero_points = our_zero_points(weight_zero_point, out)
     return Packed("int4", our_weight(weight_packed, in_), scales, zero_points)
-
-
-def refuse_global_scale(weight_global_scale: Any) -> None:
-    if weight_global_scale is not None:
-        raise InputError("weight_global_scale is NVFP4's, which cannot be packed")
 
 
 def our_weight(weight_packed: Any, in_: int) -> Any:
@@ -62,7 +55,7 @@ def stored_zero_points(zero_points: Any) -> Any:
     return copied(copied(nibbles.joined(padded)).view(library_of(padded).int32).T)
 
 
-def _sizes(weight_shape: Any) -> tuple[int, int]:
+def sizes_in(weight_shape: Any) -> tuple[int, int]:
     if weight_shape is None:
         raise InputError("an int32 weight_packed needs weight_shape, which alone tells its bits")
     if tuple(weight_shape.shape) != (2,) or "int" not in type_of(weight_shape):

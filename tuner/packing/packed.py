@@ -22,7 +22,8 @@ class CheckpointForm(NamedTuple):
     read: Callable[..., Packed]  # takes one matrix's tensors by their names
     needed: tuple[str, ...]  # the weight, and then its scales
     optional: tuple[str, ...] = ()
-    weight_type: str = ""  # tells it from another form of that source with the same names
+    # Takes the tensors too, and tells it from a form of that source with the same names.
+    fits: Callable[..., bool] | None = None
 
     def __str__(self) -> str:
         return f"{', '.join(self.needed[:-1])} and {self.needed[-1]}"

@@ -17,8 +17,9 @@ from tuner.results.text import Stored, changes
 _SIZE = r"(?:([0-9]{1,10})\.\.)?([0-9]{1,10})"
 _WORDS = re.compile(
     rf"(?:(\w+)\*)?(\w+)(?:>(\w+))? ([NTC])([NTC]) ([0-9]{{1,10}})x{_SIZE}x{_SIZE}"
-    r"(?: batch ([0-9]{1,10}))?(?: (?!residual)(\w+))?( residual)?"
-    r"(?: top ([0-9]{1,10}) of ([0-9]{1,10}))?"
+    r"(?: batch ([0-9]{1,10}))?(?: (?!residual|limit)(\w+))?( residual)?"
+    r"(?: limit (?P<limit>[0-9.]{1,10}))?"
+    r"(?: top (?P<top_k>[0-9]{1,10}) of (?P<experts>[0-9]{1,10}))?"
 )
 
 
@@ -82,12 +83,13 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         weight_dtype=DType(weights) if weights and not quantised else None,
         quantization=quantization,
         # Experts that do not round take the bare words, so migrated results keep their names.
-        quantize_inputs=quantization.is_fp8 and DType(dtype).is_half and not match[15],
+        quantize_inputs=quantization.may_round(DType(dtype)) and not match["experts"],
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),
-        top_k=int(match[14] or 0),
-        experts=int(match[15] or 0),
+        top_k=int(match["top_k"] or 0),
+        experts=int(match["experts"] or 0),
+        gate_limit=float(match["limit"] or 0),
     )
     first = first_n or first_k
     return problem, int(first) if first else None, "k" if first_k else "n"

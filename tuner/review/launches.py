@@ -12,7 +12,7 @@ from tuner.core.results.result import Timing, Trace
 # As in `nvjet_sm90_tst_64x8_...`, `..._gemm_bf16_128x256_tn...` and `..._tilesize128x128x64_...`.
 _TILE_IN_NAME = re.compile(r"(?:_|tilesize)([1-9]\d{0,4})x([1-9]\d{0,4})")
 _TILE_IN_SUMMARY = re.compile(r"(?:tile|block) ([1-9]\d{0,4})x([1-9]\d{0,4})")
-_BEFORE_PRODUCT = "fp8_inputs_", "widen_"
+_BEFORE_PRODUCT = "fp8_inputs_", "int8_inputs_", "widen_"
 
 
 class Occupancy(NamedTuple):

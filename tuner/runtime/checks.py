@@ -16,8 +16,8 @@ Weights = tuple[Any, Any, Any]  # a weight, and its scales and zero points or el
 
 
 def parse_epilogue(value: object) -> Epilogue:
-    """Refuses a gate, which is only for linear layers."""
-    known = [x for x in Epilogue if not x.is_gated]
+    """Refuses those that the library cannot fuse, which only a layer may have."""
+    known = [x for x in Epilogue if not (x.is_gated or x.needs_experts)]
     if not isinstance(value, str) or value not in known:
         raise InputError(f"epilogue must be one of {', '.join(known)}, not {value!r}")
     return Epilogue(str(value))

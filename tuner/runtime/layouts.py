@@ -26,6 +26,7 @@ class Product(NamedTuple):
     residual: bool
     quantization: WeightFormat = UNQUANTISED  # of b, in a linear layer
     quantize_inputs: bool = False
+    gate_limit: float = 0
 
 
 class Reading(NamedTuple):
@@ -139,6 +140,7 @@ def _reading(
         residual=product.residual,
         quantization=product.quantization,
         quantize_inputs=product.quantize_inputs,
+        gate_limit=product.gate_limit,
     )
     return Reading(problem, c_order.row_major)
 

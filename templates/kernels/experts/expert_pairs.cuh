@@ -6,7 +6,7 @@
 #include "../gemm/small_batch.cuh"
 #include "experts.cuh"
 
-// Leaves each pair's gated product in `inner`.
+// Leaves each pair's activated product in `inner`.
 template <class P>
 struct PairsUp {
   static __device__ void run(const int* ids, int tokens, const u16* x, u16* inner,

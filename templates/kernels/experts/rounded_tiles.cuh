@@ -1,10 +1,10 @@
 #pragma once
 
-#include "../gemm/fp8_tiles.cuh"
+#include "../gemm/byte_tiles.cuh"
 #include "expert_rings.cuh"
 
-// Runs one of an experts layer's two products with its input in FP8. The first gathers its rows of
-// x, and leaves y in FP8 for the second. Tiles are filled a warpgroup at a time.
+// Runs one of an experts layer's two products with its input in bytes. The first gathers its rows
+// of x, and leaves y so too for the second. Tiles are filled a warpgroup at a time.
 template <class P>
 struct RoundedTiles {
   template <class Y>
@@ -13,6 +13,6 @@ struct RoundedTiles {
                              const u16* bias, const float* scales, const u8*) {
     await_tiles<P>(tiles);
     const TileJobs<P, 64> jobs{tiles, {w, bias, {scales}}};
-    Fp8Tiles<P>::run_jobs(jobs, x, x_scales, sources, y, y_scales);
+    ByteTiles<P>::run_jobs(jobs, x, x_scales, sources, y, y_scales);
   }
 };

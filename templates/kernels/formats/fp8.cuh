@@ -7,6 +7,12 @@
 
 template <int rows, int depth, int pitch = 0>
 struct Fp8 : Bytes<Fp8<rows, depth, pitch>, rows, depth, pitch> {
+  static constexpr float most = 448;
+
+  static __device__ u32 round_pair(float low, float high, float factor) {
+    return to_fp8_pair(low * factor, high * factor);
+  }
+
   static __device__ void mma(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
     fp8_mma(c, a, b0, b1);
   }

@@ -12,6 +12,11 @@ struct Relu {
   static __device__ float of(float x) { return x < 0 ? 0 : x; }
 };
 
+struct Relu2 {
+  static constexpr bool gated = false;
+  static __device__ float of(float x) { return x < 0 ? 0 : x * x; }
+};
+
 struct Gelu {
   static constexpr bool gated = false;
   static __device__ float of(float x) {
@@ -23,6 +28,16 @@ struct Swiglu {
   static constexpr bool gated = true;
   static __device__ float of(float gate, float up) {
     return __fdividef(gate, 1 + __expf(-gate)) * up;
+  }
+};
+
+// The limit is a fraction, since a template cannot take a float.
+template <int numerator, int denominator>
+struct LimitedSwiglu {
+  static constexpr bool gated = true;
+  static __device__ float of(float gate, float up) {
+    constexpr float limit = float(numerator) / denominator;
+    return Swiglu::of(gate > limit ? limit : gate, up > limit ? limit : up < -limit ? -limit : up);
   }
 };
 

@@ -12,14 +12,32 @@ struct GroupedOutIn : DealtRows<P> {
   using Rows = DealtRows<P>;
   using Format = typename P::Weights;
   using Groups = typename Format::Groups;
-  using Decoder = typename Format::template Decoder<typename P::In>;
+  using In = typename P::In;
+  using Decoder = typename Format::template Decoder<In>;
 
   static constexpr int across = P::depth / Format::in_pack, overrun = 0;
   static constexpr int groups = Format::groups_in(P::k), group_size = P::k / groups;
   static constexpr int loads = (P::depth / group_size + 3) / 4 + (P::depth < group_size);
-  static constexpr int window = 4 * loads;
-  static constexpr bool has_quick = Format::template has_quick<typename P::In>;
+  static constexpr int window = 4 * loads, pitch = Format::pitch_of(P::k);
+  static constexpr bool has_quick = Format::template has_quick<In>;
   struct Scales {};
+
+  // The groups of a lane's two rows. Each word has a row in each half: their scales, and then their
+  // zero points. But a scale that fills a word has one to itself.
+  struct Both {
+    static constexpr bool has_second = Format::fills_word || Groups::zero_points_exist;
+    u32 first, second;
+
+    static __device__ Both of(Group one, Group other) {
+      if (Format::fills_word) return {one.scale, other.scale};
+      return {one.scale | other.scale << 16, one.zero_point | other.zero_point << 16};
+    }
+
+    __device__ Group operator[](int row) const {
+      if (Format::fills_word) return {row ? second : first};
+      return {first >> 16 * row & 0xffff, second >> 16 * row & 0xffff};
+    }
+  };
 
   struct alignas(1024) Stage {
     Pack packs[Rows::lines][across];
@@ -55,7 +73,7 @@ struct GroupedOutIn : DealtRows<P> {
     const int last = min(Format::groups_before(k + count - 1), groups - 1u);
 #pragma unroll 1
     for (int row = thread; row < Rows::lines && Rows::output_of(row) < outputs; row += copiers) {
-      const Groups own = all + i64(first_output + Rows::source_of(row)) * groups;
+      const Groups own = all + i64(first_output + Rows::source_of(row)) * pitch;
 #pragma unroll 1
       for (int group = first; group < last + in_run; group += in_run) {
         const Groups at = own + min(group, last);
@@ -66,7 +84,8 @@ struct GroupedOutIn : DealtRows<P> {
   }
 
   Groups rows[2];
-  Group next[loads][2], held[loads], now;  // the last two have a row in each half
+  Group next[loads][2];
+  Both held[loads], now;
   u32 words[2][4], line;
   int first_k;
   bool is_quick;
@@ -78,7 +97,7 @@ struct GroupedOutIn : DealtRows<P> {
     for (int i = 0; i < 2; ++i) {
       const u32 row = line + threadIdx.x % 32 / 4 + 8 * i;
       const int source = first_output + (Rows::output_of(row) < outputs ? Rows::source_of(row) : 0);
-      rows[i] = all + i64(source) * groups;
+      rows[i] = all + i64(source) * pitch;
     }
     fetch(Format::groups_before(k) / window * window);
   }
@@ -96,9 +115,9 @@ struct GroupedOutIn : DealtRows<P> {
     u32 excess = 0;
 #pragma unroll
     for (int i = 0; i < loads; ++i) {
-      held[i].scale = next[i][0].scale | next[i][1].scale << 16;
-      held[i].zero_point = next[i][0].zero_point | next[i][1].zero_point << 16;
-      if constexpr (has_quick) excess |= Format::Quick::excess(held[i].scale);
+      held[i] = Both::of(Format::template prepared<In>(next[i][0]),
+                         Format::template prepared<In>(next[i][1]));
+      if constexpr (has_quick) excess |= Format::Quick::excess(held[i].first);
     }
     if constexpr (has_quick) is_quick = __all_sync(~0u, !excess);
     if (groups > window) fetch(Format::groups_before(k) / window * window + window);
@@ -106,13 +125,13 @@ struct GroupedOutIn : DealtRows<P> {
 
   // Takes up the group of a pack, if it is a new one. Only a stage of several loads has its window
   // to itself.
-  __device__ Group group_of(u32 k, int pack) {
+  __device__ Both group_of(u32 k, int pack) {
     const int offset = pack * Format::in_pack;
     if (offset % group_size) return now;
-    const Group own = held[offset / group_size / 4];
+    const Both own = held[offset / group_size / 4];
     const int lane = Format::groups_before(k + offset) % 4;
-    now.scale = __shfl_sync(~0u, own.scale, lane, 4);
-    if (Groups::zero_points_exist) now.zero_point = __shfl_sync(~0u, own.zero_point, lane, 4);
+    now.first = __shfl_sync(~0u, own.first, lane, 4);
+    if (Both::has_second) now.second = __shfl_sync(~0u, own.second, lane, 4);
     return now;
   }
 
@@ -127,7 +146,7 @@ struct GroupedOutIn : DealtRows<P> {
 
   // A stage's packs are taken up in order, so many at a time.
   template <int packs>
-  __device__ void take_up(Group (&own)[packs], Stage& w, u32 k, int first) {
+  __device__ void take_up(Both (&own)[packs], Stage& w, u32 k, int first) {
     if (const int end = first + packs; end % 2 == 0 && end < across) load(w, end);
 #pragma unroll
     for (int i = 0; i < packs; ++i) own[i] = group_of(k, first + i);
@@ -137,7 +156,7 @@ struct GroupedOutIn : DealtRows<P> {
   template <int slices>
   __device__ void decode(u32 (&a)[slices][4], Stage& w, u32 k, int first) {
     if (first == 0) open(w, k);
-    Group own[slices / 2];
+    Both own[slices / 2];
     take_up(own, w, k, first);
     if constexpr (has_quick) {
       if (is_quick) return decode_words<true>(a, own, first);
@@ -146,17 +165,16 @@ struct GroupedOutIn : DealtRows<P> {
   }
 
   template <bool quick, int slices>
-  __device__ void decode_words(u32 (&a)[slices][4], const Group* own, int first) const {
+  __device__ void decode_words(u32 (&a)[slices][4], const Both* own, int first) const {
 #pragma unroll
     for (int i = 0; i < 4 * slices; ++i) {
       const int pack = first + i / 8, row = i % 2;
       const u32 word = words[pack / 2 % 2][pack % 2 * 2 + row];
-      const Group both = own[i / 8];
+      const Both both = own[i / 8];
       if constexpr (quick) {
-        a[i / 4][i % 4] = typename Format::Quick(both.scale).pair(word, i % 8 / 2, row);
+        a[i / 4][i % 4] = typename Format::Quick(both.first).pair(word, i % 8 / 2, row);
       } else {
-        const Group group{both.scale >> 16 * row & 0xffff, both.zero_point >> 16 * row & 0xffff};
-        a[i / 4][i % 4] = Decoder(group).pair(word, i % 8 / 2);
+        a[i / 4][i % 4] = Decoder(both[row]).pair(word, i % 8 / 2);
       }
     }
   }

@@ -164,12 +164,14 @@ struct Pipeline {
 
   // A thread's four outputs in each unit of a strip, or two where a gate's rows pair up.
   struct Outputs {
+    using Format = typename P::Weights;
     static constexpr bool in_pairs =
         Weights::neighbours && sizeof(Stored) == 2 && P::m % 2 == 0 && P::ldc % 2 == 0;
 
     Job<P> job;
     int strip, output[2];
     float shifts[P::accumulate ? share : 1][4] = {};  // what is added to each product
+    float row_scales[2];
 
     __device__ void start(const Job<P>& own_job, int own_strip) {
       job = own_job, strip = own_strip;
@@ -201,12 +203,17 @@ struct Pipeline {
         const float old = P::accumulate && exists(i, sum) ? Out::widen(addend[index(i, sum)]) : 0;
         shifts[i][sum] = P::bias && has_row(sum) ? Out::widen(job.bias[row]) : 0;
         if (P::accumulate) shifts[i][sum] += beta * old;
+        if constexpr (Format::has_row_scale) {
+          const auto groups = job.groups + i64(has_row(sum) ? row : 0) * Format::pitch_of(P::k);
+          if (j < 4 && j % 2 == 0) row_scales[j / 2] = Format::row_scale(groups, P::k);
+        }
       }
     }
 
     __device__ void store(Stored* y, int i, const Quad& sums, float alpha) const {
       const auto value = [&](int sum) {
-        const float product = alpha * sums.value[sum];
+        const float factor = Format::has_row_scale ? alpha * row_scales[sum / 2] : alpha;
+        const float product = factor * sums.value[sum];
         return P::accumulate || P::bias ? product + shifts[P::accumulate ? i : 0][sum] : product;
       };
 #pragma unroll

@@ -69,7 +69,6 @@ struct Ring {
   static_assert(P::stages % P::teams == 0, "a team has the same stages on each lap");
   static_assert(P::stages >= 2 * P::teams || (steps == 1 && !stays),
                 "a stage is freed only once the team's next is full");
-  static_assert(!stays || Job<P>::blocks_n == 1, "only the last jobs may have no tokens");
   static_assert(!stays || !scaled || each_stage, "the next job would overwrite the scales");
 
   struct Stage {

@@ -4,10 +4,10 @@
 
 // The pipeline's decoder for weights of a byte, whose scales multiply the sums. A line holds a
 // block of 128 values of k. Its product starts from zero, and `add` then takes it into the sums in
-// fp32.
+// fp32. A product of integers is exact, and so is added only once, for all of k.
 //
-// Against an x in FP8, the weights are multiplied as they are. Against a 16-bit x, each lane reads
-// and widens its own:
+// Against an x in bytes, the weights are multiplied as they are. Against a 16-bit x, each lane
+// reads and widens its own:
 //
 //   16 bytes of row g or g + 8    | 0  1  2  3 | 4  5  6  7 | 8  9 10 11 | 12 13 14 15 |
 //   are for lane 4g +               0  0  1  1   2  2  3  3   0  0  1  1    2  2  3  3
@@ -71,16 +71,19 @@ struct ScaledOutIn : OutIn<P> {
   }
 
   // The sums and the product are those of `width` tokens, from the `first` on.
-  template <int width, bool with_scales>
-  static __device__ void add(float* sums, const float* product, const Scales& scales, int strip,
+  template <int width, bool with_scales, class Sum>
+  static __device__ void add(float* sums, const Sum* product, const Scales& scales, int strip,
                              int block, int first = 0) {
     const int row = 16 * strip + threadIdx.x % 32 / 4, token = first + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int i = 0; i < width / 2; ++i) {
       float scale = 1;
       if constexpr (with_scales) scale = scales.w[block][row + (rows_alike ? 0 : i / 2 % 2 * 8)];
-      if constexpr (with_scales && Tokens::scaled)
+      if constexpr (with_scales && Tokens::scaled) {
         scale *= scales.x[block][i / 4 * 8 + token + i % 2];
+      } else if constexpr (with_scales) {
+        scale *= Weights::template unit<typename P::In>;
+      }
       sums[i] += product[i] * scale;
     }
   }

@@ -12,7 +12,7 @@
 //   In a tile with no fold, lane 4g + t loads pack t of row g of W, and the same k of tokens g and
 //   g + 8. It ends with the sums of those tokens for rows 2t and 2t + 1.
 //
-// FP8 numbers are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
+// Bytes are widened without loss, and their scales multiply the sums. P is as small_batch.cuh
 // says.
 template <class P>
 struct WarpProduct {
@@ -90,7 +90,7 @@ struct WarpProduct {
 
   static __device__ Groups groups_at(Groups first, i64 row, int k) {
     if constexpr (Weights::grouped) {
-      return first + (row * Weights::groups_in(P::k) + Weights::groups_before(k));
+      return first + (row * Weights::pitch_of(P::k) + Weights::groups_before(k));
     } else {
       return {};
     }
@@ -150,7 +150,8 @@ struct WarpProduct {
   };
 
   static __device__ float scale_of(const Scales& scales, int tile, int t, int sum) {
-    const float w = scales.w[tile % scaled_tiles][sum % scaled_columns];
+    const float w =
+        scales.w[tile % scaled_tiles][sum % scaled_columns] * Weights::template unit<In>;
     return Tokens::scaled ? w * scales.x[2 * t + sum / 2] : w;
   }
 
@@ -235,7 +236,8 @@ struct WarpProduct {
 
   static __device__ u32 weights(const Step& step, int tile, int pair) {
     if constexpr (Weights::grouped) {
-      const typename Weights::template Decoder<In> decoder(step.groups[tile]);
+      const typename Weights::template Decoder<In> decoder(
+          Weights::template prepared<In>(step.groups[tile]));
       return decoder.pair(step.w[tile].pair[pair % 4], pair / 4);
     } else {
       return Weights::template pair<In>(step.w + tile, pair);
@@ -300,6 +302,7 @@ struct WarpProduct {
   ScaleSource scales;
   Step ring[P::depth];
   Scales by_row;
+  float row_scales[Weights::has_row_scale ? P::tiles : 1];
 
   // For the rows from `warp_row` on, and that part of a step, of that part of k.
   __device__ WarpProduct(const W* w, const X* x, Groups groups, const float* x_scales, int tokens,
@@ -317,6 +320,22 @@ struct WarpProduct {
     at.x = x + (Tokens::gathered ? 0 : token * P::ldb) + k,
     at.groups = groups_at(groups, source_of(row), k);
     at.rows = all_outputs - output_of(row), at.tokens = tokens - token, at.ks = P::k - k;
+    if constexpr (Weights::has_row_scale) {
+#pragma unroll
+      for (int tile = 0; tile < P::tiles; ++tile) {
+        const int own = row + tile * tile_rows, exists = output_of(own) < all_outputs;
+        row_scales[tile] = Weights::row_scale(groups_at(groups, exists * source_of(own), 0), P::k);
+      }
+    }
+  }
+
+  // A flipped MMA leaves a lane the sums of the very rows that it loads.
+  __device__ void scale_rows(Sums& sums) const {
+#pragma unroll
+    for (int i = 0; i < 4 * P::tiles * token_tiles; ++i) {
+      const int tile = i / (4 * token_tiles), sum = i % 4;
+      sums[tile][i / 4 % token_tiles][sum] *= row_scales[tile / 2 * 2 + sum / 2];
+    }
   }
 
   // Fills the ring. Where kernels overlap, it leaves x for later.
@@ -356,6 +375,7 @@ struct WarpProduct {
       multiply(sums, ring[i % P::depth]);
       if (i < rest) load(ring[i], at.after(P::depth + i));
     }
+    if constexpr (Weights::has_row_scale) scale_rows(sums);
     Sums scaled = {};
     if constexpr (Weights::scaled && !by_block) add_scaled(scaled, sums, by_row);
     share(Weights::scaled && !by_block ? scaled : sums, partial, row0);

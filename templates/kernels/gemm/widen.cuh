@@ -31,7 +31,7 @@ struct Widen {
         for (int j = 0; j < each; ++j)
           pack.pair[j / 4] |= k + j < P::k ? u32(start[j]) << j % 4 * 8 : 0;
       }
-      const float scale = scales[Format::scale_index(row, k, P::k)];
+      const float scale = scales[Format::scale_index(row, k, P::k)] * Format::template unit<Fp16>;
       const auto scaled = [scale](u16 bits) -> u32 {
         return Wide::narrow(Fp16::widen(bits) * scale);
       };

@@ -10,9 +10,15 @@
 template <class P>
 struct WidenGroups {
   using Format = typename P::Format;
+  using In = typename P::In;
   using Groups = typename Format::Groups;
 
   static constexpr int packs = P::k / Format::in_pack, total = (P::up ? 2 : 1) * P::rows * packs;
+
+  static __device__ u32 scaled(u32 pair, float scale) {
+    return In::narrow(In::widen(pair) * scale) | u32(In::narrow(In::widen(pair >> 16) * scale))
+                                                     << 16;
+  }
 
   static __device__ void run(const u8* __restrict__ from,
                              const typename Groups::Scale* __restrict__ scales,
@@ -23,8 +29,8 @@ struct WidenGroups {
       const u32 line = i / packs, k = i % packs * Format::in_pack;
       const i64 row = line < P::rows ? line : line - P::rows + P::up;
       const u8* start = from + row * (P::k / 2) + k / 2;
-      const i64 index = row * Format::groups_in(P::k) + Format::groups_before(k);
-      const Group group = (Groups{scales, zero_points} + index).load();
+      const Groups own = Groups{scales, zero_points} + row * Format::pitch_of(P::k);
+      const Group group = Format::template prepared<In>((own + Format::groups_before(k)).load());
       Pack pack = {};
       if (aligned) {
         pack = *reinterpret_cast<const Pack*>(start);
@@ -32,9 +38,14 @@ struct WidenGroups {
 #pragma unroll
         for (int j = 0; j < 16; ++j) pack.pair[j / 4] |= u32(start[j]) << j % 4 * 8;
       }
-      const typename Format::template Decoder<typename P::In> decoder(group);
+      const typename Format::template Decoder<In> decoder(group);
 #pragma unroll
-      for (u32& word : pack.pair) word = decoder.pair(word >> 4 * quarter, 0);
+      for (u32& word : pack.pair) {
+        // A pair's place must be a constant, and its half of the pack may have a scale of its own.
+        const u32 shifted = word >> quarter % 2 * 4;
+        word = quarter < 2 ? decoder.pair(shifted, 0) : decoder.pair(shifted, 2);
+        if constexpr (Format::has_row_scale) word = scaled(word, Format::row_scale(own, P::k));
+      }
       reinterpret_cast<Pack*>(to)[4 * i + quarter] = pack;
     }
   }

@@ -14,19 +14,22 @@ struct Warpgroups {
   using Scales = typename Decoder::Scales;
 
   static constexpr bool scaled = P::Weights::scaled, by_block = scales_by_block<P>;
-  static constexpr bool by_warps = false, frees_late = !scaled;
+  static constexpr bool whole = P::Tokens::whole, in_blocks = scaled && !whole;
+  static constexpr bool by_warps = false, frees_late = !in_blocks;
   static constexpr int count = width / 2;
   // With few sums there are registers to run a stage's second block while the first is scaled.
   static constexpr int in_flight = P::Tokens::scaled && P::depth == 256 && P::width <= 64 ? 2 : 1;
+  static_assert(!(whole && by_block), "whole sums are scaled once");
   static_assert(P::tiles == 1, "a warp has 16 of a product's 64 rows");
 
-  float sums[count] = {}, unscaled[in_flight][scaled ? count : 1] = {};
+  float sums[count] = {}, unscaled[in_flight][in_blocks ? count : 1] = {};
+  int whole_sums[whole ? count : 1] = {};
 
   template <int depth, class Free>
   __device__ void multiply(Decoder* decoder, Stage& w, const void* x, const Scales& scales, int k,
                            int warp, Free free) {
     see_copies();
-    if constexpr (scaled) {
+    if constexpr (in_blocks) {
       multiply_by_blocks(w, Operand(x), scales, warp), free();
     } else if constexpr (P::Weights::grouped) {
       multiply_decoded<depth>(*decoder, w, Operand(x), k, free);
@@ -38,6 +41,9 @@ struct Warpgroups {
   __device__ void finish(const Scales& scales, int warp) {
     if constexpr (!scaled) {
       await_last_products(sums);
+    } else if constexpr (whole) {
+      await_products<0>(whole_sums);
+      Decoder::template add<width, true>(sums, whole_sums, scales, warp, 0);
     } else if constexpr (!by_block) {
 #pragma unroll
       for (int i = 0; i < count; ++i) unscaled[0][i] = sums[i], sums[i] = 0;
@@ -54,9 +60,13 @@ struct Warpgroups {
   __device__ void multiply_in_place(Operand w, Operand x, int group) {
     open_products();
 #pragma unroll
-    for (int slice = 0; slice < P::depth / 16; ++slice) {
-      start_product<In, width, Decoder::transposed>(sums, w + Decoder::locate(group, slice),
-                                                    slice_of(x, slice));
+    for (int slice = 0; slice < P::depth / P::Tokens::in_pack / 2; ++slice) {
+      const Operand weights = w + Decoder::locate(group, slice), tokens = slice_of(x, slice);
+      if constexpr (whole) {
+        start_byte_product<width, true>(whole_sums, weights, tokens);
+      } else {
+        start_product<In, width, Decoder::transposed>(sums, weights, tokens);
+      }
     }
     close_products(), await_earlier_products();
   }
@@ -105,7 +115,7 @@ struct Warpgroups {
     if constexpr (P::Tokens::scaled) {
       if (slice == 0) open_products();
       const Operand weights = Operand(&w) + Decoder::locate(warp / 4, 4 * block + slice);
-      start_fp8_product<width, slice != 0>(product, weights, tokens);
+      start_byte_product<width, slice != 0>(product, weights, tokens);
       if (slice == 3) close_products();
     } else {
       u32 a[4];

@@ -21,13 +21,16 @@ struct Warps {
 
   static constexpr bool by_warps = true, frees_late = false, by_block = scales_by_block<P>;
   static constexpr int units = width / 8, count = width / 2;
+  static constexpr bool whole = P::Tokens::whole;
+  static_assert(!(whole && by_block), "whole sums are scaled once");
 
   float sums[P::tiles * count] = {};
+  int whole_sums[whole ? P::tiles * count : 1] = {};
 
   template <int depth, class Free>
   __device__ void multiply(Decoder* decoders, Stage& w, X* x, const Scales& scales, int k, int warp,
                            Free free) {
-    if constexpr (P::Weights::scaled) {
+    if constexpr (P::Weights::scaled && !whole) {
       multiply_by_blocks(w, x, scales, warp * P::tiles);
     } else if constexpr (P::Weights::grouped) {
       multiply_decoded<depth>(decoders, w, x, k);
@@ -43,17 +46,21 @@ struct Warps {
       for (int tile = 0; tile < P::tiles; ++tile) {
         float unscaled[count], *own = sums + tile * count;
 #pragma unroll
-        for (int i = 0; i < count; ++i) unscaled[i] = own[i], own[i] = 0;
+        for (int i = 0; i < count; ++i) unscaled[i] = sums_of(tile, i / 4)[i % 4], own[i] = 0;
         Decoder::template add<width, true>(own, unscaled, scales, warp * P::tiles + tile, 0);
       }
     }
   }
 
  private:
-  using Four = float[4];
+  using Four = typename P::Tokens::Sum[4];
 
   __device__ Four& sums_of(int tile, int unit) {
-    return *reinterpret_cast<Four*>(sums + tile * count + 4 * unit);
+    if constexpr (whole) {
+      return *reinterpret_cast<Four*>(whole_sums + tile * count + 4 * unit);
+    } else {
+      return *reinterpret_cast<Four*>(sums + tile * count + 4 * unit);
+    }
   }
 
   // Adds the products of a unit's slices `2 * pair` and the next, with those of `a` from `first`.
@@ -84,7 +91,7 @@ struct Warps {
 
   __device__ void multiply_as_they_are(Stage& w, X* x, int strip) {
 #pragma unroll
-    for (int pair = 0; pair < P::depth / 32; ++pair) {
+    for (int pair = 0; pair < P::depth / P::Tokens::in_pack / 4; ++pair) {
       u32 a[P::tiles][2][4];
 #pragma unroll
       for (int i = 0; i < 2 * P::tiles; ++i) {
@@ -116,7 +123,7 @@ struct Warps {
       u32 a[P::tiles][2][4];
 #pragma unroll
       for (int tile = 0; tile < P::tiles; ++tile) {
-        Group own[1];
+        typename Decoder::Both own[1];
         decoders[tile].take_up(own, w, k, pack);
         decoders[tile].template decode_words<quick>(a[tile], own, pack);
       }

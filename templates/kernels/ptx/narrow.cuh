@@ -5,6 +5,7 @@
 #include "primitives.cuh"
 
 // Each nibble of the selector picks a byte of the word, or with 8 added, that byte's sign.
+// Byte 4 is zero.
 __device__ inline u32 pick_bytes(u32 word, u32 selector) {
   asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(selector));
   return word;
@@ -24,6 +25,15 @@ __device__ inline void fp8_mma(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1)
       "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32"
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// The same in signed bytes, from sm_80.
+__device__ inline void int8_mma(int (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 

@@ -16,16 +16,16 @@ struct Operand {
 };
 
 // clang-format off
-#define GEMM_TUNED_SUMS_8(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
-#define GEMM_TUNED_SUMS_16(i) GEMM_TUNED_SUMS_8(i), GEMM_TUNED_SUMS_8(i + 4)
-#define GEMM_TUNED_SUMS_24(i) GEMM_TUNED_SUMS_16(i), GEMM_TUNED_SUMS_8(i + 8)
-#define GEMM_TUNED_SUMS_32(i) GEMM_TUNED_SUMS_16(i), GEMM_TUNED_SUMS_16(i + 8)
-#define GEMM_TUNED_SUMS_40(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_8(i + 16)
-#define GEMM_TUNED_SUMS_48(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_16(i + 16)
-#define GEMM_TUNED_SUMS_56(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_24(i + 16)
-#define GEMM_TUNED_SUMS_64(i) GEMM_TUNED_SUMS_32(i), GEMM_TUNED_SUMS_32(i + 16)
-#define GEMM_TUNED_SUMS_96(i) GEMM_TUNED_SUMS_64(i), GEMM_TUNED_SUMS_32(i + 32)
-#define GEMM_TUNED_SUMS_128(i) GEMM_TUNED_SUMS_64(i), GEMM_TUNED_SUMS_64(i + 32)
+#define GEMM_TUNED_SUMS_8(r, i) r(c[i]), r(c[i + 1]), r(c[i + 2]), r(c[i + 3])
+#define GEMM_TUNED_SUMS_16(r, i) GEMM_TUNED_SUMS_8(r, i), GEMM_TUNED_SUMS_8(r, i + 4)
+#define GEMM_TUNED_SUMS_24(r, i) GEMM_TUNED_SUMS_16(r, i), GEMM_TUNED_SUMS_8(r, i + 8)
+#define GEMM_TUNED_SUMS_32(r, i) GEMM_TUNED_SUMS_16(r, i), GEMM_TUNED_SUMS_16(r, i + 8)
+#define GEMM_TUNED_SUMS_40(r, i) GEMM_TUNED_SUMS_32(r, i), GEMM_TUNED_SUMS_8(r, i + 16)
+#define GEMM_TUNED_SUMS_48(r, i) GEMM_TUNED_SUMS_32(r, i), GEMM_TUNED_SUMS_16(r, i + 16)
+#define GEMM_TUNED_SUMS_56(r, i) GEMM_TUNED_SUMS_32(r, i), GEMM_TUNED_SUMS_24(r, i + 16)
+#define GEMM_TUNED_SUMS_64(r, i) GEMM_TUNED_SUMS_32(r, i), GEMM_TUNED_SUMS_32(r, i + 16)
+#define GEMM_TUNED_SUMS_96(r, i) GEMM_TUNED_SUMS_64(r, i), GEMM_TUNED_SUMS_32(r, i + 32)
+#define GEMM_TUNED_SUMS_128(r, i) GEMM_TUNED_SUMS_64(r, i), GEMM_TUNED_SUMS_64(r, i + 32)
 #define GEMM_TUNED_LIST_8 "%0,%1,%2,%3"
 #define GEMM_TUNED_LIST_16 GEMM_TUNED_LIST_8 ",%4,%5,%6,%7"
 #define GEMM_TUNED_LIST_24 GEMM_TUNED_LIST_16 ",%8,%9,%10,%11"
@@ -36,27 +36,28 @@ struct Operand {
 #define GEMM_TUNED_LIST_64 GEMM_TUNED_LIST_56 ",%28,%29,%30,%31"
 #define GEMM_TUNED_LIST_96 GEMM_TUNED_LIST_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define GEMM_TUNED_LIST_128 GEMM_TUNED_LIST_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define GEMM_TUNED_WIDTH(n, types, rest, ...)                                                      \
+#define GEMM_TUNED_WIDTH(n, r, types, rest, ...)                                                   \
   if constexpr (width == n)                                                                        \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" GEMM_TUNED_LIST_##n "}, " rest  \
-                 : GEMM_TUNED_SUMS_##n(0) : __VA_ARGS__);
+                 : GEMM_TUNED_SUMS_##n(r, 0) : __VA_ARGS__);
 #define GEMM_TUNED_WGMMA_16(...)                                                                   \
-  if constexpr (In::is_bf16) { GEMM_TUNED_WIDTHS("k16.f32.bf16.bf16", __VA_ARGS__) }               \
-  else { GEMM_TUNED_WIDTHS("k16.f32.f16.f16", __VA_ARGS__) }
+  if constexpr (In::is_bf16) { GEMM_TUNED_WIDTHS("+f", "k16.f32.bf16.bf16", __VA_ARGS__) }         \
+  else { GEMM_TUNED_WIDTHS("+f", "k16.f32.f16.f16", __VA_ARGS__) }
 // An instruction's inputs are numbered after its sums, so `rest` is told their numbers.
-#define GEMM_TUNED_WIDTHS(types, rest, ...)                                                        \
-  GEMM_TUNED_WIDTH(8, types, rest("%4", "%5", "%6", "%7", "%8", "%9"), __VA_ARGS__)                \
-  GEMM_TUNED_WIDTH(16, types, rest("%8", "%9", "%10", "%11", "%12", "%13"), __VA_ARGS__)           \
-  GEMM_TUNED_WIDTH(24, types, rest("%12", "%13", "%14", "%15", "%16", "%17"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(32, types, rest("%16", "%17", "%18", "%19", "%20", "%21"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(40, types, rest("%20", "%21", "%22", "%23", "%24", "%25"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(48, types, rest("%24", "%25", "%26", "%27", "%28", "%29"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(56, types, rest("%28", "%29", "%30", "%31", "%32", "%33"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(64, types, rest("%32", "%33", "%34", "%35", "%36", "%37"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(96, types, rest("%48", "%49", "%50", "%51", "%52", "%53"), __VA_ARGS__)         \
-  GEMM_TUNED_WIDTH(128, types, rest("%64", "%65", "%66", "%67", "%68", "%69"), __VA_ARGS__)
+#define GEMM_TUNED_WIDTHS(r, types, rest, ...)                                                     \
+  GEMM_TUNED_WIDTH(8, r, types, rest("%4", "%5", "%6", "%7", "%8", "%9"), __VA_ARGS__)             \
+  GEMM_TUNED_WIDTH(16, r, types, rest("%8", "%9", "%10", "%11", "%12", "%13"), __VA_ARGS__)        \
+  GEMM_TUNED_WIDTH(24, r, types, rest("%12", "%13", "%14", "%15", "%16", "%17"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(32, r, types, rest("%16", "%17", "%18", "%19", "%20", "%21"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(40, r, types, rest("%20", "%21", "%22", "%23", "%24", "%25"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(48, r, types, rest("%24", "%25", "%26", "%27", "%28", "%29"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(56, r, types, rest("%28", "%29", "%30", "%31", "%32", "%33"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(64, r, types, rest("%32", "%33", "%34", "%35", "%36", "%37"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(96, r, types, rest("%48", "%49", "%50", "%51", "%52", "%53"), __VA_ARGS__)      \
+  GEMM_TUNED_WIDTH(128, r, types, rest("%64", "%65", "%66", "%67", "%68", "%69"), __VA_ARGS__)
 #define GEMM_TUNED_SHARED(a, b, transposed, ...) a ", " b ", 1, 1, 1, " transposed ", 0;"
 #define GEMM_TUNED_FP8(a, b, adds, ...) a ", " b ", " adds ", 1, 1;"
+#define GEMM_TUNED_INT8(a, b, adds, ...) a ", " b ", " adds ";"
 #define GEMM_TUNED_HELD(a0, a1, a2, a3, b, adds) "{" a0 ", " a1 ", " a2 ", " a3 "}, " b ", " adds ", 1, 1, 0;"
 // clang-format on
 
@@ -88,12 +89,24 @@ __device__ inline void start_product(float* c, const u32 (&a)[4], Operand b) {
 
 // The same for 32 values of k in e4m3. It keeps only about 14 bits of a sum.
 template <int width, bool adds>
-__device__ inline void start_fp8_product(float* c, Operand a, Operand b) {
-  GEMM_TUNED_WIDTHS("k32.f32.e4m3.e4m3", GEMM_TUNED_FP8, "l"(a.descriptor), "l"(b.descriptor),
+__device__ inline void start_byte_product(float* c, Operand a, Operand b) {
+  GEMM_TUNED_WIDTHS("+f", "k32.f32.e4m3.e4m3", GEMM_TUNED_FP8, "l"(a.descriptor), "l"(b.descriptor),
                     "n"(int(adds)))
   if constexpr (constexpr int first = head<width>; first > 0) {
-    start_fp8_product<first, adds>(c, a, b);
-    start_fp8_product<width - first, adds>(c + first / 2, a, b + first * 128);
+    start_byte_product<first, adds>(c, a, b);
+    start_byte_product<width - first, adds>(c + first / 2, a, b + first * 128);
+  }
+}
+
+// The same in signed bytes, which have no instruction that is 40 or 56 wide.
+template <int width, bool adds>
+__device__ inline void start_byte_product(int* c, Operand a, Operand b) {
+  if constexpr (constexpr int first = width == 40 || width == 56 ? width - 8 : head<width>; first) {
+    start_byte_product<first, adds>(c, a, b);
+    start_byte_product<width - first, adds>(c + first / 2, a, b + first * 128);
+  } else {
+    GEMM_TUNED_WIDTHS("+r", "k32.s32.s8.s8", GEMM_TUNED_INT8, "l"(a.descriptor), "l"(b.descriptor),
+                      "n"(int(adds)))
   }
 }
 
@@ -117,6 +130,13 @@ __device__ inline void await_products(float (&c)[count]) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(left) : "memory");
 #pragma unroll
   for (int i = 0; i < count; ++i) asm volatile("" : "+f"(c[i]));  // no use may move above the wait
+}
+
+template <int left, int count>
+__device__ inline void await_products(int (&c)[count]) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(left) : "memory");
+#pragma unroll
+  for (int i = 0; i < count; ++i) asm volatile("" : "+r"(c[i]));
 }
 
 // The same for sums that may go straight to their rounding. ptxas 13.0 moves such a rounding above

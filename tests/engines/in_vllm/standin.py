@@ -71,6 +71,14 @@ def static_scaled_fp8_quant(
     out.copy_(x.float() / scale)
 
 
+@torch.library.custom_op("_C::dynamic_scaled_int8_quant", mutates_args=["out", "scales"])
+def dynamic_scaled_int8_quant(
+    out: torch.Tensor, x: torch.Tensor, scales: torch.Tensor, zero_points: torch.Tensor | None
+) -> None:
+    scales.copy_(x.float().abs().amax(-1, keepdim=True) / 127)
+    out.copy_((x.float() / scales).round())
+
+
 def reference_product(out, a, b, a_scales, b_scales, bias):
     def widened(numbers, scales):
         scales = scales.reshape(1, 1) if scales.numel() == 1 else scales
@@ -82,11 +90,14 @@ def reference_product(out, a, b, a_scales, b_scales, bias):
     out.copy_(widened(a, a_scales) @ widened(b, b_scales) + (0 if bias is None else bias))
 
 
+_STOOD_IN = "cutlass_scaled_mm", "static_scaled_fp8_quant", "dynamic_scaled_int8_quant"
+
+
 class CompiledOperators(type(torch.ops._C)):
     """vLLM's other kernels are missing. Asked whether they support something, they say yes."""
 
     def __getattr__(self, name):
-        if name.startswith("__") or name in ("cutlass_scaled_mm", "static_scaled_fp8_quant"):
+        if name.startswith("__") or name in _STOOD_IN:
             return super().__getattr__(name)
         if name == "machete_prepack_B":
             return lambda weight, *_: weight.clone()

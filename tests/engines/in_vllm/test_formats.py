@@ -21,7 +21,7 @@ from tuner.engines.vllm.modules import matrices_of
 ATTENTION = "model.layers.0.self_attn"
 MIXTURES = [*(("qwen", x) for x in CONFIGS if x != "mxfp4"), ("gpt_oss", "mxfp4")]
 MIXTURES += [("qwen2", "w4a16"), ("qwen3_5", "w4a16")]
-RELOADED_IN_PLACE = "bf16", "fp8_tensor", "w4a16", "awq", "mxfp4"
+RELOADED_IN_PLACE = "bf16", "fp8_tensor", "w4a16", "awq", "mxfp4", "nvfp4", "w8a8"
 
 
 def assert_near(got, wanted, bound=2**-6):
@@ -66,7 +66,7 @@ def test_linear_layers(checkpoint, imported, tune, load, said, launches, monkeyp
     assert sum(x.nbytes() for x in held.values()) < 1.3 * saved.size
     # Beyond the graphs, vLLM's own kernels run where they can, and FP8 ones round x.
     check_dense(saved, served, GRAPH + 1, 2**-3)
-    assert len(launches) == (0 if form.startswith(("bf16", "fp8")) else 4)
+    assert len(launches) == (0 if form.startswith(("bf16", "fp8", "w8a8")) else 4)
     launches.clear()
     reload(served, other := checkpoint("llama", form, seed=1))
     # vLLM rounds fused matrices again, so that they have one scale.

@@ -15,4 +15,4 @@ def pack(weight, weight_scale):
 
 
 FORMATS = [Toy8("toy8")]
-FORMS = [CheckpointForm("compressed-tensors", pack, ("weight", "weight_scale"), weight_type="int8")]
+FORMS = [CheckpointForm("toy", pack, ("weight", "weight_scale"))]

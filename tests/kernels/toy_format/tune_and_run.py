@@ -34,7 +34,7 @@ for name, tokens in ("few", 3), ("more", 24), ("more", 70):
     layer = table.linear_layers[name]
     numbers = rng.integers(-128, 128, (layer.out_features, layer.in_features), np.int8)
     scales = rng.choice([2.0**-8, 2.0**-9], (len(numbers), 1)).astype(np.float32)
-    packed = tuner.pack("compressed-tensors", weight=numbers, weight_scale=scales)
+    packed = tuner.pack("toy", weight=numbers, weight_scale=scales)
     x = rng.integers(-1, 2, (tokens, layer.in_features)).astype(TYPES["bf16"])
     bias = np.ones(len(numbers), x.dtype)
     truth = activate(layer.epilogue, numbers * wide(scales) @ wide(x).T + (name == "few")).T

@@ -1,6 +1,6 @@
 """Which results may serve a call that they were not tuned for, until `tune` has done better.
 
-A plan for FP8 experts that takes x as it is also serves experts that may round it. A config that
+A plan for experts that takes x as it is also serves experts that may round it. A config that
 names no workspace takes results that were tuned with any size that its table holds.
 """
 

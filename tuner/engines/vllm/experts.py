@@ -7,21 +7,24 @@ from vllm.model_executor.layers.fused_moe import RoutedExperts
 from vllm.model_executor.utils import refill_derived, replace_parameter
 
 from tuner.engines.finder import LeftToEngine
-from tuner.engines.vllm.stored import Repacking, Stored, method_name, stored_format
+from tuner.engines.vllm.stored import Repacking, Stored
 from tuner.packing.stacks import gate_rows_first
 
-_GATES = {"silu": "swiglu", "gelu_tanh": "geglu", "swigluoai": "clamped_swiglu"}
+_EPILOGUES = {
+    "silu": "swiglu",
+    "gelu_tanh": "geglu",
+    "swigluoai": "clamped_swiglu",
+    "relu2_no_mul": "relu2",
+}
 # Under this activation the rows of gate and up alternate, as in gpt-oss.
 _ALTERNATING = "swigluoai"
 _PRODUCTS = "w13_", "w2_"
 _RUNNERS = "MoERunner", "TransformersMoERunner"
 
 
-def keys_of(layer: Any, runner: Any) -> dict[str, object]:
+def keys_of(layer: Any, runner: Any, stored: Stored) -> dict[str, object]:
     """Returns the config keys of this GPU's experts, or raises `LeftToEngine`."""
     moe, activation = layer.moe_config, layer.activation.value
-    if not (stored := stored_format(layer)):
-        raise LeftToEngine(f"we have no kernel for its format ({method_name(layer)})")
     if reason := _obstacle(layer, runner, stored):
         raise LeftToEngine(reason)
     return stored.keys | {
@@ -30,14 +33,16 @@ def keys_of(layer: Any, runner: Any) -> dict[str, object]:
         "top_k": layer.top_k,
         "hidden_size": moe.hidden_dim_unpadded,
         "intermediate_size": moe.intermediate_size_per_partition_unpadded,
-        "epilogue": f"bias_{_GATES[activation]}" if moe.has_bias else _GATES[activation],
+        "epilogue": f"bias_{_EPILOGUES[activation]}" if moe.has_bias else _EPILOGUES[activation],
+        **({"gate_limit": layer.swiglu_limit} if layer.swiglu_limit else {}),
     }
 
 
 def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
     moe, activation = layer.moe_config, layer.activation.value
     parallel, alternates = moe.moe_parallel_config, activation == _ALTERNATING
-    constants = layer.swiglu_limit, layer.swiglu_alpha, layer.swiglu_beta
+    limit = None if activation == "silu" else layer.swiglu_limit
+    constants = limit, layer.swiglu_alpha, layer.swiglu_beta
     sizes = moe.hidden_dim, moe.intermediate_size_per_partition
     is_padded = sizes != (moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded)
     is_usual = type(layer).forward_modular is RoutedExperts.forward_modular
@@ -45,9 +50,11 @@ def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
         "this model runs its experts in a way of its own": (
             type(runner).__name__ not in _RUNNERS or not is_usual or moe._defer_moe_finalize
         ),
-        f"we lack its activation, {activation}": activation not in _GATES,
+        f"we lack its activation, {activation}": activation not in _EPILOGUES,
         "we lack its activation's limit or factors": any(x is not None for x in constants),
-        "it weights the experts' inputs, not their outputs": layer.apply_router_weight_on_input,
+        "each of a token's experts has an input of its own": (
+            layer.apply_router_weight_on_input and layer.top_k > 1
+        ),
         "it rounds x as it did in training": moe.qat_activation_key,
         "its tokens are exchanged between GPUs": (
             parallel.dp_size > 1 or parallel.pcp_size > 1 or moe.is_sequence_parallel
@@ -101,5 +108,7 @@ class ExpertsMethod(Repacking):
         for prefix in _PRODUCTS:
             bias = getattr(layer, f"{prefix}bias") if layer.moe_config.has_bias else None
             stacks += [*self.stored.arrays(layer, prefix), bias]
+        if layer.apply_router_weight_on_input:
+            x, topk_weights = x * topk_weights.to(x.dtype), torch.ones_like(topk_weights)
         routing = ids.contiguous(), topk_weights.float().contiguous()
         return self.tuned(x.contiguous(), *routing, *stacks)

@@ -17,7 +17,9 @@ from vllm.model_executor.utils import refill_derived
 # vLLM keeps the models that are written for particular GPUs in a package of their own.
 _OWN_KERNELS = "vllm.models."
 # The code in these reaches a quantised matrix only through its method.
-_THROUGH_METHODS = "vllm.models.common.", "vllm.models.qwen3_5."
+_THROUGH_METHODS = "vllm.models.common.", "vllm.models.nemotron_h.", "vllm.models.qwen3_5."
+# In these that holds for the experts alone.
+_EXPERTS_THROUGH_METHODS = *_THROUGH_METHODS, "vllm.models.deepseek_v4."
 
 
 def matrices_of(model: Any) -> dict[str, Any]:
@@ -51,9 +53,10 @@ def has_usual_forward(layer: Any) -> bool:
     return type(layer).forward.__module__ in (LinearBase.__module__, ParallelLMHead.__module__)
 
 
-def has_own_kernels(model: Any) -> bool:
-    homes = {type(x).__module__ for x in model.modules()}
-    return any(x.startswith(_OWN_KERNELS) and not x.startswith(_THROUGH_METHODS) for x in homes)
+def has_own_kernels(homes: set[str], for_experts: bool) -> bool:
+    """`homes` are the Python modules that define a model's classes."""
+    known = _EXPERTS_THROUGH_METHODS if for_experts else _THROUGH_METHODS
+    return any(x.startswith(_OWN_KERNELS) and not x.startswith(known) for x in homes)
 
 
 def outside_the_language_model(model: Any) -> set[Any]:

@@ -1,14 +1,12 @@
-"""4-bit linear layers, which hold their weights in our layout in place of vLLM's."""
+"""Packed linear layers, which hold their weights in our layout in place of vLLM's."""
 
 from typing import Any
 
 from tuner.engines.vllm.modules import epilogue_of, is_head, refill_zero_bias
-from tuner.engines.vllm.stored import Repacking, stored_format
+from tuner.engines.vllm.stored import Repacking, Stored
 
 
-def keys_of(layer: Any) -> dict[str, object]:
-    stored = stored_format(layer)
-    assert stored
+def keys_of(layer: Any, stored: Stored) -> dict[str, object]:
     if is_head(layer):
         out, in_ = layer.num_embeddings_per_partition, layer.embedding_dim
     else:

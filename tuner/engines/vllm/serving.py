@@ -8,7 +8,7 @@ from vllm.platforms import current_platform
 
 # vLLM's compiler hides its rounding of x in the kernel before, so our lead in a step shrinks as the
 # batch grows. This is the largest count at which we have measured one.
-MOST_FP8_TOKENS = 128
+MOST_8_BIT_TOKENS = 128
 
 
 class TokenLimits(NamedTuple):

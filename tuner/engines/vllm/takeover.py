@@ -12,8 +12,9 @@ from tuner.engines.finder import Finder, LeftToEngine
 from tuner.engines.report import Miss, Outcome
 from tuner.engines.vllm import experts, in_place, modules, repacked
 from tuner.engines.vllm.by_count import compile_apart
-from tuner.engines.vllm.serving import MOST_FP8_TOKENS, TokenLimits
-from tuner.engines.vllm.stored import stored_format, take_over
+from tuner.engines.vllm.readers import stored_format
+from tuner.engines.vllm.serving import MOST_8_BIT_TOKENS, TokenLimits
+from tuner.engines.vllm.stored import Repacking, method_name, take_over
 
 # At which counts we run a layer, what tuning would add to them, and when vLLM runs it anyway.
 Taken = tuple[str, Miss | None, str]
@@ -22,8 +23,8 @@ Taken = tuple[str, Miss | None, str]
 class Takeover:
     """A layer is ours in one of two ways, since each weight is held once.
 
-    4-bit layers and experts are *repacked* in our layout, and so are ours at every token count.
-    16-bit and FP8 linear layers are read *in place*, and so vLLM can keep the large counts.
+    Packed layers and experts are *repacked* in our layout, and so are ours at every token count.
+    Other linear layers are read *in place*, and so vLLM can keep the large counts.
     """
 
     def __init__(self, model: Any, model_config: Any, config: Any, finder: Finder) -> None:
@@ -36,7 +37,7 @@ class Takeover:
             for path, layer in self._waiting.items()
         }
         self._towers = modules.outside_the_language_model(model)
-        self._has_own_kernels = modules.has_own_kernels(model)
+        self._homes = {type(x).__module__ for x in model.modules()}
         self._runners = {x.routed_experts: x for x in model.modules() if isinstance(x, MoERunner)}
         self.outcomes: list[Outcome] = []
 
@@ -72,20 +73,24 @@ class Takeover:
             raise LeftToEngine(f"its output is {self._model_config.head_dtype}")
 
     def _take_repacked(self, layer: Any) -> Taken:
-        if self._has_own_kernels:
+        is_experts = isinstance(layer, RoutedExperts)
+        if modules.has_own_kernels(self._homes, is_experts):
             raise LeftToEngine("this model has kernels of its own, which may read vLLM's layout")
-        if isinstance(layer, RoutedExperts):
-            keys = experts.keys_of(layer, self._runners.get(layer))
-            take_over(layer, experts.ExpertsMethod, self._finder.find(keys, self._limits.step))
+        if not (stored := stored_format(layer)):
+            raise LeftToEngine(f"we have no kernel for its format ({method_name(layer)})")
+        ours: type[Repacking]
+        if is_experts:
+            ours = experts.ExpertsMethod
+            keys = experts.keys_of(layer, self._runners.get(layer), stored)
         else:
-            keys = repacked.keys_of(layer)
-            take_over(layer, repacked.LinearMethod, self._finder.find(keys, self._limits.step))
+            ours, keys = repacked.LinearMethod, repacked.keys_of(layer, stored)
+        take_over(layer, ours, stored, self._finder.find(keys, self._limits.step))
         return "at every token count", None, ""
 
     def _take_in_place(self, layer: Any) -> Taken:
         keys, is_head = in_place.keys_of(layer), modules.is_head(layer)
         most = self._limits.head if is_head else self._limits.graph
-        most = min(most, MOST_FP8_TOKENS) if "quantization" in keys else most
+        most = min(most, MOST_8_BIT_TOKENS) if "quantization" in keys else most
         tuned = self._finder.find(keys, most)
         in_place.take(layer, tuned, most)
         if not is_head and self._compilation.mode == CompilationMode.VLLM_COMPILE:

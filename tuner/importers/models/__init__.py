@@ -5,7 +5,6 @@ from pathlib import Path
 
 from tuner.backends.cuda.limits import exceeded_limit
 from tuner.core.dtypes import DType, parse_dtype
-from tuner.core.epilogue import Activation
 from tuner.core.errors import InputError
 from tuner.core.tokens import Counts
 from tuner.importers import quantisation
@@ -13,7 +12,7 @@ from tuner.importers.checkpoint import Checkpoint
 from tuner.importers.draft import Draft, Line
 from tuner.importers.models import experts, serving
 from tuner.importers.models.coverage import coverage
-from tuner.importers.models.gates import find_gates
+from tuner.importers.models.gates import Gate, find_gates
 from tuner.importers.models.huggingface import Built, build
 from tuner.importers.models.matrices import ModelMatrices
 from tuner.importers.models.model_lines import lines_of
@@ -115,11 +114,10 @@ def _about_modules(found: ModelMatrices) -> list[str]:
     return [f"{remark}: {listed(paths)}." for remark, paths in remarks.items() if paths]
 
 
-def _with_gates(
-    weights: list[Weight], gates: dict[str, Activation], notes: list[str]
-) -> list[Weight]:
+def _with_gates(weights: list[Weight], gates: dict[str, Gate], notes: list[str]) -> list[Weight]:
     able = (x for x in weights if x.dtype.is_half or x.dtype.is_fp8)
-    fused = {x.path: replace(x, gate=gates[x.path]) for x in able if x.path in gates}
+    own = ((x, gates[x.path]) for x in able if x.path in gates)
+    fused = {x.path: replace(x, gate=gate, gate_limit=limit) for x, (gate, limit) in own}
     if fused:
         notes.append(f"With a fused gate, and so half as many outputs: {listed([*fused])}.")
     joined = (x.path for x in weights if x.path in gates or "gate_up" in x.path)

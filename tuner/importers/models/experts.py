@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from tuner.core.epilogue import GATES
 from tuner.core.errors import FieldError
 from tuner.importers.models.mixtures import UNREGISTERED, mixture_of
 from tuner.importers.weight import Weight
 
 _ONE_OF_MANY = re.compile(r"(?<!shared_)experts\.(expert_)?\d+\.")
+_SCALED_INPUTS = "Multiply x by the router's score first, and give weights of 1."
 _KEYS = {"k": "hidden_size", "m": "intermediate_size"}
 
 
@@ -35,15 +37,19 @@ def joined(weights: list[Weight], model: Any) -> tuple[list[Weight], dict[str, l
 def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
     if isinstance(mixture := mixture_of(model, path), str):
         return mixture
-    if stacks.keys() != {"gate_up_proj", "down_proj"}:
-        return "they are not just a gate_up_proj and a down_proj that can both be tuned"
-    up, down = stacks["gate_up_proj"], stacks["down_proj"]
+    gate, limit = mixture.gate
+    first = "gate_up_proj" if gate in GATES else "up_proj"
+    if stacks.keys() != {first, "down_proj"}:
+        return f"they are not just a {first} and a down_proj that can both be tuned"
+    up, down = stacks[first], stacks["down_proj"]
     if len({(x.dtype, x.format.quantization, x.bias) for x in (up, down)}) > 1:
         return "their two products differ in format or bias"
-    sizes = down.experts, down.out_features, 2 * down.in_features
+    sizes = down.experts, down.out_features, (1 + (gate in GATES)) * down.in_features
     if sizes != (up.experts, up.in_features, up.out_features):
         return "the sizes of their two products do not mirror each other"
-    whole = replace(up, path=path, top_k=mixture.top_k, gate=mixture.gate)
+    whole = replace(up, path=path, top_k=mixture.top_k, gate=gate, gate_limit=limit)
+    if mixture.weights_inputs:
+        whole = replace(whole, remark=f"{whole.remark} {_SCALED_INPUTS}".strip())
     try:
         whole.problem()
     except FieldError as error:
@@ -54,4 +60,4 @@ def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
 def has_seam_in_a_block(weight: Weight) -> bool:
     """Says whether a block of scales would hold the gate's last rows and the first up rows."""
     rows = weight.format.quantization.weight_grid.rows
-    return bool(weight.top_k and weight.out_features // 2 % rows)
+    return bool(weight.top_k and weight.gate in GATES and weight.out_features // 2 % rows)

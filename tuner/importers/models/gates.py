@@ -5,16 +5,22 @@ Names do not tell: some models scale or clamp the gate, or put the up rows first
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner.core.epilogue import Activation
+from tuner.core.problem_fields import LEAST_LIMIT, MOST_LIMIT
 from tuner.core.siblings import SIBLINGS
 
 # Wide enough to meet any clamp, and close enough to tell the two forms of GELU apart.
-POINTS, REACH, TOLERANCE = 2000, 200, 1e-5
+POINTS, REACH, TOLERANCE = 2000, 300, 1e-5
 
 
-def find_gates(model: Any) -> dict[str, Activation]:
+class Gate(NamedTuple):
+    activation: Activation
+    limit: float = 0
+
+
+def find_gates(model: Any) -> dict[str, Gate]:
     """Returns each gate by the path that `--fuse` gives its two matrices together."""
     import torch
 
@@ -37,7 +43,7 @@ def _readings(linears: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, s
                 yield firsts, union, last
 
 
-def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Activation | None:
+def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Gate | None:
     gate, up = probes(torch)
     weights = (gate, up) if len(firsts) == 2 else (torch.cat([gate, up]),)
     stand_in, seen = copy.copy(module), []
@@ -50,7 +56,7 @@ def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Act
     try:
         stand_in.eval()(torch.ones(1, 1, 1))
         (got,) = (x.flatten() for x in seen)
-        return gate_that_gives(torch, got)
+        return gate_that_gives(torch, got, module)
     except Exception:  # it is some other kind of module, with other arguments or parameters
         return None
 
@@ -61,14 +67,23 @@ def probes(torch: Any) -> tuple[Any, Any]:
     return gate, gate.roll(POINTS // 3) + 0.5
 
 
-def gate_that_gives(torch: Any, got: Any) -> Activation | None:
-    """Returns the gate that turns the `probes` into `got`, if there is one."""
-    gate, up = probes(torch)
+def gate_that_gives(torch: Any, got: Any, module: Any) -> Gate | None:
+    """Returns the gate that turns the `probes` into `got`. Any limit is the module's."""
+    (gate, up), functions = probes(torch), torch.nn.functional
     capped, bounded = gate.clamp(max=7), up.clamp(-7, 7)
     wanted = {
-        Activation.SWIGLU: torch.nn.functional.silu(gate) * up,
-        Activation.GEGLU: torch.nn.functional.gelu(gate, approximate="tanh") * up,
-        Activation.CLAMPED_SWIGLU: capped * (1.702 * capped).sigmoid() * (bounded + 1),
+        Gate(Activation.SWIGLU): functions.silu(gate) * up,
+        Gate(Activation.GEGLU): functions.gelu(gate, approximate="tanh") * up,
+        Gate(Activation.CLAMPED_SWIGLU): capped * (1.702 * capped).sigmoid() * (bounded + 1),
     }
+    for limit in vars(module).values():
+        if type(limit) in (int, float) and LEAST_LIMIT <= limit <= MOST_LIMIT:
+            limited = functions.silu(gate.clamp(max=limit)) * up.clamp(-limit, limit)
+            wanted[Gate(Activation.SWIGLU, float(limit))] = limited
     slack = TOLERANCE * (gate.abs() + 1) * (up.abs() + 1)
     return next((x for x, y in wanted.items() if ((got - y).abs() <= slack).all()), None)
+
+
+def squares_relu(torch: Any, activate: Any) -> bool:
+    sums, _ = probes(torch)
+    return bool(torch.allclose(activate(sums), sums.relu() ** 2))

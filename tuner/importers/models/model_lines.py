@@ -7,7 +7,7 @@ from dataclasses import replace
 from tuner.core.names import free_name, identifier
 from tuner.core.tokens import Counts
 from tuner.importers.draft import Line
-from tuner.importers.entries import experts_entry, rounding_keys
+from tuner.importers.entries import experts_entry, limit_keys, rounding_keys
 from tuner.importers.weight import Weight, pattern
 
 
@@ -36,6 +36,7 @@ def _linear_line(weight: Weight, name: str, repeats: int) -> Line:
         **rounding_keys(weight.problem()),
         "weight_layout": "out_in" if stored.is_ours else weight.layout,
         "epilogue": weight.epilogue,
+        **limit_keys(weight.problem()),
         "count": repeats * weight.experts * weight.groups,
     }
     remark = ""

@@ -112,8 +112,14 @@ def shard(weights: list[Weight], gpus: int) -> list[Weight]:
 
 def _in_whole_blocks(whole: Weight, share: Weight) -> Weight:
     quantization = whole.format.quantization
-    rows, depth = quantization.weight_grid
-    kind = "scales' blocks" if quantization.is_fp8 else "groups" if depth else "packed runs"
+    rows, depth, _ = quantization.weight_grid
+    kind = (
+        "scales' blocks"
+        if quantization.is_fp8
+        else "groups"
+        if depth == quantization.k_multiple
+        else "packed runs"
+    )
     cuts = (
         (whole.out_features, share.out_features, rows),
         (whole.in_features, share.in_features, whole.format.input_multiple),

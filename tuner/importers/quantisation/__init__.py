@@ -76,10 +76,10 @@ def _with_format(weight: Weight, counts: Counter[StoredFormat | None]) -> Weight
         found = other(f"experts that mix {' and '.join(kinds)}", bits)
     if not found:
         return weight
-    # FP8 stays as the model has it, whereas `pack` gives 4-bit weights a row for each output.
+    # Bytes stay as the model has them, whereas `pack` gives 4-bit weights a row for each output.
     # Experts are quantised as linear layers, however the plain model stacks them.
-    if found.quantization.is_fp8 and weight.layout != "out_in" and weight.experts == 1:
-        found = other("FP8 with a row for each input", 8)
+    if found.quantization.scales_sums and weight.layout != "out_in" and weight.experts == 1:
+        found = other(f"{found.quantization.rounded_type.upper()} with a row for each input", 8)
     return replace(weight, quantised=True, format=found.for_inputs(weight.in_features))
 
 

@@ -1,10 +1,19 @@
 """Reads the block of compressed-tensors, and resolves its targets as that library does."""
 
+from tuner.core.dtypes import DType
 from tuner.formats.mxfp4 import MXFP4
 from tuner.importers.quantisation.entries import ListEntry, Spelling
-from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
+from tuner.importers.quantisation.scheme import FP4_INPUTS, STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, with_any_value
-from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, int4, other
+from tuner.importers.stored_formats import (
+    StoredFormat,
+    fp8_by_block,
+    fp8_by_channel,
+    int4,
+    int8_by_channel,
+    nvfp4,
+    other,
+)
 
 _KEYS = EVERY_BLOCK | with_any_value(
     """config_groups format quantization_status global_compression_ratio version sparsity_config
@@ -22,12 +31,23 @@ _PRESETS = {
     "FP8_BLOCK": fp8_by_block([128, 128], True),
     "W4A16": int4(128, False),
     "W4A16_ASYM": int4(128, True),
+    "W8A8": int8_by_channel(True),
+    "INT8": int8_by_channel(True),
+    "NVFP4": nvfp4(),
+    "NVFP4A16": nvfp4(),
     "MXFP4A16": StoredFormat(MXFP4, bits=4),
     "MXFP4": other("MXFP4 with a 4-bit x", 4),
 }
-# The layouts that `pack` reads.
-_FP8_LAYOUTS = None, "mixed-precision", "float-quantized", "naive-quantized"
-_4BIT_LAYOUTS = None, "mixed-precision", "pack-quantized", "mxfp4-pack-quantized"
+# These orders only change how the weights were found.
+_HARMLESS_ORDERS = None, False, "weight", "static"
+_PRESET_NOTES = {"FP8": STATIC_INPUTS, "NVFP4": FP4_INPUTS}
+# The layouts that `pack` reads, by the type of the numbers.
+_LAYOUTS: dict[DType | None, tuple[str, ...]] = {
+    DType.FP8_E4M3: ("float-quantized", "naive-quantized"),
+    DType.INT8: ("int-quantized", "naive-quantized", "pack-quantized"),
+    DType.INT4: ("pack-quantized",),
+    DType.FP4_E2M1: ("pack-quantized", "mxfp4-pack-quantized", "nvfp4-pack-quantized"),
+}
 
 
 def read(block: Block) -> Scheme:
@@ -45,8 +65,8 @@ def read(block: Block) -> Scheme:
         else:  # it is the name of a preset, with only its targets
             targets = groups.names(name)
             found = _PRESETS.get(name.upper(), other(name, name))
-            if name.upper() == "FP8":
-                scheme.notes.append(STATIC_INPUTS)
+            if note := _PRESET_NOTES.get(name.upper()):
+                scheme.notes.append(note)
         if found and found.is_ours:
             found = _in_layout(found, layout)
         formats |= dict.fromkeys(targets or ["Linear"], found)
@@ -88,26 +108,27 @@ def _of_group(scheme: Scheme, group: Block) -> StoredFormat | None:
     bits = weights.get("num_bits", 8)
     if weights.get("dynamic"):
         return other("weights that are quantised as they run", bits)
-    if _is_fp8(weights):
-        is_e4m3 = _is_fp8(inputs) and inputs.flag("symmetric", True)
-        x = is_e4m3, inputs.get("group_size"), inputs.get("dynamic")
-        return scheme.with_quantised_x(_fp8(weights), *x) if inputs else _fp8(weights)
+    if bits == 8:
+        found = _fp8(weights) if weights.get("type") == "float" else _int8(weights)
+        is_alike = _type_of(inputs) == _type_of(weights) and inputs.flag("symmetric", True)
+        x = is_alike, inputs.get("group_size"), inputs.get("dynamic")
+        return scheme.with_quantised_x(found, *x) if inputs else found
     if bits != 4:
         return other(f"{bits}-bit weights", bits)
     if weights.get("type") == "float" and weights.get("strategy") == "tensor_group":
-        return other("NVFP4", 4)
+        return _nvfp4(scheme, weights, inputs)
     if inputs:
         return other(f"W4A{inputs.get('num_bits', 8)}, which quantises x", 4)
     return _four_bits(weights)
 
 
 def _in_layout(found: StoredFormat, layout: object) -> StoredFormat:
-    readable = _FP8_LAYOUTS if found.quantization.is_fp8 else _4BIT_LAYOUTS
+    readable = None, "mixed-precision", *_LAYOUTS[found.quantization.dtype]
     return found if layout in readable else other(f"the {layout} layout", found.bits)
 
 
-def _is_fp8(numbers: Block) -> bool:
-    return numbers.get("type") == "float" and numbers.get("num_bits", 8) == 8
+def _type_of(numbers: Block) -> tuple[object, object]:
+    return numbers.get("type", "int"), numbers.get("num_bits", 8)
 
 
 def _strategy(weights: Block) -> object:
@@ -126,12 +147,33 @@ def _fp8(weights: Block) -> StoredFormat:
     return other(f"FP8 with scales by {strategy}", 8)
 
 
+def _int8(weights: Block) -> StoredFormat:
+    if (kind := weights.get("type", "int")) != "int":
+        return other(f"weights of type {kind}", 8)
+    if not weights.flag("symmetric", True):
+        return other("int8 with zero points", 8)
+    if (strategy := _strategy(weights)) not in ("tensor", "channel"):
+        return other(f"int8 with scales by {strategy}", 8)
+    return int8_by_channel(False)
+
+
+def _nvfp4(scheme: Scheme, weights: Block, inputs: Block) -> StoredFormat:
+    if weights.get("actorder") not in _HARMLESS_ORDERS:
+        return other("activation order", 4)
+    if not weights.flag("symmetric", True):
+        return other("NVFP4 with zero points", 4)
+    if inputs and inputs.get("num_bits") != 4:
+        return other(f"NVFP4 with x in {inputs.get('num_bits', 8)} bits", 4)
+    if inputs:
+        scheme.notes.append(FP4_INPUTS)
+    return nvfp4(weights.get("group_size"))
+
+
 def _four_bits(weights: Block) -> StoredFormat:
     size, symmetric = weights.get("group_size"), weights.flag("symmetric", True)
     if (strategy := _strategy(weights)) not in ("group", "channel"):
         return other(f"scales by {strategy}", 4)
-    # These orders only change how the weights were found.
-    if weights.get("actorder") not in (None, False, "weight", "static"):
+    if weights.get("actorder") not in _HARMLESS_ORDERS:
         return other("activation order", 4)
     if (kind := weights.get("type", "int")) == "float":
         is_mx = size == 32 and symmetric and "float" not in str(weights.get("scale_dtype"))

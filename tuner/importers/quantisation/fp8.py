@@ -1,15 +1,17 @@
 """Reads the blocks of `fp8`, as DeepSeek and Qwen publish it, and of `fbgemm_fp8`."""
 
+from tuner.formats.mxfp4 import MXFP4
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.per_layer import GPTQMODEL_KEYS, read_layers
 from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, with_any_value
-from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, other
+from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, nvfp4, other
 
 _TYPE_KEYS = "fmt", "format", "checkpoint_format"
 _E4M3 = None, "e4m3", "e4m3fn", "float8_e4m3fn", "fp8_e4m3", "fp8"
 # From the one that overrides the others down.
 _EXPERT_KEYS = "moe_quant_algo", "store_dtype", "expert_dtype"
+_EXPERTS = dict.fromkeys(("fp4", "mxfp4"), StoredFormat(MXFP4, bits=4)) | {"nvfp4": nvfp4()}
 # Only GPTQModel writes these.
 _DIVIDING_KEYS = "weight_scale_semantics", "weight_scale_method"
 _KEYS = (
@@ -28,8 +30,8 @@ def read(block: Block) -> Scheme:
         scheme.notes.append(STATIC_INPUTS)
     key = next((x for x in _EXPERT_KEYS if block.get(x)), "")
     if (kind := str(block.get(key, "fp8"))).lower() != "fp8":
-        # Whatever their type, `pack` does not read their tensors.
-        experts = other(f"{kind.upper()} experts, by `{key}: {kind}`", kind)
+        unknown = other(f"{kind.upper()} experts, by `{key}: {kind}`", kind)
+        experts = _EXPERTS.get(kind.lower(), unknown)
         scheme.rules.append(Rule([ListEntry("experts")], experts))
     return scheme
 

@@ -2,9 +2,9 @@
 
 from tuner.importers.quantisation.entries import ListEntry
 from tuner.importers.quantisation.names import HEAD
-from tuner.importers.quantisation.scheme import STATIC_INPUTS, Rule, Scheme
+from tuner.importers.quantisation.scheme import FP4_INPUTS, STATIC_INPUTS, Rule, Scheme
 from tuner.importers.quantisation.settings import EVERY_BLOCK, Block, with_any_value
-from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, other
+from tuner.importers.stored_formats import StoredFormat, fp8_by_block, fp8_by_channel, nvfp4, other
 
 _LAYER_KEYS = with_any_value("quant_algo group_size")
 _LAYER_KEYS |= {"has_zero_point": (False,), "pre_quant_scale": (False,)}
@@ -50,4 +50,10 @@ def _format(scheme: Scheme, settings: Block, block_size: object = None) -> Store
             return fp8_by_block(block_size, False)
         case "FP8_BLOCK_SCALES":
             return fp8_by_block(block_size, True)
+        case "NVFP4" | "W4A16_NVFP4":
+            if settings.get("pre_quant_scale"):
+                return other("NVFP4 with a `pre_quant_scale`", 4)
+            if algorithm.upper() == "NVFP4":
+                scheme.notes.append(FP4_INPUTS)
+            return nvfp4(settings.get("group_size"))
     return other(algorithm, algorithm)

@@ -18,6 +18,10 @@ STATIC_INPUTS = (
     "The checkpoint has calibrated scales for x, which clip outliers. Tuned plans do not use them, "
     "and clip nothing."
 )
+FP4_INPUTS = (
+    "The checkpoint rounds x to 4 bits too, for Blackwell's FP4 tensor cores. Tuned plans take x "
+    "as it is, and do not use its `input_scale`."
+)
 
 
 class Rule(NamedTuple):
@@ -48,15 +52,15 @@ class Scheme:
                 self.unknown.append(f"`{key[:60]}{shown}`")
 
     def with_quantised_x(
-        self, found: StoredFormat, is_e4m3: bool, group_size: object, is_dynamic: object
+        self, found: StoredFormat, is_like_weights: bool, group_size: object, is_dynamic: object
     ) -> StoredFormat:
-        """Lets plans round x beside FP8 weights, unless the checkpoint does it in another way."""
+        """Lets plans round x beside 8-bit weights, unless the checkpoint does it in another way."""
         if not found.is_ours:
             return found
-        if not is_e4m3 or group_size not in (None, -1, found.quantization.token_grid.depth):
+        if not is_like_weights or group_size not in (None, -1, found.quantization.token_grid.depth):
             self.notes.append(
-                "The checkpoint quantises x in a type or by groups that no plan has, so its FP8 "
-                "layers take x as it is, with `quantize_inputs: false`."
+                "The checkpoint quantises x in a type, with zero points or by groups that no plan "
+                "has, so its 8-bit layers take x as it is, with `quantize_inputs: false`."
             )
             return found
         if not is_dynamic:

@@ -88,7 +88,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
 
 
 def _inner_bytes(p: Problem) -> int:
-    return round_up(p.dtype.bytes_of(p.n * p.top_k * p.m // 2), 256)
+    return round_up(p.dtype.bytes_of(p.n * p.top_k * p.inner), 256)
 
 
 FAMILY: Family[Shapes] = Family(

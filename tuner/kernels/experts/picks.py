@@ -14,7 +14,7 @@ from tuner.kernels.experts import pairs, rounded, sorted_pairs, tiles
 from tuner.kernels.experts.products import Shapes, products_at
 from tuner.kernels.experts.ranking import rings_for
 from tuner.kernels.family import KernelRequest
-from tuner.kernels.linear import fp8_tiles, pipeline
+from tuner.kernels.linear import byte_tiles, pipeline
 from tuner.kernels.linear.ring_shape import RingShape
 
 _MOST_UNSORTED, _MOST_REREADS = 4, 1.2
@@ -60,9 +60,9 @@ def _is_sparse(p: Problem, tokens: int) -> bool:
 def _sorted(request: KernelRequest, first: int, width: int) -> Steps | None:
     p, architecture = request.problem, request.architecture
     if width >= _LEAST_ROUNDED_WIDTH and rounded.applies(p, architecture):
-        width = max(width, fp8_tiles.GROUP)
-        shape = fp8_tiles.filling(rounded.UP_ROWS, width)
-        return rounded.plan(request, Shapes(width, shape, shape))
+        width = max(width, byte_tiles.GROUP)
+        shape = byte_tiles.filling(rounded.up_rows(p), width)
+        return rounded.plan(request, Shapes(width, shape, byte_tiles.filling(256, width)))
     products = products_at(p, width)
     if not all(pipeline.can_copy(x, architecture) for x in products):
         return None

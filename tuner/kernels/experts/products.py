@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tuner.core.plans.launch import Launch
 from tuner.core.problem import Problem
-from tuner.kernels.formats import scale_type
+from tuner.kernels.formats import scale_type, tokens_format
 from tuner.kernels.linear.product import product_constants
 from tuner.kernels.source import specialise
 
@@ -70,22 +70,26 @@ def product_launch(
     overlap: bool,
     early: bool,
     gathers: bool = False,
+    x_format: str = "",
     by_token: bool = False,
 ) -> Launch:
     """Builds product 0 or 1 for so many tiles, each of which is a `product`.
 
     It takes `parameters`, then its stacked arrays. If it is `chained`, the next launch may overlap
     it. It is `early` if it may start before its x has been written. If its tiles go `by_token`,
-    a call starts only its own tokens' blocks.
+    a call starts only its own tokens' blocks. `x_format` is for an x that is not as a linear
+    layer's would be.
     """
     grid = p.quantization.weight_grid.shape(product.m, product.k)
     stored = {
         "stored_weights": product.a_dtype.bytes_of(product.a.elements) // product.a_dtype.size,
-        "stored_scales": math.prod(grid) * p.is_quantised,
+        "stored_scales": math.prod(grid) // p.quantization.scales_at_once * p.is_quantised,
     }
     layer = {"experts": p.experts, "top_k": p.top_k, "tile_parts": shape.blocks(product)}
     stacks = f"const u{8 * p.a_dtype.size}* w", "const u16* bias", f"const {scale_type(p)}* scales"
     arrays = zip((*stacks, "const u8* zero_points"), _STACKS[which].split(), strict=True)
+    tokens = x_format or tokens_format(product)
+    tokens = f"Gathered<{tokens}>" if gathers else tokens
     jobs = tiles * shape.blocks(product)
     blocks = min(jobs, body.staying or jobs)
     return specialise(
@@ -94,9 +98,7 @@ def product_launch(
         p,
         f"{('up', 'down')[which]}: {shape.words}",
         constants=(
-            *product_constants(
-                product, p.quantization, ragged=product.n > 1, overlap=early, gathers=gathers
-            ),
+            *product_constants(product, tokens, ragged=product.n > 1, overlap=early),
             ("int", body.choices),
             ("int", layer | {"jobs": jobs, "blocks": blocks}),
             *(("i64", stored), ("bool", {"chained": chained})),

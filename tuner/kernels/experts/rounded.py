@@ -1,7 +1,7 @@
-"""Experts on FP8 tensor cores: as `tiles`, but the inputs of both products are rounded to FP8.
+"""As `tiles`, but the inputs of both products are rounded to the weights' type, FP8 or int8.
 
 x is rounded once, in a launch of its own, as a linear layer of its format would have it. The first
-product rounds the gate's output, by blocks of 128 in either format, since no block has a whole row.
+product rounds the gate's output, by blocks of 128 in every format, since no block has a whole row.
 """
 
 from dataclasses import replace
@@ -9,7 +9,6 @@ from dataclasses import replace
 from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
-from tuner.formats.fp8 import FP8_BLOCK
 from tuner.kernels.experts import sorted_pairs
 from tuner.kernels.experts.products import (
     Body,
@@ -22,31 +21,39 @@ from tuner.kernels.experts.products import (
 from tuner.kernels.experts.sorted_pairs import at, in_shares, layout_of, share_of
 from tuner.kernels.family import Family, KernelRequest, in_turns
 from tuner.kernels.formats import format_headers
-from tuner.kernels.linear import fp8_tiles
-from tuner.kernels.linear.fp8_tiles import GROUP, TileShape
-from tuner.kernels.prologues.fp8_inputs import INPUTS_HEADER, can_stage, in_fp8, stage
+from tuner.kernels.linear import byte_tiles
+from tuner.kernels.linear.byte_tiles import GROUP, TileShape
+from tuner.kernels.prologues.byte_inputs import (
+    INPUTS_HEADER,
+    can_stage,
+    in_bytes,
+    stage,
+    type_in_words,
+)
 
 _HEADER = "experts/rounded_tiles.cuh"
+_BLOCK = 128
 # With fewer pairs for each expert, widening the weights is hidden behind reading them.
 MIN_LOAD = 8
-# The first product's block has the gate rows and the up rows of the 128 outputs that share a scale.
-UP_ROWS = 256
 # An expert's last tile may have half the work of the others. With few tiles for each, some blocks
 # that stay would get all the full ones.
 MIN_TILES_TO_STAY = 4
 
 
 def applies(p: Problem, architecture: int) -> bool:
-    fits = p.quantize_inputs and can_stage(p, architecture) and p.m // 2 % 16 == 0
+    fits = p.quantize_inputs and can_stage(p, architecture) and p.inner % 16 == 0
     if not fits or p.n * p.top_k < MIN_LOAD * p.experts:
         return False
-    return all(fp8_tiles.applies(x, architecture) for x in fp8_products(p, GROUP))
+    return all(byte_tiles.applies(x, architecture) for x in byte_products(p, GROUP))
 
 
-def fp8_products(p: Problem, width: int) -> tuple[Problem, Problem]:
-    """The second is given as by block, since that says how its x and its scales lie."""
-    up, down = map(in_fp8, products_at(p, width))
-    return up, replace(down, quantization=FP8_BLOCK)
+def byte_products(p: Problem, width: int) -> list[Problem]:
+    return [*map(in_bytes, products_at(p, width))]
+
+
+def up_rows(p: Problem) -> int:
+    """The first product's block has the rows of the outputs that share a scale."""
+    return p.epilogue.rows(_BLOCK)
 
 
 def variants(request: KernelRequest) -> list[Shapes]:
@@ -56,12 +63,13 @@ def variants(request: KernelRequest) -> list[Shapes]:
     load = tokens * request.problem.top_k / request.problem.experts
     widths = (2 * GROUP, GROUP) if 2 * load <= GROUP else (2 * GROUP,)
     return in_turns(
-        one_at_a_time(x, _shapes(x, load, UP_ROWS), _shapes(x, load, 256, 128)) for x in widths
+        one_at_a_time(x, _shapes(x, load, up_rows(request.problem)), _shapes(x, load, 256, 128))
+        for x in widths
     )
 
 
 def _shapes(width: int, load: float, *rows: int) -> list[TileShape]:
-    shapes = [fp8_tiles.filling(x, width) for x in rows]
+    shapes = [byte_tiles.filling(x, width) for x in rows]
     if load >= MIN_TILES_TO_STAY * width:
         shapes.append(shapes[0]._replace(stays=1))
     return shapes
@@ -72,26 +80,27 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
     layout = layout_of(p, width)
     # The rounded x is done with before the second product writes, so it takes that one's place.
     x = stage(p, overlap=True, start=layout.outer)
-    inner = at(layout.inner), at(layout.inner + p.n * p.top_k * p.m // 2)
+    inner = at(layout.inner), at(layout.inner + p.n * p.top_k * p.inner)
 
     def product(which: int, parameters: dict[str, str]) -> Launch:
         shape = (shapes.up, shapes.down)[which]
         body = Body(
             "RoundedTiles",
             (*format_headers(p), _HEADER),
-            fp8_tiles.constants_of(shape, rounds_y=which == 0),
-            fp8_tiles.launch_of(shape),
+            byte_tiles.constants_of(shape, rounds_y=which == 0),
+            byte_tiles.launch_of(shape),
             shape.stays * request.card.sm_count,
         )
         return product_launch(
             *(p, which, shape, body),
-            product=fp8_products(p, width)[which],
+            product=byte_products(p, width)[which],
             tiles=layout.most_tiles,
             parameters=layout.indices | parameters,
             chained=True,
             overlap=True,
             early=True,
             gathers=which == 0,
+            x_format=f"{p.quantization.rounded_type}<1, {_BLOCK}>" if which else "",
         )
 
     up = {"const u8* x": x.x, "const float* x_scales": x.x_scales}
@@ -106,7 +115,7 @@ def plan(request: KernelRequest, shapes: Shapes) -> Steps:
         product(1, down),
         sorted_pairs.sum_launch(p, layout, chained=True),
     )
-    summary = f"FP8 tiles of {width}, with x rounded; {shapes}"
+    summary = f"{type_in_words(p)} tiles of {width}, with x rounded; {shapes}"
     end = max(layout.end, x.end)
     steps = Steps(family=FAMILY.name, summary=summary, steps=launches, scratch_bytes=end)
     return in_shares(steps, p.n, request.problem.n)

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     tiles: int
     sources: int
     places: int
-    inner: int  # each pair's gated product
+    inner: int  # each pair's activated product
     outer: int  # each pair's second product
     end: int
 
@@ -65,7 +65,7 @@ def workspace_for(p: Problem, tokens: int) -> int:
 
 def _token_bytes(p: Problem) -> int:
     """At worst each pair is a tile."""
-    return p.top_k * (TILE_BYTES + 2 * INDEX_BYTES + p.dtype.bytes_of(p.m // 2 + p.k))
+    return p.top_k * (TILE_BYTES + 2 * INDEX_BYTES + p.dtype.bytes_of(p.inner + p.k))
 
 
 def share_of(request: KernelRequest) -> int:

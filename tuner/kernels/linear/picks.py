@@ -14,11 +14,11 @@ from tuner.core.target import Conditions
 from tuner.core.tokens import Counts
 from tuner.kernels.cards import ANY_CARD, HOPPER, typical_card, typical_us
 from tuner.kernels.family import KernelRequest
-from tuner.kernels.linear import fp8_tiles, pipeline, rounded, small_batch, warp_shapes
-from tuner.kernels.linear.fp8_tiles import TileShape
+from tuner.kernels.linear import byte_tiles, pipeline, rounded, small_batch, warp_shapes
+from tuner.kernels.linear.byte_tiles import TileShape
 from tuner.kernels.linear.ring_shape import DEPTHS, RingShape
 from tuner.kernels.linear.rounded import AnyShape
-from tuner.kernels.prologues.fp8_inputs import can_stage, in_fp8
+from tuner.kernels.prologues.byte_inputs import can_stage, in_bytes, tokens_at_once
 
 # The small-batch kernel's last count, and the one that it has where no pipeline can follow it.
 _SMALL, _SMALL_ALONE = 8, 32
@@ -31,9 +31,9 @@ _MOST_LOSS = 1.2
 # A mean of so high a power is nearly the worse of a band's two ends, and the other breaks ties.
 _POWER = 8
 # Beyond these counts it is quicker to widen the weights for the library.
-_MOST_BY_WARPS, _MOST_WIDENED_FP8 = 2048, 512
-# Up to the first count, rounding x costs more than FP8 tensor cores save. Tiles follow the second.
-_MOST_UNROUNDED, _MOST_IN_FP8_RINGS = 32, 256
+_MOST_BY_WARPS, _MOST_WIDENED_BYTES = 2048, 512
+# Up to the first count, rounding x costs more than 8-bit products save. Tiles follow the second.
+_MOST_UNROUNDED, _MOST_IN_BYTE_RINGS = 32, 256
 
 
 def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple[int, Steps]]:
@@ -56,28 +56,27 @@ def _request(p: Problem, architecture: int) -> KernelRequest:
 
 
 class _Rings:
-    """Only Hopper's bands round x, since the others must run on sm_80."""
+    """Only Hopper's bands round x to FP8, since the others must run on sm_80."""
 
     def __init__(self, p: Problem, workspace_bytes: int, architecture: int) -> None:
         self._p, self._architecture = p, architecture
         self._most_rounded = 0  # tokens at once
-        if architecture == HOPPER and p.quantize_inputs and can_stage(p, HOPPER):
+        if p.quantize_inputs and can_stage(p, architecture):
             # This is the least that a config has by default, so all configs pick the same kernels.
-            room = max(0, min(workspace_bytes, Conditions.workspace_bytes) - 512)
-            each = p.k + p.quantization.token_grid.bytes_of(1, p.k)
-            tokens = share_size(room // each, max(_ENDS))
-            self._most_rounded = tokens if tokens >= _MOST_WIDENED_FP8 else 0
-        self._has_fp8_x = bool(self._most_rounded) or p.dtype.is_fp8
-        self._has_tiles = self._has_fp8_x and fp8_tiles.applies(in_fp8(p), architecture)
+            room = min(workspace_bytes, Conditions.workspace_bytes)
+            tokens = share_size(tokens_at_once(p, room), max(_ENDS))
+            self._most_rounded = tokens if tokens >= _MOST_WIDENED_BYTES else 0
+        self._has_byte_x = bool(self._most_rounded) or p.dtype.is_fp8
+        self._has_tiles = self._has_byte_x and byte_tiles.applies(in_bytes(p), architecture)
 
     def down_to(self, first: int) -> Iterator[tuple[int, Steps]]:
-        most = max(_ENDS) if self._architecture == HOPPER else _MOST_BY_WARPS
-        if self._architecture == HOPPER and self._p.a_dtype.is_fp8 and not self._has_fp8_x:
-            most = _MOST_WIDENED_FP8
+        most = max(_ENDS) if self._architecture == HOPPER or self._most_rounded else _MOST_BY_WARPS
+        if self._architecture == HOPPER and self._p.a_dtype.bits == 8 and not self._has_byte_x:
+            most = _MOST_WIDENED_BYTES
         above, kind_above = None, None  # of the band above, which may take in more of its kind
         for counts in reversed(Counts(first, most).cut_after(_ENDS)):
             rounds = bool(self._most_rounded) and counts.last > _MOST_UNROUNDED
-            own = in_fp8(self._p) if rounds else self._p
+            own = in_bytes(self._p) if rounds else self._p
             ends = [replace(own, n=n) for n in counts]
             shapes = [*self._shapes(ends[-1], rounds)]
             if (kind := (rounds, type(shapes[0]))) != kind_above:
@@ -90,8 +89,8 @@ class _Rings:
 
     def _shapes(self, p: Problem, rounds: bool) -> Iterator[AnyShape]:
         """A product overlaps the launch that `rounds` its x."""
-        if self._has_tiles and p.n > _MOST_IN_FP8_RINGS:
-            yield from fp8_tiles.valid_shapes(p)
+        if self._has_tiles and p.n > _MOST_IN_BYTE_RINGS:
+            yield from byte_tiles.valid_shapes(p)
             return
         widths = next(x for last, x in _ENDS.items() if p.n <= last)
         # By warps, a split of k would need the workspace.
@@ -114,7 +113,7 @@ class _Rings:
     def _typical_us(self, p: Problem, shape: AnyShape) -> float:
         def time_on(card: Card) -> float:
             if isinstance(shape, TileShape):
-                return fp8_tiles.predict_us(p, card, shape)
+                return byte_tiles.predict_us(p, card, shape)
             return pipeline.predict_us(p, card, self._architecture, shape)
 
         return typical_us(self._architecture, time_on)
@@ -125,7 +124,7 @@ class _Rings:
         request = _request(replace(self._p, n=tokens), self._architecture)
         if not rounds:
             if isinstance(shape, TileShape):
-                return last, fp8_tiles.plan(request, shape)
+                return last, byte_tiles.plan(request, shape)
             return last, pipeline.plan(request, shape)
         steps = rounded.plan(request, shape)
         if tokens == last < max(_ENDS):

@@ -6,25 +6,18 @@ from typing import Any
 
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
-from tuner.core.weight_format import WeightFormat
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.formats import scale_type, tokens_format
-from tuner.kernels.source import DEVICE_ACTIVATIONS, DEVICE_TYPES, specialise
+from tuner.kernels.source import DEVICE_TYPES, device_activation, specialise
 
 
 def product_constants(
-    p: Problem,
-    weights: WeightFormat,
-    *,
-    ragged: bool,
-    overlap: bool,
-    pitch: int = 0,
-    gathers: bool = False,
+    p: Problem, tokens: str, *, ragged: bool, overlap: bool
 ) -> list[tuple[str, Mapping[str, object]]]:
-    tokens = f"Gathered<{tokens_format(p)}>" if gathers else tokens_format(p, pitch)
+    """`tokens` is the kernels' name for the format of x."""
     return [
-        ("using", {"Activation": DEVICE_ACTIVATIONS[p.epilogue.activation]}),
-        ("using", {"Weights": weights.device_type, "Tokens": tokens}),
+        ("using", {"Activation": device_activation(p)}),
+        ("using", {"Weights": p.quantization.device_type, "Tokens": tokens}),
         ("int", {"m": p.m, "n": p.n, "k": p.k}),
         ("i64", {"lda": p.lda, "ldb": p.ldb, "ldc": p.ldc}),
         ("bool", {"out_in": p.transa == "T", "ragged": ragged, "overlap": overlap}),
@@ -64,7 +57,7 @@ def linear_plan(
         f"{summary}, cluster {cluster}" if cluster > 1 else summary,
         constants=(
             *product_constants(
-                p, p.quantization, ragged=request.ragged, overlap=request.overlap, pitch=pitch
+                p, tokens_format(p, pitch), ragged=request.ragged, overlap=request.overlap
             ),
             ("int", choices),
         ),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tuner.core.dtypes import DType
 from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
 from tuner.kernels import cards
@@ -96,9 +97,9 @@ class RingShape(NamedTuple):
         """An estimate for a thread: the sums, what is added to them, and addresses."""
         count = self.width // 2 + 4 * self.share * p.accumulate + 32
         if self.tiles:  # each strip has its weights in registers too, and any decoder
-            held = 8 if not p.is_quantised else 20 if p.dtype.is_fp8 else 32
+            held = 8 if not p.is_quantised else 20 if p.has_rounded_x else 32
             return self.tiles * (count - 32 + held) + 36
-        if not p.quantization.scales_sums:
+        if not p.quantization.scales_sums or p.dtype is DType.INT8:  # Integers are scaled once.
             return count
         in_flight = 2 if p.dtype.is_fp8 and self.depth == 256 and self.width <= 64 else 1
         return count + in_flight * self.width // 2 + 32 * p.dtype.is_half
@@ -121,7 +122,7 @@ class RingShape(NamedTuple):
         if not p.quantization.scales_sums:
             return 0
         sets = self.stages * self.depth // LINE_BYTES if p.quantization.weight_grid.depth else 1
-        return sets * 4 * (64 * self.groups + (self.width if p.dtype.is_fp8 else 2))
+        return sets * 4 * (64 * self.groups + (self.width if p.has_rounded_x else 2))
 
     def shared_bytes(self, p: Problem) -> int:
         """After the ring come barriers, scales and a cluster's sums. A product may overrun them."""

@@ -1,4 +1,4 @@
-"""Rounds x to FP8, and multiplies it in a pipeline or in FP8 tiles.
+"""Rounds x to the weights' type, and multiplies it in a pipeline or in tiles of bytes.
 
 From sm_90 on, the product overlaps the rounding, and fetches its weights meanwhile. That needs no
 promise from the user: whatever came before has ended by the time that the rounding starts.
@@ -12,18 +12,18 @@ from tuner.core.plans.launch import Argument
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
 from tuner.kernels.family import Family, KernelRequest, in_turns
-from tuner.kernels.linear import fp8_tiles, pipeline
-from tuner.kernels.linear.fp8_tiles import TileShape
+from tuner.kernels.linear import byte_tiles, pipeline
+from tuner.kernels.linear.byte_tiles import TileShape
 from tuner.kernels.linear.ring_shape import RingShape
-from tuner.kernels.prologues.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
+from tuner.kernels.prologues.byte_inputs import INPUTS_HEADER, Staging, can_stage, in_bytes, stage
 
 AnyShape = RingShape | TileShape
-_KERNELS: tuple[Family[Any], ...] = fp8_tiles.FAMILY, pipeline.FAMILY
+_KERNELS: tuple[Family[Any], ...] = byte_tiles.FAMILY, pipeline.FAMILY
 
 
 def applies(p: Problem, architecture: int) -> bool:
     fits = p.quantize_inputs and can_stage(p, architecture) and p.n >= pipeline.MIN_TOKENS
-    return fits and any(x.applies(in_fp8(p), architecture) for x in _KERNELS)
+    return fits and any(x.applies(in_bytes(p), architecture) for x in _KERNELS)
 
 
 def variants(request: KernelRequest) -> list[AnyShape]:
@@ -37,7 +37,7 @@ def variants(request: KernelRequest) -> list[AnyShape]:
 def plan(request: KernelRequest, shape: AnyShape) -> Steps:
     staging, own, pitch = _staging(request), _of_product(request), request.problem.n
     if isinstance(shape, TileShape):
-        (product,) = fp8_tiles.plan(own, shape, pitch).launches
+        (product,) = byte_tiles.plan(own, shape, pitch).launches
     else:
         (product,) = pipeline.plan(own, shape, pitch).launches
     moved = {Source.B: staging.x, Source.SCALE_B: staging.x_scales}
@@ -57,12 +57,12 @@ def _staging(request: KernelRequest) -> Staging:
 def _of_product(request: KernelRequest) -> KernelRequest:
     """The workspace is taken, so the product has none."""
     conditions = replace(request.conditions, overlap=True, workspace_bytes=0)
-    return replace(request, problem=in_fp8(request.problem), conditions=conditions)
+    return replace(request, problem=in_bytes(request.problem), conditions=conditions)
 
 
 FAMILY: Family[AnyShape] = Family(
     name="rounded",
-    headers=lambda p: (*pipeline.FAMILY.headers(p), *fp8_tiles.FAMILY.headers(p), INPUTS_HEADER),
+    headers=lambda p: (*pipeline.FAMILY.headers(p), *byte_tiles.FAMILY.headers(p), INPUTS_HEADER),
     applies=applies,
     needs="FP8 tensor cores, from sm_89 on",
     variants=variants,

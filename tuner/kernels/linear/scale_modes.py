@@ -12,10 +12,11 @@ from tuner.core.plans.launch import arguments_of
 from tuner.core.plans.plan import LibraryCall, Step, Steps
 from tuner.core.plans.sharing import Sharing, round_up, share_size
 from tuner.core.problem import MAX_SIZE, Problem
-from tuner.kernels.cards import FP8_ARCHITECTURE, HOPPER
+from tuner.kernels.cards import HOPPER
 from tuner.kernels.family import Family, KernelRequest
 from tuner.kernels.finish import FINISH_HEADER, finish_launch, staged
-from tuner.kernels.prologues.fp8_inputs import INPUTS_HEADER, Staging, can_stage, in_fp8, stage
+from tuner.kernels.formats import format_headers
+from tuner.kernels.prologues.byte_inputs import INPUTS_HEADER, Staging, can_stage, in_bytes, stage
 from tuner.kernels.source import scratch_room
 
 
@@ -23,6 +24,10 @@ class _Path(NamedTuple):
     steps: tuple[Step, ...]
     tokens: int
     scratch_bytes: int
+
+
+def applies(p: Problem, architecture: int) -> bool:
+    return p.quantization.is_fp8 and architecture == HOPPER and can_stage(p, architecture)
 
 
 def variants(request: KernelRequest) -> list[bool]:
@@ -38,7 +43,7 @@ def variants(request: KernelRequest) -> list[bool]:
 
 def tokens_at_once(p: Problem, workspace_bytes: int) -> int:
     """Returns the most that each variant takes in a share, or 0 if there is none on any card."""
-    if not can_stage(p, FP8_ARCHITECTURE):
+    if not applies(p, HOPPER):
         return 0
     return share_size(_room(p, workspace_bytes, direct=_is_plain(p)), MAX_SIZE)
 
@@ -93,7 +98,7 @@ def _path(request: KernelRequest, direct: bool) -> _Path:
     copies, multiple, staging = _copies(p, direct), _multiple(p), Staging()
     if copies or multiple > 1:
         staging = stage(p, overlap=request.overlap, multiple=multiple, copies=copies)
-    product, y, end = in_fp8(p) if copies else p, "c", staging.end
+    product, y, end = in_bytes(p) if copies else p, "c", staging.end
     after: tuple[Step, ...] = ()
     if not direct:
         product, y, after = (
@@ -109,8 +114,8 @@ def _path(request: KernelRequest, direct: bool) -> _Path:
 
 FAMILY: Family[bool] = Family(
     name="scale_modes",
-    headers=lambda _: (INPUTS_HEADER, FINISH_HEADER),
-    applies=lambda p, architecture: architecture == HOPPER and can_stage(p, architecture),
+    headers=lambda p: (*format_headers(p), INPUTS_HEADER, FINISH_HEADER),
+    applies=applies,
     needs="cuBLASLt's scale modes, which only sm_90 has",
     variants=variants,
     build=plan,

@@ -66,7 +66,7 @@ def layouts(p: Problem) -> Iterator[RingShape]:
 
 def predict_us(p: Problem, card: Card, s: RingShape) -> float:
     """Adds up four limits that overlap only partly, and then each block's ending."""
-    fit = _FP8 if p.dtype.is_fp8 else _DECODED if p.is_quantised else _PLAIN
+    fit = _FP8 if p.has_rounded_x else _DECODED if p.is_quantised else _PLAIN
     per_sm, steps = math.ceil(s.blocks(p) / card.sms_for(s.blocks_k)), s.steps(p)
     registers = s.registers(p) + (DECODING_REGISTERS + 16) * p.quantization.scales_weights
     fit_two = s.shared_bytes(p) <= shared_bytes(HOPPER, 2)

@@ -59,6 +59,10 @@ def switched_class(model: Any, path: str, tables: Tables, dtypes: list[Any]) -> 
             if mixture == UNREGISTERED and type(module).__name__.startswith(prefix):
                 return _SWIZZLED.format(prefix)
         return mixture
+    if mixture.weights_inputs:
+        return UNREGISTERED
+    if not module.has_gate:
+        return "they have no gate"
     if reason := _obstacle(module):
         return reason
     lack: Absent | str = "no experts layer can have its sizes or scales"
@@ -133,7 +137,8 @@ def _entries(module: Any, mixture: Mixture, dtypes: list[Any]) -> Iterator[Exper
             top_k=mixture.top_k,
             hidden_size=down.shape[1],
             intermediate_size=down.shape[2],
-            epilogue=Epilogue.of(module.has_bias, mixture.gate),
+            epilogue=Epilogue.of(module.has_bias, mixture.gate.activation),
+            gate_limit=mixture.gate.limit,
             quantization=quantization,
         )
         try:

@@ -25,6 +25,10 @@ def adapter_of(module: Any, will_be_widened: bool) -> "FourBitAdapter | str | No
         return "it is not a kind of packed layer that is known, or has a forward of its own"
     if inputs := module.quantization_scheme.input_activations:
         return f"its checkpoint quantises x to {inputs.num_bits} bits, which only FP8 layers can"
+    if (bits := module.quantization_scheme.weights.num_bits) != 4:
+        return f"it packs {bits}-bit numbers, and only int4 and MXFP4 are switched"
+    if hasattr(module, "weight_global_scale"):
+        return "it is NVFP4, and only int4 and MXFP4 are switched"
     if will_be_widened:
         return "compressed-tensors would widen it; switch the whole model that was loaded"
     if module.weight_packed.dtype is torch.uint8 and module.weight_scale.dtype is not torch.uint8:

@@ -70,6 +70,7 @@ class LinearSignature:
             residual=layer.residual,
             quantization=layer.quantization,
             quantize_inputs=layer.quantize_inputs,
+            gate_limit=layer.gate_limit,
         )
         if found := layouts.readings(product):
             extras = given.bias, (given.scale_x, given.scale_weight, given.scale_y)

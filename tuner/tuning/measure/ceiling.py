@@ -11,7 +11,7 @@ from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
 from tuner.core.results.result import Rates
 from tuner.core.target import Conditions
-from tuner.kernels.prologues.fp8_inputs import can_stage
+from tuner.kernels.prologues.byte_inputs import can_stage
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.memory import UNIFORM
 

@@ -10,8 +10,8 @@ from tuner.core.epilogue import Activation
 from tuner.core.errors import PlanError, UnsteadyError
 from tuner.core.plans.plan import Plan
 from tuner.core.problem import Problem
-from tuner.kernels.prologues.fp8_inputs import rounds_x
-from tuner.tuning.measure.memory import PEAK, UNIFORM
+from tuner.kernels.prologues.byte_inputs import rounds_x
+from tuner.tuning.measure.memory import PEAK, UNIFORM, gate_reach, typical_token
 from tuner.tuning.measure.operands import Operands
 
 LARGEST_INTEGER = 8
@@ -28,6 +28,7 @@ FP8_TOLERANCE = 2.0**-8
 SCALE_SPREAD = 64
 # A 4-bit probe's weight is up to this many times the least, and typically near the second.
 WEIGHT_SPREAD, TYPICAL_WEIGHT = 16 * 8, 6
+E4M3_SPREAD = 3  # Scales with a fraction make the first so many times larger.
 SMALL_SCALES_SHIFT = 7
 # MI200's matrix cores read fp16 numbers below 2^-14 as 0. A short sum seldom holds two of them.
 FLUSHING_ARCHITECTURE, FLUSH_TOLERANCE = "gfx90a", 2.0**-13
@@ -64,14 +65,17 @@ def exact_probes(problem: Problem) -> list[Probe]:
     if problem.is_quantised:
         by_sums = problem.quantization.scales_sums
         spread, typical = (
-            (PEAK * SCALE_SPREAD, PEAK / 3) if by_sums else (WEIGHT_SPREAD, TYPICAL_WEIGHT)
+            (PEAK * SCALE_SPREAD, typical_token(problem) / 3)
+            if by_sums
+            else (WEIGHT_SPREAD, TYPICAL_WEIGHT)
         )
+        spread *= E4M3_SPREAD if problem.quantization.weight_grid.tail else 1
         limit = max(1, min(LARGEST_INTEGER, exact_up_to // (problem.k * spread)))
         term = limit * typical
     count = min(MAX_PROBES, math.ceil(MIN_OUTPUTS / problem.c.elements))
     alpha, tolerance = 1.0, _activation_tolerance(problem)
     if problem.epilogue.is_gated:  # large sums would all be clamped, or would close the gate
-        alpha = 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * term / 6))
+        alpha = 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * term / 6 / gate_reach(problem)))
     values = (Values(2 + i, limit) for i in range(count))
     return [Probe("the exact probe", each, alpha, 1, tolerance) for each in values]
 
@@ -104,7 +108,8 @@ def random_probe(problem: Problem, architecture: str) -> Probe:
         absolute *= 127**2
     if dtype is DType.FP16 and architecture == FLUSHING_ARCHITECTURE:
         absolute += FLUSH_TOLERANCE
-    if problem.a_dtype.is_fp8 or problem.quantization.scales_sums:
+    format_ = problem.quantization
+    if problem.a_dtype.is_fp8 or format_.scales_sums or format_.weight_grid.tail:
         absolute += math.sqrt(k) * FP8_TOLERANCE
     relative = 2.0**-problem.addend_dtype.precision
     alpha, beta = (0.75 + 0.5j, -0.5 + 0.25j) if dtype.is_complex else (0.75, -0.5)
@@ -117,7 +122,7 @@ def _terms(problem: Problem) -> int:
 
 def _activation_tolerance(problem: Problem) -> float:
     if problem.epilogue.is_gated:
-        return GATE_TOLERANCE
+        return GATE_TOLERANCE * gate_reach(problem)
     return GELU_TOLERANCE if problem.epilogue.activation is Activation.GELU else 0
 
 

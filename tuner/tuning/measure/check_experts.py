@@ -2,8 +2,8 @@
 
 The reference rounds where every plan does: after the gate, after the second product, and at the
 end. In the exact probe the first product's sums are exact, so an output may take another value only
-where one of those roundings is all but a tie. For a plan that rounds the products' inputs to FP8,
-the reference does so too.
+where one of those roundings is all but a tie. For a plan that rounds the products' inputs, the
+reference does so too.
 """
 
 import math
@@ -14,7 +14,7 @@ from tuner.backends.interface import Allowance, Values
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import Plan
 from tuner.core.routing import Routing
-from tuner.kernels.prologues.fp8_inputs import rounds_x
+from tuner.kernels.prologues.byte_inputs import rounds_x
 from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for, small_scales_probes
 from tuner.tuning.measure.memory import UNIFORM
 
@@ -72,8 +72,8 @@ class ExpertsChecker(Rig):
             return reason_for(error)
         rounds = rounds_x(p, self.runner.steps_of(plan))
         if (case := (routing, values, rounds)) not in self._bounds:
-            error_of = fp8_sum_error if rounds else sum_error
-            allowed = Allowance(0 if is_exact else error_of(p.k), error_of(p.m // 2), rounds)
+            error_of = fp8_sum_error if rounds and p.quantization.is_fp8 else sum_error
+            allowed = Allowance(0 if is_exact else error_of(p.k), error_of(p.inner), rounds)
             ids = operands.memory.routings.first_ids(routing, p.n)
             self._bounds[case] = probes.bound_experts(p, call, ids, allowed)
         if wrong := probes.compare_bounds(p, call.c, self._bounds[case]):

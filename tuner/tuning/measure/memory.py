@@ -20,9 +20,12 @@ MAX_LAUNCHES = 512  # in one recording
 # L2 does not evict in strict order, so clearing it takes more than its own size.
 EVICTION_FACTOR = 4
 UNIFORM = Values(seed=1)
-# A quantised probe's x has whole numbers up to this, and this in every block. They round to FP8
-# without loss, since 448 is 7 times a power of two.
+# Where x may be rounded, a probe's has whole numbers up to this, and a peak in every block. They
+# round without loss, since FP8's 448 is 7 times a power of two, and int8's largest is 127.
 PEAK = 7
+_PEAKS = {DType.FP8_E4M3: PEAK, DType.INT8: 127}
+# A gate with a limit and a squared ReLU give larger numbers, which this shift keeps inside fp16.
+_LARGE_INNER_SHIFT = 5
 
 
 class Scales(NamedTuple):
@@ -44,7 +47,7 @@ class Memory:
             output_bytes(p),
             output_bytes(p) * p.residual,
             len(Scales()) * ALIGNMENT * _has_one_scale(p),
-            aligned(p.quantization.token_grid.bytes_of(p.n, p.k)) * p.quantization.is_fp8,
+            aligned(p.quantization.token_grid.bytes_of(p.n, p.k)) * _has_token_scales(p),
             conditions.workspace_bytes,
             EVICTION_FACTOR * device.l2_bytes,
         )
@@ -89,7 +92,7 @@ class Memory:
         fill, p = self._backend.probes.fill, self._problem
         self._fill_weights(1, values)
         unit = (_unit_for(p, values) if p.experts else 1) * 2**values.shift
-        if p.quantization.is_fp8:
+        if _has_token_scales(p):
             self._fill_scaled_tokens(values, unit)
         else:
             fill(self.b, p.dtype, values.other(1), unit)
@@ -121,16 +124,20 @@ class Memory:
     def _fill_weights(self, copies: int, values: Values) -> None:
         for index, weights in enumerate(self.weights):
             # Nothing makes up for the second product's smaller scales, so its bias shrinks too.
-            bias_unit = 2.0 ** -(index * values.shift)
-            weights.fill(self._backend.probes, copies, values.other(10 * index), bias_unit)
+            own = values.other(10 * index)
+            if index and (self._problem.gate_limit or self._problem.epilogue.needs_experts):
+                own = own._replace(shift=own.shift + _LARGE_INNER_SHIFT)
+            weights.fill(self._backend.probes, copies, own, 2.0 ** -(index * own.shift))
 
     def _fill_scaled_tokens(self, values: Values, unit: float) -> None:
         """Scales differ from token to token. A 16-bit B has its own built in."""
-        probes, p, peak = self._backend.probes, self._problem, PEAK * bool(values.limit)
-        probes.fill(self.b, p.dtype, values.other(1)._replace(limit=peak))
+        probes, p, is_whole = self._backend.probes, self._problem, bool(values.limit)
+        probes.fill(self.b, p.dtype, values.other(1)._replace(limit=PEAK * is_whole))
         probes.fill_scales(self._b_scales, DType.FP32, values.other(6), unit)
         if not p.dtype.is_fp8:
-            probes.scale_tokens(p, self.b.address, self._b_scales.address, peak)
+            probes.scale_tokens(
+                p, self.b.address, self._b_scales.address, _PEAKS[p.a_dtype] * is_whole
+            )
 
     def _allocate(self, size: int) -> Span:
         if not size:
@@ -144,10 +151,25 @@ def _has_one_scale(problem: Problem) -> bool:
     return problem.dtype.is_fp8 and not problem.is_quantised
 
 
+def _has_token_scales(problem: Problem) -> bool:
+    return bool(problem.quantization.rounded_type)
+
+
+def typical_token(problem: Problem) -> int:
+    """Returns the limit of whole numbers that would be as large as x's, with their peaks."""
+    return 20 if problem.a_dtype is DType.INT8 else PEAK
+
+
+def gate_reach(problem: Problem) -> float:
+    """Returns how much larger than usual a gate's inputs must be, for many to meet its limit."""
+    return max(1, problem.gate_limit / 2)
+
+
 def _unit_for(problem: Problem, values: Values) -> float:
     """Returns a power of two for x, at which gates are neither all shut nor all clamped."""
-    x = PEAK if values.limit and problem.quantization.is_fp8 else max(1, values.limit)
-    return 2.0 ** -math.ceil(math.log2(math.sqrt(problem.k) * max(1, values.limit) * x / 9))
+    x = typical_token(problem) if values.limit and _has_token_scales(problem) else values.limit or 1
+    typical = math.sqrt(problem.k) * max(1, values.limit) * x
+    return 2.0 ** -math.ceil(math.log2(typical / 9 / gate_reach(problem)))
 
 
 def _scales_for(problem: Problem, values: Values) -> Scales:

@@ -7,6 +7,8 @@ from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 
 ALIGNMENT = 256
+# These are the bytes of e4m3 scales: from 0 to 3.75, and for whole numbers from 1 on.
+_E4M3_SCALES, _WHOLE_E4M3_SCALES = range(0x48), range(0x38, 0x48)
 
 
 def aligned(size: int) -> int:
@@ -31,6 +33,7 @@ class Weights:
         self, product: Problem, experts: int, copies: int, allocate: Callable[[int], Span]
     ) -> None:
         self._product, self._sizes = product, copy_sizes(product, experts)
+        self._scale_bytes = product.a_scale_bytes * (experts or 1)
         self._spans = [allocate(copies * size) for size in self._sizes]
         self.numbers, self.bias = self._spans[0], allocate(bias_bytes(product, experts))
 
@@ -45,17 +48,32 @@ class Weights:
             Span(start, copies * size)
             for start, size in zip(self.addresses(0), self._sizes, strict=True)
         )
-        dtype = p.quantization.scale_dtype(p.dtype)
-        shift = values.shift if p.a_dtype.is_fp8 or values.limit else max(p.a_dtype.bits, 6)
         if p.a_dtype.bits < 8:
             probes.fill_bytes(numbers, values.seed, range(256))
         else:
-            probes.fill(numbers, p.a_dtype, values)
-        if dtype is DType.UINT8:
-            probes.fill_bytes(scales, values.other(5).seed, range(126 - shift, 130 - shift))
-        elif p.is_quantised:
-            probes.fill_scales(scales, dtype, values.other(5), 2.0**-shift)
+            probes.fill(numbers, p.a_dtype, values, 1 if p.is_quantised else 2.0**-values.shift)
+        if p.is_quantised:
+            self._fill_scales(probes, scales, values.other(5))
         if zero_points.size:
             probes.fill_bytes(zero_points, values.other(7).seed, range(16))
         if self.bias.size:
             probes.fill(self.bias, p.bias_dtype, values.other(4), bias_unit)
+
+    def _fill_scales(self, probes: Probes, scales: Span, values: Values) -> None:
+        p, grid = self._product, self._product.quantization.weight_grid
+        dtype, shift = p.quantization.scale_dtype(p.dtype), values.shift
+        if not (p.a_dtype.is_fp8 or values.limit):
+            shift += 3 if grid.tail else max(p.a_dtype.bits, 6)
+        if grid.tail:
+            choices, pitch = (
+                _WHOLE_E4M3_SCALES if values.limit else _E4M3_SCALES,
+                grid.bytes_of(1, p.k, dtype),
+            )
+            probes.fill_bytes(scales, values.seed, choices)
+            for start in range(scales.address, scales.address + scales.size, self._sizes[1]):
+                rows = Span(start, self._scale_bytes)
+                probes.fill_scales(rows, DType.FP32, values, 2.0**-shift, pitch)
+        elif dtype is DType.UINT8:
+            probes.fill_bytes(scales, values.seed, range(126 - shift, 130 - shift))
+        else:
+            probes.fill_scales(scales, dtype, values, 2.0**-shift)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../formats/to_fp8.cuh"
+#include "../formats/rounding.cuh"
 #include "../ptx/wgmma.cuh"
 #include "epilogues.cuh"
 #include "ring.cuh"
@@ -58,7 +58,7 @@ struct Slabs : RowsInLines<P, SlabRows<P>> {
   };
 };
 
-// y = x * transpose(W) with both in FP8, where there are so many tokens that the products are the
+// y = x * transpose(W) with both in bytes, where there are so many tokens that the products are the
 // limit. A pipeline has W as wgmma's 64-row operand. Here x is, so that a thread has only two
 // tokens, and one FMA for each sum takes in both scales:
 //
@@ -66,11 +66,12 @@ struct Slabs : RowsInLines<P, SlabRows<P>> {
 //   warpgroup 0   | 64 tokens             |            |    A warpgroup with no tokens in a job
 //   warpgroup 1   | 64 tokens             |            |    leaves the tensor cores to the others.
 //
-// If it `rounds_y`, a job's 128 outputs are left in FP8 for the next product, with one scale. The
+// If it `rounds_y`, a job's 128 outputs are left in bytes for the next product, with one scale. The
 // four lanes that share a token have all of those.
 template <class P>
-struct Fp8Tiles {
+struct ByteTiles {
   using Weights = Slabs<P>;
+  using Tokens = typename P::Tokens;
   using Out = typename P::Out;
 
   static constexpr bool gated = Weights::gated;
@@ -93,15 +94,42 @@ struct Fp8Tiles {
                 "a run is one store");
   static_assert(sizeof(Stages) <= P::shared_bytes, "the launch must ask for all of it");
 
-  template <int slice = 0>
-  static __device__ void start_block(float* product, Operand x, Operand w) {
-    start_fp8_product<Weights::slab_rows, slice != 0>(product, x + 32 * slice, w + 32 * slice);
-    if constexpr (slice < 3) start_block<slice + 1>(product, x, w);
+  template <bool adds, int slice = 0>
+  static __device__ void start_block(typename Tokens::Sum* product,
+                                     const typename Stages::Stage& stage, int warp, int slab) {
+    const Operand x = Operand(stage.x) + warp / 4 * 64 * 128 + 32 * slice;
+    const Operand w = Operand(stage.w) + slab * Weights::slab_rows * 128 + 32 * slice;
+    start_byte_product<Weights::slab_rows, adds>(product, x, w);
+    if constexpr (slice < 3) start_block<true, slice + 1>(product, stage, warp, slab);
   }
 
-  static __device__ void multiply(Stages& ring, Turn& turn, Sums& sums, int warp) {
+  // Integer sums with one scale for all of k stay on the tensor cores, which then never pause.
+  static __device__ void multiply_whole(Stages& ring, Turn& turn, Sums& sums, int warp) {
+    int products[slabs][count] = {};
+    Turn before;
+#pragma unroll 1
+    for (int step = 0; step < Stages::steps; ++step, before = turn, turn.advance()) {
+      const auto& stage = ring.await(turn);
+      see_copies(), open_products();
+#pragma unroll
+      for (int slab = 0; slab < slabs; ++slab) start_block<true>(products[slab], stage, warp, slab);
+      close_products(), await_earlier_products();
+      if (step > 0) ring.free(before);
+    }
+    const float* own = ring.scales_of(before).x + 16 * warp + threadIdx.x % 32 / 4;
+    const float scales[2] = {own[0], own[8]};
+#pragma unroll
+    for (int slab = 0; slab < slabs; ++slab) {
+      await_products<0>(products[slab]);
+#pragma unroll
+      for (int i = 0; i < count; ++i) sums[slab][i] = products[slab][i] * scales[i / 2 % 2];
+    }
+    ring.free(before);
+  }
+
+  static __device__ void multiply_by_blocks(Stages& ring, Turn& turn, Sums& sums, int warp) {
     const int token = 16 * warp + threadIdx.x % 32 / 4;
-    float product[count] = {};
+    typename Tokens::Sum product[count] = {};
 #pragma unroll 1
     for (int step = 0; step < Stages::steps; ++step, turn.advance()) {
       const auto& stage = ring.await(turn);
@@ -109,10 +137,7 @@ struct Fp8Tiles {
       see_copies();
 #pragma unroll
       for (int slab = 0; slab < slabs; ++slab) {
-        open_products();
-        start_block(product, Operand(stage.x) + warp / 4 * 64 * 128,
-                    Operand(stage.w) + slab * Weights::slab_rows * 128);
-        close_products();
+        open_products(), start_block<false>(product, stage, warp, slab), close_products();
         constexpr int bands = Weights::bands / slabs;
         float both[bands][2];
 #pragma unroll
@@ -205,10 +230,10 @@ struct Fp8Tiles {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int output = Weights::output_of(line_of(0, 16 * i));
-      const Pack pack = runs[i].rounded(largest);
+      const Pack pack = runs[i].template rounded<Tokens>(largest);
       if (exists && output < job.outputs) *reinterpret_cast<Pack*>(y + output) = pack;
     }
-    if (exists && threadIdx.x % 4 == 0) *scale = largest / 448;
+    if (exists && threadIdx.x % 4 == 0) *scale = largest / Tokens::most;
   }
 
   template <class JobAt, class Y>
@@ -238,7 +263,11 @@ struct Fp8Tiles {
         return;
       }
       Sums sums = {};
-      multiply(ring, turn, sums, warp);
+      if constexpr (Tokens::whole && !scales_by_block<P>) {
+        multiply_whole(ring, turn, sums, warp);
+      } else {
+        multiply_by_blocks(ring, turn, sums, warp);
+      }
       shift(sums, job, alpha);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -258,7 +287,10 @@ struct Fp8Tiles {
                              const u16* addend, const u16* bias, int tokens, const float* w_scales,
                              const float* x_scales) {
     const auto job_at = [&](u32 index) {
-      return Job<P>{w, {w_scales}, bias}.place(index, P::ragged ? tokens : P::n);
+      Job<P> job = Job<P>{w, {w_scales}, bias}.place(index, P::ragged ? tokens : P::n);
+      // Fewer tokens make fewer jobs, and blocks that stay stop at the first that has none.
+      if (Stages::stays && job.first_output >= job.all_outputs) job.tokens = 0;
+      return job;
     };
     run_jobs(job_at, x, x_scales, nullptr, y, nullptr, alpha, beta, addend);
   }

@@ -1,11 +1,15 @@
-"""Other ways to run an int4 layer. From a sample and a bf16 x, each gives a call to make."""
+"""Other ways to run an int4, NVFP4 or int8 layer.
 
-from functools import cache
+From a sample and a bf16 x, each gives a call to make.
+"""
+
+from functools import cache, partial
 
 import torch
 
+from benchmarks.humming_formats import weight_config
 from benchmarks.samples import BLOCK, nibbles
-from benchmarks.vllm_linear import machete, marlin
+from benchmarks.vllm_linear import cutlass_int8, machete, marlin, marlin_nvfp4
 
 
 def int4pack(sample, x):
@@ -25,20 +29,22 @@ def _for_pytorch(sample):
     return torch._convert_weight_to_int4pack(pairs, 8), groups
 
 
-def humming(sample, x):
-    layer = _humming_layer(sample)
+def humming(sample, x, inputs=None):
+    """It rounds x itself, to the type of any `inputs`."""
+    layer = _humming_layer(sample, inputs)
     return lambda: layer(x)[:, : len(sample.widened)]
 
 
 @cache
-def _humming_layer(sample):
+def _humming_layer(sample, inputs):
     from humming.layer import HummingLayer
 
-    config = {"quant_method": "compressed-tensors", "format": "pack-quantized", "type": "int"}
-    config |= {"num_bits": 4, "strategy": "group", "group_size": BLOCK}
-    config["symmetric"] = "weight_zero_point" not in sample.tensors
     layer = HummingLayer(
-        *sample.widened.shape, config, pad_n_to_multiple=128, torch_dtype=torch.bfloat16
+        *sample.widened.shape,
+        weight_config(sample.packed.quantization, sample.tensors),
+        inputs and {"dtype": inputs},
+        pad_n_to_multiple=128,
+        torch_dtype=torch.bfloat16,
     ).cuda()
     layer.load_from_tensors(sample.tensors)
     layer.transform()
@@ -51,6 +57,10 @@ def bf16(sample, x):
     return lambda: torch.nn.functional.linear(x, weight)
 
 
-PEERS = {"int4pack": int4pack, "humming": humming, "machete": machete, "marlin": marlin}
+PEERS = {
+    "int4": {"int4pack": int4pack, "humming": humming, "machete": machete, "marlin": marlin},
+    "nvfp4": {"humming": humming, "marlin": marlin_nvfp4},
+    "int8": {"cutlass": cutlass_int8, "humming": partial(humming, inputs="int8")},
+}
 # This does not run quantised weights, so it is a peer only when it is named.
 ON_REQUEST = {"bf16": bf16}

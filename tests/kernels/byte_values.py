@@ -1,4 +1,4 @@
-"""Checks of FP8 layers on numbers that no probe has. Each takes a backend, emulated or real."""
+"""Checks of 8-bit layers on numbers that no probe has. Each takes a backend, emulated or real."""
 
 from itertools import product
 
@@ -10,6 +10,7 @@ from tests.standins.arithmetic import TYPES
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
 from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
+from tuner.formats.int8 import INT8_CHANNEL
 
 TOKENS, SIZE = 16, 16
 
@@ -32,19 +33,26 @@ def every_weight_is_read_exactly(backend):
             assert np.array_equal(y.T.ravel(), 448 * weight.astype(np.float32)), (dtype, name)
 
 
+def every_integer_is_read_exactly(backend):
+    weight = np.arange(-128, 128, dtype=np.int8)
+    for dtype in (DType.BF16, DType.FP16):
+        for name, y in _outputs(backend, INT8_CHANNEL, dtype, weight, -127 * np.eye(SIZE)):
+            assert np.array_equal(y.T.ravel(), -127.0 * weight), (dtype, name)
+
+
 def a_token_spoils_no_other(backend):
     rng = np.random.default_rng(0)
-    weight = rng.integers(1, 9, (SIZE, SIZE)).astype(float8_e4m3fn)
+    numbers = rng.integers(1, 9, (SIZE, SIZE))
     x = rng.integers(-7, 8, (TOKENS, SIZE)).astype(np.float32)
-    x[:, 0], x[3] = 7, 0
-    right = x @ weight.astype(np.float32).T
     x[4, 5], x[9, 2], x[10, 15] = np.nan, np.inf, -np.inf
     spoilt = np.isin(range(TOKENS), (4, 9, 10))
-    formats = FP8_BLOCK, FP8_CHANNEL
-    for quantization, dtype in product(formats, (DType.BF16, DType.FP8_E4M3)):
+    in_fp8 = product((FP8_BLOCK, FP8_CHANNEL), (DType.BF16, DType.FP8_E4M3), [7])
+    for quantization, dtype, peak in (*in_fp8, (INT8_CHANNEL, DType.BF16, 127)):
+        x[:, 0], x[3] = peak, 0
+        weight = numbers.astype(TYPES[quantization.dtype])
         for name, y in _outputs(backend, quantization, dtype, weight, x):
-            assert np.array_equal(y[~spoilt], right[~spoilt]), (quantization, dtype, name)
+            assert np.array_equal(y[~spoilt], x[~spoilt] @ numbers.T), (quantization, dtype, name)
             assert not np.isfinite(y[spoilt]).any(), (quantization, dtype, name)
 
 
-CHECKS = every_weight_is_read_exactly, a_token_spoils_no_other
+CHECKS = every_weight_is_read_exactly, every_integer_is_read_exactly, a_token_spoils_no_other

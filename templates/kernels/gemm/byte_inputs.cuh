@@ -1,8 +1,8 @@
 #pragma once
 
-#include "../formats/to_fp8.cuh"
+#include "../formats/rounding.cuh"
 
-// Leaves x in the workspace as an FP8 product wants it: in e4m3, with its scales. A block takes a
+// Leaves x in the workspace as a product of bytes wants it, with its scales. A block takes a
 // token, and a thread 16 numbers of it on each lap.
 //
 //   token   | thread 0 | ... | thread 7 | thread 8 | ... |      then the next lap
@@ -13,7 +13,7 @@
 // cuBLASLt has rules for scales by block. Tokens come in a `multiple`, so zeros follow the last,
 // and their scales lie block by block. A row of the weights' scales has such a multiple too.
 template <class P>
-struct Fp8Inputs {
+struct ByteInputs {
   using Given = typename P::Given;
   using Tokens = typename P::Tokens;
   using Numbers = Sixteen<typename P::In>;
@@ -73,13 +73,13 @@ struct Fp8Inputs {
       const int k = lap * lap_step + 16 * threadIdx.x;
       if (k >= P::k) break;
       Pack pack = given[lap].packs[0];
-      if constexpr (rounds) pack = given[lap].rounded(largest[lap]);
+      if constexpr (rounds) pack = given[lap].template rounded<Tokens>(largest[lap]);
       if constexpr (P::copies) *reinterpret_cast<Pack*>(to + i64(token) * P::k + k) = pack;
       if (by_block ? threadIdx.x % sharers != 0 : k != 0) continue;
       float& scale =
           scales[P::multiple > 1 ? k / 128 * padded + token : Tokens::scale_index(token, k, P::k)];
       if constexpr (rounds) {
-        scale = largest[lap] / 448;
+        scale = largest[lap] / Tokens::most;
       } else {
         scale = token < tokens ? x_scales[Given::scale_index(token, k, P::k)] : 0;
       }

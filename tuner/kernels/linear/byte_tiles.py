@@ -1,4 +1,4 @@
-"""The shapes that `gemm/fp8_tiles.cuh` can take for a product whose x is in FP8."""
+"""The shapes that `gemm/byte_tiles.cuh` can take for a product whose x is in bytes."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,11 +8,12 @@ from tuner.core.plans.sharing import round_up
 from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
 from tuner.kernels.cards import HOPPER, shared_bytes
-from tuner.kernels.family import Family, KernelRequest
+from tuner.kernels.family import Family, KernelRequest, in_turns
 from tuner.kernels.formats import format_headers
 from tuner.kernels.linear import pipeline
 from tuner.kernels.linear.product import grid_of, linear_plan
 from tuner.kernels.linear.ring_shape import COPIERS, NEIGHBOURS_BYTES
+from tuner.kernels.prologues.byte_inputs import type_in_words
 
 # The values of k in a stage, and the tokens of a warpgroup.
 DEPTH, GROUP = 128, 64
@@ -56,14 +57,17 @@ def applies(p: Problem, architecture: int) -> bool:
     """Outputs are stored in whole packs. A gate's up rows start on a block of scales."""
     multiple = 128 if p.epilogue.is_gated and p.quantization.weight_grid.depth else 8
     stores = p.out_dtype.is_half and p.outputs % multiple == p.ldc % 8 == 0
-    return stores and p.dtype.is_fp8 and architecture == HOPPER and pipeline.can_copy(p, HOPPER)
+    return stores and p.has_rounded_x and architecture == HOPPER and pipeline.can_copy(p, HOPPER)
 
 
 def variants(request: KernelRequest) -> list[TileShape]:
     p = request.problem
     if p.n < MIN_TOKENS:
         return []
-    return sorted(valid_shapes(p), key=lambda s: predict_us(p, request.card, s))[:MOST_CANDIDATES]
+    best = sorted(valid_shapes(p), key=lambda s: predict_us(p, request.card, s))[:MOST_CANDIDATES]
+    # Blocks that stay fetch a job's first stages while they store the last one's outputs.
+    staying = [s._replace(stays=1) for s in best[:2] if s.blocks(p) > request.card.sm_count]
+    return in_turns([best, staying])
 
 
 def valid_shapes(p: Problem) -> list[TileShape]:
@@ -94,24 +98,26 @@ def launch_of(s: TileShape) -> dict[str, Any]:
 
 
 def plan(request: KernelRequest, shape: TileShape, pitch: int = 0) -> Steps:
-    jobs = shape.blocks(request.problem)
+    p, jobs = request.problem, shape.blocks(request.problem)
+    blocks = min(jobs, shape.stays * request.card.sm_count or jobs)
+    summary = f"{type_in_words(p)} tiles of {shape.rows}x{shape.width}, {shape.stages} stages"
     return linear_plan(
         FAMILY,
         FAMILY.headers(request.problem),
         request,
-        "Fp8Tiles",
-        f"FP8 tiles of {shape.rows}x{shape.width}, {shape.stages} stages",
-        choices=constants_of(shape) | {"jobs": jobs, "blocks": jobs},
+        "ByteTiles",
+        f"{summary}, stays {shape.stays}" if shape.stays else summary,
+        choices=constants_of(shape) | {"jobs": jobs, "blocks": blocks},
         pitch=pitch,
         cluster=1,
-        **grid_of(request, jobs, shape.width),
+        **({"blocks": blocks} if blocks < jobs else grid_of(request, jobs, shape.width)),
         **launch_of(shape),
     )
 
 
 FAMILY: Family[TileShape] = Family(
-    name="fp8_tiles",
-    headers=lambda p: (*format_headers(p), "gemm/fp8_tiles.cuh"),
+    name="byte_tiles",
+    headers=lambda p: (*format_headers(p), "gemm/byte_tiles.cuh"),
     applies=applies,
     variants=variants,
     build=plan,

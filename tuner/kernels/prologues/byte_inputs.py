@@ -1,4 +1,4 @@
-"""The kernel that leaves x in the workspace in FP8, for a product that follows it."""
+"""The kernel that leaves x in the workspace in the weights' type, for a product that follows it."""
 
 import math
 from dataclasses import replace
@@ -8,11 +8,11 @@ from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Plan, kernels_of
 from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
-from tuner.kernels.cards import FP8_ARCHITECTURE
-from tuner.kernels.formats import PACK_BYTES, fp8_tokens, tokens_format
+from tuner.kernels.cards import FIRST_ARCHITECTURE, FP8_ARCHITECTURE
+from tuner.kernels.formats import PACK_BYTES, byte_tokens, format_headers, tokens_format
 from tuner.kernels.source import specialise
 
-INPUTS_HEADER = "gemm/fp8_inputs.cuh"
+INPUTS_HEADER = "gemm/byte_inputs.cuh"
 MAX_THREADS, MAX_LAPS = 512, 8
 
 
@@ -29,18 +29,35 @@ class Staging(NamedTuple):
 def can_stage(p: Problem, architecture: int) -> bool:
     aligned = p.k % PACK_BYTES == p.dtype.bytes_of(p.ldb) % PACK_BYTES == 0
     return (
-        (p.quantize_inputs or (p.is_quantised and p.dtype.is_fp8))
-        and architecture >= FP8_ARCHITECTURE
+        (p.quantize_inputs or p.has_rounded_x)
+        and architecture >= _first_architecture(p)
         and aligned
         and p.k <= PACK_BYTES * MAX_THREADS * MAX_LAPS
     )
 
 
+def _first_architecture(p: Problem) -> int:
+    return FP8_ARCHITECTURE if p.quantization.is_fp8 else FIRST_ARCHITECTURE
+
+
+def _stem(p: Problem) -> str:
+    return f"{p.quantization.rounded_type.lower()}_inputs"
+
+
+def type_in_words(p: Problem) -> str:
+    return "FP8" if p.quantization.is_fp8 else p.a_dtype
+
+
+def tokens_at_once(p: Problem, workspace_bytes: int) -> int:
+    """Returns how many tokens of a rounded x a workspace holds."""
+    return max(0, workspace_bytes - 512) // (p.k + p.quantization.token_grid.bytes_of(1, p.k))
+
+
 def rounds_x(p: Problem, plan: Plan) -> bool:
-    return p.quantize_inputs and any(kernel.stem == "fp8_inputs" for kernel in kernels_of(plan))
+    return p.quantize_inputs and any(kernel.stem == _stem(p) for kernel in kernels_of(plan))
 
 
-def in_fp8(p: Problem) -> Problem:
+def in_bytes(p: Problem) -> Problem:
     """Returns the product that follows the rounding."""
     return replace(p, dtype=p.a_dtype, quantize_inputs=False, ldb=p.k)
 
@@ -54,7 +71,7 @@ def stage(
     copies: bool = True,
     start: int = 0,
 ) -> Staging:
-    """Builds the kernel that prepares x in FP8, for up to `p.n` tokens, from `start` on."""
+    """Builds the kernel that prepares x, for up to `p.n` tokens, from `start` on."""
     grids = p.quantization.weight_grid, p.quantization.token_grid
     rows, length = grids[0].shape(p.m, p.k)
     pads = length % multiple != 0
@@ -63,14 +80,14 @@ def stage(
     padded_at = round_up(scales_at + grids[1].bytes_of(p.n, p.k), 256)
     packs = p.k // PACK_BYTES
     threads = round_up(math.ceil(packs / math.ceil(packs / MAX_THREADS)), 32)
-    summary = "round x to FP8" if p.quantize_inputs else "arrange x"
+    summary = f"round x to {type_in_words(p)}" if p.quantize_inputs else "arrange x"
     launch = specialise(
-        (INPUTS_HEADER,),
-        "Fp8Inputs",
+        (*format_headers(p), INPUTS_HEADER),
+        "ByteInputs",
         p,
         f"{summary}, overlapped" if overlap else summary,
         constants=(
-            ("using", {"Given": tokens_format(p), "Tokens": fp8_tokens(p, pitch)}),
+            ("using", {"Given": tokens_format(p), "Tokens": byte_tokens(p, pitch)}),
             ("int", {"k": p.k, "threads": threads, "multiple": multiple}),
             ("int", {"padded_rows": rows * pads}),
             ("i64", {"ldb": p.ldb}),
@@ -88,7 +105,8 @@ def stage(
         blocks=multiple,
         grain=multiple,
         threads=threads,
-        architecture=FP8_ARCHITECTURE,
+        architecture=_first_architecture(p),
+        stem=_stem(p),
         overlap=overlap,
     )
     return Staging(
