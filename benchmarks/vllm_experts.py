@@ -37,11 +37,13 @@ def deep_gemm(layer, stacks, counts):
 
 
 def marlin(layer, stacks, counts):
-    if not _is_one_of(layer, "int4_g128"):
+    if not _is_one_of(layer, "int4_g128", "nvfp4", "mxfp4"):
         return None
     start_vllm()
     from vllm.model_executor.layers.fused_moe.experts.marlin_moe import MarlinExperts
 
+    if layer.quantization != "int4_g128":
+        return _peer(MarlinExperts, layer, _fp4_arrays(layer, *stacks))
     return _peer(MarlinExperts, layer, _int4_arrays("MARLIN", layer, stacks))
 
 
@@ -65,6 +67,25 @@ def _int4_arrays(backend, layer, stacks):
     )[:4]
 
 
+def _fp4_arrays(layer, gate_up, down):
+    from vllm.model_executor.layers.quantization.utils import marlin_utils_fp4 as fp4
+
+    sizes = SimpleNamespace(
+        num_experts=layer.experts,
+        hidden_size=layer.hidden_size,
+        intermediate_size_per_partition=layer.intermediate_size,
+        params_dtype=torch.bfloat16,
+    )
+    if layer.quantization == "mxfp4":
+        up, down, *scales = _arrays([gate_up, down])
+        return fp4.prepare_moe_mxfp4_layer_for_marlin(
+            sizes, up.flatten(2), down.flatten(2), *scales, None, None
+        )[:4]
+    given = [y for x in (gate_up, down) for y in (*x.arrays[:2], 1 / x.arrays[2].flatten())]
+    made = fp4.prepare_nvfp4_moe_layer_for_marlin(sizes, *given, is_act_and_mul=True)
+    return [x for pair in zip(made[:3], made[3:], strict=True) for x in pair]
+
+
 def _peer(kind, layer, arrays):
     from vllm.model_executor.layers.fused_moe import config as configs
     from vllm.model_executor.layers.fused_moe.activation import MoEActivation
@@ -78,6 +99,7 @@ def _peer(kind, layer, arrays):
         hidden_dim=layer.hidden_size,
         intermediate_size=layer.intermediate_size,
         activation=MoEActivation.SILU,
+        swiglu_limit=float(layer.gate_limit) or None,
         in_dtype=torch.bfloat16,
         device=arrays[0].device,
         routing_method=configs.RoutingMethodType.Renormalize,
@@ -110,4 +132,8 @@ def _format(layer, scales):
         return configs.fp8_w8a8_moe_quant_config(*scales, block_shape=[BLOCK, BLOCK])
     if layer.quantization == "int4_g128":
         return configs.int4_w4a16_moe_quant_config(*scales, block_shape=[0, BLOCK])
+    if layer.quantization == "mxfp4":
+        return configs.mxfp4_w4a16_moe_quant_config(*scales)
+    if layer.quantization == "nvfp4":
+        return configs.nvfp4_w4a16_moe_quant_config(*scales[2:], *scales[:2])
     return configs.FUSED_MOE_UNQUANTIZED_CONFIG

@@ -448,60 +448,60 @@ inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, blo
     {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_9c411197175b[] = {  // kernel, block 48x8, warps 1x8, fold 1, depth 2
-    {{"small_batch_9355bbe6a67d", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_bf3b355b91ef[] = {  // kernel, block 48x8, warps 1x8, fold 1, depth 2
+    {{"small_batch_243781107eb3", /*architecture=*/80, /*blocks=*/128, /*threads=*/256}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_f6cb89831639[] = {  // pipeline, block 64x32, 4 stages of 512, 2 teams
-    {{"pipeline_1b4aa803acff", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_0eb2680afb8a[] = {  // pipeline, block 64x32, 4 stages of 512, 2 teams
+    {{"pipeline_da2df38a2d75", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_8b423931ffd2[] = {  // pipeline, block 64x64, 4 stages of 256, 2 teams
-    {{"pipeline_bfaa3a07f792", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/164864}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_133d28131b5d[] = {  // pipeline, block 64x64, 4 stages of 256, 2 teams
+    {{"pipeline_7f0025d7087b", /*architecture=*/90, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/164864}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_08b47b33440d[] = {  // pipeline, block 128x64, 4 stages of 256, 2 teams
-    {{"pipeline_16cd32372ec9", /*architecture=*/90, /*blocks=*/48, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_889fc8841b5b[] = {  // pipeline, block 128x64, 4 stages of 256, 2 teams
+    {{"pipeline_02f6c8699e03", /*architecture=*/90, /*blocks=*/48, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_6e9f8cacc1ad[] = {  // pipeline, block 192x64, 4 stages of 256
-    {{"pipeline_aee573871cc3", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_22b8636d969f[] = {  // pipeline, block 192x64, 4 stages of 256
+    {{"pipeline_831c10d82fd4", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_6010c4ae11e5[] = {  // pipeline, block 192x96, 3 stages of 256
-    {{"pipeline_690f4dd22724", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_544918ff5143[] = {  // pipeline, block 192x96, 3 stages of 256
+    {{"pipeline_9e738920fb2a", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_cdb036f4269a[] = {  // pipeline, block 192x128, 5 stages of 128
-    {{"pipeline_7c4169c201e7", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/226304, /*overlap=*/false, /*grain=*/128}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_e59a7cd3b21c[] = {  // pipeline, block 192x128, 5 stages of 128
+    {{"pipeline_657977a5f311", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/226304, /*overlap=*/false, /*grain=*/128}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_c86f084ef365[] = {  // pipeline, block 192x96, 3 stages of 256
-    {{"pipeline_651611863760", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_d8fce7074aa6[] = {  // pipeline, block 192x96, 3 stages of 256
+    {{"pipeline_8197e3282c8f", /*architecture=*/90, /*blocks=*/32, /*threads=*/512, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_ee952454eccd[] = {  // pipeline, block 256x96, 5 stages of 128
-    {{"pipeline_a318216fd8f8", /*architecture=*/90, /*blocks=*/24, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_c0237952e860[] = {  // pipeline, block 256x96, 5 stages of 128
+    {{"pipeline_7a8a8b1b5bb5", /*architecture=*/90, /*blocks=*/24, /*threads=*/640, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_a3f316eeabed[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-    {{"pipeline_685c91885648", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_b8addb3713c6[] = {  // pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    {{"pipeline_a4b6811781cc", /*architecture=*/80, /*blocks=*/192, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/50176}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_77ed9f3b3f33[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    {{"pipeline_aa3d51d4d6bf", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_8c77dfcb6905[] = {  // pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    {{"pipeline_d8703b241d5d", /*architecture=*/80, /*blocks=*/96, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/50176, /*overlap=*/false, /*grain=*/32}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step band_acdb40d150db[] = {  // pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
-    {{"pipeline_30e3f914ce85", /*architecture=*/80, /*blocks=*/48, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step band_7aba71bde758[] = {  // pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+    {{"pipeline_e714e69f9395", /*architecture=*/80, /*blocks=*/48, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/99328, /*overlap=*/false, /*grain=*/64}, arguments_2bda8e40},
 };
 
-inline constexpr gemm_tuned::Step default_65bc1d68090c[] = {  // weights widened in 2 pieces
-    {{"widen_groups_41859ea1be9b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
+inline constexpr gemm_tuned::Step default_fb8c24ce4c44[] = {  // weights widened in 2 pieces
+    {{"widen_groups_29c20ce9c806", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_22ad73e9},
     {/*launch=*/{}, arguments_eff87dbc,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
-    {{"widen_groups_41859ea1be9b", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
+    {{"widen_groups_29c20ce9c806", /*architecture=*/80, /*blocks=*/1024, /*threads=*/256}, arguments_a28944f8},
     {/*launch=*/{}, arguments_ecc81511,
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/65536, /*k=*/4096, /*lda=*/4096, /*ldb=*/4096, /*ldc=*/6144},
      {Kind::library_default}},
@@ -512,39 +512,39 @@ constexpr gemm_tuned::DefaultSteps defaults[] = {
       /*batch=*/1, /*stride_a=*/0, /*stride_b=*/0, /*stride_c=*/0, /*accumulate=*/false,
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
-     default_65bc1d68090c, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
+     default_fb8c24ce4c44, /*scratch_bytes=*/25165824, {/*tokens=*/65536}, /*workspace_bytes=*/33554432},
 };
 
 constexpr gemm_tuned::Row hopper_bands[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_9c411197175b, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_bf3b355b91ef, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/9, 32, ::awq_layer::qkv.problem(32), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_f6cb89831639, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_0eb2680afb8a, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/33, 64, ::awq_layer::qkv.problem(64), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_8b423931ffd2, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_133d28131b5d, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/65, 128, ::awq_layer::qkv.problem(128), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_08b47b33440d, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_889fc8841b5b, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/129, 256, ::awq_layer::qkv.problem(256), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_6e9f8cacc1ad, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_22b8636d969f, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/257, 384, ::awq_layer::qkv.problem(384), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_6010c4ae11e5, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_544918ff5143, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/385, 512, ::awq_layer::qkv.problem(512), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_cdb036f4269a, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_e59a7cd3b21c, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/513, 768, ::awq_layer::qkv.problem(768), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_c86f084ef365, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_d8fce7074aa6, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/769, 4096, ::awq_layer::qkv.problem(4096), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_ee952454eccd, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_c0237952e860, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 constexpr gemm_tuned::Row bands[] = {
     {"qkv", Pass::forward, /*tokens=*/1, 8, ::awq_layer::qkv.problem(8), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_9c411197175b, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_bf3b355b91ef, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::awq_layer::qkv.problem(16), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_a3f316eeabed, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_b8addb3713c6, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/17, 64, ::awq_layer::qkv.problem(64), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_77ed9f3b3f33, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_8c77dfcb6905, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
     {"qkv", Pass::forward, /*tokens=*/65, 2048, ::awq_layer::qkv.problem(2048), /*plan=*/{}, /*default_is_wrong=*/false,
-     band_acdb40d150db, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+     band_7aba71bde758, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
 };
 
 }  // namespace targets::steps

@@ -72,52 +72,52 @@ small_batch_b665ae74abd9 = (  # kernel, block 48x16, warps 1x6, fold 1, depth 2,
     Launch(kernel="small_batch_dfadd9c404e8", architecture=90, tokens=16, blocks=256, threads=192, cluster=2, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_9c411197175b = (  # kernel, block 48x8, warps 1x8, fold 1, depth 2
-    Launch(kernel="small_batch_9355bbe6a67d", architecture=80, tokens=8, blocks=128, threads=256, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_bf3b355b91ef = (  # kernel, block 48x8, warps 1x8, fold 1, depth 2
+    Launch(kernel="small_batch_243781107eb3", architecture=80, tokens=8, blocks=128, threads=256, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_f6cb89831639 = (  # pipeline, block 64x32, 4 stages of 512, 2 teams
-    Launch(kernel="pipeline_1b4aa803acff", architecture=90, specific=True, tokens=32, blocks=96, threads=384, shared_bytes=197632, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_0eb2680afb8a = (  # pipeline, block 64x32, 4 stages of 512, 2 teams
+    Launch(kernel="pipeline_da2df38a2d75", architecture=90, specific=True, tokens=32, blocks=96, threads=384, shared_bytes=197632, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_8b423931ffd2 = (  # pipeline, block 64x64, 4 stages of 256, 2 teams
-    Launch(kernel="pipeline_bfaa3a07f792", architecture=90, specific=True, tokens=64, blocks=96, threads=384, shared_bytes=164864, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_133d28131b5d = (  # pipeline, block 64x64, 4 stages of 256, 2 teams
+    Launch(kernel="pipeline_7f0025d7087b", architecture=90, specific=True, tokens=64, blocks=96, threads=384, shared_bytes=164864, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_08b47b33440d = (  # pipeline, block 128x64, 4 stages of 256, 2 teams
-    Launch(kernel="pipeline_16cd32372ec9", architecture=90, specific=True, tokens=128, blocks=48, threads=640, shared_bytes=197632, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_889fc8841b5b = (  # pipeline, block 128x64, 4 stages of 256, 2 teams
+    Launch(kernel="pipeline_02f6c8699e03", architecture=90, specific=True, tokens=128, blocks=48, threads=640, shared_bytes=197632, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_6e9f8cacc1ad = (  # pipeline, block 192x64, 4 stages of 256
-    Launch(kernel="pipeline_aee573871cc3", architecture=90, specific=True, tokens=256, blocks=32, threads=512, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_22b8636d969f = (  # pipeline, block 192x64, 4 stages of 256
+    Launch(kernel="pipeline_831c10d82fd4", architecture=90, specific=True, tokens=256, blocks=32, threads=512, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_6010c4ae11e5 = (  # pipeline, block 192x96, 3 stages of 256
-    Launch(kernel="pipeline_690f4dd22724", architecture=90, specific=True, tokens=384, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_544918ff5143 = (  # pipeline, block 192x96, 3 stages of 256
+    Launch(kernel="pipeline_9e738920fb2a", architecture=90, specific=True, tokens=384, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_cdb036f4269a = (  # pipeline, block 192x128, 5 stages of 128
-    Launch(kernel="pipeline_7c4169c201e7", architecture=90, specific=True, tokens=512, blocks=32, threads=512, shared_bytes=226304, grain=128, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_e59a7cd3b21c = (  # pipeline, block 192x128, 5 stages of 128
+    Launch(kernel="pipeline_657977a5f311", architecture=90, specific=True, tokens=512, blocks=32, threads=512, shared_bytes=226304, grain=128, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_c86f084ef365 = (  # pipeline, block 192x96, 3 stages of 256
-    Launch(kernel="pipeline_651611863760", architecture=90, specific=True, tokens=768, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_d8fce7074aa6 = (  # pipeline, block 192x96, 3 stages of 256
+    Launch(kernel="pipeline_8197e3282c8f", architecture=90, specific=True, tokens=768, blocks=32, threads=512, shared_bytes=222208, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_ee952454eccd = (  # pipeline, block 256x96, 5 stages of 128
-    Launch(kernel="pipeline_a318216fd8f8", architecture=90, specific=True, tokens=4096, blocks=24, threads=640, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_c0237952e860 = (  # pipeline, block 256x96, 5 stages of 128
+    Launch(kernel="pipeline_7a8a8b1b5bb5", architecture=90, specific=True, tokens=4096, blocks=24, threads=640, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_a3f316eeabed = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_685c91885648", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+band_b8addb3713c6 = (  # pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_a4b6811781cc", architecture=80, tokens=16, blocks=192, threads=256, shared_bytes=50176, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
-band_77ed9f3b3f33 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-    Launch(kernel="pipeline_aa3d51d4d6bf", architecture=80, tokens=64, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_8c77dfcb6905 = (  # pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
+    Launch(kernel="pipeline_d8703b241d5d", architecture=80, tokens=64, blocks=96, threads=384, shared_bytes=50176, grain=32, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
-band_acdb40d150db = (  # pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
-    Launch(kernel="pipeline_30e3f914ce85", architecture=80, tokens=2048, blocks=48, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
+band_7aba71bde758 = (  # pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
+    Launch(kernel="pipeline_e714e69f9395", architecture=80, tokens=2048, blocks=48, threads=384, shared_bytes=99328, grain=64, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points", version=2),
 )
 
 tables = (
@@ -135,21 +135,21 @@ tables = (
 
 # What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
 hopper_bands = (
-    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_9c411197175b),
-    Row(layer="qkv", first_tokens=9, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(), steps=band_f6cb89831639),
-    Row(layer="qkv", first_tokens=33, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_8b423931ffd2),
-    Row(layer="qkv", first_tokens=65, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_08b47b33440d),
-    Row(layer="qkv", first_tokens=129, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(), steps=band_6e9f8cacc1ad),
-    Row(layer="qkv", first_tokens=257, last_tokens=384, problem=linear_layers["qkv"].problem(384), plan=Plan(), steps=band_6010c4ae11e5),
-    Row(layer="qkv", first_tokens=385, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_cdb036f4269a),
-    Row(layer="qkv", first_tokens=513, last_tokens=768, problem=linear_layers["qkv"].problem(768), plan=Plan(), steps=band_c86f084ef365),
-    Row(layer="qkv", first_tokens=769, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_ee952454eccd),
+    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_bf3b355b91ef),
+    Row(layer="qkv", first_tokens=9, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(), steps=band_0eb2680afb8a),
+    Row(layer="qkv", first_tokens=33, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_133d28131b5d),
+    Row(layer="qkv", first_tokens=65, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(), steps=band_889fc8841b5b),
+    Row(layer="qkv", first_tokens=129, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(), steps=band_22b8636d969f),
+    Row(layer="qkv", first_tokens=257, last_tokens=384, problem=linear_layers["qkv"].problem(384), plan=Plan(), steps=band_544918ff5143),
+    Row(layer="qkv", first_tokens=385, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(), steps=band_e59a7cd3b21c),
+    Row(layer="qkv", first_tokens=513, last_tokens=768, problem=linear_layers["qkv"].problem(768), plan=Plan(), steps=band_d8fce7074aa6),
+    Row(layer="qkv", first_tokens=769, last_tokens=4096, problem=linear_layers["qkv"].problem(4096), plan=Plan(), steps=band_c0237952e860),
 )
 bands = (
-    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_9c411197175b),
-    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_a3f316eeabed),
-    Row(layer="qkv", first_tokens=17, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_77ed9f3b3f33),
-    Row(layer="qkv", first_tokens=65, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_acdb40d150db),
+    Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_bf3b355b91ef),
+    Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=band_b8addb3713c6),
+    Row(layer="qkv", first_tokens=17, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(), steps=band_8c77dfcb6905),
+    Row(layer="qkv", first_tokens=65, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(), steps=band_7aba71bde758),
 )
 
 # Weights on which a library's default was seen to be wrong.

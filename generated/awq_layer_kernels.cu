@@ -73,11 +73,11 @@ GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w
 #undef GEMM_TUNED_CLUSTER
 }  // namespace with_small_batch_05581fe5
 
-namespace with_small_batch_13158ffe {
+namespace with_small_batch_ff1ddb3a {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
 #include "results/kernels/narrow_e7bdafd23817.cuh"
-#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
 #include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/epilogues_32687f6de7da.cuh"
@@ -86,7 +86,7 @@ namespace with_small_batch_13158ffe {
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x8x4096: kernel, block 48x8, warps 1x8, fold 1, depth 2
-struct small_batch_9355bbe6a67d_constants {
+struct small_batch_243781107eb3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -99,39 +99,39 @@ struct small_batch_9355bbe6a67d_constants {
   static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_9355bbe6a67d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_243781107eb3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = small_batch_9355bbe6a67d_constants;
+  using P = small_batch_243781107eb3_constants;
   SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9355bbe6a67d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_243781107eb3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_small_batch_13158ffe
+}  // namespace with_small_batch_ff1ddb3a
 
-namespace with_pipeline_90f8d69b {
+namespace with_pipeline_e200bd0a {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
 #include "results/kernels/narrow_e7bdafd23817.cuh"
-#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
 #include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/copies_8184e23149be.cuh"
 #include "results/kernels/dense_weights_6701850322fb.cuh"
 #include "results/kernels/grouped_weights_907535b66e5a.cuh"
 #include "results/kernels/wgmma_65e690efa0ab.cuh"
-#include "results/kernels/warpgroups_3db65200b1fa.cuh"
+#include "results/kernels/warpgroups_4d4e18cbabb6.cuh"
 #include "results/kernels/epilogues_32687f6de7da.cuh"
 #include "results/kernels/hopper_3d9a9094a3a5.cuh"
 #include "results/kernels/ring_758a17407ded.cuh"
-#include "results/kernels/pipeline_78188ddf71f4.cuh"
+#include "results/kernels/pipeline_18c263b30d35.cuh"
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x32x4096: pipeline, block 64x32, 4 stages of 512, 2 teams
-struct pipeline_1b4aa803acff_constants {
+struct pipeline_da2df38a2d75_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -144,19 +144,19 @@ struct pipeline_1b4aa803acff_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 512, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 197632, jobs = 96, blocks = 96;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_1b4aa803acff(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_da2df38a2d75(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_1b4aa803acff_constants;
+  using P = pipeline_da2df38a2d75_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_1b4aa803acff(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_da2df38a2d75(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 64x64, 4 stages of 256, 2 teams
-struct pipeline_bfaa3a07f792_constants {
+struct pipeline_7f0025d7087b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -169,19 +169,19 @@ struct pipeline_bfaa3a07f792_constants {
   static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 164864, jobs = 96, blocks = 96;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_bfaa3a07f792(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7f0025d7087b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_bfaa3a07f792_constants;
+  using P = pipeline_7f0025d7087b_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bfaa3a07f792(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7f0025d7087b(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x128x4096: pipeline, block 128x64, 4 stages of 256, 2 teams
-struct pipeline_16cd32372ec9_constants {
+struct pipeline_02f6c8699e03_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -194,19 +194,19 @@ struct pipeline_16cd32372ec9_constants {
   static constexpr int rows = 128, width = 64, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 197632, jobs = 96, blocks = 96;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_16cd32372ec9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_02f6c8699e03(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_16cd32372ec9_constants;
+  using P = pipeline_02f6c8699e03_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_16cd32372ec9(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_02f6c8699e03(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x256x4096: pipeline, block 192x64, 4 stages of 256
-struct pipeline_aee573871cc3_constants {
+struct pipeline_831c10d82fd4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -219,19 +219,19 @@ struct pipeline_aee573871cc3_constants {
   static constexpr int rows = 192, width = 64, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_aee573871cc3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_831c10d82fd4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_aee573871cc3_constants;
+  using P = pipeline_831c10d82fd4_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_aee573871cc3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_831c10d82fd4(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x384x4096: pipeline, block 192x96, 3 stages of 256
-struct pipeline_690f4dd22724_constants {
+struct pipeline_9e738920fb2a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -244,19 +244,19 @@ struct pipeline_690f4dd22724_constants {
   static constexpr int rows = 192, width = 96, blocks_k = 1, depth = 256, stages = 3, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_690f4dd22724(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_9e738920fb2a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_690f4dd22724_constants;
+  using P = pipeline_9e738920fb2a_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_690f4dd22724(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_9e738920fb2a(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x512x4096: pipeline, block 192x128, 5 stages of 128
-struct pipeline_7c4169c201e7_constants {
+struct pipeline_657977a5f311_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -269,19 +269,19 @@ struct pipeline_7c4169c201e7_constants {
   static constexpr int rows = 192, width = 128, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 226304, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_7c4169c201e7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_657977a5f311(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_7c4169c201e7_constants;
+  using P = pipeline_657977a5f311_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7c4169c201e7(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_657977a5f311(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x768x4096: pipeline, block 192x96, 3 stages of 256
-struct pipeline_651611863760_constants {
+struct pipeline_8197e3282c8f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -294,19 +294,19 @@ struct pipeline_651611863760_constants {
   static constexpr int rows = 192, width = 96, blocks_k = 1, depth = 256, stages = 3, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
-pipeline_651611863760(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_8197e3282c8f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_651611863760_constants;
+  using P = pipeline_8197e3282c8f_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_651611863760(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8197e3282c8f(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // int4_g128_zp*bf16 TN 6144x4096x4096: pipeline, block 256x96, 5 stages of 128
-struct pipeline_a318216fd8f8_constants {
+struct pipeline_7a8a8b1b5bb5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -319,38 +319,38 @@ struct pipeline_a318216fd8f8_constants {
   static constexpr int rows = 256, width = 96, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 205824, jobs = 1032, blocks = 1032;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(640, 1)
-pipeline_a318216fd8f8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7a8a8b1b5bb5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_a318216fd8f8_constants;
+  using P = pipeline_7a8a8b1b5bb5_constants;
   Pipeline<P, GroupedOutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a318216fd8f8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7a8a8b1b5bb5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_pipeline_90f8d69b
+}  // namespace with_pipeline_e200bd0a
 
-namespace with_pipeline_37a30057 {
+namespace with_pipeline_597135e5 {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
 #include "results/kernels/narrow_e7bdafd23817.cuh"
-#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
 #include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/copies_8184e23149be.cuh"
 #include "results/kernels/dense_weights_6701850322fb.cuh"
 #include "results/kernels/grouped_weights_907535b66e5a.cuh"
-#include "results/kernels/warps_580f43f0823b.cuh"
+#include "results/kernels/warps_50cb00187c75.cuh"
 #include "results/kernels/epilogues_32687f6de7da.cuh"
 #include "results/kernels/hopper_3d9a9094a3a5.cuh"
 #include "results/kernels/ring_758a17407ded.cuh"
-#include "results/kernels/pipeline_78188ddf71f4.cuh"
+#include "results/kernels/pipeline_18c263b30d35.cuh"
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x16x4096: pipeline, block 32x16, 4 stages of 256, warps of 16 rows, 2 teams
-struct pipeline_685c91885648_constants {
+struct pipeline_a4b6811781cc_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -363,19 +363,19 @@ struct pipeline_685c91885648_constants {
   static constexpr int rows = 32, width = 16, blocks_k = 1, depth = 256, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 192, blocks = 192;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_685c91885648(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a4b6811781cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_685c91885648_constants;
+  using P = pipeline_a4b6811781cc_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_685c91885648(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a4b6811781cc(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x64x4096: pipeline, block 64x32, 4 stages of 128, warps of 16 rows, 2 teams
-struct pipeline_aa3d51d4d6bf_constants {
+struct pipeline_d8703b241d5d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -388,19 +388,19 @@ struct pipeline_aa3d51d4d6bf_constants {
   static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 1, residents = 1, shared_bytes = 50176, jobs = 192, blocks = 192;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_aa3d51d4d6bf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_d8703b241d5d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_aa3d51d4d6bf_constants;
+  using P = pipeline_d8703b241d5d_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_aa3d51d4d6bf(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d8703b241d5d(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #if GEMM_TUNED_HAS(80) && !(defined(__CUDA_ARCH_FEAT_SM90_ALL) && GEMM_TUNED_HAS(90))
 // int4_g128_zp*bf16 TN 6144x2048x4096: pipeline, block 128x64, 4 stages of 128, warps of 32 rows, 2 teams
-struct pipeline_30e3f914ce85_constants {
+struct pipeline_e714e69f9395_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -413,31 +413,31 @@ struct pipeline_30e3f914ce85_constants {
   static constexpr int rows = 128, width = 64, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 2, tiles = 2, residents = 1, shared_bytes = 99328, jobs = 1536, blocks = 1536;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_30e3f914ce85(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_e714e69f9395(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
     const u8* zero_points) {
-  using P = pipeline_30e3f914ce85_constants;
+  using P = pipeline_e714e69f9395_constants;
   Pipeline<P, GroupedOutIn, Warps>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_30e3f914ce85(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e714e69f9395(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_pipeline_37a30057
+}  // namespace with_pipeline_597135e5
 
-namespace with_widen_groups_e5e392d4 {
+namespace with_widen_groups_a543a492 {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
 #include "results/kernels/narrow_e7bdafd23817.cuh"
-#include "results/kernels/formats_0e3ae2cd57aa.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
 #include "results/kernels/four_bits_d9e80743cce1.cuh"
 #include "results/kernels/int4_2f354359da6f.cuh"
 #include "results/kernels/widen_groups_55dbb912f3d8.cuh"
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x1x4096: widen into the workspace
-struct widen_groups_41859ea1be9b_constants {
+struct widen_groups_29c20ce9c806_constants {
   using In = Bf16;
   using Out = Bf16;
   using Format = Int4<128, true>;
@@ -445,32 +445,32 @@ struct widen_groups_41859ea1be9b_constants {
   static constexpr int rows = 3072, up = 0, k = 4096, blocks = 1024, threads = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-widen_groups_41859ea1be9b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
-  using P = widen_groups_41859ea1be9b_constants;
+widen_groups_29c20ce9c806(const u8* from, const u16* scales, const u8* zero_points, u16* to) {
+  using P = widen_groups_29c20ce9c806_constants;
   WidenGroups<P>::run(from, scales, zero_points, to);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_41859ea1be9b(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_29c20ce9c806(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
 #undef GEMM_TUNED_CLUSTER
-}  // namespace with_widen_groups_e5e392d4
+}  // namespace with_widen_groups_a543a492
 
 static const gemm_tuned::Kernel all[] = {
     {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
-    {"small_batch_9355bbe6a67d", reinterpret_cast<const void*>(with_small_batch_13158ffe::small_batch_9355bbe6a67d)},
-    {"pipeline_1b4aa803acff", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_1b4aa803acff)},
-    {"pipeline_bfaa3a07f792", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_bfaa3a07f792)},
-    {"pipeline_16cd32372ec9", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_16cd32372ec9)},
-    {"pipeline_aee573871cc3", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_aee573871cc3)},
-    {"pipeline_690f4dd22724", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_690f4dd22724)},
-    {"pipeline_7c4169c201e7", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_7c4169c201e7)},
-    {"pipeline_651611863760", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_651611863760)},
-    {"pipeline_a318216fd8f8", reinterpret_cast<const void*>(with_pipeline_90f8d69b::pipeline_a318216fd8f8)},
-    {"pipeline_685c91885648", reinterpret_cast<const void*>(with_pipeline_37a30057::pipeline_685c91885648)},
-    {"pipeline_aa3d51d4d6bf", reinterpret_cast<const void*>(with_pipeline_37a30057::pipeline_aa3d51d4d6bf)},
-    {"pipeline_30e3f914ce85", reinterpret_cast<const void*>(with_pipeline_37a30057::pipeline_30e3f914ce85)},
-    {"widen_groups_41859ea1be9b", reinterpret_cast<const void*>(with_widen_groups_e5e392d4::widen_groups_41859ea1be9b)},
+    {"small_batch_243781107eb3", reinterpret_cast<const void*>(with_small_batch_ff1ddb3a::small_batch_243781107eb3)},
+    {"pipeline_da2df38a2d75", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_da2df38a2d75)},
+    {"pipeline_7f0025d7087b", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_7f0025d7087b)},
+    {"pipeline_02f6c8699e03", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_02f6c8699e03)},
+    {"pipeline_831c10d82fd4", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_831c10d82fd4)},
+    {"pipeline_9e738920fb2a", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_9e738920fb2a)},
+    {"pipeline_657977a5f311", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_657977a5f311)},
+    {"pipeline_8197e3282c8f", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_8197e3282c8f)},
+    {"pipeline_7a8a8b1b5bb5", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_7a8a8b1b5bb5)},
+    {"pipeline_a4b6811781cc", reinterpret_cast<const void*>(with_pipeline_597135e5::pipeline_a4b6811781cc)},
+    {"pipeline_d8703b241d5d", reinterpret_cast<const void*>(with_pipeline_597135e5::pipeline_d8703b241d5d)},
+    {"pipeline_e714e69f9395", reinterpret_cast<const void*>(with_pipeline_597135e5::pipeline_e714e69f9395)},
+    {"widen_groups_29c20ce9c806", reinterpret_cast<const void*>(with_widen_groups_a543a492::widen_groups_29c20ce9c806)},
 };
 
 }  // namespace gemm_tuned_kernels_awq_layer

@@ -260,3 +260,9 @@ def test_text_in_a_results_file_cannot_drive_the_terminal(command, config, use_b
     use_backend(device="\x1b[2J\nerror: card")
     done = command("tune", config), command("explain", config, "raw")
     assert all("\x1b" not in x.out + x.err and "\nerror" not in x.out + x.err for x in done)
+
+
+def test_shapes_shows_a_gates_limit(command, tmp_path):
+    layer = "{name: up, in_features: 64, out_features: 128, epilogue: swiglu, gate_limit: 10}"
+    (path := tmp_path / "limited.yaml").write_text(f"tokens: 1\nlayers: [{layer}]\n")
+    assert "swiglu limit 10" in command("shapes", path).out

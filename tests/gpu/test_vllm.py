@@ -28,7 +28,7 @@ STEP, ANSWER = 80, 6
 DENSE = "bf16", "fp8_tensor", "fp8_channel", "fp8_block", "w4a16", "awq", "gptq"
 DENSE += "nvfp4", "w8a8"
 MIXTURES = ("qwen", "bf16"), ("qwen", "fp8_block"), ("qwen2", "w4a16"), ("gpt_oss", "mxfp4")
-MIXTURES += ("qwen3_5", "w4a16"), ("qwen", "modelopt"), ("qwen", "w8a8")
+MIXTURES += ("qwen3_5", "w4a16"), ("qwen", "nvfp4"), ("qwen", "w8a8")
 OPTIONS = {
     # Under FlashAttention, vLLM decodes this small gpt-oss wrongly even with no plug-in.
     "gpt_oss": {"attention_backend": "TRITON_ATTN"},

@@ -65,6 +65,23 @@ def test_and_a_call_for_each_group_if_it_is_quantised(saved, imported):
     assert x.quantization == "fp8_block"
 
 
+def test_gpus_share_its_groups_and_the_heads_around_them_but_not_the_indexer(saved, imported):
+    source = saved(V4, moe_intermediate_size=256, quantization_config=FP8)
+
+    def shapes(*options):
+        done = imported(source, *options)
+        own = (x for x in done.model.layers if x.name.startswith("self_attn_"))
+        return {x.name[10:]: (x.count, x.linear.in_features, x.linear.out_features) for x in own}
+
+    whole, shared = shapes(), shapes("--tensor-parallel", "2")
+    halved = {"q_b_proj": 2, "o_a_proj": 0, "o_b_proj": 1}
+    assert "compressor_indexer_q_b_proj" in whole
+    for name, sizes in whole.items():
+        assert shared[name] == tuple(
+            x // (1 + (halved.get(name) == i)) for i, x in enumerate(sizes)
+        )
+
+
 def grouped(layer, x):
     return x.view(-1, 3, 8).transpose(0, 1) @ layer.weight.view(3, 4, 8).mT
 

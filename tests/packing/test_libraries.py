@@ -9,6 +9,8 @@ import pytest
 from tests.cpp import ROOT, need_extra
 from tests.packing.sources import values_of
 from tuner import pack
+from tuner.formats.fp8 import FP8_BLOCK
+from tuner.formats.nvfp4 import NVFP4
 from tuner.packing import compressed
 
 torch = need_extra("torch")
@@ -120,7 +122,10 @@ def test_nvfp4_as_modelopt_reads_and_writes_it(tmp_path):
     read = torch.load(path)
     assert len(read) == 5
     for tensors, right in read:
-        assert is_within_fp32(pack("modelopt", **tensors), right)
+        assert is_within_fp32(packed := pack("modelopt", **tensors), right)
+        assert is_within_fp32(packed, NVFP4.dequantise(packed.weight, packed.scales))
+        tensors["weight"] = tensors["weight"].view(torch.float4_e2m1fn_x2)
+        assert torch.equal(pack("modelopt", **tensors).weight, packed.weight)
 
 
 def decompressed(layout, scheme, tensors):
@@ -172,4 +177,9 @@ def test_mxfp4_as_transformers_reads_deepseek_v4():
     pairs = torch.randint(-128, 128, (21, 48), dtype=torch.int8)
     scales = torch.randint(100, 150, (21, 3)).byte().view(torch.float8_e8m0fnu)
     right = Fp8Dequantize(None)._dequantize_one(pairs, scales)
-    assert is_equal(pack("mxfp4", blocks=pairs, scales=scales), right)
+    assert is_equal(pack("mxfp4", weight=pairs, scale=scales), right)
+    weight, scales = torch.randn(128, 256).to(torch.float8_e4m3fn), scales[:1, :2].clone()
+    scales.view(torch.uint8).clamp_(max=130)
+    right = Fp8Dequantize(None)._dequantize_one(weight, scales)
+    packed = pack("fp8", weight=weight, scale=scales)
+    assert torch.equal(FP8_BLOCK.dequantise(packed.weight, packed.scales), right.float())

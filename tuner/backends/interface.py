@@ -186,7 +186,7 @@ class Expectation(NamedTuple):
     relative: float = 0  # to the sizes of the product, C and the bias together
     product_scale: float = 1  # what `scale_a` and `scale_b` hold, multiplied
     output_scale: float = 1  # what `scale_c` holds
-    rounds_x: bool = False  # B is first rounded to FP8, as `byte_inputs.cuh` says
+    rounds_x: bool = False  # B is first rounded to A's type, as `byte_inputs.cuh` says
 
 
 class Allowance(NamedTuple):
@@ -195,7 +195,7 @@ class Allowance(NamedTuple):
     # A product's sums may be off by this, times the sum of their terms' sizes.
     first_error: float
     second_error: float
-    rounds_inputs: bool = False  # of both products, to FP8
+    rounds_inputs: bool = False  # of both products, to the weights' type
 
 
 class Mismatch(NamedTuple):

@@ -144,7 +144,7 @@ def _in_words(p: Problem) -> str:
     if not p.experts:
         return str(p)
     sizes = f"hidden {p.k}, intermediate {p.inner}, {plural(p.n, 'token')}"
-    return f"{p.inputs}, top {p.top_k} of {p.experts} experts, {sizes}, {p.epilogue}"
+    return f"{p.inputs}, top {p.top_k} of {p.experts} experts, {sizes}, {p.epilogue_in_words}"
 
 
 def _interval(interval: Interval) -> None:

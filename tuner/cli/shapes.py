@@ -48,9 +48,9 @@ def _cells(call: Call, count: int) -> list[str]:
     p, row = call.problem, describe(call) | {"count": count, "tokens": call.tokens}
     if isinstance(call.subject, TokenRange):
         row[call.subject.axis] = call.tokens
-    row["dtype"] = p.inputs
+    row |= {"dtype": p.inputs, "epilogue": p.epilogue_in_words}
     if p.residual:
         row["epilogue"] = f"{p.epilogue}+residual".removeprefix("none+")
     if p.experts:
-        row["epilogue"] = f"{p.epilogue}, top {p.top_k} of {p.experts}"
+        row["epilogue"] = f"{p.epilogue_in_words}, top {p.top_k} of {p.experts}"
     return [str(row[column] or "") for column in _COLUMNS]

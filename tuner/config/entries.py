@@ -74,7 +74,7 @@ class Entry(ABC):
         entry = kind(own.model_copy(update={key: getattr(top, key) for key in inherited}))
         for key in sorted(given & _DETAILS.keys() - entry.keys_in_use()):
             raise FieldError(key, f"is for {_DETAILS[key]}")
-        entry._refuse_what_only_plans_have()
+        entry._check_callable()
         return entry
 
     @classmethod
@@ -105,7 +105,7 @@ class Entry(ABC):
     def _gate_limit(self, epilogue: Epilogue) -> float:
         return self.settings.gate_limit if epilogue.activation is Activation.SWIGLU else 0
 
-    def _refuse_what_only_plans_have(self) -> None:
+    def _check_callable(self) -> None:
         """These make problems, as steps of a plan, but no call could run one."""
         s = self.settings
         if s.epilogue.needs_experts and not isinstance(self, ExpertsEntry):

@@ -132,6 +132,8 @@ def epilogue(value: object) -> Epilogue:
 
 def group_size(value: object) -> GroupSize:
     sizes = {str(x): x for x in GROUP_SIZES}
+    if str(value) == "16":
+        raise ValueError(f"int4 takes {', '.join(sizes)}; nvfp4's is always 16, so leave it out")
     return sizes[choice(*sizes)(value)]
 
 

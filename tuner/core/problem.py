@@ -340,6 +340,10 @@ class Problem(ProblemFields):
         weights = self.quantization if self.is_quantised else self.weight_dtype
         return f"{weights}*{self.dtype}" if weights else self.dtype
 
+    @property
+    def epilogue_in_words(self) -> str:
+        return f"{self.epilogue} limit {self.gate_limit:g}" if self.gate_limit else self.epilogue
+
     def describe(self, **sizes: object) -> str:
         """Describes it in a few words, with `sizes` in place of m, n or k."""
         types = self.inputs
@@ -350,9 +354,7 @@ class Problem(ProblemFields):
         if self.batch > 1:
             words.append(f"batch {self.batch}")
         if self.epilogue is not Epilogue.NONE:
-            words.append(self.epilogue)
-        if self.gate_limit:
-            words.append(f"limit {self.gate_limit:g}")
+            words.append(self.epilogue_in_words)
         if self.experts:
             words.append(f"top {self.top_k} of {self.experts}")
         return " ".join([*words, "residual"] if self.residual else words)

@@ -60,6 +60,11 @@ class WeightFormat(str):
         return self.dtype is not None and not self.scales_weights
 
     @property
+    def has_row_scale(self) -> bool:
+        """Whether a row has a scale in fp32, besides those of its groups."""
+        return bool(self.weight_grid.tail)
+
+    @property
     def is_fp8(self) -> bool:
         return self.dtype is DType.FP8_E4M3
 

@@ -27,14 +27,18 @@ FORMATS = [FP8_CHANNEL, FP8_BLOCK]
 _NAN = 0x7F
 # No model has a weight beyond fp16's range. GPTQModel stores 448 / amax as `weight_scale_inv` and
 # divides by it, so under that name a lower limit catches every matrix with an amax below 49.
-_LARGEST_WEIGHT = {"weight_scale": 65504, "weight_scale_inv": 4096}
+_LARGEST_WEIGHT = {"weight_scale": 65504, "scale": 65504, "weight_scale_inv": 4096}
+_OTHER_FORMATS = {
+    "uint8": "; NVFP4 needs its global scale too",
+    "int8": '; int8 is read as "compressed-tensors", and pairs of 4-bit floats as "mxfp4"',
+}
 
 
 def pack(weight: Any, name: str, scales: Any) -> Packed:
     """The scales' shape tells the format. One for the whole matrix is repeated for each channel."""
     kind, shape = type_of(weight), tuple(weight.shape)
     if SPELLINGS.get(kind) is not DType.FP8_E4M3 or len(shape) != 2 or 0 in shape:
-        other = "; NVFP4 needs its global scale too" if kind == "uint8" else ""
+        other = _OTHER_FORMATS.get(kind, "")
         raise InputError(f"weight must be float8_e4m3fn [out, in], not {described(weight)}{other}")
     quantization = _format_of(shape, name, tuple(scales.shape))
     own, weight = in_fp32(name, scales, quantization.weight_grid.shape(*shape)), row_major(weight)
@@ -82,5 +86,6 @@ def _form(source: str, name: str) -> CheckpointForm:
 
 FORMS = [
     _form("fp8", "weight_scale_inv"),
+    _form("fp8", "scale"),  # as DeepSeek-V4 names it
     *(_form(x, "weight_scale") for x in ("fp8", "compressed-tensors", "fbgemm_fp8", "modelopt")),
 ]

@@ -5,14 +5,12 @@ from typing import Any
 from tuner.core.dtypes import DType
 from tuner.core.errors import InputError
 from tuner.core.weight_format import Grid, WeightFormat
-from tuner.packing import compressed, nibbles
+from tuner.packing import compressed, e2m1, nibbles
 from tuner.packing.arrays import copied, described, library_of, type_of
 from tuner.packing.packed import CheckpointForm, Packed
 
 _BLOCK, _EXPONENT_BIAS, _NAN = 32, 127, 255
-# DeepSeek-V4 stores its pairs of numbers under the last two.
-_BYTE_TYPES = "uint8", "int8", "float4_e2m1fn_x2"
-_MAGNITUDES = 0, 0.5, 1, 1.5, 2, 3, 4, 6
+_DEEPSEEK = "weight", "scale"
 
 
 class Mxfp4(WeightFormat):
@@ -24,14 +22,16 @@ class Mxfp4(WeightFormat):
         return DType.UINT8
 
     def dequantise(self, weight: Any, scales: Any, zero_points: Any = None) -> Any:
-        factors = (scales.float()[..., None] - _EXPONENT_BIAS).exp2()
-        values = factors.new_tensor([*_MAGNITUDES, *(-x for x in _MAGNITUDES)])
-        return (values[nibbles.in_groups(weight, scales).int()] * factors).flatten(1)
+        factors = (scales.float() - _EXPONENT_BIAS).exp2()
+        return e2m1.times(weight, factors)
 
     def requantise(self, matrix: Any) -> tuple[Any, Any] | None:
         torch = library_of(matrix)
         values = matrix.float().contiguous().unflatten(1, (-1, _BLOCK))
-        magnitudes, largest = values.new_tensor(_MAGNITUDES), values.abs().amax(-1, keepdim=True)
+        magnitudes, largest = (
+            values.new_tensor(e2m1.MAGNITUDES),
+            values.abs().amax(-1, keepdim=True),
+        )
         # The scale that brings the largest to 4 or 6 keeps the others among the format's values.
         exponents = ((largest.where(largest > 0, 4).view(torch.int32) >> 23) - 2).clamp(min=1)
         scaled = values.abs() / (exponents << 23).view(torch.float32)
@@ -50,7 +50,7 @@ def pack(blocks: Any, scales: Any, names: tuple[str, str] = ("blocks", "scales")
     """Checkpoints have a row for each output, and the low nibble first."""
     shape = tuple(blocks.shape)
     is_matrix = len(shape) > 1 and shape[2:] in ((), (_BLOCK // 2,)) and 0 not in shape
-    if type_of(blocks) not in _BYTE_TYPES or not is_matrix:
+    if type_of(blocks) not in e2m1.PAIR_TYPES or not is_matrix:
         wanted = f"uint8 [out, in / 32, 16] or [out, in / 2], not {described(blocks)}"
         raise InputError(f"{names[0]} must be {wanted}")
     out, in_ = shape[0], shape[1] * (_BLOCK if shape[2:] else 2)
@@ -83,4 +83,5 @@ FORMS = [
         lambda weight_packed, **_: type_of(weight_packed) == "uint8",
     ),
     CheckpointForm("mxfp4", pack, ("blocks", "scales")),
+    CheckpointForm("mxfp4", lambda weight, scale: pack(weight, scale, _DEEPSEEK), _DEEPSEEK),
 ]

@@ -9,8 +9,8 @@ from typing import Any
 from tuner.core.dtypes import DType
 from tuner.core.errors import InputError
 from tuner.core.weight_format import Grid, WeightFormat
-from tuner.packing import nibbles
-from tuner.packing.arrays import described, empty, library_of, type_of
+from tuner.packing import e2m1, nibbles
+from tuner.packing.arrays import copied, described, empty, library_of, type_of
 from tuner.packing.packed import CheckpointForm, Packed
 from tuner.packing.scales import in_fp32
 
@@ -27,16 +27,22 @@ class Nvfp4(WeightFormat):
     def scale_dtype(self, x: DType) -> DType:
         return DType.UINT8
 
+    def dequantise(self, weight: Any, scales: Any, zero_points: Any = None) -> Any:
+        torch, tail = library_of(scales), self.weight_grid.tail
+        of_rows = copied(scales[:, -tail:]).flatten().view(torch.float32)[:, None]
+        return e2m1.times(weight, scales[:, :-tail].view(torch.float8_e4m3fn).float()) * of_rows
+
 
 NVFP4 = Nvfp4("nvfp4")
 
 
 def _pack(weight: Any, scales: Any, overall: Any, names: tuple[str, ...], divides: bool) -> Packed:
     """Checkpoints have a row for each output, and the low nibble first."""
-    if type_of(weight) != "uint8" or len(weight.shape) != 2 or 0 in weight.shape:
+    if type_of(weight) not in e2m1.PAIR_TYPES or len(weight.shape) != 2 or 0 in weight.shape:
         raise InputError(f"{names[0]} must be uint8 [out, in / 2], not {described(weight)}")
     library, out, in_ = library_of(weight), weight.shape[0], 2 * weight.shape[1]
-    numbers = nibbles.pack_rows(weight, out, in_, lambda rows: nibbles.split(weight[rows]))
+    pairs = weight.view(library.uint8)
+    numbers = nibbles.pack_rows(pairs, out, in_, lambda rows: nibbles.split(pairs[rows]))
     groups = in_ // _GROUP
     if type_of(scales) not in ("float8_e4m3fn", "uint8") or tuple(scales.shape) != (out, groups):
         wanted = f"float8_e4m3fn [out, in / 16], which is {[out, groups]}, not {described(scales)}"

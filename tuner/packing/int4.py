@@ -36,7 +36,8 @@ def check_bits(name: str, words: int, count: int) -> None:
     """Refuses another width, where it is one that would put that many numbers in those words."""
     widths = [x for x in range(1, IN_A_WORD + 1) if words_for(count, x) == words]
     if widths and 4 not in widths:
-        raise InputError(f"{name} holds {widths[-1]}-bit numbers, and only 4 bits can be packed")
+        wanted = "only 4 bits can be packed, or 8 by channel from compressed-tensors"
+        raise InputError(f"{name} holds {widths[-1]}-bit numbers, and {wanted}")
 
 
 def check_groups(in_: int, groups: int, name: str = "", indices: Any = None) -> None:

@@ -153,6 +153,7 @@ def _in_words(shape: Problem | str, counts: list[int]) -> str:
         sizes = f"top {shape.top_k} of {shape.experts} experts of {shape.k} by {shape.inner}"
     extras = {
         "a bias": shape.epilogue.has_bias,
+        f"gate_limit {shape.gate_limit:g}": bool(shape.gate_limit),
         "a residual": shape.residual,
         "weights in_out": shape.transa == "N",
         f"ldx {shape.ldb}": shape.ldb != shape.k,

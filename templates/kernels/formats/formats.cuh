@@ -8,7 +8,7 @@
 //   scale_index  of a number's scale, in a matrix whose rows have `length` numbers
 //   grouped      whether scales multiply the weights themselves; see four_bits.cuh
 //   gathered     for x, whether a list says which of its rows each token is
-//   Sum          for x, the type of the tensor cores' sums. `whole` ones are exact over all of k.
+//   Sum          for x, the type of the tensor cores' sums. `integers` are exact over all of k.
 
 #pragma once
 
@@ -45,7 +45,7 @@ struct Dense {
   using Stored = u16;
   using Groups = ScalesAt<float>;
   using Sum = float;
-  static constexpr bool scaled = false, grouped = false, gathered = false, whole = false;
+  static constexpr bool scaled = false, grouped = false, gathered = false, integers = false;
   static constexpr bool has_row_scale = false;
   static constexpr int in_pack = 8, scale_rows = 1, scale_depth = 0;
 
@@ -75,7 +75,7 @@ struct Bytes {
   using Stored = u8;
   using Groups = ScalesAt<float>;
   using Sum = float;
-  static constexpr bool scaled = true, grouped = false, gathered = false, whole = false;
+  static constexpr bool scaled = true, grouped = false, gathered = false, integers = false;
   static constexpr bool has_row_scale = false;
   static constexpr int in_pack = 16, scale_rows = rows, scale_depth = depth;
 

@@ -6,7 +6,7 @@
 template <int rows, int depth, int pitch = 0>
 struct Int8 : Bytes<Int8<rows, depth, pitch>, rows, depth, pitch> {
   using Sum = int;
-  static constexpr bool whole = true;
+  static constexpr bool integers = true;
   static constexpr float most = 127;
 
   static __device__ void mma(int (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {

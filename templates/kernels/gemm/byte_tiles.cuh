@@ -104,7 +104,7 @@ struct ByteTiles {
   }
 
   // Integer sums with one scale for all of k stay on the tensor cores, which then never pause.
-  static __device__ void multiply_whole(Stages& ring, Turn& turn, Sums& sums, int warp) {
+  static __device__ void multiply_integers(Stages& ring, Turn& turn, Sums& sums, int warp) {
     int products[slabs][count] = {};
     Turn before;
 #pragma unroll 1
@@ -263,8 +263,8 @@ struct ByteTiles {
         return;
       }
       Sums sums = {};
-      if constexpr (Tokens::whole && !scales_by_block<P>) {
-        multiply_whole(ring, turn, sums, warp);
+      if constexpr (Tokens::integers && !scales_by_block<P>) {
+        multiply_integers(ring, turn, sums, warp);
       } else {
         multiply_by_blocks(ring, turn, sums, warp);
       }

@@ -73,6 +73,7 @@ struct Pipeline {
   static_assert(cluster <= 8, "a larger cluster is not portable");
   static_assert(Stages::parts == 1 || !(Stages::stays || P::narrowing),
                 "sums are handed on only for one whole job");
+  static_assert(!Stages::stays || Job<P>::blocks_n == 1, "only the last jobs may have no tokens");
   static_assert(!(gated && P::accumulate), "nothing of y's shape can be added before a gate");
   static_assert(sizeof(Stages) <= P::shared_bytes, "the launch must ask for all of it");
   static_assert(by_warps || sizeof(Stages::stages) - sizeof(Stages::Stage::x) + Weights::overrun <=

@@ -14,16 +14,16 @@ struct Warpgroups {
   using Scales = typename Decoder::Scales;
 
   static constexpr bool scaled = P::Weights::scaled, by_block = scales_by_block<P>;
-  static constexpr bool whole = P::Tokens::whole, in_blocks = scaled && !whole;
+  static constexpr bool integers = P::Tokens::integers, in_blocks = scaled && !integers;
   static constexpr bool by_warps = false, frees_late = !in_blocks;
   static constexpr int count = width / 2;
   // With few sums there are registers to run a stage's second block while the first is scaled.
   static constexpr int in_flight = P::Tokens::scaled && P::depth == 256 && P::width <= 64 ? 2 : 1;
-  static_assert(!(whole && by_block), "whole sums are scaled once");
+  static_assert(!(integers && by_block), "integer sums are scaled once");
   static_assert(P::tiles == 1, "a warp has 16 of a product's 64 rows");
 
   float sums[count] = {}, unscaled[in_flight][in_blocks ? count : 1] = {};
-  int whole_sums[whole ? count : 1] = {};
+  int integer_sums[integers ? count : 1] = {};
 
   template <int depth, class Free>
   __device__ void multiply(Decoder* decoder, Stage& w, const void* x, const Scales& scales, int k,
@@ -41,9 +41,9 @@ struct Warpgroups {
   __device__ void finish(const Scales& scales, int warp) {
     if constexpr (!scaled) {
       await_last_products(sums);
-    } else if constexpr (whole) {
-      await_products<0>(whole_sums);
-      Decoder::template add<width, true>(sums, whole_sums, scales, warp, 0);
+    } else if constexpr (integers) {
+      await_products<0>(integer_sums);
+      Decoder::template add<width, true>(sums, integer_sums, scales, warp, 0);
     } else if constexpr (!by_block) {
 #pragma unroll
       for (int i = 0; i < count; ++i) unscaled[0][i] = sums[i], sums[i] = 0;
@@ -62,8 +62,8 @@ struct Warpgroups {
 #pragma unroll
     for (int slice = 0; slice < P::depth / P::Tokens::in_pack / 2; ++slice) {
       const Operand weights = w + Decoder::locate(group, slice), tokens = slice_of(x, slice);
-      if constexpr (whole) {
-        start_byte_product<width, true>(whole_sums, weights, tokens);
+      if constexpr (integers) {
+        start_byte_product<width, true>(integer_sums, weights, tokens);
       } else {
         start_product<In, width, Decoder::transposed>(sums, weights, tokens);
       }

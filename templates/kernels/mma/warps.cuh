@@ -21,16 +21,16 @@ struct Warps {
 
   static constexpr bool by_warps = true, frees_late = false, by_block = scales_by_block<P>;
   static constexpr int units = width / 8, count = width / 2;
-  static constexpr bool whole = P::Tokens::whole;
-  static_assert(!(whole && by_block), "whole sums are scaled once");
+  static constexpr bool integers = P::Tokens::integers;
+  static_assert(!(integers && by_block), "integer sums are scaled once");
 
   float sums[P::tiles * count] = {};
-  int whole_sums[whole ? P::tiles * count : 1] = {};
+  int integer_sums[integers ? P::tiles * count : 1] = {};
 
   template <int depth, class Free>
   __device__ void multiply(Decoder* decoders, Stage& w, X* x, const Scales& scales, int k, int warp,
                            Free free) {
-    if constexpr (P::Weights::scaled && !whole) {
+    if constexpr (P::Weights::scaled && !integers) {
       multiply_by_blocks(w, x, scales, warp * P::tiles);
     } else if constexpr (P::Weights::grouped) {
       multiply_decoded<depth>(decoders, w, x, k);
@@ -56,8 +56,8 @@ struct Warps {
   using Four = typename P::Tokens::Sum[4];
 
   __device__ Four& sums_of(int tile, int unit) {
-    if constexpr (whole) {
-      return *reinterpret_cast<Four*>(whole_sums + tile * count + 4 * unit);
+    if constexpr (integers) {
+      return *reinterpret_cast<Four*>(integer_sums + tile * count + 4 * unit);
     } else {
       return *reinterpret_cast<Four*>(sums + tile * count + 4 * unit);
     }

@@ -85,6 +85,21 @@ def test_experts(checkpoint, imported, tune, load, said, monkeypatch, family, fo
     check_experts(other, served, 2)
 
 
+@pytest.mark.parametrize("form", ["nvfp4", "modelopt"])
+def test_dummy_weights_load(checkpoint, imported, tune, load, said, form):
+    tune(imported(saved := checkpoint("qwen", form)))
+    attention = load(saved, load_format="dummy").block.self_attn
+    assert "routed_experts" in next(x for x in said().splitlines() if "every token count" in x)
+    assert attention.o_proj(torch.ones(2, HIDDEN).bfloat16())[0].isfinite().all()
+
+
+def test_a_damaged_layer_is_named(checkpoint, imported, tune, load):
+    tune(imported(saved := checkpoint("llama", "nvfp4")))
+    saved.tensors[f"{ATTENTION}.o_proj.weight_global_scale"].zero_()
+    with pytest.raises(InputError, match=f"cannot read {ATTENTION}.o_proj: weight_global_scale"):
+        reload(load(saved), saved)
+
+
 def test_import_gives_every_shape_of_linear_attention(checkpoint, imported, tune, missed, said):
     tune(imported(saved := checkpoint("qwen3_5", "fp8_block")))
     assert not missed(saved).exists() and "conv1d" not in said()

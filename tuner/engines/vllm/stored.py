@@ -27,8 +27,18 @@ class Stored(NamedTuple):
         given = [getattr(layer, prefix + x).data for x in (*self.names, *self.unused)]
         if self.by_matrix:
             given.append(_by_rows(layer, given[0], getattr(layer, prefix + self.by_matrix).data))
-        made = self.read(*given)
+        try:
+            made = self.read(*given)
+        except InputError as error:
+            name = getattr(layer, "layer_name", None) or getattr(layer, "prefix", "")
+            raise InputError(f"gemm-tuner cannot read {name or 'a layer'}: {error}") from error
         return [made.weight, made.scales, made.zero_points][: len(self.names)]
+
+    def mend_dummy_scales(self, layer: Any) -> None:
+        """vLLM's dummy loader gives NVFP4 scales that no checkpoint has, and `pack` refuses."""
+        for name, parameter in layer.named_parameters(recurse=False) if self.by_matrix else ():
+            if name.endswith((self.names[1], self.by_matrix)):
+                parameter.data.fill_(2**-6 if name.endswith(self.names[1]) else 1)
 
     def put(self, layer: Any, arrays: list[Any], prefix: str = "") -> None:
         """vLLM keeps each parameter's memory, so reloading in place and graphs go on working."""

@@ -30,6 +30,7 @@ class Takeover:
     def __init__(self, model: Any, model_config: Any, config: Any, finder: Finder) -> None:
         self._model_config, self._finder = model_config, finder
         self._compilation, self._limits = config.compilation_config, TokenLimits.of(config)
+        self._is_dummy = config.load_config.load_format == "dummy"
         self._waiting = modules.matrices_of(model)
         # vLLM's processing may pad or widen a weight, so these are the checkpoint's sizes.
         self._bytes = {
@@ -85,6 +86,8 @@ class Takeover:
         else:
             ours, keys = repacked.LinearMethod, repacked.keys_of(layer, stored)
         take_over(layer, ours, stored, self._finder.find(keys, self._limits.step))
+        if self._is_dummy:
+            stored.mend_dummy_scales(layer)
         return "at every token count", None, ""
 
     def _take_in_place(self, layer: Any) -> Taken:

@@ -35,11 +35,8 @@ def mixture_of(model: Any, path: str) -> Mixture | str:
         return UNREGISTERED
     if getattr(module, "has_post_expert_norm", False):
         return "each one's output is normalised"
-    if not (
-        top_k := _top_k(
-            model.get_submodule(path.rpartition(".")[0]), getattr(module, "config", model.config)
-        )
-    ):
+    parent = model.get_submodule(path.rpartition(".")[0])
+    if not (top_k := _top_k(parent, getattr(module, "config", model.config))):
         return "the model does not say how many a token chooses"
     if is_llama4:
         return _of_llama4(torch, module, top_k)

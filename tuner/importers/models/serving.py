@@ -35,7 +35,7 @@ class Part(Enum):
     )
     OUT = (
         "o_proj|out_proj|o|wo|Wo|out_lin|c_proj|dense|proj|projection|projection_layer|output|"
-        "attention_out|linear_out"
+        "attention_out|linear_out|o_b_proj"
     )
     DOWN = (
         "down_proj|fc2|c_proj|fc_out|dense_4h_to_h|output.dense|ffn_output|w2|wo|Wo|lin2|linear_fc2"
@@ -113,13 +113,8 @@ def shard(weights: list[Weight], gpus: int) -> list[Weight]:
 def _in_whole_blocks(whole: Weight, share: Weight) -> Weight:
     quantization = whole.format.quantization
     rows, depth, _ = quantization.weight_grid
-    kind = (
-        "scales' blocks"
-        if quantization.is_fp8
-        else "groups"
-        if depth == quantization.k_multiple
-        else "packed runs"
-    )
+    kind = "groups" if depth == quantization.k_multiple else "packed runs"
+    kind = "scales' blocks" if quantization.is_fp8 else kind
     cuts = (
         (whole.out_features, share.out_features, rows),
         (whole.in_features, share.in_features, whole.format.input_multiple),
@@ -142,6 +137,9 @@ def _share(w: Weight, part: Part | None, unit: dict[Part | None, Weight], gpus: 
         return replace(w, out_features=out, remark=f"{w.remark} {remark}".strip())
 
     w = pad_head(w, gpus)
+    # Each group of this projection is for some of the heads.
+    if w.path.endswith(".o_a_proj") and w.groups > 1:
+        return replace(w, groups=divided(w.groups, "groups"))
     # The first matrices of a unit are cut by outputs only if its last is cut by inputs.
     starts, ends = {Part.QUERY, Part.QKV, Part.UP} & {*unit}, {Part.OUT, Part.DOWN} & {*unit}
     part = Part.UP if w.is_head else part if starts and ends else None
@@ -186,7 +184,8 @@ def _place(weight: Weight, attentions: set[str]) -> tuple[str, Part | None]:
 
 
 def _part(weight: Weight, parts: tuple[Part, ...]) -> Part | None:
-    if weight.groups > 1:
+    # Sparse attention's indexer scores every head on every GPU.
+    if weight.groups > 1 or ".indexer." in weight.path:
         return None
     return next((x for x in parts if re.search(rf"\.({x.value})$", weight.path)), None)
 

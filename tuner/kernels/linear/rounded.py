@@ -64,7 +64,7 @@ FAMILY: Family[AnyShape] = Family(
     name="rounded",
     headers=lambda p: (*pipeline.FAMILY.headers(p), *byte_tiles.FAMILY.headers(p), INPUTS_HEADER),
     applies=applies,
-    needs="FP8 tensor cores, from sm_89 on",
+    needs="8-bit tensor cores: int8's from sm_80 on, and FP8's from sm_89",
     variants=variants,
     build=plan,
 )

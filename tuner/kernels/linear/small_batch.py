@@ -87,7 +87,7 @@ class Shape(NamedTuple):
         sums = 4 * self.tiles * math.ceil(p.n * self.fold / 16)
         if p.quantization.scales_weights:
             groups = self.depth * self.tiles * (1 + p.quantization.zero_points)
-            groups += 2 * self.tiles * bool(p.quantization.weight_grid.tail)
+            groups += 2 * self.tiles * p.quantization.has_row_scale
             return ring + groups + 2 * self.tiles * math.ceil(p.n * self.fold / 8) + 32
         if p.quantization.weight_grid.depth:
             return ring + 2 * sums + (self.depth + 1) * self.tiles + 24

@@ -69,7 +69,7 @@ def exact_probes(problem: Problem) -> list[Probe]:
             if by_sums
             else (WEIGHT_SPREAD, TYPICAL_WEIGHT)
         )
-        spread *= E4M3_SPREAD if problem.quantization.weight_grid.tail else 1
+        spread *= E4M3_SPREAD if problem.quantization.has_row_scale else 1
         limit = max(1, min(LARGEST_INTEGER, exact_up_to // (problem.k * spread)))
         term = limit * typical
     count = min(MAX_PROBES, math.ceil(MIN_OUTPUTS / problem.c.elements))
@@ -109,7 +109,7 @@ def random_probe(problem: Problem, architecture: str) -> Probe:
     if dtype is DType.FP16 and architecture == FLUSHING_ARCHITECTURE:
         absolute += FLUSH_TOLERANCE
     format_ = problem.quantization
-    if problem.a_dtype.is_fp8 or format_.scales_sums or format_.weight_grid.tail:
+    if problem.a_dtype.is_fp8 or format_.scales_sums or format_.has_row_scale:
         absolute += math.sqrt(k) * FP8_TOLERANCE
     relative = 2.0**-problem.addend_dtype.precision
     alpha, beta = (0.75 + 0.5j, -0.5 + 0.25j) if dtype.is_complex else (0.75, -0.5)

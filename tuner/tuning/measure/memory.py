@@ -157,6 +157,7 @@ def _has_token_scales(problem: Problem) -> bool:
 
 def typical_token(problem: Problem) -> int:
     """Returns the limit of whole numbers that would be as large as x's, with their peaks."""
+    # One peak of 127 among 128 numbers up to 7 gives the mean square of whole numbers up to 20.
     return 20 if problem.a_dtype is DType.INT8 else PEAK
 
 

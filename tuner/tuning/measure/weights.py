@@ -63,8 +63,8 @@ class Weights:
         p, grid = self._product, self._product.quantization.weight_grid
         dtype, shift = p.quantization.scale_dtype(p.dtype), values.shift
         if not (p.a_dtype.is_fp8 or values.limit):
-            shift += 3 if grid.tail else max(p.a_dtype.bits, 6)
-        if grid.tail:
+            shift += 3 if p.quantization.has_row_scale else max(p.a_dtype.bits, 6)
+        if p.quantization.has_row_scale:
             choices, pitch = (
                 _WHOLE_E4M3_SCALES if values.limit else _E4M3_SCALES,
                 grid.bytes_of(1, p.k, dtype),
