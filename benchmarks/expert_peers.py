@@ -89,6 +89,8 @@ def _humming_layer(stack):
         inputs = {"dtype": "float8e4m3", "group_size": BLOCK}
     else:
         config, inputs = weight_config(stack.quantization, tensors), None
+    if stack.quantization == "nvfp4":
+        tensors = tensors | {"weight_global_scale": tensors["weight_global_scale"].flatten()}
     if stack.quantization == "mxfp4":
         tensors = {"weight_packed": tensors["blocks"].flatten(2), "weight_scale": tensors["scales"]}
     layer = HummingLayer(

@@ -1369,8 +1369,10 @@ class Matmul {
   // split K at all.
   bool pick(cublasLtHandle_t lt, const Problem& p, std::uint32_t alignment,
             std::uint64_t workspace_bytes, bool unsplit, Stream stream) {
+    // An output that is wider than the inputs is still aligned to its own numbers.
+    const auto of_output = std::max(alignment, static_cast<std::uint32_t>(bytes_of(p.out_dtype)));
     cublasLtMatmulPreference_t raw = nullptr;
-    if (!describe(p, alignment) || cublasLtMatmulPreferenceCreate(&raw)) return false;
+    if (!describe(p, of_output) || cublasLtMatmulPreferenceCreate(&raw)) return false;
     const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(raw);
     const auto prefer = [raw](cublasLtMatmulPreferenceAttributes_t what, auto value) {
       return !cublasLtMatmulPreferenceSetAttribute(raw, what, &value, sizeof value);
@@ -1383,8 +1385,8 @@ class Matmul {
         !prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment) ||
         !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment) ||
-        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment) ||
-        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment) ||
+        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, of_output) ||
+        !prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, of_output) ||
         suggest(stream, lt, desc_.get(), a_.get(), b_.get(), c_.get(), d_.get(), raw,
                 unsplit ? static_cast<int>(results.size()) : 1, results.data(), &count)) {
       return false;

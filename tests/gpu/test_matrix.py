@@ -1,6 +1,8 @@
 """Every type, transpose, layout, epilogue and pass, through the header and through the runtime."""
 
+from contextlib import closing
 from functools import cache
+from itertools import product
 
 import pytest
 
@@ -8,8 +10,11 @@ from tests import matrix
 from tests.gpu.arrays import Cupy, Torch
 from tests.standins.results import generate, make_result
 from tuner import Runtime
+from tuner.core.dtypes import DType
+from tuner.core.epilogue import Epilogue
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import DEFAULT
+from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.tuning.measure.bench import open_bench
 
@@ -72,3 +77,12 @@ def test_python(table, import_file, library, mode):
             if not matrix.is_right(rt, module, row, p, *moves, in_place=library is Torch)
         ]
     assert len(calls) > 500 and not wrong, "\n".join(wrong)
+
+
+def test_16_bit_inputs_may_be_misaligned_whatever_the_output_and_epilogue(backend):
+    epilogues = (x for x in Epilogue if not (x.is_gated or x.needs_experts))
+    for dtype, epilogue, n in product((DType.BF16, DType.FP16), epilogues, (1, 65)):
+        for out in (dtype, DType.FP32):
+            p = Problem.of(333, n, 387, "T", dtype=dtype, out_dtype=out, epilogue=epilogue)
+            with closing(backend.blas.bind(p, 0)) as gemm:
+                assert gemm.unsplit(dtype.size), p

@@ -268,11 +268,14 @@ class CublasGemm:
         return layout
 
     def _suggest(self, count: int, reductions: int, alignment: int) -> list[Lt]:
-        self._assume_bias(alignment)
+        # An output that is wider than the inputs is still aligned to its own numbers.
+        of_output = max(alignment, self._problem.out_dtype.size)
+        self._assume_bias(of_output)
         wishes = {
             "MAX_WORKSPACE_BYTES": ctypes.c_uint64(self._workspace_bytes),
             "REDUCTION_SCHEME_MASK": ctypes.c_uint32(reductions),
-            **{f"MIN_ALIGNMENT_{x}_BYTES": ctypes.c_uint32(alignment) for x in "ABCD"},
+            **{f"MIN_ALIGNMENT_{x}_BYTES": ctypes.c_uint32(alignment) for x in "AB"},
+            **{f"MIN_ALIGNMENT_{x}_BYTES": ctypes.c_uint32(of_output) for x in "CD"},
         }
         results, found = lt.MatmulHeuristicResult(count), ctypes.c_int()
         preference = lt.matmul_preference_create()
