@@ -51,6 +51,12 @@ def test_what_is_no_table_is_refused(monkeypatch, tmp_path, name, text, message)
         read(monkeypatch, **{TABLES: tmp_path / name})
 
 
+def test_a_list_of_empty_paths_is_refused(monkeypatch):
+    assert read(monkeypatch, **{TABLES: ""}).tables is None
+    with pytest.raises(InputError, match="has commas but no path"):
+        read(monkeypatch, **{TABLES: ","})
+
+
 def test_misses_need_a_file_that_can_be_written(monkeypatch, tmp_path):
     with pytest.raises(InputError, match="is a folder"):
         read(monkeypatch, **{MISSES: tmp_path})

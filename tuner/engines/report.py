@@ -1,6 +1,7 @@
 """Tells a user which of a model's layers we run, and writes those that tuning would add."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -75,4 +76,5 @@ class MissesFile:
             raise InputError(f"{path} exists and differs, so it was not written; name another")
         write_if_changed(path, text)
         self._written = text
-        return f"wrote what is not tuned; add it with `gemm-tuner tune {path} --cublas torch`"
+        command = f"gemm-tuner tune {shlex.quote(str(path))} --cublas torch"
+        return f"wrote what is not tuned; add it with `{command}`"

@@ -23,6 +23,8 @@ class Settings:
 def read_settings() -> Settings:
     """Raises `InputError` for a path that is wrong, so that a server does not start untuned."""
     words = [x for word in os.environ.get(TABLES, "").split(",") if (x := word.strip())]
+    if not words and "," in os.environ.get(TABLES, ""):
+        raise InputError(f"{TABLES} has commas but no path; unset it to start with no tables")
     paths = list(dict.fromkeys(Path(x).expanduser().absolute() for x in words))
     try:
         tables = load(*map(_import_table, paths)) if paths else None

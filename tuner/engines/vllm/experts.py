@@ -41,8 +41,8 @@ def keys_of(layer: Any, runner: Any, stored: Stored) -> dict[str, object]:
 def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
     moe, activation = layer.moe_config, layer.activation.value
     parallel, alternates = moe.moe_parallel_config, activation == _ALTERNATING
-    limit = None if activation == "silu" else layer.swiglu_limit
-    constants = limit, layer.swiglu_alpha, layer.swiglu_beta
+    lacked_limit = None if activation == "silu" else layer.swiglu_limit
+    constants = lacked_limit, layer.swiglu_alpha, layer.swiglu_beta
     sizes = moe.hidden_dim, moe.intermediate_size_per_partition
     is_padded = sizes != (moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded)
     is_usual = type(layer).forward_modular is RoutedExperts.forward_modular

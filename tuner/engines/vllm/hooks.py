@@ -48,7 +48,8 @@ class Plugin:
     def process_weights(self, model: Any, model_config: Any, device: Any) -> None:
         config = get_current_vllm_config()
         if reason := obstacle_in(config):
-            log.warning("gemm-tuner stays out, since %s", reason)
+            unwritten = f"; it writes nothing for {MISSES}" if self._settings.misses else ""
+            log.warning("gemm-tuner stays out, since %s%s", reason, unwritten)
             self._process(model, model_config, device)
             return
         if not self._finder:

@@ -36,9 +36,13 @@ class Stored(NamedTuple):
 
     def mend_dummy_scales(self, layer: Any) -> None:
         """vLLM's dummy loader gives NVFP4 scales that no checkpoint has, and `pack` refuses."""
-        for name, parameter in layer.named_parameters(recurse=False) if self.by_matrix else ():
-            if name.endswith((self.names[1], self.by_matrix)):
-                parameter.data.fill_(2**-6 if name.endswith(self.names[1]) else 1)
+        if not self.by_matrix:
+            return
+        for name, parameter in layer.named_parameters(recurse=False):
+            if name.endswith(self.by_matrix):
+                parameter.data.fill_(1)
+            elif name.endswith(self.names[1]):
+                parameter.data.fill_(2**-6)
 
     def put(self, layer: Any, arrays: list[Any], prefix: str = "") -> None:
         """vLLM keeps each parameter's memory, so reloading in place and graphs go on working."""
