@@ -8,7 +8,7 @@ from tuner.core.weight_format import Grid, WeightFormat
 from tuner.packing import nibbles
 from tuner.packing.arrays import described, library_of, row_major, type_of
 from tuner.packing.packed import CheckpointForm, Packed
-from tuner.packing.scales import in_fp32
+from tuner.packing.scales import in_fp32, is_by_row
 
 
 class Fp8ByChannel(WeightFormat):
@@ -72,7 +72,7 @@ def _format_of(weight: tuple[int, ...], name: str, shape: tuple[int, ...]) -> We
     # The second is ModelOpt's.
     if shape in ((down, across), (down, 1, across, 1)):
         return FP8_BLOCK
-    if shape in ((rows, 1), (rows,), (1, 1), (1,), ()):
+    if is_by_row(shape, rows):
         return FP8_CHANNEL
     raise InputError(
         f"for a weight of {list(weight)}, {name} must be [{rows}, 1] by channel, "

@@ -7,10 +7,11 @@ from tuner.core.errors import InputError
 from tuner.core.weight_format import WeightFormat
 from tuner.packing import compressed
 from tuner.packing.arrays import copied, described, library_of, row_major, type_of
+from tuner.packing.int4 import words_for
 from tuner.packing.packed import CheckpointForm, Packed
-from tuner.packing.scales import in_fp32
+from tuner.packing.scales import in_fp32, is_by_row
 
-_SOURCE, _IN_A_WORD = "compressed-tensors", 4
+_SOURCE = "compressed-tensors"
 
 
 class Int8ByChannel(WeightFormat):
@@ -28,7 +29,7 @@ def pack(weight: Any, weight_scale: Any, weight_zero_point: Any = None) -> Packe
     if weight_zero_point is not None and weight_zero_point.any():
         raise InputError("weight_zero_point is not all 0; asymmetric int8 cannot be packed")
     out = weight.shape[0]
-    if tuple(weight_scale.shape) not in ((out, 1), (out,), (1, 1), (1,), ()):
+    if not is_by_row(tuple(weight_scale.shape), out):
         wanted = f"[{out}, 1] or one number, not {list(weight_scale.shape)}"
         raise InputError(f"weight_scale must be {wanted}; int8 in groups cannot be packed")
     scales = in_fp32("weight_scale", weight_scale, (out, 1))
@@ -40,7 +41,7 @@ def _has_bytes(weight_packed: Any, weight_shape: Any = None, **_: Any) -> bool:
     if type_of(weight_packed) != "int32" or weight_shape is None or not weight_packed.shape:
         return False
     sizes = weight_shape.reshape(-1).tolist()
-    return bool(sizes) and sizes[-1] > 8 and weight_packed.shape[-1] == -(-sizes[-1] // _IN_A_WORD)
+    return bool(sizes) and sizes[-1] > 8 and weight_packed.shape[-1] == words_for(sizes[-1], 8)
 
 
 def _pack_words(

@@ -5,7 +5,7 @@ from typing import Any
 from tuner.core.dtypes import DType
 from tuner.core.errors import InputError
 from tuner.core.weight_format import Grid, WeightFormat
-from tuner.packing import compressed, e2m1, nibbles
+from tuner.packing import compressed, e2m1
 from tuner.packing.arrays import copied, described, library_of, type_of
 from tuner.packing.packed import CheckpointForm, Packed
 
@@ -28,10 +28,8 @@ class Mxfp4(WeightFormat):
     def requantise(self, matrix: Any) -> tuple[Any, Any] | None:
         torch = library_of(matrix)
         values = matrix.float().contiguous().unflatten(1, (-1, _BLOCK))
-        magnitudes, largest = (
-            values.new_tensor(e2m1.MAGNITUDES),
-            values.abs().amax(-1, keepdim=True),
-        )
+        magnitudes = values.new_tensor(e2m1.MAGNITUDES)
+        largest = values.abs().amax(-1, keepdim=True)
         # The scale that brings the largest to 4 or 6 keeps the others among the format's values.
         exponents = ((largest.where(largest > 0, 4).view(torch.int32) >> 23) - 2).clamp(min=1)
         scaled = values.abs() / (exponents << 23).view(torch.float32)
@@ -47,7 +45,6 @@ MXFP4 = Mxfp4("mxfp4")
 
 
 def pack(blocks: Any, scales: Any, names: tuple[str, str] = ("blocks", "scales")) -> Packed:
-    """Checkpoints have a row for each output, and the low nibble first."""
     shape = tuple(blocks.shape)
     is_matrix = len(shape) > 1 and shape[2:] in ((), (_BLOCK // 2,)) and 0 not in shape
     if type_of(blocks) not in e2m1.PAIR_TYPES or not is_matrix:
@@ -62,9 +59,7 @@ def pack(blocks: Any, scales: Any, names: tuple[str, str] = ("blocks", "scales")
     own = copied(scales.view(library_of(scales).uint8))
     if (own == _NAN).any():
         raise InputError(f"{names[1]} holds {_NAN}, which is a NaN")
-    pairs = blocks.view(own.dtype)
-    weight = nibbles.pack_rows(pairs, out, in_, lambda rows: nibbles.split(pairs[rows]))
-    return Packed(MXFP4.word, weight, own)
+    return Packed(MXFP4.word, e2m1.our_weight(blocks, out, in_), own)
 
 
 def _pack_compressed(weight_packed: Any, weight_scale: Any, **others: Any) -> Packed:

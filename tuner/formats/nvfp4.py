@@ -12,7 +12,7 @@ from tuner.core.weight_format import Grid, WeightFormat
 from tuner.packing import e2m1, nibbles
 from tuner.packing.arrays import copied, described, empty, library_of, type_of
 from tuner.packing.packed import CheckpointForm, Packed
-from tuner.packing.scales import in_fp32
+from tuner.packing.scales import in_fp32, is_by_row
 
 _GROUP, _NAN = 16, 0x7F
 # No model has a weight beyond fp16's range, and 6 x 448 is the most that the first two parts give.
@@ -37,12 +37,10 @@ NVFP4 = Nvfp4("nvfp4")
 
 
 def _pack(weight: Any, scales: Any, overall: Any, names: tuple[str, ...], divides: bool) -> Packed:
-    """Checkpoints have a row for each output, and the low nibble first."""
     if type_of(weight) not in e2m1.PAIR_TYPES or len(weight.shape) != 2 or 0 in weight.shape:
         raise InputError(f"{names[0]} must be uint8 [out, in / 2], not {described(weight)}")
     library, out, in_ = library_of(weight), weight.shape[0], 2 * weight.shape[1]
-    pairs = weight.view(library.uint8)
-    numbers = nibbles.pack_rows(pairs, out, in_, lambda rows: nibbles.split(pairs[rows]))
+    numbers = e2m1.our_weight(weight, out, in_)
     groups = in_ // _GROUP
     if type_of(scales) not in ("float8_e4m3fn", "uint8") or tuple(scales.shape) != (out, groups):
         wanted = f"float8_e4m3fn [out, in / 16], which is {[out, groups]}, not {described(scales)}"
@@ -57,7 +55,7 @@ def _pack(weight: Any, scales: Any, overall: Any, names: tuple[str, ...], divide
 
 
 def _row_scales(name: str, overall: Any, out: int, divides: bool) -> Any:
-    if tuple(overall.shape) not in ((), (1,), (1, 1), (out,), (out, 1)):
+    if not is_by_row(tuple(overall.shape), out):
         wanted = f"one number, or one for each of {out} rows, not {list(overall.shape)}"
         raise InputError(f"{name} must be {wanted}; pack joined matrices apart, or repeat theirs")
     scales = in_fp32(name, overall, (out, 1))

@@ -9,6 +9,11 @@ from tuner.packing.arrays import empty, library_of, type_of
 _TYPES = "float32", "bfloat16", "float16", "float64", "float8_e8m0fnu"
 
 
+def is_by_row(shape: tuple[int, ...], rows: int) -> bool:
+    """Says whether scales of that shape are one for each row, or one for all."""
+    return shape in ((rows, 1), (rows,), (1, 1), (1,), ())
+
+
 def in_fp32(name: str, scales: Any, shape: tuple[int, int]) -> Any:
     """Returns a new array of that shape. A lone scale is repeated."""
     if (kind := type_of(scales)) not in _TYPES:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tuner.engines.vllm.stored import Stored, method_name, method_of
+from tuner.engines.vllm.stored import Stored, by_rows_of_stack, method_name, method_of
 from tuner.formats.checkpoints import pack
 from tuner.formats.fp8 import FP8_BLOCK
 from tuner.formats.nvfp4 import NVFP4
@@ -110,8 +110,8 @@ def _int8_experts(method: Any) -> Stored | None:
 
 def _fp8_experts(method: Any) -> Stored | None:
     def read(weight: Any, scales: Any) -> Packed:
-        if scales.ndim == 2:  # The gate and up matrices each have one scale.
-            scales = scales.repeat_interleave(weight.shape[1] // scales.shape[1], 1)
+        if scales.ndim == 2:
+            scales = by_rows_of_stack(weight, scales)
         return pack("fp8", weight=weight, weight_scale=scales)
 
     # vLLM makes blocks smaller where a GPU's share of the experts would cut through them.

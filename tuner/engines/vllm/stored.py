@@ -58,7 +58,11 @@ class Stored(NamedTuple):
 def _by_rows(layer: Any, weight: Any, scales: Any) -> Any:
     if weight.ndim == 2:
         return scales.repeat_interleave(torch.tensor(layer.logical_widths, device=scales.device))
-    scales = scales.reshape(len(weight), -1)
+    return by_rows_of_stack(weight, scales.reshape(len(weight), -1))
+
+
+def by_rows_of_stack(weight: Any, scales: Any) -> Any:
+    """Repeats the scale of each of an expert's matrices, such as gate and up, for its rows."""
     return scales.repeat_interleave(weight.shape[1] // scales.shape[1], 1)
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from tuner.core.epilogue import GATES
+from tuner.core.epilogue import GATES, Epilogue
 from tuner.core.errors import FieldError
 from tuner.importers.models.mixtures import UNREGISTERED, mixture_of
 from tuner.importers.weight import Weight
@@ -44,7 +44,7 @@ def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
     up, down = stacks[first], stacks["down_proj"]
     if len({(x.dtype, x.format.quantization, x.bias) for x in (up, down)}) > 1:
         return "their two products differ in format or bias"
-    sizes = down.experts, down.out_features, (1 + (gate in GATES)) * down.in_features
+    sizes = down.experts, down.out_features, Epilogue.of(False, gate).rows(down.in_features)
     if sizes != (up.experts, up.in_features, up.out_features):
         return "the sizes of their two products do not mirror each other"
     whole = replace(up, path=path, top_k=mixture.top_k, gate=gate, gate_limit=limit)
