@@ -8,7 +8,7 @@ import pytest
 
 from tests import cpp
 from tests.standins.gpu import TARGET
-from tests.standins.workers import replaying
+from tests.standins.workers import is_alive, replaying
 from tuner.results.store import Store
 
 ray = cpp.need_extra("ray")
@@ -82,5 +82,7 @@ def test_a_node_is_lost(start, config, alone, cluster):
     run = start(replaying(gated=True), config, *QUICK, "--ray", cluster.address)
     run.wait_until(lambda: len(run.workers()) == 3)
     cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    # Its workers outlive it for a moment, in which they could finish every problem.
+    run.wait_until(lambda: not all(map(is_alive, run.workers())))
     (run.folder / "go").touch()
     assert run.finish().code == 0 and run.files() == alone and "was lost" in run.said
