@@ -127,6 +127,7 @@ struct Problem {
   // If there are any, this is one expert's first product, and C is the whole layer's output.
   std::int64_t experts = 0, top_k = 0;
   double gate_limit = 0;  // if set, swiglu caps its gate there, and clamps up to within it
+  std::int64_t total_experts = 0;  // on all GPUs, or 0 if this one has them all
 
   constexpr bool is_quantised() const { return quantization != Quantization::none; }
   constexpr const WeightFormat& format() const { return weight_formats[int(quantization)]; }
@@ -141,7 +142,7 @@ constexpr bool operator==(const Problem& x, const Problem& y) {
          x.accumulate == y.accumulate && x.epilogue == y.epilogue && x.residual == y.residual &&
          x.a_dtype() == y.a_dtype() && x.quantization == y.quantization &&
          x.quantize_inputs == y.quantize_inputs && x.experts == y.experts && x.top_k == y.top_k &&
-         x.gate_limit == y.gate_limit;
+         x.gate_limit == y.gate_limit && x.total_experts == y.total_experts;
 }
 constexpr bool operator!=(const Problem& x, const Problem& y) { return !(x == y); }
 
@@ -362,12 +363,14 @@ struct Experts : Layer {
   Quantization quantization = Quantization::none;
   bool quantize_inputs = false;
   double gate_limit = 0;
+  std::int64_t total_experts = 0;  // on all GPUs, or 0 if this one has them all
 
   constexpr Problem problem(std::int64_t tokens) const {
     const std::int64_t k = hidden_size, m = (1 + is_gated(epilogue)) * intermediate_size;
     Problem p{dtype, dtype, 'T', 'N', m, tokens, k, k, k, k};
     p.epilogue = epilogue, p.quantization = quantization, p.quantize_inputs = quantize_inputs;
     p.experts = experts, p.top_k = top_k, p.gate_limit = gate_limit;
+    p.total_experts = total_experts == experts ? 0 : total_experts;
     return p;
   }
 };

@@ -40,7 +40,7 @@ def find(table, what, tokens=0, pass_="forward"):
 
 
 # A record takes these values for the fields that it leaves out.
-Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0, gate_limit=0)
+Problem = partial(Record, batch=1, stride_a=0, stride_b=0, stride_c=0, accumulate=False, epilogue="none", residual=False, weight_dtype=None, quantization="none", quantize_inputs=False, experts=0, top_k=0, gate_limit=0, total_experts=0)
 Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, swizzle=0, option=0, stages=0, inner_shape=0, cluster=0)
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)

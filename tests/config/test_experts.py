@@ -46,7 +46,7 @@ def test_a_block_that_gives_only_the_sizes_of_experts_is_still_a_block(tmp_path)
     [
         ({"top_k": 129}, {}, "top_k: .* from 1 to 32"),
         ({"top_k": 0}, {}, "top_k: .* from 1 to 32"),
-        ({"experts": 4}, {}, "top_k: 8 is more than the 4 experts; .* write `experts: 8`"),
+        ({"experts": 4}, {}, "top_k: 8 is more than the 4 experts; .* give `total_experts`"),
         ({"num_experts_per_tok": 8}, {}, "unknown key; write `top_k`"),
         ({"shared_experts": 1}, {}, "list shared experts as linear layers"),
         ({"hidden_size": 2052}, {}, "hidden_size: 2052 is not a multiple of 8"),

@@ -23,13 +23,21 @@ def describe(call: Call) -> dict[str, object]:
         tokens["first_tokens"] = call.subject.first
     groups = {"group_size": None, "zero_points": False}
     types = {"weight_dtype": call.problem.a_dtype} | groups | call.problem.quantization.keys
-    return {"name": call.layer, "pass": call.pass_} | tokens | asdict(call.problem) | types
+    fields = asdict(call.problem) | {
+        "total_experts": call.problem.total_experts or call.problem.experts
+    }
+    return {"name": call.layer, "pass": call.pass_} | tokens | fields | types
 
 
 def _objects(call: Call) -> list[dict[str, object]]:
     """Experts give an object for each of their two products, with one expert's sizes."""
-    routing = {"experts": call.problem.experts, "top_k": call.problem.top_k}
-    return [describe(replace(call, problem=x)) | routing for x in call.problem.products]
+    p = call.problem
+    routing = {
+        "experts": p.experts,
+        "top_k": p.top_k,
+        "total_experts": p.total_experts or p.experts,
+    }
+    return [describe(replace(call, problem=x)) | routing for x in p.products]
 
 
 def run(config: Config, as_json: Json = False) -> None:
@@ -52,5 +60,5 @@ def _cells(call: Call, count: int) -> list[str]:
     if p.residual:
         row["epilogue"] = f"{p.epilogue}+residual".removeprefix("none+")
     if p.experts:
-        row["epilogue"] = f"{p.epilogue_in_words}, top {p.top_k} of {p.experts}"
+        row["epilogue"] = f"{p.epilogue_in_words}, {p.routing_in_words}"
     return [str(row[column] or "") for column in _COLUMNS]

@@ -278,7 +278,7 @@ class BlockEntry(Entry):
 class ExpertsEntry(Entry):
     title = "an experts layer"
     required = ("experts", "top_k", "hidden_size", "intermediate_size", "tokens")
-    optional = _PRODUCT
+    optional = ("total_experts", *_PRODUCT)
 
     def layers(self, taken: Container[str]) -> list[Layer]:
         s = self.settings
@@ -287,6 +287,7 @@ class ExpertsEntry(Entry):
             dtype=s.dtype,
             experts=s.experts,
             top_k=s.top_k,
+            total_experts=s.total_experts,
             hidden_size=s.hidden_size,
             intermediate_size=s.intermediate_size or 0,
             epilogue=self._epilogue(),

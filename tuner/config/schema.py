@@ -13,7 +13,7 @@ from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.epilogue import Epilogue
 from tuner.core.model import WeightLayout
 from tuner.core.problem import Pass, parse_op
-from tuner.core.problem_fields import MAX_EXPERTS, MAX_TOP_K, Op
+from tuner.core.problem_fields import MAX_EXPERTS, MAX_TOP_K, MAX_TOTAL_EXPERTS, Op
 from tuner.core.target import Cache, Conditions
 from tuner.core.tokens import Counts
 from tuner.core.weight_format import GroupSize
@@ -43,6 +43,7 @@ _Name = Annotated[str | None, read_by(values.name, spelled.NAME)]
 _Size = Annotated[int | None, read_by(values.size, spelled.SIZE)]
 _Count = Annotated[int, read_by(values.size, spelled.SIZE)]
 _Experts = Annotated[int, spelled.up_to(MAX_EXPERTS)]
+_TotalExperts = Annotated[int, spelled.up_to(MAX_TOTAL_EXPERTS)]
 _TopK = Annotated[int, spelled.up_to(MAX_TOP_K)]
 _Sizes = Annotated[tuple[int, ...], spelled.one_or_more(values.size, spelled.SIZE)]
 _Tokens = Annotated[tuple[Counts, ...], spelled.one_or_more(values.token_counts, spelled.TOKENS)]
@@ -128,7 +129,10 @@ class EntrySettings(BaseModel):
     gated: _Flag = _key(False, "Doubles the width of mlp_up. Default: false.")
 
     experts: _Experts = _key(0, "How many experts a mixture-of-experts layer has on this GPU.")
-    top_k: _TopK = _key(0, "How many of them each token chooses.")
+    top_k: _TopK = _key(0, "How many experts each token chooses, on all GPUs.")
+    total_experts: _TotalExperts = _key(
+        0, "With expert parallelism, the experts on all GPUs. Default: experts."
+    )
 
 
 class TopSettings(EntrySettings):

@@ -72,6 +72,11 @@ class Experts:
     quantization: WeightFormat = UNQUANTISED
     quantize_inputs: bool = False
     gate_limit: float = 0
+    total_experts: int = 0  # on all GPUs, or 0 if this one has them all
+
+    def __post_init__(self) -> None:
+        if self.total_experts == self.experts:  # Equal layers are spelled alike.
+            object.__setattr__(self, "total_experts", 0)
 
     def problem(self, tokens: int) -> Problem:
         return Problem.of(
@@ -83,6 +88,7 @@ class Experts:
             gate_limit=self.gate_limit,
             experts=self.experts,
             top_k=self.top_k,
+            total_experts=self.total_experts,
         )
 
 

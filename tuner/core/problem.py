@@ -120,6 +120,7 @@ class Problem(ProblemFields):
         experts: int = 0,
         top_k: int = 0,
         gate_limit: float = 0,
+        total_experts: int = 0,
     ) -> "Problem":
         """Packs whatever is left out, and spells equal problems alike."""
         a_rows, a_cols = (m, k) if transa == "N" else (k, m)
@@ -158,6 +159,7 @@ class Problem(ProblemFields):
             experts=experts,
             top_k=top_k,
             gate_limit=gate_limit,
+            total_experts=0 if total_experts == experts else total_experts,
         )
 
     @property
@@ -191,7 +193,7 @@ class Problem(ProblemFields):
         if not self.experts:
             return (self,)
         inner = self.inner
-        first = replace(self, experts=0, top_k=0, ldc=inner)
+        first = replace(self, experts=0, top_k=0, total_experts=0, ldc=inner)
         sizes = {"m": self.k, "k": inner, "lda": inner, "ldb": inner, "ldc": self.k}
         return first, replace(first, epilogue=self.epilogue.bias_alone, gate_limit=0, **sizes)  # type: ignore[arg-type]
 
@@ -344,6 +346,12 @@ class Problem(ProblemFields):
     def epilogue_in_words(self) -> str:
         return f"{self.epilogue} limit {self.gate_limit:g}" if self.gate_limit else self.epilogue
 
+    @property
+    def routing_in_words(self) -> str:
+        if self.total_experts:
+            return f"top {self.top_k} of {self.total_experts} with {self.experts} here"
+        return f"top {self.top_k} of {self.experts}"
+
     def describe(self, **sizes: object) -> str:
         """Describes it in a few words, with `sizes` in place of m, n or k."""
         types = self.inputs
@@ -356,7 +364,7 @@ class Problem(ProblemFields):
         if self.epilogue is not Epilogue.NONE:
             words.append(self.epilogue_in_words)
         if self.experts:
-            words.append(f"top {self.top_k} of {self.experts}")
+            words.append(self.routing_in_words)
         return " ".join([*words, "residual"] if self.residual else words)
 
     def __str__(self) -> str:

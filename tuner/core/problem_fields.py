@@ -12,6 +12,7 @@ Op = Literal["N", "T", "C"]
 
 # One block counts every expert's tokens in shared memory, and a token's experts may each be a warp.
 MAX_EXPERTS, MAX_TOP_K = 2048, 32
+MAX_TOTAL_EXPERTS = 1 << 16  # on all GPUs
 EXPERT_STEP = 8  # elements, of which each row has a whole number
 # The square of a larger limit would not fit fp16.
 LEAST_LIMIT, MOST_LIMIT = 1, 255
@@ -41,8 +42,9 @@ class ProblemFields:
     quantize_inputs: bool = False  # a plan may round a 16-bit B to A's type
     experts: int = 0
     top_k: int = 0
-    # Stored plans are named by their repr, and no library call among their steps has a gate.
+    # Stored plans are named by their repr, and no library call among their steps has these two.
     gate_limit: float = field(default=0, repr=False)  # 0 if there is none
+    total_experts: int = field(default=0, repr=False)  # on all GPUs, or 0 if this one has them all
 
     @property
     def is_quantised(self) -> bool:
@@ -55,7 +57,7 @@ class ProblemFields:
 
 
 def check_combination(p: ProblemFields) -> None:
-    if p.experts or p.top_k:
+    if p.experts or p.top_k or p.total_experts:
         _check_experts(p)
     if p.is_quantised or p.quantize_inputs:
         _check_quantization(p)
@@ -73,8 +75,13 @@ def _check_experts(p: ProblemFields) -> None:
         raise FieldError("experts", f"must be from 1 to {MAX_EXPERTS}")
     if not 1 <= p.top_k <= MAX_TOP_K:
         raise FieldError("top_k", f"must be from 1 to {MAX_TOP_K}")
-    if p.top_k > p.experts:
-        hint = f"if the others are on other GPUs, write `experts: {p.top_k}` and pad the stacks"
+    if p.total_experts and not p.experts < p.total_experts <= MAX_TOTAL_EXPERTS:
+        reason = f"counts those on all GPUs, so it must be from this GPU's {p.experts}"
+        raise FieldError("total_experts", f"{reason} to {MAX_TOTAL_EXPERTS}")
+    if p.top_k > p.total_experts > 0:
+        raise FieldError("top_k", f"{p.top_k} is more than the {p.total_experts} on all GPUs")
+    if p.top_k > p.experts and not p.total_experts:
+        hint = "if there are others on other GPUs, give `total_experts`"
         raise FieldError("top_k", f"{p.top_k} is more than the {p.experts} experts; {hint}")
     if not p.dtype.is_half:
         raise FieldError("dtype", "experts take x in bf16 or fp16")

@@ -48,10 +48,12 @@ def rounding_keys(p: Problem) -> dict[str, object]:
 
 
 def experts_entry(p: Problem) -> dict[str, object]:
-    sizes = {"experts": p.experts, "top_k": p.top_k, "hidden_size": p.k}
-    sizes["intermediate_size"] = p.inner
     return {
-        **sizes,
+        "experts": p.experts,
+        **({"total_experts": p.total_experts} if p.total_experts else {}),
+        "top_k": p.top_k,
+        "hidden_size": p.k,
+        "intermediate_size": p.inner,
         "dtype": p.dtype,
         **p.quantization.keys,
         **rounding_keys(p),

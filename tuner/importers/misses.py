@@ -18,7 +18,7 @@ def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Dra
     if not conditions.is_fitted:
         top.append(Line({"workspace": conditions.workspace_bytes}))
     # Sorted, so that every rank of an engine writes the same text.
-    problems = sorted(missed, key=lambda x: (repr(x), x.gate_limit))
+    problems = sorted(missed, key=lambda x: (repr(x), x.gate_limit, x.total_experts))
     entries = (x for p in problems for x in _entries(p, sorted(missed[p])))
     return Draft(
         title="Shapes that had no tuned plan. Tune this, and pass its module beside the others.",

@@ -19,7 +19,8 @@ _WORDS = re.compile(
     rf"(?:(\w+)\*)?(\w+)(?:>(\w+))? ([NTC])([NTC]) ([0-9]{{1,10}})x{_SIZE}x{_SIZE}"
     r"(?: batch ([0-9]{1,10}))?(?: (?!residual|limit)(\w+))?( residual)?"
     r"(?: limit (?P<limit>[0-9.]{1,10}))?"
-    r"(?: top (?P<top_k>[0-9]{1,10}) of (?P<experts>[0-9]{1,10}))?"
+    r"(?: top (?P<top_k>[0-9]{1,10}) of (?P<total>[0-9]{1,10})"
+    r"(?: with (?P<here>[0-9]{1,10}) here)?)?"
 )
 
 
@@ -83,12 +84,13 @@ def _parse(words: str) -> tuple[Problem, int | None, Axis]:
         weight_dtype=DType(weights) if weights and not quantised else None,
         quantization=quantization,
         # Experts that do not round take the bare words, so migrated results keep their names.
-        quantize_inputs=quantization.may_round(DType(dtype)) and not match["experts"],
+        quantize_inputs=quantization.may_round(DType(dtype)) and not match["top_k"],
         batch=int(batch or 1),
         epilogue=Epilogue(fused or "none"),
         residual=bool(residual),
         top_k=int(match["top_k"] or 0),
-        experts=int(match["experts"] or 0),
+        experts=int(match["here"] or match["total"] or 0),
+        total_experts=int(match["total"] or 0),
         gate_limit=float(match["limit"] or 0),
     )
     first = first_n or first_k
