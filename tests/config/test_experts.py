@@ -1,13 +1,11 @@
 """Experts entries, and the routing that they are tuned on."""
 
 import json
-from itertools import chain
 
 import pytest
 
 from tuner import InputError
 from tuner.config import load_config
-from tuner.core.routing import Routing, rows_of, touched
 from tuner.results.subjects import read, spell
 
 QWEN = {"experts": 128, "top_k": 8, "hidden_size": 2048, "intermediate_size": 768, "tokens": 1}
@@ -47,6 +45,9 @@ def test_a_block_that_gives_only_the_sizes_of_experts_is_still_a_block(tmp_path)
         ({"top_k": 129}, {}, "top_k: .* from 1 to 32"),
         ({"top_k": 0}, {}, "top_k: .* from 1 to 32"),
         ({"experts": 4}, {}, "top_k: 8 is more than the 4 experts; .* give `total_experts`"),
+        ({"total_experts": 64}, {}, "total_experts: .* from this GPU's 128 to 65536"),
+        ({"total_experts": 0}, {}, "total_experts: .* from 1 to 65"),
+        ({"experts": 2, "total_experts": 4}, {}, "top_k: 8 is more than the 4 on all GPUs"),
         ({"num_experts_per_tok": 8}, {}, "unknown key; write `top_k`"),
         ({"shared_experts": 1}, {}, "list shared experts as linear layers"),
         ({"hidden_size": 2052}, {}, "hidden_size: 2052 is not a multiple of 8"),
@@ -73,14 +74,26 @@ def test_the_workspace_that_the_error_names_is_enough(tmp_path):
     assert load_config(write(tmp_path, QWEN, workspace="709KiB")).calls
 
 
-@pytest.mark.parametrize("tokens", [1, 4, 16, 64])
-def test_the_experts_that_are_counted_are_those_that_the_routing_reaches(tokens):
-    rows = rows_of(Routing.BALANCED, 128, 8, 1024)
-    reached = [len({*chain(*rows[i : i + tokens])}) for i in range(0, 1024, tokens)]
-    assert sum(reached) / len(reached) == pytest.approx(touched(128, 8, tokens), rel=0.03)
+def test_a_gpu_with_some_of_the_experts_has_that_share_of_the_work(tmp_path, command):
+    (whole,) = load_config(write(tmp_path, QWEN | {"tokens": 64})).calls
+    config = write(tmp_path, QWEN | {"tokens": 64, "experts": 4, "total_experts": 128})
+    p = load_config(config).calls[0].problem
+    assert p.flops == whole.problem.flops / 32
+    assert p.weight_bytes == pytest.approx(whole.problem.weight_bytes / 32, rel=0.01)
+    words, others = spell(p)
+    assert words.endswith("top 8 of 128 with 4 here") and read(words, others)[0] == p and not others
+    listed = json.loads(command("shapes", config, "--json").out)
+    assert [(x["experts"], x["total_experts"]) for x in listed] == [(4, 128)] * 2
 
 
-def test_an_awkward_routing_has_repeats_and_ids_out_of_range():
-    rows = rows_of(Routing.AWKWARD, 8, 2, 16)
-    assert any(a == b for a, b in rows) and {-1, 8, -(2**31), 2**31 - 1} <= {*chain(*rows)}
-    assert sorted(x in range(8) for x in rows[0]) == [False, True]
+def test_a_total_that_is_all_on_this_gpu_changes_nothing(tmp_path, command):
+    plain = load_config(write(tmp_path, QWEN))
+    assert load_config(config := write(tmp_path, QWEN | {"total_experts": 128})) == plain
+    assert spell(plain.calls[0].problem) == ("fp16 TN 1536x1x2048 swiglu top 8 of 128", {})
+    assert json.loads(command("shapes", config, "--json").out)[0]["total_experts"] == 128
+
+
+def test_only_experts_take_a_total(tmp_path):
+    linear = {"in_features": 64, "out_features": 64, "tokens": 1, "total_experts": 8}
+    with pytest.raises(InputError, match="total_experts: does not apply to a linear layer"):
+        load_config(write(tmp_path, linear))

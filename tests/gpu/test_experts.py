@@ -1,5 +1,6 @@
 """Experts layers of awkward sizes on the card, through NVRTC and through nvcc."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes
 from tuner.kernels.linear.ring_shape import RingShape
 from tuner.kernels.workspace import Fitted
+from tuner.results.entries import FAULTS
 from tuner.tuning.measure.bench import open_bench
 
 pytestmark = pytest.mark.gpu
@@ -77,6 +79,26 @@ def test_the_default_of_a_long_prefill_is_right_in_one_share(backend, tokens):
     p = read_layer(layer | {"dtype": "bf16"}).problem(tokens)
     with open_bench(backend, p, Fitted().at(p)) as bench:
         assert bench.check.full(DEFAULT) is None
+
+
+def test_a_gpus_share_of_the_experts_is_tuned_and_right(backend, gemm_tuner, tmp_path, import_file):
+    """A token chooses more experts than this GPU has."""
+    layer = {"experts": 4, "total_experts": 32, "top_k": 8, "quantization": "fp8_block"}
+    layer |= {"name": "moe", "dtype": "bf16", "hidden_size": 1024, "intermediate_size": 512}
+    (config := tmp_path / "model.yaml").write_text(json.dumps([layer | {"tokens": [1, 96]}]))
+    places = config, "--out", tmp_path, "--cublas", backend.blas.path
+    done = gemm_tuner("tune", *places, "--effort", "quick")
+    assert done.returncode == 0, done.stderr
+    assert not [*tmp_path.glob(f"results/*/{FAULTS}/*")]
+    done = gemm_tuner("verify", *places, "--json")
+    assert {x["status"] for x in json.loads(done.stdout)["problems"]} <= {"ok", "slower"}
+    with Runtime(import_file(tmp_path / "model.py"), mode="require") as rt:
+        for call in load_config(config).calls:
+            case = case_for("moe", call.problem)
+            judge = case._replace(layer="rounded")  # A winner may round its inputs.
+            for ids in case.routings:
+                y = case.run(rt, ids, lambda x: Cupy.to_device(x.ravel(), 0, x))
+                assert judge.is_right(ids, Cupy.to_host(y)), call
 
 
 def test_the_runtime_runs_them(backend, tmp_path, import_file):

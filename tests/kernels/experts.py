@@ -47,6 +47,9 @@ OTHERS = [
     {"quantization": "nvfp4", "epilogue": "relu2"},
     {"quantization": "nvfp4", "epilogue": "bias_swiglu", "gate_limit": 1},
 ]
+# And each has a layer of a GPU that has fewer experts than a token chooses.
+PARALLEL = {"experts": 3, "total_experts": 12, "top_k": 4, "quantization": "fp8_channel"}
+PARALLEL |= {"hidden_size": 64, "intermediate_size": 48}
 # For the layers that round: the width, and the second product's slabs.
 ROUNDED_TILES = (128, 2), (64, 1), (128, 1), (64, 2), (128, 2)
 ROUNDED_ERROR = 2**-3  # as the docs bound it
@@ -120,6 +123,7 @@ def generate_experts(
     layers = [_layer(rng, i, kind, sizes) for i, kind in enumerate(kinds)]
     others = [(x, keys) for x in counts for keys in OTHERS[: 2 if x == "rounded" else None]]
     layers += [_layer(rng, i, x, sizes, **keys) for i, (x, keys) in enumerate(others, 100)]
+    layers += [_layer(random.Random(i), i, x, sizes, **PARALLEL) for i, x in enumerate(counts, 200)]
     path.write_text(json.dumps({"workspace": workspace, "cache": "warm", "layers": layers}))
     conditions = load_config(path).conditions
 
@@ -187,7 +191,7 @@ def case_for(layer, p):
     x = narrow(rng.uniform(-1, 1, (p.n, p.k)), p.dtype)
     weights = rng.uniform(0, 1, (p.n, p.top_k)).astype(np.float32)
     kinds = Routing.SKEWED, Routing.AWKWARD, Routing.NO_EXPERT, Routing.ONE_EXPERT
-    routings = [np.array(rows_of(x, p.experts, p.top_k, p.n), np.int32) for x in kinds]
+    routings = [np.array(rows_of(x, p.router, p.n), np.int32) for x in kinds]
     return Case(layer, p, x, weights, tuple(map(stack, p.products)), routings)
 
 

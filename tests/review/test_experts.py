@@ -47,3 +47,14 @@ def test_a_step_counts_each_layer_once(said, language):
     text = said("report", "--format", language)
     assert "2048 → 768 → 2048, top 8 of 128" in text and "1.94 ms" in text
     assert "nearly even routing" in text and "widen" not in text
+
+
+def test_a_gpu_with_some_of_the_experts_is_rated_by_its_share(stored, command):
+    parallel = CONFIG.replace("experts: 128", "experts: 16, total_experts: 128")
+    config = stored(parallel, lambda _: (100, 40))
+    text = " ".join(command("explain", config, "moe").out.split())
+    assert "top 8 of 128 experts with 16 here" in text
+    assert "12.5% of the pairs, which reach about 1.0 of its 16 experts" in text
+    assert "a call reads 4.7 MB of their 75.5 MB" in text
+    report = command("report", config).out
+    assert "top 8 of 128 with 16 here" in report and "this GPU's share of the pairs" in report

@@ -17,6 +17,7 @@ from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, TokenRange
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes, crossed
+from tuner.kernels.experts.sorted_pairs import layout_of
 from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.routings import Routings
@@ -46,10 +47,10 @@ def backend(emulator, use_backend, monkeypatch):
     return emulator
 
 
-def tuned_range(command, tmp_path):
+def tuned_range(command, tmp_path, **keys):
     """The times that `verify` finds."""
     config = tmp_path / "model.yaml"
-    layer = SIZES | {"name": "moe", "tokens": "1..2", "dtype": "bf16"}
+    layer = SIZES | {"name": "moe", "tokens": "1..2", "dtype": "bf16"} | keys
     config.write_text(json.dumps({"workspace": 64 << 10, "cache": "warm", "layers": [layer]}))
     command("tune", config, "--effort", "quick", "--out", tmp_path)
     verdicts = json.loads(command("verify", config, "--out", tmp_path, "--json").out)["problems"]
@@ -60,6 +61,12 @@ def test_a_range_is_tuned_stored_rendered_and_verified(backend, command, tmp_pat
     times = tuned_range(command, tmp_path)
     assert 'expert_layers["moe"].problem(2)' in (tmp_path / "model.py").read_text()
     assert (times["winner"], times["default"], times["winner_skewed"]) == (6, 20, 6)
+
+
+def test_so_is_one_with_fewer_experts_than_a_token_chooses(backend, command, tmp_path):
+    times = tuned_range(command, tmp_path, experts=2, total_experts=8, top_k=4)
+    assert times["winner"] < times["default"]
+    assert [*tmp_path.glob("results/*/*top-4-of-8-with-2-here*.json")]
 
 
 @pytest.fixture
@@ -110,6 +117,17 @@ def test_the_check_finds_a_fault(backend, step, old, new, words):
     with open_bench(backend, p, SMALL) as bench:
         assert bench.check.full(plan) is None
         assert words in bench.check.full(replace(plan, steps=tuple(steps)))
+
+
+def test_the_check_finds_a_plan_that_holds_only_a_gpus_share(backend):
+    p = replace(LAYER, experts=2, total_experts=16, top_k=4).problem(24)
+    plan = tiles.plan(replace(request_for(p, 90), conditions=SMALL), SHAPES)
+    sort, up, *rest = plan.steps
+    # The share is 12 pairs, which two tiles would hold.
+    few = replace(up, blocks=up.blocks // layout_of(p, SHAPES.width).most_tiles * 2)
+    with open_bench(backend, p, SMALL) as bench:
+        assert "outputs are wrong" in bench.check.exact(replace(plan, steps=(sort, few, *rest)))
+        assert bench.check.full(plan) is None
 
 
 def test_a_sort_in_several_blocks(backend):

@@ -18,7 +18,6 @@ from tuner.core.problem import LAUNCH_US, Pass, Problem
 from tuner.core.results.coverage import Coverage
 from tuner.core.results.faults import Faults
 from tuner.core.results.result import Interval, RangeResult, Result, Results, Timing
-from tuner.core.routing import touched
 from tuner.core.target import Target
 from tuner.core.tokens import Counts
 from tuner.kernels.prologues.byte_inputs import rounds_x, type_in_words
@@ -144,7 +143,7 @@ def _in_words(p: Problem) -> str:
     if not p.experts:
         return str(p)
     sizes = f"hidden {p.k}, intermediate {p.inner}, {plural(p.n, 'token')}"
-    return f"{p.inputs}, top {p.top_k} of {p.experts} experts, {sizes}, {p.epilogue_in_words}"
+    return f"{p.inputs}, {p.router.describe('experts')}, {sizes}, {p.epilogue_in_words}"
 
 
 def _interval(interval: Interval) -> None:
@@ -207,9 +206,13 @@ def _routing(p: Problem) -> list[str]:
     if not p.experts:
         return []
     whole = p.experts * sum(x.weight_bytes for x in p.products)
+    touched = p.router.touched(p.n)
+    reach = f"reaches about {touched:.0f} of the {p.experts} experts"
+    if p.total_experts:  # A call may reach less than one, on average.
+        share = f"sends this GPU {p.experts / p.total_experts:.1%} of the pairs"
+        reach = f"{share}, which reach about {touched:.1f} of its {p.experts} experts"
     return [
-        f"Nearly even routing reaches about {touched(p.experts, p.top_k, p.n):.0f} of the "
-        f"{p.experts} experts, so a call reads {p.weight_bytes / 1e6:,.1f} MB of their "
+        f"Nearly even routing {reach}, so a call reads {p.weight_bytes / 1e6:,.1f} MB of their "
         f"{whole / 1e6:,.1f} MB. The times and the limit are for that routing."
     ]
 

@@ -23,20 +23,14 @@ def describe(call: Call) -> dict[str, object]:
         tokens["first_tokens"] = call.subject.first
     groups = {"group_size": None, "zero_points": False}
     types = {"weight_dtype": call.problem.a_dtype} | groups | call.problem.quantization.keys
-    fields = asdict(call.problem) | {
-        "total_experts": call.problem.total_experts or call.problem.experts
-    }
+    fields = asdict(call.problem) | {"total_experts": call.problem.router.total}
     return {"name": call.layer, "pass": call.pass_} | tokens | fields | types
 
 
 def _objects(call: Call) -> list[dict[str, object]]:
     """Experts give an object for each of their two products, with one expert's sizes."""
     p = call.problem
-    routing = {
-        "experts": p.experts,
-        "top_k": p.top_k,
-        "total_experts": p.total_experts or p.experts,
-    }
+    routing = {"experts": p.experts, "top_k": p.top_k, "total_experts": p.router.total}
     return [describe(replace(call, problem=x)) | routing for x in p.products]
 
 
@@ -60,5 +54,5 @@ def _cells(call: Call, count: int) -> list[str]:
     if p.residual:
         row["epilogue"] = f"{p.epilogue}+residual".removeprefix("none+")
     if p.experts:
-        row["epilogue"] = f"{p.epilogue_in_words}, {p.routing_in_words}"
+        row["epilogue"] = f"{p.epilogue_in_words}, {p.router.describe()}"
     return [str(row[column] or "") for column in _COLUMNS]

@@ -1,6 +1,6 @@
 """A config once it is read: named layers, and the problems that each gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -90,6 +90,17 @@ class Experts:
             top_k=self.top_k,
             total_experts=self.total_experts,
         )
+
+
+def layers_that_serve(wanted: Linear | Experts) -> list[Linear | Experts]:
+    """Returns the layers that can take this one's calls, with the best first.
+
+    One that never rounds x can, and so can experts that were tuned as if they got every pair.
+    """
+    layers = [wanted]
+    if isinstance(wanted, Experts) and wanted.top_k <= wanted.experts:
+        layers.append(replace(wanted, total_experts=0))
+    return [*dict.fromkeys(y for x in layers for y in (x, replace(x, quantize_inputs=False)))]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One column-major GEMM, fully specified, and the two that give its gradients."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -9,7 +10,7 @@ from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import FieldError, InputError
 from tuner.core.problem_fields import Op, ProblemFields, check_combination
-from tuner.core.routing import touched
+from tuner.core.routing import Router
 from tuner.core.weight_format import UNQUANTISED, WeightFormat
 
 # cublasGemmEx takes sizes and leading dimensions as 32-bit integers, and strides as 64-bit ones.
@@ -198,6 +199,10 @@ class Problem(ProblemFields):
         return first, replace(first, epilogue=self.epilogue.bias_alone, gate_limit=0, **sizes)  # type: ignore[arg-type]
 
     @property
+    def router(self) -> Router:
+        return Router(self.experts, self.top_k, self.total_experts or self.experts)
+
+    @property
     def inner(self) -> int:
         """An expert's intermediate size."""
         return self.epilogue.outputs(self.m)
@@ -261,8 +266,8 @@ class Problem(ProblemFields):
 
     @property
     def flops(self) -> int:
-        if self.experts:
-            return self.top_k * sum(x.flops for x in self.products)
+        if self.experts:  # Only this GPU's share of the pairs counts.
+            return math.ceil(self.router.pairs(1) * sum(x.flops for x in self.products))
         return (8 if self.dtype.is_complex else 2) * self.m * self.n * self.k * self.batch
 
     @cached_property
@@ -270,7 +275,7 @@ class Problem(ProblemFields):
         """The bytes of weights read. Experts count only if the balanced routing reaches them."""
         if self.experts:
             each = sum(x.weight_bytes for x in self.products)
-            return round(each * touched(self.experts, self.top_k, self.n))
+            return max(1, round(each * self.router.touched(self.n)))
         return self.a_dtype.bytes_of(self.a.elements) + self.a_scale_bytes + self.zero_point_bytes
 
     @property
@@ -346,12 +351,6 @@ class Problem(ProblemFields):
     def epilogue_in_words(self) -> str:
         return f"{self.epilogue} limit {self.gate_limit:g}" if self.gate_limit else self.epilogue
 
-    @property
-    def routing_in_words(self) -> str:
-        if self.total_experts:
-            return f"top {self.top_k} of {self.total_experts} with {self.experts} here"
-        return f"top {self.top_k} of {self.experts}"
-
     def describe(self, **sizes: object) -> str:
         """Describes it in a few words, with `sizes` in place of m, n or k."""
         types = self.inputs
@@ -364,7 +363,7 @@ class Problem(ProblemFields):
         if self.epilogue is not Epilogue.NONE:
             words.append(self.epilogue_in_words)
         if self.experts:
-            words.append(self.routing_in_words)
+            words.append(self.router.describe())
         return " ".join([*words, "residual"] if self.residual else words)
 
     def __str__(self) -> str:

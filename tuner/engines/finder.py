@@ -5,7 +5,7 @@ import logging
 from tuner import backends
 from tuner.config import read_layer
 from tuner.core.errors import InputError
-from tuner.core.model import Experts, Linear
+from tuner.core.model import Experts, Linear, layers_that_serve
 from tuner.core.tokens import Counts
 from tuner.engines.layer import EngineLayer, TorchWorkspaces
 from tuner.engines.report import Miss
@@ -49,10 +49,7 @@ class Finder:
         match = self._table.dispatcher.match()
         if shape.is_beyond_library and match and not match.complete:
             raise LeftToEngine(match.reason)
-        layers = [self._layer(self._table, wanted)]
-        if wanted.quantize_inputs:  # A table that never rounds x serves too.
-            unrounded = self._described(keys | {"quantize_inputs": False})
-            layers.append(self._layer(self._table, unrounded))
+        layers = [self._layer(self._table, x) for x in layers_that_serve(wanted)]
         layer = min(layers, key=lambda x: len(x.lacks(counts)))
         lacking = layer.lacks(counts)
         if len(lacking) == most_tokens:

@@ -150,7 +150,7 @@ def _in_words(shape: Problem | str, counts: list[int]) -> str:
         return f"{shape.describe(n='n')}, at n = {listed}"
     sizes = f"{shape.k} to {shape.m}"
     if shape.experts:
-        sizes = f"top {shape.top_k} of {shape.experts} experts of {shape.k} by {shape.inner}"
+        sizes = f"{shape.router.describe('experts')} of {shape.k} by {shape.inner}"
     extras = {
         "a bias": shape.epilogue.has_bias,
         f"gate_limit {shape.gate_limit:g}": bool(shape.gate_limit),

@@ -25,8 +25,11 @@ def report(model: Model, summaries: list[Summary], language: str) -> str:
     environment.filters |= {f.__name__: f for f in (duration, markdown, roofline, shade, times)}
     quantised = any(x.problem.is_quantised and not x.problem.experts for x in model.calls)
     experts = any(layer.experts for layer in model.layers)
+    parallel = any(x.problem.total_experts for x in model.calls)
     template = environment.get_template(_TEMPLATES[language])
-    return template.render(model=model, summaries=summaries, quantised=quantised, experts=experts)
+    return template.render(
+        model=model, summaries=summaries, quantised=quantised, experts=experts, parallel=parallel
+    )
 
 
 def duration(microseconds: float) -> str:

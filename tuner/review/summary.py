@@ -101,7 +101,7 @@ def _shape(layer: Layer, calls: list[Call]) -> str:
         return f"{layer.linear.in_features} → {layer.linear.out_features}"
     if x := layer.experts:
         sizes = f"{x.hidden_size} → {x.intermediate_size} → {x.hidden_size}"
-        return f"{sizes}, top {x.top_k} of {x.experts}"
+        return f"{sizes}, {x.problem(1).router.describe()}"
     return f"{calls[0].problem} and others" if len(calls) > 1 else str(calls[0].problem)
 
 

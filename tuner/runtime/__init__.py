@@ -1,7 +1,7 @@
 """Runs a generated Python table on CuPy arrays or PyTorch tensors."""
 
 import inspect
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 from tuner import backends
 from tuner.backends.interface import Arguments
 from tuner.core.errors import InputError, NotTunedError
-from tuner.core.model import Experts, Linear
+from tuner.core.model import Experts, Linear, layers_that_serve
 from tuner.core.problem import parse_op
 from tuner.core.problem_fields import Op
 from tuner.runtime import arrays, checks, streams
@@ -57,14 +57,14 @@ class Runtime:
     def find(self, **keys: object) -> str:
         """Returns the name of the layer that a config's keys describe, or raises `NotTunedError`.
 
-        A layer that may not round x also serves where the keys would allow that.
+        A layer that may not round x also serves where the keys would allow that, and one with no
+        `total_experts` where they give some.
         """
         from tuner.config import read_layer  # which is slow to import
 
         wanted = read_layer(keys)
         kin = {x: y.described for x, y in self._layers.items() if type(y.described) is type(wanted)}
-        unrounded = replace(wanted, quantize_inputs=False)
-        for name in (x for each in (wanted, unrounded) for x in kin if kin[x] == each):
+        for name in (x for each in layers_that_serve(wanted) for x in kin if kin[x] == each):
             return name
         reason = "the table has no layer with " + ", ".join(f"{x}={y}" for x, y in keys.items())
         if kin:
@@ -220,6 +220,8 @@ def _keys(layer: Linear | Experts) -> dict[str, object]:
     if isinstance(layer, Linear):
         implied = {"ldx": layer.in_features, "ldy": layer.problem(1).outputs}
         keys |= {key: "packed" for key, size in implied.items() if keys[key] == size}
+    elif not layer.total_experts:
+        keys["total_experts"] = "none"
     return keys
 
 

@@ -136,19 +136,26 @@ def test_an_embedding_that_is_the_head_is_taken(tmp_path, imported, tune, load, 
     assert "language_model.model.embed_tokens" in matrices_of(multimodal)
 
 
-def test_a_gpu_with_some_of_the_experts_leaves_out_the_rest(checkpoint, missed, tune, load):
-    """One process plays the second of two."""
-    real = FusedMoEParallelConfig.make
+@pytest.mark.parametrize(("gpus", "has_total"), [(2, True), (2, False), (EXPERTS, True)])
+def test_a_gpu_with_some_of_the_experts_leaves_out_the_rest(
+    checkpoint, missed, tune, load, said, launches, gpus, has_total
+):
+    """One process plays the last GPU. With one expert, it has fewer than a token chooses."""
+    real, own, total = FusedMoEParallelConfig.make, EXPERTS // gpus, f" total_experts: {EXPERTS},"
 
-    def second_of_two(*arguments, **keywords):
-        return replace(real(*arguments, **keywords), use_ep=True, ep_size=2, ep_rank=1)
+    def last_gpu(*arguments, **keywords):
+        return replace(real(*arguments, **keywords), use_ep=True, ep_size=gpus, ep_rank=gpus - 1)
 
     saved = checkpoint("qwen", "w4a16")
-    with patch.object(FusedMoEParallelConfig, "make", second_of_two):
-        tune(config := missed(saved))
+    with patch.object(FusedMoEParallelConfig, "make", last_gpu):
+        text = (config := missed(saved)).read_text()
+        config.write_text(text if has_total else text.replace(total, ""))
+        tune(config)
         served = load(saved)
-    assert f"experts: {EXPERTS // 2}," in config.read_text()
-    check_experts(saved, served, GRAPH, present=range(EXPERTS // 2, EXPERTS))
+    assert f"experts: {own},{total}" in text
+    check_experts(saved, served, GRAPH, present=range(EXPERTS - own, EXPERTS))
+    assert {x.total_experts for x in launches if x.experts} == {EXPERTS if has_total else 0}
+    assert (f"tuned without `total_experts: {EXPERTS}`" in said()) != has_total
 
 
 @pytest.mark.parametrize(("rank", "speaks"), [(EXPERTS % 3, True), (3 - EXPERTS % 3, False)])

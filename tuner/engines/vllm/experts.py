@@ -30,6 +30,7 @@ def keys_of(layer: Any, runner: Any, stored: Stored) -> dict[str, object]:
     return stored.keys | {
         "dtype": layer.params_dtype,
         "experts": layer.local_num_experts,
+        "total_experts": layer.global_num_experts,
         "top_k": layer.top_k,
         "hidden_size": moe.hidden_dim_unpadded,
         "intermediate_size": moe.intermediate_size_per_partition_unpadded,

@@ -85,10 +85,14 @@ class Takeover:
             keys = experts.keys_of(layer, self._runners.get(layer), stored)
         else:
             ours, keys = repacked.LinearMethod, repacked.keys_of(layer, stored)
-        take_over(layer, ours, stored, self._finder.find(keys, self._limits.step))
+        tuned = self._finder.find(keys, self._limits.step)
+        take_over(layer, ours, stored, tuned)
         if self._is_dummy:
             stored.mend_dummy_scales(layer)
-        return "at every token count", None, ""
+        words = "at every token count"
+        if is_experts and tuned.shape.router.total < layer.global_num_experts:
+            words += f", but tuned without `total_experts: {layer.global_num_experts}`"
+        return words, None, ""
 
     def _take_in_place(self, layer: Any) -> Taken:
         keys, is_head = in_place.keys_of(layer), modules.is_head(layer)

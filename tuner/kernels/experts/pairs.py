@@ -6,7 +6,6 @@ from dataclasses import replace
 from tuner.core.plans.plan import Steps
 from tuner.core.plans.sharing import round_up
 from tuner.core.problem import Problem
-from tuner.core.routing import touched
 from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER, SM_REGISTERS
 from tuner.kernels.experts.products import (
     Body,
@@ -27,7 +26,7 @@ SHAPES_EACH = 14  # that are tried for each product
 
 
 def applies(p: Problem, architecture: int) -> bool:
-    few = p.n <= MAX_TOKENS and p.n * p.top_k <= MOST_REREADS * touched(p.experts, p.top_k, p.n)
+    few = p.n <= MAX_TOKENS and p.router.pairs(p.n) <= MOST_REREADS * p.router.touched(p.n)
     return few and architecture >= FIRST_ARCHITECTURE
 
 
@@ -35,13 +34,13 @@ def variants(request: KernelRequest) -> list[Shapes]:
     p, card = request.problem, request.card
     if _inner_bytes(p) > request.conditions.workspace_bytes:
         return []
-    up, down = (
-        replace(x, m=x.m * p.n * p.top_k, ldc=x.ldc * p.n * p.top_k) for x in products_at(p, 1)
-    )
+    # Blocks and warps whose pair is another GPU's have nothing to do, so the costs leave them out.
+    pairs, slots = (round(p.router.pairs(n) / p.router.chance_of_work(n)) for n in (p.n, 1))
+    up, down = (replace(x, m=x.m * pairs, ldc=x.ldc * pairs) for x in products_at(p, 1))
     ups = small_batch.ranked_shapes(up, card, FIRST_ARCHITECTURE)
     # Its blocks are those of a linear layer whose warps along m each have an expert of their own.
     shapes = (s for s in small_batch.valid_shapes(down, FIRST_ARCHITECTURE) if _fits(p, down, s))
-    costs = ((small_batch.predict_us(down, card, s._replace(warps_m=p.top_k)), s) for s in shapes)
+    costs = ((small_batch.predict_us(down, card, s._replace(warps_m=slots)), s) for s in shapes)
     downs = varied(costs, kin=lambda s: (s.fold, s.tiles))
     return [*one_at_a_time(1, ups[:SHAPES_EACH], downs[:SHAPES_EACH])] if downs else []
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from tuner.core.plans.plan import Steps
 from tuner.core.plans.sharing import GRAIN, Sharing
 from tuner.core.problem import MAX_SIZE, Problem
-from tuner.core.routing import touched
 from tuner.core.target import Conditions
 from tuner.kernels.cards import ANY_CARD, HOPPER, typical_card, typical_us
 from tuner.kernels.experts import pairs, rounded, sorted_pairs, tiles
@@ -40,7 +39,7 @@ def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple
         yield done, pairs.plan(request(done), pairs.variants(request(1))[0])
     room, widths = sorted_pairs.tokens_at_once(p, workspace_bytes), _WIDTHS[architecture]
     for load, width in widths.items():
-        last = max(GRAIN, 1 << round(math.log2(load * p.experts / p.top_k)))
+        last = max(GRAIN, 1 << round(math.log2(load * p.router.total / p.top_k)))
         is_open = load == max(widths) or last >= room
         if last <= done and not is_open:
             continue
@@ -54,7 +53,7 @@ def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple
 
 def _is_sparse(p: Problem, tokens: int) -> bool:
     """Unsorted pairs read an expert's weights once for each of them."""
-    return tokens * p.top_k <= _MOST_REREADS * touched(p.experts, p.top_k, tokens)
+    return p.router.pairs(tokens) <= _MOST_REREADS * p.router.touched(tokens)
 
 
 def _sorted(request: KernelRequest, first: int, width: int) -> Steps | None:
@@ -66,8 +65,9 @@ def _sorted(request: KernelRequest, first: int, width: int) -> Steps | None:
     products = products_at(p, width)
     if not all(pipeline.can_copy(x, architecture) for x in products):
         return None
-    tokens = round(math.sqrt(first * p.n))
-    count = max(touched(p.experts, p.top_k, tokens), tokens * p.top_k / width)
+    tokens, router = round(math.sqrt(first * p.n)), p.router
+    count = max(router.touched(tokens), router.pairs(tokens) / width)
+    count /= router.chance_of_work(tokens)
     up, down = (_ring(x, count, architecture) for x in products)
     return tiles.plan(request, Shapes(width, up, down)) if up and down else None
 

@@ -9,7 +9,7 @@ from statistics import mean
 from typing import NamedTuple
 
 from tuner.core.problem import Problem
-from tuner.core.routing import Routing, rows_of
+from tuner.core.routing import ELSEWHERE, Routing, rows_of
 from tuner.kernels.cards import FIRST_ARCHITECTURE, HOPPER
 from tuner.kernels.experts.products import Shapes, one_at_a_time, products_at
 from tuner.kernels.family import RELATIVE_PENALTY, KernelRequest, in_turns
@@ -30,7 +30,7 @@ Ranking = list[tuple[float, Shape | RingShape]]
 
 
 class Filling(NamedTuple):
-    """What the balanced routing makes of a width, on average."""
+    """What the balanced routing makes of a width, on average over the calls that have work."""
 
     tiles: float
     width: int  # that a tile's products have
@@ -55,9 +55,10 @@ def ranked(request: KernelRequest) -> list[Shapes]:
 def fillings(p: Problem) -> dict[int, Filling]:
     """Goes through each width that is neither mostly empty nor far too narrow."""
     calls = math.ceil(SAMPLE_TOKENS / p.n)
-    rows = rows_of(Routing.BALANCED, p.experts, p.top_k, calls * p.n)
+    rows = rows_of(Routing.BALANCED, p.router, calls * p.n)
     chosen = (itertools.chain(*rows[i * p.n :][: p.n]) for i in range(calls))
-    loads = [x for experts in chosen for x in Counter(experts).values()]
+    busy = [*filter(None, (Counter(x for x in ids if x != ELSEWHERE) for ids in chosen))]
+    loads = [x for call in busy for x in call.values()]
     limit = MAX_DECODING_WIDTH if p.is_quantised else WIDTHS[-1]
     widest = next(x for x in WIDTHS if x >= min(limit, max(8, *loads)))
     narrowest = min(sum(loads) / len(loads), 64) * 0.6
@@ -67,7 +68,7 @@ def fillings(p: Problem) -> dict[int, Filling]:
         tiles = [x / count for x, count in zip(loads, counts, strict=True) for _ in range(count)]
         widths = [width - i * narrowing_of(width) for i in (2, 1, 0)]
         used = mean(next(x for x in widths if x >= pairs) for pairs in tiles)
-        return Filling(len(tiles) / calls, round(used))
+        return Filling(len(tiles) / len(busy), round(used))
 
     return {x: filling(x) for x in WIDTHS if narrowest <= x <= widest}
 

@@ -42,7 +42,7 @@ MIN_TILES_TO_STAY = 4
 
 def applies(p: Problem, architecture: int) -> bool:
     fits = p.quantize_inputs and can_stage(p, architecture) and p.inner % 16 == 0
-    if not fits or p.n * p.top_k < MIN_LOAD * p.experts:
+    if not fits or p.router.load(p.n) < MIN_LOAD:
         return False
     return all(byte_tiles.applies(x, architecture) for x in byte_products(p, GROUP))
 
@@ -60,7 +60,7 @@ def variants(request: KernelRequest) -> list[Shapes]:
     """The widths take turns. The narrow one is tried only while it holds an expert's pairs."""
     if not (tokens := share_of(request)):
         return []
-    load = tokens * request.problem.top_k / request.problem.experts
+    load = request.problem.router.load(tokens)
     widths = (2 * GROUP, GROUP) if 2 * load <= GROUP else (2 * GROUP,)
     return in_turns(
         one_at_a_time(x, _shapes(x, load, up_rows(request.problem)), _shapes(x, load, 256, 128))

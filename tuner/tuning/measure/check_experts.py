@@ -19,7 +19,8 @@ from tuner.tuning.measure.check import Rig, Wrong, exact_probes, reason_for, sma
 from tuner.tuning.measure.memory import UNIFORM
 
 _WORDS = {
-    Routing.BALANCED: "random data",
+    Routing.ALL_HERE: "random data",
+    Routing.BALANCED: "random data, with only this GPU's share of the pairs",
     Routing.AWKWARD: "the exact probe, with ids that repeat or are out of range",
     Routing.ONE_EXPERT: "the exact probe, with every token on one expert",
     Routing.NO_EXPERT: "the exact probe, with no id in range",
@@ -51,7 +52,9 @@ class ExpertsChecker(Rig):
         cases += [
             (Routing.AWKWARD, x.values) for x in small_scales_probes(self.problem.products[0])
         ]
-        cases.append((Routing.BALANCED, UNIFORM))
+        cases.append((Routing.ALL_HERE, UNIFORM))
+        if self.problem.total_experts:  # Otherwise the two routings are the same.
+            cases.append((Routing.BALANCED, UNIFORM))
         return next(filter(None, (self._fault(plan, *x) for x in cases)), None)
 
     def keep_output(self, plan: Plan) -> None:

@@ -44,4 +44,4 @@ class Routings:
 
     def _host(self, routing: Routing, tokens: int) -> "array[int]":
         p = self._problem
-        return array("i", chain(*rows_of(routing, p.experts, p.top_k, _rows(p))[:tokens]))
+        return array("i", chain(*rows_of(routing, p.router, _rows(p))[:tokens]))
