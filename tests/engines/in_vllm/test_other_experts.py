@@ -1,15 +1,19 @@
 """Experts that are not a plain swiglu, beside transformers' own modules."""
 
+from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 import torch
 import transformers
-from vllm.model_executor.layers.fused_moe import RoutedExperts
+from vllm.model_executor.layers.fused_moe import RoutedExperts, UnquantizedFusedMoEMethod
+from vllm.model_executor.layers.fused_moe.config import FusedMoEParallelConfig
 
 from tests.engines.checkpoints import EXPERTS, HIDDEN, INNER, VOCABULARY
-from tests.engines.in_vllm.test_formats import assert_near
+from tests.engines.in_vllm.conftest import STEP
+from tests.engines.in_vllm.test_formats import assert_near, check_experts
 
 SIZES = {"hidden_size": HIDDEN, "intermediate_size": INNER, "vocab_size": VOCABULARY}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64}
@@ -81,3 +85,40 @@ def test_a_limit_on_the_gate(checkpoint, missed, tune, load):
         for token, shares, own in zip(x, weights, ids.tolist(), strict=True)
     ]
     assert_near(layer.forward_modular(x, weights, ids.int()), torch.stack(wanted))
+
+
+def test_padding_for_vllms_kernel_is_cut_off(checkpoint, imported, tune, load, launches):
+    def padded(method, hidden, inner, *_):
+        return hidden, inner + 32
+
+    tune(imported(saved := checkpoint("qwen", "bf16")))
+    with patch.object(UnquantizedFusedMoEMethod, "maybe_roundup_sizes", padded):
+        served = load(saved)
+    assert experts_in(served.model).intermediate_size_per_partition == INNER + 32
+    check_experts(saved, served, TOKENS)
+    assert [x.inner for x in launches] == [INNER]
+
+
+def test_gpt_osss_gpus_have_whole_groups(checkpoint, command, tune, load, tmp_path, launches):
+    """Its 96 are 64 on one GPU and 32 on the other, though vLLM calls its share 48."""
+    saved, (x, weights, ids) = checkpoint("gpt_oss", "mxfp4"), routing(2)
+    options = "--fuse", "--tensor-parallel", 2, "--tokens", f"1..{STEP}", "-o", "model.yaml"
+    assert command("import", saved.folder, *options).code == 0
+    tune(tmp_path / "model.yaml")
+    got = 0
+    for rank in range(2):
+        with patch.object(FusedMoEParallelConfig, "flatten_tp_across_dp_and_pcp") as place:
+            place.return_value = 2, rank
+            with patch.object(FusedMoEParallelConfig, "make", partial(sharded, rank)):
+                layer = experts_in(load(saved).model)
+        got += layer.forward_modular(x, weights, ids.int()).float()
+    each = zip(x, weights, ids.tolist(), strict=True)
+    wanted = [
+        sum(a * saved.expert(token, i) for a, i in zip(*own, strict=True)) for token, *own in each
+    ]
+    assert_near(got, torch.stack(wanted))
+    assert [x.inner for x in launches] == [64, 64]
+
+
+def sharded(rank, *arguments, make=FusedMoEParallelConfig.make, **keywords):
+    return replace(make(*arguments, **keywords), tp_size=2, tp_rank=rank)

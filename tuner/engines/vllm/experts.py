@@ -8,6 +8,7 @@ from vllm.model_executor.utils import refill_derived, replace_parameter
 
 from tuner.engines.finder import LeftToEngine
 from tuner.engines.vllm.stored import Repacking, Stored
+from tuner.formats.mxfp4 import MXFP4
 from tuner.packing.stacks import gate_rows_first
 
 _EPILOGUES = {
@@ -33,10 +34,22 @@ def keys_of(layer: Any, runner: Any, stored: Stored) -> dict[str, object]:
         "total_experts": layer.global_num_experts,
         "top_k": layer.top_k,
         "hidden_size": moe.hidden_dim_unpadded,
-        "intermediate_size": moe.intermediate_size_per_partition_unpadded,
+        "intermediate_size": _loaded_size(layer, stored),
         "epilogue": f"bias_{_EPILOGUES[activation]}" if moe.has_bias else _EPILOGUES[activation],
         **({"gate_limit": layer.swiglu_limit} if layer.swiglu_limit else {}),
     }
+
+
+def _loaded_size(layer: Any, stored: Stored) -> int:
+    """gpt-oss's loader gives each GPU whole groups, which may be more than its even share."""
+    size: int = layer.moe_config.intermediate_size_per_partition_unpadded
+    in_groups = layer.activation.value == _ALTERNATING and stored.keys.get("quantization") == MXFP4
+    return size + -size % MXFP4.k_multiple if in_groups else size
+
+
+def _is_padded(moe: Any) -> bool:
+    sizes = moe.hidden_dim, moe.intermediate_size_per_partition
+    return sizes != (moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded)
 
 
 def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
@@ -44,8 +57,6 @@ def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
     parallel, alternates = moe.moe_parallel_config, activation == _ALTERNATING
     lacked_limit = None if activation == "silu" else layer.swiglu_limit
     constants = lacked_limit, layer.swiglu_alpha, layer.swiglu_beta
-    sizes = moe.hidden_dim, moe.intermediate_size_per_partition
-    is_padded = sizes != (moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded)
     is_usual = type(layer).forward_modular is RoutedExperts.forward_modular
     obstacles = {
         "this model runs its experts in a way of its own": (
@@ -61,8 +72,9 @@ def _obstacle(layer: Any, runner: Any, stored: Stored) -> str:
             parallel.dp_size > 1 or parallel.pcp_size > 1 or moe.is_sequence_parallel
         ),
         "the load balancer moves its experts": parallel.enable_eplb,
-        # Only alternating rows have all their padding at the end.
-        "vLLM pads its sizes": moe.tp_shard_with_padding or (is_padded and not alternates),
+        # In these formats every array has as much padding as the weights, in proportion.
+        "vLLM pads its sizes": moe.tp_shard_with_padding
+        or (_is_padded(moe) and stored.keys.get("quantization", "none") not in ("none", MXFP4)),
         "a block of its scales has rows of both gate and up": (
             alternates and stored.keys.get("quantization") in ("fp8_block", "fp8_channel")
         ),
@@ -83,7 +95,7 @@ class ExpertsMethod(Repacking):
         for prefix in _PRODUCTS:
             arrays = self.stored.packed(layer, prefix)
             biases = [getattr(layer, f"{prefix}bias").data] if layer.moe_config.has_bias else []
-            if layer.activation.value == _ALTERNATING:
+            if layer.activation.value == _ALTERNATING or _is_padded(layer.moe_config):
                 arrays = [self._unpadded(layer, prefix, x) for x in arrays]
                 biases = [self._unpadded(layer, prefix, x) for x in biases]
             self.stored.put(layer, arrays, prefix)
@@ -94,14 +106,17 @@ class ExpertsMethod(Repacking):
             refill_derived(self, "local_ids", torch.cat([ids, ids.new_full([1], -1)]).int())
 
     def _unpadded(self, layer: Any, prefix: str, stack: Any) -> Any:
-        """Cuts vLLM's padding off a stack whose gate and up rows alternate, and sorts those."""
-        is_first = prefix == _PRODUCTS[0]
-        product = self.tuned.shape.products[0 if is_first else 1]
+        """Cuts vLLM's padding off a stack, and puts the gate's rows first if they alternate."""
+        is_first, alternates = prefix == _PRODUCTS[0], layer.activation.value == _ALTERNATING
+        first, last = self.tuned.shape.products
+        product = first if is_first else last
+        if is_first and not alternates:  # The gate's rows are padded, and so are the up rows.
+            stack = stack.unflatten(1, (first.m // last.k, -1))[:, :, : last.k].flatten(1, 2)
         stack = stack[:, : product.m]
         if stack.ndim == 3:
             padded_k = layer.hidden_size if is_first else layer.intermediate_size_per_partition
             stack = stack[:, :, : stack.shape[2] * product.k // padded_k]
-        return gate_rows_first(stack) if is_first else stack.contiguous()
+        return gate_rows_first(stack) if is_first and alternates else stack.contiguous()
 
     def apply(self, layer: Any, x: Any, topk_weights: Any, topk_ids: Any, **_: Any) -> Any:
         ids = topk_ids.int() if self.local_ids is None else self.local_ids[topk_ids]
