@@ -81,9 +81,12 @@ def _is_called(path: str, modules: dict[str, Any]) -> bool:
 
 
 def _routed(path: str, layer: Any) -> Matrix:
-    """The shape has the sizes before padding, which the plug-in looks up."""
+    """The shape has what a rank loads, without the padding that only vLLM's kernels need."""
     moe = layer.moe_config
-    sizes = moe.hidden_dim_unpadded, moe.intermediate_size_per_partition_unpadded
+    inner = moe.intermediate_size_per_partition_unpadded
+    if "Mxfp4" in type(layer.quant_method).__name__:  # gpt-oss's loader deals whole groups.
+        inner += -inner % 32
+    sizes = moe.hidden_dim_unpadded, inner
     facts = (
         f"total_experts={layer.global_num_experts}",
         f"allocated_hidden={moe.hidden_dim}",

@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.24)
 project(examples CXX)
 
 set(MODEL llama3_8b CACHE STRING "A config in ../configs")
+set(PACKED "" CACHE PATH "A folder from `gemm-tuner pack`, to build decoder_layer for")
 option(LIBRARY_ONLY "Leave out the generated kernels")
 set(CMAKE_BUILD_TYPE Release)
 if(LIBRARY_ONLY)
@@ -20,13 +21,13 @@ execute_process(COMMAND ${GEMM_TUNER_COMMAND} --cmake-module
                 OUTPUT_VARIABLE module OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 include("${module}")
 
-add_executable(transformer_layer transformer_layer.cpp)
-target_compile_definitions(transformer_layer PRIVATE MODEL=${MODEL})
-gemm_tuner_add(transformer_layer CONFIGS ../configs/${MODEL}.yaml OUT ../generated ${kernels})
-
-if(NOT LIBRARY_ONLY)
-  add_executable(packed_layer packed_layer.cpp)
-  gemm_tuner_add(packed_layer CONFIGS ../configs/awq_layer.yaml OUT ../generated)
+if(PACKED)
+  add_executable(decoder_layer decoder_layer.cpp)
+  gemm_tuner_add(decoder_layer CONFIGS "${PACKED}/model.yaml" OUT "${PACKED}/generated")
+else()
+  add_executable(transformer_layer transformer_layer.cpp)
+  target_compile_definitions(transformer_layer PRIVATE MODEL=${MODEL})
+  gemm_tuner_add(transformer_layer CONFIGS ../configs/${MODEL}.yaml OUT ../generated ${kernels})
 endif()
 
 # The tables alone need nothing of CUDA.

@@ -428,6 +428,7 @@ constexpr gemm_tuned::Linear qkv{
 constexpr auto linear_layers = gemm_tuned::array_of<gemm_tuned::Linear>({
     qkv,
 });
+constexpr std::array<gemm_tuned::Experts, 0> expert_layers{};
 
 // The plans that beat the library, and the defaults that need kernels of ours.
 namespace targets::steps {

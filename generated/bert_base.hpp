@@ -466,6 +466,7 @@ constexpr auto linear_layers = gemm_tuned::array_of<gemm_tuned::Linear>({
     bert_mlp_up,
     bert_mlp_down,
 });
+constexpr std::array<gemm_tuned::Experts, 0> expert_layers{};
 
 // NVIDIA H100 80GB HBM3 (sm_90, 132 SMs) with cuBLAS 13.1.0
 namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0 {

@@ -458,6 +458,7 @@ constexpr auto linear_layers = gemm_tuned::array_of<gemm_tuned::Linear>({
     down,
     head,
 });
+constexpr std::array<gemm_tuned::Experts, 0> expert_layers{};
 
 // The plans that beat the library.
 namespace targets::steps {

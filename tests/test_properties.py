@@ -18,7 +18,9 @@ from tuner.core.epilogue import Epilogue
 from tuner.core.errors import InputError
 from tuner.core.problem import Problem
 from tuner.importers.logs import draft_log
-from tuner.importers.models import serving
+from tuner.importers.serving.fusing import fuse
+from tuner.importers.serving.gpus import Gpus
+from tuner.importers.serving.tensor_parallel import shard
 from tuner.importers.weight import Weight
 from tuner.results.target_folder import TargetFolder
 
@@ -190,6 +192,6 @@ def test_sharding_and_fusing_commute_and_keep_every_head(kv_heads, group, gpus, 
         ]
 
     apart = attention(q_proj=heads, k_proj=kv_heads, v_proj=kv_heads)
-    shares = serving.fuse(serving.shard(apart, gpus))
-    assert shares == serving.shard(attention(qkv_proj=heads + 2 * kv_heads), gpus)
+    shares = fuse(shard(apart, Gpus(gpus)))
+    assert shares == shard(attention(qkv_proj=heads + 2 * kv_heads), Gpus(gpus))
     assert shares[0].out_features * gpus == (heads + 2 * max(kv_heads, gpus)) * size

@@ -149,9 +149,10 @@ def test_what_cannot_run_or_was_guessed_is_said(saved, imported):
 
 
 def test_a_block_of_unknown_parts_is_not_half_sharded(imported, tmp_path):
-    transformers.MambaConfig(hidden_size=16, num_hidden_layers=1).save_pretrained(tmp_path)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.RecurrentGemmaConfig(block_types=["recurrent"], **sizes).save_pretrained(tmp_path)
     done = imported(tmp_path, "--tensor-parallel", 2)
-    assert done.sizes["mixer_out_proj"] == (32, 16) and "Not sharded: backbone" in done.err
+    assert done.sizes["temporal_block_linear_out"] == (32, 32) and "Not sharded: model" in done.err
 
 
 @pytest.mark.parametrize(

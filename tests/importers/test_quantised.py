@@ -44,9 +44,10 @@ def test_only_like_matrices_are_fused(saved, imported, spared, fused):
     assert plain(imported(source, "--fuse")) == fused
 
 
-def test_a_block_in_the_text_config_is_as_one_at_the_top(saved, imported):
-    block = groups("Linear", ignore=["re:.*self_attn.*", "re:.*lm_head", "re:vision_tower.*"])
-    top = imported(saved(LLAVA, quantization_config=block))
+def test_a_block_in_the_text_config_spares_the_towers(saved, imported):
+    block = groups("Linear", ignore=["re:.*self_attn.*", "re:.*lm_head"])
+    spared = block | {"ignore": [*block["ignore"], "re:vision_tower.*", "re:multi_modal.*"]}
+    top = imported(saved(LLAVA, quantization_config=spared))
     text = config_of(LLAVA).text_config.to_dict() | {"quantization_config": block}
     nested = imported(saved(LLAVA, text_config=text))
     assert nested.sizes == top.sizes and "block lies in text_config" in nested.err

@@ -73,7 +73,7 @@ def test_autorounds_names_go_before_its_patterns_and_may_take_the_head(llama):
         (compressed(("re:.*attn", E4M3), ("re:.*ffn", E4M3)), "targets", "re:.*ffn"),
         (compressed(("Linear", E4M3), ("LlamaRMSNorm", E4M3)), "targets", "LlamaRMSNorm"),
         (compressed(("Linear", E4M3), ignore=["mlp"]), "ignore", "mlp"),
-        (FP8 | {"modules_to_not_convert": ["mtp", "norm"]}, "modules_to_not_convert", "mtp"),
+        (FP8 | {"modules_to_not_convert": ["mtp", "norm", "x"]}, "modules_to_not_convert", "x"),
         (GPTQ | {"dynamic": {"-:down_proj": {}}}, "dynamic", "down_proj"),
         (GPTQ | {"extra_config": {"layers.7": {"bits": 8}}}, "extra_config", "layers.7"),
         (GPTQ | {"block_name_to_quantize": "layers,blocks"}, "block_name_to_quantize", "blocks"),

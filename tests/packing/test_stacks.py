@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
-import tuner
-from tests.cpp import ROOT, need_extra
+from tests.cpp import need_extra
 from tests.packing.sources import INT4_SOURCES, random_weights, tensors_of
 from tuner import InputError, pack
 from tuner.packing.stacks import gate_rows_first
@@ -55,46 +54,6 @@ def test_each_expert_is_packed_as_a_layer_is(source, tensors, convert):
         for name in ("weight", "scales", "zero_points"):
             stack = getattr(whole, name)
             assert bytes_of(stack if stack is None else stack[expert]) == bytes_of(vars(one)[name])
-
-
-def gate_up_by_the_manual(source, tensors, zero_points):
-    """Expert e has matrix e of the stack for its gate, and the next one for its up rows."""
-    section = (ROOT / "docs/experts.md").read_text().partition("## From a checkpoint")[2]
-    apart = {
-        f"experts.{e}.{projection}_proj.{name}": as_tensor(np.array(x[e + shift]))
-        for projection, shift in (("gate", 0), ("up", 1), ("down", 0))
-        for name, x in tensors.items()
-        for e in range(E - 1)
-    }
-    given = {"source": source, "zero_points": zero_points, "tensors": apart, "experts": E - 1}
-    given |= {"tuner": tuner, "torch": need_extra("torch")}
-    exec(section.split("```")[1].removeprefix("python"), given)
-    return given["gate_up"]
-
-
-@pytest.mark.parametrize(("source", "tensors"), CASES, ids=range(len(CASES)))
-def test_the_manual_joins_experts_that_are_stored_apart(source, tensors):
-    whole = pack(source, **tensors)
-    gate_up = gate_up_by_the_manual(source, tensors, whole.zero_points is not None)
-    for name in ("weight", "scales", "zero_points"):
-        right = x if (x := getattr(whole, name)) is None else np.concatenate([x[:-1], x[1:]], 1)
-        assert bytes_of(getattr(gate_up, name)) == bytes_of(right)
-
-
-def test_the_manual_drops_the_zero_points_of_symmetric_gptq():
-    source, tensors = int4("gptq")
-    with pytest.raises(InputError, match="the layer needs `zero_points: true`"):
-        gate_up_by_the_manual(source, tensors, zero_points=False)
-    tensors["qzeros"][...] = 0x77777777
-    gate_up = gate_up_by_the_manual(source, tensors, zero_points=False)
-    assert gate_up.zero_points is None and gate_up.weight.shape == (E - 1, 32, 32)
-
-
-def test_the_manual_refuses_activation_order():
-    source, tensors = int4("gptq")
-    tensors["g_idx"][1] = tensors["g_idx"][1, ::-1]
-    with pytest.raises(InputError, match="expert 1 of 2: g_idx is not in order"):
-        gate_up_by_the_manual(source, tensors, zero_points=True)
 
 
 def test_fp8_is_not_copied_and_sizes_may_be_shared():

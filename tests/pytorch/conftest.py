@@ -12,7 +12,8 @@ from tuner.backends.runner import default_kernels
 from tuner.core.plans.plan import kernels_of
 from tuner.core.tokens import Counts
 from tuner.importers.checkpoint import Checkpoint
-from tuner.importers.models import ModelOptions, draft_model
+from tuner.importers.models import draft_model
+from tuner.importers.models.deployment import ModelOptions, deploy
 from tuner.kernels.linear import rounded, small_batch
 
 AS_IT_IS, ROUNDED, UNTUNED = 2, 16, 5  # token counts
@@ -51,7 +52,7 @@ def table_for(device, tmp_path, import_file):
 
     def make(folder, counts=(AS_IT_IS, ROUNDED)):
         tokens = tuple(Counts(n, n) for n in counts)
-        draft = draft_model(Checkpoint(str(folder)), ModelOptions(tokens, None, False, False, 1))
+        draft = draft_model(deploy(Checkpoint(str(folder)), ModelOptions()), tokens)
         (tmp_path / "model.yaml").write_text(draft.text())
         generate(tmp_path / "model.yaml", tmp_path, result_of, [backend.target])
         return import_file(tmp_path / "model.py")

@@ -6,7 +6,8 @@ from tuner import backends
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.tokens import Counts
 from tuner.importers.checkpoint import Checkpoint
-from tuner.importers.models import ModelOptions, draft_model
+from tuner.importers.models import draft_model
+from tuner.importers.models.deployment import ModelOptions, deploy
 from tuner.kernels.experts import tiles
 from tuner.kernels.experts.products import Shapes
 
@@ -18,9 +19,7 @@ def write_table(config, counts, folder, unbeaten=()):
     backend = backends.open_backend()
     tokens = tuple(Counts(n, n) for n in counts)
     source = Checkpoint("-", config.to_json_string().encode())
-    (folder / "model.yaml").write_text(
-        draft_model(source, ModelOptions(tokens, None, False, False, 1)).text()
-    )
+    (folder / "model.yaml").write_text(draft_model(deploy(source, ModelOptions()), tokens).text())
 
     def result_of(call):
         if not (p := call.problem).experts:

@@ -24,6 +24,7 @@ COMMANDS = {
     "explain": "Say why a problem's winner won, and what limits it. Needs no GPU.",
     "report": "Show what the model gains, as a page or for a pull request. Needs no GPU.",
     "import": "Write a config from a model or a library's log. Needs no GPU.",
+    "pack": "Write a checkpoint's weights in our layouts, in a file for each GPU. Needs no GPU.",
     "merge": "Join results from other machines to these. Needs no GPU.",
     "resolve": "Settle git's conflicts in the output folder, render, and stage it. Needs no GPU.",
     "diff": "Say what has changed in the results since OLD. Needs no GPU.",

@@ -8,24 +8,20 @@ import zlib
 from collections.abc import Callable
 from itertools import compress
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
+from tuner.cli.common import models
 from tuner.cli.common.console import deliver, say
 from tuner.cli.common.options import Output
-from tuner.config import values
-from tuner.config.syntax import THOUSANDS, one_or_two
-from tuner.core.dtypes import DType, parse_dtype
 from tuner.core.errors import InputError
 from tuner.core.files import holds
-from tuner.core.tokens import Counts
 from tuner.importers.checkpoint import MAX_BYTES, Checkpoint
 from tuner.importers.draft import Draft
 from tuner.importers.logs import draft_log
-from tuner.importers.models import TOKENS, ModelOptions, draft_model
-
-T = TypeVar("T")
+from tuner.importers.models import draft_model
+from tuner.importers.models.deployment import deploy
 
 _HUB_NAME = re.compile(
     r"(\w[\w.-]*/)?\w[\w.-]*(?<!\.json)(?<!\.csv)(?<!\.log)(?<!\.txt)(?<!\.out)(?<!\.gz)"
@@ -43,39 +39,29 @@ def run(
     ],
     output: Output = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
-    tokens: Annotated[
-        str | None,
-        typer.Option(metavar="COUNTS", help="For a model: counts and ranges, such as 1..64,1024."),
-    ] = None,
-    dtype: Annotated[
-        str | None, typer.Option(metavar="TYPE", help="For a model: by default, its own.")
-    ] = None,
-    fuse: Annotated[
-        bool, typer.Option("--fuse", help="For a model: join q/k/v, and gate/up.")
-    ] = False,
-    fuse_gates: Annotated[
-        bool,
-        typer.Option("--fuse-gates", help="As --fuse, and with gate/up's activation fused in."),
-    ] = False,
-    tensor_parallel: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="For a model: shard it over N GPUs.")
-    ] = None,
+    tokens: models.Tokens = None,
+    dtype: models.Dtype = None,
+    fuse: models.Fuse = False,
+    fuse_gates: models.FuseGates = False,
+    tensor_parallel: models.TensorParallel = None,
+    expert_parallel: models.ExpertParallel = None,
+    text_only: models.TextOnly = False,
     top: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="For a log: keep the N costliest GEMMs.")
     ] = None,
 ) -> None:
+    chosen = dtype, fuse, fuse_gates, tensor_parallel, expert_parallel, text_only
+
     def from_log(name: str, log: io.TextIOWrapper) -> Draft:
-        flags = "--tokens", "--dtype", "--fuse", "--fuse-gates", "--tensor-parallel"
-        for flag in compress(flags, (tokens, dtype, fuse, fuse_gates, tensor_parallel)):
+        for flag in compress(models.FLAGS, (tokens, *chosen)):
             raise InputError(f"{flag} applies to a model; a log has its sizes and types")
         return draft_log(name, log, top)
 
     if isinstance(draft := _read(source, from_log), Checkpoint):
         if top:
             raise InputError("--top applies to a log, and this is a model")
-        counts, own_type = _tokens(tokens), _dtype(dtype)
-        options = ModelOptions(counts, own_type, fuse, fuse_gates, tensor_parallel or 1)
-        draft = draft_model(draft, options)
+        counts, options = models.counts(tokens), models.options(*chosen)
+        draft = draft_model(deploy(draft, options), counts)
     for note in draft.notes:
         say(f"note: {note}")
     text = draft.text()
@@ -110,24 +96,3 @@ def _read(source: str, from_log: Callable[[str, io.TextIOWrapper], Draft]) -> Dr
 def _is_model(start: str) -> bool:
     """A program that logs in JSON may have cuBLASLt's lines among its own."""
     return bool(re.match(r"\s*\{(?![^\n]*\}[ \r]*\n\s*\S)", start))
-
-
-def _tokens(text: str | None) -> tuple[Counts, ...]:
-    if ambiguous := THOUSANDS.search(text or ""):
-        raise InputError(f"--tokens: {one_or_two(ambiguous)}")
-    words = (TOKENS if text is None else text).strip("[], ").split(",")
-    return _option("--tokens", values.one_or_more(values.token_counts), words)
-
-
-def _dtype(text: str | None) -> DType | None:
-    dtype = None if text is None else _option("--dtype", parse_dtype, text)
-    if dtype is DType.INT32:
-        raise InputError("--dtype: int32 is only an output type, that of int8")
-    return dtype
-
-
-def _option(flag: str, read: Callable[[object], T], value: object) -> T:
-    try:
-        return read(value)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}") from error

@@ -27,7 +27,7 @@ _MACROS = """
     st_mtime stderr stdin stdout unix
 """
 # What generated code declares, or refers to, in a config's namespace.
-_OURS = "find gemm_tuned kernels linear_layers std tables targets workspace_bytes"
+_OURS = "expert_layers find gemm_tuned kernels linear_layers std tables targets workspace_bytes"
 _RESERVED = frozenset(f"{_CPP_KEYWORDS} {_MACROS} {_OURS}".split())
 # A namespace cannot share its name with a global function or type of C or CUDA.
 _GLOBALS = """

@@ -27,3 +27,8 @@ def configured_format(
     """Returns the format that a config's keys choose. A format ignores the keys that it lacks."""
     given = {"quantization": word, "group_size": group_size, "zero_points": zero_points}
     return next(x for x in FORMATS if x.keys.items() <= given.items())
+
+
+def forms_of(quantization: WeightFormat) -> list[CheckpointForm]:
+    """Returns the sets of tensors that checkpoints store a quantised format as."""
+    return next([*x.FORMS] for x in _MODULES if quantization in x.FORMATS)

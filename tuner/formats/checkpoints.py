@@ -9,7 +9,8 @@ from tuner.packing.packed import CheckpointForm, Packed
 
 _SOURCES = tuple(dict.fromkeys(x.source for x in FORMS))
 # x gets its scales as it comes, so those from a calibration are not needed.
-_UNUSED = {"input_scale", "input_zero_point", "activation_scale", "input_global_scale"}
+UNUSED = {"input_scale", "input_zero_point", "activation_scale", "input_global_scale"}
+UNUSED |= {"input_scale_ub"}
 
 
 def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
@@ -23,7 +24,7 @@ def pack(source: str, /, *, symmetric: bool = False, **tensors: Any) -> Packed:
         raise InputError(f"pack reads {', '.join(_SOURCES)}, not {source!r}")
     if not isinstance(symmetric, bool):
         raise InputError(f"symmetric must be True or False, not {type(symmetric).__name__}")
-    tensors = {name: x for name, x in tensors.items() if x is not None and name not in _UNUSED}
+    tensors = {name: x for name, x in tensors.items() if x is not None and name not in UNUSED}
     named = _forms_with_names(source, tensors)
     given = {x: tensors[x] for x in (*named[0].needed, *named[0].optional) if x in tensors}
     arrays.check_together(given, anywhere="weight_shape")

@@ -38,6 +38,28 @@ class Checkpoint:
         path = path / name if path.is_dir() else path.with_name(name)
         return _read(path) if path.exists() or path.is_symlink() else None
 
+    def folder(self) -> Path | None:
+        """Returns where its tensors would lie. For a model on the hub, that is in the cache."""
+        path = Path(self.source)
+        if self.piped is not None or path.is_dir():
+            return path if path.is_dir() else None
+        config = path if path.exists() else self._from_hub("config.json")
+        # A config under another name need not be that of the tensors beside it.
+        return config.parent if config and config.name == "config.json" else None
+
+    def fetched(self) -> Path | None:
+        """Returns the same, once the tensors of a model on the hub are there."""
+        from huggingface_hub import snapshot_download
+
+        if not Path(self.source).exists():
+            wanted, copies = ["*.safetensors", "*.json"], ["*/*", "consolidated*"]
+            try:
+                snapshot_download(self.source, allow_patterns=wanted, ignore_patterns=copies)
+            except Exception as error:
+                reason = f"no such file or folder, and the hub gave no tensors: {gist(error)}"
+                raise HubError(f"{self.source}: {reason}") from error
+        return self.folder()
+
     def _from_hub(self, name: str) -> Path | None:
         from transformers.utils import cached_file
 

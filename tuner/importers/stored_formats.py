@@ -16,6 +16,7 @@ class StoredFormat(NamedTuple):
     quantize_inputs: bool = False  # the checkpoint expects x in its weights' type
     obstacle: str = ""  # what keeps it from being one of ours, if that can be named
     bits: float = 0  # of a stored weight, or 0 if the checkpoint does not say
+    source: str = ""  # as `pack` is told it, where the names of the tensors do not tell
 
     @property
     def is_ours(self) -> bool:
@@ -67,5 +68,6 @@ def int4(group_size: object, zero_points: bool) -> StoredFormat:
     """Checkpoints give a group size of -1 for the whole channel."""
     for known in GROUP_SIZES:
         if group_size == (-1 if known == "channel" else known):
-            return StoredFormat(configured_format("int4", known, zero_points), bits=4)
+            found = configured_format("int4", known, zero_points)
+            return StoredFormat(found, bits=4, source="compressed-tensors")
     return other(f"groups of {group_size}", 4)

@@ -11,6 +11,10 @@ from tuner.packing.packed import Packed
 _SHARED = "weight_shape", "weight_g_idx", "g_idx"
 
 
+def is_shared(name: str, tensor: Any) -> bool:
+    return name in _SHARED and len(tensor.shape) <= 1
+
+
 def is_stack(weight: Any, scales: Any) -> bool:
     """One matrix in blocks of bytes may have three axes too, but then its scales have two."""
     if arrays.type_of(weight) == "uint8" and len(weight.shape) == 3:
@@ -21,7 +25,7 @@ def is_stack(weight: Any, scales: Any) -> bool:
 def pack(read: Callable[..., Packed], tensors: Mapping[str, Any]) -> Packed:
     """`read` packs one expert. The weight is the first of the tensors."""
     first, weight = next(iter(tensors.items()))
-    own = {name: x for name, x in tensors.items() if name not in _SHARED or len(x.shape) > 1}
+    own = {name: x for name, x in tensors.items() if not is_shared(name, x)}
     if not (count := weight.shape[0]):
         raise InputError(f"{first} is {list(weight.shape)}, which is a stack of no experts")
     for name, x in own.items():

@@ -20,7 +20,7 @@ def joined(weights: list[Weight], model: Any) -> tuple[list[Weight], dict[str, l
     stacks: dict[str, dict[str, Weight]] = {}
     apart: dict[str, list[str]] = {}
     for weight in weights:
-        if weight.experts > 1:
+        if weight.is_stack:
             module, _, name = weight.path.rpartition(".")
             stacks.setdefault(module, {})[name] = weight
         elif _ONE_OF_MANY.search(weight.path):
@@ -48,6 +48,9 @@ def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
     if sizes != (up.experts, up.in_features, up.out_features):
         return "the sizes of their two products do not mirror each other"
     whole = replace(up, path=path, top_k=mixture.top_k, gate=gate, gate_limit=limit)
+    # The mixture's probe has shown the order of the rows.
+    shares = tuple(x._replace(is_guessed=False) for x in up.sources)
+    whole = replace(whole, shares=shares, alternates=mixture.alternates, down=down)
     if mixture.weights_inputs:
         whole = replace(whole, remark=f"{whole.remark} {_SCALED_INPUTS}".strip())
     try:

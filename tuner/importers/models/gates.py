@@ -26,8 +26,7 @@ def find_gates(model: Any) -> dict[str, Gate]:
 
     found = {}
     for path, module in model.named_modules():
-        linears = {x: y for x, y in module.named_children() if isinstance(y, torch.nn.Linear)}
-        for firsts, union, last in _readings(linears):
+        for firsts, union, last in _readings(_linears_in(torch, module)):
             if gate := _gate_of(torch, module, firsts, last):
                 found[f"{path}.{union}"] = gate
     return found
@@ -43,22 +42,46 @@ def _readings(linears: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str, s
                 yield firsts, union, last
 
 
+def has_halves(module: Any, name: str) -> bool:
+    """Says whether that layer of an MLP has all rows of one kind, and then all of the other."""
+    import torch
+
+    for firsts, _, last in _readings(_linears_in(torch, module)):
+        if firsts == (name,):
+            gate, up = probes(torch)
+            # Only then does reversing each half reverse what the last layer is given.
+            pairs = (gate, up), (gate.flip(0), up.flip(0))
+            got, other = (_between(torch, module, {name: torch.cat(x)}, last) for x in pairs)
+            return got is not None and bool(torch.allclose(got.flip(0), other, atol=TOLERANCE))
+    return False
+
+
+def _linears_in(torch: Any, module: Any) -> dict[str, Any]:
+    return {x: y for x, y in module.named_children() if isinstance(y, torch.nn.Linear)}
+
+
 def _gate_of(torch: Any, module: Any, firsts: tuple[str, ...], last: str) -> Gate | None:
     gate, up = probes(torch)
     weights = (gate, up) if len(firsts) == 2 else (torch.cat([gate, up]),)
+    got = _between(torch, module, dict(zip(firsts, weights, strict=True)), last)
+    return None if got is None else gate_that_gives(torch, got, module)
+
+
+def _between(torch: Any, module: Any, sums: dict[str, Any], last: str) -> Any:
+    """Returns what the last layer is given if the first ones give those sums, or else None."""
     stand_in, seen = copy.copy(module), []
     stand_in._modules = dict(module._modules)
-    for name, weight in zip(firsts, weights, strict=True):
+    for name, weight in sums.items():
         stand_in._modules[name] = torch.nn.Linear(1, len(weight), bias=False)
         stand_in._modules[name].weight.data = weight[:, None]
     stand_in._modules[last] = torch.nn.Linear(POINTS, 1)
     stand_in._modules[last].register_forward_pre_hook(lambda _, given: seen.append(given[0]))
     try:
         stand_in.eval()(torch.ones(1, 1, 1))
-        (got,) = (x.flatten() for x in seen)
-        return gate_that_gives(torch, got, module)
+        (got,) = (x.reshape(POINTS) for x in seen)
     except Exception:  # it is some other kind of module, with other arguments or parameters
         return None
+    return got
 
 
 def probes(torch: Any) -> tuple[Any, Any]:

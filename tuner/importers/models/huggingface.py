@@ -12,6 +12,7 @@ from typing import Any
 
 from tuner.core.errors import InputError
 from tuner.importers.checkpoint import Checkpoint, Settings, gist
+from tuner.importers.models.extras import prediction_layers
 from tuner.importers.models.matrices import ModelMatrices, find_matrices
 from tuner.importers.models.stored_names import stored_names
 from tuner.importers.quantisation import find_schemes
@@ -25,6 +26,10 @@ _SIZES = (
     "num_hidden_layers",
     "num_attention_heads",
     "vocab_size",
+)
+_OTHERWISE = (
+    "If vLLM serves it, start that with GEMM_TUNER_MISSES=model.yaml, and the plug-in writes its "
+    "config. Or import a log"
 )
 # For a config that names no architecture: from the most complete model down.
 _TASKS = (
@@ -41,9 +46,11 @@ class Built:
     matrices: ModelMatrices
     notes: list[str]
     model: Any  # on the meta device
+    prediction_layers: int  # that the config states, and the model lacks
 
 
-def build(checkpoint: Checkpoint) -> Built:
+def libraries() -> tuple[Any, Any]:
+    """Imports PyTorch and transformers."""
     # Some models would fetch compiled kernels from the hub as they are built.
     os.environ["USE_HUB_KERNELS"] = "NO"
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -53,7 +60,11 @@ def build(checkpoint: Checkpoint) -> Built:
     except ImportError as error:
         reason = f"reading a model needs {error.name}; install gemm-tuner with its `hf` extra"
         raise InputError(reason) from error
+    return torch, transformers
 
+
+def build(checkpoint: Checkpoint) -> Built:
+    torch, transformers = libraries()
     source, settings = checkpoint.source, checkpoint.config()
     notes: list[str] = []
     with warnings.catch_warnings(action="ignore"):
@@ -67,6 +78,7 @@ def build(checkpoint: Checkpoint) -> Built:
                 model = kind._from_config(config, dtype=torch.float32, **eager)
         except Exception as error:
             reason = f"transformers cannot build {kind.__name__} from it: {gist(error)}"
+            reason = f"{reason.rstrip('.')}. {_OTHERWISE}"
             raise InputError(f"{source}: {reason}") from error
 
     if kind is not _named_class(transformers, config.architectures):
@@ -75,9 +87,10 @@ def build(checkpoint: Checkpoint) -> Built:
     if sizes := _unstated_sizes(config, settings):
         notes.append(f"The config does not state {', '.join(sizes)}: transformers' defaults hold.")
     schemes = find_schemes(checkpoint, settings, notes)
-    stored = _stored_names(model, notes) if schemes else str
+    stored = _stored_names(model, notes if schemes else [])
     matrices = find_matrices(torch.nn, model, stored)
-    return Built(kind.__name__, dtype and str(dtype), schemes, matrices, notes, model)
+    predicting = prediction_layers(settings)
+    return Built(kind.__name__, dtype and str(dtype), schemes, matrices, notes, model, predicting)
 
 
 def _read_config(transformers: Any, settings: Settings, source: str, notes: list[str]) -> Any:
@@ -92,7 +105,9 @@ def _read_config(transformers: Any, settings: Settings, source: str, notes: list
             return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:
         if "custom code" in str(error):
-            reason = "this model needs code from its repository, which is never run; import a log"
+            reason = f"this model needs code from its repository, which is never run. {_OTHERWISE}"
+        elif "does not recognize this architecture" in str(error):
+            reason = f"transformers has no model of type {settings.get('model_type')}. {_OTHERWISE}"
         else:
             reason = f"transformers cannot read it: {gist(error)}"
         raise InputError(f"{source}: {reason}") from error
@@ -148,7 +163,7 @@ def _model_class(transformers: Any, config: Any, source: str) -> Any:
     for task in _TASKS:
         if kind := getattr(transformers, f"MODEL{task}_MAPPING").get(type(config), None):
             return kind[0] if isinstance(kind, tuple) else kind
-    raise InputError(f"{source}: it names no architecture that transformers has")
+    raise InputError(f"{source}: it names no architecture that transformers has. {_OTHERWISE}")
 
 
 def _stored_names(model: Any, notes: list[str]) -> Callable[[str], str]:

@@ -6,7 +6,11 @@ from typing import Any
 
 from tuner.core.model import WeightLayout
 from tuner.importers.models.bare_parameters import layout_in_use
+from tuner.importers.models.cuts import cuts_in
+from tuner.importers.models.extras import towers_of
 from tuner.importers.models.own_forward import groups_in_forward
+from tuner.importers.models.row_orders import order_in
+from tuner.importers.shares import Cut, RowOrder
 from tuner.importers.weight import Weight
 
 # Beside experts, these choose or weigh them. Elsewhere a gate is a part of an MLP.
@@ -15,12 +19,21 @@ _GATES = "gate", "gating", "shared_expert_gate"
 
 @dataclass
 class ModelMatrices:
+    is_tower: Callable[[str], bool]  # of a path
     weights: list[Weight] = field(default_factory=list)
     convolutions: list[str] = field(default_factory=list)
     # These are the matrices in no product that we know, with how many numbers each has.
     unexplained: dict[str, int] = field(default_factory=dict)
     own_forwards: list[str] = field(default_factory=list)  # subclasses of nn.Linear that have one
     other_tensors: list[str] = field(default_factory=list)  # by our names and the checkpoint's
+
+    def of_text(self) -> "ModelMatrices":
+        return replace(
+            self,
+            weights=[x for x in self.weights if not x.is_tower],
+            convolutions=[x for x in self.convolutions if not self.is_tower(x)],
+            unexplained={x: n for x, n in self.unexplained.items() if not self.is_tower(x)},
+        )
 
 
 @dataclass(frozen=True)
@@ -31,11 +44,15 @@ class _Place:
     heads: int | None = None
     section: str = ""
     in_router: bool = False
+    # These are a module's own, and come from its parent.
+    cut: Cut | None = None
+    order: RowOrder = RowOrder.UNKNOWN
+    has_keys_as_values: bool = False
 
 
 def find_matrices(nn: Any, model: Any, stored: Callable[[str], str]) -> ModelMatrices:
     sections = dict(_sections(model.config, ""))
-    found = ModelMatrices()
+    found = ModelMatrices(towers_of(model))
     kept = model._keep_in_fp32_modules or ()
     head = model.get_output_embeddings()
     embeddings = {id(x.weight) for x in model.modules() if isinstance(x, nn.Embedding)}
@@ -74,6 +91,11 @@ def find_matrices(nn: Any, model: Any, stored: Callable[[str], str]) -> ModelMat
                     classes=_classes(module, tensor.ndim == 3 or "expert" in where),
                     is_kept=any(f".{x}." in f".{full_name}." for x in kept),
                     section=place.section,
+                    is_tied=id(tensor) in embeddings,
+                    is_tower=found.is_tower(where),
+                    has_keys_as_values=place.has_keys_as_values,
+                    cut=place.cut,
+                    order=place.order if name == "weight" else order_in(module, name),
                 )
                 found.weights.append(weight)
             elif "bias" not in name and tensor.ndim > 1:
@@ -98,13 +120,20 @@ def _walk(module: Any, place: _Place, sections: dict[int, str]) -> Iterator[tupl
     yield module, place
     children = dict(module.named_children())
     has_experts = any("expert" in name for name in children)
+    cuts, lacks_values = cuts_in(module), getattr(module, "v_proj", module) is None
     for name, child in children.items():
         routes = name == "router" or type(child).__name__.endswith("Router")
         routes |= has_experts and (name in _GATES or "router" in name)
         path = f"{place.path}.{name}".lstrip(".")
-        yield from _walk(
-            child, replace(place, path=path, in_router=place.in_router or routes), sections
+        own = replace(
+            place,
+            path=path,
+            in_router=place.in_router or routes,
+            cut=cuts.get(name),
+            order=order_in(module, name) if hasattr(child, "weight") else RowOrder.UNKNOWN,
+            has_keys_as_values=lacks_values,
         )
+        yield from _walk(child, own, sections)
 
 
 def _heads(module: Any) -> int | None:

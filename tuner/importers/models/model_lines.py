@@ -12,7 +12,7 @@ from tuner.importers.weight import Weight, pattern
 
 
 def lines_of(weights: list[Weight], tokens: tuple[Counts, ...]) -> list[Line]:
-    kinds = Counter(replace(weight, path=pattern(weight.path)) for weight in weights)
+    kinds = Counter(map(_kind_of, weights))
     lines = []
     for (weight, count), name in zip(kinds.items(), _short_names(kinds), strict=True):
         if weight.top_k:
@@ -23,6 +23,17 @@ def lines_of(weights: list[Weight], tokens: tuple[Counts, ...]) -> list[Line]:
         else:
             lines.append(_linear_line(weight, name, count))
     return lines
+
+
+def names_of(weights: list[Weight]) -> list[str]:
+    """Returns the name of the entry that each is counted in."""
+    kinds = dict.fromkeys(map(_kind_of, weights))
+    names = dict(zip(kinds, _short_names(kinds), strict=True))
+    return [names[_kind_of(x)] for x in weights]
+
+
+def _kind_of(weight: Weight) -> Weight:
+    return replace(weight, path=pattern(weight.path))
 
 
 def _linear_line(weight: Weight, name: str, repeats: int) -> Line:

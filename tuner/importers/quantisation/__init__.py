@@ -36,7 +36,7 @@ def find_schemes(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> 
 def marked(
     weights: list[Weight], other_tensors: list[str], schemes: dict[str, Scheme], notes: list[str]
 ) -> list[Weight]:
-    """A section's block is for its part, but transformers takes the text model's for all."""
+    """A section's block is for its part. The text model's is for its head too, but for no tower."""
     if not schemes:
         return weights
     sections = {x.section for x in weights}
@@ -49,11 +49,12 @@ def marked(
     for matrix in lookup.matrices:
         weight = matrix.weight
         around = (x for x in schemes if weight.section.startswith(x))
-        nearest = max(around, key=len, default=for_all)
-        own = formats[nearest][matrix] if nearest is not None and _is_layer(weight) else {}
+        is_apart = weight.is_tower and for_all is not None and is_text(for_all)
+        nearest = max(around, key=len, default=None if is_apart else for_all)
+        own = formats[nearest][matrix] if nearest is not None and is_layer(weight) else {}
         counts[weight.path].update({x: experts.bit_count() for x, experts in own.items()})
         counts[weight.path][None] += weight.experts - sum(own.values()).bit_count()
-    weights = [_with_format(x, +counts[x.path]) for x in weights]
+    weights = [_in_its_format(x, +counts[x.path]) for x in weights]
     if paths := [x.path for x in weights if x.is_kept and x.quantised]:
         notes.append(
             "Taken as quantised, as the block says, though the model's class keeps them in 16 "
@@ -62,20 +63,22 @@ def marked(
     return weights
 
 
-def _is_layer(weight: Weight) -> bool:
+def is_layer(weight: Weight) -> bool:
     """Quantisers replace layers, and leave a router or a bare parameter as it is."""
     return not weight.is_router and not {"Linear", "Conv1D"}.isdisjoint(weight.classes)
 
 
-def _with_format(weight: Weight, counts: Counter[StoredFormat | None]) -> Weight:
+def _in_its_format(weight: Weight, counts: Counter[StoredFormat | None]) -> Weight:
     """`counts` has how many of the matrices that are stacked in it have each format."""
     found, *others = counts
     if others:
         kinds = sorted(map(_described, counts))
         bits = sum((x.bits if x else 16) * n for x, n in counts.items()) / counts.total()
         found = other(f"experts that mix {' and '.join(kinds)}", bits)
-    if not found:
-        return weight
+    return with_format(weight, found) if found else weight
+
+
+def with_format(weight: Weight, found: StoredFormat) -> Weight:
     # Bytes stay as the model has them, whereas `pack` gives 4-bit weights a row for each output.
     # Experts are quantised as linear layers, however the plain model stacks them.
     if found.quantization.scales_sums and weight.layout != "out_in" and weight.experts == 1:

@@ -25,7 +25,7 @@ def find_blocks(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> d
     """Returns the blocks by section: the keys that lead to a part, each with a dot after it."""
     found = {section: _parted(x) for section, x in _blocks(config, "")}
     for section in filter(None, found):
-        reach = ", and is taken to hold for every part that has none" if is_text(section) else ""
+        reach = ", and is taken to hold for no tower" if is_text(section) else ""
         notes.append(f"A quantisation block lies in {section.rstrip('.')}{reach}.")
     if not found:
         beside = _sidecar(checkpoint, [*_SIDECARS], notes)

@@ -28,7 +28,13 @@ _GPTQ |= dict.fromkeys(_GPTQ_LAYOUT, ())
 _AWQ = _SHARED | with_any_value("zero_point w_bit q_group_size") | {"desc_act": (False,)}
 _AWQ |= dict.fromkeys(_AWQ_LAYOUT, ())
 _AUTOROUND = _SHARED | with_any_value("packing_format") | {"desc_act": (False,)}
-_PACKINGS = "auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptqmodel", "auto_round"
+# What `pack` calls the tensors of each layout. The first is that of a block that names none.
+_OF_GPTQ, _OF_AWQ = {"gptq": "gptq", "gptq_v2": "gptq_v2"}, {"gemm": "awq"}
+_OF_AUTOROUND = {
+    **dict.fromkeys(("auto_round:auto_gptq", "auto_round:gptq"), "gptq"),
+    **dict.fromkeys(("auto_round:auto_awq", "auto_round:awq"), "awq"),
+    **dict.fromkeys(("auto_round:gptqmodel", "auto_round"), "gptq_v2"),
+}
 
 
 def read_gptq(block: Block) -> Scheme:
@@ -45,7 +51,7 @@ def read_autoround(block: Block) -> Scheme:
 
 def _gptq(settings: Block) -> StoredFormat:
     layout = "marlin" if settings.flag("is_marlin_format") else _layout(settings, _GPTQ_LAYOUT)
-    found = _format(settings, layout, ("gptq", "gptq_v2"), not settings.flag("sym", True))
+    found = _format(settings, layout, _OF_GPTQ, not settings.flag("sym", True))
     # With one group, or with groups that were fixed beforehand, g_idx stays in order.
     has_groups = found.quantization.weight_grid.depth
     if settings.flag("desc_act") and has_groups and not settings.flag("static_groups"):
@@ -55,12 +61,12 @@ def _gptq(settings: Block) -> StoredFormat:
 
 def _awq(settings: Block) -> StoredFormat:
     layout = "llm-awq" if settings.get("backend") == "llm-awq" else _layout(settings, _AWQ_LAYOUT)
-    return _format(settings, layout, ("gemm",), settings.flag("zero_point", True))
+    return _format(settings, layout, _OF_AWQ, settings.flag("zero_point", True))
 
 
 def _autoround(settings: Block) -> StoredFormat:
     layout = _layout(settings, ("packing_format",))
-    return _format(settings, layout, _PACKINGS, not settings.flag("sym", True))
+    return _format(settings, layout, _OF_AUTOROUND, not settings.flag("sym", True))
 
 
 def _layout(settings: Block, keys: tuple[str, ...]) -> str:
@@ -68,7 +74,7 @@ def _layout(settings: Block, keys: tuple[str, ...]) -> str:
 
 
 def _format(
-    settings: Block, layout: str, readable: tuple[str, ...], zero_points: bool
+    settings: Block, layout: str, readable: dict[str, str], zero_points: bool
 ) -> StoredFormat:
     bits = settings.get("bits", settings.get("w_bit", 4))
     if (kind := settings.get("data_type") or "int") not in ("int", "int_sym", "int_asym"):
@@ -83,4 +89,5 @@ def _format(
         return other(f"W4A{settings['act_bits']}, which quantises x", 4)
     if settings.get("activation"):
         return other("`activation`, which quantises x", 4)
-    return int4(settings.get("group_size", settings.get("q_group_size", 128)), zero_points)
+    found = int4(settings.get("group_size", settings.get("q_group_size", 128)), zero_points)
+    return found._replace(source=readable[layout or next(iter(readable))])

@@ -44,6 +44,10 @@ class Scheme:
     def has_weights(self) -> bool:
         return any((self.default, self.base, *(x.format for x in self.rules)))
 
+    def all_formats(self) -> list[StoredFormat]:
+        own = self.default, *(x.format for x in self.rules)
+        return [*filter(None, own), *(self.base.all_formats() if self.base else ())]
+
     def check_keys(self, settings: Mapping[str, object], known: KnownKeys) -> None:
         for key, value in settings.items():
             is_known = key in known and (not known[key] or value in known[key])
@@ -109,12 +113,13 @@ class Scheme:
         return notes
 
     def _about_entries(self, found: dict[ListEntry, Found]) -> list[str]:
-        """Lists of what is spared often name norms and embeddings, which is no mistake."""
+        """Lists of what is spared often name norms, embeddings and prediction layers."""
         unmatched: dict[str, dict[str, None]] = defaultdict(dict)
         for rule in self.rules:
             spares = not rule.format and not rule.inverted
             for entry in (x for x in rule.entries if x.key):
-                if not found[entry].experts and not (spares and found[entry].has_other_tensors):
+                is_known = found[entry].has_other_tensors or "mtp" in entry.text
+                if not found[entry].experts and not (spares and is_known):
                     unmatched[entry.key][entry.text[:100]] = None
         return [
             f"In `{key}`, these match nothing in the model: {listed([*texts])}. If they mean "
