@@ -73,23 +73,29 @@ class Block {
       : file_(path), index_(index), inputs_(inputs), outputs_(outputs) {
     for (const auto& layer : model::linear_layers) file_.check_against(layer);
     for (const auto& layer : model::expert_layers) file_.check_against(layer);
+    for (const auto& name : file_.unchecked())
+      std::printf("%s: neither checked nor run, since no linear or experts layer has that name\n",
+                  name.c_str());
   }
 
   void run(gemm_tuned::Context& ctx) {
-    const void* gated = nullptr;  // The layer after a fused gate takes its output.
+    std::vector<const gemm_tuned::Linear*> layers;
     for (const auto& layer : model::linear_layers) {
       if (!file_.blocks_with(layer).count(index_)) continue;
-      if (layer.dtype == Type::fp32) {
-        std::printf("%s.%s: not run, since it is in fp32\n", layer.name, index_.c_str());
-        continue;
-      }
-      const void* y = run_linear(ctx, layer, gated);
-      gated = is_gated(layer.epilogue) ? y : nullptr;
+      if (layer.dtype != Type::fp32) layers.push_back(&layer);
+      else std::printf("%s.%s: not run, since it is in fp32\n", layer.name, index_.c_str());
+    }
+    std::map<const gemm_tuned::Linear*, const void*> given;
+    for (const auto* layer : layers) {
+      if (is_gated(layer->epilogue)) given[fed_by(*layer, layers)] = run_linear(ctx, *layer, nullptr);
+    }
+    for (const auto* layer : layers) {
+      if (!is_gated(layer->epilogue)) run_linear(ctx, *layer, given[layer]);
     }
     for (const auto& layer : model::expert_layers) {
       if (file_.blocks_with(layer).count(index_)) run_experts(ctx, layer);
     }
-    if (!layers_run_) fail("the file has no 16-bit layer in block " + index_);
+    if (!layers_run_) fail("block " + index_ + " has no 16-bit layer; the file has " + file_.blocks());
   }
 
  private:
@@ -99,6 +105,20 @@ class Block {
   const char* outputs_;
   DeviceArrays arrays_;
   int layers_run_ = 0;
+
+  // A gate's MLP ends in a layer that mirrors its sizes, and whose name starts most like its own.
+  static const gemm_tuned::Linear* fed_by(const gemm_tuned::Linear& gate,
+                                          const std::vector<const gemm_tuned::Linear*>& layers) {
+    const gemm_tuned::Linear* best = nullptr;
+    std::size_t longest = 0;
+    for (const auto* layer : layers) {
+      if (layer->ldx != gate.ldy || layer->out_features != gate.in_features) continue;
+      std::size_t alike = 0;
+      while (gate.name[alike] && gate.name[alike] == layer->name[alike]) ++alike;
+      if (layer != &gate && alike > longest) best = layer, longest = alike;
+    }
+    return best;
+  }
 
   const void* run_linear(gemm_tuned::Context& ctx, const gemm_tuned::Linear& layer,
                          const void* given) {

@@ -71,19 +71,38 @@ class PackedFile {
     return shape.size() == 3 ? shape[0] : 0;
   }
 
-  void check_against(const gemm_tuned::Linear& layer) const {
+  void check_against(const gemm_tuned::Linear& layer) {
+    checked_.insert(layer.name);
     for (const std::string& block : blocks_with(layer)) {
       check_product(names_of(layer, block), layer.problem(1), matrices_in(layer, block));
     }
   }
 
-  void check_against(const gemm_tuned::Experts& layer) const {
+  void check_against(const gemm_tuned::Experts& layer) {
+    checked_.insert(layer.name);
     gemm_tuned::Problem down = layer.problem(1);
     down.m = layer.hidden_size, down.k = layer.intermediate_size;
     for (const std::string& block : blocks_with(layer)) {
       check_product(names_of(layer, block, "gate_up"), layer.problem(1), layer.experts);
       check_product(names_of(layer, block, "down"), down, layer.experts);
     }
+  }
+
+  // The file's layers that `check_against` has not seen, such as a batch of products.
+  std::set<std::string> unchecked() const {
+    std::set<std::string> names;
+    for (const auto& [layer, block] : products()) {
+      if (!checked_.count(layer)) names.insert(layer);
+    }
+    return names;
+  }
+
+  std::string blocks() const {
+    std::set<std::string> blocks;
+    for (const auto& [layer, block] : products()) blocks.insert(block);
+    std::string text;
+    for (const std::string& block : blocks) text += (text.empty() ? "" : ", ") + block;
+    return text;
   }
 
   // `which` is "gate_up" or "down" for experts. With `parts`, it loads only that matrix of a stack.
@@ -102,6 +121,19 @@ class PackedFile {
 
  private:
   Safetensors file_;
+  std::set<std::string> checked_;
+
+  // Each one's layer and block. A norm has one axis, and so is never taken for one.
+  std::set<std::pair<std::string, std::string>> products() const {
+    const std::regex pattern(R"((\w+)\.([\d.]+)\.(weight|gate_up))");
+    std::set<std::pair<std::string, std::string>> found;
+    for (const auto& [name, tensor] : file_.tensors) {
+      std::smatch parts;
+      if (tensor.shape.size() > 1 && std::regex_match(name, parts, pattern))
+        found.emplace(parts[1], parts[2]);
+    }
+    return found;
+  }
 
   struct Names {
     std::string weight, scales, zero_points, bias;

@@ -163,17 +163,50 @@ def test_gptqs_version_is_its_configs(pack):
     assert "gptq and gptq_v2 were mixed up" in pack("llama", "gptq", quantization_config=block).err
 
 
-def test_what_is_not_packed_is_named(pack, tmp_path):
+def test_what_the_model_lacks_is_named(pack, tmp_path):
     names = "mtp.fc.weight", "model.layers.1.eh_proj.weight", "v_head.weight"
+    names += (scales := f"{BLOCK}.mlp.act.scales",)
     tensors = {x: torch.ones(2, 2) for x in names}
     tensors |= {
         f"{O_PROJ}.bias": torch.zeros(HIDDEN),
         f"{BLOCK}.self_attn.k_proj.k_scale": torch.ones(()),
     }
     done = pack(tensors=tensors, num_nextn_predict_layers=1)
-    assert "as extra tensors that the model lacks: v_head.weight." in done.err
+    assert "extra tensors that transformers' model lacks: v_head.weight." in done.err
+    assert "output by them, as AWQ does: model.layers.*.mlp.act.scales." in done.err
+    assert load_file(tmp_path / FILE).keys() & names == {scales, "v_head.weight"}
     assert "as prediction (MTP) layers: model.layers.*.eh_proj.weight, mtp.fc.weight." in done.err
     assert f"{BLOCK}.self_attn.k_proj.k_scale" in load_file(tmp_path / FILE)
+
+
+def test_a_checkpoint_is_not_packed_without_some_of_its_matrices(pack, tmp_path):
+    block = {"quant_method": "gptq", "bits": 4, "group_size": 64, "desc_act": True}
+    for flags in ((), ("--dtype", "bf16")):
+        done = pack("llama", "gptq", *flags, quantization_config=block)
+        assert done.code == 2 and "pack cannot read" in done.err and "activation order" in done.err
+    assert not [*tmp_path.glob("packed/*")]
+
+
+def test_a_missing_buffer_is_named(command, tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "moe_intermediate_size": 64}
+    config = transformers.Glm4MoeConfig(
+        **sizes, vocab_size=64, num_hidden_layers=2, num_attention_heads=8, n_routed_experts=8
+    )
+    transformers.Glm4MoeForCausalLM(config).bfloat16().save_pretrained(tmp_path / "model")
+    assert command("pack", "model", "-o", "whole").code == 0
+    tensors = load_file(path := tmp_path / "model/model.safetensors")
+    del tensors[name := "model.layers.1.mlp.gate.e_score_correction_bias"]
+    save_file(tensors, path)
+    assert f"{name} is missing" in command("pack", "model", "-o", "packed").err
+
+
+def test_experts_that_are_listed_as_linear_layers_are_cut(pack, tmp_path):
+    saved = pack("qwen", "bf16", "--dtype", "fp32", "--tensor-parallel", 2).saved
+    stack = load_file(tmp_path / "packed/rank-1-of-2.safetensors")[
+        "mlp_experts_gate_up_proj.0.weight"
+    ]
+    kinds = (saved.tensors[f"{BLOCK}.mlp.experts.3.{x}_proj.weight"] for x in ("gate", "up"))
+    assert torch.equal(stack[3], torch.cat([x.chunk(2)[1] for x in kinds]).float())
 
 
 def test_scales_take_the_models_type(pack):
@@ -232,6 +265,8 @@ def test_files_are_replaced_only_by_force(pack, tmp_path):
     (tmp_path / f"{FILE}.partial").write_bytes(bytes(2 * len(first)))
     assert pack("qwen", "awq", "--force").code == 0 and (tmp_path / FILE).read_bytes() == first
     assert len([*tmp_path.glob("packed/*")]) == 2
+    done = pack("qwen", "bf16", "--tensor-parallel", 2, "--force")
+    assert "do not fit model.yaml: rank-0-of-1.safetensors." in done.err
 
 
 def full_disk():
@@ -243,9 +278,10 @@ def full_disk():
     [
         lambda: signal.raise_signal(signal.SIGINT),
         lambda: signal.raise_signal(signal.SIGTERM),
+        lambda: signal.raise_signal(signal.SIGHUP),
         full_disk,
     ],
-    ids=["interrupt", "terminate", "full disk"],
+    ids=["interrupt", "terminate", "hang up", "full disk"],
 )
 def test_a_run_that_is_stopped_leaves_the_old_files(pack, tmp_path, monkeypatch, stop):
     pack()

@@ -81,6 +81,8 @@ def test_the_cpp_example_runs_them_and_refuses_other_files(pack, command, standi
     file = folder / "rank-1-of-2.safetensors"
     assert "mlp_experts.1: rms" in cpp.run(program, file, "1")
     whole = file.read_bytes()
+    file.write_bytes(whole.replace(b"model.embed_tokens.weight", b"of_another_table.0.weight"))
+    assert "of_another_table: neither checked nor run" in cpp.run(program, file, "1")
     assert command("pack", ranks.FOLDER / "awq", "-o", "one", "--fuse-gates").code == 0
     for content, words in (
         (whole[:-1], "is cut short"),

@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -50,6 +52,10 @@ def run(
 
     libraries()
     checkpoint = Checkpoint(source)
+    if not Path(source).exists():
+        # The config alone shows wrong options, and the tensors may take hours to fetch.
+        deploy(checkpoint, options)
+        require_writable(output)
     model = deploy(checkpoint, options, _shards_of(checkpoint, output))
     assert model.contents
     draft, packer = draft_model(model, counts), Packer(model, model.contents)
@@ -59,20 +65,33 @@ def run(
         say(f"note: {note}")
 
     require_writable(output)
-    # Python would otherwise end at once, and leave the drafts.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with _ending_cleanly():
         _write(packer, paths)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     write_if_changed(config, draft.text())
     for path in (*paths, config):
         say(f"wrote {path}")
+    if older := sorted(x.name for x in output.glob("rank-*-of-*.safetensors") if x not in paths):
+        say(f"note: These are from another run, and do not fit {_CONFIG}: {', '.join(older)}.")
     say(draft.summary)
 
 
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """On these signals Python would end at once, and leave the drafts."""
+    # Under nohup, a hang-up is ignored and must stay so.
+    fatal = [x for x in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(x) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _shards_of(checkpoint: Checkpoint, output: Path) -> Shards:
-    checkpoint.config()  # It is small, and so shows a wrong name before the tensors are fetched.
+    if checkpoint.source.endswith(".safetensors"):
+        raise InputError(f"give the folder of {checkpoint.source}, where its config.json is too")
     folder = checkpoint.fetched()
     if not folder or not (shards := Shards(folder)).headers:
         raise InputError(f"{checkpoint.source} has no safetensors files, which alone pack reads")

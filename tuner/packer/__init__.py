@@ -15,7 +15,7 @@ from tuner.packer.reader import Reader
 
 
 class Packer:
-    """Making one checks all that the tensors' headers can tell."""
+    """Holds the checkpoint's headers against its model, and so can refuse it before any write."""
 
     def __init__(self, model: Deployment, contents: Contents) -> None:
         self._gpus, self._shards = model.options.gpus, contents.shards

@@ -1,7 +1,7 @@
 """Holds a checkpoint's headers against its model, before any tensor is read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tuner.core.errors import InputError
 from tuner.formats import forms_of
@@ -15,6 +15,7 @@ from tuner.packer.layout import SPELLINGS, Product
 from tuner.packing.packed import CheckpointForm
 
 _MOST_FAULTS = 6  # that a message names
+_ACTIVATION_SCALES = re.compile(r"\.(act|gelu_impl)\.scales$")
 
 
 def checked(model: Deployment, contents: Contents, products: list[Product]) -> list[str]:
@@ -27,6 +28,7 @@ def checked(model: Deployment, contents: Contents, products: list[Product]) -> l
                 f"pack cannot cut {pattern(source.path)}, since the order of its fused rows is not "
                 "known; pack without --tensor-parallel"
             )
+    _refuse_the_unreadable(model)
     faults = [x for path in used for x in _faults_of(by_path[path], contents)]
     faults += _faults_of_others(model, contents)
     if faults:
@@ -38,11 +40,9 @@ def checked(model: Deployment, contents: Contents, products: list[Product]) -> l
 
 def carried(model: Deployment, contents: Contents) -> list[str]:
     """Lists the tensors that are no product's, and that every file has as they are."""
-    return [
-        name
-        for name, own in contents.others.items()
-        if not any(_is_left_out(model, x) for x in own.names)
-    ]
+    own = (name for name, x in contents.others.items() if not _any_left_out(model, x.names))
+    extras = (x for x in contents.extra if not _is_prediction(model, x))
+    return [*own, *(x for x in extras if not _is_left_out(model, x))]
 
 
 def form_of(matrix: Weight, piece: StoredPiece) -> CheckpointForm:
@@ -54,6 +54,25 @@ def form_of(matrix: Weight, piece: StoredPiece) -> CheckpointForm:
 
 def _is_left_out(model: Deployment, path: str) -> bool:
     return model.options.text_only and model.built.matrices.is_tower(path)
+
+
+def _any_left_out(model: Deployment, paths: Iterable[str]) -> bool:
+    return any(_is_left_out(model, x) for x in paths)
+
+
+def _is_prediction(model: Deployment, name: str) -> bool:
+    return bool(model.built.prediction_layers) and is_prediction(name, model.built.model)
+
+
+def _refuse_the_unreadable(model: Deployment) -> None:
+    """A file without some of its matrices would look whole."""
+    unreadable = [x for x in model.matrices if x.quantised and not x.format.is_ours]
+    if not unreadable:
+        return
+    reasons = dict.fromkeys(x.format.obstacle or "no layer can have its format" for x in unreadable)
+    hint = ". --text-only leaves out towers" if all(x.is_tower for x in unreadable) else ""
+    paths = listed([x.path for x in unreadable], _MOST_FAULTS)
+    raise InputError(f"pack cannot read {paths}: {'; '.join(reasons)}{hint}")
 
 
 def _faults_of(matrix: Weight, contents: Contents) -> Iterator[str]:
@@ -84,16 +103,13 @@ def _faults_of_piece(matrix: Weight, piece: StoredPiece, contents: Contents) -> 
     if piece.obstacle:
         yield f"transformers loads {piece.stem} through {piece.obstacle}, which pack cannot follow"
         return
-    if matrix.quantised and not matrix.format.is_ours:
-        why = matrix.format.obstacle or "no layer can have its format"
-        yield f"{piece.stem} cannot be read ({why})"
-        return
     needed: tuple[str, ...] = ("weight",)
     optional = "bias", *UNUSED
     if matrix.quantised:
         form = form_of(matrix, piece)
         needed, optional = form.needed, (*optional, *form.optional)
-    absent = [x for x in (*needed, *["bias"] * matrix.bias) if x not in piece.tensors]
+    required = (*needed, "bias") if matrix.bias else needed
+    absent = [x for x in required if x not in piece.tensors]
     yield from (f"{piece.stem}{'_' if piece.is_stack else '.'}{x} is missing" for x in absent)
     yield from (
         f"{name} is extra" for x, name in piece.tensors.items() if x not in needed + optional
@@ -116,15 +132,17 @@ def _faults_of_piece(matrix: Weight, piece: StoredPiece, contents: Contents) -> 
 
 def _faults_of_others(model: Deployment, contents: Contents) -> Iterator[str]:
     state, built = contents.state, model.built
-    for name in carried(model, contents):
-        own, header = contents.others[name], contents.shards.headers[name]
+    for name, own in contents.others.items():
+        if _any_left_out(model, own.names):
+            continue
+        header = contents.shards.headers[name]
         for shape in (tuple(state[x].shape) for x in own.names if not own.operations):
             if header.shape != shape:
                 yield f"{name} is {header}, not {list(shape)}"
     known = {id(state[x]) for own in contents.others.values() for x in own.names}
     matrices = {x.path for x in built.matrices.weights}
     optional = built.model._keys_to_ignore_on_load_missing or ()
-    for name, tensor in built.model.named_parameters():
+    for name, tensor in state.items():  # It has the buffers too, such as a router's bias.
         stem = re.sub(r"\.weight$|[._]bias$", "", name)
         is_matrix = not matrices.isdisjoint((stem, f"{stem}_weight"))
         is_optional = _is_left_out(model, name) or any(re.search(x, name) for x in optional)
@@ -133,14 +151,19 @@ def _faults_of_others(model: Deployment, contents: Contents) -> Iterator[str]:
 
 
 def _about_extras(model: Deployment, contents: Contents) -> Iterator[str]:
-    built = model.built
     kinds: dict[str, list[str]] = {}
-    for name in contents.extra:
-        is_mtp = built.prediction_layers and is_prediction(name, built.model)
-        why = "as prediction (MTP) layers" if is_mtp else "as extra tensors that the model lacks"
-        kinds.setdefault(why, []).append(name)
-    for why, names in kinds.items():
-        yield f"Not packed, {why}: {listed(names)}."
+    for name in (x for x in contents.extra if not _is_left_out(model, x)):
+        if _is_prediction(model, name):
+            fate = "Not packed, as prediction (MTP) layers"
+        elif _ACTIVATION_SCALES.search(name):
+            fate = (
+                "Copied, and your engine must divide the activation's output by them, as AWQ does"
+            )
+        else:
+            fate = "Copied, though they are extra tensors that transformers' model lacks"
+        kinds.setdefault(fate, []).append(name)
+    for fate, names in kinds.items():
+        yield f"{fate}: {listed(names)}."
 
 
 def _about_rounding(

@@ -29,9 +29,18 @@ def joined(weights: list[Weight], model: Any) -> tuple[list[Weight], dict[str, l
         paths = [x.path for x in own.values()]
         if isinstance(whole := _whole(model, module, own), str):
             apart.setdefault(whole, []).extend(paths)
+            found |= {x.path: _with_known_rows(x, model) for x in own.values()}
         else:
             found |= dict.fromkeys(paths) | {paths[0]: whole}
     return [x for x in found.values() if x], apart
+
+
+def _with_known_rows(stack: Weight, model: Any) -> Weight:
+    """Where a mixture's probe finds the gate, it has shown the order of the rows."""
+    if isinstance(mixture := mixture_of(model, stack.path.rpartition(".")[0]), str):
+        return stack
+    shares = tuple(x._replace(is_guessed=False) for x in stack.sources)
+    return replace(stack, shares=shares, alternates=mixture.alternates and "gate_up" in stack.path)
 
 
 def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
@@ -47,10 +56,8 @@ def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
     sizes = down.experts, down.out_features, Epilogue.of(False, gate).rows(down.in_features)
     if sizes != (up.experts, up.in_features, up.out_features):
         return "the sizes of their two products do not mirror each other"
-    whole = replace(up, path=path, top_k=mixture.top_k, gate=gate, gate_limit=limit)
-    # The mixture's probe has shown the order of the rows.
-    shares = tuple(x._replace(is_guessed=False) for x in up.sources)
-    whole = replace(whole, shares=shares, alternates=mixture.alternates, down=down)
+    whole = replace(_with_known_rows(up, model), path=path, down=down)
+    whole = replace(whole, top_k=mixture.top_k, gate=gate, gate_limit=limit)
     if mixture.weights_inputs:
         whole = replace(whole, remark=f"{whole.remark} {_SCALED_INPUTS}".strip())
     try:
