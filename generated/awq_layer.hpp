@@ -8,7 +8,7 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_awq_layer = std::integer_sequence<unsigned
     // qkv
-    , 0xc7a96cf3
+    , 0x98715ad9
     >;
 
 #ifndef GEMM_TUNED_TABLES_awq_layer
@@ -299,6 +299,8 @@ struct Tables : Span<Table> {
   // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
   // strides: on Hopper, and on any card.
   Span<Row> hopper_bands = {}, bands = {};
+  // Every layer then has bands, and runs nothing but those and its rows' winners.
+  bool batch_invariant = false;
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.

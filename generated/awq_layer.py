@@ -45,12 +45,13 @@ Plan = partial(Record, algo=-1, kind="default", tile=0, split_k=1, reduction=0, 
 Launch = partial(Record, cluster=1, shared_bytes=0, overlap=False, grain=0, version=1, specific=False)
 Row = partial(RowRecord, pass_="forward", default_is_wrong=False, steps=(), scratch_bytes=0, sharing=(), workspace_bytes=33554432)
 
-FORMAT = 4
+FORMAT = 5
 
 name = "awq_layer"
 workspace_bytes = 33554432
 workspace_is_fitted = True
 overlap = False
+batch_invariant = False
 
 linear_layers = {
     "qkv": Layer(
@@ -133,7 +134,7 @@ tables = (
     ),
 )
 
-# What a quantised or experts layer runs where nothing was tuned: on Hopper, and on any other card.
+# What a quantised, experts or batch-invariant layer runs where nothing was tuned: on Hopper, and elsewhere.
 hopper_bands = (
     Row(layer="qkv", first_tokens=1, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(), steps=band_bf3b355b91ef),
     Row(layer="qkv", first_tokens=9, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(), steps=band_0eb2680afb8a),

@@ -8,7 +8,7 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_bert_base = std::integer_sequence<unsigned
     // bert_qkv
-    , 0x83097a87
+    , 0x5d3e1cb1
     // bert_scores
     , 0x2a070b9b
     // bert_context
@@ -313,6 +313,8 @@ struct Tables : Span<Table> {
   // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
   // strides: on Hopper, and on any card.
   Span<Row> hopper_bands = {}, bands = {};
+  // Every layer then has bands, and runs nothing but those and its rows' winners.
+  bool batch_invariant = false;
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.

@@ -306,6 +306,8 @@ struct Tables : Span<Table> {
   // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
   // strides: on Hopper, and on any card.
   Span<Row> hopper_bands = {}, bands = {};
+  // Every layer then has bands, and runs nothing but those and its rows' winners.
+  bool batch_invariant = false;
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.
@@ -2556,7 +2558,7 @@ class Routes {
 
 }  // namespace detail
 
-// What a quantised or experts layer runs where it has no row, or its row's winner cannot run.
+// What a quantised, experts or batch-invariant layer runs where no row's winner can.
 
 namespace detail {
 
@@ -2572,6 +2574,8 @@ class Fallbacks {
   // Returns why the bands that suit this card cannot run, or null.
   const char* add_bands(Blas& blas, const Tables& tables, const Kernels& kernels, bool is_hopper) {
     const char* trouble = is_hopper ? add_bands(blas, tables.hopper_bands, kernels) : nullptr;
+    // The other cards' bands need not give the bits of Hopper's rows.
+    if (is_hopper && tables.batch_invariant) return trouble;
     const char* next = trouble || !is_hopper ? add_bands(blas, tables.bands, kernels) : nullptr;
     return trouble ? trouble : next;
   }
@@ -2585,7 +2589,7 @@ class Fallbacks {
   Found find(const Call& call, Workspace workspace, bool with_neighbours) const {
     Found found;
     for (const bool is_neighbour : {true, false}) {
-      if (!is_beyond_library(call.problem) || (is_neighbour && !with_neighbours)) continue;
+      if (is_neighbour && !with_neighbours) continue;
       for (const auto& route : is_neighbour ? neighbours_ : bands_) {
         if (route->row->problem.m != call.problem.m || !route->row->covers(call.problem)) continue;
         found.setback = route->against_steps(alignment_of(call), workspace);
@@ -2608,6 +2612,27 @@ class Fallbacks {
 
   std::vector<std::unique_ptr<Route>> neighbours_, bands_;
 };
+
+}  // namespace detail
+
+// How a process asks that a token's bits do not depend on its batch.
+
+namespace detail {
+
+// Says why tables must step aside, or returns null.
+inline const char* unmet_request(bool is_invariant) {
+  const auto is_set = [](const char* name) {
+    const char* value = std::getenv(name);
+    return value && std::string_view(value).find_first_not_of('0') != std::string_view::npos;
+  };
+  if (is_invariant) return nullptr;
+  if (is_set("CUBLAS_BATCH_INVARIANCE_FLAGS")) {
+    return "CUBLAS_BATCH_INVARIANCE_FLAGS is set, so a table without `batch_invariant: true` steps "
+           "aside";
+  }
+  if (!is_set("VLLM_BATCH_INVARIANT")) return nullptr;
+  return "VLLM_BATCH_INVARIANT is set, so a table without `batch_invariant: true` steps aside";
+}
 
 }  // namespace detail
 
@@ -2671,6 +2696,9 @@ class Context {
     if (!added_.empty() && added_[0].overlap != tables.overlap) {  // a call may run either's row
       return {Code::bad_argument, "configs with and without `overlap` need a context each"};
     }
+    if (!added_.empty() && is_invariant_ != tables.batch_invariant) {
+      return {Code::bad_argument, "configs with and without `batch_invariant` need a context each"};
+    }
     if (!borrowed_ && tables.workspace_bytes > workspace_.bytes) {
       void* data = nullptr;
       if (const Status status = detail::allocate(&data, tables.workspace_bytes); !status) {
@@ -2682,6 +2710,8 @@ class Context {
     for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
+    is_invariant_ = tables.batch_invariant;
+    if ((aside_ = detail::unmet_request(is_invariant_))) return set_stream(blas_.stream());
     if (const char* trouble = fallbacks_.add_bands(blas_, tables, kernels, is_hopper_)) {
       no_bands_ = trouble;
     }
@@ -2731,7 +2761,8 @@ class Context {
       if (ready.setback) slower = kind + " layer is slower: " + ready.setback;
     }
     if (no_bands_ && tables.bands.size() && lack.empty()) {
-      slower = std::string("a count that is not tuned is slower: ") + no_bands_;
+      const std::string fate = is_invariant_ ? "refused: " : "slower: ";
+      slower = "a count that is not tuned is " + fate + no_bands_;
     }
     if (!slower.empty()) lack += (lack.empty() ? "" : "; and ") + slower;
     found.complete = found && lack.empty();
@@ -2838,6 +2869,7 @@ class Context {
   }
 
   Match fit(const Tables& tables) const {
+    if (aside_) return {nullptr, aside_};
     std::string others;
     for (const Table& table : tables) {
       const std::string there = describe(table.target);
@@ -2877,16 +2909,51 @@ class Context {
   }
 
   // A row with no steps has seen its default win. Else a band may run wherever the default may.
+  // Under invariance the band is the default.
   detail::Fallbacks::Found fallback_for(const detail::Call& call,
                                         const detail::Route* route) const {
-    const bool allowed = route ? route->row->steps.size() && mode_ != Mode::insist : !is_strict();
-    return allowed ? fallbacks_.find(call, workspace_, !route && mode_ != Mode::off)
-                   : detail::Fallbacks::Found{};
+    const bool has_band = is_invariant_ || detail::is_beyond_library(call.problem);
+    const bool allowed =
+        route ? (route->row->steps.size() || is_invariant_) && mode_ != Mode::insist : !is_strict();
+    return allowed && has_band ? fallbacks_.find(call, workspace_, !route && mode_ != Mode::off)
+                               : detail::Fallbacks::Found{};
+  }
+
+  // Under invariance, why a row's library plan may not run. Only a pinned one was checked.
+  const char* against_pinned(const detail::Route& route, std::uint32_t alignment) const {
+    if (route.row->plan.kind == Kind::lt) return against_library(route, alignment, nullptr);
+    const char* no_steps = route.against_steps(alignment, workspace_);
+    return no_steps ? no_steps : "its launch failed";
+  }
+
+  const char* why_refused(const detail::Route* route, const detail::Fallbacks::Found& band,
+                          std::uint32_t alignment) const {
+    if (band.setback) return band.setback;
+    if (const char* reason = route ? against_pinned(*route, alignment) : nullptr) return reason;
+    if (is_strict()) return miss();
+    return no_bands_ ? no_bands_
+                     : "no layer has these sizes and strides, and so no plan keeps its bits";
+  }
+
+  Explanation invariant_account(const detail::Call& call, const detail::Route* route) const {
+    const std::uint32_t alignment = detail::alignment_of(call);
+    const detail::Fallbacks::Found band = fallback_for(call, route);
+    const std::string what =
+        band.is_neighbour ? "a neighbouring count's plan" : "the default's band";
+    if (route && !against_pinned(*route, alignment)) {
+      return {route->row, route->row->layer + std::string(": the tuned plan runs")};
+    }
+    if (!band.route)
+      return {nullptr, why_refused(route, band, alignment) + std::string("; nothing runs")};
+    if (!route) return {nullptr, std::string(miss()) + "; " + what + " runs"};
+    return {route->row, route->row->layer +
+                            (": " + what + " runs, since " + against_pinned(*route, alignment))};
   }
 
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
+    if (aside_) return aside_;
     return routes_.all().empty() ? "no table fits this device and library"
                                  : "no row has this problem";
   }
@@ -2906,10 +2973,17 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    if (detail::Route* fallback = fallback_for(call, route).route) {
-      const Status status = fallback->run_steps(blas_, call, workspace_, changed);
+    if (is_invariant_ && route && !against_pinned(*route, alignment)) {
+      detail::Steps& own = *defaults_.find(call.problem, workspace_).steps;
+      const Status status = route->run_plan(blas_, own, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
+    const detail::Fallbacks::Found fallback = fallback_for(call, route);
+    if (fallback.route) {
+      const Status status = fallback.route->run_steps(blas_, call, workspace_, changed);
+      if (status || changed || is_strict() || is_invariant_) return status;
+    }
+    if (is_invariant_) return {Code::not_tuned, why_refused(route, fallback, alignment)};
     const auto [steps, room, lack, setback] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment, setback) : miss();
@@ -2929,6 +3003,10 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
+    if (is_invariant_ &&
+        (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
+      return invariant_account(request.call, route);
+    }
     const detail::Defaults::Found ready = defaults_.find(p, workspace_);
     const detail::Fallbacks::Found fallback = fallback_for(request.call, route);
     const char* lack = fallback.route ? nullptr : ready.lack;
@@ -2986,7 +3064,8 @@ class Context {
   }
 
   Mode mode_;
-  bool borrowed_, is_hopper_ = false;
+  bool borrowed_, is_hopper_ = false, is_invariant_ = false;
+  const char* aside_ = nullptr;     // why no table may run
   const char* no_bands_ = nullptr;  // why some config's cannot run
   detail::Workspace workspace_;
   std::vector<Tables> added_;

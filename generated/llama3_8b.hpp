@@ -8,7 +8,7 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0x1f0c4c1c
+    , 0x7bfaf6b2
     // attn_out
     , 0x840c8340
     // mlp_up
@@ -307,6 +307,8 @@ struct Tables : Span<Table> {
   // The quicker defaults of quantised layers and experts, for aligned arrays with the layer's own
   // strides: on Hopper, and on any card.
   Span<Row> hopper_bands = {}, bands = {};
+  // Every layer then has bands, and runs nothing but those and its rows' winners.
+  bool batch_invariant = false;
 };
 
 // The compiled kernels of a config's NAME_kernels.cu.

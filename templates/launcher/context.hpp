@@ -27,6 +27,9 @@ class Context {
     if (!added_.empty() && added_[0].overlap != tables.overlap) {  // a call may run either's row
       return {Code::bad_argument, "configs with and without `overlap` need a context each"};
     }
+    if (!added_.empty() && is_invariant_ != tables.batch_invariant) {
+      return {Code::bad_argument, "configs with and without `batch_invariant` need a context each"};
+    }
     if (!borrowed_ && tables.workspace_bytes > workspace_.bytes) {
       void* data = nullptr;
       if (const Status status = detail::allocate(&data, tables.workspace_bytes); !status) {
@@ -38,6 +41,8 @@ class Context {
     for (const Suspect& wrong : tables.suspects) blas_.suspect(wrong);
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
+    is_invariant_ = tables.batch_invariant;
+    if ((aside_ = detail::unmet_request(is_invariant_))) return set_stream(blas_.stream());
     if (const char* trouble = fallbacks_.add_bands(blas_, tables, kernels, is_hopper_)) {
       no_bands_ = trouble;
     }
@@ -87,7 +92,8 @@ class Context {
       if (ready.setback) slower = kind + " layer is slower: " + ready.setback;
     }
     if (no_bands_ && tables.bands.size() && lack.empty()) {
-      slower = std::string("a count that is not tuned is slower: ") + no_bands_;
+      const std::string fate = is_invariant_ ? "refused: " : "slower: ";
+      slower = "a count that is not tuned is " + fate + no_bands_;
     }
     if (!slower.empty()) lack += (lack.empty() ? "" : "; and ") + slower;
     found.complete = found && lack.empty();
@@ -194,6 +200,7 @@ class Context {
   }
 
   Match fit(const Tables& tables) const {
+    if (aside_) return {nullptr, aside_};
     std::string others;
     for (const Table& table : tables) {
       const std::string there = describe(table.target);
@@ -233,16 +240,51 @@ class Context {
   }
 
   // A row with no steps has seen its default win. Else a band may run wherever the default may.
+  // Under invariance the band is the default.
   detail::Fallbacks::Found fallback_for(const detail::Call& call,
                                         const detail::Route* route) const {
-    const bool allowed = route ? route->row->steps.size() && mode_ != Mode::insist : !is_strict();
-    return allowed ? fallbacks_.find(call, workspace_, !route && mode_ != Mode::off)
-                   : detail::Fallbacks::Found{};
+    const bool has_band = is_invariant_ || detail::is_beyond_library(call.problem);
+    const bool allowed =
+        route ? (route->row->steps.size() || is_invariant_) && mode_ != Mode::insist : !is_strict();
+    return allowed && has_band ? fallbacks_.find(call, workspace_, !route && mode_ != Mode::off)
+                               : detail::Fallbacks::Found{};
+  }
+
+  // Under invariance, why a row's library plan may not run. Only a pinned one was checked.
+  const char* against_pinned(const detail::Route& route, std::uint32_t alignment) const {
+    if (route.row->plan.kind == Kind::lt) return against_library(route, alignment, nullptr);
+    const char* no_steps = route.against_steps(alignment, workspace_);
+    return no_steps ? no_steps : "its launch failed";
+  }
+
+  const char* why_refused(const detail::Route* route, const detail::Fallbacks::Found& band,
+                          std::uint32_t alignment) const {
+    if (band.setback) return band.setback;
+    if (const char* reason = route ? against_pinned(*route, alignment) : nullptr) return reason;
+    if (is_strict()) return miss();
+    return no_bands_ ? no_bands_
+                     : "no layer has these sizes and strides, and so no plan keeps its bits";
+  }
+
+  Explanation invariant_account(const detail::Call& call, const detail::Route* route) const {
+    const std::uint32_t alignment = detail::alignment_of(call);
+    const detail::Fallbacks::Found band = fallback_for(call, route);
+    const std::string what =
+        band.is_neighbour ? "a neighbouring count's plan" : "the default's band";
+    if (route && !against_pinned(*route, alignment)) {
+      return {route->row, route->row->layer + std::string(": the tuned plan runs")};
+    }
+    if (!band.route)
+      return {nullptr, why_refused(route, band, alignment) + std::string("; nothing runs")};
+    if (!route) return {nullptr, std::string(miss()) + "; " + what + " runs"};
+    return {route->row, route->row->layer +
+                            (": " + what + " runs, since " + against_pinned(*route, alignment))};
   }
 
   // Why a call has no route.
   const char* miss() const {
     if (mode_ == Mode::off) return "the mode is off";
+    if (aside_) return aside_;
     return routes_.all().empty() ? "no table fits this device and library"
                                  : "no row has this problem";
   }
@@ -262,10 +304,17 @@ class Context {
       const Status status = route->run_steps(blas_, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
-    if (detail::Route* fallback = fallback_for(call, route).route) {
-      const Status status = fallback->run_steps(blas_, call, workspace_, changed);
+    if (is_invariant_ && route && !against_pinned(*route, alignment)) {
+      detail::Steps& own = *defaults_.find(call.problem, workspace_).steps;
+      const Status status = route->run_plan(blas_, own, call, workspace_, changed);
       if (status || changed || is_strict()) return status;
     }
+    const detail::Fallbacks::Found fallback = fallback_for(call, route);
+    if (fallback.route) {
+      const Status status = fallback.route->run_steps(blas_, call, workspace_, changed);
+      if (status || changed || is_strict() || is_invariant_) return status;
+    }
+    if (is_invariant_) return {Code::not_tuned, why_refused(route, fallback, alignment)};
     const auto [steps, room, lack, setback] = defaults_.find(call.problem, workspace_);
     if (lack) return {Code::library_error, lack};
     const char* reason = route ? against_library(*route, alignment, setback) : miss();
@@ -285,6 +334,10 @@ class Context {
     const char* clash = detail::is_empty(p) ? nullptr : detail::aliasing(request.call, workspace_);
     if (clash) return {nullptr, clash};
     const detail::Route* route = mode_ == Mode::off ? nullptr : routes_.search(p, request.layer);
+    if (is_invariant_ &&
+        (!route || route->against_steps(detail::alignment_of(request.call), workspace_))) {
+      return invariant_account(request.call, route);
+    }
     const detail::Defaults::Found ready = defaults_.find(p, workspace_);
     const detail::Fallbacks::Found fallback = fallback_for(request.call, route);
     const char* lack = fallback.route ? nullptr : ready.lack;
@@ -342,7 +395,8 @@ class Context {
   }
 
   Mode mode_;
-  bool borrowed_, is_hopper_ = false;
+  bool borrowed_, is_hopper_ = false, is_invariant_ = false;
+  const char* aside_ = nullptr;     // why no table may run
   const char* no_bands_ = nullptr;  // why some config's cannot run
   detail::Workspace workspace_;
   std::vector<Tables> added_;

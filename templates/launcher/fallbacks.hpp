@@ -1,4 +1,4 @@
-// What a quantised or experts layer runs where it has no row, or its row's winner cannot run.
+// What a quantised, experts or batch-invariant layer runs where no row's winner can.
 
 namespace detail {
 
@@ -14,6 +14,8 @@ class Fallbacks {
   // Returns why the bands that suit this card cannot run, or null.
   const char* add_bands(Blas& blas, const Tables& tables, const Kernels& kernels, bool is_hopper) {
     const char* trouble = is_hopper ? add_bands(blas, tables.hopper_bands, kernels) : nullptr;
+    // The other cards' bands need not give the bits of Hopper's rows.
+    if (is_hopper && tables.batch_invariant) return trouble;
     const char* next = trouble || !is_hopper ? add_bands(blas, tables.bands, kernels) : nullptr;
     return trouble ? trouble : next;
   }
@@ -27,7 +29,7 @@ class Fallbacks {
   Found find(const Call& call, Workspace workspace, bool with_neighbours) const {
     Found found;
     for (const bool is_neighbour : {true, false}) {
-      if (!is_beyond_library(call.problem) || (is_neighbour && !with_neighbours)) continue;
+      if (is_neighbour && !with_neighbours) continue;
       for (const auto& route : is_neighbour ? neighbours_ : bands_) {
         if (route->row->problem.m != call.problem.m || !route->row->covers(call.problem)) continue;
         found.setback = route->against_steps(alignment_of(call), workspace);

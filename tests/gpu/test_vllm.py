@@ -3,6 +3,7 @@
 import random
 import re
 from contextlib import ExitStack, closing
+from functools import partial
 from importlib.util import find_spec
 
 import pytest
@@ -15,10 +16,12 @@ import torch
 from benchmarks.vllm_engine import Engine
 from benchmarks.vllm_loads import kernels_during
 from tests.engines.checkpoints import VOCABULARY, Checkpoint
+from tests.kernels import invariant
 from tests.standins import results
 from tests.standins.library import request_for
 from tests.standins.results import beaten, make_result
 from tuner.backends import open_backend
+from tuner.config import load_config
 from tuner.core.plans.plan import DEFAULT
 from tuner.kernels import families
 
@@ -52,10 +55,14 @@ def tuned(tmp_path, command):
     if (backend := open_backend(library="torch")).compiler.architecture != 90:
         pytest.skip("the plug-in takes quantised layers only on sm_90")
 
-    def run(saved):
+    def run(saved, is_invariant=False):
         flags = "--fuse", "--tokens", f"1..{STEP}", "-o", "model.yaml"
         assert command("import", saved.folder, *flags).code == 0
-        results.generate(tmp_path / "model.yaml", tmp_path, untimed_result, [backend.target])
+        config, result_of = tmp_path / "model.yaml", untimed_result
+        if is_invariant:
+            config.write_text(f"batch_invariant: true\n{config.read_text()}")
+            result_of = partial(invariant.untimed_result, conditions=load_config(config).conditions)
+        results.generate(config, tmp_path, result_of, [backend.target])
         return tmp_path / "model.py"
 
     return run
@@ -157,3 +164,20 @@ def test_speculation_keeps_the_logits(tmp_path, tuned, start):
     engine = start(saved, tuned(saved), speculative_config=ngram)
     assert distance(engine, saved.twin()) < 0.05
     assert "at every token count" in engine.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("family", "form"), [("llama", "bf16"), ("llama", "fp8_block"), ("qwen", "w4a16")]
+)
+def test_in_invariant_mode_a_prompt_is_the_same_alone_and_in_a_batch(
+    tmp_path, tuned, start, family, form
+):
+    saved, mode = Checkpoint(tmp_path / "model", family, form), {"VLLM_BATCH_INVARIANT": "1"}
+    engine = start(saved, tuned(saved, is_invariant=True), variables=mode, max_num_seqs=64)
+    draw = random.Random(0)
+    prompts = [draw.choices(range(VOCABULARY), k=draw.randint(1, 100)) for _ in range(64)]
+    together = engine.run(generate, prompts)
+    assert all(engine.run(generate, [prompts[i]]) == [together[i]] for i in range(0, 64, 7))
+    assert re.search(r"gemm-tuner runs (99\.\d|100\.0)% of", engine.log.read_text())
+    assert any(map(OURS.fullmatch, engine.run(kernels_in_decoding)))
+    assert distance(engine, saved.twin()) < 0.1

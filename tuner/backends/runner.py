@@ -151,7 +151,7 @@ class Runner:
             return plan
         if self._problem.is_beyond_library and plan != DEFAULT:
             raise PlanError("the library cannot run this layer by itself")
-        return self._default
+        return self.band if self.band and plan == DEFAULT else self._default
 
     def scratch_bytes(self, plan: Plan) -> int:
         """Returns the bytes at the workspace's start in which steps hand over to each other."""
@@ -191,7 +191,7 @@ class Runner:
 
     @cached_property
     def _default(self) -> Steps:
-        return self.band or default_plan(self._default_of, self._workspace_bytes)
+        return default_plan(self._default_of, self._workspace_bytes)
 
     @cached_property
     def _token_bytes(self) -> dict[str, int]:

@@ -82,6 +82,13 @@ def write_files(
     return [*texts]
 
 
+def refuse_library_only(model: Model, library_only: bool) -> None:
+    if library_only and model.conditions.batch_invariant:
+        raise InputError(
+            f"{model.name} has `batch_invariant`, which needs our kernels; drop --library-only"
+        )
+
+
 def _rendered(
     models: Sequence[Model], store: Store, allow_untuned: bool, library_only: bool
 ) -> tuple[dict[Path, str], list[Header]]:
@@ -93,6 +100,7 @@ def _rendered(
     headers: list[Header] = []
     for model in models:
         refuse_if_taken(model, store.out)
+        refuse_library_only(model, library_only)
         tables = build_tables(model, stored, allow_untuned)
         _mention_gaps(model, tables)
         say_workspace(model)

@@ -14,7 +14,7 @@ from tuner.cli.common.notes import announce, say_if_withdrawn
 from tuner.cli.common.options import GENERATED, Configs, Cublas, LibraryOnly, Only, Out
 from tuner.cli.common.outcomes import print_outcomes
 from tuner.cli.prune import drop_unused
-from tuner.cli.render import write_files
+from tuner.cli.render import refuse_library_only, write_files
 from tuner.core.errors import InputError, TunerError
 from tuner.core.files import require_writable
 from tuner.core.model import Call, Model
@@ -70,6 +70,7 @@ def run(
     store.load_all()  # a damaged file should stop the run now, not after the measuring
     for model in models:
         refuse_if_taken(model, out)
+        refuse_library_only(model, library_only)
 
     tuning = _Run(models, chosen, TuneOptions(effort, budget, retune, library_only), cublas, store)
     unstarted, tallies = tuning.measure(open_workers(device, ray, cublas)), tuning.tallies
@@ -143,7 +144,7 @@ class _Run:
             require_writable(self.store.folder)
             self._forecast(jobs, len(agenda.touched), identity.architecture)
             if identity.architecture and not self.options.library_only:
-                for x in families_lacking([job.key[0] for job in jobs], identity.architecture):
+                for x in families_lacking([job.key for job in jobs], identity.architecture):
                     say(f"note: {target.architecture} has no {x.name} plans; they need {x.needs}")
         tally.touched |= agenda.touched
         self._progress.total += len(jobs)

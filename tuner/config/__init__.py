@@ -14,6 +14,7 @@ from tuner.core.plans.gates import most_tokens
 from tuner.core.problem import Pass
 from tuner.core.target import Conditions
 from tuner.kernels.defaults import default_plan
+from tuner.kernels.invariant.order import obstacle_to
 from tuner.kernels.workspace import Fitted, size_for
 
 MAX_CALLS = 100_000
@@ -62,10 +63,10 @@ def read_layer(keys: dict[str, object]) -> Linear | Experts:
 
 
 def _conditions(top: TopSettings, layers: Iterable[Layer]) -> Conditions:
+    own = Conditions(cache=top.cache, overlap=top.overlap, batch_invariant=top.batch_invariant)
     if top.workspace is not None:
-        return Conditions(workspace_bytes=top.workspace, cache=top.cache, overlap=top.overlap)
-    size = size_for(call.problem for layer in layers for call in layer.calls)
-    return Fitted(workspace_bytes=size, cache=top.cache, overlap=top.overlap)
+        return own.naming(top.workspace)
+    return own.with_workspace(Fitted, size_for(x.problem for layer in layers for x in layer.calls))
 
 
 def _check_room_for_defaults(layers: list[Layer], named: int | None) -> None:
@@ -91,6 +92,16 @@ def _check_weights_are_still(layers: list[Layer]) -> None:
             raise FieldError("passes", "`overlap` is for forward passes; split the config")
         if layer.block and not layer.linear and any(x.problem.batch == 1 for x in layer.calls):
             raise FieldError("heads", "with `overlap`, one head's keys would be taken for weights")
+
+
+def _check_invariance(layers: list[Layer], named: int | None) -> None:
+    for layer in layers:
+        if not (kind := layer.linear or layer.experts):
+            raise FieldError("name", "`batch_invariant` is for linear layers and experts")
+        if any(call.pass_ is not Pass.FORWARD for call in layer.calls):
+            raise FieldError("passes", "`batch_invariant` is for forward passes; split the config")
+        if reason := obstacle_to(kind.problem(1), named):
+            raise FieldError("name", f"`batch_invariant` {reason}")
 
 
 def _layers(
@@ -128,6 +139,8 @@ def _layers(
             _check_room_for_defaults(layers, top.workspace)
             if top.overlap:
                 _check_weights_are_still(layers)
+            if top.batch_invariant:
+                _check_invariance(layers, top.workspace)
         for layer in layers:
             word = identifier(layer.name)
             if word in taken:

@@ -142,6 +142,9 @@ class TopSettings(EntrySettings):
     overlap: _Flag = _key(
         False, "Lets our kernels fetch weights while the previous kernel runs. Default: false."
     )
+    batch_invariant: _Flag = _key(
+        False, "Gives a token the same bits in any batch, or refuses the call. Default: false."
+    )
     targets: _Targets = _key(None, "The results files to render, without .json. Default: all.")
 
 

@@ -1,7 +1,7 @@
 """Where, and under which conditions, a result holds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.core.problem import MAX_SIZE, Problem
@@ -50,6 +50,7 @@ class Conditions:
     workspace_bytes: int = 32 << 20
     cache: Cache = "cold"
     overlap: bool = False  # our kernels may start, and read weights, before the previous one ends
+    batch_invariant: bool = False  # a token's bits do not depend on the rest of its call
 
     @property
     def is_fitted(self) -> bool:
@@ -66,7 +67,10 @@ class Conditions:
 
     def naming(self, size: int) -> "Conditions":
         """Returns those of the same config, if it named that workspace."""
-        return Conditions(workspace_bytes=size, cache=self.cache, overlap=self.overlap)
+        return self.with_workspace(Conditions, size)
+
+    def with_workspace(self, kind: type["Conditions"], size: int) -> "Conditions":
+        return replace(kind(**vars(self)), workspace_bytes=size)
 
 
 def size_in_words(size: int) -> str:

@@ -9,6 +9,7 @@ from tuner.core.model import Experts, Linear, layers_that_serve
 from tuner.core.tokens import Counts
 from tuner.engines.layer import EngineLayer, TorchWorkspaces
 from tuner.engines.report import Miss
+from tuner.kernels.invariant.order import obstacle_to
 from tuner.runtime.device_table import DeviceTable
 from tuner.runtime.tables import Tables
 
@@ -24,7 +25,10 @@ class LeftToEngine(Exception):
 class Finder:
     """The user's tables on the current GPU. With none, it opens no GPU, and finds only misses."""
 
-    def __init__(self, tables: Tables | None, is_hopper: bool, log: logging.Logger) -> None:
+    def __init__(
+        self, tables: Tables | None, is_hopper: bool, is_invariant: bool, log: logging.Logger
+    ) -> None:
+        self.is_invariant = is_invariant
         self._is_hopper, self._log, self._workspaces = is_hopper, log, TorchWorkspaces()
         self._layers: dict[Linear | Experts, EngineLayer] = {}
         self._table: DeviceTable | None = None
@@ -38,16 +42,19 @@ class Finder:
         """Returns the layer that a config's keys describe, for calls of up to so many tokens.
 
         A plain 16-bit layer needs only some count tuned, since its misses run cuBLAS as the engine
-        would. Any other needs them all. Raises `LeftToEngine` otherwise.
+        would. Any other, or an invariant one, needs them all. Raises `LeftToEngine` otherwise.
         """
         wanted, counts = self._described(keys), Counts(1, most_tokens)
         shape = wanted.problem(1)
         if shape.is_beyond_library and not self._is_hopper:
             raise LeftToEngine("our kernels for such a layer lead only on Hopper")
+        if self.is_invariant and (reason := obstacle_to(shape)):
+            raise LeftToEngine(f"`batch_invariant` {reason}")
+        needs_all = shape.is_beyond_library or self.is_invariant
         if not self._table:
             raise LeftToEngine("no table was given", (shape, counts))
         match = self._table.dispatcher.match()
-        if shape.is_beyond_library and match and not match.complete:
+        if needs_all and match and not match.complete:
             raise LeftToEngine(match.reason)
         layers = [self._layer(self._table, x) for x in layers_that_serve(wanted)]
         layer = min(layers, key=lambda x: len(x.lacks(counts)))
@@ -55,7 +62,7 @@ class Finder:
         if len(lacking) == most_tokens:
             absent = f"no table has its shape and format with a {shape.dtype} x, at {counts} tokens"
             raise LeftToEngine(absent if match else match.reason, (shape, counts))
-        if lacking and shape.is_beyond_library:
+        if lacking and needs_all:
             gap = f"it must be tuned over {counts} tokens, and lacks {_in_words(lacking)}"
             raise LeftToEngine(gap if match else f"{gap}; {match.reason}", (shape, counts))
         return layer

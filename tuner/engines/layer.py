@@ -45,7 +45,9 @@ class EngineLayer(Layer):
     ) -> None:
         super().__init__(table, None, described)
         self._workspaces, self._log = workspaces, log
-        self._is_slow_on_a_miss = self.shape.is_beyond_library
+        # The engine has no such product, or else none with our bits.
+        self.takes_every_call = self.shape.is_beyond_library or table.is_invariant
+        self._is_slow_on_a_miss = self.takes_every_call
 
     def lacks(self, counts: Counts) -> list[int]:
         return [n for n in counts.each if n not in self.token_counts]
@@ -59,7 +61,7 @@ class EngineLayer(Layer):
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
         self._workspaces.like = y
         try:
-            if self.shape.is_beyond_library or route.is_suspect:
+            if self.takes_every_call or route.is_suspect:
                 self.table.launch(route, call, output_is_new=True)
                 self._warn_of_a_miss(route)
             elif not self.table.dispatcher.run_tuned(route.without_default, call):

@@ -14,7 +14,8 @@ _MOST_COUNTS = 12
 
 def draft_misses(missed: dict[Problem, set[int]], conditions: Conditions) -> Draft:
     """Each problem is at one token, and has the counts at which it missed."""
-    top = [Line({"overlap": True})] if conditions.overlap else []
+    flags = {"overlap": conditions.overlap, "batch_invariant": conditions.batch_invariant}
+    top = [Line({key: True}) for key, is_set in flags.items() if is_set]
     if not conditions.is_fitted:
         top.append(Line({"workspace": conditions.workspace_bytes}))
     # Sorted, so that every rank of an engine writes the same text.

@@ -17,6 +17,8 @@ _MODULES = [
     "experts.pairs",
     "experts.tiles",
     "experts.rounded",
+    "invariant.linear",
+    "invariant.experts",
 ]
 
 

@@ -1,7 +1,8 @@
 """The kernels that a quantised or experts layer runs at a token count that was not tuned.
 
 The counts are cut into a few bands, and a cost model picks a plan for each with no GPU. Hopper has
-a set of its own, and every other card from sm_80 shares one.
+a set of its own, and every other card from sm_80 shares one. Under `batch_invariant` every layer
+has bands, which reach every count and keep its order of sums.
 """
 
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from tuner.core.target import Conditions
 from tuner.core.tokens import Counts, as_range
 from tuner.kernels.cards import ANY_CARD, FIRST_ARCHITECTURE, HOPPER
 from tuner.kernels.experts import picks as experts
+from tuner.kernels.invariant import linear as invariant
 from tuner.kernels.linear import picks as linear
 
 _FAMILY = "band"
@@ -26,21 +28,33 @@ class Band(NamedTuple):
     steps: Steps
 
 
-def band_plan(p: Problem, workspace_bytes: int, architecture: int) -> Steps | None:
+def band_plan(
+    p: Problem, workspace_bytes: int, architecture: int, is_invariant: bool = False
+) -> Steps | None:
     """Returns the plan of the band that has p's count, if one does."""
-    if not p.is_beyond_library or architecture < FIRST_ARCHITECTURE:
+    if not (p.is_beyond_library or is_invariant) or architecture < FIRST_ARCHITECTURE:
         return None
     own = HOPPER if architecture == HOPPER else ANY_CARD
-    bands = bands_of(replace(p, n=1), workspace_bytes, own)
+    bands = bands_of(replace(p, n=1), workspace_bytes, own, is_invariant)
     steps = next((x.steps for x in bands if p.n <= x.counts.last), None)
     return steps if steps and steps.architecture <= architecture else None
 
 
+def band_under(p: Problem, conditions: Conditions, architecture: int) -> Steps | None:
+    return band_plan(p, conditions.at(p).workspace_bytes, architecture, conditions.batch_invariant)
+
+
 @cache
-def bands_of(p: Problem, workspace_bytes: int, architecture: int) -> list[Band]:
+def bands_of(
+    p: Problem, workspace_bytes: int, architecture: int, is_invariant: bool = False
+) -> list[Band]:
     """Takes a layer's problem at one token, and `HOPPER` or `ANY_CARD`. The bands start at 1."""
+    if p.experts:
+        picks = experts.picks(p, workspace_bytes, architecture, is_invariant)
+    else:
+        picks = (invariant if is_invariant else linear).picks(p, workspace_bytes, architecture)
     bands: list[Band] = []
-    for last, steps in (experts if p.experts else linear).picks(p, workspace_bytes, architecture):
+    for last, steps in picks:
         first = bands[-1].counts.last + 1 if bands else 1
         bands.append(Band(Counts(first, last), replace(steps, family=_FAMILY)))
     return bands
@@ -50,7 +64,7 @@ def was_wrong(faults: Iterable[Fault], conditions: Conditions, architecture: int
     """Says whether one of these is the fault of a band that would be picked again today."""
     for fault in (x for x in faults if is_band(x.plan)):
         p = as_range(fault.subject).problem
-        if fault.plan == band_plan(p, conditions.at(p).workspace_bytes, architecture):
+        if fault.plan == band_under(p, conditions, architecture):
             return True
     return False
 

@@ -48,6 +48,7 @@ class Family(Generic[Variant]):
     # And then those that it makes from the times of all so far.
     crossed: Callable[[Mapping[Variant, float]], Iterable[Variant]] | None = None
     for_experts: bool = False  # and then for nothing else
+    is_invariant: bool = False  # A config with `batch_invariant` has these alone, and others none.
     # It only falls further behind as the token count grows, so a range may give up on it.
     fades: bool = False
     # Set if its plans, with the library's own choices, are what a user would otherwise run. A

@@ -23,6 +23,8 @@ class DefaultSteps(NamedTuple):
 
 def defaults_of(model: Model, tables: Iterable[Table]) -> list[DefaultSteps]:
     """Returns each layer's for one token, and enough others for its listed counts."""
+    if model.conditions.batch_invariant:  # These would give other bits than its bands.
+        return []
     defaults = _as_tuned(model)
     if model.conditions.is_fitted:
         won = {row.problem.any_call for table in tables for row in table.rows if not row.steps}

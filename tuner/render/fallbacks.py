@@ -1,6 +1,7 @@
 """The rows that a table carries for token counts that were not listed.
 
-Only quantised layers and experts have them, since any other's miss runs the library as it would.
+Without `batch_invariant` only quantised layers and experts have them, since any other's miss runs
+the library as it would.
 """
 
 from collections.abc import Collection, Iterator
@@ -39,17 +40,19 @@ def band_rows(model: Model, architecture: int, faults: Collection[Faults]) -> li
         Fallback(name, counts, replace(p, n=counts.last), steps, size)
         for p, name in _layers(model).items()
         if not _were_wrong(model, p, faults)
-        for counts, steps in bands.bands_of(p, size, architecture)
+        for counts, steps in bands.bands_of(p, size, architecture, model.conditions.batch_invariant)
     ]
 
 
 def gaps_in_bands(model: Model, faults: Collection[Faults]) -> Iterator[str]:
     """Tells of each layer whose default, on some card, is slow at a count that is not tuned."""
+    size, is_invariant = model.conditions.workspace_bytes, model.conditions.batch_invariant
     for p, name in _layers(model).items():
         if _were_wrong(model, p, faults):
-            yield f"a band of {name}'s default was found wrong, so its untuned counts are slow"
+            fate = "refused" if is_invariant else "slow"
+            yield f"a band of {name}'s default was found wrong, so its untuned counts are {fate}"
             continue
-        each = [bands.bands_of(p, model.conditions.workspace_bytes, x) for x in (HOPPER, ANY_CARD)]
+        each = [bands.bands_of(p, size, x, is_invariant) for x in (HOPPER, ANY_CARD)]
         if all(each) and (last := min(x[-1].counts.last for x in each)) < _ENOUGH_TOKENS:
             why = "its rows are not multiples of 16 bytes, or the workspace is small"
             yield f"{name} is slow at untuned counts above {last}, since {why}"
@@ -59,7 +62,8 @@ def _layers(model: Model) -> dict[Problem, str]:
     """Returns the first name of each shape that has bands."""
     layers: dict[Problem, str] = {}
     for layer in model.layers:
-        if (kind := layer.linear or layer.experts) and kind.problem(1).is_beyond_library:
+        kind = layer.linear or layer.experts
+        if kind and (kind.problem(1).is_beyond_library or model.conditions.batch_invariant):
             layers.setdefault(kind.problem(1), layer.name)
     return layers
 

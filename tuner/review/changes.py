@@ -80,7 +80,7 @@ def _change(
 
 
 def _of_any_size(conditions: Conditions) -> Conditions:
-    return Fitted(workspace_bytes=MAX_WORKSPACE, cache=conditions.cache, overlap=conditions.overlap)
+    return conditions.with_workspace(Fitted, MAX_WORKSPACE)
 
 
 def _compared(old: Outcome | None, new: Outcome | None) -> tuple[str, str] | None:

@@ -24,6 +24,7 @@ class DeviceTable:
     ) -> None:
         workspaces = workspaces or StreamWorkspaces(backend, tables.conditions.workspace_bytes)
         self.device, self.overlap = backend.device, tables.conditions.overlap
+        self.is_invariant = tables.conditions.batch_invariant
         self.dispatcher = Dispatcher(tables, backend, mode, workspaces)
         self.current = self.device.current()  # made once, and so entered only under the lock
         self.latest = Explanation(None, "nothing has run")

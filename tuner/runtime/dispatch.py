@@ -15,9 +15,10 @@ from tuner.backends.interface import Arguments, Backend
 from tuner.backends.runner import Kernels, Runner, default_kernels
 from tuner.core.errors import NotTunedError, PartlyRunError, PlanError, TunerError
 from tuner.core.plans.launch import Kernel
-from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of
+from tuner.core.plans.plan import DEFAULT, Lt, Plan, Steps, kernels_of
 from tuner.core.problem import Problem
 from tuner.core.target import Target
+from tuner.runtime.invariance import unmet_request
 from tuner.runtime.layouts import Reading
 from tuner.runtime.routes import Explanation, Match, Route, Way
 from tuner.runtime.rows import RowIndex, bands_for, rows_for
@@ -44,13 +45,18 @@ class Dispatcher:
         self._routes: dict[Hashable, Route | None] = {}
         self._runners: dict[tuple[Problem, int], Runner] = {}
         self._kernels = Kernels(backend)
-        self._fit = _match(tables.sources, backend.target)
+        self._is_invariant = tables.conditions.batch_invariant
+        self._aside = unmet_request(self._is_invariant)
+        self._fit = (
+            Match(None, self._aside) if self._aside else _match(tables.sources, backend.target)
+        )
         own, neighbours = (
-            rows_for(x, backend.target) if mode != "off" else []
+            rows_for(x, backend.target) if mode != "off" and not self._aside else []
             for x in (tables.rows, tables.neighbours)
         )
         # Under `insist` only a row's own winner may run.
-        bands = bands_for(tables, backend.compiler.architecture) if mode != "insist" else []
+        has_bands = mode != "insist" and not self._aside
+        bands = bands_for(tables, backend.compiler.architecture) if has_bands else []
         backend.compiler.start(y for x in (*own, *bands) for y in kernels_of(x.steps))
         self.rows = self._load_rows(own)
         self._index = RowIndex(self.rows)
@@ -70,7 +76,7 @@ class Dispatcher:
         """A strict mode raises at each miss, so it needs no warning that no table fits."""
         if self._mode == "off" or (match := self.match()).complete:
             return
-        if match:
+        if match or self._aside:
             warnings.warn(match.reason, stacklevel=3)
         elif not self._strict:
             flag = "--rocblas" if self._backend.target.is_amd else "--cublas"
@@ -114,6 +120,8 @@ class Dispatcher:
             if isinstance(ran := self._run_first(route.fallbacks, route, call), Explanation):
                 return ran
             reason = f"{reason}, and {ran}"
+        if self._is_invariant:
+            raise NotTunedError(f"{route.problem} has no plan that keeps its bits: {reason}")
         size = route.runner.workspace_used(DEFAULT)
         call = call.with_workspace(self._workspaces.address(call.stream, size))
         return self._run_default(route, call, reason)
@@ -147,7 +155,7 @@ class Dispatcher:
                     break
             else:
                 if passed_over and way.explanation:
-                    if route.problem.is_beyond_library and isinstance(way.plan, Steps):
+                    if self._has_bands(route.problem) and isinstance(way.plan, Steps):
                         return _instead(way.explanation.row, reason, _BAND)
                     return _second_best(way.explanation.row, route.problem, reason)
                 return way.explanation
@@ -193,7 +201,8 @@ class Dispatcher:
 
     def _lack_in(self, bands: list[TunedRow]) -> str:
         troubles = (self._troubles[id(x.source)] for x in bands if id(x.source) in self._troubles)
-        return next((f"a count that is not tuned is slower: {x}" for x in troubles), "")
+        fate = "refused" if self._is_invariant else "slower"
+        return next((f"a count that is not tuned is {fate}: {x}" for x in troubles), "")
 
     def _load_defaults(self) -> str:
         """Returns why one cannot run, if so. Even an untuned call needs its layer's kernels."""
@@ -266,6 +275,8 @@ class Dispatcher:
         ways: list[Way] = []
         trouble = ""
         plans = [plan for plan in (row.steps, row.plan) if plan]
+        if self._is_invariant:  # Only a library plan that is pinned was seen to keep the bits.
+            plans = [x for x in plans if isinstance(x, Steps | Lt)]
         for plan in plans[:1] if self._mode == "insist" else plans:
             runner = self._runner(problem, self._workspace_for(problem, row, plan))
             try:
@@ -275,20 +286,27 @@ class Dispatcher:
                 ways.append(_way(row, plan, runner, told))
             except PlanError as error:
                 trouble = str(error)
-            if plan is row.steps and self._mode != "insist":
-                told = _instead(row.source, trouble, _BAND)
-                ways += self._first_way(self._bands, problem, told)
+            if plan is row.steps and not self._is_invariant:
+                ways += self._band_instead(row, problem, trouble)
+        if self._is_invariant:  # There the band follows all that the row has.
+            ways += self._band_instead(row, problem, trouble or "its winner was withdrawn")
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
         return Route(problem, swapped, self._runner(problem), tuple(ways), trouble, headroom)
 
+    def _band_instead(self, row: TunedRow, p: Problem, trouble: str) -> list[Way]:
+        return self._first_way(self._bands, p, _instead(row.source, trouble, _BAND))
+
     def _first_way(self, index: RowIndex, p: Problem, told: Explanation) -> list[Way]:
         """Returns that of the first neighbour, or band, that can run the problem, if one can."""
-        for row in index.covering(p) if p.is_beyond_library else ():
+        for row in index.covering(p) if self._has_bands(p) else ():
             if row.steps and id(row.source) not in self._troubles:
                 with suppress(PlanError):
                     return [_way(row, row.steps, self._runner(p, row.workspace_bytes), told)]
         return []
+
+    def _has_bands(self, p: Problem) -> bool:
+        return p.is_beyond_library or self._is_invariant
 
     def _miss(self, p: Problem) -> str:
         if self._mode == "off":

@@ -109,7 +109,7 @@ class Layer(CallPath):
         self.new_output = partial(arrays.new_output, self.output)
         self._needs_alignment = p.is_beyond_library or p.dtype.is_fp8  # of scales or of stacks
         # The handle says what the layer computes, so it is the same in the next process.
-        digest = zlib.crc32(repr((described, table.overlap)).encode())
+        digest = zlib.crc32(repr((described, table.overlap, table.is_invariant)).encode())
         stem = f"{type(self).__name__} {name or self.shape} {digest:08x}"
         handles = (f"{stem} #{number}" for number in itertools.count(1))
         self.handle = next(x for x in handles if by_handle.setdefault(x, self) is self)

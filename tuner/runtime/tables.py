@@ -31,7 +31,8 @@ from tuner.formats import format_named
 from tuner.kernels.workspace import Fitted
 from tuner.runtime.sources import Sources
 
-_FORMAT = 4
+_FORMAT = 5
+_SHARED = "overlap", "batch_invariant"  # by modules that are used together
 _PLANS: dict[str, type[LibraryPlan]] = {"lt": Lt, "classic": Classic, "solution": Solution}
 # The fields that a table spells as plain words.
 _WORDS: dict[str, Callable[[str], object]] = {
@@ -142,13 +143,15 @@ def _check_format(module: ModuleType) -> None:
 def _conditions(modules: tuple[ModuleType, ...]) -> Conditions:
     """The workspace is the largest that any module has."""
     # A call may run any module's row, so one's promise would be taken for the others' layers too.
-    if len({module.overlap for module in modules}) > 1:
-        keys = " and ".join(f"{x.__name__} has {str(x.overlap).lower()}" for x in modules)
-        raise InputError(f"modules that are used together need the same `overlap`, but {keys}")
+    for key in _SHARED:
+        if len({getattr(module, key) for module in modules}) > 1:
+            keys = " and ".join(f"{x.__name__} has {str(getattr(x, key)).lower()}" for x in modules)
+            raise InputError(f"modules that are used together need the same `{key}`, but {keys}")
     if not modules:
         return Fitted()
     kind = Fitted if all(x.workspace_is_fitted for x in modules) else Conditions
-    return kind(workspace_bytes=max(x.workspace_bytes for x in modules), overlap=modules[0].overlap)
+    shared = {key: getattr(modules[0], key) for key in _SHARED}
+    return kind(workspace_bytes=max(x.workspace_bytes for x in modules), **shared)
 
 
 def _value(kind: type[Value], record: Any, **others: Any) -> Value:

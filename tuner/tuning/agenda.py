@@ -28,7 +28,8 @@ class TuneOptions:
     def wants(self, stored: Result | RangeResult | None, architecture: int) -> bool:
         if not stored or self.retune or (stored.cut_short and self.budget is None):
             return True
-        families = [] if self.library_only else families_for(stored.key[0], architecture)
+        own = families_for(stored.key[0], architecture, stored.conditions.batch_invariant)
+        families = [] if self.library_only else own
         turns = [stored.families.get(family.name) for family in families]
         if None in turns or (UNFINISHED in turns and self.budget is None):
             return True

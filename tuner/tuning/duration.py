@@ -16,7 +16,8 @@ _STRETCH_S = 0.45  # to screen and confirm its cells
 
 def rough_seconds(job: Job, architecture: int) -> float:
     def search(problem: Problem, effort: Effort) -> float:
-        families = 0 if job.library_only else len(families_for(problem, architecture))
+        own = families_for(problem, architecture, job.key[1].batch_invariant)
+        families = 0 if job.library_only else len(own)
         on_gpu = _CALLS * problem.nominal_us / 1e6
         return _SCALE[effort] * (_LIBRARY_S + families * _FAMILY_S + on_gpu)
 

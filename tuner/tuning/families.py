@@ -11,7 +11,7 @@ from tuner.backends.interface import Backend
 from tuner.core.plans.launch import Kernel
 from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of
 from tuner.core.problem import Problem
-from tuner.core.results.result import Effort
+from tuner.core.results.result import Effort, Key
 from tuner.core.target import Conditions
 from tuner.core.tokens import Subject, TokenRange
 from tuner.kernels.cards import HOPPER
@@ -41,19 +41,25 @@ RESERVE_MARGIN, NEIGHBOUR_MARGIN = 1.25, 1.12
 SCREEN_MARGIN = 1.03  # how far off a screening may be
 
 
-def families_for(subject: Subject, architecture: int) -> list[Family[Any]]:
+def families_for(
+    subject: Subject, architecture: int, is_invariant: bool = False
+) -> list[Family[Any]]:
     """Returns the families that apply to a problem, or to some part of a range."""
     if isinstance(subject, TokenRange) and subject.axis != "n":
         return []  # our plans are cut along n, and a weight's gradient has its tokens along k
     problems = [x.problem for x in sweeps_of(subject, Effort.QUICK)]
     for_experts = any(p.experts for p in problems)
-    kin = (x for x in kernels.families() if x.for_experts == for_experts)
+    kind = for_experts, is_invariant
+    kin = (x for x in kernels.families() if (x.for_experts, x.is_invariant) == kind)
     return [x for x in kin if any(x.applies(p, architecture) for p in problems)]
 
 
-def families_lacking(subjects: Sequence[Subject], architecture: int) -> list[Family[Any]]:
+def families_lacking(keys: Sequence[Key], architecture: int) -> list[Family[Any]]:
     """Returns those that Hopper would try on one of these, and that this card can try on none."""
-    own, all_ = ([f for x in subjects for f in families_for(x, y)] for y in (architecture, HOPPER))
+    own, all_ = (
+        [f for subject, x in keys for f in families_for(subject, card, x.batch_invariant)]
+        for card in (architecture, HOPPER)
+    )
     return [x for x in dict.fromkeys(all_) if x not in own]
 
 
@@ -69,7 +75,8 @@ def baseline_plans(
 ) -> dict[str, list[Steps]]:
     """Returns the plans of each baseline family, best first. The library may refuse any."""
     plans = {}
-    for family in (x for x in families_for(problem, backend.compiler.architecture) if x.baseline):
+    families = families_for(problem, backend.compiler.architecture, conditions.batch_invariant)
+    for family in (x for x in families if x.baseline):
         request = request_for(problem, backend, conditions, Effort.NORMAL, ragged)
         plans[family.name] = [family.build(request, x) for x in family.variants(request)]
     return plans

@@ -56,7 +56,7 @@ class Job:
 
     def _goes_without_bands(self, architecture: int) -> bool:
         """The default that is raced must be the one that the table will have."""
-        if not as_range(self.key[0]).problem.is_beyond_library:
+        if self.key[1].batch_invariant or not as_range(self.key[0]).problem.is_beyond_library:
             return False
         return self.library_only or was_wrong(self.faults, self.wanted[1], architecture)
 
@@ -91,11 +91,12 @@ class Job:
     def _first_kernels(self, backend: Backend) -> Iterator[Kernel]:
         """Yields them in the order of their use. It may measure the card."""
         (subject, conditions), architecture = self.key, backend.compiler.architecture
-        families = [] if self.library_only else families_for(subject, architecture)
+        is_invariant = conditions.batch_invariant
+        families = [] if self.library_only else families_for(subject, architecture, is_invariant)
         size, has_bands = conditions.workspace_bytes, not self._goes_without_bands(architecture)
         try:
             for _, problem, effort, scope in sweeps_of(subject, self.effort):
-                band = band_plan(problem, size, architecture) if has_bands else None
+                band = band_plan(problem, size, architecture, is_invariant) if has_bands else None
                 yield from kernels_of(band or default_plan(problem, size))
                 for family in (x for x in families if x.applies(problem, architecture)):
                     request = request_for(problem, backend, conditions, effort, scope.ragged)

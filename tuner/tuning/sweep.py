@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tuner.backends.interface import Backend
+from tuner.core.errors import TunerError
 from tuner.core.plans.plan import DEFAULT, Classic, Plan
 from tuner.core.problem import Problem
 from tuner.core.results.faults import Faults
@@ -61,12 +62,14 @@ def sweep(
         # Their kernels compile while the library is explored.
         searches = [
             stack.enter_context(closing(FamilySearch(family, request, backend)))
-            for family in families_for(problem, architecture)
+            for family in families_for(problem, architecture, conditions.batch_invariant)
             if not library_only and family.name not in scope.without
         ]
         bench = stack.enter_context(open_bench(backend, problem, conditions))
         referee = Referee(bench, faults)
-        heuristics, classics = bench.gemm.heuristics(HEURISTICS), bench.classic_plans()
+        heuristics, classics = bench.gemm.heuristics(HEURISTICS), []
+        if not conditions.batch_invariant:
+            classics = bench.classic_plans()
         warnings = _audit(referee, heuristics[:1])
 
         seeds = [*heuristics, *_unlike_default(classics, bench, default_id)]
@@ -130,6 +133,11 @@ def sweep(
 def _audit(referee: Referee, first_choice: list[Plan]) -> list[Notice]:
     """Checks what a program would run if it were not tuned."""
     _ = referee.bench.rough_us  # fails early, and clearly, if the default cannot run at all
+    if referee.bench.is_invariant:
+        # Every other plan is held to its bits, so none could stand in for it.
+        if not referee.is_right(DEFAULT):
+            raise TunerError(f"the default cannot be used: {referee.why_out[DEFAULT]}")
+        return []
     warnings = []
     if not referee.is_right(DEFAULT):
         text = f"the default is wrong, so a right plan is pinned: {referee.why_out[DEFAULT]}"

@@ -55,7 +55,8 @@ class Tally:
     def is_dated(self, result: Result | RangeResult) -> bool:
         """Says whether a family that took part would generate other kernels today."""
         subject, then = result.key[0], result.families
-        families = (x for x in families_for(subject, self.architecture) if x.name in then)
+        own = families_for(subject, self.architecture, result.conditions.batch_invariant)
+        families = (x for x in own if x.name in then)
         problem = as_range(subject).problem
         return any(then[x.name] not in (x.digest(problem), UNFINISHED) for x in families)
 

@@ -83,6 +83,7 @@ def methods() -> dict[str, str]:
     return {
         "default": "the default",
         "library": "the best library plan",
+        "ordinary": "cuBLAS's default, which is not invariant",
         "classic": "the best classic id",
         "autotune": "CUBLAS_GEMM_AUTOTUNE",
         "heuristics": "the best of 8 heuristics",
@@ -110,6 +111,7 @@ def verify(result: Result, backend: Backend, faults: Faults | None = None) -> Ve
             else [Classic(algo=autotune)],
             "heuristics": bench.gemm.heuristics(HEURISTICS),
             **baseline_plans(bench.problem, backend, result.conditions),
+            "ordinary": _ordinary(bench, backend),
         }
         return _verdict(bench, result, peers, faults or Faults(), with_reading=True)
 
@@ -127,7 +129,17 @@ def verify_count(
         peers: Peers = {"rounded_up": [x if bench.runner.accepts(x) else DEFAULT for x in above]}
         if bench.problem.is_beyond_library:
             peers = baseline_plans(bench.problem, backend, conditions)
+        elif conditions.batch_invariant:
+            peers = {"ordinary": _ordinary(bench, backend)}
         return _verdict(bench, interval, peers, faults or Faults(), with_reading=False)
+
+
+def _ordinary(bench: Bench, backend: Backend) -> list[Plan]:
+    """Returns what the default would be without `batch_invariant`, where that is the library's."""
+    if not bench.is_invariant or bench.problem.is_beyond_library:
+        return []
+    is_classic = bench.problem.ungated.is_classic
+    return [Classic(algo=backend.blas.default_id)] if is_classic else bench.gemm.heuristics(1)
 
 
 def draw(counts: Counts, samples: int, seed: int) -> dict[int, int]:
@@ -152,6 +164,8 @@ def _verdict(
             return Verdict("wrong", reason=f"the {role} is wrong: {fault}")
     if default_fault := bench.check.full(DEFAULT):
         _note(faults, bench, DEFAULT, default_fault)
+        if bench.is_invariant:  # It runs at every count that is not tuned.
+            return Verdict("wrong", reason=f"the default is wrong: {default_fault}")
     barred = faults.barred(bench.problem)
     peers = {method: [x for x in plans if x not in barred] for method, plans in peers.items()}
     plans = {"winner": winner, "library": library, "default": DEFAULT}
@@ -190,7 +204,7 @@ def _verdict(
 
 def _best(bench: Bench, plans: Iterable[Plan]) -> Plan | None:
     """Returns the fastest right plan. Checking runs it outside a capture, as autotuning needs."""
-    right = [plan for plan in plans if not bench.check.full(plan)]
+    right = [plan for plan in plans if not bench.check_values.full(plan)]
     if len(right) > 1:
         return standings(bench.rounds(right, 7))[0]
     return right[0] if right else None

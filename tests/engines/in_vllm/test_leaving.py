@@ -104,7 +104,7 @@ def test_quantised_layers_stay_with_vllm_off_hopper(
         ({"enable_lora": True}, {}, "LoRA"),
         ({"enforce_eager": True}, {}, "with no CUDA graphs"),
         ({"compilation": {"backend": "eager"}}, {}, "this mode of compilation"),
-        ({}, {"VLLM_BATCH_INVARIANT": "1"}, "our sums depend on the batch"),
+        ({}, {"VLLM_BATCH_INVARIANT": "1"}, "a table without `batch_invariant: true` steps aside"),
     ],
 )
 def test_it_stays_out_of_modes_that_it_cannot_serve(

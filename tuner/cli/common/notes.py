@@ -15,6 +15,8 @@ def say_caveats(keys: Collection[Key]) -> None:
     """Says what must be known to read these problems' times."""
     if any(as_range(subject).problem.is_beyond_library for subject, _ in keys):
         say("note: the default of a quantised or experts layer is a plan of ours, not a peer's")
+    if any(conditions.batch_invariant for _, conditions in keys):
+        say("note: with `batch_invariant`, the default is a plan of ours, and not the library's")
     if any(conditions.overlap for _, conditions in keys):
         say("note: with `overlap`, these times hold only where the kernel before takes part")
 

@@ -35,7 +35,7 @@ def product_of(p: Problem) -> Problem:
 def pool_of(tokens: TokenRange, conditions: Conditions) -> Hashable:
     """Returns a key that is shared by all results that one might lend to another."""
     product = replace(tokens, problem=product_of(tokens.problem))
-    return product.fixed, conditions.cache, conditions.overlap
+    return product.fixed, conditions.cache, conditions.overlap, conditions.batch_invariant
 
 
 def may_serve(stored: Key, wanted: Key) -> bool:

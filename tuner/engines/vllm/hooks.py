@@ -22,7 +22,8 @@ from tuner.engines.vllm import log
 from tuner.engines.vllm.modules import is_first_with_fewer_experts
 from tuner.engines.vllm.serving import obstacle_in
 from tuner.engines.vllm.takeover import Takeover
-from tuner.runtime.tables import Tables
+from tuner.kernels.workspace import Fitted
+from tuner.runtime.invariance import unmet_request
 
 
 def install(settings: Settings) -> None:
@@ -42,19 +43,22 @@ class Plugin:
     def __init__(self, settings: Settings, process: Any) -> None:
         self._settings, self._process = settings, process
         self._finder: Finder | None = None
-        self._misses = MissesFile((settings.tables or Tables()).conditions_of_misses)
+        untuned = Fitted(batch_invariant=envs.VLLM_BATCH_INVARIANT)
+        self._conditions = settings.tables.conditions_of_misses if settings.tables else untuned
+        self._misses = MissesFile(self._conditions)
         self.cache_key = settings.tables_digest
 
     def process_weights(self, model: Any, model_config: Any, device: Any) -> None:
-        config = get_current_vllm_config()
-        if reason := obstacle_in(config):
+        config, is_invariant = get_current_vllm_config(), self._conditions.batch_invariant
+        unmet = unmet_request(is_invariant) if self._settings.tables else ""
+        if reason := unmet or obstacle_in(config):
             unwritten = f"; it writes nothing for {MISSES}" if self._settings.misses else ""
             log.warning("gemm-tuner stays out, since %s%s", reason, unwritten)
             self._process(model, model_config, device)
             return
         if not self._finder:
             is_hopper = current_platform.is_device_capability(90)
-            self._finder = Finder(self._settings.tables, is_hopper, log)
+            self._finder = Finder(self._settings.tables, is_hopper, is_invariant, log)
         takeover = Takeover(model, model_config, config, self._finder)
         takeover.repack()
         self._process(model, model_config, device)

@@ -118,8 +118,12 @@ class InPlaceLinear:
         refill_zero_bias(self, layer)
 
     def apply(self, layer: Any, x: Any, bias: Any = None) -> Any:
-        is_usual = isinstance(x, torch.Tensor) and x.ndim == 2 and x.dtype == self._dtype
-        if not (is_usual and x.is_contiguous()) or (bias is not None and self.zero_bias is None):
+        is_usual = isinstance(x, torch.Tensor) and x.dtype == self._dtype
+        if not is_usual or (bias is not None and self.zero_bias is None):
+            return self._theirs(layer, x, bias)
+        if self._tuned.table.is_invariant:  # Who runs it must not depend on the tokens.
+            return self._ours(layer, x.contiguous(), bias)
+        if x.ndim != 2 or not x.is_contiguous():
             return self._theirs(layer, x, bias)
         if torch.compiler.is_compiling():
             both = self._ours(layer, x, bias), self._theirs(layer, x, bias)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from vllm import envs
 from vllm.config import CompilationMode, CUDAGraphMode
 from vllm.platforms import current_platform
 
@@ -38,7 +37,6 @@ def obstacle_in(config: Any) -> str:
     obstacles = {
         "this is not an NVIDIA GPU": not current_platform.is_cuda(),
         "it has not been tested under LoRA": config.lora_config,
-        "our sums depend on the batch, and VLLM_BATCH_INVARIANT is set": envs.VLLM_BATCH_INVARIANT,
         "with no CUDA graphs, our calls cost the host more than they save": not (
             has_graphs and compilation.max_cudagraph_capture_size
         ),

@@ -24,7 +24,8 @@ class Takeover:
     """A layer is ours in one of two ways, since each weight is held once.
 
     Packed layers and experts are *repacked* in our layout, and so are ours at every token count.
-    Other linear layers are read *in place*, and so vLLM can keep the large counts.
+    Other linear layers are read *in place*, and so vLLM can keep the large counts, unless the
+    table is invariant.
     """
 
     def __init__(self, model: Any, model_config: Any, config: Any, finder: Finder) -> None:
@@ -96,6 +97,11 @@ class Takeover:
 
     def _take_in_place(self, layer: Any) -> Taken:
         keys, is_head = in_place.keys_of(layer), modules.is_head(layer)
+        if self._finder.is_invariant:
+            most = self._limits.head if is_head else self._limits.step
+            in_place.take(layer, self._finder.find(keys, most), most)
+            layer.requires_unquantized_input = True
+            return "at every token count", None, ""
         most = self._limits.head if is_head else self._limits.graph
         most = min(most, MOST_8_BIT_TOKENS) if "quantization" in keys else most
         tuned = self._finder.find(keys, most)

@@ -23,9 +23,12 @@ _WIDTHS = {HOPPER: {8: 16, 32: 48, 256: 128}, ANY_CARD: {8: 16, 32: 40, 256: 64}
 _LEAST_ROUNDED_WIDTH = 48
 
 
-def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple[int, Steps]]:
+def picks(
+    p: Problem, workspace_bytes: int, architecture: int, is_invariant: bool = False
+) -> Iterator[tuple[int, Steps]]:
     """Yields each band's last count and its plan, for as long as there is a good one."""
-    card, conditions = typical_card(architecture), Conditions(workspace_bytes=workspace_bytes)
+    card = typical_card(architecture)
+    conditions = Conditions(workspace_bytes=workspace_bytes, batch_invariant=is_invariant)
 
     def request(tokens: int) -> KernelRequest:
         own = replace(p, n=tokens)
@@ -33,7 +36,7 @@ def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple
             problem=own, card=card, architecture=architecture, conditions=conditions
         )
 
-    few = (n for n in range(_MOST_UNSORTED, 0, -1) if _is_sparse(p, n))
+    few = (n for n in range(_MOST_UNSORTED, 0, -1) if _is_sparse(p, n) and not is_invariant)
     if done := next((n for n in few if pairs.variants(request(n))), 0):
         # Shapes that suit one token lose little at a few, but not the other way round.
         yield done, pairs.plan(request(done), pairs.variants(request(1))[0])
@@ -58,7 +61,8 @@ def _is_sparse(p: Problem, tokens: int) -> bool:
 
 def _sorted(request: KernelRequest, first: int, width: int) -> Steps | None:
     p, architecture = request.problem, request.architecture
-    if width >= _LEAST_ROUNDED_WIDTH and rounded.applies(p, architecture):
+    in_order = request.conditions.batch_invariant
+    if not in_order and width >= _LEAST_ROUNDED_WIDTH and rounded.applies(p, architecture):
         width = max(width, byte_tiles.GROUP)
         shape = byte_tiles.filling(rounded.up_rows(p), width)
         return rounded.plan(request, Shapes(width, shape, byte_tiles.filling(256, width)))
@@ -68,11 +72,13 @@ def _sorted(request: KernelRequest, first: int, width: int) -> Steps | None:
     tokens, router = round(math.sqrt(first * p.n)), p.router
     count = max(router.touched(tokens), router.pairs(tokens) / width)
     count /= router.chance_of_work(tokens)
-    up, down = (_ring(x, count, architecture) for x in products)
+    up, down = (_ring(x, count, architecture, in_order) for x in products)
     return tiles.plan(request, Shapes(width, up, down)) if up and down else None
 
 
-def _ring(product: Problem, tile_count: float, architecture: int) -> RingShape | None:
+def _ring(
+    product: Problem, tile_count: float, architecture: int, in_order: bool
+) -> RingShape | None:
     """Blocks cannot stay, since that needs the number of SMs."""
     rows = 2 * round(product.m * tile_count / 2)
     whole = replace(product, m=rows, ldc=rows)
@@ -82,5 +88,7 @@ def _ring(product: Problem, tile_count: float, architecture: int) -> RingShape |
         time = typical_us(architecture, lambda x: pipeline.predict_us(whole, x, architecture, s))
         return math.sqrt(unused) * time
 
-    shapes = (s for s in rings_for(product, architecture) if not s.stays and s.rows >= 64)
-    return min(shapes, key=cost, default=None)
+    shapes = [s for s in rings_for(product, architecture, in_order) if not s.stays]
+    # An order allows no other kernel, so there a product with few rows takes what there is.
+    usual = [s for s in shapes if s.rows >= 64] or (shapes if in_order else [])
+    return min(usual, key=cost, default=None)

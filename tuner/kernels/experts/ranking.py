@@ -85,11 +85,12 @@ def shapes_for(request: KernelRequest, product: Problem, filling: Filling) -> Ra
     has_rings = pipeline.applies(product, request.architecture)
     registers: Ranking = []
     rings: Ranking = []
-    if product.n <= (MAX_REGISTER_WIDTH if has_rings else small_batch.MAX_TOKENS):
+    in_order = request.conditions.batch_invariant
+    if not in_order and product.n <= (MAX_REGISTER_WIDTH if has_rings else small_batch.MAX_TOKENS):
         shapes = small_batch.valid_shapes(product, FIRST_ARCHITECTURE)
         registers += ((small_batch.predict_us(whole, card, s), s) for s in shapes)
     if has_rings and product.n % 8 == 0:
-        for s in rings_for(product, request.architecture):
+        for s in rings_for(product, request.architecture, in_order):
             used = s._replace(width=filling.width if s.narrowing else s.width)
             own = replace(whole, n=used.width)
             rings.append((pipeline.predict_us(own, card, request.architecture, used), s))
@@ -98,9 +99,11 @@ def shapes_for(request: KernelRequest, product: Problem, filling: Filling) -> Ra
     return in_turns(sorted(kinds))
 
 
-def rings_for(p: Problem, architecture: int) -> Iterator[RingShape]:
-    """Blocks may stay, or on Hopper split k between two of them."""
-    kinds = [(0, 1), (0, 2)] if architecture == HOPPER else [(x, 1) for x in warp_shapes.TILES]
+def rings_for(p: Problem, architecture: int, in_order: bool = False) -> Iterator[RingShape]:
+    """Blocks may stay. On Hopper two may split k, unless it must be summed `in_order`."""
+    kinds = [(x, 1) for x in warp_shapes.TILES]
+    if architecture == HOPPER:
+        kinds = [(0, 1)] if in_order else [(0, 1), (0, 2)]
     for (tiles, cluster), depth in itertools.product(kinds, DEPTHS[p.a_dtype.bits]):
         narrowing = narrowing_of(p.n) if cluster == 1 else 0
         for rows in rows_for(p, tiles or 1):

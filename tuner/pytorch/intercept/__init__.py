@@ -21,6 +21,11 @@ def use_tables(*modules: ModuleType) -> Iterator[Usage]:
     The graphs stay valid afterwards. With no modules, it only notes the shapes.
     """
     tables = load_once(*modules)
+    if tables.conditions.batch_invariant:
+        raise InputError(
+            "`use_tables` leaves some calls to PyTorch, and so cannot keep `batch_invariant`; "
+            "use `switch_linears` or `Runtime`"
+        )
     from tuner.pytorch import launch
     from tuner.pytorch.intercept import override, products
 

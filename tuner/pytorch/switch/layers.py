@@ -10,6 +10,7 @@ from torch.fx.experimental.symbolic_shapes import has_static_value, statically_k
 
 from tuner.backends.interface import Arguments
 from tuner.core.dtypes import DType
+from tuner.core.errors import NotTunedError
 from tuner.core.model import Experts, Linear
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import Problem
@@ -58,7 +59,7 @@ class SwitchedLayer(Layer):
     def lack(self) -> Absent | str:
         """Returns why there is nothing to gain by the switch, or else an empty string."""
         if self.shape in self.table.rows_by_shape:
-            return "" if self.gains else UNBEATEN.reason
+            return "" if self.gains or self.table.is_invariant else UNBEATEN.reason
         match, words = self.table.dispatcher.match(), _in_words(self.described)
         return Absent(f"the table has no layer of {words}" if match else match.reason, self.shape)
 
@@ -117,7 +118,7 @@ class SwitchedLayer(Layer):
 
 
 class AdaptedLayer(SwitchedLayer):
-    """A quantised layer or experts. PyTorch has no such product, so a miss runs our default."""
+    """A quantised, experts or invariant layer. PyTorch has no such product, so a miss is ours."""
 
     def attempt(self, given: tuple[Any, ...], training: bool) -> Any:
         """Returns the output. If the module must make it, this warns and returns None."""
@@ -127,6 +128,8 @@ class AdaptedLayer(SwitchedLayer):
                     return operator.call(self, given)
             elif (y := self.run(given)) is not None or (y := self._run_copies(given)) is not None:
                 return y
+        if self.table.is_invariant:
+            raise NotTunedError(f"a switched layer cannot keep its bits, since {cause or UNLIKE}")
         count_left(self.handle, cause or UNLIKE)
         warn("run", cause or UNLIKE, training)
         return None

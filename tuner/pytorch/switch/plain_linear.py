@@ -14,7 +14,13 @@ from tuner.core.errors import PartlyRunError
 from tuner.core.model import Linear
 from tuner.pytorch import launch, operator
 from tuner.pytorch.switch import compressed, modules
-from tuner.pytorch.switch.layers import SwitchedLayer, count_left, count_untuned
+from tuner.pytorch.switch.layers import (
+    AdaptedLayer,
+    SwitchedLayer,
+    adapted_layer,
+    count_left,
+    count_untuned,
+)
 from tuner.pytorch.switch.obstacles import PLAIN, UNLIKE, is_exporting, is_watched, obstacle, warn
 from tuner.pytorch.table import lack_of_gain
 from tuner.pytorch.usage import NO_GRAPH, RAN, Absent, Fate
@@ -90,8 +96,24 @@ def switched_class(module: Any, tables: Tables) -> type | Absent | str:
     if not launch.is_on_gpu(weight) or not weight.numel():
         return "its weight is not on a GPU"
     linear = modules.linear_of(module, weight.dtype, weight.shape)
+    if tables.conditions.batch_invariant:
+        always = adapted_layer(tables, weight.get_device(), linear)
+        return always.lack() or _invariant_subclass(module.__class__, always)
     layer = _plain_layer(tables, weight.get_device(), linear)
     return layer.lack() or _subclass(module.__class__, layer)
+
+
+@cache
+def _invariant_subclass(plain: Any, layer: AdaptedLayer) -> type:
+    """PyTorch's bits differ from ours, so it gets no call."""
+
+    def forward(self: Any, input: Any = None, x: Any = None) -> Any:
+        x = input if x is None else x
+        if type(self) is plain:  # A wrapper still holds this after the layer was restored.
+            return plain.forward(self, x)
+        return layer.attempt((None, x, self.weight, None, None, self.bias), self.training)
+
+    return modules.subclass(plain, dict, forward=forward)
 
 
 @cache

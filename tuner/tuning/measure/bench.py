@@ -18,8 +18,9 @@ from tuner.core.results.result import Timing, Trace
 from tuner.core.routing import Routing
 from tuner.core.target import Conditions
 from tuner.kernels.bands import band_plan
-from tuner.tuning.measure.check import Checker
+from tuner.tuning.measure.check import Checker, Rig
 from tuner.tuning.measure.check_experts import ExpertsChecker
+from tuner.tuning.measure.check_invariance import Batch, InvariantChecker
 from tuner.tuning.measure.memory import UNIFORM, Memory
 from tuner.tuning.measure.operands import Operands
 
@@ -67,14 +68,25 @@ def open_benches(backend: Backend, largest: Problem, conditions: Conditions) -> 
     ):
 
         @contextmanager
-        def bench_for(problem: Problem) -> Iterator[Bench]:
-            size = conditions.workspace_bytes
-            architecture = backend.compiler.architecture
-            band = band_plan(problem, size, architecture) if backend.has_bands else None
-            with closing(Runner(backend, problem, size, kernels, band=band)) as runner:
-                yield Bench(
-                    backend, problem, conditions, Operands(backend, problem, memory), runner
+        def rig_for(problem: Problem) -> Iterator[Rig]:
+            size, architecture = conditions.workspace_bytes, backend.compiler.architecture
+            band = None
+            if backend.has_bands:
+                band = band_plan(problem, size, architecture, conditions.batch_invariant)
+            if conditions.batch_invariant and not band:
+                raise TunerError(
+                    "this card has no kernel of ours for it, as `batch_invariant` needs"
                 )
+            runner = Runner(backend, problem, size, kernels, band=band)
+            with closing(runner):
+                yield Rig(backend, problem, runner, Operands(backend, problem, memory))
+
+        batch = Batch(backend, largest, memory, rig_for) if conditions.batch_invariant else None
+
+        @contextmanager
+        def bench_for(problem: Problem) -> Iterator[Bench]:
+            with rig_for(problem) as rig:
+                yield Bench(rig, conditions, batch)
 
         yield bench_for
 
@@ -82,19 +94,14 @@ def open_benches(backend: Backend, largest: Problem, conditions: Conditions) -> 
 class Bench:
     """Times are microseconds a call."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        problem: Problem,
-        conditions: Conditions,
-        operands: Operands,
-        runner: Runner,
-    ) -> None:
-        self.problem, self.runner, self.gemm = problem, runner, runner.library
-        self.check = (ExpertsChecker if problem.experts else Checker)(
-            backend, problem, runner, operands
-        )
-        self._backend, self._operands = backend, operands
+    def __init__(self, rig: Rig, conditions: Conditions, batch: Batch | None = None) -> None:
+        self.problem = problem = rig.problem
+        self.runner, self.gemm = rig.runner, rig.runner.library
+        self._backend, self._operands = rig.backend, rig.operands
+        # The first asks only whether a plan is right, and the second all that the conditions do.
+        self.check_values = (ExpertsChecker if problem.experts else Checker)(**vars(rig))
+        self.check = InvariantChecker(self.check_values, batch) if batch else self.check_values
+        self.is_invariant = bool(batch)
         self._cold = conditions.cache == "cold"
         self._best_screen, self._nominal_us = math.inf, problem.nominal_us
 

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -61,20 +62,20 @@ class Memory:
         try:
             if needed > free:
                 raise MemoryError
-            self.weights = [Weights(x, p.experts, copies, self._allocate) for x in p.products]
-            spans = [self._allocate(size) for size in sizes]
+            self.weights = [Weights(x, p.experts, copies, self.allocate) for x in p.products]
+            spans = [self.allocate(size) for size in sizes]
             if p.experts:
-                self.routings = Routings(backend, p, self._allocate)
+                self.routings = Routings(backend, p, self.allocate)
         except MemoryError as error:
             self.close()
             sizes_text = f"{needed / 2**30:.1f} GiB of GPU memory, and {free / 2**30:.1f} GiB"
             raise OutOfMemoryError(f"it needs {sizes_text} is free") from error
-        self.b, self.output, self.residual, self._scales, self._b_scales = spans[:5]
+        self.b, self.output, self.residual, self._scales, self.b_scales = spans[:5]
         self.workspace, self.scratch = spans[5:]
 
         self._fill_weights(copies, UNIFORM)
         self.scales = Scales()
-        self._loaded: Values | None = None
+        self._loaded: object = None
         self.right_outputs: dict[Values, Span] = {}  # by their inputs
 
     def close(self) -> None:
@@ -106,17 +107,23 @@ class Memory:
             self._backend.device.upload(self._scales.address, b"".join(words))
         self._loaded = values
 
+    def load_by(self, fill: Callable[[], None]) -> None:
+        """Has another fill the inputs, unless it was the last to."""
+        if fill != self._loaded:
+            fill()
+            self._loaded = fill
+
     def keep_output(self, values: Values, output: Span) -> None:
         """Keeps a copy of the output, if there is room for one."""
         with suppress(MemoryError):
-            self.right_outputs[values] = kept = self._allocate(output.size)
+            self.right_outputs[values] = kept = self.allocate(output.size)
             self._backend.device.copy(kept.address, output)
 
     def scale_addresses(self, copy: int) -> tuple[int, int, int]:
         """Returns where the scales of A, B and C lie, for that copy of A."""
         p, first = self._problem, self._scales.address
         if p.is_quantised:
-            return self.weights[0].addresses(copy)[1], self._b_scales.address * p.dtype.is_fp8, 0
+            return self.weights[0].addresses(copy)[1], self.b_scales.address * p.dtype.is_fp8, 0
         if not p.dtype.is_fp8:
             return 0, 0, 0
         return first, first + ALIGNMENT, (first + 2 * ALIGNMENT) * p.out_dtype.is_fp8
@@ -133,13 +140,13 @@ class Memory:
         """Scales differ from token to token. A 16-bit B has its own built in."""
         probes, p, is_whole = self._backend.probes, self._problem, bool(values.limit)
         probes.fill(self.b, p.dtype, values.other(1)._replace(limit=PEAK * is_whole))
-        probes.fill_scales(self._b_scales, DType.FP32, values.other(6), unit)
+        probes.fill_scales(self.b_scales, DType.FP32, values.other(6), unit)
         if not p.dtype.is_fp8:
             probes.scale_tokens(
-                p, self.b.address, self._b_scales.address, _PEAKS[p.a_dtype] * is_whole
+                p, self.b.address, self.b_scales.address, _PEAKS[p.a_dtype] * is_whole
             )
 
-    def _allocate(self, size: int) -> Span:
+    def allocate(self, size: int) -> Span:
         if not size:
             return Span(0, 0)
         span = self._backend.device.allocate(size)

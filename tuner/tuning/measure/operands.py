@@ -6,6 +6,8 @@ from tuner.core.routing import Routing
 from tuner.tuning.measure.memory import GUARD_BYTES, MAX_LAUNCHES, Memory, output_bytes
 from tuner.tuning.measure.weights import copy_sizes
 
+ZEROS = Values(seed=0)  # for an output, and in no other sense
+
 
 class Operands:
     def __init__(self, backend: Backend, problem: Problem, memory: Memory) -> None:
@@ -21,7 +23,10 @@ class Operands:
         self.max_launches = MAX_LAUNCHES if self._copies == wanted else self._copies
 
     def reset_output(self, values: Values | None) -> None:
-        self._backend.probes.fill(self.output, self._problem.out_dtype, values)
+        if values == ZEROS:
+            self._backend.probes.fill_bytes(self.output, 0, range(1))
+        else:
+            self._backend.probes.fill(self.output, self._problem.out_dtype, values)
 
     def weights(self, launch: int) -> Span:
         return Span(self._a.address + launch % self._copies * self._a_bytes, self._a_bytes)

@@ -9,6 +9,7 @@ from tuner.core.results.faults import Faults
 from tuner.core.results.result import Reject
 from tuner.tuning.measure.bench import Bench
 from tuner.tuning.measure.check import Wrong
+from tuner.tuning.measure.check_invariance import ruled_out
 
 STORED_REJECTS = 8
 
@@ -24,6 +25,8 @@ class Referee:
 
     def screen(self, plan: Plan) -> float:
         """Returns a rough time, which is infinite for a plan that is out or cannot run."""
+        if self.bench.is_invariant and ruled_out(self.bench.problem, plan):
+            return math.inf
         try:
             return math.inf if plan in self.why_out else self.bench.screen(plan)
         except PlanError as error:

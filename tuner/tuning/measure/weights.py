@@ -41,6 +41,9 @@ class Weights:
         """Returns where a copy's numbers, scales and zero points start."""
         return [x.address + copy * size for x, size in zip(self._spans, self._sizes, strict=True)]
 
+    def first_copy(self) -> list[Span]:
+        return [Span(x, size) for x, size in zip(self.addresses(0), self._sizes, strict=True)]
+
     def fill(self, probes: Probes, copies: int, values: Values, bias_unit: float) -> None:
         """Scales differ from group to group. Those of random weights are as small as a model's."""
         p = self._product

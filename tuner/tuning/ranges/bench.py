@@ -15,6 +15,7 @@ from tuner.core.results.result import Reject
 from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp
 from tuner.tuning.measure.check import Checker
+from tuner.tuning.measure.check_invariance import InvariantChecker
 from tuner.tuning.measure.referee import STORED_REJECTS, Referee
 from tuner.tuning.search.cells import MIN_STRETCH
 from tuner.tuning.search.rounds import Rounds
@@ -61,6 +62,23 @@ class RangeBench:
                 agrees = unsplit and check.agree(plan, unsplit)
                 if not (agrees or referee.passes_exact(plan)):
                     return referee.why_out[plan]
+        return None
+
+    def probe_every_count(self, plan: Plan, cell: Counts) -> str | None:
+        """Returns why a plan is not invariant at some count of a cell, if it must be.
+
+        A kernel of ours has one order of sums, but the library's may change with the count.
+        """
+        for count in cell.each if not isinstance(plan, Steps) else ():
+            with self._benches(self.tokens.at(count)) as bench:
+                if not isinstance(bench.check, InvariantChecker):
+                    break
+                if reason := bench.check.keeps_bits(plan):
+                    reason = f"at {count} tokens, {reason}"
+                    self._rejects.setdefault(
+                        plan, Reject(plan, bench.runner.describe(plan), reason)
+                    )
+                    return reason
         return None
 
     def line_up(self, count: int, plans: Iterable[Plan]) -> LineUp:

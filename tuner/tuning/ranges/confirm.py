@@ -178,7 +178,8 @@ class Confirmation:
                     (burst,) = referee.bench.run([line_up], BURST_ROUNDS, warm_up_us=0)
                     if not claim.is_upheld_by(burst, unusual):
                         return False
-        return not self.bench.probe_every_depth(claim.plan, counts)
+        probes = self.bench.probe_every_depth, self.bench.probe_every_count
+        return not any(probe(claim.plan, counts) for probe in probes)
 
     def _admit(self, claim: _Claim, loaded: dict[int, Rounds]) -> None:
         points = [

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
+from tuner.core.errors import TunerError
 from tuner.core.plans.plan import DEFAULT, Plan, is_ours
 from tuner.core.results.result import RangeResult, Result
 from tuner.core.tokens import Counts
@@ -82,7 +84,10 @@ def _start(bench: RangeBench, counts: Counts, stored: RangeResult | None, suspec
     interval = stored.interval_of(counts.last) if stored else None
     plans = (interval.winner.plan, interval.best_library.plan) if interval else ()
     with bench.referee(counts.last) as referee:
-        (referee.is_right if suspect else referee.passes_exact)(DEFAULT)
+        is_right = (referee.is_right if suspect else referee.passes_exact)(DEFAULT)
+        if referee.bench.is_invariant and not is_right:
+            why = referee.why_out[DEFAULT]
+            raise TunerError(f"at {counts.last} tokens, the default cannot be used: {why}")
     known = bench.barred(counts).get(DEFAULT)
     fault = known.reason if known else referee.why_out.get(DEFAULT)
     fault = fault or bench.probe_every_depth(DEFAULT, counts)
@@ -104,7 +109,13 @@ def _screen(
         candidates = *carried, *suggestions, *inherited
         usable = filter(referee.bench.runner.accepts, dict.fromkeys(candidates))
         right = filter(referee.passes_exact, usable) if only_right else usable
-        return {plan: referee.screen(plan) for plan in right if plan != DEFAULT}
+        times = {plan: referee.screen(plan) for plan in right if plan != DEFAULT}
+        if not referee.bench.is_invariant:
+            return times
+        # The library's fastest may all sum in other orders, and must not crowd out the rest.
+        theirs = (x for x in fastest_first(times) if not is_ours(x))
+        kept = {*islice(filter(referee.is_right, theirs), ENTRANTS)}
+        return {plan: time for plan, time in times.items() if is_ours(plan) or plan in kept}
 
 
 def _time(bench: RangeBench, cell: Cell, entrants: list[Plan]) -> None:

@@ -1,0 +1,121 @@
+"""The order of a layer's sums, the check that plans keep it, and tuning under it."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.kernels.by_warps import IN_FP8, KINDS
+from tests.standins.emulator import emulated
+from tests.standins.gpu import make_backend
+from tests.standins.library import SPLIT, request_for
+from tuner import backends
+from tuner.config import read_layer
+from tuner.core.plans.plan import DEFAULT
+from tuner.core.problem import MAX_SIZE
+from tuner.core.target import Conditions
+from tuner.kernels import bands
+from tuner.kernels.cards import ANY_CARD, HOPPER
+from tuner.kernels.invariant import linear
+from tuner.kernels.invariant.order import Order, order_of
+from tuner.results.store import Store
+from tuner.tuning.families import BREADTH, FamilyBreadth
+from tuner.tuning.measure.bench import open_bench
+
+pytestmark = pytest.mark.usefixtures("with_bands")
+CONDITIONS = Conditions(workspace_bytes=1 << 20, cache="warm", batch_invariant=True)
+LAYER = {"in_features": 1024, "out_features": 16, "dtype": "bf16"}
+
+
+@pytest.mark.parametrize(
+    ("quantization", "k", "m", "on_hopper", "elsewhere"),
+    [
+        ("none", 8192, 1280, Order(), Order()),
+        ("int4", 8192, 1536, Order(4), Order(2)),
+        ("int4", 4096, 4096, Order(2, 2), Order(2)),
+        ("nvfp4", 11008, 4096, Order(2), Order(2)),
+        ("int4", 4096, 8192, Order(2), Order(2)),
+        ("int4", 4096, 8200, Order(), Order()),
+        ("mxfp4", 2880, 2880, Order(), Order()),
+        ("fp8_block", 8192, 1536, Order(4, 1, True), Order(2)),
+        ("fp8_block", 2048, 2048, Order(2, 1, True), Order(2)),
+        ("fp8_channel", 4096, 4096, Order(1, 1, True), Order(2)),
+        ("int8_channel", 4096, 4096, Order(1, 1, True), Order(1, 1, True)),
+    ],
+)
+def test_the_orders_are_those_that_stored_results_have(quantization, k, m, on_hopper, elsewhere):
+    layer = read_layer(LAYER | {"in_features": k, "out_features": m, "quantization": quantization})
+    for p in map(layer.problem, (1, 5000)):
+        assert order_of(p, HOPPER) == on_hopper
+        assert {order_of(p, x) for x in (80, 86, 89, 100, 120)} == {elsewhere}
+
+
+@pytest.mark.parametrize("kind", [*KINDS, IN_FP8[1]], ids=lambda x: "-".join(map(str, x.values())))
+def test_bands_reach_every_count(kind):
+    for k, m in ((8192, 1280), (2048, 2048), (11008, 4096), (384, 40000), (128, 8)):
+        p = read_layer(LAYER | {"in_features": k, "out_features": m} | kind).problem(1)
+        for architecture in (HOPPER, ANY_CARD):
+            found = bands.bands_of(p, 32 << 20, architecture, True)
+            assert found and found[-1].counts.last == MAX_SIZE, (p, architecture)
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    return emulated(make_backend(), tmp_path_factory.mktemp("emulated"))
+
+
+@pytest.mark.parametrize("quantization", ["none", "int4"])
+def test_the_check_catches_a_right_plan_that_splits_k_otherwise(emulator, quantization):
+    p = read_layer(LAYER | {"quantization": quantization}).problem(9)
+    request, own = replace(request_for(p), conditions=CONDITIONS), order_of(p, HOPPER)
+    kept, other = (linear.built(request, linear.ranked(request, x)[-1], x) for x in (own, Order(4)))
+    with open_bench(emulator, p, CONDITIONS) as bench:
+        assert bench.check.full(DEFAULT) is bench.check.full(kept) is None
+        assert bench.check_values.full(other) is None
+        assert "other bits than that has alone" in bench.check.full(other)
+        assert "splits k" in bench.check.full(SPLIT)
+
+
+@pytest.fixture
+def config(write_config):
+    def write(**keys):
+        layer = LAYER | {"name": "up", "tokens": "1..4"} | keys
+        top = {"batch_invariant": True, "cache": "warm", "workspace": 1 << 20}
+        return write_config(json.dumps(top | {"layers": [layer]}))
+
+    return write
+
+
+def test_it_is_tuned_apart_and_verified(
+    emulator, use_backend, monkeypatch, command, config, tmp_path
+):
+    use_backend()
+    monkeypatch.setattr(backends, "open_backend", lambda *_: emulator)
+    for effort in BREADTH:
+        monkeypatch.setitem(BREADTH, effort, FamilyBreadth(shortlist=1, reserves=0, neighbours=0))
+    done = command("tune", path := config(), "--effort", "quick")
+    assert done.code == 0 and "the default is a plan of ours" in done.err, done.err
+    (result,) = Store(tmp_path / "generated").load(emulator.target).values()
+    assert result.conditions.batch_invariant
+    assert command("verify", path).code == 0
+    path.write_text(path.read_text().replace("true", "false"))
+    assert command("render", path).code != 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"dtype": "fp32"}, "takes 16-bit or quantised weights"),
+        ({"in_features": 1023}, "multiples of 16 bytes"),
+        ({"passes": "all"}, "is for forward passes"),
+    ],
+)
+def test_a_layer_that_cannot_be_invariant_is_refused(command, config, keys, words):
+    done = command("shapes", config(**keys))
+    assert done.code == 2 and words in done.err
+
+
+@pytest.mark.parametrize("word", ["tune", "render"])
+def test_the_library_alone_is_refused(command, config, word):
+    done = command(word, config(), "--library-only")
+    assert done.code == 2 and "drop --library-only" in done.err
