@@ -1,64 +1,61 @@
-"""Times what `batch_invariant` costs the suites' quantised layers and experts.
+"""Times what `batch_invariant` costs quantised layers and experts.
 
     python -m benchmarks.invariant_formats
 
-It sweeps each problem under invariance, and races that winner against the usual one. That is the
-stored one if the card has results, and is otherwise swept too.
+It tunes a config with the key and without, and then races each pair of winners. Options that it
+does not know go to `gemm-tuner tune`.
 """
 
 import argparse
+import subprocess
+import sys
 from collections import defaultdict
-from dataclasses import replace
+from pathlib import Path
 from statistics import geometric_mean, median
 
 from benchmarks import tables
 from tuner.backends import open_backend
 from tuner.config import load_config
-from tuner.core.results.result import Effort
+from tuner.core.plans.plan import kernels_of
 from tuner.results.store import Store
 from tuner.tuning.measure.bench import WARM_UP_US, open_bench
-from tuner.tuning.sweep import sweep
 
-SUITES = "fp8_suite", "int4_suite", "nvfp4_suite", "int8_suite", "experts_suite"
-ROUNDS = 11
+CONFIG, ROUNDS = tables.config_of("invariant_formats"), 11
 
 
-def share_of_usual_speed(backend, stored, p, conditions, effort):
-    usual = stored.get(p) or sweep(p, backend, conditions, effort=effort)
-    own = sweep(p, backend, replace(conditions, batch_invariant=True), effort=effort)
-    plans = usual.winner.plan, own.winner.plan
-    with open_bench(backend, p, conditions) as bench:
-        rounds = bench.rounds(plans, ROUNDS, warm_up_us=WARM_UP_US)
-    return [median(rounds[x]) for x in plans]
+def tune(out, options):
+    out.mkdir(parents=True, exist_ok=True)
+    usual = out / "usual.yaml"
+    usual.write_text(CONFIG.read_text().replace("batch_invariant: true\n", ""))
+    command = sys.executable, "-m", "tuner", "tune", CONFIG, usual, "--out", out, *options
+    subprocess.run(command, check=True, stdout=sys.stderr)
 
 
-def main(asked):
-    backend, shares = open_backend(library=asked.cublas), defaultdict(lambda: defaultdict(list))
-    results = Store(tables.OUT).load(backend.target).items()
-    stored = {p: x for (p, own), x in results if not (own.overlap or own.batch_invariant)}
-    print(f"{'us':44} {'usual':>8} {'invariant':>9}")
-    for suite in asked.suites:
-        model = load_config(tables.config_of(suite))
-        calls = (x for x in model.calls if x.problem.n in asked.tokens)
-        for call in (x for x in calls if not asked.layers or x.layer in asked.layers):
-            p = call.problem
-            usual, own = share_of_usual_speed(
-                backend, stored, p, model.conditions.at(p), asked.effort
-            )
-            print(f"{f'{suite} {call.layer} @{p.n}':44} {usual:8.1f} {own:9.1f}", flush=True)
-            shares[f"{p.quantization}{' experts' if p.experts else ''}"][p.n].append(usual / own)
-    print(f"{'share of the usual speed':28}", *(f"{n:6}" for n in asked.tokens))
+def race(out):
+    backend, model = open_backend(), load_config(CONFIG)
+    results = Store(out).load(backend.target).items()
+    winners = {(p, own.batch_invariant): x.winner.plan for (p, own), x in results}
+    backend.compiler.start(x for plan in winners.values() for x in kernels_of(plan))
+    shares, usual = defaultdict(lambda: defaultdict(list)), load_config(out / "usual.yaml")
+    print(f"{'us':28} {'usual':>8} {'invariant':>9}")
+    for call in model.calls:
+        plans = [winners[call.problem, x] for x in (False, True)]
+        p = call.problem
+        with open_bench(backend, p, usual.conditions.at(p)) as bench:
+            rounds = bench.rounds(plans, ROUNDS, warm_up_us=WARM_UP_US)
+        before, after = (median(rounds[x]) for x in plans)
+        print(f"{f'{call.layer} @{p.n}':28} {before:8.1f} {after:9.1f}", flush=True)
+        shares[f"{p.quantization}{' experts' if p.experts else ''}"][p.n].append(before / after)
+    counts = sorted({x.problem.n for x in model.calls})
+    print(f"{'share of the usual speed':28}", *(f"{n:6}" for n in counts), f"{'all':>6}")
     for kind, by_count in shares.items():
-        means = (geometric_mean(by_count[n] or [float("nan")]) for n in asked.tokens)
-        print(f"{kind:28}", *(f"{x:6.3f}" for x in means))
+        means = [geometric_mean(by_count[n]) for n in counts]
+        print(f"{kind:28}", *(f"{x:6.3f}" for x in (*means, geometric_mean(means))))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add = parser.add_argument
-    add("--suites", nargs="+", default=SUITES, help="configs in benchmarks/configs/")
-    add("--layers", nargs="+", help="runs only these")
-    add("--tokens", type=int, nargs="+", default=[1, 16, 64, 256])
-    add("--effort", type=Effort, default=Effort.NORMAL)
-    add("--cublas", help="as for gemm-tuner tune")
-    main(parser.parse_args())
+    parser.add_argument("--out", type=Path, default="build/invariant_formats")
+    asked, options = parser.parse_known_args()
+    tune(asked.out, options)
+    race(asked.out)

@@ -41,11 +41,13 @@ def test_two_ranks_add_up_to_the_librarys_own(backend, command, tmp_path, name, 
 
 def test_real_weights_tuned_and_built_as_the_readme_says(command, tmp_path):
     cpp.need(shutil.which("gemm-tuner"), "the gemm-tuner command")
-    outputs, build = packed(command, "real-smollm2"), tmp_path / "build"
+    # The example makes up 16 tokens if it is given none.
+    outputs = packed(command, "real-smollm2", "--tokens", f"{ranks.TOKENS},16")
+    build = tmp_path / "build"
     cpp.run("cmake", "-S", cpp.ROOT / "examples", "-B", build, f"-DPACKED={tmp_path / 'packed'}")
     cpp.run("cmake", "--build", build, "--target", "tune")
     cpp.run("cmake", "--build", build, "--parallel")
     said = cpp.run(build / "decoder_layer", tmp_path / "packed/rank-0-of-2.safetensors", "0")
     print(said)
-    assert said.count(": rms ") == 5 and "untuned" not in said
+    assert said.count(": rms ") == 5 and "no row" not in said
     assert_near(ranks.errors(tmp_path / "packed", outputs, ranks.in_cpp(build / "decoder_layer")))

@@ -20,7 +20,8 @@ from tuner.kernels.linear.rounded import AnyShape
 from tuner.kernels.prologues.byte_inputs import in_bytes, tokens_at_once
 
 # Each band's last count, and the widths of block that may serve it. The last takes any in shares.
-_BANDS = {16: (16,), 64: (16, 32, 64), 256: (32, 64, 128), 4096: (32, 64, 128, 256)}
+_BANDS = {16: (16,), 64: (16, 32, 64), 128: (32, 64, 128)}
+_BANDS |= dict.fromkeys((256, 512, 1024, 4096), (32, 64, 96, 128, 256))
 _BAND_ROWS = 16, 32, 48, 64, 96, 128, 192, 256
 _MOST_GROUPS = 4  # of warps that multiply, in a block on Hopper
 
@@ -84,8 +85,8 @@ def _band(p: Problem, order: Order, architecture: int, widths: Sequence[int]) ->
         shapes = [*byte_tiles.valid_shapes(own)]
 
     def cost(s: AnyShape) -> float:
-        """Most of a band's calls are far from its last count."""
-        ends = (replace(own, n=n) for n in (p.n, math.ceil(p.n / 3)))
+        """Many of a band's calls are far from its last count."""
+        ends = (replace(own, n=n) for n in (p.n, math.ceil(0.6 * p.n)))
         return math.prod(
             typical_us(architecture, lambda card, x=x: _predict_us(x, card, architecture, s))  # type: ignore[misc]
             for x in ends
