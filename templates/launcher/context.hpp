@@ -253,6 +253,7 @@ class Context {
   // Under invariance, why a row's library plan may not run. Only a pinned one was checked.
   const char* against_pinned(const detail::Route& route, std::uint32_t alignment) const {
     if (route.row->plan.kind == Kind::lt) return against_library(route, alignment, nullptr);
+    if (!route.row->steps.size()) return "its winner was withdrawn";
     const char* no_steps = route.against_steps(alignment, workspace_);
     return no_steps ? no_steps : "its launch failed";
   }

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -69,6 +70,11 @@ def test_experts_keep_theirs(backend, tmp_path, import_file, kind):
     layers = invariant.experts_layers(1152, 896, 24, [kind])
     invariant.generate_invariant(tmp_path, backend.target, layers, LISTED)
     assert_same_bits(backend, tmp_path, import_file)
+    assert "unsorted pairs" in (tmp_path / "model.py").read_text()
+    sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
+    for tool in ("memcheck", "racecheck"):
+        checked = sanitizer, "--tool", tool, "--error-exitcode", "1", tmp_path / "invariant"
+        cpp.run(*checked, tmp_path, "0", "3", LD_LIBRARY_PATH=backend.blas.path.parent)
 
 
 def test_so_does_what_tuning_picks(backend, command, tmp_path, import_file):

@@ -39,7 +39,7 @@ def untimed_result(call, conditions, architecture=90):
     request = replace(
         request_for(p := call.problem, architecture, ragged=True), conditions=conditions
     )
-    (family,) = families_for(p, architecture, is_invariant=True)
+    family, *_ = families_for(p, architecture, is_invariant=True)
     shapes = family.variants(request)
     plan = family.build(request, shapes[p.n % len(shapes)])
     return replace(beaten(p, plan), conditions=conditions)

@@ -82,6 +82,16 @@ def test_a_change_of_cublas_keeps_them_too(module, cases, emulator, monkeypatch)
         assert all(map(torch.equal, before, after))
 
 
+@pytest.mark.filterwarnings("ignore:no tuned", "ignore:no library", "ignore:a switched layer")
+def test_a_card_with_no_results_still_switches(module, cases, emulator, monkeypatch):
+    case, model = cases[0], torch.nn.Linear(1024, 24, bias=False).bfloat16().requires_grad_(False)
+    model.weight.data, wanted = case.products[0][0], case.call(Runtime(module), 0, LISTED)
+    other = replace(emulator, target=replace(TARGET, device="Another GPU"))
+    monkeypatch.setattr(backends, "open_backend", lambda *_: other)
+    assert not tuner.switch_linears(model, module).left
+    assert torch.equal(model(case.inputs[0][:LISTED]).view(torch.int16), wanted)
+
+
 @pytest.mark.parametrize("tokens", [2, LISTED])
 def test_python_refuses_what_no_plan_with_those_bits_can_read(module, cases, emulator, tokens):
     rt, (weight, *_), k = Runtime(module), cases[0].products[0], cases[0].p.k

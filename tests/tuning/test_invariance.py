@@ -16,11 +16,11 @@ from tuner.core.problem import MAX_SIZE
 from tuner.core.target import Conditions
 from tuner.kernels import bands
 from tuner.kernels.cards import ANY_CARD, HOPPER
-from tuner.kernels.invariant import linear
+from tuner.kernels.invariant import linear, pairs
 from tuner.kernels.invariant.order import Order, order_of
 from tuner.results.store import Store
 from tuner.tuning.families import BREADTH, FamilyBreadth
-from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.measure.bench import open_bench, open_benches
 
 pytestmark = pytest.mark.usefixtures("with_bands")
 CONDITIONS = Conditions(workspace_bytes=1 << 20, cache="warm", batch_invariant=True)
@@ -97,6 +97,7 @@ def test_it_is_tuned_apart_and_verified(
     assert done.code == 0 and "the default is a plan of ours" in done.err, done.err
     (result,) = Store(tmp_path / "generated").load(emulator.target).values()
     assert result.conditions.batch_invariant
+    assert DEFAULT not in {x.winner.plan for x in result.outcomes}  # A band that wins is stored.
     assert command("verify", path).code == 0
     path.write_text(path.read_text().replace("true", "false"))
     assert command("render", path).code != 0
@@ -119,3 +120,15 @@ def test_a_layer_that_cannot_be_invariant_is_refused(command, config, keys, word
 def test_the_library_alone_is_refused(command, config, word):
     done = command(word, config(), "--library-only")
     assert done.code == 2 and "drop --library-only" in done.err
+
+
+@pytest.mark.parametrize("keys", [{}, {"quantization": "mxfp4", "total_experts": 32}])
+def test_unsorted_pairs_have_the_bits_of_sorted_tiles(emulator, keys):
+    sizes = {"experts": 8, "top_k": 2, "hidden_size": 128, "intermediate_size": 64}
+    p = read_layer(sizes | {"dtype": "bf16", "epilogue": "bias_swiglu"} | keys).problem(3)
+    request = replace(request_for(p, ragged=True), conditions=CONDITIONS)
+    plan = pairs.plan(request, pairs.variants(request)[0])
+    with open_benches(emulator, p, CONDITIONS) as benches:
+        for tokens in (3, 1):
+            with benches(replace(p, n=tokens)) as bench:
+                assert bench.check.full(plan) is None

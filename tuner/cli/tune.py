@@ -24,6 +24,7 @@ from tuner.core.target import Target
 from tuner.render.owners import refuse_if_taken
 from tuner.results.store import Store
 from tuner.results.target_folder import Knowledge
+from tuner.runtime.invariance import unmet_request
 from tuner.tuning.agenda import Agenda, TuneOptions
 from tuner.tuning.duration import rough_seconds
 from tuner.tuning.families import families_lacking
@@ -71,6 +72,8 @@ def run(
     for model in models:
         refuse_if_taken(model, out)
         refuse_library_only(model, library_only)
+        if reason := unmet_request(model.conditions.batch_invariant):
+            say(f"warning: {model.name}: {reason}")
 
     tuning = _Run(models, chosen, TuneOptions(effort, budget, retune, library_only), cublas, store)
     unstarted, tallies = tuning.measure(open_workers(device, ray, cublas)), tuning.tallies

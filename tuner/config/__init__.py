@@ -66,7 +66,7 @@ def _conditions(top: TopSettings, layers: Iterable[Layer]) -> Conditions:
     own = Conditions(cache=top.cache, overlap=top.overlap, batch_invariant=top.batch_invariant)
     if top.workspace is not None:
         return own.naming(top.workspace)
-    return own.with_workspace(Fitted, size_for(x.problem for layer in layers for x in layer.calls))
+    return own.as_kind(Fitted, size_for(x.problem for layer in layers for x in layer.calls))
 
 
 def _check_room_for_defaults(layers: list[Layer], named: int | None) -> None:
@@ -97,11 +97,11 @@ def _check_weights_are_still(layers: list[Layer]) -> None:
 def _check_invariance(layers: list[Layer], named: int | None) -> None:
     for layer in layers:
         if not (kind := layer.linear or layer.experts):
-            raise FieldError("name", "`batch_invariant` is for linear layers and experts")
+            raise FieldError("batch_invariant", "it is for linear layers and experts")
         if any(call.pass_ is not Pass.FORWARD for call in layer.calls):
             raise FieldError("passes", "`batch_invariant` is for forward passes; split the config")
         if reason := obstacle_to(kind.problem(1), named):
-            raise FieldError("name", f"`batch_invariant` {reason}")
+            raise FieldError("batch_invariant", f"it {reason}")
 
 
 def _layers(

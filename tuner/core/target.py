@@ -67,9 +67,9 @@ class Conditions:
 
     def naming(self, size: int) -> "Conditions":
         """Returns those of the same config, if it named that workspace."""
-        return self.with_workspace(Conditions, size)
+        return self.as_kind(Conditions, size)
 
-    def with_workspace(self, kind: type["Conditions"], size: int) -> "Conditions":
+    def as_kind(self, kind: type["Conditions"], size: int) -> "Conditions":
         return replace(kind(**vars(self)), workspace_bytes=size)
 
 

@@ -42,7 +42,8 @@ class Finder:
         """Returns the layer that a config's keys describe, for calls of up to so many tokens.
 
         A plain 16-bit layer needs only some count tuned, since its misses run cuBLAS as the engine
-        would. Any other, or an invariant one, needs them all. Raises `LeftToEngine` otherwise.
+        would. An invariant layer needs none, since its bits matter more. Any other needs them all.
+        Raises `LeftToEngine` otherwise.
         """
         wanted, counts = self._described(keys), Counts(1, most_tokens)
         shape = wanted.problem(1)
@@ -50,19 +51,20 @@ class Finder:
             raise LeftToEngine("our kernels for such a layer lead only on Hopper")
         if self.is_invariant and (reason := obstacle_to(shape)):
             raise LeftToEngine(f"`batch_invariant` {reason}")
-        needs_all = shape.is_beyond_library or self.is_invariant
         if not self._table:
             raise LeftToEngine("no table was given", (shape, counts))
         match = self._table.dispatcher.match()
-        if needs_all and match and not match.complete:
-            raise LeftToEngine(match.reason)
         layers = [self._layer(self._table, x) for x in layers_that_serve(wanted)]
+        if kept := next((x for x in layers if x.keeps_bits), None):
+            return kept
+        if shape.is_beyond_library and match and not match.complete:
+            raise LeftToEngine(match.reason)
         layer = min(layers, key=lambda x: len(x.lacks(counts)))
         lacking = layer.lacks(counts)
         if len(lacking) == most_tokens:
             absent = f"no table has its shape and format with a {shape.dtype} x, at {counts} tokens"
             raise LeftToEngine(absent if match else match.reason, (shape, counts))
-        if lacking and needs_all:
+        if lacking and layer.takes_every_call:
             gap = f"it must be tuned over {counts} tokens, and lacks {_in_words(lacking)}"
             raise LeftToEngine(gap if match else f"{gap}; {match.reason}", (shape, counts))
         return layer

@@ -18,6 +18,7 @@ _MODULES = [
     "experts.tiles",
     "experts.rounded",
     "invariant.linear",
+    "invariant.pairs",
     "invariant.experts",
 ]
 

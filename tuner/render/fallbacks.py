@@ -53,7 +53,9 @@ def gaps_in_bands(model: Model, faults: Collection[Faults]) -> Iterator[str]:
             yield f"a band of {name}'s default was found wrong, so its untuned counts are {fate}"
             continue
         each = [bands.bands_of(p, size, x, is_invariant) for x in (HOPPER, ANY_CARD)]
-        if all(each) and (last := min(x[-1].counts.last for x in each)) < _ENOUGH_TOKENS:
+        if is_invariant and not all(each):
+            yield f"{name} has no batch-invariant plan {'off Hopper' if each[0] else 'on any card'}"
+        elif all(each) and (last := min(x[-1].counts.last for x in each)) < _ENOUGH_TOKENS:
             why = "its rows are not multiples of 16 bytes, or the workspace is small"
             yield f"{name} is slow at untuned counts above {last}, since {why}"
 

@@ -80,7 +80,7 @@ def _change(
 
 
 def _of_any_size(conditions: Conditions) -> Conditions:
-    return conditions.with_workspace(Fitted, MAX_WORKSPACE)
+    return conditions.as_kind(Fitted, MAX_WORKSPACE)
 
 
 def _compared(old: Outcome | None, new: Outcome | None) -> tuple[str, str] | None:

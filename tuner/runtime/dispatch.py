@@ -93,6 +93,9 @@ class Dispatcher:
         with self._backend.device.current():
             self._workspaces.close()
 
+    def has_band_for(self, p: Problem) -> bool:
+        return any(id(row.source) not in self._troubles for row in self._bands.covering(p))
+
     def route(
         self, what: What, readings: Callable[[What], list[Reading]], layer: str | None = None
     ) -> Route | None:
@@ -273,10 +276,10 @@ class Dispatcher:
 
     def _tuned_route(self, row: TunedRow, problem: Problem, swapped: bool, x_is_a: bool) -> Route:
         ways: list[Way] = []
-        trouble = ""
         plans = [plan for plan in (row.steps, row.plan) if plan]
         if self._is_invariant:  # Only a library plan that is pinned was seen to keep the bits.
             plans = [x for x in plans if isinstance(x, Steps | Lt)]
+        trouble = "" if plans else "its winner was withdrawn"
         for plan in plans[:1] if self._mode == "insist" else plans:
             runner = self._runner(problem, self._workspace_for(problem, row, plan))
             try:
@@ -289,7 +292,7 @@ class Dispatcher:
             if plan is row.steps and not self._is_invariant:
                 ways += self._band_instead(row, problem, trouble)
         if self._is_invariant:  # There the band follows all that the row has.
-            ways += self._band_instead(row, problem, trouble or "its winner was withdrawn")
+            ways += self._band_instead(row, problem, trouble)
         # One token matches a row of any stride, at which spare rows might lie outside the output.
         headroom = max(0, row.last_tokens - problem.n) if problem.n > 1 else 0
         return Route(problem, swapped, self._runner(problem), tuple(ways), trouble, headroom)

@@ -7,7 +7,9 @@ _VARIABLES = "CUBLAS_BATCH_INVARIANCE_FLAGS", "VLLM_BATCH_INVARIANT"
 
 def unmet_request(is_invariant: bool) -> str:
     """Says why tables must step aside, if they must."""
-    for name in _VARIABLES if not is_invariant else ():
+    if is_invariant:
+        return ""
+    for name in _VARIABLES:
         if os.environ.get(name, "").strip("0"):
             return f"{name} is set, so a table without `batch_invariant: true` steps aside"
     return ""

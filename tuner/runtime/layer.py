@@ -107,6 +107,8 @@ class Layer(CallPath):
         p, self._pickers = self.shape, [_picker(self.signature.operands, x) for x in (False, True)]
         self.output = arrays.Output(arrays.type_named(p.out_dtype), p.outputs, p.ldc)
         self.new_output = partial(arrays.new_output, self.output)
+        # Its bands then give the same bits as its rows, so it can do without any that it has lost.
+        self.keeps_bits = table.is_invariant and table.dispatcher.has_band_for(p)
         self._needs_alignment = p.is_beyond_library or p.dtype.is_fp8  # of scales or of stacks
         # The handle says what the layer computes, so it is the same in the next process.
         digest = zlib.crc32(repr((described, table.overlap, table.is_invariant)).encode())

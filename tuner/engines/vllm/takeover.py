@@ -9,6 +9,7 @@ from vllm.model_executor.layers.fusion.quant_activation import get_input_quant_k
 
 from tuner.core.tokens import Counts
 from tuner.engines.finder import Finder, LeftToEngine
+from tuner.engines.layer import EngineLayer
 from tuner.engines.report import Miss, Outcome
 from tuner.engines.vllm import experts, in_place, modules, repacked
 from tuner.engines.vllm.by_count import compile_apart
@@ -90,18 +91,18 @@ class Takeover:
         take_over(layer, ours, stored, tuned)
         if self._is_dummy:
             stored.mend_dummy_scales(layer)
-        words = "at every token count"
+        words, miss = _at_every_count(tuned, self._limits.step)
         if is_experts and tuned.shape.router.total < layer.global_num_experts:
             words += f", but tuned without `total_experts: {layer.global_num_experts}`"
-        return words, None, ""
+        return words, miss, ""
 
     def _take_in_place(self, layer: Any) -> Taken:
         keys, is_head = in_place.keys_of(layer), modules.is_head(layer)
         if self._finder.is_invariant:
             most = self._limits.head if is_head else self._limits.step
-            in_place.take(layer, self._finder.find(keys, most), most)
+            in_place.take(layer, tuned := self._finder.find(keys, most), most)
             layer.requires_unquantized_input = True
-            return "at every token count", None, ""
+            return *_at_every_count(tuned, most), ""
         most = self._limits.head if is_head else self._limits.graph
         most = min(most, MOST_8_BIT_TOKENS) if "quantization" in keys else most
         tuned = self._finder.find(keys, most)
@@ -118,3 +119,13 @@ class Takeover:
             words = f"at {most - len(lacking)} of the counts in {counts}"
             return words, (tuned.shape, counts), unless
         return f"at {counts} tokens", None, unless
+
+
+def _at_every_count(tuned: EngineLayer, most: int) -> tuple[str, Miss | None]:
+    """Only an invariant layer is taken with gaps."""
+    if lacking := tuned.lacks(counts := Counts(1, most)):
+        return f"at every token count, but {len(lacking)} in {counts} are not tuned", (
+            tuned.shape,
+            counts,
+        )
+    return "at every token count", None

@@ -58,10 +58,15 @@ def _body(product: Problem, s: Shape | RingShape, sm_count: int) -> Body:
     if isinstance(s, Shape):
         headers = (*small_batch.FAMILY.headers(product), _HEADER)
         return Body("ExpertTiles", headers, s._asdict(), {"threads": 32 * s.warps})
-    headers = (*pipeline.headers_of(product, s), _RINGS_HEADER)
+    return ring_body(product, s, "ExpertRings", _RINGS_HEADER)._replace(staying=s.stays * sm_count)
+
+
+def ring_body(product: Problem, s: RingShape, struct: str, header: str) -> Body:
+    """The struct takes the whole pipeline as its one argument."""
     launch = pipeline.launch_of(product, s)
     launch["slots"] = [f"Pipeline<P, {', '.join(launch['slots'])}>"]
-    return Body("ExpertRings", headers, pipeline.choices_of(product, s), launch, s.stays * sm_count)
+    headers = (*pipeline.headers_of(product, s), header)
+    return Body(struct, headers, pipeline.choices_of(product, s), launch)
 
 
 def _steps(p: Problem, shapes: Shapes, chained: bool, overlap: bool, sm_count: int = 0) -> Steps:

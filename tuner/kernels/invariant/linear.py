@@ -20,8 +20,16 @@ from tuner.kernels.linear.rounded import AnyShape
 from tuner.kernels.prologues.byte_inputs import in_bytes, tokens_at_once
 
 # Each band's last count, and the widths of block that may serve it. The last takes any in shares.
-_BANDS = {16: (16,), 64: (16, 32, 64), 128: (32, 64, 128)}
-_BANDS |= dict.fromkeys((256, 512, 1024, 4096), (32, 64, 96, 128, 256))
+_WIDE = 32, 64, 96, 128, 256
+_BANDS = {
+    16: (16,),
+    64: (16, 32, 64),
+    128: (32, 64, 128),
+    256: _WIDE,
+    512: _WIDE,
+    1024: _WIDE,
+    4096: _WIDE,
+}
 _BAND_ROWS = 16, 32, 48, 64, 96, 128, 192, 256
 _MOST_GROUPS = 4  # of warps that multiply, in a block on Hopper
 
@@ -67,8 +75,10 @@ def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple
         # This is the least that a config has by default, so all configs pick the same kernels.
         room = min(workspace_bytes, Conditions.workspace_bytes)
         most = share_size(tokens_at_once(p, room), most)
+    if not most:
+        return
     found = []
-    for last, widths in _BANDS.items() if most else ():
+    for last, widths in _BANDS.items():
         if steps := _band(replace(p, n=min(last, most)), order, architecture, widths):
             found.append((min(last, most), steps))
         if last >= most:

@@ -50,7 +50,8 @@ def order_of(p: Problem, architecture: int) -> Order:
     rounds_x = p.quantize_inputs and can_stage(p, architecture)
     rounds_x = rounds_x and (architecture == HOPPER or not p.quantization.is_fp8)
     # Bytes that are widened keep the warps as busy as 4 bits do.
-    splits = _SPLITS[4 if p.is_quantised and p.dtype.is_half and not rounds_x else p.a_dtype.bits]
+    is_decoded = p.is_quantised and p.dtype.is_half and not rounds_x
+    splits = _SPLITS[4 if is_decoded else p.a_dtype.bits]
     outer, inner = next((x for most, x in splits.items() if p.m <= most), (1, 1))
     if architecture != HOPPER:  # which alone has clusters
         outer, inner = min(outer, 2), 1

@@ -58,15 +58,17 @@ class SwitchedLayer(Layer):
 
     def lack(self) -> Absent | str:
         """Returns why there is nothing to gain by the switch, or else an empty string."""
+        if self.keeps_bits:
+            return ""
         if self.shape in self.table.rows_by_shape:
-            return "" if self.gains or self.table.is_invariant else UNBEATEN.reason
+            return "" if self.gains else UNBEATEN.reason
         match, words = self.table.dispatcher.match(), _in_words(self.described)
         return Absent(f"the table has no layer of {words}" if match else match.reason, self.shape)
 
     def may_be_tuned(self, x: Any) -> bool:
         """Tells whether x may have a token count that gains, with no guard on a dynamic one."""
         size = x.numel()
-        return not all(
+        return self.keeps_bits or not all(
             statically_known_true(size < least) or statically_known_true(size > most)
             for least, most in self._spans
         )
@@ -128,11 +130,15 @@ class AdaptedLayer(SwitchedLayer):
                     return operator.call(self, given)
             elif (y := self.run(given)) is not None or (y := self._run_copies(given)) is not None:
                 return y
-        if self.table.is_invariant:
-            raise NotTunedError(f"a switched layer cannot keep its bits, since {cause or UNLIKE}")
-        count_left(self.handle, cause or UNLIKE)
-        warn("run", cause or UNLIKE, training)
+        self.give_up(cause or UNLIKE, training)
         return None
+
+    def give_up(self, cause: str, training: bool) -> None:
+        """Call this before a module multiplies in a way of its own. It may forbid that."""
+        if self.table.is_invariant:
+            raise NotTunedError(f"a switched layer cannot keep its bits, since {cause}")
+        count_left(self.handle, cause)
+        warn("run", cause, training)
 
     def operate(self, given: tuple[Any, ...]) -> Any:
         return self._run_copies(given) if (y := self.run(given)) is None else y

@@ -13,7 +13,7 @@ from tuner.packing.packed import Packed
 from tuner.pytorch import launch
 from tuner.pytorch.switch import compressed, four_bits, fp8, modules
 from tuner.pytorch.switch.adapter import Switch, dequantised, subclass
-from tuner.pytorch.switch.layers import AdaptedLayer, adapted_layer, captured, count_left
+from tuner.pytorch.switch.layers import AdaptedLayer, adapted_layer, captured
 from tuner.pytorch.switch.obstacles import PLAIN, warn
 from tuner.pytorch.usage import Absent
 from tuner.runtime.tables import Tables
@@ -83,8 +83,7 @@ def _subclass(plain: Any, layer: AdaptedLayer, adapter: LinearAdapter) -> type:
         if adapter.replaced:
             adapter.check_vacant(self)
         if not (held := adapter.held(self)):
-            count_left(layer.handle, _WIDENED)
-            warn("run", _WIDENED, self.training)
+            layer.give_up(_WIDENED, self.training)
             return plain.forward(self, x)
         bias = bias if bias is None else bias.to(x.dtype)
         if (y := layer.attempt((None, x, *held, bias), self.training)) is not None:

@@ -69,7 +69,9 @@ class RangeBench:
 
         A kernel of ours has one order of sums, but the library's may change with the count.
         """
-        for count in cell.each if not isinstance(plan, Steps) else ():
+        if isinstance(plan, Steps):
+            return None
+        for count in cell.each:
             with self._benches(self.tokens.at(count)) as bench:
                 if not isinstance(bench.check, InvariantChecker):
                     break
