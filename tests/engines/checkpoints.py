@@ -190,7 +190,7 @@ class Checkpoint:
         quantisation = CONFIGS[self.form]
         key = "ignore" if "ignore" in quantisation else "modules_to_not_convert"
         kept += [f"model.layers.{index}.mlp.shared_expert_gate" for index in (0, 1)]
-        quantisation = quantisation | {key: quantisation[key] + kept}
+        quantisation = quantisation | {key: quantisation.get(key, []) + kept}
         return transformers.Qwen3_5MoeTextConfig(**sizes), quantisation
 
     def gpt_oss(self, sizes):

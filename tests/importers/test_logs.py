@@ -227,4 +227,5 @@ def test_a_files_name_stays_a_comment(command, tmp_path):
         "workspace_bytes": 32 << 20,
         "cache": "cold",
         "overlap": False,
+        "batch_invariant": False,
     }
