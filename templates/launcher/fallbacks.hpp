@@ -24,6 +24,10 @@ class Fallbacks {
     Route* route = nullptr;
     bool is_neighbour = false;
     const char* setback = nullptr;  // why one that has the problem does not suit the call
+
+    const char* words() const {
+      return is_neighbour ? "a neighbouring count's plan" : "the default's band";
+    }
   };
 
   Found find(const Call& call, Workspace workspace, bool with_neighbours) const {

@@ -6,41 +6,10 @@
 #include <cstring>
 #include <fstream>
 
-#include "gemm_tuned.hpp"
+#include "arrays.hpp"
 #include "model.hpp"
 
 using namespace gemm_tuned;
-
-// An allocation of just its size, so that a sanitizer sees any read past it. Null if it is empty.
-struct Array {
-  std::string host;
-  void* device = nullptr;
-
-  explicit Array(std::string bytes) : host(std::move(bytes)) {
-    if (host.empty()) return;
-    cudaMalloc(&device, host.size());
-    cudaMemcpy(device, host.data(), host.size(), cudaMemcpyHostToDevice);
-  }
-  Array(const Array&) = delete;
-  ~Array() { cudaFree(device); }
-
-  const void* get() const { return device; }
-  const std::uint8_t* bytes() const { return static_cast<const std::uint8_t*>(device); }
-};
-
-static std::string next(std::ifstream& file) {
-  std::int64_t size = 0;
-  file.read(reinterpret_cast<char*>(&size), sizeof size);
-  std::string bytes(size, 0);
-  return file.read(bytes.data(), size), bytes;
-}
-
-struct Stack {
-  Array numbers, scales, zero_points, bias;
-
-  explicit Stack(std::ifstream& file)
-      : numbers(next(file)), scales(next(file)), zero_points(next(file)), bias(next(file)) {}
-};
 
 static void call(Context& ctx, [[maybe_unused]] cudaStream_t stream, const Experts& layer,
                  std::ifstream& in, std::ofstream& out) {

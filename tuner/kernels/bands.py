@@ -40,10 +40,6 @@ def band_plan(
     return steps if steps and steps.architecture <= architecture else None
 
 
-def band_under(p: Problem, conditions: Conditions, architecture: int) -> Steps | None:
-    return band_plan(p, conditions.at(p).workspace_bytes, architecture, conditions.batch_invariant)
-
-
 @cache
 def bands_of(
     p: Problem, workspace_bytes: int, architecture: int, is_invariant: bool = False
@@ -64,7 +60,8 @@ def was_wrong(faults: Iterable[Fault], conditions: Conditions, architecture: int
     """Says whether one of these is the fault of a band that would be picked again today."""
     for fault in (x for x in faults if is_band(x.plan)):
         p = as_range(fault.subject).problem
-        if fault.plan == band_under(p, conditions, architecture):
+        size = conditions.at(p).workspace_bytes
+        if fault.plan == band_plan(p, size, architecture, conditions.batch_invariant):
             return True
     return False
 

@@ -123,9 +123,8 @@ class Takeover:
 
 def _at_every_count(tuned: EngineLayer, most: int) -> tuple[str, Miss | None]:
     """Only an invariant layer is taken with gaps."""
-    if lacking := tuned.lacks(counts := Counts(1, most)):
-        return f"at every token count, but {len(lacking)} in {counts} are not tuned", (
-            tuned.shape,
-            counts,
-        )
+    counts = Counts(1, most)
+    if lacking := tuned.lacks(counts):
+        words = f"at every token count, but {len(lacking)} in {counts} are not tuned"
+        return words, (tuned.shape, counts)
     return "at every token count", None

@@ -6,7 +6,7 @@ from typing import Any
 
 from tuner.core.epilogue import GATES, Epilogue
 from tuner.core.errors import FieldError
-from tuner.importers.models.mixtures import UNREGISTERED, mixture_of
+from tuner.importers.models.mixtures import UNREGISTERED, Mixture, mixture_of
 from tuner.importers.weight import Weight
 
 _ONE_OF_MANY = re.compile(r"(?<!shared_)experts\.(expert_)?\d+\.")
@@ -27,25 +27,25 @@ def joined(weights: list[Weight], model: Any) -> tuple[list[Weight], dict[str, l
             apart.setdefault(UNREGISTERED, []).append(weight.path)
     for module, own in stacks.items():
         paths = [x.path for x in own.values()]
-        if isinstance(whole := _whole(model, module, own), str):
+        if isinstance(mixture := mixture_of(model, module), str):
+            apart.setdefault(mixture, []).extend(paths)
+            continue
+        known = {name: _with_known_rows(x, mixture) for name, x in own.items()}
+        if isinstance(whole := _whole(mixture, module, known), str):
             apart.setdefault(whole, []).extend(paths)
-            found |= {x.path: _with_known_rows(x, model) for x in own.values()}
+            found |= {x.path: x for x in known.values()}
         else:
             found |= dict.fromkeys(paths) | {paths[0]: whole}
     return [x for x in found.values() if x], apart
 
 
-def _with_known_rows(stack: Weight, model: Any) -> Weight:
-    """Where a mixture's probe finds the gate, it has shown the order of the rows."""
-    if isinstance(mixture := mixture_of(model, stack.path.rpartition(".")[0]), str):
-        return stack
+def _with_known_rows(stack: Weight, mixture: Mixture) -> Weight:
+    """The mixture's probe has shown the order of the rows."""
     shares = tuple(x._replace(is_guessed=False) for x in stack.sources)
     return replace(stack, shares=shares, alternates=mixture.alternates and "gate_up" in stack.path)
 
 
-def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
-    if isinstance(mixture := mixture_of(model, path), str):
-        return mixture
+def _whole(mixture: Mixture, path: str, stacks: dict[str, Weight]) -> Weight | str:
     gate, limit = mixture.gate
     first = "gate_up_proj" if gate in GATES else "up_proj"
     if stacks.keys() != {first, "down_proj"}:
@@ -56,8 +56,7 @@ def _whole(model: Any, path: str, stacks: dict[str, Weight]) -> Weight | str:
     sizes = down.experts, down.out_features, Epilogue.of(False, gate).rows(down.in_features)
     if sizes != (up.experts, up.in_features, up.out_features):
         return "the sizes of their two products do not mirror each other"
-    whole = replace(_with_known_rows(up, model), path=path, down=down)
-    whole = replace(whole, top_k=mixture.top_k, gate=gate, gate_limit=limit)
+    whole = replace(up, path=path, down=down, top_k=mixture.top_k, gate=gate, gate_limit=limit)
     if mixture.weights_inputs:
         whole = replace(whole, remark=f"{whole.remark} {_SCALED_INPUTS}".strip())
     try:

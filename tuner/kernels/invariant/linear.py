@@ -6,10 +6,8 @@ from dataclasses import replace
 from itertools import product
 
 from tuner.core.plans.plan import Steps
-from tuner.core.plans.sharing import Sharing, share_size
-from tuner.core.plans.space import Card
+from tuner.core.plans.sharing import Sharing
 from tuner.core.problem import MAX_SIZE, Problem
-from tuner.core.target import Conditions
 from tuner.kernels.cards import HOPPER, typical_card, typical_us
 from tuner.kernels.family import Family, KernelRequest, in_turns, varied
 from tuner.kernels.invariant.order import Order, order_of
@@ -19,8 +17,8 @@ from tuner.kernels.linear.ring_shape import DEPTHS, RingShape, rows_for, widths_
 from tuner.kernels.linear.rounded import AnyShape
 from tuner.kernels.prologues.byte_inputs import in_bytes, tokens_at_once
 
-# Each band's last count, and the widths of block that may serve it. The last takes any in shares.
 _WIDE = 32, 64, 96, 128, 256
+# Each band's last count, and the widths of block that may serve it. The last takes any in shares.
 _BANDS = {
     16: (16,),
     64: (16, 32, 64),
@@ -47,7 +45,7 @@ def ranked(request: KernelRequest, order: Order) -> list[AnyShape]:
     widths = widths_for(own, (warpgroup_shapes if architecture == HOPPER else warp_shapes).WIDTHS)
     rows = sorted({x for tiles in _tiles(architecture) for x in rows_for(own, tiles or 1)})
     shapes = _rings(own, order, architecture, rows, widths, request.overlap or order.rounds_x)
-    costs = ((_predict_us(own, request.card, architecture, s), s) for s in shapes)
+    costs = ((rounded.predict_us(own, request.card, architecture, s), s) for s in shapes)
     rings = varied(costs, kin=lambda s: (s.groups, s.width, s.blocks_k, s.teams, s.tiles))
     has_tiles = _takes_tiles(own, order, architecture)
     tiles = byte_tiles.variants(replace(request, problem=own)) if has_tiles else []
@@ -72,9 +70,7 @@ def picks(p: Problem, workspace_bytes: int, architecture: int) -> Iterator[tuple
     """Yields each band's last count and its plan. Together they serve every count, or none."""
     order, most = order_of(p, architecture), max(_BANDS)
     if order.rounds_x:
-        # This is the least that a config has by default, so all configs pick the same kernels.
-        room = min(workspace_bytes, Conditions.workspace_bytes)
-        most = share_size(tokens_at_once(p, room), most)
+        most = rounded.most_in_a_band(p, workspace_bytes, most)
     if not most:
         return
     found = []
@@ -94,13 +90,12 @@ def _band(p: Problem, order: Order, architecture: int, widths: Sequence[int]) ->
     if p.n > pipeline.MAX_TOKENS and _takes_tiles(own, order, architecture):
         shapes = [*byte_tiles.valid_shapes(own)]
 
+    def typical(at: Problem, s: AnyShape) -> float:
+        return typical_us(architecture, lambda card: rounded.predict_us(at, card, architecture, s))
+
     def cost(s: AnyShape) -> float:
         """Many of a band's calls are far from its last count."""
-        ends = (replace(own, n=n) for n in (p.n, math.ceil(0.6 * p.n)))
-        return math.prod(
-            typical_us(architecture, lambda card, x=x: _predict_us(x, card, architecture, s))  # type: ignore[misc]
-            for x in ends
-        )
+        return typical(own, s) * typical(replace(own, n=math.ceil(0.6 * p.n)), s)
 
     card = typical_card(architecture)
     request = KernelRequest(problem=p, card=card, architecture=architecture, ragged=True)
@@ -137,12 +132,6 @@ def _takes_tiles(p: Problem, order: Order, architecture: int) -> bool:
     """Tiles of bytes apply scales by channel, and a residual, in another order than a pipeline."""
     is_alike = p.quantization.weight_grid.depth and not p.accumulate and order.parts == 1
     return bool(is_alike) and byte_tiles.applies(p, architecture)
-
-
-def _predict_us(p: Problem, card: Card, architecture: int, s: AnyShape) -> float:
-    if isinstance(s, TileShape):
-        return byte_tiles.predict_us(p, card, s)
-    return pipeline.predict_us(p, card, architecture, s)
 
 
 FAMILY: Family[AnyShape] = Family(

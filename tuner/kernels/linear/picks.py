@@ -7,10 +7,8 @@ from operator import truediv
 from statistics import fmean
 
 from tuner.core.plans.plan import Steps
-from tuner.core.plans.sharing import Sharing, share_size
-from tuner.core.plans.space import Card
+from tuner.core.plans.sharing import Sharing
 from tuner.core.problem import MAX_SIZE, Problem
-from tuner.core.target import Conditions
 from tuner.core.tokens import Counts
 from tuner.kernels.cards import ANY_CARD, HOPPER, typical_card, typical_us
 from tuner.kernels.family import KernelRequest
@@ -18,7 +16,7 @@ from tuner.kernels.linear import byte_tiles, pipeline, rounded, small_batch, war
 from tuner.kernels.linear.byte_tiles import TileShape
 from tuner.kernels.linear.ring_shape import DEPTHS, RingShape
 from tuner.kernels.linear.rounded import AnyShape
-from tuner.kernels.prologues.byte_inputs import can_stage, in_bytes, tokens_at_once
+from tuner.kernels.prologues.byte_inputs import can_stage, in_bytes
 
 # The small-batch kernel's last count, and the one that it has where no pipeline can follow it.
 _SMALL, _SMALL_ALONE = 8, 32
@@ -62,9 +60,7 @@ class _Rings:
         self._p, self._architecture = p, architecture
         self._most_rounded = 0  # tokens at once
         if p.quantize_inputs and can_stage(p, architecture):
-            # This is the least that a config has by default, so all configs pick the same kernels.
-            room = min(workspace_bytes, Conditions.workspace_bytes)
-            tokens = share_size(tokens_at_once(p, room), max(_ENDS))
+            tokens = rounded.most_in_a_band(p, workspace_bytes, max(_ENDS))
             self._most_rounded = tokens if tokens >= _MOST_WIDENED_BYTES else 0
         self._has_byte_x = bool(self._most_rounded) or p.dtype.is_fp8
         self._has_tiles = self._has_byte_x and byte_tiles.applies(in_bytes(p), architecture)
@@ -111,12 +107,8 @@ class _Rings:
         }
 
     def _typical_us(self, p: Problem, shape: AnyShape) -> float:
-        def time_on(card: Card) -> float:
-            if isinstance(shape, TileShape):
-                return byte_tiles.predict_us(p, card, shape)
-            return pipeline.predict_us(p, card, self._architecture, shape)
-
-        return typical_us(self._architecture, time_on)
+        architecture = self._architecture
+        return typical_us(architecture, lambda x: rounded.predict_us(p, x, architecture, shape))
 
     def _band(self, last: int, rounds: bool, shape: AnyShape) -> tuple[int, Steps]:
         """A plan that rounds x takes it in shares, and so the last one serves any count."""

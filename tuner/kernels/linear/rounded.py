@@ -10,12 +10,22 @@ from typing import Any
 from tuner.core.operands import Source
 from tuner.core.plans.launch import Argument
 from tuner.core.plans.plan import Steps
+from tuner.core.plans.sharing import share_size
+from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
+from tuner.core.target import Conditions
 from tuner.kernels.family import Family, KernelRequest, in_turns
 from tuner.kernels.linear import byte_tiles, pipeline
 from tuner.kernels.linear.byte_tiles import TileShape
 from tuner.kernels.linear.ring_shape import RingShape
-from tuner.kernels.prologues.byte_inputs import INPUTS_HEADER, Staging, can_stage, in_bytes, stage
+from tuner.kernels.prologues.byte_inputs import (
+    INPUTS_HEADER,
+    Staging,
+    can_stage,
+    in_bytes,
+    stage,
+    tokens_at_once,
+)
 
 AnyShape = RingShape | TileShape
 _KERNELS: tuple[Family[Any], ...] = byte_tiles.FAMILY, pipeline.FAMILY
@@ -24,6 +34,20 @@ _KERNELS: tuple[Family[Any], ...] = byte_tiles.FAMILY, pipeline.FAMILY
 def applies(p: Problem, architecture: int) -> bool:
     fits = p.quantize_inputs and can_stage(p, architecture) and p.n >= pipeline.MIN_TOKENS
     return fits and any(x.applies(in_bytes(p), architecture) for x in _KERNELS)
+
+
+def most_in_a_band(p: Problem, workspace_bytes: int, last: int) -> int:
+    """Returns how many tokens a band rounds at once, up to its `last` count."""
+    # This is the least that a config has by default, so all configs pick the same kernels.
+    room = min(workspace_bytes, Conditions.workspace_bytes)
+    return share_size(tokens_at_once(p, room), last)
+
+
+def predict_us(p: Problem, card: Card, architecture: int, shape: AnyShape) -> float:
+    """Returns the time of the product alone."""
+    if isinstance(shape, TileShape):
+        return byte_tiles.predict_us(p, card, shape)
+    return pipeline.predict_us(p, card, architecture, shape)
 
 
 def variants(request: KernelRequest) -> list[AnyShape]:
