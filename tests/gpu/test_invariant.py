@@ -29,6 +29,7 @@ MOST = 8192
 COUNTS = [*range(1, 513), *random.Random(0).sample(range(513, MOST), 24), MOST]
 LISTED = [3, "17..40", 200, "300..330", 500]
 SIZES = (4096, 1296), (2048, 2112), (1024, 4608)  # Each has another order of sums.
+IN_BYTES = "fp8_block", "fp8_channel", "int8_channel"
 CONDITIONS = Conditions(cache="warm", batch_invariant=True)
 
 
@@ -65,12 +66,17 @@ def test_a_linear_layer_keeps_its_bits(backend, tmp_path, import_file, kind):
     assert_same_bits(backend, tmp_path, import_file)
 
 
-@pytest.mark.parametrize("kind", invariant.OF_EXPERTS)
-def test_experts_keep_theirs(backend, tmp_path, import_file, kind):
-    layers = invariant.experts_layers(1152, 896, 24, [kind])
-    invariant.generate_invariant(tmp_path, backend.target, layers, LISTED)
+@pytest.mark.parametrize(
+    ("kind", "rounds"),
+    [*((x, False) for x in invariant.OF_EXPERTS), *((x, True) for x in IN_BYTES)],
+)
+def test_experts_keep_theirs(backend, tmp_path, import_file, kind, rounds):
+    (layer,) = invariant.experts_layers(1152, 896, 24, [kind])
+    layer |= {"quantize_inputs": rounds} if kind in IN_BYTES else {}
+    invariant.generate_invariant(tmp_path, backend.target, [layer], LISTED)
     assert_same_bits(backend, tmp_path, import_file)
-    assert "unsorted pairs" in (tmp_path / "model.py").read_text()
+    plan = "with x rounded" if rounds else "unsorted pairs"
+    assert plan in (tmp_path / "model.py").read_text()
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer")
     for tool in ("memcheck", "racecheck"):
         checked = sanitizer, "--tool", tool, "--error-exitcode", "1", tmp_path / "invariant"
@@ -80,7 +86,7 @@ def test_experts_keep_theirs(backend, tmp_path, import_file, kind):
 def test_so_does_what_tuning_picks(backend, command, tmp_path, import_file):
     """Here the library's plans take part."""
     layers = [*invariant.linear_layers([(2048, 3072), (1024, 512)], KINDS[:1])]
-    layers += invariant.experts_layers(512, 256, 8, ["int4"])
+    layers += invariant.experts_layers(512, 256, 8, ["int4", "fp8_block"])
     config = {"batch_invariant": True, "tokens": [4, "480..512", 2048], "layers": layers}
     (tmp_path / "model.yaml").write_text(json.dumps(config))
     for arguments in (("tune", "--effort", "quick"), ("verify", "--samples", 2)):

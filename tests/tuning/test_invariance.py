@@ -13,13 +13,15 @@ from tuner import backends
 from tuner.config import read_layer
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import MAX_SIZE
+from tuner.core.results.lending import may_serve
 from tuner.core.target import Conditions
 from tuner.kernels import bands
 from tuner.kernels.cards import ANY_CARD, HOPPER
-from tuner.kernels.invariant import linear, pairs
+from tuner.kernels.invariant import linear, pairs, rounded
 from tuner.kernels.invariant.order import Order, order_of
+from tuner.kernels.prologues.byte_inputs import rounds_x
 from tuner.results.store import Store
-from tuner.tuning.families import BREADTH, FamilyBreadth
+from tuner.tuning.families import BREADTH, FamilyBreadth, families_for
 from tuner.tuning.measure.bench import open_bench, open_benches
 
 pytestmark = pytest.mark.usefixtures("with_bands")
@@ -132,3 +134,36 @@ def test_unsorted_pairs_have_the_bits_of_sorted_tiles(emulator, keys):
         for tokens in (3, 1):
             with benches(replace(p, n=tokens)) as bench:
                 assert bench.check.full(plan) is None
+
+
+BYTE_EXPERTS = {"experts": 2, "top_k": 2, "hidden_size": 128, "intermediate_size": 128}
+
+
+@pytest.mark.parametrize("architecture", [HOPPER, 89])
+@pytest.mark.parametrize("may_round", [True, False])
+@pytest.mark.parametrize("quantization", ["fp8_block", "int8_channel"])
+def test_experts_round_at_every_count_or_at_none(quantization, may_round, architecture):
+    layer = read_layer(BYTE_EXPERTS | {"quantization": quantization, "quantize_inputs": may_round})
+    for p in map(layer.problem, (1, 7, 500)):
+        request = replace(request_for(p, architecture), conditions=CONDITIONS)
+        families = families_for(p, architecture, is_invariant=True)
+        plans = [x.build(request, shapes) for x in families for shapes in x.variants(request)[:3]]
+        band = bands.band_plan(p, CONDITIONS.workspace_bytes, architecture, is_invariant=True)
+        assert plans
+        assert {rounds_x(p, x) for x in (band, *plans)} == {may_round and architecture == HOPPER}
+
+
+def test_the_narrowest_tiles_of_bytes_have_the_bits_of_the_band(emulator):
+    p = read_layer(BYTE_EXPERTS | {"dtype": "bf16", "quantization": "fp8_block"}).problem(2)
+    request = replace(request_for(p, ragged=True), conditions=CONDITIONS)
+    shapes = min(rounded.FAMILY.variants(request), key=lambda x: x.down.rows)
+    with open_bench(emulator, p, CONDITIONS) as bench:
+        assert shapes.down.rows == 64 and bench.check.full(rounded.plan(request, shapes)) is None
+
+
+@pytest.mark.parametrize("is_invariant", [True, False])
+def test_experts_that_do_not_round_lend_nothing_to_those_that_must(is_invariant):
+    rounding = read_layer(BYTE_EXPERTS | {"quantization": "fp8_block"}).problem(4)
+    conditions = replace(CONDITIONS, batch_invariant=is_invariant)
+    stored = replace(rounding, quantize_inputs=False), conditions
+    assert may_serve(stored, (rounding, conditions)) is not is_invariant

@@ -20,6 +20,7 @@ _MODULES = [
     "invariant.linear",
     "invariant.pairs",
     "invariant.experts",
+    "invariant.rounded",
 ]
 
 

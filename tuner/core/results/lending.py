@@ -1,7 +1,8 @@
 """Which results may serve a call that they were not tuned for, until `tune` has done better.
 
-A plan for experts that takes x as it is also serves experts that may round it. A config that
-names no workspace takes results that were tuned with any size that its table holds.
+A plan for experts that takes x as it is also serves experts that may round it, unless they must
+keep their bits. A config that names no workspace takes results that were tuned with any size that
+its table holds.
 """
 
 from collections.abc import Hashable
@@ -88,7 +89,8 @@ def to_improve_on(result: AnyResult, conditions: Conditions) -> AnyResult:
 
 
 def _allows(stored: Key, wanted: Key) -> bool:
-    if as_range(stored[0]).problem.quantize_inputs > as_range(wanted[0]).problem.quantize_inputs:
+    rounds, may_round = (as_range(key[0]).problem.quantize_inputs for key in (stored, wanted))
+    if rounds != may_round and (rounds or wanted[1].batch_invariant):
         return False
     if wanted[1].is_fitted:
         return stored[1].workspace_bytes >= Conditions.workspace_bytes

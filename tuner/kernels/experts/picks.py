@@ -62,7 +62,8 @@ def _is_sparse(p: Problem, tokens: int) -> bool:
 def _sorted(request: KernelRequest, first: int, width: int) -> Steps | None:
     p, architecture = request.problem, request.architecture
     in_order = request.conditions.batch_invariant
-    if not in_order and width >= _LEAST_ROUNDED_WIDTH and rounded.applies(p, architecture):
+    may_round = in_order or (width >= _LEAST_ROUNDED_WIDTH and rounded.applies(p, architecture))
+    if may_round and rounded.can_round(p, architecture):
         width = max(width, byte_tiles.GROUP)
         shape = byte_tiles.filling(rounded.up_rows(p), width)
         return rounded.plan(request, Shapes(width, shape, byte_tiles.filling(256, width)))

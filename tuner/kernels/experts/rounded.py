@@ -41,10 +41,13 @@ MIN_TILES_TO_STAY = 4
 
 
 def applies(p: Problem, architecture: int) -> bool:
+    return p.router.load(p.n) >= MIN_LOAD and can_round(p, architecture)
+
+
+def can_round(p: Problem, architecture: int) -> bool:
+    """Under `batch_invariant`, experts that can round do so at every count."""
     fits = p.quantize_inputs and can_stage(p, architecture) and p.inner % 16 == 0
-    if not fits or p.router.load(p.n) < MIN_LOAD:
-        return False
-    return all(byte_tiles.applies(x, architecture) for x in byte_products(p, GROUP))
+    return fits and all(byte_tiles.applies(x, architecture) for x in byte_products(p, GROUP))
 
 
 def byte_products(p: Problem, width: int) -> list[Problem]:
@@ -62,9 +65,11 @@ def variants(request: KernelRequest) -> list[Shapes]:
         return []
     load = request.problem.router.load(tokens)
     widths = (2 * GROUP, GROUP) if 2 * load <= GROUP else (2 * GROUP,)
+    # With a few pairs, only smaller blocks give every SM some of the second product.
+    downs = (256, 128) if load >= MIN_LOAD else (256, 128, 64)
     return in_turns(
-        one_at_a_time(x, _shapes(x, load, up_rows(request.problem)), _shapes(x, load, 256, 128))
-        for x in widths
+        one_at_a_time(x, _shapes(x, load, up_rows(request.problem)), _shapes(x, load, *downs))
+        for x in (widths if load >= MIN_LOAD else (GROUP,))
     )
 
 

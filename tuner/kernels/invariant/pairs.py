@@ -6,7 +6,7 @@ from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Steps
 from tuner.core.problem import Problem
 from tuner.kernels.cards import HOPPER
-from tuner.kernels.experts import pairs, sorted_pairs
+from tuner.kernels.experts import pairs, rounded, sorted_pairs
 from tuner.kernels.experts.products import (
     Shapes,
     one_at_a_time,
@@ -22,6 +22,10 @@ from tuner.kernels.linear.ring_shape import RingShape
 
 _HEADER = "experts/pair_rings.cuh"
 _WIDTH = 8  # the least that a pipeline has
+
+
+def applies(p: Problem, architecture: int) -> bool:
+    return pairs.applies(p, architecture) and not rounded.can_round(p, architecture)
 
 
 def variants(request: KernelRequest) -> list[Shapes]:
@@ -72,6 +76,7 @@ FAMILY: Family[Shapes] = replace(
     pairs.FAMILY,
     name="ordered_pairs",
     headers=lambda p: (*pipeline.FAMILY.headers(p), _HEADER, sorted_pairs.SUM_HEADER),
+    applies=applies,
     variants=variants,
     build=plan,
     is_invariant=True,
