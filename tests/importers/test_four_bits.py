@@ -108,7 +108,7 @@ def test_a_wide_layer_gets_a_workspace_that_fits(saved, imported):
 def test_a_layer_that_no_workspace_holds_is_an_error(saved, command):
     source = saved(LLAMA, **SIZES | {"intermediate_size": 1 << 23}, quantization_config=AWQ)
     done = command("import", source)
-    assert done.code == 2 and "down_proj, of 8388608 to 256, is too large for any" in done.err
+    assert done.code == 2 and "down_proj, of 256x8388608, is too large for any" in done.err
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_grouped_linear_layer_is_a_batch(saved, imported):
     (layer,) = (x for x in done.model.layers if x.name.startswith("self_attn_o_a_proj"))
     found = [(p.batch, p.m, p.n, p.k, p.ldb, p.stride_b) for p in (x.problem for x in layer.calls)]
     assert found == [(4, 128, n, 256, 1024, 256) for n in (1, 8, 64)]
-    assert "starts with a batch of 4 products of 256 to 128" in done.err
+    assert "starts with a batch of 4 products of 128x256" in done.err
 
 
 def test_and_a_call_for_each_group_if_it_is_quantised(saved, imported):

@@ -271,7 +271,7 @@ def test_what_is_left_says_why(it):
         left = switch_linears(model, it.table).left
     assert left == {
         "unbeaten": "nothing beat the default",
-        "unbiased": "the table has no layer of fp16 out_in, 32 to 64, "
+        "unbiased": "the table has no layer of fp16 out_in, 64x32, "
         "with epilogue none and no residual",
         "own": "it has a forward of its own",
         "normed": "its weight or bias is quantised, sharded or computed",

@@ -349,13 +349,13 @@ def test_the_report(it):
         it.captured(lambda: [r.addmm(x[:3], w.T), linear(x[:2], w), linear(x[:3], w)])
     assert str(usage).splitlines() == [
         "3 of 7 calls ran a tuned plan",
-        "         2  fp16 32 to 64, at 1, 4 tokens",
-        "         1  fp16 32 to 48, with a bias, at 4 tokens",
+        "         2  fp16 64x32, at 1, 4 tokens",
+        "         1  fp16 48x32, with a bias, at 4 tokens",
         "3 did not: no row has this problem",
-        "         2  fp16 32 to 64, at 2, 3 tokens",
-        "         1  fp16 32 to 64, with a residual, at 3 tokens",
+        "         2  fp16 64x32, at 2, 3 tokens",
+        "         1  fp16 64x32, with a residual, at 3 tokens",
         f"1 did not: {NO_GRAPH}",
-        "         1  fp16 32 to 64, at 4 tokens",
+        "         1  fp16 64x32, at 4 tokens",
     ]
 
 
@@ -379,7 +379,7 @@ def test_run_tune_and_run_again(it):
         return torch.cat([y.flatten().float() for y in outputs])
 
     first, config = it.usage_of(work), it.tmp_path / "missed.yaml"
-    assert "fp16 32 to 64, with ldx 64, at 4 tokens" in str(first)
+    assert "fp16 64x32, with ldx 64, at 4 tokens" in str(first)
     assert first.ran == 1 and first.write_config(config)
     assert "{in_features: 32, out_features: 64, tokens: [2, 3]}" in config.read_text()
     assert len(load_config(config).calls) == 11
@@ -437,4 +437,4 @@ def test_a_compiled_switch_reports_too(it):
         compiled(x)
         torch.testing.assert_close(it.captured(lambda x=x: compiled(x)), linear(x, layer.weight))
     assert (usage.ran, usage.left) == (1, {NO_GRAPH: 1, "no row has this problem": 1})
-    assert "fp16 32 to 64, at 3 tokens" in str(usage)
+    assert "fp16 64x32, at 3 tokens" in str(usage)

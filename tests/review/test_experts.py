@@ -36,16 +36,10 @@ def test_explain_counts_the_experts_that_a_call_reaches(said):
     assert "about 125 of the 128" in said("explain", "moe", "--tokens", 64)
 
 
-@pytest.mark.parametrize("quantization", ["none", "fp8_block"])
-def test_a_note_says_that_the_default_is_ours(stored, command, quantization):
-    config = stored(CONFIG.replace("fp8_block", quantization), lambda _: (100, 40))
-    assert "is a plan of ours" in command("explain", config, "moe").err
-
-
 @pytest.mark.parametrize("language", ["markdown", "html"])
 def test_a_step_counts_each_layer_once(said, language):
     text = said("report", "--format", language)
-    assert "2048 → 768 → 2048, top 8 of 128" in text and "1.94 ms" in text
+    assert "hidden 2048, intermediate 768, top 8 of 128" in text and "1.94 ms" in text
     assert "nearly even routing" in text and "widen" not in text
 
 

@@ -44,7 +44,7 @@ def test_a_step_is_weighted_by_count(stored, command):
     lines = command("report", stored(CONFIG, times), "--format", "markdown").out.splitlines()
     assert "| 1, without new | 120 µs | 70.0 µs | 50.0 µs | 1.71× |" in lines
     assert "| 64, without head, new | 90.0 µs | 50.0 µs | 40.0 µs | 1.80× |" in lines
-    assert "| up | 512 → 2048 | 10 | | 2.00× | 2.00× |" in lines
+    assert "| up | 2048 × 512 | 10 | | 2.00× | 2.00× |" in lines
     assert "| raw | fp16 NN 64x64x64 | 2 | 1.00× | | |" in lines
     assert any(line.startswith("**1.57×**") for line in lines)  # the fourth root of 2 · 2 · 1.5
     assert any("Not tuned" in line and "new" in line for line in lines)
@@ -91,7 +91,7 @@ def test_every_shipped_roofline_fits_its_frame(config):
     model = load_config(config)
     target, results = next(iter(Store(cpp.ROOT / "generated").load_all().items()))
     plot = roofline(summarise(model, target, results).points)
-    places = [(x.x, y) for x in plot.dots for y in (x.default_y, x.winner_y)]
+    places = [(x.x, y) for x in plot.dots for y in (x.untuned_y, x.winner_y)]
     places += [corner for roof in plot.roofs for corner in roof.corners]
     assert all(LEFT <= x <= RIGHT and TOP <= y <= BOTTOM for x, y in places)
-    assert all((x.winner_y < x.default_y) for x in plot.dots if x.point.speedup > 1.02)
+    assert all((x.winner_y < x.untuned_y) for x in plot.dots if x.point.speedup > 1.02)

@@ -96,10 +96,11 @@ def test_it_is_tuned_apart_and_verified(
     for effort in BREADTH:
         monkeypatch.setitem(BREADTH, effort, FamilyBreadth(shortlist=1, reserves=0, neighbours=0))
     done = command("tune", path := config(), "--effort", "quick")
-    assert done.code == 0 and "the default is a plan of ours" in done.err, done.err
+    assert done.code == 0 and "is a plan of ours" in done.err, done.err
     (result,) = Store(tmp_path / "generated").load(emulator.target).values()
     assert result.conditions.batch_invariant
     assert DEFAULT not in {x.winner.plan for x in result.outcomes}  # A band that wins is stored.
+    assert {x.peer.runs for x in result.outcomes} == {"cuBLAS on bf16 weights"}
     assert command("verify", path).code == 0
     path.write_text(path.read_text().replace("true", "false"))
     assert command("render", path).code != 0

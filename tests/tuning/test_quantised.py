@@ -67,7 +67,9 @@ def test_every_command_takes_one(backend, command, write_config, tmp_path):
     for words in (["tune"], ["verify"], ["report"]):
         done = command(words[0], config)
         assert done.code == 0 and "a plan of ours" in done.out + done.err
-    assert "The winner rounds x to FP8" in command("explain", config, "up").out
+    explained = " ".join(command("explain", config, "up").out.split())
+    assert "The winner rounds x to FP8" in explained
+    assert "peer 10.00 1.000x cuBLAS on bf16 weights" in explained
     assert "The winner takes x as it is" in command("explain", config, "exact").out
     assert json.loads(command("verify", config, "--json").out)["speedup"]["scale_modes"] == 1.2222
     shapes = json.loads(command("shapes", config, "--json").out)

@@ -7,12 +7,13 @@ import typer
 
 from tuner.cli.common.configs import load_model, stored_results
 from tuner.cli.common.console import plural, print_table, printable, say
-from tuner.cli.common.notes import say_caveats
+from tuner.cli.common.notes import say_if_overlapped
 from tuner.cli.common.options import GENERATED, Config, Out, TargetName, layer_names
 from tuner.cli.common.workspace import say_if_cramped
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
+from tuner.core.peers import plain_products
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import LAUNCH_US, Pass, Problem
 from tuner.core.results.coverage import Coverage
@@ -63,7 +64,7 @@ def run(
         if index:
             print()
         _explain(row, here, results, Store(out).read(here).faults, layer, model)
-    say_caveats([(calls[0].subject, model.conditions)])
+    say_if_overlapped([model.conditions])
     rows = (row for row, _, _ in found)
     say_if_cramped(model, (x.up_to(tokens) if tokens else x for x in rows))
     if tokens is None and (len(layer.calls) > len(calls) or calls[0].subject != calls[0].problem):
@@ -158,7 +159,7 @@ def _interval(interval: Interval) -> None:
         points = ", ".join(f"{x.winner:.2f}x at {x.tokens}" for x in shown)
         if shown is not interval.evidence:
             points += f" (the least, median and most of {len(interval.evidence)} counts)"
-        print(textwrap.fill(f"The winner's speed-up under load: {points}", _WIDTH))
+        print(textwrap.fill(f"Over the default, under load: {points}", _WIDTH))
 
 
 def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
@@ -173,15 +174,22 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
     role = "default, which is wrong" if wrong else "default"
     timings.insert(0 if stays else len(timings), (role, outcome.default))
 
+    rows = [
+        (role, x.microseconds, words)
+        for (role, x), words in zip(timings, told_apart([x for _, x in timings]), strict=True)
+    ]
+    if point.has_peer:
+        best = f"at best, {plain_products(point.problem).words}; `tune --retune` times it"
+        rows.append(("peer", point.untuned_us, printable(x.runs) if (x := outcome.peer) else best))
+
     print()
     print_table(
         ("role", "plan"),
         ("role", "us", "speed-up", "plan"),
-        (
-            (role, f"{x.microseconds:.2f}", f"{point.default_us / x.microseconds:.3f}x", words)
-            for (role, x), words in zip(timings, told_apart([x for _, x in timings]), strict=True)
-        ),
+        ((role, f"{us:.2f}", f"{point.untuned_us / us:.3f}x", words) for role, us, words in rows),
     )
+    if point.has_peer:
+        print("Speed-ups are over the peer, since the default is a plan of ours.")
     if stays:
         print("The default stays, since nothing beat it beyond noise.")
     if not any(timing.kernels for _, timing in timings):  # ROCm does not name them

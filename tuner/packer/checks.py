@@ -123,7 +123,7 @@ def _faults_of_piece(matrix: Weight, piece: StoredPiece, contents: Contents) -> 
         shapes["weight"] = (*stack, in_, out) if piece.by_columns else (*stack, out, in_)
     elif not fits(matrix.format, matrix, piece, *(headers[x] for x in needed[:2])):
         found = " and ".join(f"{piece.tensors[x]} of {headers[x]}" for x in needed[:2])
-        yield f"{found} are not {matrix.format.quantization} weights of {in_} inputs to {out}"
+        yield f"{found} are not {matrix.format.quantization} weights of {out}x{in_}"
     for part, shape in shapes.items():
         if headers[part].shape != shape or not headers[part].is_wide_float:
             wanted = f"{list(shape)} in floats of 16 bits or more"

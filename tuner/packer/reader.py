@@ -103,7 +103,7 @@ def _packed(
     shapes = own.word, own.stored_as(*sizes)[1], own.weight_grid.shape(*sizes)
     if (packed.quantization, packed.weight.shape, packed.scales.shape) != shapes:
         found = ", ".join(f"{part} {list(x.shape)}" for part, x in tensors.items())
-        raise InputError(f"{found} are not {own} weights of {sizes[1]} inputs to {sizes[0]}")
+        raise InputError(f"{found} are not {own} weights of {sizes[0]}x{sizes[1]}")
     return {role: x for role, x in vars(packed).items() if hasattr(x, "shape")}
 
 

@@ -148,9 +148,9 @@ def _in_words(shape: Problem | str, counts: list[int]) -> str:
         listed = f"{len(counts)} counts in {counts[0]}..{counts[-1]}"
     if not shape.is_linear:
         return f"{shape.describe(n='n')}, at n = {listed}"
-    sizes = f"{shape.k} to {shape.m}"
+    sizes = f"{shape.m}x{shape.k}"
     if shape.experts:
-        sizes = f"{shape.router.describe('experts')} of {shape.k} by {shape.inner}"
+        sizes = f"{shape.router.describe('experts')}, hidden {shape.k}, intermediate {shape.inner}"
     extras = {
         "a bias": shape.epilogue.has_bias,
         f"gate_limit {shape.gate_limit:g}": bool(shape.gate_limit),

@@ -9,6 +9,7 @@ from tuner.core.results.result import (
     Evidence,
     Interval,
     Outcome,
+    Peer,
     RangeResult,
     Rates,
     Result,
@@ -27,12 +28,14 @@ class OutcomeEvidence(Stored):
     default: tuple[Trace, ...] = ()
     default_runs: str = "default"
     speedups: tuple[Evidence, ...] = ()
+    peer: Peer | None = None
 
     def added_to(self, outcome: AnyOutcome) -> AnyOutcome:
         more: Any = {"evidence": self.speedups} if isinstance(outcome, Interval) else {}
         return replace(
             outcome,
             rates=self.rates,
+            peer=self.peer,
             winner=replace(outcome.winner, kernels=self.winner),
             library=outcome.library and replace(outcome.library, kernels=self.library),
             default=replace(outcome.default, kernels=self.default, summary=self.default_runs),
@@ -92,6 +95,7 @@ def _outcome(outcome: Outcome, rates: Rates) -> dict[str, Any]:
         default=_traces(outcome.default),
         default_runs=outcome.default.summary != "default" and outcome.default.summary,
         speedups=isinstance(outcome, Interval) and [*outcome.evidence],
+        peer=outcome.peer and vars(outcome.peer),
     )
 
 

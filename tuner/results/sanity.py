@@ -59,6 +59,8 @@ def _check_outcome(outcome: Outcome) -> None:
             _within("a rate", rate, 0, _MOST)
         for ceiling in (rates.ceiling_tflop_per_s, rates.ceiling_gb_per_s):
             _within("a ceiling", ceiling, _LEAST, _MOST)
+    if outcome.peer:
+        _within("a speed-up", outcome.peer.speedup, _LEAST, _MOST)
     for point in outcome.evidence if isinstance(outcome, Interval) else ():
         _within("a token count", point.tokens, 1, MAX_SIZE)
         for speedup in (point.winner, point.library):

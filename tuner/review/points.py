@@ -1,9 +1,12 @@
 """Stored times at single sizes, and estimates between them."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from tuner.core.errors import InputError
+from tuner.core.peers import has_peer, plain_products
 from tuner.core.problem import Problem
 from tuner.core.results.result import Outcome, RangeResult, Rates, Result
 
@@ -12,13 +15,10 @@ from tuner.core.results.result import Outcome, RangeResult, Rates, Result
 class Point:
     problem: Problem
     outcome: Outcome  # at this size, or else at the end of its interval
-    default_us: float
     winner_us: float
-    measured: bool = True
-
-    @classmethod
-    def of(cls, problem: Problem, outcome: Outcome) -> "Point":
-        return cls(problem, outcome, outcome.default.microseconds, outcome.winner.microseconds)
+    over_default: float
+    has_peer: bool  # or else the default is what its user would run
+    is_timed: bool = True  # at this very size
 
     @property
     def rates(self) -> Rates:
@@ -26,7 +26,25 @@ class Point:
 
     @property
     def speedup(self) -> float:
-        return self.default_us / self.winner_us
+        """Returns that over what its user would run. A peer that was not timed is at its best."""
+        if not self.has_peer:
+            return self.over_default
+        if self.outcome.peer:
+            return self.outcome.peer.speedup
+        plain = plain_products(self.problem)
+        return plain.calls * sum(ideal_us(x, self.rates) for x in plain.problems) / self.winner_us
+
+    @property
+    def untuned_us(self) -> float:
+        return self.speedup * self.winner_us
+
+    @property
+    def lacks_peer(self) -> bool:
+        return self.has_peer and not self.outcome.peer
+
+    @property
+    def measured(self) -> bool:
+        return self.is_timed and not self.lacks_peer
 
     @property
     def floor_us(self) -> float:
@@ -36,22 +54,40 @@ class Point:
 
 def measured_points(result: Result | RangeResult) -> Iterator[Point]:
     if isinstance(result, Result):
-        yield Point.of(result.problem, result)
+        yield _timed(result, result.problem, result)
     else:
-        yield from (Point.of(result.range.at(x.timed_at), x) for x in result.intervals)
+        yield from (_timed(result, result.range.at(x.timed_at), x) for x in result.intervals)
 
 
 def point_at(result: Result | RangeResult, tokens: int) -> Point:
     """An interval keeps the times at its last count. Below that they are scaled by the roofline."""
     if isinstance(result, Result):
-        return Point.of(result.problem, result)
+        return _timed(result, result.problem, result)
     interval, problem = result.interval_of(tokens), result.range.at(tokens)
+    end = _timed(result, result.range.at(interval.timed_at), interval)
     if tokens == interval.timed_at:
-        return Point.of(problem, interval)
-    rates = _rates(problem, interval)
-    here, there = (ideal_us(x, rates) for x in (problem, result.range.at(interval.timed_at)))
-    default_us = interval.default.microseconds * here / there
-    return Point(problem, interval, default_us, default_us / interval.speedup_at(tokens), False)
+        return end
+    scale = ideal_us(problem, end.rates) / ideal_us(end.problem, end.rates)
+    # A default of ours may change its kernel inside an interval, so it is no yardstick there.
+    gain = end.over_default if end.has_peer else interval.speedup_at(tokens)
+    winner_us = scale * interval.default.microseconds / gain
+    return replace(end, problem=problem, winner_us=winner_us, over_default=gain, is_timed=False)
+
+
+def mean_speedup(result: Result | RangeResult) -> float:
+    """In a range, every doubling of the count has the same weight."""
+    points = [*measured_points(result)]
+    if not points[0].has_peer:
+        return result.speedup
+    if isinstance(result, Result):
+        return points[0].speedup
+    doublings = [math.log((x.last + 1) / x.first) for x in result.intervals]
+    return math.exp(fmean([math.log(x.speedup) for x in points], doublings))
+
+
+def _timed(result: Result | RangeResult, problem: Problem, outcome: Outcome) -> Point:
+    peer = has_peer(problem, result.conditions)
+    return Point(problem, outcome, outcome.winner.microseconds, outcome.speedup, peer)
 
 
 def _rates(problem: Problem, outcome: Outcome) -> Rates:

@@ -23,13 +23,10 @@ def report(model: Model, summaries: list[Summary], language: str) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {f.__name__: f for f in (duration, markdown, roofline, shade, times)}
-    quantised = any(x.problem.is_quantised and not x.problem.experts for x in model.calls)
     experts = any(layer.experts for layer in model.layers)
     parallel = any(x.problem.total_experts for x in model.calls)
     template = environment.get_template(_TEMPLATES[language])
-    return template.render(
-        model=model, summaries=summaries, quantised=quantised, experts=experts, parallel=parallel
-    )
+    return template.render(model=model, summaries=summaries, experts=experts, parallel=parallel)
 
 
 def duration(microseconds: float) -> str:

@@ -34,7 +34,7 @@ class Dot(NamedTuple):
     layer: str
     point: Point
     x: float
-    default_y: float
+    untuned_y: float
     winner_y: float
 
 
@@ -73,8 +73,8 @@ def roofline(points: list[tuple[str, Point]]) -> Roofline:
         return Roof(dtype, peak, gb_per_s, [(x.place(a), y.place(b)) for a, b in corners])
 
     dots = [
-        Dot(layer, point, x.place(intensity), y.place(default), y.place(winner))
-        for (layer, point), (intensity, default, winner) in zip(points, places, strict=True)
+        Dot(layer, point, x.place(intensity), y.place(untuned), y.place(winner))
+        for (layer, point), (intensity, untuned, winner) in zip(points, places, strict=True)
     ]
     return Roofline(x, y, [roof(*pair) for pair in sorted(peaks.items())], dots)
 
@@ -82,4 +82,4 @@ def roofline(points: list[tuple[str, Point]]) -> Roofline:
 def _coordinates(point: Point) -> tuple[float, float, float]:
     p = point.problem
     intensity = p.flops / (p.weight_bytes + p.activation_bytes)
-    return intensity, p.flops / point.default_us / 1e6, p.flops / point.winner_us / 1e6
+    return intensity, p.flops / point.untuned_us / 1e6, p.flops / point.winner_us / 1e6

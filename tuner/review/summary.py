@@ -10,7 +10,7 @@ from tuner.core.problem import Pass
 from tuner.core.results.coverage import Coverage
 from tuner.core.results.result import RangeResult, Result, Results
 from tuner.core.target import Target
-from tuner.review.points import Point, measured_points, point_at
+from tuner.review.points import Point, mean_speedup, measured_points, point_at
 from tuner.review.running import Running
 
 ANY = 0  # the column of calls that have no token count, which are part of every step
@@ -29,14 +29,15 @@ class ModelStep:
     """Every row's time at one token count, weighted by `count`."""
 
     tokens: int
-    default_us: float
+    untuned_us: float
     winner_us: float
     measured: bool
+    is_timed: bool  # No count lies inside an interval.
     missing: list[str]  # the rows that have no result at this count
 
     @property
     def speedup(self) -> float:
-        return self.default_us / self.winner_us
+        return self.untuned_us / self.winner_us
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,15 @@ class Summary:
     points: list[tuple[str, Point]]  # all that were measured, by layer
     warnings: list[str]
 
+    @property
+    def peers(self) -> list[str]:
+        """Returns what was timed in place of a default of ours."""
+        return sorted({x.outcome.peer.runs for _, x in self.points if x.outcome.peer})
+
+    @property
+    def lacks_peers(self) -> bool:
+        return any(x.lacks_peer for _, x in self.points)
+
 
 def summarise(model: Model, target: Target, results: Results) -> Summary:
     coverage = Coverage(results)
@@ -61,7 +71,7 @@ def summarise(model: Model, target: Target, results: Results) -> Summary:
     rows = [row for layer in model.layers for row in _rows(layer, running, columns)]
     return Summary(
         target=target,
-        speedup=geometric_mean(result.speedup for _, result in distinct),
+        speedup=geometric_mean(mean_speedup(result) for _, result in distinct),
         tuned=len(distinct),
         untuned=[call for call in model.calls if not coverage.whole(call, model.conditions)],
         columns=columns,
@@ -98,9 +108,9 @@ def _rows(layer: Layer, running: Running, columns: list[int]) -> Iterator[Summar
 
 def _shape(layer: Layer, calls: list[Call]) -> str:
     if layer.linear:
-        return f"{layer.linear.in_features} → {layer.linear.out_features}"
+        return f"{layer.linear.out_features} × {layer.linear.in_features}"
     if x := layer.experts:
-        sizes = f"{x.hidden_size} → {x.intermediate_size} → {x.hidden_size}"
+        sizes = f"hidden {x.hidden_size}, intermediate {x.intermediate_size}"
         return f"{sizes}, {x.problem(1).router.describe()}"
     return f"{calls[0].problem} and others" if len(calls) > 1 else str(calls[0].problem)
 
@@ -109,8 +119,9 @@ def _step(rows: list[SummaryRow], tokens: int) -> ModelStep:
     points = [(row, row.cells.get(tokens) or row.cells.get(ANY)) for row in rows]
     return ModelStep(
         tokens=tokens,
-        default_us=math.fsum(row.count * x.default_us for row, x in points if x),
+        untuned_us=math.fsum(row.count * x.untuned_us for row, x in points if x),
         winner_us=math.fsum(row.count * x.winner_us for row, x in points if x),
         measured=all(x.measured for _, x in points if x),
+        is_timed=all(x.is_timed for _, x in points if x),
         missing=[row.label for row, x in points if not x],
     )

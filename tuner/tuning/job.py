@@ -18,6 +18,7 @@ from tuner.kernels.bands import band_plan, was_wrong
 from tuner.kernels.defaults import default_plan
 from tuner.tuning.families import families_for, ranked_kernels
 from tuner.tuning.measure.ceiling import rated_type
+from tuner.tuning.peers import with_peers
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.reach import wants_reach, with_reach
 from tuner.tuning.requests import request_for
@@ -48,6 +49,8 @@ class Job:
             assert result
             if isinstance(result, Result) and wants_reach(result, self.budget, self.library_only):
                 result = with_reach(result, backend, faults)
+            if self.searches and not self.budget:
+                result = with_peers(result, backend, faults)
         except DeviceError:
             raise
         except TunerError as error:

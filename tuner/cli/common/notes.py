@@ -1,23 +1,29 @@
 """The notes and warnings that several commands give."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tuner.cli.common.console import say
+from tuner.core.peers import has_peer
 from tuner.core.results.faults import Faults
 from tuner.core.results.result import Key
-from tuner.core.target import Target
+from tuner.core.target import Conditions, Target
 from tuner.core.tokens import as_range
 from tuner.results.target_folder import Knowledge
 
 
 def say_caveats(keys: Collection[Key]) -> None:
     """Says what must be known to read these problems' times."""
-    if any(as_range(subject).problem.is_beyond_library for subject, _ in keys):
-        say("note: the default of a quantised or experts layer is a plan of ours, not a peer's")
-    if any(conditions.batch_invariant for _, conditions in keys):
-        say("note: with `batch_invariant`, the default is a plan of ours, and not the library's")
-    if any(conditions.overlap for _, conditions in keys):
+    if any(has_peer(as_range(subject).problem, conditions) for subject, conditions in keys):
+        say(
+            "note: the default of a quantised, experts or batch-invariant layer is a plan of ours; "
+            "`report` compares with cuBLAS"
+        )
+    say_if_overlapped(conditions for _, conditions in keys)
+
+
+def say_if_overlapped(conditions: Iterable[Conditions]) -> None:
+    if any(x.overlap for x in conditions):
         say("note: with `overlap`, these times hold only where the kernel before takes part")
 
 

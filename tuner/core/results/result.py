@@ -101,6 +101,14 @@ class Rates:
         )
 
 
+@dataclass(frozen=True)
+class Peer:
+    """What a user would otherwise run, and the winner's speed-up over it."""
+
+    runs: str
+    speedup: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """Who won at one size."""
@@ -110,6 +118,7 @@ class Outcome:
     default: Timing
     rates: Rates | None  # None where the evidence is not at hand
     default_is_wrong: bool = False
+    peer: Peer | None = None  # where the default is a plan of ours, and one was timed
 
     @property
     def best_library(self) -> Timing:
@@ -125,7 +134,8 @@ class Outcome:
             return self
         ratio = self.winner.microseconds / self.library.microseconds
         rates = self.rates and self.rates.scaled(ratio)
-        return replace(self, winner=self.library, library=None, rates=rates)
+        peer = self.peer and replace(self.peer, speedup=self.peer.speedup * ratio)
+        return replace(self, winner=self.library, library=None, rates=rates, peer=peer)
 
 
 AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)

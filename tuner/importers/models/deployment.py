@@ -81,7 +81,7 @@ def deploy(
         weights = _with_gates(weights, find_gates(built.model), notes)
     for x in (x for x in weights if x.top_k or x.gate or x.format.is_ours):
         if not tokens_at_once(p := x.problem(), size_for([p])):
-            sizes = f"{x.in_features} to {x.out_features}"
+            sizes = f"{x.out_features}x{x.in_features}"
             raise InputError(f"{x.path}, of {sizes}, is too large for any workspace")
     return Deployment(
         source=source,

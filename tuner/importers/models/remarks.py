@@ -72,7 +72,7 @@ def about_modules(built: Built, text_only: bool) -> list[str]:
         "Left out, as linear layers whose own `forward` is not a known product": untraced,
     }
     for x in (x for x in found.weights if x.path in found.own_forwards):
-        batch = f"a batch of {x.groups} products of {x.in_features} to {x.out_features}"
+        batch = f"a batch of {x.groups} products of {x.out_features}x{x.in_features}"
         product = batch if x.groups > 1 else "a plain product"
         starts = f"It starts with {product}, which is what is listed"
         remarks.setdefault(f"These have their own `forward`. {starts}", []).append(x.path)

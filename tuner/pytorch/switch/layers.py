@@ -229,8 +229,8 @@ def _in_words(layer: Linear | Experts) -> str:
         sizes = f"hidden_size {layer.hidden_size} and intermediate_size {layer.intermediate_size}"
         chosen = f"top {layer.top_k} of {layer.experts} experts"
         return f"{problem.inputs}, {chosen}, with {sizes}, and epilogue {problem.epilogue_in_words}"
-    wanted = f"{problem.inputs} {layer.weight_layout}, {layer.in_features} to "
-    wanted += f"{layer.out_features}, with epilogue {problem.epilogue_in_words} and no residual"
+    wanted = f"{problem.inputs} {layer.weight_layout}, {layer.out_features}x"
+    wanted += f"{layer.in_features}, with epilogue {problem.epilogue_in_words} and no residual"
     if problem.quantization.is_fp8 and not layer.quantize_inputs:
         wanted += ", and with `quantize_inputs: false`"
     return wanted

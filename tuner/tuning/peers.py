@@ -1,0 +1,58 @@
+"""Times a winner beside what its user would otherwise run, where that is not the default."""
+
+from dataclasses import replace
+from statistics import median
+
+from tuner.backends.interface import Backend
+from tuner.core.errors import OutOfMemoryError
+from tuner.core.peers import has_peer, plain_products
+from tuner.core.plans.plan import DEFAULT, Plan
+from tuner.core.results.faults import Faults
+from tuner.core.results.result import Peer, RangeResult, Result
+from tuner.core.target import Conditions
+from tuner.core.tokens import as_range
+from tuner.tuning.families import baseline_plans
+from tuner.tuning.measure.bench import SHORT_ROUND_US, Bench, open_bench, open_benches
+
+ROUNDS = 5
+
+
+def with_peers(
+    result: Result | RangeResult, backend: Backend, faults: Faults
+) -> Result | RangeResult:
+    tokens, conditions = as_range(result.key[0]), result.conditions
+    if not has_peer(tokens.problem, conditions):
+        return result
+    with open_benches(backend, tokens.problem, conditions) as benches:
+
+        def peer_at(count: int, winner: Plan) -> Peer | None:
+            with benches(tokens.at(count)) as bench:
+                return _fastest_peer(bench, winner, backend, conditions, faults)
+
+        if isinstance(result, Result):
+            return replace(result, peer=peer_at(result.problem.n, result.winner.plan))
+        intervals = (replace(x, peer=peer_at(x.last, x.winner.plan)) for x in result.intervals)
+        return replace(result, intervals=(*intervals,))
+
+
+def _fastest_peer(
+    bench: Bench, winner: Plan, backend: Backend, conditions: Conditions, faults: Faults
+) -> Peer | None:
+    p, plain = bench.problem, plain_products(bench.problem)
+    times = {plain.words: 0.0}
+    try:
+        for problem in plain.problems:
+            with open_bench(backend, problem, Conditions(cache=conditions.cache)) as own:
+                times[plain.words] += plain.calls * _microseconds(own, DEFAULT)
+    except OutOfMemoryError:  # Weights that fit in 4 bits may not in 16.
+        return None
+    ordinary, barred = replace(conditions, batch_invariant=False), faults.barred(p)
+    for plans in baseline_plans(p, backend, ordinary, ragged=True).values():
+        if plan := next((x for x in plans if x not in barred and bench.runs(x)), None):
+            times["cuBLAS in FP8, after any rounding of x"] = _microseconds(bench, plan)
+    fastest = min(times, key=times.__getitem__)
+    return Peer(fastest, round(times[fastest] / _microseconds(bench, winner), 3))
+
+
+def _microseconds(bench: Bench, plan: Plan) -> float:
+    return median(bench.rounds([plan], ROUNDS, SHORT_ROUND_US)[plan])
