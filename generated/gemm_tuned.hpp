@@ -2715,10 +2715,10 @@ class Context {
     added_.push_back(tables);
     defaults_.add(blas_, tables, kernels);
     is_invariant_ = tables.batch_invariant;
-    if ((aside_ = detail::unmet_request(is_invariant_))) return set_stream(blas_.stream());
     if (const char* trouble = fallbacks_.add_bands(blas_, tables, kernels, is_hopper_)) {
       no_bands_ = trouble;
     }
+    if ((aside_ = detail::unmet_request(is_invariant_))) return set_stream(blas_.stream());
     if (const Match found = fit(tables)) {
       add(*found.table, kernels, /*same_library=*/true);
     } else {

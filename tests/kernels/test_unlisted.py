@@ -108,6 +108,16 @@ def test_a_cublas_with_no_scale_modes_leaves_it_to_the_band(run, drive, emulator
     assert {x[1:3] + x[4:] for x in drive(STANDIN_VERSION=120800)} == {("ok", "right", "kernel")}
 
 
+def test_a_table_that_steps_aside_for_invariance_keeps_its_bands(run, drive, monkeypatch):
+    """cuBLAS has nothing for these layers, and the general form would be no more invariant."""
+    for _, *outcome, why, ran in drive(VLLM_BATCH_INVARIANT=1):
+        assert (*outcome, ran) == ("ok", "right", "kernel") and why.endswith(f"{BAND} runs")
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    with pytest.warns(UserWarning, match="steps aside"):
+        reasons, stems = run(LISTED)
+    assert all(x.endswith(f"steps aside; {BAND} ran") for x in reasons) and stems <= OURS
+
+
 def test_a_misaligned_call_is_told_why_it_is_slow(run, drive):
     reasons, stems = run(3, offset=1)
     assert all("misaligned" in x for x in reasons) and {"widen", "widen_groups"} <= stems

@@ -55,8 +55,7 @@ class Dispatcher:
             for x in (tables.rows, tables.neighbours)
         )
         # Under `insist` only a row's own winner may run.
-        has_bands = mode != "insist" and not self._aside
-        bands = bands_for(tables, backend.compiler.architecture) if has_bands else []
+        bands = bands_for(tables, backend.compiler.architecture) if mode != "insist" else []
         backend.compiler.start(y for x in (*own, *bands) for y in kernels_of(x.steps))
         self.rows = self._load_rows(own)
         self._index = RowIndex(self.rows)
