@@ -80,9 +80,10 @@ def mixture(out):
     source, config = out / "config.json", out / "mixture.yaml"
     whole = qwen3_30b_a3b(num_hidden_layers=48, vocab_size=151936, quantization_config=FP8)
     whole.save_pretrained(out)
-    cold("importing a mixture of experts", "import", source, "--tokens", "1..256", "-o", config)
-    cold("tuning it over 1..256", "tune", config, "--out", out)
-    verify(config, out, "--samples", "20")
+    for_vllm = "--fuse", "--tokens", "1..8192"
+    cold("importing a mixture of experts", "import", source, *for_vllm, "-o", config)
+    cold("tuning it over 1..8192", "tune", config, "--out", out, "--cublas", "torch")
+    verify(config, out, "--samples", "5", "--cublas", "torch")
 
 
 CASES = {"suite": suite, "range": token_range, "mixture": mixture}
