@@ -74,7 +74,7 @@ def test_pytorchs_with_no_gpu(shell, tmp_path, command, use_backend, import_file
     config = transformers.GPT2Config(architectures=["GPT2LMHeadModel"], **sizes)
     config.save_pretrained(served(tmp_path, GPT2))
     save_qwen(tmp_path), use_backend()
-    for line in commands_of("tutorial", tmp_path):
+    for line in commands_of("tutorial-pytorch", tmp_path):
         if line.startswith("python"):
             shell(line.replace("python", "python -m py_compile"))
         elif "import" in line:
@@ -104,7 +104,7 @@ def test_pytorchs_on_the_card(shell, tmp_path):
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).half()
     model.save_pretrained(served(tmp_path, GPT2))
     save_qwen(tmp_path)
-    printed = "".join(map(shell, commands_of("tutorial", tmp_path)))
+    printed = "".join(map(shell, commands_of("tutorial-pytorch", tmp_path)))
     print(printed)
     assert re.search(r"of 49 linear layers switched\n(left.*\n)*[1-9]\d* of \d+ calls ran", printed)
     assert re.search(r"(?s)FP8: \d+ us a step\n[78] of 8 linear.*\n1[45] of 1\d calls ran", printed)

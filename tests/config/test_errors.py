@@ -63,7 +63,7 @@ def message(path):
         (f"{GEMM}, dtype: complex64, passes: all", "passes: the backward passes need a real"),
         (f"{GEMM}, dtype: complex64, epilogue: relu", "epilogue: relu needs a real type"),
         (f"{GEMM}, epilogue: silu", "epilogue: 'silu' is not a choice; use none or bias"),
-        (f"{BLOCK}, heads: 8, gated: true, epilogue: gelu", "epilogue: a gated block"),
+        (f"{BLOCK}, heads: 8, gated: true, epilogue: gelu", "epilogue: `gated` activates"),
         (f"{LINEAR}, tokens: 2, residual: true, beta: 0", "beta: scales the residual"),
         ("m: 8, n: 1..4, k: 8", "n: '1..4' is a range, which only `tokens` can be"),
         (f"{LINEAR}, tokens: 9..2", "tokens: '9..2' is empty"),

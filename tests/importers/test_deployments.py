@@ -35,7 +35,7 @@ def test_expert_parallelism(saved, imported, flags, experts, inner, queries):
         (
             {},
             "--expert-parallel 3",
-            "16 experts, which 3 GPUs cannot share evenly; try 2, 4, 8, 16 GPUs",
+            "16 experts, which 3 GPUs cannot split evenly; try 2, 4, 8, 16 GPUs",
         ),
         (
             {"moe_intermediate_size": 36},
@@ -101,7 +101,7 @@ def test_a_model_that_cannot_be_built_is_sent_to_the_plug_in(saved, command, own
         ("awq", CONFIGS["awq"] | {"modules_to_not_convert": ["mlp"]}, "int4_g64_zp", "another way"),
         ("fp8_block", None, "fp8_block", "another way"),
         ("fp8_channel", CONFIGS["fp8_block"], "fp8_channel", "another way"),
-        ("awq", None, None, "tensors that no quantisation block describes"),
+        ("awq", None, None, "tensors that no quantisation config describes"),
     ],
 )
 def test_headers_say_what_is_quantised(imported, tmp_path, stored, block, found, words):

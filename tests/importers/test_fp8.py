@@ -111,4 +111,4 @@ def test_blocks_are_fused_and_sharded_only_whole(saved, imported, command):
     done = imported(source, "--fuse-gates")
     assert done.sizes["mlp_gate_up_proj"] == (48, 512) and "self_attn_k_proj" in done.sizes
     refused = command("import", source, "--tensor-parallel", "2")
-    assert refused.code == 2 and "would cut through its scales' blocks of 128" in refused.err
+    assert refused.code == 2 and "would cut through its scale blocks of 128" in refused.err

@@ -220,7 +220,7 @@ def test_code_beside_the_config_never_runs(saved, imported, command, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "flags", "reason"),
     [
-        ({}, "--tensor-parallel 3", "has 8 heads, which 3 GPUs cannot share evenly; try 2, 4, 8"),
+        ({}, "--tensor-parallel 3", "has 8 heads, which 3 GPUs cannot split evenly; try 2, 4, 8"),
         ({"intermediate_size": 81}, "--tensor-parallel 2", "has 81 outputs"),
         ({}, "--tokens 1,024", "--tokens: 1,024 may be one number or two"),
         ({}, "--dtype fp4", "--dtype: 'fp4' is not a type"),

@@ -76,4 +76,4 @@ def test_a_share_of_nvfp4_is_whole_runs(saved, command):
     sizes = SIZES | {"intermediate_size": 96}
     source = saved("LlamaForCausalLM", **sizes, quantization_config=modelopt("NVFP4"))
     done = command("import", source, "--tensor-parallel", 2)
-    assert done.code and "a share of 48 would cut through its packed runs of 32" in done.err
+    assert done.code and "a shard of 48 would cut through its packed runs of 32" in done.err

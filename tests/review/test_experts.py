@@ -51,4 +51,4 @@ def test_a_gpu_with_some_of_the_experts_is_rated_by_its_share(stored, command):
     assert "12.5% of the pairs, which reach about 1.0 of its 16 experts" in text
     assert "a call reads 4.7 MB of their 75.5 MB" in text
     report = command("report", config).out
-    assert "top 8 of 128 with 16 here" in report and "this GPU's share of the pairs" in report
+    assert "top 8 of 128 with 16 here" in report and "this GPU's part of the work" in report

@@ -81,7 +81,7 @@ def test_plans_that_differ_never_read_the_same():
 def test_an_interval_of_recorded_results(explain):
     folder = cpp.ROOT / "tests/review/recorded"
     text = explain(folder / "model.yaml", "head", "--tokens", 100, "--out", folder)
-    assert "Tokens 97..128 share these plans" in text and "the default is wrong at 63..128" in text
+    assert "Tokens 97..128 have these plans" in text and "the default is wrong at 63..128" in text
     assert "2x66x1 384x1x1 192x64 1.98 nvjet" in text
 
 

@@ -150,7 +150,7 @@ def _in_words(p: Problem) -> str:
 def _interval(interval: Interval) -> None:
     if interval.first < (last := interval.timed_at):
         counts = Counts(interval.first, last)
-        print(f"Tokens {counts} share these plans, and the times are those at {last}.")
+        print(f"Tokens {counts} have these plans, and the times are those at {last}.")
     if interval.evidence:
         shown = interval.evidence
         if len(shown) > _MOST_POINTS:
@@ -197,7 +197,7 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
     print()
     print_table(
         ("role", "kernel"),
-        ("role", "grid", "block", "tile", "waves", "kernel"),
+        ("role", "grid", "threads", "tile", "waves", "kernel"),
         (
             (role, *map(_sizes, (x.kernel.grid, x.kernel.block, x.tile)), f"{x.waves:.2f}", x.name)
             for role, timing in timings

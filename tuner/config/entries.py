@@ -241,7 +241,7 @@ class BlockEntry(Entry):
         if heads % kv_heads:
             raise FieldError("kv_heads", f"{kv_heads} must divide the {heads} heads")
         if s.epilogue.activates and s.gated != s.epilogue.is_gated:
-            gate = "a gated block activates only half of mlp_up; use a gate, such as swiglu"
+            gate = "`gated` activates only half of mlp_up; use a gate, such as swiglu"
             raise FieldError("epilogue", gate if s.gated else "a gate needs `gated: true`")
         head_dim = s.head_dim or hidden // heads
         inner = s.intermediate_size or 4 * hidden

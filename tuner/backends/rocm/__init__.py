@@ -1,4 +1,36 @@
-"""AMD GPUs, through CuPy, rocBLAS and hipBLASLt. `docs/rocm.md` lists what this assumes of them."""
+"""AMD GPUs, through CuPy, rocBLAS and hipBLASLt.
+
+The manuals and headers of ROCm 7.2 state most of what this relies on. These assumptions come from
+AMD's source, or from an interface that AMD calls beta. Each is followed by what covers for it.
+
+- `rocblas_gemm_ex_get_solutions` lists indices, and reads no matrix. An error or an empty list
+  leaves the default, and generated code never calls it.
+- In that list negative indices are real, and zeros are padding. Each is checked like any plan.
+- rocBLAS refuses an index that cannot run a problem. Tuning checks it at that size, or at an
+  interval's witnesses, and a refusal at run time takes the default.
+- `rocblas_set_workspace` only notes the address, and one byte keeps rocBLAS from allocating. An
+  error from it is returned.
+- With a large count, hipBLASLt's heuristic goes on to list every solution. Else fewer are tried.
+- `hipblasLtMatmul` need not check a solution, so `matmulIsAlgoSupported` is asked at each count.
+- `getAlgosFromIndex` may succeed and find nothing, and Python can pass a `std::vector` as three
+  pointers. It must give the one solution that was asked for, or the default runs.
+- Setting a scale's pointer selects the solutions that scale, and looking one up reads no pointer.
+  The checks use scales that are not 1.
+- GELU is the tanh form, FP8 outputs saturate, and 16-bit ones round to nearest. The checks reject
+  any solution that differs.
+- A handle's memory cannot serve two streams at once, so each has its own, for the whole process.
+- `hipblasLtCreate` ends the process with no GPU, or in a capture. Both are ruled out first.
+- rocBLAS aborts on a card for which it has no kernels, so its first product runs in a worker.
+- hipBLASLt has no complex types, and no kernels for gfx906 and older or gfx10. It is not asked
+  about those, nor about the other kind of FP8.
+- `hipblasLtGetVersion` gives 100000 * major + 100 * minor + patch, and a commit fits 256 bytes.
+  Both languages read it alike, so targets match in any case.
+
+Timing has events around plain launches, which are queued while a kernel holds the stream. If the
+GPU began early, it is taken again with a longer hold. So the GPU's own gap between launches counts,
+and the card may not reach its power limit. Cold weights rotate through twice the Infinity Cache.
+MI200 reads fp16 subnormals as 0, so there random data gets more tolerance.
+"""
 
 import os
 import shutil

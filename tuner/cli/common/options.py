@@ -33,7 +33,7 @@ Only = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="Just this layer or block. May be repeated.",
+        help="Just this layer or transformer block. May be repeated.",
         autocompletion=layer_names,
     ),
 ]

@@ -104,7 +104,7 @@ def about_quantisation(
             why = f"as quantised in a format that no layer can have ({obstacle or method})"
             notes.append(f"Left out, {why}: {paths}. --dtype lists them as plain matrices.")
     elif not any(x.quantised for x in weights):
-        notes.append(f"The quantisation block ({method}) takes none of the matrices.")
+        notes.append(f"The quantisation config ({method}) takes none of the matrices.")
     if routers := [x.path for x in weights if x.is_router and not x.quantised]:
         notes.append(f"Taken as not quantised, since they are routers: {listed(routers)}.")
     return notes

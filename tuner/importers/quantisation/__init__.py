@@ -2,6 +2,17 @@
 
 Each quantiser has a reader, which turns its block into the rules of a `Scheme` and lists the keys
 that it knows. Any other key, and any entry that matches nothing, gets a note.
+
+A block at the top of a config holds for the whole model, and one in a part such as `text_config`
+for that part. ModelOpt's may lie on top of another method's, which then keeps what ModelOpt spares.
+A matrix stays unquantised if a list spares it, no target names it, or it is a bare parameter other
+than experts. So do those in the model's `_keep_in_fp32_modules`, except under compressed-tensors,
+GPTQ, AutoRound, ModelOpt and Quark, which go by their own lists. Where several entries match:
+
+    compressed-tensors   whole paths, then patterns after `re:`, then classes, each alphabetically
+    GPTQModel's dynamic  any `-:` entry, or else the first; patterns match from a path's start
+    AutoRound            the longest name, or else the first pattern
+    any other list       one that spares, or else ModelOpt's longest or Quark's first
 """
 
 from collections import Counter, defaultdict
@@ -28,7 +39,7 @@ def find_schemes(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> 
         if scheme.has_weights:
             schemes[section] = scheme
         else:
-            notes.append("A quantisation block names no weights, so it is passed over.")
+            notes.append("A quantisation config names no weights, so it is passed over.")
             notes += scheme.all_notes()
     return schemes
 
@@ -57,7 +68,7 @@ def marked(
     weights = [_in_its_format(x, +counts[x.path]) for x in weights]
     if paths := [x.path for x in weights if x.is_kept and x.quantised]:
         notes.append(
-            "Taken as quantised, as the block says, though the model's class keeps them in 16 "
+            "Taken as quantised, as its config says, though the model's class keeps them in 16 "
             f"bits or more: {listed(paths)}."
         )
     return weights

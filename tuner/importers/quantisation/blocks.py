@@ -26,7 +26,7 @@ def find_blocks(checkpoint: Checkpoint, config: Settings, notes: list[str]) -> d
     found = {section: _parted(x) for section, x in _blocks(config, "")}
     for section in filter(None, found):
         reach = ", and is taken to hold for no tower" if is_text(section) else ""
-        notes.append(f"A quantisation block lies in {section.rstrip('.')}{reach}.")
+        notes.append(f"A quantisation config lies in {section.rstrip('.')}{reach}.")
     if not found:
         beside = _sidecar(checkpoint, [*_SIDECARS], notes)
         return {"": _parted(beside)} if beside else {}
@@ -86,6 +86,6 @@ def _sidecar(checkpoint: Checkpoint, names: list[str], notes: list[str]) -> Sett
             notes.append(f"The hub did not say if there is a {name}, so none is assumed.")
             break
         if settings:
-            notes.append(f"A quantisation block lies in {name}.")
+            notes.append(f"A quantisation config lies in {name}.")
             return {"quant_method": _SIDECARS[name]} | _flattened(settings)
     return {}

@@ -39,7 +39,7 @@ class ListEntry(NamedTuple):
             return self._matcher()
         except (re.error, OverflowError, RecursionError) as error:
             reason = f"{self.text[:100]!r} is not a pattern: {getattr(error, 'msg', error)}"
-            raise InputError(f"the quantisation block: {reason}") from error
+            raise InputError(f"the quantisation config: {reason}") from error
 
     def _matcher(self) -> Matcher:
         text = self.text

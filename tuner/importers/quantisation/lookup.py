@@ -54,7 +54,7 @@ class Lookup:
         def check_progress(*_: object) -> None:
             if self._tries < _FEWEST_TRIES:
                 reason = f"{entry.text[:100]!r} in `{entry.key}` takes too long to match"
-                raise InputError(f"the quantisation block: {reason}; write a simpler pattern")
+                raise InputError(f"the quantisation config: {reason}; write a simpler pattern")
             self._tries = 0
 
         self._tries = 0

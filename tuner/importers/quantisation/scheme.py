@@ -107,8 +107,9 @@ class Scheme:
         notes = [*dict.fromkeys(self.notes)]
         if unknown := [*dict.fromkeys(self.unknown)]:
             notes.append(
-                f"Not understood in the quantisation block ({self.method}): {listed(unknown, 20)}. "
-                "The config ignores that, so check that it does not change the arithmetic."
+                f"Not understood in the quantisation config ({self.method}): "
+                f"{listed(unknown, 20)}. That is ignored, so check that it does not change the "
+                "arithmetic."
             )
         return notes
 

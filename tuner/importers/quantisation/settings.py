@@ -43,17 +43,17 @@ class Block(dict[str, Any]):
                 return [x.strip() for x in text.split(",") if x]
             case list(items) | dict(items):
                 return [str(y) for x in items for y in (x if isinstance(x, list) else [x])]
-        raise InputError(f"the quantisation block: {key} is not a list of names")
+        raise InputError(f"the quantisation config: {key} is not a list of names")
 
     def flag(self, key: str, default: bool = False) -> bool:
         """Text is refused, since even "false" would pass for true."""
         if (value := self.get(key)) not in (None, False, True):
-            raise InputError(f"the quantisation block: {key} is neither true nor false")
+            raise InputError(f"the quantisation config: {key} is neither true nor false")
         return default if value is None else bool(value)
 
     def mapping(self, key: str) -> "Block":
         if not isinstance(value := self.get(key) or {}, dict):
-            raise InputError(f"the quantisation block: {key[:100]} is not a mapping")
+            raise InputError(f"the quantisation config: {key[:100]} is not a mapping")
         return Block(value)
 
     def mappings(self, key: str) -> dict[str, "Block"]:

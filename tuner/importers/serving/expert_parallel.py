@@ -13,7 +13,7 @@ def dealt(weights: list[Weight], gpus: Gpus) -> list[Weight]:
     if not (stacks := [x for x in weights if x.experts > 1]):
         raise InputError("the model has no stack of experts")
     for x in (x for x in stacks if x.experts % count):
-        reason = f"has {x.experts} experts, which {count} GPUs cannot share evenly"
+        reason = f"has {x.experts} experts, which {count} GPUs cannot split evenly"
         raise InputError(f"{pattern(x.path)} {reason}")
     return [
         replace(x, experts=x.experts // count, total_experts=x.experts) if x.experts > 1 else x

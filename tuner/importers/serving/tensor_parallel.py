@@ -132,7 +132,7 @@ def _run(w: Weight, span: Span, gpus: int, heads: str = "heads", others: str = "
     total, what = (span.heads, heads) if span.heads else (span.size, others)
     if total % gpus:
         raise InputError(
-            f"{pattern(w.path)} has {total} {what}, which {gpus} GPUs cannot share evenly"
+            f"{pattern(w.path)} has {total} {what}, which {gpus} GPUs cannot split evenly"
         )
     return Run(span.size, span.size // gpus, gpus)
 
@@ -154,12 +154,12 @@ def _in_whole_blocks(w: Weight) -> Weight:
     quantization, (source,) = w.format.quantization, w.sources
     rows, depth, _ = quantization.weight_grid
     kind = "groups" if depth == quantization.k_multiple else "packed runs"
-    kind = "scales' blocks" if quantization.is_fp8 else kind
+    kind = "scale blocks" if quantization.is_fp8 else kind
     cuts = [(x, rows) for x in source.rows if x.parts > 1 or len(source.rows) > 1]
     if source.columns.parts > 1:
         cuts.append((source.columns, w.format.input_multiple))
     for run, block in cuts:
         if run.share % block:
-            reason = f"a share of {run.share} would cut through its {kind} of {block}"
+            reason = f"a shard of {run.share} would cut through its {kind} of {block}"
             raise InputError(f"in {pattern(w.path)}, {reason}")
     return w

@@ -16,7 +16,7 @@ _SCALES = {form.needed[1] for form in FORMS}
 # The types that a format's numbers are stored in.
 _STORED_AS = {"fp8_e4m3": ("F8_E4M3",), "int8": ("I8", "I32"), "int4": ("I32",)}
 _PAIRS = "U8", "I8", "F4"
-_UNDESCRIBED = "tensors that no quantisation block describes"
+_UNDESCRIBED = "tensors that no quantisation config describes"
 
 
 def as_stored(

@@ -2,6 +2,28 @@
 
 `anchors` searches at a few counts, `screen` tries their leaders on every cell between, and
 `confirm` lets a plan keep a cell only once it has won inside it.
+
+This is how the counts 129..256 are tuned at normal effort:
+
+1. The anchors 192 and 256 each get a sweep with short races. It is thorough at a power of two and
+   at the last count, and starts from the leaders of the anchor before.
+2. The rest is cut into cells, every 16 counts and wherever the default or the FP8 baseline changes
+   its kernel. So within a cell the default's time does not fall.
+3. Each cell screens the anchors' leaders, the same with tiles refitted to it, and the heuristics.
+4. Cells take the plans that minimise the mean log time over log-uniform counts. One more interval
+   must earn its place, which keeps the table short.
+5. A plan's time steps up only where it needs another column of tiles. So one with tiles 56 wide
+   must win 161..176 at its ends, and at 168 and 169. These are its witnesses. It takes the exact
+   probe at each, and the full check at the last. A plan that fails loses the cell.
+6. Neighbouring cells with the same plan join into intervals.
+
+A kernel of ours serves every count up to its anchor's, and must beat the cell's library plan or
+baseline too. One for up to 64 tokens is tested at every count, and a wider one around every eighth.
+The default takes the exact probe in every cell. Any other plan that is wrong once loses them all.
+
+Fewer tokens give the first rows of an output, so one reference serves a range. Experts and weight
+gradients need one at each count. A weight's gradient has its tokens along k, and a split of k can
+fail at any one depth, so there the default and the winner are probed at every count.
 """
 
 import math
