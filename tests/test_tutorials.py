@@ -6,6 +6,7 @@ With no GPU, what needs one is left out: a stand-in tunes, and programs are only
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests import cpp
+from tests.engines.server import log_of_serving
 
 transformers = cpp.need_extra("transformers")
 cpp.need_extra("compressed_tensors")
@@ -39,15 +41,15 @@ def save_qwen(folder):
 def commands_of(name, folder):
     """Saves each file as a reader comes to it."""
     text = (cpp.ROOT / f"docs/{name}.md").read_text()
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
+    for language, block in re.findall(r"```(\w*)\n(.*?)```", text, re.S):
         if language == "sh":
             yield from block.splitlines()
-        else:
+        elif language:
             (folder / block.split()[1]).write_text(block)
 
 
 @pytest.fixture
-def shell(tmp_path):
+def environment(tmp_path):
     """In which `gemm-tuner` and `python` are this checkout's and this environment's."""
     (programs := tmp_path / "bin").mkdir()
     for name, flags in (("gemm-tuner", "-m tuner"), ("python", "")):
@@ -56,12 +58,14 @@ def shell(tmp_path):
     paths = programs, Path(sys.executable).parent, os.environ["PATH"]
     settings = {"PATH": os.pathsep.join(map(str, paths)), "MAKEFLAGS": ""}
     settings["PYTHONPATH"] = os.pathsep.join([str(cpp.ROOT), os.environ.get("PYTHONPATH", "")])
-    settings |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    return os.environ | settings | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
 
+
+@pytest.fixture
+def shell(tmp_path, environment):
     def run(line, **more):
-        environment = os.environ | settings | more
         done = subprocess.run(
-            line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+            line, shell=True, cwd=tmp_path, env=environment | more, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -116,3 +120,20 @@ def test_cpps_on_the_card(shell, tmp_path):
     outputs = {line: shell(line) for line in commands_of("tutorial-cpp", tmp_path)}
     assert re.fullmatch(r"qkv: the .* runs\ny = 1024\n", outputs["build/app"])
     assert re.fullmatch(r"\w+: the generated .*\ny = 512\n", outputs["build/quantised"])
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("vllm"), reason="needs vLLM")
+def test_vllms_on_the_card(shell, environment, tmp_path):
+    """The server sends more tokens than were imported, so that the last step has work."""
+    from tests.engines.checkpoints import Checkpoint
+
+    Checkpoint(tmp_path / "MODEL", "llama", "w4a16")
+    logs = []
+    for line in commands_of("tutorial-vllm", tmp_path):
+        if "vllm serve" in line:
+            logs.append(log_of_serving(line, 16, tmp_path, environment))
+        else:
+            shell(line.replace("1..8192", "1..8"))
+    first, _, last = (float(re.search(r"gemm-tuner runs ([\d.]+)%", x)[1]) for x in logs)
+    assert 0 < first < last == 100
