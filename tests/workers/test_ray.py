@@ -13,6 +13,7 @@ from tuner.results.store import Store
 
 ray = cpp.need_extra("ray")
 QUICK = "--effort", "quick"
+BARE = {"include_dashboard": False, "no_monitor": True, "object_store_memory": 80 << 20}
 
 
 @pytest.fixture(scope="module")
@@ -22,11 +23,15 @@ def cluster():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps it to the loopback address
+        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
         patch.setenv("PYTHONPATH", str(cpp.ROOT), prepend=os.pathsep)
+        # Even with no dashboard and no statistics, this server asks clouds' metadata addresses.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
         nodes = Cluster()
         try:
             for gpus in (1, 2):
-                nodes.add_node(num_cpus=1, num_gpus=gpus, include_dashboard=False)
+                nodes.add_node(num_cpus=1, num_gpus=gpus, **BARE)
             yield nodes
         finally:
             nodes.shutdown()
