@@ -214,6 +214,6 @@ def run_in_cpp(folder, cases, *command, **environment):
 
 def build_caller(folder, plans, kernels, flags, link_flags):
     layers = ",".join(sorted({f"model::{layer}" for layer, _ in plans.values()}))
-    program, source = kernels.with_suffix(""), cpp.HERE / "experts.cpp"
+    program, source = folder / kernels.stem, cpp.HERE / "experts.cpp"
     cpp.gxx(*flags, f"-DLAYERS={layers}", "-I", folder, source, kernels, "-o", program, *link_flags)
     return program

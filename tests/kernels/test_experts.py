@@ -7,6 +7,7 @@ import pytest
 
 from tests import cpp
 from tests.kernels.experts import WORKSPACE, build_caller, case_for, generate_experts, run_in_cpp
+from tests.kernels.variety import compile_varied
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import FLAGS, emulated, emulated_kernels
 from tests.standins.gpu import Array, make_backend
@@ -37,8 +38,8 @@ def plans(folder):
 def backend(folder, plans):
     """All of the config's kernels are compiled at once."""
     emulator = emulated(make_backend(), folder)
-    for p, (_, plan) in plans.items():
-        emulator.compiler.start([*kernels_of(plan), *default_kernels(p, WORKSPACE)])
+    every = ([*kernels_of(plan), *default_kernels(p, WORKSPACE)] for p, (_, plan) in plans.items())
+    emulator.compiler.take_rendered(x for kernels in every for x in kernels)
     return emulator
 
 
@@ -117,5 +118,4 @@ def test_cpp_runs_them(folder, plans, standin_cuda):
 
 @pytest.mark.parametrize("architecture", ["80", "90a"])
 def test_nvcc_compiles_them(folder, plans, architecture):
-    target = f"-gencode=arch=compute_{architecture},code=sm_{architecture}"
-    cpp.nvcc(target, "--cubin", folder / "model_kernels.cu", "-o", folder / "kernels.cubin")
+    compile_varied(folder, architecture)

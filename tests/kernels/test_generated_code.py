@@ -7,6 +7,7 @@ import pytest
 
 from tests import cpp
 from tests.kernels import KERNELS, generate_awkward
+from tests.kernels.variety import compile_varied
 from tests.standins.emulator import build_driver
 
 
@@ -64,8 +65,7 @@ def test_the_library_runs_where_a_kernel_was_built_too_old_or_lacks_workspace(
 
 @pytest.mark.parametrize("architecture", ["80", "90a", "100", "120"])
 def test_nvcc_compiles_them(folder, architecture):
-    target = f"-gencode=arch=compute_{architecture},code=sm_{architecture}"
-    cpp.nvcc(target, "--cubin", folder / "model_kernels.cu", "-o", folder / "kernels.cubin")
+    compile_varied(folder, architecture)
 
 
 def test_nvcc_compiles_the_shipped_kernels(tmp_path):

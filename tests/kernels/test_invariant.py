@@ -11,7 +11,7 @@ torch = cpp.need_extra("torch")
 import tuner  # noqa: E402
 from tests.kernels import invariant  # noqa: E402
 from tests.kernels.by_warps import KINDS  # noqa: E402
-from tests.standins.emulator import FLAGS, emulated, emulated_kernels  # noqa: E402
+from tests.standins.emulator import FLAGS, build_driver, emulated, emulated_kernels  # noqa: E402
 from tests.standins.gpu import TARGET, make_backend  # noqa: E402
 from tests.standins.results import generate  # noqa: E402
 from tuner import InputError, NotTunedError, Runtime, backends  # noqa: E402
@@ -142,8 +142,7 @@ def test_a_table_without_the_key_steps_aside(module, usual, monkeypatch, variabl
 
 
 def test_in_cpp_too(usual, tmp_path, standin_cuda):
-    cuda = replace(cpp.toolkit(13), libraries=[standin_cuda])
-    program = cpp.build_drive(tmp_path, cuda.compile_flags, cuda.link_flags)
+    program = build_driver(tmp_path, standin_cuda, with_kernels=False)
     for variable in VARIABLES:
         assert "steps aside" not in cpp.run(program, **{variable: 0})
         ((_, *outcome, why, _),) = cpp.outcomes(cpp.run(program, **{variable: 1}))

@@ -29,5 +29,6 @@ def test_it_packs_tunes_and_runs_from_both_languages(write_config, tmp_path, sta
     kernels = (out / "model_kernels.cu").read_text()
     assert all(x in kernels for x in ("SmallBatch<P>", "Pipeline<P, ScaledOutIn", "Widen<P>"))
     assert not [*out.glob("results/*/faults/*")]
-    ran = cpp.outcomes(cpp.run(build_driver(out, standin_cuda), "require"))
+    # No other test has this header, so none would gain from an optimised drive.cpp.
+    ran = cpp.outcomes(cpp.run(build_driver(out, standin_cuda, level="-O0"), "require"))
     assert [x[:3] for x in ran] == [("few", "ok", "right"), ("more", "ok", "right")]

@@ -10,6 +10,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 from tests import cpp, matrix
 from tests.kernels import byte_values, four_bit_values
 from tests.kernels.quantised import COUNTS, FEW_TOKENS, WORKSPACE, generate_quantised
+from tests.kernels.variety import compile_varied
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import build_driver, emulated
 from tests.standins.gpu import Array, make_backend
@@ -47,8 +48,8 @@ def emulator(folder):
 def backend(emulator, folder, plans):
     """All of the config's kernels are compiled at once."""
     workspace = load_config(folder / "model.yaml").conditions.workspace_bytes
-    for p, plan in plans.items():
-        emulator.compiler.start([*kernels_of(plan), *default_kernels(p, workspace)])
+    every = ([*kernels_of(plan), *default_kernels(p, workspace)] for p, plan in plans.items())
+    emulator.compiler.take_rendered(x for kernels in every for x in kernels)
     return emulator
 
 
@@ -178,5 +179,4 @@ def test_bad_scales_are_named(module, changes, words):
 
 @pytest.mark.parametrize("architecture", ["80", "90a", "120"])
 def test_nvcc_compiles_them(folder, plans, architecture):
-    target = f"-gencode=arch=compute_{architecture},code=sm_{architecture}"
-    cpp.nvcc(target, "--cubin", folder / "model_kernels.cu", "-o", folder / "kernels.cubin")
+    compile_varied(folder, architecture)

@@ -73,7 +73,7 @@ def test_the_cpp_example_runs_them_and_refuses_other_files(pack, command, standi
     assert command("render", folder / "model.yaml", "--out", ".", "--allow-untuned").code == 0
     cuda, program = replace(cpp.toolkit(13), libraries=[standin_cuda]), tmp_path / "program"
     sources = cpp.ROOT / "examples/decoder_layer.cpp", emulated_kernels(tmp_path)
-    flags = *FLAGS, "-O0", *cuda.compile_flags, "-I", tmp_path, "-rdynamic"
+    flags = *FLAGS, *cuda.compile_flags, "-I", tmp_path, "-rdynamic"
     cpp.gxx(*flags, *sources, "-o", program, *cuda.link_flags)
     errors = ranks.errors(folder, outputs, ranks.in_cpp(program))
     assert "1.mlp_experts" in errors and max(errors.values()) < ROUNDING, errors

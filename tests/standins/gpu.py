@@ -165,7 +165,7 @@ class Probes:
             self.device.capture.append(("read", 2.0, span))
 
     def checksum(self, span):
-        return zlib.crc32(ctypes.string_at(span.address, span.size))
+        return zlib.crc32(flat(*span, DType.UINT8))
 
     def bound_experts(self, p, call, ids, allowed):
         assert flat(call.expert_ids, len(ids), DType.INT32).tolist() == ids
