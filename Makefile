@@ -77,7 +77,8 @@ setup:
 # Tests that time a GPU must have it to themselves.
 test: setup
 	@set -e; $(find_extra); \
-	$(python) -m pytest -n auto --maxprocesses 8 --dist loadfile $${extra:+-m 'not gpu'}; \
+	$(python) -m pytest -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder \
+	  $${extra:+-m 'not gpu'}; \
 	[ -z "$$extra" ] || [ "$$extra" = rocm ] || $(python) -m pytest -m gpu
 
 test-rocm:

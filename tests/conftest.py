@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -19,6 +20,11 @@ from tuner.backends.rocm import driver as amd
 from tuner.kernels import bands
 
 BANDS_OF = bands.bands_of
+# These start first, so that no worker is left with a long file when the others have finished.
+LONG = "engines/", "kernels/", "packer/", "pytorch/", "render/", "rocm/", "test_", "workers/"
+
+# Imports of PyTorch and vLLM make millions of objects, and take half as long with this.
+gc.set_threshold(100_000)
 
 
 def pytest_configure(config):
@@ -27,13 +33,23 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         # Hundreds of short processes would each compile the package, and start a pool of threads.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+        # Inductor would compile a program for each of the CPU's kinds of vector, to try it out.
+        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
 
 
 def pytest_sessionstart():
     # A script's background job ignores Ctrl-C, and the commands that tests interrupt would too.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(LONG))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would go through all that is imported
 
 
 def pytest_runtest_setup(item):

@@ -86,7 +86,7 @@ def test_the_bindings_pass_every_attribute_and_stride_and_spoil_no_capture(stand
 
 
 def test_a_library_newer_than_the_driver_is_refused_with_advice(standin_cuda, tmp_path):
-    opening = f"from tuner import *; GemmTest(8, 8, 8, cublas={str(standin_cuda)!r})"
+    opening = f"from tuner import GemmTest; GemmTest(8, 8, 8, cublas={str(standin_cuda)!r})"
     (tmp_path / "cupy.py").touch()
     paths = os.pathsep.join([str(tmp_path), *sys.path])
     done = python(

@@ -69,10 +69,15 @@ class Project:
 @pytest.fixture
 def project(tmp_path, command, use_backend):
     project = Project(tmp_path, command, use_backend)
-    project.write("one", [32, 40, 48]), project.write("two", [56, 64])
-    project.tune("one"), project.tune("two")
-    project.write("one", [32, 40])  # so 48 is there for either side to prune
-    project.run("render", "one.yaml")
+
+    def build(folder):
+        project.write("one", [32, 40, 48]), project.write("two", [56, 64])
+        project.tune("one"), project.tune("two")
+        project.write("one", [32, 40])  # so 48 is there for either side to prune
+        project.run("render", "one.yaml")
+        shutil.copytree(tmp_path, folder / "files")
+
+    shutil.copytree(cpp.once("git project", build) / "files", tmp_path, dirs_exist_ok=True)
     project.git("init", "-b", "main"), project.commit()
     return project
 

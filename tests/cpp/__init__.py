@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -78,6 +79,13 @@ def run(*command, **environment):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def run_module(name, *arguments, **environment):
+    """For a module that imports PyTorch, which is far quicker with no collection of garbage."""
+    program = f"import gc, runpy; gc.disable(); runpy.run_module({name!r}); gc.freeze()"
+    paths = {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    return run(sys.executable, "-c", program, *arguments, **paths | environment)
 
 
 def gxx(*arguments):

@@ -184,6 +184,7 @@ def test_an_entry_for_every_matrix_takes_time_in_proportion(saved, imported, key
 @pytest.mark.parametrize(
     "own", [{"ignore": ["re:(.*.*)*x$"]}, {"extra_config": {"(.+)+!": {"bits": 8}}}]
 )
-def test_a_pattern_that_never_ends_is_refused(saved, command, own):
+def test_a_pattern_that_never_ends_is_refused(saved, command, monkeypatch, own):
+    monkeypatch.setattr("tuner.importers.quantisation.lookup._SECONDS", 0.3)
     done = command("import", saved(LLAMA, quantization_config=GPTQ | own))
     assert done.code == 2 and f"in `{next(iter(own))}` takes too long to match" in done.err

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from tests import cpp
 from tests.packing import sources
-from tests.packing.written import CASES, LIBRARIES, twin_of
+from tests.packing.written import CASES, LIBRARIES, available, twin_of
 from tuner import Packed
 from tuner.config import load_config
 
@@ -24,11 +24,11 @@ def written(name):
     """Returns a checkpoint that its own library wrote, and that library's outputs for it."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     outputs, library = FOLDER / f"{name}.outputs", CASES[name].library
-    with FileLock(FOLDER / f"{library}.lock"):
+    with FileLock(FOLDER / "written.lock"):
         if not (FOLDER / name).exists():
             cpp.need(LIBRARIES[library].is_installed, library)
-            kin = [x for x, y in CASES.items() if y.library == library and not y.is_downloaded]
-            command = sys.executable, "-m", "tests.packing.written", FOLDER, name, *kin
+            # One command writes them all, since most of its time goes into imports.
+            command = sys.executable, "-m", "tests.packing.written", FOLDER, name, *available()
             cpp.run(*command, PYTHONPATH=":".join(sys.path))
         if not outputs.exists():
             twin = transformers.AutoModelForCausalLM.from_pretrained(twin_of(FOLDER / name))

@@ -1,12 +1,10 @@
 """Each format, packed by us, has the values that a library which writes or reads it gives."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
-from tests.cpp import ROOT, need_extra
+from tests.cpp import ROOT, need_extra, run_module
 from tests.packing.sources import values_of
 from tuner import pack
 from tuner.formats.fp8 import FP8_BLOCK
@@ -116,9 +114,7 @@ def test_nvfp4_as_modelopt_reads_and_writes_it(tmp_path):
     tensors = {"weight": weight, "weight_scale": scales}
     cases = [tensors | {"weight_scale_2": torch.tensor(x)} for x in (1e-30, 3.1e-5, 1.0, 24.3)]
     torch.save(cases, path := tmp_path / "cases.pt")
-    subprocess.run(
-        [sys.executable, "-m", "tests.packing.modelopt_values", path], cwd=ROOT, check=True
-    )
+    run_module("tests.packing.modelopt_values", path)
     read = torch.load(path)
     assert len(read) == 5
     for tensors, right in read:

@@ -1,8 +1,6 @@
 """Bound layers in an engine's own modules: as the docs show them, compiled, and saved."""
 
-import os
 import re
-import sys
 
 import pytest
 
@@ -114,8 +112,4 @@ def test_saved_models_load_in_another_process(backend, write_config, tmp_path, i
 
     torch.compiler.reset()
     assert torch.equal(torch.compile(model, backend=save, fullgraph=True)(x), model.by_pytorch(x))
-    settings = {
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "TORCHINDUCTOR_CACHE_DIR": tmp_path / "new",
-    }
-    cpp.run(sys.executable, "-m", "tests.pytorch.load_saved", tmp_path, **settings)
+    cpp.run_module("tests.pytorch.load_saved", tmp_path, TORCHINDUCTOR_CACHE_DIR=tmp_path / "new")

@@ -371,3 +371,8 @@ def test_a_layer_that_was_parametrised_meanwhile_is_restored(it):
     restore_linears(it.model)
     torch.nn.utils.parametrize.remove_parametrizations(layer, "weight")
     assert type(layer) is torch.nn.Linear
+
+
+def test_every_exported_name_can_be_imported():
+    exec("from tuner import *", names := {})
+    assert {"GemmTest", "switch_linears", "use_tables"} <= names.keys()

@@ -47,6 +47,9 @@ def write_apart(library, names, folder):
         if absent := [x for x in names if not (folder / x).exists()]:
             # They all need PyTorch, so they inherit it.
             import_module("torch._dynamo")
+            # transformers notes what is installed as it is imported, so those in build/ go first.
+            if not LIBRARIES[library].path:
+                import_module("tests.packing.written.models")
             arguments = library, absent, folder
             process = multiprocessing.get_context("fork").Process(target=write, args=arguments)
             process.start()
@@ -67,9 +70,11 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     wanted = list(dict.fromkeys(given.names or available()))
     os.environ |= ENVIRONMENT
-    for library in LIBRARIES:
+    gc.set_threshold(100_000)
+    for library in sorted(LIBRARIES, key=lambda x: not LIBRARIES[x].path):
         if names := [x for x in wanted if CASES[x].library == library]:
             write_apart(library, names, folder)
+    gc.freeze()
     if failed := [x for x in wanted if not (folder / x).exists()]:
         sys.exit(f"Not written: {', '.join(failed)}")
 
