@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.importers.small_models import MODELS, config_of, torch, transformers
+from tuner.config import load_config
 
 
 def products_of(model):
@@ -204,6 +205,15 @@ def test_a_config_that_is_no_json_object(command, tmp_path, text):
     (tmp_path / "config.json").write_text(text)
     done = command("import", tmp_path)
     assert done.code == 2 and "config.json is not" in done.err
+
+
+@pytest.mark.parametrize(("flags", "last"), [((), 2000), (("--fuse",), 512)])
+def test_an_engines_head_has_a_shorter_range(saved, command, tmp_path, flags, last):
+    tokens = "--tokens", "1..2000,3000..3010", "-o", "model.yaml"
+    assert command("import", saved("LlamaForCausalLM"), *tokens, *flags).code == 0
+    *others, head = load_config(tmp_path / "model.yaml").layers
+    assert [str(x.tokens) for x in head.calls] == [f"1..{last}", "3000..3010"]
+    assert {x.calls[0].tokens.last for x in others} == {2000}
 
 
 def test_code_beside_the_config_never_runs(saved, imported, command, tmp_path):

@@ -13,7 +13,9 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
-from tuner.tuning.ranges import sweep_range
+from tuner.tuning.measure.referee import Referee
+from tuner.tuning.ranges import screen, sweep_range
+from tuner.tuning.ranges.default import DefaultMap
 from tuner.tuning.verify import verify_count
 
 RANGE = TokenRange(Problem.of(16, 80, 32, "T"), first=1)
@@ -73,6 +75,28 @@ def test_a_plan_that_fails_at_one_count_loses_its_cell(run, fault, where):
     # One that is wrong, and not just refused, is trusted nowhere.
     assert (result.interval_of(17).winner.plan == MEDIUM) == (where != 9)
     assert [x.reason[:12] for x in result.rejects] == ["at 9 tokens,"] * (where == 9)
+
+
+def test_where_calls_are_long_narrow_cells_keep_the_default(run, monkeypatch):
+    """The default cuts 65..72 into four cells, and the last and the widest are raced."""
+    library, tokens = TiledLibrary(), TokenRange(RANGE.problem, first=65)
+    monkeypatch.setattr(DefaultMap, "changes", lambda _: [65, 66, 70])
+    assert winners(run(library, tokens))[0] == (65, 72, MEDIUM)
+    monkeypatch.setattr(screen, "RACED_US", 0)
+    assert winners(run(library, tokens))[:2] == [(65, 66, DEFAULT), (67, 72, MEDIUM)]
+
+
+def test_a_winner_meets_random_data_once_in_each_stretch(run, monkeypatch):
+    checked, is_right = [], Referee.is_right
+
+    def note(referee, plan):
+        checked.append((plan, referee.bench.problem.n))
+        return is_right(referee, plan)
+
+    monkeypatch.setattr(Referee, "is_right", note)
+    monkeypatch.setattr(DefaultMap, "changes", lambda _: [66, 70])
+    assert winners(run(TiledLibrary(), TokenRange(RANGE.problem, first=65)))[0] == (65, 72, MEDIUM)
+    assert [n for plan, n in checked if plan == MEDIUM and n <= 72] == [66]
 
 
 def test_a_plan_that_wins_only_until_the_clock_drops_is_not_kept(use_backend):

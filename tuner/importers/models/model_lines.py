@@ -1,7 +1,7 @@
 """Writes a model's weights as the entries of a config: one for each kind of matrix."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tuner.core.names import free_name, identifier
@@ -10,8 +10,16 @@ from tuner.importers.draft import Line
 from tuner.importers.entries import experts_entry, limit_keys, rounding_keys
 from tuner.importers.weight import Weight, pattern
 
+# Beyond this, a head would take longer to tune than the rest of its model.
+MOST_SEQUENCES = 512
 
-def lines_of(weights: list[Weight], tokens: tuple[Counts, ...]) -> list[Line]:
+
+def spelled(tokens: Sequence[Counts]) -> str:
+    counts = ", ".join(map(str, tokens))
+    return counts if len(tokens) == 1 else f"[{counts}]"
+
+
+def lines_of(weights: list[Weight], tokens: tuple[Counts, ...], for_engine: bool) -> list[Line]:
     kinds = Counter(map(_kind_of, weights))
     lines = []
     for (weight, count), name in zip(kinds.items(), _short_names(kinds), strict=True):
@@ -20,6 +28,8 @@ def lines_of(weights: list[Weight], tokens: tuple[Counts, ...]) -> list[Line]:
             lines.append(Line(entry, weight.remark))
         elif weight.groups > 1 and not weight.format.is_ours:
             lines.append(_batch_line(weight, name, count, tokens))
+        elif for_engine and weight.is_head and not weight.format.is_ours:
+            lines.append(_for_sequences(_linear_line(weight, name, count), tokens))
         else:
             lines.append(_linear_line(weight, name, count))
     return lines
@@ -57,6 +67,13 @@ def _linear_line(weight: Weight, name: str, repeats: int) -> Line:
         entry["ldx"] = weight.groups * weight.in_features
         remark = f"{repeats} x a batch of {weight.groups}. Quantised weights take a call for each. "
     return Line(entry, remark + weight.remark)
+
+
+def _for_sequences(head: Line, tokens: tuple[Counts, ...]) -> Line:
+    if (own := tuple(x.cut_after([MOST_SEQUENCES])[0] for x in tokens)) == tokens:
+        return head
+    remark = f"An engine gives the head one token of each sequence. {head.remark}"
+    return Line({**head.entry, "tokens": spelled(own)}, remark)
 
 
 def _batch_line(weight: Weight, name: str, count: int, tokens: tuple[Counts, ...]) -> Line:

@@ -10,11 +10,12 @@ This is how the counts 129..256 are tuned at normal effort:
 2. The rest is cut into cells, every 16 counts and wherever the default or the FP8 baseline changes
    its kernel. So within a cell the default's time does not fall.
 3. Each cell screens the anchors' leaders, the same with tiles refitted to it, and the heuristics.
+   Where calls take milliseconds, narrow cells are left to the default.
 4. Cells take the plans that minimise the mean log time over log-uniform counts. One more interval
    must earn its place, which keeps the table short.
 5. A plan's time steps up only where it needs another column of tiles. So one with tiles 56 wide
    must win 161..176 at its ends, and at 168 and 169. These are its witnesses. It takes the exact
-   probe at each, and the full check at the last. A plan that fails loses the cell.
+   probe at each, and the full check once in those 16 counts. A plan that fails loses the cell.
 6. Neighbouring cells with the same plan join into intervals.
 
 A kernel of ours serves every count up to its anchor's, and must beat the cell's library plan or

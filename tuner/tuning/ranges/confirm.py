@@ -61,6 +61,7 @@ class Confirmation:
     architecture: int
     out_of_time: Callable[[], bool]
     _passed: dict[tuple[Plan, Counts], bool] = field(default_factory=dict)
+    _fully_checked: set[tuple[Plan, Counts]] = field(default_factory=set)  # in each stretch
     # By plan and count: the speed-ups over the default of that plan, and of the one it had to beat.
     _evidence: dict[tuple[Plan, int], Evidence] = field(default_factory=dict)
 
@@ -170,7 +171,7 @@ class Confirmation:
         cases = (False, True) if self.bench.tokens.problem.has_unusual_case else (False,)
         for n in claim.witnesses:
             with self.bench.referee(n) as referee:
-                if not (referee.is_right if n == counts.last else referee.passes_exact)(claim.plan):
+                if not referee.passes_exact(claim.plan):
                     return False
                 for unusual in cases:
                     line_up = referee.bench.line_up(claim.plans, SHORT_ROUND_US, unusual=unusual)
@@ -179,7 +180,16 @@ class Confirmation:
                     if not claim.is_upheld_by(burst, unusual):
                         return False
         probes = self.bench.probe_every_depth, self.bench.probe_every_count
-        return not any(probe(claim.plan, counts) for probe in probes)
+        return self._passes_fully(claim) and not any(probe(claim.plan, counts) for probe in probes)
+
+    def _passes_fully(self, claim: _Claim) -> bool:
+        """Random data needs a reference of its own, which takes as long as hundreds of calls."""
+        if (key := (claim.plan, claim.cell.stretch)) not in self._fully_checked:
+            with self.bench.referee(claim.cell.counts.last) as referee:
+                if not referee.is_right(claim.plan):
+                    return False
+            self._fully_checked.add(key)
+        return True
 
     def _admit(self, claim: _Claim, loaded: dict[int, Rounds]) -> None:
         points = [

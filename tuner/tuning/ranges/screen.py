@@ -19,6 +19,8 @@ ENTRANTS = 4  # from the library, and as many of our own
 LEADERS = 2  # of those, for the other cells of a stretch
 CARRIED = 2  # leaders of the cell before, which would make an interval longer
 ROUNDS = 5
+# A stretch races only as many cells as have calls that take this long together, and at least two.
+RACED_US = 8000
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Cell:
     """Counts that will share a plan, and what screening found there."""
 
     counts: Counts
+    stretch: Counts  # that it was cut from
     times: dict[Plan, float] = field(default_factory=dict)  # relative to the default's
     default_fault: str | None = None
     plans_tried: int = 0
@@ -52,20 +55,35 @@ def screen_cells(
         carried = _best(cells[-1].times, CARRIED) if cells else []
         shared = {} if out_of_time() else _screen(bench, stretch[-1].last, near, carried)
         suspect, leaders = any(x.default_is_wrong for x in near.values()), _best(shared, ENTRANTS)
-        own = [_start(bench, counts, stored, suspect) for counts in stretch]
+        whole = Counts(stretch[0].first, stretch[-1].last)
+        own = [_start(bench, counts, whole, stored, suspect) for counts in stretch]
+        raced = _worth_racing(stretch, bench.tokens.at(whole.last).nominal_us)
         for cell in reversed(own):
-            cell.baseline, plans = baseline(cell.counts.last), leaders
+            cell.baseline = baseline(cell.counts.last)
+            # Where the default is not what the user would run, it is no safe place to stay.
+            is_raced = cell.counts in raced or cell.baseline != DEFAULT
+            plans = [*leaders, *carried] if is_raced else []
             if cell.default_fault:
                 # Its relatives may share its fault, and must not crowd out the right plans.
                 right = _screen(bench, cell.counts.last, near, carried, only_right=True)
-                plans = _best(right, ENTRANTS)
-            entrants = [*plans, *carried, cell.baseline] if shared or cell.default_fault else []
+                plans = [*_best(right, ENTRANTS), *carried]
+            entrants = [*plans, cell.baseline] if shared or cell.default_fault else []
             _time(bench, cell, [x for x in (*entrants, *cell.stored) if x != DEFAULT])
             if cell is own[-1] and len(own) > 1:
                 leaders = _right_leaders(bench, cell)
         cells += own
         cells[-1].plans_tried = len(shared)
     return cells
+
+
+def _worth_racing(stretch: list[Counts], call_us: float) -> list[Counts]:
+    """Returns the last cell, which ends on a round count, and the widest of the others.
+
+    The default changes its kernel every few counts, however many there are, and a call's time grows
+    with them. To race every cell of a large layer would take the square of that.
+    """
+    widest = sorted(stretch[:-1], key=lambda x: len(x.each), reverse=True)
+    return [stretch[-1], *widest][: max(2, int(RACED_US / call_us))]
 
 
 def _right_leaders(bench: RangeBench, cell: Cell) -> list[Plan]:
@@ -80,7 +98,9 @@ def _neighbours(anchors: dict[int, Result], count: int) -> dict[int, Result]:
     return {anchor: anchors[anchor] for anchor in (*below, *above)}
 
 
-def _start(bench: RangeBench, counts: Counts, stored: RangeResult | None, suspect: bool) -> Cell:
+def _start(
+    bench: RangeBench, counts: Counts, stretch: Counts, stored: RangeResult | None, suspect: bool
+) -> Cell:
     interval = stored.interval_of(counts.last) if stored else None
     plans = (interval.winner.plan, interval.best_library.plan) if interval else ()
     with bench.referee(counts.last) as referee:
@@ -91,7 +111,7 @@ def _start(bench: RangeBench, counts: Counts, stored: RangeResult | None, suspec
     known = bench.barred(counts).get(DEFAULT)
     fault = known.reason if known else referee.why_out.get(DEFAULT)
     fault = fault or bench.probe_every_depth(DEFAULT, counts)
-    return Cell(counts, {DEFAULT: 1}, fault, stored=plans)
+    return Cell(counts, stretch, {DEFAULT: 1}, fault, stored=plans)
 
 
 def _screen(
