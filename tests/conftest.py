@@ -38,6 +38,12 @@ def pytest_configure(config):
         os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests of workers and of Ray mostly wait."""
+    return (yield) + 1
+
+
 def pytest_sessionstart():
     # A script's background job ignores Ctrl-C, and the commands that tests interrupt would too.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

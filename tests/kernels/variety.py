@@ -17,7 +17,9 @@ def _choices(instance):
     given |= re.findall(r"(\w+) = (true|false)", instance)
     given |= re.findall(rf"\b({_SHAPES}) = (\d+)", instance)
     decoder = given.get("Weights"), given["In"]
-    return {(template, x) for x in (decoder, *given.items())}
+    # An activation is a function of one or two floats, whichever template calls it.
+    activation = given.pop("Activation", None)
+    return {activation, *((template, x) for x in (decoder, *given.items()))}
 
 
 def varied(instances, seed):

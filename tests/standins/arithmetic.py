@@ -77,7 +77,7 @@ def activate(epilogue, x, limit=0):
     """By its name, so that this shares nothing with the package's own facts."""
 
     def gelu(x):
-        return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+        return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x)))
 
     def swish(x, slope):
         return x / 2 * (1 + np.tanh(slope * x / 2))
@@ -104,9 +104,13 @@ def within(got, truth, slack, dtype):
     return np.all([(f(low) <= f(wide(got))) & (f(wide(got)) <= f(high)) for f in parts], axis=0)
 
 
+def poison(dtype):
+    return np.full((), -(2**31) if dtype == "int32" else np.nan, TYPES[dtype])
+
+
 def contents(count, dtype, values):
     if values is None:
-        return np.full(count, -(2**31) if dtype == "int32" else np.nan, TYPES[dtype])
+        return np.full(count, poison(dtype))
     rng, limit = np.random.default_rng(values.seed), values.limit or 127 * ("int" in dtype)
     shape = 1 + dtype.is_complex, count
     if limit:

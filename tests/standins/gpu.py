@@ -29,6 +29,7 @@ from .arithmetic import (
     flat,
     multiply,
     narrow,
+    poison,
     scales_at,
     strided,
     view,
@@ -138,7 +139,8 @@ class Device:
 class Probes:
     def fill(self, span, dtype, values, unit=1):
         count = span.size // dtype.size
-        flat(span.address, count, dtype)[:] = contents(count, dtype, values)
+        numbers = poison(dtype) if values is None else contents(count, dtype, values)
+        flat(span.address, count, dtype)[:] = numbers
         if unit != 1:
             flat(span.address, count, dtype)[:] *= unit
 
