@@ -49,7 +49,7 @@ def _fastest_peer(
     ordinary, barred = replace(conditions, batch_invariant=False), faults.barred(p)
     for plans in baseline_plans(p, backend, ordinary, ragged=True).values():
         if plan := next((x for x in plans if x not in barred and bench.runs(x)), None):
-            times["cuBLAS in FP8, after any rounding of x"] = _microseconds(bench, plan)
+            times["cuBLAS in FP8"] = _microseconds(bench, plan)
     fastest = min(times, key=times.__getitem__)
     return Peer(fastest, round(times[fastest] / _microseconds(bench, winner), 3))
 
