@@ -1,5 +1,7 @@
 """What `explain` and `report` compare a layer with, where its default is a plan of ours."""
 
+import json
+
 import pytest
 
 from tuner.config import read_layer
@@ -37,6 +39,14 @@ def test_a_peer_that_was_not_timed_is_taken_at_the_cards_limits(stored, command)
     markdown = words(command("report", config, "--format", "markdown"))
     assert "**≈ 2.04×**" in markdown and "cuBLAS was not timed" in markdown
     assert "inside an interval" not in markdown
+
+
+def test_an_estimate_without_its_evidence_is_refused_by_name(stored, command, tmp_path):
+    config = stored(LINEAR, lambda _: (100, 5))
+    (path,) = tmp_path.glob("generated/results/*/*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"evidence": None}))
+    for done in (command("explain", config, "up"), command("report", config)):
+        assert done.code == 2 and "the evidence for" in done.err
 
 
 @pytest.mark.parametrize(

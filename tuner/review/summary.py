@@ -69,9 +69,11 @@ def summarise(model: Model, target: Target, results: Results) -> Summary:
     columns = sorted({n for x, each in found.items() for y in each for n in _counts_shown(x, y)})
     running = Running(model, results)
     rows = [row for layer in model.layers for row in _rows(layer, running, columns)]
+    # From a generator, `geometric_mean` would take an `InputError` for a fault of its own.
+    speedups = [mean_speedup(result) for _, result in distinct]
     return Summary(
         target=target,
-        speedup=geometric_mean(mean_speedup(result) for _, result in distinct),
+        speedup=geometric_mean(speedups),
         tuned=len(distinct),
         untuned=[call for call in model.calls if not coverage.whole(call, model.conditions)],
         columns=columns,
