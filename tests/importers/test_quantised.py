@@ -50,7 +50,7 @@ def test_a_block_in_the_text_config_spares_the_towers(saved, imported):
     top = imported(saved(LLAVA, quantization_config=spared))
     text = config_of(LLAVA).text_config.to_dict() | {"quantization_config": block}
     nested = imported(saved(LLAVA, text_config=text))
-    assert nested.sizes == top.sizes and "block lies in text_config" in nested.err
+    assert nested.sizes == top.sizes and "config lies in text_config" in nested.err
     assert "vision_tower_mlp_fc1" in top.sizes and "language_model_mlp_up_proj" not in top.sizes
 
 
@@ -78,7 +78,7 @@ def test_a_block_beside_the_config(saved, imported, tmp_path, name, content):
     (tmp_path / name).write_text(json.dumps(content), encoding="utf-8-sig")
     for source in (saved(LLAMA), tmp_path):
         done = imported(source)
-        assert plain(done) == MLP and f"block lies in {name}" in done.err
+        assert plain(done) == MLP and f"config lies in {name}" in done.err
 
 
 def test_a_block_beside_a_config_on_the_hub(saved, imported, monkeypatch, tmp_path):

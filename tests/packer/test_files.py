@@ -273,6 +273,17 @@ def full_disk():
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
+@pytest.fixture
+def hearing_signals():
+    """Tests that run under nohup, or in a shell's background, start with these two ignored."""
+    usual = {signal.SIGHUP: signal.SIG_DFL, signal.SIGINT: signal.default_int_handler}
+    inherited = {number: signal.signal(number, handler) for number, handler in usual.items()}
+    yield
+    for number, handler in inherited.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.usefixtures("hearing_signals")
 @pytest.mark.parametrize(
     "stop",
     [
