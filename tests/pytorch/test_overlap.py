@@ -1,5 +1,6 @@
 """`overlap` holds only where a config has it."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -56,7 +57,8 @@ def test_misses_are_written_with_the_configs_overlap(table, tmp_path, overlap, c
 @pytest.mark.parametrize("name", ["hf_qwen3_moe", "hf_llama32_1b_fp8"])
 def test_steps_that_overlap_each_other_are_no_promise(use_backend, torch_on_cpu, tmp_path, name):
     use_backend()
-    module = tables.table(name)
+    shutil.copytree(tables.OUT / "results", tmp_path / "shipped/results")
+    module = tables.table(name, tmp_path / "shipped")
     steps = (step for table in module.tables for row in table.rows for step in row.steps)
     assert any(getattr(step, "overlap", False) for step in steps)
     shipped = vars(module) | {"linear_layers": {}, "expert_layers": {}}  # which would compile
