@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,11 +12,13 @@ from tests.standins.library import FAST, FIRST, Library, request_for
 from tuner import InputError, backends
 from tuner.config import load_config
 from tuner.core.dtypes import DType
+from tuner.core.errors import OutOfMemoryError, PlanError, TunerError
 from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
 from tuner.core.target import Conditions
 from tuner.formats.fp8 import FP8_BLOCK
 from tuner.kernels.linear import rounded, small_batch
+from tuner.tuning import peers
 from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.sweep import sweep
@@ -78,6 +81,14 @@ def test_every_command_takes_one(backend, command, write_config, tmp_path):
         ("fp8_block", False),
     ]
     assert command("render", config, "--check").code == 0
+
+
+@pytest.mark.parametrize("error", [OutOfMemoryError, PlanError, TunerError])
+def test_a_peer_that_cannot_run_costs_no_result(backend, command, write_config, monkeypatch, error):
+    monkeypatch.setattr(peers, "open_bench", Mock(side_effect=error("refused")))
+    config = write_config("workspace: 256KiB\ncache: warm\nlayers:\n" + LAYER % (16, ""))
+    assert command("tune", config, "--effort", "quick").code == 0
+    assert "at best, cuBLAS on" in command("explain", config, "up").out
 
 
 def test_a_range_gets_a_tail_for_counts_that_the_library_refuses(

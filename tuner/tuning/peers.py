@@ -4,7 +4,7 @@ from dataclasses import replace
 from statistics import median
 
 from tuner.backends.interface import Backend
-from tuner.core.errors import OutOfMemoryError
+from tuner.core.errors import DeviceError, TunerError
 from tuner.core.peers import has_peer, plain_products
 from tuner.core.plans.plan import DEFAULT, Plan
 from tuner.core.results.faults import Faults
@@ -26,8 +26,14 @@ def with_peers(
     with open_benches(backend, tokens.problem, conditions) as benches:
 
         def peer_at(count: int, winner: Plan) -> Peer | None:
-            with benches(tokens.at(count)) as bench:
-                return _fastest_peer(bench, winner, backend, conditions, faults)
+            """A winner outlives its peer, whose 16-bit weights may not even fit in memory."""
+            try:
+                with benches(tokens.at(count)) as bench:
+                    return _fastest_peer(bench, winner, backend, conditions, faults)
+            except DeviceError:
+                raise
+            except TunerError:
+                return None
 
         if isinstance(result, Result):
             return replace(result, peer=peer_at(result.problem.n, result.winner.plan))
@@ -37,15 +43,12 @@ def with_peers(
 
 def _fastest_peer(
     bench: Bench, winner: Plan, backend: Backend, conditions: Conditions, faults: Faults
-) -> Peer | None:
+) -> Peer:
     p, plain = bench.problem, plain_products(bench.problem)
     times = {plain.words: 0.0}
-    try:
-        for problem in plain.problems:
-            with open_bench(backend, problem, Conditions(cache=conditions.cache)) as own:
-                times[plain.words] += plain.calls * _microseconds(own, DEFAULT)
-    except OutOfMemoryError:  # Weights that fit in 4 bits may not in 16.
-        return None
+    for problem in plain.problems:
+        with open_bench(backend, problem, Conditions(cache=conditions.cache)) as own:
+            times[plain.words] += plain.calls * _microseconds(own, DEFAULT)
     ordinary, barred = replace(conditions, batch_invariant=False), faults.barred(p)
     for plans in baseline_plans(p, backend, ordinary, ragged=True).values():
         if plan := next((x for x in plans if x not in barred and bench.runs(x)), None):
