@@ -90,7 +90,7 @@ def test_targets_and_errors(stored, command, tmp_path, write_config):
 def test_every_shipped_roofline_fits_its_frame(config):
     model = load_config(config)
     target, results = next(iter(Store(cpp.ROOT / "generated").load_all().items()))
-    plot = roofline(summarise(model, target, results).points)
+    plot = roofline(summarise(model, target, results).points, target)
     places = [(x.x, y) for x in plot.dots for y in (x.untuned_y, x.winner_y)]
     places += [corner for roof in plot.roofs for corner in roof.corners]
     assert all(LEFT <= x <= RIGHT and TOP <= y <= BOTTOM for x, y in places)

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli.common.console import printable
+from tuner.cli.common.notes import say_caveats
 from tuner.cli.common.options import GENERATED, Out
 from tuner.core.errors import InputError
 from tuner.core.model import Model
@@ -42,10 +43,14 @@ def run(
         raise InputError(f"{out} has no `results` folder; name the output folder with --out")
     before, after = _read(old, out), store.read_all()
     models, nothing, lines = [*_models(out)], Knowledge({}, Faults()), []
+    changed: list[Change] = []
     for target in sorted({*before, *after}):
-        if own := [*_lines(before.get(target, nothing), after.get(target, nothing), models)]:
+        was, now = before.get(target, nothing), after.get(target, nothing)
+        changed += (found := changes(was.results, now.results))
+        if own := [*_change_lines(found, models), *_fault_lines(was.faults, now.faults)]:
             lines += [str(target), *own, ""]
     print("\n".join(map(printable, lines[:-1])) or f"No winner or time has changed since {old}.")
+    say_caveats([(x.subject, x.conditions) for x in changed])
 
 
 def _read(old: str, out: Path) -> dict[Target, Knowledge]:
@@ -66,15 +71,17 @@ def _models(out: Path) -> Iterator[Model]:
                 yield model
 
 
-def _lines(old: Knowledge, new: Knowledge, models: list[Model]) -> Iterator[str]:
-    found = changes(old.results, new.results)
+def _change_lines(found: list[Change], models: list[Model]) -> Iterator[str]:
     for kind, heading in _HEADINGS.items():
         if own := sorted((x for x in found if x.kind == kind), key=_order):
             yield f"  {heading}"
             for change in own:
                 yield f"    {_name(change, models)}: {change.words}"
+
+
+def _fault_lines(old: Faults, new: Faults) -> Iterator[str]:
     for heading, one, other in (("Found wrong", new, old), ("No longer barred", old, new)):
-        if faults := [x for x in one.faults if x not in other.faults.about(x.subject)]:
+        if faults := [x for x in one if x not in other.about(x.subject)]:
             yield f"  {heading}"
             yield from (f"    {x.subject}: {x.summary}: {x.reason}" for x in faults)
 

@@ -13,7 +13,6 @@ from tuner.cli.common.workspace import say_if_cramped
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.model import Call, Layer, Model
 from tuner.core.names import identifier
-from tuner.core.peers import plain_products
 from tuner.core.plans.plan import DEFAULT
 from tuner.core.problem import LAUNCH_US, Pass, Problem
 from tuner.core.results.coverage import Coverage
@@ -25,6 +24,7 @@ from tuner.kernels.prologues.byte_inputs import rounds_x, type_in_words
 from tuner.render.tables import Row
 from tuner.results.store import Store
 from tuner.review.advice import advise
+from tuner.review.bounds import with_bounds
 from tuner.review.launches import launches, told_apart
 from tuner.review.points import Point, measured_points
 from tuner.review.running import Running
@@ -51,15 +51,17 @@ def run(
     model = load_model(config)
     layer = _layer(model, name)
     calls = _calls(layer, tokens, pass_)
+    stored = {x: with_bounds(each, x) for x, each in stored_results(model, out, target).items()}
     found = [
         (row, here, results)
-        for here, results in stored_results(model, out, target).items()
+        for here, results in stored.items()
         for call in calls
         if (row := Running(model, results).row(call, tokens or _first_tuned(call, model, results)))
     ]
     if not found:
         at = f" at {plural(tokens, 'token')}" if tokens else ""
-        raise NotTunedError(f"{out} has no result for {calls[0]}{at}; tune it first")
+        others = f", or choose from {_choices(layer)}" if len(layer.calls) > len(calls) else ""
+        raise NotTunedError(f"{out} has no result for {calls[0]}{at}; tune it first{others}")
     for index, (row, here, results) in enumerate(found):
         if index:
             print()
@@ -178,9 +180,9 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
         (role, x.microseconds, words)
         for (role, x), words in zip(timings, told_apart([x for _, x in timings]), strict=True)
     ]
-    if point.has_peer:
-        best = f"at best, {plain_products(point.problem).words}; `tune --retune` times it"
-        rows.append(("peer", point.untuned_us, printable(x.runs) if (x := outcome.peer) else best))
+    if peer := outcome.peer:
+        untimed = f"at best, {peer.runs}; `tune --retune` times it"
+        rows.append(("peer", point.untuned_us, untimed if point.is_bound else printable(peer.runs)))
 
     print()
     print_table(
@@ -189,7 +191,8 @@ def _plans(point: Point, result: Result | RangeResult, target: Target) -> None:
         ((role, f"{us:.2f}", f"{point.untuned_us / us:.3f}x", words) for role, us, words in rows),
     )
     if point.has_peer:
-        print("Speed-ups are over the peer, since the default is a plan of ours.")
+        kind = "lower bounds, " if point.is_bound else ""
+        print(f"Speed-ups are {kind}over the peer, since the default is a plan of ours.")
     if stays:
         print("The default stays, since nothing beat it beyond noise.")
     if not any(timing.kernels for _, timing in timings):  # ROCm does not name them

@@ -25,6 +25,12 @@ class Target:
         return self.architecture.startswith("gfx")
 
     @property
+    def capability(self) -> int:
+        """Such as 90 for sm_90. An AMD card has none, and so 0."""
+        found = re.match(r"sm_(\d+)", self.architecture)
+        return int(found[1]) if found else 0
+
+    @property
     def unit(self) -> str:
         """What `sm_count` counts."""
         return "CU" if self.is_amd else "SM"

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from tuner.core.errors import InputError
-from tuner.core.peers import has_peer, plain_products
+from tuner.core.peers import has_peer
 from tuner.core.problem import Problem
 from tuner.core.results.result import Outcome, RangeResult, Rates, Result
+from tuner.review.bounds import Bound
 
 
 @dataclass(frozen=True)
@@ -22,29 +23,26 @@ class Point:
 
     @property
     def rates(self) -> Rates:
-        return _rates(self.problem, self.outcome)
+        if not self.outcome.rates:
+            raise _no_evidence(self.problem)
+        return self.outcome.rates
 
     @property
     def speedup(self) -> float:
-        """Returns that over what its user would run. A peer that was not timed is at its best."""
+        """Returns that over what its user would run. Its result must have its bounds."""
         if not self.has_peer:
             return self.over_default
-        if self.outcome.peer:
-            return self.outcome.peer.speedup
-        plain = plain_products(self.problem)
-        return plain.calls * sum(ideal_us(x, self.rates) for x in plain.problems) / self.winner_us
+        if not self.outcome.peer:
+            raise _no_evidence(self.problem)
+        return self.outcome.peer.speedup
 
     @property
     def untuned_us(self) -> float:
         return self.speedup * self.winner_us
 
     @property
-    def lacks_peer(self) -> bool:
-        return self.has_peer and not self.outcome.peer
-
-    @property
-    def measured(self) -> bool:
-        return self.is_timed and not self.lacks_peer
+    def is_bound(self) -> bool:
+        return isinstance(self.outcome.peer, Bound)
 
     @property
     def floor_us(self) -> float:
@@ -90,11 +88,9 @@ def _timed(result: Result | RangeResult, problem: Problem, outcome: Outcome) -> 
     return Point(problem, outcome, outcome.winner.microseconds, outcome.speedup, peer)
 
 
-def _rates(problem: Problem, outcome: Outcome) -> Rates:
-    if not outcome.rates:
-        advice = "restore it from version control, or tune it with --retune"
-        raise InputError(f"the evidence for {problem} is missing; {advice}")
-    return outcome.rates
+def _no_evidence(problem: Problem) -> InputError:
+    advice = "restore it from version control, or tune it with --retune"
+    return InputError(f"the evidence for {problem} is missing; {advice}")
 
 
 def ideal_us(p: Problem, rates: Rates, share: float = 1) -> float:

@@ -7,8 +7,9 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from tuner.core.files import template_text
 from tuner.core.model import Model
+from tuner.review.points import Point
 from tuner.review.roofline import roofline
-from tuner.review.summary import Summary
+from tuner.review.summary import ModelStep, Summary
 
 _TEMPLATES = {"html": "report/report.html.j2", "markdown": "report/report.md.j2"}
 
@@ -22,11 +23,22 @@ def report(model: Model, summaries: list[Summary], language: str) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {f.__name__: f for f in (duration, markdown, roofline, shade, times)}
+    filters = about, at_least, duration, markdown, roofline, shade, times
+    environment.filters |= {f.__name__: f for f in filters}
     experts = any(layer.experts for layer in model.layers)
     parallel = any(x.problem.total_experts for x in model.calls)
     template = environment.get_template(_TEMPLATES[language])
     return template.render(model=model, summaries=summaries, experts=experts, parallel=parallel)
+
+
+def about(x: Point | ModelStep) -> str:
+    """Returns the mark of a winner's time."""
+    return "" if x.is_timed else "≈ "
+
+
+def at_least(x: Point | ModelStep) -> str:
+    """Returns the marks of a figure that depends on the peer's time too."""
+    return f"≥ {about(x)}" if x.is_bound else about(x)
 
 
 def duration(microseconds: float) -> str:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tuner.core.target import Target
+from tuner.kernels.prologues.byte_inputs import rated_type
 from tuner.review.points import Point
 
 LEFT, TOP, RIGHT, BOTTOM = 52, 12, 508, 292
@@ -53,12 +55,12 @@ class Roofline:
     dots: list[Dot]
 
 
-def roofline(points: list[tuple[str, Point]]) -> Roofline:
+def roofline(points: list[tuple[str, Point]], target: Target) -> Roofline:
     """Each run measures the limits anew, so a type's roof is the highest that was seen."""
     gb_per_s = max(point.rates.ceiling_gb_per_s for _, point in points)
     peaks: dict[str, float] = {}
     for _, point in points:
-        dtype, peak = point.problem.dtype, point.rates.ceiling_tflop_per_s
+        dtype, peak = rated_type(point.problem, target.capability), point.rates.ceiling_tflop_per_s
         peaks[dtype] = max(peaks.get(dtype, 0), peak)
     slope = gb_per_s / 1000
 

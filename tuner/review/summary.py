@@ -10,6 +10,7 @@ from tuner.core.problem import Pass
 from tuner.core.results.coverage import Coverage
 from tuner.core.results.result import RangeResult, Result, Results
 from tuner.core.target import Target
+from tuner.review.bounds import with_bounds
 from tuner.review.points import Point, mean_speedup, measured_points, point_at
 from tuner.review.running import Running
 
@@ -31,7 +32,7 @@ class ModelStep:
     tokens: int
     untuned_us: float
     winner_us: float
-    measured: bool
+    is_bound: bool  # Some peer was not timed, so the gain is at least this.
     is_timed: bool  # No count lies inside an interval.
     missing: list[str]  # the rows that have no result at this count
 
@@ -55,15 +56,16 @@ class Summary:
     @property
     def peers(self) -> list[str]:
         """Returns what was timed in place of a default of ours."""
-        return sorted({x.outcome.peer.runs for _, x in self.points if x.outcome.peer})
+        peers = (x.outcome.peer for _, x in self.points if not x.is_bound)
+        return sorted({peer.runs for peer in peers if peer})
 
     @property
-    def lacks_peers(self) -> bool:
-        return any(x.lacks_peer for _, x in self.points)
+    def is_bound(self) -> bool:
+        return any(x.is_bound for _, x in self.points)
 
 
 def summarise(model: Model, target: Target, results: Results) -> Summary:
-    coverage = Coverage(results)
+    coverage = Coverage(results := with_bounds(results, target))
     found = {x: each for x in model.calls if (each := coverage.results_for(x, model.conditions))}
     distinct = {x.key: (call, x) for call, each in reversed(found.items()) for x in each}.values()
     columns = sorted({n for x, each in found.items() for y in each for n in _counts_shown(x, y)})
@@ -123,7 +125,7 @@ def _step(rows: list[SummaryRow], tokens: int) -> ModelStep:
         tokens=tokens,
         untuned_us=math.fsum(row.count * x.untuned_us for row, x in points if x),
         winner_us=math.fsum(row.count * x.winner_us for row, x in points if x),
-        measured=all(x.measured for _, x in points if x),
+        is_bound=any(x.is_bound for _, x in points if x),
         is_timed=all(x.is_timed for _, x in points if x),
         missing=[row.label for row, x in points if not x],
     )

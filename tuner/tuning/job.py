@@ -16,8 +16,8 @@ from tuner.core.results.result import Effort, Key, RangeResult, Result
 from tuner.core.tokens import TokenRange, as_range
 from tuner.kernels.bands import band_plan, was_wrong
 from tuner.kernels.defaults import default_plan
+from tuner.kernels.prologues.byte_inputs import rated_type
 from tuner.tuning.families import families_for, ranked_kernels
-from tuner.tuning.measure.ceiling import rated_type
 from tuner.tuning.peers import with_peers
 from tuner.tuning.ranges import sweep_range
 from tuner.tuning.reach import wants_reach, with_reach

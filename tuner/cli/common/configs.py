@@ -36,6 +36,8 @@ def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, 
     """Returns the results of each target that has some for the model and `wanted` in its name."""
     if out.suffix and not out.is_dir():
         raise InputError(f"--out is the folder that holds the results, which {out} is not")
+    if out.name == "results" and not Store(out).folder.is_dir():
+        raise InputError(f"--out is the folder that holds `results`; try {out.parent}")
     stored = {x: each for x, each in Store(out).load_all().items() if keys_used([model], each)}
     if not wanted:
         stored = {x: results for x, results in stored.items() if model.is_for(x)}

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from tuner.core.dtypes import DType
 from tuner.core.plans.launch import Launch
 from tuner.core.plans.plan import Plan, kernels_of
 from tuner.core.plans.sharing import round_up
@@ -34,6 +35,13 @@ def can_stage(p: Problem, architecture: int) -> bool:
         and aligned
         and p.k <= PACK_BYTES * MAX_THREADS * MAX_LAPS
     )
+
+
+def rated_type(problem: Problem, architecture: int) -> DType:
+    """Returns the narrowest type that this problem may multiply. FP8 types share their rate."""
+    if problem.is_quantised:
+        return problem.a_dtype if can_stage(problem, architecture) else DType.BF16
+    return problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
 
 
 def _first_architecture(p: Problem) -> int:

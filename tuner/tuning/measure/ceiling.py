@@ -11,7 +11,7 @@ from tuner.core.plans.space import Card
 from tuner.core.problem import Problem
 from tuner.core.results.result import Rates
 from tuner.core.target import Conditions
-from tuner.kernels.prologues.byte_inputs import can_stage
+from tuner.kernels.prologues.byte_inputs import rated_type
 from tuner.tuning.measure.bench import open_bench
 from tuner.tuning.measure.memory import UNIFORM
 
@@ -26,13 +26,6 @@ def measure_card(backend: Backend, problem: Problem) -> Card:
         flop_per_us=_flop_per_us(backend, rated_type(problem, backend.compiler.architecture)),
         bytes_per_us=_bytes_per_us(backend),
     )
-
-
-def rated_type(problem: Problem, architecture: int) -> DType:
-    """Returns the narrowest type that this problem may multiply. FP8 types share their rate."""
-    if problem.is_quantised:
-        return problem.a_dtype if can_stage(problem, architecture) else DType.BF16
-    return problem.dtype.fp8_kin[0] if problem.dtype.is_fp8 else problem.dtype
 
 
 def rates(problem: Problem, conditions: Conditions, card: Card, microseconds: float) -> Rates:
