@@ -1,10 +1,12 @@
 """What cuBLAS would multiply for a layer whose default is a plan of ours."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from tuner.core.dtypes import DType
 from tuner.core.problem import Problem
+from tuner.core.results.result import Outcome, Peer, RangeResult, Result
 from tuner.core.target import Conditions
 from tuner.core.weight_format import UNQUANTISED
 
@@ -20,6 +22,16 @@ class PlainProducts(NamedTuple):
 def has_peer(p: Problem, conditions: Conditions) -> bool:
     """Says whether a user would run something other than the default without us."""
     return p.is_beyond_library or conditions.batch_invariant
+
+
+def given_peers(
+    result: Result | RangeResult, peer_of: Callable[[Problem, Outcome], Peer | None]
+) -> Result | RangeResult:
+    """Gives each outcome its peer, at the size at which it was timed."""
+    if isinstance(result, Result):
+        return replace(result, peer=peer_of(result.problem, result))
+    intervals = (replace(x, peer=peer_of(result.range.at(x.timed_at), x)) for x in result.intervals)
+    return replace(result, intervals=(*intervals,))
 
 
 def plain_products(p: Problem) -> PlainProducts:

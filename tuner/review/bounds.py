@@ -1,16 +1,14 @@
 """Stands in for a peer that was not timed, with the least time that cuBLAS could take."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TypeVar
+from functools import partial
 
-from tuner.core.peers import has_peer, plain_products
+from tuner.core.peers import given_peers, has_peer, plain_products
 from tuner.core.problem import LAUNCH_US, Problem
-from tuner.core.results.result import Outcome, Peer, RangeResult, Result, Results
+from tuner.core.results.result import Outcome, Peer, Results
 from tuner.core.target import Conditions, Target
+from tuner.core.tokens import as_range
 from tuner.kernels.prologues.byte_inputs import rated_type
-
-_Outcome = TypeVar("_Outcome", bound=Outcome)
 
 
 class Bound(Peer):
@@ -20,17 +18,10 @@ class Bound(Peer):
 def with_bounds(results: Results, target: Target) -> Results:
     # An 8-bit layer's own ceiling is twice cuBLAS's in 16 bits, so it makes a loose bound.
     peak = max(_peaks_in_16_bits(results, target), default=None)
-
-    def bounded(result: Result | RangeResult) -> Result | RangeResult:
-        if isinstance(result, Result):
-            return _bounded(result, result.problem, result.conditions, peak)
-        intervals = (
-            _bounded(x, result.range.at(x.timed_at), result.conditions, peak)
-            for x in result.intervals
-        )
-        return replace(result, intervals=(*intervals,))
-
-    return {key: bounded(result) for key, result in results.items()}
+    return {
+        key: given_peers(result, partial(_peer_or_bound, result.conditions, peak))
+        for key, result in results.items()
+    }
 
 
 def least_us(p: Problem, conditions: Conditions, tflop_per_s: float, gb_per_s: float) -> float:
@@ -41,14 +32,15 @@ def least_us(p: Problem, conditions: Conditions, tflop_per_s: float, gb_per_s: f
 
 def _peaks_in_16_bits(results: Results, target: Target) -> Iterator[float]:
     for result in results.values():
-        problem = result.problem if isinstance(result, Result) else result.range.problem
-        if rated_type(problem, target.capability).is_half:
+        if rated_type(as_range(result.key[0]).problem, target.capability).is_half:
             yield from (x.rates.ceiling_tflop_per_s for x in result.outcomes if x.rates)
 
 
-def _bounded(outcome: _Outcome, p: Problem, conditions: Conditions, peak: float | None) -> _Outcome:
+def _peer_or_bound(
+    conditions: Conditions, peak: float | None, p: Problem, outcome: Outcome
+) -> Peer | None:
     if outcome.peer or not (rates := outcome.rates) or not has_peer(p, conditions):
-        return outcome
+        return outcome.peer
     plain, limits = plain_products(p), (peak or rates.ceiling_tflop_per_s, rates.ceiling_gb_per_s)
     least = plain.calls * sum(least_us(x, conditions, *limits) for x in plain.problems)
-    return replace(outcome, peer=Bound(plain.words, least / outcome.winner.microseconds))
+    return Bound(plain.words, least / outcome.winner.microseconds)

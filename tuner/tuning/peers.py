@@ -5,10 +5,11 @@ from statistics import median
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import DeviceError, TunerError
-from tuner.core.peers import has_peer, plain_products
+from tuner.core.peers import given_peers, has_peer, plain_products
 from tuner.core.plans.plan import DEFAULT, Plan
+from tuner.core.problem import Problem
 from tuner.core.results.faults import Faults
-from tuner.core.results.result import Peer, RangeResult, Result
+from tuner.core.results.result import Outcome, Peer, RangeResult, Result
 from tuner.core.target import Conditions
 from tuner.core.tokens import as_range
 from tuner.tuning.families import baseline_plans
@@ -20,25 +21,22 @@ ROUNDS = 5
 def with_peers(
     result: Result | RangeResult, backend: Backend, faults: Faults
 ) -> Result | RangeResult:
-    tokens, conditions = as_range(result.key[0]), result.conditions
-    if not has_peer(tokens.problem, conditions):
+    largest, conditions = as_range(result.key[0]).problem, result.conditions
+    if not has_peer(largest, conditions):
         return result
-    with open_benches(backend, tokens.problem, conditions) as benches:
+    with open_benches(backend, largest, conditions) as benches:
 
-        def peer_at(count: int, winner: Plan) -> Peer | None:
+        def timed(p: Problem, outcome: Outcome) -> Peer | None:
             """A winner outlives its peer, whose 16-bit weights may not even fit in memory."""
             try:
-                with benches(tokens.at(count)) as bench:
-                    return _fastest_peer(bench, winner, backend, conditions, faults)
+                with benches(p) as bench:
+                    return _fastest_peer(bench, outcome.winner.plan, backend, conditions, faults)
             except DeviceError:
                 raise
             except TunerError:
                 return None
 
-        if isinstance(result, Result):
-            return replace(result, peer=peer_at(result.problem.n, result.winner.plan))
-        intervals = (replace(x, peer=peer_at(x.last, x.winner.plan)) for x in result.intervals)
-        return replace(result, intervals=(*intervals,))
+        return given_peers(result, timed)
 
 
 def _fastest_peer(
