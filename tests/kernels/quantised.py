@@ -22,6 +22,7 @@ from tuner.kernels.prologues.byte_inputs import in_bytes
 # So small that weights are widened in pieces, and tokens go in shares.
 WORKSPACE = 288 << 10
 COUNTS = {"small": 12, "pipeline": 8, "rounded": 6, "library": 10, "widened": 4, "tiles": 6}
+ENDS_WITH_TILES = "library100"
 FOUR_BITS = [x for x in FORMATS if x.scales_weights and x != "nvfp4"]
 FOUR_BIT_COUNTS = {"small": 18, "pipeline": 9, "widened": 3}
 NVFP4_COUNTS = {"small": 4, "pipeline": 4, "widened": 2}
@@ -115,6 +116,7 @@ def write_config(folder, sizes=SMALL, workspace=WORKSPACE, counts=COUNTS):
             tailed | {"name": "usual1", "dtype": "fp16", "quantization": "fp8_channel"},
             tailed | {"name": "library98", "dtype": "bf16", "epilogue": "bias", "residual": True},
             tailed | {"name": "library99", "dtype": "fp8_e4m3", "beta": 1},
+            tailed | {"name": ENDS_WITH_TILES, "dtype": "bf16", "epilogue": "bias"},
         ]
     layers = [{key: x for key, x in layer.items() if x} for layer in layers]
     (folder / "model.yaml").write_text(json.dumps({"workspace": workspace, "layers": layers}))
@@ -160,6 +162,10 @@ def draft_for(call, rng, architecture, workspace):
         request = replace(request, card=replace(H100, sm_count=max(2, p.m // 128)))
         shape = shape._replace(stays=index // 2 % 2)
         return rounded.plan(request, shape)
+    if call.layer == ENDS_WITH_TILES:
+        few = replace(request, problem=replace(p, n=160))
+        tail = rounded.plan(few, byte_tiles.TileShape(64, 64, 2))
+        return scale_modes.plan(request, direct=True).with_tail(tail)
     if family in ("library", "usual"):
         return scale_modes.plan(request, scale_modes.variants(request)[0])
     return widened.FAMILY.build(request, None)

@@ -9,7 +9,13 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 from tests import cpp, matrix
 from tests.kernels import byte_values, four_bit_values
-from tests.kernels.quantised import COUNTS, FEW_TOKENS, WORKSPACE, generate_quantised
+from tests.kernels.quantised import (
+    COUNTS,
+    ENDS_WITH_TILES,
+    FEW_TOKENS,
+    WORKSPACE,
+    generate_quantised,
+)
 from tests.kernels.variety import compile_varied
 from tests.standins.arithmetic import numbers
 from tests.standins.emulator import build_driver, emulated
@@ -92,7 +98,7 @@ def test_cpp_pads_into_spare_rows_if_it_may(drive):
     assert {row[1:3] for row in rows} == {("ok", "right")}
     padded = [layer for layer, _, _, why, _ in rows if "wrote spare rows" in why]
     # Not library98, whose residual has none to spare, nor library99, whose x has none.
-    assert padded == ["library97"] * 2 + ["usual0"] * 2
+    assert padded == ["library97"] * 2 + ["usual0"] * 2 + [ENDS_WITH_TILES] * 2
 
 
 def test_the_library_chooses_only_with_the_workspace_that_it_was_tuned_with(drive, module):

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from tests.conftest import BANDS_OF
 from tests.standins.emulator import emulated, mutated
 from tests.standins.gpu import make_backend
 from tests.standins.library import FAST, FIRST, Library, request_for
@@ -15,13 +16,18 @@ from tuner.core.dtypes import DType
 from tuner.core.errors import OutOfMemoryError, PlanError, TunerError
 from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
+from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
+from tuner.core.tokens import TokenRange
 from tuner.formats.fp8 import FP8_BLOCK
+from tuner.kernels import bands
 from tuner.kernels.linear import rounded, small_batch
 from tuner.tuning import peers
 from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
+from tuner.tuning.ranges import sweep_range
 from tuner.tuning.sweep import sweep
+from tuner.tuning.verify import verify_count
 
 LAYER = "- {name: up, in_features: 144, out_features: 136, tokens: %s, quantization: fp8_block%s}"
 FORMAT = {"dtype": DType.BF16, "quantization": FP8_BLOCK, "quantize_inputs": True}
@@ -99,6 +105,23 @@ def test_a_range_gets_a_tail_for_counts_that_the_library_refuses(
     (row,) = import_file(tmp_path / "generated/model.py").tables[0].rows
     assert row.sharing == (272, 4, 272, 3) and len(row.steps) == 5
     assert command("verify", config, "--samples", "3").code == 0
+
+
+@pytest.mark.parametrize(("copy_us", "tail"), [(1, "finish"), (20, "finish"), (40, "byte_tiles")])
+def test_a_slow_tail_does_not_cost_the_library_the_counts_that_need_none(
+    backend, monkeypatch, copy_us, tail
+):
+    """The band takes 31 µs, and so with the middle copy, the library's own choice ties with it."""
+    monkeypatch.setattr(bands, "bands_of", BANDS_OF)
+    monkeypatch.setitem(KERNEL_US, "finish", copy_us)
+    tokens = TokenRange(Problem.of(136, 264, 144, "T", **FORMAT), first=258)
+    result = sweep_range(tokens, backend, SMALL, effort=Effort.QUICK)
+    (interval,) = result.intervals
+    assert (interval.winner.microseconds, interval.default.microseconds) == (9, 31)
+    assert interval.winner.plan.launches[-1].kernel.stem == tail
+    for count in (259, 260):
+        verdict = verify_count(result, count, backend)
+        assert verdict.status == "ok" and verdict.speedup("default") >= 1
 
 
 def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(

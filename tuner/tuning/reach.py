@@ -12,7 +12,7 @@ from tuner.core.results.result import Effort, RangeResult, Result
 from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.measure.bench import SHORT_ROUND_US, open_benches
 from tuner.tuning.ranges.bench import RangeBench
-from tuner.tuning.search.cells import stretches, witnesses
+from tuner.tuning.search.cells import stretches
 from tuner.tuning.search.rounds import beats
 
 ROUNDS = 7
@@ -48,19 +48,13 @@ def with_reach(result: Result, backend: Backend, faults: Faults) -> Result:
 
 
 def _wins(bench: RangeBench, plan: Steps, stretch: Counts) -> bool:
-    # Only the library may refuse a count. Neither time falls as the count grows, so the ends tell.
-    if plan.library_calls and not all(bench.runs(plan, n) for n in reversed(stretch.each)):
-        return False
+    # Neither time falls as the count grows, so the ends tell.
     for count in {*stretch}:
         with bench.referee(count) as referee:
-            if plan == referee.bench.runner.band or not referee.passes_exact(plan):
+            if plan == referee.bench.runner.band or not referee.bench.runs(plan):
                 return False
             if not beats(
                 referee.bench.rounds([plan, DEFAULT], ROUNDS, SHORT_ROUND_US), plan, DEFAULT
             ):
                 return False
-    for count in witnesses(stretch, bench.tile_width(plan))[1:-1]:
-        with bench.referee(count) as referee:
-            if not referee.passes_exact(plan):
-                return False
-    return True
+    return bench.is_exact_throughout(plan, stretch)

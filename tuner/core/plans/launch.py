@@ -79,6 +79,12 @@ class Kernel:
         return "ragged = false" in self.instance
 
     @property
+    def width(self) -> int:
+        """Returns the tokens of one of its tiles, or 0 if it has none."""
+        match = re.search(r"\bwidth = (\d+)", self.instance)
+        return int(match[1]) if match else 0
+
+    @property
     def built_for(self) -> str:
         return f"sm_{self.architecture}a" if self.specific else f"sm_{self.architecture}"
 

@@ -136,6 +136,17 @@ class Steps:
         body = len(self.steps) - self.sharing.tail_steps
         return self.steps[body:] if is_tail else self.steps[:body]
 
+    def with_tail(self, other: "Steps") -> Self:
+        """Returns a plan that runs `other` in place of its own tail."""
+        tail_tokens = other.sharing.tokens or other.most_tokens
+        return replace(
+            self,
+            summary=f"{other.summary} at padded counts, else {self.summary}",
+            steps=self.steps_for(is_tail=False) + other.steps,
+            scratch_bytes=max(self.scratch_bytes, other.scratch_bytes),
+            sharing=self.sharing._replace(tail_tokens=tail_tokens, tail_steps=len(other.steps)),
+        )
+
     @cached_property
     def name(self) -> str:
         return f"{self.family}_{digest(repr((self.steps, self.scratch_bytes, self.sharing)))}"
@@ -157,6 +168,10 @@ def tie_break(plan: Plan) -> tuple[object, ...]:
 def kernels_of(plan: Plan | None) -> list[Kernel]:
     launches = plan.launches if isinstance(plan, Steps) else []
     return list(dict.fromkeys(launch.kernel for launch in launches))
+
+
+def has_tail(plan: Plan, count: int) -> bool:
+    return isinstance(plan, Steps) and plan.sharing.has_tail(count)
 
 
 def is_ours(plan: Plan) -> bool:

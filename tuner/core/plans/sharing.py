@@ -29,9 +29,12 @@ class Sharing(NamedTuple):
     tail_tokens: int = 0  # the most
     tail_steps: int = 0
 
+    def has_tail(self, count: int, spare_rows: int = 0) -> bool:
+        return bool(self.tail_steps) and -count % self.multiple > spare_rows
+
     def shares(self, count: int, spare_rows: int = 0) -> Iterator[Share]:
         body = count
-        if self.tail_steps and -count % self.multiple > spare_rows:
+        if self.has_tail(count, spare_rows):
             body = round_up(max(0, count - self.tail_tokens), math.gcd(self.tail_tokens, TILE))
         if body:
             even = math.ceil(body / math.ceil(body / self.tokens))

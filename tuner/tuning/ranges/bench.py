@@ -17,11 +17,11 @@ from tuner.tuning.measure.bench import WARM_UP_US, Benches, LineUp
 from tuner.tuning.measure.check import Checker
 from tuner.tuning.measure.check_invariance import InvariantChecker
 from tuner.tuning.measure.referee import STORED_REJECTS, Referee
-from tuner.tuning.search.cells import MIN_STRETCH
+from tuner.tuning.search.cells import MIN_STRETCH, witnesses
 from tuner.tuning.search.rounds import Rounds
 
 ROUNDS = 7
-FEW_TOKENS = 64
+FEW_TOKENS, SOME_TOKENS = 64, 256
 STAGE_DEPTH = 64  # how far along k a stage of the pipeline goes
 
 
@@ -104,6 +104,24 @@ class RangeBench:
         with self._benches(self.tokens.at(count)) as bench:
             return bench.runs(plan)
 
+    def is_exact_throughout(self, plan: Plan, counts: Counts) -> bool:
+        """The library may refuse any count. A kernel of ours is probed inside its tiles too."""
+        asks_library = not isinstance(plan, Steps) or plan.library_calls
+        if not all(self.runs(plan, n) for n in (counts.each if asks_library else [counts.last])):
+            return False
+        width = self.tile_width(plan)
+        if not (asks_library or self.tokens.problem.experts):
+            width = min(width, MIN_STRETCH)
+        for count in witnesses(counts, width):
+            with self.referee(count) as referee:
+                if not referee.passes_exact(plan):
+                    return False
+        return True
+
+    def band_at(self, count: int) -> Steps | None:
+        with self._benches(self.tokens.at(count)) as bench:
+            return bench.runner.band
+
     @cached_property
     def algorithms(self) -> dict[int, Algorithm]:
         with self._benches(self.tokens.problem) as bench:
@@ -116,13 +134,11 @@ class RangeBench:
             # reads the weights again.
             return (plan.sharing.tokens if isinstance(plan, Steps) else 0) or self.tokens.last
         if isinstance(plan, Steps):
-            # A kernel for few tokens can be timed at each count. Wider ones take them in eights.
-            own = 1 if plan.most_tokens <= FEW_TOKENS else MIN_STRETCH
             widths = (
                 TILE if x.plan == DEFAULT else _width(x.plan, self._algorithms_of(x, plan))
                 for x in plan.library_calls
             )
-            return math.gcd(*widths) or own
+            return math.gcd(*widths) or _own_width(plan)
         return STAGE_DEPTH if self.tokens.axis == "k" else _width(plan, self.algorithms)
 
     def _algorithms_of(self, call: LibraryCall, plan: Steps) -> dict[int, Algorithm]:
@@ -132,6 +148,13 @@ class RangeBench:
                 gemm = bench.runner.library_for(call, plan, call.problem.n)
                 self._of_steps[key] = {x.algo: x for x in gemm.algorithms()}
         return self._of_steps[key]
+
+
+def _own_width(plan: Steps) -> int:
+    """With few tokens, each one that is added shows in a kernel's time."""
+    if plan.most_tokens <= SOME_TOKENS:
+        return 1 if plan.most_tokens <= FEW_TOKENS else MIN_STRETCH
+    return math.gcd(*(x.kernel.width for x in plan.launches)) or MIN_STRETCH
 
 
 def _width(plan: Plan, algorithms: Mapping[int, Algorithm]) -> int:

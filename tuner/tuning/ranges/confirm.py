@@ -10,13 +10,14 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from tuner.core.errors import TunerError
-from tuner.core.plans.plan import DEFAULT, Plan, is_ours
+from tuner.core.plans.plan import DEFAULT, Plan, has_tail, is_ours
 from tuner.core.results.result import Evidence
 from tuner.core.tokens import Counts
 from tuner.tuning.families import families_for
 from tuner.tuning.measure.bench import SHORT_ROUND_US, LineUp
 from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.ranges.screen import Cell
+from tuner.tuning.ranges.tails import end_with_band
 from tuner.tuning.search.cells import witnesses
 from tuner.tuning.search.intervals import cheapest
 from tuner.tuning.search.rounds import MIN_GAIN, Rounds, beats, keeps_up, speedup
@@ -44,15 +45,19 @@ class _Claim:
     # By count, and by whether it is the unusual case. Its burst records them, and the load too
     # replays them.
     line_ups: dict[tuple[int, bool], LineUp] = field(default_factory=dict)
+    # The counts at which it launches just what the default does, so that only noise could differ.
+    as_default: set[int] = field(default_factory=set)
 
     @property
     def plans(self) -> list[Plan]:
         return [self.plan, self.incumbent, self.baseline, DEFAULT]
 
-    def is_upheld_by(self, rounds: Rounds, unusual: bool = False) -> bool:
-        """A default that is wrong need not be beaten. In the unusual case, a tie will do."""
-        rivals = {*self.plans[1:]} - ({DEFAULT} if self.cell.default_fault else set())
-        return all((keeps_up if unusual else beats)(rounds, self.plan, x) for x in rivals)
+    def is_upheld_by(self, rounds: Rounds, count: int, unusual: bool) -> bool:
+        """A wrong default need not be beaten. A tie will do in the unusual case, or with a tail."""
+        excused = self.cell.default_fault or count in self.as_default
+        rivals = {*self.plans[1:]} - ({DEFAULT} if excused else set())
+        test = keeps_up if unusual or has_tail(self.plan, count) else beats
+        return all(test(rounds, self.plan, x) for x in rivals)
 
 
 @dataclass
@@ -82,8 +87,7 @@ class Confirmation:
         for _, group in groupby(cells, families):
             part = [*group]
             library = self._settle(part, [DEFAULT] * len(part), ours=False)
-            pairs = zip(part, library, strict=True)
-            self._try([self._claim(x, x.baseline, y) for x, y in pairs if _has_baseline(x)])
+            self._try_baselines([*zip(part, library, strict=True)])
             choices += map(Choice, part, library, self._settle(part, library, ours=True))
         return choices
 
@@ -91,6 +95,13 @@ class Confirmation:
         points = (self._evidence.get((winner, n)) for n in counts.each)
         found = (point for point in points if point)
         return tuple(x._replace(library=x.winner) if winner == library else x for x in found)
+
+    def _try_baselines(self, incumbents: list[tuple[Cell, Plan]]) -> None:
+        """One that loses may have lost only by its tail, and so gets a second try."""
+        pairs = [(x, y) for x, y in incumbents if x.baseline != DEFAULT and x.baseline in x.times]
+        self._try([self._claim(x, x.baseline, y) for x, y in pairs])
+        lost = [(x, y) for x, y in pairs if self._baseline(x) == DEFAULT]
+        self._try([self._claim(x, x.baseline, y) for x, y in lost if end_with_band(x, self.bench)])
 
     def _settle(self, cells: list[Cell], incumbents: list[Plan], ours: bool) -> list[Plan]:
         """Chooses, tests the choices, and chooses again without those that failed."""
@@ -147,7 +158,7 @@ class Confirmation:
             needed = claim.cell.default_fault or claim.plan in claim.cell.stored
             if needed or not self.out_of_time():
                 self._passed[claim.plan, claim.cell.counts] = False
-                if self._is_right_and_wins_briefly(claim):
+                if self._wins_briefly(claim) and self._is_right(claim):
                     survivors.append(claim)
 
         if self.bench.tokens.problem.has_unusual_case:
@@ -161,26 +172,33 @@ class Confirmation:
     ) -> tuple[list[_Claim], dict[int, Rounds]]:
         line_ups = {n: x.line_ups[n, unusual] for x in claims for n in x.witnesses}
         loaded = self.bench.under_load(line_ups)
-        upheld = [x for x in claims if all(x.is_upheld_by(loaded[n], unusual) for n in x.witnesses)]
+        upheld = [
+            x for x in claims if all(x.is_upheld_by(loaded[n], n, unusual) for n in x.witnesses)
+        ]
         return upheld, loaded
 
-    def _is_right_and_wins_briefly(self, claim: _Claim) -> bool:
-        counts = claim.cell.counts
-        if not all(self.bench.runs(claim.plan, n) for n in counts.each):
-            return False
+    def _wins_briefly(self, claim: _Claim) -> bool:
         cases = (False, True) if self.bench.tokens.problem.has_unusual_case else (False,)
         for n in claim.witnesses:
             with self.bench.referee(n) as referee:
-                if not referee.passes_exact(claim.plan):
+                bench = referee.bench
+                if not bench.runs(claim.plan):
                     return False
+                if has_tail(claim.plan, n) and bench.kernels(claim.plan) == bench.kernels(DEFAULT):
+                    claim.as_default.add(n)
                 for unusual in cases:
-                    line_up = referee.bench.line_up(claim.plans, SHORT_ROUND_US, unusual=unusual)
+                    line_up = bench.line_up(claim.plans, SHORT_ROUND_US, unusual=unusual)
                     claim.line_ups[n, unusual] = line_up
-                    (burst,) = referee.bench.run([line_up], BURST_ROUNDS, warm_up_us=0)
-                    if not claim.is_upheld_by(burst, unusual):
+                    (burst,) = bench.run([line_up], BURST_ROUNDS, warm_up_us=0)
+                    if not claim.is_upheld_by(burst, n, unusual):
                         return False
+        return True
+
+    def _is_right(self, claim: _Claim) -> bool:
+        plan, counts = claim.plan, claim.cell.counts
         probes = self.bench.probe_every_depth, self.bench.probe_every_count
-        return self._passes_fully(claim) and not any(probe(claim.plan, counts) for probe in probes)
+        passes = self.bench.is_exact_throughout(plan, counts) and self._passes_fully(claim)
+        return passes and not any(probe(plan, counts) for probe in probes)
 
     def _passes_fully(self, claim: _Claim) -> bool:
         """Random data needs a reference of its own, which takes as long as hundreds of calls."""
@@ -199,7 +217,3 @@ class Confirmation:
         self._passed[claim.plan, claim.cell.counts] = True
         self._evidence |= {(claim.plan, point.tokens): point for point in points}
         claim.cell.times[claim.plan] = 1 / geometric_mean(point.winner for point in points)
-
-
-def _has_baseline(cell: Cell) -> bool:
-    return cell.baseline != DEFAULT and cell.baseline in cell.times
