@@ -9,7 +9,7 @@ import pytest
 from tests.conftest import BANDS_OF
 from tests.standins.emulator import emulated, mutated
 from tests.standins.gpu import make_backend
-from tests.standins.library import FAST, FIRST, Library, request_for
+from tests.standins.library import FAST, FIRST, SPLIT, Library, request_for
 from tuner import InputError, backends
 from tuner.config import load_config
 from tuner.core.dtypes import DType
@@ -19,7 +19,7 @@ from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
 from tuner.core.tokens import TokenRange
-from tuner.formats.fp8 import FP8_BLOCK
+from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
 from tuner.kernels import bands
 from tuner.kernels.linear import rounded, small_batch
 from tuner.tuning import peers
@@ -122,6 +122,31 @@ def test_a_slow_tail_does_not_cost_the_library_the_counts_that_need_none(
     for count in (259, 260):
         verdict = verify_count(result, count, backend)
         assert verdict.status == "ok" and verdict.speedup("default") >= 1
+
+
+def test_beyond_what_a_band_takes_at_once_the_tail_is_short(backend, monkeypatch):
+    monkeypatch.setattr(bands, "bands_of", BANDS_OF)
+    monkeypatch.setitem(KERNEL_US, "finish", 99)
+    tokens = TokenRange(Problem.of(136, 776, 144, "T", **FORMAT), first=773)
+    cramped = replace(SMALL, workspace_bytes=96 << 10)
+    result = sweep_range(tokens, backend, cramped, effort=Effort.QUICK)
+    (interval,) = result.intervals
+    assert interval.winner.plan.library_calls and interval.winner.plan.sharing.tail_tokens <= 256
+    assert verify_count(result, 775, backend).speedup("default") > 1
+
+
+@pytest.mark.parametrize(("odd_us", "kind"), [(11, "default"), (99, "lt")])
+def test_the_librarys_choice_is_timed_wherever_it_takes_another_kernel(backend, odd_us, kind):
+    library = backend.blas.library
+    library.resolve = lambda plan, p: (
+        SPLIT if plan == FIRST and p.is_quantised and p.n % 8 == 3 else plan
+    )
+    library.time = lambda plan, p: {FIRST: 10, SPLIT: odd_us}.get(plan, 12)
+    own = FORMAT | {"quantization": FP8_CHANNEL}
+    tokens = TokenRange(Problem.of(136, 288, 144, "T", **own), first=258)
+    (interval,) = sweep_range(tokens, backend, SMALL, effort=Effort.QUICK).intervals
+    assert interval.winner.plan.library_calls[0].plan.kind == kind
+    assert [x.tokens for x in interval.evidence] == [258, 259, 283, 288]
 
 
 def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(

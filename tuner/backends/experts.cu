@@ -51,10 +51,10 @@ extern "C" __global__ void round_pairs(Bounded* rows, i64 pairs, i64 k, i64 shif
   }
 }
 
-constexpr int CHUNK = 16;
+constexpr int CHUNK = 16, ROWS = 4, LANES = 32 / ROWS;
 
-// A chunk is an expert and then CHUNK of its pairs, or -1. A warp takes one row for one chunk.
-// A sum's rounding errors may reach `error` times its terms' sizes.
+// A chunk is an expert and then CHUNK of its pairs, or -1. A warp takes ROWS rows for one chunk,
+// which share each load of x. A sum's rounding errors may reach `error` times its terms' sizes.
 extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE::Stored* scales,
                                           const unsigned char* zero_points, const OUT::Stored* bias,
                                           i64 row_shift, i64 k_shift, i64 m, i64 k,
@@ -62,16 +62,18 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
                                           Bounded* sums, double error) {
   const i64 scales_each =
       (((m - 1) >> row_shift) + 1) * (scales_along(k, k_shift) + row_tail<A_SCALE>);
-  for (i64 task = first_index() / 32; task < count * m; task += grid_step() / 32) {
-    const int* chunk = chunks + task / m * (1 + CHUNK);
-    const i64 expert = chunk[0], row = task % m, first = expert * scales_each;
+  const i64 each = (m + ROWS - 1) / ROWS;
+  for (i64 task = first_index() / 32; task < count * each; task += grid_step() / 32) {
+    const int* chunk = chunks + task / each * (1 + CHUNK);
+    const i64 expert = chunk[0], first = expert * scales_each;
+    const i64 row = min(task % each * ROWS + threadIdx.x % 32 / LANES, m - 1);
     const Scales<A_SCALE> own{scales ? scales + first : nullptr,
                               zero_points ? zero_points + first : nullptr, row_shift, k_shift, 0};
     int pairs[CHUNK];
     for (int j = 0; j < CHUNK; ++j) pairs[j] = chunk[1 + j];
     double values[CHUNK] = {};
     float reaches[CHUNK] = {};
-    for (i64 l = threadIdx.x % 32; l < k; l += 32) {
+    for (i64 l = threadIdx.x % LANES; l < k; l += LANES) {
       const double number = element<A_TYPE>(w, (expert * m + row) * k + l);
       const double weight = own.apply<A_TYPE>(number, row, l, k);
 #pragma unroll
@@ -85,12 +87,13 @@ extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE
 #pragma unroll
     for (int j = 0; j < CHUNK; ++j) {
       if (pairs[j] < 0) break;
-      for (int lanes = 16; lanes; lanes /= 2) {
+      for (int lanes = LANES / 2; lanes; lanes /= 2) {
         values[j] += __shfl_xor_sync(~0u, values[j], lanes);
         reaches[j] += __shfl_xor_sync(~0u, reaches[j], lanes);
       }
       const double shift = bias ? OUT::decode(bias[expert * m + row]) : 0;
-      if (threadIdx.x % 32 == 0) sums[pairs[j] * m + row] = {float(values[j] + shift), reaches[j]};
+      const Bounded sum{float(values[j] + shift), reaches[j]};
+      if (threadIdx.x % LANES == 0) sums[pairs[j] * m + row] = sum;
     }
   }
 }

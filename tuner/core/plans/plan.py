@@ -13,6 +13,7 @@ from tuner.core.problem import MAX_SIZE, Problem
 # Values of cublasLtReductionScheme_t. The other schemes add partial sums in the output's type.
 NO_REDUCTION = 0
 REDUCE_IN_ACCUMULATOR = 2
+_OWN_TAIL = "our kernel where cuBLAS would pad; "
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +123,10 @@ class Steps:
             return MAX_SIZE
         return min(x.kernel.tokens if isinstance(x, Launch) else x.problem.n for x in self.steps)
 
+    @property
+    def tokens_at_once(self) -> int:
+        return self.sharing.tokens or self.most_tokens
+
     @cached_property
     def takes_strides(self) -> bool:
         """Whether any step is told the call's leading dimensions."""
@@ -138,13 +143,13 @@ class Steps:
 
     def with_tail(self, other: "Steps") -> Self:
         """Returns a plan that runs `other` in place of its own tail."""
-        tail_tokens = other.sharing.tokens or other.most_tokens
+        tail = {"tail_tokens": other.tokens_at_once, "tail_steps": len(other.steps)}
         return replace(
             self,
-            summary=f"{other.summary} at padded counts, else {self.summary}",
+            summary=_OWN_TAIL + self.summary.removeprefix(_OWN_TAIL),
             steps=self.steps_for(is_tail=False) + other.steps,
             scratch_bytes=max(self.scratch_bytes, other.scratch_bytes),
-            sharing=self.sharing._replace(tail_tokens=tail_tokens, tail_steps=len(other.steps)),
+            sharing=self.sharing._replace(**tail),
         )
 
     @cached_property

@@ -7,8 +7,8 @@ This is how the counts 129..256 are tuned at normal effort:
 
 1. The anchors 192 and 256 each get a sweep with short races. It is thorough at a power of two and
    at the last count, and starts from the leaders of the anchor before.
-2. The rest is cut into cells, every 16 counts and wherever the default or the FP8 baseline changes
-   its kernel. So within a cell the default's time does not fall.
+2. The rest is cut into cells, every 16 counts and wherever the default changes its kernel. So
+   within a cell the default's time does not fall.
 3. Each cell screens the anchors' leaders, the same with tiles refitted to it, and the heuristics.
    Where calls take milliseconds, narrow cells are left to the default.
 4. Cells take the plans that minimise the mean log time over log-uniform counts. One more interval
@@ -18,8 +18,10 @@ This is how the counts 129..256 are tuned at normal effort:
    probe at each, and the full check once in those 16 counts. A plan that fails loses the cell.
 6. Neighbouring cells with the same plan join into intervals.
 
-A kernel of ours serves every count up to its anchor's, and must beat the cell's library plan or
-baseline too. One for up to 64 tokens is tested at every count, and a wider one around every eighth.
+A kernel of ours serves every count up to its anchor's, and must beat the cell's library plan too.
+One for up to 64 tokens is tested at every count, and a wider one around every eighth. Beyond 256 it
+is still probed there, but is timed only at its tiles' steps. Where there is an FP8 baseline, a plan
+must also beat that, at the first and last count of each of its kernels.
 The default takes the exact probe in every cell. Any other plan that is wrong once loses them all.
 
 Fewer tokens give the first rows of an output, so one reference serves a range. Experts and weight
@@ -85,9 +87,9 @@ def sweep_range(
         kept = [interval.last for interval in stored.intervals] if stored else []
         baseline = Baseline(bench, anchors, backend, conditions)
         telling = (count for count in default.changes() if not baseline.outruns_default(count))
-        ends = [*telling, *baseline.changes(), *kept]
+        ends = [*telling, *kept]
         cuts = [stretch.cut_after(ends) for stretch in stretches(tokens.counts, effort)]
-        cells = screen_cells(bench, cuts, anchors, baseline.at, stored, past(SCREEN_SHARE))
+        cells = screen_cells(bench, cuts, anchors, baseline, stored, past(SCREEN_SHARE))
         cut_short = past(SCREEN_SHARE)() or any(x.cut_short for x in anchors.values())
         confirmation = Confirmation(bench, backend.compiler.architecture, past(CONFIRM_SHARE))
         choices = confirmation.settle(cells)

@@ -4,14 +4,15 @@ A quantised layer's default is slow, so a range's plans have to beat this baseli
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 
 from tuner.backends.interface import Backend
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import DEFAULT, Plan, Steps, kernels_of
 from tuner.core.results.result import Result
 from tuner.core.target import Conditions
+from tuner.core.tokens import Counts
 from tuner.tuning.families import baseline_plans
 from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.ranges.default import gist_of
@@ -40,15 +41,20 @@ class Baseline:
     def at(self, count: int) -> Plan:
         return next((plan for last, plan in self._plans.items() if count <= last), DEFAULT)
 
-    def changes(self) -> list[int]:
-        """Returns the counts that need no padding, and after which it launches something else."""
-        plans = ((n, self.at(n)) for n in self._bench.tokens.counts.each)
-        gists = [
-            (count, self._gist(plan, count))
-            for count, plan in plans
-            if isinstance(plan, Steps) and count % plan.sharing.multiple == 0
-        ]
-        return [count for (count, gist), (_, after) in pairwise(gists) if gist != after]
+    def turns(self, counts: Counts) -> tuple[int, ...]:
+        """Returns the first and last count at which it launches each set of kernels.
+
+        Its time does not fall between those. The library may alternate between two sets every few
+        counts, so a cell that ended at each change would be one of hundreds.
+        """
+        plan = self.at(counts.last)
+        if not isinstance(plan, Steps):
+            return ()
+        unpadded = (n for n in counts.each if n % plan.sharing.multiple == 0)
+        by_gist = defaultdict(list)
+        for count in unpadded:
+            by_gist[self._gist(plan, count)].append(count)
+        return tuple({end for own in by_gist.values() for end in (own[0], own[-1])})
 
     def outruns_default(self, count: int) -> bool:
         """Says whether the default is far behind at the anchors on both sides."""
@@ -59,7 +65,7 @@ class Baseline:
             x.default.microseconds > FAR_BEHIND * x.winner.microseconds for x in near
         )
 
-    def _gist(self, plan: Steps, count: int) -> object:
+    def _gist(self, plan: Steps, count: int) -> Hashable:
         try:
             with self._bench.referee(count) as referee:
                 kernels = referee.bench.kernels(plan)

@@ -17,7 +17,7 @@ from tuner.tuning.families import families_for
 from tuner.tuning.measure.bench import SHORT_ROUND_US, LineUp
 from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.ranges.screen import Cell
-from tuner.tuning.ranges.tails import end_with_band
+from tuner.tuning.ranges.tails import with_each_tail
 from tuner.tuning.search.cells import witnesses
 from tuner.tuning.search.intervals import cheapest
 from tuner.tuning.search.rounds import MIN_GAIN, Rounds, beats, keeps_up, speedup
@@ -87,7 +87,8 @@ class Confirmation:
         for _, group in groupby(cells, families):
             part = [*group]
             library = self._settle(part, [DEFAULT] * len(part), ours=False)
-            self._try_baselines([*zip(part, library, strict=True)])
+            for cell, incumbent in zip(part, library, strict=True):
+                self._try_baseline(cell, incumbent)
             choices += map(Choice, part, library, self._settle(part, library, ours=True))
         return choices
 
@@ -96,12 +97,14 @@ class Confirmation:
         found = (point for point in points if point)
         return tuple(x._replace(library=x.winner) if winner == library else x for x in found)
 
-    def _try_baselines(self, incumbents: list[tuple[Cell, Plan]]) -> None:
-        """One that loses may have lost only by its tail, and so gets a second try."""
-        pairs = [(x, y) for x, y in incumbents if x.baseline != DEFAULT and x.baseline in x.times]
-        self._try([self._claim(x, x.baseline, y) for x, y in pairs])
-        lost = [(x, y) for x, y in pairs if self._baseline(x) == DEFAULT]
-        self._try([self._claim(x, x.baseline, y) for x, y in lost if end_with_band(x, self.bench)])
+    def _try_baseline(self, cell: Cell, incumbent: Plan) -> None:
+        if cell.baseline == DEFAULT or cell.baseline not in cell.times:
+            return
+        self._passed.pop((cell.baseline, cell.counts), None)  # or it would have to beat itself
+        for _ in with_each_tail(cell, self.bench):
+            self._try([self._claim(cell, cell.baseline, incumbent)])
+            if self._baseline(cell) != DEFAULT:
+                break
 
     def _settle(self, cells: list[Cell], incumbents: list[Plan], ours: bool) -> list[Plan]:
         """Chooses, tests the choices, and chooses again without those that failed."""
@@ -123,7 +126,7 @@ class Confirmation:
         return plans
 
     def _claim(self, cell: Cell, plan: Plan, incumbent: Plan) -> _Claim:
-        counts = witnesses(cell.counts, self.bench.tile_width(plan))
+        counts = sorted({*witnesses(cell.counts, self.bench.tile_width(plan)), *cell.turns})
         return _Claim(cell, plan, incumbent, self._baseline(cell), counts)
 
     def _baseline(self, cell: Cell) -> Plan:

@@ -1,6 +1,6 @@
 """What the default launches at every count of a range. It may change its mind at any of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 
 from tuner.core.errors import PlanError
@@ -10,10 +10,11 @@ from tuner.core.tokens import Counts, TokenRange
 from tuner.tuning.measure.bench import Benches
 
 
-def gist_of(kernels: Sequence[Trace], ours: Collection[str] = ()) -> object:
+def gist_of(kernels: Sequence[Trace], ours: Collection[str] = ()) -> Hashable:
     """Returns what stays the same from count to count while the library keeps to one choice."""
     # A later kernel of the library's only adds partial sums up, and its grid follows the count.
-    return [x.name for x in kernels], next((x for x in kernels if x.name not in ours), None)
+    first = next((x for x in kernels if x.name not in ours), None)
+    return tuple(x.name for x in kernels), first
 
 
 class DefaultMap:

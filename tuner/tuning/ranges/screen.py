@@ -9,6 +9,7 @@ from tuner.core.plans.plan import DEFAULT, Plan, is_ours
 from tuner.core.results.result import RangeResult, Result
 from tuner.core.tokens import Counts
 from tuner.tuning.measure.bench import SHORT_ROUND_US
+from tuner.tuning.ranges.baseline import Baseline
 from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.search.explore import HEURISTICS
 from tuner.tuning.search.retile import heirs
@@ -34,6 +35,7 @@ class Cell:
     plans_tried: int = 0
     stored: tuple[Plan, ...] = ()
     baseline: Plan = DEFAULT  # what would run without tuning
+    turns: tuple[int, ...] = ()  # the first and last counts of each of its kernels
 
     def rating(self, plan: Plan) -> float:
         """Returns its time, but a stored plan stays unless it is beaten beyond noise."""
@@ -44,7 +46,7 @@ def screen_cells(
     bench: RangeBench,
     stretches: list[list[Counts]],
     anchors: dict[int, Result],
-    baseline: Callable[[int], Plan],
+    baseline: Baseline,
     stored: RangeResult | None,
     out_of_time: Callable[[], bool],
 ) -> list[Cell]:
@@ -59,7 +61,7 @@ def screen_cells(
         own = [_start(bench, counts, whole, stored, suspect) for counts in stretch]
         raced = _worth_racing(stretch, bench.tokens.at(whole.last).nominal_us)
         for cell in reversed(own):
-            cell.baseline = baseline(cell.counts.last)
+            cell.baseline = baseline.at(cell.counts.last)
             # Where the default is not what the user would run, it is no safe place to stay.
             is_raced = cell.counts in raced or cell.baseline != DEFAULT
             plans = [*leaders, *carried] if is_raced else []
@@ -69,6 +71,8 @@ def screen_cells(
                 plans = [*_best(right, ENTRANTS), *carried]
             entrants = [*plans, cell.baseline] if shared or cell.default_fault else []
             _time(bench, cell, [x for x in (*entrants, *cell.stored) if x != DEFAULT])
+            if cell.baseline in cell.times:
+                cell.turns = baseline.turns(cell.counts)
             if cell is own[-1] and len(own) > 1:
                 leaders = _right_leaders(bench, cell)
         cells += own
