@@ -17,6 +17,7 @@ class Engine:
         self.log = log
         variables = {
             "GEMM_TUNER_TABLES": str(table or ""),
+            "VLLM_NO_USAGE_STATS": "1",
             # Otherwise the profiler would not see the worker, and we could not time its steps.
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         } | (variables or {})

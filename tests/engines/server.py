@@ -17,6 +17,7 @@ def log_of_serving(line, most_tokens, folder, environment):
         port = free.getsockname()[1]
     line += f" --host {HOST} --port {port} --max-num-batched-tokens {most_tokens} {SMALL}"
     line += f" --kv-cache-memory-bytes {1 << 26}"
+    environment = environment | {"VLLM_NO_USAGE_STATS": "1"}
     with (log := folder / f"{port}.log").open("w") as file:
         streams = {"stdout": file, "stderr": file}
         server = subprocess.Popen(
