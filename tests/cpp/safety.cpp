@@ -70,6 +70,10 @@ static void completeness(Context& without) {
   assert(call(with) && says(with.match(), "a launch has failed"));
   setenv("STANDIN_THREADS", "1", 1);  // as an empty stand-in for the kernel has
   assert(says(Context(nullptr, model::tables, built).match(), "not compiled for this GPU"));
+  setenv("STANDIN_LOAD_ERROR", std::to_string(cudaErrorNoKernelImageForDevice).c_str(), 1);
+  assert(says(Context(nullptr, model::tables, built).match(), "not compiled for this GPU"));
+  setenv("STANDIN_LOAD_ERROR", std::to_string(cudaErrorMemoryAllocation).c_str(), 1);
+  assert(says(Context(nullptr, model::tables, built).match(), "no memory free"));
 }
 
 int main(int, char** argv) {

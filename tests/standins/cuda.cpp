@@ -168,6 +168,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
 }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
+  if (const char* error = std::getenv("STANDIN_LOAD_ERROR")) return cudaError_t(std::atoi(error));
   attributes->maxThreadsPerBlock = std::atoi(setting("STANDIN_THREADS", "1024"));
   attributes->maxDynamicSharedSizeBytes = shared_limit;
   return attributes->ptxVersion = std::atoi(setting("STANDIN_PTX", "90")), cudaSuccess;

@@ -10,10 +10,15 @@ class Launcher {
       if (std::strcmp(kernel.name, launch.name) == 0) function_ = kernel.function;
     }
     if (!function_) return "the context was not given the config's kernels";
-    // Code built for an older GPU runs here too, but has only the kernel's empty stand-in.
     cudaFuncAttributes built{};
-    if (failed(cudaFuncGetAttributes(&built, function_)) ||
-        built.ptxVersion < launch.architecture ||
+    const cudaError_t error = cudaFuncGetAttributes(&built, function_);
+    if (failed(error) && error != cudaErrorNoKernelImageForDevice &&
+        error != cudaErrorInvalidDeviceFunction) {
+      return error == cudaErrorMemoryAllocation ? "the GPU had no memory free to load a kernel"
+                                                : cudaGetErrorString(error);
+    }
+    // Code built for an older GPU runs here too, but has only the kernel's empty stand-in.
+    if (error || built.ptxVersion < launch.architecture ||
         built.maxThreadsPerBlock < static_cast<int>(launch.threads)) {
       return "a kernel was not compiled for this GPU (Hopper needs sm_90a), or the compiler was "
              "too old for it";
