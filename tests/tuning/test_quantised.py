@@ -6,50 +6,25 @@ from unittest.mock import Mock
 
 import pytest
 
-from tests.conftest import BANDS_OF
-from tests.standins.emulator import emulated, mutated
-from tests.standins.gpu import make_backend
-from tests.standins.library import FAST, FIRST, SPLIT, Library, request_for
-from tuner import InputError, backends
+from tests.standins.emulator import mutated
+from tests.standins.library import FAST, FIRST, request_for
+from tests.tuning.fp8 import FORMAT, SMALL
+from tuner import InputError
 from tuner.config import load_config
-from tuner.core.dtypes import DType
 from tuner.core.errors import OutOfMemoryError, PlanError, TunerError
 from tuner.core.plans.plan import kernels_of
 from tuner.core.problem import Problem
-from tuner.core.results.result import Effort
-from tuner.core.target import Conditions
-from tuner.core.tokens import TokenRange
-from tuner.formats.fp8 import FP8_BLOCK, FP8_CHANNEL
-from tuner.kernels import bands
 from tuner.kernels.linear import rounded, small_batch
 from tuner.tuning import peers
-from tuner.tuning.families import BREADTH, FamilyBreadth
 from tuner.tuning.measure.bench import open_bench
-from tuner.tuning.ranges import sweep_range
 from tuner.tuning.sweep import sweep
-from tuner.tuning.verify import verify_count
 
 LAYER = "- {name: up, in_features: 144, out_features: 136, tokens: %s, quantization: fp8_block%s}"
-FORMAT = {"dtype": DType.BF16, "quantization": FP8_BLOCK, "quantize_inputs": True}
-SMALL = Conditions(workspace_bytes=256 << 10, cache="warm")
-KERNEL_US = {"widen": 20, "small_batch": 12, "pipeline": 30, "byte_tiles": 30}
-
-
-@pytest.fixture(scope="module")
-def emulator(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("emulated")
-    return emulated(make_backend(), folder, microseconds=lambda x: KERNEL_US.get(x.kernel.stem, 1))
 
 
 @pytest.fixture
-def backend(emulator, use_backend, monkeypatch):
-    """With one variant from each family, since the emulator is slow to compile."""
-    use_backend()
-    monkeypatch.setattr(backends, "open_backend", lambda *_: emulator)
-    monkeypatch.setattr(emulator.blas, "library", Library())
-    for effort in BREADTH:
-        monkeypatch.setitem(BREADTH, effort, FamilyBreadth(shortlist=1, reserves=0, neighbours=0))
-    return emulator
+def backend(fp8_backend):
+    return fp8_backend
 
 
 def test_the_librarys_space_is_searched_behind_the_rounding(backend):
@@ -107,48 +82,6 @@ def test_a_range_gets_a_tail_for_counts_that_the_library_refuses(
     assert command("verify", config, "--samples", "3").code == 0
 
 
-@pytest.mark.parametrize(("copy_us", "tail"), [(1, "finish"), (20, "finish"), (40, "byte_tiles")])
-def test_a_slow_tail_does_not_cost_the_library_the_counts_that_need_none(
-    backend, monkeypatch, copy_us, tail
-):
-    """The band takes 31 µs, and so with the middle copy, the library's own choice ties with it."""
-    monkeypatch.setattr(bands, "bands_of", BANDS_OF)
-    monkeypatch.setitem(KERNEL_US, "finish", copy_us)
-    tokens = TokenRange(Problem.of(136, 264, 144, "T", **FORMAT), first=258)
-    result = sweep_range(tokens, backend, SMALL, effort=Effort.QUICK)
-    (interval,) = result.intervals
-    assert (interval.winner.microseconds, interval.default.microseconds) == (9, 31)
-    assert interval.winner.plan.launches[-1].kernel.stem == tail
-    for count in (259, 260):
-        verdict = verify_count(result, count, backend)
-        assert verdict.status == "ok" and verdict.speedup("default") >= 1
-
-
-def test_beyond_what_a_band_takes_at_once_the_tail_is_short(backend, monkeypatch):
-    monkeypatch.setattr(bands, "bands_of", BANDS_OF)
-    monkeypatch.setitem(KERNEL_US, "finish", 99)
-    tokens = TokenRange(Problem.of(136, 776, 144, "T", **FORMAT), first=773)
-    cramped = replace(SMALL, workspace_bytes=96 << 10)
-    result = sweep_range(tokens, backend, cramped, effort=Effort.QUICK)
-    (interval,) = result.intervals
-    assert interval.winner.plan.library_calls and interval.winner.plan.sharing.tail_tokens <= 256
-    assert verify_count(result, 775, backend).speedup("default") > 1
-
-
-@pytest.mark.parametrize(("odd_us", "kind"), [(11, "default"), (99, "lt")])
-def test_the_librarys_choice_is_timed_wherever_it_takes_another_kernel(backend, odd_us, kind):
-    library = backend.blas.library
-    library.resolve = lambda plan, p: (
-        SPLIT if plan == FIRST and p.is_quantised and p.n % 8 == 3 else plan
-    )
-    library.time = lambda plan, p: {FIRST: 10, SPLIT: odd_us}.get(plan, 12)
-    own = FORMAT | {"quantization": FP8_CHANNEL}
-    tokens = TokenRange(Problem.of(136, 288, 144, "T", **own), first=258)
-    (interval,) = sweep_range(tokens, backend, SMALL, effort=Effort.QUICK).intervals
-    assert interval.winner.plan.library_calls[0].plan.kind == kind
-    assert [x.tokens for x in interval.evidence] == [258, 259, 283, 288]
-
-
 def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(
     backend, command, write_config, import_file, tmp_path
 ):
@@ -183,15 +116,15 @@ def test_a_range_leaves_the_choice_to_the_library_where_no_plan_beats_it(
         ),
     ],
 )
-def test_the_check_finds_a_misused_scale(emulator, family, right, wrong, probe):
+def test_the_check_finds_a_misused_scale(backend, family, right, wrong, probe):
     def broken(launch):
         return mutated(launch, right, wrong) if right in launch.kernel.source else launch
 
     request = request_for(Problem.of(264, 16, 272, "T", **FORMAT))
     plan = family.plan(request, family.variants(request)[0])
     plan = replace(plan, steps=tuple(map(broken, plan.steps)))
-    emulator.compiler.start(kernels_of(plan))
-    with open_bench(emulator, request.problem, SMALL) as bench:
+    backend.compiler.start(kernels_of(plan))
+    with open_bench(backend, request.problem, SMALL) as bench:
         assert f"outputs are wrong on {probe}" in bench.check.full(plan)
 
 

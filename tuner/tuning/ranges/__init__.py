@@ -20,8 +20,11 @@ This is how the counts 129..256 are tuned at normal effort:
 
 A kernel of ours serves every count up to its anchor's, and must beat the cell's library plan too.
 One for up to 64 tokens is tested at every count, and a wider one around every eighth. Beyond 256 it
-is still probed there, but is timed only at its tiles' steps. Where there is an FP8 baseline, a plan
-must also beat that, at the first and last count of each of its kernels.
+is still probed there, but is timed only at its tiles' steps.
+
+The FP8 baseline is tested first, also at the first and last count of each of its kernels. If it
+wins the cell, other plans must beat it too. `tails` has what happens at counts that it must pad.
+
 The default takes the exact probe in every cell. Any other plan that is wrong once loses them all.
 
 Fewer tokens give the first rows of an output, so one reference serves a range. Experts and weight

@@ -41,7 +41,7 @@ class Baseline:
     def at(self, count: int) -> Plan:
         return next((plan for last, plan in self._plans.items() if count <= last), DEFAULT)
 
-    def turns(self, counts: Counts) -> tuple[int, ...]:
+    def edges(self, counts: Counts) -> tuple[int, ...]:
         """Returns the first and last count at which it launches each set of kernels.
 
         Its time does not fall between those. The library may alternate between two sets every few

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from tuner.core.dtypes import DType
-from tuner.core.plans.plan import DEFAULT, LibraryCall, Lt, Plan, Steps
+from tuner.core.plans.launch import Launch
+from tuner.core.plans.plan import DEFAULT, LibraryCall, Lt, Plan, Steps, has_tail
 from tuner.core.plans.sharing import TILE
 from tuner.core.plans.space import Algorithm
 from tuner.core.results.faults import Fault, Faults
@@ -104,15 +105,21 @@ class RangeBench:
         with self._benches(self.tokens.at(count)) as bench:
             return bench.runs(plan)
 
-    def is_exact_throughout(self, plan: Plan, counts: Counts) -> bool:
+    def witnesses(self, plan: Plan, counts: Counts, edges: Iterable[int] = ()) -> list[int]:
+        """A tail is longest just before a count that needs none."""
+        found = {*witnesses(counts, self.tile_width(plan)), *edges}
+        before = (n - 1 for n in found if n > counts.first and not has_tail(plan, n))
+        return sorted(found | {n for n in before if has_tail(plan, n)})
+
+    def is_exact_throughout(self, plan: Plan, counts: Counts, edges: Iterable[int] = ()) -> bool:
         """The library may refuse any count. A kernel of ours is probed inside its tiles too."""
         asks_library = not isinstance(plan, Steps) or plan.library_calls
         if not all(self.runs(plan, n) for n in (counts.each if asks_library else [counts.last])):
             return False
-        width = self.tile_width(plan)
-        if not (asks_library or self.tokens.problem.experts):
-            width = min(width, MIN_STRETCH)
-        for count in witnesses(counts, width):
+        inside = (
+            [] if asks_library or self.tokens.problem.experts else witnesses(counts, MIN_STRETCH)
+        )
+        for count in sorted({*self.witnesses(plan, counts, edges), *inside}):
             with self.referee(count) as referee:
                 if not referee.passes_exact(plan):
                     return False
@@ -138,7 +145,7 @@ class RangeBench:
                 TILE if x.plan == DEFAULT else _width(x.plan, self._algorithms_of(x, plan))
                 for x in plan.library_calls
             )
-            return math.gcd(*widths) or _own_width(plan)
+            return math.gcd(*widths, *_tail_widths(plan)) or _own_width(plan)
         return STAGE_DEPTH if self.tokens.axis == "k" else _width(plan, self.algorithms)
 
     def _algorithms_of(self, call: LibraryCall, plan: Steps) -> dict[int, Algorithm]:
@@ -148,6 +155,12 @@ class RangeBench:
                 gemm = bench.runner.library_for(call, plan, call.problem.n)
                 self._of_steps[key] = {x.algo: x for x in gemm.algorithms()}
         return self._of_steps[key]
+
+
+def _tail_widths(plan: Steps) -> list[int]:
+    """The count at which a tail starts moves in steps, and its kernels may have tiles."""
+    tail = (x for x in plan.steps_for(is_tail=True) if isinstance(x, Launch))
+    return [plan.sharing.tail_tokens, *(x.kernel.width for x in tail)]
 
 
 def _own_width(plan: Steps) -> int:

@@ -18,7 +18,6 @@ from tuner.tuning.measure.bench import SHORT_ROUND_US, LineUp
 from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.ranges.screen import Cell
 from tuner.tuning.ranges.tails import with_each_tail
-from tuner.tuning.search.cells import witnesses
 from tuner.tuning.search.intervals import cheapest
 from tuner.tuning.search.rounds import MIN_GAIN, Rounds, beats, keeps_up, speedup
 
@@ -66,7 +65,7 @@ class Confirmation:
     architecture: int
     out_of_time: Callable[[], bool]
     _passed: dict[tuple[Plan, Counts], bool] = field(default_factory=dict)
-    _fully_checked: set[tuple[Plan, Counts]] = field(default_factory=set)  # in each stretch
+    _fully_checked: set[tuple[Plan, Counts, bool]] = field(default_factory=set)  # by stretch
     # By plan and count: the speed-ups over the default of that plan, and of the one it had to beat.
     _evidence: dict[tuple[Plan, int], Evidence] = field(default_factory=dict)
 
@@ -87,8 +86,7 @@ class Confirmation:
         for _, group in groupby(cells, families):
             part = [*group]
             library = self._settle(part, [DEFAULT] * len(part), ours=False)
-            for cell, incumbent in zip(part, library, strict=True):
-                self._try_baseline(cell, incumbent)
+            part = [*map(self._with_baseline_tried, part, library)]
             choices += map(Choice, part, library, self._settle(part, library, ours=True))
         return choices
 
@@ -97,14 +95,16 @@ class Confirmation:
         found = (point for point in points if point)
         return tuple(x._replace(library=x.winner) if winner == library else x for x in found)
 
-    def _try_baseline(self, cell: Cell, incumbent: Plan) -> None:
+    def _with_baseline_tried(self, cell: Cell, incumbent: Plan) -> Cell:
+        """Returns the cell with the first tail under which its baseline wins, or else the last."""
         if cell.baseline == DEFAULT or cell.baseline not in cell.times:
-            return
-        self._passed.pop((cell.baseline, cell.counts), None)  # or it would have to beat itself
-        for _ in with_each_tail(cell, self.bench):
-            self._try([self._claim(cell, cell.baseline, incumbent)])
-            if self._baseline(cell) != DEFAULT:
+            return cell
+        for variant in with_each_tail(cell, self.bench):
+            self._passed.pop((variant.baseline, cell.counts), None)  # or it must beat itself
+            self._try([self._claim(variant, variant.baseline, incumbent)])
+            if self._baseline(variant) != DEFAULT:
                 break
+        return variant
 
     def _settle(self, cells: list[Cell], incumbents: list[Plan], ours: bool) -> list[Plan]:
         """Chooses, tests the choices, and chooses again without those that failed."""
@@ -126,7 +126,7 @@ class Confirmation:
         return plans
 
     def _claim(self, cell: Cell, plan: Plan, incumbent: Plan) -> _Claim:
-        counts = sorted({*witnesses(cell.counts, self.bench.tile_width(plan)), *cell.turns})
+        counts = self.bench.witnesses(plan, cell.counts, cell.edges)
         return _Claim(cell, plan, incumbent, self._baseline(cell), counts)
 
     def _baseline(self, cell: Cell) -> Plan:
@@ -200,16 +200,20 @@ class Confirmation:
     def _is_right(self, claim: _Claim) -> bool:
         plan, counts = claim.plan, claim.cell.counts
         probes = self.bench.probe_every_depth, self.bench.probe_every_count
-        passes = self.bench.is_exact_throughout(plan, counts) and self._passes_fully(claim)
+        passes = self.bench.is_exact_throughout(plan, counts, claim.cell.edges)
+        passes = passes and self._passes_fully(claim)
         return passes and not any(probe(plan, counts) for probe in probes)
 
     def _passes_fully(self, claim: _Claim) -> bool:
         """Random data needs a reference of its own, which takes as long as hundreds of calls."""
-        if (key := (claim.plan, claim.cell.stretch)) not in self._fully_checked:
-            with self.bench.referee(claim.cell.counts.last) as referee:
-                if not referee.is_right(claim.plan):
-                    return False
-            self._fully_checked.add(key)
+        # A tail has kernels of its own, so this takes the last count with one and the last without.
+        lasts = {has_tail(claim.plan, n): n for n in claim.witnesses}
+        for is_tail, last in lasts.items():
+            if (key := (claim.plan, claim.cell.stretch, is_tail)) not in self._fully_checked:
+                with self.bench.referee(last) as referee:
+                    if not referee.is_right(claim.plan):
+                        return False
+                self._fully_checked.add(key)
         return True
 
     def _admit(self, claim: _Claim, loaded: dict[int, Rounds]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from tuner.core.errors import TunerError
-from tuner.core.plans.plan import DEFAULT, Plan, is_ours
+from tuner.core.plans.plan import DEFAULT, Plan, has_tail, is_ours
 from tuner.core.results.result import RangeResult, Result
 from tuner.core.tokens import Counts
 from tuner.tuning.measure.bench import SHORT_ROUND_US
@@ -35,7 +35,7 @@ class Cell:
     plans_tried: int = 0
     stored: tuple[Plan, ...] = ()
     baseline: Plan = DEFAULT  # what would run without tuning
-    turns: tuple[int, ...] = ()  # the first and last counts of each of its kernels
+    edges: tuple[int, ...] = ()  # the first and last count of each of the baseline's kernels
 
     def rating(self, plan: Plan) -> float:
         """Returns its time, but a stored plan stays unless it is beaten beyond noise."""
@@ -72,7 +72,7 @@ def screen_cells(
             entrants = [*plans, cell.baseline] if shared or cell.default_fault else []
             _time(bench, cell, [x for x in (*entrants, *cell.stored) if x != DEFAULT])
             if cell.baseline in cell.times:
-                cell.turns = baseline.turns(cell.counts)
+                cell.edges = baseline.edges(cell.counts)
             if cell is own[-1] and len(own) > 1:
                 leaders = _right_leaders(bench, cell)
         cells += own
@@ -143,8 +143,10 @@ def _screen(
 
 
 def _time(bench: RangeBench, cell: Cell, entrants: list[Plan]) -> None:
+    """A plan shows what it can gain only at a count that needs no tail."""
     if entrants:
-        with bench.referee(cell.counts.last) as referee:
+        whole = (n for n in reversed(cell.counts.each) if not any(has_tail(x, n) for x in entrants))
+        with bench.referee(next(whole, cell.counts.last)) as referee:
             allowed = (x for x in dict.fromkeys(entrants) if x not in referee.why_out)
             usable = filter(referee.bench.runs, allowed)
             rounds = referee.bench.rounds([DEFAULT, *usable], ROUNDS, SHORT_ROUND_US)

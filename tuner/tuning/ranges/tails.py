@@ -5,6 +5,7 @@ out. Where that costs more than the product gains, a band can be the tail of the
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tuner.core.plans.plan import Plan, Steps
 from tuner.core.plans.sharing import TILE
@@ -15,15 +16,13 @@ from tuner.tuning.ranges.screen import Cell
 
 
 def with_each_tail(cell: Cell, bench: RangeBench) -> Iterator[Cell]:
-    """Yields the cell as it is, and then again each time that its plans have got another tail."""
-    baseline, times, p = cell.baseline, dict(cell.times), bench.tokens.problem
+    """Yields the cell, and then copies in which a band is the tail of its plans."""
     yield cell
+    p, stored = bench.tokens.problem, {x: t for x, t in cell.times.items() if x in cell.stored}
     for band in _bands(cell, bench):
-        if (ended := _ended(p, baseline, band)) != baseline:
-            cell.baseline = ended
-            cell.times = {_ended(p, plan, band): time for plan, time in times.items()}
-            cell.times |= {plan: times[plan] for plan in cell.stored if plan in times}
-            yield cell
+        if (baseline := _with_tail(p, cell.baseline, band)) != cell.baseline:
+            times = {_with_tail(p, plan, band): time for plan, time in cell.times.items()}
+            yield replace(cell, baseline=baseline, times=times | stored)
 
 
 def _bands(cell: Cell, bench: RangeBench) -> list[Steps]:
@@ -32,10 +31,10 @@ def _bands(cell: Cell, bench: RangeBench) -> list[Steps]:
     if last <= FEW_TOKENS or cell.default_fault or not (own := bench.band_at(last)):
         return []
     short = bench.band_at(TILE) if last > own.tokens_at_once else None
-    return [short, own] if short else [own]
+    return [x for x in (short, own) if x and x not in bench.barred(cell.counts)]
 
 
-def _ended(p: Problem, plan: Plan, band: Steps) -> Plan:
+def _with_tail(p: Problem, plan: Plan, band: Steps) -> Plan:
     """A check allows for rounding by the plan as a whole, so both parts must round alike."""
     if not (isinstance(plan, Steps) and plan.sharing.tail_steps):
         return plan
