@@ -92,7 +92,12 @@ def test_a_plan_is_tried_on_both_sides_of_a_further_share():
     p = LAYER.problem(256)
     plan = tiles.plan(replace(request_for(p, 90), conditions=SMALL), SHAPES)
     width = RangeBench(TokenRange(p, 1, "n"), None, None).tile_width(plan)
-    assert plan.sharing.tokens == 128 and witnesses(Counts(100, 256), width) == [100, 128, 129, 256]
+    assert plan.sharing.tokens == 128 and witnesses(Counts(100, 256).each, width) == [
+        100,
+        128,
+        129,
+        256,
+    ]
 
 
 @pytest.mark.parametrize(

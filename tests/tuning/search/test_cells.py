@@ -31,8 +31,8 @@ def test_cells_cover_a_range_once_and_end_where_asked(a, b, ends, effort):
 
 
 def test_witnesses_stand_on_both_sides_of_each_step():
-    assert witnesses(Counts(193, 320), 104) == [193, 208, 209, 312, 313, 320]
-    assert witnesses(Counts(7, 7), 8) == [7]
+    assert witnesses(Counts(193, 320).each, 104) == [193, 208, 209, 312, 313, 320]
+    assert witnesses(Counts(7, 7).each, 8) == [7]
 
 
 PLANS = DEFAULT, NARROW, MEDIUM

@@ -106,20 +106,22 @@ class RangeBench:
             return bench.runs(plan)
 
     def witnesses(self, plan: Plan, counts: Counts, edges: Iterable[int] = ()) -> list[int]:
-        """A tail is longest just before a count that needs none."""
-        found = {*witnesses(counts, self.tile_width(plan)), *edges}
-        before = (n - 1 for n in found if n > counts.first and not has_tail(plan, n))
-        return sorted(found | {n for n in before if has_tail(plan, n)})
+        """A plan with a tail runs in two ways, and each has its own ends and steps."""
+        width, found = self.tile_width(plan), {*edges}
+        for with_tail in (False, True):
+            alike = (n for n in counts.each if has_tail(plan, n) == with_tail)
+            found.update(witnesses(alike, width))
+        return sorted(found)
 
     def is_exact_throughout(self, plan: Plan, counts: Counts, edges: Iterable[int] = ()) -> bool:
         """The library may refuse any count. A kernel of ours is probed inside its tiles too."""
         asks_library = not isinstance(plan, Steps) or plan.library_calls
         if not all(self.runs(plan, n) for n in (counts.each if asks_library else [counts.last])):
             return False
-        inside = (
-            [] if asks_library or self.tokens.problem.experts else witnesses(counts, MIN_STRETCH)
-        )
-        for count in sorted({*self.witnesses(plan, counts, edges), *inside}):
+        probed = {*self.witnesses(plan, counts, edges)}
+        if not (asks_library or self.tokens.problem.experts):
+            probed.update(witnesses(counts.each, MIN_STRETCH))
+        for count in sorted(probed):
             with self.referee(count) as referee:
                 if not referee.passes_exact(plan):
                     return False

@@ -6,7 +6,8 @@ A plan's time jumps only where it needs another column of tiles. A plan that win
 each such step, and at the cell's ends, therefore has nowhere to lose.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from tuner.core.results.result import Effort
 from tuner.core.tokens import Counts
@@ -31,10 +32,10 @@ def anchors(counts: Counts, effort: Effort) -> list[int]:
     return [*(n for n in grid if n >= counts.first and (n >= 128 or n in sparse)), counts.last]
 
 
-def witnesses(cell: Counts, tile_width: int) -> list[int]:
-    """Returns where a plan must win to get the cell: at both ends, and beside each step."""
-    steps = (n for n in range(cell.first, cell.last) if n % tile_width == 0)
-    return sorted({cell.first, cell.last, *(side for n in steps for side in (n, n + 1))})
+def witnesses(counts: Iterable[int], tile_width: int) -> list[int]:
+    """Returns where a plan must win to get these counts: at both ends, and beside each step."""
+    columns = ([*own] for _, own in groupby(counts, lambda n: -(-n // tile_width)))
+    return sorted({end for own in columns for end in (own[0], own[-1])})
 
 
 def _grid(below: int, per_doubling: int, least_step: int) -> Iterator[int]:
