@@ -34,7 +34,7 @@ def test_rounds_interleave_in_changing_order():
 def test_a_problem_too_large_for_the_card_says_so_and_leaks_nothing():
     backend = make_backend()
     with (
-        pytest.raises(TunerError, match=r"needs 8\.0 GiB of GPU memory, and 1\.0 GiB is free"),
+        pytest.raises(TunerError, match=r"needs 8\.0\d GiB of GPU memory, and 1\.00 GiB is free"),
         open_bench(backend, Problem.of(65536, 1, 65536), Conditions()),
     ):
         pass

@@ -68,7 +68,7 @@ class Memory:
                 self.routings = Routings(backend, p, self.allocate)
         except MemoryError as error:
             self.close()
-            sizes_text = f"{needed / 2**30:.1f} GiB of GPU memory, and {free / 2**30:.1f} GiB"
+            sizes_text = f"{needed / 2**30:.2f} GiB of GPU memory, and {free / 2**30:.2f} GiB"
             raise OutOfMemoryError(f"it needs {sizes_text} is free") from error
         self.b, self.output, self.residual, self._scales, self.b_scales = spans[:5]
         self.workspace, self.scratch = spans[5:]
