@@ -118,7 +118,7 @@ def test_pytorchs_on_the_card(shell, tmp_path):
 def test_cpps_on_the_card(shell, tmp_path):
     save_qwen(tmp_path)
     outputs = {line: shell(line) for line in commands_of("tutorial-cpp", tmp_path)}
-    assert re.fullmatch(r"qkv: the .* runs.*\ny = 1024\n", outputs["build/app"])
+    assert re.fullmatch(r"qkv: the .* runs\ny = 1024\n", outputs["build/app"])
     assert re.fullmatch(r"\w+: the generated .*\ny = 512\n", outputs["build/quantised"])
 
 

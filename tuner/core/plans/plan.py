@@ -143,13 +143,15 @@ class Steps:
 
     def with_tail(self, other: "Steps") -> Self:
         """Returns a plan that runs `other` in place of its own tail."""
-        tail = {"tail_tokens": other.tokens_at_once, "tail_steps": len(other.steps)}
+        sharing = self.sharing._replace(
+            tail_tokens=other.tokens_at_once, tail_steps=len(other.steps)
+        )
         return replace(
             self,
             summary=_OWN_TAIL + self.summary.removeprefix(_OWN_TAIL),
             steps=self.steps_for(is_tail=False) + other.steps,
             scratch_bytes=max(self.scratch_bytes, other.scratch_bytes),
-            sharing=self.sharing._replace(**tail),
+            sharing=sharing,
         )
 
     @cached_property

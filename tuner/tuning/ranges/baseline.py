@@ -4,7 +4,6 @@ A quantised layer's default is slow, so a range's plans have to beat this baseli
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
 from tuner.backends.interface import Backend
@@ -16,6 +15,7 @@ from tuner.core.tokens import Counts
 from tuner.tuning.families import baseline_plans
 from tuner.tuning.ranges.bench import RangeBench
 from tuner.tuning.ranges.default import gist_of
+from tuner.tuning.search.cells import ends_of_each
 
 # A default that is this far behind does not catch up by changing its kernels.
 FAR_BEHIND = 1.3
@@ -51,10 +51,7 @@ class Baseline:
         if not isinstance(plan, Steps):
             return ()
         unpadded = (n for n in counts.each if n % plan.sharing.multiple == 0)
-        by_gist = defaultdict(list)
-        for count in unpadded:
-            by_gist[self._gist(plan, count)].append(count)
-        return tuple({end for own in by_gist.values() for end in (own[0], own[-1])})
+        return tuple(ends_of_each(unpadded, kind=lambda n: self._gist(plan, n)))
 
     def outruns_default(self, count: int) -> bool:
         """Says whether the default is far behind at the anchors on both sides."""

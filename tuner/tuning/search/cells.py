@@ -6,8 +6,8 @@ A plan's time jumps only where it needs another column of tiles. A plan that win
 each such step, and at the cell's ends, therefore has nowhere to lose.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from tuner.core.results.result import Effort
 from tuner.core.tokens import Counts
@@ -34,8 +34,15 @@ def anchors(counts: Counts, effort: Effort) -> list[int]:
 
 def witnesses(counts: Iterable[int], tile_width: int) -> list[int]:
     """Returns where a plan must win to get these counts: at both ends, and beside each step."""
-    columns = ([*own] for _, own in groupby(counts, lambda n: -(-n // tile_width)))
-    return sorted({end for own in columns for end in (own[0], own[-1])})
+    return ends_of_each(counts, kind=lambda n: -(-n // tile_width))
+
+
+def ends_of_each(counts: Iterable[int], kind: Callable[[int], Hashable]) -> list[int]:
+    """Returns the first and last count of each kind, in order."""
+    alike = defaultdict(list)
+    for count in counts:
+        alike[kind(count)].append(count)
+    return sorted({end for own in alike.values() for end in (own[0], own[-1])})
 
 
 def _grid(below: int, per_doubling: int, least_step: int) -> Iterator[int]:
