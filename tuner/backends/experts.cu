@@ -51,49 +51,59 @@ extern "C" __global__ void round_pairs(Bounded* rows, i64 pairs, i64 k, i64 shif
   }
 }
 
-constexpr int CHUNK = 16, ROWS = 4, LANES = 32 / ROWS;
-
-// A chunk is an expert and then CHUNK of its pairs, or -1. A warp takes ROWS rows for one chunk,
-// which share each load of x. A sum's rounding errors may reach `error` times its terms' sizes.
-extern "C" __global__ void multiply_pairs(const A_TYPE::Stored* w, const A_SCALE::Stored* scales,
-                                          const unsigned char* zero_points, const OUT::Stored* bias,
-                                          i64 row_shift, i64 k_shift, i64 m, i64 k,
-                                          const int* chunks, i64 count, const Bounded* x,
-                                          Bounded* sums, double error) {
+// A chunk is an expert and then TILE of its pairs, with -1 after the last. A block takes TILE rows
+// for one chunk. A sum's rounding errors may reach `error` times its terms' sizes.
+extern "C" __global__ void __launch_bounds__(SIDE * SIDE, 2)
+    multiply_pairs(const A_TYPE::Stored* w, const A_SCALE::Stored* scales,
+                   const unsigned char* zero_points, const OUT::Stored* bias, i64 row_shift,
+                   i64 k_shift, i64 m, i64 k, const int* chunks, i64 count, const Bounded* inputs,
+                   Bounded* sums, double error) {
+  __shared__ Tile weight_tile, value_tile;
+  __shared__ float reach_tile[DEPTH][TILE + 1];
+  const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE * EACH;
   const i64 scales_each =
       (((m - 1) >> row_shift) + 1) * (scales_along(k, k_shift) + row_tail<A_SCALE>);
-  const i64 each = (m + ROWS - 1) / ROWS;
-  for (i64 task = first_index() / 32; task < count * each; task += grid_step() / 32) {
-    const int* chunk = chunks + task / each * (1 + CHUNK);
-    const i64 expert = chunk[0], first = expert * scales_each;
-    const i64 row = min(task % each * ROWS + threadIdx.x % 32 / LANES, m - 1);
+  const i64 tiles_m = (m + TILE - 1) / TILE;
+  for (i64 tile = blockIdx.x; tile < count * tiles_m; tile += gridDim.x) {
+    const int* pairs = chunks + tile / tiles_m * (1 + TILE) + 1;
+    const i64 expert = pairs[-1], first = expert * scales_each, first_row = tile % tiles_m * TILE;
     const Scales<A_SCALE> own{scales ? scales + first : nullptr,
                               zero_points ? zero_points + first : nullptr, row_shift, k_shift, 0};
-    int pairs[CHUNK];
-    for (int j = 0; j < CHUNK; ++j) pairs[j] = chunk[1 + j];
-    double values[CHUNK] = {};
-    float reaches[CHUNK] = {};
-    for (i64 l = threadIdx.x % LANES; l < k; l += LANES) {
-      const double number = element<A_TYPE>(w, (expert * m + row) * k + l);
-      const double weight = own.apply<A_TYPE>(number, row, l, k);
+    const bool has_pairs = pairs[y] >= 0;
+    double values[EACH][EACH] = {};
+    float reaches[EACH][EACH] = {};
+    for (i64 first_k = 0; first_k < k; first_k += DEPTH) {
 #pragma unroll
-      for (int j = 0; j < CHUNK; ++j) {
-        // With no branch, all the loads are in flight at once.
-        const Bounded input = x[(pairs[j] < 0 ? pairs[0] : pairs[j]) * k + l];
-        const float reach = input.reach + float(error) * (fabsf(input.value) + input.reach);
-        values[j] += weight * input.value, reaches[j] += fabsf(weight) * reach;
+      for (int e = 0; e < TILE * DEPTH; e += SIDE * SIDE) {
+        const int across = (e + threadIdx.x) / DEPTH, deep = (e + threadIdx.x) % DEPTH;
+        const i64 row = min(first_row + across, m - 1), l = min(first_k + deep, k - 1);
+        const double number = element<A_TYPE>(w, (expert * m + row) * k + l);
+        const Bounded input = inputs[max(pairs[across], 0) * k + l];
+        const double weight = own.apply<A_TYPE>(number, row, l, k);
+        weight_tile[0][deep][across] = first_k + deep < k ? weight : 0;
+        value_tile[0][deep][across] = input.value;
+        reach_tile[deep][across] = input.reach + float(error) * (fabsf(input.value) + input.reach);
       }
+      __syncthreads();
+#pragma unroll 2
+      for (int l = 0; l < DEPTH && has_pairs; ++l) {
+#pragma unroll
+        for (int e = 0; e < EACH * EACH; ++e) {
+          const int i = e % EACH, j = e / EACH;
+          const double weight = weight_tile[0][l][x + i * SIDE];
+          values[j][i] += weight * value_tile[0][l][y + j];
+          reaches[j][i] += fabsf(weight) * reach_tile[l][y + j];
+        }
+      }
+      __syncthreads();
     }
 #pragma unroll
-    for (int j = 0; j < CHUNK; ++j) {
-      if (pairs[j] < 0) break;
-      for (int lanes = LANES / 2; lanes; lanes /= 2) {
-        values[j] += __shfl_xor_sync(~0u, values[j], lanes);
-        reaches[j] += __shfl_xor_sync(~0u, reaches[j], lanes);
-      }
+    for (int e = 0; e < EACH * EACH; ++e) {
+      const int i = e % EACH, j = e / EACH;
+      const i64 row = first_row + x + i * SIDE, pair = pairs[y + j];
+      if (row >= m || pair < 0) continue;
       const double shift = bias ? OUT::decode(bias[expert * m + row]) : 0;
-      const Bounded sum{float(values[j] + shift), reaches[j]};
-      if (threadIdx.x % LANES == 0) sums[pairs[j] * m + row] = sum;
+      sums[pair * m + row] = {float(values[j][i] + shift), reaches[j][i]};
     }
   }
 }
