@@ -238,3 +238,16 @@ def test_it_forecasts_what_is_left_before_it_starts(on):
     assert forecast("1..704", "tune") == ("1 problem", "20 seconds")
     assert forecast("[1..712, 800]", "tune") == ("2 problems", "10 seconds")
     assert forecast("1..712", "tune") == (None, None)
+
+
+def test_attention_is_tuned_beside_a_range(on, command, write_config):
+    """Its tokens are its sequences times their length, which is none of its sizes."""
+    on("1..8", "tune")
+    sizes = "hidden_size: 16, heads: 2, batch_size: 2, seq_len: 4"
+    config = write_config(f"{{layers: [{{name: b, {sizes}}}]}}", "attends.yaml")
+    assert "b_scores" in command("render", config).err
+    assert command("prune", config, "--dry-run").code == 0
+    done = command("tune", config, "--effort", "quick")
+    assert (done.code, "b_scores" in done.out) == (0, True)
+    for name in ("render", "report", "verify"):
+        assert command(name, config).code == 0

@@ -120,8 +120,11 @@ class Call:
 
     @property
     def token_range(self) -> TokenRange | None:
-        """A layer has a range even at one count, and a BLAS call has none."""
-        if not self.tokens:
+        """A layer has a range even at one count, and a BLAS call has none.
+
+        Nor has attention, whose tokens are spread over its batch.
+        """
+        if not self.tokens or self.problem.batch > 1:
             return None
         return TokenRange(self.problem, self.tokens.first, axis_of(self.pass_))
 
