@@ -1,8 +1,8 @@
 """Times `gemm-tuner tune` with no stored results and empty caches, then verifies what it found.
 
-From the top folder, on a GPU, with `psutil` installed. The last two cases need the `hf` extra:
+From the top folder, on a GPU, with `psutil` installed. The last case needs the `hf` extra:
 
-    python -m benchmarks.tuning_time suite range mixture served
+    python -m benchmarks.tuning_time suite range mixture
 """
 
 import argparse
@@ -74,23 +74,19 @@ def token_range(out):
         cold("widening them from 1..1024", "tune", LLAMA, "--out", copy, *FOUR_LAYERS)
 
 
-def mixture(out, tokens="1..256", *flags):
+def mixture(out):
+    """Qwen3-30B-A3B in FP8, as the tutorial imports it for vLLM."""
     from benchmarks.mixtures import qwen3_30b_a3b  # the other cases need no transformers
 
     source, config = out / "config.json", out / "mixture.yaml"
     whole = qwen3_30b_a3b(num_hidden_layers=48, vocab_size=151936, quantization_config=FP8)
     whole.save_pretrained(out)
-    cold("importing a mixture", "import", source, "--tokens", tokens, *flags, "-o", config)
-    cold(f"tuning it over {tokens}", "tune", config, "--out", out, "--cublas", "torch")
+    cold("importing a mixture", "import", source, "--fuse", "--tokens", "1..8192", "-o", config)
+    cold("tuning it over 1..8192", "tune", config, "--out", out, "--cublas", "torch")
     verify(config, out, "--samples", "5", "--cublas", "torch")
 
 
-def served(out):
-    """The same mixture, as the tutorial imports it for vLLM."""
-    mixture(out, "1..8192", "--fuse")
-
-
-CASES = {"suite": suite, "range": token_range, "mixture": mixture, "served": served}
+CASES = {"suite": suite, "range": token_range, "mixture": mixture}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

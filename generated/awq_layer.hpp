@@ -8,7 +8,7 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_awq_layer = std::integer_sequence<unsigned
     // qkv
-    , 0x98715ad9
+    , 0x529d6e7f
     >;
 
 #ifndef GEMM_TUNED_TABLES_awq_layer
@@ -450,8 +450,8 @@ inline constexpr gemm_tuned::Argument arguments_a28944f8[] = {
 inline constexpr gemm_tuned::Argument arguments_ecc81511[] = {
     {Source::workspace}, {Source::b}, {Source::c, 6144}, {Source::bias, 6144}, {Source::residual, 6144}};
 
-inline constexpr gemm_tuned::Step small_batch_b665ae74abd9[] = {  // kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
-    {{"small_batch_dfadd9c404e8", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
+inline constexpr gemm_tuned::Step small_batch_6540970dfdae[] = {  // kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
+    {{"small_batch_1a108a8dfa47", /*architecture=*/90, /*blocks=*/256, /*threads=*/192, /*cluster=*/2, /*shared_bytes=*/0}, arguments_2bda8e40},
 };
 
 inline constexpr gemm_tuned::Step band_bf3b355b91ef[] = {  // kernel, block 48x8, warps 1x8, fold 1, depth 2
@@ -568,14 +568,21 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       Epilogue::none, /*residual=*/false, /*weight_dtype=*/{},
       gemm_tuned::Quantization::int4_g128_zp, /*quantize_inputs=*/false},
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_b665ae74abd9},
+     steps::small_batch_6540970dfdae},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_awq_layer>;
 
 template <class>
+inline constexpr gemm_tuned::Row neighbours_of[] = {
+    {"qkv", Pass::forward, /*tokens=*/9, 16, ::awq_layer::qkv.problem(16), /*plan=*/{}, /*default_is_wrong=*/false,
+     steps::small_batch_6540970dfdae, /*scratch_bytes=*/0, {/*tokens=*/0}, /*workspace_bytes=*/33554432},
+};
+static constexpr const auto& neighbours = neighbours_of<gemm_tuned_config_awq_layer>;
+
+template <class>
 inline constexpr gemm_tuned::Table table_of{
     {"NVIDIA H100 80GB HBM3", "sm_90", /*sm_count=*/132, "cuBLAS", "13.1.0"},
-    rows};
+    rows, /*classic=*/{}, neighbours};
 static constexpr const auto& table = table_of<gemm_tuned_config_awq_layer>;
 
 }  // namespace targets::h100_80gb_hbm3_132sm_cublas_13_1_0

@@ -69,8 +69,8 @@ defaults = (
     Record(problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=1024, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"), workspace_bytes=33554432),
 )
 
-small_batch_b665ae74abd9 = (  # kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
-    Launch(kernel="small_batch_dfadd9c404e8", architecture=90, tokens=16, blocks=256, threads=192, cluster=2, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
+small_batch_6540970dfdae = (  # kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
+    Launch(kernel="small_batch_1a108a8dfa47", architecture=90, tokens=16, blocks=256, threads=192, cluster=2, arguments="a b c alpha beta addend bias tokens scale_a scale_b zero_points"),
 )
 
 band_bf3b355b91ef = (  # kernel, block 48x8, warps 1x8, fold 1, depth 2
@@ -125,9 +125,10 @@ tables = (
     Record(
         target=Record(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(layer="qkv", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=16, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"), plan=Plan(kind="heuristic"), steps=small_batch_b665ae74abd9),
+            Row(layer="qkv", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=6144, k=4096, n=16, lda=4096, ldb=4096, ldc=6144, quantization="int4_g128_zp"), plan=Plan(kind="heuristic"), steps=small_batch_6540970dfdae),
         ),
         neighbours=(
+            Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(), steps=small_batch_6540970dfdae),
         ),
         classic={
         },

@@ -37,42 +37,6 @@ const gemm_tuned::Kernels awq_layer::kernels{nullptr, 0};
 
 namespace gemm_tuned_kernels_awq_layer {
 
-namespace with_small_batch_05581fe5 {
-
-#include "results/kernels/primitives_5c6adaf3c66a.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
-#include "results/kernels/formats_2634f63cb953.cuh"
-#include "results/kernels/four_bits_871b5710fb60.cuh"
-#include "results/kernels/warp_product_e59acfbd6e8e.cuh"
-#include "results/kernels/small_batch_f3dfd07b7c83.cuh"
-
-#if GEMM_TUNED_HAS(90)
-// int4_g128_zp*bf16 TN 6144x16x4096: kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
-struct small_batch_dfadd9c404e8_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  using Weights = Int4<128, true>;
-  using Tokens = Dense;
-  static constexpr int m = 6144, n = 16, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
-  static constexpr bool out_in = true, ragged = false, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 6, blocks_k = 2, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(2)
-small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
-    const u8* zero_points) {
-  SmallBatch<small_batch_dfadd9c404e8_constants>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dfadd9c404e8(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
-#endif
-
-#undef GEMM_TUNED_CLUSTER
-}  // namespace with_small_batch_05581fe5
-
 namespace with_small_batch_ff1ddb3a {
 
 #include "results/kernels/primitives_47c5445c1bdc.cuh"
@@ -83,6 +47,31 @@ namespace with_small_batch_ff1ddb3a {
 #include "results/kernels/epilogues_32687f6de7da.cuh"
 #include "results/kernels/warp_product_43d62f421d1f.cuh"
 #include "results/kernels/small_batch_f3dfd07b7c83.cuh"
+
+#if GEMM_TUNED_HAS(90)
+// int4_g128_zp*bf16 TN 6144x16x4096: kernel, block 48x16, warps 1x6, fold 1, depth 2, cluster 2
+struct small_batch_1a108a8dfa47_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Int4<128, true>;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 16, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 1, tiles = 6, warps_m = 1, warps_k = 6, blocks_k = 2, depth = 2;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(192, 1) GEMM_TUNED_CLUSTER(2)
+small_batch_1a108a8dfa47(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales,
+    const u8* zero_points) {
+  using P = small_batch_1a108a8dfa47_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens, w_scales, x_scales, zero_points);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_1a108a8dfa47(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
+#endif
 
 #if GEMM_TUNED_HAS(80)
 // int4_g128_zp*bf16 TN 6144x8x4096: kernel, block 48x8, warps 1x8, fold 1, depth 2
@@ -109,7 +98,6 @@ small_batch_243781107eb3(const u8* w, const u16* x, Bf16::Stored* y, float alpha
 GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_243781107eb3(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
-#undef GEMM_TUNED_CLUSTER
 }  // namespace with_small_batch_ff1ddb3a
 
 namespace with_pipeline_e200bd0a {
@@ -329,7 +317,6 @@ pipeline_7a8a8b1b5bb5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, f
 GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7a8a8b1b5bb5(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
-#undef GEMM_TUNED_CLUSTER
 }  // namespace with_pipeline_e200bd0a
 
 namespace with_pipeline_597135e5 {
@@ -423,7 +410,6 @@ pipeline_e714e69f9395(const u8* w, const u16* x, Bf16::Stored* y, float alpha, f
 GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e714e69f9395(const u8* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens, const u16* w_scales, const float* x_scales, const u8* zero_points) {}
 #endif
 
-#undef GEMM_TUNED_CLUSTER
 }  // namespace with_pipeline_597135e5
 
 namespace with_widen_groups_a543a492 {
@@ -453,11 +439,10 @@ widen_groups_29c20ce9c806(const u8* from, const u16* scales, const u8* zero_poin
 GEMM_TUNED_KERNEL void __launch_bounds__(1) widen_groups_29c20ce9c806(const u8* from, const u16* scales, const u8* zero_points, u16* to) {}
 #endif
 
-#undef GEMM_TUNED_CLUSTER
 }  // namespace with_widen_groups_a543a492
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_dfadd9c404e8", reinterpret_cast<const void*>(with_small_batch_05581fe5::small_batch_dfadd9c404e8)},
+    {"small_batch_1a108a8dfa47", reinterpret_cast<const void*>(with_small_batch_ff1ddb3a::small_batch_1a108a8dfa47)},
     {"small_batch_243781107eb3", reinterpret_cast<const void*>(with_small_batch_ff1ddb3a::small_batch_243781107eb3)},
     {"pipeline_da2df38a2d75", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_da2df38a2d75)},
     {"pipeline_7f0025d7087b", reinterpret_cast<const void*>(with_pipeline_e200bd0a::pipeline_7f0025d7087b)},

@@ -8,21 +8,21 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_bert_base = std::integer_sequence<unsigned
     // bert_qkv
-    , 0x5d3e1cb1
+    , 0xc3900772
     // bert_scores
-    , 0x2a070b9b
+    , 0x3b133824
     // bert_context
-    , 0x3c2ccea8
+    , 0x6c9dbb7f
     // bert_attn_out
-    , 0xcf4aa314
+    , 0x0b2e749f
     // bert_mlp_up
-    , 0x161e7b80
+    , 0xd79b34f7
     // bert_mlp_down
-    , 0x89efe9aa
+    , 0x2742def7
     // proj
     , 0x86d368a2
     // scores
-    , 0x3e657583
+    , 0xb21cafc3
     >;
 
 #ifndef GEMM_TUNED_TABLES_bert_base
@@ -477,56 +477,56 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"bert_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 80x128, cluster 1x2, option 6
+    {"bert_qkv", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 144x64
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/2304, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/2304},
-     {Kind::lt, /*algo=*/66, /*tile=*/135, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"bert_qkv", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 112x128, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_qkv", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 128x112, cluster 2x1, option 5
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/2304, /*k=*/512, /*lda=*/768, /*ldb=*/2304, /*ldc=*/768},
-     {Kind::lt, /*algo=*/66, /*tile=*/165, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/403, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
     {"bert_qkv", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x1
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/2304, /*lda=*/768, /*ldb=*/2304, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"bert_scores", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x128, option 6
+    {"bert_scores", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/128, /*n=*/128, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/128,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/8192, /*stride_c=*/16384, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_scores", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_scores", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 4
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_scores", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_scores", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_context", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 6
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_context", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 32x128, option 4
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/128, /*k=*/128, /*lda=*/64, /*ldb=*/128, /*ldc=*/64,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/16384, /*stride_c=*/8192, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/14, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_context", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x128, option 6
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"bert_context", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, option 2
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/128, /*n=*/128, /*k=*/64, /*lda=*/64, /*ldb=*/64, /*ldc=*/128,
       /*batch=*/48, /*stride_a=*/8192, /*stride_b=*/8192, /*stride_c=*/16384, /*accumulate=*/false},
-     {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_attn_out", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 48x64, option 2
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_attn_out", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x64, cluster 4x4, option 2
+    {"bert_attn_out", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x64, cluster 2x4, option 2
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/768, /*k=*/512, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/27, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/10}},
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
     {"bert_attn_out", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -535,22 +535,22 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/768, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"bert_mlp_up", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 192x96, option 1
+    {"bert_mlp_up", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 192x96, option 3
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/768, /*n=*/3072, /*k=*/512, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/458, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_mlp_up", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x1
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/768, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"bert_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 4x1
+    {"bert_mlp_down", Pass::forward, /*tokens=*/512, 512,  // algo 66, tile 64x64, cluster 2x4, option 2
      {Type::fp16, Type::fp16, 'T', 'N', /*m=*/768, /*n=*/512, /*k=*/3072, /*lda=*/3072, /*ldb=*/3072, /*ldc=*/768},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"bert_mlp_down", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 96x192
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/9}},
+    {"bert_mlp_down", Pass::backward_weights, /*tokens=*/512, 512,  // algo 66, tile 192x96, option 1
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/3072, /*n=*/768, /*k=*/512, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/151, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     {Kind::lt, /*algo=*/66, /*tile=*/458, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"bert_mlp_down", Pass::backward_activations, /*tokens=*/512, 512,  // algo 66, tile 96x128, option 4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/3072, /*n=*/512, /*k=*/768, /*lda=*/3072, /*ldb=*/768, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/28, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -571,16 +571,16 @@ inline constexpr gemm_tuned::Row rows_of[] = {
       /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/32768, /*stride_c=*/262144, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/95, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"scores", Pass::backward_weights, /*tokens=*/0, 0,  // algo 66, tile 64x64
+    {"scores", Pass::backward_weights, /*tokens=*/0, 0,  // algo 66, tile 64x64, cluster 1x4
      {Type::fp16, Type::fp16, 'N', 'T', /*m=*/64, /*n=*/512, /*k=*/512, /*lda=*/64, /*ldb=*/512, /*ldc=*/64,
       /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/262144, /*stride_c=*/32768, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"scores", Pass::backward_activations, /*tokens=*/0, 0,  // algo 66, tile 64x64
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
+    {"scores", Pass::backward_activations, /*tokens=*/0, 0,  // algo 66, tile 64x64, cluster 1x4
      {Type::fp16, Type::fp16, 'N', 'N', /*m=*/64, /*n=*/512, /*k=*/512, /*lda=*/64, /*ldb=*/512, /*ldc=*/64,
       /*batch=*/12, /*stride_a=*/32768, /*stride_b=*/262144, /*stride_c=*/32768, /*accumulate=*/false},
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/8}},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_bert_base>;
 

@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_engine = std::integer_sequence<unsigned
     // qkv
-    , 0x708eaebb
+    , 0x51a951eb
     // attn_out
-    , 0x6dc83385
+    , 0xa6cc3352
     // gate_up
-    , 0x4a1619c8
+    , 0x949eabe4
     // down
-    , 0xd4f32713
+    , 0x26fb4887
     // head
-    , 0x0f8a5915
+    , 0x9ff14c43
     >;
 
 #ifndef GEMM_TUNED_TABLES_engine
@@ -471,64 +471,64 @@ inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_31e6fa635a40[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
-    {{"small_batch_5458492f839e", /*architecture=*/80, /*blocks=*/1536, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_189673f32b6d[] = {  // kernel, block 6x1, warps 1x8, fold 4, depth 2
+    {{"small_batch_030973d151e0", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_9a5f7e8af864[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
-    {{"pipeline_cd25779f9dda", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_66e374e6ae05[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
+    {{"pipeline_3f3ec649b52f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_214be6c88e4f[] = {  // pipeline, block 64x32, 9 stages of 128
-    {{"pipeline_028640c3f1a0", /*architecture=*/90, /*blocks=*/96, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_e92591bf69e2[] = {  // pipeline, block 48x32, 11 stages of 128
+    {{"pipeline_ed28e86ad573", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4995c445cdea[] = {  // kernel, block 4x1, warps 1x8, fold 4, depth 2
-    {{"small_batch_5b5b3bb03241", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_4b16a2fa0a5c[] = {  // kernel, block 4x1, warps 2x4, fold 8, depth 2
+    {{"small_batch_f914c1948102", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_164dc86ed419[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
-    {{"small_batch_13d297353f6c", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_1170208fe3ff[] = {  // kernel, block 8x16, warps 1x4, fold 2, depth 3
+    {{"small_batch_80a64e90ffdf", /*architecture=*/80, /*blocks=*/256, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_07bd50b08ff1[] = {  // pipeline, block 64x16, 11 stages of 128
-    {{"pipeline_887b5e1c28e1", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_eee05c8adaa0[] = {  // pipeline, block 32x64, 8 stages of 128, cluster 2
+    {{"pipeline_632069f4fff4", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4c66427c7204[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
-    {{"small_batch_f029f25cb81f", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_e6f997ec7c85[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_dab3240db4ce", /*architecture=*/80, /*blocks=*/16384, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_b9d89e34def5[] = {  // pipeline, block 64x16, 5 stages of 128
-    {{"pipeline_ca53ee21ebb3", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_a5660cec3071[] = {  // pipeline, block 64x16, 5 stages of 128
+    {{"pipeline_5a1afc7859c9", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f9ef04003959[] = {  // pipeline, block 64x64, 7 stages of 64
-    {{"pipeline_1144148ac27d", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/115712}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_ab96d640dc32[] = {  // pipeline, block 128x64, 4 stages of 128
+    {{"pipeline_523b56b047c2", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4a587b0057bf[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
-    {{"small_batch_6ccdaa21194c", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_0054901408d6[] = {  // kernel, block 4x1, warps 1x8, fold 8, depth 2
+    {{"small_batch_ad26fa23eb80", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_a2f59507282a[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
-    {{"small_batch_f16e427a1915", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_b1078664a84e[] = {  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+    {{"small_batch_8a9a04963db4", /*architecture=*/80, /*blocks=*/256, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_8531def4bebe[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
-    {{"pipeline_63b03f03d4fa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_47eeebd85abd[] = {  // pipeline, block 32x64, 9 stages of 128, cluster 2
+    {{"pipeline_342c031cce6c", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_67fd840e4d69[] = {  // kernel, block 5x1, warps 1x2, fold 8, depth 2
-    {{"small_batch_629bc02edb6d", /*architecture=*/80, /*blocks=*/25652, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_eb5badfc8573[] = {  // kernel, block 3x1, warps 1x1, fold 8, depth 2
+    {{"small_batch_080dab8a9974", /*architecture=*/80, /*blocks=*/42752, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_2b035a097dd8[] = {  // pipeline, block 56x16, 5 stages of 128
-    {{"pipeline_95024f025102", /*architecture=*/90, /*blocks=*/2291, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_a755e4c28031[] = {  // pipeline, block 128x16, 6 stages of 128
+    {{"pipeline_9a90e8cf937e", /*architecture=*/90, /*blocks=*/1002, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_19f287c46881[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_210958d04d52", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_c990f57772ca[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_a7a0acd8d84a", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
 }  // namespace targets::steps
@@ -540,76 +540,74 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 2x1, warps 1x4, fold 8, depth 2
+    {"qkv", Pass::forward, /*tokens=*/1, 1,  // kernel, block 6x1, warps 1x8, fold 4, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_31e6fa635a40},
+     steps::small_batch_189673f32b6d},
     {"qkv", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 48x16, 6 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_9a5f7e8af864},
-    {"qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x32, 9 stages of 128
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_66e374e6ae05},
+    {"qkv", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 48x32, 11 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/3072, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/3072},
      {Kind::lt, /*algo=*/66, /*tile=*/92, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_214be6c88e4f},
-    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 4, depth 2
+     steps::pipeline_e92591bf69e2},
+    {"attn_out", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 2x4, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
-     steps::small_batch_4995c445cdea},
-    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
+     steps::small_batch_4b16a2fa0a5c},
+    {"attn_out", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x4, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::small_batch_164dc86ed419},
-    {"attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x16, 11 stages of 128
+     steps::small_batch_1170208fe3ff},
+    {"attn_out", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 8 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_07bd50b08ff1},
+     steps::pipeline_eee05c8adaa0},
     {"gate_up", Pass::forward, /*tokens=*/1, 1,  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_4c66427c7204},
+     steps::small_batch_e6f997ec7c85},
     {"gate_up", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 64x16, 5 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_b9d89e34def5},
-    {"gate_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 64
+     steps::pipeline_a5660cec3071},
+    {"gate_up", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 128x64, 4 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/16384, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/16384},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::pipeline_f9ef04003959},
+     steps::pipeline_ab96d640dc32},
     {"down", Pass::forward, /*tokens=*/1, 1,  // kernel, block 4x1, warps 1x8, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/1, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/4, /*reduction=*/2, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_4a587b0057bf},
+     steps::small_batch_0054901408d6},
     {"down", Pass::forward, /*tokens=*/16, 16,  // kernel, block 8x16, warps 1x8, fold 2, depth 3
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/16, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
      {Kind::library_default}, /*default_is_wrong=*/false,
-     steps::small_batch_a2f59507282a},
+     steps::small_batch_b1078664a84e},
     {"down", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 32x64, 9 stages of 128, cluster 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/2048, /*n=*/64, /*k=*/8192, /*lda=*/8192, /*ldb=*/8192, /*ldc=*/2048},
-     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_8531def4bebe},
-    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 5x1, warps 1x2, fold 8, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/47, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_47eeebd85abd},
+    {"head", Pass::forward, /*tokens=*/1, 1,  // kernel, block 3x1, warps 1x1, fold 8, depth 2
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/1, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_67fd840e4d69},
-    {"head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 56x16, 5 stages of 128
+     steps::small_batch_eb5badfc8573},
+    {"head", Pass::forward, /*tokens=*/16, 16,  // pipeline, block 128x16, 6 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/16, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::pipeline_2b035a097dd8},
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_a755e4c28031},
     {"head", Pass::forward, /*tokens=*/64, 64,  // pipeline, block 64x64, 7 stages of 128
      {Type::bf16, Type::bf16, 'T', 'N', /*m=*/128256, /*n=*/64, /*k=*/2048, /*lda=*/2048, /*ldb=*/2048, /*ldc=*/128256},
-     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
-     steps::pipeline_19f287c46881},
+     {Kind::library_default}, /*default_is_wrong=*/false,
+     steps::pipeline_c990f57772ca},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_engine>;
 

@@ -84,85 +84,85 @@ expert_layers = {
 defaults = (
 )
 
-small_batch_31e6fa635a40 = (  # kernel, block 2x1, warps 1x4, fold 8, depth 2
-    Launch(kernel="small_batch_5458492f839e", architecture=80, tokens=1, blocks=1536, threads=128, arguments="a b c alpha beta addend bias tokens"),
+small_batch_189673f32b6d = (  # kernel, block 6x1, warps 1x8, fold 4, depth 2
+    Launch(kernel="small_batch_030973d151e0", architecture=80, tokens=1, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_9a5f7e8af864 = (  # pipeline, block 48x16, 6 stages of 128, cluster 2
-    Launch(kernel="pipeline_cd25779f9dda", architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=102400, arguments="a b c alpha beta addend bias tokens"),
+pipeline_66e374e6ae05 = (  # pipeline, block 48x16, 6 stages of 128, cluster 2
+    Launch(kernel="pipeline_3f3ec649b52f", architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=102400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_214be6c88e4f = (  # pipeline, block 64x32, 9 stages of 128
-    Launch(kernel="pipeline_028640c3f1a0", architecture=90, specific=True, tokens=64, blocks=96, threads=256, shared_bytes=222208, arguments="a b c alpha beta addend bias tokens"),
+pipeline_e92591bf69e2 = (  # pipeline, block 48x32, 11 stages of 128
+    Launch(kernel="pipeline_ed28e86ad573", architecture=90, specific=True, tokens=64, blocks=128, threads=256, shared_bytes=226304, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_4995c445cdea = (  # kernel, block 4x1, warps 1x8, fold 4, depth 2
-    Launch(kernel="small_batch_5b5b3bb03241", architecture=80, tokens=1, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
+small_batch_4b16a2fa0a5c = (  # kernel, block 4x1, warps 2x4, fold 8, depth 2
+    Launch(kernel="small_batch_f914c1948102", architecture=80, tokens=1, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_164dc86ed419 = (  # kernel, block 8x16, warps 1x8, fold 2, depth 3
-    Launch(kernel="small_batch_13d297353f6c", architecture=80, tokens=16, blocks=256, threads=256, arguments="a b c alpha beta addend bias tokens"),
+small_batch_1170208fe3ff = (  # kernel, block 8x16, warps 1x4, fold 2, depth 3
+    Launch(kernel="small_batch_80a64e90ffdf", architecture=80, tokens=16, blocks=256, threads=128, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_07bd50b08ff1 = (  # pipeline, block 64x16, 11 stages of 128
-    Launch(kernel="pipeline_887b5e1c28e1", architecture=90, specific=True, tokens=64, blocks=128, threads=256, shared_bytes=226304, arguments="a b c alpha beta addend bias tokens"),
+pipeline_eee05c8adaa0 = (  # pipeline, block 32x64, 8 stages of 128, cluster 2
+    Launch(kernel="pipeline_632069f4fff4", architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=205824, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_4c66427c7204 = (  # kernel, block 1x1, warps 1x2, fold 8, depth 4
-    Launch(kernel="small_batch_f029f25cb81f", architecture=80, tokens=1, blocks=16384, threads=64, arguments="a b c alpha beta addend bias tokens"),
+small_batch_e6f997ec7c85 = (  # kernel, block 1x1, warps 1x2, fold 8, depth 4
+    Launch(kernel="small_batch_dab3240db4ce", architecture=80, tokens=1, blocks=16384, threads=64, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_b9d89e34def5 = (  # pipeline, block 64x16, 5 stages of 128
-    Launch(kernel="pipeline_ca53ee21ebb3", architecture=90, specific=True, tokens=16, blocks=256, threads=256, shared_bytes=103424, arguments="a b c alpha beta addend bias tokens"),
+pipeline_a5660cec3071 = (  # pipeline, block 64x16, 5 stages of 128
+    Launch(kernel="pipeline_5a1afc7859c9", architecture=90, specific=True, tokens=16, blocks=256, threads=256, shared_bytes=103424, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_f9ef04003959 = (  # pipeline, block 64x64, 7 stages of 64
-    Launch(kernel="pipeline_1144148ac27d", architecture=90, specific=True, tokens=64, blocks=256, threads=256, shared_bytes=115712, arguments="a b c alpha beta addend bias tokens"),
+pipeline_ab96d640dc32 = (  # pipeline, block 128x64, 4 stages of 128
+    Launch(kernel="pipeline_523b56b047c2", architecture=90, specific=True, tokens=64, blocks=128, threads=384, shared_bytes=197632, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_4a587b0057bf = (  # kernel, block 4x1, warps 1x8, fold 8, depth 2
-    Launch(kernel="small_batch_6ccdaa21194c", architecture=80, tokens=1, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
+small_batch_0054901408d6 = (  # kernel, block 4x1, warps 1x8, fold 8, depth 2
+    Launch(kernel="small_batch_ad26fa23eb80", architecture=80, tokens=1, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_a2f59507282a = (  # kernel, block 8x16, warps 1x8, fold 2, depth 3
-    Launch(kernel="small_batch_f16e427a1915", architecture=80, tokens=16, blocks=256, threads=256, arguments="a b c alpha beta addend bias tokens"),
+small_batch_b1078664a84e = (  # kernel, block 8x16, warps 1x8, fold 2, depth 3
+    Launch(kernel="small_batch_8a9a04963db4", architecture=80, tokens=16, blocks=256, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_8531def4bebe = (  # pipeline, block 32x64, 9 stages of 128, cluster 2
-    Launch(kernel="pipeline_63b03f03d4fa", architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+pipeline_47eeebd85abd = (  # pipeline, block 32x64, 9 stages of 128, cluster 2
+    Launch(kernel="pipeline_342c031cce6c", architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_67fd840e4d69 = (  # kernel, block 5x1, warps 1x2, fold 8, depth 2
-    Launch(kernel="small_batch_629bc02edb6d", architecture=80, tokens=1, blocks=25652, threads=64, arguments="a b c alpha beta addend bias tokens"),
+small_batch_eb5badfc8573 = (  # kernel, block 3x1, warps 1x1, fold 8, depth 2
+    Launch(kernel="small_batch_080dab8a9974", architecture=80, tokens=1, blocks=42752, threads=32, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_2b035a097dd8 = (  # pipeline, block 56x16, 5 stages of 128
-    Launch(kernel="pipeline_95024f025102", architecture=90, specific=True, tokens=16, blocks=2291, threads=256, shared_bytes=103424, arguments="a b c alpha beta addend bias tokens"),
+pipeline_a755e4c28031 = (  # pipeline, block 128x16, 6 stages of 128
+    Launch(kernel="pipeline_9a90e8cf937e", architecture=90, specific=True, tokens=16, blocks=1002, threads=384, shared_bytes=222208, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_19f287c46881 = (  # pipeline, block 64x64, 7 stages of 128
-    Launch(kernel="pipeline_210958d04d52", architecture=90, specific=True, tokens=64, blocks=2004, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+pipeline_c990f57772ca = (  # pipeline, block 64x64, 7 stages of 128
+    Launch(kernel="pipeline_a7a0acd8d84a", architecture=90, specific=True, tokens=64, blocks=2004, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
 tables = (
     Record(
         target=Record(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(layer="qkv", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=1, lda=2048, ldb=2048, ldc=3072), plan=Plan(), steps=small_batch_31e6fa635a40),
-            Row(layer="qkv", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=16, lda=2048, ldb=2048, ldc=3072), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=3), steps=pipeline_9a5f7e8af864),
-            Row(layer="qkv", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=64, lda=2048, ldb=2048, ldc=3072), plan=Plan(kind="lt", algo=66, tile=92, stages=35, cluster=4), steps=pipeline_214be6c88e4f),
-            Row(layer="attn_out", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=1, lda=2048, ldb=2048, ldc=2048), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=6), steps=small_batch_4995c445cdea),
-            Row(layer="attn_out", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=16, lda=2048, ldb=2048, ldc=2048), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=2), steps=small_batch_164dc86ed419),
-            Row(layer="attn_out", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=64, lda=2048, ldb=2048, ldc=2048), plan=Plan(kind="lt", algo=66, tile=47, option=2, stages=35, cluster=2), steps=pipeline_07bd50b08ff1),
-            Row(layer="gate_up", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=1, lda=2048, ldb=2048, ldc=16384), plan=Plan(), steps=small_batch_4c66427c7204),
-            Row(layer="gate_up", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=16, lda=2048, ldb=2048, ldc=16384), plan=Plan(), steps=pipeline_b9d89e34def5),
-            Row(layer="gate_up", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=64, lda=2048, ldb=2048, ldc=16384), plan=Plan(), steps=pipeline_f9ef04003959),
-            Row(layer="down", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=1, lda=8192, ldb=8192, ldc=2048), plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, option=5, stages=35, cluster=4), steps=small_batch_4a587b0057bf),
-            Row(layer="down", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=16, lda=8192, ldb=8192, ldc=2048), plan=Plan(), steps=small_batch_a2f59507282a),
-            Row(layer="down", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=64, lda=8192, ldb=8192, ldc=2048), plan=Plan(kind="lt", algo=66, tile=312, option=1, stages=35, cluster=2), steps=pipeline_8531def4bebe),
-            Row(layer="head", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=1, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=5), steps=small_batch_67fd840e4d69),
-            Row(layer="head", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=16, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=7), steps=pipeline_2b035a097dd8),
-            Row(layer="head", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=64, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=134, option=2, stages=35, cluster=3), steps=pipeline_19f287c46881),
+            Row(layer="qkv", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=1, lda=2048, ldb=2048, ldc=3072), plan=Plan(), steps=small_batch_189673f32b6d),
+            Row(layer="qkv", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=16, lda=2048, ldb=2048, ldc=3072), plan=Plan(), steps=pipeline_66e374e6ae05),
+            Row(layer="qkv", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=3072, k=2048, n=64, lda=2048, ldb=2048, ldc=3072), plan=Plan(kind="lt", algo=66, tile=92, stages=35, cluster=4), steps=pipeline_e92591bf69e2),
+            Row(layer="attn_out", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=1, lda=2048, ldb=2048, ldc=2048), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=6), steps=small_batch_4b16a2fa0a5c),
+            Row(layer="attn_out", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=16, lda=2048, ldb=2048, ldc=2048), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=2), steps=small_batch_1170208fe3ff),
+            Row(layer="attn_out", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=2048, n=64, lda=2048, ldb=2048, ldc=2048), plan=Plan(kind="lt", algo=66, tile=47, option=2, stages=35, cluster=2), steps=pipeline_eee05c8adaa0),
+            Row(layer="gate_up", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=1, lda=2048, ldb=2048, ldc=16384), plan=Plan(), steps=small_batch_e6f997ec7c85),
+            Row(layer="gate_up", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=16, lda=2048, ldb=2048, ldc=16384), plan=Plan(), steps=pipeline_a5660cec3071),
+            Row(layer="gate_up", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=16384, k=2048, n=64, lda=2048, ldb=2048, ldc=16384), plan=Plan(), steps=pipeline_ab96d640dc32),
+            Row(layer="down", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=1, lda=8192, ldb=8192, ldc=2048), plan=Plan(kind="lt", algo=66, tile=393, split_k=4, reduction=2, option=5, stages=35, cluster=4), steps=small_batch_0054901408d6),
+            Row(layer="down", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=16, lda=8192, ldb=8192, ldc=2048), plan=Plan(), steps=small_batch_b1078664a84e),
+            Row(layer="down", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=2048, k=8192, n=64, lda=8192, ldb=8192, ldc=2048), plan=Plan(kind="lt", algo=66, tile=47, stages=35, cluster=2), steps=pipeline_47eeebd85abd),
+            Row(layer="head", first_tokens=1, last_tokens=1, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=1, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=5), steps=small_batch_eb5badfc8573),
+            Row(layer="head", first_tokens=16, last_tokens=16, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=16, lda=2048, ldb=2048, ldc=128256), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=5), steps=pipeline_a755e4c28031),
+            Row(layer="head", first_tokens=64, last_tokens=64, problem=Problem(dtype="bf16", out_dtype="bf16", transa="T", transb="N", m=128256, k=2048, n=64, lda=2048, ldb=2048, ldc=128256), plan=Plan(), steps=pipeline_c990f57772ca),
         ),
         neighbours=(
         ),

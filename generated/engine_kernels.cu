@@ -37,17 +37,17 @@ const gemm_tuned::Kernels engine::kernels{nullptr, 0};
 
 namespace gemm_tuned_kernels_engine {
 
-namespace with_small_batch_462e4341 {
+namespace with_small_batch_350fa23f {
 
-#include "results/kernels/primitives_5c6adaf3c66a.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
-#include "results/kernels/formats_2634f63cb953.cuh"
-#include "results/kernels/warp_product_e59acfbd6e8e.cuh"
+#include "results/kernels/primitives_47c5445c1bdc.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
+#include "results/kernels/warp_product_43d62f421d1f.cuh"
 #include "results/kernels/small_batch_f3dfd07b7c83.cuh"
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 3072x1x2048: kernel, block 2x1, warps 1x4, fold 8, depth 2
-struct small_batch_5458492f839e_constants {
+// bf16 TN 3072x1x2048: kernel, block 6x1, warps 1x8, fold 4, depth 2
+struct small_batch_030973d151e0_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -57,20 +57,21 @@ struct small_batch_5458492f839e_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+  static constexpr int fold = 4, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_5458492f839e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_030973d151e0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_5458492f839e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_030973d151e0_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5458492f839e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_030973d151e0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 2048x1x2048: kernel, block 4x1, warps 1x8, fold 4, depth 2
-struct small_batch_5b5b3bb03241_constants {
+// bf16 TN 2048x1x2048: kernel, block 4x1, warps 2x4, fold 8, depth 2
+struct small_batch_f914c1948102_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -80,20 +81,21 @@ struct small_batch_5b5b3bb03241_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr int fold = 8, tiles = 2, warps_m = 2, warps_k = 4, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_5b5b3bb03241(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_f914c1948102(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_5b5b3bb03241_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_f914c1948102_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5b5b3bb03241(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f914c1948102(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x8, fold 2, depth 3
-struct small_batch_13d297353f6c_constants {
+// bf16 TN 2048x16x2048: kernel, block 8x16, warps 1x4, fold 2, depth 3
+struct small_batch_80a64e90ffdf_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -103,20 +105,21 @@ struct small_batch_13d297353f6c_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_13d297353f6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_80a64e90ffdf(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_13d297353f6c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_80a64e90ffdf_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_13d297353f6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_80a64e90ffdf(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 16384x1x2048: kernel, block 1x1, warps 1x2, fold 8, depth 4
-struct small_batch_f029f25cb81f_constants {
+struct small_batch_dab3240db4ce_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -129,17 +132,18 @@ struct small_batch_f029f25cb81f_constants {
   static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_f029f25cb81f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_dab3240db4ce(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_f029f25cb81f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_dab3240db4ce_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f029f25cb81f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_dab3240db4ce(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 2048x1x8192: kernel, block 4x1, warps 1x8, fold 8, depth 2
-struct small_batch_6ccdaa21194c_constants {
+struct small_batch_ad26fa23eb80_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -152,17 +156,18 @@ struct small_batch_6ccdaa21194c_constants {
   static constexpr int fold = 8, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_6ccdaa21194c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_ad26fa23eb80(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_6ccdaa21194c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_ad26fa23eb80_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_6ccdaa21194c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ad26fa23eb80(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 2048x16x8192: kernel, block 8x16, warps 1x8, fold 2, depth 3
-struct small_batch_f16e427a1915_constants {
+struct small_batch_8a9a04963db4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -175,17 +180,18 @@ struct small_batch_f16e427a1915_constants {
   static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 3;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_f16e427a1915(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_8a9a04963db4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_f16e427a1915_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_8a9a04963db4_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f16e427a1915(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_8a9a04963db4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 128256x1x2048: kernel, block 5x1, warps 1x2, fold 8, depth 2
-struct small_batch_629bc02edb6d_constants {
+// bf16 TN 128256x1x2048: kernel, block 3x1, warps 1x1, fold 8, depth 2
+struct small_batch_080dab8a9974_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -195,31 +201,36 @@ struct small_batch_629bc02edb6d_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
+  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_629bc02edb6d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_080dab8a9974(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_629bc02edb6d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_080dab8a9974_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_629bc02edb6d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_080dab8a9974(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
-}  // namespace with_small_batch_462e4341
+}  // namespace with_small_batch_350fa23f
 
-namespace with_pipeline_2e2635c1 {
+namespace with_pipeline_98de57b6 {
 
-#include "results/kernels/primitives_5c6adaf3c66a.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
-#include "results/kernels/formats_2634f63cb953.cuh"
-#include "results/kernels/hopper_e95a5c10a923.cuh"
-#include "results/kernels/dense_weights_89b7bac35b12.cuh"
-#include "results/kernels/pipeline_d3a2d454ffcf.cuh"
+#include "results/kernels/primitives_47c5445c1bdc.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
+#include "results/kernels/copies_8184e23149be.cuh"
+#include "results/kernels/dense_weights_6701850322fb.cuh"
+#include "results/kernels/wgmma_65e690efa0ab.cuh"
+#include "results/kernels/warpgroups_4d4e18cbabb6.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
+#include "results/kernels/hopper_3d9a9094a3a5.cuh"
+#include "results/kernels/ring_758a17407ded.cuh"
+#include "results/kernels/pipeline_18c263b30d35.cuh"
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 3072x16x2048: pipeline, block 48x16, 6 stages of 128, cluster 2
-struct pipeline_cd25779f9dda_constants {
+struct pipeline_3f3ec649b52f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -229,20 +240,21 @@ struct pipeline_cd25779f9dda_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 16, blocks_k = 2, depth = 128, stages = 6, shared_bytes = 102400;
+  static constexpr int rows = 48, width = 16, blocks_k = 2, depth = 128, stages = 6, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 102400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_cd25779f9dda(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_3f3ec649b52f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_cd25779f9dda_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_3f3ec649b52f_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_cd25779f9dda(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3f3ec649b52f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 3072x64x2048: pipeline, block 64x32, 9 stages of 128
-struct pipeline_028640c3f1a0_constants {
+// bf16 TN 3072x64x2048: pipeline, block 48x32, 11 stages of 128
+struct pipeline_ed28e86ad573_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -252,20 +264,21 @@ struct pipeline_028640c3f1a0_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 3072;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, shared_bytes = 222208;
+  static constexpr int rows = 48, width = 32, blocks_k = 1, depth = 128, stages = 11, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 226304, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_028640c3f1a0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ed28e86ad573(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_028640c3f1a0_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_ed28e86ad573_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_028640c3f1a0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ed28e86ad573(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 2048x64x2048: pipeline, block 64x16, 11 stages of 128
-struct pipeline_887b5e1c28e1_constants {
+// bf16 TN 2048x64x2048: pipeline, block 32x64, 8 stages of 128, cluster 2
+struct pipeline_632069f4fff4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -275,20 +288,21 @@ struct pipeline_887b5e1c28e1_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
+  static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 128, stages = 8, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 205824, jobs = 128, blocks = 128;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_887b5e1c28e1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_632069f4fff4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_887b5e1c28e1_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_632069f4fff4_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_887b5e1c28e1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_632069f4fff4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 16384x16x2048: pipeline, block 64x16, 5 stages of 128
-struct pipeline_ca53ee21ebb3_constants {
+struct pipeline_5a1afc7859c9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -298,20 +312,21 @@ struct pipeline_ca53ee21ebb3_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 103424, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_ca53ee21ebb3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_5a1afc7859c9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_ca53ee21ebb3_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_5a1afc7859c9_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ca53ee21ebb3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5a1afc7859c9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 16384x64x2048: pipeline, block 64x64, 7 stages of 64
-struct pipeline_1144148ac27d_constants {
+// bf16 TN 16384x64x2048: pipeline, block 128x64, 4 stages of 128
+struct pipeline_523b56b047c2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -321,20 +336,21 @@ struct pipeline_1144148ac27d_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 16384;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 115712;
+  static constexpr int rows = 128, width = 64, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 197632, jobs = 128, blocks = 128;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_1144148ac27d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_523b56b047c2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_1144148ac27d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_523b56b047c2_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_1144148ac27d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_523b56b047c2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 2048x64x8192: pipeline, block 32x64, 9 stages of 128, cluster 2
-struct pipeline_63b03f03d4fa_constants {
+struct pipeline_342c031cce6c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -344,20 +360,21 @@ struct pipeline_63b03f03d4fa_constants {
   static constexpr i64 lda = 8192, ldb = 8192, ldc = 2048;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 128, stages = 9, shared_bytes = 230400;
+  static constexpr int rows = 32, width = 64, blocks_k = 2, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_63b03f03d4fa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_342c031cce6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_63b03f03d4fa_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_342c031cce6c_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_63b03f03d4fa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_342c031cce6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 128256x16x2048: pipeline, block 56x16, 5 stages of 128
-struct pipeline_95024f025102_constants {
+// bf16 TN 128256x16x2048: pipeline, block 128x16, 6 stages of 128
+struct pipeline_9a90e8cf937e_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -367,20 +384,21 @@ struct pipeline_95024f025102_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 56, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+  static constexpr int rows = 128, width = 16, blocks_k = 1, depth = 128, stages = 6, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 1002, blocks = 1002;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_95024f025102(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_9a90e8cf937e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_95024f025102_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_9a90e8cf937e_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_95024f025102(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_9a90e8cf937e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 128256x64x2048: pipeline, block 64x64, 7 stages of 128
-struct pipeline_210958d04d52_constants {
+struct pipeline_a7a0acd8d84a_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -390,35 +408,36 @@ struct pipeline_210958d04d52_constants {
   static constexpr i64 lda = 2048, ldb = 2048, ldc = 128256;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 2004, blocks = 2004;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_210958d04d52(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_a7a0acd8d84a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_210958d04d52_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_a7a0acd8d84a_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_210958d04d52(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a7a0acd8d84a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
-}  // namespace with_pipeline_2e2635c1
+}  // namespace with_pipeline_98de57b6
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_5458492f839e", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_5458492f839e)},
-    {"small_batch_5b5b3bb03241", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_5b5b3bb03241)},
-    {"small_batch_13d297353f6c", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_13d297353f6c)},
-    {"small_batch_f029f25cb81f", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_f029f25cb81f)},
-    {"small_batch_6ccdaa21194c", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_6ccdaa21194c)},
-    {"small_batch_f16e427a1915", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_f16e427a1915)},
-    {"small_batch_629bc02edb6d", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_629bc02edb6d)},
-    {"pipeline_cd25779f9dda", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_cd25779f9dda)},
-    {"pipeline_028640c3f1a0", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_028640c3f1a0)},
-    {"pipeline_887b5e1c28e1", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_887b5e1c28e1)},
-    {"pipeline_ca53ee21ebb3", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_ca53ee21ebb3)},
-    {"pipeline_1144148ac27d", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_1144148ac27d)},
-    {"pipeline_63b03f03d4fa", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_63b03f03d4fa)},
-    {"pipeline_95024f025102", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_95024f025102)},
-    {"pipeline_210958d04d52", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_210958d04d52)},
+    {"small_batch_030973d151e0", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_030973d151e0)},
+    {"small_batch_f914c1948102", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_f914c1948102)},
+    {"small_batch_80a64e90ffdf", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_80a64e90ffdf)},
+    {"small_batch_dab3240db4ce", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_dab3240db4ce)},
+    {"small_batch_ad26fa23eb80", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_ad26fa23eb80)},
+    {"small_batch_8a9a04963db4", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_8a9a04963db4)},
+    {"small_batch_080dab8a9974", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_080dab8a9974)},
+    {"pipeline_3f3ec649b52f", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_3f3ec649b52f)},
+    {"pipeline_ed28e86ad573", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_ed28e86ad573)},
+    {"pipeline_632069f4fff4", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_632069f4fff4)},
+    {"pipeline_5a1afc7859c9", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_5a1afc7859c9)},
+    {"pipeline_523b56b047c2", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_523b56b047c2)},
+    {"pipeline_342c031cce6c", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_342c031cce6c)},
+    {"pipeline_9a90e8cf937e", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_9a90e8cf937e)},
+    {"pipeline_a7a0acd8d84a", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_a7a0acd8d84a)},
 };
 
 }  // namespace gemm_tuned_kernels_engine

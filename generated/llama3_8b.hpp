@@ -8,15 +8,15 @@
 // conflicts, two such are included together: give one of them another `name`.
 using gemm_tuned_config_llama3_8b = std::integer_sequence<unsigned
     // qkv
-    , 0x7bfaf6b2
+    , 0xaa153812
     // attn_out
-    , 0x840c8340
+    , 0x4ecb1840
     // mlp_up
-    , 0xd934bc7a
+    , 0xdfbf8c0e
     // mlp_down
-    , 0x13cc6daf
+    , 0x83a94bd6
     // head
-    , 0x333f4ef9
+    , 0x4fed934f
     >;
 
 #ifndef GEMM_TUNED_TABLES_llama3_8b
@@ -473,152 +473,172 @@ inline constexpr gemm_tuned::Argument arguments_80bb39f7[] = {
     {Source::a}, {Source::b}, {Source::c}, {Source::alpha}, {Source::beta},
     {Source::addend}, {Source::bias}, {Source::tokens}};
 
-inline constexpr gemm_tuned::Step small_batch_767814d9e1ec[] = {  // kernel, block 3x1, warps 1x2, fold 8, depth 4
-    {{"small_batch_481e9c33ff2e", /*architecture=*/80, /*blocks=*/2048, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_16c37bf3bd70[] = {  // kernel, block 1x1, warps 1x2, fold 8, depth 4
+    {{"small_batch_c66ca9897d80", /*architecture=*/80, /*blocks=*/6144, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_c408e35f1aac[] = {  // kernel, block 2x2, warps 1x2, fold 8, depth 2
-    {{"small_batch_fc7aefa10d9f", /*architecture=*/80, /*blocks=*/3072, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_91dc360c0282[] = {  // kernel, block 2x2, warps 1x2, fold 8, depth 2
+    {{"small_batch_fd01e4c2dfd1", /*architecture=*/80, /*blocks=*/3072, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_abd41015eab8[] = {  // kernel, block 8x8, warps 1x8, fold 2, depth 2
-    {{"small_batch_458c661de4e1", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_8767156b3f4a[] = {  // kernel, block 8x4, warps 1x8, fold 4, depth 1
+    {{"small_batch_c05a58570afd", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_c58b0636cd4d[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
-    {{"pipeline_bbd53af38079", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_2aab62d26d96[] = {  // kernel, block 8x8, warps 1x8, fold 2, depth 2
+    {{"small_batch_022355422180", /*architecture=*/80, /*blocks=*/768, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_5d2020511a10[] = {  // pipeline, block 48x32, 11 stages of 128
-    {{"pipeline_d180dd3ee160", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_a070db3cb434[] = {  // pipeline, block 48x16, 6 stages of 128, cluster 2
+    {{"pipeline_3d321e104248", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/102400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_315cf767c814[] = {  // pipeline, block 48x64, 8 stages of 128
-    {{"pipeline_fcab8d396aac", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_1a464b36c534[] = {  // pipeline, block 48x24, 5 stages of 128, cluster 2
+    {{"pipeline_bab81b17a69d", /*architecture=*/90, /*blocks=*/256, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/99328}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_0170f33e9e7a[] = {  // pipeline, block 56x96, 5 stages of 128
-    {{"pipeline_b7a74cbccf55", /*architecture=*/90, /*blocks=*/110, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_f8f85aae31bc[] = {  // pipeline, block 48x48, 9 stages of 128
+    {{"pipeline_5ad3855d1d98", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_2f5b472aef55[] = {  // pipeline, block 96x64, 5 stages of 128
-    {{"pipeline_672cf42180b3", /*architecture=*/90, /*blocks=*/128, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_dded5b4ebc6f[] = {  // pipeline, block 48x64, 8 stages of 128
+    {{"pipeline_85bc16599923", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_7d38503aa3c0[] = {  // kernel, block 3x1, warps 1x4, fold 8, depth 4
-    {{"small_batch_ef87fb49ea6c", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_1c58edd532e6[] = {  // pipeline, block 56x96, 5 stages of 128
+    {{"pipeline_b261c34bab26", /*architecture=*/90, /*blocks=*/110, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_3a4a8aab5ccd[] = {  // kernel, block 8x2, warps 1x4, fold 8, depth 2
-    {{"small_batch_de1bb889ef10", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_3a8be6de9e72[] = {  // pipeline, block 96x64, 5 stages of 128
+    {{"pipeline_d94e251f5d35", /*architecture=*/90, /*blocks=*/64, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_4db23d1c877d[] = {  // kernel, block 8x4, warps 1x8, fold 4, depth 1
-    {{"small_batch_a0e49fa47395", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_df319d7c0f6c[] = {  // pipeline, block 96x96, 4 stages of 128
+    {{"pipeline_61927feffb28", /*architecture=*/90, /*blocks=*/64, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/197632, /*overlap=*/false, /*grain=*/96}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_821ff0e74c71[] = {  // kernel, block 12x8, warps 1x8, fold 2, depth 2
-    {{"small_batch_335f99509dca", /*architecture=*/80, /*blocks=*/342, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_dbb490692dc5[] = {  // kernel, block 2x1, warps 1x4, fold 8, depth 2
+    {{"small_batch_56133546c7c3", /*architecture=*/80, /*blocks=*/2048, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_15cd1203afea[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
-    {{"pipeline_70630931f3a4", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_6ff99b3678c2[] = {  // kernel, block 8x2, warps 1x4, fold 8, depth 2
+    {{"small_batch_0b7f5c2abd2f", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3f298bfda4d7[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
-    {{"pipeline_924e233ed6f0", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_6324e01f335a[] = {  // kernel, block 6x4, warps 1x4, fold 4, depth 2
+    {{"small_batch_9b18e8dca0b9", /*architecture=*/80, /*blocks=*/683, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_41cb295ecd84[] = {  // pipeline, block 64x32, 9 stages of 128
-    {{"pipeline_e97437741aae", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_6bdc1f7c5e71[] = {  // kernel, block 16x8, warps 1x16, fold 2, depth 1
+    {{"small_batch_9fe1525f0003", /*architecture=*/80, /*blocks=*/256, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_22816d0b9c42[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_f5442da12e4a", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_afdb1ba96b5b[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
+    {{"pipeline_791f18aeedfa", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_62f35b50aceb[] = {  // kernel, block 2x1, warps 2x1, fold 8, depth 4
-    {{"small_batch_ea7332c997f1", /*architecture=*/80, /*blocks=*/14336, /*threads=*/64}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_3d9ec72b0110[] = {  // pipeline, block 64x24, 9 stages of 128, cluster 2
+    {{"pipeline_846bb29b3426", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/211968}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d39d6c346357[] = {  // kernel, block 1x2, warps 1x1, fold 8, depth 4
-    {{"small_batch_96019b6f4ad1", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_4b2046781cfe[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
+    {{"pipeline_394c8e7fd49f", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_5fb04317e307[] = {  // kernel, block 20x8, warps 1x4, fold 2, depth 2
-    {{"small_batch_10a6ecf0dc3e", /*architecture=*/80, /*blocks=*/1434, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_b6d4fceaf5c7[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_bd35ad9b8e11", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_ea3579b6d006[] = {  // pipeline, block 56x16, 5 stages of 128
-    {{"pipeline_e9106f811f45", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_b6525cb9d7cf[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_54a274b282c2", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_288b39f5bec1[] = {  // pipeline, block 56x32, 4 stages of 128
-    {{"pipeline_a2acf8b1856b", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_9cc1f74a47d9[] = {  // pipeline, block 64x96, 5 stages of 128
+    {{"pipeline_45e7371f4b09", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/205824, /*overlap=*/false, /*grain=*/96}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_e761317124ec[] = {  // pipeline, block 56x64, 7 stages of 128
-    {{"pipeline_8bd5dc321ab2", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_6f8b70c47370[] = {  // kernel, block 2x1, warps 2x1, fold 8, depth 4
+    {{"small_batch_3b3647138eac", /*architecture=*/80, /*blocks=*/14336, /*threads=*/64}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_bcadd2aa48a2[] = {  // pipeline, block 128x96, 4 stages of 128
-    {{"pipeline_ff81c93d2800", /*architecture=*/90, /*blocks=*/224, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_c469f93e4d18[] = {  // kernel, block 1x2, warps 1x1, fold 8, depth 4
+    {{"small_batch_34627136802c", /*architecture=*/80, /*blocks=*/28672, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_f298bb4fd4d7[] = {  // pipeline, block 112x128, 7 stages of 64
-    {{"pipeline_b09f831315f3", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/216064}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_03986bd4bfce[] = {  // kernel, block 2x4, warps 1x1, fold 4, depth 3
+    {{"small_batch_c244793f70ff", /*architecture=*/80, /*blocks=*/14336, /*threads=*/32}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_2f5d833665d4[] = {  // pipeline, block 112x192, 5 stages of 64
-    {{"pipeline_01a9552e73d7", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/195584}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_279f369ae2a5[] = {  // pipeline, block 56x16, 5 stages of 128
+    {{"pipeline_74d53cebea3b", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/103424}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_627aed616b91[] = {  // kernel, block 3x1, warps 1x4, fold 8, depth 3
-    {{"small_batch_f5ce20916e0f", /*architecture=*/80, /*blocks=*/1366, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_23ce3a356837[] = {  // pipeline, block 56x32, 4 stages of 128
+    {{"pipeline_7b4dac7dcd07", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/99328}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_171a6da12757[] = {  // kernel, block 5x2, warps 1x4, fold 8, depth 2
-    {{"small_batch_5eae4dfc2957", /*architecture=*/80, /*blocks=*/820, /*threads=*/128}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_87e2f8388ea9[] = {  // pipeline, block 56x64, 7 stages of 128
+    {{"pipeline_3338b0e11f92", /*architecture=*/90, /*blocks=*/512, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_58221dd6f080[] = {  // kernel, block 8x4, warps 1x8, fold 4, depth 1
-    {{"small_batch_89f7b606350d", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_7ac8c149aefb[] = {  // pipeline, block 112x96, 4 stages of 128
+    {{"pipeline_cf6b5028a988", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/214016}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_775a9278cee8[] = {  // kernel, block 8x8, warps 1x8, fold 2, depth 2
-    {{"small_batch_177a87a43fa3", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_ecab0bb1197f[] = {  // pipeline, block 112x128, 7 stages of 64
+    {{"pipeline_92ba083833e4", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/216064}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_3426df33c391[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
-    {{"pipeline_2f09364fa86d", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_7afd2da78716[] = {  // pipeline, block 112x192, 5 stages of 64
+    {{"pipeline_bbd6246eb9e2", /*architecture=*/90, /*blocks=*/256, /*threads=*/384, /*cluster=*/1, /*shared_bytes=*/195584}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_7599f10d4d8e[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
-    {{"pipeline_338a0aab55bc", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_5b006555e58d[] = {  // kernel, block 8x1, warps 1x4, fold 8, depth 2
+    {{"small_batch_38d7b6bd6271", /*architecture=*/80, /*blocks=*/512, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_d522520c9302[] = {  // pipeline, block 64x64, 6 stages of 128, cluster 2
-    {{"pipeline_6431a5ad5ede", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_e21b71f1edf8[] = {  // kernel, block 4x4, warps 1x4, fold 4, depth 2
+    {{"small_batch_53898b1c1533", /*architecture=*/80, /*blocks=*/1024, /*threads=*/128}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_5ec3d9597be8[] = {  // pipeline, block 64x64, 7 stages of 128
-    {{"pipeline_6fd7ce5627ae", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_c26d2cce5946[] = {  // kernel, block 8x8, warps 1x8, fold 2, depth 4
+    {{"small_batch_c80a3f2ceab5", /*architecture=*/80, /*blocks=*/512, /*threads=*/256}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_d5e593e3c67b[] = {  // kernel, block 1x2, warps 1x1, fold 8, depth 4
-    {{"small_batch_bfc4ffcdc1e9", /*architecture=*/80, /*blocks=*/128256, /*threads=*/32}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step small_batch_dce08da54095[] = {  // kernel, block 8x8, warps 1x16, fold 2, depth 2
+    {{"small_batch_6dd2787ed467", /*architecture=*/80, /*blocks=*/512, /*threads=*/512}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step small_batch_69455d6cf003[] = {  // kernel, block 8x8, warps 1x1, fold 4, depth 2
-    {{"small_batch_9ea61bef7986", /*architecture=*/80, /*blocks=*/16032, /*threads=*/32}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_d107210e2131[] = {  // pipeline, block 64x16, 11 stages of 128, cluster 2
+    {{"pipeline_1fc17acb17d8", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_a4f3fbaa8c76[] = {  // pipeline, block 64x16, 5 stages of 128, cluster 2
-    {{"pipeline_84e58104235a", /*architecture=*/90, /*blocks=*/4008, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_2f9b46abf805[] = {  // pipeline, block 64x32, 9 stages of 128, cluster 2
+    {{"pipeline_ff5b37ceb780", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/230400}, arguments_80bb39f7},
 };
 
-inline constexpr gemm_tuned::Step pipeline_a729dd24dad8[] = {  // pipeline, block 64x32, 4 stages of 128, cluster 2
-    {{"pipeline_ab69362aac47", /*architecture=*/90, /*blocks=*/4008, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/107520}, arguments_80bb39f7},
+inline constexpr gemm_tuned::Step pipeline_e35e30eb12c2[] = {  // pipeline, block 64x48, 7 stages of 128, cluster 2
+    {{"pipeline_3645c5881603", /*architecture=*/90, /*blocks=*/128, /*threads=*/256, /*cluster=*/2, /*shared_bytes=*/214016}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_f3572d5ae77d[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_ec790708cf11", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208, /*overlap=*/false, /*grain=*/32}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_c270966b0eba[] = {  // pipeline, block 64x48, 8 stages of 128
+    {{"pipeline_6638d47d844d", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/48}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_bfdd7ab64e0b[] = {  // pipeline, block 64x64, 7 stages of 128
+    {{"pipeline_981df19621ad", /*architecture=*/90, /*blocks=*/64, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/230400, /*overlap=*/false, /*grain=*/64}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_fbd10b728fbb[] = {  // pipeline, block 64x16, 11 stages of 128
+    {{"pipeline_0129c491f6b2", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/226304}, arguments_80bb39f7},
+};
+
+inline constexpr gemm_tuned::Step pipeline_7d2976636b5d[] = {  // pipeline, block 64x32, 9 stages of 128
+    {{"pipeline_8c00e45ded46", /*architecture=*/90, /*blocks=*/2004, /*threads=*/256, /*cluster=*/1, /*shared_bytes=*/222208}, arguments_80bb39f7},
 };
 
 }  // namespace targets::steps
@@ -630,49 +650,59 @@ using gemm_tuned::Epilogue, gemm_tuned::Kind, gemm_tuned::Pass, gemm_tuned::Type
 
 template <class>
 inline constexpr gemm_tuned::Row rows_of[] = {
-    {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 3x1, warps 1x2, fold 8, depth 4
+    {"qkv", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::qkv.problem(1),  // kernel, block 1x1, warps 1x2, fold 8, depth 4
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::small_batch_767814d9e1ec},
-    {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 2x2, warps 1x2, fold 8, depth 2
-     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_c408e35f1aac},
-    {"qkv", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
-     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_abd41015eab8},
+     steps::small_batch_16c37bf3bd70},
+    {"qkv", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::qkv.problem(2),  // kernel, block 2x2, warps 1x2, fold 8, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_91dc360c0282},
+    {"qkv", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::qkv.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_8767156b3f4a},
+    {"qkv", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::qkv.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_2aab62d26d96},
     {"qkv", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::qkv.problem(16),  // pipeline, block 48x16, 6 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_a070db3cb434},
+    {"qkv", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::qkv.problem(24),  // pipeline, block 48x24, 5 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_1a464b36c534},
+    {"qkv", Pass::forward, /*tokens=*/25, 40, ::llama3_8b::qkv.problem(40),  // pipeline, block 48x48, 9 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_c58b0636cd4d},
-    {"qkv", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::qkv.problem(32),  // pipeline, block 48x32, 11 stages of 128
+     steps::pipeline_f8f85aae31bc},
+    {"qkv", Pass::forward, /*tokens=*/41, 56, ::llama3_8b::qkv.problem(56),  // pipeline, block 48x64, 8 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_5d2020511a10},
-    {"qkv", Pass::forward, /*tokens=*/33, 56, ::llama3_8b::qkv.problem(56),  // pipeline, block 48x64, 8 stages of 128
-     {Kind::lt, /*algo=*/66, /*tile=*/134, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_315cf767c814},
+     steps::pipeline_dded5b4ebc6f},
     {"qkv", Pass::forward, /*tokens=*/57, 64, ::llama3_8b::qkv.problem(64),  // pipeline, block 48x64, 8 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_315cf767c814},
-    {"qkv", Pass::forward, /*tokens=*/65, 88, ::llama3_8b::qkv.problem(88),  // pipeline, block 56x96, 5 stages of 128
-     {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::pipeline_0170f33e9e7a},
-    {"qkv", Pass::forward, /*tokens=*/89, 96, ::llama3_8b::qkv.problem(96),  // pipeline, block 56x96, 5 stages of 128
+     steps::pipeline_dded5b4ebc6f},
+    {"qkv", Pass::forward, /*tokens=*/65, 72, ::llama3_8b::qkv.problem(72),  // pipeline, block 56x96, 5 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/396, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
+     steps::pipeline_1c58edd532e6},
+    {"qkv", Pass::forward, /*tokens=*/73, 96, ::llama3_8b::qkv.problem(96),  // pipeline, block 56x96, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_0170f33e9e7a},
-    {"qkv", Pass::forward, /*tokens=*/97, 104, ::llama3_8b::qkv.problem(104),  // pipeline, block 96x64, 5 stages of 128
-     {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5b472aef55},
-    {"qkv", Pass::forward, /*tokens=*/105, 128, ::llama3_8b::qkv.problem(128),  // pipeline, block 96x64, 5 stages of 128
+     steps::pipeline_1c58edd532e6},
+    {"qkv", Pass::forward, /*tokens=*/97, 128, ::llama3_8b::qkv.problem(128),  // pipeline, block 96x64, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5b472aef55},
+     steps::pipeline_3a8be6de9e72},
     {"qkv", Pass::forward, /*tokens=*/129, 160, ::llama3_8b::qkv.problem(160), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/161, 192, ::llama3_8b::qkv.problem(192),  // algo 66, tile 144x64
+    {"qkv", Pass::forward, /*tokens=*/161, 167, ::llama3_8b::qkv.problem(167),  // algo 66, tile 144x64
+     {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"qkv", Pass::forward, /*tokens=*/168, 168, ::llama3_8b::qkv.problem(168),  // pipeline, block 96x96, 4 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_df319d7c0f6c},
+    {"qkv", Pass::forward, /*tokens=*/169, 192, ::llama3_8b::qkv.problem(192),  // algo 66, tile 144x64
      {Kind::lt, /*algo=*/66, /*tile=*/183, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"qkv", Pass::forward, /*tokens=*/193, 207, ::llama3_8b::qkv.problem(207), {Kind::heuristic}},
@@ -686,12 +716,15 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"qkv", Pass::forward, /*tokens=*/352, 384, ::llama3_8b::qkv.problem(384),  // algo 66, tile 144x128, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/184, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"qkv", Pass::forward, /*tokens=*/385, 448, ::llama3_8b::qkv.problem(448), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/449, 512, ::llama3_8b::qkv.problem(512),  // algo 66, tile 192x128, cluster 1x2, option 4
+    {"qkv", Pass::forward, /*tokens=*/385, 447, ::llama3_8b::qkv.problem(447), {Kind::heuristic}},
+    {"qkv", Pass::forward, /*tokens=*/448, 512, ::llama3_8b::qkv.problem(512),  // algo 66, tile 192x128, cluster 2x1, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
     {"qkv", Pass::forward, /*tokens=*/513, 832, ::llama3_8b::qkv.problem(832), {Kind::heuristic}},
-    {"qkv", Pass::forward, /*tokens=*/833, 896, ::llama3_8b::qkv.problem(896),  // algo 66, tile 192x112, cluster 1x2, option 3
+    {"qkv", Pass::forward, /*tokens=*/833, 880, ::llama3_8b::qkv.problem(880),  // algo 66, tile 192x224, cluster 2x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/472, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"qkv", Pass::forward, /*tokens=*/881, 896, ::llama3_8b::qkv.problem(896),  // algo 66, tile 192x112, cluster 1x2, option 3
      {Kind::lt, /*algo=*/66, /*tile=*/460, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"qkv", Pass::forward, /*tokens=*/897, 960, ::llama3_8b::qkv.problem(960), {Kind::heuristic}},
@@ -699,47 +732,52 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Kind::lt, /*algo=*/66, /*tile=*/31, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"qkv", Pass::forward, /*tokens=*/1025, 2048, ::llama3_8b::qkv.problem(2048), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 4
+    {"attn_out", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::attn_out.problem(1),  // kernel, block 2x1, warps 1x4, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_7d38503aa3c0},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_dbb490692dc5},
     {"attn_out", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::attn_out.problem(2),  // kernel, block 8x2, warps 1x4, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_3a4a8aab5ccd},
-    {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_6ff99b3678c2},
+    {"attn_out", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::attn_out.problem(4),  // kernel, block 6x4, warps 1x4, fold 4, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_4db23d1c877d},
-    {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 12x8, warps 1x8, fold 2, depth 2
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_6324e01f335a},
+    {"attn_out", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::attn_out.problem(8),  // kernel, block 16x8, warps 1x16, fold 2, depth 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_821ff0e74c71},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_6bdc1f7c5e71},
     {"attn_out", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::attn_out.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_15cd1203afea},
-    {"attn_out", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::attn_out.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_afdb1ba96b5b},
+    {"attn_out", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::attn_out.problem(24),  // pipeline, block 64x24, 9 stages of 128, cluster 2
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_3f298bfda4d7},
+     steps::pipeline_3d9ec72b0110},
+    {"attn_out", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::attn_out.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_4b2046781cfe},
     {"attn_out", Pass::forward, /*tokens=*/33, 64, ::llama3_8b::attn_out.problem(64),  // pipeline, block 64x32, 9 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_41cb295ecd84},
+     steps::pipeline_b6d4fceaf5c7},
     {"attn_out", Pass::forward, /*tokens=*/65, 128, ::llama3_8b::attn_out.problem(128),  // pipeline, block 64x64, 7 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_22816d0b9c42},
-    {"attn_out", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::attn_out.problem(144),  // algo 66, tile 64x72, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+     steps::pipeline_b6525cb9d7cf},
+    {"attn_out", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::attn_out.problem(144),  // pipeline, block 64x96, 5 stages of 128
+     {Kind::heuristic}, /*default_is_wrong=*/false,
+     steps::pipeline_9cc1f74a47d9},
     {"attn_out", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::attn_out.problem(160),  // algo 66, tile 64x80, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::attn_out.problem(176),  // algo 66, tile 64x88, option 1
+    {"attn_out", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::attn_out.problem(176),  // pipeline, block 64x96, 5 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::attn_out.problem(192),  // algo 66, tile 64x96, option 1
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_9cc1f74a47d9},
+    {"attn_out", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::attn_out.problem(192),  // pipeline, block 64x96, 5 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
+     steps::pipeline_9cc1f74a47d9},
     {"attn_out", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::attn_out.problem(208),  // algo 66, tile 64x104, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
@@ -752,86 +790,97 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"attn_out", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::attn_out.problem(256),  // algo 66, tile 64x128, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/17, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::attn_out.problem(288),  // algo 66, tile 128x72, option 5
+    {"attn_out", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::attn_out.problem(288),  // algo 66, tile 128x72, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/289, 320, ::llama3_8b::attn_out.problem(320),  // algo 66, tile 128x80, option 5
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/289, 320, ::llama3_8b::attn_out.problem(320),  // algo 66, tile 128x80, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"attn_out", Pass::forward, /*tokens=*/321, 352, ::llama3_8b::attn_out.problem(352),  // algo 66, tile 128x88, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/353, 359, ::llama3_8b::attn_out.problem(359),  // algo 66, tile 128x96, option 5
+    {"attn_out", Pass::forward, /*tokens=*/353, 359, ::llama3_8b::attn_out.problem(359),  // algo 66, tile 128x96, cluster 1x2, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"attn_out", Pass::forward, /*tokens=*/360, 360, ::llama3_8b::attn_out.problem(360),  // algo 66, tile 128x96, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/360, 384, ::llama3_8b::attn_out.problem(384),  // algo 66, tile 128x96, cluster 1x2, option 5
+    {"attn_out", Pass::forward, /*tokens=*/361, 384, ::llama3_8b::attn_out.problem(384),  // algo 66, tile 128x96, cluster 1x2, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::attn_out.problem(416),  // algo 66, tile 128x104, cluster 1x2, option 5
+    {"attn_out", Pass::forward, /*tokens=*/385, 416, ::llama3_8b::attn_out.problem(416),  // algo 66, tile 128x104, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/402, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"attn_out", Pass::forward, /*tokens=*/417, 448, ::llama3_8b::attn_out.problem(448),  // algo 66, tile 128x112, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/403, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"attn_out", Pass::forward, /*tokens=*/449, 863, ::llama3_8b::attn_out.problem(863), {Kind::heuristic}},
-    {"attn_out", Pass::forward, /*tokens=*/864, 896, ::llama3_8b::attn_out.problem(896),  // algo 66, tile 256x112, cluster 1x2, option 7
-     {Kind::lt, /*algo=*/66, /*tile=*/497, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+    {"attn_out", Pass::forward, /*tokens=*/449, 480, ::llama3_8b::attn_out.problem(480),  // algo 66, tile 128x120, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/404, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/481, 512, ::llama3_8b::attn_out.problem(512),  // algo 66, tile 128x128, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/20, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"attn_out", Pass::forward, /*tokens=*/513, 1631, ::llama3_8b::attn_out.problem(1631), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/1632, 1664, ::llama3_8b::attn_out.problem(1664),  // algo 66, tile 256x104, cluster 1x2, option 7
+     {Kind::lt, /*algo=*/66, /*tile=*/496, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"attn_out", Pass::forward, /*tokens=*/897, 1727, ::llama3_8b::attn_out.problem(1727), {Kind::heuristic}},
+    {"attn_out", Pass::forward, /*tokens=*/1665, 1727, ::llama3_8b::attn_out.problem(1727), {Kind::heuristic}},
     {"attn_out", Pass::forward, /*tokens=*/1728, 1792, ::llama3_8b::attn_out.problem(1792),  // algo 66, tile 256x112, cluster 1x2, option 7
      {Kind::lt, /*algo=*/66, /*tile=*/497, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"attn_out", Pass::forward, /*tokens=*/1793, 2048, ::llama3_8b::attn_out.problem(2048), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_up.problem(1),  // kernel, block 2x1, warps 2x1, fold 8, depth 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_62f35b50aceb},
+     steps::small_batch_6f8b70c47370},
     {"mlp_up", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_up.problem(2),  // kernel, block 1x2, warps 1x1, fold 8, depth 4
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_d39d6c346357},
-    {"mlp_up", Pass::forward, /*tokens=*/3, 8, ::llama3_8b::mlp_up.problem(8),  // kernel, block 20x8, warps 1x4, fold 2, depth 2
+     steps::small_batch_c469f93e4d18},
+    {"mlp_up", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::mlp_up.problem(4),  // kernel, block 2x4, warps 1x1, fold 4, depth 3
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::small_batch_5fb04317e307},
-    {"mlp_up", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_up.problem(16),  // pipeline, block 56x16, 5 stages of 128
+     steps::small_batch_03986bd4bfce},
+    {"mlp_up", Pass::forward, /*tokens=*/5, 16, ::llama3_8b::mlp_up.problem(16),  // pipeline, block 56x16, 5 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_ea3579b6d006},
-    {"mlp_up", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::mlp_up.problem(32),  // pipeline, block 56x32, 4 stages of 128
+     steps::pipeline_279f369ae2a5},
+    {"mlp_up", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_up.problem(24),  // pipeline, block 56x32, 4 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/397, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_23ce3a356837},
+    {"mlp_up", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::mlp_up.problem(32),  // pipeline, block 56x32, 4 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_288b39f5bec1},
-    {"mlp_up", Pass::forward, /*tokens=*/33, 64, ::llama3_8b::mlp_up.problem(64),  // pipeline, block 56x64, 7 stages of 128
+     steps::pipeline_23ce3a356837},
+    {"mlp_up", Pass::forward, /*tokens=*/33, 48, ::llama3_8b::mlp_up.problem(48),  // pipeline, block 56x64, 7 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/164, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/0, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}, /*default_is_wrong=*/false,
+     steps::pipeline_87e2f8388ea9},
+    {"mlp_up", Pass::forward, /*tokens=*/49, 64, ::llama3_8b::mlp_up.problem(64),  // pipeline, block 56x64, 7 stages of 128
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_e761317124ec},
-    {"mlp_up", Pass::forward, /*tokens=*/65, 72, ::llama3_8b::mlp_up.problem(72),  // pipeline, block 128x96, 4 stages of 128
-     {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_bcadd2aa48a2},
-    {"mlp_up", Pass::forward, /*tokens=*/73, 96, ::llama3_8b::mlp_up.problem(96),  // pipeline, block 128x96, 4 stages of 128
+     steps::pipeline_87e2f8388ea9},
+    {"mlp_up", Pass::forward, /*tokens=*/65, 72, ::llama3_8b::mlp_up.problem(72),  // pipeline, block 112x96, 4 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/490, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/6}, /*default_is_wrong=*/false,
+     steps::pipeline_7ac8c149aefb},
+    {"mlp_up", Pass::forward, /*tokens=*/73, 96, ::llama3_8b::mlp_up.problem(96),  // pipeline, block 112x96, 4 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_bcadd2aa48a2},
+     steps::pipeline_7ac8c149aefb},
     {"mlp_up", Pass::forward, /*tokens=*/97, 120, ::llama3_8b::mlp_up.problem(120),  // pipeline, block 112x128, 7 stages of 64
      {Kind::lt, /*algo=*/66, /*tile=*/220, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}, /*default_is_wrong=*/false,
-     steps::pipeline_f298bb4fd4d7},
+     steps::pipeline_ecab0bb1197f},
     {"mlp_up", Pass::forward, /*tokens=*/121, 128, ::llama3_8b::mlp_up.problem(128),  // pipeline, block 112x128, 7 stages of 64
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_f298bb4fd4d7},
-    {"mlp_up", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_up.problem(144),  // algo 66, tile 128x144, cluster 4x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/406, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_up", Pass::forward, /*tokens=*/145, 152, ::llama3_8b::mlp_up.problem(152),  // algo 66, tile 128x160, cluster 4x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"mlp_up", Pass::forward, /*tokens=*/153, 160, ::llama3_8b::mlp_up.problem(160),  // pipeline, block 112x192, 5 stages of 64
-     {Kind::lt, /*algo=*/66, /*tile=*/29, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5d833665d4},
+     steps::pipeline_ecab0bb1197f},
+    {"mlp_up", Pass::forward, /*tokens=*/129, 160, ::llama3_8b::mlp_up.problem(160),  // pipeline, block 112x192, 5 stages of 64
+     {Kind::lt, /*algo=*/66, /*tile=*/493, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_7afd2da78716},
     {"mlp_up", Pass::forward, /*tokens=*/161, 192, ::llama3_8b::mlp_up.problem(192),  // pipeline, block 112x192, 5 stages of 64
      {Kind::heuristic}, /*default_is_wrong=*/false,
-     steps::pipeline_2f5d833665d4},
-    {"mlp_up", Pass::forward, /*tokens=*/193, 224, ::llama3_8b::mlp_up.problem(224), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/225, 256, ::llama3_8b::mlp_up.problem(256),  // algo 66, tile 224x128, cluster 1x2, option 4
+     steps::pipeline_7afd2da78716},
+    {"mlp_up", Pass::forward, /*tokens=*/193, 232, ::llama3_8b::mlp_up.problem(232), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/233, 256, ::llama3_8b::mlp_up.problem(256),  // algo 66, tile 224x128, cluster 1x2, option 6
      {Kind::lt, /*algo=*/66, /*tile=*/221, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/6, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_up", Pass::forward, /*tokens=*/257, 320, ::llama3_8b::mlp_up.problem(320), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/321, 384, ::llama3_8b::mlp_up.problem(384),  // algo 66, tile 224x192, cluster 1x2, option 6
      {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -841,9 +890,9 @@ inline constexpr gemm_tuned::Row rows_of[] = {
      {Kind::lt, /*algo=*/66, /*tile=*/414, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/7}},
     {"mlp_up", Pass::forward, /*tokens=*/449, 456, ::llama3_8b::mlp_up.problem(456), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/457, 480, ::llama3_8b::mlp_up.problem(480),  // algo 66, tile 176x128, cluster 1x2, option 2
+    {"mlp_up", Pass::forward, /*tokens=*/457, 480, ::llama3_8b::mlp_up.problem(480),  // algo 66, tile 176x128, cluster 1x2, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_up", Pass::forward, /*tokens=*/481, 512, ::llama3_8b::mlp_up.problem(512), {Kind::heuristic}},
     {"mlp_up", Pass::forward, /*tokens=*/513, 576, ::llama3_8b::mlp_up.problem(576),  // algo 66, tile 224x192, cluster 2x1, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
@@ -877,126 +926,137 @@ inline constexpr gemm_tuned::Row rows_of[] = {
     {"mlp_up", Pass::forward, /*tokens=*/897, 960, ::llama3_8b::mlp_up.problem(960),  // algo 66, tile 224x192, cluster 2x1, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/222, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::mlp_up.problem(1024),  // algo 66, tile 176x256, cluster 2x1, option 4
-     {Kind::lt, /*algo=*/66, /*tile=*/203, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_up", Pass::forward, /*tokens=*/1025, 1456, ::llama3_8b::mlp_up.problem(1456), {Kind::heuristic}},
-    {"mlp_up", Pass::forward, /*tokens=*/1457, 1536, ::llama3_8b::mlp_up.problem(1536),  // algo 66, tile 176x128, cluster 1x2, option 2
+    {"mlp_up", Pass::forward, /*tokens=*/961, 1024, ::llama3_8b::mlp_up.problem(1024),  // algo 66, tile 176x128, cluster 1x2, option 2
+     {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_up", Pass::forward, /*tokens=*/1025, 1487, ::llama3_8b::mlp_up.problem(1487), {Kind::heuristic}},
+    {"mlp_up", Pass::forward, /*tokens=*/1488, 1536, ::llama3_8b::mlp_up.problem(1536),  // algo 66, tile 176x128, cluster 1x2, option 2
      {Kind::lt, /*algo=*/66, /*tile=*/201, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/2, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_up", Pass::forward, /*tokens=*/1537, 2048, ::llama3_8b::mlp_up.problem(2048), {Kind::heuristic}},
-    {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 3x1, warps 1x4, fold 8, depth 3
+    {"mlp_down", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::mlp_down.problem(1),  // kernel, block 8x1, warps 1x4, fold 8, depth 2
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_5b006555e58d},
+    {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 4x4, warps 1x4, fold 4, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_e21b71f1edf8},
+    {"mlp_down", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::mlp_down.problem(4),  // kernel, block 8x8, warps 1x8, fold 2, depth 4
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_c26d2cce5946},
+    {"mlp_down", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x16, fold 2, depth 2
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::small_batch_dce08da54095},
+    {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // pipeline, block 64x16, 11 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/312, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_627aed616b91},
-    {"mlp_down", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::mlp_down.problem(2),  // kernel, block 5x2, warps 1x4, fold 8, depth 2
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_171a6da12757},
-    {"mlp_down", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::mlp_down.problem(4),  // kernel, block 8x4, warps 1x8, fold 4, depth 1
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_58221dd6f080},
-    {"mlp_down", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::mlp_down.problem(8),  // kernel, block 8x8, warps 1x8, fold 2, depth 2
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::small_batch_775a9278cee8},
-    {"mlp_down", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::mlp_down.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
-     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_3426df33c391},
+     steps::pipeline_d107210e2131},
     {"mlp_down", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::mlp_down.problem(24),  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_7599f10d4d8e},
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_2f9b46abf805},
     {"mlp_down", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::mlp_down.problem(32),  // pipeline, block 64x32, 9 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
+     steps::pipeline_2f9b46abf805},
+    {"mlp_down", Pass::forward, /*tokens=*/33, 40, ::llama3_8b::mlp_down.problem(40),  // pipeline, block 64x48, 7 stages of 128, cluster 2
+     {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}, /*default_is_wrong=*/false,
-     steps::pipeline_7599f10d4d8e},
-    {"mlp_down", Pass::forward, /*tokens=*/33, 48, ::llama3_8b::mlp_down.problem(48),  // pipeline, block 64x64, 6 stages of 128, cluster 2
-     {Kind::lt, /*algo=*/66, /*tile=*/313, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_d522520c9302},
-    {"mlp_down", Pass::forward, /*tokens=*/49, 64, ::llama3_8b::mlp_down.problem(64),  // pipeline, block 64x64, 6 stages of 128, cluster 2
+     steps::pipeline_e35e30eb12c2},
+    {"mlp_down", Pass::forward, /*tokens=*/41, 48, ::llama3_8b::mlp_down.problem(48),  // pipeline, block 64x48, 7 stages of 128, cluster 2
      {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_d522520c9302},
-    {"mlp_down", Pass::forward, /*tokens=*/65, 80, ::llama3_8b::mlp_down.problem(80),  // pipeline, block 64x64, 7 stages of 128
+     steps::pipeline_e35e30eb12c2},
+    {"mlp_down", Pass::forward, /*tokens=*/49, 64, ::llama3_8b::mlp_down.problem(64),  // pipeline, block 64x32, 9 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/13, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_f3572d5ae77d},
+    {"mlp_down", Pass::forward, /*tokens=*/65, 80, ::llama3_8b::mlp_down.problem(80),  // pipeline, block 64x48, 8 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/314, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8},
-    {"mlp_down", Pass::forward, /*tokens=*/81, 96, ::llama3_8b::mlp_down.problem(96),  // pipeline, block 64x64, 7 stages of 128
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_c270966b0eba},
+    {"mlp_down", Pass::forward, /*tokens=*/81, 96, ::llama3_8b::mlp_down.problem(96),  // pipeline, block 64x48, 8 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/315, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8},
+     steps::pipeline_c270966b0eba},
     {"mlp_down", Pass::forward, /*tokens=*/97, 112, ::llama3_8b::mlp_down.problem(112),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/316, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8},
+     steps::pipeline_bfdd7ab64e0b},
     {"mlp_down", Pass::forward, /*tokens=*/113, 128, ::llama3_8b::mlp_down.problem(128),  // pipeline, block 64x64, 7 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/15, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_5ec3d9597be8},
-    {"mlp_down", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_down.problem(144),  // algo 66, tile 64x72, cluster 1x2, option 3
+     steps::pipeline_bfdd7ab64e0b},
+    {"mlp_down", Pass::forward, /*tokens=*/129, 144, ::llama3_8b::mlp_down.problem(144),  // algo 66, tile 64x72, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/317, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_down", Pass::forward, /*tokens=*/145, 160, ::llama3_8b::mlp_down.problem(160),  // algo 66, tile 64x80, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/318, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_down", Pass::forward, /*tokens=*/161, 176, ::llama3_8b::mlp_down.problem(176),  // algo 66, tile 64x88, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/319, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_down.problem(192),  // algo 66, tile 64x96, cluster 1x2, option 7
+    {"mlp_down", Pass::forward, /*tokens=*/177, 192, ::llama3_8b::mlp_down.problem(192),  // algo 66, tile 64x96, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/26, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::mlp_down.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
-    {"mlp_down", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::mlp_down.problem(224),  // algo 66, tile 128x56, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/193, 208, ::llama3_8b::mlp_down.problem(208),  // algo 66, tile 64x104, cluster 1x2, option 3
+     {Kind::lt, /*algo=*/66, /*tile=*/320, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"mlp_down", Pass::forward, /*tokens=*/209, 224, ::llama3_8b::mlp_down.problem(224),  // algo 66, tile 128x56, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/398, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"mlp_down", Pass::forward, /*tokens=*/225, 240, ::llama3_8b::mlp_down.problem(240),  // algo 66, tile 64x120, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/322, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
     {"mlp_down", Pass::forward, /*tokens=*/241, 256, ::llama3_8b::mlp_down.problem(256),  // algo 66, tile 128x64, option 4
      {Kind::lt, /*algo=*/66, /*tile=*/18, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/4, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::mlp_down.problem(288),  // algo 66, tile 128x72, cluster 2x1, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/257, 288, ::llama3_8b::mlp_down.problem(288),  // algo 66, tile 128x72, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/399, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
-    {"mlp_down", Pass::forward, /*tokens=*/289, 320, ::llama3_8b::mlp_down.problem(320),  // algo 66, tile 128x80, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/321, 336, ::llama3_8b::mlp_down.problem(336),  // algo 66, tile 128x88, cluster 2x1, option 5
-     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+    {"mlp_down", Pass::forward, /*tokens=*/289, 320, ::llama3_8b::mlp_down.problem(320),  // algo 66, tile 128x80, cluster 2x1, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/400, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/3}},
+    {"mlp_down", Pass::forward, /*tokens=*/321, 336, ::llama3_8b::mlp_down.problem(336),  // algo 66, tile 128x88, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/401, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
     {"mlp_down", Pass::forward, /*tokens=*/337, 351, ::llama3_8b::mlp_down.problem(351), {Kind::heuristic}},
-    {"mlp_down", Pass::forward, /*tokens=*/352, 375, ::llama3_8b::mlp_down.problem(375),  // algo 66, tile 128x96, option 5
+    {"mlp_down", Pass::forward, /*tokens=*/352, 367, ::llama3_8b::mlp_down.problem(367),  // algo 66, tile 128x96, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
-    {"mlp_down", Pass::forward, /*tokens=*/376, 2048, ::llama3_8b::mlp_down.problem(2048), {Kind::heuristic}},
-    {"head", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::head.problem(1),  // algo 66, tile 64x8, cluster 4x1, option 1
+    {"mlp_down", Pass::forward, /*tokens=*/368, 368, ::llama3_8b::mlp_down.problem(368), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/369, 375, ::llama3_8b::mlp_down.problem(375),  // algo 66, tile 128x96, option 5
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/376, 376, ::llama3_8b::mlp_down.problem(376), {Kind::heuristic}},
+    {"mlp_down", Pass::forward, /*tokens=*/377, 384, ::llama3_8b::mlp_down.problem(384),  // algo 66, tile 128x96, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/33, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/2}},
+    {"mlp_down", Pass::forward, /*tokens=*/385, 2048, ::llama3_8b::mlp_down.problem(2048), {Kind::heuristic}},
+    {"head", Pass::forward, /*tokens=*/1, 1, ::llama3_8b::head.problem(1),  // algo 66, tile 64x8, cluster 1x2, option 1
      {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // kernel, block 1x2, warps 1x1, fold 8, depth 4
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/3, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_d5e593e3c67b},
-    {"head", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::head.problem(4),  // algo 66, tile 64x8, cluster 4x1, option 1
-     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/4}},
-    {"head", Pass::forward, /*tokens=*/5, 8, ::llama3_8b::head.problem(8),  // kernel, block 8x8, warps 1x1, fold 4, depth 2
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"head", Pass::forward, /*tokens=*/2, 2, ::llama3_8b::head.problem(2),  // algo 66, tile 128x8, cluster 1x2, option 5
      {Kind::lt, /*algo=*/66, /*tile=*/393, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"head", Pass::forward, /*tokens=*/3, 4, ::llama3_8b::head.problem(4),  // algo 66, tile 64x8, cluster 1x2, option 1
+     {Kind::lt, /*algo=*/66, /*tile=*/10, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/1, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}},
+    {"head", Pass::forward, /*tokens=*/5, 16, ::llama3_8b::head.problem(16),  // pipeline, block 64x16, 11 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
       /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::small_batch_69455d6cf003},
-    {"head", Pass::forward, /*tokens=*/9, 16, ::llama3_8b::head.problem(16),  // pipeline, block 64x16, 5 stages of 128, cluster 2
+     steps::pipeline_fbd10b728fbb},
+    {"head", Pass::forward, /*tokens=*/17, 24, ::llama3_8b::head.problem(24),  // pipeline, block 64x32, 9 stages of 128
+     {Kind::lt, /*algo=*/66, /*tile=*/395, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_7d2976636b5d},
+    {"head", Pass::forward, /*tokens=*/25, 32, ::llama3_8b::head.problem(32),  // pipeline, block 64x32, 9 stages of 128
      {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_a4f3fbaa8c76},
-    {"head", Pass::forward, /*tokens=*/17, 32, ::llama3_8b::head.problem(32),  // pipeline, block 64x32, 4 stages of 128, cluster 2
-     {Kind::lt, /*algo=*/66, /*tile=*/394, /*split_k=*/1, /*reduction=*/0, /*swizzle=*/0,
-      /*option=*/7, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
-     steps::pipeline_a729dd24dad8},
+      /*option=*/5, /*stages=*/35, /*inner_shape=*/0, /*cluster=*/5}, /*default_is_wrong=*/false,
+     steps::pipeline_7d2976636b5d},
 };
 static constexpr const auto& rows = rows_of<gemm_tuned_config_llama3_8b>;
 

@@ -84,233 +84,261 @@ expert_layers = {
 defaults = (
 )
 
-small_batch_767814d9e1ec = (  # kernel, block 3x1, warps 1x2, fold 8, depth 4
-    Launch(kernel="small_batch_481e9c33ff2e", architecture=80, tokens=1, blocks=2048, threads=64, arguments="a b c alpha beta addend bias tokens"),
+small_batch_16c37bf3bd70 = (  # kernel, block 1x1, warps 1x2, fold 8, depth 4
+    Launch(kernel="small_batch_c66ca9897d80", architecture=80, tokens=1, blocks=6144, threads=64, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_c408e35f1aac = (  # kernel, block 2x2, warps 1x2, fold 8, depth 2
-    Launch(kernel="small_batch_fc7aefa10d9f", architecture=80, tokens=2, blocks=3072, threads=64, arguments="a b c alpha beta addend bias tokens"),
+small_batch_91dc360c0282 = (  # kernel, block 2x2, warps 1x2, fold 8, depth 2
+    Launch(kernel="small_batch_fd01e4c2dfd1", architecture=80, tokens=2, blocks=3072, threads=64, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_abd41015eab8 = (  # kernel, block 8x8, warps 1x8, fold 2, depth 2
-    Launch(kernel="small_batch_458c661de4e1", architecture=80, tokens=8, blocks=768, threads=256, arguments="a b c alpha beta addend bias tokens"),
+small_batch_8767156b3f4a = (  # kernel, block 8x4, warps 1x8, fold 4, depth 1
+    Launch(kernel="small_batch_c05a58570afd", architecture=80, tokens=4, blocks=768, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_c58b0636cd4d = (  # pipeline, block 48x16, 6 stages of 128, cluster 2
-    Launch(kernel="pipeline_bbd53af38079", architecture=90, specific=True, tokens=16, blocks=256, threads=256, cluster=2, shared_bytes=102400, arguments="a b c alpha beta addend bias tokens"),
+small_batch_2aab62d26d96 = (  # kernel, block 8x8, warps 1x8, fold 2, depth 2
+    Launch(kernel="small_batch_022355422180", architecture=80, tokens=8, blocks=768, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_5d2020511a10 = (  # pipeline, block 48x32, 11 stages of 128
-    Launch(kernel="pipeline_d180dd3ee160", architecture=90, specific=True, tokens=32, blocks=128, threads=256, shared_bytes=226304, arguments="a b c alpha beta addend bias tokens"),
+pipeline_a070db3cb434 = (  # pipeline, block 48x16, 6 stages of 128, cluster 2
+    Launch(kernel="pipeline_3d321e104248", architecture=90, specific=True, tokens=16, blocks=256, threads=256, cluster=2, shared_bytes=102400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_315cf767c814 = (  # pipeline, block 48x64, 8 stages of 128
-    Launch(kernel="pipeline_fcab8d396aac", architecture=90, specific=True, tokens=64, blocks=128, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+pipeline_1a464b36c534 = (  # pipeline, block 48x24, 5 stages of 128, cluster 2
+    Launch(kernel="pipeline_bab81b17a69d", architecture=90, specific=True, tokens=24, blocks=256, threads=256, cluster=2, shared_bytes=99328, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_0170f33e9e7a = (  # pipeline, block 56x96, 5 stages of 128
-    Launch(kernel="pipeline_b7a74cbccf55", architecture=90, specific=True, tokens=96, blocks=110, threads=256, shared_bytes=205824, arguments="a b c alpha beta addend bias tokens"),
+pipeline_f8f85aae31bc = (  # pipeline, block 48x48, 9 stages of 128
+    Launch(kernel="pipeline_5ad3855d1d98", architecture=90, specific=True, tokens=48, blocks=128, threads=256, shared_bytes=222208, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_2f5b472aef55 = (  # pipeline, block 96x64, 5 stages of 128
-    Launch(kernel="pipeline_672cf42180b3", architecture=90, specific=True, tokens=128, blocks=128, threads=384, shared_bytes=205824, arguments="a b c alpha beta addend bias tokens"),
+pipeline_dded5b4ebc6f = (  # pipeline, block 48x64, 8 stages of 128
+    Launch(kernel="pipeline_85bc16599923", architecture=90, specific=True, tokens=64, blocks=128, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_7d38503aa3c0 = (  # kernel, block 3x1, warps 1x4, fold 8, depth 4
-    Launch(kernel="small_batch_ef87fb49ea6c", architecture=80, tokens=1, blocks=1366, threads=128, arguments="a b c alpha beta addend bias tokens"),
+pipeline_1c58edd532e6 = (  # pipeline, block 56x96, 5 stages of 128
+    Launch(kernel="pipeline_b261c34bab26", architecture=90, specific=True, tokens=96, blocks=110, threads=256, shared_bytes=205824, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_3a4a8aab5ccd = (  # kernel, block 8x2, warps 1x4, fold 8, depth 2
-    Launch(kernel="small_batch_de1bb889ef10", architecture=80, tokens=2, blocks=512, threads=128, arguments="a b c alpha beta addend bias tokens"),
+pipeline_3a8be6de9e72 = (  # pipeline, block 96x64, 5 stages of 128
+    Launch(kernel="pipeline_d94e251f5d35", architecture=90, specific=True, tokens=128, blocks=64, threads=384, shared_bytes=205824, grain=64, arguments="a b c alpha beta addend bias tokens", version=2),
 )
 
-small_batch_4db23d1c877d = (  # kernel, block 8x4, warps 1x8, fold 4, depth 1
-    Launch(kernel="small_batch_a0e49fa47395", architecture=80, tokens=4, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
+pipeline_df319d7c0f6c = (  # pipeline, block 96x96, 4 stages of 128
+    Launch(kernel="pipeline_61927feffb28", architecture=90, specific=True, tokens=192, blocks=64, threads=384, shared_bytes=197632, grain=96, arguments="a b c alpha beta addend bias tokens", version=2),
 )
 
-small_batch_821ff0e74c71 = (  # kernel, block 12x8, warps 1x8, fold 2, depth 2
-    Launch(kernel="small_batch_335f99509dca", architecture=80, tokens=8, blocks=342, threads=256, arguments="a b c alpha beta addend bias tokens"),
+small_batch_dbb490692dc5 = (  # kernel, block 2x1, warps 1x4, fold 8, depth 2
+    Launch(kernel="small_batch_56133546c7c3", architecture=80, tokens=1, blocks=2048, threads=128, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_15cd1203afea = (  # pipeline, block 64x16, 5 stages of 128, cluster 2
-    Launch(kernel="pipeline_70630931f3a4", architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=107520, arguments="a b c alpha beta addend bias tokens"),
+small_batch_6ff99b3678c2 = (  # kernel, block 8x2, warps 1x4, fold 8, depth 2
+    Launch(kernel="small_batch_0b7f5c2abd2f", architecture=80, tokens=2, blocks=512, threads=128, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_3f298bfda4d7 = (  # pipeline, block 64x32, 9 stages of 128, cluster 2
-    Launch(kernel="pipeline_924e233ed6f0", architecture=90, specific=True, tokens=32, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+small_batch_6324e01f335a = (  # kernel, block 6x4, warps 1x4, fold 4, depth 2
+    Launch(kernel="small_batch_9b18e8dca0b9", architecture=80, tokens=4, blocks=683, threads=128, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_41cb295ecd84 = (  # pipeline, block 64x32, 9 stages of 128
-    Launch(kernel="pipeline_e97437741aae", architecture=90, specific=True, tokens=64, blocks=128, threads=256, shared_bytes=222208, arguments="a b c alpha beta addend bias tokens"),
+small_batch_6bdc1f7c5e71 = (  # kernel, block 16x8, warps 1x16, fold 2, depth 1
+    Launch(kernel="small_batch_9fe1525f0003", architecture=80, tokens=8, blocks=256, threads=512, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_22816d0b9c42 = (  # pipeline, block 64x64, 7 stages of 128
-    Launch(kernel="pipeline_f5442da12e4a", architecture=90, specific=True, tokens=128, blocks=128, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+pipeline_afdb1ba96b5b = (  # pipeline, block 64x16, 5 stages of 128, cluster 2
+    Launch(kernel="pipeline_791f18aeedfa", architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=107520, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_62f35b50aceb = (  # kernel, block 2x1, warps 2x1, fold 8, depth 4
-    Launch(kernel="small_batch_ea7332c997f1", architecture=80, tokens=1, blocks=14336, threads=64, arguments="a b c alpha beta addend bias tokens"),
+pipeline_3d9ec72b0110 = (  # pipeline, block 64x24, 9 stages of 128, cluster 2
+    Launch(kernel="pipeline_846bb29b3426", architecture=90, specific=True, tokens=24, blocks=128, threads=256, cluster=2, shared_bytes=211968, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_d39d6c346357 = (  # kernel, block 1x2, warps 1x1, fold 8, depth 4
-    Launch(kernel="small_batch_96019b6f4ad1", architecture=80, tokens=2, blocks=28672, threads=32, arguments="a b c alpha beta addend bias tokens"),
+pipeline_4b2046781cfe = (  # pipeline, block 64x32, 9 stages of 128, cluster 2
+    Launch(kernel="pipeline_394c8e7fd49f", architecture=90, specific=True, tokens=32, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_5fb04317e307 = (  # kernel, block 20x8, warps 1x4, fold 2, depth 2
-    Launch(kernel="small_batch_10a6ecf0dc3e", architecture=80, tokens=8, blocks=1434, threads=128, arguments="a b c alpha beta addend bias tokens"),
+pipeline_b6d4fceaf5c7 = (  # pipeline, block 64x32, 9 stages of 128
+    Launch(kernel="pipeline_bd35ad9b8e11", architecture=90, specific=True, tokens=64, blocks=64, threads=256, shared_bytes=222208, grain=32, arguments="a b c alpha beta addend bias tokens", version=2),
 )
 
-pipeline_ea3579b6d006 = (  # pipeline, block 56x16, 5 stages of 128
-    Launch(kernel="pipeline_e9106f811f45", architecture=90, specific=True, tokens=16, blocks=512, threads=256, shared_bytes=103424, arguments="a b c alpha beta addend bias tokens"),
+pipeline_b6525cb9d7cf = (  # pipeline, block 64x64, 7 stages of 128
+    Launch(kernel="pipeline_54a274b282c2", architecture=90, specific=True, tokens=128, blocks=64, threads=256, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens", version=2),
 )
 
-pipeline_288b39f5bec1 = (  # pipeline, block 56x32, 4 stages of 128
-    Launch(kernel="pipeline_a2acf8b1856b", architecture=90, specific=True, tokens=32, blocks=512, threads=256, shared_bytes=99328, arguments="a b c alpha beta addend bias tokens"),
+pipeline_9cc1f74a47d9 = (  # pipeline, block 64x96, 5 stages of 128
+    Launch(kernel="pipeline_45e7371f4b09", architecture=90, specific=True, tokens=192, blocks=64, threads=256, shared_bytes=205824, grain=96, arguments="a b c alpha beta addend bias tokens", version=2),
 )
 
-pipeline_e761317124ec = (  # pipeline, block 56x64, 7 stages of 128
-    Launch(kernel="pipeline_8bd5dc321ab2", architecture=90, specific=True, tokens=64, blocks=512, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+small_batch_6f8b70c47370 = (  # kernel, block 2x1, warps 2x1, fold 8, depth 4
+    Launch(kernel="small_batch_3b3647138eac", architecture=80, tokens=1, blocks=14336, threads=64, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_bcadd2aa48a2 = (  # pipeline, block 128x96, 4 stages of 128
-    Launch(kernel="pipeline_ff81c93d2800", architecture=90, specific=True, tokens=96, blocks=224, threads=384, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+small_batch_c469f93e4d18 = (  # kernel, block 1x2, warps 1x1, fold 8, depth 4
+    Launch(kernel="small_batch_34627136802c", architecture=80, tokens=2, blocks=28672, threads=32, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_f298bb4fd4d7 = (  # pipeline, block 112x128, 7 stages of 64
-    Launch(kernel="pipeline_b09f831315f3", architecture=90, specific=True, tokens=128, blocks=256, threads=384, shared_bytes=216064, arguments="a b c alpha beta addend bias tokens"),
+small_batch_03986bd4bfce = (  # kernel, block 2x4, warps 1x1, fold 4, depth 3
+    Launch(kernel="small_batch_c244793f70ff", architecture=80, tokens=4, blocks=14336, threads=32, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_2f5d833665d4 = (  # pipeline, block 112x192, 5 stages of 64
-    Launch(kernel="pipeline_01a9552e73d7", architecture=90, specific=True, tokens=192, blocks=256, threads=384, shared_bytes=195584, arguments="a b c alpha beta addend bias tokens"),
+pipeline_279f369ae2a5 = (  # pipeline, block 56x16, 5 stages of 128
+    Launch(kernel="pipeline_74d53cebea3b", architecture=90, specific=True, tokens=16, blocks=512, threads=256, shared_bytes=103424, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_627aed616b91 = (  # kernel, block 3x1, warps 1x4, fold 8, depth 3
-    Launch(kernel="small_batch_f5ce20916e0f", architecture=80, tokens=1, blocks=1366, threads=128, arguments="a b c alpha beta addend bias tokens"),
+pipeline_23ce3a356837 = (  # pipeline, block 56x32, 4 stages of 128
+    Launch(kernel="pipeline_7b4dac7dcd07", architecture=90, specific=True, tokens=32, blocks=512, threads=256, shared_bytes=99328, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_171a6da12757 = (  # kernel, block 5x2, warps 1x4, fold 8, depth 2
-    Launch(kernel="small_batch_5eae4dfc2957", architecture=80, tokens=2, blocks=820, threads=128, arguments="a b c alpha beta addend bias tokens"),
+pipeline_87e2f8388ea9 = (  # pipeline, block 56x64, 7 stages of 128
+    Launch(kernel="pipeline_3338b0e11f92", architecture=90, specific=True, tokens=64, blocks=512, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_58221dd6f080 = (  # kernel, block 8x4, warps 1x8, fold 4, depth 1
-    Launch(kernel="small_batch_89f7b606350d", architecture=80, tokens=4, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
+pipeline_7ac8c149aefb = (  # pipeline, block 112x96, 4 stages of 128
+    Launch(kernel="pipeline_cf6b5028a988", architecture=90, specific=True, tokens=96, blocks=256, threads=384, shared_bytes=214016, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_775a9278cee8 = (  # kernel, block 8x8, warps 1x8, fold 2, depth 2
-    Launch(kernel="small_batch_177a87a43fa3", architecture=80, tokens=8, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
+pipeline_ecab0bb1197f = (  # pipeline, block 112x128, 7 stages of 64
+    Launch(kernel="pipeline_92ba083833e4", architecture=90, specific=True, tokens=128, blocks=256, threads=384, shared_bytes=216064, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_3426df33c391 = (  # pipeline, block 64x16, 5 stages of 128, cluster 2
-    Launch(kernel="pipeline_2f09364fa86d", architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=107520, arguments="a b c alpha beta addend bias tokens"),
+pipeline_7afd2da78716 = (  # pipeline, block 112x192, 5 stages of 64
+    Launch(kernel="pipeline_bbd6246eb9e2", architecture=90, specific=True, tokens=192, blocks=256, threads=384, shared_bytes=195584, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_7599f10d4d8e = (  # pipeline, block 64x32, 9 stages of 128, cluster 2
-    Launch(kernel="pipeline_338a0aab55bc", architecture=90, specific=True, tokens=32, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+small_batch_5b006555e58d = (  # kernel, block 8x1, warps 1x4, fold 8, depth 2
+    Launch(kernel="small_batch_38d7b6bd6271", architecture=80, tokens=1, blocks=512, threads=128, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_d522520c9302 = (  # pipeline, block 64x64, 6 stages of 128, cluster 2
-    Launch(kernel="pipeline_6431a5ad5ede", architecture=90, specific=True, tokens=64, blocks=128, threads=256, cluster=2, shared_bytes=214016, arguments="a b c alpha beta addend bias tokens"),
+small_batch_e21b71f1edf8 = (  # kernel, block 4x4, warps 1x4, fold 4, depth 2
+    Launch(kernel="small_batch_53898b1c1533", architecture=80, tokens=4, blocks=1024, threads=128, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_5ec3d9597be8 = (  # pipeline, block 64x64, 7 stages of 128
-    Launch(kernel="pipeline_6fd7ce5627ae", architecture=90, specific=True, tokens=128, blocks=128, threads=256, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
+small_batch_c26d2cce5946 = (  # kernel, block 8x8, warps 1x8, fold 2, depth 4
+    Launch(kernel="small_batch_c80a3f2ceab5", architecture=80, tokens=8, blocks=512, threads=256, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_d5e593e3c67b = (  # kernel, block 1x2, warps 1x1, fold 8, depth 4
-    Launch(kernel="small_batch_bfc4ffcdc1e9", architecture=80, tokens=2, blocks=128256, threads=32, arguments="a b c alpha beta addend bias tokens"),
+small_batch_dce08da54095 = (  # kernel, block 8x8, warps 1x16, fold 2, depth 2
+    Launch(kernel="small_batch_6dd2787ed467", architecture=80, tokens=8, blocks=512, threads=512, arguments="a b c alpha beta addend bias tokens"),
 )
 
-small_batch_69455d6cf003 = (  # kernel, block 8x8, warps 1x1, fold 4, depth 2
-    Launch(kernel="small_batch_9ea61bef7986", architecture=80, tokens=8, blocks=16032, threads=32, arguments="a b c alpha beta addend bias tokens"),
+pipeline_d107210e2131 = (  # pipeline, block 64x16, 11 stages of 128, cluster 2
+    Launch(kernel="pipeline_1fc17acb17d8", architecture=90, specific=True, tokens=16, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_a4f3fbaa8c76 = (  # pipeline, block 64x16, 5 stages of 128, cluster 2
-    Launch(kernel="pipeline_84e58104235a", architecture=90, specific=True, tokens=16, blocks=4008, threads=256, cluster=2, shared_bytes=107520, arguments="a b c alpha beta addend bias tokens"),
+pipeline_2f9b46abf805 = (  # pipeline, block 64x32, 9 stages of 128, cluster 2
+    Launch(kernel="pipeline_ff5b37ceb780", architecture=90, specific=True, tokens=32, blocks=128, threads=256, cluster=2, shared_bytes=230400, arguments="a b c alpha beta addend bias tokens"),
 )
 
-pipeline_a729dd24dad8 = (  # pipeline, block 64x32, 4 stages of 128, cluster 2
-    Launch(kernel="pipeline_ab69362aac47", architecture=90, specific=True, tokens=32, blocks=4008, threads=256, cluster=2, shared_bytes=107520, arguments="a b c alpha beta addend bias tokens"),
+pipeline_e35e30eb12c2 = (  # pipeline, block 64x48, 7 stages of 128, cluster 2
+    Launch(kernel="pipeline_3645c5881603", architecture=90, specific=True, tokens=48, blocks=128, threads=256, cluster=2, shared_bytes=214016, arguments="a b c alpha beta addend bias tokens"),
+)
+
+pipeline_f3572d5ae77d = (  # pipeline, block 64x32, 9 stages of 128
+    Launch(kernel="pipeline_ec790708cf11", architecture=90, specific=True, tokens=64, blocks=64, threads=256, shared_bytes=222208, grain=32, arguments="a b c alpha beta addend bias tokens", version=2),
+)
+
+pipeline_c270966b0eba = (  # pipeline, block 64x48, 8 stages of 128
+    Launch(kernel="pipeline_6638d47d844d", architecture=90, specific=True, tokens=96, blocks=64, threads=256, shared_bytes=230400, grain=48, arguments="a b c alpha beta addend bias tokens", version=2),
+)
+
+pipeline_bfdd7ab64e0b = (  # pipeline, block 64x64, 7 stages of 128
+    Launch(kernel="pipeline_981df19621ad", architecture=90, specific=True, tokens=128, blocks=64, threads=256, shared_bytes=230400, grain=64, arguments="a b c alpha beta addend bias tokens", version=2),
+)
+
+pipeline_fbd10b728fbb = (  # pipeline, block 64x16, 11 stages of 128
+    Launch(kernel="pipeline_0129c491f6b2", architecture=90, specific=True, tokens=16, blocks=2004, threads=256, shared_bytes=226304, arguments="a b c alpha beta addend bias tokens"),
+)
+
+pipeline_7d2976636b5d = (  # pipeline, block 64x32, 9 stages of 128
+    Launch(kernel="pipeline_8c00e45ded46", architecture=90, specific=True, tokens=32, blocks=2004, threads=256, shared_bytes=222208, arguments="a b c alpha beta addend bias tokens"),
 )
 
 tables = (
     Record(
         target=Record(device="NVIDIA H100 80GB HBM3", architecture="sm_90", sm_count=132, library="cuBLAS", version="13.1.0"),
         rows=(
-            Row(layer="qkv", first_tokens=1, last_tokens=1, problem=linear_layers["qkv"].problem(1), plan=Plan(kind="lt", algo=66, tile=393, option=3, stages=35, cluster=7), steps=small_batch_767814d9e1ec),
-            Row(layer="qkv", first_tokens=2, last_tokens=2, problem=linear_layers["qkv"].problem(2), plan=Plan(kind="lt", algo=66, tile=134, stages=35, cluster=4), steps=small_batch_c408e35f1aac),
-            Row(layer="qkv", first_tokens=3, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=4), steps=small_batch_abd41015eab8),
-            Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(kind="lt", algo=66, tile=134, stages=35, cluster=4), steps=pipeline_c58b0636cd4d),
-            Row(layer="qkv", first_tokens=17, last_tokens=32, problem=linear_layers["qkv"].problem(32), plan=Plan(kind="lt", algo=66, tile=134, stages=35, cluster=4), steps=pipeline_5d2020511a10),
-            Row(layer="qkv", first_tokens=33, last_tokens=56, problem=linear_layers["qkv"].problem(56), plan=Plan(kind="lt", algo=66, tile=134, stages=35, cluster=4), steps=pipeline_315cf767c814),
-            Row(layer="qkv", first_tokens=57, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(kind="heuristic"), steps=pipeline_315cf767c814),
-            Row(layer="qkv", first_tokens=65, last_tokens=88, problem=linear_layers["qkv"].problem(88), plan=Plan(kind="lt", algo=66, tile=164, option=2, stages=35, cluster=7), steps=pipeline_0170f33e9e7a),
-            Row(layer="qkv", first_tokens=89, last_tokens=96, problem=linear_layers["qkv"].problem(96), plan=Plan(kind="heuristic"), steps=pipeline_0170f33e9e7a),
-            Row(layer="qkv", first_tokens=97, last_tokens=104, problem=linear_layers["qkv"].problem(104), plan=Plan(kind="lt", algo=66, tile=164, option=2, stages=35, cluster=7), steps=pipeline_2f5b472aef55),
-            Row(layer="qkv", first_tokens=105, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(kind="heuristic"), steps=pipeline_2f5b472aef55),
+            Row(layer="qkv", first_tokens=1, last_tokens=1, problem=linear_layers["qkv"].problem(1), plan=Plan(kind="lt", algo=66, tile=393, option=5, stages=35, cluster=4), steps=small_batch_16c37bf3bd70),
+            Row(layer="qkv", first_tokens=2, last_tokens=2, problem=linear_layers["qkv"].problem(2), plan=Plan(kind="lt", algo=66, tile=393, option=5, stages=35, cluster=4), steps=small_batch_91dc360c0282),
+            Row(layer="qkv", first_tokens=3, last_tokens=4, problem=linear_layers["qkv"].problem(4), plan=Plan(kind="lt", algo=66, tile=393, option=5, stages=35, cluster=4), steps=small_batch_8767156b3f4a),
+            Row(layer="qkv", first_tokens=5, last_tokens=8, problem=linear_layers["qkv"].problem(8), plan=Plan(kind="lt", algo=66, tile=393, option=5, stages=35, cluster=4), steps=small_batch_2aab62d26d96),
+            Row(layer="qkv", first_tokens=9, last_tokens=16, problem=linear_layers["qkv"].problem(16), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=4), steps=pipeline_a070db3cb434),
+            Row(layer="qkv", first_tokens=17, last_tokens=24, problem=linear_layers["qkv"].problem(24), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=7), steps=pipeline_1a464b36c534),
+            Row(layer="qkv", first_tokens=25, last_tokens=40, problem=linear_layers["qkv"].problem(40), plan=Plan(kind="lt", algo=66, tile=134, stages=35, cluster=4), steps=pipeline_f8f85aae31bc),
+            Row(layer="qkv", first_tokens=41, last_tokens=56, problem=linear_layers["qkv"].problem(56), plan=Plan(kind="lt", algo=66, tile=134, stages=35, cluster=4), steps=pipeline_dded5b4ebc6f),
+            Row(layer="qkv", first_tokens=57, last_tokens=64, problem=linear_layers["qkv"].problem(64), plan=Plan(kind="heuristic"), steps=pipeline_dded5b4ebc6f),
+            Row(layer="qkv", first_tokens=65, last_tokens=72, problem=linear_layers["qkv"].problem(72), plan=Plan(kind="lt", algo=66, tile=396, option=3, stages=35, cluster=7), steps=pipeline_1c58edd532e6),
+            Row(layer="qkv", first_tokens=73, last_tokens=96, problem=linear_layers["qkv"].problem(96), plan=Plan(kind="heuristic"), steps=pipeline_1c58edd532e6),
+            Row(layer="qkv", first_tokens=97, last_tokens=128, problem=linear_layers["qkv"].problem(128), plan=Plan(kind="heuristic"), steps=pipeline_3a8be6de9e72),
             Row(layer="qkv", first_tokens=129, last_tokens=160, problem=linear_layers["qkv"].problem(160), plan=Plan(kind="heuristic")),
-            Row(layer="qkv", first_tokens=161, last_tokens=192, problem=linear_layers["qkv"].problem(192), plan=Plan(kind="lt", algo=66, tile=183, stages=35, cluster=2)),
+            Row(layer="qkv", first_tokens=161, last_tokens=167, problem=linear_layers["qkv"].problem(167), plan=Plan(kind="lt", algo=66, tile=183, stages=35, cluster=2)),
+            Row(layer="qkv", first_tokens=168, last_tokens=168, problem=linear_layers["qkv"].problem(168), plan=Plan(kind="heuristic"), steps=pipeline_df319d7c0f6c),
+            Row(layer="qkv", first_tokens=169, last_tokens=192, problem=linear_layers["qkv"].problem(192), plan=Plan(kind="lt", algo=66, tile=183, stages=35, cluster=2)),
             Row(layer="qkv", first_tokens=193, last_tokens=207, problem=linear_layers["qkv"].problem(207), plan=Plan(kind="heuristic")),
             Row(layer="qkv", first_tokens=208, last_tokens=224, problem=linear_layers["qkv"].problem(224), plan=Plan(kind="lt", algo=66, tile=403, option=3, stages=35, cluster=7)),
             Row(layer="qkv", first_tokens=225, last_tokens=256, problem=linear_layers["qkv"].problem(256), plan=Plan(kind="lt", algo=66, tile=28, option=4, stages=35, cluster=2)),
             Row(layer="qkv", first_tokens=257, last_tokens=351, problem=linear_layers["qkv"].problem(351), plan=Plan(kind="heuristic")),
             Row(layer="qkv", first_tokens=352, last_tokens=384, problem=linear_layers["qkv"].problem(384), plan=Plan(kind="lt", algo=66, tile=184, option=4, stages=35, cluster=2)),
-            Row(layer="qkv", first_tokens=385, last_tokens=448, problem=linear_layers["qkv"].problem(448), plan=Plan(kind="heuristic")),
-            Row(layer="qkv", first_tokens=449, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(kind="lt", algo=66, tile=31, option=4, stages=35, cluster=5)),
+            Row(layer="qkv", first_tokens=385, last_tokens=447, problem=linear_layers["qkv"].problem(447), plan=Plan(kind="heuristic")),
+            Row(layer="qkv", first_tokens=448, last_tokens=512, problem=linear_layers["qkv"].problem(512), plan=Plan(kind="lt", algo=66, tile=31, option=4, stages=35, cluster=3)),
             Row(layer="qkv", first_tokens=513, last_tokens=832, problem=linear_layers["qkv"].problem(832), plan=Plan(kind="heuristic")),
-            Row(layer="qkv", first_tokens=833, last_tokens=896, problem=linear_layers["qkv"].problem(896), plan=Plan(kind="lt", algo=66, tile=460, option=3, stages=35, cluster=5)),
+            Row(layer="qkv", first_tokens=833, last_tokens=880, problem=linear_layers["qkv"].problem(880), plan=Plan(kind="lt", algo=66, tile=472, option=5, stages=35, cluster=3)),
+            Row(layer="qkv", first_tokens=881, last_tokens=896, problem=linear_layers["qkv"].problem(896), plan=Plan(kind="lt", algo=66, tile=460, option=3, stages=35, cluster=5)),
             Row(layer="qkv", first_tokens=897, last_tokens=960, problem=linear_layers["qkv"].problem(960), plan=Plan(kind="heuristic")),
             Row(layer="qkv", first_tokens=961, last_tokens=1024, problem=linear_layers["qkv"].problem(1024), plan=Plan(kind="lt", algo=66, tile=31, option=6, stages=35, cluster=5)),
             Row(layer="qkv", first_tokens=1025, last_tokens=2048, problem=linear_layers["qkv"].problem(2048), plan=Plan(kind="heuristic")),
-            Row(layer="attn_out", first_tokens=1, last_tokens=1, problem=linear_layers["attn_out"].problem(1), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_7d38503aa3c0),
-            Row(layer="attn_out", first_tokens=2, last_tokens=2, problem=linear_layers["attn_out"].problem(2), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_3a4a8aab5ccd),
-            Row(layer="attn_out", first_tokens=3, last_tokens=4, problem=linear_layers["attn_out"].problem(4), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_4db23d1c877d),
-            Row(layer="attn_out", first_tokens=5, last_tokens=8, problem=linear_layers["attn_out"].problem(8), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_821ff0e74c71),
-            Row(layer="attn_out", first_tokens=9, last_tokens=16, problem=linear_layers["attn_out"].problem(16), plan=Plan(kind="lt", algo=66, tile=312, option=3, stages=35, cluster=4), steps=pipeline_15cd1203afea),
-            Row(layer="attn_out", first_tokens=17, last_tokens=32, problem=linear_layers["attn_out"].problem(32), plan=Plan(kind="heuristic"), steps=pipeline_3f298bfda4d7),
-            Row(layer="attn_out", first_tokens=33, last_tokens=64, problem=linear_layers["attn_out"].problem(64), plan=Plan(kind="heuristic"), steps=pipeline_41cb295ecd84),
-            Row(layer="attn_out", first_tokens=65, last_tokens=128, problem=linear_layers["attn_out"].problem(128), plan=Plan(kind="heuristic"), steps=pipeline_22816d0b9c42),
-            Row(layer="attn_out", first_tokens=129, last_tokens=144, problem=linear_layers["attn_out"].problem(144), plan=Plan(kind="lt", algo=66, tile=317, option=1, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=1, last_tokens=1, problem=linear_layers["attn_out"].problem(1), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4), steps=small_batch_dbb490692dc5),
+            Row(layer="attn_out", first_tokens=2, last_tokens=2, problem=linear_layers["attn_out"].problem(2), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4), steps=small_batch_6ff99b3678c2),
+            Row(layer="attn_out", first_tokens=3, last_tokens=4, problem=linear_layers["attn_out"].problem(4), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4), steps=small_batch_6324e01f335a),
+            Row(layer="attn_out", first_tokens=5, last_tokens=8, problem=linear_layers["attn_out"].problem(8), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4), steps=small_batch_6bdc1f7c5e71),
+            Row(layer="attn_out", first_tokens=9, last_tokens=16, problem=linear_layers["attn_out"].problem(16), plan=Plan(kind="lt", algo=66, tile=312, option=1, stages=35, cluster=4), steps=pipeline_afdb1ba96b5b),
+            Row(layer="attn_out", first_tokens=17, last_tokens=24, problem=linear_layers["attn_out"].problem(24), plan=Plan(kind="heuristic"), steps=pipeline_3d9ec72b0110),
+            Row(layer="attn_out", first_tokens=25, last_tokens=32, problem=linear_layers["attn_out"].problem(32), plan=Plan(kind="heuristic"), steps=pipeline_4b2046781cfe),
+            Row(layer="attn_out", first_tokens=33, last_tokens=64, problem=linear_layers["attn_out"].problem(64), plan=Plan(kind="heuristic"), steps=pipeline_b6d4fceaf5c7),
+            Row(layer="attn_out", first_tokens=65, last_tokens=128, problem=linear_layers["attn_out"].problem(128), plan=Plan(kind="heuristic"), steps=pipeline_b6525cb9d7cf),
+            Row(layer="attn_out", first_tokens=129, last_tokens=144, problem=linear_layers["attn_out"].problem(144), plan=Plan(kind="heuristic"), steps=pipeline_9cc1f74a47d9),
             Row(layer="attn_out", first_tokens=145, last_tokens=160, problem=linear_layers["attn_out"].problem(160), plan=Plan(kind="lt", algo=66, tile=318, option=1, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=161, last_tokens=176, problem=linear_layers["attn_out"].problem(176), plan=Plan(kind="lt", algo=66, tile=319, option=1, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=177, last_tokens=192, problem=linear_layers["attn_out"].problem(192), plan=Plan(kind="lt", algo=66, tile=26, option=1, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=161, last_tokens=176, problem=linear_layers["attn_out"].problem(176), plan=Plan(kind="lt", algo=66, tile=319, option=1, stages=35, cluster=2), steps=pipeline_9cc1f74a47d9),
+            Row(layer="attn_out", first_tokens=177, last_tokens=192, problem=linear_layers["attn_out"].problem(192), plan=Plan(kind="lt", algo=66, tile=26, option=1, stages=35, cluster=2), steps=pipeline_9cc1f74a47d9),
             Row(layer="attn_out", first_tokens=193, last_tokens=208, problem=linear_layers["attn_out"].problem(208), plan=Plan(kind="lt", algo=66, tile=320, option=1, stages=35, cluster=2)),
             Row(layer="attn_out", first_tokens=209, last_tokens=224, problem=linear_layers["attn_out"].problem(224), plan=Plan(kind="lt", algo=66, tile=321, option=5, stages=35, cluster=2)),
             Row(layer="attn_out", first_tokens=225, last_tokens=240, problem=linear_layers["attn_out"].problem(240), plan=Plan(kind="lt", algo=66, tile=322, option=1, stages=35, cluster=2)),
             Row(layer="attn_out", first_tokens=241, last_tokens=256, problem=linear_layers["attn_out"].problem(256), plan=Plan(kind="lt", algo=66, tile=17, option=4, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=257, last_tokens=288, problem=linear_layers["attn_out"].problem(288), plan=Plan(kind="lt", algo=66, tile=399, option=5, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=289, last_tokens=320, problem=linear_layers["attn_out"].problem(320), plan=Plan(kind="lt", algo=66, tile=400, option=5, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=257, last_tokens=288, problem=linear_layers["attn_out"].problem(288), plan=Plan(kind="lt", algo=66, tile=399, option=1, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=289, last_tokens=320, problem=linear_layers["attn_out"].problem(320), plan=Plan(kind="lt", algo=66, tile=400, option=1, stages=35, cluster=2)),
             Row(layer="attn_out", first_tokens=321, last_tokens=352, problem=linear_layers["attn_out"].problem(352), plan=Plan(kind="lt", algo=66, tile=401, option=5, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=353, last_tokens=359, problem=linear_layers["attn_out"].problem(359), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=360, last_tokens=384, problem=linear_layers["attn_out"].problem(384), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=5)),
-            Row(layer="attn_out", first_tokens=385, last_tokens=416, problem=linear_layers["attn_out"].problem(416), plan=Plan(kind="lt", algo=66, tile=402, option=5, stages=35, cluster=5)),
+            Row(layer="attn_out", first_tokens=353, last_tokens=359, problem=linear_layers["attn_out"].problem(359), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=5)),
+            Row(layer="attn_out", first_tokens=360, last_tokens=360, problem=linear_layers["attn_out"].problem(360), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=361, last_tokens=384, problem=linear_layers["attn_out"].problem(384), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=5)),
+            Row(layer="attn_out", first_tokens=385, last_tokens=416, problem=linear_layers["attn_out"].problem(416), plan=Plan(kind="lt", algo=66, tile=402, option=5, stages=35, cluster=2)),
             Row(layer="attn_out", first_tokens=417, last_tokens=448, problem=linear_layers["attn_out"].problem(448), plan=Plan(kind="lt", algo=66, tile=403, option=5, stages=35, cluster=2)),
-            Row(layer="attn_out", first_tokens=449, last_tokens=863, problem=linear_layers["attn_out"].problem(863), plan=Plan(kind="heuristic")),
-            Row(layer="attn_out", first_tokens=864, last_tokens=896, problem=linear_layers["attn_out"].problem(896), plan=Plan(kind="lt", algo=66, tile=497, option=7, stages=35, cluster=5)),
-            Row(layer="attn_out", first_tokens=897, last_tokens=1727, problem=linear_layers["attn_out"].problem(1727), plan=Plan(kind="heuristic")),
+            Row(layer="attn_out", first_tokens=449, last_tokens=480, problem=linear_layers["attn_out"].problem(480), plan=Plan(kind="lt", algo=66, tile=404, option=5, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=481, last_tokens=512, problem=linear_layers["attn_out"].problem(512), plan=Plan(kind="lt", algo=66, tile=20, option=5, stages=35, cluster=2)),
+            Row(layer="attn_out", first_tokens=513, last_tokens=1631, problem=linear_layers["attn_out"].problem(1631), plan=Plan(kind="heuristic")),
+            Row(layer="attn_out", first_tokens=1632, last_tokens=1664, problem=linear_layers["attn_out"].problem(1664), plan=Plan(kind="lt", algo=66, tile=496, option=7, stages=35, cluster=5)),
+            Row(layer="attn_out", first_tokens=1665, last_tokens=1727, problem=linear_layers["attn_out"].problem(1727), plan=Plan(kind="heuristic")),
             Row(layer="attn_out", first_tokens=1728, last_tokens=1792, problem=linear_layers["attn_out"].problem(1792), plan=Plan(kind="lt", algo=66, tile=497, option=7, stages=35, cluster=5)),
             Row(layer="attn_out", first_tokens=1793, last_tokens=2048, problem=linear_layers["attn_out"].problem(2048), plan=Plan(kind="heuristic")),
-            Row(layer="mlp_up", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_up"].problem(1), plan=Plan(kind="heuristic"), steps=small_batch_62f35b50aceb),
-            Row(layer="mlp_up", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_up"].problem(2), plan=Plan(kind="heuristic"), steps=small_batch_d39d6c346357),
-            Row(layer="mlp_up", first_tokens=3, last_tokens=8, problem=linear_layers["mlp_up"].problem(8), plan=Plan(kind="heuristic"), steps=small_batch_5fb04317e307),
-            Row(layer="mlp_up", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_up"].problem(16), plan=Plan(kind="heuristic"), steps=pipeline_ea3579b6d006),
-            Row(layer="mlp_up", first_tokens=17, last_tokens=32, problem=linear_layers["mlp_up"].problem(32), plan=Plan(kind="heuristic"), steps=pipeline_288b39f5bec1),
-            Row(layer="mlp_up", first_tokens=33, last_tokens=64, problem=linear_layers["mlp_up"].problem(64), plan=Plan(kind="heuristic"), steps=pipeline_e761317124ec),
-            Row(layer="mlp_up", first_tokens=65, last_tokens=72, problem=linear_layers["mlp_up"].problem(72), plan=Plan(kind="lt", algo=66, tile=399, option=1, stages=35, cluster=4), steps=pipeline_bcadd2aa48a2),
-            Row(layer="mlp_up", first_tokens=73, last_tokens=96, problem=linear_layers["mlp_up"].problem(96), plan=Plan(kind="lt", algo=66, tile=220, option=4, stages=35, cluster=2), steps=pipeline_bcadd2aa48a2),
-            Row(layer="mlp_up", first_tokens=97, last_tokens=120, problem=linear_layers["mlp_up"].problem(120), plan=Plan(kind="lt", algo=66, tile=220, option=4, stages=35, cluster=2), steps=pipeline_f298bb4fd4d7),
-            Row(layer="mlp_up", first_tokens=121, last_tokens=128, problem=linear_layers["mlp_up"].problem(128), plan=Plan(kind="heuristic"), steps=pipeline_f298bb4fd4d7),
-            Row(layer="mlp_up", first_tokens=129, last_tokens=144, problem=linear_layers["mlp_up"].problem(144), plan=Plan(kind="lt", algo=66, tile=406, option=1, stages=35, cluster=4)),
-            Row(layer="mlp_up", first_tokens=145, last_tokens=152, problem=linear_layers["mlp_up"].problem(152), plan=Plan(kind="lt", algo=66, tile=29, option=1, stages=35, cluster=4)),
-            Row(layer="mlp_up", first_tokens=153, last_tokens=160, problem=linear_layers["mlp_up"].problem(160), plan=Plan(kind="lt", algo=66, tile=29, option=1, stages=35, cluster=4), steps=pipeline_2f5d833665d4),
-            Row(layer="mlp_up", first_tokens=161, last_tokens=192, problem=linear_layers["mlp_up"].problem(192), plan=Plan(kind="heuristic"), steps=pipeline_2f5d833665d4),
-            Row(layer="mlp_up", first_tokens=193, last_tokens=224, problem=linear_layers["mlp_up"].problem(224), plan=Plan(kind="heuristic")),
-            Row(layer="mlp_up", first_tokens=225, last_tokens=256, problem=linear_layers["mlp_up"].problem(256), plan=Plan(kind="lt", algo=66, tile=221, option=4, stages=35, cluster=5)),
+            Row(layer="mlp_up", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_up"].problem(1), plan=Plan(kind="heuristic"), steps=small_batch_6f8b70c47370),
+            Row(layer="mlp_up", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_up"].problem(2), plan=Plan(kind="heuristic"), steps=small_batch_c469f93e4d18),
+            Row(layer="mlp_up", first_tokens=3, last_tokens=4, problem=linear_layers["mlp_up"].problem(4), plan=Plan(kind="heuristic"), steps=small_batch_03986bd4bfce),
+            Row(layer="mlp_up", first_tokens=5, last_tokens=16, problem=linear_layers["mlp_up"].problem(16), plan=Plan(kind="heuristic"), steps=pipeline_279f369ae2a5),
+            Row(layer="mlp_up", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_up"].problem(24), plan=Plan(kind="lt", algo=66, tile=397, option=3, stages=35, cluster=4), steps=pipeline_23ce3a356837),
+            Row(layer="mlp_up", first_tokens=25, last_tokens=32, problem=linear_layers["mlp_up"].problem(32), plan=Plan(kind="heuristic"), steps=pipeline_23ce3a356837),
+            Row(layer="mlp_up", first_tokens=33, last_tokens=48, problem=linear_layers["mlp_up"].problem(48), plan=Plan(kind="lt", algo=66, tile=164, stages=35, cluster=3), steps=pipeline_87e2f8388ea9),
+            Row(layer="mlp_up", first_tokens=49, last_tokens=64, problem=linear_layers["mlp_up"].problem(64), plan=Plan(kind="heuristic"), steps=pipeline_87e2f8388ea9),
+            Row(layer="mlp_up", first_tokens=65, last_tokens=72, problem=linear_layers["mlp_up"].problem(72), plan=Plan(kind="lt", algo=66, tile=490, option=3, stages=35, cluster=6), steps=pipeline_7ac8c149aefb),
+            Row(layer="mlp_up", first_tokens=73, last_tokens=96, problem=linear_layers["mlp_up"].problem(96), plan=Plan(kind="lt", algo=66, tile=220, option=4, stages=35, cluster=2), steps=pipeline_7ac8c149aefb),
+            Row(layer="mlp_up", first_tokens=97, last_tokens=120, problem=linear_layers["mlp_up"].problem(120), plan=Plan(kind="lt", algo=66, tile=220, option=4, stages=35, cluster=2), steps=pipeline_ecab0bb1197f),
+            Row(layer="mlp_up", first_tokens=121, last_tokens=128, problem=linear_layers["mlp_up"].problem(128), plan=Plan(kind="heuristic"), steps=pipeline_ecab0bb1197f),
+            Row(layer="mlp_up", first_tokens=129, last_tokens=160, problem=linear_layers["mlp_up"].problem(160), plan=Plan(kind="lt", algo=66, tile=493, option=3, stages=35, cluster=5), steps=pipeline_7afd2da78716),
+            Row(layer="mlp_up", first_tokens=161, last_tokens=192, problem=linear_layers["mlp_up"].problem(192), plan=Plan(kind="heuristic"), steps=pipeline_7afd2da78716),
+            Row(layer="mlp_up", first_tokens=193, last_tokens=232, problem=linear_layers["mlp_up"].problem(232), plan=Plan(kind="heuristic")),
+            Row(layer="mlp_up", first_tokens=233, last_tokens=256, problem=linear_layers["mlp_up"].problem(256), plan=Plan(kind="lt", algo=66, tile=221, option=6, stages=35, cluster=5)),
             Row(layer="mlp_up", first_tokens=257, last_tokens=320, problem=linear_layers["mlp_up"].problem(320), plan=Plan(kind="heuristic")),
             Row(layer="mlp_up", first_tokens=321, last_tokens=384, problem=linear_layers["mlp_up"].problem(384), plan=Plan(kind="lt", algo=66, tile=222, option=6, stages=35, cluster=5)),
             Row(layer="mlp_up", first_tokens=385, last_tokens=432, problem=linear_layers["mlp_up"].problem(432), plan=Plan(kind="heuristic")),
             Row(layer="mlp_up", first_tokens=433, last_tokens=448, problem=linear_layers["mlp_up"].problem(448), plan=Plan(kind="lt", algo=66, tile=414, option=7, stages=35, cluster=7)),
             Row(layer="mlp_up", first_tokens=449, last_tokens=456, problem=linear_layers["mlp_up"].problem(456), plan=Plan(kind="heuristic")),
-            Row(layer="mlp_up", first_tokens=457, last_tokens=480, problem=linear_layers["mlp_up"].problem(480), plan=Plan(kind="lt", algo=66, tile=201, option=2, stages=35, cluster=5)),
+            Row(layer="mlp_up", first_tokens=457, last_tokens=480, problem=linear_layers["mlp_up"].problem(480), plan=Plan(kind="lt", algo=66, tile=201, option=4, stages=35, cluster=5)),
             Row(layer="mlp_up", first_tokens=481, last_tokens=512, problem=linear_layers["mlp_up"].problem(512), plan=Plan(kind="heuristic")),
             Row(layer="mlp_up", first_tokens=513, last_tokens=576, problem=linear_layers["mlp_up"].problem(576), plan=Plan(kind="lt", algo=66, tile=222, option=4, stages=35, cluster=3)),
             Row(layer="mlp_up", first_tokens=577, last_tokens=591, problem=linear_layers["mlp_up"].problem(591), plan=Plan(kind="lt", algo=66, tile=29, option=1, stages=35, cluster=3)),
@@ -326,43 +354,48 @@ tables = (
             Row(layer="mlp_up", first_tokens=769, last_tokens=880, problem=linear_layers["mlp_up"].problem(880), plan=Plan(kind="heuristic")),
             Row(layer="mlp_up", first_tokens=881, last_tokens=896, problem=linear_layers["mlp_up"].problem(896), plan=Plan(kind="lt", algo=66, tile=20, option=1, stages=35, cluster=3)),
             Row(layer="mlp_up", first_tokens=897, last_tokens=960, problem=linear_layers["mlp_up"].problem(960), plan=Plan(kind="lt", algo=66, tile=222, option=4, stages=35, cluster=3)),
-            Row(layer="mlp_up", first_tokens=961, last_tokens=1024, problem=linear_layers["mlp_up"].problem(1024), plan=Plan(kind="lt", algo=66, tile=203, option=4, stages=35, cluster=3)),
-            Row(layer="mlp_up", first_tokens=1025, last_tokens=1456, problem=linear_layers["mlp_up"].problem(1456), plan=Plan(kind="heuristic")),
-            Row(layer="mlp_up", first_tokens=1457, last_tokens=1536, problem=linear_layers["mlp_up"].problem(1536), plan=Plan(kind="lt", algo=66, tile=201, option=2, stages=35, cluster=5)),
+            Row(layer="mlp_up", first_tokens=961, last_tokens=1024, problem=linear_layers["mlp_up"].problem(1024), plan=Plan(kind="lt", algo=66, tile=201, option=2, stages=35, cluster=5)),
+            Row(layer="mlp_up", first_tokens=1025, last_tokens=1487, problem=linear_layers["mlp_up"].problem(1487), plan=Plan(kind="heuristic")),
+            Row(layer="mlp_up", first_tokens=1488, last_tokens=1536, problem=linear_layers["mlp_up"].problem(1536), plan=Plan(kind="lt", algo=66, tile=201, option=2, stages=35, cluster=5)),
             Row(layer="mlp_up", first_tokens=1537, last_tokens=2048, problem=linear_layers["mlp_up"].problem(2048), plan=Plan(kind="heuristic")),
-            Row(layer="mlp_down", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_down"].problem(1), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4), steps=small_batch_627aed616b91),
-            Row(layer="mlp_down", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_down"].problem(2), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_171a6da12757),
-            Row(layer="mlp_down", first_tokens=3, last_tokens=4, problem=linear_layers["mlp_down"].problem(4), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_58221dd6f080),
-            Row(layer="mlp_down", first_tokens=5, last_tokens=8, problem=linear_layers["mlp_down"].problem(8), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_775a9278cee8),
-            Row(layer="mlp_down", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_down"].problem(16), plan=Plan(kind="lt", algo=66, tile=313, option=1, stages=35, cluster=4), steps=pipeline_3426df33c391),
-            Row(layer="mlp_down", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_down"].problem(24), plan=Plan(kind="lt", algo=66, tile=313, option=1, stages=35, cluster=4), steps=pipeline_7599f10d4d8e),
-            Row(layer="mlp_down", first_tokens=25, last_tokens=32, problem=linear_layers["mlp_down"].problem(32), plan=Plan(kind="lt", algo=66, tile=13, option=3, stages=35, cluster=4), steps=pipeline_7599f10d4d8e),
-            Row(layer="mlp_down", first_tokens=33, last_tokens=48, problem=linear_layers["mlp_down"].problem(48), plan=Plan(kind="lt", algo=66, tile=313, option=3, stages=35, cluster=5), steps=pipeline_d522520c9302),
-            Row(layer="mlp_down", first_tokens=49, last_tokens=64, problem=linear_layers["mlp_down"].problem(64), plan=Plan(kind="lt", algo=66, tile=13, option=3, stages=35, cluster=5), steps=pipeline_d522520c9302),
-            Row(layer="mlp_down", first_tokens=65, last_tokens=80, problem=linear_layers["mlp_down"].problem(80), plan=Plan(kind="lt", algo=66, tile=314, option=1, stages=35, cluster=5), steps=pipeline_5ec3d9597be8),
-            Row(layer="mlp_down", first_tokens=81, last_tokens=96, problem=linear_layers["mlp_down"].problem(96), plan=Plan(kind="lt", algo=66, tile=315, option=3, stages=35, cluster=5), steps=pipeline_5ec3d9597be8),
-            Row(layer="mlp_down", first_tokens=97, last_tokens=112, problem=linear_layers["mlp_down"].problem(112), plan=Plan(kind="lt", algo=66, tile=316, option=3, stages=35, cluster=5), steps=pipeline_5ec3d9597be8),
-            Row(layer="mlp_down", first_tokens=113, last_tokens=128, problem=linear_layers["mlp_down"].problem(128), plan=Plan(kind="lt", algo=66, tile=15, option=1, stages=35, cluster=5), steps=pipeline_5ec3d9597be8),
-            Row(layer="mlp_down", first_tokens=129, last_tokens=144, problem=linear_layers["mlp_down"].problem(144), plan=Plan(kind="lt", algo=66, tile=317, option=3, stages=35, cluster=5)),
+            Row(layer="mlp_down", first_tokens=1, last_tokens=1, problem=linear_layers["mlp_down"].problem(1), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_5b006555e58d),
+            Row(layer="mlp_down", first_tokens=2, last_tokens=2, problem=linear_layers["mlp_down"].problem(2), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_e21b71f1edf8),
+            Row(layer="mlp_down", first_tokens=3, last_tokens=4, problem=linear_layers["mlp_down"].problem(4), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_c26d2cce5946),
+            Row(layer="mlp_down", first_tokens=5, last_tokens=8, problem=linear_layers["mlp_down"].problem(8), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=4), steps=small_batch_dce08da54095),
+            Row(layer="mlp_down", first_tokens=9, last_tokens=16, problem=linear_layers["mlp_down"].problem(16), plan=Plan(kind="lt", algo=66, tile=312, option=1, stages=35, cluster=4), steps=pipeline_d107210e2131),
+            Row(layer="mlp_down", first_tokens=17, last_tokens=24, problem=linear_layers["mlp_down"].problem(24), plan=Plan(kind="lt", algo=66, tile=313, option=3, stages=35, cluster=4), steps=pipeline_2f9b46abf805),
+            Row(layer="mlp_down", first_tokens=25, last_tokens=32, problem=linear_layers["mlp_down"].problem(32), plan=Plan(kind="lt", algo=66, tile=13, option=1, stages=35, cluster=4), steps=pipeline_2f9b46abf805),
+            Row(layer="mlp_down", first_tokens=33, last_tokens=40, problem=linear_layers["mlp_down"].problem(40), plan=Plan(kind="lt", algo=66, tile=314, option=3, stages=35, cluster=4), steps=pipeline_e35e30eb12c2),
+            Row(layer="mlp_down", first_tokens=41, last_tokens=48, problem=linear_layers["mlp_down"].problem(48), plan=Plan(kind="lt", algo=66, tile=13, option=3, stages=35, cluster=5), steps=pipeline_e35e30eb12c2),
+            Row(layer="mlp_down", first_tokens=49, last_tokens=64, problem=linear_layers["mlp_down"].problem(64), plan=Plan(kind="lt", algo=66, tile=13, option=3, stages=35, cluster=5), steps=pipeline_f3572d5ae77d),
+            Row(layer="mlp_down", first_tokens=65, last_tokens=80, problem=linear_layers["mlp_down"].problem(80), plan=Plan(kind="lt", algo=66, tile=314, option=3, stages=35, cluster=5), steps=pipeline_c270966b0eba),
+            Row(layer="mlp_down", first_tokens=81, last_tokens=96, problem=linear_layers["mlp_down"].problem(96), plan=Plan(kind="lt", algo=66, tile=315, option=3, stages=35, cluster=5), steps=pipeline_c270966b0eba),
+            Row(layer="mlp_down", first_tokens=97, last_tokens=112, problem=linear_layers["mlp_down"].problem(112), plan=Plan(kind="lt", algo=66, tile=316, option=3, stages=35, cluster=5), steps=pipeline_bfdd7ab64e0b),
+            Row(layer="mlp_down", first_tokens=113, last_tokens=128, problem=linear_layers["mlp_down"].problem(128), plan=Plan(kind="lt", algo=66, tile=15, option=1, stages=35, cluster=5), steps=pipeline_bfdd7ab64e0b),
+            Row(layer="mlp_down", first_tokens=129, last_tokens=144, problem=linear_layers["mlp_down"].problem(144), plan=Plan(kind="lt", algo=66, tile=317, option=1, stages=35, cluster=5)),
             Row(layer="mlp_down", first_tokens=145, last_tokens=160, problem=linear_layers["mlp_down"].problem(160), plan=Plan(kind="lt", algo=66, tile=318, option=1, stages=35, cluster=5)),
             Row(layer="mlp_down", first_tokens=161, last_tokens=176, problem=linear_layers["mlp_down"].problem(176), plan=Plan(kind="lt", algo=66, tile=319, option=1, stages=35, cluster=5)),
-            Row(layer="mlp_down", first_tokens=177, last_tokens=192, problem=linear_layers["mlp_down"].problem(192), plan=Plan(kind="lt", algo=66, tile=26, option=7, stages=35, cluster=5)),
-            Row(layer="mlp_down", first_tokens=193, last_tokens=208, problem=linear_layers["mlp_down"].problem(208), plan=Plan(kind="lt", algo=66, tile=320, option=1, stages=35, cluster=5)),
-            Row(layer="mlp_down", first_tokens=209, last_tokens=224, problem=linear_layers["mlp_down"].problem(224), plan=Plan(kind="lt", algo=66, tile=398, option=5, stages=35, cluster=2)),
+            Row(layer="mlp_down", first_tokens=177, last_tokens=192, problem=linear_layers["mlp_down"].problem(192), plan=Plan(kind="lt", algo=66, tile=26, option=1, stages=35, cluster=5)),
+            Row(layer="mlp_down", first_tokens=193, last_tokens=208, problem=linear_layers["mlp_down"].problem(208), plan=Plan(kind="lt", algo=66, tile=320, option=3, stages=35, cluster=5)),
+            Row(layer="mlp_down", first_tokens=209, last_tokens=224, problem=linear_layers["mlp_down"].problem(224), plan=Plan(kind="lt", algo=66, tile=398, option=1, stages=35, cluster=2)),
             Row(layer="mlp_down", first_tokens=225, last_tokens=240, problem=linear_layers["mlp_down"].problem(240), plan=Plan(kind="lt", algo=66, tile=322, option=1, stages=35, cluster=5)),
             Row(layer="mlp_down", first_tokens=241, last_tokens=256, problem=linear_layers["mlp_down"].problem(256), plan=Plan(kind="lt", algo=66, tile=18, option=4, stages=35, cluster=2)),
-            Row(layer="mlp_down", first_tokens=257, last_tokens=288, problem=linear_layers["mlp_down"].problem(288), plan=Plan(kind="lt", algo=66, tile=399, option=5, stages=35, cluster=3)),
-            Row(layer="mlp_down", first_tokens=289, last_tokens=320, problem=linear_layers["mlp_down"].problem(320), plan=Plan(kind="lt", algo=66, tile=400, option=5, stages=35, cluster=2)),
-            Row(layer="mlp_down", first_tokens=321, last_tokens=336, problem=linear_layers["mlp_down"].problem(336), plan=Plan(kind="lt", algo=66, tile=401, option=5, stages=35, cluster=3)),
+            Row(layer="mlp_down", first_tokens=257, last_tokens=288, problem=linear_layers["mlp_down"].problem(288), plan=Plan(kind="lt", algo=66, tile=399, option=5, stages=35, cluster=2)),
+            Row(layer="mlp_down", first_tokens=289, last_tokens=320, problem=linear_layers["mlp_down"].problem(320), plan=Plan(kind="lt", algo=66, tile=400, option=5, stages=35, cluster=3)),
+            Row(layer="mlp_down", first_tokens=321, last_tokens=336, problem=linear_layers["mlp_down"].problem(336), plan=Plan(kind="lt", algo=66, tile=401, option=5, stages=35, cluster=2)),
             Row(layer="mlp_down", first_tokens=337, last_tokens=351, problem=linear_layers["mlp_down"].problem(351), plan=Plan(kind="heuristic")),
-            Row(layer="mlp_down", first_tokens=352, last_tokens=375, problem=linear_layers["mlp_down"].problem(375), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=2)),
-            Row(layer="mlp_down", first_tokens=376, last_tokens=2048, problem=linear_layers["mlp_down"].problem(2048), plan=Plan(kind="heuristic")),
-            Row(layer="head", first_tokens=1, last_tokens=1, problem=linear_layers["head"].problem(1), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4)),
-            Row(layer="head", first_tokens=2, last_tokens=2, problem=linear_layers["head"].problem(2), plan=Plan(kind="lt", algo=66, tile=10, option=3, stages=35, cluster=5), steps=small_batch_d5e593e3c67b),
-            Row(layer="head", first_tokens=3, last_tokens=4, problem=linear_layers["head"].problem(4), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=4)),
-            Row(layer="head", first_tokens=5, last_tokens=8, problem=linear_layers["head"].problem(8), plan=Plan(kind="lt", algo=66, tile=393, option=5, stages=35, cluster=5), steps=small_batch_69455d6cf003),
-            Row(layer="head", first_tokens=9, last_tokens=16, problem=linear_layers["head"].problem(16), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=5), steps=pipeline_a4f3fbaa8c76),
-            Row(layer="head", first_tokens=17, last_tokens=32, problem=linear_layers["head"].problem(32), plan=Plan(kind="lt", algo=66, tile=394, option=7, stages=35, cluster=5), steps=pipeline_a729dd24dad8),
+            Row(layer="mlp_down", first_tokens=352, last_tokens=367, problem=linear_layers["mlp_down"].problem(367), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=2)),
+            Row(layer="mlp_down", first_tokens=368, last_tokens=368, problem=linear_layers["mlp_down"].problem(368), plan=Plan(kind="heuristic")),
+            Row(layer="mlp_down", first_tokens=369, last_tokens=375, problem=linear_layers["mlp_down"].problem(375), plan=Plan(kind="lt", algo=66, tile=33, option=5, stages=35, cluster=2)),
+            Row(layer="mlp_down", first_tokens=376, last_tokens=376, problem=linear_layers["mlp_down"].problem(376), plan=Plan(kind="heuristic")),
+            Row(layer="mlp_down", first_tokens=377, last_tokens=384, problem=linear_layers["mlp_down"].problem(384), plan=Plan(kind="lt", algo=66, tile=33, option=1, stages=35, cluster=2)),
+            Row(layer="mlp_down", first_tokens=385, last_tokens=2048, problem=linear_layers["mlp_down"].problem(2048), plan=Plan(kind="heuristic")),
+            Row(layer="head", first_tokens=1, last_tokens=1, problem=linear_layers["head"].problem(1), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=5)),
+            Row(layer="head", first_tokens=2, last_tokens=2, problem=linear_layers["head"].problem(2), plan=Plan(kind="lt", algo=66, tile=393, option=5, stages=35, cluster=5)),
+            Row(layer="head", first_tokens=3, last_tokens=4, problem=linear_layers["head"].problem(4), plan=Plan(kind="lt", algo=66, tile=10, option=1, stages=35, cluster=5)),
+            Row(layer="head", first_tokens=5, last_tokens=16, problem=linear_layers["head"].problem(16), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=5), steps=pipeline_fbd10b728fbb),
+            Row(layer="head", first_tokens=17, last_tokens=24, problem=linear_layers["head"].problem(24), plan=Plan(kind="lt", algo=66, tile=395, option=5, stages=35, cluster=5), steps=pipeline_7d2976636b5d),
+            Row(layer="head", first_tokens=25, last_tokens=32, problem=linear_layers["head"].problem(32), plan=Plan(kind="lt", algo=66, tile=394, option=5, stages=35, cluster=5), steps=pipeline_7d2976636b5d),
         ),
         neighbours=(
         ),

@@ -37,17 +37,17 @@ const gemm_tuned::Kernels llama3_8b::kernels{nullptr, 0};
 
 namespace gemm_tuned_kernels_llama3_8b {
 
-namespace with_small_batch_462e4341 {
+namespace with_small_batch_350fa23f {
 
-#include "results/kernels/primitives_5c6adaf3c66a.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
-#include "results/kernels/formats_2634f63cb953.cuh"
-#include "results/kernels/warp_product_e59acfbd6e8e.cuh"
+#include "results/kernels/primitives_47c5445c1bdc.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
+#include "results/kernels/warp_product_43d62f421d1f.cuh"
 #include "results/kernels/small_batch_f3dfd07b7c83.cuh"
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 6144x1x4096: kernel, block 3x1, warps 1x2, fold 8, depth 4
-struct small_batch_481e9c33ff2e_constants {
+// bf16 TN 6144x1x4096: kernel, block 1x1, warps 1x2, fold 8, depth 4
+struct small_batch_c66ca9897d80_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -57,20 +57,21 @@ struct small_batch_481e9c33ff2e_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
+  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_481e9c33ff2e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_c66ca9897d80(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_481e9c33ff2e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_c66ca9897d80_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_481e9c33ff2e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_c66ca9897d80(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 6144x2x4096: kernel, block 2x2, warps 1x2, fold 8, depth 2
-struct small_batch_fc7aefa10d9f_constants {
+struct small_batch_fd01e4c2dfd1_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -83,17 +84,42 @@ struct small_batch_fc7aefa10d9f_constants {
   static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 2, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_fc7aefa10d9f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_fd01e4c2dfd1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_fc7aefa10d9f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_fd01e4c2dfd1_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_fc7aefa10d9f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_fd01e4c2dfd1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(80)
+// bf16 TN 6144x4x4096: kernel, block 8x4, warps 1x8, fold 4, depth 1
+struct small_batch_c05a58570afd_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 4, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+small_batch_c05a58570afd(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = small_batch_c05a58570afd_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_c05a58570afd(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 6144x8x4096: kernel, block 8x8, warps 1x8, fold 2, depth 2
-struct small_batch_458c661de4e1_constants {
+struct small_batch_022355422180_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -106,17 +132,18 @@ struct small_batch_458c661de4e1_constants {
   static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_458c661de4e1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_022355422180(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_458c661de4e1_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_022355422180_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_458c661de4e1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_022355422180(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x1x4096 residual: kernel, block 3x1, warps 1x4, fold 8, depth 4
-struct small_batch_ef87fb49ea6c_constants {
+// bf16 TN 4096x1x4096 residual: kernel, block 2x1, warps 1x4, fold 8, depth 2
+struct small_batch_56133546c7c3_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -126,20 +153,21 @@ struct small_batch_ef87fb49ea6c_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 4;
+  static constexpr int fold = 8, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_ef87fb49ea6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_56133546c7c3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_ef87fb49ea6c_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_56133546c7c3_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ef87fb49ea6c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_56133546c7c3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 4096x2x4096 residual: kernel, block 8x2, warps 1x4, fold 8, depth 2
-struct small_batch_de1bb889ef10_constants {
+struct small_batch_0b7f5c2abd2f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -152,17 +180,18 @@ struct small_batch_de1bb889ef10_constants {
   static constexpr int fold = 8, tiles = 8, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_de1bb889ef10(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_0b7f5c2abd2f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_de1bb889ef10_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_0b7f5c2abd2f_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_de1bb889ef10(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_0b7f5c2abd2f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x4x4096 residual: kernel, block 8x4, warps 1x8, fold 4, depth 1
-struct small_batch_a0e49fa47395_constants {
+// bf16 TN 4096x4x4096 residual: kernel, block 6x4, warps 1x4, fold 4, depth 2
+struct small_batch_9b18e8dca0b9_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -172,20 +201,21 @@ struct small_batch_a0e49fa47395_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+  static constexpr int fold = 4, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_a0e49fa47395(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_9b18e8dca0b9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_a0e49fa47395_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_9b18e8dca0b9_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_a0e49fa47395(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9b18e8dca0b9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x8x4096 residual: kernel, block 12x8, warps 1x8, fold 2, depth 2
-struct small_batch_335f99509dca_constants {
+// bf16 TN 4096x8x4096 residual: kernel, block 16x8, warps 1x16, fold 2, depth 1
+struct small_batch_9fe1525f0003_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -195,20 +225,21 @@ struct small_batch_335f99509dca_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 2, tiles = 3, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr int fold = 2, tiles = 4, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 1;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_335f99509dca(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_9fe1525f0003(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_335f99509dca_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_9fe1525f0003_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_335f99509dca(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9fe1525f0003(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 28672x1x4096: kernel, block 2x1, warps 2x1, fold 8, depth 4
-struct small_batch_ea7332c997f1_constants {
+struct small_batch_3b3647138eac_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -221,17 +252,18 @@ struct small_batch_ea7332c997f1_constants {
   static constexpr int fold = 8, tiles = 1, warps_m = 2, warps_k = 1, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(64, 1)
-small_batch_ea7332c997f1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_3b3647138eac(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_ea7332c997f1_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_3b3647138eac_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_ea7332c997f1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_3b3647138eac(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
 // bf16 TN 28672x2x4096: kernel, block 1x2, warps 1x1, fold 8, depth 4
-struct small_batch_96019b6f4ad1_constants {
+struct small_batch_34627136802c_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -244,40 +276,42 @@ struct small_batch_96019b6f4ad1_constants {
   static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
-small_batch_96019b6f4ad1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_34627136802c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_96019b6f4ad1_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_34627136802c_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_96019b6f4ad1(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_34627136802c(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 28672x8x4096: kernel, block 20x8, warps 1x4, fold 2, depth 2
-struct small_batch_10a6ecf0dc3e_constants {
+// bf16 TN 28672x4x4096: kernel, block 2x4, warps 1x1, fold 4, depth 3
+struct small_batch_c244793f70ff_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
   using Weights = Dense;
   using Tokens = Dense;
-  static constexpr int m = 28672, n = 8, k = 4096;
+  static constexpr int m = 28672, n = 4, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 2, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
+  static constexpr int fold = 4, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 3;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_10a6ecf0dc3e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
+small_batch_c244793f70ff(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_10a6ecf0dc3e_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_c244793f70ff_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_10a6ecf0dc3e(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_c244793f70ff(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x1x14336 residual: kernel, block 3x1, warps 1x4, fold 8, depth 3
-struct small_batch_f5ce20916e0f_constants {
+// bf16 TN 4096x1x14336 residual: kernel, block 8x1, warps 1x4, fold 8, depth 2
+struct small_batch_38d7b6bd6271_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -287,43 +321,21 @@ struct small_batch_f5ce20916e0f_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = false, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 8, tiles = 3, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 3;
+  static constexpr int fold = 8, tiles = 8, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_f5ce20916e0f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_38d7b6bd6271(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_f5ce20916e0f_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_38d7b6bd6271_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_f5ce20916e0f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_38d7b6bd6271(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x2x14336 residual: kernel, block 5x2, warps 1x4, fold 8, depth 2
-struct small_batch_5eae4dfc2957_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  using Weights = Dense;
-  using Tokens = Dense;
-  static constexpr int m = 4096, n = 2, k = 14336;
-  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
-  static constexpr bool out_in = true, ragged = true, overlap = false;
-  static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 8, tiles = 5, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
-small_batch_5eae4dfc2957(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_5eae4dfc2957_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_5eae4dfc2957(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
-#endif
-
-#if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x4x14336 residual: kernel, block 8x4, warps 1x8, fold 4, depth 1
-struct small_batch_89f7b606350d_constants {
+// bf16 TN 4096x4x14336 residual: kernel, block 4x4, warps 1x4, fold 4, depth 2
+struct small_batch_53898b1c1533_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -333,20 +345,21 @@ struct small_batch_89f7b606350d_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 1;
+  static constexpr int fold = 4, tiles = 2, warps_m = 1, warps_k = 4, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_89f7b606350d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(128, 1)
+small_batch_53898b1c1533(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_89f7b606350d_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_53898b1c1533_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_89f7b606350d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_53898b1c1533(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 4096x8x14336 residual: kernel, block 8x8, warps 1x8, fold 2, depth 2
-struct small_batch_177a87a43fa3_constants {
+// bf16 TN 4096x8x14336 residual: kernel, block 8x8, warps 1x8, fold 2, depth 4
+struct small_batch_c80a3f2ceab5_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -356,77 +369,60 @@ struct small_batch_177a87a43fa3_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 2;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 8, blocks_k = 1, depth = 4;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-small_batch_177a87a43fa3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+small_batch_c80a3f2ceab5(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_177a87a43fa3_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_c80a3f2ceab5_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_177a87a43fa3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_c80a3f2ceab5(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(80)
-// bf16 TN 128256x2x4096: kernel, block 1x2, warps 1x1, fold 8, depth 4
-struct small_batch_bfc4ffcdc1e9_constants {
+// bf16 TN 4096x8x14336 residual: kernel, block 8x8, warps 1x16, fold 2, depth 2
+struct small_batch_6dd2787ed467_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
   using Weights = Dense;
   using Tokens = Dense;
-  static constexpr int m = 128256, n = 2, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
+  static constexpr int m = 4096, n = 8, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 8, tiles = 1, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 4;
+  static constexpr bool accumulate = true, bias = false;
+  static constexpr int fold = 2, tiles = 2, warps_m = 1, warps_k = 16, blocks_k = 1, depth = 2;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
-small_batch_bfc4ffcdc1e9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(512, 1)
+small_batch_6dd2787ed467(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_bfc4ffcdc1e9_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = small_batch_6dd2787ed467_constants;
+  SmallBatch<P>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_bfc4ffcdc1e9(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_6dd2787ed467(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
-#if GEMM_TUNED_HAS(80)
-// bf16 TN 128256x8x4096: kernel, block 8x8, warps 1x1, fold 4, depth 2
-struct small_batch_9ea61bef7986_constants {
-  using In = Bf16;
-  using Out = Bf16;
-  using Activation = Identity;
-  using Weights = Dense;
-  using Tokens = Dense;
-  static constexpr int m = 128256, n = 8, k = 4096;
-  static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
-  static constexpr bool out_in = true, ragged = true, overlap = false;
-  static constexpr bool accumulate = false, bias = false;
-  static constexpr int fold = 4, tiles = 4, warps_m = 1, warps_k = 1, blocks_k = 1, depth = 2;
-};
-GEMM_TUNED_KERNEL void __launch_bounds__(32, 1)
-small_batch_9ea61bef7986(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
-    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  SmallBatch<small_batch_9ea61bef7986_constants>::run(w, x, y, alpha, beta, addend, bias, tokens);
-}
-#else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) small_batch_9ea61bef7986(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
-#endif
+}  // namespace with_small_batch_350fa23f
 
-}  // namespace with_small_batch_462e4341
+namespace with_pipeline_98de57b6 {
 
-namespace with_pipeline_2e2635c1 {
-
-#include "results/kernels/primitives_5c6adaf3c66a.cuh"
-#include "results/kernels/epilogues_dc1caf18a542.cuh"
-#include "results/kernels/formats_2634f63cb953.cuh"
-#include "results/kernels/hopper_e95a5c10a923.cuh"
-#include "results/kernels/dense_weights_89b7bac35b12.cuh"
-#include "results/kernels/pipeline_d3a2d454ffcf.cuh"
+#include "results/kernels/primitives_47c5445c1bdc.cuh"
+#include "results/kernels/formats_f55e06d49b0f.cuh"
+#include "results/kernels/copies_8184e23149be.cuh"
+#include "results/kernels/dense_weights_6701850322fb.cuh"
+#include "results/kernels/wgmma_65e690efa0ab.cuh"
+#include "results/kernels/warpgroups_4d4e18cbabb6.cuh"
+#include "results/kernels/epilogues_32687f6de7da.cuh"
+#include "results/kernels/hopper_3d9a9094a3a5.cuh"
+#include "results/kernels/ring_758a17407ded.cuh"
+#include "results/kernels/pipeline_18c263b30d35.cuh"
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 6144x16x4096: pipeline, block 48x16, 6 stages of 128, cluster 2
-struct pipeline_bbd53af38079_constants {
+struct pipeline_3d321e104248_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -436,43 +432,69 @@ struct pipeline_bbd53af38079_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 16, blocks_k = 2, depth = 128, stages = 6, shared_bytes = 102400;
+  static constexpr int rows = 48, width = 16, blocks_k = 2, depth = 128, stages = 6, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 102400, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_bbd53af38079(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_3d321e104248(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_bbd53af38079_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_3d321e104248_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bbd53af38079(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3d321e104248(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 6144x32x4096: pipeline, block 48x32, 11 stages of 128
-struct pipeline_d180dd3ee160_constants {
+// bf16 TN 6144x24x4096: pipeline, block 48x24, 5 stages of 128, cluster 2
+struct pipeline_bab81b17a69d_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
   using Weights = Dense;
   using Tokens = Dense;
-  static constexpr int m = 6144, n = 32, k = 4096;
+  static constexpr int m = 6144, n = 24, k = 4096;
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 32, blocks_k = 1, depth = 128, stages = 11, shared_bytes = 226304;
+  static constexpr int rows = 48, width = 24, blocks_k = 2, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 99328, jobs = 256, blocks = 256;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_d180dd3ee160(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_bab81b17a69d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_d180dd3ee160_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_bab81b17a69d_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d180dd3ee160(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bab81b17a69d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// bf16 TN 6144x48x4096: pipeline, block 48x48, 9 stages of 128
+struct pipeline_5ad3855d1d98_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 48, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 48, width = 48, blocks_k = 1, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_5ad3855d1d98(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = pipeline_5ad3855d1d98_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_5ad3855d1d98(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 6144x64x4096: pipeline, block 48x64, 8 stages of 128
-struct pipeline_fcab8d396aac_constants {
+struct pipeline_85bc16599923_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -482,20 +504,21 @@ struct pipeline_fcab8d396aac_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 48, width = 64, blocks_k = 1, depth = 128, stages = 8, shared_bytes = 230400;
+  static constexpr int rows = 48, width = 64, blocks_k = 1, depth = 128, stages = 8, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_fcab8d396aac(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_85bc16599923(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_fcab8d396aac_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_85bc16599923_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_fcab8d396aac(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_85bc16599923(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 6144x96x4096: pipeline, block 56x96, 5 stages of 128
-struct pipeline_b7a74cbccf55_constants {
+struct pipeline_b261c34bab26_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -505,20 +528,21 @@ struct pipeline_b7a74cbccf55_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 56, width = 96, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 205824;
+  static constexpr int rows = 56, width = 96, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 205824, jobs = 110, blocks = 110;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_b7a74cbccf55(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_b261c34bab26(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_b7a74cbccf55_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_b261c34bab26_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b7a74cbccf55(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b261c34bab26(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 6144x128x4096: pipeline, block 96x64, 5 stages of 128
-struct pipeline_672cf42180b3_constants {
+struct pipeline_d94e251f5d35_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -528,20 +552,45 @@ struct pipeline_672cf42180b3_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 96, width = 64, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 205824;
+  static constexpr int rows = 96, width = 64, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 205824, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_672cf42180b3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_d94e251f5d35(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_672cf42180b3_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_d94e251f5d35_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_672cf42180b3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_d94e251f5d35(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// bf16 TN 6144x192x4096: pipeline, block 96x96, 4 stages of 128
+struct pipeline_61927feffb28_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 6144, n = 192, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 6144;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = false, bias = false;
+  static constexpr int rows = 96, width = 96, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 197632, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
+pipeline_61927feffb28(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = pipeline_61927feffb28_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_61927feffb28(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 4096x16x4096 residual: pipeline, block 64x16, 5 stages of 128, cluster 2
-struct pipeline_70630931f3a4_constants {
+struct pipeline_791f18aeedfa_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -551,20 +600,45 @@ struct pipeline_70630931f3a4_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 107520;
+  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 107520, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_70630931f3a4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_791f18aeedfa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_70630931f3a4_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_791f18aeedfa_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_70630931f3a4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_791f18aeedfa(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// bf16 TN 4096x24x4096 residual: pipeline, block 64x24, 9 stages of 128, cluster 2
+struct pipeline_846bb29b3426_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 24, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = true, bias = false;
+  static constexpr int rows = 64, width = 24, blocks_k = 2, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 211968, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_846bb29b3426(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = pipeline_846bb29b3426_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_846bb29b3426(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 4096x32x4096 residual: pipeline, block 64x32, 9 stages of 128, cluster 2
-struct pipeline_924e233ed6f0_constants {
+struct pipeline_394c8e7fd49f_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -574,20 +648,21 @@ struct pipeline_924e233ed6f0_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 128, stages = 9, shared_bytes = 230400;
+  static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_924e233ed6f0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_394c8e7fd49f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_924e233ed6f0_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_394c8e7fd49f_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_924e233ed6f0(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_394c8e7fd49f(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 4096x64x4096 residual: pipeline, block 64x32, 9 stages of 128
-struct pipeline_e97437741aae_constants {
+struct pipeline_bd35ad9b8e11_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -597,20 +672,21 @@ struct pipeline_e97437741aae_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, shared_bytes = 222208;
+  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_e97437741aae(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_bd35ad9b8e11(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_e97437741aae_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_bd35ad9b8e11_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e97437741aae(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bd35ad9b8e11(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 4096x128x4096 residual: pipeline, block 64x64, 7 stages of 128
-struct pipeline_f5442da12e4a_constants {
+struct pipeline_54a274b282c2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -620,20 +696,45 @@ struct pipeline_f5442da12e4a_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_f5442da12e4a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_54a274b282c2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_f5442da12e4a_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_54a274b282c2_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_f5442da12e4a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_54a274b282c2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// bf16 TN 4096x192x4096 residual: pipeline, block 64x96, 5 stages of 128
+struct pipeline_45e7371f4b09_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 192, k = 4096;
+  static constexpr i64 lda = 4096, ldb = 4096, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = true, bias = false;
+  static constexpr int rows = 64, width = 96, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 205824, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_45e7371f4b09(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = pipeline_45e7371f4b09_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_45e7371f4b09(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 28672x16x4096: pipeline, block 56x16, 5 stages of 128
-struct pipeline_e9106f811f45_constants {
+struct pipeline_74d53cebea3b_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -643,20 +744,21 @@ struct pipeline_e9106f811f45_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 56, width = 16, blocks_k = 1, depth = 128, stages = 5, shared_bytes = 103424;
+  static constexpr int rows = 56, width = 16, blocks_k = 1, depth = 128, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 103424, jobs = 512, blocks = 512;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_e9106f811f45(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_74d53cebea3b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_e9106f811f45_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_74d53cebea3b_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_e9106f811f45(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_74d53cebea3b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 28672x32x4096: pipeline, block 56x32, 4 stages of 128
-struct pipeline_a2acf8b1856b_constants {
+struct pipeline_7b4dac7dcd07_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -666,20 +768,21 @@ struct pipeline_a2acf8b1856b_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 56, width = 32, blocks_k = 1, depth = 128, stages = 4, shared_bytes = 99328;
+  static constexpr int rows = 56, width = 32, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 99328, jobs = 512, blocks = 512;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_a2acf8b1856b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_7b4dac7dcd07(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_a2acf8b1856b_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_7b4dac7dcd07_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_a2acf8b1856b(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_7b4dac7dcd07(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 28672x64x4096: pipeline, block 56x64, 7 stages of 128
-struct pipeline_8bd5dc321ab2_constants {
+struct pipeline_3338b0e11f92_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -689,20 +792,21 @@ struct pipeline_8bd5dc321ab2_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 56, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
+  static constexpr int rows = 56, width = 64, blocks_k = 1, depth = 128, stages = 7, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 512, blocks = 512;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_8bd5dc321ab2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_3338b0e11f92(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_8bd5dc321ab2_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_3338b0e11f92_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8bd5dc321ab2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3338b0e11f92(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 28672x96x4096: pipeline, block 128x96, 4 stages of 128
-struct pipeline_ff81c93d2800_constants {
+// bf16 TN 28672x96x4096: pipeline, block 112x96, 4 stages of 128
+struct pipeline_cf6b5028a988_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -712,20 +816,21 @@ struct pipeline_ff81c93d2800_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 128, width = 96, blocks_k = 1, depth = 128, stages = 4, shared_bytes = 230400;
+  static constexpr int rows = 112, width = 96, blocks_k = 1, depth = 128, stages = 4, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 214016, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_ff81c93d2800(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_cf6b5028a988(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_ff81c93d2800_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_cf6b5028a988_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ff81c93d2800(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_cf6b5028a988(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 28672x128x4096: pipeline, block 112x128, 7 stages of 64
-struct pipeline_b09f831315f3_constants {
+struct pipeline_92ba083833e4_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -735,20 +840,21 @@ struct pipeline_b09f831315f3_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 112, width = 128, blocks_k = 1, depth = 64, stages = 7, shared_bytes = 216064;
+  static constexpr int rows = 112, width = 128, blocks_k = 1, depth = 64, stages = 7, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 216064, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_b09f831315f3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_92ba083833e4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_b09f831315f3_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_92ba083833e4_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_b09f831315f3(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_92ba083833e4(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 28672x192x4096: pipeline, block 112x192, 5 stages of 64
-struct pipeline_01a9552e73d7_constants {
+struct pipeline_bbd6246eb9e2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -758,20 +864,21 @@ struct pipeline_01a9552e73d7_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 28672;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 112, width = 192, blocks_k = 1, depth = 64, stages = 5, shared_bytes = 195584;
+  static constexpr int rows = 112, width = 192, blocks_k = 1, depth = 64, stages = 5, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 195584, jobs = 256, blocks = 256;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(384, 1)
-pipeline_01a9552e73d7(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_bbd6246eb9e2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_01a9552e73d7_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_bbd6246eb9e2_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_01a9552e73d7(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_bbd6246eb9e2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 4096x16x14336 residual: pipeline, block 64x16, 5 stages of 128, cluster 2
-struct pipeline_2f09364fa86d_constants {
+// bf16 TN 4096x16x14336 residual: pipeline, block 64x16, 11 stages of 128, cluster 2
+struct pipeline_1fc17acb17d8_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -781,20 +888,21 @@ struct pipeline_2f09364fa86d_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 107520;
+  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 11, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_2f09364fa86d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_1fc17acb17d8(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_2f09364fa86d_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_1fc17acb17d8_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_2f09364fa86d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_1fc17acb17d8(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 4096x32x14336 residual: pipeline, block 64x32, 9 stages of 128, cluster 2
-struct pipeline_338a0aab55bc_constants {
+struct pipeline_ff5b37ceb780_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -804,20 +912,45 @@ struct pipeline_338a0aab55bc_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 128, stages = 9, shared_bytes = 230400;
+  static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_338a0aab55bc(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_ff5b37ceb780(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_338a0aab55bc_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_ff5b37ceb780_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_338a0aab55bc(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ff5b37ceb780(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 4096x64x14336 residual: pipeline, block 64x64, 6 stages of 128, cluster 2
-struct pipeline_6431a5ad5ede_constants {
+// bf16 TN 4096x48x14336 residual: pipeline, block 64x48, 7 stages of 128, cluster 2
+struct pipeline_3645c5881603_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 48, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = true, bias = false;
+  static constexpr int rows = 64, width = 48, blocks_k = 2, depth = 128, stages = 7, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 214016, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
+pipeline_3645c5881603(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = pipeline_3645c5881603_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_3645c5881603(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// bf16 TN 4096x64x14336 residual: pipeline, block 64x32, 9 stages of 128
+struct pipeline_ec790708cf11_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -827,20 +960,45 @@ struct pipeline_6431a5ad5ede_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 2, depth = 128, stages = 6, shared_bytes = 214016;
+  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 128, blocks = 128;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_6431a5ad5ede(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_ec790708cf11(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_6431a5ad5ede_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_ec790708cf11_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6431a5ad5ede(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ec790708cf11(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+#endif
+
+#if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
+// bf16 TN 4096x96x14336 residual: pipeline, block 64x48, 8 stages of 128
+struct pipeline_6638d47d844d_constants {
+  using In = Bf16;
+  using Out = Bf16;
+  using Activation = Identity;
+  using Weights = Dense;
+  using Tokens = Dense;
+  static constexpr int m = 4096, n = 96, k = 14336;
+  static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
+  static constexpr bool out_in = true, ragged = true, overlap = false;
+  static constexpr bool accumulate = true, bias = false;
+  static constexpr int rows = 64, width = 48, blocks_k = 1, depth = 128, stages = 8, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
+};
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_6638d47d844d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+    const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
+  using P = pipeline_6638d47d844d_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
+}
+#else
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6638d47d844d(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
 // bf16 TN 4096x128x14336 residual: pipeline, block 64x64, 7 stages of 128
-struct pipeline_6fd7ce5627ae_constants {
+struct pipeline_981df19621ad_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -850,20 +1008,21 @@ struct pipeline_6fd7ce5627ae_constants {
   static constexpr i64 lda = 14336, ldb = 14336, ldc = 4096;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = true, bias = false;
-  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, shared_bytes = 230400;
+  static constexpr int rows = 64, width = 64, blocks_k = 1, depth = 128, stages = 7, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 230400, jobs = 128, blocks = 128;
 };
 GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
-pipeline_6fd7ce5627ae(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+pipeline_981df19621ad(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_6fd7ce5627ae_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_981df19621ad_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_6fd7ce5627ae(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_981df19621ad(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 128256x16x4096: pipeline, block 64x16, 5 stages of 128, cluster 2
-struct pipeline_84e58104235a_constants {
+// bf16 TN 128256x16x4096: pipeline, block 64x16, 11 stages of 128
+struct pipeline_0129c491f6b2_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -873,20 +1032,21 @@ struct pipeline_84e58104235a_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 16, blocks_k = 2, depth = 128, stages = 5, shared_bytes = 107520;
+  static constexpr int rows = 64, width = 16, blocks_k = 1, depth = 128, stages = 11, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 226304, jobs = 2004, blocks = 2004;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_84e58104235a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_0129c491f6b2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_84e58104235a_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_0129c491f6b2_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_84e58104235a(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_0129c491f6b2(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
 #if GEMM_TUNED_HAS(90) && (!defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL))
-// bf16 TN 128256x32x4096: pipeline, block 64x32, 4 stages of 128, cluster 2
-struct pipeline_ab69362aac47_constants {
+// bf16 TN 128256x32x4096: pipeline, block 64x32, 9 stages of 128
+struct pipeline_8c00e45ded46_constants {
   using In = Bf16;
   using Out = Bf16;
   using Activation = Identity;
@@ -896,57 +1056,63 @@ struct pipeline_ab69362aac47_constants {
   static constexpr i64 lda = 4096, ldb = 4096, ldc = 128256;
   static constexpr bool out_in = true, ragged = true, overlap = false;
   static constexpr bool accumulate = false, bias = false;
-  static constexpr int rows = 64, width = 32, blocks_k = 2, depth = 128, stages = 4, shared_bytes = 107520;
+  static constexpr int rows = 64, width = 32, blocks_k = 1, depth = 128, stages = 9, narrowing = 0, teams = 1, tiles = 1, residents = 1, shared_bytes = 222208, jobs = 2004, blocks = 2004;
 };
-GEMM_TUNED_KERNEL void __launch_bounds__(256, 1) GEMM_TUNED_CLUSTER(2)
-pipeline_ab69362aac47(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
+GEMM_TUNED_KERNEL void __launch_bounds__(256, 1)
+pipeline_8c00e45ded46(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta,
     const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {
-  Pipeline<pipeline_ab69362aac47_constants, OutIn>::run(w, x, y, alpha, beta, addend, bias, tokens);
+  using P = pipeline_8c00e45ded46_constants;
+  Pipeline<P, OutIn, Warpgroups>::run(w, x, y, alpha, beta, addend, bias, tokens);
 }
 #else
-GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_ab69362aac47(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
+GEMM_TUNED_KERNEL void __launch_bounds__(1) pipeline_8c00e45ded46(const u16* w, const u16* x, Bf16::Stored* y, float alpha, float beta, const Bf16::Stored* addend, const Bf16::Stored* bias, int tokens) {}
 #endif
 
-}  // namespace with_pipeline_2e2635c1
+}  // namespace with_pipeline_98de57b6
 
 static const gemm_tuned::Kernel all[] = {
-    {"small_batch_481e9c33ff2e", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_481e9c33ff2e)},
-    {"small_batch_fc7aefa10d9f", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_fc7aefa10d9f)},
-    {"small_batch_458c661de4e1", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_458c661de4e1)},
-    {"small_batch_ef87fb49ea6c", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_ef87fb49ea6c)},
-    {"small_batch_de1bb889ef10", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_de1bb889ef10)},
-    {"small_batch_a0e49fa47395", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_a0e49fa47395)},
-    {"small_batch_335f99509dca", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_335f99509dca)},
-    {"small_batch_ea7332c997f1", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_ea7332c997f1)},
-    {"small_batch_96019b6f4ad1", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_96019b6f4ad1)},
-    {"small_batch_10a6ecf0dc3e", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_10a6ecf0dc3e)},
-    {"small_batch_f5ce20916e0f", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_f5ce20916e0f)},
-    {"small_batch_5eae4dfc2957", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_5eae4dfc2957)},
-    {"small_batch_89f7b606350d", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_89f7b606350d)},
-    {"small_batch_177a87a43fa3", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_177a87a43fa3)},
-    {"small_batch_bfc4ffcdc1e9", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_bfc4ffcdc1e9)},
-    {"small_batch_9ea61bef7986", reinterpret_cast<const void*>(with_small_batch_462e4341::small_batch_9ea61bef7986)},
-    {"pipeline_bbd53af38079", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_bbd53af38079)},
-    {"pipeline_d180dd3ee160", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_d180dd3ee160)},
-    {"pipeline_fcab8d396aac", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_fcab8d396aac)},
-    {"pipeline_b7a74cbccf55", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_b7a74cbccf55)},
-    {"pipeline_672cf42180b3", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_672cf42180b3)},
-    {"pipeline_70630931f3a4", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_70630931f3a4)},
-    {"pipeline_924e233ed6f0", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_924e233ed6f0)},
-    {"pipeline_e97437741aae", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_e97437741aae)},
-    {"pipeline_f5442da12e4a", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_f5442da12e4a)},
-    {"pipeline_e9106f811f45", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_e9106f811f45)},
-    {"pipeline_a2acf8b1856b", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_a2acf8b1856b)},
-    {"pipeline_8bd5dc321ab2", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_8bd5dc321ab2)},
-    {"pipeline_ff81c93d2800", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_ff81c93d2800)},
-    {"pipeline_b09f831315f3", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_b09f831315f3)},
-    {"pipeline_01a9552e73d7", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_01a9552e73d7)},
-    {"pipeline_2f09364fa86d", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_2f09364fa86d)},
-    {"pipeline_338a0aab55bc", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_338a0aab55bc)},
-    {"pipeline_6431a5ad5ede", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_6431a5ad5ede)},
-    {"pipeline_6fd7ce5627ae", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_6fd7ce5627ae)},
-    {"pipeline_84e58104235a", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_84e58104235a)},
-    {"pipeline_ab69362aac47", reinterpret_cast<const void*>(with_pipeline_2e2635c1::pipeline_ab69362aac47)},
+    {"small_batch_c66ca9897d80", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_c66ca9897d80)},
+    {"small_batch_fd01e4c2dfd1", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_fd01e4c2dfd1)},
+    {"small_batch_c05a58570afd", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_c05a58570afd)},
+    {"small_batch_022355422180", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_022355422180)},
+    {"small_batch_56133546c7c3", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_56133546c7c3)},
+    {"small_batch_0b7f5c2abd2f", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_0b7f5c2abd2f)},
+    {"small_batch_9b18e8dca0b9", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_9b18e8dca0b9)},
+    {"small_batch_9fe1525f0003", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_9fe1525f0003)},
+    {"small_batch_3b3647138eac", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_3b3647138eac)},
+    {"small_batch_34627136802c", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_34627136802c)},
+    {"small_batch_c244793f70ff", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_c244793f70ff)},
+    {"small_batch_38d7b6bd6271", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_38d7b6bd6271)},
+    {"small_batch_53898b1c1533", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_53898b1c1533)},
+    {"small_batch_c80a3f2ceab5", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_c80a3f2ceab5)},
+    {"small_batch_6dd2787ed467", reinterpret_cast<const void*>(with_small_batch_350fa23f::small_batch_6dd2787ed467)},
+    {"pipeline_3d321e104248", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_3d321e104248)},
+    {"pipeline_bab81b17a69d", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_bab81b17a69d)},
+    {"pipeline_5ad3855d1d98", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_5ad3855d1d98)},
+    {"pipeline_85bc16599923", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_85bc16599923)},
+    {"pipeline_b261c34bab26", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_b261c34bab26)},
+    {"pipeline_d94e251f5d35", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_d94e251f5d35)},
+    {"pipeline_61927feffb28", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_61927feffb28)},
+    {"pipeline_791f18aeedfa", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_791f18aeedfa)},
+    {"pipeline_846bb29b3426", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_846bb29b3426)},
+    {"pipeline_394c8e7fd49f", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_394c8e7fd49f)},
+    {"pipeline_bd35ad9b8e11", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_bd35ad9b8e11)},
+    {"pipeline_54a274b282c2", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_54a274b282c2)},
+    {"pipeline_45e7371f4b09", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_45e7371f4b09)},
+    {"pipeline_74d53cebea3b", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_74d53cebea3b)},
+    {"pipeline_7b4dac7dcd07", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_7b4dac7dcd07)},
+    {"pipeline_3338b0e11f92", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_3338b0e11f92)},
+    {"pipeline_cf6b5028a988", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_cf6b5028a988)},
+    {"pipeline_92ba083833e4", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_92ba083833e4)},
+    {"pipeline_bbd6246eb9e2", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_bbd6246eb9e2)},
+    {"pipeline_1fc17acb17d8", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_1fc17acb17d8)},
+    {"pipeline_ff5b37ceb780", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_ff5b37ceb780)},
+    {"pipeline_3645c5881603", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_3645c5881603)},
+    {"pipeline_ec790708cf11", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_ec790708cf11)},
+    {"pipeline_6638d47d844d", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_6638d47d844d)},
+    {"pipeline_981df19621ad", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_981df19621ad)},
+    {"pipeline_0129c491f6b2", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_0129c491f6b2)},
+    {"pipeline_8c00e45ded46", reinterpret_cast<const void*>(with_pipeline_98de57b6::pipeline_8c00e45ded46)},
 };
 
 }  // namespace gemm_tuned_kernels_llama3_8b
