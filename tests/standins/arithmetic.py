@@ -1,6 +1,7 @@
 """Products in host memory, by NumPy in double precision, right or with a fault."""
 
 import ctypes
+from functools import lru_cache
 from importlib import import_module
 from itertools import product as combinations
 
@@ -108,6 +109,7 @@ def poison(dtype):
     return np.full((), -(2**31) if dtype == "int32" else np.nan, TYPES[dtype])
 
 
+@lru_cache(maxsize=32)  # checks load the same few sets of values over and over
 def contents(count, dtype, values):
     if values is None:
         return np.full(count, poison(dtype))

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import uuid
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from tuner.core.errors import InputError
@@ -93,5 +94,6 @@ def template_path(name: str) -> Path:
     return folder / "templates" / name
 
 
+@cache
 def template_text(name: str) -> str:
     return template_path(name).read_text(encoding="utf-8")
