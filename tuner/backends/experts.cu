@@ -51,6 +51,8 @@ extern "C" __global__ void round_pairs(Bounded* rows, i64 pairs, i64 k, i64 shif
   }
 }
 
+static_assert(TILE == 64, "probes.py cuts an expert's pairs into chunks of so many");
+
 // A chunk is an expert and then TILE of its pairs, with -1 after the last. A block takes TILE rows
 // for one chunk. A sum's rounding errors may reach `error` times its terms' sizes.
 extern "C" __global__ void __launch_bounds__(SIDE * SIDE, 2)

@@ -16,7 +16,7 @@ from tuner.core.problem import Problem
 
 _SOURCES = "formats.cu", "probes.cu"
 _MACROS = "A_TYPE", "B_TYPE", "OUT", "ADDEND", "BIAS", "A_SCALE"
-_CHUNK = 64  # the kernels' TILE
+_CHUNK = 64
 _PAIR_BYTES = 256 << 20  # the most that the reference for experts holds of their products
 _THREADS = 256
 _BLOCKS_PER_SM = 8
