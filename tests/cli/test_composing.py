@@ -174,7 +174,10 @@ def test_a_counts_own_result_beats_an_interval_of_that_count(
 
 def test_classic_ids_never_go_missing_silently(on):
     on("1..16", "tune", keys=", passes: all")
-    assert "3 of 3 problems are not tuned" in on("12", "render", keys=", passes: all", code=1).err
+    refused = on("12", "render", keys=", passes: all", code=1).err
+    assert "up @12" in refused and "no classic ids" in refused and "not tuned" not in refused
+    noted = on("12", "render", "--allow-untuned", keys=", passes: all").err
+    assert "no classic ids for up" in noted and "take the default" not in noted
 
 
 def test_a_range_that_is_tuned_in_part_can_be_looked_at(on):

@@ -123,3 +123,6 @@ def _mention_gaps(model: Model, tables: list[Table]) -> None:
             partly = ", wholly or at some counts" if name in in_part else ""
             gap = f"{missing} of {total} problems take the default on {name}{partly}"
             say(f"note: {model.name}: {gap}")
+    for table in tables:
+        if layers := ", ".join(dict.fromkeys(call.layer for call in table.without_ids)):
+            say(f"note: {model.name}: no classic ids for {layers} on {table.target.name}")

@@ -82,6 +82,7 @@ class Row(RowOfCounts):
 class Table:
     target: Target
     calls: list[Call]  # those that have results for every count
+    without_ids: list[Call]  # those of them that lack the classic ids which their layer gives
     rows: list[Row]
     classic: dict[str, tuple[int, ...]]
     neighbours: list[Fallback] = field(default_factory=list)
@@ -173,8 +174,8 @@ def untuned_calls(model: Model, tables: list[Table]) -> list[Call]:
 
 def _require(model: Model, tables: list[Table], stored: Iterable[Results], where: str) -> None:
     if not (missing := [_lacking(x, tables) for x in untuned_calls(model, tables)]):
+        _require_ids(model, tables, where)
         return
-    some = ", ".join(map(str, missing[:3])) + (", ..." if len(missing) > 3 else "")
     cause = "If a merge in git has lost them, run `gemm-tuner resolve`"
     if sizes := {size for x in stored for size in _other_sizes(missing, model.conditions, x)}:
         others = ", ".join(map(size_in_words, sorted(sizes)))
@@ -185,9 +186,24 @@ def _require(model: Model, tables: list[Table], stored: Iterable[Results], where
         )
     raise NotTunedError(
         f"{model.file_name}: {len(missing)} of {len(model.calls)} problems are not tuned "
-        f"{where} ({some}). Run `gemm-tuner tune` on the GPU, or render with --allow-untuned "
-        f"to give them the default. {cause}"
+        f"{where} ({_some(missing)}). Run `gemm-tuner tune` on the GPU, or render with "
+        f"--allow-untuned to give them the default. {cause}"
     )
+
+
+def _require_ids(model: Model, tables: list[Table], where: str) -> None:
+    complete = {call for x in tables for call in {*x.calls} - {*x.without_ids}}
+    if missing := [call for call in model.calls if call not in complete]:
+        raise NotTunedError(
+            f"{model.file_name}: {_some(missing)}: a range serves this count, but there are no "
+            f"classic ids for it {where}. Run `gemm-tuner tune` on the GPU, or render with "
+            "--allow-untuned to go without them"
+        )
+
+
+def _some(calls: list[Call]) -> str:
+    names = [*dict.fromkeys(map(str, calls))]
+    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
 
 
 def _other_sizes(calls: list[Call], wanted: Conditions, results: Results) -> Iterator[int]:
@@ -225,10 +241,10 @@ def _table(model: Model, target: Target, results: Results) -> Table:
     for row in rows:
         counts[row.call] += row.last_tokens - row.first_tokens + 1
     whole = [x for x, tuned in counts.items() if not x.tokens or tuned >= len(x.tokens.each)]
-    with_ids = (call for layer in model.layers for call in layer.classic_calls)
-    without_ids = {call for call in with_ids if call.problem not in single}
-    calls = [x for x in whole if x not in without_ids]
-    return Table(target, calls, rows, classic, neighbour_rows(model, Coverage(results)))
+    with_ids = {call for layer in model.layers for call in layer.classic_calls}
+    without_ids = [x for x in whole if x in with_ids and x.problem not in single]
+    neighbours = neighbour_rows(model, Coverage(results))
+    return Table(target, whole, without_ids, rows, classic, neighbours)
 
 
 def _rows(call: Call, result: Result | RangeResult) -> list[Row]:
