@@ -1,4 +1,5 @@
 from dataclasses import replace
+from html import unescape
 from html.parser import HTMLParser
 
 import pytest
@@ -95,3 +96,21 @@ def test_every_shipped_roofline_fits_its_frame(config):
     places += [corner for roof in plot.roofs for corner in roof.corners]
     assert all(LEFT <= x <= RIGHT and TOP <= y <= BOTTOM for x, y in places)
     assert all((x.winner_y < x.untuned_y) for x in plot.dots if x.point.speedup > 1.02)
+
+
+@pytest.mark.parametrize("sizes", ["[1, 4], seq_len: [16, 64]", "[4, 1], seq_len: [64, 16]"])
+def test_attention_with_as_many_tokens_shows_the_longest_sequences(stored, command, sizes):
+    text = f"layers: [{{name: b, hidden_size: 16, heads: 2, batch_size: {sizes}}}]"
+    config = stored(text, lambda call: (30 if call.problem.batch == 2 else 10, 10))
+    report = unescape(command("report", config, "--format", "markdown").out)
+    row = next(x for x in report.splitlines() if x.startswith("| b_scores"))
+    assert row.endswith("| 3.00× | 3.00× | 1.00× |")
+    assert report.count("is left out") == report.count("@64: fp16") == 2
+
+
+def test_a_layer_that_is_not_tuned_is_named_once(stored, command):
+    config = stored(CONFIG + "      - {name: many, m: [8, 9], n: 8, k: 8}", times)
+    assert "counts: new @1, many\n" in unescape(
+        command("report", config, "--format", "markdown").out
+    )
+    assert "(new @1, many)" in command("render", config).err

@@ -82,8 +82,24 @@ def summarise(model: Model, target: Target, results: Results) -> Summary:
         rows=rows,
         steps=[_step(rows, n) for n in columns if n != ANY or len(columns) == 1],
         points=[(call.layer, x) for call, result in distinct for x in measured_points(result)],
-        warnings=[f"{call}: {text}" for call, result in distinct for text in result.warnings],
+        warnings=[
+            *(f"{call}: {text}" for call, result in distinct for text in result.warnings),
+            *(
+                f"{x}: {x.problem} is left out of the tables, which show the longest sequences"
+                for layer in model.layers
+                for x in _left_out(layer)
+            ),
+        ],
     )
+
+
+def _left_out(layer: Layer) -> list[Call]:
+    """Returns the attention calls whose tokens another has too, in fewer and longer sequences."""
+    least: dict[object, int] = {}
+    calls = sorted((x for x in layer.calls if x.tokens), key=lambda x: x.problem.batch)
+    return [
+        x for x in calls if x.problem.batch > least.setdefault((x.pass_, x.tokens), x.problem.batch)
+    ]
 
 
 def _counts_shown(call: Call, result: Result | RangeResult) -> list[int]:
@@ -97,7 +113,8 @@ def _counts_shown(call: Call, result: Result | RangeResult) -> list[int]:
 
 def _rows(layer: Layer, running: Running, columns: list[int]) -> Iterator[SummaryRow]:
     groups: dict[object, list[Call]] = {}
-    for call in layer.calls:
+    left_out = {*_left_out(layer)}
+    for call in (x for x in layer.calls if x not in left_out):
         groups.setdefault((call.pass_, None if call.tokens else call.problem), []).append(call)
     for calls in groups.values():
         first = calls[0]
