@@ -79,7 +79,7 @@ def test_a_suite_fails_without_ours_unless_it_runs_the_peers_alone():
         beside.sum_up()
 
 
-@pytest.mark.parametrize("name", ["hf_llama32_1b_int4", "experts_suite"])
+@pytest.mark.parametrize("name", ["int4_suite", "experts_suite"])
 def test_a_configs_layers_are_those_of_a_table_in_another_folder(name, tmp_path):
     table = tables.table(name, tmp_path, allow_untuned=True)
     assert table.__file__ == str(tmp_path / f"{name}.py")

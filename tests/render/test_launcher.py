@@ -72,12 +72,11 @@ def drive(folder, cuda):
     return drive
 
 
-@pytest.mark.parametrize(("major", "level"), [(12, "-O0"), (13, "-O2")])
-def test_it_compiles_and_links_against_real_cublas(folder, tmp_path, major, level):
-    """Some warnings need the optimiser, which sees the same code of ours with either toolkit."""
+@pytest.mark.parametrize("major", [12, 13])
+def test_it_compiles_and_links_against_real_cublas(folder, tmp_path, major):
     cuda = cpp.toolkit(major)
     (tmp_path / "twice.cpp").write_text('#include "gemm_tuned.hpp"\n' * 2)
-    flags = [level, "-DREAL_GPU", *cuda.compile_flags]
+    flags = ["-O2", "-DREAL_GPU", *cuda.compile_flags]
     cpp.build_drive(folder, flags, ["-I", folder, tmp_path / "twice.cpp", *cuda.link_flags])
 
 
