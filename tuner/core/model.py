@@ -1,5 +1,6 @@
 """A config once it is read: named layers, and the problems that each gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -132,6 +133,11 @@ class Call:
         which = "" if self.pass_ is Pass.FORWARD else f" {self.pass_}"
         tokens = "" if self.tokens is None else f" @{self.tokens}"
         return f"{self.layer}{which}{tokens}"
+
+
+def names_of(calls: Iterable[Call]) -> list[str]:
+    """Returns each name once, since the shapes of one BLAS call or attention layer share one."""
+    return [*dict.fromkeys(map(str, calls))]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tuner.core.errors import InputError, NotTunedError
 from tuner.core.files import digest
-from tuner.core.model import Call, Layer, Model
+from tuner.core.model import Call, Layer, Model, names_of
 from tuner.core.names import identifier
 from tuner.core.plans.gates import most_tokens
 from tuner.core.plans.plan import DEFAULT, Plan, Steps
@@ -202,7 +202,7 @@ def _require_ids(model: Model, tables: list[Table], where: str) -> None:
 
 
 def _some(calls: list[Call]) -> str:
-    names = [*dict.fromkeys(map(str, calls))]
+    names = names_of(calls)
     return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
 
 

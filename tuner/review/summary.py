@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from tuner.core.model import Call, Layer, Model
+from tuner.core.model import Call, Layer, Model, names_of
 from tuner.core.problem import Pass
 from tuner.core.results.coverage import Coverage
 from tuner.core.results.result import RangeResult, Result, Results
@@ -46,7 +46,7 @@ class Summary:
     target: Target
     speedup: float  # the geometric mean, with a range as one problem
     tuned: int
-    untuned: list[Call]
+    untuned: list[str]
     columns: list[int]
     rows: list[SummaryRow]
     steps: list[ModelStep]
@@ -77,7 +77,7 @@ def summarise(model: Model, target: Target, results: Results) -> Summary:
         target=target,
         speedup=geometric_mean(speedups),
         tuned=len(distinct),
-        untuned=[call for call in model.calls if not coverage.whole(call, model.conditions)],
+        untuned=names_of(x for x in model.calls if not coverage.whole(x, model.conditions)),
         columns=columns,
         rows=rows,
         steps=[_step(rows, n) for n in columns if n != ANY or len(columns) == 1],
