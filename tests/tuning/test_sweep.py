@@ -11,6 +11,7 @@ from tuner.core.plans.plan import DEFAULT, Classic, Lt
 from tuner.core.problem import Problem
 from tuner.core.results.result import Effort
 from tuner.core.target import Conditions
+from tuner.tuning.race import RACES
 from tuner.tuning.sweep import sweep
 from tuner.tuning.verify import verify
 
@@ -126,3 +127,12 @@ def test_a_residual_is_timed_in_place_too(run, use_backend):
     assert run(Library(faults=slow), problem).winner.plan == SECOND
     verdict = verify(run(Library(), problem), use_backend(Library(faults=slow)))
     assert verdict.status == "slower" and verdict.microseconds["winner_in_place"] == 24
+
+
+def test_plans_that_are_slow_in_place_do_not_crowd_out_the_rest(run):
+    problem = replace(PROBLEM, residual=True, accumulate=True)
+    places = range(RACES[Effort.NORMAL].finalists)
+    leaders = {replace(FAST, tile=15, option=x): 7 + x / 10 for x in places}
+    library = with_times(leaders, faults=dict.fromkeys(leaders, "is slow in place"))
+    assert run(library).winner.plan in leaders
+    assert run(library, problem).winner.plan == FAST

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from tuner.core.errors import TunerError
 from tuner.core.plans.plan import DEFAULT, Classic, Plan
@@ -50,17 +50,7 @@ def race(
     stored = stored if stored and bench.runner.accepts(stored) else None
     incumbents = [x for x in (incumbent, stored) if x and referee.is_right(x)]
 
-    # A plan that skips work looks fast, so each passes the exact probe before it takes a place.
-    waiting = filter(referee.passes_exact, ranking)
-    finalists: list[Plan] = []
-    while not finalists and (entrants := list(islice(waiting, _entrants(bench, size)))):
-        heat = _rounds(bench, replace(size, rounds=HEAT_ROUNDS, round_us=HEAT_US), entrants)
-        finalists = list(islice(filter(referee.is_right, standings(heat)), size.finalists))
-
-    if bench.problem.has_unusual_case and referee.is_right(DEFAULT):
-        same = bench.rounds([DEFAULT, *finalists], UNUSUAL_ROUNDS, size.round_us, unusual=True)
-        finalists = [plan for plan in finalists if keeps_up(same, plan, DEFAULT)]
-
+    finalists = _finalists(referee, size, ranking)
     final = _rounds(bench, size, [DEFAULT, *incumbents, *finalists])
     right = [plan for plan in standings(final) if plan in (*finalists, *incumbents)]
     if not right:
@@ -86,6 +76,30 @@ def best_classic_id(
     rounds = _rounds(referee.bench, size, right)
     best = min(right, key=standings(rounds).index)
     return (best if beats(rounds, best, right[0]) else right[0]).algo
+
+
+def _finalists(referee: Referee, size: RaceSize, ranking: list[Plan]) -> list[Plan]:
+    """A heat's leaders are alike, and may all lose in the unusual case. Then the next go up."""
+    bench, right = referee.bench, _heat(referee, size, ranking)
+    while leaders := list(islice(right, size.finalists)):
+        if not (bench.problem.has_unusual_case and referee.is_right(DEFAULT)):
+            return leaders
+        rounds = bench.rounds([DEFAULT, *leaders], UNUSUAL_ROUNDS, size.round_us, unusual=True)
+        if steady := [plan for plan in leaders if keeps_up(rounds, plan, DEFAULT)]:
+            return steady
+    return []
+
+
+def _heat(referee: Referee, size: RaceSize, ranking: list[Plan]) -> Iterator[Plan]:
+    """Yields the right plans of the first heat that has any, fastest first."""
+    bench, short = referee.bench, replace(size, rounds=HEAT_ROUNDS, round_us=HEAT_US)
+    # A plan that skips work looks fast, so each passes the exact probe before it takes a place.
+    waiting = filter(referee.passes_exact, ranking)
+    while entrants := list(islice(waiting, _entrants(bench, size))):
+        right = filter(referee.is_right, standings(_rounds(bench, short, entrants)))
+        if first := next(right, None):
+            yield from chain([first], right)
+            return
 
 
 def _entrants(bench: Bench, size: RaceSize) -> int:
