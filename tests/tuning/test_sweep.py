@@ -129,10 +129,17 @@ def test_a_residual_is_timed_in_place_too(run, use_backend):
     assert verdict.status == "slower" and verdict.microseconds["winner_in_place"] == 24
 
 
-def test_plans_that_are_slow_in_place_do_not_crowd_out_the_rest(run):
+def test_retuning_drops_a_stored_plan_that_is_slow_in_place(run):
     problem = replace(PROBLEM, residual=True, accumulate=True)
-    places = range(RACES[Effort.NORMAL].finalists)
-    leaders = {replace(FAST, tile=15, option=x): 7 + x / 10 for x in places}
+    assert (stored := run(Library(), problem)).winner.plan == FAST
+    slow = Library(faults={FAST: "is slow in place"})
+    assert run(slow, problem, stored=stored).winner.plan == SECOND
+
+
+@pytest.mark.parametrize("places", [RACES[Effort.NORMAL].finalists, RACES[Effort.NORMAL].entrants])
+def test_plans_that_are_slow_in_place_do_not_crowd_out_the_rest(run, places):
+    problem = replace(PROBLEM, residual=True, accumulate=True)
+    leaders = {replace(FAST, tile=15, option=x): 7 + x / 100 for x in range(places)}
     library = with_times(leaders, faults=dict.fromkeys(leaders, "is slow in place"))
     assert run(library).winner.plan in leaders
     assert run(library, problem).winner.plan == FAST

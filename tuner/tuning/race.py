@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 
 from tuner.core.errors import TunerError
 from tuner.core.plans.plan import DEFAULT, Classic, Plan
 from tuner.core.results.result import Effort
 from tuner.tuning.measure.bench import ROUND_US, SHORT_ROUND_US, Bench
 from tuner.tuning.measure.referee import Referee
-from tuner.tuning.search.rounds import Rounds, beats, keeps_up, settle, standings
+from tuner.tuning.search.rounds import Rounds, beats, keeps_up, loses, settle, standings
 
 RUNNERS_UP = 3
 MIN_ROUNDS = 3
@@ -46,9 +46,9 @@ def race(
     The incumbent, and then the stored plan, keep their places unless they are beaten or wrong.
     """
     bench = referee.bench
-    # A lent result had another workspace, so its plan may not fit this one.
-    stored = stored if stored and bench.runner.accepts(stored) else None
-    incumbents = [x for x in (incumbent, stored) if x and referee.is_right(x)]
+    incumbents = [incumbent] if referee.is_right(incumbent) else []
+    if stored and _may_stay(referee, size, stored):
+        incumbents.append(stored)
 
     finalists = _finalists(referee, size, ranking)
     final = _rounds(bench, size, [DEFAULT, *incumbents, *finalists])
@@ -80,26 +80,48 @@ def best_classic_id(
 
 def _finalists(referee: Referee, size: RaceSize, ranking: list[Plan]) -> list[Plan]:
     """A heat's leaders are alike, and may all lose in the unusual case. Then the next go up."""
-    bench, right = referee.bench, _heat(referee, size, ranking)
-    while leaders := list(islice(right, size.finalists)):
-        if not (bench.problem.has_unusual_case and referee.is_right(DEFAULT)):
+    for leaders in _leaders(referee, size, ranking):
+        if not _has_to_keep_up(referee):
             return leaders
-        rounds = bench.rounds([DEFAULT, *leaders], UNUSUAL_ROUNDS, size.round_us, unusual=True)
+        rounds = _unusual_rounds(referee.bench, size, leaders)
         if steady := [plan for plan in leaders if keeps_up(rounds, plan, DEFAULT)]:
             return steady
+        # The next are slower still, so they could not beat a default that these do not.
+        if (
+            referee.screen(leaders[0]) >= referee.screen(DEFAULT)
+            or time.monotonic() > size.deadline
+        ):
+            break
     return []
 
 
-def _heat(referee: Referee, size: RaceSize, ranking: list[Plan]) -> Iterator[Plan]:
-    """Yields the right plans of the first heat that has any, fastest first."""
+def _leaders(referee: Referee, size: RaceSize, ranking: list[Plan]) -> Iterator[list[Plan]]:
+    """Yields the right plans of heat after heat, fastest first, and a final's worth at a time."""
     bench, short = referee.bench, replace(size, rounds=HEAT_ROUNDS, round_us=HEAT_US)
     # A plan that skips work looks fast, so each passes the exact probe before it takes a place.
     waiting = filter(referee.passes_exact, ranking)
     while entrants := list(islice(waiting, _entrants(bench, size))):
         right = filter(referee.is_right, standings(_rounds(bench, short, entrants)))
-        if first := next(right, None):
-            yield from chain([first], right)
-            return
+        while leaders := list(islice(right, size.finalists)):
+            yield leaders
+
+
+def _may_stay(referee: Referee, size: RaceSize, stored: Plan) -> bool:
+    """It has the margin that `verify` gives it, so that noise does not unseat it."""
+    # A lent result had another workspace, so its plan may not fit this one.
+    if not (referee.bench.runner.accepts(stored) and referee.is_right(stored)):
+        return False
+    if not _has_to_keep_up(referee):
+        return True
+    return not loses(_unusual_rounds(referee.bench, size, [stored]), stored, DEFAULT)
+
+
+def _has_to_keep_up(referee: Referee) -> bool:
+    return referee.bench.problem.has_unusual_case and referee.is_right(DEFAULT)
+
+
+def _unusual_rounds(bench: Bench, size: RaceSize, plans: list[Plan]) -> Rounds:
+    return bench.rounds([DEFAULT, *plans], UNUSUAL_ROUNDS, size.round_us, unusual=True)
 
 
 def _entrants(bench: Bench, size: RaceSize) -> int:
