@@ -130,3 +130,15 @@ def test_a_config_that_cannot_be_read_stops_the_pruning(shared, command, tmp_pat
 def test_only_a_known_config_can_be_forgotten(shared, command, name, words):
     done = command("prune", "mine.yaml", "--forget", name)
     assert done.code == 2 and words in done.err and shared() == [1, 2]
+
+
+def test_a_folder_that_knows_no_config_is_not_pruned(shared, command, tmp_path):
+    assert command("merge", "generated", "--out", "joined").code == 0
+    done = command("prune", "--out", "joined")
+    assert done.code == 2 and "no config has been rendered" in done.err
+    assert len(Store(tmp_path / "joined").load(TARGET)) == 2
+
+
+def test_a_mistyped_folder_is_neither_pruned_nor_made(shared, command, tmp_path):
+    done = command("prune", "mine.yaml", "--out", "generate")
+    assert done.code == 2 and "--out" in done.err and not (tmp_path / "generate").exists()

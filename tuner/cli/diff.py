@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli.common.configs import existing_store
 from tuner.cli.common.console import printable
 from tuner.cli.common.notes import say_caveats
 from tuner.cli.common.options import GENERATED, Out
@@ -39,8 +40,7 @@ def run(
     ],
     out: Out = GENERATED,
 ) -> None:
-    if not (store := Store(out)).folder.is_dir():
-        raise InputError(f"{out} has no `results` folder; name the output folder with --out")
+    store = existing_store(out)
     before, after = _read(old, out), store.read_all()
     models, nothing, lines = [*_models(out)], Knowledge({}, Faults()), []
     changed: list[Change] = []

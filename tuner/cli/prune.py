@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tuner.cli.common.configs import keys_used, load_models
+from tuner.cli.common.configs import existing_store, keys_used, load_models
 from tuner.cli.common.console import plural, say
 from tuner.cli.common.options import GENERATED, OtherConfigs, Out
 from tuner.core.errors import InputError
@@ -28,7 +28,7 @@ def run(
         bool, typer.Option("--dry-run", help="Only list what would be dropped.")
     ] = False,
 ) -> None:
-    drop_unused(Store(out), load_models(configs or []), forget or [], dry_run=dry_run)
+    drop_unused(existing_store(out), load_models(configs or []), forget or [], dry_run=dry_run)
 
 
 def drop_unused(
@@ -74,6 +74,9 @@ def drop_unused(
 def _models(store: Store, given: Sequence[Model], forget: Collection[str]) -> list[Model]:
     """Returns the configs given, and every other that has been rendered into the folder."""
     known, own = owners.names_in(store.out), {model.name for model in given}
+    if not (known or own):
+        reason = f"no config has been rendered into {store.out}; give those that use its results"
+        raise InputError(f"nothing was pruned: {reason}")
     for name in forget:
         if name not in known:
             raise InputError(f"--forget: {store.out} has no {name!r}; it has {', '.join(known)}")

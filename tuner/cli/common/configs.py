@@ -32,6 +32,12 @@ def load_models(paths: Sequence[Path]) -> list[Model]:
     return [model for _, model in models.values()]
 
 
+def existing_store(out: Path) -> Store:
+    if not (store := Store(out)).folder.is_dir():
+        raise InputError(f"{out} has no `results` folder; name the output folder with --out")
+    return store
+
+
 def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, Results]:
     """Returns the results of each target that has some for the model and `wanted` in its name."""
     if out.suffix and not out.is_dir():
@@ -42,7 +48,8 @@ def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, 
     if not wanted:
         stored = {x: results for x, results in stored.items() if model.is_for(x)}
     if not stored:
-        raise NotTunedError(f"{out} has no results for {model.file_name}; tune it first")
+        advice = "tune it first, or name another folder with --out"
+        raise NotTunedError(f"{out} has no results for {model.file_name}; {advice}")
     chosen = {x: results for x, results in stored.items() if (wanted or "").lower() in x.name}
     if not chosen:
         names = ", ".join(target.name for target in stored)
