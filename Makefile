@@ -67,7 +67,7 @@ tune:
 	else \
 	  $(call install,$(EXTRAS)); \
 	  echo "No GPU here, so nothing is measured. Rendering from the stored results." >&2; \
-	  $(tuner) render $(CONFIG) --out "$(OUT)"; \
+	  $(tuner) render $(CONFIG) --out "$(OUT)" $(filter --library-only,$(FLAGS)); \
 	fi
 
 setup:

@@ -29,6 +29,14 @@ def test_make_tune_with_no_gpu_renders_the_stored_results(standin_cuda, tmp_path
     assert (tmp_path / "bert_base.hpp").read_bytes() == (GENERATED / "bert_base.hpp").read_bytes()
 
 
+def test_make_tune_with_no_gpu_leaves_out_our_kernels_if_told_to(standin_cuda, tmp_path):
+    shutil.copytree(GENERATED / "results", tmp_path / "results")
+    settings = "CONFIG=configs/engine.yaml", f"OUT={tmp_path}", "FLAGS=--retune --library-only"
+    assert make("tune", *settings, LD_LIBRARY_PATH=standin_cuda, STANDIN_INIT=100).returncode == 0
+    assert "small_batch" in (GENERATED / "engine.py").read_text()
+    assert "small_batch" not in (tmp_path / "engine.py").read_text()
+
+
 @pytest.mark.parametrize(
     ("status", "flags", "reason"),
     [(100, ["REQUIRE_GPU=1"], "there is no GPU"), (803, [], "driver is broken")],
