@@ -46,6 +46,8 @@ def message(path):
         ("m: 4 096, n: 4, k: 8", "m: '4 096' is not one number"),
         ("m: 8.000, n: 4, k: 8", "m: '8.000' looks like thousands"),
         (f"{LINEAR}, tokens: 1:16", "tokens: '1:16' is not a count, or a range"),
+        (f"{LINEAR}, tokens: '1..256,1024'", "tokens: '1..256,1024' is not one range"),
+        (f"{LINEAR}, tokens: 1, bias: true", "bias: unknown key; write `epilogue: bias`"),
         ("m: 8, n: 4, k: []", "k: the list is empty"),
         ("m: 8, n: 4, k: ", "k: has no value"),
         ("name: x", "layers: this layer has no shape"),

@@ -22,6 +22,7 @@ from tuner.formats import WORDS
 # For keys of a model's own config, which are too unlike ours to be guessed from their spelling.
 _HINTS = {
     **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), "write `experts`"),
+    "bias": "write `epilogue: bias`",
     "swiglu_limit": "write `gate_limit`",
     "num_experts_per_tok": "write `top_k`",
     "moe_intermediate_size": "write `intermediate_size`",

@@ -67,6 +67,8 @@ def token_counts(value: object) -> Counts:
             raise ValueError(f"{word!r} is not a count, or a range such as 1..256")
         count = size(word)
         return Counts(count, count)
+    if "," in word:
+        raise ValueError(f"{word!r} is not one range; write only digits, or a list in [brackets]")
     counts = Counts(size(ends[1]), size(ends[2]))
     if counts.first > counts.last:
         raise ValueError(f"{word!r} is empty; write the smaller count first")
