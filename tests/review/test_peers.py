@@ -50,10 +50,18 @@ def test_a_peer_that_was_not_timed_is_taken_at_the_cards_limits(stored, command)
     assert "<td>≥ 10.2 µs</td> <td>5.0 µs</td> <td>≥ 5.2 µs</td>" in page and "≈" not in page
 
 
-def test_a_count_inside_an_interval_keeps_the_gain_at_its_end(stored, command):
+def test_a_count_inside_an_interval_scales_each_side_by_its_own_limit(stored, command):
+    """The winner has 2% less to do at 90 tokens than at 93, and cuBLAS reads the same weights."""
     config = stored(LINEAR.replace("tokens: 1", "tokens: 90..96"), lambda _: (100, 5))
     rows = words(command("report", config, "--format", "markdown"))
-    assert "| up | 3000 × 4096 | 1 | ≥ ≈ 2.04× | ≥ 2.04× |" in rows
+    assert "| up | 3000 × 4096 | 1 | ≥ ≈ 2.08× | ≥ 2.04× |" in rows
+
+
+def test_a_peer_inside_a_wide_interval_still_reads_its_16_bit_weights(stored, command):
+    """Those take 8.2 µs at any count, where the winner's take a quarter of that."""
+    config = stored(LINEAR.replace("tokens: 1", "tokens: 64..512"), lambda _: (100, 20))
+    rows = words(command("report", config, "--format", "markdown"))
+    assert 8.2 < float(re.search(r"\| 64 \| ≥ ≈ ([\d.]+) µs", rows)[1]) < 11
 
 
 @pytest.fixture(scope="module")

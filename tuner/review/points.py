@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from tuner.core.errors import InputError
-from tuner.core.peers import has_peer
+from tuner.core.peers import has_peer, plain_products
 from tuner.core.problem import Problem
 from tuner.core.results.result import Outcome, RangeResult, Rates, Result
 from tuner.review.bounds import Bound
@@ -69,7 +69,12 @@ def point_at(result: Result | RangeResult, tokens: int) -> Point:
     # A default of ours may change its kernel inside an interval, so it is no yardstick there.
     gain = end.over_default if end.has_peer else interval.speedup_at(tokens)
     winner_us = scale * interval.default.microseconds / gain
-    return replace(end, problem=problem, winner_us=winner_us, over_default=gain, is_timed=False)
+    outcome = interval
+    if peer := interval.peer:
+        # Its weights are wider than the winner's, so fewer tokens save it less.
+        peer_us = end.untuned_us * _plain_us(problem) / _plain_us(end.problem)
+        outcome = replace(interval, peer=replace(peer, speedup=peer_us / winner_us))
+    return Point(problem, outcome, winner_us, gain, end.has_peer, is_timed=False)
 
 
 def mean_speedup(result: Result | RangeResult) -> float:
@@ -86,6 +91,11 @@ def mean_speedup(result: Result | RangeResult) -> float:
 def _timed(result: Result | RangeResult, problem: Problem, outcome: Outcome) -> Point:
     peer = has_peer(problem, result.conditions)
     return Point(problem, outcome, outcome.winner.microseconds, outcome.speedup, peer)
+
+
+def _plain_us(p: Problem) -> float:
+    plain = plain_products(p)
+    return plain.calls * sum(x.nominal_us for x in plain.problems)
 
 
 def _no_evidence(problem: Problem) -> InputError:
