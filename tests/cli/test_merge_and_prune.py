@@ -142,3 +142,10 @@ def test_a_folder_that_knows_no_config_is_not_pruned(shared, command, tmp_path):
 def test_a_mistyped_folder_is_neither_pruned_nor_made(shared, command, tmp_path):
     done = command("prune", "mine.yaml", "--out", "generate")
     assert done.code == 2 and "--out" in done.err and not (tmp_path / "generate").exists()
+
+
+def test_a_config_that_was_never_tuned_can_be_forgotten(command, write_config, tmp_path):
+    config = write_config("[{m: 1, n: 2, k: 2}]", "old.yaml")
+    assert command("render", config, "--allow-untuned").code == 0
+    assert command("prune", "--forget", "old").code == 0
+    assert not [*tmp_path.glob("generated/*old*")]

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from tuner.cli.common.configs import existing_store
 from tuner.cli.common.console import printable
 from tuner.cli.common.notes import say_caveats
 from tuner.cli.common.options import GENERATED, Out
@@ -40,7 +39,8 @@ def run(
     ],
     out: Out = GENERATED,
 ) -> None:
-    store = existing_store(out)
+    if not (store := Store(out)).folder.is_dir():
+        raise InputError(f"{out} has no `results` folder; name the output folder with --out")
     before, after = _read(old, out), store.read_all()
     models, nothing, lines = [*_models(out)], Knowledge({}, Faults()), []
     changed: list[Change] = []

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tuner.cli.common.configs import existing_store, keys_used, load_models
+from tuner.cli.common.configs import keys_used, load_models
 from tuner.cli.common.console import plural, say
 from tuner.cli.common.options import GENERATED, OtherConfigs, Out
 from tuner.core.errors import InputError
@@ -28,7 +28,9 @@ def run(
         bool, typer.Option("--dry-run", help="Only list what would be dropped.")
     ] = False,
 ) -> None:
-    drop_unused(existing_store(out), load_models(configs or []), forget or [], dry_run=dry_run)
+    if not out.is_dir():
+        raise InputError(f"there is no folder {out}; name the output folder with --out")
+    drop_unused(Store(out), load_models(configs or []), forget or [], dry_run=dry_run)
 
 
 def drop_unused(

@@ -32,12 +32,6 @@ def load_models(paths: Sequence[Path]) -> list[Model]:
     return [model for _, model in models.values()]
 
 
-def existing_store(out: Path) -> Store:
-    if not (store := Store(out)).folder.is_dir():
-        raise InputError(f"{out} has no `results` folder; name the output folder with --out")
-    return store
-
-
 def stored_results(model: Model, out: Path, wanted: str | None) -> dict[Target, Results]:
     """Returns the results of each target that has some for the model and `wanted` in its name."""
     if out.suffix and not out.is_dir():
