@@ -18,6 +18,10 @@ class PlainProducts(NamedTuple):
     calls: float  # of each, for one of the layer. A whole batch can be more than it reaches.
     words: str
 
+    def microseconds(self, time_of: Callable[[Problem], float]) -> float:
+        """Returns their time in one call of the layer."""
+        return self.calls * sum(map(time_of, self.problems))
+
 
 def has_peer(p: Problem, conditions: Conditions) -> bool:
     """Says whether a user would run something other than the default without us."""

@@ -42,5 +42,5 @@ def _peer_or_bound(
     if outcome.peer or not (rates := outcome.rates) or not has_peer(p, conditions):
         return outcome.peer
     plain, limits = plain_products(p), (peak or rates.ceiling_tflop_per_s, rates.ceiling_gb_per_s)
-    least = plain.calls * sum(least_us(x, conditions, *limits) for x in plain.problems)
+    least = plain.microseconds(lambda x: least_us(x, conditions, *limits))
     return Bound(plain.words, least / outcome.winner.microseconds)

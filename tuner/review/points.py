@@ -94,8 +94,7 @@ def _timed(result: Result | RangeResult, problem: Problem, outcome: Outcome) -> 
 
 
 def _plain_us(p: Problem) -> float:
-    plain = plain_products(p)
-    return plain.calls * sum(x.nominal_us for x in plain.problems)
+    return plain_products(p).microseconds(lambda x: x.nominal_us)
 
 
 def _no_evidence(problem: Problem) -> InputError:

@@ -42,11 +42,12 @@ def with_peers(
 def _fastest_peer(
     bench: Bench, winner: Plan, backend: Backend, conditions: Conditions, faults: Faults
 ) -> Peer:
-    p, plain = bench.problem, plain_products(bench.problem)
-    times = {plain.words: 0.0}
-    for problem in plain.problems:
+    def default_us(problem: Problem) -> float:
         with open_bench(backend, problem, Conditions(cache=conditions.cache)) as own:
-            times[plain.words] += plain.calls * _microseconds(own, DEFAULT)
+            return _microseconds(own, DEFAULT)
+
+    p, plain = bench.problem, plain_products(bench.problem)
+    times = {plain.words: plain.microseconds(default_us)}
     ordinary, barred = replace(conditions, batch_invariant=False), faults.barred(p)
     for plans in baseline_plans(p, backend, ordinary, ragged=True).values():
         if plan := next((x for x in plans if x not in barred and bench.runs(x)), None):

@@ -44,6 +44,7 @@ def race(
     """Returns the winner, and rounds that played no part in finding it.
 
     The incumbent, and then the stored plan, keep their places unless they are beaten or wrong.
+    The stored plan also loses its place if it trails the default in the unusual case.
     """
     bench = referee.bench
     incumbents = [incumbent] if referee.is_right(incumbent) else []
