@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 CONTEXT, STEPS = 256, 32  # of each sequence, in decoding
 PROMPT = 2048  # the longest, and the most tokens in a step
+SHORT = 200  # too long for a graph at batches of up to 64, so its step waits on the host
 LIKELIEST = 20
 REQUESTS, ANSWERS = 32, range(8, 65)  # of the mixed load
 
@@ -57,6 +58,18 @@ def prefill(llm, round_):
     for index in range(4):
         submit(llm, f"prefill {round_} {index}", PROMPT, 1)
     return milliseconds(finish, llm) / 4
+
+
+def short_prompts(llm, round_):
+    """Returns the time for each of eight prompts, of which one comes in each step."""
+
+    def serve():
+        for index in range(8):
+            submit(llm, f"short {round_} {index}", SHORT, 1)
+            steps(llm, 1)
+        finish(llm)
+
+    return milliseconds(serve) / 8
 
 
 def mixed(llm, round_):

@@ -8,6 +8,7 @@ from functools import cache
 from types import SimpleNamespace
 
 from tests import cpp
+from tuner.backends.interface import Packing
 from tuner.core.files import digest
 from tuner.core.plans.header import joined, read_header
 
@@ -123,7 +124,9 @@ class Emulator:
                 self.blas.device.capture.append((kernel, self.microseconds(how), call))
                 return
             self.blas.launched.append((kernel, call))
-            values = [kind(value) for value, kind in zip(*call.packed(how, tokens), strict=True)]
+            packing = Packing(how.arguments)
+            typed = zip(packing.types, packing.values(call, tokens), strict=True)
+            values = [kind(value) for kind, value in typed]
             pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
             grid = how.blocks_for(tokens), how.threads, how.cluster
             library.emulate(function, *grid, how.shared_bytes, pointers)

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tuner.backends.cuda.limits import exceeded_limit
-from tuner.backends.interface import Backend, Mismatch, Span
+from tuner.backends.interface import Backend, Mismatch, Packing, Span
 from tuner.core.dtypes import DType
 from tuner.core.epilogue import Epilogue
 from tuner.core.errors import DeviceError, PlanError
@@ -302,12 +302,12 @@ class Compiler:
                 return
             launched.append((kernel, call))
             if copies:
-                start, end, _ = call.packed(how, tokens)[0]
+                start, end, _ = Packing(how.arguments).values(call, tokens)
                 source = view(start, Matrix(x.m, tokens, x.m, 0, 1), dtype)
                 view(end, Matrix(x.m, tokens, x.ldc, 0, 1), dtype)[:] = source
                 return
             if gates:
-                start, end, _, ldy, *_ = call.packed(how, tokens)[0]
+                start, end, _, ldy, *_ = Packing(how.arguments).values(call, tokens)
                 rows = 2 * x.outputs
                 product = wide(view(start, Matrix(rows, tokens, rows, 0, 1), out_dtype))
                 y = view(end, Matrix(x.outputs, tokens, ldy, 0, 1), out_dtype)

@@ -5,7 +5,6 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -85,28 +84,24 @@ class Arguments(_Fields):
         start: int = getattr(self, argument.source)
         return start and start + argument.offset
 
-    def packed(self, launch: Launch, tokens: int) -> tuple[tuple[float, ...], tuple[type, ...]]:
-        """Returns a kernel's arguments, and their C types."""
-        places, offsets, types = _packing(launch.arguments)
-        every = *self, self.addend, tokens, float(self.alpha.real), float(self.beta.real)
-        values: list[Any] = [every[place] for place in places]
-        for index, offset in offsets:
+
+class Packing:
+    """Picks a kernel's arguments out of any call."""
+
+    def __init__(self, arguments: tuple[Argument, ...]) -> None:
+        names = *_NAMES, Source.ADDEND, Source.TOKENS, Source.ALPHA, Source.BETA
+        # A name that repeats gets its last place.
+        places = {name: place for place, name in enumerate(names)}
+        self._places = [places[x.source] for x in arguments]
+        self._offsets = [(index, x.offset) for index, x in enumerate(arguments) if x.offset]
+        self.types = tuple(_NUMBERS.get(x.source, ctypes.c_void_p) for x in arguments)
+
+    def values(self, call: Arguments, tokens: int) -> list[Any]:
+        every = *call, call.addend, tokens, float(call.alpha.real), float(call.beta.real)
+        values: list[Any] = [every[place] for place in self._places]
+        for index, offset in self._offsets:
             values[index] = values[index] and values[index] + offset
-        return tuple(values), types
-
-
-@lru_cache(4096)
-def _packing(
-    arguments: tuple[Argument, ...],
-) -> tuple[list[int], list[tuple[int, int]], tuple[type, ...]]:
-    """Returns where `packed` finds each, the offsets that are not zero, and the C types."""
-    names = *_NAMES, Source.ADDEND, Source.TOKENS, Source.ALPHA, Source.BETA
-    places = {name: place for place, name in enumerate(names)}  # of a name that repeats, the last
-    return (
-        [places[x.source] for x in arguments],
-        [(index, x.offset) for index, x in enumerate(arguments) if x.offset],
-        tuple(_NUMBERS.get(x.source, ctypes.c_void_p) for x in arguments),
-    )
+        return values
 
 
 class Recording(Protocol):

@@ -48,6 +48,8 @@ class EngineLayer(Layer):
         # The engine has no such product, or else none with our bits.
         self.takes_every_call = self.shape.is_beyond_library or table.is_invariant
         self._is_slow_on_a_miss = self.takes_every_call
+        # A plan that pads the tokens needs spare rows, which only our own output has.
+        self.fills_any_output = isinstance(described, Linear) and self.token_multiple == 1
 
     def lacks(self, counts: Counts) -> list[int]:
         return [n for n in counts.each if n not in self.token_counts]
@@ -58,22 +60,28 @@ class EngineLayer(Layer):
             return operator.call(self, (None, *arrays))
         return self.run((None, *arrays))
 
+    def fill(self, given: tuple[Any, ...], forms: str) -> None:
+        """A step that is too long for a graph waits on the host, so this reads little.
+
+        An engine compiles with no dynamic size but the token count.
+        """
+        self.run(given, None, (forms, given[0].shape[0]))
+
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
-        self._workspaces.like = y
+        dispatcher, self._workspaces.like = self.table.dispatcher, y
         try:
             if self.takes_every_call or route.is_suspect:
-                self.table.launch(route, call, output_is_new=True)
-                self._warn_of_a_miss(route)
-            elif not self.table.dispatcher.run_tuned(route.without_default, call):
+                if (ran := dispatcher.run(route, call)).row is None:
+                    self._warn_of_a_miss(route, ran.reason)
+            elif not dispatcher.run_tuned(route.without_default, call):
                 _multiply_as_pytorch(given, y)
         finally:
             self._workspaces.close()
         return y
 
-    def _warn_of_a_miss(self, route: Route) -> None:
-        if self._is_slow_on_a_miss and not self.table.latest:
+    def _warn_of_a_miss(self, route: Route, reason: str) -> None:
+        if self._is_slow_on_a_miss:
             self._is_slow_on_a_miss = False  # One warning for a shape is enough.
-            reason = self.table.latest.reason
             self._log.warning("gemm-tuner: %s is slow, since %s", route.problem, reason)
 
 

@@ -1,5 +1,9 @@
 """`gemm_tuner::layer`, which every traced call of ours becomes. It runs as an eager call would."""
 
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -24,9 +28,14 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
 
 
 def _run(handle: str, tensors: list[Any], present: str, *_: Any, out: Any = None) -> Any:
-    rest = iter(tensors)
-    given = out, *[next(rest) if x == "t" else None for x in present]
-    return layer_of(handle, tensors[0]).operate(given)
+    return layer_of(handle, tensors[0]).operate(_spread(present)((None, out, *tensors)))
+
+
+@cache
+def _spread(present: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """Returns what makes a layer's call from None, the output, and the tensors that are present."""
+    places = count(2)
+    return itemgetter(1, *(next(places) if x == "t" else 0 for x in present))
 
 
 def _run_into(handle: str, tensors: list[Any], present: str, out: Any) -> None:
@@ -53,32 +62,32 @@ for _schema, _kernel, _fake in (
     torch.library.register_fake(f"gemm_tuner::{_name}", _fake, lib=_library)
 
 
-def gemm_tuner_linear(x: Any, weight: Any, bias: Any = None, *, handle: str, out: Any) -> Any:
-    """Inductor's code calls this for a switched `nn.Linear`, as it does its `extern_kernels`.
+def gemm_tuner_layer(*tensors: Any, handle: str, present: str, forms: str, out: Any) -> None:
+    """Inductor's code calls this, as it does its `extern_kernels`.
 
     PyTorch's dispatcher takes longer to reach an operator in Python than a short product takes.
     """
-    layer: Any = layer_of(handle, x)
-    return layer.multiply(x, weight, bias, out)
+    layer_of(handle, out).fill(_spread(present)((None, out, *tensors)), forms)
 
 
-_LAYER, _DIRECT = torch.ops.gemm_tuner.layer.default, ExternKernelChoice(gemm_tuner_linear)
+_LAYER, _DIRECT = torch.ops.gemm_tuner.layer.default, ExternKernelChoice(gemm_tuner_layer)
 _through_dispatcher = lowering.fallback_handler(_LAYER, add_to_fallback_set=False)
 
 
 def _lower(
     handle: str, tensors: list[Any], present: str, dtype: Any, width: int, stride: int
 ) -> Any:
+    (x, *parameters), layer = tensors, by_handle.get(handle)
     # The C++ wrapper's code cannot call Python.
-    if V.graph.cpp_wrapper or not hasattr(by_handle.get(handle), "multiply"):
+    if V.graph.cpp_wrapper or not (layer and layer.fills_any_output and len(x.get_size()) == 2):
         return _through_dispatcher(handle, tensors, present, dtype, width, stride)
-    x, *parameters = tensors
-    inputs = [
-        ir.ExternKernel.require_contiguous(x),
-        *map(ir.ExternKernel.realize_input, parameters),
-    ]
-    layout = ir.FixedLayout(x.get_device(), dtype, [x.get_size()[0], width])
-    return _DIRECT.bind(inputs, layout, handle=handle).output_node()
+    x = ir.ExternKernel.require_contiguous(x)
+    parameters = [*map(ir.ExternKernel.realize_input, parameters)]
+    tokens, features = x.get_size()
+    layout = ir.FixedLayout(x.get_device(), dtype, [tokens, width])
+    each = [(y.get_dtype(), y.get_size(), y.get_stride()) for y in parameters]
+    named = {"handle": handle, "present": present, "forms": repr((x.get_dtype(), features, each))}
+    return _DIRECT.bind([x, *parameters], layout, **named).output_node()
 
 
 lowering.register_lowering(_LAYER, type_promotion_kind=None)(_lower)

@@ -5,7 +5,7 @@ import math
 import weakref
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from operator import itemgetter
@@ -41,13 +41,17 @@ class CallPath(ABC):
     token_multiple = 1
     glance: Callable[[Any], tuple[Any, list[int]]] = staticmethod(arrays.glance)
 
-    def run(self, given: Any, stream: Any = None) -> Any:
+    def run(self, given: Any, stream: Any = None, facts: Hashable = None) -> Any:
         """Returns the output, or None if the call is left to the caller.
 
         Arrays like those of an earlier call are not checked again, but for their addresses.
+        Compiled code knows what its tensors are like, and says so in `facts`.
         """
         try:
-            facts, addresses = self.glance(given)
+            if facts:
+                addresses = [0 if x is None else x.data_ptr() for x in given]
+            else:
+                facts, addresses = self.glance(given)
         except AttributeError:
             self.readings(given)  # which says what is no array
             raise
@@ -95,6 +99,8 @@ class CallPath(ABC):
 class Layer(CallPath):
     """A linear layer or experts. One with no name stands for all the modules of its shape."""
 
+    fills_any_output = False  # so Inductor may make the output, and call `fill`
+
     def __init__(self, table: DeviceTable, name: str | None, described: Linear | Experts) -> None:
         self.table, self.name, self.described = table, name, described
         self.shape = described.problem(1)
@@ -133,6 +139,10 @@ class Layer(CallPath):
 
     # This is what the operator does when its graph runs.
     operate: Callable[..., Any] = opaque_to_dynamo(CallPath.run)
+
+    def fill(self, given: tuple[Any, ...], forms: str) -> None:
+        """Runs a call of Inductor's code. `forms` spells its tensors' layouts, less the tokens."""
+        self.operate(given)
 
     def readings(self, given: Any) -> list[Reading]:
         return self.signature.readings(given)

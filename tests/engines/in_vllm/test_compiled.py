@@ -8,6 +8,7 @@ from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackendImpl
 
 from tests.engines.in_vllm import standin
 from tests.engines.in_vllm.conftest import GRAPH, STEP
+from tuner.engines.layer import EngineLayer
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +34,8 @@ def test_each_range_runs_one_kernel_and_so_does_a_model_from_the_cache(
     monkeypatch.setattr(standin, "reference_product", lambda *x: theirs.append(cutlass(*x)))
     plain = load(saved, compilation={"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"})
     wanted = {n: step(plain, n) for n in (STEP, GRAPH + 1, GRAPH, 2)}
+    # Through PyTorch's dispatcher, a call would cost the host more than one of vLLM's kernels.
+    monkeypatch.setattr(EngineLayer, "operate", None)
     for _ in ("compiled", "loaded"):
         torch.compiler.reset()
         served = load(saved)

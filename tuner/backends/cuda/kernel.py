@@ -7,7 +7,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from tuner.backends.interface import Arguments
+from tuner.backends.interface import Arguments, Packing
 from tuner.core.errors import PlanError
 from tuner.core.plans.launch import Launch
 
@@ -19,8 +19,10 @@ _FORMATS = {ctypes.c_void_p: "Q", ctypes.c_float: "f4x", ctypes.c_int: "i4x"}
 class _Prepared:
     """A launch's config, and a slot for each argument. The bindings take microseconds to pack."""
 
-    def __init__(self, launch: Launch, config: Any, types: tuple[Any, ...]) -> None:
+    def __init__(self, launch: Launch, config: Any) -> None:
         self.launch, self.config, self.stream = launch, config, -1  # it keeps the launch's id taken
+        self.packing = Packing(launch.arguments)
+        types: tuple[Any, ...] = self.packing.types
         self.fill = struct.Struct("=" + "".join(_FORMATS[x] for x in types)).pack_into
         self.values = (ctypes.c_uint64 * len(types))()
         first = ctypes.addressof(self.values)
@@ -44,12 +46,11 @@ class CudaKernel:
 
     def launch(self, launch: Launch, call: Arguments, tokens: int) -> None:
         """Callers take turns. The driver has copied the arguments by the time it returns."""
-        values, types = call.packed(launch, tokens)
         if not (ready := self._prepared.get(id(launch))):
             if len(self._prepared) >= _MOST_PREPARED:
                 self._prepared.clear()
-            ready = self._prepared[id(launch)] = _Prepared(launch, self._configure(launch), types)
-        ready.fill(ready.values, 0, *values)
+            ready = self._prepared[id(launch)] = _Prepared(launch, self._configure(launch))
+        ready.fill(ready.values, 0, *ready.packing.values(call, tokens))
         if ready.stream != call.stream:
             ready.stream = ready.config.hStream = call.stream
         if launch.grain:

@@ -33,6 +33,8 @@ _UNFIT = Fate("its tensors are not as they were tuned, or its plan cannot run")
 class PlainLayer(SwitchedLayer):
     """A layer that PyTorch can also multiply, and does wherever no tuned plan runs."""
 
+    fills_any_output = True
+
     def __init__(self, tables: Tables, index: int, linear: Linear) -> None:
         super().__init__(tables, index, linear)
         self.is_out_in, self._tf32 = linear.weight_layout == "out_in", linear.dtype is DType.TF32
@@ -51,22 +53,19 @@ class PlainLayer(SwitchedLayer):
         self.counts(_UNFIT if y is None else RAN)[size // self._in] += 1
         return y
 
-    def multiply(self, x: Any, weight: Any, bias: Any, out: Any) -> Any:
+    def operate(self, given: tuple[Any, ...]) -> Any:
         """Makes a call of compiled code, in which x has two dimensions."""
+        out, x, weight, _, _, bias = given
         if not ((size := x.numel()) in self.long_sizes or launch.is_capturing(self.index)):
             self.short_calls[size // self._in] += 1
         elif size not in self.sizes:
             self.count_untuned(size // self._in)
         elif launch.is_replaced():
             count_left(self.handle, launch.REPLACED)
-        elif (y := self.attempt((out, x, weight, None, None, bias), size)) is not None:
+        elif (y := self.attempt(given, size)) is not None:
             return y
         right = weight.t() if self.is_out_in else weight
         return torch.mm(x, right, out=out) if bias is None else torch.addmm(bias, x, right, out=out)
-
-    def operate(self, given: tuple[Any, ...]) -> Any:
-        out, x, weight, _, _, bias = given
-        return self.multiply(x, weight, bias, out)
 
     def takes(self, route: Route | None, given: Any, addresses: list[int]) -> bool:
         return route is not None and not lack_of_gain(route)
