@@ -60,12 +60,9 @@ class EngineLayer(Layer):
             return operator.call(self, (None, *arrays))
         return self.run((None, *arrays))
 
-    def fill(self, given: tuple[Any, ...], forms: str) -> None:
-        """A step that is too long for a graph waits on the host, so this reads little.
-
-        An engine compiles with no dynamic size but the token count.
-        """
-        self.run(given, None, (forms, given[0].shape[0]))
+    def fill(self, given: tuple[Any, ...], facts: str) -> None:
+        """Takes the compiler's word, since a step too long for a graph waits on the host."""
+        self.run(given, facts=(facts, given[0].shape[0]) if facts else None)
 
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
         dispatcher, self._workspaces.like = self.table.dispatcher, y

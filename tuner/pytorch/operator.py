@@ -1,6 +1,6 @@
 """`gemm_tuner::layer`, which every traced call of ours becomes. It runs as an eager call would."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count
 from operator import itemgetter
@@ -10,6 +10,7 @@ import torch
 from torch._inductor import ir, lowering
 from torch._inductor.select_algorithm import ExternKernelChoice
 from torch._inductor.virtualized import V
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from tuner.runtime.layer import Layer, by_handle, layer_of
 
@@ -28,12 +29,16 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
 
 
 def _run(handle: str, tensors: list[Any], present: str, *_: Any, out: Any = None) -> Any:
-    return layer_of(handle, tensors[0]).operate(_spread(present)((None, out, *tensors)))
+    return layer_of(handle, tensors[0]).operate(_given(present, out, tensors))
+
+
+def _given(present: str, out: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
+    """Returns a layer's call, which has None wherever the operator had no tensor."""
+    return _picker(present)((None, out, *tensors))
 
 
 @cache
-def _spread(present: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
-    """Returns what makes a layer's call from None, the output, and the tensors that are present."""
+def _picker(present: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
     places = count(2)
     return itemgetter(1, *(next(places) if x == "t" else 0 for x in present))
 
@@ -62,12 +67,13 @@ for _schema, _kernel, _fake in (
     torch.library.register_fake(f"gemm_tuner::{_name}", _fake, lib=_library)
 
 
-def gemm_tuner_layer(*tensors: Any, handle: str, present: str, forms: str, out: Any) -> None:
+def gemm_tuner_layer(*tensors: Any, handle: str, present: str, facts: str, out: Any) -> None:
     """Inductor's code calls this, as it does its `extern_kernels`.
 
     PyTorch's dispatcher takes longer to reach an operator in Python than a short product takes.
+    Users' caches hold such code, so this name and these keywords may change only with the operator.
     """
-    layer_of(handle, out).fill(_spread(present)((None, out, *tensors)), forms)
+    layer_of(handle, out).fill(_given(present, out, tensors), facts)
 
 
 _LAYER, _DIRECT = torch.ops.gemm_tuner.layer.default, ExternKernelChoice(gemm_tuner_layer)
@@ -78,16 +84,21 @@ def _lower(
     handle: str, tensors: list[Any], present: str, dtype: Any, width: int, stride: int
 ) -> Any:
     (x, *parameters), layer = tensors, by_handle.get(handle)
+    is_plain_matrix = len(x.get_size()) == 2 and width == stride
     # The C++ wrapper's code cannot call Python.
-    if V.graph.cpp_wrapper or not (layer and layer.fills_any_output and len(x.get_size()) == 2):
+    if V.graph.cpp_wrapper or not (is_plain_matrix and layer and layer.fills_any_output):
         return _through_dispatcher(handle, tensors, present, dtype, width, stride)
     x = ir.ExternKernel.require_contiguous(x)
     parameters = [*map(ir.ExternKernel.realize_input, parameters)]
-    tokens, features = x.get_size()
-    layout = ir.FixedLayout(x.get_device(), dtype, [tokens, width])
-    each = [(y.get_dtype(), y.get_size(), y.get_stride()) for y in parameters]
-    named = {"handle": handle, "present": present, "forms": repr((x.get_dtype(), features, each))}
+    layout = ir.FixedLayout(x.get_device(), dtype, [x.get_size()[0], width])
+    named = {"handle": handle, "present": present, "facts": _facts(x, parameters)}
     return _DIRECT.bind([x, *parameters], layout, **named).output_node()
+
+
+def _facts(x: Any, parameters: list[Any]) -> str:
+    """Spells all types, sizes and strides but the token count, or nothing if another can vary."""
+    sizes = [x.get_size()[1], *((y.get_size(), y.get_stride()) for y in parameters)]
+    return "" if free_symbols(sizes) else repr(([y.get_dtype() for y in (x, *parameters)], sizes))
 
 
 lowering.register_lowering(_LAYER, type_promotion_kind=None)(_lower)

@@ -48,10 +48,10 @@ class CallPath(ABC):
         Compiled code knows what its tensors are like, and says so in `facts`.
         """
         try:
-            if facts:
-                addresses = [0 if x is None else x.data_ptr() for x in given]
-            else:
+            if facts is None:
                 facts, addresses = self.glance(given)
+            else:
+                addresses = [0 if x is None else x.data_ptr() for x in given]
         except AttributeError:
             self.readings(given)  # which says what is no array
             raise
@@ -99,7 +99,8 @@ class CallPath(ABC):
 class Layer(CallPath):
     """A linear layer or experts. One with no name stands for all the modules of its shape."""
 
-    fills_any_output = False  # so Inductor may make the output, and call `fill`
+    # Inductor may make the output of a layer that needs no spare rows and never declines a call.
+    fills_any_output = False
 
     def __init__(self, table: DeviceTable, name: str | None, described: Linear | Experts) -> None:
         self.table, self.name, self.described = table, name, described
@@ -140,8 +141,8 @@ class Layer(CallPath):
     # This is what the operator does when its graph runs.
     operate: Callable[..., Any] = opaque_to_dynamo(CallPath.run)
 
-    def fill(self, given: tuple[Any, ...], forms: str) -> None:
-        """Runs a call of Inductor's code. `forms` spells its tensors' layouts, less the tokens."""
+    def fill(self, given: tuple[Any, ...], facts: str) -> None:
+        """Runs a call of Inductor's code, whose `facts` can save a glance at its tensors."""
         self.operate(given)
 
     def readings(self, given: Any) -> list[Reading]:
