@@ -1,6 +1,8 @@
 """A layer of a table as an engine calls it, with its workspace from PyTorch's allocator."""
 
 import logging
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from tuner.backends.interface import Arguments
 from tuner.core.model import Experts, Linear
 from tuner.core.tokens import Counts
 from tuner.pytorch import operator
+from tuner.pytorch.short_cuts import ShortCuts
 from tuner.runtime.device_table import DeviceTable
 from tuner.runtime.layer import Layer
 from tuner.runtime.routes import Route
@@ -49,7 +52,14 @@ class EngineLayer(Layer):
         self.takes_every_call = self.shape.is_beyond_library or table.is_invariant
         self._is_slow_on_a_miss = self.takes_every_call
         # A plan that pads the tokens needs spare rows, which only our own output has.
-        self.fills_any_output = isinstance(described, Linear) and self.token_multiple == 1
+        if isinstance(described, Linear) and self.token_multiple == 1:
+            p, places = self.shape, count(2)
+            has = True, True, p.is_quantised, p.quantization.zero_points, p.epilogue.has_bias
+            self.filled_calls = ("".join("t" if x else "-" for x in has),)
+            # This picks a call's arrays out of None, the output, and the tensors that it has.
+            self._spread = itemgetter(1, *(next(places) if x else 0 for x in has))
+        self._latest: Route | None = None
+        self._short_cuts = ShortCuts(self)
 
     def lacks(self, counts: Counts) -> list[int]:
         return [n for n in counts.each if n not in self.token_counts]
@@ -60,12 +70,15 @@ class EngineLayer(Layer):
             return operator.call(self, (None, *arrays))
         return self.run((None, *arrays))
 
-    def fill(self, given: tuple[Any, ...], facts: str) -> None:
-        """Takes the compiler's word, since a step too long for a graph waits on the host."""
-        self.run(given, facts=(facts, given[0].shape[0]) if facts else None)
+    def fill(self, out: Any, facts: str, *tensors: Any) -> None:
+        """Runs a call of Inductor's code."""
+        given, tokens = self._spread((None, out, *tensors)), out.shape[0]
+        if not self._short_cuts.run(facts, tokens, given):
+            self.run(given)
+            self._short_cuts.note(facts, tokens, self._latest)
 
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
-        dispatcher, self._workspaces.like = self.table.dispatcher, y
+        dispatcher, self._workspaces.like, self._latest = self.table.dispatcher, y, route
         try:
             if self.takes_every_call or route.is_suspect:
                 if (ran := dispatcher.run(route, call)).row is None:

@@ -1,9 +1,5 @@
 """`gemm_tuner::layer`, which every traced call of ours becomes. It runs as an eager call would."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import count
-from operator import itemgetter
 from typing import Any
 
 import torch
@@ -29,18 +25,9 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
 
 
 def _run(handle: str, tensors: list[Any], present: str, *_: Any, out: Any = None) -> Any:
-    return layer_of(handle, tensors[0]).operate(_given(present, out, tensors))
-
-
-def _given(present: str, out: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
-    """Returns a layer's call, which has None wherever the operator had no tensor."""
-    return _picker(present)((None, out, *tensors))
-
-
-@cache
-def _picker(present: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
-    places = count(2)
-    return itemgetter(1, *(next(places) if x == "t" else 0 for x in present))
+    rest = iter(tensors)
+    given = out, *[next(rest) if x == "t" else None for x in present]
+    return layer_of(handle, tensors[0]).operate(given)
 
 
 def _run_into(handle: str, tensors: list[Any], present: str, out: Any) -> None:
@@ -67,13 +54,14 @@ for _schema, _kernel, _fake in (
     torch.library.register_fake(f"gemm_tuner::{_name}", _fake, lib=_library)
 
 
-def gemm_tuner_layer(*tensors: Any, handle: str, present: str, facts: str, out: Any) -> None:
+def gemm_tuner_layer(*tensors: Any, handle: str, facts: str, out: Any) -> None:
     """Inductor's code calls this, as it does its `extern_kernels`.
 
     PyTorch's dispatcher takes longer to reach an operator in Python than a short product takes.
     Users' caches hold such code, so this name and these keywords may change only with the operator.
     """
-    layer_of(handle, out).fill(_given(present, out, tensors), facts)
+    layer: Any = layer_of(handle, out)
+    layer.fill(out, facts, *tensors)
 
 
 _LAYER, _DIRECT = torch.ops.gemm_tuner.layer.default, ExternKernelChoice(gemm_tuner_layer)
@@ -86,12 +74,12 @@ def _lower(
     (x, *parameters), layer = tensors, by_handle.get(handle)
     is_plain_matrix = len(x.get_size()) == 2 and width == stride
     # The C++ wrapper's code cannot call Python.
-    if V.graph.cpp_wrapper or not (is_plain_matrix and layer and layer.fills_any_output):
+    if V.graph.cpp_wrapper or not (is_plain_matrix and layer and present in layer.filled_calls):
         return _through_dispatcher(handle, tensors, present, dtype, width, stride)
     x = ir.ExternKernel.require_contiguous(x)
     parameters = [*map(ir.ExternKernel.realize_input, parameters)]
     layout = ir.FixedLayout(x.get_device(), dtype, [x.get_size()[0], width])
-    named = {"handle": handle, "present": present, "facts": _facts(x, parameters)}
+    named = {"handle": handle, "facts": _facts(x, parameters)}
     return _DIRECT.bind([x, *parameters], layout, **named).output_node()
 
 

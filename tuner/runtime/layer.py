@@ -5,7 +5,7 @@ import math
 import weakref
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from operator import itemgetter
@@ -41,17 +41,13 @@ class CallPath(ABC):
     token_multiple = 1
     glance: Callable[[Any], tuple[Any, list[int]]] = staticmethod(arrays.glance)
 
-    def run(self, given: Any, stream: Any = None, facts: Hashable = None) -> Any:
+    def run(self, given: Any, stream: Any = None) -> Any:
         """Returns the output, or None if the call is left to the caller.
 
         Arrays like those of an earlier call are not checked again, but for their addresses.
-        Compiled code knows what its tensors are like, and says so in `facts`.
         """
         try:
-            if facts is None:
-                facts, addresses = self.glance(given)
-            else:
-                addresses = [0 if x is None else x.data_ptr() for x in given]
+            facts, addresses = self.glance(given)
         except AttributeError:
             self.readings(given)  # which says what is no array
             raise
@@ -99,8 +95,9 @@ class CallPath(ABC):
 class Layer(CallPath):
     """A linear layer or experts. One with no name stands for all the modules of its shape."""
 
-    # Inductor may make the output of a layer that needs no spare rows and never declines a call.
-    fills_any_output = False
+    # The calls for which Inductor makes the output and calls `fill`, spelled as the operator's
+    # `present`: "t" for each tensor, and "-" for each None.
+    filled_calls: tuple[str, ...] = ()
 
     def __init__(self, table: DeviceTable, name: str | None, described: Linear | Experts) -> None:
         self.table, self.name, self.described = table, name, described
@@ -140,10 +137,6 @@ class Layer(CallPath):
 
     # This is what the operator does when its graph runs.
     operate: Callable[..., Any] = opaque_to_dynamo(CallPath.run)
-
-    def fill(self, given: tuple[Any, ...], facts: str) -> None:
-        """Runs a call of Inductor's code, whose `facts` can save a glance at its tensors."""
-        self.operate(given)
 
     def readings(self, given: Any) -> list[Reading]:
         return self.signature.readings(given)

@@ -13,6 +13,7 @@ from tuner.core.dtypes import DType
 from tuner.core.errors import PartlyRunError
 from tuner.core.model import Linear
 from tuner.pytorch import launch, operator
+from tuner.pytorch.short_cuts import ShortCuts, is_quick
 from tuner.pytorch.switch import compressed, modules
 from tuner.pytorch.switch.layers import (
     AdaptedLayer,
@@ -33,7 +34,7 @@ _UNFIT = Fate("its tensors are not as they were tuned, or its plan cannot run")
 class PlainLayer(SwitchedLayer):
     """A layer that PyTorch can also multiply, and does wherever no tuned plan runs."""
 
-    fills_any_output = True
+    filled_calls = "tt---", "tt--t"
 
     def __init__(self, tables: Tables, index: int, linear: Linear) -> None:
         super().__init__(tables, index, linear)
@@ -46,6 +47,11 @@ class PlainLayer(SwitchedLayer):
             least_us = launch.least_us(row.steps, row.default_is_wrong)
             first = bisect(counts.each, least_us, key=lambda n: linear.problem(n).nominal_us)
             self.long_sizes.update(n * self._in for n in counts.each[first:])
+        # Compiled code has a short cut to these, which the host takes as fast as PyTorch's product.
+        quick = (counts for counts, row in self.gains if is_quick(row.steps))
+        self._quick_sizes = {n * self._in for counts in quick for n in counts.each}
+        self._short_cuts, self._ran = ShortCuts(self), self.counts(RAN)
+        self._latest: Route | None = None
 
     def attempt(self, given: tuple[Any, ...], size: int) -> Any:
         """Runs the plan for an x of one of its `sizes`, or returns None with nothing done."""
@@ -54,15 +60,24 @@ class PlainLayer(SwitchedLayer):
         return y
 
     def operate(self, given: tuple[Any, ...]) -> Any:
-        """Makes a call of compiled code, in which x has two dimensions."""
         out, x, weight, _, _, bias = given
-        if not ((size := x.numel()) in self.long_sizes or launch.is_capturing(self.index)):
+        return self.fill(out, "", x, weight, bias)
+
+    def fill(self, out: Any, facts: str, x: Any, weight: Any, bias: Any = None) -> Any:
+        """Makes a call of compiled code, in which x has two dimensions."""
+        size, given = x.numel(), (out, x, weight, None, None, bias)
+        has_short_cut = facts and size in self._quick_sizes
+        if not (has_short_cut or size in self.long_sizes or launch.is_capturing(self.index)):
             self.short_calls[size // self._in] += 1
         elif size not in self.sizes:
             self.count_untuned(size // self._in)
         elif launch.is_replaced():
             count_left(self.handle, launch.REPLACED)
+        elif self._short_cuts.run(facts, size // self._in, given):
+            self._ran[size // self._in] += 1
+            return out
         elif (y := self.attempt(given, size)) is not None:
+            self._short_cuts.note(facts, size // self._in, self._latest)
             return y
         right = weight.t() if self.is_out_in else weight
         return torch.mm(x, right, out=out) if bias is None else torch.addmm(bias, x, right, out=out)
@@ -71,6 +86,7 @@ class PlainLayer(SwitchedLayer):
         return route is not None and not lack_of_gain(route)
 
     def launch(self, route: Route, call: Arguments, given: Any, y: Any) -> Any:
+        self._latest = route
         try:
             ran = self.table.dispatcher.run_tuned(route.without_default, call)
         except PartlyRunError:  # The output holds nothing yet, so PyTorch can start again.

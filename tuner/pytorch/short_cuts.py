@@ -1,0 +1,53 @@
+"""Takes a call of Inductor's code straight to the kernel that one like it has run.
+
+Outside a graph a step waits on the host, and a call's whole path is slower than PyTorch's own.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+from tuner.core.errors import PlanError
+from tuner.core.plans.plan import Plan, Steps
+from tuner.runtime.layer import Layer
+from tuner.runtime.routes import Route
+
+
+def is_quick(plan: Plan | None) -> bool:
+    """Tells whether a plan is just one launch of ours, with no workspace."""
+    if not isinstance(plan, Steps):
+        return False
+    return len(plan.steps) == len(plan.launches) == 1 and not plan.scratch_bytes
+
+
+class ShortCuts:
+    """One layer's. The compiler's `facts` and the token count stand for all of a call's layouts."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer, self._lock = layer, layer.table.dispatcher.lock
+        self._routes: dict[tuple[str, int], Route] = {}
+
+    def note(self, facts: str, tokens: int, route: Route | None) -> None:
+        """Call this with the route that the whole path has just taken."""
+        if not (facts and route and route.ways):
+            return
+        # Another thread's call may have come between, at another count.
+        if route.problem.n == tokens and is_quick(route.ways[0].plan):
+            self._routes[facts, tokens] = route
+
+    def run(self, facts: str, tokens: int, given: tuple[Any, ...]) -> bool:
+        """Returns False, with nothing done, if the call needs the whole path."""
+        if not (route := self._routes.get((facts, tokens))):
+            return False
+        addresses, way = [0 if x is None else x.data_ptr() for x in given], route.ways[0]
+        if math.gcd(way.alignment, *addresses) != way.alignment:
+            return False
+        place = addresses[0], torch._C._cuda_getCurrentRawStream(given[0].get_device()), 0
+        call = self._layer.arguments(route, given, addresses, place)
+        try:
+            with self._lock:
+                way.runner.launch(way.plan, call)
+        except PlanError:  # The whole path knows what is next best.
+            return False
+        return True
