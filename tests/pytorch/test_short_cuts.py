@@ -65,11 +65,10 @@ def numbers(*shape):
     return torch.randint(-2, 3, shape).half()
 
 
-def test_an_engines_call_is_read_once_for_each_count_and_layout(layer, paths):
+def test_an_engines_call_has_a_short_cut_for_each_count_and_layout(layer, paths):
     product = torch.compile(layer)
     for tokens in (OURS, ALSO_OURS):
-        each = [paths(product, numbers(tokens, 256), numbers(64, 256)) for _ in range(3)]
-        assert each == [(1, 1), (1, 0), (1, 0)]
+        assert paths(product, numbers(tokens, 256), numbers(64, 256)) == (1, 0)
     for tokens in (LIBRARYS, LIBRARYS, 12, 12):
         assert paths(product, numbers(tokens, 256), numbers(64, 256)) == (0, 1)
     torch.compiler.reset()
@@ -88,20 +87,40 @@ def test_a_misaligned_weight_or_a_failed_launch_takes_the_whole_path(layer, path
         raise PlanError("refused")
 
     product, x, weight = torch.compile(layer), numbers(OURS, 256), numbers(64, 256)
-    assert [paths(product, x, weight) for _ in range(2)] == [(1, 1), (1, 0)]
+    assert paths(product, x, weight) == (1, 0)
     assert paths(product, x, numbers(1 + 64 * 256)[1:].view(64, 256)) == (0, 1)
     monkeypatch.setattr("tuner.backends.runner.Runner.launch", refuse)
     assert paths(product, x, weight) == (0, 1)
 
 
-def test_a_switched_layer_runs_a_kernel_outside_a_graph_but_no_library_plan(table, paths):
-    model = torch.nn.Linear(256, 64, bias=False, dtype=torch.float16)
-    weight = model.weight.copy_(numbers(64, 256))
+@pytest.fixture
+def model():
+    linear = torch.nn.Linear(256, 64, bias=False, dtype=torch.float16)
+    linear.weight.data.copy_(numbers(64, 256))
+    return linear
+
+
+def test_a_switched_layer_runs_a_kernel_outside_a_graph_but_no_library_plan(table, paths, model):
     switched, compiled = switch_linears(model, table), torch.compile(model)
     each = [
-        paths(lambda x, _: compiled(x), numbers(tokens, 256), weight)
-        for tokens in (OURS, OURS, LIBRARYS, ALSO_OURS, ALSO_OURS, 12)
+        paths(lambda x, _: compiled(x), numbers(tokens, 256), model.weight)
+        for tokens in (OURS, OURS, LIBRARYS, ALSO_OURS, 12)
     ]
-    assert each == [(1, 1), (1, 0), (0, 0), (1, 1), (1, 0), (0, 0)]
-    assert switched.usage.ran == 4
-    assert paths(lambda x, _: model(x), numbers(OURS, 256), weight) == (0, 0)
+    assert each == [(1, 0), (1, 0), (0, 0), (1, 0), (0, 0)]
+    assert switched.usage.ran == 3
+    assert paths(lambda x, _: model(x), numbers(OURS, 256), model.weight) == (0, 0)
+
+
+@pytest.mark.parametrize("how", ["transposed", "misaligned"])
+def test_a_weight_that_our_kernel_cannot_read_goes_straight_to_pytorch(
+    table, paths, model, how, monkeypatch
+):
+    switch_linears(model, table)
+    x, compiled = numbers(OURS, 256), torch.compile(model)
+    assert paths(lambda x, _: compiled(x), x, model.weight) == (1, 0)
+    unfit = numbers(256, 64).T if how == "transposed" else numbers(1 + 64 * 256)[1:].view(64, 256)
+    model.weight = torch.nn.Parameter(unfit)
+    assert paths(lambda x, _: compiled(x), x, unfit) == (0, 0)
+    monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda _: True)
+    with pytest.warns(UserWarning, match="not as they were tuned"):
+        assert paths(lambda x, _: compiled(x), x, unfit) == (0, 1)

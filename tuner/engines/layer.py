@@ -55,10 +55,9 @@ class EngineLayer(Layer):
         if isinstance(described, Linear) and self.token_multiple == 1:
             p, places = self.shape, count(2)
             has = True, True, p.is_quantised, p.quantization.zero_points, p.epilogue.has_bias
-            self.filled_calls = ("".join("t" if x else "-" for x in has),)
+            self.filled_calls = ("".join("t" if x else "_" for x in has),)
             # This picks a call's arrays out of None, the output, and the tensors that it has.
             self._spread = itemgetter(1, *(next(places) if x else 0 for x in has))
-        self._latest: Route | None = None
         self._short_cuts = ShortCuts(self)
 
     def lacks(self, counts: Counts) -> list[int]:
@@ -72,13 +71,12 @@ class EngineLayer(Layer):
 
     def fill(self, out: Any, facts: str, *tensors: Any) -> None:
         """Runs a call of Inductor's code."""
-        given, tokens = self._spread((None, out, *tensors)), out.shape[0]
-        if not self._short_cuts.run(facts, tokens, given):
+        given = self._spread((None, out, *tensors))
+        if not self._short_cuts.run(facts, out.shape[0], given):
             self.run(given)
-            self._short_cuts.note(facts, tokens, self._latest)
 
     def launch(self, route: Route, call: Arguments, given: Any, y: Any, /) -> Any:
-        dispatcher, self._workspaces.like, self._latest = self.table.dispatcher, y, route
+        dispatcher, self._workspaces.like = self.table.dispatcher, y
         try:
             if self.takes_every_call or route.is_suspect:
                 if (ran := dispatcher.run(route, call)).row is None:

@@ -15,7 +15,7 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
     """Calls the operator, where autograd does not see it."""
     # A `no_grad` here would give an exported program that PyTorch cannot load again.
     out, *arrays = [x.detach() if x is not None and x.requires_grad else x for x in given]
-    present = "".join(["-" if x is None else "t" for x in arrays])
+    present = "".join(["_" if x is None else "t" for x in arrays])
     common = layer.handle, [x for x in arrays if x is not None], present
     if out is None:
         type_name, width, stride = layer.output

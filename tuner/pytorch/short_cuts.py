@@ -1,4 +1,4 @@
-"""Takes a call of Inductor's code straight to the kernel that one like it has run.
+"""Takes a call of Inductor's code straight to its kernel, once one like it has been checked.
 
 Outside a graph a step waits on the host, and a call's whole path is slower than PyTorch's own.
 """
@@ -26,19 +26,13 @@ class ShortCuts:
 
     def __init__(self, layer: Layer) -> None:
         self._layer, self._lock = layer, layer.table.dispatcher.lock
-        self._routes: dict[tuple[str, int], Route] = {}
-
-    def note(self, facts: str, tokens: int, route: Route | None) -> None:
-        """Call this with the route that the whole path has just taken."""
-        if not (facts and route and route.ways):
-            return
-        # Another thread's call may have come between, at another count.
-        if route.problem.n == tokens and is_quick(route.ways[0].plan):
-            self._routes[facts, tokens] = route
+        self._routes: dict[tuple[str, int], Route | None] = {}
 
     def run(self, facts: str, tokens: int, given: tuple[Any, ...]) -> bool:
         """Returns False, with nothing done, if the call needs the whole path."""
-        if not (route := self._routes.get((facts, tokens))):
+        if (key := (facts, tokens)) not in self._routes:
+            self._routes[key] = self._quick_route(given) if facts else None
+        if not (route := self._routes[key]):
             return False
         addresses, way = [0 if x is None else x.data_ptr() for x in given], route.ways[0]
         if math.gcd(way.alignment, *addresses) != way.alignment:
@@ -51,3 +45,7 @@ class ShortCuts:
         except PlanError:  # The whole path knows what is next best.
             return False
         return True
+
+    def _quick_route(self, given: tuple[Any, ...]) -> Route | None:
+        route = self._layer.route_of(given)
+        return route if route and route.ways and is_quick(route.ways[0].plan) else None

@@ -71,6 +71,12 @@ class CallPath(ABC):
                 y = self.launch(route, self.arguments(route, given, addresses, place), given, y)
         return y
 
+    def route_of(self, given: Any) -> Route | None:
+        """Checks the arrays as `run` does, but for their addresses, and launches nothing."""
+        dispatcher, key = self.table.dispatcher, (self.handle, self.glance(given)[0])
+        with dispatcher.lock, self.table.current:
+            return dispatcher.route(key, lambda _: self._read(given), self.name)
+
     @abstractmethod
     def readings(self, given: Any) -> list[Reading]:
         """Returns the problems that the arrays can be read as. With none, there is no route."""
@@ -96,7 +102,7 @@ class Layer(CallPath):
     """A linear layer or experts. One with no name stands for all the modules of its shape."""
 
     # The calls for which Inductor makes the output and calls `fill`, spelled as the operator's
-    # `present`: "t" for each tensor, and "-" for each None.
+    # `present`: "t" for each tensor, and "_" for each None.
     filled_calls: tuple[str, ...] = ()
 
     def __init__(self, table: DeviceTable, name: str | None, described: Linear | Experts) -> None:

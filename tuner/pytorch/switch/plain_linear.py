@@ -34,7 +34,7 @@ _UNFIT = Fate("its tensors are not as they were tuned, or its plan cannot run")
 class PlainLayer(SwitchedLayer):
     """A layer that PyTorch can also multiply, and does wherever no tuned plan runs."""
 
-    filled_calls = "tt---", "tt--t"
+    filled_calls = "tt___", "tt__t"
 
     def __init__(self, tables: Tables, index: int, linear: Linear) -> None:
         super().__init__(tables, index, linear)
@@ -51,7 +51,6 @@ class PlainLayer(SwitchedLayer):
         quick = (counts for counts, row in self.gains if is_quick(row.steps))
         self._quick_sizes = {n * self._in for counts in quick for n in counts.each}
         self._short_cuts, self._ran = ShortCuts(self), self.counts(RAN)
-        self._latest: Route | None = None
 
     def attempt(self, given: tuple[Any, ...], size: int) -> Any:
         """Runs the plan for an x of one of its `sizes`, or returns None with nothing done."""
@@ -66,19 +65,20 @@ class PlainLayer(SwitchedLayer):
     def fill(self, out: Any, facts: str, x: Any, weight: Any, bias: Any = None) -> Any:
         """Makes a call of compiled code, in which x has two dimensions."""
         size, given = x.numel(), (out, x, weight, None, None, bias)
-        has_short_cut = facts and size in self._quick_sizes
-        if not (has_short_cut or size in self.long_sizes or launch.is_capturing(self.index)):
-            self.short_calls[size // self._in] += 1
+        tokens, may_be_quick = size // self._in, size in self._quick_sizes
+        if may_be_quick and not launch.is_replaced() and self._short_cuts.run(facts, tokens, given):
+            self._ran[tokens] += 1
+            return out
+        if not (size in self.long_sizes or launch.is_capturing(self.index)):
+            self.short_calls[tokens] += 1
         elif size not in self.sizes:
-            self.count_untuned(size // self._in)
+            self.count_untuned(tokens)
         elif launch.is_replaced():
             count_left(self.handle, launch.REPLACED)
-        elif self._short_cuts.run(facts, size // self._in, given):
-            self._ran[size // self._in] += 1
-            return out
         elif (y := self.attempt(given, size)) is not None:
-            self._short_cuts.note(facts, size // self._in, self._latest)
             return y
+        elif launch.is_capturing(self.index):
+            warn("captured", _UNFIT.reason, False)
         right = weight.t() if self.is_out_in else weight
         return torch.mm(x, right, out=out) if bias is None else torch.addmm(bias, x, right, out=out)
 
@@ -86,7 +86,6 @@ class PlainLayer(SwitchedLayer):
         return route is not None and not lack_of_gain(route)
 
     def launch(self, route: Route, call: Arguments, given: Any, y: Any) -> Any:
-        self._latest = route
         try:
             ran = self.table.dispatcher.run_tuned(route.without_default, call)
         except PartlyRunError:  # The output holds nothing yet, so PyTorch can start again.
