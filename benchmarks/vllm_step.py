@@ -42,7 +42,7 @@ def compare_outputs(asked, plain, tuned):
 
 def race(asked, plain, tuned):
     rows = {f"decode at batch {x}": (loads.decode, x) for x in asked.batches}
-    rows[f"prefill of {loads.SHORT}"] = (loads.short_prompts,)
+    rows[f"prompts of {loads.SHORT}"] = (loads.short_prompts,)
     rows |= {f"prefill of {loads.PROMPT}": (loads.prefill,), "mixed load": (loads.mixed,)}
     print(f"{'':20} {'vLLM, ms':>9} {'tuned, ms':>9}  gain   (least to most in a round)")
     for name, (load, *arguments) in rows.items():
