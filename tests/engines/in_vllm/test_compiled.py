@@ -44,4 +44,25 @@ def test_each_range_runs_one_kernel_and_so_does_a_model_from_the_cache(
             assert (step(served, tokens) - right).norm() < 2**-4 * right.norm()
             ours = 4 if tokens <= GRAPH else in_prefill
             assert (len(launches), len(theirs)) == (ours, 4 - ours)
+
+
+def test_a_model_that_was_compiled_ahead_of_time_loads_and_runs_our_layers(
+    checkpoint, imported, tune, load, launches, monkeypatch, tmp_path
+):
+    """vLLM does this only for models with code of its own, which Llama lacks."""
+
+    def route(weights, ids, _, logits, *_more, **_named):
+        torch.topk(logits.float().softmax(-1), ids.shape[1], out=(weights, chosen := ids.long()))
+        ids.copy_(chosen)
+
+    monkeypatch.setattr("vllm._custom_ops.topk_softmax", route)
+    tune(imported(saved := checkpoint("qwen", "w4a16")))
+    plain = load(saved, compilation={"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"})
+    right, calls = step(plain, STEP), len(launches)
+    monkeypatch.setattr(EngineLayer, "operate", None)
+    for _ in ("compiled", "loaded"):
+        torch.compiler.reset(), launches.clear()
+        assert (step(load(saved), STEP) - right).norm() < 2**-4 * right.norm()
+        assert len(launches) == calls > 0
+        assert [*tmp_path.glob("cache/**/torch_aot_compile/*/*/model")]
         monkeypatch.setenv("VLLM_FORCE_AOT_LOAD", "1")
