@@ -1,8 +1,6 @@
 """A layer of a table as an engine calls it, with its workspace from PyTorch's allocator."""
 
 import logging
-from itertools import count
-from operator import itemgetter
 from typing import Any
 
 import torch
@@ -53,11 +51,10 @@ class EngineLayer(Layer):
         self._is_slow_on_a_miss = self.takes_every_call
         # A plan that pads the tokens needs spare rows, which only our own output has.
         if isinstance(described, Linear) and self.token_multiple == 1:
-            p, places = self.shape, count(2)
+            p = self.shape
             has = True, True, p.is_quantised, p.quantization.zero_points, p.epilogue.has_bias
-            self.filled_calls = ("".join("t" if x else "_" for x in has),)
-            # This picks a call's arrays out of None, the output, and the tensors that it has.
-            self._spread = itemgetter(1, *(next(places) if x else 0 for x in has))
+            present = operator.presence(has)
+            self.filled_calls, self._spread = (present,), operator.spreader(present)
         self._short_cuts = ShortCuts(self)
 
     def lacks(self, counts: Counts) -> list[int]:

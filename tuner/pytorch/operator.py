@@ -1,5 +1,9 @@
 """`gemm_tuner::layer`, which every traced call of ours becomes. It runs as an eager call would."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -15,7 +19,7 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
     """Calls the operator, where autograd does not see it."""
     # A `no_grad` here would give an exported program that PyTorch cannot load again.
     out, *arrays = [x.detach() if x is not None and x.requires_grad else x for x in given]
-    present = "".join(["_" if x is None else "t" for x in arrays])
+    present = presence([x is not None for x in arrays])
     common = layer.handle, [x for x in arrays if x is not None], present
     if out is None:
         type_name, width, stride = layer.output
@@ -24,9 +28,20 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
     return given[0]
 
 
+def presence(has: Sequence[bool]) -> str:
+    """Spells which of a call's arrays after the output are tensors, and which are None."""
+    return "".join(["t" if x else "_" for x in has])
+
+
+@cache
+def spreader(present: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """Returns what picks a call's arrays out of None, the output, and the tensors that it has."""
+    places = count(2)
+    return itemgetter(1, *(next(places) if x == "t" else 0 for x in present))
+
+
 def _run(handle: str, tensors: list[Any], present: str, *_: Any, out: Any = None) -> Any:
-    rest = iter(tensors)
-    given = out, *[next(rest) if x == "t" else None for x in present]
+    given = spreader(present)((None, out, *tensors))
     return layer_of(handle, tensors[0]).operate(given)
 
 

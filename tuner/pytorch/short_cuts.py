@@ -6,19 +6,16 @@ Outside a graph a step waits on the host, and a call's whole path is slower than
 import math
 from typing import Any
 
-import torch
-
 from tuner.core.errors import PlanError
 from tuner.core.plans.plan import Plan, Steps
+from tuner.runtime import streams
 from tuner.runtime.layer import Layer
 from tuner.runtime.routes import Route
 
 
 def is_quick(plan: Plan | None) -> bool:
     """Tells whether a plan is just one launch of ours, with no workspace."""
-    if not isinstance(plan, Steps):
-        return False
-    return len(plan.steps) == len(plan.launches) == 1 and not plan.scratch_bytes
+    return isinstance(plan, Steps) and plan.is_one_kernel and not plan.scratch_bytes
 
 
 class ShortCuts:
@@ -37,7 +34,7 @@ class ShortCuts:
         addresses, way = [0 if x is None else x.data_ptr() for x in given], route.ways[0]
         if math.gcd(way.alignment, *addresses) != way.alignment:
             return False
-        place = addresses[0], torch._C._cuda_getCurrentRawStream(given[0].get_device()), 0
+        place = addresses[0], streams.current_of(given[0]), 0
         call = self._layer.arguments(route, given, addresses, place)
         try:
             with self._lock:

@@ -331,8 +331,7 @@ def _way(row: TunedRow, plan: Plan, runner: Runner, told: Explanation) -> Way:
 def _best(row: TunedRow) -> Explanation:
     what = "the default ran, as nothing beat it" if row.plan == DEFAULT else "the tuned plan ran"
     if row.steps:
-        one_kernel = len(row.steps.steps) == len(row.steps.launches) == 1
-        what = "the generated kernel ran" if one_kernel else "the generated steps ran"
+        what = "the generated kernel ran" if row.steps.is_one_kernel else "the generated steps ran"
     return Explanation(row.source, f"{row.layer}: {what}")
 
 

@@ -101,8 +101,7 @@ class CallPath(ABC):
 class Layer(CallPath):
     """A linear layer or experts. One with no name stands for all the modules of its shape."""
 
-    # The calls for which Inductor makes the output and calls `fill`, spelled as the operator's
-    # `present`: "t" for each tensor, and "_" for each None.
+    # The calls for which Inductor makes the output and calls `fill`, by `operator.presence`.
     filled_calls: tuple[str, ...] = ()
 
     def __init__(self, table: DeviceTable, name: str | None, described: Linear | Experts) -> None:

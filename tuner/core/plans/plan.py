@@ -112,6 +112,10 @@ class Steps:
         return [step for step in self.steps if isinstance(step, LibraryCall)]
 
     @property
+    def is_one_kernel(self) -> bool:
+        return len(self.steps) == len(self.launches) == 1
+
+    @property
     def architecture(self) -> int:
         """Returns the oldest that has all of its kernels' instructions."""
         return max((x.kernel.architecture for x in self.launches), default=0)

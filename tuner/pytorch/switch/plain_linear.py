@@ -34,7 +34,7 @@ _UNFIT = Fate("its tensors are not as they were tuned, or its plan cannot run")
 class PlainLayer(SwitchedLayer):
     """A layer that PyTorch can also multiply, and does wherever no tuned plan runs."""
 
-    filled_calls = "tt___", "tt__t"
+    filled_calls = tuple(operator.presence([True, True, False, False, x]) for x in (False, True))
 
     def __init__(self, tables: Tables, index: int, linear: Linear) -> None:
         super().__init__(tables, index, linear)
