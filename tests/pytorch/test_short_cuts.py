@@ -82,15 +82,26 @@ def test_a_size_that_can_vary_is_checked_at_every_call(layer, paths):
         product(numbers(OURS, 320), numbers(64, 320))
 
 
-def test_a_misaligned_weight_or_a_failed_launch_takes_the_whole_path(layer, paths, monkeypatch):
-    def refuse(*_):
-        raise PlanError("refused")
+def refuse(*_):
+    raise PlanError("refused")
 
+
+def test_a_misaligned_weight_or_a_failed_launch_takes_the_whole_path(layer, paths, monkeypatch):
     product, x, weight = torch.compile(layer), numbers(OURS, 256), numbers(64, 256)
     assert paths(product, x, weight) == (1, 0)
     assert paths(product, x, numbers(1 + 64 * 256)[1:].view(64, 256)) == (0, 1)
     monkeypatch.setattr("tuner.backends.runner.Runner.launch", refuse)
     assert paths(product, x, weight) == (0, 1)
+
+
+def test_an_engines_log_names_a_failed_plan_once(layer, paths, monkeypatch, caplog):
+    monkeypatch.setattr("tuner.backends.runner.Runner.launch", refuse)
+    said = []
+    for tokens in (12, OURS, OURS):
+        assert paths(layer, numbers(tokens, 256), numbers(64, 256)) == (0, 1)
+        said.append(len(caplog.messages))
+    assert said == [0, 1, 1] and "is left to PyTorch, since" in caplog.text
+    assert "refused" in caplog.text
 
 
 @pytest.fixture
@@ -115,12 +126,26 @@ def test_a_switched_layer_runs_a_kernel_outside_a_graph_but_no_library_plan(tabl
 def test_a_weight_that_our_kernel_cannot_read_goes_straight_to_pytorch(
     table, paths, model, how, monkeypatch
 ):
-    switch_linears(model, table)
+    switched = switch_linears(model, table)
     x, compiled = numbers(OURS, 256), torch.compile(model)
     assert paths(lambda x, _: compiled(x), x, model.weight) == (1, 0)
     unfit = numbers(256, 64).T if how == "transposed" else numbers(1 + 64 * 256)[1:].view(64, 256)
     model.weight = torch.nn.Parameter(unfit)
     assert paths(lambda x, _: compiled(x), x, unfit) == (0, 0)
+    (reason,) = switched.usage.left
+    assert "not as they were tuned" in reason
     monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda _: True)
     with pytest.warns(UserWarning, match="not as they were tuned"):
         assert paths(lambda x, _: compiled(x), x, unfit) == (0, 1)
+
+
+def test_a_compiled_call_that_is_captured_with_another_product_warns(
+    table, paths, model, monkeypatch
+):
+    switch_linears(model, table)
+    x, compiled = numbers(OURS, 256), torch.compile(model)
+    assert paths(lambda x, _: compiled(x), x, model.weight) == (1, 0)
+    monkeypatch.setattr("tuner.pytorch.launch.is_replaced", lambda: True)
+    monkeypatch.setattr("tuner.pytorch.launch.is_capturing", lambda _: True)
+    with pytest.warns(UserWarning, match="captured untuned: .*replaced"):
+        assert paths(lambda x, _: compiled(x), x, model.weight) == (0, 0)

@@ -48,7 +48,7 @@ class EngineLayer(Layer):
         self._workspaces, self._log = workspaces, log
         # The engine has no such product, or else none with our bits.
         self.takes_every_call = self.shape.is_beyond_library or table.is_invariant
-        self._is_slow_on_a_miss = self.takes_every_call
+        self._has_warned = False
         # A plan that pads the tokens needs spare rows, which only our own output has.
         if isinstance(described, Linear) and self.token_multiple == 1:
             p = self.shape
@@ -76,18 +76,20 @@ class EngineLayer(Layer):
         dispatcher, self._workspaces.like = self.table.dispatcher, y
         try:
             if self.takes_every_call or route.is_suspect:
-                if (ran := dispatcher.run(route, call)).row is None:
-                    self._warn_of_a_miss(route, ran.reason)
-            elif not dispatcher.run_tuned(route.without_default, call):
+                if (ran := dispatcher.run(route, call)).row is None and self.takes_every_call:
+                    self._warn_once(route, "is slow", ran.reason)
+            elif not (ran := dispatcher.run_tuned(tuned := route.without_default, call)):
+                if tuned.ways:
+                    self._warn_once(route, "is left to PyTorch", ran.reason)
                 _multiply_as_pytorch(given, y)
         finally:
             self._workspaces.close()
         return y
 
-    def _warn_of_a_miss(self, route: Route, reason: str) -> None:
-        if self._is_slow_on_a_miss:
-            self._is_slow_on_a_miss = False  # One warning for a shape is enough.
-            self._log.warning("gemm-tuner: %s is slow, since %s", route.problem, reason)
+    def _warn_once(self, route: Route, fate: str, reason: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._log.warning("gemm-tuner: %s %s, since %s", route.problem, fate, reason)
 
 
 def _multiply_as_pytorch(given: Any, y: Any) -> None:

@@ -29,7 +29,10 @@ def call(layer: Layer, given: tuple[Any, ...]) -> Any:
 
 
 def presence(has: Sequence[bool]) -> str:
-    """Spells which of a call's arrays after the output are tensors, and which are None."""
+    """Spells which of a call's arrays after the output are tensors, and which are None.
+
+    Inductor's cache is keyed by this, so a change to `gemm_tuner_layer` needs a new spelling.
+    """
     return "".join(["t" if x else "_" for x in has])
 
 

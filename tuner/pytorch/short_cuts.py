@@ -39,7 +39,7 @@ class ShortCuts:
         try:
             with self._lock:
                 way.runner.launch(way.plan, call)
-        except PlanError:  # The whole path knows what is next best.
+        except PlanError:  # The caller knows what is next best.
             return False
         return True
 

@@ -47,15 +47,26 @@ class PlainLayer(SwitchedLayer):
             least_us = launch.least_us(row.steps, row.default_is_wrong)
             first = bisect(counts.each, least_us, key=lambda n: linear.problem(n).nominal_us)
             self.long_sizes.update(n * self._in for n in counts.each[first:])
-        # Compiled code has a short cut to these, which the host takes as fast as PyTorch's product.
+        # Compiled code has a short cut to these, which costs the host about what PyTorch's does.
         quick = (counts for counts, row in self.gains if is_quick(row.steps))
         self._quick_sizes = {n * self._in for counts in quick for n in counts.each}
         self._short_cuts, self._ran = ShortCuts(self), self.counts(RAN)
 
-    def attempt(self, given: tuple[Any, ...], size: int) -> Any:
-        """Runs the plan for an x of one of its `sizes`, or returns None with nothing done."""
-        y = self.run(given) if launch.uses_tf32(self.dtype) == self._tf32 else None
-        self.counts(_UNFIT if y is None else RAN)[size // self._in] += 1
+    def run_or_warn(
+        self, given: tuple[Any, ...], size: int, cause: str | None, training: bool = False
+    ) -> Any:
+        """Counts a call, and runs its plan unless `cause` bars that. Returns None if none ran."""
+        y, tokens = None, int(size) // self._in
+        if size not in self.sizes:
+            self.count_untuned(tokens)
+            return None
+        if cause:
+            count_left(self.handle, cause)
+        else:
+            y = self.run(given) if launch.uses_tf32(self.dtype) == self._tf32 else None
+            self.counts(_UNFIT if y is None else RAN)[tokens] += 1
+        if y is None and launch.is_capturing(self.index):
+            warn("captured", cause or _UNFIT.reason, training)
         return y
 
     def operate(self, given: tuple[Any, ...]) -> Any:
@@ -65,20 +76,15 @@ class PlainLayer(SwitchedLayer):
     def fill(self, out: Any, facts: str, x: Any, weight: Any, bias: Any = None) -> Any:
         """Makes a call of compiled code, in which x has two dimensions."""
         size, given = x.numel(), (out, x, weight, None, None, bias)
-        tokens, may_be_quick = size // self._in, size in self._quick_sizes
-        if may_be_quick and not launch.is_replaced() and self._short_cuts.run(facts, tokens, given):
+        tokens = size // self._in
+        may_be_quick = facts and size in self._quick_sizes and not launch.is_replaced()
+        if may_be_quick and self._short_cuts.run(facts, tokens, given):
             self._ran[tokens] += 1
             return out
         if not (size in self.long_sizes or launch.is_capturing(self.index)):
-            self.short_calls[tokens] += 1
-        elif size not in self.sizes:
-            self.count_untuned(tokens)
-        elif launch.is_replaced():
-            count_left(self.handle, launch.REPLACED)
-        elif (y := self.attempt(given, size)) is not None:
+            (self.counts(_UNFIT) if may_be_quick else self.short_calls)[tokens] += 1
+        elif (y := self.run_or_warn(given, size, _replacement())) is not None:
             return y
-        elif launch.is_capturing(self.index):
-            warn("captured", _UNFIT.reason, False)
         right = weight.t() if self.is_out_in else weight
         return torch.mm(x, right, out=out) if bias is None else torch.addmm(bias, x, right, out=out)
 
@@ -187,21 +193,15 @@ def _subclass(plain: Any, layer: PlainLayer) -> type:
         # A wrapper may still hold `forward` after the layer is restored.
         if type(self) is plain:
             return None
-        if size not in layer.sizes:
-            layer.count_untuned(int(size) // in_)
-            return None
-        if cause := obstacle(x, (x, weight, bias)) or _watcher():
-            count_left(layer.handle, cause)
-        elif (y := layer.attempt((None, x, weight, None, None, bias), size)) is not None:
-            return y
-        if stream_of(index) and is_capturing():
-            warn("captured", cause or _UNFIT.reason, self.training)
-        return None
+        cause = obstacle(x, (x, weight, bias)) or _watcher()
+        return layer.run_or_warn((None, x, weight, None, None, bias), size, cause, self.training)
 
     return modules.subclass(plain, dict, forward=forward)
 
 
 def _watcher() -> str | None:
-    if is_watched():
-        return "a tracer or a mode is watching"
+    return "a tracer or a mode is watching" if is_watched() else _replacement()
+
+
+def _replacement() -> str | None:
     return launch.REPLACED if launch.is_replaced() else None
