@@ -1,8 +1,10 @@
+import shutil
 from dataclasses import replace
 from itertools import permutations
 
 import pytest
 
+from tests.cpp import ROOT
 from tests.standins.gpu import TARGET
 from tests.standins.library import FIRST, SPLIT
 from tests.standins.results import make_result
@@ -50,6 +52,12 @@ def test_a_plan_that_crashed_does_not_come_back(machines, command, tmp_path):
     Store(tmp_path / "one").save(TARGET, wary := replace(A, rejects=(crash,)))
     command("merge", "two", "--out", "one")
     assert Store(tmp_path / "one").load(TARGET)[A.key] == wary
+
+
+def test_it_says_when_it_has_migrated(command, tmp_path):
+    shutil.copytree(ROOT / "tests/formats/2/results", tmp_path / "generated/results")
+    assert command("merge", "generated").out.endswith("kept, and migrated to format 3\n")
+    assert command("merge", "generated").out.endswith("kept\n")
 
 
 def test_a_file_may_have_any_name(machines, command, tmp_path):

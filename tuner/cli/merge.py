@@ -11,7 +11,7 @@ from tuner.cli.common.options import GENERATED, Out
 from tuner.core.errors import InputError
 from tuner.results.joining import merged
 from tuner.results.store import Store
-from tuner.results.target_folder import TargetFolder
+from tuner.results.target_folder import FORMAT, TargetFolder
 
 
 def run(
@@ -34,7 +34,8 @@ def run(
             new, gone = known.results.keys() - old.keys(), old.keys() - known.results.keys()
             kept = sum(known.results.get(key) == result for key, result in old.items())
             line = f"{len(new)} new, {len(old) - len(gone) - kept} replaced, {kept} kept"
-            print(f"{target.name}: {line}")
+            migration = f", and migrated to format {FORMAT}" if store.was_earlier(target) else ""
+            print(f"{target.name}: {line}{migration}")
             say_if_withdrawn(before.get(target, known), known)
         store.tidy()
     say("run `gemm-tuner render` to bring the generated files up to date")

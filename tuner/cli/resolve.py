@@ -1,6 +1,7 @@
 """`gemm-tuner resolve`."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -59,9 +60,11 @@ def run(configs: OtherConfigs = None, out: Out = GENERATED) -> None:
         store.tidy()
         for path in (x for name in gone for x in owners.files_of(name, out)):
             path.unlink()
+        kinds = defaultdict(list)
         for model in models:
-            library_only = any(is_library_only(model, x) for x in (ours, theirs))
-            files = write_files([model], store, allow_untuned=True, library_only=library_only)
+            kinds[any(is_library_only(model, x) for x in (ours, theirs))].append(model)
+        for library_only, alike in kinds.items():
+            files = write_files(alike, store, allow_untuned=True, library_only=library_only)
             own |= {x.name for x in files}
     git.stage(out, ["results", *own, *SHARED_FILES])
     say(f"{out} is settled and staged")

@@ -78,6 +78,10 @@ class Store:
         """The caller must have held the lock since it read."""
         self._target_at(self.path(target)).write(target, known)
 
+    def was_earlier(self, target: Target) -> bool:
+        """Tells whether its file had an earlier format when it was read, which a write migrates."""
+        return self._target_at(self.path(target)).was_earlier
+
     def tidy(self) -> None:
         """Deletes the emptied files that no merge in git needs, and then any empty target.
 

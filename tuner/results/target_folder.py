@@ -51,6 +51,7 @@ class TargetFolder:
     def __init__(self, path: Path) -> None:
         self._path, self._headers = path, Headers(path.parent)
         self._parsed: dict[Path, tuple[bytes, Entry]] = {}
+        self.was_earlier = False  # in its format, when it was last read
 
     def read(self) -> tuple[Target, Knowledge]:
         """Refuses whatever a later save would not keep whole."""
@@ -101,7 +102,8 @@ class TargetFolder:
         if version not in (1, 2, FORMAT):
             lack = f'it lacks "format": {FORMAT}. Name the TARGET.json in `results`, or that folder'
             raise InputError(f"{self._path} is not a target's file: {lack}")
-        if version != FORMAT:
+        self.was_earlier = version != FORMAT
+        if self.was_earlier:
             self._parsed.clear()
             target, results, faults = released.read(content, self._path)
             return target, [*results, *faults]
